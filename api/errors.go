@@ -1,0 +1,66 @@
+// Package api holds the wire types of Ramet's HTTP API, which openapi.yaml in
+// this folder describes. Fields and error codes are only ever added.
+package api
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Code names a kind of failure. Programs may rely on it; messages may change.
+type Code string
+
+// The error codes. docs/api.md says when each occurs.
+const (
+	CodeInvalidRequest     Code = "invalid_request"
+	CodeInvalidShape       Code = "invalid_shape"
+	CodeInvalidCwd         Code = "invalid_cwd"
+	CodeInvalidUser        Code = "invalid_user"
+	CodeNotFound           Code = "not_found"
+	CodeAmbiguousRef       Code = "ambiguous_ref"
+	CodeBranchReleased     Code = "branch_released"
+	CodeNameTaken          Code = "name_taken"
+	CodeKeyConflict        Code = "key_conflict"
+	CodeExecEnded          Code = "exec_ended"
+	CodeInterrupted        Code = "interrupted"
+	CodeIncompatibleCommit Code = "incompatible_commit"
+	CodeInsufficientMemory Code = "insufficient_memory"
+	CodeDiskFull           Code = "disk_full"
+	CodeMissingTool        Code = "missing_tool"
+	CodeHostUnsupported    Code = "host_unsupported"
+	CodeImageBuildFailed   Code = "image_build_failed"
+	CodeVMFailed           Code = "vm_failed"
+	CodeStoreDamaged       Code = "store_damaged"
+	CodeStoreRefused       Code = "store_refused"
+	CodeAlreadyRunning     Code = "already_running"
+	CodeUnavailable        Code = "unavailable"
+	CodeInternal           Code = "internal"
+)
+
+// Error is a failure that a user can act on, and the body of every HTTP
+// response that is not a success.
+type Error struct {
+	Code    Code   `json:"code" doc:"Stable name of the kind of failure."`
+	Message string `json:"message" doc:"The cause."`
+	Hint    string `json:"hint,omitempty" doc:"The next step."`
+}
+
+// Errorf returns an Error whose message is formatted as by fmt.Sprintf.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// WithHint returns a copy of e that names the next step.
+func (e *Error) WithHint(format string, args ...any) *Error {
+	return &Error{Code: e.Code, Message: e.Message, Hint: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// CodeOf returns the code of the Error in err's chain, or "" if it has none.
+func CodeOf(err error) Code {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Code
+	}
+	return ""
+}
