@@ -1,0 +1,76 @@
+package api
+
+import "time"
+
+// State is where a branch is in its life.
+type State string
+
+// The states of a branch.
+const (
+	StateCreating   State = "creating"
+	StateRunning    State = "running"
+	StateSuspended  State = "suspended"
+	StateHibernated State = "hibernated"
+	StateResuming   State = "resuming"
+	StateReleased   State = "released"
+)
+
+// Shape is the size of a machine. In a request, zero asks for the default.
+type Shape struct {
+	VCPU           int   `json:"vcpu,omitempty" doc:"vCPUs online."`
+	MemoryBytes    int64 `json:"memory_bytes,omitempty"`
+	DiskBytes      int64 `json:"disk_bytes,omitempty"`
+	MaxVCPU        int   `json:"max_vcpu,omitempty" doc:"Ceiling on vCPUs, fixed for all descendants."`
+	MaxMemoryBytes int64 `json:"max_memory_bytes,omitempty" doc:"Ceiling on memory, fixed for all descendants."`
+}
+
+// Branch is a line of commits with a head, an output log and at most one VM.
+type Branch struct {
+	ID            string            `json:"id"`
+	Sandbox       string            `json:"sandbox" doc:"Shared by the branches that restores opened from one another."`
+	Name          string            `json:"name"`
+	State         State             `json:"state" enum:"creating,running,suspended,hibernated,resuming,released"`
+	Reason        string            `json:"reason,omitempty" doc:"Why the VM ended, if it was not asked to."`
+	Head          string            `json:"head" doc:"The newest commit."`
+	Base          string            `json:"base" doc:"The commit that the branch started from."`
+	Image         string            `json:"image"`
+	Shape         Shape             `json:"shape"`
+	Env           map[string]string `json:"env"`
+	Labels        map[string]string `json:"labels"`
+	ActiveSeconds float64           `json:"active_seconds" doc:"How long the branch has had a VM."`
+	CreatedAt     time.Time         `json:"created_at"`
+}
+
+// BranchList is a list of branches, oldest first.
+type BranchList struct {
+	Items []Branch `json:"items" nullable:"false"`
+}
+
+// BranchOptions are the settings of a new branch. In a fork or a restore, Env
+// and Labels are laid over the inherited ones.
+type BranchOptions struct {
+	Name   string            `json:"name,omitempty" doc:"Works wherever the id does. Never inherited."`
+	Env    map[string]string `json:"env,omitempty"`
+	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// SpawnRequest asks for a new sandbox from an image.
+type SpawnRequest struct {
+	BranchOptions
+	Image string `json:"image,omitempty" doc:"\"default\", or a tag."`
+	Shape Shape  `json:"shape,omitzero" required:"false"`
+}
+
+// ForkRequest asks for new sandboxes at exactly a commit's state.
+type ForkRequest struct {
+	BranchOptions
+	Ref   string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, or REF~N."`
+	Count int    `json:"count,omitempty" doc:"How many forks to make, all or none. The default is 1."`
+}
+
+// RestoreRequest asks for a new branch from a commit, in the same sandbox.
+type RestoreRequest struct {
+	BranchOptions
+	Ref       string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, or REF~N."`
+	Hibernate string `json:"hibernate,omitempty" doc:"A branch to hibernate once the new one runs."`
+}

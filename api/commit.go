@@ -1,0 +1,88 @@
+package api
+
+import "time"
+
+// Kind says what made a commit.
+type Kind string
+
+// The kinds of commit.
+const (
+	KindSpawn     Kind = "spawn"
+	KindExec      Kind = "exec"
+	KindHibernate Kind = "hibernate"
+	KindManual    Kind = "manual"
+)
+
+// Fingerprint records what ran a machine, and so what can load its commits.
+type Fingerprint struct {
+	VMM         string `json:"vmm"`
+	Version     string `json:"version"`
+	Accelerator string `json:"accelerator"`
+	Machine     string `json:"machine" doc:"The VMM's machine type."`
+	Layout      int    `json:"layout" doc:"Version of the set of devices."`
+	CPU         string `json:"cpu"`
+	HostKernel  string `json:"host_kernel"`
+	Protocol    int    `json:"protocol" doc:"Version of the guest protocol."`
+}
+
+// Commit is an immutable machine state. The fields of Invocation and Outcome
+// are set only in a commit of kind exec.
+type Commit struct {
+	ID      string  `json:"id"`
+	Parent  *string `json:"parent" doc:"Null for a root."`
+	Branch  string  `json:"branch" doc:"The branch that made the commit."`
+	Kind    Kind    `json:"kind" doc:"spawn, exec, hibernate or manual. More may be added."`
+	Depth   int64   `json:"depth" doc:"The number of ancestors."`
+	Message string  `json:"message,omitempty"`
+	ExecID  string  `json:"exec_id,omitempty"`
+	Invocation
+	Outcome
+	Tags        []string    `json:"tags" nullable:"false"`
+	OutputSeq   uint64      `json:"output_seq" doc:"The last frame of output that the commit holds."`
+	StoredBytes int64       `json:"stored_bytes" doc:"What the commit added to the page store."`
+	PauseMS     float64     `json:"pause_ms" doc:"How long the vCPUs stood still for it."`
+	Shape       Shape       `json:"shape"`
+	Fingerprint Fingerprint `json:"fingerprint"`
+	CreatedAt   time.Time   `json:"created_at"`
+}
+
+// CommitList is a list of commits in which parents come before children.
+type CommitList struct {
+	Items []Commit `json:"items" nullable:"false"`
+}
+
+// CommitRequest asks for a commit of a branch as it is now.
+type CommitRequest struct {
+	Message string `json:"message,omitempty" maxLength:"4096"`
+}
+
+// Resolved is what a ref names.
+type Resolved struct {
+	Commit Commit  `json:"commit"`
+	Branch *Branch `json:"branch,omitempty" doc:"Set when the ref is a branch, whose head is the commit."`
+}
+
+// Graph is all that grew from one spawn: commits, and the living branches.
+type Graph struct {
+	Commits  []Commit `json:"commits" nullable:"false" doc:"Parents come before children."`
+	Branches []Branch `json:"branches" nullable:"false"`
+}
+
+// Tag is a name that keeps a commit, its ancestors and their output.
+type Tag struct {
+	Name      string    `json:"name"`
+	Commit    string    `json:"commit"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// TagList is a list of tags, by name.
+type TagList struct {
+	Items []Tag `json:"items" nullable:"false"`
+}
+
+// TagRequest asks for a tag.
+type TagRequest struct {
+	Name  string `json:"name"`
+	Ref   string `json:"ref"`
+	Force bool   `json:"force,omitempty" doc:"Move the tag if it names another commit."`
+}

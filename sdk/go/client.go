@@ -1,0 +1,210 @@
+// Package ramet is the Go client of Ramet, which runs commands in microVMs and
+// commits the whole machine after each one.
+//
+//	c, err := ramet.New()
+//	br, err := c.Spawn(ctx, api.SpawnRequest{})
+//	res, err := c.Run(ctx, br.ID, api.ExecRequest{Command: "pytest -x"})
+//	alt, err := c.Fork(ctx, api.ForkRequest{Ref: res.CommitID})
+//
+// A command's non-zero exit is a result. Errors that the daemon reports are of
+// type *api.Error.
+package ramet
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+// Config says where the daemon is. An empty field is read from the environment.
+type Config struct {
+	URL    string // RAMET_URL; without one, the client uses the private daemon
+	APIKey string // RAMET_API_KEY
+	Home   string // RAMET_HOME: the private daemon's state folder
+	Binary string // RAMET_BIN, or ramet on PATH: what starts the private daemon
+}
+
+// Client talks to one daemon. It is safe for concurrent use.
+type Client struct {
+	base    string
+	apiKey  string
+	http    *http.Client
+	private *privateDaemon // nil with a URL
+	silence time.Duration  // how long a stream may bring nothing, not even a heartbeat
+}
+
+// New returns a client that finds the daemon as the command line does: at
+// RAMET_URL if that is set, or else a private one, started on first use.
+func New() (*Client, error) { return NewWithConfig(Config{}) }
+
+// NewWithConfig is New with settings that override the environment.
+func NewWithConfig(cfg Config) (*Client, error) {
+	transport := &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}
+	c := &Client{http: &http.Client{Transport: transport}, silence: 6 * api.Heartbeat}
+	if cfg.URL == "" && cfg.Home == "" {
+		cfg.URL = os.Getenv("RAMET_URL")
+	}
+	if cfg.URL != "" {
+		u, err := url.Parse(cfg.URL)
+		if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" {
+			return nil, api.Errorf(api.CodeInvalidRequest, "%q is not an http or https URL", cfg.URL).
+				WithHint("Correct RAMET_URL, or unset it to use the private daemon.")
+		}
+		transport.Proxy = http.ProxyFromEnvironment
+		c.base = strings.TrimRight(cfg.URL, "/")
+		c.apiKey = cmp.Or(cfg.APIKey, os.Getenv("RAMET_API_KEY"))
+		return c, nil
+	}
+	home, err := Home(cfg.Home)
+	if err != nil {
+		return nil, err
+	}
+	c.private = &privateDaemon{home: home, binary: cmp.Or(cfg.Binary, os.Getenv("RAMET_BIN"), "ramet")}
+	c.base = "http://ramet"
+	transport.DialContext = c.private.dialOrStart
+	return c, nil
+}
+
+// Close drops idle connections. It leaves the daemon and its branches alone.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// request is one HTTP call.
+type request struct {
+	method, path string
+	query        url.Values
+	body         any // sent as it is if []byte, and otherwise as JSON
+	key          string
+	repeatable   bool // sending it twice has the effect of sending it once
+}
+
+// lostError is a failure of the connection, after which the call may or may
+// not have taken effect.
+type lostError struct{ cause error }
+
+func (e lostError) Error() string { return e.cause.Error() }
+
+// patience is how long a repeatable call or a cut stream is tried again.
+const patience = 10 * time.Second
+
+// retry calls try until it ends with anything but a lostError, or has made no
+// progress for too long.
+func retry(ctx context.Context, limit time.Duration, try func() (progressed bool, err error)) error {
+	var since time.Time
+	var wait time.Duration
+	for {
+		progressed, err := try()
+		lost, ok := errors.AsType[lostError](err)
+		if !ok {
+			return err
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if progressed || since.IsZero() {
+			since, wait = time.Now(), 10*time.Millisecond
+		}
+		if time.Since(since) >= limit {
+			return api.Errorf(api.CodeUnavailable, "lost the connection to the daemon: %v", lost.cause).
+				WithHint("Run `ramet status`, and look at the branch before you try again.")
+		}
+		select {
+		case <-time.After(wait):
+			wait = min(2*wait, time.Second)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// call makes a request and decodes its JSON reply.
+func call[T any](ctx context.Context, c *Client, r request) (T, error) {
+	var out T
+	var limit time.Duration
+	if r.repeatable || r.method == http.MethodGet {
+		limit = patience
+	}
+	err := retry(ctx, limit, func() (bool, error) {
+		resp, err := c.send(ctx, r)
+		if err != nil {
+			return false, err
+		}
+		defer resp.Body.Close()
+		body, err := io.ReadAll(resp.Body)
+		if err != nil {
+			return false, lostError{err}
+		}
+		if resp.StatusCode == http.StatusNoContent {
+			return true, nil
+		}
+		return true, json.Unmarshal(body, &out)
+	})
+	return out, err
+}
+
+// send makes a request once, and returns the response if it is a success.
+func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
+	if strings.Contains(r.path+"/", "//") {
+		return nil, api.Errorf(api.CodeInvalidRequest, "an id or a name is empty").
+			WithHint("Check that the command which should have printed it succeeded.")
+	}
+	body, raw := r.body.([]byte)
+	if !raw && r.body != nil {
+		var err error
+		if body, err = json.Marshal(r.body); err != nil {
+			return nil, fmt.Errorf("encode request: %w", err)
+		}
+	}
+	req, err := http.NewRequestWithContext(ctx, r.method, c.base+r.path, bytes.NewReader(body))
+	if err != nil {
+		return nil, fmt.Errorf("make request: %w", err)
+	}
+	req.URL.RawQuery = r.query.Encode()
+	req.Header.Set("Content-Type", "application/json")
+	if raw {
+		req.Header.Set("Content-Type", "application/octet-stream")
+	}
+	if r.key != "" {
+		req.Header.Set("Idempotency-Key", r.key)
+	}
+	if c.apiKey != "" {
+		req.Header.Set("Authorization", "Bearer "+c.apiKey)
+	}
+	resp, err := c.http.Do(req)
+	if err != nil {
+		if refusal, ok := errors.AsType[*api.Error](err); ok {
+			return nil, refusal
+		}
+		return nil, lostError{err}
+	}
+	if resp.StatusCode < http.StatusMultipleChoices {
+		return resp, nil
+	}
+	defer resp.Body.Close()
+	var refusal api.Error
+	if json.NewDecoder(resp.Body).Decode(&refusal) != nil || refusal.Code == "" {
+		return nil, lostError{fmt.Errorf("%s answered %s", c.base, resp.Status)}
+	}
+	return nil, &refusal
+}
+
+// route joins path segments, each of which may be any text.
+func route(segments ...string) string {
+	var path strings.Builder
+	path.WriteString("/v1")
+	for _, s := range segments {
+		// Dots are escaped so that "." and ".." stay names.
+		path.WriteString("/" + strings.ReplaceAll(url.PathEscape(s), ".", "%2E"))
+	}
+	return path.String()
+}
