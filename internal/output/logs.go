@@ -1,0 +1,140 @@
+package output
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/ramet-vm/ramet/internal/seal"
+	"github.com/ramet-vm/ramet/internal/vfs"
+)
+
+// Logs is the folder of one org's logs. It is safe for concurrent use.
+type Logs struct {
+	fs  vfs.FS
+	dir string
+	key seal.Key
+
+	mu   sync.Mutex
+	open map[string]*Log
+}
+
+// NewLogs returns the logs in dir, which the first write makes.
+func NewLogs(fsys vfs.FS, dir string, key seal.Key) *Logs {
+	return &Logs{fs: fsys, dir: dir, key: key, open: map[string]*Log{}}
+}
+
+// Log returns a branch's log, the same one to every caller. committed is the
+// last frame that a commit of the branch holds, its base included. New frames
+// come after it, whatever the files say.
+func (ls *Logs) Log(branch string, committed uint64) (*Log, error) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	l := ls.open[branch]
+	if l == nil {
+		l = &Log{fs: ls.fs, dir: filepath.Join(ls.dir, branch), name: branch, key: ls.key}
+		if err := l.recover(); err != nil {
+			return nil, fmt.Errorf("open output of %s: %w", branch, err)
+		}
+		ls.open[branch] = l
+	}
+	if l.Head() < committed {
+		l.io.Lock()
+		l.mu.Lock()
+		l.durable = committed
+		l.mu.Unlock()
+		l.io.Unlock()
+	}
+	return l, nil
+}
+
+// recover finds the segments, and the last durable frame.
+func (l *Log) recover() error {
+	names, err := l.fs.List(l.dir)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if first, err := strconv.ParseUint(strings.TrimSuffix(name, segmentSuffix), 16, 64); err == nil {
+			l.segments = append(l.segments, &segment{first: first})
+		}
+	}
+	if len(l.segments) == 0 {
+		return nil
+	}
+	last := l.segments[len(l.segments)-1]
+	return l.withFile(last, true, func(vfs.File) error {
+		l.durable = last.next() - 1
+		return nil
+	})
+}
+
+// Branches returns the branches that have a log on disk.
+func (ls *Logs) Branches() ([]string, error) { return ls.fs.List(ls.dir) }
+
+// Trim frees a released branch's frames after keep, or its whole log if keep is
+// 0, and returns the bytes freed. Frames in one block with a kept one stay.
+func (ls *Logs) Trim(branch string, keep uint64) (freed int64, err error) {
+	dir := filepath.Join(ls.dir, branch)
+	if keep == 0 { // without reading it, so that a damaged log can go too
+		ls.mu.Lock()
+		delete(ls.open, branch)
+		ls.mu.Unlock()
+		return ls.deleteAll(dir)
+	}
+	l, err := ls.Log(branch, keep)
+	if err != nil {
+		return 0, err
+	}
+	l.io.Lock()
+	defer l.io.Unlock()
+	for len(l.segments) > 0 {
+		seg := l.segments[len(l.segments)-1]
+		if seg.first <= keep {
+			n, err := l.truncate(seg, keep)
+			return freed + n, err
+		}
+		size, err := vfs.Delete(l.fs, l.path(seg))
+		if err != nil {
+			return freed, err
+		}
+		freed += size
+		l.segments = l.segments[:len(l.segments)-1]
+	}
+	return freed, nil
+}
+
+func (l *Log) truncate(seg *segment, keep uint64) (freed int64, err error) {
+	err = l.withFile(seg, false, func(f vfs.File) error {
+		size, err := vfs.Size(f)
+		seg.blocks = seg.blocks[:lastAtOrBefore(seg.blocks, keep, func(b block) uint64 { return b.first })+1]
+		if err != nil || size <= seg.size() {
+			return err
+		}
+		freed = size - seg.size()
+		return f.Truncate(seg.size())
+	})
+	return freed, err
+}
+
+func (ls *Logs) deleteAll(dir string) (freed int64, err error) {
+	names, err := ls.fs.List(dir)
+	if err != nil {
+		return 0, err
+	}
+	for _, name := range names {
+		size, err := vfs.Delete(ls.fs, filepath.Join(dir, name))
+		if err != nil {
+			return freed, err
+		}
+		freed += size
+	}
+	if err := ls.fs.Remove(dir); !errors.Is(err, fs.ErrNotExist) {
+		return freed, err
+	}
+	return freed, nil
+}

@@ -1,0 +1,176 @@
+package store
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/ramet-vm/ramet/internal/seal"
+)
+
+// The encodings of an object.
+const (
+	encodingRaw   = 0
+	encodingZstd  = 1
+	encodingPatch = 2
+)
+
+const (
+	patchHeaderSize = 1 + 1 + 8
+	maxPatchSize    = 1024 // part of the format: collection opens no larger object
+	maxPatchDepth   = 8
+	smallPatchSize  = 192 // a patch this small is taken without trying zstd
+)
+
+var (
+	// The options are constant and valid, so neither call can fail.
+	compressor, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest),
+		zstd.WithEncoderCRC(false), zstd.WithWindowSize(PageSize), zstd.WithAllLitEntropyCompression(true))
+	decompressor, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(PageSize), zstd.WithDecoderConcurrency(0))
+
+	zeroObject = &object{data: make([]byte, PageSize)}
+)
+
+// object is a decoded page or node. It is shared, so nobody may change it.
+type object struct {
+	data  []byte
+	depth uint8 // how many patches lead to it
+}
+
+// encode returns the smallest encoding of data, and its depth. old is what the
+// same place held before, which is the base if a patch wins.
+func encode(data []byte, oldRef Ref, old *object) ([]byte, uint8) {
+	var patch []byte
+	if oldRef != 0 && old.depth < maxPatchDepth {
+		patch = makePatch(data, oldRef, old)
+	}
+	if patch != nil && len(patch) <= smallPatchSize {
+		return patch, old.depth + 1
+	}
+	whole := compressor.EncodeAll(data, append(make([]byte, 0, PageSize+64), encodingZstd))
+	switch {
+	case patch != nil && len(patch) < len(whole):
+		return patch, old.depth + 1
+	case len(whole) > PageSize:
+		return append(append(whole[:0], encodingRaw), data...), 0
+	}
+	return whole, 0
+}
+
+// makePatch returns data as a difference from base, or nil if that is too large.
+func makePatch(data []byte, baseRef Ref, base *object) []byte {
+	const bridge = 2 // equal bytes that cost less to repeat than to start a new run
+	patch := le.AppendUint64(append(make([]byte, 0, smallPatchSize), encodingPatch, base.depth+1), uint64(baseRef))
+	old := base.data
+	for done := 0; ; {
+		start := done
+		for start+8 <= PageSize && le.Uint64(data[start:]) == le.Uint64(old[start:]) {
+			start += 8
+		}
+		for start < PageSize && data[start] == old[start] {
+			start++
+		}
+		if start == PageSize {
+			return patch
+		}
+		end := start + 1
+		for i := end; i < PageSize && i <= end+bridge; i++ {
+			if data[i] != old[i] {
+				end = i + 1
+			}
+		}
+		patch = binary.AppendUvarint(patch, uint64(start-done))
+		patch = binary.AppendUvarint(patch, uint64(end-start))
+		if len(patch)+end-start > maxPatchSize {
+			return nil
+		}
+		patch = append(patch, data[start:end]...)
+		done = end
+	}
+}
+
+// patchBase returns the base of an encoded object, or 0 if it is not a patch.
+func patchBase(encoded []byte) Ref {
+	if len(encoded) < patchHeaderSize || encoded[0] != encodingPatch {
+		return 0
+	}
+	return Ref(le.Uint64(encoded[2:]))
+}
+
+var errMalformed = fmt.Errorf("%w: its encoding is malformed", seal.ErrDamaged)
+
+func applyPatch(page, runs []byte) error {
+	for len(runs) > 0 {
+		skip, n := binary.Uvarint(runs)
+		count, m := binary.Uvarint(runs[max(n, 0):])
+		if n <= 0 || m <= 0 || skip > uint64(len(page)) {
+			return errMalformed
+		}
+		page, runs = page[skip:], runs[n+m:]
+		if count > uint64(min(len(page), len(runs))) {
+			return errMalformed
+		}
+		copy(page, runs[:count])
+		page, runs = page[count:], runs[count:]
+	}
+	return nil
+}
+
+// readEncoded returns an object as it is stored.
+func (s *Store) readEncoded(ref Ref) ([]byte, error) {
+	p, err := s.pack(ref.pack())
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := p.read(ref.position())
+	if err != nil {
+		return nil, fmt.Errorf("read object %d of pack %s: %w", ref.position(), p.id, err)
+	}
+	return encoded, nil
+}
+
+// load returns an object, through cache.
+func (s *Store) load(cache *objectCache, ref Ref) (*object, error) {
+	if ref == 0 {
+		return zeroObject, nil
+	}
+	if o, ok := cache.Get(ref); ok {
+		return o, nil
+	}
+	o, err := s.decode(cache, ref, 1<<8)
+	if err == nil {
+		cache.Add(ref, o)
+	}
+	return o, err
+}
+
+// decode returns a new copy of an object, whose depth must be less than limit.
+func (s *Store) decode(cache *objectCache, ref Ref, limit int) (*object, error) {
+	if o, ok := cache.Peek(ref); ok {
+		return &object{data: bytes.Clone(o.data), depth: o.depth}, nil
+	}
+	encoded, err := s.readEncoded(ref)
+	if err != nil {
+		return nil, err
+	}
+	o := &object{}
+	switch base := patchBase(encoded); {
+	case len(encoded) == 0:
+	case encoded[0] == encodingRaw:
+		o.data = encoded[1:]
+	case encoded[0] == encodingZstd:
+		o.data, err = decompressor.DecodeAll(encoded[1:], make([]byte, 0, PageSize))
+	case base != 0 && int(encoded[1]) < limit:
+		if o, err = s.decode(cache, base, int(encoded[1])); err != nil {
+			return nil, err
+		}
+		o.depth = encoded[1]
+		err = applyPatch(o.data, encoded[patchHeaderSize:])
+	}
+	if err != nil || len(o.data) != PageSize {
+		return nil, fmt.Errorf("decode object %d of pack %s: %w", ref.position(), ref.pack(), errMalformed)
+	}
+	return o, nil
+}

@@ -1,0 +1,165 @@
+// Package store keeps volumes: immutable trees of 4 KiB pages, deduplicated,
+// compressed and sealed into append-only packs. It knows nothing of VMs or
+// commits. docs/format.md gives the format.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/ramet-vm/ramet/internal/seal"
+	"github.com/ramet-vm/ramet/internal/vfs"
+)
+
+// PageSize is the size of every object: a page of data or a node of a tree.
+const PageSize = 4096
+
+// Decoded objects kept in memory. Nodes have a cache of their own, so that a
+// long sequential read does not push them out.
+const (
+	cachedPages = 16384
+	cachedNodes = 8192
+)
+
+// Ref names an object by its pack and its position there. Zero is all zeros.
+type Ref uint64
+
+func makeRef(p packID, position int) Ref { return Ref(p)<<16 | Ref(position) }
+func (r Ref) pack() packID               { return packID(r >> 16) }
+func (r Ref) position() int              { return int(r & 0xffff) }
+
+// Store is one org's pages. It is safe for concurrent use.
+type Store struct {
+	fs           vfs.FS
+	dir          string
+	key          seal.Key
+	pages, nodes *objectCache
+	index        *index
+
+	// writers is held shared by every open Writer. Collect takes it for a
+	// moment, to find a point at which no write is under way.
+	writers    sync.RWMutex
+	collecting sync.Mutex
+
+	appendMu sync.Mutex
+	active   *pack // takes new objects; nil until the next append
+
+	mu    sync.Mutex
+	packs map[packID]*pack // those opened so far
+	holds map[*Hold]Volume
+}
+
+type objectCache = lru.Cache[Ref, *object]
+
+// Open opens the store in dir, making it if need be.
+func Open(fsys vfs.FS, dir string, key seal.Key) (*Store, error) {
+	if err := vfs.MkdirAll(fsys, dir); err != nil {
+		return nil, fmt.Errorf("open store: %w", err)
+	}
+	pages, _ := lru.New[Ref, *object](cachedPages) // fails only for a size below 1
+	nodes, _ := lru.New[Ref, *object](cachedNodes)
+	return &Store{
+		fs: fsys, dir: dir, key: key, pages: pages, nodes: nodes, index: newIndex(),
+		packs: map[packID]*pack{}, holds: map[*Hold]Volume{},
+	}, nil
+}
+
+// Close finishes the active pack. Nothing else may be using the store.
+func (s *Store) Close() error {
+	s.finishActive()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var err error
+	for _, p := range s.packs {
+		err = errors.Join(err, p.file.Close())
+	}
+	clear(s.packs)
+	return err
+}
+
+// pack returns a pack, opening it on first use.
+func (s *Store) pack(id packID) (*pack, error) {
+	s.mu.Lock()
+	p := s.packs[id]
+	s.mu.Unlock()
+	if p != nil {
+		return p, nil
+	}
+	p, err := openPack(s.fs, s.dir, id, s.key)
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if first := s.packs[id]; first != nil {
+		return first, p.file.Close()
+	}
+	s.packs[id] = p
+	return p, nil
+}
+
+// append writes encoded objects to one pack, and returns the position of the first.
+func (s *Store) append(objects [][]byte) (*pack, int, error) {
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
+	if s.active != nil && !s.active.hasRoom(len(objects)) {
+		s.active.finish()
+		s.active = nil
+	}
+	if s.active == nil {
+		p, err := createPack(s.fs, s.dir, s.key)
+		if err != nil {
+			return nil, 0, err
+		}
+		s.mu.Lock()
+		s.packs[p.id] = p
+		s.mu.Unlock()
+		s.active = p
+	}
+	first, err := s.active.append(objects)
+	return s.active, first, err
+}
+
+func (s *Store) finishActive() {
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
+	if s.active != nil {
+		s.active.finish()
+		s.active = nil
+	}
+}
+
+// Hold keeps a volume from being collected while nothing durable refers to it.
+type Hold struct{ store *Store }
+
+// Hold starts to keep v. At that moment v must still be safe for another
+// reason: it is a root, is held, or came from a Writer that is still open.
+func (s *Store) Hold(v Volume) *Hold {
+	h := &Hold{s}
+	h.Move(v)
+	return h
+}
+
+// Volume returns the volume that is kept.
+func (h *Hold) Volume() Volume {
+	h.store.mu.Lock()
+	defer h.store.mu.Unlock()
+	return h.store.holds[h]
+}
+
+// Move keeps v instead, under the same condition as Store.Hold.
+func (h *Hold) Move(v Volume) {
+	h.store.mu.Lock()
+	defer h.store.mu.Unlock()
+	h.store.holds[h] = v
+}
+
+// Release stops keeping the volume.
+func (h *Hold) Release() {
+	h.store.mu.Lock()
+	defer h.store.mu.Unlock()
+	delete(h.store.holds, h)
+}

@@ -1,0 +1,166 @@
+package store
+
+import (
+	"bytes"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/ramet-vm/ramet/internal/seal"
+)
+
+const (
+	batchObjects   = 512     // objects that are encoded, and then appended, together
+	minWorkerShare = 32      // fewer objects are not worth another goroutine
+	maxUnsynced    = 1 << 15 // pages that a Writer remembers before it syncs by itself
+)
+
+// Writer makes new volumes. They are durable after Sync, and safe from
+// collection until Close, by when each must be a root or held. A Writer is for
+// one goroutine, which may not open a second one meanwhile. After an error,
+// none of the volumes made since the last Sync may be used.
+type Writer struct {
+	store    *Store
+	unsynced map[digest]Ref // pages that enter the index once they are durable
+	needs    map[*pack]int  // how many objects of each pack Sync must cover
+	stored   int64
+}
+
+// NewWriter returns a Writer, which the caller must close.
+func (s *Store) NewWriter() *Writer {
+	s.writers.RLock()
+	return &Writer{store: s, unsynced: map[digest]Ref{}, needs: map[*pack]int{}}
+}
+
+// Close ends the Writer.
+func (w *Writer) Close() { w.store.writers.RUnlock() }
+
+// Stored returns how many bytes the Writer has added to packs.
+func (w *Writer) Stored() int64 { return w.stored }
+
+// Sync makes all that was written durable.
+func (w *Writer) Sync() error {
+	for p, n := range w.needs {
+		if err := p.sync(n); err != nil {
+			return err
+		}
+	}
+	for d, ref := range w.unsynced {
+		w.store.index.add(d, ref)
+	}
+	clear(w.needs)
+	clear(w.unsynced)
+	return nil
+}
+
+// change is a new value for one entry of a node.
+type change struct {
+	data  []byte
+	entry []byte // the 8 bytes that hold the old reference, and get the new one
+
+	ref     Ref // set when no new object is needed
+	digest  digest
+	encoded []byte // set when one is
+	depth   uint8
+}
+
+// put stores changes, which are all pages or all nodes. Nodes are not
+// deduplicated, so a guest cannot make one object serve at two levels.
+func (w *Writer) put(changes []change, arePages bool) error {
+	cache := w.store.nodes
+	if arePages {
+		cache = w.store.pages
+	}
+	for batch := range slices.Chunk(changes, batchObjects) {
+		var workers errgroup.Group
+		for share := range slices.Chunk(batch, max(minWorkerShare, len(batch)/runtime.GOMAXPROCS(0)+1)) {
+			workers.Go(func() error {
+				for i := range share {
+					if err := w.prepare(&share[i], cache, arePages); err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+		}
+		if err := workers.Wait(); err != nil {
+			return err
+		}
+		if err := w.appendBatch(batch, cache, arePages); err != nil {
+			return err
+		}
+		if len(w.unsynced) >= maxUnsynced {
+			if err := w.Sync(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// prepare finds an object that already holds c's data, or else encodes it.
+func (w *Writer) prepare(c *change, cache *objectCache, isPage bool) error {
+	if bytes.Equal(c.data, zeroObject.data) {
+		return nil
+	}
+	oldRef := entry(c.entry, 0)
+	old, err := w.store.load(cache, oldRef)
+	if err != nil {
+		return err
+	}
+	if bytes.Equal(c.data, old.data) {
+		c.ref = oldRef
+		return nil
+	}
+	if isPage {
+		c.digest = w.store.index.digest(c.data)
+		if c.ref = w.unsynced[c.digest]; c.ref == 0 {
+			c.ref = w.store.index.find(c.digest)
+		}
+	}
+	if c.ref == 0 {
+		c.encoded, c.depth = encode(c.data, oldRef, old)
+	}
+	return nil
+}
+
+// appendBatch writes the new objects of a prepared batch, and sets every entry.
+func (w *Writer) appendBatch(batch []change, cache *objectCache, arePages bool) error {
+	var fresh []*change
+	var objects [][]byte
+	seen := map[digest]bool{}
+	for i := range batch {
+		if c := &batch[i]; c.encoded != nil && (!arePages || !seen[c.digest]) {
+			seen[c.digest] = true
+			fresh, objects = append(fresh, c), append(objects, c.encoded)
+		}
+	}
+	if len(fresh) > 0 {
+		p, first, err := w.store.append(objects)
+		if err != nil {
+			return err
+		}
+		w.needs[p] = first + len(fresh)
+		for i, c := range fresh {
+			c.ref = makeRef(p.id, first+i)
+			w.stored += int64(2*lengthSize + len(c.encoded) + seal.Overhead) // with its index entry
+			if arePages {
+				w.unsynced[c.digest] = c.ref
+			}
+			// What has changed twice will likely change again, and be read to compare.
+			if entry(c.entry, 0) != 0 {
+				cache.Add(c.ref, &object{data: bytes.Clone(c.data), depth: c.depth})
+			}
+		}
+	}
+	for i := range batch {
+		c := &batch[i]
+		if c.ref == 0 && c.encoded != nil { // equal to an earlier page of this batch
+			c.ref = w.unsynced[c.digest]
+		}
+		le.PutUint64(c.entry, uint64(c.ref))
+		c.encoded = nil
+	}
+	return nil
+}
