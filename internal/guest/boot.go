@@ -1,0 +1,210 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/internal/guestproto"
+)
+
+const (
+	rootDevice   = "/dev/vda"
+	ext4ResizeFS = 0x40086610 // EXT4_IOC_RESIZE_FS
+	ext4Block    = 4096
+)
+
+// boot makes the disk the root, gives it what programs find in a container,
+// and returns the port to the host.
+func boot() (*os.File, error) {
+	for _, step := range []struct {
+		name string
+		run  func() error
+	}{
+		{"load modules", loadModules},
+		{"switch to the disk", switchRoot},
+		{"mount file systems", mountAll},
+		{"grow the file system", growRoot},
+		{"make network files", bindNetworkFiles},
+		{"bring up loopback", raiseLoopback},
+		{"make cgroups", prepareCgroups},
+		{"raise limits", raiseLimits},
+	} {
+		if err := step.run(); err != nil {
+			return nil, fmt.Errorf("%s: %w", step.name, err)
+		}
+	}
+	return openPort(), nil
+}
+
+// loadModules loads the initramfs's modules, whose names are in dependency order.
+func loadModules() error {
+	paths, _ := filepath.Glob("/modules/*.ko") // fails only for a bad pattern
+	for _, path := range paths {
+		module, err := os.ReadFile(path)
+		if err == nil {
+			err = unix.InitModule(module, "")
+		}
+		if err != nil && !errors.Is(err, unix.ENODEV) { // ENODEV: it is for another CPU
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return os.RemoveAll("/modules")
+}
+
+type mount struct {
+	source, target, fstype string
+	flags                  uintptr
+	options                string
+}
+
+func (m mount) do() error {
+	err := os.MkdirAll(m.target, 0o755)
+	if err == nil {
+		err = unix.Mount(m.source, m.target, m.fstype, m.flags, m.options)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", m.target, err)
+	}
+	return nil
+}
+
+var devices = mount{"devtmpfs", "/dev", "devtmpfs", unix.MS_NOSUID, "mode=755"}
+
+// until waits for a device that the kernel is still probing. There is no event
+// for that without udev, and the host has the deadline.
+func until(ready func() bool) {
+	for !ready() {
+		time.Sleep(2 * time.Millisecond)
+	}
+}
+
+func switchRoot() error {
+	if err := devices.do(); err != nil {
+		return err
+	}
+	until(func() bool { return unix.Access(rootDevice, unix.F_OK) == nil })
+	// Zeroing inode tables in the background would only add to commits.
+	if err := (mount{rootDevice, "/disk", "ext4", unix.MS_RELATIME, "noinit_itable"}).do(); err != nil {
+		return err
+	}
+	if err := unix.Chdir("/disk"); err != nil {
+		return err
+	}
+	if err := unix.Mount(".", "/", "", unix.MS_MOVE, ""); err != nil {
+		return err
+	}
+	return unix.Chroot(".")
+}
+
+func mountAll() error {
+	const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	for _, m := range []mount{
+		devices,
+		{"proc", "/proc", "proc", inert, ""},
+		{"sysfs", "/sys", "sysfs", inert, ""},
+		{"cgroup2", cgroupRoot, "cgroup2", inert, ""},
+		{"devpts", "/dev/pts", "devpts", unix.MS_NOSUID | unix.MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
+		{"shm", "/dev/shm", "tmpfs", unix.MS_NOSUID | unix.MS_NODEV, "mode=1777"},
+		{"mqueue", "/dev/mqueue", "mqueue", inert, ""},
+	} {
+		if err := m.do(); err != nil {
+			return err
+		}
+	}
+	for name, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
+		if err := os.Symlink("/proc/self/fd"+target, "/dev/"+name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// growRoot makes the image's file system fill the disk.
+func growRoot() error {
+	device, err := os.Open(rootDevice)
+	if err != nil {
+		return err
+	}
+	defer device.Close()
+	size, err := device.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	root, err := os.Open("/")
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	blocks := size / ext4Block
+	return ioctl(root.Fd(), ext4ResizeFS, unsafe.Pointer(&blocks))
+}
+
+func ioctl(fd, request uintptr, arg unsafe.Pointer) error {
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(arg)); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+func raiseLoopback() error {
+	sock, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(sock)
+	req, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	req.SetUint16(unix.IFF_UP)
+	return unix.IoctlIfreq(sock, unix.SIOCSIFFLAGS, req)
+}
+
+// raiseLimits sets what Docker does for every container.
+func raiseLimits() error {
+	syscall.Umask(0o022)
+	for name, value := range map[string]string{"ip_unprivileged_port_start": "0", "ping_group_range": "0 2147483647"} {
+		if err := os.WriteFile("/proc/sys/net/ipv4/"+name, []byte(value), 0); err != nil {
+			return err
+		}
+	}
+	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1 << 20, Max: 1 << 20})
+}
+
+func openPort() (port *os.File) {
+	until(func() bool {
+		paths, _ := filepath.Glob("/sys/class/virtio-ports/*/name")
+		for _, path := range paths {
+			if name, _ := os.ReadFile(path); strings.TrimSpace(string(name)) == guestproto.PortName {
+				port, _ = os.OpenFile("/dev/"+filepath.Base(filepath.Dir(path)), os.O_RDWR, 0)
+			}
+		}
+		return port != nil
+	})
+	// Until the VMM says that the host's end is open, a read would see EOF.
+	control(port, func(fd int) {
+		until(func() bool {
+			fds := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}
+			_, err := unix.Poll(fds, 0)
+			return err == nil && fds[0].Revents == unix.POLLOUT
+		})
+	})
+	return port
+}
+
+// control calls use with f's descriptor, which it leaves non-blocking, unless
+// f is closed.
+func control(f *os.File, use func(fd int)) {
+	if raw, err := f.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { use(int(fd)) })
+	}
+}

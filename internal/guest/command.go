@@ -1,0 +1,215 @@
+package guest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/moby/sys/user"
+	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/internal/guestproto"
+)
+
+// What a shell exits with when it cannot run a program.
+const (
+	exitCannotRun = 126
+	exitNotFound  = 127
+)
+
+// command is one process that the host started. Its methods are called under
+// the agent's lock.
+type command struct {
+	*streams
+	handle   uint64
+	pid      int
+	cgroup   *cgroup
+	oomKills int // the group's count before the command
+	started  time.Time
+	timer    *time.Timer
+	timedOut bool
+}
+
+type refusal struct {
+	why guestproto.Refusal
+	error
+}
+
+// start answers m with Started or Refused.
+func (a *agent) start(m *guestproto.Start) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err := a.launch(m); err != nil {
+		r, _ := errors.AsType[refusal](err)
+		a.link.Send(&guestproto.Refused{Handle: m.Handle, Why: r.why, Detail: err.Error()})
+	}
+}
+
+func (a *agent) launch(m *guestproto.Start) error {
+	who, err := user.GetExecUserPath(m.User, &user.ExecUser{Home: "/"}, "/etc/passwd", "/etc/group")
+	if err != nil {
+		return refusal{guestproto.RefusedUser, err}
+	}
+	// The agent enters the folder itself, as root, and the child inherits it.
+	cwd := workingFolder(m, who.Home)
+	if err := unix.Chdir(cwd); err != nil {
+		return refusal{guestproto.RefusedCwd, fmt.Errorf("%s: %w", cwd, err)}
+	}
+	defer func() { _ = unix.Chdir("/") }()
+
+	c := &command{handle: m.Handle, started: time.Now()}
+	if c.cgroup, err = a.cgroups.take(); err != nil {
+		return fmt.Errorf("make a cgroup: %w", err)
+	}
+	c.oomKills = c.cgroup.oomKills()
+	if c.streams, err = openStreams(a.link, m, who); err != nil {
+		a.cgroups.give(c.cgroup)
+		return fmt.Errorf("open standard streams: %w", err)
+	}
+	defer c.closeChildEnds()
+
+	a.link.Send(&guestproto.Started{Handle: m.Handle, Cwd: cwd})
+	c.pump()
+	argv := m.Argv
+	if len(argv) == 0 {
+		argv = []string{shell(), "-c", "--", m.Line}
+	}
+	if c.pid, err = c.spawn(argv, environment(m, who.Home), who); err != nil {
+		code := exitCannotRun
+		if errors.Is(err, fs.ErrNotExist) {
+			code = exitNotFound
+		}
+		a.link.Send(&guestproto.Output{Handle: m.Handle, Stderr: c.terminal == nil, Data: fmt.Appendf(nil, "%.4096s: %v\n", argv[0], err)})
+		go a.finish(c, syscall.WaitStatus(code<<8))
+		return nil
+	}
+	a.commands[c.handle], a.children[c.pid] = c, c
+	if m.Timeout > 0 {
+		c.timer = time.AfterFunc(m.Timeout, func() {
+			a.withCommand(c.handle, func(c *command) {
+				c.timedOut = true
+				c.signal(syscall.SIGKILL)
+			})
+		})
+	}
+	return nil
+}
+
+func workingFolder(m *guestproto.Start, home string) string {
+	if filepath.IsAbs(m.Cwd) {
+		return m.Cwd
+	}
+	if m.WorkDir == "" && unix.Access(home, unix.F_OK) != nil {
+		home = "/"
+	}
+	return filepath.Join(cmp.Or(m.WorkDir, home), m.Cwd)
+}
+
+func shell() string {
+	if unix.Access("/bin/bash", unix.X_OK) == nil {
+		return "/bin/bash"
+	}
+	return "/bin/sh"
+}
+
+func getenv(env []string, name string) (string, bool) {
+	for _, pair := range env {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// environment adds what Docker does to the host's variables.
+func environment(m *guestproto.Start, home string) []string {
+	env := slices.Clone(m.Env)
+	setDefault := func(name, value string) {
+		if _, ok := getenv(env, name); !ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	var uts unix.Utsname
+	_ = unix.Uname(&uts) // fails only for a bad pointer
+	setDefault("HOME", home)
+	setDefault("HOSTNAME", unix.ByteSliceToString(uts.Nodename[:]))
+	if m.Rows > 0 {
+		setDefault("TERM", "xterm")
+	}
+	return env
+}
+
+// lookPath searches the command's own PATH, which exec.LookPath cannot.
+func lookPath(name string, env []string) (string, error) {
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	failure := error(unix.ENOENT)
+	path, _ := getenv(env, "PATH")
+	for _, dir := range filepath.SplitList(path) {
+		candidate := filepath.Join(dir, name)
+		if info, err := os.Stat(candidate); err == nil && !info.IsDir() {
+			if info.Mode()&0o111 != 0 {
+				return candidate, nil
+			}
+			failure = unix.EACCES
+		}
+	}
+	return "", failure
+}
+
+func (c *command) spawn(argv, env []string, who *user.ExecUser) (pid int, err error) {
+	path, err := lookPath(argv[0], env)
+	if err != nil {
+		return 0, err
+	}
+	credential := &syscall.Credential{Uid: uint32(who.Uid), Gid: uint32(who.Gid)}
+	for _, g := range who.Sgids {
+		credential.Groups = append(credential.Groups, uint32(g))
+	}
+	return syscall.ForkExec(path, argv, &syscall.ProcAttr{
+		Env:   env,
+		Files: []uintptr{uintptr(c.child[0]), uintptr(c.child[1]), uintptr(c.child[2])},
+		Sys: &syscall.SysProcAttr{
+			Setsid: true, Setctty: c.terminal != nil, Credential: credential,
+			UseCgroupFD: true, CgroupFD: c.cgroup.fd,
+		},
+	})
+}
+
+func (c *command) signal(sig syscall.Signal) {
+	if sig == syscall.SIGKILL {
+		c.cgroup.kill()
+	}
+	_ = syscall.Kill(-c.pid, sig) // it may have just ended
+}
+
+// finish reports the end of a command, after the last of its own output.
+func (a *agent) finish(c *command, status syscall.WaitStatus) {
+	exited := &guestproto.Exited{Handle: c.handle, TimedOut: c.timedOut, Duration: time.Since(c.started)}
+	if status.Signaled() {
+		exited.Signal = int64(status.Signal())
+	} else {
+		exited.Code = int64(status.ExitStatus())
+	}
+	exited.OutOfMemory = status != 0 && c.cgroup.oomKills() > c.oomKills
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+	if c.cgroup.killed {
+		c.cgroup.awaitEmpty()
+		a.reap()
+	}
+	c.drain()
+	a.mu.Lock()
+	a.cgroups.give(c.cgroup)
+	a.mu.Unlock()
+	a.link.Send(exited)
+}

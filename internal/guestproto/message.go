@@ -1,0 +1,220 @@
+// Package guestproto is the protocol between the host and the guest's agent:
+// messages, and a link that delivers each once and in order across any cut.
+//
+// Every commit freezes its agent for good, so nothing here may change meaning.
+// A later version adds kinds of message, or fields at the end of one.
+// docs/protocol.md describes the wire.
+package guestproto
+
+import "time"
+
+// Version is the newest version of the protocol.
+const Version = 1
+
+const (
+	// PortName names the virtio-serial port that carries the link.
+	PortName = "ramet.link"
+	// MaxData is the most bytes in one Output or Input.
+	MaxData = 64 << 10
+	// InputWindow is how far the host may run ahead of a command's InputTaken.
+	InputWindow = 512 << 10
+)
+
+// Message is a pointer to one of the types below.
+type Message interface {
+	kind() byte
+	fields(*codec)
+}
+
+// Identify gives a machine that was just loaded its clock, its randomness and
+// its name. The agent answers Ready.
+type Identify struct {
+	UnixNanos int64
+	Seed      []byte
+	Hostname  string
+}
+
+// Ready answers the Identify that had the same UnixNanos.
+type Ready struct{ UnixNanos int64 }
+
+// SetClock corrects the wall clock, which stands still during a pause.
+type SetClock struct{ UnixNanos int64 }
+
+// Start runs a command. The agent answers Started or Refused.
+type Start struct {
+	Handle     uint64 // names the command from here on; never 0
+	Line       string // for the shell, if Argv is empty
+	Argv       []string
+	Env        []string
+	WorkDir    string // the image's; empty for the user's home
+	Cwd        string // relative to WorkDir
+	User       string
+	Timeout    time.Duration
+	Stdin      bool
+	Rows, Cols uint16 // zero for no terminal
+}
+
+// Started says that Exited will follow.
+type Started struct {
+	Handle uint64
+	Cwd    string
+}
+
+// Refusal is why a command could not be started.
+type Refusal uint8
+
+// The refusals.
+const (
+	RefusedOther Refusal = iota
+	RefusedCwd
+	RefusedUser
+)
+
+// Refused says that nothing ran.
+type Refused struct {
+	Handle uint64
+	Why    Refusal
+	Detail string
+}
+
+// Input is bytes for a command's standard input, or its end.
+type Input struct {
+	Handle uint64
+	Data   []byte
+	EOF    bool
+}
+
+// InputTaken reports all the input that has left the agent's buffer so far.
+type InputTaken struct {
+	Handle uint64
+	Total  int64
+}
+
+// Output is bytes that a command printed. Handle is 0 once it has exited.
+type Output struct {
+	Handle uint64
+	Stderr bool
+	Data   []byte
+}
+
+// Signal signals a command's process group or, with SIGKILL, all its processes.
+type Signal struct {
+	Handle uint64
+	Number int64
+}
+
+// Resize changes the size of a command's terminal.
+type Resize struct {
+	Handle     uint64
+	Rows, Cols uint16
+}
+
+// Exited follows a command's last Output.
+type Exited struct {
+	Handle      uint64
+	Code        int64 // if Signal is 0
+	Signal      int64
+	TimedOut    bool
+	OutOfMemory bool
+	Duration    time.Duration
+}
+
+func (*Identify) kind() byte   { return 1 }
+func (*Ready) kind() byte      { return 2 }
+func (*SetClock) kind() byte   { return 3 }
+func (*Start) kind() byte      { return 4 }
+func (*Started) kind() byte    { return 5 }
+func (*Refused) kind() byte    { return 6 }
+func (*Input) kind() byte      { return 7 }
+func (*InputTaken) kind() byte { return 8 }
+func (*Output) kind() byte     { return 9 }
+func (*Signal) kind() byte     { return 10 }
+func (*Resize) kind() byte     { return 11 }
+func (*Exited) kind() byte     { return 12 }
+
+// blank makes an empty message of each kind.
+var blank = [...]func() Message{
+	1:  func() Message { return new(Identify) },
+	2:  func() Message { return new(Ready) },
+	3:  func() Message { return new(SetClock) },
+	4:  func() Message { return new(Start) },
+	5:  func() Message { return new(Started) },
+	6:  func() Message { return new(Refused) },
+	7:  func() Message { return new(Input) },
+	8:  func() Message { return new(InputTaken) },
+	9:  func() Message { return new(Output) },
+	10: func() Message { return new(Signal) },
+	11: func() Message { return new(Resize) },
+	12: func() Message { return new(Exited) },
+}
+
+func (m *Identify) fields(c *codec) {
+	number(c, &m.UnixNanos)
+	text(c, &m.Seed)
+	text(c, &m.Hostname)
+}
+
+func (m *Ready) fields(c *codec)    { number(c, &m.UnixNanos) }
+func (m *SetClock) fields(c *codec) { number(c, &m.UnixNanos) }
+
+func (m *Start) fields(c *codec) {
+	number(c, &m.Handle)
+	text(c, &m.Line)
+	list(c, &m.Argv)
+	list(c, &m.Env)
+	text(c, &m.WorkDir)
+	text(c, &m.Cwd)
+	text(c, &m.User)
+	number(c, &m.Timeout)
+	flag(c, &m.Stdin)
+	number(c, &m.Rows)
+	number(c, &m.Cols)
+}
+
+func (m *Started) fields(c *codec) {
+	number(c, &m.Handle)
+	text(c, &m.Cwd)
+}
+
+func (m *Refused) fields(c *codec) {
+	number(c, &m.Handle)
+	number(c, &m.Why)
+	text(c, &m.Detail)
+}
+
+func (m *Input) fields(c *codec) {
+	number(c, &m.Handle)
+	text(c, &m.Data)
+	flag(c, &m.EOF)
+}
+
+func (m *InputTaken) fields(c *codec) {
+	number(c, &m.Handle)
+	number(c, &m.Total)
+}
+
+func (m *Output) fields(c *codec) {
+	number(c, &m.Handle)
+	flag(c, &m.Stderr)
+	text(c, &m.Data)
+}
+
+func (m *Signal) fields(c *codec) {
+	number(c, &m.Handle)
+	number(c, &m.Number)
+}
+
+func (m *Resize) fields(c *codec) {
+	number(c, &m.Handle)
+	number(c, &m.Rows)
+	number(c, &m.Cols)
+}
+
+func (m *Exited) fields(c *codec) {
+	number(c, &m.Handle)
+	number(c, &m.Code)
+	number(c, &m.Signal)
+	flag(c, &m.TimedOut)
+	flag(c, &m.OutOfMemory)
+	number(c, &m.Duration)
+}
