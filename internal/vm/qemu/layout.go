@@ -1,0 +1,102 @@
+package qemu
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+)
+
+// Everything in this file that a guest can see is frozen into commits. To
+// change it, add a layout version and keep this one for loading.
+const (
+	layoutVersion = 1
+	machineType   = "pc-q35-7.2"
+
+	// x86-64-v3, which many binaries need, spelled out so that no QEMU upgrade
+	// changes CPUID under a running guest.
+	emulatedCPUName = "qemu64-x86-64-v3"
+	emulatedCPU     = "qemu64-v1,enforce=on,svm=off,ssse3=on,sse4.1=on,sse4.2=on,popcnt=on,cx16=on,lahf-lm=on,avx=on,avx2=on," +
+		"bmi1=on,bmi2=on,f16c=on,fma=on,abm=on,movbe=on,xsave=on,aes=on,pclmulqdq=on,rdrand=on,rdtscp=on,fsgsbase=on,arat=on"
+	kvmCPU = "host,vmx=off,svm=off"
+
+	// memorySlots is how many times RAM can be added, as a pc-dimm each.
+	memorySlots = 16
+)
+
+// backing says what a VM's RAM, disk and ports are on the host. The guest sees
+// no difference.
+type backing struct {
+	memory    string // a -object
+	disk      string // a path
+	qmp, link int    // descriptors
+}
+
+func privateFile(path string, size int64) string {
+	return fmt.Sprintf("memory-backend-file,id=ram,size=%d,mem-path=%s,share=off,reserve=off,dump=off", size, path)
+}
+
+// machineArgs returns the command line that a boot and a load share.
+func (d *Driver) machineArgs(shape api.Shape, b backing) []string {
+	accel, cpu := "kvm", kvmCPU
+	if d.emulated() {
+		accel, cpu = "tcg,thread=multi,tb-size=256", emulatedCPU
+	}
+	memory := fmt.Sprintf("%dB", shape.MemoryBytes)
+	if shape.MaxMemoryBytes > shape.MemoryBytes {
+		memory += fmt.Sprintf(",slots=%d,maxmem=%dB", memorySlots, shape.MaxMemoryBytes)
+	}
+	return []string{
+		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-S",
+		"-machine", machineType + ",memory-backend=ram,suppress-vmdesc=on,smm=off,sata=off,smbus=off,usb=off,vmport=off,i8042=off,mem-merge=off",
+		"-accel", accel, "-cpu", cpu,
+		// Spare vCPUs exist from the start, offline, since hot-adding one is not reliable.
+		"-smp", fmt.Sprintf("%[1]d,sockets=1,cores=%[1]d,threads=1", shape.MaxVCPU),
+		"-m", memory, "-object", b.memory,
+		"-global", "migration.send-configuration=off",
+		"-serial", "stdio",
+		"-chardev", fmt.Sprintf("socket,id=qmp,fd=%d", b.qmp), "-mon", "chardev=qmp,mode=control",
+		// Never O_DIRECT: it would write the guest's RAM through pinned pages,
+		// which the dirty set misses.
+		"-blockdev", "driver=file,node-name=disk,locking=off,aio=threads,cache.direct=off,cache.no-flush=on,discard=unmap,filename=" + b.disk,
+		"-device", "virtio-blk-pci,addr=1,drive=disk,num-queues=1,disable-legacy=on,rerror=stop,werror=stop",
+		"-device", "virtio-serial-pci,addr=2,max_ports=2,disable-legacy=on",
+		"-chardev", fmt.Sprintf("socket,id=link,fd=%d", b.link),
+		"-device", "virtserialport,nr=1,chardev=link,name=" + guestproto.PortName,
+	}
+}
+
+func (d *Driver) emulated() bool { return d.info.Fingerprint.Accelerator == api.AcceleratorEmulation }
+
+func (d *Driver) bootArgs(shape api.Shape, kernel, initramfs string) []string {
+	line := fmt.Sprintf("console=ttyS0 quiet panic=-1 maxcpus=%d memhp_default_state=online_movable", shape.VCPU) +
+		" transparent_hugepage=madvise" + // a huge page makes 2 MiB dirty for one byte
+		" no_timer_check nowatchdog cryptomgr.notests"
+	if d.emulated() {
+		// An emulated guest reads the host's counter, and is too unsteady to
+		// measure its rate.
+		line += fmt.Sprintf(" tsc=reliable tsc_early_khz=%d mitigations=off", hostTSCKHz())
+	}
+	return []string{"-kernel", kernel, "-initrd", initramfs, "-append", line}
+}
+
+func rdtsc() uint64
+
+func hostTSCKHz() uint64 {
+	// sample reads both clocks at one instant, as nearly as a busy host allows.
+	sample := func() (at time.Time, ticks uint64) {
+		best := ^uint64(0)
+		for range 16 {
+			before, now, after := rdtsc(), time.Now(), rdtsc()
+			if after-before < best {
+				best, at, ticks = after-before, now, before
+			}
+		}
+		return at, ticks
+	}
+	start, first := sample()
+	time.Sleep(20 * time.Millisecond)
+	end, last := sample()
+	return uint64(float64(last-first) / end.Sub(start).Seconds() / 1000)
+}

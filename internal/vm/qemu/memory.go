@@ -1,0 +1,207 @@
+package qemu
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"unsafe"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/internal/vm"
+)
+
+// From linux/userfaultfd.h and linux/fs.h.
+const (
+	userfaultfdFlags     = unix.O_CLOEXEC | 1 // UFFD_USER_MODE_ONLY, which needs no privilege
+	uffdioAPI            = 0xc018aa3f
+	uffdioRegister       = 0xc020aa00
+	uffdAPI              = 0xaa
+	featureWPUnpopulated = 1 << 13
+	featureWPAsync       = 1 << 15
+	registerModeWP       = 1 << 1
+
+	pagemapScan      = 0xc0606610
+	scanWPMatching   = 1 << 0
+	scanCheckWPAsync = 1 << 1
+	pageIsWritten    = 1 << 1
+	pageIsFile       = 1 << 2
+	pageIsPresent    = 1 << 3
+	pageIsSwapped    = 1 << 4
+)
+
+// scanArg is struct pm_scan_arg.
+type scanArg struct {
+	size, flags, start, end, walkEnd uint64
+	vec                              *pageRegion
+	vecLen, maxPages                 uint64
+	inverted, all, anyOf, report     uint64
+}
+
+// pageRegion is struct page_region.
+type pageRegion struct{ start, end, categories uint64 }
+
+func ioctl[T any](fd uintptr, request uintptr, arg *T) (int, error) {
+	n, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(unsafe.Pointer(arg)))
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
+
+// enableWriteTracking makes the kernel note writes by itself, with no fault for
+// anyone to answer.
+func enableWriteTracking(uffd uintptr) error {
+	_, err := ioctl(uffd, uffdioAPI, &[3]uint64{uffdAPI, featureWPAsync | featureWPUnpopulated})
+	return err
+}
+
+func probeWriteTracking() error {
+	uffd, _, errno := unix.Syscall(unix.SYS_USERFAULTFD, userfaultfdFlags, 0, 0)
+	if errno != 0 {
+		return fmt.Errorf("userfaultfd: %w", errno)
+	}
+	defer unix.Close(int(uffd))
+	if err := enableWriteTracking(uffd); err != nil {
+		return fmt.Errorf("asynchronous write protection: %w", err)
+	}
+	return nil
+}
+
+// ram is the guest's memory, as mapped in QEMU.
+type ram struct {
+	pid        int
+	start, end uint64
+	pagemap    *os.File
+	tracked    bool // the range is registered with a userfaultfd
+
+	written, private []pageRegion // reused by scans
+}
+
+// findRAM locates the mapping of the memory file, and registers it with uffd
+// unless that is nil. Pages written before this count as dirty too.
+func findRAM(pid int, name string, size int64, uffd *os.File) (*ram, error) {
+	proc, err := procfs.NewProc(pid)
+	if err != nil {
+		return nil, err
+	}
+	maps, err := proc.ProcMaps()
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(maps, func(m *procfs.ProcMap) bool {
+		return path.Base(m.Pathname) == name && int64(m.EndAddr-m.StartAddr) == size
+	})
+	if i < 0 {
+		return nil, fmt.Errorf("process %d has not mapped the guest's memory; if it is a wrapper, it must exec QEMU", pid)
+	}
+	r := &ram{pid: pid, start: uint64(maps[i].StartAddr), end: uint64(maps[i].EndAddr)}
+	if uffd != nil && enableWriteTracking(uffd.Fd()) == nil {
+		// This fails if a wrapper ran first, as the userfaultfd is then for the
+		// wrapper's memory. The slower way is still correct.
+		_, err := ioctl(uffd.Fd(), uffdioRegister, &[4]uint64{r.start, r.end - r.start, registerModeWP})
+		r.tracked = err == nil
+	}
+	r.pagemap, err = os.Open(fmt.Sprintf("/proc/%d/pagemap", pid))
+	return r, err
+}
+
+// dirty returns the written pages. The VM must be paused.
+func (r *ram) dirty() ([]vm.Extent, error) {
+	if !r.tracked {
+		return r.privatePages()
+	}
+	// A page that was only read shows as written once, as it was never
+	// protected. Asking about files in the same scan would look at every
+	// resident page, so a second one covers only what the first found.
+	var err error
+	r.written, err = r.scan(r.written[:0], scanArg{
+		flags: scanWPMatching | scanCheckWPAsync, start: r.start, end: r.end,
+		all: pageIsWritten, anyOf: pageIsPresent | pageIsSwapped, report: pageIsWritten,
+	})
+	r.private = r.private[:0]
+	for i := 0; i < len(r.written) && err == nil; i++ {
+		r.private, err = r.scan(r.private, scanArg{
+			start: r.written[i].start, end: r.written[i].end, inverted: pageIsFile, all: pageIsFile, report: pageIsFile,
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("scan for written pages: %w", err)
+	}
+	extents := make([]vm.Extent, len(r.private))
+	for i, region := range r.private {
+		extents[i] = vm.Extent{First: int64(region.start-r.start) / vm.PageSize, Count: int64(region.end-region.start) / vm.PageSize}
+	}
+	return extents, nil
+}
+
+// scan appends the regions that match, all the way to arg.end.
+func (r *ram) scan(regions []pageRegion, arg scanArg) ([]pageRegion, error) {
+	arg.size = uint64(unsafe.Sizeof(arg))
+	for arg.start < arg.end {
+		// No more than the kernel's own buffer of 512. Past that it walks in
+		// several rounds, and may report an end that is behind what it returned.
+		room := min(512, int(arg.end-arg.start)/vm.PageSize)
+		regions = slices.Grow(regions, room)
+		arg.vec, arg.vecLen = &regions[:cap(regions)][len(regions)], uint64(room)
+		n, err := ioctl(r.pagemap.Fd(), pagemapScan, &arg)
+		if err != nil {
+			return nil, err
+		}
+		regions, arg.start = regions[:len(regions)+n], arg.walkEnd
+	}
+	return regions, nil
+}
+
+// privatePages returns every page that was written since the mapping was made,
+// which are those that no longer come from the file.
+func (r *ram) privatePages() ([]vm.Extent, error) {
+	const present, swapped, file = 1 << 63, 1 << 62, 1 << 61
+	var extents []vm.Extent
+	buf := make([]byte, 256<<10)
+	for page, pages := int64(0), int64(r.end-r.start)/vm.PageSize; page < pages; {
+		entries := buf[:min(int64(len(buf)), 8*(pages-page))]
+		if _, err := r.pagemap.ReadAt(entries, 8*(int64(r.start/vm.PageSize)+page)); err != nil {
+			return nil, fmt.Errorf("read pagemap: %w", err)
+		}
+		for ; len(entries) > 0; entries, page = entries[8:], page+1 {
+			if e := binary.LittleEndian.Uint64(entries); e&(present|swapped) == 0 || e&file != 0 {
+				continue
+			}
+			if n := len(extents); n > 0 && extents[n-1].First+extents[n-1].Count == page {
+				extents[n-1].Count++
+			} else {
+				extents = append(extents, vm.Extent{First: page, Count: 1})
+			}
+		}
+	}
+	return extents, nil
+}
+
+func (r *ram) read(buf []byte, extents []vm.Extent) error {
+	const maxVectors = 1024 // IOV_MAX
+	remote := make([]unix.RemoteIovec, 0, min(len(extents), maxVectors))
+	for batch := range slices.Chunk(extents, maxVectors) {
+		size := 0
+		remote = remote[:0]
+		for _, e := range batch {
+			from, length := r.start+uint64(e.First)*vm.PageSize, int(e.Count)*vm.PageSize
+			if e.First < 0 || from+uint64(length) > r.end || size+length > len(buf) {
+				return errors.New("read guest memory: out of range")
+			}
+			remote, size = append(remote, unix.RemoteIovec{Base: uintptr(from), Len: length}), size+length
+		}
+		n, err := unix.ProcessVMReadv(r.pid, []unix.Iovec{{Base: unsafe.SliceData(buf), Len: uint64(size)}}, remote, 0)
+		if err != nil || n != size {
+			return fmt.Errorf("read guest memory: got %d of %d bytes: %w", n, size, cmp.Or(err, io.ErrUnexpectedEOF))
+		}
+		buf = buf[size:]
+	}
+	return nil
+}

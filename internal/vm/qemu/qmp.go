@@ -1,0 +1,83 @@
+package qemu
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+// monitor is a QMP connection, for one goroutine at a time. It is of no use
+// after a cancelled call.
+type monitor struct {
+	socket    *os.File
+	replies   *json.Decoder
+	migration string // the status in the last MIGRATION event
+}
+
+func newMonitor(socket *os.File) *monitor {
+	return &monitor{socket: socket, replies: json.NewDecoder(socket)}
+}
+
+// refusedError is an answer from a QEMU that is still alive.
+type refusedError string
+
+func (e refusedError) Error() string { return string(e) }
+
+// call runs a command.
+func (m *monitor) call(ctx context.Context, command string, args map[string]any) error {
+	request := struct {
+		Execute   string         `json:"execute"`
+		Arguments map[string]any `json:"arguments,omitempty"`
+	}{command, args}
+	err := json.NewEncoder(m.socket).Encode(request)
+	for answered := false; err == nil && !answered; {
+		answered, err = m.next(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("qmp %s: %w", command, err)
+	}
+	return nil
+}
+
+// next reads one message, and reports whether it was a command's answer.
+func (m *monitor) next(ctx context.Context) (answered bool, err error) {
+	defer context.AfterFunc(ctx, func() { _ = m.socket.SetDeadline(time.Unix(0, 1)) })()
+	var message struct {
+		Return json.RawMessage
+		Error  *struct{ Desc string }
+		Event  string
+		Data   struct{ Status any }
+	}
+	if err := m.replies.Decode(&message); err != nil {
+		return false, err
+	}
+	if message.Error != nil {
+		return true, refusedError(message.Error.Desc)
+	}
+	if message.Event == "MIGRATION" {
+		m.migration = fmt.Sprint(message.Data.Status)
+	}
+	return message.Return != nil, nil
+}
+
+// migrate runs migrate or migrate-incoming to its end.
+func (m *monitor) migrate(ctx context.Context, command, uri string) error {
+	m.migration = ""
+	events := []any{map[string]any{"capability": "events", "state": true}}
+	err := m.call(ctx, "migrate-set-capabilities", map[string]any{"capabilities": events})
+	if err == nil {
+		err = m.call(ctx, command, map[string]any{"uri": uri})
+	}
+	for err == nil && m.migration != "completed" {
+		if m.migration == "failed" {
+			return fmt.Errorf("qmp %s: %w", command, errMigrationFailed)
+		}
+		_, err = m.next(ctx)
+	}
+	return err
+}
+
+var errMigrationFailed = errors.New("migration failed")

@@ -1,0 +1,91 @@
+// Package vm is what Ramet needs from a virtual machine monitor. A driver runs
+// VMs on files, and knows nothing of commits or the store.
+package vm
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+// PageSize is the unit of an Extent.
+const PageSize = 4096
+
+// Driver starts VMs of one VMM. It is safe for concurrent use.
+type Driver interface {
+	Info() Info
+	// CanLoad returns an error with api.CodeIncompatibleCommit if this host
+	// cannot load a snapshot that was taken under the given fingerprint.
+	CanLoad(api.Fingerprint) error
+	// Start returns a running VM, which dies with this process. ctx bounds only
+	// the start.
+	Start(ctx context.Context, spec Spec) (VM, error)
+}
+
+// Info describes a driver on this host.
+type Info struct {
+	Fingerprint api.Fingerprint // without Protocol, which is the agent's
+	// ExactDirty says that a snapshot names only the pages written since the
+	// one before. Otherwise it may name all those written since Start.
+	ExactDirty bool
+	Checks     []api.Check // what the driver found, and what is slower or weaker
+}
+
+// Spec is a VM to start. It has either Boot or Devices.
+type Spec struct {
+	Shape api.Shape
+	// Files is the folder that holds Memory and Disk. It may be on a FUSE mount
+	// that this process serves, so only the VMM may look inside it.
+	Files *os.File
+	// Memory is the guest's RAM regions end to end. It is mapped privately,
+	// never written, and may be shared with other VMs.
+	Memory string
+	// Disk is a raw disk, to be used through the page cache, with no sync.
+	Disk string
+
+	Boot    *Boot
+	Devices []byte // from a Snapshot, whose memory and disk are the files' content
+}
+
+// Boot is a kernel to boot.
+type Boot struct {
+	Kernel    string // an ELF file with a PVH entry point
+	Initramfs *os.File
+}
+
+// Extent is a run of pages in Spec.Memory.
+type Extent struct{ First, Count int64 }
+
+// Snapshot is what a paused VM holds beside its memory and disk.
+type Snapshot struct {
+	Devices []byte // plaintext, which must not reach a disk
+	// Dirty covers every page written since Start or the last Snapshot, in
+	// order. Those pages are not named again, so the caller must remember them
+	// until they are stored.
+	Dirty []Extent
+}
+
+// VM is one VMM process. Pause, Resume and Snapshot are for one goroutine at a
+// time. After any of them fails, the VM is good only for Kill.
+type VM interface {
+	// Pause stops the vCPUs and finishes all disk I/O. Until Resume, nothing
+	// changes the guest's memory or disk.
+	Pause(ctx context.Context) error
+	Resume(ctx context.Context) error
+	// Snapshot needs the VM to be paused.
+	Snapshot(ctx context.Context) (Snapshot, error)
+	// ReadMemory fills buf with the pages of extents, end to end. If the VM is
+	// running, a page that changes meanwhile is dirty in the next Snapshot.
+	ReadMemory(buf []byte, extents []Extent) error
+	// Dial opens a byte stream to the agent, once the one before is closed. It
+	// may start with bytes from an earlier stream, and fail at any snapshot.
+	Dial(ctx context.Context) (io.ReadWriteCloser, error)
+	// Done is closed once the process has ended, and Err then says why.
+	Done() <-chan struct{}
+	Err() error
+	// Kill ends the process, waits for that, and frees all that the VM holds.
+	// It may be called at any time, and more than once.
+	Kill()
+}
