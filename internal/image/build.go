@@ -1,0 +1,226 @@
+package image
+
+import (
+	"context"
+	"crypto/rand"
+	"embed"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+//go:embed recipe
+var recipe embed.FS
+
+const suite = "trixie"
+
+// packages are installed on top of Debian's required ones.
+var packages = []string{
+	"apt", "ca-certificates", "curl", "git", "iproute2", "kmod", "less", "procps",
+	"python3", "python-is-python3", "python3-pip", "python3-venv",
+}
+
+// steps are the parts of a build, in order. A step with a marker begins when
+// mmdebstrap prints a line that starts with it.
+var steps = []struct{ name, marker string }{
+	{"reading the package lists", ""},
+	{"downloading base packages", "I: downloading packages"},
+	{"installing base packages", "I: extracting archives"},
+	{"installing Python, git and tools", "I: installing remaining packages"},
+	{"downloading the kernel", "I: running --customize-hook"},
+	{"packing the file system", ""},
+}
+
+// mirrorURL keeps out the other things that mmdebstrap takes for a mirror,
+// such as a sources.list line, which can turn signature checks off.
+var mirrorURL = regexp.MustCompile(`^https?://\S+$`)
+
+// build is one attempt at the default image, made while holding lock.
+type build struct {
+	host   host
+	lock   *os.File
+	report func(Progress)
+	// out is the folder in the cache that becomes the image.
+	out string
+	// scratchLink is a link in the cache to the scratch folder. It is made
+	// before the folder, so that a killed build's is always found.
+	scratchLink string
+}
+
+// Entries of the scratch folder, beside the recipe's files.
+const (
+	treeName = "tree"
+	keysName = "keys"
+)
+
+func (b *build) run(ctx context.Context) error {
+	if b.host.mirror != "" && !mirrorURL.MatchString(b.host.mirror) {
+		return api.Errorf(api.CodeImageBuildFailed, "RAMET_DEBIAN_MIRROR is not an HTTP or HTTPS URL").
+			WithHint("set it to the URL of the folder that holds a mirror's dists, or unset it")
+	}
+	if err := os.Mkdir(b.out, 0o700); err != nil {
+		return err
+	}
+	scratch, err := b.makeScratch()
+	if err != nil {
+		return fmt.Errorf("prepare a scratch folder: %w", err)
+	}
+	b.begin(0)
+	if err := b.bootstrap(ctx, scratch); err != nil {
+		return err
+	}
+	b.begin(len(steps) - 1)
+	release, err := copyKernel(filepath.Join(scratch, treeName), b.out)
+	if err != nil {
+		return fmt.Errorf("unpack the kernel: %w", err)
+	}
+	if err := b.pack(ctx, scratch); err != nil {
+		return err
+	}
+	var id [16]byte
+	_, _ = rand.Read(id[:]) // It never fails.
+	data, err := json.Marshal(manifest{ID: hex.EncodeToString(id[:]), KernelRelease: release})
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(b.out, manifestName), data, 0o644); err != nil {
+		return err
+	}
+	return os.Chmod(b.out, 0o755)
+}
+
+func (b *build) begin(step int) {
+	b.report(Progress{Step: steps[step].name, Done: step, Total: len(steps)})
+}
+
+// makeScratch makes a folder that holds the recipe and the keyring, and that
+// the build's subordinate ids can read whatever the umask.
+func (b *build) makeScratch() (string, error) {
+	scratch, err := filepath.Abs(filepath.Join(b.host.tempDir, "ramet-build-"+rand.Text()))
+	if err != nil {
+		return "", err
+	}
+	if err := os.Symlink(scratch, b.scratchLink); err != nil {
+		return "", err
+	}
+	if err := os.Mkdir(scratch, 0o700); err != nil {
+		return "", err
+	}
+	if err := os.CopyFS(scratch, recipe); err != nil {
+		return "", err
+	}
+	keyring, err := os.ReadFile(b.host.keyring)
+	if err != nil {
+		return "", err
+	}
+	if err := os.Mkdir(filepath.Join(scratch, keysName), 0o700); err != nil {
+		return "", err
+	}
+	if err := os.WriteFile(filepath.Join(scratch, keysName, "debian.gpg"), keyring, 0o600); err != nil {
+		return "", err
+	}
+	return scratch, filepath.WalkDir(scratch, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return os.Chmod(path, 0o755)
+	})
+}
+
+// bootstrap installs Debian and its kernel into the scratch folder's tree.
+func (b *build) bootstrap(ctx context.Context, scratch string) error {
+	args := []string{
+		"--mode=unshare", "--format=directory", "--architectures=amd64", "--variant=minbase",
+		"--include=" + strings.Join(packages, ","),
+		// A file and a folder, to replace both of the places where the host's
+		// apt keeps the keys that it trusts.
+		"--keyring=" + filepath.Join(scratch, keysName, "debian.gpg"),
+		"--keyring=" + filepath.Join(scratch, keysName),
+		"--skip=check/signed-by",
+		// Root's new mount namespace would otherwise pass the tree's /dev, /proc
+		// and /sys on to the host's, where they would outlive a killed build.
+		"--setup-hook=mount --make-rprivate /",
+		`--customize-hook=sh "$1/../recipe/kernel.sh" "$1"`,
+		"--", suite, filepath.Join(scratch, treeName),
+	}
+	if b.host.mirror != "" {
+		args = append(args, b.host.mirror)
+	}
+	current := 0
+	return b.mmdebstrap(ctx, args, nil, func(line string) {
+		for i, s := range steps {
+			if i > current && s.marker != "" && strings.HasPrefix(line, s.marker) {
+				current = i
+				b.begin(i)
+			}
+		}
+	})
+}
+
+// pack writes the tree to the image's ext4 file. The subordinate ids cannot
+// reach the cache by name, so they get the file as a descriptor. Opening it
+// again from there takes a mode that lets anyone write, which is safe for as
+// long as only this user can enter b.out.
+func (b *build) pack(ctx context.Context, scratch string) (err error) {
+	f, err := os.Create(filepath.Join(b.out, rootFSName))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, f.Chmod(0o644), f.Close()) }()
+	if err := f.Chmod(0o666); err != nil {
+		return err
+	}
+	script, tree := filepath.Join(scratch, "recipe", "pack.sh"), filepath.Join(scratch, treeName)
+	return b.mmdebstrap(ctx, []string{"--unshare-helper", "sh", script, tree, passedFilePath}, f, nil)
+}
+
+// clean removes what this build, or a killed one before it, has left.
+func (b *build) clean(ctx context.Context) error {
+	if err := os.RemoveAll(b.out); err != nil {
+		return err
+	}
+	scratch, err := os.Readlink(b.scratchLink)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// In a shared folder, anyone may have taken the name since.
+	if ownedFolder(scratch) {
+		if err := b.removeScratch(ctx, scratch); err != nil {
+			return fmt.Errorf("remove %s: %w", scratch, err)
+		}
+	}
+	return os.Remove(b.scratchLink)
+}
+
+// removeScratch empties the tree under the ids that own it, and stops at any
+// mount inside it. Only once the tree is gone is a recursive removal safe.
+func (b *build) removeScratch(ctx context.Context, scratch string) error {
+	tree := filepath.Join(scratch, treeName)
+	if err := os.Remove(tree); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		args := []string{"--unshare-helper", "find", tree, "-xdev", "-mindepth", "1", "-delete"}
+		if err := b.mmdebstrap(ctx, args, nil, nil); err != nil {
+			return err
+		}
+		if err := os.Remove(tree); err != nil {
+			return err
+		}
+	}
+	return os.RemoveAll(scratch)
+}
+
+func ownedFolder(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
+}

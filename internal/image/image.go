@@ -1,0 +1,117 @@
+// Package image builds and caches what a VM boots from: a root file system, a
+// kernel, and an initramfs that holds the agent. docs/image.md describes the
+// default image and the cache.
+package image
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// recipeVersion is part of the cache folder's name. Raise it with every change
+// to what a build produces.
+const recipeVersion = "1"
+
+// The entries of a built image's folder.
+const (
+	manifestName = "image.json"
+	rootFSName   = "rootfs.ext4"
+	kernelName   = "vmlinux"
+	modulesName  = "modules"
+)
+
+// Config is how commands run in an image unless they ask otherwise.
+type Config struct {
+	Env           []string
+	WorkDir, User string
+}
+
+// Image is a built image. Its files never change; callers only read them.
+type Image struct {
+	Name string
+	// ID is hexadecimal, and differs for every build.
+	ID string
+	// RootFS is the path of a sparse ext4 file.
+	RootFS string
+	// Kernel is the path of the uncompressed ELF kernel, for PVH boot.
+	Kernel string
+	Config Config
+
+	// modules is the kernel's module tree: the folder that holds modules.dep.
+	modules string
+}
+
+// Progress says that Step has begun, and that Done of Total steps are over.
+type Progress struct {
+	Step        string
+	Done, Total int
+}
+
+// manifest is the content of image.json.
+type manifest struct {
+	ID            string `json:"id"`
+	KernelRelease string `json:"kernel_release"`
+}
+
+// Default returns the default image from cacheDir, building it first if
+// needed. Any number of processes may call it on one cacheDir: one builds and
+// the others wait. report may be nil; it is called on the caller's goroutine,
+// and not at all for a cached image.
+func Default(ctx context.Context, cacheDir string, report func(Progress)) (*Image, error) {
+	return thisHost().defaultImage(ctx, cacheDir, report)
+}
+
+// Cached returns the default image if it is built, or nil, nil. An image that
+// has lost a file, as to a cache cleaner, counts as not built.
+func Cached(cacheDir string) (*Image, error) {
+	dir, err := defaultDir(cacheDir)
+	if err != nil {
+		return nil, err
+	}
+	img, err := load(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the image in %s: %w", dir, err)
+	}
+	return img, nil
+}
+
+func defaultDir(cacheDir string) (string, error) {
+	return filepath.Abs(filepath.Join(cacheDir, "images", "default-v"+recipeVersion))
+}
+
+func load(dir string) (*Image, error) {
+	data, err := os.ReadFile(filepath.Join(dir, manifestName))
+	if err != nil {
+		return nil, err
+	}
+	var m manifest
+	if err := json.Unmarshal(data, &m); err != nil {
+		return nil, fmt.Errorf("parse %s: %w", manifestName, err)
+	}
+	img := &Image{
+		Name:   "default",
+		ID:     m.ID,
+		RootFS: filepath.Join(dir, rootFSName),
+		Kernel: filepath.Join(dir, kernelName),
+		Config: Config{
+			Env:     []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8"},
+			WorkDir: "/root",
+			User:    "root",
+		},
+		modules: filepath.Join(dir, modulesName, m.KernelRelease),
+	}
+	for _, path := range []string{img.RootFS, img.Kernel, filepath.Join(img.modules, "modules.dep")} {
+		if _, err := os.Stat(path); err != nil {
+			return nil, err
+		}
+	}
+	return img, nil
+}

@@ -1,0 +1,79 @@
+package image
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// bootModules are what the agent needs to reach its disk and the host. ext4
+// asks for crc32c by name as it mounts, so modules.dep does not show that need.
+var bootModules = []string{"virtio_pci", "virtio_blk", "virtio_console", "crc32c_generic", "ext4"}
+
+// WriteInitramfs writes an uncompressed newc cpio archive. It holds /init,
+// which is the static binary at the path agent; /dev/console; and
+// /modules/NN-name.ko, to be loaded in the order of their names. The same agent
+// and image always give the same bytes.
+func (img *Image) WriteInitramfs(w io.Writer, agent string) error {
+	program, err := os.ReadFile(agent)
+	if err != nil {
+		return fmt.Errorf("read the agent: %w", err)
+	}
+	entries := []cpioEntry{
+		{name: "init", mode: unix.S_IFREG | 0o755, data: program},
+		{name: "dev", mode: unix.S_IFDIR | 0o755},
+		{name: "dev/console", mode: unix.S_IFCHR | 0o600, major: 5, minor: 1},
+		{name: "modules", mode: unix.S_IFDIR | 0o755},
+	}
+	tree := os.DirFS(img.modules)
+	files, err := loadOrder(tree, bootModules)
+	if err != nil {
+		return fmt.Errorf("order the modules in %s: %w", img.modules, err)
+	}
+	for i, file := range files {
+		data, err := readModule(tree, file)
+		if err != nil {
+			return fmt.Errorf("read module %s: %w", file, err)
+		}
+		name := fmt.Sprintf("modules/%02d-%s.ko", i, moduleName(file))
+		entries = append(entries, cpioEntry{name: name, mode: unix.S_IFREG | 0o644, data: data})
+	}
+	if err := writeCPIO(w, entries); err != nil {
+		return fmt.Errorf("write the initramfs: %w", err)
+	}
+	return nil
+}
+
+// cpioEntry is a file that root owns. major and minor are a device node's.
+type cpioEntry struct {
+	name         string
+	mode         int
+	major, minor int
+	data         []byte
+}
+
+// writeCPIO writes the newc format itself because the cpio package cannot write
+// a device's numbers.
+func writeCPIO(w io.Writer, entries []cpioEntry) error {
+	const headerSize = 110
+	pad := func(n int) []byte { return make([]byte, -n&3) }
+	out := bufio.NewWriter(w)
+	for i, e := range append(entries, cpioEntry{name: "TRAILER!!!"}) {
+		name := e.name + "\x00"
+		header := []byte("070701")
+		// inode, mode, uid, gid, links, mtime, size, the holding device, this
+		// device, the name's size, checksum.
+		for _, field := range []int{i + 1, e.mode, 0, 0, 1, 0, len(e.data), 0, 0, e.major, e.minor, len(name), 0} {
+			header = fmt.Appendf(header, "%08X", field)
+		}
+		for _, part := range [][]byte{header, []byte(name), pad(headerSize + len(name)), e.data, pad(len(e.data))} {
+			if _, err := out.Write(part); err != nil {
+				return err
+			}
+		}
+	}
+	return out.Flush()
+}
