@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramet-vm/ramet/api"
+	ramet "github.com/ramet-vm/ramet/sdk/go"
+)
+
+const emulationNotice = "This machine is emulated in software, which is slow and is no security boundary. Run `ramet doctor` to see why."
+
+func (a *app) spawnCommand() *cobra.Command {
+	var req api.SpawnRequest
+	cmd := &cobra.Command{
+		Use:     "spawn",
+		Short:   "Start a machine, and print its branch id",
+		Example: "  B=$(ramet spawn --memory 4G --label task=42)",
+		Args:    operands(),
+		RunE: withClient(func(ctx context.Context, c *ramet.Client, _ []string) error {
+			branch, err := a.spawn(ctx, c, req)
+			if err != nil {
+				return err
+			}
+			if emulates(ctx, c) {
+				a.note("%s", emulationNotice)
+			}
+			return a.report(branch, branch.ID+"\n")
+		}),
+	}
+	flags, vcpus := cmd.Flags(), parseCount(api.CodeInvalidShape)
+	flags.Func("image", "start from this `IMAGE`: default, or a tag", into(&req.Image, parseName))
+	flags.Func("vcpu", "give it `N` vCPUs", into(&req.Shape.VCPU, vcpus))
+	flags.Func("memory", "`SIZE` of its memory, such as 4G", into(&req.Shape.MemoryBytes, parseSize))
+	flags.Func("disk", "`SIZE` of its disk, such as 20G", into(&req.Shape.DiskBytes, parseSize))
+	flags.Func("max-vcpu", "set a ceiling of `N` vCPUs for it and its descendants", into(&req.Shape.MaxVCPU, vcpus))
+	flags.Func("max-memory", "set a ceiling of `SIZE` on its and its descendants' memory", into(&req.Shape.MaxMemoryBytes, parseSize))
+	branchFlags(cmd, &req.BranchOptions)
+	return cmd
+}
+
+// emulates reports whether the daemon says that it has no hardware
+// virtualization. It has no error, which would lose the id of a new branch.
+func emulates(ctx context.Context, c *ramet.Client) bool {
+	status, err := c.Status(ctx)
+	return err == nil && status.Accelerator == api.AcceleratorEmulation
+}
+
+func (a *app) forkCommand() *cobra.Command {
+	var req api.ForkRequest
+	cmd := &cobra.Command{
+		Use:     "fork REF",
+		Short:   "Start new sandboxes at exactly a commit's state, and print their ids",
+		Example: "  ramet fork $B -n 3",
+		Args:    operands("REF"),
+		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
+			if req.Name != "" && req.Count > 1 {
+				return invalid("%d forks cannot share one name", req.Count).WithHint("Use --label, or fork once for each name.")
+			}
+			req.Ref = args[0]
+			forks, err := c.Fork(ctx, req)
+			if err != nil {
+				return err
+			}
+			var ids strings.Builder
+			for _, fork := range forks {
+				ids.WriteString(fork.ID + "\n")
+			}
+			return a.report(forks, ids.String())
+		}),
+	}
+	cmd.Flags().FuncP("count", "n", "make `N` forks, all or none (default 1)", into(&req.Count, parseCount(api.CodeInvalidRequest)))
+	branchFlags(cmd, &req.BranchOptions)
+	return cmd
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	var req api.RestoreRequest
+	cmd := &cobra.Command{
+		Use:     "restore REF",
+		Short:   "Start a branch at a commit, in the same sandbox, and print its id",
+		Example: "  B=$(ramet restore $B~1 --hibernate $B)",
+		Args:    operands("REF"),
+		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
+			req.Ref = args[0]
+			branch, err := c.Restore(ctx, req)
+			if err != nil {
+				return err
+			}
+			return a.report(branch, branch.ID+"\n")
+		}),
+	}
+	cmd.Flags().Func("hibernate", "hibernate this `BRANCH` once the new one runs", into(&req.Hibernate, parseName))
+	branchFlags(cmd, &req.BranchOptions)
+	return cmd
+}
+
+func branchFlags(cmd *cobra.Command, opts *api.BranchOptions) {
+	cmd.Flags().Func("name", "give it a `NAME` that works wherever its id does", into(&opts.Name, parseName))
+	cmd.Flags().Func("label", "set a label, as `K=V` (repeatable)", intoPairs(&opts.Labels))
+	envFlag(cmd, &opts.Env)
+}

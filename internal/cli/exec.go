@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramet-vm/ramet/api"
+	ramet "github.com/ramet-vm/ramet/sdk/go"
+)
+
+func (a *app) execCommand() *cobra.Command {
+	var (
+		req         api.ExecRequest
+		key         string
+		tty, detach bool
+	)
+	cmd := &cobra.Command{
+		Use:   "exec BRANCH [flags] -- COMMAND...",
+		Short: "Run a command, and commit the machine when it ends",
+		Long: `Run a command, and commit the machine when it ends.
+
+One argument is a shell line. Several are a program and its arguments. The exit
+code is the command's own, 124 if it timed out, and 125 if Ramet failed.`,
+		Example:     "  ramet exec $B -- 'make && make test'\n  ramet exec $B -i -- tar -x < src.tar\n  ramet exec $B -it -- bash",
+		Annotations: map[string]string{relaysExitCode: ""},
+		Args:        func(cmd *cobra.Command, args []string) error { return parseExecArgs(cmd, args, &req) },
+	}
+	start := withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
+		if tty {
+			size, _ := a.terminalSize()
+			req.Terminal = &size
+		}
+		open := func(ctx context.Context) (api.Exec, error) { return c.Start(ctx, args[0], req, key) }
+		if !detach {
+			r := relay{app: a, client: c}
+			if req.Stdin {
+				r.input = c.Stdin
+			}
+			return r.run(ctx, open)
+		}
+		exec, err := open(ctx)
+		if err != nil {
+			return err
+		}
+		return a.report(exec, exec.ID+"\n")
+	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("help") { // after the branch, where cobra does not look
+			return cmd.Help()
+		}
+		return start(cmd, args)
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	stdinFlag(cmd, &req.Stdin)
+	flags.BoolVarP(&tty, "tty", "t", false, "run the command on a terminal")
+	flags.BoolVar(&detach, "detach", false, "print the exec's id and leave the command running")
+	flags.Func("cwd", "run in this `FOLDER`", into(&req.Cwd, parseText))
+	flags.Func("user", "run as this `USER`: a name or a number, with an optional :group", into(&req.User, parseName))
+	flags.Func("timeout", "kill the command after this `DURATION`, such as 30s", into(&req.TimeoutMS, parseMillis))
+	flags.Func("key", "run at most once for this `KEY`; a repeat gives the first result", into(&key, parseText))
+	envFlag(cmd, &req.Env)
+	return cmd
+}
+
+func stdinFlag(cmd *cobra.Command, target *bool) {
+	cmd.Flags().BoolVarP(target, "interactive", "i", false, "forward standard input")
+}
+
+// parseExecArgs reads what cobra leaves when it stops at the branch: more
+// flags, up to -- or the first other word, and then the command.
+func parseExecArgs(cmd *cobra.Command, args []string, req *api.ExecRequest) error {
+	if len(args) == 0 || cmd.ArgsLenAtDash() == 0 {
+		return invalid("BRANCH is missing")
+	}
+	flags := cmd.Flags()
+	if err := flags.Parse(args[1:]); err != nil || flags.Changed("help") {
+		return err
+	}
+	var words []string
+	if len(args) > 1 { // given nothing, Parse keeps the words of the call before
+		words = flags.Args()
+	}
+	switch {
+	case len(words) == 0 || strings.TrimSpace(words[0]) == "":
+		return invalid("COMMAND is missing").WithHint("Write it after --, as in `ramet exec BRANCH -- ls -l`.")
+	case len(words) == 1:
+		req.Command = words[0]
+	default:
+		req.Argv = words
+	}
+	return operands("BRANCH")(cmd, args[:1])
+}
