@@ -11,11 +11,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"syscall"
-
-	"github.com/ramet-vm/ramet/api"
 )
 
 //go:embed recipe
@@ -40,10 +37,6 @@ var steps = []struct{ name, marker string }{
 	{"packing the file system", ""},
 }
 
-// mirrorURL keeps out the other things that mmdebstrap takes for a mirror,
-// such as a sources.list line, which can turn signature checks off.
-var mirrorURL = regexp.MustCompile(`^https?://\S+$`)
-
 // build is one attempt at the default image, made while holding lock.
 type build struct {
 	host   host
@@ -63,10 +56,6 @@ const (
 )
 
 func (b *build) run(ctx context.Context) error {
-	if b.host.mirror != "" && !mirrorURL.MatchString(b.host.mirror) {
-		return api.Errorf(api.CodeImageBuildFailed, "RAMET_DEBIAN_MIRROR is not an HTTP or HTTPS URL").
-			WithHint("set it to the URL of the folder that holds a mirror's dists, or unset it")
-	}
 	if err := os.Mkdir(b.out, 0o700); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ func (h host) defaultImage(ctx context.Context, cacheDir string, report func(Pro
 	if img, err := Cached(cacheDir); img != nil || err != nil {
 		return img, err
 	}
-	if err := h.check(); err != nil {
+	if err := cmp.Or(h.check(), h.checkMirror()); err != nil {
 		return nil, err
 	}
 	if report == nil {
@@ -32,7 +33,7 @@ func (h host) defaultImage(ctx context.Context, cacheDir string, report func(Pro
 		return nil, fmt.Errorf("build the default image: %w", ctx.Err())
 	default:
 		return nil, api.Errorf(api.CodeImageBuildFailed, "build the default image: %v", err).
-			WithHint("check that a Debian mirror can be reached (RAMET_DEBIAN_MIRROR names another) and that %s and %s are writable with 1 GiB free, then try again; docs/image.md lists what a build needs", h.tempDir, cacheDir)
+			WithHint("Check that a Debian mirror can be reached (RAMET_DEBIAN_MIRROR names another) and that %s and %s are writable with 1 GiB free, then try again. docs/image.md lists what a build needs.", h.tempDir, cacheDir)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -32,7 +33,7 @@ func thisHost() host {
 		path:    append(filepath.SplitList(os.Getenv("PATH")), "/usr/sbin", "/sbin"),
 		keyring: "/usr/share/keyrings/debian-archive-keyring.gpg",
 		tempDir: os.Getenv("TMPDIR"),
-		mirror:  os.Getenv("RAMET_DEBIAN_MIRROR"),
+		mirror:  strings.TrimSpace(os.Getenv("RAMET_DEBIAN_MIRROR")),
 	}
 	if h.tempDir == "" {
 		// /tmp is often memory, and often mounted noexec.
@@ -67,7 +68,7 @@ func (h host) check() error {
 	}
 	if len(missing) > 0 {
 		return api.Errorf(api.CodeMissingTool, "building the default image needs %s", strings.Join(missing, ", ")).
-			WithHint("on Debian or Ubuntu, run: sudo apt-get install %s", strings.Join(packages, " "))
+			WithHint("On Debian or Ubuntu, run `sudo apt-get install %s`.", strings.Join(packages, " "))
 	}
 	return h.checkSubIDs()
 }
@@ -77,17 +78,30 @@ func (h host) checkSubIDs() error {
 		u, err := user.Current()
 		if err != nil {
 			return api.Errorf(api.CodeMissingTool, "building the default image without root needs a user name: %v", err).
-				WithHint("run as a user that /etc/passwd lists")
+				WithHint("Run Ramet as a user that /etc/passwd lists.")
 		}
 		// A file that cannot be read grants nothing.
 		data, _ := os.ReadFile(file)
 		grants := func(line string) bool { return strings.HasPrefix(line, u.Username+":") }
 		if !slices.ContainsFunc(strings.Split(string(data), "\n"), grants) {
 			return api.Errorf(api.CodeMissingTool, "building the default image without root needs a range of ids for %s in %s", u.Username, file).
-				WithHint("with 65536 ids that no other user has, run: sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 %s", u.Username)
+				WithHint("Run `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 %s`, with another range if a user has that one.", u.Username)
 		}
 	}
 	return nil
+}
+
+// mirrorURL keeps out the other things that mmdebstrap takes for a mirror,
+// such as a sources.list line, which can turn signature checks off.
+var mirrorURL = regexp.MustCompile(`^https?://\S+$`)
+
+func (h host) checkMirror() error {
+	if h.mirror == "" || mirrorURL.MatchString(h.mirror) {
+		return nil
+	}
+	// The value is not quoted, because it may hold a password.
+	return api.Errorf(api.CodeImageBuildFailed, "RAMET_DEBIAN_MIRROR is not an HTTP or HTTPS URL").
+		WithHint("Set it to the URL of the folder that holds a mirror's dists, or unset it. Then run `ramet stop`, so that the daemon reads it again.")
 }
 
 // find returns the path of a tool, or "" if the host lacks it.

@@ -27,8 +27,10 @@ const (
 
 // Config is how commands run in an image unless they ask otherwise.
 type Config struct {
-	Env           []string
-	WorkDir, User string
+	Env []string
+	// WorkDir is empty for the home of the user that a command runs as.
+	WorkDir string
+	User    string
 }
 
 // Image is a built image. Its files never change; callers only read them.
@@ -58,6 +60,8 @@ type manifest struct {
 	KernelRelease string `json:"kernel_release"`
 }
 
+var errBadManifest = errors.New(manifestName + " is damaged")
+
 // Default returns the default image from cacheDir, building it first if
 // needed. Any number of processes may call it on one cacheDir: one builds and
 // the others wait. report may be nil; it is called on the caller's goroutine,
@@ -67,14 +71,15 @@ func Default(ctx context.Context, cacheDir string, report func(Progress)) (*Imag
 }
 
 // Cached returns the default image if it is built, or nil, nil. An image that
-// has lost a file, as to a cache cleaner, counts as not built.
+// has lost a file, as to a cache cleaner, or whose manifest is damaged, counts
+// as not built.
 func Cached(cacheDir string) (*Image, error) {
 	dir, err := defaultDir(cacheDir)
 	if err != nil {
 		return nil, err
 	}
 	img, err := load(dir)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errBadManifest) {
 		return nil, nil
 	}
 	if err != nil {
@@ -93,8 +98,8 @@ func load(dir string) (*Image, error) {
 		return nil, err
 	}
 	var m manifest
-	if err := json.Unmarshal(data, &m); err != nil {
-		return nil, fmt.Errorf("parse %s: %w", manifestName, err)
+	if json.Unmarshal(data, &m) != nil || m.ID == "" {
+		return nil, errBadManifest
 	}
 	img := &Image{
 		Name:   "default",
@@ -102,9 +107,8 @@ func load(dir string) (*Image, error) {
 		RootFS: filepath.Join(dir, rootFSName),
 		Kernel: filepath.Join(dir, kernelName),
 		Config: Config{
-			Env:     []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8"},
-			WorkDir: "/root",
-			User:    "root",
+			Env:  []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8"},
+			User: "root",
 		},
 		modules: filepath.Join(dir, modulesName, m.KernelRelease),
 	}
