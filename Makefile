@@ -1,0 +1,28 @@
+.PHONY: build deps demo test lint bench generate
+
+# Without cgo both programs are static, as the guest's agent must be.
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/...
+
+deps:
+	scripts/install-deps
+
+demo: deps build
+	bin/ramet demo
+
+bench: deps build
+	bin/ramet bench
+
+# -race needs a C compiler. Packages run one at a time because some start VMs.
+test:
+	scripts/install-deps postgresql gcc libc6-dev
+	go test -race -p 1 -timeout 25m ./...
+
+lint:
+	go tool -modfile=tools/go.mod golangci-lint run
+	shellcheck .ci/run scripts/* $$(find . -name '*.sh')
+	go mod tidy -diff
+	go -C tools mod tidy -diff
+
+generate:
+	go test ./internal/server ./internal/branch -update
