@@ -79,11 +79,7 @@ func parseExecArgs(cmd *cobra.Command, args []string, req *api.ExecRequest) erro
 	if err := flags.Parse(args[1:]); err != nil || flags.Changed("help") {
 		return err
 	}
-	var words []string
-	if len(args) > 1 { // given nothing, Parse keeps the words of the call before
-		words = flags.Args()
-	}
-	switch {
+	switch words := flags.Args(); {
 	case len(words) == 0 || strings.TrimSpace(words[0]) == "":
 		return invalid("COMMAND is missing").WithHint("Write it after --, as in `ramet exec BRANCH -- ls -l`.")
 	case len(words) == 1:

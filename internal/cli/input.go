@@ -65,7 +65,11 @@ func joinUnit(number string) string {
 
 // parseSize reads the size of a part of a shape. Every unit is binary.
 func parseSize(s string) (int64, error) {
-	n, err := units.RAMInBytes(joinUnit(s))
+	s = strings.ToLower(joinUnit(s))
+	if strings.HasSuffix(s, "i") { // 4Gi, as Kubernetes writes it
+		s += "b"
+	}
+	n, err := units.RAMInBytes(s)
 	if err != nil || n <= 0 {
 		return 0, api.Errorf(api.CodeInvalidShape, "not a size above zero").WithHint("Write a size such as 512M, 4G or 1.5GiB.")
 	}
@@ -109,7 +113,10 @@ func parseMillis(s string) (int64, error) {
 func parseSignal(s string) (string, error) {
 	const lastSignal = 64
 	s = strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(s)), "SIG")
-	if n, err := strconv.Atoi(s); (err == nil && n >= 1 && n <= lastSignal) || unix.SignalNum("SIG"+s) != 0 {
+	if n, err := strconv.Atoi(s); err == nil && n >= 1 && n <= lastSignal {
+		return strconv.Itoa(n), nil
+	}
+	if unix.SignalNum("SIG"+s) != 0 {
 		return s, nil
 	}
 	return "", invalid("not a signal").WithHint("Write a name or a number, such as TERM, KILL or 9.")

@@ -23,7 +23,7 @@ type relay struct {
 	client *ramet.Client
 	input  func(context.Context, api.Exec) io.WriteCloser // nil leaves standard input unread
 	after  uint64
-	joins  bool // the command's terminal was sized by another client
+	joins  bool // another client started the command, and sized its terminal
 }
 
 // leftError is why a relay ends when the user sends a second signal.
@@ -42,6 +42,11 @@ func (r relay) run(ctx context.Context, open func(context.Context) (api.Exec, er
 	caught, first := make(chan os.Signal, 2), make(chan syscall.Signal, 1)
 	signal.Notify(caught, syscall.SIGINT, syscall.SIGTERM)
 	defer signal.Stop(caught)
+	// Dying of SIGPIPE would leave the command printing and the terminal raw.
+	// While it is caught, the write fails with EPIPE instead.
+	broken := make(chan os.Signal, 1)
+	signal.Notify(broken, syscall.SIGPIPE)
+	defer signal.Stop(broken)
 	helpers.Go(func() {
 		if sig, ok := receive(ctx, caught); ok {
 			first <- sig.(syscall.Signal)
@@ -75,7 +80,7 @@ func (r relay) run(ctx context.Context, open func(context.Context) (api.Exec, er
 	}
 
 	var stdout, stderr capture
-	each := ramet.WriteTo(r.app.stdout, r.app.stderr)
+	each := r.passBrokenPipe(ctx, exec, ramet.WriteTo(r.app.stdout, r.app.stderr))
 	if r.app.json {
 		each = ramet.WriteTo(&stdout, &stderr)
 	}
@@ -87,6 +92,24 @@ func (r relay) run(ctx context.Context, open func(context.Context) (api.Exec, er
 		return err
 	}
 	return r.finish(newExecResult(ended, &stdout, &stderr))
+}
+
+// passBrokenPipe makes write end the relay quietly once nobody reads the output.
+// The command gets SIGPIPE, as it would in a local pipeline: the branch's log
+// never stops reading, so `yes` would otherwise fill the host's disk. A client
+// that only joined leaves the command alone.
+func (r relay) passBrokenPipe(ctx context.Context, exec api.Exec, write func(api.Frame) error) func(api.Frame) error {
+	return func(f api.Frame) error {
+		if err := write(f); !errors.Is(err, syscall.EPIPE) {
+			return err
+		}
+		if !r.joins && exec.State == api.ExecRunning {
+			if err := r.client.Signal(ctx, exec, "SIGPIPE"); err != nil && api.CodeOf(err) != api.CodeExecEnded {
+				return fmt.Errorf("forward SIGPIPE: %w", err)
+			}
+		}
+		return exitCode(128 + int(syscall.SIGPIPE))
+	}
 }
 
 func receive[T any](ctx context.Context, from <-chan T) (value T, ok bool) {

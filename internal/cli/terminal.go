@@ -3,8 +3,6 @@ package cli
 import (
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"golang.org/x/term"
 
@@ -39,6 +37,5 @@ func (a *app) rawStdin() (restore func(), err error) {
 	if err != nil {
 		return nil, fmt.Errorf("put the terminal in raw mode: %w", err)
 	}
-	signal.Ignore(syscall.SIGPIPE) // dying of it would leave the terminal raw
 	return func() { _ = term.Restore(int(f.Fd()), state) }, nil
 }
