@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // FS holds append-only files. A change to a folder is durable after SyncDir,
@@ -69,16 +70,24 @@ func (OS) SyncDir(dir string) error {
 
 // MkdirAll durably makes a folder and its missing parents.
 func MkdirAll(fsys FS, dir string) error {
-	err := fsys.Mkdir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = MkdirAll(fsys, filepath.Dir(dir)); err == nil {
-			err = fsys.Mkdir(dir)
+	// A parent that exists may come from a call that failed or is still under
+	// way. It gets a child only once it is durable, so those above it are too.
+	parent := filepath.Dir(dir)
+	err := fsys.SyncDir(parent)
+	if errors.Is(err, fs.ErrNotExist) && parent != dir {
+		err = MkdirAll(fsys, parent)
+	} else if err == nil {
+		if err = fsys.SyncDir(filepath.Dir(parent)); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) {
+			err = nil // Ramet cannot have written to that folder
 		}
+	}
+	if err == nil {
+		err = fsys.Mkdir(dir)
 	}
 	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return fsys.SyncDir(filepath.Dir(dir))
+	return fsys.SyncDir(parent)
 }
 
 // CreateWith makes a file that starts with header, and whose name is durable.
