@@ -87,10 +87,20 @@ func (f Format) Open(k Key, purpose string, header []byte) (Cipher, error) {
 	if len(header) < HeaderSize || string(header[:8]) != f.Magic {
 		return Cipher{}, fmt.Errorf("%w: it does not start with %s", ErrDamaged, f.Magic)
 	}
-	if v := binary.LittleEndian.Uint32(header[8:]); v > f.Version {
-		return Cipher{}, fmt.Errorf("%w: %s version %d", ErrNewer, f.Magic, v)
+	if err := checkVersion(f.Magic, binary.LittleEndian.Uint32(header[8:]), f.Version); err != nil {
+		return Cipher{}, err
 	}
 	return k.derive(header[12:HeaderSize], purpose), nil
+}
+
+func checkVersion(what string, version, newest uint32) error {
+	switch {
+	case version == 0:
+		return fmt.Errorf("%w: %s version 0", ErrDamaged, what)
+	case version > newest:
+		return fmt.Errorf("%w: %s version %d", ErrNewer, what, version)
+	}
+	return nil
 }
 
 const boxVersion = 1
@@ -106,8 +116,8 @@ func (k Key) Unbox(purpose string, box []byte) ([]byte, error) {
 	if len(box) < 1+saltSize {
 		return nil, fmt.Errorf("%w: a box is cut short", ErrDamaged)
 	}
-	if box[0] > boxVersion {
-		return nil, fmt.Errorf("%w: box version %d", ErrNewer, box[0])
+	if err := checkVersion("box", uint32(box[0]), boxVersion); err != nil {
+		return nil, err
 	}
 	return k.derive(box[1:1+saltSize], purpose).Open(0, box[1+saltSize:])
 }
