@@ -14,40 +14,62 @@ import (
 )
 
 // Collect frees every object that neither a hold nor a volume from roots
-// reaches, and returns the bytes freed. If anything reachable cannot be read,
-// it frees nothing.
+// reaches, and returns the bytes freed. If it cannot read a node or a patch that
+// is reachable, it frees nothing.
 //
-// Readers and writers go on meanwhile. Collect starts at a moment with no open
-// Writer, where it closes the active pack and empties the index. Whatever is
-// written after that goes to new packs, which it leaves alone, and can refer
-// only to objects that were held or were roots at that moment.
+// Readers and writers go on meanwhile. Collect closes the active pack, starts an
+// empty index, and waits for the Writers that still use the old one. Later ones
+// write to new packs, which it leaves alone, and can refer only to objects of
+// volumes that it keeps.
 func (s *Store) Collect(ctx context.Context, roots func() ([]Volume, error)) (freed int64, err error) {
 	s.collecting.Lock()
 	defer s.collecting.Unlock()
 
-	s.writers.Lock()
+	s.appendMu.Lock()
 	s.finishActive()
-	s.mu.Lock()
-	held := slices.Collect(maps.Values(s.holds))
-	s.mu.Unlock()
-	s.index.reset() // after the holds: a read of a volume that is no longer held has ended
 	names, err := s.fs.List(s.dir)
-	s.writers.Unlock()
+	s.appendMu.Unlock()
 	if err != nil {
 		return 0, fmt.Errorf("list packs: %w", err)
 	}
-
-	volumes, err := roots()
+	volumes, err := s.liveVolumes(ctx, roots)
 	if err != nil {
 		return 0, err
 	}
 	m := marker{store: s, live: refSet{}, walked: refSet{}}
-	for _, v := range append(volumes, held...) {
+	for _, v := range volumes {
 		if err := m.markTree(ctx, v.Root, v.height()-1); err != nil {
 			return 0, fmt.Errorf("find live pages: %w", err)
 		}
 	}
 	return s.sweep(ctx, names, m.live)
+}
+
+// liveVolumes returns the roots, and all that is held at any time until they
+// are known: a volume may pass from a hold to a root meanwhile, or back.
+func (s *Store) liveVolumes(ctx context.Context, roots func() ([]Volume, error)) (volumes []Volume, err error) {
+	s.mu.Lock()
+	s.index, s.everHeld = newIndex(), map[Volume]bool{}
+	for _, v := range s.holds {
+		s.everHeld[v] = true
+	}
+	earlier := maps.Clone(s.writers)
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		volumes = slices.AppendSeq(slices.Clip(volumes), maps.Keys(s.everHeld))
+		s.everHeld = nil
+	}()
+
+	for w := range earlier {
+		select {
+		case <-w.closed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return roots()
 }
 
 // refSet is a set of references, as a bitmap for each pack.
@@ -112,8 +134,9 @@ func (m *marker) markObject(ref Ref) error {
 func (s *Store) sweep(ctx context.Context, names []string, live refSet) (freed int64, err error) {
 	var kept []packID
 	for _, name := range names {
-		number, err := strconv.ParseUint(strings.TrimSuffix(name, packSuffix), 16, 48)
-		id, isPack := packID(number), err == nil
+		number, _ := strconv.ParseUint(strings.TrimSuffix(name, packSuffix), 16, 48)
+		id := packID(number)
+		isPack := name == id.String()+packSuffix
 		if isPack && live[id] != nil {
 			kept = append(kept, id)
 			continue

@@ -26,7 +26,8 @@ type draft struct {
 	children map[int]*draft
 }
 
-// Edit starts a new version of base.
+// Edit starts a new version of base. Unless w made base, it must be durable, and
+// held until the new version is held or a root.
 func (w *Writer) Edit(base Volume) *Editor {
 	return &Editor{writer: w, base: base, top: draft{data: le.AppendUint64(nil, uint64(base.Root))}}
 }
@@ -79,7 +80,7 @@ func (e *Editor) PutRun(first int64, data []byte) error {
 
 // Zero clears count pages from first on, at a cost that does not grow with count.
 func (e *Editor) Zero(first, count int64) error {
-	if first < 0 || count < 0 || first+count > e.base.Pages() {
+	if first < 0 || count < 0 || count > e.base.Pages()-first {
 		return fmt.Errorf("zeroing %d pages at %d does not fit a volume of %d pages", count, first, e.base.Pages())
 	}
 	return e.zero(&e.top, e.base.height(), first, first+count)
@@ -130,7 +131,7 @@ func (e *Editor) Finish() (Volume, error) {
 }
 
 // WriteAll stores data as a small volume. like is an earlier version of it, if
-// there is one, from which it stores only the difference.
+// there is one, from which it stores only the difference. It is a base, as in Edit.
 func (w *Writer) WriteAll(like Volume, data []byte) (Volume, error) {
 	v := Volume{Size: int64(len(data))}
 	if v.Pages() == like.Pages() {

@@ -18,7 +18,7 @@ const indexGeneration = 1 << 19
 type digest [16]byte
 
 // index finds pages that are already stored. It lives in memory only, and names
-// only durable objects that the next collection would keep.
+// only durable objects. None of them is freed while a Writer uses the index.
 type index struct {
 	hashes sync.Pool
 
@@ -58,10 +58,4 @@ func (x *index) add(d digest, ref Ref) {
 		x.young, x.older = map[digest]Ref{}, x.young
 	}
 	x.young[d] = ref
-}
-
-func (x *index) reset() {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	x.young, x.older = map[digest]Ref{}, nil
 }

@@ -37,19 +37,20 @@ type Store struct {
 	dir          string
 	key          seal.Key
 	pages, nodes *objectCache
-	index        *index
 
-	// writers is held shared by every open Writer. Collect takes it for a
-	// moment, to find a point at which no write is under way.
-	writers    sync.RWMutex
 	collecting sync.Mutex
 
 	appendMu sync.Mutex
 	active   *pack // takes new objects; nil until the next append
 
-	mu    sync.Mutex
-	packs map[packID]*pack // those opened so far
-	holds map[*Hold]Volume
+	mu      sync.Mutex
+	packs   map[packID]*pack // those opened so far
+	index   *index           // each collection starts a new one
+	writers map[*Writer]bool // those that are open
+	holds   map[*Hold]Volume
+	// everHeld is nil unless a collection is finding its roots. It then gains
+	// every volume that is held, however briefly.
+	everHeld map[Volume]bool
 }
 
 type objectCache = lru.Cache[Ref, *object]
@@ -63,12 +64,14 @@ func Open(fsys vfs.FS, dir string, key seal.Key) (*Store, error) {
 	nodes, _ := lru.New[Ref, *object](cachedNodes)
 	return &Store{
 		fs: fsys, dir: dir, key: key, pages: pages, nodes: nodes, index: newIndex(),
-		packs: map[packID]*pack{}, holds: map[*Hold]Volume{},
+		packs: map[packID]*pack{}, writers: map[*Writer]bool{}, holds: map[*Hold]Volume{},
 	}, nil
 }
 
 // Close finishes the active pack. Nothing else may be using the store.
 func (s *Store) Close() error {
+	s.appendMu.Lock()
+	defer s.appendMu.Unlock()
 	s.finishActive()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -106,8 +109,7 @@ func (s *Store) append(objects [][]byte) (*pack, int, error) {
 	s.appendMu.Lock()
 	defer s.appendMu.Unlock()
 	if s.active != nil && !s.active.hasRoom(len(objects)) {
-		s.active.finish()
-		s.active = nil
+		s.finishActive()
 	}
 	if s.active == nil {
 		p, err := createPack(s.fs, s.dir, s.key)
@@ -123,13 +125,18 @@ func (s *Store) append(objects [][]byte) (*pack, int, error) {
 	return s.active, first, err
 }
 
+// finishActive is called under appendMu.
 func (s *Store) finishActive() {
-	s.appendMu.Lock()
-	defer s.appendMu.Unlock()
 	if s.active != nil {
 		s.active.finish()
 		s.active = nil
 	}
+}
+
+func (s *Store) currentIndex() *index {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.index
 }
 
 // Hold keeps a volume from being collected while nothing durable refers to it.
@@ -155,6 +162,9 @@ func (h *Hold) Move(v Volume) {
 	h.store.mu.Lock()
 	defer h.store.mu.Unlock()
 	h.store.holds[h] = v
+	if h.store.everHeld != nil {
+		h.store.everHeld[v] = true
+	}
 }
 
 // Release stops keeping the volume.

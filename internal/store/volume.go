@@ -58,7 +58,7 @@ func (s *Store) ReadAll(v Volume) ([]byte, error) {
 }
 
 func (s *Store) read(v Volume, p []byte, off int64, learn bool) error {
-	if off < 0 || off+int64(len(p)) > v.Size {
+	if off < 0 || off > v.Size-int64(len(p)) {
 		return fmt.Errorf("read of %d bytes at %d is outside a volume of %d", len(p), off, v.Size)
 	}
 	var leaf []byte
@@ -76,7 +76,8 @@ func (s *Store) read(v Volume, p []byte, off int64, learn bool) error {
 			return err
 		}
 		if learn && ref != 0 {
-			s.index.add(s.index.digest(o.data), ref)
+			known := s.currentIndex()
+			known.add(known.digest(o.data), ref)
 		}
 		n := copy(p, o.data[off%PageSize:])
 		p, off = p[n:], off+int64(n)

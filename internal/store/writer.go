@@ -18,10 +18,12 @@ const (
 
 // Writer makes new volumes. They are durable after Sync, and safe from
 // collection until Close, by when each must be a root or held. A Writer is for
-// one goroutine, which may not open a second one meanwhile. After an error,
-// none of the volumes made since the last Sync may be used.
+// one goroutine. After an error, none of the volumes made since the last Sync
+// may be used.
 type Writer struct {
 	store    *Store
+	index    *index
+	closed   chan struct{}
 	unsynced map[digest]Ref // pages that enter the index once they are durable
 	needs    map[*pack]int  // how many objects of each pack Sync must cover
 	stored   int64
@@ -29,12 +31,22 @@ type Writer struct {
 
 // NewWriter returns a Writer, which the caller must close.
 func (s *Store) NewWriter() *Writer {
-	s.writers.RLock()
-	return &Writer{store: s, unsynced: map[digest]Ref{}, needs: map[*pack]int{}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w := &Writer{store: s, index: s.index, closed: make(chan struct{}), unsynced: map[digest]Ref{}, needs: map[*pack]int{}}
+	s.writers[w] = true
+	return w
 }
 
-// Close ends the Writer.
-func (w *Writer) Close() { w.store.writers.RUnlock() }
+// Close ends the Writer. A second call does nothing.
+func (w *Writer) Close() {
+	w.store.mu.Lock()
+	defer w.store.mu.Unlock()
+	if w.store.writers[w] {
+		delete(w.store.writers, w)
+		close(w.closed)
+	}
+}
 
 // Stored returns how many bytes the Writer has added to packs.
 func (w *Writer) Stored() int64 { return w.stored }
@@ -47,7 +59,7 @@ func (w *Writer) Sync() error {
 		}
 	}
 	for d, ref := range w.unsynced {
-		w.store.index.add(d, ref)
+		w.index.add(d, ref)
 	}
 	clear(w.needs)
 	clear(w.unsynced)
@@ -114,9 +126,9 @@ func (w *Writer) prepare(c *change, cache *objectCache, isPage bool) error {
 		return nil
 	}
 	if isPage {
-		c.digest = w.store.index.digest(c.data)
+		c.digest = w.index.digest(c.data)
 		if c.ref = w.unsynced[c.digest]; c.ref == 0 {
-			c.ref = w.store.index.find(c.digest)
+			c.ref = w.index.find(c.digest)
 		}
 	}
 	if c.ref == 0 {
