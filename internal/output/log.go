@@ -21,10 +21,9 @@ import (
 const (
 	blockTargetSize   = 256 << 10
 	segmentTargetSize = 16 << 20
-	// maxPending bounds the frames that wait in memory. With one more frame,
-	// it must stay below unsyncedTail.
-	maxPending  = 2 << 20
-	retryPeriod = 250 * time.Millisecond
+	maxPending        = 2 << 20              // of frames that wait in memory, before Reserve syncs them
+	maxSync           = unsyncedTail * 3 / 4 // of frames in one sync; the rest is room for sealing
+	retryPeriod       = 250 * time.Millisecond
 )
 
 // Log is the part of a branch's output that the branch itself printed. It is
@@ -46,7 +45,7 @@ type Log struct {
 	grew         chan struct{} // closed by the next Append; nil if nobody waits
 }
 
-// Append adds a frame, and keeps data. Call Reserve first.
+// Append adds a frame of at most 2 MiB, and keeps data. Call Reserve first.
 func (l *Log) Append(execID string, stream api.Stream, data []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -104,21 +103,35 @@ func (l *Log) Sync() error {
 
 func (l *Log) flush() error {
 	l.mu.Lock()
-	frames, size := l.pending, l.pendingBytes
+	frames := l.pending
 	l.mu.Unlock()
-	if len(frames) == 0 {
-		return nil
+	for len(frames) > 0 {
+		n, size := 1, frameSize(frames[0])
+		for ; n < len(frames) && size+frameSize(frames[n]) <= maxSync; n++ {
+			size += frameSize(frames[n])
+		}
+		if err := l.write(frames[:n]); err != nil {
+			l.abandonTail()
+			return fmt.Errorf("write output: %w", err)
+		}
+		frames = frames[n:]
+		l.mu.Lock()
+		l.pending = slices.Clone(l.pending[n:])
+		l.pendingBytes -= size
+		l.durable += uint64(n)
+		l.mu.Unlock()
 	}
-	if err := l.write(frames); err != nil {
-		l.closeTail() // writing those numbers again under the same key would repeat nonces
-		return fmt.Errorf("write output: %w", err)
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.pending = slices.Clone(l.pending[len(frames):])
-	l.pendingBytes -= size
-	l.durable += uint64(len(frames))
 	return nil
+}
+
+// abandonTail follows a failed write. Writing those numbers again under the same
+// key would repeat nonces. And after a failed sync the kernel may never store
+// the bytes, so a later process should not find them.
+func (l *Log) abandonTail() {
+	if l.tail != nil {
+		_ = l.tail.Truncate(l.segments[len(l.segments)-1].size()) // the write's error is the one to report
+	}
+	l.closeTail()
 }
 
 func (l *Log) write(frames []api.Frame) error {
@@ -143,8 +156,10 @@ func (l *Log) write(frames []api.Frame) error {
 }
 
 func (l *Log) startSegment(first uint64) error {
-	if err := vfs.MkdirAll(l.fs, l.dir); err != nil {
-		return err
+	if len(l.segments) == 0 {
+		if err := vfs.MkdirAll(l.fs, l.dir); err != nil {
+			return err
+		}
 	}
 	seg := &segment{first: first, loaded: true}
 	// A segment of this name holds no durable frame: an earlier try failed.

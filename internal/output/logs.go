@@ -43,13 +43,33 @@ func (ls *Logs) Log(branch string, committed uint64) (*Log, error) {
 		ls.open[branch] = l
 	}
 	if l.Head() < committed {
-		l.io.Lock()
-		l.mu.Lock()
-		l.durable = committed
-		l.mu.Unlock()
-		l.io.Unlock()
+		if err := l.skipTo(committed); err != nil {
+			return nil, err
+		}
 	}
 	return l, nil
+}
+
+// skipTo makes the next frame follow seq. It goes in a new segment, since the
+// numbers in one have no gaps.
+func (l *Log) skipTo(seq uint64) error {
+	l.io.Lock()
+	defer l.io.Unlock()
+	defer l.closeTail()
+	for {
+		if err := l.flush(); err != nil {
+			return err
+		}
+		l.mu.Lock()
+		idle := len(l.pending) == 0
+		if idle {
+			l.durable = max(l.durable, seq)
+		}
+		l.mu.Unlock()
+		if idle {
+			return nil
+		}
+	}
 }
 
 // recover finds the segments, and the last durable frame.
@@ -59,8 +79,9 @@ func (l *Log) recover() error {
 		return err
 	}
 	for _, name := range names {
-		if first, err := strconv.ParseUint(strings.TrimSuffix(name, segmentSuffix), 16, 64); err == nil {
-			l.segments = append(l.segments, &segment{first: first})
+		first, _ := strconv.ParseUint(strings.TrimSuffix(name, segmentSuffix), 16, 64)
+		if seg := (&segment{first: first}); first > 0 && name == filepath.Base(l.path(seg)) {
+			l.segments = append(l.segments, seg)
 		}
 	}
 	if len(l.segments) == 0 {
@@ -82,8 +103,15 @@ func (ls *Logs) Trim(branch string, keep uint64) (freed int64, err error) {
 	dir := filepath.Join(ls.dir, branch)
 	if keep == 0 { // without reading it, so that a damaged log can go too
 		ls.mu.Lock()
+		l := ls.open[branch]
 		delete(ls.open, branch)
 		ls.mu.Unlock()
+		if l != nil {
+			l.io.Lock()
+			defer l.io.Unlock()
+			l.closeTail()
+			l.segments = nil
+		}
 		return ls.deleteAll(dir)
 	}
 	l, err := ls.Log(branch, keep)
@@ -92,6 +120,7 @@ func (ls *Logs) Trim(branch string, keep uint64) (freed int64, err error) {
 	}
 	l.io.Lock()
 	defer l.io.Unlock()
+	l.closeTail()
 	for len(l.segments) > 0 {
 		seg := l.segments[len(l.segments)-1]
 		if seg.first <= keep {
@@ -99,7 +128,7 @@ func (ls *Logs) Trim(branch string, keep uint64) (freed int64, err error) {
 			return freed + n, err
 		}
 		size, err := vfs.Delete(l.fs, l.path(seg))
-		if err != nil {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) { // a try that failed may have removed it
 			return freed, err
 		}
 		freed += size
