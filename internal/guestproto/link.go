@@ -17,8 +17,8 @@ const (
 // LinkState is all that one end of a link must keep across a cut. The host's
 // is stored in every commit, and the agent's is in the guest's memory.
 type LinkState struct {
-	// Key is chosen by the host at boot. It keeps a user's bytes from passing
-	// for a hello.
+	// Key is chosen by the host at boot, at random and not 0. It keeps a user's
+	// bytes from passing for a hello.
 	Key      uint64   `json:"key,string"`
 	Received uint64   `json:"received"` // the last message that took effect here
 	Acked    uint64   `json:"acked"`    // the last one that took effect there
@@ -37,6 +37,7 @@ type Link struct {
 
 // NewLink returns a link that carries on from state.
 func NewLink(state LinkState) *Link {
+	state.Unacked = slices.Clone(state.Unacked)
 	l := &Link{state: state}
 	l.changed.L = &l.mu
 	for _, payload := range state.Unacked {
@@ -54,7 +55,11 @@ func (l *Link) State() LinkState {
 	return state
 }
 
-// Send queues a message. It never waits, and does not keep m.
+// Fits reports whether m is small enough for a frame. The other end cannot tell
+// a larger one from a cut, so the link would never get past it.
+func Fits(m Message) bool { return len(encode(m)) <= maxPayload }
+
+// Send queues a message that Fits. It never waits, and does not keep m.
 func (l *Link) Send(m Message) {
 	payload := encode(m)
 	l.mu.Lock()

@@ -1,0 +1,113 @@
+package guestproto
+
+import (
+	"encoding/hex"
+	"errors"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// unhex ignores white space.
+func unhex(s string) []byte {
+	data, err := hex.DecodeString(strings.Join(strings.Fields(s), ""))
+	if err != nil {
+		panic(err)
+	}
+	return data
+}
+
+// version1 is what the agents in stored commits send and expect, with a space
+// between fields. These bytes never change.
+var version1 = []struct {
+	message Message
+	bytes   string
+}{
+	{&Identify{UnixNanos: 1 << 60, Seed: []byte{0, 0xff}, Hostname: "vm"}, "01 808080808080808010 0200ff 02766d"},
+	{&Ready{UnixNanos: 300}, "02 ac02"},
+	{&SetClock{UnixNanos: -1}, "03 ffffffffffffffffff01"},
+	{
+		&Start{
+			Handle: 7, Line: "ls", Argv: []string{"a", ""}, Env: []string{"K=V"}, WorkDir: "/w", Cwd: "c", User: "u",
+			Timeout: time.Second, Stdin: true, Rows: 24, Cols: 200,
+		},
+		"04 07 026c73 02016100 01034b3d56 022f77 0163 0175 8094ebdc03 01 18 c801",
+	},
+	{&Started{Handle: 7, Cwd: "/"}, "05 07 012f"},
+	{&Refused{Handle: 7, Why: RefusedOther}, "06 07 00 00"},
+	{&Refused{Handle: 7, Why: RefusedCwd}, "06 07 01 00"},
+	{&Refused{Handle: 7, Why: RefusedUser, Detail: "no"}, "06 07 02 026e6f"},
+	{&Input{Handle: 7, Data: []byte("in"), EOF: true}, "07 07 02696e 01"},
+	{&InputTaken{Handle: 7, Total: 1 << 17}, "08 07 808008"},
+	{&Output{Handle: 7, Stderr: true, Data: []byte("out")}, "09 07 01 036f7574"},
+	{&Signal{Handle: 7, Number: 15}, "0a 07 0f"},
+	{&Resize{Handle: 7, Rows: 1, Cols: 65535}, "0b 07 01 ffff03"},
+	{&Exited{Handle: 7, Code: 3, Signal: 9, TimedOut: true, Duration: 128}, "0c 07 03 09 01 00 8001"},
+	{&Exited{Handle: 7, OutOfMemory: true}, "0c 07 00 00 00 01 00"},
+}
+
+func TestVersion1Messages(t *testing.T) {
+	covered := map[int]bool{}
+	for _, tc := range version1 {
+		want := unhex(tc.bytes)
+		covered[int(want[0])] = true
+		if got := encode(tc.message); string(got) != string(want) {
+			t.Errorf("%T encodes as %x, want %x", tc.message, got, want)
+		}
+		got, err := decode(want)
+		clear(want) // the connection reuses its buffer
+		if err != nil || !reflect.DeepEqual(got, tc.message) {
+			t.Errorf("decoded %+v, %v; want %+v", got, err, tc.message)
+		}
+	}
+	for kind, makeBlank := range blank {
+		if makeBlank != nil && !covered[kind] {
+			t.Errorf("%T has no golden bytes", makeBlank())
+		}
+	}
+}
+
+func TestFieldsMayBeAddedAtTheEnd(t *testing.T) {
+	for bytes, want := range map[string]Message{
+		"0a":              &Signal{},
+		"09 07":           &Output{Handle: 7},
+		"0a 07 0f 02abcd": &Signal{Handle: 7, Number: 15},
+	} {
+		if got, err := decode(unhex(bytes)); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s decodes as %+v, %v", bytes, got, err)
+		}
+	}
+}
+
+func TestMalformedMessages(t *testing.T) {
+	for _, bytes := range []string{
+		"", "00", "ff", "02 80", "02 ffffffffffffffffffff01", "05 07 022f", "05 07 ffffffffffffffffff01", "04 07 00 ffffffff0f",
+	} {
+		if m, err := decode(unhex(bytes)); !errors.Is(err, ErrViolation) {
+			t.Errorf("%q decodes as %+v, %v", bytes, m, err)
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	for _, tc := range version1 {
+		f.Add(unhex(tc.bytes))
+	}
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		m, err := decode(payload)
+		if err != nil {
+			if !errors.Is(err, ErrViolation) {
+				t.Fatal(err)
+			}
+			return
+		}
+		if again, err := decode(encode(m)); err != nil || !reflect.DeepEqual(again, m) {
+			t.Fatalf("%+v comes back as %+v, %v", m, again, err)
+		}
+	})
+}

@@ -1,0 +1,183 @@
+package guestproto
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+)
+
+// A version 1 conversation, as stored agents hold it. These bytes never change.
+const (
+	testKey   = 0x1122334455667788
+	testNonce = "a1a2a3a4a5a6a7a8"
+
+	helloV1   = "0000000000000000 52414d455448493f" + testNonce + "0100000000000000 0200000000000000 8877665544332211"
+	welcomeV1 = "52414d4554484921" + testNonce + "0100000000000000 0500000000000000"
+	// The agent's message 3, a Ready, which acknowledges 5.
+	agentFrameV1 = "02000000 0300000000000000 0500000000000000 0209" + testNonce
+	// The host's message 6, a Signal, which acknowledges 2. Then a bare acknowledgement of 3.
+	hostFrameV1 = "03000000 0600000000000000 0200000000000000 0a070f" + testNonce
+	hostAckV1   = "00000000 0000000000000000 0300000000000000" + testNonce
+)
+
+func agentV1() *Link {
+	return NewLink(LinkState{Key: testKey, Received: 5, Acked: 1, Unacked: [][]byte{{2, 8}, {2, 9}}})
+}
+
+func hostV1() *Link {
+	return NewLink(LinkState{Key: testKey, Received: 2, Acked: 4, Unacked: [][]byte{{10, 7, 2}, {10, 7, 15}}})
+}
+
+// dialV1 dials, and returns a function that puts the nonce chosen into golden bytes.
+func dialV1(t *testing.T) (*end, func(golden string) []byte) {
+	host := start(t, hostV1().Dial)
+	host.wantSent(host.conn.inNonce(helloV1))
+	if host.conn.offered < nonceBit {
+		t.Fatalf("the nonce is %x", host.conn.offered)
+	}
+	return host, host.conn.inNonce
+}
+
+func TestAgentSpeaksVersion1(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		link := agentV1()
+		agent := start(t, link.Accept)
+		agent.wantSent(nil)
+		agent.feed(unhex(helloV1))
+		agent.wantSent(unhex(welcomeV1 + agentFrameV1))
+		agent.feed(unhex(hostFrameV1 + hostAckV1))
+		agent.wantReceived(&Signal{Handle: 7, Number: 15})
+		if state := link.State(); state.Received != 6 || state.Acked != 3 || len(state.Unacked) != 0 {
+			t.Errorf("the state is %+v", state)
+		}
+	})
+}
+
+func TestHostSpeaksVersion1(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		host, withNonce := dialV1(t)
+		host.feed(unhex(welcomeV1 + agentFrameV1)) // meant for an earlier host
+		host.wantSent(nil)
+		host.feed(withNonce(welcomeV1))
+		host.wantSent(withNonce(hostFrameV1))
+		host.feed(withNonce(agentFrameV1))
+		host.wantReceived(&Ready{UnixNanos: 9})
+	})
+}
+
+func TestAgentAnswersALaterHostInItsOwnVersion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		agent := start(t, agentV1().Accept)
+		agent.feed(unhex(strings.Replace(helloV1, testNonce+"01", testNonce+"63", 1)))
+		agent.wantSent(unhex(welcomeV1 + agentFrameV1))
+	})
+}
+
+func TestHostRefusesAnAgentThatBreaksTheProtocol(t *testing.T) {
+	for name, change := range map[string][2]string{
+		"a later version":          {testNonce + "01", testNonce + "63"},
+		"version 0":                {testNonce + "01", testNonce + "00"},
+		"a welcome from behind":    {"0100000000000000 05", "0100000000000000 03"},
+		"a welcome from ahead":     {"0100000000000000 05", "0100000000000000 07"},
+		"a repeated message":       {"02000000 03", "02000000 02"},
+		"a skipped message":        {"02000000 03", "02000000 04"},
+		"an ack of what is unsent": {"0500000000000000 0209", "0700000000000000 0209"},
+		"an unknown kind":          {" 0209", " 7f09"},
+		"a wrong end":              {"0209" + testNonce, "0209 0000000000000080"},
+		"a frame that is too long": {"02000000 03", "01002000 03"},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			host, withNonce := dialV1(t)
+			host.feed(withNonce(strings.Replace(welcomeV1+agentFrameV1, change[0], change[1], 1)))
+			if !errors.Is(host.err, ErrViolation) || len(host.received) != 0 {
+				t.Errorf("%s gives %v, and then %v", name, host.received, host.err)
+			}
+		})
+	}
+}
+
+func TestUserBytesDoNotPassForAHello(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		agent, host := start(t, NewLink(LinkState{}).Accept), start(t, NewLink(LinkState{Key: testKey}).Dial)
+		exchange(host, agent)
+		var want []Message
+		for _, key := range []uint64{0, testKey + 1} {
+			want = append(want, &Input{Handle: 1, Data: appendNumbers([]byte(helloMagic), nonceBit, Version, 0, key)})
+			host.link.Send(want[len(want)-1])
+		}
+		for _, b := range host.sent() { // so that a read ends where the false hello does
+			agent.feed([]byte{b})
+		}
+		agent.wantReceived(want...)
+		agent.wantSent(nil)
+	})
+}
+
+func TestMessageIsBroughtAgainUnlessItWasConsumed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		link, port := hostV1(), newPort()
+		conn := link.Dial(port)
+		defer conn.Close()
+		go func() { port.in <- conn.inNonce(welcomeV1 + agentFrameV1) }()
+		if _, err := conn.Receive(); err != nil || link.State().Received != 2 {
+			t.Fatalf("after Receive: %v, %+v", err, link.State())
+		}
+		if conn.Consume(); link.State().Received != 3 {
+			t.Fatalf("after Consume: %+v", link.State())
+		}
+	})
+}
+
+func (c *Conn) inNonce(golden string) []byte {
+	return bytes.ReplaceAll(unhex(golden), unhex(testNonce), le.AppendUint64(nil, c.offered))
+}
+
+// canned is a stream that gives one chunk for each Read, and drops writes.
+type canned struct{ chunks [][]byte }
+
+func (c *canned) Write(p []byte) (int, error) { return len(p), nil }
+func (c *canned) Close() error                { return nil }
+
+func (c *canned) Read(p []byte) (int, error) {
+	if len(c.chunks) == 0 {
+		return 0, io.EOF
+	}
+	n := copy(p, c.chunks[0])
+	if c.chunks[0] = c.chunks[0][n:]; len(c.chunks[0]) == 0 {
+		c.chunks = c.chunks[1:]
+	}
+	return n, nil
+}
+
+// A guest's root can send the host anything. What the host makes of it must not
+// depend on how reads divide it.
+func FuzzHostReceive(f *testing.F) {
+	f.Add(unhex(welcomeV1+agentFrameV1), uint8(0))
+	f.Add(unhex(agentFrameV1+welcomeV1+hostAckV1+agentFrameV1), uint8(30))
+	f.Fuzz(func(t *testing.T, stream []byte, chunk uint8) {
+		receiveAll := func(size int) (messages []Message) {
+			source := &canned{}
+			conn := hostV1().Dial(source)
+			defer conn.Close()
+			source.chunks = slices.Collect(slices.Chunk(bytes.ReplaceAll(stream, unhex(testNonce), conn.inNonce(testNonce)), size))
+			for {
+				m, err := conn.Receive()
+				if errors.Is(err, io.EOF) || errors.Is(err, ErrViolation) {
+					return messages
+				}
+				if err != nil {
+					t.Fatal(err)
+				}
+				conn.Consume()
+				messages = append(messages, m)
+			}
+		}
+		if whole, parts := receiveAll(len(stream)+1), receiveAll(int(chunk)+1); len(whole) != len(parts) {
+			t.Fatalf("whole it gives %v, and in parts %v", whole, parts)
+		}
+	})
+}
