@@ -37,11 +37,12 @@ type Config struct {
 
 // Client talks to one daemon. It is safe for concurrent use.
 type Client struct {
-	base    string
-	apiKey  string
-	http    *http.Client
-	private *privateDaemon // nil with a URL
-	silence time.Duration  // how long a stream may bring nothing, not even a heartbeat
+	base     string
+	apiKey   string
+	http     *http.Client
+	private  *privateDaemon // nil with a URL
+	silence  time.Duration  // how long a stream may bring nothing, not even a heartbeat
+	patience time.Duration  // how long a repeatable call or a cut stream is tried again
 }
 
 // New returns a client that finds the daemon as the command line does: at
@@ -51,7 +52,7 @@ func New() (*Client, error) { return NewWithConfig(Config{}) }
 // NewWithConfig is New with settings that override the environment.
 func NewWithConfig(cfg Config) (*Client, error) {
 	transport := &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}
-	c := &Client{http: &http.Client{Transport: transport}, silence: 6 * api.Heartbeat}
+	c := &Client{http: &http.Client{Transport: transport, CheckRedirect: keepMethod}, silence: 6 * api.Heartbeat, patience: 10 * time.Second}
 	if cfg.URL == "" && cfg.Home == "" {
 		cfg.URL = os.Getenv("RAMET_URL")
 	}
@@ -76,6 +77,16 @@ func NewWithConfig(cfg Config) (*Client, error) {
 	return c, nil
 }
 
+// keepMethod follows no redirect that turns a call into a GET, whose success
+// would pass for the call's.
+func keepMethod(req *http.Request, via []*http.Request) error {
+	const maxRedirects = 10
+	if req.Method != via[0].Method || len(via) >= maxRedirects {
+		return http.ErrUseLastResponse
+	}
+	return nil
+}
+
 // Close drops idle connections. It leaves the daemon and its branches alone.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
@@ -93,9 +104,6 @@ type request struct {
 type lostError struct{ cause error }
 
 func (e lostError) Error() string { return e.cause.Error() }
-
-// patience is how long a repeatable call or a cut stream is tried again.
-const patience = 10 * time.Second
 
 // retry calls try until it ends with anything but a lostError, or has made no
 // progress for too long.
@@ -132,7 +140,7 @@ func call[T any](ctx context.Context, c *Client, r request) (T, error) {
 	var out T
 	var limit time.Duration
 	if r.repeatable || r.method == http.MethodGet {
-		limit = patience
+		limit = c.patience
 	}
 	err := retry(ctx, limit, func() (bool, error) {
 		resp, err := c.send(ctx, r)
@@ -144,10 +152,10 @@ func call[T any](ctx context.Context, c *Client, r request) (T, error) {
 		if err != nil {
 			return false, lostError{err}
 		}
-		if resp.StatusCode == http.StatusNoContent {
-			return true, nil
+		if resp.StatusCode != http.StatusNoContent && json.Unmarshal(body, &out) != nil {
+			return true, c.notRamet(resp)
 		}
-		return true, json.Unmarshal(body, &out)
+		return true, nil
 	})
 	return out, err
 }
@@ -191,11 +199,26 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 		return resp, nil
 	}
 	defer resp.Body.Close()
+	return nil, c.failure(resp)
+}
+
+// failure returns the error that a response stands for.
+func (c *Client) failure(resp *http.Response) error {
 	var refusal api.Error
-	if json.NewDecoder(resp.Body).Decode(&refusal) != nil || refusal.Code == "" {
-		return nil, lostError{fmt.Errorf("%s answered %s", c.base, resp.Status)}
+	switch body, err := io.ReadAll(resp.Body); {
+	case err != nil:
+		return lostError{err}
+	case json.Unmarshal(body, &refusal) == nil && refusal.Code != "":
+		return &refusal
+	case resp.StatusCode >= http.StatusInternalServerError, resp.StatusCode == http.StatusTooManyRequests: // from a proxy
+		return lostError{fmt.Errorf("%s answered %s", c.base, resp.Status)}
 	}
-	return nil, &refusal
+	return c.notRamet(resp)
+}
+
+func (c *Client) notRamet(resp *http.Response) error {
+	return api.Errorf(api.CodeUnavailable, "%s answered %s, and not as Ramet does", c.base, resp.Status).
+		WithHint("Check RAMET_URL, and that `ramet status` shows the version you expect.")
 }
 
 // route joins path segments, each of which may be any text.

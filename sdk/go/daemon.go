@@ -30,7 +30,7 @@ func (c *Client) Stop(ctx context.Context) (wasRunning bool, err error) {
 	c.Close()
 	// The lock is the last thing that the daemon gives up. Another client may
 	// start a new daemon at once, so the wait has an end.
-	for deadline := time.Now().Add(patience); c.private != nil && c.private.running() && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(c.patience); c.private != nil && c.private.running() && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)
 	}
 	return true, nil

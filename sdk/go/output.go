@@ -57,7 +57,7 @@ func WriteTo(stdout, stderr io.Writer) func(api.Frame) error {
 // stream reads a stream to its last event, and resumes it wherever it is cut.
 func (c *Client) stream(ctx context.Context, path string, query url.Values, after uint64, each func(api.Frame) error) (api.Event, error) {
 	var event api.Event
-	err := retry(ctx, patience, func() (progressed bool, err error) {
+	err := retry(ctx, c.patience, func() (progressed bool, err error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		watchdog := time.AfterFunc(c.silence, cancel)

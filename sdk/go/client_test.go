@@ -1,0 +1,255 @@
+package ramet
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+// script is a server that answers each request with the next of its handlers,
+// and the last one from then on.
+type script struct {
+	handlers []http.HandlerFunc
+
+	mu       sync.Mutex
+	requests []seen
+}
+
+type seen struct {
+	line, body string
+	header     http.Header
+}
+
+func (s *script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	s.mu.Lock()
+	handler := s.handlers[min(len(s.requests), len(s.handlers)-1)]
+	s.requests = append(s.requests, seen{r.Method + " " + r.RequestURI, string(body), r.Header})
+	s.mu.Unlock()
+	handler(w, r)
+}
+
+// want checks the request lines so far, and returns the requests.
+func (s *script) want(t *testing.T, lines ...string) []seen {
+	t.Helper()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var got []string
+	for _, r := range s.requests {
+		got = append(got, r.line)
+	}
+	if !slices.Equal(got, lines) {
+		t.Fatalf("the requests were\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(lines, "\n"))
+	}
+	return s.requests
+}
+
+func serve(t *testing.T, handlers ...http.HandlerFunc) (*Client, *script) {
+	s := &script{handlers: handlers}
+	server := httptest.NewServer(s)
+	t.Cleanup(server.Close)
+	c, err := NewWithConfig(Config{URL: server.URL + "/", APIKey: "secret"})
+	wantCode(t, err, "")
+	t.Cleanup(c.Close)
+	return c, s
+}
+
+// drop ends the connection, as a daemon that dies does.
+func drop(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
+
+// reply sends each value as a line of JSON, or as it is if it is a string. A
+// handler among them is called in its turn.
+func reply(status int, values ...any) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(status)
+		for _, value := range values {
+			switch value := value.(type) {
+			case string:
+				_, _ = io.WriteString(w, value)
+			case func(http.ResponseWriter, *http.Request):
+				w.(http.Flusher).Flush()
+				value(w, r)
+			default:
+				_ = json.NewEncoder(w).Encode(value)
+			}
+		}
+	}
+}
+
+func ok(values ...any) http.HandlerFunc { return reply(http.StatusOK, values...) }
+
+// wantCode takes "" for no error.
+func wantCode(t *testing.T, err error, code api.Code) {
+	t.Helper()
+	if api.CodeOf(err) != code || (code == "" && err != nil) {
+		t.Fatalf("got error %v with code %q, want code %q", err, api.CodeOf(err), code)
+	}
+}
+
+func second[T any](_ T, err error) error { return err }
+
+var testExec = api.Exec{ID: "e", Branch: "b"}
+
+func TestRoutes(t *testing.T) {
+	c, s := serve(t, ok("{}"))
+	ctx := t.Context()
+	var lines []string
+	for _, tc := range []struct {
+		line string
+		err  error
+	}{
+		{"POST /v1/branches", second(c.Spawn(ctx, api.SpawnRequest{}))},
+		{"POST /v1/forks", second(c.Fork(ctx, api.ForkRequest{}))},
+		{"POST /v1/restores", second(c.Restore(ctx, api.RestoreRequest{}))},
+		{"GET /v1/branches?label=k%3Da%26b&state=running", second(c.Branches(ctx, Filter{api.StateRunning, map[string]string{"k": "a&b"}}))},
+		{"GET /v1/branches/b", second(c.Branch(ctx, "b"))},
+		{"POST /v1/branches/b/suspend", second(c.Suspend(ctx, "b"))},
+		{"POST /v1/branches/b/resume", second(c.Resume(ctx, "b"))},
+		{"POST /v1/branches/b/hibernate", second(c.Hibernate(ctx, "b"))},
+		{"DELETE /v1/branches/b", second(c.Release(ctx, "b"))},
+		{"POST /v1/branches/b/commits", second(c.Commit(ctx, "b", api.CommitRequest{}))},
+		{"GET /v1/branches/b/execs?state=done", second(c.Execs(ctx, "b", api.ExecDone))},
+		{"GET /v1/branches/b/execs/e", second(c.Exec(ctx, "b", "e"))},
+		{"POST /v1/branches/b/execs/e/signal", c.Signal(ctx, testExec, "TERM")},
+		{"PUT /v1/branches/b/execs/e/terminal", c.ResizeTerminal(ctx, testExec, api.TerminalSize{})},
+		{"GET /v1/refs/b~2/commits?kind=exec", second(c.Log(ctx, "b~2", api.KindExec))},
+		{"GET /v1/refs/b/graph", second(c.Graph(ctx, "b"))},
+		{"GET /v1/refs/b/output?after_seq=3", second(c.Output(ctx, "b", 3))},
+		{"POST /v1/tags", second(c.Tag(ctx, api.TagRequest{}))},
+		{"GET /v1/tags", second(c.Tags(ctx))},
+		{"DELETE /v1/tags/t", c.Untag(ctx, "t")},
+		{"GET /v1/status", second(c.Status(ctx))},
+		{"POST /v1/gc", second(c.GC(ctx))},
+		{"POST /v1/stop", second(c.Stop(ctx))},
+	} {
+		wantCode(t, tc.err, "")
+		lines = append(lines, tc.line)
+	}
+	for _, r := range s.want(t, lines...) {
+		if got := r.header.Get("Authorization"); got != "Bearer secret" {
+			t.Errorf("%s has Authorization %q", r.line, got)
+		}
+	}
+}
+
+func TestAnyTextIsOnePathSegment(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /v1/branches/{name}", func(w http.ResponseWriter, r *http.Request) {
+		ok(api.Branch{Name: r.PathValue("name")})(w, r)
+	})
+	c, _ := serve(t, mux.ServeHTTP)
+	for _, name := range []string{".", "..", "../tags", "a//b", "v1.2", "a?b=c#d", "100%", "%2F", "a b+c", "größe", "a\nb"} {
+		if got, err := c.Branch(t.Context(), name); err != nil || got.Name != name {
+			t.Errorf("%q arrives as %q, %v", name, got.Name, err)
+		}
+	}
+}
+
+func TestBadInputIsRefusedBeforeItIsSent(t *testing.T) {
+	c, s := serve(t, drop)
+	ctx, bad := t.Context(), map[string]string{"k": "\xff"}
+	for _, err := range []error{
+		second(c.Branch(ctx, "")), // which would list them all
+		second(c.Suspend(ctx, "")),
+		second(c.Start(ctx, "b", api.ExecRequest{Argv: []string{"\xff"}}, "")),
+		second(c.Start(ctx, "b", api.ExecRequest{Env: bad}, "")),
+		second(c.Start(ctx, "b", api.ExecRequest{}, "a\nb")),
+		second(c.Start(ctx, "b", api.ExecRequest{}, "padded ")),
+		second(c.Spawn(ctx, api.SpawnRequest{BranchOptions: api.BranchOptions{Labels: bad}})),
+		second(NewWithConfig(Config{URL: "no-scheme:80"})),
+	} {
+		wantCode(t, err, api.CodeInvalidRequest)
+	}
+	s.want(t)
+}
+
+func TestLostRepliesAreRetriedWithTheSameKey(t *testing.T) {
+	const line = "POST /v1/branches/b/execs"
+	c, s := serve(t, drop, ok(`{"id":`, drop), reply(http.StatusBadGateway, "<html>"), reply(http.StatusConflict, `{"co`, drop), ok(testExec))
+	for _, key := range []string{"", "", "mine"} {
+		if got, err := c.Start(t.Context(), "b", api.ExecRequest{Command: "make"}, key); err != nil || got.ID != "e" {
+			t.Fatalf("Start = %+v, %v", got, err)
+		}
+	}
+	var keys []string
+	for _, r := range s.want(t, slices.Repeat([]string{line}, 7)...) {
+		if keys = append(keys, r.header.Get("Idempotency-Key")); r.body != `{"command":"make"}` {
+			t.Errorf("the body is %q", r.body)
+		}
+	}
+	if len(slices.Compact(slices.Clone(keys))) != 3 || keys[0] == "" || keys[0] != keys[4] || keys[6] != "mine" {
+		t.Errorf("the keys are %q", keys)
+	}
+}
+
+func TestCallsThatWouldActTwiceAreNotRetried(t *testing.T) {
+	c, s := serve(t, drop)
+	wantCode(t, second(c.Spawn(t.Context(), api.SpawnRequest{})), api.CodeUnavailable)
+	wantCode(t, c.Signal(t.Context(), testExec, "INT"), api.CodeUnavailable)
+	wantCode(t, second(c.AppendStdin(t.Context(), testExec).Write([]byte("x"))), api.CodeUnavailable)
+	s.want(t, "POST /v1/branches", "POST /v1/branches/b/execs/e/signal", "POST /v1/branches/b/execs/e/stdin")
+}
+
+func TestRefusalsAreReturnedAsTheyAre(t *testing.T) {
+	want := api.Error{Code: api.CodeDiskFull, Message: "full", Hint: "Free some."}
+	c, s := serve(t, reply(http.StatusInsufficientStorage, want))
+	if got, _ := errors.AsType[*api.Error](second(c.Status(t.Context()))); got == nil || *got != want {
+		t.Errorf("got %+v", got)
+	}
+	s.want(t, "GET /v1/status")
+}
+
+func TestAnotherKindOfServerIsReportedAtOnce(t *testing.T) {
+	for _, status := range []int{http.StatusOK, http.StatusNotFound} {
+		c, s := serve(t, reply(status, "<html>"), ok("{}"))
+		wantCode(t, second(c.Status(t.Context())), api.CodeUnavailable)
+		s.want(t, "GET /v1/status")
+	}
+}
+
+// After a 301 or a 302, net/http would send a GET, whose success is not the call's.
+func TestARedirectNeverChangesTheMethod(t *testing.T) {
+	redirect := func(status int) http.HandlerFunc { return http.RedirectHandler("/moved", status).ServeHTTP }
+	c, s := serve(t, redirect(http.StatusMovedPermanently), redirect(http.StatusPermanentRedirect), ok("{}"))
+	wantCode(t, second(c.Release(t.Context(), "b")), api.CodeUnavailable)
+	wantCode(t, second(c.Release(t.Context(), "b")), "")
+	s.want(t, "DELETE /v1/branches/b", "DELETE /v1/branches/b", "DELETE /moved")
+}
+
+func TestCancellingEndsTheRetries(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	c, _ := serve(t, drop, func(w http.ResponseWriter, r *http.Request) {
+		cancel()
+		drop(w, r)
+	})
+	if _, err := c.Status(ctx); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestStdinSendsEachChunkWithItsOffset(t *testing.T) {
+	const path = " /v1/branches/b/execs/e/stdin"
+	done := reply(http.StatusNoContent)
+	c, s := serve(t, done, drop, done, done, reply(http.StatusConflict, api.Error{Code: api.CodeExecEnded}))
+	in := c.Stdin(t.Context(), testExec)
+	if n, err := io.WriteString(in, strings.Repeat("a", api.MaxStdinChunk)+"bc"); n != api.MaxStdinChunk+2 || err != nil {
+		t.Fatalf("Write = %d, %v", n, err)
+	}
+	wantCode(t, in.Close(), "")
+	wantCode(t, second(io.WriteString(in, "d")), api.CodeExecEnded)
+	post := func(offset int) string { return fmt.Sprint("POST", path, "?offset=", offset) }
+	requests := s.want(t, post(0), post(api.MaxStdinChunk), post(api.MaxStdinChunk), "DELETE"+path, post(api.MaxStdinChunk+2))
+	if requests[2].body != "bc" {
+		t.Errorf("the retry carries %q", requests[2].body)
+	}
+}

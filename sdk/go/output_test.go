@@ -1,0 +1,81 @@
+package ramet
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+func frame(seq uint64, stream api.Stream, data string) api.Event {
+	return api.Event{Frame: &api.Frame{Seq: seq, Stream: stream, Data: []byte(data)}}
+}
+
+// hang sends nothing more until the client goes.
+func hang(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
+
+const execStream = "GET /v1/branches/b/execs/e/stream?after_seq="
+
+func TestCutStreamsResumeAfterTheLastFrame(t *testing.T) {
+	done := api.Exec{ID: "e", State: api.ExecDone, CommitID: "c", Outcome: api.Outcome{ExitCode: new(3)}}
+	c, s := serve(t,
+		ok(testExec),
+		ok(frame(4, api.Stdout, "a\xff"), api.Event{}, `{"frame":{"seq":5,`, drop),
+		ok(frame(7, api.Stderr, "b")), // ends cleanly, but too soon
+		ok(frame(8, api.Stdout, "c"), api.Event{End: true, Exec: &done}),
+	)
+	res, err := c.Run(t.Context(), "b", api.ExecRequest{})
+	wantCode(t, err, "")
+	if string(res.Stdout) != "a\xffc" || string(res.Stderr) != "b" || *res.ExitCode != 3 || res.CommitID != "c" {
+		t.Errorf("got %+v", res)
+	}
+	s.want(t, "POST /v1/branches/b/execs", execStream+"0", execStream+"4", execStream+"7")
+}
+
+func TestASilentStreamEndsInAnError(t *testing.T) {
+	for name, handler := range map[string]http.HandlerFunc{"no reply": hang, "no more events": ok(api.Event{}, hang)} {
+		t.Run(name, func(t *testing.T) {
+			c, _ := serve(t, handler, hang)
+			c.silence, c.patience = 20*time.Millisecond, 20*time.Millisecond
+			wantCode(t, second(c.Attach(t.Context(), testExec, 0, nil)), api.CodeUnavailable)
+		})
+	}
+}
+
+func TestStreamErrorsAreNotRetried(t *testing.T) {
+	interrupted := api.Exec{State: api.ExecInterrupted, Error: &api.Error{Code: api.CodeInterrupted}}
+	c, s := serve(t,
+		ok(api.Event{End: true, Exec: &interrupted}),
+		ok(api.Event{Error: &api.Error{Code: api.CodeStoreDamaged}}),
+		ok(frame(3, api.Stdout, "a"), hang),
+	)
+	exec, err := c.Attach(t.Context(), testExec, 0, nil)
+	if wantCode(t, err, api.CodeInterrupted); exec.State != api.ExecInterrupted {
+		t.Errorf("the exec is %+v", exec)
+	}
+	wantCode(t, second(c.Attach(t.Context(), testExec, 1, nil)), api.CodeStoreDamaged)
+	if _, err := c.Attach(t.Context(), testExec, 2, func(api.Frame) error { return io.ErrClosedPipe }); !errors.Is(err, io.ErrClosedPipe) {
+		t.Errorf("the callback's error became %v", err)
+	}
+	s.want(t, execStream+"0", execStream+"1", execStream+"2")
+}
+
+func TestReplayResumesByIDAndNotByName(t *testing.T) {
+	for id, branch := range map[string]*api.Branch{"c1": nil, "b1": {ID: "b1"}} {
+		c, s := serve(t,
+			ok(api.Resolved{Commit: api.Commit{ID: "c1"}, Branch: branch}),
+			ok(frame(3, api.Stdout, "a"), drop),
+			ok(frame(4, api.Stderr, "b"), api.Event{End: true}),
+		)
+		var out bytes.Buffer
+		if err := c.Replay(t.Context(), "name", ReplayOptions{AfterSeq: 2, Follow: true}, WriteTo(&out, &out)); err != nil || out.String() != "ab" {
+			t.Fatalf("replayed %q, %v", &out, err)
+		}
+		stream := "GET /v1/refs/" + id + "/output/stream?after_seq="
+		s.want(t, "GET /v1/refs/name", stream+"2&follow=true", stream+"3&follow=true")
+	}
+}
