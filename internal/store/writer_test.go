@@ -119,7 +119,11 @@ func TestMalformedObjectsAreDamage(t *testing.T) {
 	for i, encoded := range [][]byte{
 		patch(1), // its own base
 		patch(0, 0x80), patch(0, 0), patch(0, 0, 2, 'x'), patch(0, 0x81, 0x20, 0), patch(0, 0x80, 0x20, 1, 'x'), patch(999),
-		{}, {9}, {encodingRaw, 1}, {encodingZstd, 1}, {encodingPatch},
+		{},
+		{9},
+		{encodingRaw, 1},
+		{encodingZstd, 1},
+		{encodingPatch},
 		compressor.EncodeAll(make([]byte, 2*PageSize), []byte{encodingZstd}),
 	} {
 		_, position, err := s.append([][]byte{encoded})
