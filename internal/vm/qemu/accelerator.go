@@ -17,6 +17,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/vm"
 )
 
 // host is where the facts about KVM are read.
@@ -97,7 +98,7 @@ func (d *Driver) runKVMGuest(ctx context.Context) error {
 	const value, exitCode = 0x15, 0x15<<1 | 1
 	rom := make([]byte, 64<<10)
 	copy(rom[len(rom)-16:], []byte{0xb0, value, 0xe6, 0xf4, 0xf4}) // at the reset vector: mov al, value; out 0xf4, al; hlt
-	firmware, err := memoryFile("firmware", rom)
+	firmware, err := vm.MemoryFile("firmware", rom)
 	if err != nil {
 		return err
 	}

@@ -60,7 +60,7 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 }
 
 func (m *machine) start(ctx context.Context, d *Driver, spec vm.Spec) (err error) {
-	if m.devices, err = memoryFile("devices", nil); err != nil {
+	if m.devices, err = vm.MemoryFile("devices", nil); err != nil {
 		return err
 	}
 	m.owned = append(m.owned, m.devices)
@@ -136,7 +136,7 @@ func (m *machine) load(ctx context.Context, socket *os.File, fd int, devices []b
 	err := m.failed(ctx, m.qmp.migrate(ctx, "migrate-incoming", "fd:"+strconv.Itoa(fd)))
 	_ = socket.Close()
 	writer.Wait()
-	if err != nil && ctx.Err() == nil && m.cmd.ProcessState != nil && m.cmd.ProcessState.Exited() {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
 		return api.Errorf(api.CodeIncompatibleCommit, "this QEMU cannot load the commit: %v", err).
 			WithHint("Set RAMET_QEMU to the version that `ramet show` gives for the commit, and run `ramet stop`. Its history and output stay readable.")
 	}
