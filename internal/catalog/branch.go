@@ -1,0 +1,145 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+// Branch is a row of branches.
+type Branch struct {
+	ID, Sandbox, Name string
+	// State is creating, hibernated, released, or running for any branch that
+	// may have a VM.
+	State      api.State
+	Base, Head string // empty until a spawn has its root
+	Labels     map[string]string
+	Active     time.Duration
+	CreatedAt  time.Time
+	BranchDetail
+}
+
+// BranchDetail is the sealed part of a Branch.
+type BranchDetail struct {
+	Image  Image             `json:"image"`
+	Shape  api.Shape         `json:"shape"`
+	Env    map[string]string `json:"env,omitempty"`
+	Reason string            `json:"reason,omitempty"`
+	// The branch's output up to BaseSeq is that of BaseBranch.
+	BaseBranch string `json:"base_branch,omitempty"`
+	BaseSeq    uint64 `json:"base_seq,omitempty"`
+}
+
+// Image is how an image runs commands unless they ask otherwise.
+type Image struct {
+	Name    string   `json:"name"`
+	Env     []string `json:"env,omitempty"`
+	WorkDir string   `json:"work_dir,omitempty"`
+	User    string   `json:"user,omitempty"`
+}
+
+const selectBranches = `SELECT id, sandbox, name, state, base, head, labels, active_ns, created_at, detail FROM branches WHERE org = $1 `
+
+func (o *Org) scanBranch(rows *sql.Rows) (b Branch, err error) {
+	var labels, detail []byte
+	if err := rows.Scan(&b.ID, &b.Sandbox, &b.Name, &b.State, &b.Base, &b.Head, &labels, &b.Active, nanos{&b.CreatedAt}, &detail); err != nil {
+		return b, err
+	}
+	if err := json.Unmarshal(labels, &b.Labels); err != nil {
+		return b, err
+	}
+	err = o.unbox("branches/"+b.ID, detail, &b.BranchDetail)
+	return b, err
+}
+
+// Branch returns the branch with exactly this id.
+func (o *Org) Branch(ctx context.Context, id string) (Branch, error) {
+	return first(list(o.read(ctx), o.scanBranch, selectBranches+`AND id = $2`, o.ID, id))
+}
+
+// BranchesByPrefix returns a few of the branches whose ids start with prefix.
+func (o *Org) BranchesByPrefix(ctx context.Context, prefix string) ([]Branch, error) {
+	low, high := BranchID.bounds(prefix)
+	return list(o.read(ctx), o.scanBranch, selectBranches+`AND id BETWEEN $2 AND $3 ORDER BY id LIMIT $4`, o.ID, low, high, maxMatches)
+}
+
+// BranchByName returns the living branch with a name, or else the last that had it.
+func (o *Org) BranchByName(ctx context.Context, name string) (Branch, error) {
+	return first(list(o.read(ctx), o.scanBranch, selectBranches+`AND name = $2 AND name <> '' ORDER BY state = 'released', created_at DESC LIMIT 1`, o.ID, name))
+}
+
+// Branches returns the living branches or the released ones, oldest first.
+func (o *Org) Branches(ctx context.Context, released bool) ([]Branch, error) {
+	return list(o.read(ctx), o.scanBranch, selectBranches+`AND (state = 'released') = $2 ORDER BY created_at, id`, o.ID, released)
+}
+
+// AddBranches adds all of branches or none. It fails with ErrNotFound if a base
+// was collected.
+func (o *Org) AddBranches(ctx context.Context, branches ...Branch) error {
+	return o.write(ctx, func(t tx) error {
+		for _, b := range branches {
+			if err := o.addBranch(t, b); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (o *Org) addBranch(t tx, b Branch) error {
+	if b.Name != "" {
+		if err := o.checkName(t, b.Name, true); err != nil {
+			return err
+		}
+	}
+	if b.Base != "" {
+		if err := o.checkCommit(t, b.Base); err != nil {
+			return err
+		}
+	}
+	labels, _ := json.Marshal(b.Labels) // strings always can be
+	return t.execOne(`INSERT INTO branches (org, id, sandbox, name, state, base, head, labels, active_ns, created_at, detail)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
+		o.ID, b.ID, b.Sandbox, b.Name, b.State, b.Base, b.Head, string(labels), int64(b.Active), b.CreatedAt.UnixNano(), o.box("branches/"+b.ID, b.BranchDetail))
+}
+
+// checkName fails if a living branch has a name or, with orTag, a tag. The two
+// share their names, since a ref may be either.
+func (o *Org) checkName(t tx, name string, orTag bool) error {
+	taken, err := list(t, scanValue[string], `
+		SELECT name FROM branches WHERE org = $1 AND name = $2 AND state <> 'released'
+		UNION ALL SELECT name FROM tags WHERE org = $1 AND name = $2 AND $3`, o.ID, name, orTag)
+	if len(taken) > 0 {
+		return ErrNameTaken
+	}
+	return err
+}
+
+// Update is one step of a branch's life.
+type Update struct {
+	Branch Branch  // all that can change of it is written
+	Commit *Commit // a new one, if any
+	Execs  []Exec  // new or changed ones
+}
+
+// Apply writes all of u or nothing.
+func (o *Org) Apply(ctx context.Context, u Update) error {
+	return o.write(ctx, func(t tx) error {
+		if u.Commit != nil {
+			if err := o.addCommit(t, *u.Commit); err != nil {
+				return err
+			}
+		}
+		for _, e := range u.Execs {
+			if err := o.putExec(t, e); err != nil {
+				return err
+			}
+		}
+		b := u.Branch
+		return t.execOne(`UPDATE branches SET state = $3, base = $4, head = $5, active_ns = $6, detail = $7 WHERE org = $1 AND id = $2`,
+			o.ID, b.ID, b.State, b.Base, b.Head, int64(b.Active), o.box("branches/"+b.ID, b.BranchDetail))
+	})
+}

@@ -1,0 +1,200 @@
+// Package catalog is the record of branches, commits, execs and tags. Its SQL is
+// written once, for SQLite and Postgres. A write is durable when it returns.
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/pressly/goose/v3"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/ramet-vm/ramet/internal/seal"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+var (
+	// ErrNotFound means that the org has no such row.
+	ErrNotFound = errors.New("not found")
+	// ErrNameTaken means that a living branch or a tag has the name.
+	ErrNameTaken = errors.New("name taken")
+	// ErrWrongKey means that the master key does not open an org's data key.
+	ErrWrongKey = errors.New("the master key is not this catalog's")
+)
+
+// Catalog is safe for concurrent use.
+type Catalog struct {
+	db      *sql.DB
+	dialect goose.Dialect
+	master  seal.Key
+	// writing queues writers here, where SQLite would have them sleep and retry.
+	writing sync.Mutex
+}
+
+// OpenSQLite opens the catalog in a file, and makes or migrates it.
+func OpenSQLite(ctx context.Context, path string, master seal.Key) (*Catalog, error) {
+	f, err := os.OpenFile(path, os.O_CREATE, 0o600) // SQLite's other files copy its mode
+	if err != nil {
+		return nil, err
+	}
+	if err := f.Close(); err != nil {
+		return nil, err
+	}
+	options := url.Values{"_txlock": {"immediate"}, "_pragma": {
+		"busy_timeout(60000)", "auto_vacuum(incremental)", "journal_mode(wal)", "synchronous(full)", "foreign_keys(on)",
+	}}
+	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
+	if err != nil {
+		return nil, err
+	}
+	return open(ctx, db, goose.DialectSQLite3, master)
+}
+
+func open(ctx context.Context, db *sql.DB, dialect goose.Dialect, master seal.Key) (*Catalog, error) {
+	const connections = 8
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	if err := migrate(ctx, db, dialect); err != nil {
+		return nil, errors.Join(fmt.Errorf("open catalog: %w", plain(err)), db.Close())
+	}
+	return &Catalog{db: db, dialect: dialect, master: master}, nil
+}
+
+func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect) error {
+	files, _ := fs.Sub(migrations, "migrations") // fails only for a malformed name
+	provider, err := goose.NewProvider(dialect, db, files)
+	if err != nil {
+		return err
+	}
+	found, known, err := provider.GetVersions(ctx)
+	if err != nil {
+		return err
+	}
+	if found > known {
+		return fmt.Errorf("%w: migration %d", seal.ErrNewer, found)
+	}
+	_, err = provider.Up(ctx)
+	return err
+}
+
+// Close closes the database.
+func (c *Catalog) Close() error { return c.db.Close() }
+
+// plain gives the errors that callers act on their usual names.
+func plain(err error) error {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		switch code := e.Code(); {
+		case code == sqlite3.SQLITE_FULL, code == sqlite3.SQLITE_IOERR_SHMSIZE:
+			return fmt.Errorf("write catalog: %w", syscall.ENOSPC)
+		case code&0xff == sqlite3.SQLITE_CORRUPT, code == sqlite3.SQLITE_NOTADB:
+			return fmt.Errorf("%w: the catalog: %w", seal.ErrDamaged, err)
+		}
+	}
+	return err
+}
+
+// write runs a transaction. Once begun it is not cancelled, so that an error
+// always means that nothing changed.
+func (c *Catalog) write(ctx context.Context, change func(tx) error) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	ctx = context.WithoutCancel(ctx)
+	t, err := c.db.BeginTx(ctx, nil)
+	if err != nil {
+		return plain(err)
+	}
+	if err := change(tx{ctx, t}); err != nil {
+		_ = t.Rollback() // SQLite may have done so itself
+		return plain(err)
+	}
+	return plain(t.Commit())
+}
+
+// tx runs statements, in a transaction or by themselves.
+type tx struct {
+	ctx context.Context
+	db  interface {
+		ExecContext(context.Context, string, ...any) (sql.Result, error)
+		QueryContext(context.Context, string, ...any) (*sql.Rows, error)
+	}
+}
+
+// read is never cancelled: a read is short, and SQLite would drop its connection.
+func (c *Catalog) read(ctx context.Context) tx { return tx{context.WithoutCancel(ctx), c.db} }
+
+// exec returns the number of rows that a statement changed.
+func (t tx) exec(query string, args ...any) (int, error) {
+	result, err := t.db.ExecContext(t.ctx, query, args...)
+	if err != nil {
+		return 0, err
+	}
+	n, err := result.RowsAffected()
+	return int(n), err
+}
+
+// execOne is exec for a statement that must find its row.
+func (t tx) execOne(query string, args ...any) error {
+	n, err := t.exec(query, args...)
+	if err == nil && n == 0 {
+		return ErrNotFound
+	}
+	return err
+}
+
+func list[T any](t tx, scan func(*sql.Rows) (T, error), query string, args ...any) (items []T, err error) {
+	rows, err := t.db.QueryContext(t.ctx, query, args...)
+	if err != nil {
+		return nil, plain(err)
+	}
+	defer rows.Close()
+	for rows.Next() {
+		item, err := scan(rows)
+		if err != nil {
+			return nil, plain(err)
+		}
+		items = append(items, item)
+	}
+	return items, plain(rows.Err())
+}
+
+func first[T any](items []T, err error) (item T, _ error) {
+	if err == nil && len(items) == 0 {
+		err = ErrNotFound
+	}
+	if err != nil {
+		return item, err
+	}
+	return items[0], nil
+}
+
+func scanValue[T any](rows *sql.Rows) (value T, err error) {
+	err = rows.Scan(&value)
+	return value, err
+}
+
+// nanos scans a time.
+type nanos struct{ *time.Time }
+
+func (n nanos) Scan(value any) error {
+	var number sql.NullInt64
+	err := number.Scan(value)
+	*n.Time = time.Unix(0, number.Int64).UTC()
+	return err
+}
+
+func orNull(s string) sql.NullString { return sql.NullString{String: s, Valid: s != ""} }

@@ -1,0 +1,116 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/store"
+)
+
+// Commit is a row of commits.
+type Commit struct {
+	ID, Branch string
+	Parent     string // empty for a root
+	Kind       api.Kind
+	Depth      int64
+	OutputSeq  uint64
+	CreatedAt  time.Time
+	CommitDetail
+}
+
+// CommitDetail is the sealed part of a Commit.
+type CommitDetail struct {
+	Machine
+	Message     string        `json:"message,omitempty"`
+	StoredBytes int64         `json:"stored_bytes"`
+	Pause       time.Duration `json:"pause_ns"`
+	// AfterSeq is the frame after which the commit's own output starts: its
+	// command's, or else all since its parent.
+	AfterSeq   uint64         `json:"after_seq"`
+	ExecID     string         `json:"exec_id,omitempty"`
+	Invocation api.Invocation `json:"invocation,omitzero"`
+	Outcome    api.Outcome    `json:"outcome,omitzero"`
+}
+
+// Machine is a whole machine at one instant.
+type Machine struct {
+	Memory      store.Volume    `json:"memory"`
+	Disk        store.Volume    `json:"disk"`
+	Devices     store.Volume    `json:"devices"`
+	Link        store.Volume    `json:"link"`
+	Shape       api.Shape       `json:"shape"`
+	Fingerprint api.Fingerprint `json:"fingerprint"`
+}
+
+// Volumes returns all that m keeps in the page store.
+func (m Machine) Volumes() []store.Volume { return []store.Volume{m.Memory, m.Disk, m.Devices, m.Link} }
+
+const selectCommits = `SELECT id, COALESCE(parent, ''), branch, kind, depth, output_seq, created_at, detail FROM commits `
+
+// ancestry names a commit, $2, and its ancestors down to depth $3.
+const ancestry = `WITH RECURSIVE line (commit_id, above) AS (
+	SELECT id, parent FROM commits WHERE org = $1 AND id = $2
+	UNION ALL SELECT id, parent FROM line JOIN commits ON id = above WHERE depth >= $3
+) `
+
+// family names every commit that shares a root with $2. $3 is 0.
+const family = ancestry + `, tree (member) AS (
+	SELECT commit_id FROM line WHERE above IS NULL
+	UNION ALL SELECT id FROM tree JOIN commits ON parent = member
+) `
+
+func (o *Org) scanCommit(rows *sql.Rows) (c Commit, err error) {
+	var detail []byte
+	if err := rows.Scan(&c.ID, &c.Parent, &c.Branch, &c.Kind, &c.Depth, &c.OutputSeq, nanos{&c.CreatedAt}, &detail); err != nil {
+		return c, err
+	}
+	err = o.unbox("commits/"+c.ID, detail, &c.CommitDetail)
+	return c, err
+}
+
+// Commit returns the commit with exactly this id.
+func (o *Org) Commit(ctx context.Context, id string) (Commit, error) {
+	return first(list(o.read(ctx), o.scanCommit, selectCommits+`WHERE org = $1 AND id = $2`, o.ID, id))
+}
+
+// CommitsByPrefix returns a few of the commits whose ids start with prefix.
+func (o *Org) CommitsByPrefix(ctx context.Context, prefix string) ([]Commit, error) {
+	low, high := CommitID.bounds(prefix)
+	return list(o.read(ctx), o.scanCommit, selectCommits+`WHERE org = $1 AND id BETWEEN $2 AND $3 ORDER BY id LIMIT $4`, o.ID, low, high, maxMatches)
+}
+
+// Ancestor returns the commit at depth in the history of id.
+func (o *Org) Ancestor(ctx context.Context, id string, depth int64) (Commit, error) {
+	return first(list(o.read(ctx), o.scanCommit, ancestry+selectCommits+`JOIN line ON id = commit_id WHERE depth = $3`, o.ID, id, depth))
+}
+
+// History returns the commits from the root to id.
+func (o *Org) History(ctx context.Context, id string) ([]Commit, error) {
+	return list(o.read(ctx), o.scanCommit, ancestry+selectCommits+`JOIN line ON id = commit_id ORDER BY depth`, o.ID, id, 0)
+}
+
+// Family returns the commits that share a root with id, parents first, and the
+// living branches that end in them.
+func (o *Org) Family(ctx context.Context, id string) ([]Commit, []Branch, error) {
+	// In this order, every head is among the commits.
+	branches, err := list(o.read(ctx), o.scanBranch,
+		family+selectBranches+`AND state <> 'released' AND head IN (SELECT member FROM tree) ORDER BY created_at, id`, o.ID, id, 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	commits, err := list(o.read(ctx), o.scanCommit, family+selectCommits+`JOIN tree ON id = member ORDER BY depth, created_at`, o.ID, id, 0)
+	return commits, branches, err
+}
+
+func (o *Org) checkCommit(t tx, id string) error {
+	_, err := first(list(t, scanValue[string], `SELECT id FROM commits WHERE org = $1 AND id = $2`, o.ID, id))
+	return err
+}
+
+func (o *Org) addCommit(t tx, c Commit) error {
+	return t.execOne(`INSERT INTO commits (org, id, parent, branch, kind, depth, output_seq, created_at, detail)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
+		o.ID, c.ID, orNull(c.Parent), c.Branch, c.Kind, c.Depth, int64(c.OutputSeq), c.CreatedAt.UnixNano(), o.box("commits/"+c.ID, c.CommitDetail))
+}

@@ -1,0 +1,50 @@
+package catalog
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"strings"
+)
+
+// IDKind is the form of one kind of id: a prefix and random hex digits.
+type IDKind struct {
+	prefix string
+	digits int
+}
+
+// The kinds of id.
+var (
+	CommitID  = IDKind{"", 32}
+	BranchID  = IDKind{"br-", 16}
+	SandboxID = IDKind{"sb-", 16}
+	ExecID    = IDKind{"ex-", 16}
+)
+
+// New returns a new id.
+func (k IDKind) New() string {
+	random := make([]byte, k.digits/2)
+	rand.Read(random)
+	return k.prefix + hex.EncodeToString(random)
+}
+
+// Digits returns how many digits of an id s gives, or 0 if no id starts with s.
+func (k IDKind) Digits(s string) int {
+	digits, ok := strings.CutPrefix(s, k.prefix)
+	if !ok || len(digits) > k.digits || strings.Trim(digits, "0123456789abcdef") != "" {
+		return 0
+	}
+	return len(digits)
+}
+
+// bounds returns the first and last ids that start with s. Unlike LIKE, a range
+// uses the index on both databases.
+func (k IDKind) bounds(s string) (low, high string) {
+	given := k.Digits(s)
+	if given == 0 {
+		return "", ""
+	}
+	return s + strings.Repeat("0", k.digits-given), s + strings.Repeat("f", k.digits-given)
+}
+
+// maxMatches is how many rows a search by prefix returns at most.
+const maxMatches = 4

@@ -1,0 +1,54 @@
+package catalog
+
+import (
+	"context"
+	"database/sql"
+)
+
+// Template is a row of templates: an image's disk, or the image booted in one
+// shape. It can always be made again.
+type Template struct {
+	ID string
+	TemplateDetail
+}
+
+// TemplateDetail is the sealed part of a Template.
+type TemplateDetail struct {
+	Machine        // of a disk alone, only Disk is set
+	Build   string `json:"build"`           // of the image
+	Agent   string `json:"agent,omitempty"` // a digest of the one that booted
+}
+
+const selectTemplates = `SELECT id, detail FROM templates WHERE org = $1 `
+
+func (o *Org) scanTemplate(rows *sql.Rows) (t Template, err error) {
+	var detail []byte
+	if err := rows.Scan(&t.ID, &detail); err != nil {
+		return t, err
+	}
+	err = o.unbox("templates/"+t.ID, detail, &t.TemplateDetail)
+	return t, err
+}
+
+// Template returns one template.
+func (o *Org) Template(ctx context.Context, id string) (Template, error) {
+	return first(list(o.read(ctx), o.scanTemplate, selectTemplates+`AND id = $2`, o.ID, id))
+}
+
+// Templates returns every template.
+func (o *Org) Templates(ctx context.Context) ([]Template, error) {
+	return list(o.read(ctx), o.scanTemplate, selectTemplates, o.ID)
+}
+
+// AddTemplate adds a template.
+func (o *Org) AddTemplate(ctx context.Context, template Template) error {
+	return o.write(ctx, func(t tx) error {
+		return t.execOne(`INSERT INTO templates (org, id, detail) VALUES ($1, $2, $3)`,
+			o.ID, template.ID, o.box("templates/"+template.ID, template.TemplateDetail))
+	})
+}
+
+// DeleteTemplate removes a template. Commits that grew from it stay whole.
+func (o *Org) DeleteTemplate(ctx context.Context, id string) error {
+	return o.write(ctx, func(t tx) error { return t.execOne(`DELETE FROM templates WHERE org = $1 AND id = $2`, o.ID, id) })
+}
