@@ -1,0 +1,102 @@
+package guestlink
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+)
+
+// maxText bounds the text that a guest can put in a row.
+const maxText = 4096
+
+// deliver makes a message from the guest take effect, under the lock, and
+// reports whether it ended a command.
+func (s *Session) deliver(m guestproto.Message) (ended bool, err error) {
+	switch m := m.(type) {
+	case *guestproto.Output:
+		return false, s.print(m)
+	case *guestproto.Ready:
+		s.ready = m.UnixNanos
+	case *guestproto.Started:
+		err = s.about(m.Handle, func(c *Command) { c.Started, c.Invocation.Cwd = true, guestText(m.Cwd) })
+	case *guestproto.InputTaken:
+		err = s.about(m.Handle, func(c *Command) { c.InputTaken = min(m.Total, c.InputSent) })
+	case *guestproto.Refused:
+		ended, err = true, s.about(m.Handle, func(c *Command) { c.Refusal = refusal(c, m) })
+	case *guestproto.Exited:
+		ended, err = true, s.about(m.Handle, func(c *Command) { c.Outcome = outcome(m) })
+	default:
+		err = fmt.Errorf("%w: the guest sent %T", guestproto.ErrViolation, m)
+	}
+	s.notify()
+	return ended, err
+}
+
+// about applies a message to its command. One that has ended is left alone,
+// since a report of its input may come late.
+func (s *Session) about(handle uint64, apply func(*Command)) error {
+	if handle == 0 || handle > s.lastHandle {
+		return fmt.Errorf("%w: the guest speaks of command %d, which it was never given", guestproto.ErrViolation, handle)
+	}
+	if i := slices.IndexFunc(s.commands, func(c *Command) bool { return c.Handle == handle && !c.Ended() }); i >= 0 {
+		apply(s.commands[i])
+	}
+	return nil
+}
+
+func (s *Session) print(m *guestproto.Output) (err error) {
+	if len(m.Data) == 0 || len(m.Data) > guestproto.MaxData {
+		return fmt.Errorf("%w: %d bytes of output in one message", guestproto.ErrViolation, len(m.Data))
+	}
+	id, stream := "", api.Stdout
+	if m.Stderr {
+		stream = api.Stderr
+	}
+	if m.Handle != 0 {
+		err = s.about(m.Handle, func(c *Command) { id = c.ID })
+	}
+	if err == nil {
+		s.log.Append(id, stream, m.Data)
+	}
+	return err
+}
+
+func guestText(s string) string { return strings.ToValidUTF8(s[:min(len(s), maxText)], "\uFFFD") }
+
+func refusal(c *Command, m *guestproto.Refused) *api.Error {
+	detail := guestText(m.Detail)
+	switch m.Why {
+	case guestproto.RefusedCwd:
+		return api.Errorf(api.CodeInvalidCwd, "cannot run in %s", detail).WithHint("Make the folder first, or name another.")
+	case guestproto.RefusedUser:
+		return api.Errorf(api.CodeInvalidUser, "cannot run as %q: %s", c.Invocation.User, detail).
+			WithHint("Add the user first, with useradd, or give a number.")
+	default:
+		return api.Errorf(api.CodeVMFailed, "the guest cannot start the command: %s", detail).
+			WithHint("End some of its processes, or restore an earlier commit.")
+	}
+}
+
+func outcome(m *guestproto.Exited) *api.Outcome {
+	code := int(m.Code & 0xff)
+	o := &api.Outcome{
+		ExitCode: &code, TimedOut: m.TimedOut, OutOfMemory: m.OutOfMemory,
+		DurationMS: float64(max(m.Duration, 0)) / float64(time.Millisecond),
+	}
+	if number := int(m.Signal & 0x7f); number != 0 {
+		code, o.Signal = 128+number, cmp.Or(unix.SignalName(syscall.Signal(number)), "SIG"+strconv.Itoa(number))
+	}
+	if m.TimedOut {
+		code = api.ExitTimedOut
+	}
+	return o
+}

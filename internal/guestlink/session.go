@@ -1,0 +1,204 @@
+// Package guestlink is the host's side of the link to a guest's agent. It keeps
+// the table of running commands, and writes what they print to the branch's log.
+// The guest is not trusted: a message that makes no sense ends the session.
+package guestlink
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/seal"
+)
+
+// stateVersion is the version of State's JSON, which commits store.
+const stateVersion = 1
+
+// State is all that the host knows of a guest at one instant.
+type State struct {
+	Version    int                  `json:"version"`
+	Link       guestproto.LinkState `json:"link"`
+	LastHandle uint64               `json:"last_handle"`
+	Commands   []*Command           `json:"commands"` // oldest first
+}
+
+// NewState returns the state for a guest that is about to boot.
+func NewState() State {
+	var key [8]byte
+	rand.Read(key[:])
+	return State{Version: stateVersion, Link: guestproto.LinkState{Key: binary.LittleEndian.Uint64(key[:]) | 1}}
+}
+
+// ParseState reads what Capture returned.
+func ParseState(data []byte) (s State, err error) {
+	if err := json.Unmarshal(data, &s); err != nil {
+		return s, fmt.Errorf("%w: the link's state: %w", seal.ErrDamaged, err)
+	}
+	if s.Version > stateVersion {
+		return s, fmt.Errorf("%w: link state version %d", seal.ErrNewer, s.Version)
+	}
+	return s, nil
+}
+
+// Log takes a guest's output, as output.Log does.
+type Log interface {
+	Reserve(context.Context) error
+	Append(execID string, stream api.Stream, data []byte)
+	Head() uint64
+}
+
+// ErrClosed means that the session ended before the call took effect.
+var ErrClosed = errors.New("the machine has stopped")
+
+// Session is the link to one running VM. It is safe for concurrent use.
+type Session struct {
+	link  *guestproto.Link
+	log   Log
+	ended func()
+
+	mu         sync.Mutex
+	changed    chan struct{} // closed and replaced at every change but output
+	lastHandle uint64
+	commands   []*Command
+	ready      int64 // the last Identify that was answered
+	frozen     bool
+	closed     bool
+}
+
+// New returns a session that carries on from state, which it keeps. ended is
+// called, with no lock held, each time that a command ends or is refused.
+func New(state State, log Log, ended func()) *Session {
+	return &Session{
+		link: guestproto.NewLink(state.Link), log: log, ended: ended,
+		changed: make(chan struct{}), lastHandle: state.LastHandle, commands: state.Commands,
+	}
+}
+
+// Serve carries the link over streams from dial, one after another, until ctx
+// ends, dial fails or the guest breaks the protocol. The session is then closed.
+func (s *Session) Serve(ctx context.Context, dial func(context.Context) (io.ReadWriteCloser, error)) error {
+	defer s.update(func() { s.closed = true })
+	for ctx.Err() == nil {
+		stream, err := dial(ctx)
+		if err != nil {
+			return err
+		}
+		if err := s.serveStream(ctx, stream); errors.Is(err, guestproto.ErrViolation) {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (s *Session) serveStream(ctx context.Context, stream io.ReadWriteCloser) error {
+	conn := s.link.Dial(stream)
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
+	for {
+		m, err := conn.Receive()
+		if err != nil {
+			return err
+		}
+		if _, prints := m.(*guestproto.Output); prints {
+			if err := s.log.Reserve(ctx); err != nil {
+				return err
+			}
+		}
+		var ended bool
+		if err := s.when(ctx, func() (bool, error) {
+			if ended, err = s.deliver(m); err == nil {
+				conn.Consume()
+			}
+			return true, err
+		}); err != nil {
+			return err
+		}
+		if ended {
+			s.ended()
+		}
+	}
+}
+
+// when calls try under the lock, while the session is not frozen, after every
+// change until it is done or fails.
+func (s *Session) when(ctx context.Context, try func() (done bool, err error)) error {
+	for {
+		var done bool
+		var err error
+		s.mu.Lock()
+		if s.closed {
+			err = ErrClosed
+		} else if !s.frozen {
+			done, err = try()
+		}
+		changed := s.changed
+		s.mu.Unlock()
+		if done || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (s *Session) update(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	s.notify()
+}
+
+func (s *Session) notify() {
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// Freeze stops everything from taking effect, in both directions, until thaw is
+// called. It is for the last commit of a VM, after which nothing may be lost or
+// happen twice.
+func (s *Session) Freeze() (thaw func()) {
+	s.update(func() { s.frozen = true })
+	return func() { s.update(func() { s.frozen = false }) }
+}
+
+// Capture returns the session's state, and the last frame of output that goes
+// with it. The VM must be paused. The command named without is left out.
+func (s *Session) Capture(without string) (state []byte, outputSeq uint64, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	commands := slices.DeleteFunc(slices.Clone(s.commands), func(c *Command) bool { return c.ID == without })
+	state, err = json.Marshal(State{Version: stateVersion, Link: s.link.State(), LastHandle: s.lastHandle, Commands: commands})
+	return state, s.log.Head(), err
+}
+
+// lateness is the delay beyond which the guest's clock is set again.
+const lateness = 250 * time.Millisecond
+
+// Identify gives the guest its clock, fresh randomness and its name, and waits
+// until it has them.
+func (s *Session) Identify(ctx context.Context, hostname string) error {
+	sent := time.Now()
+	m := &guestproto.Identify{UnixNanos: sent.UnixNano(), Seed: make([]byte, 32), Hostname: hostname}
+	rand.Read(m.Seed)
+	s.link.Send(m)
+	err := s.when(ctx, func() (bool, error) { return s.ready == m.UnixNanos, nil })
+	if err == nil && time.Since(sent) > lateness {
+		s.SetClock()
+	}
+	return err
+}
+
+// SetClock sets the guest's wall clock to the host's.
+func (s *Session) SetClock() { s.link.Send(&guestproto.SetClock{UnixNanos: time.Now().UnixNano()}) }

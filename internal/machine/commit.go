@@ -1,0 +1,160 @@
+package machine
+
+import (
+	"context"
+	"time"
+
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/pagefs"
+	"github.com/ramet-vm/ramet/internal/store"
+	"github.com/ramet-vm/ramet/internal/vm"
+)
+
+const (
+	// pausePages is the most that is copied aside in a pause, to be stored after
+	// it. More is first stored while the guest runs on, up to copyRounds times.
+	pausePages = 32 << 20 / vm.PageSize
+	copyRounds = 3
+)
+
+// Commit is a machine's state at one instant, whose pages are durable.
+type Commit struct {
+	Machine     catalog.Machine
+	OutputSeq   uint64
+	StoredBytes int64
+	Pause       time.Duration // how long the vCPUs stood still for it
+}
+
+// CommitOptions say what a commit is for.
+type CommitOptions struct {
+	Ends string // the command whose end it records, if any
+	Last bool   // the machine stays paused, to be killed or else resumed
+}
+
+// Commit stores the machine, and calls record to make the commit a root. If
+// storing or recording fails, the machine lives on, and the next commit holds
+// this one's writes too.
+func (m *Machine) Commit(opts CommitOptions, record func(Commit) error) error {
+	cut := m.disk.StartCut()
+	defer cut.End()
+	w := m.store.NewWriter()
+	defer w.Close()
+	wasSuspended := m.suspended
+	m.suspended = m.suspended || opts.Last
+
+	c := committer{m: m, cut: cut, w: w, memory: w.Edit(m.last.Memory), Commit: Commit{Machine: m.last}}
+	err := c.run(opts.Ends)
+	if err == nil {
+		err = record(c.Commit)
+	}
+	if err != nil {
+		m.suspended = wasSuspended
+		if m.Err() == nil {
+			_ = m.unpause() // its failure ends the machine, which is reported by itself
+		}
+		return err
+	}
+	cut.Keep()
+	m.last, m.dirty = c.Machine, nil
+	return nil
+}
+
+// committer is one commit under way.
+type committer struct {
+	Commit
+	m      *Machine
+	cut    *pagefs.Cut
+	w      *store.Writer
+	memory *store.Editor
+	began  time.Time // the pause that is under way
+}
+
+func (c *committer) run(ends string) error {
+	m := c.m
+	devices, dirty, err := c.converge()
+	if err != nil {
+		return err
+	}
+	c.cut.Seal()
+	link, seq, err := m.Link.Capture(ends)
+	if err != nil {
+		return err
+	}
+	var aside []*chunk
+	defer func() { freeChunks(aside) }()
+	if !m.suspended && countPages(dirty) <= pausePages {
+		aside, err = m.copyAside(dirty)
+	} else {
+		err = m.copyTo(c.memory, dirty)
+	}
+	if err == nil {
+		err = c.unpause()
+	}
+	for i := 0; i < len(aside) && err == nil; i++ {
+		err = c.memory.Put(aside[i].pages)
+	}
+	if err != nil {
+		return err
+	}
+	c.OutputSeq = seq
+	return c.finish(devices, link)
+}
+
+// converge returns with the VM paused, and all of its memory stored but dirty.
+func (c *committer) converge() (devices []byte, dirty []vm.Extent, err error) {
+	m := c.m
+	for round := 0; ; round++ {
+		c.began = time.Now()
+		var snapshot vm.Snapshot
+		if err = m.pause(); err == nil {
+			err = m.call(func(ctx context.Context) (err error) {
+				snapshot, err = m.vm.Snapshot(ctx)
+				return err
+			})
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		m.dirty = union(m.dirty, snapshot.Dirty)
+		if dirty = snapshot.Dirty; round == 0 {
+			dirty = m.dirty
+		}
+		if countPages(dirty) <= pausePages || round == copyRounds || m.suspended || !m.info.ExactDirty {
+			return snapshot.Devices, dirty, nil
+		}
+		if err = c.unpause(); err == nil {
+			err = m.copyTo(c.memory, dirty)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+}
+
+func (c *committer) unpause() error {
+	err := c.m.unpause()
+	c.Pause += time.Since(c.began)
+	return err
+}
+
+// finish stores the rest, and syncs.
+func (c *committer) finish(devices, link []byte) (err error) {
+	next := &c.Machine
+	if next.Memory, err = c.memory.Finish(); err != nil {
+		return err
+	}
+	if next.Disk, err = c.cut.Write(c.w); err != nil {
+		return err
+	}
+	if next.Devices, err = c.w.WriteAll(next.Devices, devices); err != nil {
+		return err
+	}
+	if next.Link, err = c.w.WriteAll(next.Link, link); err != nil {
+		return err
+	}
+	protocol := next.Fingerprint.Protocol // the agent is the one that booted
+	next.Fingerprint = c.m.info.Fingerprint
+	next.Fingerprint.Protocol = protocol
+	c.StoredBytes = c.w.Stored() + c.cut.Spilled()
+	return c.w.Sync()
+}

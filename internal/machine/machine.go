@@ -1,0 +1,220 @@
+// Package machine is one live VM and all that it holds: its files, its link to
+// the guest, and the pages that it wrote since its last commit.
+package machine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/pagefs"
+	"github.com/ramet-vm/ramet/internal/seal"
+	"github.com/ramet-vm/ramet/internal/store"
+	"github.com/ramet-vm/ramet/internal/vm"
+)
+
+// patience bounds a start and each call to the VMM. It is there for one that
+// hangs, and must be far beyond what the slowest host needs.
+const patience = 10 * time.Minute
+
+// Host is what the machines of one daemon share.
+type Host struct {
+	Driver vm.Driver
+	Files  *pagefs.FS
+}
+
+// Config is a machine to start.
+type Config struct {
+	Store *store.Store
+	// From must be durable, and safe from collection while the machine lives.
+	// With Boot, its memory is all zeros and it has no devices.
+	From     catalog.Machine
+	Boot     *vm.Boot
+	Link     guestlink.State
+	Hostname string
+	Log      guestlink.Log
+	Ended    func() // as for guestlink.New
+}
+
+// Machine is a running or suspended VM. Suspend, Resume and Commit are for one
+// goroutine at a time. The rest is safe for concurrent use.
+type Machine struct {
+	Link *guestlink.Session
+
+	store  *store.Store
+	info   vm.Info
+	vm     vm.VM
+	memory *pagefs.File
+	disk   *pagefs.Disk
+
+	life context.Context // ends with the reason why the machine did
+	end  context.CancelCauseFunc
+	done chan struct{}
+
+	last      catalog.Machine // the last commit, or what it started from
+	dirty     []vm.Extent     // pages that differ from last
+	suspended bool
+	pausedAt  time.Time     // zero while the vCPUs run
+	behind    time.Duration // how long the guest's clock stood still since it was set
+}
+
+// ErrKilled is why a machine ends at Kill.
+var ErrKilled = errors.New("the machine was stopped")
+
+// Start returns a machine whose agent has answered. ctx bounds only the start.
+func (h Host) Start(ctx context.Context, cfg Config) (*Machine, error) {
+	spec := vm.Spec{Shape: cfg.From.Shape, Files: h.Files.Dir(), Boot: cfg.Boot}
+	if cfg.Boot == nil {
+		err := h.CanLoad(cfg.From.Fingerprint)
+		if err == nil {
+			spec.Devices, err = cfg.Store.ReadAll(cfg.From.Devices)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	m := &Machine{
+		Link:  guestlink.New(cfg.Link, cfg.Log, cfg.Ended),
+		store: cfg.Store, info: h.Driver.Info(), last: cfg.From, done: make(chan struct{}),
+	}
+	m.life, m.end = context.WithCancelCause(context.Background())
+	m.memory = h.Files.Memory(cfg.Store, cfg.From.Memory, m.fail)
+	m.disk = h.Files.Disk(cfg.Store, cfg.From.Disk, m.fail)
+	spec.Memory, spec.Disk = m.memory.Name(), m.disk.Name()
+
+	defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
+	err := m.call(func(ctx context.Context) (err error) {
+		m.vm, err = h.Driver.Start(ctx, spec)
+		return err
+	})
+	go m.supervise()
+	if err == nil {
+		err = m.call(func(ctx context.Context) error { return m.Link.Identify(ctx, cfg.Hostname) })
+	}
+	if err != nil {
+		<-m.done
+		return nil, err
+	}
+	return m, nil
+}
+
+// CanLoad returns an *api.Error if this host cannot load a commit.
+func (h Host) CanLoad(fp api.Fingerprint) error {
+	if fp.Protocol > guestproto.Version {
+		return api.Errorf(api.CodeIncompatibleCommit, "the commit's agent speaks version %d, and this release knows up to %d", fp.Protocol, guestproto.Version).
+			WithHint("Upgrade Ramet. The commit's history and output stay readable here.")
+	}
+	return h.Driver.CanLoad(fp)
+}
+
+// supervise serves the link for as long as the machine lives, then frees it all.
+func (m *Machine) supervise() {
+	defer close(m.done)
+	defer m.memory.Close()
+	defer m.disk.Close()
+	if m.vm == nil {
+		return
+	}
+	var link sync.WaitGroup
+	link.Go(func() { m.fail(m.Link.Serve(m.life, m.vm.Dial)) })
+	select {
+	case <-m.vm.Done():
+		m.fail(m.vm.Err())
+	case <-m.life.Done():
+	}
+	m.disk.Abandon()
+	m.vm.Kill()
+	link.Wait()
+}
+
+// fail ends the machine, unless it has ended. It does not wait.
+func (m *Machine) fail(cause error) {
+	if api.CodeOf(cause) == "" && !errors.Is(cause, seal.ErrDamaged) {
+		cause = api.Errorf(api.CodeVMFailed, "the machine ended: %v", cause).
+			WithHint("The branch is back at its last commit, and its next command runs from there.")
+	}
+	m.end(cause)
+}
+
+// call makes one call to the VMM or the agent, whose failure ends the machine.
+func (m *Machine) call(do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeoutCause(m.life, patience, fmt.Errorf("it did not answer for %v", patience))
+	defer cancel()
+	if err := do(ctx); errors.Is(err, guestlink.ErrClosed) {
+		<-m.life.Done() // with what closed the session
+	} else if err != nil {
+		m.fail(err)
+	}
+	return m.Err()
+}
+
+// Err returns why the machine ended, or nil while it lives.
+func (m *Machine) Err() error { return context.Cause(m.life) }
+
+// Done is closed once the machine has ended and all that it held is free.
+func (m *Machine) Done() <-chan struct{} { return m.done }
+
+// Kill ends the machine without a commit, and waits for Done.
+func (m *Machine) Kill() {
+	m.end(ErrKilled)
+	<-m.done
+}
+
+// Run runs a command of Ramet's own to its end, whatever its exit code. The
+// machine may have no other commands.
+func (m *Machine) Run(start guestproto.Start) error {
+	const id = "own"
+	defer m.Link.Forget(id)
+	return m.call(func(ctx context.Context) error {
+		if err := m.Link.Start(ctx, guestlink.Command{ID: id}, start); err != nil {
+			return err
+		}
+		return m.Link.Await(ctx, id, (*guestlink.Command).Ended)
+	})
+}
+
+// Suspend pauses the vCPUs until Resume.
+func (m *Machine) Suspend() error {
+	m.suspended = true
+	return m.pause()
+}
+
+// Resume ends a suspension.
+func (m *Machine) Resume() error {
+	m.suspended = false
+	return m.unpause()
+}
+
+func (m *Machine) pause() error {
+	if !m.pausedAt.IsZero() {
+		return nil
+	}
+	m.pausedAt = time.Now()
+	return m.disk.Drain(func() error { return m.call(m.vm.Pause) })
+}
+
+// maxBehind is how far pauses may leave the guest's clock behind. Setting it
+// after every one would wake the agent for nothing.
+const maxBehind = 200 * time.Millisecond
+
+func (m *Machine) unpause() error {
+	if m.pausedAt.IsZero() || m.suspended {
+		return nil
+	}
+	if err := m.call(m.vm.Resume); err != nil {
+		return err
+	}
+	// Unlike the monotonic clock, the wall clock counts the host's own sleep.
+	m.behind += time.Since(m.pausedAt.Round(0)).Abs()
+	if m.pausedAt = (time.Time{}); m.behind > maxBehind {
+		m.Link.SetClock()
+		m.behind = 0
+	}
+	return nil
+}

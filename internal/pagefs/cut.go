@@ -1,0 +1,105 @@
+package pagefs
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ramet-vm/ramet/internal/store"
+)
+
+const spillRetryPause = 250 * time.Millisecond
+
+// Cut stores a disk as it was at one instant, while writes go on. The steps are
+// Seal, Write and Keep. A Cut that ends before Keep loses nothing: the next one
+// covers its writes too.
+type Cut struct {
+	disk   *Disk
+	sealed []*layer
+	volume store.Volume
+}
+
+// StartCut waits for the Cut before it to end. The caller may not have a
+// store.Writer open yet.
+func (d *Disk) StartCut() *Cut {
+	d.turn.Lock()
+	return &Cut{disk: d}
+}
+
+// End must follow StartCut.
+func (c *Cut) End() { c.disk.turn.Unlock() }
+
+// Spilled returns the bytes stored for the disk between the last Cut and this one.
+func (c *Cut) Spilled() int64 { return c.disk.spilled }
+
+// Seal marks the instant.
+func (c *Cut) Seal() {
+	d := c.disk
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if top := d.layers[len(d.layers)-1]; len(top.pages)+len(top.zeros) > 0 {
+		d.layers = append(d.layers, newLayer())
+	}
+	c.sealed = d.layers[:len(d.layers)-1]
+}
+
+// Write returns the disk as it was at Seal.
+func (c *Cut) Write(w *store.Writer) (_ store.Volume, err error) {
+	e := w.Edit(c.disk.hold.Volume())
+	for _, l := range c.sealed {
+		if err := l.apply(e); err != nil {
+			return store.Volume{}, err
+		}
+	}
+	c.volume, err = e.Finish()
+	return c.volume, err
+}
+
+// Keep frees the sealed writes. Write's Writer must be synced, and still open.
+func (c *Cut) Keep() {
+	d := c.disk
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.hold.Move(c.volume)
+	d.base, d.layers, d.spilled = c.volume, slices.Clone(d.layers[len(c.sealed):]), 0
+	d.room.Broadcast()
+}
+
+func (d *Disk) spillWhenAsked(open context.Context) {
+	for asked, retry := d.spill, (<-chan time.Time)(nil); ; {
+		select {
+		case <-open.Done():
+			return
+		case <-asked:
+		case <-retry:
+		}
+		// A commit will meet the same error, and has someone to tell.
+		if asked, retry = d.spill, nil; d.spillOnce() != nil {
+			asked, retry = nil, time.After(spillRetryPause)
+		}
+	}
+}
+
+func (d *Disk) spillOnce() error {
+	cut := d.StartCut()
+	defer cut.End()
+	d.mu.RLock()
+	full := d.weight() >= spillPages
+	d.mu.RUnlock()
+	if !full {
+		return nil
+	}
+	cut.Seal()
+	w := d.store.NewWriter()
+	defer w.Close()
+	if _, err := cut.Write(w); err != nil {
+		return err
+	}
+	if err := w.Sync(); err != nil {
+		return err
+	}
+	spilled := d.spilled + w.Stored()
+	cut.Keep()
+	d.spilled = spilled
+	return nil
+}

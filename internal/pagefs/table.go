@@ -1,0 +1,265 @@
+package pagefs
+
+import (
+	"crypto/rand"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/internal/store"
+)
+
+const (
+	// forever is how long the kernel may remember a name or a size.
+	forever = 1000 * time.Hour
+
+	readTries      = 3
+	readRetryPause = 50 * time.Millisecond
+)
+
+// file is one entry of the file system's only folder.
+type file struct {
+	id   uint64
+	name string
+	size int64
+	read func(p []byte, off int64) error
+	disk *Disk // nil for memory, which is never written
+
+	// Guarded by table.mu.
+	users map[*File]struct{}
+	opens int
+}
+
+// File is one VM's use of a file.
+type File struct {
+	table *table
+	file  *file
+	fail  func(error)
+	done  func() // called once by Close
+}
+
+// Name is the file's name in FS.Dir.
+func (f *File) Name() string { return f.file.name }
+
+// Close ends this use of the file, whose VMM must have ended.
+func (f *File) Close() {
+	f.table.update(f.file, func() { delete(f.file.users, f) })
+	f.done()
+}
+
+// memoryKey says which memory files have equal content.
+type memoryKey struct {
+	store  *store.Store
+	volume store.Volume
+}
+
+// table answers the kernel's requests.
+type table struct {
+	fuse.RawFileSystem
+	server *fuse.Server
+
+	mu       sync.RWMutex
+	lastID   uint64
+	byID     map[uint64]*file
+	byName   map[string]*file
+	memories map[memoryKey]*file
+}
+
+func newTable() *table {
+	return &table{
+		RawFileSystem: fuse.NewDefaultRawFileSystem(), lastID: fuse.FUSE_ROOT_ID,
+		byID: map[uint64]*file{}, byName: map[string]*file{}, memories: map[memoryKey]*file{},
+	}
+}
+
+// Memory shows v as a read-only file. All who use one volume get one file, and
+// so share its pages in the host's cache.
+//
+// v must be safe from collection during the call. If it cannot be read, fail is
+// called before the VMM sees an error, and must not wait for the VMM to end.
+func (f *FS) Memory(s *store.Store, v store.Volume, fail func(error)) *File {
+	t, key := f.files, memoryKey{s, v}
+	hold := s.Hold(v)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.memories[key] == nil {
+		t.memories[key] = t.add("memory-", v.Size, func(p []byte, off int64) error { return s.ReadAt(v, p, off) })
+	}
+	return t.use(t.memories[key], fail, hold.Release)
+}
+
+// add and use are called with mu held.
+func (t *table) add(prefix string, size int64, read func([]byte, int64) error) *file {
+	t.lastID++
+	f := &file{id: t.lastID, name: prefix + rand.Text(), size: size, read: read, users: map[*File]struct{}{}}
+	t.byID[f.id], t.byName[f.name] = f, f
+	return f
+}
+
+func (t *table) use(f *file, fail func(error), done func()) *File {
+	user := &File{table: t, file: f, fail: fail, done: sync.OnceFunc(done)}
+	f.users[user] = struct{}{}
+	return user
+}
+
+// update applies change under the lock, and drops f if that was its last use.
+// The kernel closes a file only after its last read, so freeing the cache then
+// waits for no request.
+func (t *table) update(f *file, change func()) {
+	t.mu.Lock()
+	change()
+	unused := len(f.users) == 0 && f.opens == 0 && t.byID[f.id] != nil
+	if unused {
+		delete(t.byID, f.id)
+		delete(t.byName, f.name)
+		for key, m := range t.memories {
+			if m == f {
+				delete(t.memories, key)
+			}
+		}
+	}
+	t.mu.Unlock()
+	if unused {
+		t.server.InodeNotify(f.id, 0, 0) // fails only if the kernel has nothing cached
+	}
+}
+
+func (t *table) find(id uint64) *file {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.byID[id]
+}
+
+// persist tries an operation that reads the store. If it keeps failing, every
+// VM on the file is stopped before any can act on the error.
+func (t *table) persist(f *file, try func() error) fuse.Status {
+	err := try()
+	for tries := 1; err != nil && tries < readTries; tries++ {
+		time.Sleep(readRetryPause)
+		err = try()
+	}
+	if err == nil {
+		return fuse.OK
+	}
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for user := range f.users {
+		user.fail(err)
+	}
+	return fuse.EIO
+}
+
+func attributes(f *file) fuse.Attr {
+	attr := fuse.Attr{
+		Ino: fuse.FUSE_ROOT_ID, Mode: syscall.S_IFDIR | 0o500, Nlink: 1, Blksize: store.PageSize,
+		Owner: fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
+	}
+	if f != nil {
+		attr.Ino, attr.Mode, attr.Size = f.id, syscall.S_IFREG|0o600, uint64(f.size)
+	}
+	return attr
+}
+
+func (t *table) Init(server *fuse.Server) { t.server = server }
+
+func (t *table) Lookup(_ <-chan struct{}, _ *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	f := t.byName[name]
+	if f == nil {
+		return fuse.ENOENT
+	}
+	out.NodeId, out.Attr = f.id, attributes(f)
+	out.SetEntryTimeout(forever)
+	out.SetAttrTimeout(forever)
+	return fuse.OK
+}
+
+func (t *table) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
+	f := t.find(in.NodeId)
+	if f == nil && in.NodeId != fuse.FUSE_ROOT_ID {
+		return fuse.ENOENT
+	}
+	out.Attr = attributes(f)
+	out.SetTimeout(forever)
+	return fuse.OK
+}
+
+// SetAttr refuses all, and truncation above all.
+func (t *table) SetAttr(<-chan struct{}, *fuse.SetAttrIn, *fuse.AttrOut) fuse.Status {
+	return fuse.EPERM
+}
+
+func (t *table) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
+	out.Bsize, out.Frsize, out.NameLen = store.PageSize, store.PageSize, unix.NAME_MAX
+	return fuse.OK
+}
+
+// Open accepts O_RDWR for memory too, since QEMU asks for that. It never asks
+// for direct I/O, which would write a guest's RAM behind the dirty set.
+func (t *table) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	f := t.byID[in.NodeId]
+	switch {
+	case f == nil:
+		return fuse.ENOENT
+	case in.Flags&syscall.O_DIRECT != 0:
+		return fuse.EINVAL
+	}
+	f.opens++
+	out.OpenFlags = fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH
+	return fuse.OK
+}
+
+func (t *table) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
+	if f := t.find(in.NodeId); f != nil {
+		t.update(f, func() { f.opens-- })
+	}
+}
+
+func (t *table) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.ReadResult, fuse.Status) {
+	f, off := t.find(in.NodeId), int64(in.Offset)
+	if f == nil {
+		return nil, fuse.EBADF
+	}
+	if off >= f.size {
+		return fuse.ReadResultData(nil), fuse.OK
+	}
+	buf = buf[:min(int64(in.Size), f.size-off)]
+	return fuse.ReadResultData(buf), t.persist(f, func() error { return f.read(buf, off) })
+}
+
+// change runs a change to a range of a disk.
+func (t *table) change(id, off, length uint64, apply func(*Disk) error) fuse.Status {
+	switch f := t.find(id); {
+	case f == nil || f.disk == nil:
+		return fuse.EROFS
+	case off+length > uint64(f.size):
+		return fuse.Status(syscall.ENOSPC)
+	default:
+		return t.persist(f, func() error { return apply(f.disk) })
+	}
+}
+
+func (t *table) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
+	return uint32(len(data)), t.change(in.NodeId, in.Offset, uint64(len(data)), func(d *Disk) error {
+		return d.write(data, int64(in.Offset))
+	})
+}
+
+func (t *table) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
+	return t.change(in.NodeId, in.Offset, in.Length, func(d *Disk) error {
+		if in.Mode&(unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_ZERO_RANGE) == 0 {
+			return nil // there is nothing to reserve
+		}
+		return d.zero(int64(in.Offset), int64(in.Length))
+	})
+}
+
+// Fsync does nothing: what makes a disk durable is a commit.
+func (t *table) Fsync(<-chan struct{}, *fuse.FsyncIn) fuse.Status { return fuse.OK }
