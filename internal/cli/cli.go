@@ -113,6 +113,8 @@ tag, a branch (its head), or REF~N. Start with: ramet demo`,
 		a.statusCommand(),
 		a.stopCommand(),
 		a.gcCommand(),
+		a.doctorCommand(),
+		a.serveCommand(),
 	)
 	return root
 }

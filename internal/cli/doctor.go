@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/daemon"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Check this host, and say how to fix what is missing",
+		Args:  operands(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := daemon.FromEnv(version())
+			if err != nil {
+				return err
+			}
+			checks := daemon.Doctor(cmd.Context(), cfg)
+			var rows [][]string
+			code := 0
+			for _, c := range checks {
+				style, detail := a.style.good, c.Detail
+				switch c.Status {
+				case api.CheckOK:
+				case api.CheckWarn:
+					style = a.style.warn
+				case api.CheckFail:
+					style, detail, code = a.style.bad, detail+" ["+string(c.Code)+"]", exitFailed
+				}
+				if rows = append(rows, []string{style.Render(string(c.Status)), c.Name, escape(detail)}); c.Hint != "" {
+					rows = append(rows, []string{"", "", escape(c.Hint)})
+				}
+			}
+			if err := a.report(checks, columns(rows)); err != nil {
+				return err
+			}
+			return exitCode(code)
+		},
+	}
+}

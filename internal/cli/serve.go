@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/daemon"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	var announce bool
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the daemon in the foreground",
+		Long: `Run the daemon of RAMET_HOME in the foreground. Other commands start it by
+themselves, so this is for a service manager, or to watch its log. SIGTERM and
+SIGINT hibernate every branch first.`,
+		Args: operands(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+			defer stop()
+			context.AfterFunc(ctx, stop) // a second signal ends it at once
+			d, err := a.openDaemon(ctx)
+			if announce {
+				var failure *api.Error
+				if err != nil {
+					failure = asAPIError(err, api.CodeInternal)
+				}
+				_ = jsonLines(a.stdout).Encode(failure) // whoever started it may have left
+			}
+			if err != nil {
+				return err
+			}
+			return d.Serve(ctx)
+		},
+	}
+	cmd.Flags().BoolVar(&announce, "announce", false, "print null once it listens, or else the error, as JSON")
+	return cmd
+}
+
+func (a *app) openDaemon(ctx context.Context) (*daemon.Daemon, error) {
+	cfg, err := daemon.FromEnv(version())
+	if err != nil {
+		return nil, err
+	}
+	syscall.Umask(0o077) // the socket's mode is all that guards it
+	// A closed standard output must not end it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return daemon.Open(ctx, cfg, slog.New(slog.NewTextHandler(a.stderr, nil)))
+}

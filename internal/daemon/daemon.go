@@ -1,0 +1,179 @@
+// Package daemon wires a home, a driver and the engine to a socket.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/pagefs"
+	"github.com/ramet-vm/ramet/internal/server"
+	"github.com/ramet-vm/ramet/internal/vm"
+	ramet "github.com/ramet-vm/ramet/sdk/go"
+)
+
+const (
+	defaultOrg = "default"
+	// homeCheck is how often the daemon looks whether its home was deleted.
+	homeCheck = 5 * time.Second
+)
+
+// Daemon is a home that is open and listening.
+type Daemon struct {
+	cfg      Config
+	log      *slog.Logger
+	started  time.Time
+	lock     *os.File
+	info     vm.Info
+	engine   *engine.Engine
+	org      *engine.Org
+	listener net.Listener
+	closers  []func() error // run in reverse
+}
+
+// Open takes a home, recovers it and listens. Its errors are *api.Error.
+func Open(ctx context.Context, cfg Config, log *slog.Logger) (*Daemon, error) {
+	d := &Daemon{cfg: cfg, log: log, started: time.Now().UTC()}
+	if err := d.open(ctx); err != nil {
+		return nil, engine.Explain(errors.Join(err, d.close()))
+	}
+	return d, nil
+}
+
+func (d *Daemon) open(ctx context.Context) (err error) {
+	cfg := d.cfg
+	if d.lock, err = lockHome(cfg.Home); err != nil {
+		return err
+	}
+	d.closers = append(d.closers, d.lock.Close)
+	if err := cfg.checkAgent(); err != nil {
+		return err
+	}
+	driver, err := cfg.Driver(ctx)
+	if err != nil {
+		return err
+	}
+	d.info = driver.Info()
+	files, err := pagefs.Mount(ctx, filepath.Join(cfg.Home, mountName))
+	if err != nil {
+		return err
+	}
+	d.closers = append(d.closers, files.Close)
+
+	master, err := openHome(cfg.Home)
+	if err != nil {
+		return err
+	}
+	rows, err := catalog.OpenSQLite(ctx, filepath.Join(cfg.Home, catalogName), master)
+	if err != nil {
+		return err
+	}
+	d.closers = append(d.closers, rows.Close)
+	d.engine, err = engine.New(engine.Config{
+		Host: machine.Host{Driver: driver, Files: files}, Catalog: rows,
+		Dir: filepath.Join(cfg.Home, orgsName), Cache: cfg.Cache, Agent: cfg.Agent, Log: d.log,
+	})
+	if err != nil {
+		return err
+	}
+	d.closers = append(d.closers, d.engine.Close)
+	if d.org, err = d.engine.Org(ctx, defaultOrg); err != nil {
+		return err
+	}
+	return d.listen(ctx)
+}
+
+func (d *Daemon) listen(ctx context.Context) error {
+	home, err := os.Open(d.cfg.Home)
+	if err != nil {
+		return err
+	}
+	d.closers = append(d.closers, home.Close) // the listener unlinks through it
+	path := ramet.SocketPath(home)
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if d.listener, err = new(net.ListenConfig).Listen(ctx, "unix", path); err != nil {
+		return unusableHome(err)
+	}
+	return nil
+}
+
+func (d *Daemon) close() (err error) {
+	for _, closer := range slices.Backward(d.closers) {
+		err = errors.Join(err, closer())
+	}
+	return err
+}
+
+// Serve answers until it is told to stop or ctx ends. Either way it hibernates
+// every branch, and closes the daemon.
+func (d *Daemon) Serve(ctx context.Context) error {
+	calls, endCalls := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer endCalls(nil)
+	serving, stopped := context.WithCancel(ctx)
+	defer stopped()
+	handler := server.New(server.Config{Org: d.org, Status: d.status, Log: d.log, Stop: func(ctx context.Context) error {
+		err := d.engine.Stop(context.WithoutCancel(ctx))
+		if err == nil {
+			stopped()
+		}
+		return err
+	}})
+	web := newWebServer(calls, handler, d.log)
+	failed := make(chan error, 1)
+	go func() { failed <- web.Serve(d.listener) }()
+	d.log.Info("listening", "home", d.cfg.Home, "pid", os.Getpid(), "version", d.cfg.Version, "accelerator", d.info.Fingerprint.Accelerator)
+
+	var err error
+	for done := false; err == nil && !done; {
+		select {
+		case err = <-failed:
+		case <-serving.Done():
+			done, err = true, d.engine.Stop(calls)
+		case <-time.After(homeCheck):
+			err = d.checkHome()
+		}
+	}
+	endCalls(engine.ErrStopping)
+	web.end()
+	d.log.Info("stopped")
+	return errors.Join(err, d.close())
+}
+
+// checkHome fails once the home is deleted. No client could reach the daemon
+// then, and its VMs would run for ever.
+func (d *Daemon) checkHome() error {
+	var stat unix.Stat_t
+	if unix.Fstat(int(d.lock.Fd()), &stat) == nil && stat.Nlink == 0 {
+		return fmt.Errorf("%s was deleted", d.cfg.Home)
+	}
+	return nil
+}
+
+func (d *Daemon) status() api.Status {
+	fp := d.info.Fingerprint
+	s := api.Status{
+		PID: os.Getpid(), Version: d.cfg.Version, Home: d.cfg.Home, Driver: fp.VMM, VMMVersion: fp.Version, Accelerator: fp.Accelerator,
+		Notices: []string{}, Machines: d.engine.Machines(), Task: d.engine.Task(), StartedAt: d.started,
+	}
+	for _, check := range d.info.Checks {
+		if check.Status != api.CheckOK {
+			s.Notices = append(s.Notices, check.Detail)
+		}
+	}
+	return s
+}

@@ -1,0 +1,97 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/docker/go-units"
+	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/image"
+	"github.com/ramet-vm/ramet/internal/pagefs"
+)
+
+// lowDisk is the free space below which a home or a cache gets a warning.
+const lowDisk = 2 * units.GiB
+
+// Doctor checks all that a daemon with these settings needs. It starts none,
+// and changes nothing.
+func Doctor(ctx context.Context, cfg Config) (checks []api.Check) {
+	if driver, err := cfg.Driver(ctx); err != nil {
+		checks = append(checks, grade("vmm", "", err))
+	} else {
+		checks = append(checks, driver.Info().Checks...)
+	}
+	home := checkFolder("home", "RAMET_HOME", cfg.Home)
+	if _, _, err := readHome(cfg.Home); err != nil {
+		home = grade("home", "", err)
+	}
+	return append(checks,
+		grade("fuse", "a FUSE file system mounts", tryMount(ctx)),
+		grade("agent", cfg.Agent, cfg.checkAgent()),
+		checkImage(cfg.Cache),
+		home,
+	)
+}
+
+// grade returns a check that passed with detail, or failed with err.
+func grade(name, detail string, err error) api.Check {
+	if err == nil {
+		return api.Check{Name: name, Status: api.CheckOK, Detail: detail}
+	}
+	e := engine.Explain(err)
+	return api.Check{Name: name, Status: api.CheckFail, Detail: e.Message, Code: e.Code, Hint: e.Hint}
+}
+
+func tryMount(ctx context.Context) error {
+	dir, err := os.MkdirTemp("", "ramet-doctor-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(dir) }()
+	files, err := pagefs.Mount(ctx, dir)
+	if err != nil {
+		return err
+	}
+	return files.Close()
+}
+
+func checkImage(cache string) api.Check {
+	img, err := image.Cached(cache)
+	if img != nil || err != nil {
+		return grade("image", "the default image is built, in "+cache, err)
+	}
+	if folder := checkFolder("image", "RAMET_CACHE", cache); folder.Status != api.CheckOK {
+		return folder
+	}
+	return grade("image", "the first spawn will build the default image, in "+cache, image.CheckTools())
+}
+
+// checkFolder checks a folder, or the nearest one above it that exists.
+func checkFolder(name, variable, dir string) api.Check {
+	nearest := dir
+	for errors.Is(unix.Access(nearest, unix.F_OK), fs.ErrNotExist) {
+		nearest = filepath.Dir(nearest)
+	}
+	var stat unix.Statfs_t
+	err := unix.Access(nearest+"/", unix.W_OK|unix.X_OK)
+	if err == nil {
+		err = unix.Statfs(nearest, &stat)
+	}
+	if err != nil {
+		return grade(name, "", api.Errorf(api.CodeHostUnsupported, "cannot write in %s: %v", nearest, err).
+			WithHint("Set %s to a folder that you can write.", variable))
+	}
+	free := int64(stat.Bavail) * stat.Bsize
+	check := grade(name, fmt.Sprintf("%s, with %s free", dir, units.BytesSize(float64(free))), nil)
+	if free < lowDisk {
+		check.Status, check.Hint = api.CheckWarn, fmt.Sprintf("Free some space, or set %s to a folder on a larger disk.", variable)
+	}
+	return check
+}

@@ -1,0 +1,293 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/output"
+)
+
+// perform does one action. r is nil if nobody waits for it.
+func (a *actor) perform(ctx context.Context, do branch.Do, r *request) (err error) {
+	switch do.Action {
+	case branch.Load:
+		return a.load(ctx)
+	case branch.Pause:
+		return a.machine.Suspend()
+	case branch.Unpause:
+		return a.machine.Resume()
+	case branch.Serve:
+		if err := context.Cause(r.ctx); err != nil {
+			return err
+		}
+		return r.task.serve(ctx)
+	case branch.Snapshot:
+		c := catalog.Commit{Kind: api.KindManual, CommitDetail: catalog.CommitDetail{Message: r.task.message}}
+		err = a.commit(ctx, c, nil)
+		r.task.commit = a.head
+	case branch.CommitEnd:
+		_, err = a.settle(ctx)
+	case branch.Sleep:
+		return a.sleep(ctx)
+	case branch.Bury:
+		a.bury(ctx, Explain(do.Cause))
+	case branch.Destroy:
+		return a.destroy(ctx)
+	}
+	return err
+}
+
+// save writes u with the present active time, and whatever was not saved before.
+func (a *actor) save(ctx context.Context, u catalog.Update) error {
+	u.Branch.Active = a.now().row.Active
+	u.Execs = append(slices.Collect(maps.Values(a.unsavedExecs)), u.Execs...)
+	if err := a.catalog.Apply(ctx, u); err != nil {
+		return err
+	}
+	a.lock.Lock()
+	defer a.lock.Unlock()
+	a.row, a.unsavedRow, a.unsavedExecs = u.Branch, false, nil
+	a.notify()
+	return nil
+}
+
+// note is save for what has happened whether or not it can be written.
+func (a *actor) note(ctx context.Context, row catalog.Branch, execs ...catalog.Exec) {
+	err := a.save(context.WithoutCancel(ctx), catalog.Update{Branch: row, Execs: execs})
+	if err == nil {
+		return
+	}
+	a.cfg.Log.Error("cannot record a branch", "branch", a.id, "error", err)
+	unsaved := map[string]catalog.Exec{} // a new map, since others may be reading the old
+	maps.Copy(unsaved, a.unsavedExecs)
+	for _, e := range execs {
+		unsaved[e.ID] = e
+	}
+	a.lock.Lock()
+	defer a.lock.Unlock()
+	a.row, a.unsavedRow, a.unsavedExecs = row, true, unsaved
+	a.notify()
+}
+
+// in returns the branch's row in another state.
+func (a *actor) in(state api.State, reason string) catalog.Branch {
+	row := a.row
+	row.State, row.Reason = state, reason
+	return row
+}
+
+// ownLog returns the branch's log, and reads its head.
+func (a *actor) ownLog(ctx context.Context) (_ *output.Log, err error) {
+	if a.head.ID != a.row.Head {
+		if a.head, err = a.catalog.Commit(ctx, a.row.Head); err != nil {
+			return nil, fmt.Errorf("read head: %w", err)
+		}
+	}
+	return a.logs.Log(a.id, a.head.OutputSeq)
+}
+
+// commit makes c, of which the caller has set what it is for, the new head. If
+// ended is not nil, c is the end of that exec.
+func (a *actor) commit(ctx context.Context, c catalog.Commit, ended *catalog.Exec) error {
+	log, err := a.ownLog(ctx)
+	if err != nil {
+		return err
+	}
+	c.ID, c.Branch, c.Parent, c.Depth, c.AfterSeq = catalog.CommitID.New(), a.id, a.head.ID, a.head.Depth+1, a.head.OutputSeq
+	u := catalog.Update{Branch: a.row, Commit: &c}
+	u.Branch.Head = c.ID
+	opts := machine.CommitOptions{Last: c.Kind == api.KindHibernate}
+	if opts.Last {
+		u.Branch.State = api.StateHibernated
+	}
+	if ended != nil {
+		opts.Ends, c.ExecID, c.Invocation, c.Outcome, c.AfterSeq = ended.ID, ended.ID, ended.Invocation, ended.Outcome, ended.AfterSeq
+		e := *ended
+		e.State, e.CommitID = api.ExecDone, c.ID
+		u.Execs = []catalog.Exec{e}
+	}
+	err = a.machine.Commit(opts, func(made machine.Commit) error {
+		c.Machine, c.OutputSeq, c.StoredBytes, c.Pause, c.CreatedAt = made.Machine, made.OutputSeq, made.StoredBytes, made.Pause, time.Now().UTC()
+		if err := log.Sync(); err != nil {
+			return err
+		}
+		return a.save(ctx, u)
+	})
+	if err == nil {
+		a.head = c
+	}
+	return err
+}
+
+// settle records the end of one command, and reports whether any had ended.
+func (a *actor) settle(ctx context.Context) (found bool, err error) {
+	c, found := a.machine.Link.FirstEnded()
+	if !found {
+		return false, nil
+	}
+	exec, err := a.findExec(ctx, c.ID)
+	if err != nil {
+		return true, err
+	}
+	log, err := a.ownLog(ctx)
+	if err != nil {
+		return true, err
+	}
+	exec.Invocation, exec.LastSeq, exec.Error = c.Invocation, log.Head(), c.Refusal
+	if c.Outcome != nil {
+		exec.Outcome = *c.Outcome
+		if err = a.commit(ctx, catalog.Commit{Kind: api.KindExec}, &exec); err != nil {
+			if a.machine.Err() != nil {
+				return true, err // it is interrupted with the rest
+			}
+			exec.Error = Explain(fmt.Errorf("the command ended, but was not committed: %w", err))
+		}
+	}
+	if exec.Error != nil {
+		exec.State = api.ExecFailed
+		a.note(ctx, a.row, exec)
+	}
+	a.machine.Link.Forget(c.ID)
+	return true, err
+}
+
+// sleep commits the commands that have ended too, so that none waits for a wake.
+func (a *actor) sleep(ctx context.Context) (err error) {
+	thaw := a.machine.Link.Freeze()
+	defer thaw()
+	for more := true; more; {
+		if more, err = a.settle(ctx); err != nil {
+			return err
+		}
+	}
+	if err := a.commit(ctx, catalog.Commit{Kind: api.KindHibernate}, nil); err != nil {
+		return err
+	}
+	a.dropMachine()
+	a.restLog(ctx)
+	return nil
+}
+
+// restLog closes the log's file, and returns its last frame.
+func (a *actor) restLog(ctx context.Context) uint64 {
+	log, err := a.ownLog(ctx)
+	if err != nil {
+		return 0 // whoever reads it will be told
+	}
+	_ = log.Rest() // frames that it cannot write stay in memory
+	return log.Head()
+}
+
+// interrupt ends the VM, and returns the execs that were running, as interrupted.
+func (a *actor) interrupt(ctx context.Context, why *api.Error) []catalog.Exec {
+	a.dropMachine()
+	last := a.restLog(ctx)
+	execs, err := a.execs(ctx, true)
+	if err != nil {
+		a.cfg.Log.Error("cannot read running execs", "branch", a.id, "error", err)
+	}
+	for i := range execs {
+		execs[i].State, execs[i].Error, execs[i].LastSeq = api.ExecInterrupted, why, last
+	}
+	return execs
+}
+
+func (a *actor) bury(ctx context.Context, why *api.Error) {
+	a.cfg.Log.Warn("machine ended", "branch", a.id, "reason", why.Message)
+	a.note(ctx, a.in(api.StateHibernated, why.Message), a.interrupt(ctx, why)...)
+}
+
+func (a *actor) destroy(ctx context.Context) error {
+	m := a.machine
+	err := a.save(ctx, catalog.Update{Branch: a.in(api.StateReleased, ""), Execs: a.interrupt(ctx, released(a.id))})
+	if err != nil && m != nil {
+		a.adopt(m) // so that it is buried
+	}
+	return err
+}
+
+// load starts a VM from the head.
+func (a *actor) load(ctx context.Context) error {
+	if a.stopping.Load() {
+		return ErrStopping
+	}
+	if a.row.Head == "" {
+		if err := a.makeRoot(ctx); err != nil {
+			return err
+		}
+	}
+	log, err := a.ownLog(ctx)
+	if err == nil {
+		err = a.admit(a.head.Machine, 1)
+	}
+	if err != nil {
+		return err
+	}
+	link, err := a.prepareLink(ctx, log)
+	if err != nil {
+		return err
+	}
+	ended := func() { a.submit(branch.Settle, nil) }
+	endedBefore := len(slices.DeleteFunc(slices.Clone(link.Commands), func(c *guestlink.Command) bool { return !c.Ended() }))
+	m, err := a.cfg.Host.Start(ctx, machine.Config{Store: a.store, From: a.head.Machine, Link: link, Hostname: a.id, Log: log, Ended: ended})
+	if err != nil {
+		if a.row.State != api.StateCreating {
+			a.restLog(ctx)
+			a.note(ctx, a.in(api.StateHibernated, Explain(err).Message))
+		}
+		return err
+	}
+	a.adopt(m)
+	if a.row.State == api.StateCreating {
+		if err := a.save(ctx, catalog.Update{Branch: a.in(api.StateRunning, "")}); err != nil {
+			a.dropMachine()
+			return err
+		}
+	}
+	for range endedBefore {
+		ended()
+	}
+	return nil
+}
+
+// prepareLink returns the head's link, once the catalog knows that its commands
+// are about to run.
+func (a *actor) prepareLink(ctx context.Context, log *output.Log) (link guestlink.State, err error) {
+	data, err := a.store.ReadAll(a.head.Link)
+	if err == nil {
+		link, err = guestlink.ParseState(data)
+	}
+	if err != nil {
+		return link, err
+	}
+	u := catalog.Update{Branch: a.in(api.StateRunning, "")}
+	for _, c := range link.Commands {
+		known, err := a.findExec(ctx, c.ID)
+		switch {
+		case api.CodeOf(err) == api.CodeNotFound: // it comes from the branch that this one forked
+		case err != nil:
+			return link, err
+		case known.State == api.ExecRunning:
+			continue
+		default:
+			// It was reported as interrupted, which is final, but the head is from
+			// before that. What the machine does with it now is another exec.
+			c.ID, c.AfterSeq = catalog.ExecID.New(), log.Head()
+		}
+		u.Execs = append(u.Execs, execOf(a.id, *c))
+	}
+	if a.row.State == api.StateCreating {
+		if u.Branch = a.row; len(u.Execs) == 0 {
+			return link, nil
+		}
+	}
+	return link, a.save(ctx, u)
+}

@@ -1,0 +1,224 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+)
+
+func execView(e catalog.Exec) api.Exec {
+	return api.Exec{
+		ID: e.ID, Branch: e.Branch, State: e.State, Invocation: e.Invocation, Outcome: e.Outcome,
+		Stdin: e.Stdin, Terminal: e.Terminal, CommitID: e.CommitID, Error: e.Error, StartedAt: e.StartedAt,
+	}
+}
+
+// execOf returns the row of a running command.
+func execOf(branch string, c guestlink.Command) catalog.Exec {
+	return catalog.Exec{
+		Branch: branch, ID: c.ID, State: api.ExecRunning, StartedAt: c.StartedAt,
+		ExecDetail: catalog.ExecDetail{Invocation: c.Invocation, Stdin: c.Stdin, Terminal: c.Terminal, AfterSeq: c.AfterSeq},
+	}
+}
+
+// readExecs returns the rows that read gives, with what could not be saved.
+func (a *actor) readExecs(read func() ([]catalog.Exec, error)) ([]catalog.Exec, error) {
+	unsaved := a.now().unsavedExecs // first, or a save in between would hide both
+	execs, err := read()
+	for i, e := range execs {
+		if later, ok := unsaved[e.ID]; ok {
+			execs[i] = later
+		}
+	}
+	return execs, err
+}
+
+func (a *actor) execs(ctx context.Context, onlyRunning bool) ([]catalog.Exec, error) {
+	execs, err := a.readExecs(func() ([]catalog.Exec, error) { return a.catalog.Execs(ctx, a.id, onlyRunning) })
+	return slices.DeleteFunc(execs, func(e catalog.Exec) bool { return onlyRunning && e.State != api.ExecRunning }), err
+}
+
+// findExec takes an id or a unique prefix.
+func (a *actor) findExec(ctx context.Context, id string) (e catalog.Exec, err error) {
+	id = strings.TrimSpace(id)
+	matches, err := a.readExecs(func() ([]catalog.Exec, error) { return a.catalog.ExecsByPrefix(ctx, a.id, id) })
+	if err == nil {
+		e, err = unique(id, func(e catalog.Exec) string { return e.ID }, matches)
+	}
+	return e, orMissing(err, api.Errorf(api.CodeNotFound, "branch %s has no exec %.200q", a.id, id).
+		WithHint("`ramet ps %s --all` lists them.", a.id))
+}
+
+// Exec describes one exec.
+func (o *Org) Exec(ctx context.Context, ref, id string) (api.Exec, error) {
+	a, err := o.living(ctx, ref)
+	if err != nil {
+		return api.Exec{}, err
+	}
+	defer a.done()
+	e, err := a.findExec(ctx, id)
+	return execView(e), err
+}
+
+// Execs lists a branch's execs: those in a state, or all if it is empty.
+func (o *Org) Execs(ctx context.Context, ref string, state api.ExecState) ([]api.Exec, error) {
+	a, err := o.living(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	defer a.done()
+	execs, err := a.execs(ctx, state == api.ExecRunning)
+	views := []api.Exec{}
+	for _, e := range execs {
+		if state == "" || e.State == state {
+			views = append(views, execView(e))
+		}
+	}
+	return views, err
+}
+
+// StartExec starts a command, which from then on does not depend on the caller.
+// A key that was used on the branch before returns that exec, and runs nothing.
+func (o *Org) StartExec(ctx context.Context, ref string, req api.ExecRequest, key string) (api.Exec, error) {
+	if err := checkExec(req, key); err != nil {
+		return api.Exec{}, err
+	}
+	a, err := o.living(ctx, ref)
+	if err != nil {
+		return api.Exec{}, err
+	}
+	defer a.done()
+	s := starter{actor: a, req: req, key: key}
+	if err := s.findEarlier(ctx); err != nil || s.exec.ID != "" && s.exec.State != api.ExecRunning {
+		return execView(s.exec), err
+	}
+	if err := a.ask(ctx, branch.Use, &task{serve: s.send}); err != nil {
+		return api.Exec{}, err
+	}
+	// If the machine sleeps or dies first, the exec's state will say so.
+	err = s.link.Await(ctx, s.exec.ID, func(c *guestlink.Command) bool { return c.Started })
+	if err != nil && !errors.Is(err, guestlink.ErrClosed) {
+		return api.Exec{}, err
+	}
+	exec, err := a.findExec(ctx, s.exec.ID)
+	if refused := exec.State == api.ExecFailed && exec.Outcome.ExitCode == nil; refused && s.sent {
+		_ = a.catalog.DeleteExec(context.WithoutCancel(ctx), a.id, exec.ID) // if it stays, it tells the same
+		return api.Exec{}, exec.Error
+	}
+	return execView(exec), err
+}
+
+// starter is one call of StartExec.
+type starter struct {
+	*actor
+	req api.ExecRequest
+	key string
+
+	exec catalog.Exec
+	link *guestlink.Session
+	sent bool // by this call
+}
+
+func (s *starter) digest() []byte {
+	req := s.req
+	if req.Terminal != nil {
+		req.Terminal = &api.TerminalSize{} // a retry may come from another window
+	}
+	text, _ := json.Marshal(req) // its fields all can be
+	sum := sha256.Sum256(text)
+	return sum[:16]
+}
+
+// findEarlier sets exec if the key was used before.
+func (s *starter) findEarlier(ctx context.Context) error {
+	if s.key == "" {
+		return nil
+	}
+	earlier, err := s.catalog.ExecByKey(ctx, s.id, s.key)
+	switch {
+	case errors.Is(err, catalog.ErrNotFound):
+		return nil
+	case err != nil:
+		return err
+	case !bytes.Equal(earlier.Digest, s.digest()):
+		return api.Errorf(api.CodeKeyConflict, "the key %q was used on this branch for another request, exec %s", s.key, earlier.ID).
+			WithHint("Use a new key for each different command.")
+	}
+	s.exec, err = s.findExec(ctx, earlier.ID)
+	return err
+}
+
+// send runs as an action, so no other start comes between its look and its save.
+func (s *starter) send(ctx context.Context) error {
+	s.link = s.machine.Link
+	if err := s.findEarlier(ctx); err != nil || s.exec.ID != "" {
+		return err
+	}
+	log, err := s.ownLog(ctx)
+	if err != nil {
+		return err
+	}
+	req, img := s.req, s.row.Image
+	start := guestproto.Start{
+		Line: req.Command, Argv: req.Argv, Env: environment(img.Env, s.row.Env, req.Env), WorkDir: img.WorkDir, Cwd: req.Cwd,
+		User: cmp.Or(req.User, img.User), Timeout: time.Duration(req.TimeoutMS) * time.Millisecond, Stdin: req.Stdin,
+	}
+	if req.Terminal != nil {
+		start.Rows, start.Cols = uint16(req.Terminal.Rows), uint16(req.Terminal.Cols)
+	}
+	if !guestproto.Fits(&start) {
+		return invalid("the command and its variables are too large").WithHint("Send the data on standard input.")
+	}
+	c := guestlink.Command{
+		ID: catalog.ExecID.New(), Stdin: req.Stdin, Terminal: req.Terminal != nil, StartedAt: time.Now().UTC(), AfterSeq: log.Head(),
+		Invocation: api.Invocation{Command: cmp.Or(req.Command, quote(req.Argv)), Argv: req.Argv, Cwd: req.Cwd, User: start.User},
+	}
+	s.exec, s.sent = execOf(s.id, c), true
+	s.exec.Key, s.exec.Digest = s.key, s.digest()
+	if err := s.save(ctx, catalog.Update{Branch: s.row, Execs: []catalog.Exec{s.exec}}); err != nil {
+		return err
+	}
+	_ = s.link.Start(ctx, c, start) // fails only for a machine that has ended, which interrupts the exec
+	return nil
+}
+
+// environment lays the branch's and the call's variables over the image's.
+func environment(image []string, branch, call map[string]string) (env []string) {
+	base := map[string]string{}
+	for _, pair := range image {
+		name, value, _ := strings.Cut(pair, "=")
+		base[name] = value
+	}
+	merged := overlay(base, branch, call)
+	for _, name := range slices.Sorted(maps.Keys(merged)) {
+		env = append(env, name+"="+merged[name])
+	}
+	return env
+}
+
+var bareWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+// quote returns a shell line that means argv.
+func quote(argv []string) string {
+	words := slices.Clone(argv)
+	for i, word := range words {
+		if !bareWord.MatchString(word) || i == 0 && strings.Contains(word, "=") {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
+	"github.com/ramet-vm/ramet/internal/catalog"
+)
+
+func commitView(c catalog.Commit, tags []string) api.Commit {
+	view := api.Commit{
+		ID: c.ID, Branch: c.Branch, Kind: c.Kind, Depth: c.Depth, Message: c.Message,
+		ExecID: c.ExecID, Invocation: c.Invocation, Outcome: c.Outcome, Tags: append([]string{}, tags...),
+		OutputSeq: c.OutputSeq, StoredBytes: c.StoredBytes, PauseMS: float64(c.Pause.Microseconds()) / 1000,
+		Shape: c.Shape, Fingerprint: c.Fingerprint, CreatedAt: c.CreatedAt,
+	}
+	if c.Parent != "" {
+		view.Parent = &c.Parent
+	}
+	return view
+}
+
+// commitViews describes commits, with their tags.
+func (o *Org) commitViews(ctx context.Context, commits ...catalog.Commit) ([]api.Commit, error) {
+	tags, err := o.catalog.Tags(ctx)
+	names := map[string][]string{}
+	for _, tag := range tags {
+		names[tag.Commit] = append(names[tag.Commit], tag.Name)
+	}
+	views := make([]api.Commit, len(commits))
+	for i, c := range commits {
+		views[i] = commitView(c, names[c.ID])
+	}
+	return views, err
+}
+
+// Commit commits a branch as it is now.
+func (o *Org) Commit(ctx context.Context, ref string, req api.CommitRequest) (api.Commit, error) {
+	a, err := o.living(ctx, ref)
+	if err != nil {
+		return api.Commit{}, err
+	}
+	defer a.done()
+	t := &task{message: req.Message}
+	if err := a.ask(ctx, branch.Commit, t); err != nil {
+		return api.Commit{}, err
+	}
+	return commitView(t.commit, nil), nil
+}
+
+// Resolve says what a ref names.
+func (o *Org) Resolve(ctx context.Context, ref string) (r api.Resolved, err error) {
+	t, err := o.resolve(ctx, ref)
+	if err != nil {
+		return r, err
+	}
+	if t.isBranch {
+		r.Branch = new(branchView(o.present(t.via)))
+	}
+	views, err := o.commitViews(ctx, t.commit)
+	r.Commit = views[0]
+	return r, err
+}
+
+// Log lists the commits from the root to ref: those of a kind, or all if it is empty.
+func (o *Org) Log(ctx context.Context, ref string, kind api.Kind) ([]api.Commit, error) {
+	t, err := o.resolve(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	commits, err := o.catalog.History(ctx, t.commit.ID)
+	if err != nil {
+		return nil, err
+	}
+	return o.commitViews(ctx, slices.DeleteFunc(commits, func(c catalog.Commit) bool { return kind != "" && c.Kind != kind })...)
+}
+
+// Graph returns every commit and living branch that shares a root with ref.
+func (o *Org) Graph(ctx context.Context, ref string) (g api.Graph, err error) {
+	t, err := o.resolve(ctx, ref)
+	if err != nil {
+		return g, err
+	}
+	commits, rows, err := o.catalog.Family(ctx, t.commit.ID)
+	if err != nil {
+		return g, err
+	}
+	g.Branches = make([]api.Branch, len(rows))
+	for i, row := range rows {
+		g.Branches[i] = branchView(o.present(row))
+	}
+	g.Commits, err = o.commitViews(ctx, commits...)
+	return g, err
+}
+
+// Tag names a commit. Giving it a name that it has changes nothing.
+func (o *Org) Tag(ctx context.Context, req api.TagRequest) (api.Tag, error) {
+	if req.Name == defaultImage {
+		return api.Tag{}, invalid("%q names the default image", req.Name).WithHint("Choose another name.")
+	}
+	if err := checkName(req.Name); err != nil {
+		return api.Tag{}, err
+	}
+	t, err := o.resolve(ctx, req.Ref)
+	if err != nil {
+		return api.Tag{}, err
+	}
+	if tag, err := o.catalog.Tag(ctx, req.Name); err == nil && tag.Commit == t.commit.ID {
+		return tag, nil
+	}
+	tag := api.Tag{Name: req.Name, Commit: t.commit.ID, CreatedAt: time.Now().UTC()}
+	return tag, explainNaming(o.catalog.PutTag(ctx, tag, req.Force), tag.Name, tag.Commit)
+}
+
+// Tags lists the tags.
+func (o *Org) Tags(ctx context.Context) ([]api.Tag, error) {
+	tags, err := o.catalog.Tags(ctx)
+	return append([]api.Tag{}, tags...), err
+}
+
+// Untag removes a tag.
+func (o *Org) Untag(ctx context.Context, name string) error {
+	err := catalog.ErrNotFound
+	if name = strings.TrimSpace(name); checkName(name) == nil {
+		err = o.catalog.DeleteTag(ctx, name)
+	}
+	return orMissing(err, api.Errorf(api.CodeNotFound, "no tag is named %.200q", name).WithHint("`ramet tag` lists them."))
+}

@@ -1,0 +1,196 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/output"
+)
+
+// A page ends with the block that takes it past either of these.
+const (
+	pageBytes  = 1 << 20
+	pageFrames = 1000
+)
+
+// Output reads what a branch, a commit or an exec printed. It never wakes a
+// branch, and never holds one up. It is for one goroutine, and must be closed.
+type Output struct {
+	org   *Org
+	actor *actor // nil for a commit, whose output is complete
+	parts []part // oldest first
+
+	execID string // if it is not empty, the frames of others are left out
+	after  uint64 // no frame up to this one belongs
+	last   uint64 // nor any past this one, without an actor
+}
+
+// part is one branch's own frames, which follow after.
+type part struct {
+	after  uint64
+	log    *output.Log
+}
+
+// Output opens all that a branch printed or, if ref is not a branch, what that
+// commit's command printed. For a commit with no command, that is what came
+// since its parent.
+func (o *Org) Output(ctx context.Context, ref string) (*Output, error) {
+	t, err := o.resolve(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	out, c := &Output{org: o}, t.commit
+	if t.isBranch {
+		out.actor, err = o.actorOf(ctx, t.via.ID)
+	} else {
+		out.execID, out.after, out.last = c.ExecID, c.AfterSeq, c.OutputSeq
+		t.via, err = o.catalog.Branch(ctx, c.Branch)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return out.open(ctx, t.via, c.OutputSeq)
+}
+
+// ExecOutput opens what one command prints.
+func (o *Org) ExecOutput(ctx context.Context, ref, id string) (*Output, error) {
+	a, err := o.living(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	row := a.now().row
+	var head catalog.Commit
+	e, err := a.findExec(ctx, id)
+	if err == nil {
+		head, err = o.catalog.Commit(ctx, row.Head)
+	}
+	if err != nil {
+		a.done()
+		return nil, err
+	}
+	return (&Output{org: o, actor: a, execID: e.ID, after: e.AfterSeq}).open(ctx, row, head.OutputSeq)
+}
+
+// open finds the logs of b, whose commits reach frame committed, and of as many
+// of its ancestors as are needed.
+func (out *Output) open(ctx context.Context, b catalog.Branch, committed uint64) (_ *Output, err error) {
+	for err == nil {
+		p := part{after: b.BaseSeq}
+		if p.log, err = out.org.logs.Log(b.ID, committed); err != nil {
+			break
+		}
+		if out.parts = append(out.parts, p); b.BaseSeq <= out.after {
+			slices.Reverse(out.parts)
+			return out, nil
+		}
+		committed = b.BaseSeq
+		b, err = out.org.catalog.Branch(ctx, b.BaseBranch)
+	}
+	out.Close()
+	return nil, err
+}
+
+// Close ends the reading.
+func (out *Output) Close() {
+	if out.actor != nil {
+		out.actor.done()
+	}
+}
+
+func (out *Output) own() *output.Log { return out.parts[len(out.parts)-1].log }
+
+func (out *Output) head() uint64 {
+	if out.actor == nil {
+		return out.last
+	}
+	return out.own().Head()
+}
+
+// next returns the frames that belong from one block, which starts after after
+// and ends at or before last, and the number at which it ends.
+func (out *Output) next(after, last uint64) (frames []api.Frame, end uint64, err error) {
+	i := len(out.parts) - 1
+	for ; out.parts[i].after > after; i-- {
+		last = min(last, out.parts[i].after)
+	}
+	if frames, err = out.parts[i].log.Read(after+1, last); err != nil {
+		if out.actor != nil && out.actor.phase() == api.StateReleased {
+			err = released(out.actor.id) // and collected since
+		}
+		return nil, after, err
+	}
+	end = frames[len(frames)-1].Seq
+	return slices.DeleteFunc(frames, func(f api.Frame) bool { return out.execID != "" && f.ExecID != out.execID }), end, nil
+}
+
+// Page returns the next frames after a number.
+func (out *Output) Page(after uint64) (api.OutputPage, error) {
+	page := api.OutputPage{Items: []api.Frame{}, HeadSeq: out.head()}
+	page.NextSeq = min(max(after, out.after), page.HeadSeq)
+	for size := 0; page.NextSeq < page.HeadSeq && size < pageBytes && len(page.Items) < pageFrames; {
+		frames, end, err := out.next(page.NextSeq, page.HeadSeq)
+		if err != nil {
+			return page, err
+		}
+		for _, f := range frames {
+			size += len(f.Data)
+		}
+		page.Items, page.NextSeq = append(page.Items, frames...), end
+	}
+	return page, nil
+}
+
+// Stream calls each with the frames after a number. With follow it waits for
+// more, until the branch is released or the exec has ended, whose final state
+// it returns.
+func (out *Output) Stream(ctx context.Context, after uint64, follow bool, each func([]api.Frame) error) (final *api.Exec, err error) {
+	after = max(after, out.after)
+	complete, stale := !follow || out.actor == nil, true
+	var changed <-chan struct{}
+	for {
+		// In this order, nothing that comes while frames are sent is missed.
+		grew, exec := out.own().Grew(), catalog.Exec{}
+		if !complete && stale {
+			now := out.actor.now()
+			changed, stale = now.changed, false
+			if exec, complete, err = out.look(ctx, now); err != nil {
+				return nil, err
+			}
+		}
+		last := out.head()
+		if complete && exec.ID != "" {
+			final, last = new(execView(exec)), min(last, exec.LastSeq)
+		}
+		for after < last && err == nil {
+			var frames []api.Frame
+			if frames, after, err = out.next(after, last); len(frames) > 0 {
+				err = each(frames)
+			}
+			err = errors.Join(err, context.Cause(ctx))
+		}
+		if complete || err != nil {
+			return final, err
+		}
+		select {
+		case <-grew:
+		case <-changed:
+			stale = true
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// look reports whether no more output can come.
+func (out *Output) look(ctx context.Context, now moment) (exec catalog.Exec, complete bool, err error) {
+	if out.execID == "" {
+		return exec, now.row.State == api.StateReleased, nil
+	}
+	if exec, err = out.actor.findExec(ctx, out.execID); err != nil && out.actor.phase() == api.StateReleased {
+		err = released(out.actor.id)
+	}
+	return exec, exec.State != api.ExecRunning, err
+}

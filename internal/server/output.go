@@ -1,0 +1,132 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine"
+)
+
+const eventsType = "application/x-ndjson"
+
+// Cursor is a place in some output.
+type Cursor struct {
+	AfterSeq uint64 `query:"after_seq" doc:"Leave out the frames up to and including this one."`
+}
+
+type (
+	outputPage struct {
+		RefPath
+		Cursor
+	}
+	outputStream struct {
+		RefPath
+		Cursor
+		Follow bool `query:"follow" doc:"Wait for more until the branch is released."`
+	}
+	execStream struct {
+		ExecPath
+		Cursor
+	}
+)
+
+func (s *server) outputRoutes() {
+	route(s, "GET /refs/{ref}/output", "getOutput", "Read a page of what a branch, or one commit's command, printed", func(ctx context.Context, in *outputPage) (api.OutputPage, error) {
+		out, err := s.Org.Output(ctx, in.Ref)
+		if err != nil {
+			return api.OutputPage{}, err
+		}
+		defer out.Close()
+		return out.Page(in.AfterSeq)
+	})
+	add(s, s.streamOperation("GET /refs/{ref}/output/stream", "streamOutput", "Stream what a branch, or one commit's command, printed"),
+		func(ctx context.Context, in *outputStream) (*huma.StreamResponse, error) {
+			out, err := s.Org.Output(ctx, in.Ref)
+			return s.stream(out, in.AfterSeq, in.Follow), err
+		})
+	add(s, s.streamOperation("GET /branches/{branch}/execs/{exec}/stream", "streamExec", "Stream a command's output, and then its result"),
+		func(ctx context.Context, in *execStream) (*huma.StreamResponse, error) {
+			out, err := s.Org.ExecOutput(ctx, in.Branch, in.Exec)
+			return s.stream(out, in.AfterSeq, true), err
+		})
+}
+
+func schemaOf[T any](r huma.Registry) *huma.Schema { return r.Schema(reflect.TypeFor[T](), true, "") }
+
+func (s *server) streamOperation(pattern, id, summary string) huma.Operation {
+	op := operation(pattern, id, summary)
+	op.Responses = map[string]*huma.Response{"200": {
+		Description: "One event on each line.",
+		Content:     map[string]*huma.MediaType{eventsType: {Schema: schemaOf[api.Event](s.api.OpenAPI().Components.Schemas)}},
+	}}
+	return op
+}
+
+// stream sends out as events, and closes it.
+func (s *server) stream(out *engine.Output, after uint64, follow bool) *huma.StreamResponse {
+	return &huma.StreamResponse{Body: func(hc huma.Context) {
+		defer out.Close()
+		_, w := humago.Unwrap(hc)
+		w.Header().Set("Content-Type", eventsType)
+		events := &eventWriter{w: w}
+		stopBeating := events.beat(hc.Context())
+		exec, err := out.Stream(hc.Context(), after, follow, func(frames []api.Frame) error {
+			batch := make([]api.Event, len(frames))
+			for i := range frames {
+				batch[i].Frame = &frames[i]
+			}
+			return events.send(batch...)
+		})
+		stopBeating()
+		last := api.Event{End: true, Exec: exec}
+		if err != nil {
+			last = api.Event{Error: &s.refuse(hc.Context(), hc.Operation().OperationID, err).wireError}
+		}
+		_ = events.send(last) // a client that misses it takes the stream for cut
+	}}
+}
+
+// eventWriter is safe for concurrent use.
+type eventWriter struct {
+	mu sync.Mutex
+	w  http.ResponseWriter
+}
+
+func (e *eventWriter) send(events ...api.Event) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	enc := json.NewEncoder(e.w)
+	for _, event := range events {
+		if err := enc.Encode(event); err != nil {
+			return err
+		}
+	}
+	return http.NewResponseController(e.w).Flush()
+}
+
+// beat sends the response's header, and then heartbeats until stop is called.
+func (e *eventWriter) beat(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var beating sync.WaitGroup
+	beating.Go(func() {
+		for err := e.send(); err == nil; err = e.send(api.Event{}) {
+			select {
+			case <-time.After(api.Heartbeat):
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		beating.Wait()
+	}
+}
