@@ -15,10 +15,11 @@ const (
 	machineType   = "pc-q35-7.2"
 
 	// x86-64-v3, which many binaries need, spelled out so that no QEMU upgrade
-	// changes CPUID under a running guest.
+	// changes CPUID under a running guest. Without xsaveopt, QEMU 7.2 refuses to
+	// turn XSAVE on, and the kernel hangs.
 	emulatedCPUName = "qemu64-x86-64-v3"
 	emulatedCPU     = "qemu64-v1,enforce=on,svm=off,ssse3=on,sse4.1=on,sse4.2=on,popcnt=on,cx16=on,lahf-lm=on,avx=on,avx2=on," +
-		"bmi1=on,bmi2=on,f16c=on,fma=on,abm=on,movbe=on,xsave=on,aes=on,pclmulqdq=on,rdrand=on,rdtscp=on,fsgsbase=on,arat=on"
+		"bmi1=on,bmi2=on,f16c=on,fma=on,abm=on,movbe=on,xsave=on,xsaveopt=on,aes=on,pclmulqdq=on,rdrand=on,rdtscp=on,fsgsbase=on,arat=on"
 	kvmCPU = "host,vmx=off,svm=off"
 
 	// memorySlots is how many times RAM can be added, as a pc-dimm each.
@@ -72,6 +73,7 @@ func (d *Driver) emulated() bool { return d.info.Fingerprint.Accelerator == api.
 func (d *Driver) bootArgs(shape api.Shape, kernel, initramfs string) []string {
 	line := fmt.Sprintf("console=ttyS0 quiet panic=-1 maxcpus=%d memhp_default_state=online_movable", shape.VCPU) +
 		" transparent_hugepage=madvise" + // a huge page makes 2 MiB dirty for one byte
+		" swiotlb=noforce" + // every device reaches all of memory, so 64 MiB of bounce buffers would idle
 		" no_timer_check nowatchdog cryptomgr.notests"
 	if d.emulated() {
 		// An emulated guest reads the host's counter, and is too unsteady to
