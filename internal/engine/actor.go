@@ -20,7 +20,7 @@ type actor struct {
 	users int // guarded by Org.mu; the actor is dropped at 0
 
 	// head is the commit that row names, once an action has read it.
-	head   catalog.Commit
+	head catalog.Commit
 
 	// Only actions change row, machine and the unsaved fields, so they read
 	// them without the lock.

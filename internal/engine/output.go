@@ -30,8 +30,8 @@ type Output struct {
 
 // part is one branch's own frames, which follow after.
 type part struct {
-	after  uint64
-	log    *output.Log
+	after uint64
+	log   *output.Log
 }
 
 // Output opens all that a branch printed or, if ref is not a branch, what that

@@ -39,7 +39,9 @@ func checkName(name string) error {
 	return nil
 }
 
-func printable(s string) bool { return utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl) }
+func printable(s string) bool {
+	return utf8.ValidString(s) && !strings.ContainsFunc(s, unicode.IsControl)
+}
 
 func checkLabels(labels map[string]string) error {
 	if len(labels) > maxLabels {
