@@ -68,6 +68,8 @@ func (t *transition) actionFor(v Verb) Action {
 		return Destroy
 	case t.Phase == api.StateHibernated && (v == Suspend || v == Hibernate || v == Settle):
 		return ""
+	case t.Phase == api.StateCreating && v == Settle:
+		return ""
 	case t.Phase == api.StateHibernated || t.Phase == api.StateCreating:
 		return Load
 	case t.Phase == api.StateSuspended && (v == Use || v == Resume):
