@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -43,18 +44,22 @@ type Catalog struct {
 	writing sync.Mutex
 }
 
-// OpenSQLite opens the catalog in a file, and makes or migrates it.
+// OpenSQLite opens the catalog in a file, and makes or migrates it. It leaves
+// the file as it was if that is damaged, too new, or of another master key.
 func OpenSQLite(ctx context.Context, path string, master seal.Key) (*Catalog, error) {
 	f, err := os.OpenFile(path, os.O_CREATE, 0o600) // SQLite's other files copy its mode
 	if err != nil {
 		return nil, err
 	}
-	if err := f.Close(); err != nil {
+	info, err := f.Stat()
+	if err := errors.Join(err, f.Close()); err != nil {
 		return nil, err
 	}
-	options := url.Values{"_txlock": {"immediate"}, "_pragma": {
-		"busy_timeout(60000)", "auto_vacuum(incremental)", "journal_mode(wal)", "synchronous(full)", "foreign_keys(on)",
-	}}
+	pragmas := []string{"busy_timeout(60000)", "journal_mode(wal)", "synchronous(full)", "foreign_keys(on)"}
+	if info.Size() == 0 { // the setting lasts, and making it again writes to a file that may be refused
+		pragmas = slices.Insert(pragmas, 1, "auto_vacuum(incremental)")
+	}
+	options := url.Values{"_txlock": {"immediate"}, "_pragma": pragmas}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
 	if err != nil {
 		return nil, err
@@ -66,15 +71,16 @@ func open(ctx context.Context, db *sql.DB, dialect goose.Dialect, master seal.Ke
 	const connections = 8
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
-	if err := migrate(ctx, db, dialect); err != nil {
+	c := &Catalog{db: db, dialect: dialect, master: master}
+	if err := c.migrate(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("open catalog: %w", plain(err)), db.Close())
 	}
-	return &Catalog{db: db, dialect: dialect, master: master}, nil
+	return c, nil
 }
 
-func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect) error {
+func (c *Catalog) migrate(ctx context.Context) error {
 	files, _ := fs.Sub(migrations, "migrations") // fails only for a malformed name
-	provider, err := goose.NewProvider(dialect, db, files)
+	provider, err := goose.NewProvider(c.dialect, c.db, files)
 	if err != nil {
 		return err
 	}
@@ -84,6 +90,11 @@ func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect) error {
 	}
 	if found > known {
 		return fmt.Errorf("%w: migration %d", seal.ErrNewer, found)
+	}
+	if found > 0 {
+		if err := c.checkMaster(ctx); err != nil {
+			return err
+		}
 	}
 	_, err = provider.Up(ctx)
 	return err

@@ -16,6 +16,13 @@ const deleteUnreachable = `WITH RECURSIVE live (commit_id) AS (
 	UNION SELECT parent FROM live JOIN commits ON id = commit_id WHERE parent IS NOT NULL
 ) DELETE FROM commits WHERE org = $1 AND id NOT IN (SELECT commit_id FROM live) `
 
+// pastLastFork narrows deleteUnreachable to the commits of branch $2 from which
+// no other branch's grow.
+const pastLastFork = `AND branch = $2 AND depth >= (
+	SELECT COALESCE(MAX(child.depth), 0) FROM commits AS own JOIN commits AS child ON child.parent = own.id
+	WHERE own.branch = $2 AND child.branch <> $2
+)`
+
 // deleteEmpty removes the released branches that have no commit left.
 const deleteEmpty = `DELETE FROM branches WHERE org = $1 AND state = 'released'
 	AND NOT EXISTS (SELECT 1 FROM commits WHERE commits.branch = branches.id) `
@@ -38,7 +45,7 @@ func (o *Org) Collect(ctx context.Context) (commits, branches int, err error) {
 // Discard is Collect for one released branch, whose creation failed.
 func (o *Org) Discard(ctx context.Context, branch string) error {
 	return o.write(ctx, func(t tx) error {
-		if _, err := t.exec(deleteUnreachable+`AND branch = $2 AND NOT EXISTS (SELECT 1 FROM commits AS child WHERE child.parent = commits.id)`, o.ID, branch); err != nil {
+		if _, err := t.exec(deleteUnreachable+pastLastFork, o.ID, branch); err != nil {
 			return err
 		}
 		_, err := t.exec(deleteEmpty+`AND id = $2`, o.ID, branch)

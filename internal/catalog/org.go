@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,19 +22,31 @@ type Org struct {
 
 // Org returns an org, which it makes on first use.
 func (c *Catalog) Org(ctx context.Context, id string) (*Org, error) {
-	purpose := "org/" + id
-	box, err := first(list(c.read(ctx), scanValue[[]byte], `SELECT data_key FROM orgs WHERE org = $1`, id))
-	if errors.Is(err, ErrNotFound) {
-		key := seal.NewKey()
-		box = c.master.Box(purpose, key[:])
-		err = c.write(ctx, func(t tx) error {
-			return t.execOne(`INSERT INTO orgs (org, data_key, created_at) VALUES ($1, $2, $3)`, id, box, time.Now().UnixNano())
-		})
+	find := func() (*Org, error) { return first(list(c.read(ctx), c.scanOrg, selectOrgs+`WHERE org = $1`, id)) }
+	if o, err := find(); !errors.Is(err, ErrNotFound) {
+		return o, err
 	}
+	key := seal.NewKey()
+	err := c.write(ctx, func(t tx) error {
+		_, err := t.exec(`INSERT INTO orgs (org, data_key, created_at) VALUES ($1, $2, $3) ON CONFLICT (org) DO NOTHING`,
+			id, c.master.Box("org/"+id, key[:]), time.Now().UnixNano())
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	key, err := c.master.Unbox(purpose, box)
+	return find() // another caller's key may have come first
+}
+
+const selectOrgs = `SELECT org, data_key FROM orgs `
+
+func (c *Catalog) scanOrg(rows *sql.Rows) (*Org, error) {
+	var id string
+	var box []byte
+	if err := rows.Scan(&id, &box); err != nil {
+		return nil, err
+	}
+	key, err := c.master.Unbox("org/"+id, box)
 	if errors.Is(err, seal.ErrDamaged) {
 		err = ErrWrongKey
 	}
@@ -41,6 +54,13 @@ func (c *Catalog) Org(ctx context.Context, id string) (*Org, error) {
 		return nil, err
 	}
 	return &Org{Catalog: c, ID: id, Key: seal.Key(key)}, nil
+}
+
+// checkMaster fails unless the master key opens the oldest org, if there is one.
+// Otherwise a new org could be sealed under a key that opens none of the others.
+func (c *Catalog) checkMaster(ctx context.Context) error {
+	_, err := list(c.read(ctx), c.scanOrg, selectOrgs+`ORDER BY created_at LIMIT 1`)
+	return err
 }
 
 // The options are constant and valid, so neither call can fail.

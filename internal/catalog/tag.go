@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/ramet-vm/ramet/api"
 )
@@ -22,7 +24,10 @@ func (o *Org) Tag(ctx context.Context, name string) (api.Tag, error) {
 
 // Tags returns every tag, by name.
 func (o *Org) Tags(ctx context.Context) ([]api.Tag, error) {
-	return list(o.read(ctx), scanTag, selectTags+`ORDER BY name`, o.ID)
+	tags, err := list(o.read(ctx), scanTag, selectTags, o.ID)
+	// Postgres would sort by the rules of its language, and SQLite by bytes.
+	slices.SortFunc(tags, func(a, b api.Tag) int { return strings.Compare(a.Name, b.Name) })
+	return tags, err
 }
 
 // PutTag adds a tag, or with force moves one. It fails with ErrNotFound if the
