@@ -2,6 +2,7 @@ package pagefs
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -9,6 +10,8 @@ import (
 )
 
 const spillRetryPause = 250 * time.Millisecond
+
+var errClosed = errors.New("the disk is closed")
 
 // Cut stores a disk as it was at one instant, while writes go on. The steps are
 // Seal, Write and Keep. A Cut that ends before Keep loses nothing: the next one
@@ -20,14 +23,14 @@ type Cut struct {
 }
 
 // StartCut waits for the Cut before it to end. The caller may not have a
-// store.Writer open yet.
+// store.Writer open yet. Closing the disk waits for End.
 func (d *Disk) StartCut() *Cut {
-	d.turn.Lock()
+	d.turn <- struct{}{}
 	return &Cut{disk: d}
 }
 
 // End must follow StartCut.
-func (c *Cut) End() { c.disk.turn.Unlock() }
+func (c *Cut) End() { <-c.disk.turn }
 
 // Spilled returns the bytes stored for the disk between the last Cut and this one.
 func (c *Cut) Spilled() int64 { return c.disk.spilled }
@@ -45,6 +48,9 @@ func (c *Cut) Seal() {
 
 // Write returns the disk as it was at Seal.
 func (c *Cut) Write(w *store.Writer) (_ store.Volume, err error) {
+	if c.disk.closed {
+		return store.Volume{}, errClosed
+	}
 	e := w.Edit(c.disk.hold.Volume())
 	for _, l := range c.sealed {
 		if err := l.apply(e); err != nil {
@@ -89,17 +95,23 @@ func (d *Disk) spillOnce() error {
 	if !full {
 		return nil
 	}
-	cut.Seal()
+	return cut.spill()
+}
+
+// spill moves the overlay to the store, for no commit.
+func (c *Cut) spill() error {
+	d := c.disk
+	c.Seal()
 	w := d.store.NewWriter()
 	defer w.Close()
-	if _, err := cut.Write(w); err != nil {
+	if _, err := c.Write(w); err != nil {
 		return err
 	}
 	if err := w.Sync(); err != nil {
 		return err
 	}
 	spilled := d.spilled + w.Stored()
-	cut.Keep()
+	c.Keep()
 	d.spilled = spilled
 	return nil
 }

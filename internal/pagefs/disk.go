@@ -22,9 +22,10 @@ type Disk struct {
 	hold  *store.Hold   // on base
 	spill chan struct{} // asks for a spill
 
-	// turn is held by the open Cut. It comes before a store.Writer.
-	turn    sync.Mutex
+	// turn is a lock, held by the open Cut. It comes before a store.Writer.
+	turn    chan struct{}
 	spilled int64 // bytes that spills stored since the last commit
+	closed  bool
 
 	mu       sync.RWMutex
 	room     sync.Cond // on mu
@@ -36,7 +37,10 @@ type Disk struct {
 // Disk shows a writable copy of v, a whole number of pages, as a file. v and
 // fail are as for Memory, and v must be durable.
 func (f *FS) Disk(s *store.Store, v store.Volume, fail func(error)) *Disk {
-	d := &Disk{store: s, hold: s.Hold(v), spill: make(chan struct{}, 1), base: v, layers: []*layer{newLayer()}}
+	d := &Disk{
+		store: s, hold: s.Hold(v), spill: make(chan struct{}, 1), turn: make(chan struct{}, 1),
+		base: v, layers: []*layer{newLayer()},
+	}
 	d.room.L = &d.mu
 	open, stop := context.WithCancel(context.Background())
 	var spiller sync.WaitGroup
@@ -50,6 +54,9 @@ func (f *FS) Disk(s *store.Store, v store.Volume, fail func(error)) *Disk {
 	d.File = t.use(file, fail, func() {
 		stop()
 		spiller.Wait()
+		// A VM can die while its commit is being written, which needs the hold.
+		defer d.StartCut().End()
+		d.closed = true
 		d.mu.Lock() // a read ahead may outlast the VMM
 		defer d.mu.Unlock()
 		d.hold.Release()

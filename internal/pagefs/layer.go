@@ -21,8 +21,9 @@ func newLayer() *layer { return &layer{pages: map[int64][]byte{}} }
 
 var zeroPage = make([]byte, store.PageSize)
 
-// weight is the memory that the layer takes, in pages.
-func (l *layer) weight() int { return len(l.pages) + len(l.zeros)/8 }
+// weight is the memory that the layer takes, in pages. Any change
+// weighs something, or failed cuts could pile up layers without bound.
+func (l *layer) weight() int { return len(l.pages) + (len(l.zeros)+7)/8 }
 
 // page returns the content of a page, or nil if the layer left it alone.
 func (l *layer) page(number int64) []byte {

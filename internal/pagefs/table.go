@@ -2,6 +2,8 @@ package pagefs
 
 import (
 	"crypto/rand"
+	"errors"
+	"maps"
 	"os"
 	"sync"
 	"syscall"
@@ -20,6 +22,8 @@ const (
 	readTries      = 3
 	readRetryPause = 50 * time.Millisecond
 )
+
+var errMemoryWritten = errors.New("a VMM wrote to the memory file that forks share")
 
 // file is one entry of the file system's only folder.
 type file struct {
@@ -79,8 +83,9 @@ func newTable() *table {
 // Memory shows v as a read-only file. All who use one volume get one file, and
 // so share its pages in the host's cache.
 //
-// v must be safe from collection during the call. If it cannot be read, fail is
-// called before the VMM sees an error, and must not wait for the VMM to end.
+// v must be safe from collection during the call. If it cannot be read, or a VMM
+// writes to it, fail is called before that VMM sees an error. fail must not wait
+// for a VMM to end, or use the FS.
 func (f *FS) Memory(s *store.Store, v store.Volume, fail func(error)) *File {
 	t, key := f.files, memoryKey{s, v}
 	hold := s.Hold(v)
@@ -116,15 +121,26 @@ func (t *table) update(f *file, change func()) {
 	if unused {
 		delete(t.byID, f.id)
 		delete(t.byName, f.name)
-		for key, m := range t.memories {
-			if m == f {
-				delete(t.memories, key)
-			}
-		}
+		t.unshare(f)
 	}
 	t.mu.Unlock()
 	if unused {
 		t.server.InodeNotify(f.id, 0, 0) // fails only if the kernel has nothing cached
+	}
+}
+
+// unshare makes later forks get a new file in place of f. mu is held.
+func (t *table) unshare(f *file) {
+	maps.DeleteFunc(t.memories, func(_ memoryKey, m *file) bool { return m == f })
+}
+
+// condemn stops every VM on f, and lets no other join them.
+func (t *table) condemn(f *file, why error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.unshare(f)
+	for user := range f.users {
+		user.fail(why)
 	}
 }
 
@@ -145,11 +161,7 @@ func (t *table) persist(f *file, try func() error) fuse.Status {
 	if err == nil {
 		return fuse.OK
 	}
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	for user := range f.users {
-		user.fail(err)
-	}
+	t.condemn(f, err)
 	return fuse.EIO
 }
 
@@ -246,7 +258,12 @@ func (t *table) change(id, off, length uint64, apply func(*Disk) error) fuse.Sta
 	}
 }
 
+// Write has to do more for memory than refuse. The kernel has already put the
+// bytes in the cache that all forks map, and leaves them there.
 func (t *table) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
+	if f := t.find(in.NodeId); f != nil && f.disk == nil {
+		t.condemn(f, errMemoryWritten)
+	}
 	return uint32(len(data)), t.change(in.NodeId, in.Offset, uint64(len(data)), func(d *Disk) error {
 		return d.write(data, int64(in.Offset))
 	})
