@@ -114,6 +114,7 @@ tag, a branch (its head), or REF~N. Start with: ramet demo`,
 		a.stopCommand(),
 		a.gcCommand(),
 		a.doctorCommand(),
+		a.benchCommand(),
 		a.serveCommand(),
 	)
 	return root

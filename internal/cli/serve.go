@@ -5,9 +5,11 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/daemon"
@@ -26,6 +28,11 @@ SIGINT hibernate every branch first.`,
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
 			context.AfterFunc(ctx, stop) // a second signal ends it at once
+			// What the starter left open, such as a pipe that a script waits on, must
+			// not stay open for the daemon's life.
+			if announce {
+				closeInherited()
+			}
 			d, err := a.openDaemon(ctx)
 			if announce {
 				var failure *api.Error
@@ -42,6 +49,18 @@ SIGINT hibernate every branch first.`,
 	}
 	cmd.Flags().BoolVar(&announce, "announce", false, "print null once it listens, or else the error, as JSON")
 	return cmd
+}
+
+// closeInherited closes the descriptors that came through exec, but the
+// standard three. Go marks all of its own close-on-exec.
+func closeInherited() {
+	entries, _ := os.ReadDir("/proc/self/fd") // without /proc, the daemon says so itself
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
 }
 
 func (a *app) openDaemon(ctx context.Context) (*daemon.Daemon, error) {

@@ -6,11 +6,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
@@ -110,40 +107,16 @@ func (o *Org) template(ctx context.Context, shape api.Shape) (img *image.Image, 
 
 // importDisk makes t a template that holds the sparse file at path.
 func (o *Org) importDisk(ctx context.Context, t catalog.Template, path string) (catalog.Template, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return t, err
-	}
-	defer f.Close()
-	length, err := f.Seek(0, io.SeekEnd)
-	if err != nil {
-		return t, err
-	}
 	w := o.store.NewWriter()
 	defer w.Close()
-	e := w.Edit(store.Volume{Size: length})
-	buf := make([]byte, 512*store.PageSize)
-	for off, n := int64(0), 0; ctx.Err() == nil; off += int64(n) {
-		if off, err = f.Seek(off, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
-			break
-		} else if err != nil {
-			return t, err
-		}
-		off &^= store.PageSize - 1
-		if n, err = f.ReadAt(buf[:min(int64(len(buf)), length-off)], off); err == nil {
-			err = e.PutRun(off/store.PageSize, buf[:n])
-		}
-		if err != nil {
-			return t, err
-		}
-	}
-	if t.Disk, err = e.Finish(); err == nil {
+	var err error
+	if t.Disk, err = w.Import(ctx, path); err == nil {
 		err = w.Sync()
 	}
 	if err != nil {
 		return t, err
 	}
-	return t, o.catalog.AddTemplate(ctx, t) // which fails if ctx cut the loop short
+	return t, o.catalog.AddTemplate(ctx, t)
 }
 
 // growDisk returns a durable hold on v, lengthened to size.
@@ -178,7 +151,7 @@ func (o *Org) boot(ctx context.Context, t catalog.Template, img *image.Image) (c
 	t.Disk, t.Memory, t.Fingerprint.Protocol = disk.Volume(), store.Volume{Size: t.Shape.MemoryBytes}, guestproto.Version
 	m, err := o.cfg.Host.Start(ctx, machine.Config{
 		Store: o.store, From: t.Machine, Boot: &vm.Boot{Kernel: img.Kernel, Initramfs: initramfs},
-		Link: guestlink.NewState(), Hostname: "ramet", Log: nowhere{}, Ended: func() {},
+		Link: guestlink.NewState(), Hostname: "ramet", Log: guestlink.Discard{}, Ended: func() {},
 	})
 	if err != nil {
 		return t, err
@@ -197,13 +170,6 @@ func (o *Org) boot(ctx context.Context, t catalog.Template, img *image.Image) (c
 	})
 	return t, err
 }
-
-// nowhere is the log of a template, whose output belongs to no branch.
-type nowhere struct{}
-
-func (nowhere) Reserve(context.Context) error     { return nil }
-func (nowhere) Append(string, api.Stream, []byte) {}
-func (nowhere) Head() uint64                      { return 0 }
 
 // dropStaleTemplates removes those that no spawn will ask for again.
 func (o *Org) dropStaleTemplates(ctx context.Context) error {

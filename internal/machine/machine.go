@@ -166,17 +166,9 @@ func (m *Machine) Kill() {
 	<-m.done
 }
 
-// Run runs a command of Ramet's own to its end, whatever its exit code. The
-// machine may have no other commands.
+// Run is guestlink.Session.Run, whose failure ends the machine.
 func (m *Machine) Run(start guestproto.Start) error {
-	const id = "own"
-	defer m.Link.Forget(id)
-	return m.call(func(ctx context.Context) error {
-		if err := m.Link.Start(ctx, guestlink.Command{ID: id}, start); err != nil {
-			return err
-		}
-		return m.Link.Await(ctx, id, (*guestlink.Command).Ended)
-	})
+	return m.call(func(ctx context.Context) error { return m.Link.Run(ctx, start) })
 }
 
 // Suspend pauses the vCPUs until Resume.

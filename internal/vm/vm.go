@@ -22,6 +22,8 @@ type Driver interface {
 	// Start returns a running VM, which dies with this process. ctx bounds only
 	// the start.
 	Start(ctx context.Context, spec Spec) (VM, error)
+	// StartStock is Start for the benchmark's baseline.
+	StartStock(ctx context.Context, spec StockSpec) (Stock, error)
 }
 
 // Info describes a driver on this host.

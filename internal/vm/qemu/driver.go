@@ -37,6 +37,7 @@ type Config struct {
 // Driver implements vm.Driver.
 type Driver struct {
 	binary string
+	major  int // of its version
 	info   vm.Info
 }
 
@@ -47,7 +48,7 @@ func New(ctx context.Context, cfg Config) (*Driver, error) {
 	if err != nil {
 		return nil, api.Errorf(api.CodeMissingTool, "%s was not found", name).WithHint(installHint)
 	}
-	version, err := readVersion(ctx, binary)
+	version, major, err := readVersion(ctx, binary)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +56,7 @@ func New(ctx context.Context, cfg Config) (*Driver, error) {
 	if err := unix.Uname(&uts); err != nil {
 		return nil, fmt.Errorf("uname: %w", err)
 	}
-	d := &Driver{binary: binary}
+	d := &Driver{binary: binary, major: major}
 	d.info.Fingerprint = api.Fingerprint{
 		VMM: Name, Version: version, Machine: machineType, Layout: layoutVersion,
 		HostKernel: unix.ByteSliceToString(uts.Release[:]),
@@ -70,18 +71,18 @@ func New(ctx context.Context, cfg Config) (*Driver, error) {
 
 var versionPattern = regexp.MustCompile(`version ((\d+)\.(\d+)\.\d+)`)
 
-func readVersion(ctx context.Context, binary string) (string, error) {
+func readVersion(ctx context.Context, binary string) (version string, major int, err error) {
 	out, err := exec.CommandContext(ctx, binary, "--version").CombinedOutput()
 	match := versionPattern.FindStringSubmatch(string(out))
 	if err != nil || match == nil {
-		return "", api.Errorf(api.CodeMissingTool, "%s does not report a QEMU version: %.200q", binary, out).WithHint(installHint)
+		return "", 0, api.Errorf(api.CodeMissingTool, "%s does not report a QEMU version: %.200q", binary, out).WithHint(installHint)
 	}
-	major, _ := strconv.Atoi(match[2])
+	major, _ = strconv.Atoi(match[2])
 	minor, _ := strconv.Atoi(match[3])
 	if major < 7 || major == 7 && minor < 2 {
-		return "", api.Errorf(api.CodeMissingTool, "%s is QEMU %s, which is too old", binary, match[1]).WithHint(installHint)
+		return "", 0, api.Errorf(api.CodeMissingTool, "%s is QEMU %s, which is too old", binary, match[1]).WithHint(installHint)
 	}
-	return match[1], nil
+	return match[1], major, nil
 }
 
 func (d *Driver) chooseDirtyTracking(slow bool) {

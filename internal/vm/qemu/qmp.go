@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // monitor is a QMP connection, for one goroutine at a time. It is of no use
@@ -40,6 +42,21 @@ func (m *monitor) call(ctx context.Context, command string, args map[string]any)
 		return fmt.Errorf("qmp %s: %w", command, err)
 	}
 	return nil
+}
+
+// giveFile hands QEMU a descriptor, which a later command takes by name.
+func (m *monitor) giveFile(ctx context.Context, name string, f *os.File) error {
+	raw, err := m.socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+	// The descriptor travels with white space ahead of the command.
+	var sendErr error
+	err = raw.Control(func(fd uintptr) { sendErr = unix.Sendmsg(int(fd), []byte{' '}, unix.UnixRights(int(f.Fd())), nil, 0) })
+	if err = errors.Join(err, sendErr); err != nil {
+		return fmt.Errorf("qmp getfd: %w", err)
+	}
+	return m.call(ctx, "getfd", map[string]any{"fdname": name})
 }
 
 // next reads one message, and reports whether it was a command's answer.

@@ -1,0 +1,105 @@
+package bench
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+// Report is the result of a run. Its JSON is what `ramet bench --json` prints.
+type Report struct {
+	Fingerprint api.Fingerprint `json:"fingerprint"`
+	Cores       int             `json:"cores"`
+	Shape       api.Shape       `json:"shape"`
+	Depth       int             `json:"depth"`
+	Measures    []Measure       `json:"measures"`
+	Targets     []Target        `json:"targets"`
+}
+
+// Unit is what a figure counts.
+type Unit string
+
+// The units.
+const (
+	Millis Unit = "ms"
+	Bytes  Unit = "bytes"
+	Ratio  Unit = "ratio"
+)
+
+// Quantity is something that is measured.
+type Quantity struct {
+	Name  string `json:"name"`
+	Title string `json:"title"`
+	Unit  Unit   `json:"unit"`
+}
+
+// Measure sums up the samples of a Quantity.
+type Measure struct {
+	Quantity
+	Samples int     `json:"samples"`
+	P50     float64 `json:"p50"`
+	P99     float64 `json:"p99"`
+}
+
+// Target is a figure that must not exceed a limit.
+type Target struct {
+	Quantity
+	Value float64 `json:"value"`
+	Limit float64 `json:"limit"`
+	Met   bool    `json:"met"`
+}
+
+var (
+	commitPause  = Quantity{"commit_pause", "pause to commit after `true`", Millis}
+	commitStored = Quantity{"commit_stored", "pages stored for that commit", Bytes}
+	commitGrowth = Quantity{"commit_growth", "growth of the home per commit, mean", Bytes}
+	execDurable  = Quantity{"exec", "`true`, from request to durable commit", Millis}
+	forkShallow  = Quantity{"fork_shallow", "fork at depth 1", Millis}
+	forkDeep     = Quantity{"fork_deep", "fork at full depth", Millis}
+	spawnFirst   = Quantity{"spawn_first", "spawn, to a first command committed", Millis}
+	forkFirst    = Quantity{"fork_first", "fork, to a first command committed", Millis}
+	wakeFirst    = Quantity{"wake_first", "wake, to a first command committed", Millis}
+	stockPause   = Quantity{"stock_pause", "stock: pause for a full snapshot", Millis}
+	stockSynced  = Quantity{"stock_synced", "stock: the same, synced", Millis}
+	stockStored  = Quantity{"stock_stored", "stock: the snapshot's size", Bytes}
+	stockRestore = Quantity{"stock_restore", "stock: restore, to vCPUs running", Millis}
+	stockFirst   = Quantity{"stock_first", "stock: restore, to a first command ended", Millis}
+
+	quantities = []Quantity{
+		commitPause, commitStored, commitGrowth, execDurable, forkShallow, forkDeep, spawnFirst, forkFirst, wakeFirst,
+		stockPause, stockSynced, stockStored, stockRestore, stockFirst,
+	}
+)
+
+type samples map[Quantity][]float64
+
+func (s samples) add(q Quantity, value float64) { s[q] = append(s[q], value) }
+
+func (s samples) since(q Quantity, start time.Time) { s.add(q, time.Since(start).Seconds()*1000) }
+
+// percentile is by nearest rank, so it is always a value that was seen.
+func (s samples) percentile(q Quantity, p float64) float64 {
+	sorted := slices.Sorted(slices.Values(s[q]))
+	return sorted[int(math.Ceil(p/100*float64(len(sorted))))-1]
+}
+
+func (s samples) measures() (all []Measure) {
+	for _, q := range quantities {
+		all = append(all, Measure{Quantity: q, Samples: len(s[q]), P50: s.percentile(q, 50), P99: s.percentile(q, 99)})
+	}
+	return all
+}
+
+func (s samples) targets() []Target {
+	median := func(q Quantity) float64 { return s.percentile(q, 50) }
+	target := func(q Quantity, value, limit float64) Target {
+		return Target{Quantity: q, Value: value, Limit: limit, Met: value <= limit}
+	}
+	return []Target{
+		target(Quantity{"pause", "pause, against the stock snapshot's", Ratio}, median(commitPause)/median(stockPause), 1.0/15),
+		target(Quantity{"stored", "growth of the home per commit", Bytes}, median(commitGrowth), 256<<10),
+		target(Quantity{"depth", "fork at full depth, against depth 1", Ratio}, median(forkDeep)/median(forkShallow), 1.3),
+	}
+}

@@ -1,0 +1,145 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/image"
+	"github.com/ramet-vm/ramet/internal/vm"
+)
+
+// baseline is the same guest on the same VMM, without Ramet's files and store.
+type baseline struct {
+	*run
+	driver vm.Driver
+	spec   vm.StockSpec
+	env    []string
+	saved  []byte // the link's state at the last snapshot
+}
+
+func (r *run) baseline(ctx context.Context) (err error) {
+	b := &baseline{run: r, spec: vm.StockSpec{Shape: r.branch.Shape, Disk: filepath.Join(r.dir, "disk"), Snapshot: filepath.Join(r.dir, "snapshot")}}
+	if b.driver, err = r.Daemon.Driver(ctx); err == nil {
+		err = b.snapshots(ctx)
+	}
+	if err == nil {
+		err = r.repeat("restoring the stock snapshot", r.Rounds, func() error { return b.restore(ctx) })
+	}
+	if err != nil {
+		return fmt.Errorf("the stock baseline: %w", err)
+	}
+	return nil
+}
+
+// with starts a VM, runs `true` in it, and calls use. started is called once its vCPUs run.
+func (b *baseline) with(ctx context.Context, boot *vm.Boot, state guestlink.State, started func(), use func(vm.Stock, *guestlink.Session) error) error {
+	spec := b.spec
+	spec.Boot = boot
+	v, err := b.driver.StartStock(ctx, spec)
+	if err != nil {
+		return err
+	}
+	defer v.Kill()
+	started()
+	ctx, cancel := context.WithCancel(ctx)
+	link, served := guestlink.New(state, guestlink.Discard{}, func() {}), make(chan error)
+	go func() { served <- link.Serve(ctx, v.Dial) }()
+	defer func() {
+		cancel()
+		<-served
+	}()
+	if err := link.Identify(ctx, "stock"); err != nil {
+		return err
+	}
+	if err := link.Run(ctx, guestproto.Start{Line: "true", Env: b.env}); err != nil {
+		return err
+	}
+	return use(v, link)
+}
+
+// snapshots boots the guest, and takes a full snapshot after each `true`.
+func (b *baseline) snapshots(ctx context.Context) error {
+	img, err := image.Default(ctx, b.Daemon.Cache, nil)
+	if err != nil {
+		return err
+	}
+	b.env = img.Config.Env
+	if out, err := exec.CommandContext(ctx, "cp", "--sparse=always", "--", img.RootFS, b.spec.Disk).CombinedOutput(); err != nil {
+		return fmt.Errorf("copy the image: %w: %s", err, out)
+	}
+	initramfs, err := vm.MemoryFile("initramfs", nil)
+	if err != nil {
+		return err
+	}
+	defer initramfs.Close()
+	// The disk is synced now, or its writeback would be charged to the snapshots.
+	if err := errors.Join(os.Truncate(b.spec.Disk, b.spec.Shape.DiskBytes), syncFile(b.spec.Disk), img.WriteInitramfs(initramfs, b.Daemon.Agent)); err != nil {
+		return err
+	}
+	boot := &vm.Boot{Kernel: img.Kernel, Initramfs: initramfs}
+	return b.with(ctx, boot, guestlink.NewState(), func() {}, func(v vm.Stock, link *guestlink.Session) error {
+		return b.repeat("taking stock snapshots", b.Rounds, func() error {
+			if err := link.Run(ctx, guestproto.Start{Line: "true", Env: b.env}); err != nil {
+				return err
+			}
+			return b.snapshot(ctx, v, link)
+		})
+	})
+}
+
+func (b *baseline) snapshot(ctx context.Context, v vm.Stock, link *guestlink.Session) (err error) {
+	dir := b.spec.Snapshot
+	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
+		return err
+	}
+	start := time.Now()
+	if err = v.Pause(ctx); err == nil {
+		err = v.Save(ctx)
+	}
+	if err == nil {
+		b.saved, _, err = link.Capture("")
+	}
+	if err == nil {
+		err = v.Resume(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	b.since(stockPause, start)
+	files, err := os.ReadDir(dir)
+	for _, file := range files {
+		err = errors.Join(err, syncFile(filepath.Join(dir, file.Name())))
+	}
+	b.since(stockSynced, start)
+	size, sizeErr := diskUse(dir)
+	b.add(stockStored, float64(size))
+	return errors.Join(err, sizeErr)
+}
+
+func syncFile(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// restore loads the last snapshot, which is in the host's page cache.
+func (b *baseline) restore(ctx context.Context) error {
+	state, err := guestlink.ParseState(b.saved)
+	if err != nil {
+		return err
+	}
+	start := time.Now()
+	return b.with(ctx, nil, state, func() { b.since(stockRestore, start) }, func(vm.Stock, *guestlink.Session) error {
+		b.since(stockFirst, start)
+		return nil
+	})
+}

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/bench"
+	"github.com/ramet-vm/ramet/internal/daemon"
+)
+
+func (a *app) benchCommand() *cobra.Command {
+	var check bool
+	cfg := bench.Config{Spawn: a.spawn}
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Measure commits and forks, beside the VMM's stock snapshots",
+		Long: `Measure commits and forks on this host, beside stock full snapshots of the same
+guest. It uses a daemon of its own, and leaves your branches alone. Run nothing
+else meanwhile.`,
+		Args: operands(),
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if cfg.Depth < 1 || cfg.Rounds < 1 {
+				return invalid("--depth is %d and --rounds is %d", cfg.Depth, cfg.Rounds).WithHint("Each must be at least 1.")
+			}
+			if cfg.Daemon, err = daemon.FromEnv(version()); err != nil {
+				return err
+			}
+			if cfg.Binary, err = os.Executable(); err != nil {
+				return fmt.Errorf("find this program: %w", err)
+			}
+			// These end the run and not the process, which has a daemon to remove.
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+			defer stop()
+			progress := a.newProgress()
+			cfg.Progress = progress.show
+			report, err := bench.Run(ctx, cfg)
+			if progress.clear(); ctx.Err() != nil {
+				return api.Errorf(api.CodeInterrupted, "the benchmark was interrupted").WithHint("Run `ramet bench` to start again.")
+			}
+			if err == nil {
+				err = a.report(report, a.benchText(report))
+			}
+			for _, target := range report.Targets {
+				if err == nil && check && !target.Met {
+					return exitCode(exitFailed)
+				}
+			}
+			return err
+		},
+	}
+	cmd.Flags().IntVar(&cfg.Depth, "depth", 200, "how many commits to make, and so the depth of the deep forks")
+	cmd.Flags().IntVar(&cfg.Rounds, "rounds", 20, "how many times to measure all else")
+	cmd.Flags().BoolVar(&check, "check", false, "exit with 1 if a target is missed")
+	return cmd
+}
+
+func (a *app) benchText(r bench.Report) string {
+	var measures, targets [][]string
+	for _, m := range r.Measures {
+		measures = append(measures, []string{m.Title, formatFigure(m.P50, m.Unit), formatFigure(m.P99, m.Unit), strconv.Itoa(m.Samples)})
+	}
+	for _, t := range r.Targets {
+		verdict := "MISSED"
+		if t.Met {
+			verdict = "met"
+		}
+		targets = append(targets, []string{t.Title, formatFigure(t.Value, t.Unit), formatFigure(t.Limit, t.Unit), verdict})
+	}
+	fp := r.Fingerprint
+	return a.style.fields(
+		"host", fmt.Sprintf("%s %s, accelerator %s, Linux %s, %s", fp.VMM, fp.Version, fp.Accelerator, fp.HostKernel, formatCount(r.Cores, "core", "cores")),
+		"guest", formatShape(r.Shape),
+		"depth", strconv.Itoa(r.Depth),
+	) + "\n" + a.style.table([]string{"MEASURE", "P50", "P99", "SAMPLES"}, measures) +
+		"\n" + a.style.table([]string{"TARGET", "IS", "AT MOST", ""}, targets)
+}
+
+func formatFigure(value float64, unit bench.Unit) string {
+	switch {
+	case unit == bench.Millis:
+		return formatMillis(value)
+	case unit == bench.Bytes:
+		return formatSize(int64(value))
+	case value < 0.5:
+		return fmt.Sprintf("1/%.1f", 1/value)
+	}
+	return fmt.Sprintf("%.2f", value)
+}

@@ -1,0 +1,40 @@
+package guestlink
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+)
+
+// Run runs a command of Ramet's own, one at a time, and fails unless it exits
+// with 0. It is for a guest that belongs to no branch.
+func (s *Session) Run(ctx context.Context, start guestproto.Start) error {
+	const id = "own"
+	defer s.Forget(id)
+	if err := s.Start(ctx, Command{ID: id}, start); err != nil {
+		return err
+	}
+	var end Command
+	err := s.Await(ctx, id, func(c *Command) bool {
+		end = *c
+		return c.Ended()
+	})
+	switch {
+	case err != nil:
+		return err
+	case end.Refusal != nil:
+		return end.Refusal
+	case *end.Outcome.ExitCode != 0:
+		return fmt.Errorf("%q exited with %d in the guest", start.Line, *end.Outcome.ExitCode)
+	}
+	return nil
+}
+
+// Discard is the Log of a guest that belongs to no branch.
+type Discard struct{}
+
+func (Discard) Reserve(context.Context) error     { return nil }
+func (Discard) Append(string, api.Stream, []byte) {}
+func (Discard) Head() uint64                      { return 0 }
