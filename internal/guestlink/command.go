@@ -33,15 +33,26 @@ type Command struct {
 // Ended reports whether the guest has said its last about c.
 func (c *Command) Ended() bool { return c.Outcome != nil || c.Refusal != nil }
 
-// Start sends a command. It fills in both handles.
+// Start sends a command. It fills in both handles. A command that is too large
+// for a frame is refused here, since the link would never get past it.
 func (s *Session) Start(ctx context.Context, c Command, start guestproto.Start) error {
-	return s.when(ctx, func() (bool, error) {
+	var refused bool
+	err := s.when(ctx, func() (bool, error) {
 		s.lastHandle++
 		c.Handle, start.Handle = s.lastHandle, s.lastHandle
 		s.commands = append(s.commands, &c)
-		s.link.Send(&start)
+		if refused = !guestproto.Fits(&start); refused {
+			c.Refusal = api.Errorf(api.CodeInvalidRequest, "the command and its variables are too large").
+				WithHint("Send the data on standard input.")
+		} else {
+			s.link.Send(&start)
+		}
 		return true, nil
 	})
+	if refused {
+		s.ended()
+	}
+	return err
 }
 
 func (s *Session) find(id string) *Command {
@@ -124,7 +135,8 @@ func (s *Session) Write(ctx context.Context, id string, offset int64, data []byt
 			return false, api.Errorf(api.CodeInvalidRequest, "the input of exec %s is closed", id).WithHint("Start another command.")
 		}
 		for n < len(data) && c.InputSent-c.InputTaken < guestproto.InputWindow {
-			chunk := data[n:min(len(data), n+guestproto.MaxData)]
+			room := int(guestproto.InputWindow - (c.InputSent - c.InputTaken))
+			chunk := data[n:min(len(data), n+guestproto.MaxData, n+room)]
 			s.link.Send(&guestproto.Input{Handle: c.Handle, Data: chunk})
 			c.InputSent += int64(len(chunk))
 			n += len(chunk)
@@ -140,6 +152,7 @@ func (s *Session) CloseInput(ctx context.Context, id string) error {
 		if !c.InputClosed {
 			s.link.Send(&guestproto.Input{Handle: c.Handle, EOF: true})
 			c.InputClosed = true
+			s.notify() // a Write may be waiting for room
 		}
 		return true, nil
 	})

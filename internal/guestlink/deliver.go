@@ -29,11 +29,11 @@ func (s *Session) deliver(m guestproto.Message) (ended bool, err error) {
 	case *guestproto.Started:
 		err = s.about(m.Handle, func(c *Command) { c.Started, c.Invocation.Cwd = true, guestText(m.Cwd) })
 	case *guestproto.InputTaken:
-		err = s.about(m.Handle, func(c *Command) { c.InputTaken = min(m.Total, c.InputSent) })
+		err = s.about(m.Handle, func(c *Command) { c.InputTaken = max(c.InputTaken, min(m.Total, c.InputSent)) })
 	case *guestproto.Refused:
-		ended, err = true, s.about(m.Handle, func(c *Command) { c.Refusal = refusal(c, m) })
+		err = s.about(m.Handle, func(c *Command) { c.Refusal, ended = refusal(c, m), true })
 	case *guestproto.Exited:
-		ended, err = true, s.about(m.Handle, func(c *Command) { c.Outcome = outcome(m) })
+		err = s.about(m.Handle, func(c *Command) { c.Outcome, ended = outcome(m), true })
 	default:
 		err = fmt.Errorf("%w: the guest sent %T", guestproto.ErrViolation, m)
 	}

@@ -40,11 +40,14 @@ func NewState() State {
 
 // ParseState reads what Capture returned.
 func ParseState(data []byte) (s State, err error) {
-	if err := json.Unmarshal(data, &s); err != nil {
-		return s, fmt.Errorf("%w: the link's state: %w", seal.ErrDamaged, err)
-	}
-	if s.Version > stateVersion {
+	// The version is read even if another field has a type that it did not have here.
+	switch err := json.Unmarshal(data, &s); {
+	case s.Version > stateVersion:
 		return s, fmt.Errorf("%w: link state version %d", seal.ErrNewer, s.Version)
+	case err != nil:
+		return s, fmt.Errorf("%w: the link's state: %w", seal.ErrDamaged, err)
+	case s.Version < 1:
+		return s, fmt.Errorf("%w: link state version %d", seal.ErrDamaged, s.Version)
 	}
 	return s, nil
 }
