@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -65,7 +66,7 @@ func (s *server) refuse(ctx context.Context, operation string, err error) *failu
 func init() {
 	huma.NewError = func(status int, message string, causes ...error) huma.StatusError {
 		if len(causes) > 0 && causes[0] != nil {
-			if detail, ok := causes[0].(*huma.ErrorDetail); ok {
+			if detail, ok := errors.AsType[*huma.ErrorDetail](causes[0]); ok {
 				message = fmt.Sprintf("%.200s: %.200s", detail.Location, detail.Message)
 			} else {
 				message += ": " + causes[0].Error()

@@ -20,7 +20,7 @@ type (
 	}
 	execFilter struct {
 		BranchPath
-		State api.ExecState `query:"state" enum:"running,done,interrupted,failed"`
+		State api.ExecState `query:"state" enum:"running,done,interrupted,failed" doc:"Without one, all."`
 	}
 	execWith[T any] struct {
 		ExecPath
@@ -35,7 +35,7 @@ type (
 
 func (s *server) execRoutes() {
 	const execs = " /branches/{branch}/execs"
-	route(s, "POST"+execs, "startExec", "Start a command", func(ctx context.Context, in *execStart) (api.Exec, error) {
+	route(s, "POST"+execs, "startExec", "Start a command, and return without waiting for its end", func(ctx context.Context, in *execStart) (api.Exec, error) {
 		return s.Org.StartExec(ctx, in.Branch, in.Body, in.Key)
 	})
 	route(s, "GET"+execs, "listExecs", "List a branch's execs", func(ctx context.Context, in *execFilter) (list api.ExecList, err error) {

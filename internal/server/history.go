@@ -18,10 +18,10 @@ type (
 	}
 	commitFilter struct {
 		RefPath
-		Kind api.Kind `query:"kind" enum:"spawn,exec,hibernate,manual"`
+		Kind api.Kind `query:"kind" enum:"spawn,exec,hibernate,manual" doc:"Without one, all."`
 	}
 	tagPath struct {
-		Name string `path:"name"`
+		Name string `path:"name" doc:"A tag's name."`
 	}
 )
 

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"reflect"
 	"sync"
@@ -30,7 +31,7 @@ type (
 	outputStream struct {
 		RefPath
 		Cursor
-		Follow bool `query:"follow" doc:"Wait for more until the branch is released."`
+		Follow bool `query:"follow" doc:"If the ref is a branch, wait for more until it is released."`
 	}
 	execStream struct {
 		ExecPath
@@ -63,6 +64,8 @@ func schemaOf[T any](r huma.Registry) *huma.Schema { return r.Schema(reflect.Typ
 
 func (s *server) streamOperation(pattern, id, summary string) huma.Operation {
 	op := operation(pattern, id, summary)
+	op.Description = fmt.Sprintf("The last event has end or error. A stream that stops before it was cut: "+
+		"open it again with after_seq at the last frame that it gave. An empty event is a heartbeat, sent every %v.", api.Heartbeat)
 	op.Responses = map[string]*huma.Response{"200": {
 		Description: "One event on each line.",
 		Content:     map[string]*huma.MediaType{eventsType: {Schema: schemaOf[api.Event](s.api.OpenAPI().Components.Schemas)}},

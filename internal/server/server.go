@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -44,7 +45,8 @@ func New(cfg Config) http.Handler {
 
 func register(mux *http.ServeMux, cfg Config) *huma.OpenAPI {
 	config := huma.DefaultConfig("Ramet", "1")
-	config.Info.Description = "Runs commands in microVMs, and commits the whole machine after each one."
+	config.Info.Description = "Runs commands in microVMs, and commits the whole machine after each one. " +
+		"Replies may gain fields, and errors new codes. docs/api.md is the manual."
 	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
 	config.RejectUnknownQueryParameters = true
 	s := &server{Config: cfg, api: humago.New(mux, config)}
@@ -53,7 +55,48 @@ func register(mux *http.ServeMux, cfg Config) *huma.OpenAPI {
 	s.historyRoutes()
 	s.outputRoutes()
 	s.daemonRoutes()
+	openReplies(s.api.OpenAPI())
 	return s.api.OpenAPI()
+}
+
+// openReplies allows unknown fields in the schemas that no request uses, so that
+// a client made from this release's file accepts a later release's replies.
+func openReplies(spec *huma.OpenAPI) {
+	registry := spec.Components.Schemas
+	requested := map[*huma.Schema]bool{}
+	var mark func(*huma.Schema)
+	mark = func(s *huma.Schema) {
+		if s != nil && s.Ref != "" {
+			s = registry.SchemaFromRef(s.Ref)
+		}
+		if s == nil || requested[s] {
+			return
+		}
+		requested[s] = true
+		mark(s.Items)
+		for _, field := range s.Properties {
+			mark(field)
+		}
+	}
+	for _, op := range operations(spec) {
+		if op.RequestBody != nil {
+			for _, content := range op.RequestBody.Content {
+				mark(content.Schema)
+			}
+		}
+	}
+	for _, s := range registry.Map() {
+		if !requested[s] {
+			s.AdditionalProperties = nil
+		}
+	}
+}
+
+func operations(spec *huma.OpenAPI) (ops []*huma.Operation) {
+	for _, path := range spec.Paths {
+		ops = append(ops, path.Get, path.Put, path.Post, path.Patch, path.Delete)
+	}
+	return slices.DeleteFunc(ops, func(op *huma.Operation) bool { return op == nil })
 }
 
 // body is a reply of JSON.
@@ -76,7 +119,7 @@ func operation(pattern, id, summary string) huma.Operation {
 	method, path, _ := strings.Cut(pattern, " ")
 	return huma.Operation{
 		Method: method, Path: "/v1" + path, OperationID: id, Summary: summary,
-		MaxBodyBytes: api.MaxStdinChunk + 1, // the limit itself is refused
+		MaxBodyBytes: api.MaxStdinChunk,
 		// A deadline would outlast the body, and end a slow call with it.
 		BodyReadTimeout: -1,
 	}

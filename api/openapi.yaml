@@ -1,0 +1,1490 @@
+components:
+  schemas:
+    Branch:
+      properties:
+        active_seconds:
+          description: How long the branch has had a VM.
+          format: double
+          type: number
+        base:
+          description: The commit that the branch started from.
+          type: string
+        created_at:
+          format: date-time
+          type: string
+        env:
+          additionalProperties:
+            type: string
+          type: object
+        head:
+          description: The newest commit.
+          type: string
+        id:
+          type: string
+        image:
+          type: string
+        labels:
+          additionalProperties:
+            type: string
+          type: object
+        name:
+          type: string
+        reason:
+          description: Why the VM ended, if it was not asked to.
+          type: string
+        sandbox:
+          description: Shared by the branches that restores opened from one another.
+          type: string
+        shape:
+          $ref: "#/components/schemas/Shape"
+        state:
+          enum:
+            - creating
+            - running
+            - suspended
+            - hibernated
+            - resuming
+            - released
+          type: string
+      required:
+        - id
+        - sandbox
+        - name
+        - state
+        - head
+        - base
+        - image
+        - shape
+        - env
+        - labels
+        - active_seconds
+        - created_at
+      type: object
+    BranchList:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/Branch"
+          type: array
+      required:
+        - items
+      type: object
+    Collected:
+      properties:
+        branches:
+          format: int64
+          type: integer
+        commits:
+          format: int64
+          type: integer
+        freed_bytes:
+          format: int64
+          type: integer
+      required:
+        - commits
+        - branches
+        - freed_bytes
+      type: object
+    Commit:
+      properties:
+        argv:
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+        branch:
+          description: The branch that made the commit.
+          type: string
+        command:
+          description: The shell line, or argv quoted as one.
+          type: string
+        created_at:
+          format: date-time
+          type: string
+        cwd:
+          type: string
+        depth:
+          description: The number of ancestors.
+          format: int64
+          type: integer
+        duration_ms:
+          description: Run time by the guest's clock.
+          format: double
+          type: number
+        exec_id:
+          type: string
+        exit_code:
+          description: "As a shell reports it: 128+N after signal N, and 124 after a timeout. Null without an outcome."
+          format: int64
+          type:
+            - integer
+            - "null"
+        fingerprint:
+          $ref: "#/components/schemas/Fingerprint"
+        id:
+          type: string
+        kind:
+          description: spawn, exec, hibernate or manual. More may be added.
+          type: string
+        message:
+          type: string
+        out_of_memory:
+          description: The command failed after the guest killed one of its processes for lack of memory.
+          type: boolean
+        output_seq:
+          description: The last frame of output that the commit holds.
+          format: int64
+          minimum: 0
+          type: integer
+        parent:
+          description: Null for a root.
+          type:
+            - string
+            - "null"
+        pause_ms:
+          description: How long the vCPUs stood still for it.
+          format: double
+          type: number
+        shape:
+          $ref: "#/components/schemas/Shape"
+        signal:
+          description: The signal that ended the process, such as SIGKILL.
+          type: string
+        stored_bytes:
+          description: What the commit added to the page store.
+          format: int64
+          type: integer
+        tags:
+          items:
+            type: string
+          type: array
+        timed_out:
+          type: boolean
+        user:
+          type: string
+      required:
+        - id
+        - parent
+        - branch
+        - kind
+        - depth
+        - tags
+        - output_seq
+        - stored_bytes
+        - pause_ms
+        - shape
+        - fingerprint
+        - created_at
+        - command
+        - exit_code
+        - timed_out
+        - out_of_memory
+        - duration_ms
+      type: object
+    CommitList:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/Commit"
+          type: array
+      required:
+        - items
+      type: object
+    CommitRequest:
+      additionalProperties: false
+      properties:
+        message:
+          maxLength: 4096
+          type: string
+      type: object
+    Error:
+      properties:
+        code:
+          description: Stable name of the kind of failure.
+          type: string
+        hint:
+          description: The next step.
+          type: string
+        message:
+          description: The cause.
+          type: string
+      required:
+        - code
+        - message
+      type: object
+    Event:
+      properties:
+        end:
+          description: The stream is complete.
+          type: boolean
+        error:
+          $ref: "#/components/schemas/Error"
+          description: The stream cannot go on.
+        exec:
+          $ref: "#/components/schemas/Exec"
+          description: The final state, at the end of an exec's stream.
+        frame:
+          $ref: "#/components/schemas/Frame"
+      type: object
+    Exec:
+      properties:
+        argv:
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+        branch:
+          type: string
+        command:
+          description: The shell line, or argv quoted as one.
+          type: string
+        commit_id:
+          description: The durable commit that the command's end made.
+          type: string
+        cwd:
+          type: string
+        duration_ms:
+          description: Run time by the guest's clock.
+          format: double
+          type: number
+        error:
+          $ref: "#/components/schemas/Error"
+          description: Why it was interrupted or failed.
+        exit_code:
+          description: "As a shell reports it: 128+N after signal N, and 124 after a timeout. Null without an outcome."
+          format: int64
+          type:
+            - integer
+            - "null"
+        id:
+          type: string
+        out_of_memory:
+          description: The command failed after the guest killed one of its processes for lack of memory.
+          type: boolean
+        signal:
+          description: The signal that ended the process, such as SIGKILL.
+          type: string
+        started_at:
+          format: date-time
+          type: string
+        state:
+          enum:
+            - running
+            - done
+            - interrupted
+            - failed
+          type: string
+        stdin:
+          description: It was started with standard input open.
+          type: boolean
+        terminal:
+          type: boolean
+        timed_out:
+          type: boolean
+        user:
+          type: string
+      required:
+        - id
+        - branch
+        - state
+        - stdin
+        - terminal
+        - started_at
+        - command
+        - exit_code
+        - timed_out
+        - out_of_memory
+        - duration_ms
+      type: object
+    ExecList:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/Exec"
+          type: array
+      required:
+        - items
+      type: object
+    ExecRequest:
+      additionalProperties: false
+      properties:
+        argv:
+          description: A program and its arguments.
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+        command:
+          description: A line for bash, or for sh where the image has no bash.
+          type: string
+        cwd:
+          description: Absolute, or relative to the image's working folder.
+          type: string
+        env:
+          additionalProperties:
+            type: string
+          type: object
+        stdin:
+          description: Keep standard input open for writes. Otherwise it is empty.
+          type: boolean
+        terminal:
+          $ref: "#/components/schemas/TerminalSize"
+          description: Run on a terminal of this size. All output is then stdout.
+        timeout_ms:
+          description: Counts only while the machine runs. Zero is no limit.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type: integer
+        user:
+          description: A name or a number, with an optional :group.
+          type: string
+      type: object
+    Fingerprint:
+      properties:
+        accelerator:
+          type: string
+        cpu:
+          type: string
+        host_kernel:
+          type: string
+        layout:
+          description: Version of the set of devices.
+          format: int64
+          type: integer
+        machine:
+          description: The VMM's machine type.
+          type: string
+        protocol:
+          description: Version of the guest protocol.
+          format: int64
+          type: integer
+        version:
+          type: string
+        vmm:
+          type: string
+      required:
+        - vmm
+        - version
+        - accelerator
+        - machine
+        - layout
+        - cpu
+        - host_kernel
+        - protocol
+      type: object
+    ForkRequest:
+      additionalProperties: false
+      properties:
+        count:
+          description: How many forks to make, all or none. The default is 1.
+          format: int64
+          type: integer
+        env:
+          additionalProperties:
+            type: string
+          type: object
+        labels:
+          additionalProperties:
+            type: string
+          type: object
+        name:
+          description: Works wherever the id does. Never inherited.
+          type: string
+        ref:
+          description: A commit id or unique prefix, a tag, a branch, or REF~N.
+          type: string
+      required:
+        - ref
+      type: object
+    Frame:
+      properties:
+        data:
+          contentEncoding: base64
+          type: string
+        exec_id:
+          description: Absent for what a command's children print after it has ended.
+          type: string
+        seq:
+          description: Counts from 1 along the branch's history.
+          format: int64
+          minimum: 0
+          type: integer
+        stream:
+          enum:
+            - stdout
+            - stderr
+          type: string
+        time:
+          format: date-time
+          type: string
+      required:
+        - seq
+        - stream
+        - data
+        - time
+      type: object
+    Graph:
+      properties:
+        branches:
+          items:
+            $ref: "#/components/schemas/Branch"
+          type: array
+        commits:
+          description: Parents come before children.
+          items:
+            $ref: "#/components/schemas/Commit"
+          type: array
+      required:
+        - commits
+        - branches
+      type: object
+    OutputPage:
+      properties:
+        head_seq:
+          description: Where the output ends at present.
+          format: int64
+          minimum: 0
+          type: integer
+        items:
+          items:
+            $ref: "#/components/schemas/Frame"
+          type: array
+        next_seq:
+          description: The after_seq of the next page. It equals head_seq on the last one.
+          format: int64
+          minimum: 0
+          type: integer
+      required:
+        - items
+        - next_seq
+        - head_seq
+      type: object
+    Resolved:
+      properties:
+        branch:
+          $ref: "#/components/schemas/Branch"
+          description: Set when the ref is a branch, whose head is the commit.
+        commit:
+          $ref: "#/components/schemas/Commit"
+      required:
+        - commit
+      type: object
+    RestoreRequest:
+      additionalProperties: false
+      properties:
+        env:
+          additionalProperties:
+            type: string
+          type: object
+        hibernate:
+          description: A branch to hibernate once the new one runs.
+          type: string
+        labels:
+          additionalProperties:
+            type: string
+          type: object
+        name:
+          description: Works wherever the id does. Never inherited.
+          type: string
+        ref:
+          description: A commit id or unique prefix, a tag, a branch, or REF~N.
+          type: string
+      required:
+        - ref
+      type: object
+    Shape:
+      additionalProperties: false
+      properties:
+        disk_bytes:
+          format: int64
+          type: integer
+        max_memory_bytes:
+          description: Ceiling on memory, fixed for all descendants.
+          format: int64
+          type: integer
+        max_vcpu:
+          description: Ceiling on vCPUs, fixed for all descendants.
+          format: int64
+          type: integer
+        memory_bytes:
+          format: int64
+          type: integer
+        vcpu:
+          description: vCPUs online.
+          format: int64
+          type: integer
+      type: object
+    SignalRequest:
+      additionalProperties: false
+      properties:
+        signal:
+          description: "A name or number: TERM, SIGTERM, 15. KILL reaches every process that the command started; the others reach its process group."
+          type: string
+      required:
+        - signal
+      type: object
+    SpawnRequest:
+      additionalProperties: false
+      properties:
+        env:
+          additionalProperties:
+            type: string
+          type: object
+        image:
+          description: "\"default\", or a tag."
+          type: string
+        labels:
+          additionalProperties:
+            type: string
+          type: object
+        name:
+          description: Works wherever the id does. Never inherited.
+          type: string
+        shape:
+          $ref: "#/components/schemas/Shape"
+      type: object
+    Status:
+      properties:
+        accelerator:
+          description: kvm, or tcg for software emulation.
+          type: string
+        driver:
+          type: string
+        home:
+          type: string
+        machines:
+          description: VMs that are resident now.
+          format: int64
+          type: integer
+        notices:
+          description: What is slower or weaker on this host, and why.
+          items:
+            type: string
+          type: array
+        pid:
+          format: int64
+          type: integer
+        started_at:
+          format: date-time
+          type: string
+        task:
+          $ref: "#/components/schemas/Task"
+          description: Slow preparation that a spawn is waiting for.
+        version:
+          type: string
+        vmm_version:
+          type: string
+      required:
+        - pid
+        - version
+        - home
+        - driver
+        - vmm_version
+        - accelerator
+        - notices
+        - machines
+        - started_at
+      type: object
+    Tag:
+      properties:
+        commit:
+          type: string
+        created_at:
+          format: date-time
+          type: string
+        name:
+          type: string
+      required:
+        - name
+        - commit
+        - created_at
+      type: object
+    TagList:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/Tag"
+          type: array
+      required:
+        - items
+      type: object
+    TagRequest:
+      additionalProperties: false
+      properties:
+        force:
+          description: Move the tag if it names another commit.
+          type: boolean
+        name:
+          type: string
+        ref:
+          type: string
+      required:
+        - name
+        - ref
+      type: object
+    Task:
+      properties:
+        done:
+          format: int64
+          type: integer
+        step:
+          type: string
+        total:
+          format: int64
+          type: integer
+      required:
+        - step
+        - done
+        - total
+      type: object
+    TerminalSize:
+      additionalProperties: false
+      properties:
+        cols:
+          format: int64
+          maximum: 65535
+          minimum: 1
+          type: integer
+        rows:
+          format: int64
+          maximum: 65535
+          minimum: 1
+          type: integer
+      required:
+        - rows
+        - cols
+      type: object
+info:
+  description: Runs commands in microVMs, and commits the whole machine after each one. Replies may gain fields, and errors new codes. docs/api.md is the manual.
+  title: Ramet
+  version: "1"
+openapi: 3.1.0
+paths:
+  /v1/branches:
+    get:
+      operationId: listBranches
+      parameters:
+        - description: Without one, all but the released.
+          explode: false
+          in: query
+          name: state
+          schema:
+            description: Without one, all but the released.
+            enum:
+              - creating
+              - running
+              - suspended
+              - hibernated
+              - resuming
+              - released
+            type: string
+        - description: key=value. A branch must have all of these.
+          explode: true
+          in: query
+          name: label
+          schema:
+            description: key=value. A branch must have all of these.
+            items:
+              type: string
+            type:
+              - array
+              - "null"
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/BranchList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List branches
+    post:
+      operationId: spawn
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/SpawnRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Branch"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Start a branch in a new sandbox
+  /v1/branches/{branch}:
+    delete:
+      operationId: release
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Branch"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Destroy a branch
+    get:
+      operationId: getBranch
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Branch"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Describe a branch
+  /v1/branches/{branch}/commits:
+    post:
+      operationId: commit
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/CommitRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Commit"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Commit a branch as it is now
+  /v1/branches/{branch}/execs:
+    get:
+      operationId: listExecs
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: Without one, all.
+          explode: false
+          in: query
+          name: state
+          schema:
+            description: Without one, all.
+            enum:
+              - running
+              - done
+              - interrupted
+              - failed
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ExecList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List a branch's execs
+    post:
+      operationId: startExec
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: A key that was used on this branch before returns that exec, and runs nothing.
+          in: header
+          name: Idempotency-Key
+          schema:
+            description: A key that was used on this branch before returns that exec, and runs nothing.
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/ExecRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Exec"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Start a command, and return without waiting for its end
+  /v1/branches/{branch}/execs/{exec}:
+    get:
+      operationId: getExec
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: An exec's id, or a unique prefix.
+          in: path
+          name: exec
+          required: true
+          schema:
+            description: An exec's id, or a unique prefix.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Exec"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Describe an exec
+  /v1/branches/{branch}/execs/{exec}/signal:
+    post:
+      operationId: signalExec
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: An exec's id, or a unique prefix.
+          in: path
+          name: exec
+          required: true
+          schema:
+            description: An exec's id, or a unique prefix.
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/SignalRequest"
+        required: true
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Signal a running command
+  /v1/branches/{branch}/execs/{exec}/stdin:
+    delete:
+      operationId: closeStdin
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: An exec's id, or a unique prefix.
+          in: path
+          name: exec
+          required: true
+          schema:
+            description: An exec's id, or a unique prefix.
+            type: string
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: End a running command's input
+    post:
+      operationId: writeStdin
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: An exec's id, or a unique prefix.
+          in: path
+          name: exec
+          required: true
+          schema:
+            description: An exec's id, or a unique prefix.
+            type: string
+        - description: Where the bytes start in the whole input; those that the command already got are skipped. With -1 they follow whatever came before.
+          explode: false
+          in: query
+          name: offset
+          schema:
+            default: -1
+            description: Where the bytes start in the whole input; those that the command already got are skipped. With -1 they follow whatever came before.
+            format: int64
+            minimum: -1
+            type: integer
+      requestBody:
+        content:
+          application/octet-stream:
+            schema:
+              contentMediaType: application/octet-stream
+              format: binary
+              type: string
+        required: true
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Write up to 1 MiB to a running command
+  /v1/branches/{branch}/execs/{exec}/stream:
+    get:
+      description: "The last event has end or error. A stream that stops before it was cut: open it again with after_seq at the last frame that it gave. An empty event is a heartbeat, sent every 5s."
+      operationId: streamExec
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: An exec's id, or a unique prefix.
+          in: path
+          name: exec
+          required: true
+          schema:
+            description: An exec's id, or a unique prefix.
+            type: string
+        - description: Leave out the frames up to and including this one.
+          explode: false
+          in: query
+          name: after_seq
+          schema:
+            description: Leave out the frames up to and including this one.
+            format: int64
+            minimum: 0
+            type: integer
+      responses:
+        "200":
+          content:
+            application/x-ndjson:
+              schema:
+                $ref: "#/components/schemas/Event"
+          description: One event on each line.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Stream a command's output, and then its result
+  /v1/branches/{branch}/execs/{exec}/terminal:
+    put:
+      operationId: resizeTerminal
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: An exec's id, or a unique prefix.
+          in: path
+          name: exec
+          required: true
+          schema:
+            description: An exec's id, or a unique prefix.
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/TerminalSize"
+        required: true
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Resize a running command's terminal
+  /v1/branches/{branch}/hibernate:
+    post:
+      operationId: hibernate
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Branch"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Commit a branch, and free its VM
+  /v1/branches/{branch}/resume:
+    post:
+      operationId: resume
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Branch"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Wake a suspended or hibernated branch
+  /v1/branches/{branch}/suspend:
+    post:
+      operationId: suspend
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Branch"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Pause a branch, and keep its VM resident
+  /v1/forks:
+    post:
+      operationId: fork
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/ForkRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/BranchList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Start new sandboxes at a commit's state
+  /v1/gc:
+    post:
+      operationId: collect
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Collected"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Free what no living branch or tag reaches
+  /v1/refs/{ref}:
+    get:
+      operationId: resolve
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, or REF~N.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Resolved"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Say what a ref names
+  /v1/refs/{ref}/commits:
+    get:
+      operationId: listCommits
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, or REF~N.
+            type: string
+        - description: Without one, all.
+          explode: false
+          in: query
+          name: kind
+          schema:
+            description: Without one, all.
+            enum:
+              - spawn
+              - exec
+              - hibernate
+              - manual
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/CommitList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List the commits from the root to a ref
+  /v1/refs/{ref}/graph:
+    get:
+      operationId: getGraph
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, or REF~N.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Graph"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List all that shares a root with a ref
+  /v1/refs/{ref}/output:
+    get:
+      operationId: getOutput
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, or REF~N.
+            type: string
+        - description: Leave out the frames up to and including this one.
+          explode: false
+          in: query
+          name: after_seq
+          schema:
+            description: Leave out the frames up to and including this one.
+            format: int64
+            minimum: 0
+            type: integer
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/OutputPage"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Read a page of what a branch, or one commit's command, printed
+  /v1/refs/{ref}/output/stream:
+    get:
+      description: "The last event has end or error. A stream that stops before it was cut: open it again with after_seq at the last frame that it gave. An empty event is a heartbeat, sent every 5s."
+      operationId: streamOutput
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, or REF~N.
+            type: string
+        - description: Leave out the frames up to and including this one.
+          explode: false
+          in: query
+          name: after_seq
+          schema:
+            description: Leave out the frames up to and including this one.
+            format: int64
+            minimum: 0
+            type: integer
+        - description: If the ref is a branch, wait for more until it is released.
+          explode: false
+          in: query
+          name: follow
+          schema:
+            description: If the ref is a branch, wait for more until it is released.
+            type: boolean
+      responses:
+        "200":
+          content:
+            application/x-ndjson:
+              schema:
+                $ref: "#/components/schemas/Event"
+          description: One event on each line.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Stream what a branch, or one commit's command, printed
+  /v1/restores:
+    post:
+      operationId: restore
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/RestoreRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Branch"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Start a branch at a commit's state, in the same sandbox
+  /v1/status:
+    get:
+      operationId: getStatus
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Status"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Describe the daemon
+  /v1/stop:
+    post:
+      operationId: stop
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Hibernate every branch and end the daemon
+  /v1/tags:
+    get:
+      operationId: listTags
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/TagList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List tags
+    post:
+      operationId: tag
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/TagRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Tag"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Name a commit, and keep it
+  /v1/tags/{name}:
+    delete:
+      operationId: untag
+      parameters:
+        - description: A tag's name.
+          in: path
+          name: name
+          required: true
+          schema:
+            description: A tag's name.
+            type: string
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Remove a tag
