@@ -1,0 +1,61 @@
+package daemon
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/vm/qemu"
+)
+
+// fromOnly is FromEnv where only these settings, such as "A=1 B=2", are made.
+func fromOnly(t *testing.T, settings string) (Config, error) {
+	for _, pair := range os.Environ() {
+		if name, _, _ := strings.Cut(pair, "="); name == "HOME" || strings.HasPrefix(name, "RAMET_") || strings.HasPrefix(name, "XDG_") {
+			t.Setenv(name, "")
+		}
+	}
+	for pair := range strings.FieldsSeq(settings) {
+		name, value, _ := strings.Cut(pair, "=")
+		t.Setenv(name, value)
+	}
+	return FromEnv("1.2.3")
+}
+
+func TestSettingsFromTheEnvironment(t *testing.T) {
+	here, err := os.Getwd()
+	must(t, err)
+	self, err := os.Executable()
+	must(t, err)
+	const xdg = "HOME=/u XDG_STATE_HOME=/s XDG_CACHE_HOME=/c"
+	for settings, want := range map[string]Config{
+		"HOME=/u":                             {Home: "/u/.local/state/ramet", Cache: "/u/.cache/ramet"},
+		xdg:                                   {Home: "/s/ramet", Cache: "/c/ramet"},
+		xdg + " RAMET_HOME=/h RAMET_CACHE=/k": {Home: "/h", Cache: "/k"},
+		"RAMET_HOME=h/ RAMET_CACHE=./k":       {Home: filepath.Join(here, "h"), Cache: filepath.Join(here, "k")},
+		xdg + " RAMET_QEMU=/q RAMET_ACCEL=tcg RAMET_SLOW_COMMITS=1": {
+			Home: "/s/ramet", Cache: "/c/ramet", QEMU: qemu.Config{Binary: "/q", Accelerator: "tcg", SlowDirty: true},
+		},
+	} {
+		want.Version, want.Agent = "1.2.3", filepath.Join(filepath.Dir(self), "ramet-guest")
+		if got, err := fromOnly(t, settings); got != want || err != nil {
+			t.Errorf("%s:\ngot  %+v, %v\nwant %+v", settings, got, err, want)
+		}
+	}
+}
+
+func TestMissingSettings(t *testing.T) {
+	for settings, about := range map[string]string{"RAMET_CACHE=/k": "no state folder", "RAMET_HOME=/h": "no cache folder"} {
+		_, err := fromOnly(t, settings)
+		wantRefusal(t, err, api.CodeInvalidRequest, about)
+	}
+}
+
+func TestTheAgentMustBeInstalled(t *testing.T) {
+	cfg := Config{Agent: filepath.Join(t.TempDir(), agentName)}
+	wantRefusal(t, cfg.checkAgent(), api.CodeMissingTool, cfg.Agent)
+	must(t, os.WriteFile(cfg.Agent, nil, 0o700))
+	must(t, cfg.checkAgent())
+}
