@@ -22,7 +22,7 @@ linters:
     rules:
       # A Close whose error matters, as after a write, is not deferred bare.
       - linters: [errcheck]
-        source: '^\s*defer .*\.Close\(\)$'
+        source: '^\s*defer (.*\.Close\(\)|unix\.Close\(.*\))$'
 
 formatters:
   enable:

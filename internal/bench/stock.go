@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/ramet-vm/ramet/internal/guestlink"
@@ -49,12 +50,11 @@ func (b *baseline) with(ctx context.Context, boot *vm.Boot, state guestlink.Stat
 	defer v.Kill()
 	started()
 	ctx, cancel := context.WithCancel(ctx)
-	link, served := guestlink.New(state, guestlink.Discard{}, func() {}), make(chan error)
-	go func() { served <- link.Serve(ctx, v.Dial) }()
-	defer func() {
-		cancel()
-		<-served
-	}()
+	link := guestlink.New(state, guestlink.Discard{}, func() {})
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = link.Serve(ctx, v.Dial) }) // its end fails the calls below
+	defer serving.Wait()
+	defer cancel()
 	if err := link.Identify(ctx, "stock"); err != nil {
 		return err
 	}

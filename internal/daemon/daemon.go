@@ -55,6 +55,10 @@ func Open(ctx context.Context, cfg Config, log *slog.Logger) (*Daemon, error) {
 
 func (d *Daemon) open(ctx context.Context) (err error) {
 	cfg := d.cfg
+	// A home that is refused is left as it was, without even a lock file.
+	if _, _, err := readHome(cfg.Home); err != nil {
+		return err
+	}
 	if d.lock, err = lockHome(cfg.Home); err != nil {
 		return err
 	}

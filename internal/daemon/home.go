@@ -61,7 +61,7 @@ func readHome(home string) (key seal.Key, exists bool, err error) {
 	text, err := os.ReadFile(filepath.Join(home, formatName))
 	if err == nil {
 		var version int
-		if _, err := fmt.Sscanf(string(text), formatLine, &version); err != nil {
+		if _, err := fmt.Sscanf(string(text), formatLine, &version); err != nil || version < 1 {
 			return key, false, api.Errorf(api.CodeStoreRefused, "%s is not a Ramet home: its %s file is another program's", home, formatName).
 				WithHint("Set RAMET_HOME to another folder.")
 		}

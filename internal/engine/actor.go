@@ -91,8 +91,8 @@ func (o *Org) actorOf(ctx context.Context, id string) (*actor, error) {
 func (a *actor) done() { a.addUser(-1) }
 
 func (a *actor) addUser(n int) {
-	a.Org.mu.Lock()
-	defer a.Org.mu.Unlock()
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	if a.users += n; a.users == 0 {
 		delete(a.actors, a.id)
 	}

@@ -31,7 +31,12 @@ const (
 	startMemory = 192 * units.MiB
 )
 
-func size(bytes int64) string { return units.BytesSize(float64(bytes)) }
+func size(bytes int64) string {
+	if bytes == minDisk { // in binary units it would be rounded to less than itself
+		return units.HumanSize(minDisk)
+	}
+	return units.BytesSize(float64(bytes))
+}
 
 // completeShape fills in a shape's defaults, or says why it is impossible.
 func completeShape(s api.Shape) (api.Shape, error) {

@@ -40,12 +40,12 @@ const (
 type scanArg struct {
 	size, flags, start, end, walkEnd uint64
 	vec                              *pageRegion
-	vecLen, maxPages                 uint64
+	vecLen, _                        uint64
 	inverted, all, anyOf, report     uint64
 }
 
 // pageRegion is struct page_region.
-type pageRegion struct{ start, end, categories uint64 }
+type pageRegion struct{ start, end, _ uint64 }
 
 func ioctl[T any](fd uintptr, request uintptr, arg *T) (int, error) {
 	n, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(unsafe.Pointer(arg)))

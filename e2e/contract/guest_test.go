@@ -1,0 +1,113 @@
+package contract
+
+import (
+	"context"
+	"crypto/rand"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/store"
+	"github.com/ramet-vm/ramet/internal/vm"
+)
+
+// guest is a machine in a test.
+type guest struct {
+	*machine.Machine
+	t    *testing.T
+	base catalog.Machine // what it started from
+
+	mu      sync.Mutex
+	printed map[string]string // by command
+}
+
+func (*guest) Reserve(context.Context) error { return nil }
+func (*guest) Head() uint64                  { return 0 }
+
+func (g *guest) Append(id string, _ api.Stream, data []byte) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.printed[id] += string(data)
+}
+
+func start(t *testing.T, from catalog.Machine, boot *vm.Boot, link guestlink.State) *guest {
+	t.Helper()
+	g := &guest{t: t, base: from, printed: map[string]string{}}
+	var err error
+	g.Machine, err = host.Start(t.Context(), machine.Config{Store: pages, From: from, Boot: boot, Link: link, Hostname: "test", Log: g, Ended: func() {}})
+	check(t, err)
+	t.Cleanup(g.Kill)
+	return g
+}
+
+func fork(t *testing.T, from catalog.Machine) *guest {
+	t.Helper()
+	data, err := pages.ReadAll(from.Link)
+	check(t, err)
+	link, err := guestlink.ParseState(data)
+	check(t, err)
+	return start(t, from, nil, link)
+}
+
+var booted = map[api.Shape]catalog.Machine{}
+
+// spawn returns a fork of a guest that booted once for all tests.
+func spawn(t *testing.T, shape api.Shape) *guest {
+	t.Helper()
+	if _, ok := booted[shape]; !ok {
+		initramfs, err := vm.MemoryFile("initramfs", nil)
+		check(t, err)
+		defer initramfs.Close()
+		check(t, img.WriteInitramfs(initramfs, config.Agent))
+		blank := catalog.Machine{Shape: shape, Disk: rootFS, Memory: store.Volume{Size: shape.MemoryBytes}}
+		g := start(t, blank, &vm.Boot{Kernel: img.Kernel, Initramfs: initramfs}, guestlink.NewState())
+		g.sh("sync")
+		booted[shape] = g.commit()
+		g.Kill()
+	}
+	return fork(t, booted[shape])
+}
+
+func (g *guest) commit() (made catalog.Machine) {
+	g.t.Helper()
+	check(g.t, g.Commit(machine.CommitOptions{}, func(c machine.Commit) error {
+		made = c.Machine
+		return nil
+	}))
+	return made
+}
+
+// begin starts a shell line with its input open, and returns its id.
+func (g *guest) begin(line string) string {
+	g.t.Helper()
+	id := rand.Text()
+	check(g.t, g.Link.Start(g.t.Context(), guestlink.Command{ID: id}, guestproto.Start{Line: line, Env: img.Config.Env, Stdin: true}))
+	return id
+}
+
+// wait returns what a command that must succeed printed, without the last newline.
+func (g *guest) wait(id string) string {
+	g.t.Helper()
+	var end guestlink.Command
+	if err := g.Link.Await(g.t.Context(), id, func(c *guestlink.Command) bool { end = *c; return c.Ended() }); err != nil {
+		<-g.Done()
+		g.t.Fatal(g.Err())
+	}
+	g.Link.Forget(id)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if end.Refusal != nil || *end.Outcome.ExitCode != 0 {
+		g.t.Fatalf("the command failed: %v %+v\n%s", end.Refusal, end.Outcome, g.printed[id])
+	}
+	return strings.TrimSuffix(g.printed[id], "\n")
+}
+
+func (g *guest) sh(line string) string {
+	g.t.Helper()
+	return g.wait(g.begin(line))
+}

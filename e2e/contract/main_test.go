@@ -1,0 +1,126 @@
+// Package contract holds what every driver must do. It runs real VMs on the
+// real store and FUSE files, with the driver that the environment selects.
+package contract
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/daemon"
+	"github.com/ramet-vm/ramet/internal/image"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/pagefs"
+	"github.com/ramet-vm/ramet/internal/seal"
+	"github.com/ramet-vm/ramet/internal/store"
+	"github.com/ramet-vm/ramet/internal/vfs"
+)
+
+var (
+	binDir = flag.String("bin", "", "a folder with ramet-guest, to use instead of building it")
+
+	config daemon.Config
+	host   machine.Host
+	img    *image.Image
+	pages  *store.Store
+	rootFS store.Volume
+
+	// readDelay is added to every read of the store's files.
+	readDelay atomic.Int64
+)
+
+type slowFS struct{ vfs.OS }
+
+type slowFile struct{ vfs.File }
+
+func (s slowFS) Create(path string) (vfs.File, error) {
+	f, err := s.OS.Create(path)
+	return slowFile{f}, err
+}
+
+func (f slowFile) ReadAt(p []byte, off int64) (int, error) {
+	time.Sleep(time.Duration(readDelay.Load()))
+	return f.File.ReadAt(p, off)
+}
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	code, err := run(context.Background(), m)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func run(ctx context.Context, m *testing.M) (code int, err error) {
+	dir, err := os.MkdirTemp("", "ramet-contract-")
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	if config, err = daemon.FromEnv("test"); err != nil {
+		return 0, err
+	}
+	config.Home, config.Agent = dir, filepath.Join(*binDir, "ramet-guest")
+	if *binDir == "" {
+		config.Agent = filepath.Join(dir, "ramet-guest")
+		if out, err := exec.CommandContext(ctx, "go", "build", "-o", config.Agent, "../../cmd/ramet-guest").CombinedOutput(); err != nil {
+			return 0, fmt.Errorf("build the agent: %w\n%s", err, out)
+		}
+	}
+	if host.Driver, err = config.Driver(ctx); err != nil {
+		return 0, err
+	}
+	fmt.Printf("driver: %+v\n", host.Driver.Info().Fingerprint)
+	if img, err = image.Default(ctx, config.Cache, nil); err != nil {
+		return 0, err
+	}
+	if host.Files, err = pagefs.Mount(ctx, filepath.Join(dir, "mnt")); err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, host.Files.Close()) }()
+	if pages, err = store.Open(slowFS{}, filepath.Join(dir, "packs"), seal.NewKey()); err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, pages.Close()) }()
+	w := pages.NewWriter()
+	defer w.Close()
+	if rootFS, err = w.Import(ctx, img.RootFS); err == nil {
+		rootFS, err = w.Grow(rootFS, diskBytes)
+	}
+	if err = errors.Join(err, w.Sync()); err != nil {
+		return 0, err
+	}
+	return m.Run(), nil
+}
+
+const diskBytes = 10 << 30
+
+var (
+	small = api.Shape{VCPU: 1, MaxVCPU: 2, MemoryBytes: 512 << 20, MaxMemoryBytes: 1 << 30, DiskBytes: diskBytes}
+	// large has memory on both sides of the hole below 4 GiB.
+	large = api.Shape{VCPU: 1, MaxVCPU: 1, MemoryBytes: 5 << 30, MaxMemoryBytes: 5 << 30, DiskBytes: diskBytes}
+)
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %#v, want %#v", what, got, want)
+	}
+}
