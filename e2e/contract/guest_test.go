@@ -63,7 +63,7 @@ func spawn(t *testing.T, shape api.Shape) *guest {
 		initramfs, err := vm.MemoryFile("initramfs", nil)
 		check(t, err)
 		defer initramfs.Close()
-		check(t, img.WriteInitramfs(initramfs, config.Agent))
+		check(t, img.WriteInitramfs(initramfs, config.Agent, host.Driver.Info().Modules...))
 		blank := catalog.Machine{Shape: shape, Disk: rootFS, Memory: store.Volume{Size: shape.MemoryBytes}}
 		g := start(t, blank, &vm.Boot{Kernel: img.Kernel, Initramfs: initramfs}, guestlink.NewState())
 		g.sh("sync")

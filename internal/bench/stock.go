@@ -80,7 +80,7 @@ func (b *baseline) snapshots(ctx context.Context) error {
 	}
 	defer initramfs.Close()
 	// The disk is synced now, or its writeback would be charged to the snapshots.
-	if err := errors.Join(os.Truncate(b.spec.Disk, b.spec.Shape.DiskBytes), syncFile(b.spec.Disk), img.WriteInitramfs(initramfs, b.Daemon.Agent)); err != nil {
+	if err := errors.Join(os.Truncate(b.spec.Disk, b.spec.Shape.DiskBytes), syncFile(b.spec.Disk), img.WriteInitramfs(initramfs, b.Daemon.Agent, b.driver.Info().Modules...)); err != nil {
 		return err
 	}
 	boot := &vm.Boot{Kernel: img.Kernel, Initramfs: initramfs}

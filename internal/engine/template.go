@@ -145,7 +145,7 @@ func (o *Org) boot(ctx context.Context, t catalog.Template, img *image.Image) (c
 		return t, err
 	}
 	defer initramfs.Close()
-	if err := img.WriteInitramfs(initramfs, o.cfg.Agent); err != nil {
+	if err := img.WriteInitramfs(initramfs, o.cfg.Agent, o.cfg.Host.Driver.Info().Modules...); err != nil {
 		return t, err
 	}
 	t.Disk, t.Memory, t.Fingerprint.Protocol = disk.Volume(), store.Volume{Size: t.Shape.MemoryBytes}, guestproto.Version

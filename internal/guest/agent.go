@@ -5,7 +5,9 @@
 package guest
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"runtime"
@@ -33,8 +35,7 @@ func Run() error {
 	// them instead would be inherited by commands.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT, syscall.SIGPIPE)
 
-	port, err := boot()
-	if err != nil {
+	if err := boot(); err != nil {
 		return err
 	}
 	a := &agent{link: guestproto.NewLink(guestproto.LinkState{}), commands: map[uint64]*command{}, children: map[int]*command{}}
@@ -46,11 +47,22 @@ func Run() error {
 		}
 	}()
 
-	conn := a.link.Accept(port)
+	return serveHost(a.serve)
+}
+
+// errCut means that a stream ended, and that the link can go on over another.
+var errCut = errors.New("the link to the host was cut")
+
+func (a *agent) serve(stream io.ReadWriteCloser) error {
+	conn := a.link.Accept(stream)
+	defer conn.Close()
 	for {
 		m, err := conn.Receive()
+		if errors.Is(err, guestproto.ErrViolation) {
+			return err
+		}
 		if err != nil {
-			return fmt.Errorf("link to the host: %w", err)
+			return fmt.Errorf("%w: %w", errCut, err)
 		}
 		conn.Consume()
 		if err := a.handle(m); err != nil {
@@ -77,6 +89,12 @@ func (a *agent) handle(m guestproto.Message) error {
 		a.withCommand(m.Handle, func(c *command) { c.signal(syscall.Signal(m.Number)) })
 	case *guestproto.Resize:
 		a.withCommand(m.Handle, func(c *command) { c.resize(m.Rows, m.Cols) })
+	case *guestproto.SealDisk:
+		answer := &guestproto.DiskSealed{}
+		if err := sealDisk(); err != nil {
+			answer.Failure = err.Error()
+		}
+		a.link.Send(answer)
 	}
 	return nil
 }

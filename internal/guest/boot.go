@@ -6,14 +6,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/ramet-vm/ramet/internal/guestproto"
 )
 
 const (
@@ -22,9 +19,8 @@ const (
 	ext4Block    = 4096
 )
 
-// boot makes the disk the root, gives it what programs find in a container,
-// and returns the port to the host.
-func boot() (*os.File, error) {
+// boot makes the disk the root, and gives it what programs find in a container.
+func boot() error {
 	for _, step := range []struct {
 		name string
 		run  func() error
@@ -39,10 +35,10 @@ func boot() (*os.File, error) {
 		{"raise limits", raiseLimits},
 	} {
 		if err := step.run(); err != nil {
-			return nil, fmt.Errorf("%s: %w", step.name, err)
+			return fmt.Errorf("%s: %w", step.name, err)
 		}
 	}
-	return openPort(), nil
+	return nil
 }
 
 // loadModules loads the initramfs's modules, whose names are in dependency order.
@@ -178,27 +174,6 @@ func raiseLimits() error {
 		}
 	}
 	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1 << 20, Max: 1 << 20})
-}
-
-func openPort() (port *os.File) {
-	until(func() bool {
-		paths, _ := filepath.Glob("/sys/class/virtio-ports/*/name")
-		for _, path := range paths {
-			if name, _ := os.ReadFile(path); strings.TrimSpace(string(name)) == guestproto.PortName {
-				port, _ = os.OpenFile("/dev/"+filepath.Base(filepath.Dir(path)), os.O_RDWR, 0)
-			}
-		}
-		return port != nil
-	})
-	// Until the VMM says that the host's end is open, a read would see EOF.
-	control(port, func(fd int) {
-		until(func() bool {
-			fds := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}
-			_, err := unix.Poll(fds, 0)
-			return err == nil && fds[0].Revents == unix.POLLOUT
-		})
-	})
-	return port
 }
 
 // control calls use with f's descriptor, which it leaves non-blocking, unless

@@ -26,6 +26,8 @@ func (s *Session) deliver(m guestproto.Message) (ended bool, err error) {
 		return false, s.print(m)
 	case *guestproto.Ready:
 		s.ready = m.UnixNanos
+	case *guestproto.DiskSealed:
+		s.sealed = m
 	case *guestproto.Started:
 		err = s.about(m.Handle, func(c *Command) { c.Started, c.Invocation.Cwd = true, guestText(m.Cwd) })
 	case *guestproto.InputTaken:

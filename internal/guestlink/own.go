@@ -32,6 +32,18 @@ func (s *Session) Run(ctx context.Context, start guestproto.Start) error {
 	return nil
 }
 
+// SealDisk waits until the guest's disk holds all that was written to its files.
+// The guest can never write to it again.
+func (s *Session) SealDisk(ctx context.Context) error {
+	s.link.Send(&guestproto.SealDisk{})
+	return s.when(ctx, func() (bool, error) {
+		if s.sealed != nil && s.sealed.Failure != "" {
+			return true, fmt.Errorf("the guest cannot sync its disk: %q", guestText(s.sealed.Failure))
+		}
+		return s.sealed != nil, nil
+	})
+}
+
 // Discard is the Log of a guest that belongs to no branch.
 type Discard struct{}
 

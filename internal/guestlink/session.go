@@ -73,6 +73,7 @@ type Session struct {
 	lastHandle uint64
 	commands   []*Command
 	ready      int64 // the last Identify that was answered
+	sealed     *guestproto.DiskSealed
 	frozen     bool
 	closed     bool
 }

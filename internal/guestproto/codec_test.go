@@ -49,6 +49,8 @@ var version1 = []struct {
 	{&Resize{Handle: 7, Rows: 1, Cols: 65535}, "0b 07 01 ffff03"},
 	{&Exited{Handle: 7, Code: 3, Signal: 9, TimedOut: true, Duration: 128}, "0c 07 03 09 01 00 8001"},
 	{&Exited{Handle: 7, OutOfMemory: true}, "0c 07 00 00 00 01 00"},
+	{&SealDisk{}, "0d"},
+	{&DiskSealed{Failure: "no"}, "0e 026e6f"},
 }
 
 func TestVersion1Messages(t *testing.T) {

@@ -14,6 +14,10 @@ const Version = 1
 const (
 	// PortName names the virtio-serial port that carries the link.
 	PortName = "ramet.link"
+	// VsockVariable, set on the kernel's command line, has the agent listen on
+	// VsockPort instead. Only root can bind a port that low.
+	VsockVariable = "RAMET_VSOCK"
+	VsockPort     = 1000
 	// MaxData is the most bytes in one Output or Input.
 	MaxData = 64 << 10
 	// InputWindow is how far the host may run ahead of a command's InputTaken.
@@ -119,6 +123,13 @@ type Exited struct {
 	Duration    time.Duration
 }
 
+// SealDisk asks the guest to write out all that it has not, and never to write
+// its disk again. The agent answers DiskSealed.
+type SealDisk struct{}
+
+// DiskSealed says that the disk is whole without the memory, or why it is not.
+type DiskSealed struct{ Failure string }
+
 func (*Identify) kind() byte   { return 1 }
 func (*Ready) kind() byte      { return 2 }
 func (*SetClock) kind() byte   { return 3 }
@@ -131,6 +142,8 @@ func (*Output) kind() byte     { return 9 }
 func (*Signal) kind() byte     { return 10 }
 func (*Resize) kind() byte     { return 11 }
 func (*Exited) kind() byte     { return 12 }
+func (*SealDisk) kind() byte   { return 13 }
+func (*DiskSealed) kind() byte { return 14 }
 
 // blank makes an empty message of each kind.
 var blank = [...]func() Message{
@@ -146,6 +159,8 @@ var blank = [...]func() Message{
 	10: func() Message { return new(Signal) },
 	11: func() Message { return new(Resize) },
 	12: func() Message { return new(Exited) },
+	13: func() Message { return new(SealDisk) },
+	14: func() Message { return new(DiskSealed) },
 }
 
 func (m *Identify) fields(c *codec) {
@@ -218,3 +233,6 @@ func (m *Exited) fields(c *codec) {
 	flag(c, &m.OutOfMemory)
 	number(c, &m.Duration)
 }
+
+func (*SealDisk) fields(*codec)       {}
+func (m *DiskSealed) fields(c *codec) { text(c, &m.Failure) }

@@ -5,19 +5,20 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
 
-// bootModules are what the agent needs to reach its disk and the host. ext4
-// asks for crc32c by name as it mounts, so modules.dep does not show that need.
-var bootModules = []string{"virtio_pci", "virtio_blk", "virtio_console", "crc32c_generic", "ext4"}
+// bootModules are what the agent needs for its disk under any VMM. ext4 asks for
+// crc32c by name as it mounts, so modules.dep does not show that need.
+var bootModules = []string{"virtio_blk", "crc32c_generic", "ext4"}
 
 // WriteInitramfs writes an uncompressed newc cpio archive. It holds /init,
 // which is the static binary at the path agent; /dev/console; and
-// /modules/NN-name.ko, to be loaded in the order of their names. The same agent
-// and image always give the same bytes.
-func (img *Image) WriteInitramfs(w io.Writer, agent string) error {
+// /modules/NN-name.ko, to be loaded in the order of their names. drivers are the
+// modules for the VMM's devices. The same input always gives the same bytes.
+func (img *Image) WriteInitramfs(w io.Writer, agent string, drivers ...string) error {
 	program, err := os.ReadFile(agent)
 	if err != nil {
 		return fmt.Errorf("read the agent: %w", err)
@@ -29,7 +30,7 @@ func (img *Image) WriteInitramfs(w io.Writer, agent string) error {
 		{name: "modules", mode: unix.S_IFDIR | 0o755},
 	}
 	tree := os.DirFS(img.modules)
-	files, err := loadOrder(tree, bootModules)
+	files, err := loadOrder(tree, slices.Concat(drivers, bootModules))
 	if err != nil {
 		return fmt.Errorf("order the modules in %s: %w", img.modules, err)
 	}

@@ -24,7 +24,7 @@ func imageAndAgent(t *testing.T) (*Image, string) {
 
 func initramfs(img *Image, agent string) []byte {
 	var archive bytes.Buffer
-	check(img.WriteInitramfs(&archive, agent))
+	check(img.WriteInitramfs(&archive, agent, "virtio_pci", "virtio_console"))
 	return archive.Bytes()
 }
 
@@ -44,8 +44,8 @@ func TestInitramfsContent(t *testing.T) {
 020600 0:0 dev/console ""
 040755 0:0 modules ""
 100644 0:0 modules/00-virtio_ring.ko "kernel/virtio_ring.ko.xz"
-100644 0:0 modules/01-virtio_blk.ko "kernel/virtio_blk.ko.xz"
-100644 0:0 modules/02-virtio_console.ko "kernel/virtio_console.ko.xz"
+100644 0:0 modules/01-virtio_console.ko "kernel/virtio_console.ko.xz"
+100644 0:0 modules/02-virtio_blk.ko "kernel/virtio_blk.ko.xz"
 100644 0:0 modules/03-crc_16.ko "kernel/lib/crc-16.ko.xz"
 100644 0:0 modules/04-jbd2.ko "kernel/fs/jbd2.ko.xz"
 100644 0:0 modules/05-ext4.ko "kernel/fs/ext4.ko.xz"

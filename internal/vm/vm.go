@@ -32,6 +32,7 @@ type Info struct {
 	// ExactDirty says that a snapshot names only the pages written since the
 	// one before. Otherwise it may name all those written since Start.
 	ExactDirty bool
+	Modules    []string    // those that a guest's kernel needs for the VMM's devices
 	Checks     []api.Check // what the driver found, and what is slower or weaker
 }
 

@@ -61,6 +61,7 @@ func New(ctx context.Context, cfg Config) (*Driver, error) {
 		VMM: Name, Version: version, Machine: machineType, Layout: layoutVersion,
 		HostKernel: unix.ByteSliceToString(uts.Release[:]),
 	}
+	d.info.Modules = []string{"virtio_pci", "virtio_console"}
 	d.info.Checks = []api.Check{{Name: "qemu", Status: api.CheckOK, Detail: fmt.Sprintf("%s, version %s", binary, version)}}
 	if err := d.chooseAccelerator(ctx, cfg.Accelerator, thisHost); err != nil {
 		return nil, err
