@@ -26,7 +26,7 @@ var order = strings.Fields(`
 	internal/branch
 	internal/store
 	internal/output internal/catalog
-	internal/vm internal/vm/qemu internal/vm/firecracker
+	internal/vm internal/vm/kvm internal/vm/jail internal/vm/qemu internal/vm/firecracker
 	internal/pagefs internal/network internal/image
 	internal/guest internal/guestlink
 	internal/machine

@@ -64,8 +64,10 @@ type SpawnRequest struct {
 // ForkRequest asks for new sandboxes at exactly a commit's state.
 type ForkRequest struct {
 	BranchOptions
-	Ref   string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, or REF~N."`
-	Count int    `json:"count,omitempty" doc:"How many forks to make, all or none. The default is 1."`
+	Ref           string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, or REF~N."`
+	Count         int    `json:"count,omitempty" doc:"How many forks to make, all or none. The default is 1."`
+	Cold          bool   `json:"cold,omitempty" doc:"Boot from the commit's disk, once a copy of the machine has synced it. No program keeps running."`
+	AllowDataLoss bool   `json:"allow_data_loss,omitempty" doc:"With cold: if no copy can be woken, go on without the unsynced writes."`
 }
 
 // RestoreRequest asks for a new branch from a commit, in the same sandbox.

@@ -11,6 +11,7 @@ const (
 	KindExec      Kind = "exec"
 	KindHibernate Kind = "hibernate"
 	KindManual    Kind = "manual"
+	KindBoot      Kind = "boot" // the first of a cold fork
 )
 
 // Fingerprint records what ran a machine, and so what can load its commits.

@@ -10,16 +10,17 @@ const (
 
 // Status describes a daemon.
 type Status struct {
-	PID         int       `json:"pid"`
-	Version     string    `json:"version"`
-	Home        string    `json:"home"`
-	Driver      string    `json:"driver"`
-	VMMVersion  string    `json:"vmm_version"`
-	Accelerator string    `json:"accelerator" doc:"kvm, or tcg for software emulation."`
-	Notices     []string  `json:"notices" nullable:"false" doc:"What is slower or weaker on this host, and why."`
-	Machines    int       `json:"machines" doc:"VMs that are resident now."`
-	Task        *Task     `json:"task,omitempty" doc:"Slow preparation that a spawn is waiting for."`
-	StartedAt   time.Time `json:"started_at"`
+	PID          int       `json:"pid"`
+	Version      string    `json:"version"`
+	Home         string    `json:"home"`
+	Driver       string    `json:"driver"`
+	DriverReason string    `json:"driver_reason" doc:"Why new machines run on that driver."`
+	VMMVersion   string    `json:"vmm_version"`
+	Accelerator  string    `json:"accelerator" doc:"kvm, or tcg for software emulation."`
+	Notices      []string  `json:"notices" nullable:"false" doc:"What is slower or weaker on this host, and why."`
+	Machines     int       `json:"machines" doc:"VMs that are resident now."`
+	Task         *Task     `json:"task,omitempty" doc:"Slow preparation that a spawn is waiting for."`
+	StartedAt    time.Time `json:"started_at"`
 }
 
 // Task is the progress of building, importing or booting an image.

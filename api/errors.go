@@ -24,6 +24,7 @@ const (
 	CodeExecEnded          Code = "exec_ended"
 	CodeInterrupted        Code = "interrupted"
 	CodeIncompatibleCommit Code = "incompatible_commit"
+	CodeDataLoss           Code = "data_loss"
 	CodeInsufficientMemory Code = "insufficient_memory"
 	CodeDiskFull           Code = "disk_full"
 	CodeMissingTool        Code = "missing_tool"

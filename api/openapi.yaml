@@ -379,6 +379,12 @@ components:
     ForkRequest:
       additionalProperties: false
       properties:
+        allow_data_loss:
+          description: "With cold: if no copy can be woken, go on without the unsynced writes."
+          type: boolean
+        cold:
+          description: Boot from the commit's disk, once a copy of the machine has synced it. No program keeps running.
+          type: boolean
         count:
           description: How many forks to make, all or none. The default is 1.
           format: int64
@@ -554,6 +560,9 @@ components:
           type: string
         driver:
           type: string
+        driver_reason:
+          description: Why new machines run on that driver.
+          type: string
         home:
           type: string
         machines:
@@ -583,6 +592,7 @@ components:
         - version
         - home
         - driver
+        - driver_reason
         - vmm_version
         - accelerator
         - notices
@@ -1259,6 +1269,7 @@ paths:
               - exec
               - hibernate
               - manual
+              - boot
             type: string
       responses:
         "200":

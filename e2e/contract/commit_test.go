@@ -104,7 +104,7 @@ func TestAGuestThatEndsIsReported(t *testing.T) {
 }
 
 func TestOnlyThisHostsCommitsLoad(t *testing.T) {
-	here := host.Driver.Info().Fingerprint
+	here := driver.Fingerprint
 	check(t, host.CanLoad(here))
 	for name, change := range map[string]func(*api.Fingerprint){
 		"VMM":      func(fp *api.Fingerprint) { fp.VMM = "other" },

@@ -54,18 +54,20 @@ func fork(t *testing.T, from catalog.Machine) *guest {
 	return start(t, from, nil, link)
 }
 
+func boot(t *testing.T, shape api.Shape, disk store.Volume) *guest {
+	t.Helper()
+	initramfs, err := img.Initramfs(config.Agent, driver.Modules...)
+	check(t, err)
+	return start(t, catalog.Machine{Shape: shape, Disk: disk}, &vm.Boot{Kernel: img.Kernel, Initramfs: initramfs}, guestlink.NewState())
+}
+
 var booted = map[api.Shape]catalog.Machine{}
 
 // spawn returns a fork of a guest that booted once for all tests.
 func spawn(t *testing.T, shape api.Shape) *guest {
 	t.Helper()
 	if _, ok := booted[shape]; !ok {
-		initramfs, err := vm.MemoryFile("initramfs", nil)
-		check(t, err)
-		defer initramfs.Close()
-		check(t, img.WriteInitramfs(initramfs, config.Agent, host.Driver.Info().Modules...))
-		blank := catalog.Machine{Shape: shape, Disk: rootFS, Memory: store.Volume{Size: shape.MemoryBytes}}
-		g := start(t, blank, &vm.Boot{Kernel: img.Kernel, Initramfs: initramfs}, guestlink.NewState())
+		g := boot(t, shape, rootFS)
 		g.sh("sync")
 		booted[shape] = g.commit()
 		g.Kill()

@@ -22,6 +22,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/seal"
 	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vfs"
+	"github.com/ramet-vm/ramet/internal/vm"
 )
 
 var (
@@ -29,6 +30,7 @@ var (
 
 	config daemon.Config
 	host   machine.Host
+	driver vm.Info
 	img    *image.Image
 	pages  *store.Store
 	rootFS store.Volume
@@ -77,10 +79,12 @@ func run(ctx context.Context, m *testing.M) (code int, err error) {
 			return 0, fmt.Errorf("build the agent: %w\n%s", err, out)
 		}
 	}
-	if host.Driver, err = config.Driver(ctx); err != nil {
+	drivers, err := config.Drivers(ctx)
+	if err != nil {
 		return 0, err
 	}
-	fmt.Printf("driver: %+v\n", host.Driver.Info().Fingerprint)
+	host.Drivers, driver = drivers.All[:1], drivers.All[0].Info()
+	fmt.Printf("driver: %+v\n", driver.Fingerprint)
 	if img, err = image.Default(ctx, config.Cache, nil); err != nil {
 		return 0, err
 	}

@@ -25,9 +25,11 @@ type baseline struct {
 	saved  []byte // the link's state at the last snapshot
 }
 
-func (r *run) baseline(ctx context.Context) (err error) {
+func (r *run) baseline(ctx context.Context) error {
 	b := &baseline{run: r, spec: vm.StockSpec{Shape: r.branch.Shape, Disk: filepath.Join(r.dir, "disk"), Snapshot: filepath.Join(r.dir, "snapshot")}}
-	if b.driver, err = r.Daemon.Driver(ctx); err == nil {
+	drivers, err := r.Daemon.Drivers(ctx)
+	if err == nil {
+		b.driver = drivers.All[0]
 		err = b.snapshots(ctx)
 	}
 	if err == nil {
@@ -74,13 +76,12 @@ func (b *baseline) snapshots(ctx context.Context) error {
 	if out, err := exec.CommandContext(ctx, "cp", "--sparse=always", "--", img.RootFS, b.spec.Disk).CombinedOutput(); err != nil {
 		return fmt.Errorf("copy the image: %w: %s", err, out)
 	}
-	initramfs, err := vm.MemoryFile("initramfs", nil)
+	initramfs, err := img.Initramfs(b.Daemon.Agent, b.driver.Info().Modules...)
 	if err != nil {
 		return err
 	}
-	defer initramfs.Close()
 	// The disk is synced now, or its writeback would be charged to the snapshots.
-	if err := errors.Join(os.Truncate(b.spec.Disk, b.spec.Shape.DiskBytes), syncFile(b.spec.Disk), img.WriteInitramfs(initramfs, b.Daemon.Agent, b.driver.Info().Modules...)); err != nil {
+	if err := errors.Join(os.Truncate(b.spec.Disk, b.spec.Shape.DiskBytes), syncFile(b.spec.Disk)); err != nil {
 		return err
 	}
 	boot := &vm.Boot{Kernel: img.Kernel, Initramfs: initramfs}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/ramet-vm/ramet/internal/daemon"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -84,6 +85,13 @@ tag, a branch (its head), or REF~N. Start with: ramet demo`,
 	root.Flags().SetInterspersed(false) // a misspelt command is reported before its flags
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
+	root.PersistentFlags().Func(driverFlag, "run new machines on `DRIVER`: auto, firecracker or qemu", func(text string) error {
+		name, err := parseChoice(daemon.DriverNames...)(text)
+		if err != nil {
+			return err
+		}
+		return os.Setenv(daemon.DriverVariable, name) // for a daemon that this starts
+	})
 
 	addGroup(root, "Machines",
 		a.spawnCommand(),
@@ -133,6 +141,9 @@ func refuseUnknownCommand(root *cobra.Command, args []string) error {
 		return nil
 	}
 	err := invalid("%q is not a command", args[0])
+	if meant, ok := map[string]string{"logs": "replay", "rm": "release", "run": "exec", "version": "--version"}[args[0]]; ok {
+		return err.WithHint("Did you mean `ramet %s`?", meant)
+	}
 	if near := root.SuggestionsFor(args[0]); len(near) > 0 {
 		return err.WithHint("Did you mean `ramet %s`?", near[0])
 	}
@@ -152,8 +163,23 @@ func withClient(run func(ctx context.Context, c *ramet.Client, args []string) er
 			return err
 		}
 		defer c.Close()
+		if want := os.Getenv(daemon.DriverVariable); cmd.Flags().Changed(driverFlag) && want != daemon.AutoDriver && cmd.Name() != "stop" {
+			if err := requireDriver(cmd.Context(), c, want); err != nil {
+				return err
+			}
+		}
 		return run(cmd.Context(), c, args)
 	}
+}
+
+const driverFlag = "driver"
+
+func requireDriver(ctx context.Context, c *ramet.Client, want string) error {
+	status, err := c.Status(ctx)
+	if err == nil && status.Driver != want {
+		return invalid("the daemon is already running with %s", status.Driver).WithHint("Run `ramet stop`, which hibernates every branch, and try again.")
+	}
+	return err
 }
 
 // version is the module version that Go stamped into this program.

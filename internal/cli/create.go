@@ -64,6 +64,11 @@ func (a *app) forkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if req.AllowDataLoss {
+				if head, err := c.Resolve(ctx, forks[0].Head); err == nil {
+					a.note("Booted %s.", head.Commit.Message)
+				}
+			}
 			var ids strings.Builder
 			for _, fork := range forks {
 				ids.WriteString(fork.ID + "\n")
@@ -72,6 +77,8 @@ func (a *app) forkCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().FuncP("count", "n", "make `N` forks, all or none (default 1)", into(&req.Count, parseCount(api.CodeInvalidRequest)))
+	cmd.Flags().BoolVar(&req.Cold, "cold", false, "boot from the commit's disk, once a copy of the machine has synced it")
+	cmd.Flags().BoolVar(&req.AllowDataLoss, "allow-data-loss", false, "with --cold: if this host cannot wake that copy, go on without the unsynced writes")
 	branchFlags(cmd, &req.BranchOptions)
 	return cmd
 }

@@ -8,7 +8,8 @@ import (
 )
 
 func (a *app) doctorCommand() *cobra.Command {
-	return &cobra.Command{
+	var fix bool
+	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this host, and say how to fix what is missing",
 		Args:  operands(),
@@ -17,7 +18,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			checks := daemon.Doctor(cmd.Context(), cfg)
+			checks := daemon.Doctor(cmd.Context(), cfg, fix)
 			var rows [][]string
 			code := 0
 			for _, c := range checks {
@@ -39,4 +40,6 @@ func (a *app) doctorCommand() *cobra.Command {
 			return exitCode(code)
 		},
 	}
+	cmd.Flags().BoolVar(&fix, "fix", false, "fetch the official Firecracker, unless a usable one is installed")
+	return cmd
 }

@@ -102,9 +102,13 @@ func parseMillis(s string) (int64, error) {
 	if _, err := strconv.ParseFloat(s, 64); err == nil {
 		s += "s"
 	}
+	s = strings.NewReplacer("min", "m", "sec", "s").Replace(s)
+	if days, err := strconv.ParseFloat(strings.TrimSuffix(s, "d"), 64); err == nil {
+		s = strconv.FormatFloat(24*days, 'f', -1, 64) + "h"
+	}
 	d, err := time.ParseDuration(s)
 	if err != nil || d <= 0 {
-		return 0, invalid("not a duration above zero").WithHint("Write a duration such as 30s, 2m or 1h30m.")
+		return 0, invalid("not a duration above zero").WithHint("Write a duration such as 30s, 2m, 1h30m or 2d.")
 	}
 	return (d - 1).Milliseconds() + 1, nil
 }

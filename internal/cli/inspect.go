@@ -100,6 +100,9 @@ func (a *app) showCommit(c api.Commit) error {
 		"stored", formatSize(c.StoredBytes),
 		"shape", formatShape(c.Shape),
 		"vmm", strings.Join([]string{c.Fingerprint.VMM, c.Fingerprint.Version, c.Fingerprint.Accelerator}, " "),
+		"machine", c.Fingerprint.Machine,
+		"cpu", c.Fingerprint.CPU,
+		"host kernel", c.Fingerprint.HostKernel,
 		"created", formatTime(c.CreatedAt),
 	))
 }

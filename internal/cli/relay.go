@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -48,11 +49,16 @@ func (r relay) run(ctx context.Context, open func(context.Context) (api.Exec, er
 	signal.Notify(broken, syscall.SIGPIPE)
 	defer signal.Stop(broken)
 	helpers.Go(func() {
-		if sig, ok := receive(ctx, caught); ok {
-			first <- sig.(syscall.Signal)
+		sig, ok := receive(ctx, caught)
+		if !ok {
+			return
 		}
-		if sig, ok := receive(ctx, caught); ok {
-			abort(leftError{sig.(syscall.Signal)})
+		first <- sig.(syscall.Signal)
+		// timeout(1) sends its SIGTERM twice: to this process, and then to its group.
+		for at, was := time.Now(), sig; ok; {
+			if sig, ok = receive(ctx, caught); ok && (sig != was || sig != syscall.SIGTERM || time.Since(at) > time.Second) {
+				abort(leftError{sig.(syscall.Signal)})
+			}
 		}
 	})
 

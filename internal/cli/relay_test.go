@@ -160,6 +160,13 @@ func TestRelayForwardsTheFirstSignal(t *testing.T) {
 	d.wantCall(signalRoute + ` {"signal":"SIGTERM"}`)
 }
 
+func TestRelayTakesTheDoubleSignalOfTimeoutForOne(t *testing.T) {
+	signal, signalled := announcer()
+	stream := streamOf(raise(syscall.SIGTERM), signalled, raise(syscall.SIGTERM), printed(api.Stdout, "bye"), exited(9))
+	d := newFakeDaemon(t, replies{startRoute: runningExec, signalRoute: signal, streamRoute: stream})
+	d.run("exec", "b", "--", "x").want(t, transcript{code: 9, stdout: "bye"})
+}
+
 func TestRelayLeavesOnTheSecondSignal(t *testing.T) {
 	signal, signalled := announcer()
 	stream := streamOf(raise(syscall.SIGINT), signalled, raise(syscall.SIGINT))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -87,6 +88,10 @@ func (a *app) killCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().FuncP("signal", "s", "send this `SIGNAL`, a name or a number (default TERM)", into(&signal, parseSignal))
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		e := asAPIError(err, api.CodeInvalidRequest)
+		return e.WithHint("%s", cmp.Or(e.Hint, "Name a signal with -s, as in `-s 9`."))
+	})
 	return cmd
 }
 

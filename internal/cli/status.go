@@ -25,6 +25,7 @@ func (a *app) statusCommand() *cobra.Command {
 				"version", s.Version,
 				"home", s.Home,
 				"driver", s.Driver + " " + s.VMMVersion,
+				"why", s.DriverReason,
 				"accelerator", s.Accelerator,
 				"machines", strconv.Itoa(s.Machines),
 				"started", formatTime(s.StartedAt),

@@ -1,13 +1,14 @@
 package daemon
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/vm"
 	"github.com/ramet-vm/ramet/internal/vm/qemu"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
@@ -15,12 +16,19 @@ import (
 // agentName is the agent's file, which is installed beside this program.
 const agentName = "ramet-guest"
 
+// DriverVariable is the environment's name for Config.Driver.
+const DriverVariable = "RAMET_DRIVER"
+
 // Config is a daemon's settings. Its paths are absolute.
 type Config struct {
 	Home, Cache string
 	Agent       string
-	QEMU        qemu.Config
 	Version     string
+
+	Driver              string // one of DriverNames
+	QEMU                qemu.Config
+	Firecrackers        []string // the programs; if there is none, those that are installed
+	FirecrackerReleases string   // a mirror, or empty
 }
 
 // FromEnv returns the settings that the environment gives.
@@ -28,6 +36,12 @@ func FromEnv(version string) (cfg Config, err error) {
 	cfg.Version = version
 	cfg.QEMU = qemu.Config{
 		Binary: os.Getenv("RAMET_QEMU"), Accelerator: os.Getenv("RAMET_ACCEL"), SlowDirty: os.Getenv("RAMET_SLOW_COMMITS") != "",
+	}
+	cfg.FirecrackerReleases = strings.TrimSpace(os.Getenv("RAMET_FIRECRACKER_RELEASES"))
+	cfg.Firecrackers = slices.DeleteFunc(filepath.SplitList(strings.TrimSpace(os.Getenv("RAMET_FIRECRACKER"))), func(s string) bool { return s == "" })
+	cfg.Driver = cmp.Or(strings.ToLower(strings.TrimSpace(os.Getenv(DriverVariable))), AutoDriver)
+	if !slices.Contains(DriverNames, cfg.Driver) {
+		return cfg, api.Errorf(api.CodeInvalidRequest, "%s is %q", DriverVariable, cfg.Driver).WithHint("Use one of: %s.", strings.Join(DriverNames, ", "))
 	}
 	if cfg.Home, err = ramet.Home(""); err != nil {
 		return cfg, err
@@ -54,13 +68,4 @@ func (cfg Config) checkAgent() error {
 			WithHint("Install ramet and %s in one folder, as `go install ./cmd/...` does.", agentName)
 	}
 	return nil
-}
-
-// Driver returns the driver for this host.
-func (cfg Config) Driver(ctx context.Context) (vm.Driver, error) {
-	d, err := qemu.New(ctx, cfg.QEMU)
-	if err != nil {
-		return nil, err
-	}
-	return d, nil
 }

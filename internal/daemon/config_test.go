@@ -1,6 +1,8 @@
 package daemon
 
 import (
+	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -38,16 +40,18 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 		xdg + " RAMET_QEMU=/q RAMET_ACCEL=tcg RAMET_SLOW_COMMITS=1": {
 			Home: "/s/ramet", Cache: "/c/ramet", QEMU: qemu.Config{Binary: "/q", Accelerator: "tcg", SlowDirty: true},
 		},
+		xdg + " RAMET_DRIVER=QEMU RAMET_FIRECRACKER=/new::/old": {Home: "/s/ramet", Cache: "/c/ramet", Driver: "qemu", Firecrackers: []string{"/new", "/old"}},
 	} {
 		want.Version, want.Agent = "1.2.3", filepath.Join(filepath.Dir(self), "ramet-guest")
-		if got, err := fromOnly(t, settings); got != want || err != nil {
+		want.Driver = cmp.Or(want.Driver, AutoDriver)
+		if got, err := fromOnly(t, settings); fmt.Sprint(got) != fmt.Sprint(want) || err != nil {
 			t.Errorf("%s:\ngot  %+v, %v\nwant %+v", settings, got, err, want)
 		}
 	}
 }
 
 func TestMissingSettings(t *testing.T) {
-	for settings, about := range map[string]string{"RAMET_CACHE=/k": "no state folder", "RAMET_HOME=/h": "no cache folder"} {
+	for settings, about := range map[string]string{"RAMET_CACHE=/k": "no state folder", "RAMET_HOME=/h": "no cache folder", "RAMET_DRIVER=xen": "xen"} {
 		_, err := fromOnly(t, settings)
 		wantRefusal(t, err, api.CodeInvalidRequest, about)
 	}

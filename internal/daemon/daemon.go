@@ -21,7 +21,6 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/pagefs"
 	"github.com/ramet-vm/ramet/internal/server"
-	"github.com/ramet-vm/ramet/internal/vm"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -37,7 +36,7 @@ type Daemon struct {
 	log      *slog.Logger
 	started  time.Time
 	lock     *os.File
-	info     vm.Info
+	drivers  Drivers
 	engine   *engine.Engine
 	org      *engine.Org
 	listener net.Listener
@@ -66,11 +65,9 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	if err := cfg.checkAgent(); err != nil {
 		return err
 	}
-	driver, err := cfg.Driver(ctx)
-	if err != nil {
+	if d.drivers, err = cfg.Drivers(ctx); err != nil {
 		return err
 	}
-	d.info = driver.Info()
 	files, err := pagefs.Mount(ctx, filepath.Join(cfg.Home, mountName))
 	if err != nil {
 		return err
@@ -87,7 +84,7 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	}
 	d.closers = append(d.closers, rows.Close)
 	d.engine, err = engine.New(engine.Config{
-		Host: machine.Host{Driver: driver, Files: files}, Catalog: rows,
+		Host: machine.Host{Drivers: d.drivers.All, Files: files}, Catalog: rows,
 		Dir: filepath.Join(cfg.Home, orgsName), Cache: cfg.Cache, Agent: cfg.Agent, Log: d.log,
 	})
 	if err != nil {
@@ -140,7 +137,7 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	web := newWebServer(calls, handler, d.log)
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(d.listener) }()
-	d.log.Info("listening", "home", d.cfg.Home, "pid", os.Getpid(), "version", d.cfg.Version, "accelerator", d.info.Fingerprint.Accelerator)
+	d.log.Info("listening", "home", d.cfg.Home, "pid", os.Getpid(), "version", d.cfg.Version, "driver", d.drivers.Checks[0].Detail)
 
 	var err error
 	for done := false; err == nil && !done; {
@@ -169,12 +166,13 @@ func (d *Daemon) checkHome() error {
 }
 
 func (d *Daemon) status() api.Status {
-	fp := d.info.Fingerprint
+	fp := d.drivers.All[0].Info().Fingerprint
 	s := api.Status{
-		PID: os.Getpid(), Version: d.cfg.Version, Home: d.cfg.Home, Driver: fp.VMM, VMMVersion: fp.Version, Accelerator: fp.Accelerator,
+		PID: os.Getpid(), Version: d.cfg.Version, Home: d.cfg.Home,
+		Driver: fp.VMM, DriverReason: d.drivers.Reason, VMMVersion: fp.Version, Accelerator: fp.Accelerator,
 		Notices: []string{}, Machines: d.engine.Machines(), Task: d.engine.Task(), StartedAt: d.started,
 	}
-	for _, check := range d.info.Checks {
+	for _, check := range d.drivers.Checks {
 		if check.Status != api.CheckOK {
 			s.Notices = append(s.Notices, check.Detail)
 		}

@@ -21,13 +21,18 @@ import (
 const lowDisk = 2 * units.GiB
 
 // Doctor checks all that a daemon with these settings needs. It starts none,
-// and changes nothing.
-func Doctor(ctx context.Context, cfg Config) (checks []api.Check) {
-	if driver, err := cfg.Driver(ctx); err != nil {
-		checks = append(checks, grade("vmm", "", err))
-	} else {
-		checks = append(checks, driver.Info().Checks...)
+// and changes nothing unless it is to fix: then it fetches a missing Firecracker.
+func Doctor(ctx context.Context, cfg Config, fix bool) (checks []api.Check) {
+	if fix {
+		if program, err := cfg.fetchFirecracker(ctx); program != "" || err != nil {
+			checks = append(checks, grade("fix", "fetched "+program+", which a daemon finds when it starts", err))
+		}
 	}
+	drivers, err := cfg.Drivers(ctx)
+	if err != nil {
+		checks = append(checks, grade("driver", "", err))
+	}
+	checks = append(checks, drivers.Checks...)
 	home := checkFolder("home", "RAMET_HOME", cfg.Home)
 	if _, _, err := readHome(cfg.Home); err != nil {
 		home = grade("home", "", err)

@@ -224,6 +224,12 @@ func (a *actor) load(ctx context.Context) error {
 			return err
 		}
 	}
+	if a.cold != nil {
+		if err := a.makeCold(ctx, a.cold); err != nil {
+			return err
+		}
+		a.cold = nil
+	}
 	log, err := a.ownLog(ctx)
 	if err == nil {
 		err = a.admit(a.head.Machine, 1)

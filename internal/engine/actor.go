@@ -21,6 +21,8 @@ type actor struct {
 
 	// head is the commit that row names, once an action has read it.
 	head catalog.Commit
+	// cold is set until a cold fork has its first commit.
+	cold *coldStart
 
 	// Only actions change row, machine and the unsaved fields, so they read
 	// them without the lock.

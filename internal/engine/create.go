@@ -31,7 +31,7 @@ func (o *Org) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, erro
 	}
 	row := newRow(req.BranchOptions, catalog.Branch{})
 	row.Image.Name, row.Shape = defaultImage, shape
-	return only(o.create(ctx, nil, row))
+	return only(o.create(ctx, creation{}, row))
 }
 
 // spawnTag is a fork that leaves the labels behind.
@@ -49,11 +49,11 @@ func (o *Org) spawnTag(ctx context.Context, req api.SpawnRequest) (api.Branch, e
 		VCPU: cmp.Or(want.VCPU, have.VCPU), MemoryBytes: cmp.Or(want.MemoryBytes, have.MemoryBytes), DiskBytes: cmp.Or(want.DiskBytes, have.DiskBytes),
 		MaxVCPU: cmp.Or(want.MaxVCPU, have.MaxVCPU), MaxMemoryBytes: cmp.Or(want.MaxMemoryBytes, have.MaxMemoryBytes),
 	}) != have {
-		return api.Branch{}, api.Errorf(api.CodeInvalidShape, "%s is a running machine with %d vCPU, %s of memory and %s of disk",
+		return api.Branch{}, api.Errorf(api.CodeInvalidShape, "the tag %s is a booted machine with %d vCPU, %s of memory and %s of disk",
 			req.Image, have.VCPU, size(have.MemoryBytes), size(have.DiskBytes)).WithHint("Leave the shape out.")
 	}
 	from.via.Labels, from.via.Image.Name = nil, req.Image
-	return only(o.create(ctx, nil, from.child(req.BranchOptions)))
+	return only(o.create(ctx, creation{}, from.child(req.BranchOptions)))
 }
 
 // Fork makes running branches, each in a new sandbox, all or none.
@@ -64,8 +64,21 @@ func (o *Org) Fork(ctx context.Context, req api.ForkRequest) ([]api.Branch, erro
 		return nil, invalid("cannot make %d forks at once", count).WithHint("Ask for 1 to %d.", maxForks)
 	case count > 1 && req.Name != "":
 		return nil, invalid("%d forks cannot share one name", count).WithHint("Use labels, or fork once for each name.")
+	case req.AllowDataLoss && !req.Cold:
+		return nil, invalid("only a cold fork can lose data").WithHint("Add --cold, or leave --allow-data-loss out.")
 	}
+	var how creation
 	from, err := o.forkable(ctx, req.Ref, count)
+	if req.Cold {
+		how.cold = &coldStart{allowLoss: req.AllowDataLoss}
+		defer how.cold.release()
+		if api.CodeOf(err) == api.CodeIncompatibleCommit {
+			if !req.AllowDataLoss {
+				return nil, dataLoss(err)
+			}
+			err = checkMemory(procfs.DefaultMountPoint, from.commit.Shape, count)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +86,7 @@ func (o *Org) Fork(ctx context.Context, req api.ForkRequest) ([]api.Branch, erro
 	for i := range rows {
 		rows[i] = from.child(req.BranchOptions)
 	}
-	return o.create(ctx, nil, rows...)
+	return o.create(ctx, how, rows...)
 }
 
 // Restore makes a running branch from a commit, in the same sandbox.
@@ -93,7 +106,7 @@ func (o *Org) Restore(ctx context.Context, req api.RestoreRequest) (api.Branch, 
 	}
 	row := from.child(req.BranchOptions)
 	row.Sandbox = from.via.Sandbox
-	return only(o.create(ctx, then, row))
+	return only(o.create(ctx, creation{then: then}, row))
 }
 
 func only(branches []api.Branch, err error) (api.Branch, error) {
@@ -136,9 +149,15 @@ func overlay(tables ...map[string]string) map[string]string {
 	return merged
 }
 
-// create makes branches that differ only in their ids, and then calls then, if
-// it is not nil. If anything fails, none of them is left.
-func (o *Org) create(ctx context.Context, then func() error, rows ...catalog.Branch) ([]api.Branch, error) {
+// creation is what differs in how branches are made.
+type creation struct {
+	cold *coldStart   // if not nil, they boot from their base's disk
+	then func() error // if not nil, is called once they run
+}
+
+// create makes branches that differ only in their ids. If anything fails, none
+// of them is left.
+func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) ([]api.Branch, error) {
 	if err := checkBranch(rows[0]); err != nil {
 		return nil, err
 	}
@@ -146,6 +165,7 @@ func (o *Org) create(ctx context.Context, then func() error, rows ...catalog.Bra
 	actors := make([]*actor, len(rows))
 	for i, row := range rows {
 		actors[i] = o.newActor(row, api.StateCreating)
+		actors[i].cold = how.cold
 		defer actors[i].done()
 	}
 	if err := o.catalog.AddBranches(ctx, rows...); err != nil {
@@ -162,8 +182,8 @@ func (o *Org) create(ctx context.Context, then func() error, rows ...catalog.Bra
 		})
 	}
 	err := group.Wait()
-	if err == nil && then != nil {
-		err = then()
+	if err == nil && how.then != nil {
+		err = how.then()
 	}
 	if err != nil {
 		for _, a := range actors {

@@ -44,7 +44,7 @@ func invalid(format string, args ...any) *api.Error {
 
 func released(branch string) *api.Error {
 	return api.Errorf(api.CodeBranchReleased, "branch %s is released", branch).
-		WithHint("Spawn a new one, or fork a tag or a living branch.")
+		WithHint("Until `ramet gc`, the head that `ramet show %s` gives can still be forked.", branch)
 }
 
 // explainNaming words what the catalog says when it refuses to name a commit.
@@ -52,7 +52,7 @@ func explainNaming(err error, name, commit string) error {
 	switch {
 	case errors.Is(err, catalog.ErrNameTaken):
 		return api.Errorf(api.CodeNameTaken, "a branch or a tag is already named %q", name).
-			WithHint("Choose another name, or release that branch. `ramet tag --force` moves a tag.")
+			WithHint("Choose another name, or free this one with `ramet release` or `ramet tag --delete`. `ramet tag --force` moves a tag.")
 	case errors.Is(err, catalog.ErrNotFound):
 		return api.Errorf(api.CodeNotFound, "commit %s was collected", commit).WithHint("Tag a commit to keep it through a release.")
 	}

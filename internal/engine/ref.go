@@ -61,6 +61,9 @@ func (o *Org) findBranch(ctx context.Context, ref string) (*actor, error) {
 	row, err := o.lookupBranch(ctx, ref)
 	if errors.Is(err, catalog.ErrNotFound) {
 		missing := api.Errorf(api.CodeNotFound, "no branch has the id or name %.200q", ref)
+		if catalog.ExecID.Digits(ref) > 0 {
+			return nil, missing.WithHint("It names an exec. Give its branch first, as in `ramet attach BRANCH %s`.", ref)
+		}
 		if _, err := o.resolve(ctx, ref); err == nil {
 			return nil, missing.WithHint("It names a commit. `ramet fork %s` makes a branch of that.", ref)
 		}

@@ -11,12 +11,10 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/guestlink"
 	"github.com/ramet-vm/ramet/internal/guestproto"
 	"github.com/ramet-vm/ramet/internal/image"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/store"
-	"github.com/ramet-vm/ramet/internal/vm"
 )
 
 // templateSteps is how many steps follow an image's build.
@@ -50,8 +48,8 @@ func (a *actor) makeRoot(ctx context.Context) error {
 
 // bootedID names all that makes one boot differ from another.
 func (o *Org) bootedID(img *image.Image, s api.Shape) string {
-	fp := o.cfg.Host.Driver.Info().Fingerprint
-	return "booted-" + digest(fmt.Appendln(nil, img.ID, o.agent, s, fp.VMM, fp.Version, fp.Accelerator, fp.Machine, fp.Layout, fp.CPU))
+	fp := o.cfg.Host.Drivers[0].Info().Fingerprint
+	return "booted-" + digest(fmt.Appendln(nil, img.ID, o.agent, s, fp.VMM, fp.Version, fp.Accelerator, fp.Machine, fp.Layout, fp.CPU, fp.HostKernel))
 }
 
 // template returns the default image booted in a shape, which it builds, imports
@@ -100,7 +98,7 @@ func (o *Org) template(ctx context.Context, shape api.Shape) (img *image.Image, 
 	}
 	booted, err = once(o.bootedID(img, shape), "booting the image, once for this shape", 1, func(t catalog.Template) (catalog.Template, error) {
 		t.Agent, t.Shape, t.Disk = o.agent, shape, disk.Disk
-		return o.boot(ctx, t, img)
+		return o.bootTemplate(ctx, t, img)
 	})
 	return img, booted, err
 }
@@ -133,38 +131,17 @@ func (o *Org) growDisk(v store.Volume, size int64) (*store.Hold, error) {
 	return o.store.Hold(grown), nil
 }
 
-// boot makes t, which has a shape and the image's disk, a booted template.
-func (o *Org) boot(ctx context.Context, t catalog.Template, img *image.Image) (catalog.Template, error) {
+// bootTemplate makes t, which has a shape and the image's disk, a booted template.
+func (o *Org) bootTemplate(ctx context.Context, t catalog.Template, img *image.Image) (catalog.Template, error) {
 	disk, err := o.growDisk(t.Disk, t.Shape.DiskBytes)
 	if err != nil {
 		return t, err
 	}
 	defer disk.Release()
-	initramfs, err := vm.MemoryFile("initramfs", nil)
-	if err != nil {
-		return t, err
-	}
-	defer initramfs.Close()
-	if err := img.WriteInitramfs(initramfs, o.cfg.Agent, o.cfg.Host.Driver.Info().Modules...); err != nil {
-		return t, err
-	}
-	t.Disk, t.Memory, t.Fingerprint.Protocol = disk.Volume(), store.Volume{Size: t.Shape.MemoryBytes}, guestproto.Version
-	m, err := o.cfg.Host.Start(ctx, machine.Config{
-		Store: o.store, From: t.Machine, Boot: &vm.Boot{Kernel: img.Kernel, Initramfs: initramfs},
-		Link: guestlink.NewState(), Hostname: "ramet", Log: guestlink.Discard{}, Ended: func() {},
-	})
-	if err != nil {
-		return t, err
-	}
-	defer m.Kill()
-	defer context.AfterFunc(ctx, m.Kill)()
 	// This leaves the shell in the page cache, and nothing for the guest to
 	// write back later, which every spawn would store again.
-	if err := m.Run(guestproto.Start{Line: "sync", Env: img.Config.Env}); err != nil {
-		return t, err
-	}
-	m.Link.Freeze()
-	err = m.Commit(machine.CommitOptions{Last: true}, func(c machine.Commit) error {
+	warm := func(m *machine.Machine) error { return m.Run(guestproto.Start{Line: "sync", Env: img.Config.Env}) }
+	err = o.boot(ctx, img, t.Shape, disk.Volume(), warm, func(c machine.Commit) error {
 		t.Machine = c.Machine
 		return o.catalog.AddTemplate(ctx, t)
 	})

@@ -78,7 +78,7 @@ func refusal(c *Command, m *guestproto.Refused) *api.Error {
 	detail := guestText(m.Detail)
 	switch m.Why {
 	case guestproto.RefusedCwd:
-		return api.Errorf(api.CodeInvalidCwd, "cannot run in %s", detail).WithHint("Make the folder first, or name another.")
+		return api.Errorf(api.CodeInvalidCwd, "cannot run in %s", detail).WithHint("Make the folder first, or name another. No shell expands a ~ in it.")
 	case guestproto.RefusedUser:
 		return api.Errorf(api.CodeInvalidUser, "cannot run as %q: %s", c.Invocation.User, detail).
 			WithHint("Add the user first, with useradd, or give a number.")

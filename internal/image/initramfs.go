@@ -1,9 +1,7 @@
 package image
 
 import (
-	"bufio"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 
@@ -14,14 +12,14 @@ import (
 // crc32c by name as it mounts, so modules.dep does not show that need.
 var bootModules = []string{"virtio_blk", "crc32c_generic", "ext4"}
 
-// WriteInitramfs writes an uncompressed newc cpio archive. It holds /init,
+// Initramfs returns an uncompressed newc cpio archive. It holds /init,
 // which is the static binary at the path agent; /dev/console; and
 // /modules/NN-name.ko, to be loaded in the order of their names. drivers are the
 // modules for the VMM's devices. The same input always gives the same bytes.
-func (img *Image) WriteInitramfs(w io.Writer, agent string, drivers ...string) error {
+func (img *Image) Initramfs(agent string, drivers ...string) ([]byte, error) {
 	program, err := os.ReadFile(agent)
 	if err != nil {
-		return fmt.Errorf("read the agent: %w", err)
+		return nil, fmt.Errorf("read the agent: %w", err)
 	}
 	entries := []cpioEntry{
 		{name: "init", mode: unix.S_IFREG | 0o755, data: program},
@@ -32,20 +30,17 @@ func (img *Image) WriteInitramfs(w io.Writer, agent string, drivers ...string) e
 	tree := os.DirFS(img.modules)
 	files, err := loadOrder(tree, slices.Concat(drivers, bootModules))
 	if err != nil {
-		return fmt.Errorf("order the modules in %s: %w", img.modules, err)
+		return nil, fmt.Errorf("order the modules in %s: %w", img.modules, err)
 	}
 	for i, file := range files {
 		data, err := readModule(tree, file)
 		if err != nil {
-			return fmt.Errorf("read module %s: %w", file, err)
+			return nil, fmt.Errorf("read module %s: %w", file, err)
 		}
 		name := fmt.Sprintf("modules/%02d-%s.ko", i, moduleName(file))
 		entries = append(entries, cpioEntry{name: name, mode: unix.S_IFREG | 0o644, data: data})
 	}
-	if err := writeCPIO(w, entries); err != nil {
-		return fmt.Errorf("write the initramfs: %w", err)
-	}
-	return nil
+	return encodeCPIO(entries), nil
 }
 
 // cpioEntry is a file that root owns. major and minor are a device node's.
@@ -56,12 +51,11 @@ type cpioEntry struct {
 	data         []byte
 }
 
-// writeCPIO writes the newc format itself because the cpio package cannot write
+// encodeCPIO writes the newc format itself because the cpio package cannot write
 // a device's numbers.
-func writeCPIO(w io.Writer, entries []cpioEntry) error {
+func encodeCPIO(entries []cpioEntry) (out []byte) {
 	const headerSize = 110
 	pad := func(n int) []byte { return make([]byte, -n&3) }
-	out := bufio.NewWriter(w)
 	for i, e := range append(entries, cpioEntry{name: "TRAILER!!!"}) {
 		name := e.name + "\x00"
 		header := []byte("070701")
@@ -71,10 +65,8 @@ func writeCPIO(w io.Writer, entries []cpioEntry) error {
 			header = fmt.Appendf(header, "%08X", field)
 		}
 		for _, part := range [][]byte{header, []byte(name), pad(headerSize + len(name)), e.data, pad(len(e.data))} {
-			if _, err := out.Write(part); err != nil {
-				return err
-			}
+			out = append(out, part...)
 		}
 	}
-	return out.Flush()
+	return out
 }

@@ -23,9 +23,7 @@ func imageAndAgent(t *testing.T) (*Image, string) {
 }
 
 func initramfs(img *Image, agent string) []byte {
-	var archive bytes.Buffer
-	check(img.WriteInitramfs(&archive, agent, "virtio_pci", "virtio_console"))
-	return archive.Bytes()
+	return must(img.Initramfs(agent, "virtio_pci", "virtio_console"))
 }
 
 func TestInitramfsContent(t *testing.T) {
@@ -70,16 +68,11 @@ func TestInitramfsDependsOnlyOnContent(t *testing.T) {
 
 func TestInitramfsFailures(t *testing.T) {
 	img, agent := imageAndAgent(t)
-	if err := img.WriteInitramfs(io.Discard, agent+"-missing"); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := img.Initramfs(agent + "-missing"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("without an agent: got %v", err)
 	}
-	r, w := io.Pipe()
-	check(r.Close())
-	if err := img.WriteInitramfs(w, agent); !errors.Is(err, io.ErrClosedPipe) {
-		t.Errorf("with a writer that fails: got %v", err)
-	}
 	check(os.Truncate(filepath.Join(img.modules, "kernel/fs/jbd2.ko.xz"), 30))
-	if err := img.WriteInitramfs(io.Discard, agent); err == nil || !strings.Contains(err.Error(), "jbd2") {
+	if _, err := img.Initramfs(agent); err == nil || !strings.Contains(err.Error(), "jbd2") {
 		t.Errorf("with a module cut short: got %v", err)
 	}
 }

@@ -56,6 +56,7 @@ func (m *Machine) Commit(opts CommitOptions, record func(Commit) error) error {
 	}
 	cut.Keep()
 	m.last, m.dirty = c.Machine, nil
+	_ = m.call(func(context.Context) error { return m.vm.Stored() }) // as above, and the commit stands
 	return nil
 }
 
@@ -82,13 +83,18 @@ func (c *committer) run(ends string) error {
 	}
 	var aside []*chunk
 	defer func() { freeChunks(aside) }()
-	if !m.suspended && countPages(dirty) <= pausePages {
+	switch {
+	case m.info.Tracking == vm.Copied:
+	case !m.suspended && countPages(dirty) <= pausePages:
 		aside, err = m.copyAside(dirty)
-	} else {
+	default:
 		err = m.copyTo(c.memory, dirty)
 	}
 	if err == nil {
 		err = c.unpause()
+	}
+	if err == nil && m.info.Tracking == vm.Copied {
+		err = m.copyTo(c.memory, dirty)
 	}
 	for i := 0; i < len(aside) && err == nil; i++ {
 		err = c.memory.Put(aside[i].pages)
@@ -119,7 +125,7 @@ func (c *committer) converge() (devices []byte, dirty []vm.Extent, err error) {
 		if dirty = snapshot.Dirty; round == 0 {
 			dirty = m.dirty
 		}
-		if countPages(dirty) <= pausePages || round == copyRounds || m.suspended || !m.info.ExactDirty {
+		if countPages(dirty) <= pausePages || round == copyRounds || m.suspended || m.info.Tracking != vm.SinceSnapshot {
 			return snapshot.Devices, dirty, nil
 		}
 		if err = c.unpause(); err == nil {

@@ -19,21 +19,11 @@ import (
 	"github.com/ramet-vm/ramet/internal/vm"
 )
 
-// patience bounds a start and each call to the VMM. It is there for one that
-// hangs, and must be far beyond what the slowest host needs.
-const patience = 10 * time.Minute
-
-// Host is what the machines of one daemon share.
-type Host struct {
-	Driver vm.Driver
-	Files  *pagefs.FS
-}
-
 // Config is a machine to start.
 type Config struct {
 	Store *store.Store
 	// From must be durable, and safe from collection while the machine lives.
-	// With Boot, its memory is all zeros and it has no devices.
+	// With Boot, it has only a shape and a disk.
 	From     catalog.Machine
 	Boot     *vm.Boot
 	Link     guestlink.State
@@ -68,29 +58,29 @@ type Machine struct {
 var ErrKilled = errors.New("the machine was stopped")
 
 // Start returns a machine whose agent has answered. ctx bounds only the start.
-func (h Host) Start(ctx context.Context, cfg Config) (*Machine, error) {
-	spec := vm.Spec{Shape: cfg.From.Shape, Files: h.Files.Dir(), Boot: cfg.Boot}
-	if cfg.Boot == nil {
-		err := h.CanLoad(cfg.From.Fingerprint)
-		if err == nil {
-			spec.Devices, err = cfg.Store.ReadAll(cfg.From.Devices)
-		}
-		if err != nil {
-			return nil, err
-		}
+func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
+	spec := vm.Spec{Shape: cfg.From.Shape, Boot: cfg.Boot}
+	driver := h.Drivers[0]
+	if cfg.Boot != nil {
+		cfg.From.Memory, cfg.From.Fingerprint.Protocol = store.Volume{Size: driver.MemorySize(spec.Shape)}, guestproto.Version
+	} else if driver, err = h.driverFor(cfg.From.Fingerprint); err == nil {
+		spec.Devices, err = cfg.Store.ReadAll(cfg.From.Devices)
+	}
+	if err != nil {
+		return nil, err
 	}
 	m := &Machine{
 		Link:  guestlink.New(cfg.Link, cfg.Log, cfg.Ended),
-		store: cfg.Store, info: h.Driver.Info(), last: cfg.From, done: make(chan struct{}),
+		store: cfg.Store, info: driver.Info(), last: cfg.From, done: make(chan struct{}),
 	}
 	m.life, m.end = context.WithCancelCause(context.Background())
 	m.memory = h.Files.Memory(cfg.Store, cfg.From.Memory, m.fail)
 	m.disk = h.Files.Disk(cfg.Store, cfg.From.Disk, m.fail)
-	spec.Memory, spec.Disk = m.memory.Name(), m.disk.Name()
+	spec.Files = vm.Files{Dir: h.Files.Dir(), Namespace: h.Files.Namespace(), Memory: m.memory.Name(), Disk: m.disk.Name()}
 
 	defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
-	err := m.call(func(ctx context.Context) (err error) {
-		m.vm, err = h.Driver.Start(ctx, spec)
+	err = m.call(func(ctx context.Context) (err error) {
+		m.vm, err = driver.Start(ctx, spec)
 		return err
 	})
 	go m.supervise()
@@ -102,15 +92,6 @@ func (h Host) Start(ctx context.Context, cfg Config) (*Machine, error) {
 		return nil, err
 	}
 	return m, nil
-}
-
-// CanLoad returns an *api.Error if this host cannot load a commit.
-func (h Host) CanLoad(fp api.Fingerprint) error {
-	if fp.Protocol > guestproto.Version {
-		return api.Errorf(api.CodeIncompatibleCommit, "the commit's agent speaks version %d, and this release knows up to %d", fp.Protocol, guestproto.Version).
-			WithHint("Upgrade Ramet. The commit's history and output stay readable here.")
-	}
-	return h.Driver.CanLoad(fp)
 }
 
 // supervise serves the link for as long as the machine lives, then frees it all.
@@ -144,7 +125,7 @@ func (m *Machine) fail(cause error) {
 
 // call makes one call to the VMM or the agent, whose failure ends the machine.
 func (m *Machine) call(do func(context.Context) error) error {
-	ctx, cancel := context.WithTimeoutCause(m.life, patience, fmt.Errorf("it did not answer for %v", patience))
+	ctx, cancel := context.WithTimeoutCause(m.life, vm.Patience, fmt.Errorf("it did not answer for %v", vm.Patience))
 	defer cancel()
 	if err := do(ctx); errors.Is(err, guestlink.ErrClosed) {
 		<-m.life.Done() // with what closed the session
@@ -170,6 +151,9 @@ func (m *Machine) Kill() {
 func (m *Machine) Run(start guestproto.Start) error {
 	return m.call(func(ctx context.Context) error { return m.Link.Run(ctx, start) })
 }
+
+// SealDisk is guestlink.Session.SealDisk, whose failure ends the machine.
+func (m *Machine) SealDisk() error { return m.call(m.Link.SealDisk) }
 
 // Suspend pauses the vCPUs until Resume.
 func (m *Machine) Suspend() error {

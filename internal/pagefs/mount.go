@@ -13,6 +13,8 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"runtime"
+	"sync"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -25,12 +27,14 @@ const (
 	fuseDevice = "/dev/fuse"
 )
 
-// FS is a FUSE file system that is mounted nowhere. It is reached through Dir,
-// so no other program stumbles on it, and a crash leaves no mount behind.
+// FS is a FUSE file system that no other program stumbles on, and of which a
+// crash leaves nothing behind. It is mounted in a namespace of its own where this
+// process may make one, and otherwise nowhere.
 type FS struct {
-	dir    *os.File
-	files  *table
-	served chan struct{}
+	dir       *os.File
+	namespace *os.File // nil if it is mounted nowhere
+	files     *table
+	served    chan struct{}
 }
 
 // Check returns an *api.Error if this host cannot mount.
@@ -52,7 +56,7 @@ func check(device string) error {
 	return nil
 }
 
-// Mount starts the file system. It uses the folder at for a moment.
+// Mount starts the file system. It needs the folder at as a mount point.
 func Mount(ctx context.Context, at string) (*FS, error) {
 	if err := Check(); err != nil {
 		return nil, err
@@ -62,12 +66,48 @@ func Mount(ctx context.Context, at string) (*FS, error) {
 		return nil, err
 	}
 	f := &FS{files: newTable(), served: make(chan struct{})}
+	var err error
+	onSpareThread(func() {
+		if unix.Unshare(unix.CLONE_NEWNS) == nil {
+			// The host's unmounts still reach it, so that it keeps no disk busy.
+			if err = unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err == nil {
+				f.namespace, err = os.Open("/proc/thread-self/ns/mnt")
+			}
+		}
+		if err == nil {
+			err = f.mount(ctx, at)
+		}
+	})
+	if err != nil {
+		_, _ = f.dir.Close(), f.namespace.Close() // harmless for nil
+		return nil, err
+	}
+	return f, nil
+}
+
+// onSpareThread calls do on a thread that then ends, with whatever do changed in it.
+func onSpareThread(do func()) {
+	var thread sync.WaitGroup
+	thread.Go(func() {
+		runtime.LockOSThread()
+		if unix.Gettid() != os.Getpid() {
+			do()
+			return
+		}
+		defer runtime.UnlockOSThread() // the first thread never ends
+		onSpareThread(do)
+	})
+	thread.Wait()
+}
+
+func (f *FS) mount(ctx context.Context, at string) error {
 	server, err := fuse.NewServer(f.files, at, &fuse.MountOptions{
-		FsName: "ramet", Name: "ramet", MaxWrite: 1 << 20, MaxBackground: 256,
+		AllowOther: f.namespace != nil, // VMMs then have uids of their own
+		FsName:     "ramet", Name: "ramet", MaxWrite: 1 << 20, MaxBackground: 256,
 		DisableXAttrs: true, DisableSplice: true, ExplicitDataCacheControl: true,
 	})
 	if err != nil {
-		return nil, api.Errorf(api.CodeHostUnsupported, "cannot mount FUSE at %s: %v", at, err).
+		return api.Errorf(api.CodeHostUnsupported, "cannot mount FUSE at %s: %v", at, err).
 			WithHint("A container needs `--cap-add SYS_ADMIN`. On Ubuntu, keep RAMET_HOME under your home folder or /tmp.")
 	}
 	go func() {
@@ -79,11 +119,13 @@ func Mount(ctx context.Context, at string) (*FS, error) {
 	if err == nil {
 		f.dir = os.NewFile(uintptr(fd), "pagefs")
 	}
-	if err = errors.Join(err, detach(ctx, at)); err != nil {
-		_ = f.dir.Close() // harmless for nil
-		return nil, fmt.Errorf("open the FUSE mount: %w", err)
+	if f.namespace == nil {
+		err = errors.Join(err, detach(ctx, at))
 	}
-	return f, nil
+	if err != nil {
+		return fmt.Errorf("open the FUSE mount: %w", err)
+	}
+	return nil
 }
 
 func detach(ctx context.Context, at string) error {
@@ -93,13 +135,17 @@ func detach(ctx context.Context, at string) error {
 	return nil
 }
 
-// Dir is the folder that holds the files, for a VMM to inherit. It cannot be
+// Dir is the folder that holds the files, for a jail to take them from. It cannot be
 // listed, and the names in it cannot be guessed.
 func (f *FS) Dir() *os.File { return f.dir }
+
+// Namespace is the mount namespace that has Dir, or nil.
+func (f *FS) Namespace() *os.File { return f.namespace }
 
 // Close ends the file system, once every process that used it has ended.
 func (f *FS) Close() error {
 	err := f.dir.Close()
+	_ = f.namespace.Close() // harmless for nil
 	<-f.served
 	return err
 }

@@ -27,6 +27,7 @@ var statuses = map[api.Code]int{
 	api.CodeExecEnded:          http.StatusConflict,
 	api.CodeInterrupted:        http.StatusConflict,
 	api.CodeIncompatibleCommit: http.StatusConflict,
+	api.CodeDataLoss:           http.StatusConflict,
 	api.CodeAlreadyRunning:     http.StatusConflict,
 	api.CodeInsufficientMemory: http.StatusServiceUnavailable,
 	api.CodeMissingTool:        http.StatusServiceUnavailable,
@@ -76,6 +77,9 @@ func init() {
 			status = http.StatusBadRequest
 		}
 		e := api.Errorf(api.CodeInvalidRequest, "%s", message).WithHint("GET /openapi.yaml describes every request.")
+		if status == http.StatusUnsupportedMediaType {
+			e = e.WithHint("Send the header `Content-Type: application/json`.")
+		}
 		return &failure{*e, status}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"time"
 
 	"github.com/ramet-vm/ramet/api"
 )
@@ -13,12 +14,18 @@ import (
 // PageSize is the unit of an Extent.
 const PageSize = 4096
 
+// Patience bounds a start and each call to a VMM. It is there for one that hangs,
+// and must be far beyond what the slowest host needs.
+const Patience = 10 * time.Minute
+
 // Driver starts VMs of one VMM. It is safe for concurrent use.
 type Driver interface {
 	Info() Info
 	// CanLoad returns an error with api.CodeIncompatibleCommit if this host
 	// cannot load a snapshot that was taken under the given fingerprint.
 	CanLoad(api.Fingerprint) error
+	// MemorySize is the size of the memory file for a shape.
+	MemorySize(api.Shape) int64
 	// Start returns a running VM, which dies with this process. ctx bounds only
 	// the start.
 	Start(ctx context.Context, spec Spec) (VM, error)
@@ -29,49 +36,61 @@ type Driver interface {
 // Info describes a driver on this host.
 type Info struct {
 	Fingerprint api.Fingerprint // without Protocol, which is the agent's
-	// ExactDirty says that a snapshot names only the pages written since the
-	// one before. Otherwise it may name all those written since Start.
-	ExactDirty bool
-	Modules    []string    // those that a guest's kernel needs for the VMM's devices
-	Checks     []api.Check // what the driver found, and what is slower or weaker
+	Tracking    Tracking
+	Modules     []string    // those that a guest's kernel needs for the VMM's devices
+	Checks      []api.Check // what the driver found, and what is slower or weaker
 }
+
+// Tracking is how a driver finds a VM's written pages.
+type Tracking int
+
+const (
+	// SinceStart names all that were written since Start.
+	SinceStart Tracking = iota
+	// SinceSnapshot names only those written since the last Snapshot.
+	SinceSnapshot
+	// Copied names those written since Stored. The VMM copies them in the pause,
+	// and ReadMemory gives them as they were then.
+	Copied
+)
 
 // Spec is a VM to start. It has either Boot or Devices.
 type Spec struct {
 	Shape api.Shape
-	// Files is the folder that holds Memory and Disk. It may be on a FUSE mount
-	// that this process serves, so only the VMM may look inside it.
-	Files *os.File
-	// Memory is the guest's RAM regions end to end. It is mapped privately,
-	// never written, and may be shared with other VMs.
-	Memory string
-	// Disk is a raw disk, to be used through the page cache, with no sync.
-	Disk string
+	Files Files
 
 	Boot    *Boot
 	Devices []byte // from a Snapshot, whose memory and disk are the files' content
 }
 
-// Boot is a kernel to boot.
-type Boot struct {
-	Kernel    string // an ELF file with a PVH entry point
-	Initramfs *os.File
+// Files is a VM's memory and disk. They may be on a FUSE mount that this process
+// serves, so only another may look at them.
+type Files struct {
+	Dir *os.File
+	// Namespace is the mount namespace in which Dir is mounted, if there is one.
+	// Any uid may then use the files.
+	Namespace *os.File
+	// Memory names the guest's RAM regions, end to end. It is mapped privately,
+	// never written, and may be shared with other VMs.
+	Memory string
+	// Disk names a raw disk, to be used through the page cache, with no sync.
+	Disk string
 }
 
-// Extent is a run of pages in Spec.Memory.
+// Extent is a run of pages in Files.Memory.
 type Extent struct{ First, Count int64 }
 
 // Snapshot is what a paused VM holds beside its memory and disk.
 type Snapshot struct {
 	Devices []byte // plaintext, which must not reach a disk
 	// Dirty covers every page written since Start or the last Snapshot, in
-	// order. Those pages are not named again, so the caller must remember them
+	// order. Those pages may not be named again, so the caller must remember them
 	// until they are stored.
 	Dirty []Extent
 }
 
-// VM is one VMM process. Pause, Resume and Snapshot are for one goroutine at a
-// time. After any of them fails, the VM is good only for Kill.
+// VM is one VMM process. Pause, Resume, Snapshot and Stored are for one goroutine
+// at a time. After any of them fails, the VM is good only for Kill.
 type VM interface {
 	// Pause stops the vCPUs and finishes all disk I/O. Until Resume, nothing
 	// changes the guest's memory or disk.
@@ -79,9 +98,11 @@ type VM interface {
 	Resume(ctx context.Context) error
 	// Snapshot needs the VM to be paused.
 	Snapshot(ctx context.Context) (Snapshot, error)
-	// ReadMemory fills buf with the pages of extents, end to end. If the VM is
-	// running, a page that changes meanwhile is dirty in the next Snapshot.
+	// ReadMemory fills buf with dirty pages, end to end. If the VM is running, a
+	// page that changes meanwhile is dirty in the next Snapshot.
 	ReadMemory(buf []byte, extents []Extent) error
+	// Stored says that the pages of all snapshots so far will not be read again.
+	Stored() error
 	// Dial opens a byte stream to the agent, once the one before is closed. It
 	// may start with bytes from an earlier stream, and fail at any snapshot.
 	Dial(ctx context.Context) (io.ReadWriteCloser, error)

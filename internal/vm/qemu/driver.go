@@ -12,13 +12,15 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
-
-	"golang.org/x/sys/unix"
+	"strings"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/vm/jail"
+	"github.com/ramet-vm/ramet/internal/vm/kvm"
 )
 
 // Name is the VMM's name in a fingerprint.
@@ -36,15 +38,21 @@ type Config struct {
 
 // Driver implements vm.Driver.
 type Driver struct {
-	binary string
-	major  int // of its version
-	info   vm.Info
+	binary   string
+	major    int // of its version
+	jail     *jail.Jail
+	firmware []string // the folders that hold it
+	sandbox  []string // the arguments that turn seccomp on, if it has that
+	info     vm.Info
 }
 
 // New checks the host and returns a driver for it.
-func New(ctx context.Context, cfg Config) (*Driver, error) {
+func New(ctx context.Context, cfg Config, j *jail.Jail) (*Driver, error) {
 	name := cmp.Or(cfg.Binary, "qemu-system-x86_64")
 	binary, err := exec.LookPath(name)
+	if err == nil {
+		binary, err = jail.Resolve(binary)
+	}
 	if err != nil {
 		return nil, api.Errorf(api.CodeMissingTool, "%s was not found", name).WithHint(installHint)
 	}
@@ -52,18 +60,17 @@ func New(ctx context.Context, cfg Config) (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	var uts unix.Utsname
-	if err := unix.Uname(&uts); err != nil {
-		return nil, fmt.Errorf("uname: %w", err)
-	}
-	d := &Driver{binary: binary, major: major}
+	d := &Driver{binary: binary, major: major, jail: j}
 	d.info.Fingerprint = api.Fingerprint{
 		VMM: Name, Version: version, Machine: machineType, Layout: layoutVersion,
-		HostKernel: unix.ByteSliceToString(uts.Release[:]),
+		HostKernel: vm.HostKernel(),
 	}
 	d.info.Modules = []string{"virtio_pci", "virtio_console"}
 	d.info.Checks = []api.Check{{Name: "qemu", Status: api.CheckOK, Detail: fmt.Sprintf("%s, version %s", binary, version)}}
-	if err := d.chooseAccelerator(ctx, cfg.Accelerator, thisHost); err != nil {
+	if err := d.confine(ctx); err != nil {
+		return nil, err
+	}
+	if err := d.chooseAccelerator(ctx, cfg.Accelerator, kvm.ThisHost); err != nil {
 		return nil, err
 	}
 	d.chooseDirtyTracking(cfg.SlowDirty)
@@ -86,13 +93,48 @@ func readVersion(ctx context.Context, binary string) (version string, major int,
 	return match[1], major, nil
 }
 
+// confine finds what QEMU needs in a jail, and whether it has seccomp.
+func (d *Driver) confine(ctx context.Context) error {
+	folders, err := exec.CommandContext(ctx, d.binary, "-L", "help").Output()
+	if err == nil {
+		_, err = d.jail.Run(ctx, d.jailSpec("--version"))
+	}
+	if err != nil {
+		return api.Errorf(api.CodeMissingTool, "%s does not run in a jail: %v", d.binary, err).
+			WithHint("Set RAMET_QEMU to QEMU itself and not a script, with its libraries in the system's folders or in ../lib.")
+	}
+	if d.sandbox = []string{"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"}; !d.accepts(ctx, d.sandbox) {
+		d.sandbox = nil
+		d.info.Checks = append(d.info.Checks, api.Check{
+			Name: "seccomp", Status: api.CheckWarn, Detail: "This QEMU was built without seccomp, so it may make any system call.", Hint: installHint,
+		})
+	}
+	for folder := range strings.Lines(string(folders)) {
+		d.firmware = append(d.firmware, filepath.Clean(strings.TrimSpace(folder)))
+	}
+	return nil
+}
+
+func (d *Driver) accepts(ctx context.Context, args []string) bool {
+	return exec.CommandContext(ctx, d.binary, append(args, "--version")...).Run() == nil
+}
+
+func (d *Driver) jailSpec(args ...string) jail.Spec {
+	for _, folder := range d.firmware { // without /proc, QEMU may not find them itself
+		args = append(args, "-L", folder)
+	}
+	reads := append([]string{"/proc/sys/vm/overcommit_memory"}, d.firmware...) // the first is for reserve=off
+	return jail.Spec{Name: "QEMU", Program: d.binary, Args: append(args, d.sandbox...), Reads: reads}
+}
+
 func (d *Driver) chooseDirtyTracking(slow bool) {
 	check := api.Check{Name: "commits", Status: api.CheckOK, Detail: "the host kernel reports the pages written since the last commit"}
 	err := probeWriteTracking()
 	if slow {
 		err = errors.New("turned off")
 	}
-	if d.info.ExactDirty = err == nil; err != nil {
+	if d.info.Tracking = vm.SinceSnapshot; err != nil {
+		d.info.Tracking = vm.SinceStart
 		check.Status = api.CheckWarn
 		check.Detail = fmt.Sprintf("Commits are slower: each reads every page written since the last wake, because the host kernel does not track writes (%v).", err)
 		check.Hint = "Use Linux 6.7 or later, and allow userfaultfd if this is a container."
@@ -106,18 +148,11 @@ func (d *Driver) Info() vm.Info { return d.info }
 // CanLoad implements vm.Driver. The version is not compared: a pinned machine
 // type is QEMU's promise that other versions load it.
 func (d *Driver) CanLoad(fp api.Fingerprint) error {
-	here := d.info.Fingerprint
-	for _, field := range []struct{ what, theirs, ours, hint string }{
-		{"VMM", fp.VMM, here.VMM, "Load it on a host that runs that VMM."},
-		{"accelerator", fp.Accelerator, here.Accelerator, "Run `ramet stop`, and go on with RAMET_ACCEL=" + fp.Accelerator + "."},
-		{"machine type", fp.Machine, here.Machine, "Load it with the release of Ramet that made it, or a later one."},
-		{"device layout", strconv.Itoa(fp.Layout), strconv.Itoa(here.Layout), "Load it with the release of Ramet that made it, or a later one."},
-		{"CPU", fp.CPU, here.CPU, "Load it on a host with that CPU."},
-	} {
-		if field.theirs != field.ours {
-			return api.Errorf(api.CodeIncompatibleCommit, "the commit's %s is %q, and this host's is %q", field.what, field.theirs, field.ours).
-				WithHint("%s Its history and output stay readable here.", field.hint)
-		}
+	if err := vm.Compare(fp, d.info.Fingerprint); err != nil || fp.Machine == machineType {
+		return err
 	}
-	return nil
+	return vm.Incompatible("machine type", fp.Machine, machineType, "Load it with the release of Ramet that made it, or a later one.")
 }
+
+// MemorySize implements vm.Driver.
+func (d *Driver) MemorySize(shape api.Shape) int64 { return shape.MemoryBytes }

@@ -5,24 +5,9 @@ import (
 	"fmt"
 
 	"golang.org/x/sys/unix"
-)
 
-// awaitTrap waits for a traced process to stop at an exec or after one step.
-func awaitTrap(pid int) error {
-	for {
-		var status unix.WaitStatus
-		_, err := unix.Wait4(pid, &status, unix.WALL, nil)
-		switch {
-		case errors.Is(err, unix.EINTR):
-		case err != nil:
-			return fmt.Errorf("wait for traced process: %w", err)
-		case !status.Stopped() || status.StopSignal() != unix.SIGTRAP:
-			return fmt.Errorf("traced process has status %#x", uint32(status))
-		default:
-			return nil
-		}
-	}
-}
+	"github.com/ramet-vm/ramet/internal/vm/jail"
+)
 
 // injectSyscall makes a stopped, traced process run a system call of one
 // argument, and leaves it as it was.
@@ -44,10 +29,7 @@ func injectSyscall(pid int, number, arg uint64) (result int, err error) {
 	if _, err := unix.PtracePokeText(pid, at, []byte{0x0f, 0x05}); err != nil { // syscall
 		return 0, err
 	}
-	if err := errors.Join(unix.PtraceSetRegs(pid, &regs), unix.PtraceSingleStep(pid)); err != nil {
-		return 0, err
-	}
-	if err := errors.Join(awaitTrap(pid), unix.PtraceGetRegs(pid, &regs)); err != nil {
+	if err := errors.Join(unix.PtraceSetRegs(pid, &regs), jail.Step(pid), unix.PtraceGetRegs(pid, &regs)); err != nil {
 		return 0, err
 	}
 	if result = int(regs.Rax); result < 0 {

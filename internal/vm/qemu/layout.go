@@ -6,6 +6,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/vm"
 )
 
 // Everything in this file that a guest can see is frozen into commits. To
@@ -70,17 +71,14 @@ func (d *Driver) machineArgs(shape api.Shape, b backing) []string {
 
 func (d *Driver) emulated() bool { return d.info.Fingerprint.Accelerator == api.AcceleratorEmulation }
 
-func (d *Driver) bootArgs(shape api.Shape, kernel, initramfs string) []string {
-	line := fmt.Sprintf("console=ttyS0 quiet panic=-1 maxcpus=%d memhp_default_state=online_movable", shape.VCPU) +
-		" transparent_hugepage=madvise" + // a huge page makes 2 MiB dirty for one byte
-		" swiotlb=noforce" + // every device reaches all of memory, so 64 MiB of bounce buffers would idle
-		" no_timer_check nowatchdog cryptomgr.notests"
+func (d *Driver) bootArgs(shape api.Shape) []string {
+	line := vm.KernelArgs(shape)
 	if d.emulated() {
 		// An emulated guest reads the host's counter, and is too unsteady to
 		// measure its rate.
 		line += fmt.Sprintf(" tsc=reliable tsc_early_khz=%d mitigations=off", hostTSCKHz())
 	}
-	return []string{"-kernel", kernel, "-initrd", initramfs, "-append", line}
+	return []string{"-kernel", vm.KernelFile, "-initrd", vm.InitramfsFile, "-append", line}
 }
 
 func rdtsc() uint64

@@ -4,49 +4,42 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/vm/jail"
+)
+
+const (
+	devicesFile = "devices"
+	// overhead bounds QEMU's own memory, of which translated code is 256 MiB.
+	overhead = 768 << 20
 )
 
 // machine implements vm.VM.
 type machine struct {
-	*process
+	*jail.Process
 	qmp  *monitor
 	port port
 	ram  *ram
 	uffd *os.File // nil if writes are not tracked
 
-	devices     *os.File // where QEMU saves the devices
-	devicesPath string   // the same, as QEMU names it
-
 	owned     []*os.File // closed by Kill
-	inherited []*os.File // QEMU's descriptors, from 3 on
 	closeOnce sync.Once
 }
 
-// pass has QEMU inherit f, and returns its descriptor there.
-func (m *machine) pass(f *os.File) int {
-	m.inherited = append(m.inherited, f)
-	return 2 + len(m.inherited)
-}
-
-func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
-
 // connect makes a socket whose other end QEMU inherits.
-func (m *machine) connect(handedOver *[]*os.File) (ours *os.File, theirFD int, err error) {
-	ours, theirs, err := socketPair()
+func (m *machine) connect(inherited *[]*os.File) (ours *os.File, theirFD int, err error) {
+	ours, theirs, err := jail.SocketPair()
 	if err != nil {
 		return nil, 0, err
 	}
-	m.owned, *handedOver = append(m.owned, ours), append(*handedOver, theirs)
-	return ours, m.pass(theirs), nil
+	m.owned, *inherited = append(m.owned, ours), append(*inherited, theirs)
+	return ours, 2 + len(*inherited), nil
 }
 
 // Start implements vm.Driver.
@@ -59,20 +52,13 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 	return m, nil
 }
 
-func (m *machine) start(ctx context.Context, d *Driver, spec vm.Spec) (err error) {
-	if m.devices, err = vm.MemoryFile("devices", nil); err != nil {
-		return err
-	}
-	m.owned = append(m.owned, m.devices)
-	m.devicesPath = fdPath(m.pass(m.devices))
-	files := fdPath(m.pass(spec.Files)) + "/"
-	b := backing{memory: privateFile(files+spec.Memory, spec.Shape.MemoryBytes), disk: files + spec.Disk}
-
-	incoming, incomingFD, err := m.launch(ctx, d, spec, b, d.info.ExactDirty)
+func (m *machine) start(ctx context.Context, d *Driver, spec vm.Spec) error {
+	b := backing{memory: privateFile(jail.Memory, spec.Shape.MemoryBytes), disk: jail.Disk}
+	incoming, incomingFD, err := m.launch(ctx, d, d.jail, spec, b)
 	if err != nil {
 		return err
 	}
-	if m.ram, err = findRAM(m.cmd.Process.Pid, spec.Memory, spec.Shape.MemoryBytes, m.uffd); err != nil {
+	if m.ram, err = findRAM(m.Pid(), spec.Shape.MemoryBytes, m.uffd); err != nil {
 		return m.failed(ctx, fmt.Errorf("find guest memory: %w", err))
 	}
 	m.owned = append(m.owned, m.ram.pagemap)
@@ -86,32 +72,35 @@ func (m *machine) start(ctx context.Context, d *Driver, spec vm.Spec) (err error
 
 // launch starts QEMU with its vCPUs stopped, and returns the socket from which
 // it can load a snapshot.
-func (m *machine) launch(ctx context.Context, d *Driver, spec vm.Spec, b backing, trackWrites bool) (incoming *os.File, incomingFD int, err error) {
-	var handedOver []*os.File
-	closeHandedOver := sync.OnceFunc(func() { closeAll(handedOver) })
-	defer closeHandedOver()
+func (m *machine) launch(ctx context.Context, d *Driver, j *jail.Jail, spec vm.Spec, b backing) (incoming *os.File, incomingFD int, err error) {
+	var inherited []*os.File
+	closeInherited := sync.OnceFunc(func() { closeAll(inherited) })
+	defer closeInherited()
 	var qmp *os.File
-	if qmp, b.qmp, err = m.connect(&handedOver); err != nil {
+	if qmp, b.qmp, err = m.connect(&inherited); err != nil {
 		return nil, 0, err
 	}
-	if m.port.socket, b.link, err = m.connect(&handedOver); err != nil {
+	if m.port.socket, b.link, err = m.connect(&inherited); err != nil {
 		return nil, 0, err
 	}
 	args := d.machineArgs(spec.Shape, b)
 	if spec.Boot != nil {
-		args = append(args, d.bootArgs(spec.Shape, spec.Boot.Kernel, fdPath(m.pass(spec.Boot.Initramfs)))...)
+		args = append(args, d.bootArgs(spec.Shape)...)
 	} else {
-		if incoming, incomingFD, err = m.connect(&handedOver); err != nil {
+		if incoming, incomingFD, err = m.connect(&inherited); err != nil {
 			return nil, 0, err
 		}
 		args = append(args, "-incoming", "defer")
 	}
 
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), d.binary, args...)
-	cmd.ExtraFiles = m.inherited
-	var atExec func(pid int)
-	if trackWrites {
-		atExec = func(pid int) {
+	run := d.jailSpec(args...)
+	run.Files, run.MemoryOpensForWriting, run.Inherit = spec.Files, true, inherited
+	run.KVM, run.VCPU, run.MemoryBytes = !d.emulated(), spec.Shape.VCPU, spec.Shape.MemoryBytes+overhead
+	if spec.Boot != nil {
+		run.Prepare = func(f *jail.Folder) error { return spec.Boot.Install(f.Create) }
+	}
+	if d.info.Tracking == vm.SinceSnapshot {
+		run.AtExec = func(pid int) {
 			// Where a sandbox forbids this, commits take the slower way.
 			if fd, err := stealUserfaultfd(pid); err == nil {
 				m.uffd = os.NewFile(uintptr(fd), "userfaultfd")
@@ -119,10 +108,10 @@ func (m *machine) launch(ctx context.Context, d *Driver, spec vm.Spec, b backing
 			}
 		}
 	}
-	if m.process, err = launch(cmd, atExec); err != nil {
+	if m.Process, err = j.Start(ctx, run); err != nil {
 		return nil, 0, err
 	}
-	closeHandedOver() // so that QEMU's end shows here as the end of its sockets
+	closeInherited() // so that QEMU's end shows here as the end of its sockets
 	m.qmp = newMonitor(qmp)
 	return incoming, incomingFD, m.call(ctx, "qmp_capabilities", nil)
 }
@@ -138,7 +127,7 @@ func (m *machine) load(ctx context.Context, socket *os.File, fd int, devices []b
 	writer.Wait()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
 		return api.Errorf(api.CodeIncompatibleCommit, "this QEMU cannot load the commit: %v", err).
-			WithHint("Set RAMET_QEMU to the version that `ramet show` gives for the commit, and run `ramet stop`. Its history and output stay readable.")
+			WithHint("Set RAMET_QEMU to the version that `ramet show` gives for the commit, and run `ramet stop`. %s", vm.ColdHint)
 	}
 	return err
 }
@@ -147,20 +136,12 @@ func (m *machine) call(ctx context.Context, command string, args map[string]any)
 	return m.failed(ctx, m.qmp.call(ctx, command, args))
 }
 
-// failed returns the best reason for err: a broken socket or a vanished page
-// table usually means that QEMU is ending.
+// failed returns the best reason for err.
 func (m *machine) failed(ctx context.Context, err error) error {
-	if _, alive := errors.AsType[refusedError](err); err == nil || alive {
+	if _, alive := errors.AsType[refusedError](err); alive {
 		return err
 	}
-	select {
-	case <-m.done:
-		return m.err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(5 * time.Second):
-		return err
-	}
+	return m.Blame(ctx, err)
 }
 
 func (m *machine) Pause(ctx context.Context) error {
@@ -175,15 +156,10 @@ func (m *machine) Resume(ctx context.Context) error {
 
 func (m *machine) Snapshot(ctx context.Context) (s vm.Snapshot, err error) {
 	// Despite its name this needs no Xen. It is the one command that leaves out RAM.
-	if err := m.call(ctx, "xen-save-devices-state", map[string]any{"filename": m.devicesPath, "live": false}); err != nil {
+	if err := m.call(ctx, "xen-save-devices-state", map[string]any{"filename": devicesFile, "live": false}); err != nil {
 		return s, err
 	}
-	size, err := m.devices.Seek(0, io.SeekEnd)
-	if err != nil {
-		return s, err
-	}
-	s.Devices = make([]byte, size)
-	if _, err := m.devices.ReadAt(s.Devices, 0); err != nil {
+	if s.Devices, err = m.Folder.Take(devicesFile); err != nil {
 		return s, err
 	}
 	s.Dirty, err = m.ram.dirty()
@@ -198,20 +174,11 @@ func (m *machine) ReadMemory(buf []byte, extents []vm.Extent) error {
 	return m.failed(context.Background(), m.ram.read(buf, extents))
 }
 
-func (m *machine) Done() <-chan struct{} { return m.done }
-
-func (m *machine) Err() error {
-	select {
-	case <-m.done:
-		return m.err
-	default:
-		return nil
-	}
-}
+func (m *machine) Stored() error { return nil }
 
 func (m *machine) Kill() {
-	if m.process != nil {
-		m.kill()
+	if m.Process != nil {
+		m.Process.Kill()
 	}
 	m.closeOnce.Do(func() { closeAll(m.owned) })
 }

@@ -9,12 +9,14 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/vm/jail"
 )
 
 // From linux/userfaultfd.h and linux/fs.h.
@@ -86,7 +88,7 @@ type ram struct {
 
 // findRAM locates the mapping of the memory file, and registers it with uffd
 // unless that is nil. Pages written before this count as dirty too.
-func findRAM(pid int, name string, size int64, uffd *os.File) (*ram, error) {
+func findRAM(pid int, size int64, uffd *os.File) (*ram, error) {
 	proc, err := procfs.NewProc(pid)
 	if err != nil {
 		return nil, err
@@ -96,15 +98,14 @@ func findRAM(pid int, name string, size int64, uffd *os.File) (*ram, error) {
 		return nil, err
 	}
 	i := slices.IndexFunc(maps, func(m *procfs.ProcMap) bool {
-		return path.Base(m.Pathname) == name && int64(m.EndAddr-m.StartAddr) == size
+		return strings.HasPrefix(path.Base(m.Pathname), jail.Memory) && int64(m.EndAddr-m.StartAddr) == size
 	})
 	if i < 0 {
-		return nil, fmt.Errorf("process %d has not mapped the guest's memory; if it is a wrapper, it must exec QEMU", pid)
+		return nil, fmt.Errorf("process %d has not mapped the guest's memory", pid)
 	}
 	r := &ram{pid: pid, start: uint64(maps[i].StartAddr), end: uint64(maps[i].EndAddr)}
 	if uffd != nil && enableWriteTracking(uffd.Fd()) == nil {
-		// This fails if a wrapper ran first, as the userfaultfd is then for the
-		// wrapper's memory. The slower way is still correct.
+		// If this fails, the slower way is still correct.
 		_, err := ioctl(uffd.Fd(), uffdioRegister, &[4]uint64{r.start, r.end - r.start, registerModeWP})
 		r.tracked = err == nil
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/vm/jail"
 )
 
 // stock implements vm.Stock, by migration to a file.
@@ -24,7 +25,7 @@ func (d *Driver) StartStock(ctx context.Context, spec vm.StockSpec) (vm.Stock, e
 		memory: fmt.Sprintf("memory-backend-ram,id=ram,size=%d", spec.Shape.MemoryBytes),
 		disk:   strings.ReplaceAll(spec.Disk, ",", ",,"),
 	}
-	_, _, err := s.launch(ctx, d, vm.Spec{Shape: spec.Shape, Boot: spec.Boot}, b, false)
+	_, _, err := s.launch(ctx, d, jail.Unconfined, vm.Spec{Shape: spec.Shape, Boot: spec.Boot}, b)
 	if err == nil {
 		// The default limit of 128 MiB/s would flatter any comparison.
 		err = s.call(ctx, "migrate-set-parameters", map[string]any{"max-bandwidth": int64(1) << 40})

@@ -1,0 +1,116 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/image"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/store"
+)
+
+// coldStart is the boot from a commit's disk that the forks of one call share.
+type coldStart struct {
+	allowLoss bool
+
+	once    sync.Once
+	err     error
+	booted  machine.Commit
+	message string
+	holds   []*store.Hold
+}
+
+func (c *coldStart) hold(s *store.Store, volumes ...store.Volume) {
+	for _, v := range volumes {
+		c.holds = append(c.holds, s.Hold(v))
+	}
+}
+
+// release must wait until every fork has its commit, or is discarded.
+func (c *coldStart) release() {
+	for _, h := range c.holds {
+		h.Release()
+	}
+}
+
+func dataLoss(cause error) error {
+	return api.Errorf(api.CodeDataLoss, "the commit cannot be woken to sync its disk (%v), so a cold fork may lack "+
+		"what was written in its last 35 seconds without a sync, and such files may be empty or cut short", cause).
+		WithHint("Use a host that can load it, or accept that with --allow-data-loss. The commit itself stays whole.")
+}
+
+// makeCold gives a new branch, whose head is the commit that it forks, a head
+// that was booted from that commit's disk.
+func (a *actor) makeCold(ctx context.Context, cold *coldStart) error {
+	from, err := a.catalog.Commit(ctx, a.row.Head)
+	if err != nil {
+		return err
+	}
+	if cold.once.Do(func() { cold.err = a.bootCold(ctx, cold, from.Machine) }); cold.err != nil {
+		return cold.err
+	}
+	c := catalog.Commit{
+		ID: catalog.CommitID.New(), Branch: a.id, Parent: from.ID, Kind: api.KindBoot, Depth: from.Depth + 1,
+		OutputSeq: from.OutputSeq, CreatedAt: time.Now().UTC(),
+		CommitDetail: catalog.CommitDetail{
+			Machine: cold.booted.Machine, Message: cold.message, StoredBytes: cold.booted.StoredBytes, AfterSeq: from.OutputSeq,
+		},
+	}
+	row := a.row
+	row.Head = c.ID
+	return a.save(ctx, catalog.Update{Branch: row, Commit: &c})
+}
+
+func (o *Org) bootCold(ctx context.Context, cold *coldStart, from catalog.Machine) error {
+	img, err := image.Default(ctx, o.cfg.Cache, nil)
+	if err != nil {
+		return err
+	}
+	disk := from.Disk
+	cold.message = "from the synced disk"
+	err = o.syncCopy(ctx, from, func(c machine.Commit) error {
+		disk = c.Machine.Disk
+		cold.hold(o.store, disk)
+		return nil
+	})
+	switch code := api.CodeOf(err); {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case err == nil:
+	case code != api.CodeIncompatibleCommit && code != api.CodeVMFailed:
+		return err // such as a full disk, which is no reason to lose anything
+	case !cold.allowLoss:
+		return dataLoss(err)
+	default:
+		cold.message = "from the disk, without unsynced writes"
+	}
+	err = o.boot(ctx, img, from.Shape, disk, nil, func(c machine.Commit) error {
+		cold.booted = c
+		cold.hold(o.store, c.Machine.Volumes()...)
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("boot from the commit's disk: %w", err)
+	}
+	return nil
+}
+
+// syncCopy wakes a copy of a machine that belongs to no branch, has it write out
+// what only its memory holds, and commits it.
+func (o *Org) syncCopy(ctx context.Context, from catalog.Machine, record func(machine.Commit) error) error {
+	data, err := o.store.ReadAll(from.Link)
+	if err = errors.Join(o.cfg.Host.CanLoad(from.Fingerprint), err); err != nil {
+		return err
+	}
+	link, err := guestlink.ParseState(data)
+	if err != nil {
+		return err
+	}
+	return o.runAside(ctx, machine.Config{From: from, Link: link}, (*machine.Machine).SealDisk, record)
+}

@@ -1,0 +1,44 @@
+package machine
+
+import (
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/pagefs"
+	"github.com/ramet-vm/ramet/internal/vm"
+)
+
+// Host is what the machines of one daemon share.
+type Host struct {
+	// The first of Drivers boots machines. A commit runs on whichever can load it.
+	Drivers []vm.Driver
+	Files   *pagefs.FS
+}
+
+// CanLoad returns an *api.Error if this host cannot load a commit.
+func (h Host) CanLoad(fp api.Fingerprint) error {
+	_, err := h.driverFor(fp)
+	return err
+}
+
+// driverFor returns the very version that made a commit, or else the first that
+// loads it. The error is that of the commit's own VMM, if the host has it.
+func (h Host) driverFor(fp api.Fingerprint) (best vm.Driver, refusal error) {
+	if fp.Protocol > guestproto.Version {
+		return nil, api.Errorf(api.CodeIncompatibleCommit, "the commit's agent speaks version %d, and this release knows up to %d", fp.Protocol, guestproto.Version).
+			WithHint("Upgrade Ramet. %s", vm.ColdHint)
+	}
+	for _, d := range h.Drivers {
+		switch here, err := d.Info().Fingerprint, d.CanLoad(fp); {
+		case err == nil && here.Version == fp.Version:
+			return d, nil
+		case err == nil && best == nil:
+			best = d
+		case refusal == nil || here.VMM == fp.VMM:
+			refusal = err
+		}
+	}
+	if best != nil {
+		return best, nil
+	}
+	return nil, refusal
+}

@@ -1,0 +1,43 @@
+package vm
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+// Boot is a kernel to boot.
+type Boot struct {
+	Kernel    string // the path of an ELF file with a PVH entry point
+	Initramfs []byte
+}
+
+// The names under which Install makes a Boot's files.
+const (
+	KernelFile    = "kernel"
+	InitramfsFile = "initramfs"
+)
+
+// Install copies the kernel and the initramfs to where a VMM can read them.
+func (b *Boot) Install(create func(name string, content io.Reader) error) error {
+	kernel, err := os.Open(b.Kernel)
+	if err != nil {
+		return err
+	}
+	defer kernel.Close()
+	if err := create(KernelFile, kernel); err != nil {
+		return err
+	}
+	return create(InitramfsFile, bytes.NewReader(b.Initramfs))
+}
+
+// KernelArgs returns the part of a guest's command line that is the same on every VMM.
+func KernelArgs(shape api.Shape) string {
+	return fmt.Sprintf("console=ttyS0 quiet panic=-1 maxcpus=%d memhp_default_state=online_movable", shape.VCPU) +
+		" transparent_hugepage=madvise" + // a huge page makes 2 MiB dirty for one byte
+		" swiotlb=noforce" + // every device reaches all of memory, so 64 MiB of bounce buffers would idle
+		" no_timer_check nowatchdog cryptomgr.notests"
+}

@@ -1,0 +1,166 @@
+package firecracker
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"sync"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/vm/jail"
+)
+
+const (
+	devicesFile = "devices"
+	diffFile    = "diff"
+	// overhead bounds Firecracker's own memory, and the kernel's for it.
+	overhead = 256 << 20
+)
+
+// machine implements vm.VM.
+type machine struct {
+	*jail.Process
+	api        *http.Transport
+	link       link
+	memorySize int64
+	devices    []byte // as of this pause
+
+	mu   sync.Mutex
+	diff *os.File // every snapshot since Stored, merged; nil if there was none
+}
+
+// launch starts a Firecracker with no VM in it.
+func (d *Driver) launch(ctx context.Context, j *jail.Jail, spec jail.Spec) (*machine, error) {
+	p, err := j.Start(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	m := &machine{Process: p}
+	m.api = &http.Transport{DialContext: m.dialAPI, DisableCompression: true}
+	return m, nil
+}
+
+// Start implements vm.Driver.
+func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
+	run := d.jailSpec()
+	// A diff can be as large as the memory.
+	run.Files, run.KVM, run.VCPU, run.MemoryBytes = spec.Files, true, spec.Shape.VCPU, 2*spec.Shape.MemoryBytes+overhead
+	m, err := d.launch(ctx, d.jail, run)
+	if err != nil {
+		return nil, err
+	}
+	if m.memorySize = d.MemorySize(spec.Shape); spec.Boot != nil {
+		err = m.boot(ctx, spec.Boot, spec.Shape, jail.Disk)
+	} else {
+		err = m.loadDevices(ctx, spec.Devices)
+	}
+	if err != nil {
+		m.Kill()
+		return nil, err
+	}
+	return m, nil
+}
+
+func (m *machine) boot(ctx context.Context, boot *vm.Boot, shape api.Shape, disk string) error {
+	err := boot.Install(m.Folder.Create)
+	if err == nil {
+		err = m.putAll(ctx, bootCalls(shape, disk)...)
+	}
+	if err != nil {
+		return err
+	}
+	return m.Folder.Remove(vm.KernelFile, vm.InitramfsFile)
+}
+
+func (m *machine) loadDevices(ctx context.Context, devices []byte) error {
+	err := m.Folder.Create(devicesFile, bytes.NewReader(devices))
+	if err == nil {
+		err = m.load(ctx, devicesFile, jail.Memory)
+	}
+	if refused(err) {
+		return api.Errorf(api.CodeIncompatibleCommit, "this Firecracker cannot load the commit: %v", err).
+			WithHint("Add the version that `ramet show` gives for the commit to RAMET_FIRECRACKER, and run `ramet stop`. %s", vm.ColdHint)
+	}
+	if err != nil {
+		return err
+	}
+	return m.Folder.Remove(devicesFile)
+}
+
+func (m *machine) load(ctx context.Context, devices, memory string) error {
+	return m.putAll(ctx, put{"/snapshot/load", object{
+		"snapshot_path": devices, "mem_backend": object{"backend_type": "File", "backend_path": memory}, "resume_vm": true,
+		// A snapshot does not remember this. Without it, a diff silently loses pages.
+		"track_dirty_pages": true,
+	}})
+}
+
+func (m *machine) save(ctx context.Context, kind, devices, memory string) error {
+	return m.putAll(ctx, put{"/snapshot/create", object{"snapshot_type": kind, "snapshot_path": devices, "mem_file_path": memory}})
+}
+
+// Pause takes the pause's one snapshot at once. A second would change the
+// guest's memory, and without any, the vsock of 1.16.1 hangs after the resume.
+func (m *machine) Pause(ctx context.Context) error {
+	m.link.cut()
+	err := m.setState(ctx, "Paused")
+	if err == nil {
+		err = m.save(ctx, "Diff", devicesFile, diffFile)
+	}
+	if err == nil {
+		m.devices, err = m.Folder.Take(devicesFile)
+	}
+	if err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.diff == nil {
+		m.diff, err = m.Folder.Open(diffFile)
+	}
+	return err
+}
+
+func (m *machine) Resume(ctx context.Context) error {
+	defer m.link.allow()
+	return m.setState(ctx, "Resumed")
+}
+
+func (m *machine) Snapshot(context.Context) (s vm.Snapshot, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s.Devices = m.devices; m.diff != nil {
+		s.Dirty, err = dataExtents(m.diff, m.memorySize)
+	}
+	return s, err
+}
+
+func (m *machine) ReadMemory(buf []byte, extents []vm.Extent) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return readExtents(m.diff, buf, extents)
+}
+
+func (m *machine) Stored() error {
+	if !m.closeDiff() {
+		return nil
+	}
+	return m.Folder.Remove(diffFile)
+}
+
+func (m *machine) closeDiff() (wasOpen bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	diff := m.diff
+	m.diff = nil
+	return !errors.Is(diff.Close(), os.ErrInvalid)
+}
+
+func (m *machine) Kill() {
+	m.Process.Kill()
+	m.api.CloseIdleConnections()
+	m.closeDiff()
+}

@@ -1,0 +1,52 @@
+package jail
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+func seize(pid int) error {
+	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SEIZE, uintptr(pid), 0, unix.PTRACE_O_TRACEEXEC, 0, 0); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// awaitExec lets a seized process run until it has become another program.
+func awaitExec(pid int) error {
+	if err := awaitTrap(pid); err != nil {
+		return err
+	}
+	return Step(pid) // out of execve, with no instruction run
+}
+
+// Step lets the process of Spec.AtExec run one instruction.
+func Step(pid int) error {
+	if err := unix.PtraceSingleStep(pid); err != nil {
+		return err
+	}
+	return awaitTrap(pid)
+}
+
+func awaitTrap(pid int) error {
+	for {
+		var status unix.WaitStatus
+		_, err := unix.Wait4(pid, &status, unix.WALL, nil)
+		switch {
+		case errors.Is(err, unix.EINTR):
+			continue
+		case err != nil:
+		case !status.Stopped():
+			err = fmt.Errorf("it ended with status %#x", uint32(status))
+		case status.StopSignal() == unix.SIGTRAP:
+			return nil
+		default:
+			err = unix.PtraceCont(pid, int(status.StopSignal()))
+		}
+		if err != nil {
+			return fmt.Errorf("trace: %w", err)
+		}
+	}
+}
