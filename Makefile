@@ -1,4 +1,4 @@
-.PHONY: build deps demo test lint bench generate
+.PHONY: build deps demo test lab lint bench generate
 
 # Without cgo both programs are static, as the guest's agent must be.
 build:
@@ -17,6 +17,11 @@ bench: deps build
 test:
 	scripts/install-deps postgresql gcc libc6-dev
 	go test -race -p 1 -timeout 25m ./...
+
+# RUN picks tests, and VMM one of the VMMs. docs/lab.md has the rest.
+lab:
+	scripts/install-deps qemu-utils
+	go run ./e2e/lab -run '$(value RUN)' -vmm '$(VMM)'
 
 lint:
 	go tool -modfile=tools/go.mod golangci-lint run

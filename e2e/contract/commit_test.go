@@ -103,6 +103,21 @@ func TestAGuestThatEndsIsReported(t *testing.T) {
 	}
 }
 
+func TestASealedDiskBootsWithTheUnsyncedWrites(t *testing.T) {
+	g := spawn(t, small)
+	g.sh("echo unsynced >/f; echo lost >/dev/shm/f")
+	check(t, g.SealDisk())
+	disk := g.commit().Disk
+	g.Kill()
+	equal(t, "files", boot(t, small, disk).sh("echo $(</f) /dev/shm/*"), "unsynced /dev/shm/*")
+}
+
+// A nested VM's state would be missing from a commit.
+func TestAGuestHasItsShapeAndNoVirtualization(t *testing.T) {
+	equal(t, "vCPUs online and present, and flags", spawn(t, small).sh(
+		`cd /sys/devices/system/cpu; echo $(<online) $(<present); [[ ! $(</proc/cpuinfo) =~ \ (vmx|svm)\  ]]`), "0 0-1")
+}
+
 func TestOnlyThisHostsCommitsLoad(t *testing.T) {
 	here := driver.Fingerprint
 	check(t, host.CanLoad(here))

@@ -16,13 +16,19 @@ import (
 	"github.com/ramet-vm/ramet/internal/vm"
 )
 
-// findVMM returns the one child of this process that maps a memory file, and
+// findVMM returns the one descendant of this process that maps a memory file, and
 // those mappings.
 func findVMM(t *testing.T) (pid int, maps []*procfs.ProcMap) {
 	procs, err := procfs.AllProcs()
 	check(t, err)
+	parents := map[int]int{}
 	for _, p := range procs {
-		if stat, err := p.Stat(); err != nil || stat.PPID != os.Getpid() {
+		if stat, err := p.Stat(); err == nil {
+			parents[p.PID] = stat.PPID
+		}
+	}
+	for _, p := range procs {
+		if parent := parents[p.PID]; parent != os.Getpid() && parents[parent] != os.Getpid() {
 			continue
 		}
 		all, err := p.ProcMaps()

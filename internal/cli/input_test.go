@@ -37,10 +37,10 @@ func TestParseSize(t *testing.T) {
 func TestParseMillis(t *testing.T) {
 	checkParser(t, parseMillis, map[int64][]string{
 		30_000:    {"30s", "30", "30S", "30 s", "30s\r", "0.5m"},
-		5_400_000: {"1h30m", "90M"},
+		5_400_000: {"1h30m", "90M", "90min", "0.0625d"},
 		1:         {"1ms", "1ns", "0.0001"},
 		2:         {"1001us"},
-	}, api.CodeInvalidRequest, "", "0", "-1s", "soon", "1d", "1 5", "NaN", "inf", "99999999999h")
+	}, api.CodeInvalidRequest, "", "0", "-1s", "soon", "1w", "1 5", "NaN", "inf", "99999999999h")
 }
 
 func TestParseCount(t *testing.T) {

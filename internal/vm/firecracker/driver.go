@@ -5,11 +5,10 @@
 package firecracker
 
 import (
-	"bytes"
 	"context"
+	"debug/elf"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -92,8 +91,8 @@ func (d *Driver) inspect(ctx context.Context, program string) error {
 	fp := &d.info.Fingerprint
 	fp.Version, fp.Machine = answer.Version, machinePrefix+format
 	d.info.Checks = []api.Check{{Name: Name, Status: api.CheckOK, Detail: fmt.Sprintf("%s, version %s", d.binary, fp.Version)}}
-	if !filtersSyscalls(m.Pid()) {
-		d.warn("seccomp", "Firecracker %s was built without its seccomp filter, so it may make any system call.", fp.Version)
+	if builtForGlibc(d.binary) {
+		d.warn("seccomp", "Firecracker %s was built for glibc, which leaves out its seccomp filter, so it may make any system call.", fp.Version)
 	}
 	if d.jail.OwnUser() {
 		d.findJailer(ctx, found)
@@ -114,22 +113,16 @@ func firstLine(ctx context.Context, program string, args ...string) string {
 	return line
 }
 
-// filtersSyscalls reports whether a Firecracker that has answered has more
-// filters than this process, whose own a container may have set.
-func filtersSyscalls(pid int) bool {
-	filters := func(path string) (n int) {
-		status, _ := os.ReadFile(path)
-		_, rest, _ := bytes.Cut(status, []byte("Seccomp_filters:"))
-		_, _ = fmt.Sscan(string(rest), &n)
-		return n
+// builtForGlibc reports whether a program has glibc's mark. Firecracker has a
+// seccomp policy only for musl. Otherwise it installs one that allows everything,
+// which the kernel does not show as such.
+func builtForGlibc(program string) bool {
+	f, err := elf.Open(program)
+	if err != nil {
+		return false
 	}
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
-	for _, thread := range threads {
-		if filters(thread) > filters("/proc/self/status") {
-			return true
-		}
-	}
-	return false
+	defer f.Close()
+	return f.Section(".note.ABI-tag") != nil
 }
 
 // findJailer looks beside the program, as it was named and as links resolve.

@@ -24,7 +24,7 @@ const cgroupMount = "/sys/fs/cgroup"
 func (j *Jail) findCgroups(ctx context.Context) api.Check {
 	dir, err := ownCgroup()
 	for ; strings.HasPrefix(dir, cgroupMount); dir = filepath.Dir(dir) {
-		j.cgroups = filepath.Join(dir, "ramet")
+		j.cgroups = filepath.Join(dir, "ramet-vmms")
 		if err = prepareParent(j.cgroups); err == nil {
 			err = j.try(ctx)
 		}

@@ -101,7 +101,10 @@ func (p *Process) free() {
 	_ = os.RemoveAll(p.scratch)
 }
 
-var oomKilled = regexp.MustCompile(`oom_kill [1-9]`)
+var (
+	oomKilled = regexp.MustCompile(`oom_kill [1-9]`)
+	oops      = regexp.MustCompile(`(BUG|Oops|RIP): [^\r\n]*`)
+)
 
 func (p *Process) explain(exit error) error {
 	console := p.Console()
@@ -127,7 +130,7 @@ func (p *Process) explain(exit error) error {
 	case agentFailed != "":
 		return fmt.Errorf("the guest's agent failed: %q", firstLine(agentFailed))
 	case panicked != "":
-		return fmt.Errorf("the guest's kernel panicked: %q", firstLine(panicked))
+		return fmt.Errorf("the guest's kernel panicked: %q", strings.Join(append([]string{firstLine(panicked)}, oops.FindAllString(console, 3)...), "; "))
 	case strings.Contains(stderr, "terminating on signal"):
 		return fmt.Errorf("%s was ended by a signal", p.name)
 	}

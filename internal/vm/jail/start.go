@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -144,7 +144,7 @@ func (l *launch) run(ctx context.Context, started chan<- error) {
 			if said := p.stderr.String(); said != "" {
 				err = errors.New(said)
 			}
-			started <- err
+			started <- cmp.Or(context.Cause(ctx), err)
 			return
 		}
 	}
@@ -156,7 +156,7 @@ func (l *launch) run(ctx context.Context, started chan<- error) {
 // guide gives the helper its plan, waits for the jail, and lets the VMM start.
 func (l *launch) guide(ctx context.Context, plan plan) error {
 	_ = l.helperEnd.Close() // so that the helper's end shows here
-	defer context.AfterFunc(ctx, func() { _ = l.control.SetDeadline(time.Unix(0, 1)) })()
+	defer context.AfterFunc(ctx, func() { _ = l.p.cmd.Process.Kill() })()
 	signal := []byte{0}
 	err := json.NewEncoder(l.control).Encode(plan)
 	if err == nil {
@@ -166,7 +166,7 @@ func (l *launch) guide(ctx context.Context, plan plan) error {
 		err = l.openFolder(fmt.Sprintf("/proc/%d/cwd", l.p.Pid()))
 	}
 	if err != nil {
-		return errors.Join(context.Cause(ctx), err)
+		return err
 	}
 	traced := l.AtExec != nil && seize(l.p.Pid()) == nil
 	if err := json.NewEncoder(l.control).Encode(true); err != nil || !traced {

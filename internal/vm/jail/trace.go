@@ -16,7 +16,7 @@ func seize(pid int) error {
 
 // awaitExec lets a seized process run until it has become another program.
 func awaitExec(pid int) error {
-	if err := awaitTrap(pid); err != nil {
+	if err := awaitTrap(pid, func(sig unix.Signal) error { return unix.PtraceCont(pid, int(sig)) }); err != nil {
 		return err
 	}
 	return Step(pid) // out of execve, with no instruction run
@@ -27,10 +27,12 @@ func Step(pid int) error {
 	if err := unix.PtraceSingleStep(pid); err != nil {
 		return err
 	}
-	return awaitTrap(pid)
+	// The helper's runtime may have left a signal pending, which is dropped.
+	return awaitTrap(pid, func(unix.Signal) error { return unix.PtraceSingleStep(pid) })
 }
 
-func awaitTrap(pid int) error {
+// awaitTrap calls goOn for each signal that stops the process first.
+func awaitTrap(pid int, goOn func(unix.Signal) error) error {
 	for {
 		var status unix.WaitStatus
 		_, err := unix.Wait4(pid, &status, unix.WALL, nil)
@@ -43,7 +45,7 @@ func awaitTrap(pid int) error {
 		case status.StopSignal() == unix.SIGTRAP:
 			return nil
 		default:
-			err = unix.PtraceCont(pid, int(status.StopSignal()))
+			err = goOn(status.StopSignal())
 		}
 		if err != nil {
 			return fmt.Errorf("trace: %w", err)

@@ -1,12 +1,15 @@
 package qemu
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/vm"
 	"github.com/ramet-vm/ramet/internal/vm/jail"
 	"github.com/ramet-vm/ramet/internal/vm/kvm"
 )
@@ -45,5 +48,49 @@ func TestAProgramThatIsNoUsableQEMUIsRefused(t *testing.T) {
 		if _, err := New(t.Context(), Config{Binary: binary}, j); api.CodeOf(err) != api.CodeMissingTool || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v", cause, err)
 		}
+	}
+}
+
+// QEMU opens whatever its monitor names, if it can.
+func TestQEMUIsRefusedAnotherMachinesMemoryAndTheKey(t *testing.T) {
+	j, err := jail.New(t.Context())
+	must(t, err)
+	if strings.Contains(j.Checks()[0].Detail, "nor Landlock") {
+		t.Skip(j.Checks()[0].Detail)
+	}
+	d, err := New(t.Context(), Config{}, j)
+	must(t, err)
+	dir, err := os.MkdirTemp("", "ramet-qemu-")
+	must(t, err)
+	defer func() { must(t, os.RemoveAll(dir)) }()
+	const size = 64 << 20
+	// Their modes keep nobody out, so only the jail can.
+	for _, name := range []string{"memory-a", "disk-a", "memory-b", "master.key"} {
+		path := write(t, filepath.Join(dir, name), "")
+		must(t, errors.Join(os.Truncate(path, size), os.Chmod(path, 0o666), os.Chmod(dir, 0o777)))
+	}
+	files, err := os.Open(dir)
+	must(t, err)
+	defer files.Close()
+	m := &machine{}
+	defer m.Kill()
+	spec := vm.Spec{Shape: api.Shape{MaxVCPU: 1, MemoryBytes: size}, Files: vm.Files{Dir: files, Memory: "memory-a", Disk: "disk-a"}}
+	_, _, err = m.launch(t.Context(), d, j, spec, backing{memory: privateFile(jail.Memory, size), disk: jail.Disk})
+	must(t, err)
+	open := func(path string) error {
+		return m.call(t.Context(), "blockdev-add", map[string]any{"driver": "file", "node-name": "n", "read-only": true, "filename": path})
+	}
+	for _, path := range []string{dir + "/memory-b", dir + "/master.key", fmt.Sprintf("/proc/%d/fd/%d/memory-b", os.Getpid(), files.Fd())} {
+		if err := open(path); err == nil || !strings.Contains(err.Error(), "Could not open") {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+	must(t, open(jail.Memory))
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
 }

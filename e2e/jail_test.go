@@ -1,0 +1,136 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+// vmmAt returns the /proc folder of the VMM that is pid, or under the jailer its child.
+func vmmAt(t *testing.T, pid int) string {
+	lists, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	check(t, err)
+	for _, list := range lists {
+		if child, _ := os.ReadFile(list); len(child) > 0 {
+			return "/proc/" + strings.TrimSpace(string(child))
+		}
+	}
+	return fmt.Sprint("/proc/", pid)
+}
+
+func procField(t *testing.T, proc, file, name string) string {
+	text, err := os.ReadFile(filepath.Join(proc, file))
+	check(t, err)
+	_, rest, _ := strings.Cut(string(text), name)
+	return strings.Fields(rest)[0]
+}
+
+// openMemory returns the path under /proc of a VMM's open memory file.
+func openMemory(t *testing.T, proc string) string {
+	fds, err := filepath.Glob(proc + "/fd/*")
+	check(t, err)
+	i := slices.IndexFunc(fds, func(fd string) bool {
+		target, _ := os.Readlink(fd)
+		return strings.HasPrefix(filepath.Base(target), "memory")
+	})
+	if i < 0 {
+		t.Fatal("the VMM has no memory file open")
+	}
+	return fds[i]
+}
+
+func TestAVMMIsKeptFromOtherMachinesAndTheKey(t *testing.T) {
+	h := newHost(t)
+	checks := map[string]api.Check{}
+	for _, c := range asJSON[[]api.Check](h, "doctor") {
+		checks[c.Name] = c
+	}
+	if !strings.Contains(checks["jail"].Detail, "its own namespaces") {
+		t.Skip(checks["jail"].Detail)
+	}
+	b := h.ok("spawn")
+	h.sh(b, ":")
+	first := h.vmms()[0]
+	h.ok("fork", b)
+	vmm, other := vmmAt(t, first), vmmAt(t, slices.DeleteFunc(h.vmms(), func(pid int) bool { return pid == first })[0])
+	secrets := []string{filepath.Join(h.home, "master.key"), openMemory(t, other)}
+
+	for _, kind := range []string{"mnt", "pid", "net", "ipc", "uts"} {
+		seen := map[string]bool{}
+		for _, proc := range []string{vmm, other, "/proc/self"} {
+			id, err := os.Readlink(proc + "/ns/" + kind)
+			check(t, err)
+			seen[id] = true
+		}
+		equal(t, kind+" namespaces", len(seen), 3)
+	}
+	equal(t, "capabilities", procField(t, vmm, "status", "CapPrm:"), "0000000000000000")
+	if _, weaker := checks["seccomp"]; !weaker {
+		equal(t, "seccomp", procField(t, vmm, "status", "Seccomp:"), "2")
+	}
+	if checks["jail"].Status == api.CheckOK {
+		uid := procField(t, vmm, "status", "Uid:")
+		equal(t, "a uid of its own", uid != "0" && uid != procField(t, other, "status", "Uid:"), true)
+	}
+	if checks["limits"].Status == api.CheckOK {
+		group := "/sys/fs/cgroup" + procField(t, vmm, "cgroup", "0::")
+		equal(t, "CPU", procField(t, group, "cpu.max", ""), "150000")
+		equal(t, "memory is limited", procField(t, group, "memory.max", "") != "max", true)
+	}
+
+	// No name in its root folder leads to them.
+	own, found := must(os.Stat(openMemory(t, vmm))), false
+	key, othersMemory := must(os.Stat(secrets[0])), must(os.Stat(secrets[1]))
+	check(t, filepath.WalkDir(vmm+"/root/", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() && (strings.HasPrefix(entry.Name(), "lib") || entry.Name() == "own") {
+			return fs.SkipDir // the system's libraries, and its own process
+		}
+		if info, err := entry.Info(); err == nil {
+			equal(t, path+" is a secret", os.SameFile(info, key) || os.SameFile(info, othersMemory), false)
+			found = found || os.SameFile(info, own) || entry.Name() == "memory"
+		}
+		return nil
+	}))
+	equal(t, "its own memory is there", found, true)
+
+	// Firecracker opens whatever its API names, if it can. QEMU's driver has the like of this.
+	if asJSON[api.Status](h, "status").Driver == "firecracker" {
+		_, jailed := checks["jailer"]
+		equal(t, "root uses the jailer", jailed, checks["jail"].Status == api.CheckOK)
+		for _, path := range secrets {
+			answer := swapDisk(t, vmm+"/root/api", path)
+			equal(t, answer, strings.Contains(answer, "No such file or directory"), true)
+		}
+		equal(t, "its own disk opens", swapDisk(t, vmm+"/root/api", "disk"), "")
+	}
+	equal(t, "it lives on", h.sh(b, "echo yes"), "yes")
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func swapDisk(t *testing.T, socket, path string) (answer string) {
+	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", socket)
+	}}
+	defer transport.CloseIdleConnections()
+	body := strings.NewReader(fmt.Sprintf(`{"drive_id": "disk", "path_on_host": %q}`, path))
+	resp, err := transport.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodPatch, "http://vmm/drives/disk", body)))
+	check(t, err)
+	defer resp.Body.Close()
+	return string(must(io.ReadAll(resp.Body)))
+}

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/vm/jail"
+)
+
+// setUp turns the default image into a host for Ramet.
+const setUp = `set -e
+mkdir -p /lab /cache/images /tools /upper /work
+mount /dev/vdb /lab; mount /dev/vdc /cache/images; mount /dev/vdd /tools
+chmod -R a+rX /lab /cache
+mount -t overlay -o lowerdir=/usr:/tools/usr,upperdir=/upper,workdir=/work overlay /usr
+install -m 4755 /usr/bin/fusermount3 /usr/local/bin/
+modprobe -a kvm_amd fuse
+groupadd kvm; useradd -G kvm lab
+chgrp kvm /dev/kvm; chmod 660 /dev/kvm; chmod 666 /dev/fuse`
+
+// host is the emulated machine. Ramet's own agent is its process 1.
+type host struct {
+	guestlink.Discard
+	link *guestlink.Session
+	env  []string
+	life context.Context
+	end  context.CancelCauseFunc
+	jobs sync.WaitGroup
+
+	mu      sync.Mutex
+	printed strings.Builder
+}
+
+func (k *kit) boot(ctx context.Context) (*host, error) {
+	port, theirs, err := jail.SocketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	h := &host{env: append(slices.Clone(k.img.Config.Env), "RAMET_CACHE=/cache")}
+	h.life, h.end = context.WithCancelCause(ctx)
+	args := []string{
+		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-machine", "q35", "-accel", "tcg", "-m", "6G",
+		// With two vCPUs, a guest in the lab now and then triple-faults.
+		"-cpu", "max", "-smp", "1",
+		"-kernel", k.img.Kernel, "-initrd", k.initramfs, "-serial", "stdio",
+		// The lab can lose its timer interrupt while it runs a guest. A steady tick wakes it again.
+		"-append", "console=ttyS0 quiet panic=-1 nohz=off highres=off mitigations=off init_on_alloc=0 nowatchdog no_timer_check",
+		"-device", "virtio-serial-pci", "-chardev", "socket,id=link,fd=3", "-device", "virtserialport,chardev=link,name=" + guestproto.PortName,
+	}
+	// Overlays take the writes, and give the image room to grow.
+	for i, disk := range k.disks {
+		overlay := fmt.Sprintf("%s/overlay%d", k.dir, i)
+		if err := command(ctx, "qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", disk, overlay, "32G"); err != nil {
+			return nil, err
+		}
+		args = append(args, "-drive", "if=virtio,format=qcow2,cache=unsafe,file="+strings.ReplaceAll(overlay, ",", ",,"))
+	}
+	qemu := exec.CommandContext(h.life, k.qemu, args...)
+	qemu.ExtraFiles, qemu.Stdout, qemu.Stderr = []*os.File{theirs}, os.Stderr, os.Stderr
+	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := qemu.Start(); err != nil {
+		return nil, err
+	}
+	h.link = guestlink.New(guestlink.NewState(), h, func() {})
+	h.jobs.Go(func() { h.end(errors.Join(errors.New("the lab ended"), qemu.Wait())) })
+	h.jobs.Go(func() {
+		dialed := false
+		h.end(h.link.Serve(h.life, func(context.Context) (io.ReadWriteCloser, error) {
+			if dialed {
+				return nil, errors.New("the lab's port closed")
+			}
+			dialed = true
+			return port, nil
+		}))
+	})
+	if err = h.link.Identify(h.life, "lab"); err == nil {
+		_, err = h.run(nil, "bash", "-c", setUp)
+	}
+	if err != nil {
+		h.close()
+		return nil, err
+	}
+	return h, nil
+}
+
+// Append implements guestlink.Log.
+func (h *host) Append(_ string, _ api.Stream, data []byte) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_, _ = io.MultiWriter(os.Stdout, &h.printed).Write(data)
+}
+
+// run shows what a command prints, and returns that too.
+func (h *host) run(env []string, argv ...string) (string, error) {
+	err := h.link.Run(h.life, guestproto.Start{Line: argv[0], Argv: argv, Env: slices.Concat(h.env, env)})
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	defer h.printed.Reset()
+	return h.printed.String(), errors.Join(err, context.Cause(h.life))
+}
+
+func (h *host) close() {
+	h.end(nil)
+	h.jobs.Wait()
+}

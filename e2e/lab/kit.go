@@ -1,0 +1,107 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ramet-vm/ramet/internal/daemon"
+	"github.com/ramet-vm/ramet/internal/image"
+)
+
+// kit is all that the lab boots from.
+type kit struct {
+	qemu      string
+	dir, bin  string
+	img       *image.Image
+	initramfs string
+	disks     []string // the image, and then /lab, /cache/images and /tools
+}
+
+func firecrackerDir(i int) string { return "firecracker-" + strconv.Itoa(i) }
+
+func command(ctx context.Context, argv ...string) error {
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, out)
+	}
+	return nil
+}
+
+// pack builds the programs of the module that it is run in.
+func pack(ctx context.Context, cfg daemon.Config, dir string) (k *kit, err error) {
+	k = &kit{qemu: cmp.Or(cfg.QEMU.Binary, "qemu-system-x86_64"), dir: dir, bin: filepath.Join(dir, "bin"), initramfs: filepath.Join(dir, "initramfs")}
+	fmt.Println("== Packing the lab")
+	if k.img, err = image.Default(ctx, cfg.Cache, func(p image.Progress) { fmt.Println(p.Step) }); err != nil {
+		return nil, err
+	}
+	tools, err := fetchTools(ctx, cfg.Cache)
+	if err != nil {
+		return nil, err
+	}
+	steps := [][]string{
+		{"go", "build", "-o", k.bin + "/", "./cmd/..."},
+		{"go", "test", "-c", "-o", k.bin + "/", "./e2e", "./e2e/contract", "./internal/vm/jail"},
+	}
+	for i, program := range cfg.Firecrackers {
+		to := filepath.Join(k.bin, firecrackerDir(i))
+		steps = append(steps, []string{"install", "-D", "--", program, filepath.Join(to, "firecracker")})
+		jailer := filepath.Join(filepath.Dir(program), strings.Replace(filepath.Base(program), "firecracker", "jailer", 1))
+		steps = append(steps, []string{"install", "--", jailer, filepath.Join(to, "jailer")})
+	}
+	k.disks = []string{k.img.RootFS}
+	for i, tree := range []string{k.bin, filepath.Dir(filepath.Dir(k.img.RootFS)), tools} {
+		k.disks = append(k.disks, filepath.Join(dir, "disk"+strconv.Itoa(i)))
+		steps = append(steps, []string{"/sbin/mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", tree, k.disks[i+1], "16G"})
+	}
+	for _, argv := range steps {
+		if err := command(ctx, argv...); err != nil {
+			return nil, err
+		}
+	}
+	initramfs, err := k.img.Initramfs(filepath.Join(k.bin, "ramet-guest"), "virtio_pci", "virtio_console")
+	return k, errors.Join(err, os.WriteFile(k.initramfs, initramfs, 0o600))
+}
+
+// fetchTools returns a folder with Debian's QEMU and FUSE unpacked in it.
+func fetchTools(ctx context.Context, cache string) (string, error) {
+	tools := filepath.Join(cache, "lab-tools-v1")
+	if _, err := os.Stat(tools); err == nil {
+		return tools, nil
+	}
+	fmt.Println("downloading QEMU and FUSE for the lab")
+	partial, err := os.MkdirTemp(cache, "lab-partial-")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(partial) }()
+	const script = `set -o pipefail; mmdebstrap --quiet --mode=unshare --variant=extract --architectures=amd64 --include=qemu-system-x86,fuse3 \
+		--keyring=/usr/share/keyrings/debian-archive-keyring.gpg trixie - ${RAMET_DEBIAN_MIRROR:+"$RAMET_DEBIAN_MIRROR"} | tar -x -C "$0" ./usr`
+	if err := command(ctx, "bash", "-c", script, partial); err != nil {
+		return "", err
+	}
+	return tools, os.Rename(partial, tools)
+}
+
+// list returns a pattern for the tests of s that were asked for, or "" for none.
+func (k *kit) list(ctx context.Context, s suite) (string, error) {
+	out, err := exec.CommandContext(ctx, filepath.Join(k.bin, s.program), "-test.list", cmp.Or(*pattern, ".")).CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("list the tests: %w: %s", err, out)
+	}
+	narrow := regexp.MustCompile(s.tests)
+	names := slices.DeleteFunc(strings.Fields(string(out)), func(name string) bool { return !narrow.MatchString(name) })
+	if len(names) == 0 {
+		return "", nil
+	}
+	return "^(" + strings.Join(names, "|") + ")$", nil
+}

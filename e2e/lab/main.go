@@ -1,0 +1,141 @@
+// Lab runs the tests that need KVM on a host that has none. It boots an emulated
+// machine whose CPU offers AMD-V, and runs them in there. docs/lab.md describes it.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"text/tabwriter"
+	"time"
+
+	"github.com/ramet-vm/ramet/internal/daemon"
+)
+
+var (
+	pattern = flag.String("run", "", "run only the tests that match this regular expression")
+	only    = flag.String("vmm", "", "run only qemu, only firecracker, or only the Firecracker at this path")
+)
+
+// vmm is one run of the lab.
+type vmm struct {
+	name string
+	env  []string
+}
+
+// suite is a test program, run by one user.
+type suite struct {
+	title, program string
+	user           bool
+	tests          string // narrows the pattern
+}
+
+var suites = []suite{
+	{title: "jail", program: "jail.test"},
+	{title: "contract", program: "contract.test"},
+	{title: "end to end", program: "e2e.test"},
+	{title: "end to end, without root", program: "e2e.test", user: true, tests: "TestDemo|TestAVMM"},
+}
+
+func main() {
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	err := run(ctx)
+	if stop(); err != nil {
+		fmt.Fprintln(os.Stderr, "lab:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) (err error) {
+	cfg, err := daemon.FromEnv("lab")
+	if err != nil {
+		return err
+	}
+	vmms := choose(cfg.Firecrackers)
+	if len(vmms) == 0 {
+		return fmt.Errorf("-vmm is %q, which is neither qemu nor in RAMET_FIRECRACKER", *only)
+	}
+	dir, err := os.MkdirTemp("", "ramet-lab-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	k, err := pack(ctx, cfg, dir)
+	if err != nil {
+		return err
+	}
+	summary := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, v := range vmms {
+		err = errors.Join(err, k.test(ctx, v, summary))
+	}
+	if len(cfg.Firecrackers) == 0 {
+		_, _ = fmt.Fprintln(summary, "Firecracker was SKIPPED: RAMET_FIRECRACKER names none.")
+	} else if *only == "qemu" {
+		_, _ = fmt.Fprintln(summary, "Firecracker was SKIPPED: only QEMU was asked for.")
+	}
+	fmt.Println("\n== Summary")
+	return errors.Join(err, summary.Flush())
+}
+
+// choose gives each Firecracker a run in which it comes first, and the others after it.
+func choose(firecrackers []string) (vmms []vmm) {
+	if *only == "" || *only == "qemu" {
+		vmms = append(vmms, vmm{"qemu", []string{"RAMET_DRIVER=qemu", "RAMET_ACCEL=kvm"}})
+	}
+	var inside []string
+	for i := range firecrackers {
+		inside = append(inside, filepath.Join("/lab", firecrackerDir(i), "firecracker"))
+	}
+	for i, path := range firecrackers {
+		if *only == "" || *only == "firecracker" || *only == path {
+			list := strings.Join(slices.Concat(inside[i:], inside[:i]), ":")
+			vmms = append(vmms, vmm{path, []string{"RAMET_DRIVER=firecracker", "RAMET_FIRECRACKER=" + list}})
+		}
+	}
+	return vmms
+}
+
+// test boots the lab, and runs every suite on one VMM.
+func (k *kit) test(ctx context.Context, v vmm, summary *tabwriter.Writer) error {
+	h, err := k.boot(ctx)
+	if err != nil {
+		return fmt.Errorf("boot: %w", err)
+	}
+	defer h.close()
+	ran := false
+	for _, s := range suites {
+		tests, listErr := k.list(ctx, s)
+		if err = errors.Join(err, listErr); tests == "" {
+			continue
+		}
+		fmt.Printf("\n== %s: %s\n", v.name, s.title)
+		line := `cd /tmp; export HOME=/tmp/$(id -u); /lab/ramet doctor && /lab/"$0" -test.short -test.v -test.timeout 45m -test.run "$1" $2`
+		argv := []string{"bash", "-c", line, s.program, tests, "-bin=/lab"}
+		if s.program == "jail.test" {
+			argv = argv[:len(argv)-1]
+		}
+		if s.user {
+			argv = append([]string{"setpriv", "--reuid=lab", "--regid=lab", "--init-groups"}, argv...)
+		}
+		start, verdict := time.Now(), "ok"
+		printed, runErr := h.run(v.env, argv...)
+		if ran = true; runErr != nil {
+			verdict, err = "FAILED", errors.Join(err, fmt.Errorf("%s: %s: %w", v.name, s.title, runErr))
+		}
+		count := func(word string) int { return strings.Count(printed, "\n--- "+word+": ") }
+		_, _ = fmt.Fprintf(summary, "%s\t%s\t%s\t%d passed\t%d failed\t%d skipped\t%s\n",
+			v.name, s.title, verdict, count("PASS"), count("FAIL"), count("SKIP"), time.Since(start).Round(time.Second))
+	}
+	if !ran && err == nil {
+		return fmt.Errorf("no test matches %q", *pattern)
+	}
+	return err
+}
