@@ -41,7 +41,7 @@ func (c *coldStart) release() {
 
 func dataLoss(cause error) error {
 	return api.Errorf(api.CodeDataLoss, "the commit cannot be woken to sync its disk (%v), so a cold fork may lack "+
-		"what was written in its last 35 seconds without a sync, and such files may be empty or cut short", cause).
+		"what was written without a sync, usually in its last 35 seconds, and such files may be empty or cut short", cause).
 		WithHint("Use a host that can load it, or accept that with --allow-data-loss. The commit itself stays whole.")
 }
 

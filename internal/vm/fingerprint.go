@@ -28,7 +28,7 @@ const ColdHint = "Its history and output stay readable, and `ramet fork --cold` 
 // needs. The machine type and the versions are left to the driver.
 func Compare(theirs, ours api.Fingerprint) error {
 	for _, field := range []struct{ what, theirs, ours, hint string }{
-		{"VMM", theirs.VMM, ours.VMM, "Load it on a host where `ramet doctor` finds that VMM."},
+		{"VMM", theirs.VMM, ours.VMM, "Load it on a host where that VMM works."},
 		{"accelerator", theirs.Accelerator, ours.Accelerator, "Run `ramet stop`, and go on with RAMET_ACCEL=" + theirs.Accelerator + "."},
 		{"device layout", strconv.Itoa(theirs.Layout), strconv.Itoa(ours.Layout), "Load it with the release of Ramet that made it, or a later one."},
 		{"CPU", theirs.CPU, ours.CPU, "Load it on a host with that CPU."},

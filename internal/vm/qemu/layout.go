@@ -78,6 +78,11 @@ func (d *Driver) bootArgs(shape api.Shape) []string {
 		// measure its rate.
 		line += fmt.Sprintf(" tsc=reliable tsc_early_khz=%d mitigations=off", hostTSCKHz())
 	}
+	if d.emulated() && d.major < 8 {
+		// Its cmpxchg16b can leave garbage in the flags, which an interrupt turns into
+		// a double fault. The kernel's allocator would run one at every call.
+		line += " clearcpuid=cx16"
+	}
 	return []string{"-kernel", vm.KernelFile, "-initrd", vm.InitramfsFile, "-append", line}
 }
 
