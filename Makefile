@@ -21,7 +21,7 @@ test:
 # RUN picks tests, and VMM one of the VMMs. docs/lab.md has the rest.
 lab:
 	scripts/install-deps qemu-utils
-	go run ./e2e/lab -run '$(value RUN)' -vmm '$(VMM)'
+	go run ./e2e/lab -run '$(value RUN)' -vmm '$(VMM)' $(if $(HEAVY),-heavy)
 
 lint:
 	go tool -modfile=tools/go.mod golangci-lint run

@@ -225,6 +225,7 @@ func (h *host) awaitOutput(branch, text string) {
 
 // heavy marks a test that the lab is too slow for.
 func heavy(t *testing.T) {
+	t.Helper()
 	if testing.Short() {
 		t.Skip("not a light test")
 	}

@@ -158,6 +158,7 @@ func TestPagesCopiedAheadUnderColdReads(t *testing.T) {
 
 // heavy marks a test that writes more memory than the lab can in good time.
 func heavy(t *testing.T) {
+	t.Helper()
 	if testing.Short() {
 		t.Skip("not a light test")
 	}

@@ -56,7 +56,7 @@ func (k *kit) boot(ctx context.Context) (*host, error) {
 		"-cpu", "max", "-smp", "1",
 		"-kernel", k.img.Kernel, "-initrd", k.initramfs, "-serial", "stdio",
 		// The lab can lose its timer interrupt while it runs a guest. A steady tick wakes it again.
-		"-append", "console=ttyS0 quiet panic=-1 nohz=off highres=off mitigations=off init_on_alloc=0 nowatchdog no_timer_check",
+		"-append", "console=ttyS0 loglevel=3 panic=-1 nohz=off highres=off mitigations=off init_on_alloc=0 nowatchdog no_timer_check",
 		"-device", "virtio-serial-pci", "-chardev", "socket,id=link,fd=3", "-device", "virtserialport,chardev=link,name=" + guestproto.PortName,
 	}
 	// Overlays take the writes, and give the image room to grow.

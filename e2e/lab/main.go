@@ -21,6 +21,7 @@ import (
 
 var (
 	pattern = flag.String("run", "", "run only the tests that match this regular expression")
+	heavy   = flag.Bool("heavy", false, "run the tests that are too slow to run every time, too")
 	only    = flag.String("vmm", "", "run only qemu, only firecracker, or only the Firecracker at this path")
 )
 
@@ -33,15 +34,23 @@ type vmm struct {
 // suite is a test program, run by one user.
 type suite struct {
 	title, program string
+	args           []string
 	user           bool
+	before         string // a shell line for root
 	tests          string // narrows the pattern
 }
 
+var prebuilt = []string{"-bin=/lab"}
+
 var suites = []suite{
 	{title: "jail", program: "jail.test"},
-	{title: "contract", program: "contract.test"},
-	{title: "end to end", program: "e2e.test"},
-	{title: "end to end, without root", program: "e2e.test", user: true, tests: "TestDemo|TestAVMM"},
+	{title: "contract", program: "contract.test", args: prebuilt},
+	{title: "end to end", program: "e2e.test", args: prebuilt},
+	{title: "end to end, without root", program: "e2e.test", args: prebuilt, user: true, tests: "TestDemo|TestAVMM"},
+	{
+		title: "end to end, without namespaces", program: "e2e.test", args: prebuilt, user: true, tests: "TestAForkHasAll",
+		before: "sysctl user.max_user_namespaces=0",
+	},
 }
 
 func main() {
@@ -117,13 +126,13 @@ func (k *kit) test(ctx context.Context, v vmm, summary *tabwriter.Writer) error 
 			continue
 		}
 		fmt.Printf("\n== %s: %s\n", v.name, s.title)
-		line := `cd /tmp; export HOME=/tmp/$(id -u); /lab/ramet doctor && /lab/"$0" -test.short -test.v -test.timeout 45m -test.run "$1" $2`
-		argv := []string{"bash", "-c", line, s.program, tests, "-bin=/lab"}
-		if s.program == "jail.test" {
-			argv = argv[:len(argv)-1]
-		}
+		line := `cd /tmp; export HOME=/tmp/$(id -u); /lab/ramet doctor && /lab/"$0" "$@"`
+		argv := append([]string{"bash", "-c", line, s.program, "-test.v", "-test.timeout=2h", "-test.run=" + tests, fmt.Sprint("-test.short=", !*heavy)}, s.args...)
 		if s.user {
 			argv = append([]string{"setpriv", "--reuid=lab", "--regid=lab", "--init-groups"}, argv...)
+		}
+		if s.before != "" {
+			argv = append([]string{"bash", "-c", s.before + ` && exec "$@"`, "before"}, argv...)
 		}
 		start, verdict := time.Now(), "ok"
 		printed, runErr := h.run(v.env, argv...)

@@ -117,7 +117,7 @@ func (d *demo) open(role, how string, from demoMachine, create func(api.BranchOp
 
 // run shows and runs a command, and fails unless it exits with wantCode.
 func (d *demo) run(ctx context.Context, m *demoMachine, req api.ExecRequest, wantCode int) (stdout string, err error) {
-	const limit = 2 * time.Minute
+	const limit = 30 * time.Minute
 	d.sayOf(m.role, d.style.faint.Render("$ "+req.Command))
 	req.TimeoutMS = limit.Milliseconds()
 	result, err := d.client.Run(ctx, m.id, req)

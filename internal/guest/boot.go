@@ -121,6 +121,7 @@ func mountAll() error {
 			return err
 		}
 	}
+	_ = os.Symlink("/proc/mounts", "/etc/mtab") // unless the image has its own, or no /etc
 	return nil
 }
 

@@ -69,8 +69,8 @@ func (p *privateDaemon) dialOrStart(ctx context.Context, _, _ string) (net.Conn,
 	}
 	p.starting.Lock()
 	defer p.starting.Unlock()
-	// Another daemon may hold the home while it starts or stops.
-	for deadline := time.Now().Add(2 * time.Minute); ; {
+	// Another daemon may hold the home while it starts, or hibernates its branches.
+	for deadline := time.Now().Add(30 * time.Minute); ; {
 		conn, err := p.dial(ctx)
 		if err == nil || ctx.Err() != nil {
 			return conn, err
