@@ -53,7 +53,8 @@ func (p *plan) addMachineFiles() error {
 	if p.FilesDir == 0 {
 		return nil
 	}
-	defer unix.Close(p.FilesDir) // it leads to every machine's
+	// It leads to every machine's files.
+	defer unix.Close(p.FilesDir)
 	if p.FilesNamespace != 0 {
 		defer unix.Close(p.FilesNamespace)
 	}
