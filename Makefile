@@ -15,7 +15,7 @@ bench: deps build
 
 # -race needs a C compiler. Packages run one at a time because some start VMs.
 test:
-	scripts/install-deps postgresql gcc libc6-dev
+	scripts/install-deps postgresql gcc libc6-dev busybox-static git rsync curl python3
 	go test -race -p 1 -timeout 25m ./...
 
 # RUN picks tests, and VMM one of the VMMs. docs/lab.md has the rest.

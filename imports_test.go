@@ -22,7 +22,7 @@ const module = "github.com/ramet-vm/ramet/"
 var order = strings.Fields(`
 	api
 	sdk
-	internal/vfs internal/seal internal/guestproto
+	internal/vfs internal/seal internal/relay internal/guestproto internal/archive
 	internal/branch
 	internal/store
 	internal/output internal/catalog
@@ -32,7 +32,7 @@ var order = strings.Fields(`
 	internal/machine
 	internal/engine
 	internal/history internal/webhook
-	internal/server internal/sshd internal/mcp internal/e2b
+	internal/sshd internal/server internal/mcp internal/e2b
 	internal/daemon internal/bench internal/cli
 	cmd
 	web e2e examples

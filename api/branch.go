@@ -15,13 +15,16 @@ const (
 	StateReleased   State = "released"
 )
 
-// Shape is the size of a machine. In a request, zero asks for the default.
+// Shape is the size and make of a machine. In a request, zero asks for the default.
 type Shape struct {
 	VCPU           int   `json:"vcpu,omitempty" doc:"vCPUs online."`
 	MemoryBytes    int64 `json:"memory_bytes,omitempty"`
 	DiskBytes      int64 `json:"disk_bytes,omitempty"`
 	MaxVCPU        int   `json:"max_vcpu,omitempty" doc:"Ceiling on vCPUs, fixed for all descendants."`
 	MaxMemoryBytes int64 `json:"max_memory_bytes,omitempty" doc:"Ceiling on memory, fixed for all descendants."`
+	Init           bool  `json:"init,omitempty" doc:"The image's /sbin/init, such as systemd, is process 1."`
+	Nested         bool  `json:"nested,omitempty" doc:"The guest has /dev/kvm. It runs on QEMU."`
+	Dedicated      bool  `json:"dedicated,omitempty" doc:"Each vCPU has a host core that no other machine uses."`
 }
 
 // Branch is a line of commits with a head, an output log and at most one VM.
@@ -37,6 +40,10 @@ type Branch struct {
 	Shape         Shape             `json:"shape"`
 	Env           map[string]string `json:"env"`
 	Labels        map[string]string `json:"labels"`
+	Network       Egress            `json:"network"`
+	Ports         []Port            `json:"ports" nullable:"false" doc:"Those that are published."`
+	IdleMS        int64             `json:"idle_ms,omitempty" doc:"It hibernates after this long without use."`
+	ExpiresAt     time.Time         `json:"expires_at,omitzero" required:"false" doc:"It is released then."`
 	ActiveSeconds float64           `json:"active_seconds" doc:"How long the branch has had a VM."`
 	CreatedAt     time.Time         `json:"created_at"`
 }
@@ -47,18 +54,34 @@ type BranchList struct {
 }
 
 // BranchOptions are the settings of a new branch. In a fork or a restore, Env
-// and Labels are laid over the inherited ones.
+// and Labels are laid over the inherited ones, and Policies replace them.
 type BranchOptions struct {
 	Name   string            `json:"name,omitempty" doc:"Works wherever the id does. Never inherited."`
 	Env    map[string]string `json:"env,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
+	Policies
+}
+
+// Policies are the settings that can change while a branch lives. Nil leaves one as it is.
+type Policies struct {
+	Network  *Egress `json:"network,omitempty"`
+	IdleMS   *int64  `json:"idle_ms,omitempty" minimum:"0" maximum:"31536000000" doc:"Hibernate after this long without use. Zero is never."`
+	ExpireMS *int64  `json:"expire_ms,omitempty" minimum:"0" maximum:"31536000000" doc:"Release this long from now. Zero is never. Never inherited."`
+}
+
+// ResizeRequest asks to grow a machine. Zero leaves a part as it is.
+type ResizeRequest struct {
+	VCPU        int   `json:"vcpu,omitempty"`
+	MemoryBytes int64 `json:"memory_bytes,omitempty" doc:"What is added is rounded up to 128 MiB."`
+	DiskBytes   int64 `json:"disk_bytes,omitempty"`
 }
 
 // SpawnRequest asks for a new sandbox from an image.
 type SpawnRequest struct {
 	BranchOptions
-	Image string `json:"image,omitempty" doc:"\"default\", or a tag."`
-	Shape Shape  `json:"shape,omitzero" required:"false"`
+	Image        string       `json:"image,omitempty" doc:"\"default\", a tag, a stored image, or an OCI reference to pull."`
+	RegistryAuth RegistryAuth `json:"registry_auth,omitzero" required:"false"`
+	Shape        Shape        `json:"shape,omitzero" required:"false"`
 }
 
 // ForkRequest asks for new sandboxes at exactly a commit's state.
@@ -68,6 +91,7 @@ type ForkRequest struct {
 	Count         int    `json:"count,omitempty" doc:"How many forks to make, all or none. The default is 1."`
 	Cold          bool   `json:"cold,omitempty" doc:"Boot from the commit's disk, once a copy of the machine has synced it. No program keeps running."`
 	AllowDataLoss bool   `json:"allow_data_loss,omitempty" doc:"With cold: if no copy can be woken, go on without the unsynced writes."`
+	Shape         Shape  `json:"shape,omitzero" required:"false" doc:"With cold: what is to differ from the commit's shape. A disk cannot shrink."`
 }
 
 // RestoreRequest asks for a new branch from a commit, in the same sandbox.

@@ -11,7 +11,9 @@ const (
 	KindExec      Kind = "exec"
 	KindHibernate Kind = "hibernate"
 	KindManual    Kind = "manual"
-	KindBoot      Kind = "boot" // the first of a cold fork
+	KindBoot      Kind = "boot"  // the first of a cold fork, or after a reboot
+	KindFiles     Kind = "files" // a change through the file routes or SFTP
+	KindResize    Kind = "resize"
 )
 
 // Fingerprint records what ran a machine, and so what can load its commits.
@@ -32,7 +34,7 @@ type Commit struct {
 	ID      string  `json:"id"`
 	Parent  *string `json:"parent" doc:"Null for a root."`
 	Branch  string  `json:"branch" doc:"The branch that made the commit."`
-	Kind    Kind    `json:"kind" doc:"spawn, exec, hibernate or manual. More may be added."`
+	Kind    Kind    `json:"kind" doc:"spawn, exec, files, resize, boot, hibernate or manual. More may be added."`
 	Depth   int64   `json:"depth" doc:"The number of ancestors."`
 	Message string  `json:"message,omitempty"`
 	ExecID  string  `json:"exec_id,omitempty"`

@@ -2,10 +2,11 @@ package api
 
 import "time"
 
-// ExecRequest asks to run a command. It has either Command or Argv.
+// ExecRequest asks to run a command. It has one of Command, Argv and Shell.
 type ExecRequest struct {
 	Command   string            `json:"command,omitempty" doc:"A line for bash, or for sh where the image has no bash."`
 	Argv      []string          `json:"argv,omitempty" doc:"A program and its arguments."`
+	Shell     bool              `json:"shell,omitempty" doc:"Run the shell itself, on standard input."`
 	Cwd       string            `json:"cwd,omitempty" doc:"Absolute, or relative to the image's working folder."`
 	Env       map[string]string `json:"env,omitempty"`
 	User      string            `json:"user,omitempty" doc:"A name or a number, with an optional :group."`
@@ -19,6 +20,9 @@ type TerminalSize struct {
 	Rows int `json:"rows" minimum:"1" maximum:"65535"`
 	Cols int `json:"cols" minimum:"1" maximum:"65535"`
 }
+
+// ShellCommand is the Command of an exec that runs the shell itself.
+const ShellCommand = "(shell)"
 
 // Invocation says what was run.
 type Invocation struct {
@@ -62,6 +66,7 @@ type Exec struct {
 	Terminal  bool      `json:"terminal"`
 	CommitID  string    `json:"commit_id,omitempty" doc:"The durable commit that the command's end made."`
 	Error     *Error    `json:"error,omitempty" doc:"Why it was interrupted or failed."`
+	Refused   []Refusal `json:"refused,omitempty" doc:"What the egress rules kept the machine from while it ran."`
 	StartedAt time.Time `json:"started_at"`
 }
 

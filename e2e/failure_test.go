@@ -159,7 +159,7 @@ func TestBadInputIsExplainedAndChangesNothing(t *testing.T) {
 
 	h.refused(api.CodeNotFound, "nothing", "fork", "nothing")
 	h.refused(api.CodeNotFound, "nothing", "exec", "nothing", "--", "true")
-	h.refused(api.CodeNotFound, "nothing", "spawn", "--image", "nothing")
+	h.refused(api.CodeNotFound, "No Thing", "spawn", "--image", "No Thing")
 	h.refused(api.CodeNotFound, "nothing", "restore", b, "--hibernate", "nothing")
 	h.refused(api.CodeNotFound, "99", "fork", b+"~99")
 	h.refused(api.CodeAmbiguousRef, ambiguous, "fork", ambiguous)

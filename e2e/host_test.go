@@ -37,6 +37,7 @@ func newFastHost(t *testing.T, env ...string) *host { return newHostIn(t, t.Temp
 
 func newHostIn(t *testing.T, dir, program string, env ...string) *host {
 	t.Helper()
+	t.Parallel()
 	h := &host{T: t, home: filepath.Join(dir, "home"), program: program, env: env}
 	check(t, os.CopyFS(h.home, os.DirFS(seed)))
 	var err error

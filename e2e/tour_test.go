@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -22,10 +23,18 @@ func TestDemo(t *testing.T) {
 func TestBenchMeasuresEverything(t *testing.T) {
 	heavy(t)
 	h := newFastHost(t)
-	report := asJSON[bench.Report](h, "bench", "--depth", "3", "--rounds", "2")
+	report := asJSON[bench.Report](h, "bench", "--depth", "3", "--rounds", "1", "--transfer", "4M")
 	equal(t, "has measures and targets", len(report.Measures) > 0 && len(report.Targets) > 0, true)
 	for _, m := range report.Measures {
 		equal(t, m.Name, m.Samples > 0 && m.P50 > 0 && m.P99 >= m.P50, true)
 	}
 	equal(t, "branches in the user's home", len(asJSON[[]api.Branch](h, "ls")), 0)
+}
+
+func TestTheDevServerExample(t *testing.T) {
+	heavy(t)
+	h := newHost(t)
+	printed := local(t, "../examples/dev-server", `RAMET_HOME=$1 PATH=$2:$PATH ./run.sh`, h.home, filepath.Dir(plain))
+	equal(t, printed, strings.Contains(printed, "Hello, world! Visit 2.\nHello, fork! Visit 2.\n"), true)
+	equal(t, "branches left", len(asJSON[[]api.Branch](h, "ls")), 0)
 }

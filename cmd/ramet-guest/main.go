@@ -11,11 +11,9 @@ import (
 )
 
 func main() {
-	if os.Getpid() != 1 {
-		fmt.Fprintln(os.Stderr, "ramet-guest runs only inside a Ramet VM. The command that you want is ramet.")
-		os.Exit(2)
-	}
 	// When process 1 ends the kernel panics, which ends the VM.
-	fmt.Fprintln(os.Stderr, "ramet-guest:", guest.Run())
-	os.Exit(1)
+	if err := guest.Main(os.Args); err != nil {
+		fmt.Fprintln(os.Stderr, "ramet-guest:", err)
+		os.Exit(1)
+	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/daemon"
 	"github.com/ramet-vm/ramet/internal/image"
 	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/pagefs"
 	"github.com/ramet-vm/ramet/internal/seal"
 	"github.com/ramet-vm/ramet/internal/store"
@@ -86,6 +87,7 @@ func run(ctx context.Context, m *testing.M) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	host.Network = network.NewHost(config.NameServer, false)
 	host.Drivers, driver = drivers.All[:1], drivers.All[0].Info()
 	fmt.Printf("driver: %+v\n", driver.Fingerprint)
 	if img, err = image.Default(ctx, config.Cache, nil); err != nil {

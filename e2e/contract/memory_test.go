@@ -34,7 +34,13 @@ func findVMM(t *testing.T) (pid int, maps []*procfs.ProcMap) {
 		all, err := p.ProcMaps()
 		check(t, err)
 		for _, m := range all {
-			if strings.HasPrefix(path.Base(m.Pathname), "memory") {
+			// QEMU has added memory in a file of its own, or in none until a load.
+			name := path.Base(m.Pathname)
+			added := strings.HasPrefix(name, "memory1") || driver.Fingerprint.VMM == "qemu" && m.Pathname == "" && m.Perms.Write && m.EndAddr-m.StartAddr == vm.MemoryStep
+			if added {
+				m.Offset = small.MemoryBytes
+			}
+			if added || strings.HasPrefix(name, "memory") {
 				pid, maps = p.PID, append(maps, m)
 			}
 		}
@@ -73,7 +79,9 @@ func (g *guest) verifyMemory() (written map[int64]int) {
 			if off >= made.Memory.Size {
 				break
 			}
-			check(t, pages.ReadAt(g.base.Memory, live, off))
+			if clear(live); off < g.base.Memory.Size {
+				check(t, pages.ReadAt(g.base.Memory, live, off))
+			}
 			check(t, pages.ReadAt(made.Memory, stored, off))
 			_, err := pagemap.ReadAt(entries, 8*(addr/vm.PageSize))
 			check(t, err)

@@ -20,6 +20,7 @@ type Config struct {
 	Binary string        // the ramet program
 	Depth  int           // how many commits are made, and the depth of the deep forks
 	Rounds int           // how many times all else is measured
+	Bytes  int64         // what each transfer moves, in whole MiB
 
 	// Spawn makes the first branch, which may have to build the image.
 	Spawn    func(context.Context, *ramet.Client, api.SpawnRequest) (api.Branch, error)
@@ -60,7 +61,7 @@ func Run(ctx context.Context, cfg Config) (report Report, err error) {
 	if err != nil {
 		return report, err
 	}
-	for _, part := range []func(context.Context) error{r.commits, r.starts, r.baseline} {
+	for _, part := range []func(context.Context) error{r.commits, r.starts, r.throughput, r.baseline} {
 		if err := part(ctx); err != nil {
 			return report, err
 		}

@@ -25,6 +25,7 @@ type Unit string
 const (
 	Millis Unit = "ms"
 	Bytes  Unit = "bytes"
+	Rate   Unit = "bytes/s"
 	Ratio  Unit = "ratio"
 )
 
@@ -43,12 +44,13 @@ type Measure struct {
 	P99     float64 `json:"p99"`
 }
 
-// Target is a figure that must not exceed a limit.
+// Target is a figure that must not exceed a limit, or must reach it.
 type Target struct {
 	Quantity
-	Value float64 `json:"value"`
-	Limit float64 `json:"limit"`
-	Met   bool    `json:"met"`
+	Value   float64 `json:"value"`
+	Limit   float64 `json:"limit"`
+	AtLeast bool    `json:"at_least"`
+	Met     bool    `json:"met"`
 }
 
 var (
@@ -67,9 +69,19 @@ var (
 	stockRestore = Quantity{"stock_restore", "stock: restore, to vCPUs running", Millis}
 	stockFirst   = Quantity{"stock_first", "stock: restore, to a first command ended", Millis}
 
+	diskWrite      = Quantity{"disk_write", "disk, writing", Rate}
+	diskRead       = Quantity{"disk_read", "disk, reading", Rate}
+	download       = Quantity{"download", "network, receiving", Rate}
+	upload         = Quantity{"upload", "network, sending", Rate}
+	stockDiskWrite = Quantity{"stock_disk_write", "stock: a raw file, writing", Rate}
+	stockDiskRead  = Quantity{"stock_disk_read", "stock: a raw file, reading", Rate}
+	stockDownload  = Quantity{"stock_download", "stock: user networking, receiving", Rate}
+	stockUpload    = Quantity{"stock_upload", "stock: user networking, sending", Rate}
+
 	quantities = []Quantity{
 		commitPause, commitStored, commitGrowth, execDurable, forkShallow, forkDeep, spawnFirst, forkFirst, wakeFirst,
-		stockPause, stockSynced, stockStored, stockRestore, stockFirst,
+		diskWrite, diskRead, download, upload,
+		stockPause, stockSynced, stockStored, stockRestore, stockFirst, stockDiskWrite, stockDiskRead, stockDownload, stockUpload,
 	}
 )
 
@@ -87,6 +99,9 @@ func (s samples) percentile(q Quantity, p float64) float64 {
 
 func (s samples) measures() (all []Measure) {
 	for _, q := range quantities {
+		if len(s[q]) == 0 { // the VMM has no such baseline
+			continue
+		}
 		all = append(all, Measure{Quantity: q, Samples: len(s[q]), P50: s.percentile(q, 50), P99: s.percentile(q, 99)})
 	}
 	return all
@@ -97,9 +112,19 @@ func (s samples) targets() []Target {
 	target := func(q Quantity, value, limit float64) Target {
 		return Target{Quantity: q, Value: value, Limit: limit, Met: value <= limit}
 	}
-	return []Target{
+	targets := []Target{
 		target(Quantity{"pause", "pause, against the stock snapshot's", Ratio}, median(commitPause)/median(stockPause), 1.0/15),
 		target(Quantity{"stored", "growth of the home per commit", Bytes}, median(commitGrowth), 256<<10),
 		target(Quantity{"depth", "fork at full depth, against depth 1", Ratio}, median(forkDeep)/median(forkShallow), 1.3),
 	}
+	for _, t := range []struct {
+		ramet, stock Quantity
+		floor        float64
+	}{{diskWrite, stockDiskWrite, 0.5}, {diskRead, stockDiskRead, 0.5}, {download, stockDownload, 1}, {upload, stockUpload, 1}} {
+		if len(s[t.stock]) > 0 {
+			value := median(t.ramet) / median(t.stock)
+			targets = append(targets, Target{Quantity{t.ramet.Name, t.ramet.Title + ", against stock", Ratio}, value, t.floor, true, value >= t.floor})
+		}
+	}
+	return targets
 }

@@ -22,6 +22,7 @@ type baseline struct {
 	driver vm.Driver
 	spec   vm.StockSpec
 	env    []string
+	log    printed
 	saved  []byte // the link's state at the last snapshot
 }
 
@@ -34,6 +35,9 @@ func (r *run) baseline(ctx context.Context) error {
 	}
 	if err == nil {
 		err = r.repeat("restoring the stock snapshot", r.Rounds, func() error { return b.restore(ctx) })
+	}
+	if err == nil {
+		err = b.withRestored(ctx, func() {}, func(link *guestlink.Session) error { return b.throughput(ctx, link) })
 	}
 	if err != nil {
 		return fmt.Errorf("the stock baseline: %w", err)
@@ -52,7 +56,7 @@ func (b *baseline) with(ctx context.Context, boot *vm.Boot, state guestlink.Stat
 	defer v.Kill()
 	started()
 	ctx, cancel := context.WithCancel(ctx)
-	link := guestlink.New(state, guestlink.Discard{}, func() {})
+	link := guestlink.New(state, &b.log, func() {})
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = link.Serve(ctx, v.Dial) }) // its end fails the calls below
 	defer serving.Wait()
@@ -132,14 +136,18 @@ func syncFile(path string) error {
 	return errors.Join(f.Sync(), f.Close())
 }
 
-// restore loads the last snapshot, which is in the host's page cache.
-func (b *baseline) restore(ctx context.Context) error {
+// withRestored is with for the last snapshot, which is in the host's page cache.
+func (b *baseline) withRestored(ctx context.Context, started func(), use func(*guestlink.Session) error) error {
 	state, err := guestlink.ParseState(b.saved)
 	if err != nil {
 		return err
 	}
+	return b.with(ctx, nil, state, started, func(_ vm.Stock, link *guestlink.Session) error { return use(link) })
+}
+
+func (b *baseline) restore(ctx context.Context) error {
 	start := time.Now()
-	return b.with(ctx, nil, state, func() { b.since(stockRestore, start) }, func(vm.Stock, *guestlink.Session) error {
+	return b.withRestored(ctx, func() { b.since(stockRestore, start) }, func(*guestlink.Session) error {
 		b.since(stockFirst, start)
 		return nil
 	})

@@ -23,7 +23,8 @@ const (
 	Suspend   Verb = "suspend"
 	Hibernate Verb = "hibernate"
 	Commit    Verb = "commit"
-	Settle    Verb = "settle" // a command has ended; this never wakes the branch
+	Settle    Verb = "settle"    // a command has ended; this never wakes the branch
+	Configure Verb = "configure" // Amend the branch; this never wakes it
 	Release   Verb = "release"
 )
 
@@ -37,6 +38,7 @@ const (
 	Pause     Action = "pause"     // stop the vCPUs
 	Unpause   Action = "unpause"   // start them again
 	Serve     Action = "serve"     // let the request use the running VM
+	Amend     Action = "amend"     // let the request change the branch's record, with or without a VM
 	Snapshot  Action = "snapshot"  // commit, and leave the VM running or paused as it is
 	CommitEnd Action = "commitEnd" // the same, for a command that has ended
 	Sleep     Action = "sleep"     // commit, then free the VM

@@ -66,6 +66,8 @@ func (t *transition) actionFor(v Verb) Action {
 		return ""
 	case v == Release:
 		return Destroy
+	case v == Configure && t.Phase != api.StateCreating:
+		return Amend
 	case t.Phase == api.StateHibernated && (v == Suspend || v == Hibernate || v == Settle):
 		return ""
 	case t.Phase == api.StateCreating && v == Settle:
@@ -127,7 +129,7 @@ func (t *transition) succeed(action Action, at time.Time) {
 		t.loseVM(api.StateHibernated, at)
 	case Destroy:
 		t.loseVM(api.StateReleased, at)
-	case Serve, Snapshot, CommitEnd, Bury:
+	case Serve, Amend, Snapshot, CommitEnd, Bury:
 	}
 }
 

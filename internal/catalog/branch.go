@@ -24,10 +24,14 @@ type Branch struct {
 
 // BranchDetail is the sealed part of a Branch.
 type BranchDetail struct {
-	Image  Image             `json:"image"`
-	Shape  api.Shape         `json:"shape"`
-	Env    map[string]string `json:"env,omitempty"`
-	Reason string            `json:"reason,omitempty"`
+	Image     Image             `json:"image"`
+	Shape     api.Shape         `json:"shape"`
+	Env       map[string]string `json:"env,omitempty"`
+	Reason    string            `json:"reason,omitempty"`
+	Network   api.Egress        `json:"network,omitzero"`
+	Ports     []api.Port        `json:"ports,omitempty"`
+	Idle      time.Duration     `json:"idle_ns,omitempty"`
+	ExpiresAt time.Time         `json:"expires_at,omitzero"`
 	// The branch's output up to BaseSeq is that of BaseBranch.
 	BaseBranch string `json:"base_branch,omitempty"`
 	BaseSeq    uint64 `json:"base_seq,omitempty"`
@@ -123,6 +127,7 @@ type Update struct {
 	Branch Branch  // all that can change of it is written
 	Commit *Commit // a new one, if any
 	Execs  []Exec  // new or changed ones
+	Used   Usage   // since the last update
 }
 
 // Apply writes all of u or nothing.
@@ -139,6 +144,9 @@ func (o *Org) Apply(ctx context.Context, u Update) error {
 			}
 		}
 		b := u.Branch
+		if err := o.addUsage(t, b, u.Used); err != nil {
+			return err
+		}
 		return t.execOne(`UPDATE branches SET state = $3, base = $4, head = $5, active_ns = $6, detail = $7 WHERE org = $1 AND id = $2`,
 			o.ID, b.ID, b.State, b.Base, b.Head, int64(b.Active), o.box("branches/"+b.ID, b.BranchDetail))
 	})

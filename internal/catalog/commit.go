@@ -40,12 +40,16 @@ type Machine struct {
 	Disk        store.Volume    `json:"disk"`
 	Devices     store.Volume    `json:"devices"`
 	Link        store.Volume    `json:"link"`
+	Network     store.Volume    `json:"network,omitzero"`
 	Shape       api.Shape       `json:"shape"`
+	Added       []int64         `json:"added,omitempty"` // the memory that came after the boot, in order
 	Fingerprint api.Fingerprint `json:"fingerprint"`
 }
 
 // Volumes returns all that m keeps in the page store.
-func (m Machine) Volumes() []store.Volume { return []store.Volume{m.Memory, m.Disk, m.Devices, m.Link} }
+func (m Machine) Volumes() []store.Volume {
+	return []store.Volume{m.Memory, m.Disk, m.Devices, m.Link, m.Network}
+}
 
 const selectCommits = `SELECT id, COALESCE(parent, ''), branch, kind, depth, output_seq, created_at, detail FROM commits `
 

@@ -27,6 +27,7 @@ type ExecDetail struct {
 	Outcome    api.Outcome    `json:"outcome,omitzero"`
 	CommitID   string         `json:"commit_id,omitempty"`
 	Error      *api.Error     `json:"error,omitempty"`
+	Refused    []api.Refusal  `json:"refused,omitempty"`
 	// Its output comes after AfterSeq and, once it has ended, not after LastSeq.
 	AfterSeq uint64 `json:"after_seq"`
 	LastSeq  uint64 `json:"last_seq,omitempty"`

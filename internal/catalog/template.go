@@ -3,10 +3,11 @@ package catalog
 import (
 	"context"
 	"database/sql"
+	"time"
 )
 
 // Template is a row of templates: an image's disk, or the image booted in one
-// shape. It can always be made again.
+// shape.
 type Template struct {
 	ID string
 	TemplateDetail
@@ -17,6 +18,10 @@ type TemplateDetail struct {
 	Machine        // of a disk alone, only Disk is set
 	Build   string `json:"build"`           // of the image
 	Agent   string `json:"agent,omitempty"` // a digest of the one that booted
+	// These are of the disk of an OCI image, which only its user removes.
+	Image     Image     `json:"image,omitzero"`
+	Bytes     int64     `json:"bytes,omitempty"`
+	CreatedAt time.Time `json:"created_at,omitzero"`
 }
 
 const selectTemplates = `SELECT id, detail FROM templates WHERE org = $1 `
@@ -40,10 +45,11 @@ func (o *Org) Templates(ctx context.Context) ([]Template, error) {
 	return list(o.read(ctx), o.scanTemplate, selectTemplates, o.ID)
 }
 
-// AddTemplate adds a template.
+// AddTemplate adds a template, or replaces the one with its id.
 func (o *Org) AddTemplate(ctx context.Context, template Template) error {
 	return o.write(ctx, func(t tx) error {
-		return t.execOne(`INSERT INTO templates (org, id, detail) VALUES ($1, $2, $3)`,
+		return t.execOne(`INSERT INTO templates (org, id, detail) VALUES ($1, $2, $3)
+			ON CONFLICT (org, id) DO UPDATE SET detail = excluded.detail`,
 			o.ID, template.ID, o.box("templates/"+template.ID, template.TemplateDetail))
 	})
 }

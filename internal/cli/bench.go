@@ -16,7 +16,7 @@ import (
 
 func (a *app) benchCommand() *cobra.Command {
 	var check bool
-	cfg := bench.Config{Spawn: a.spawn}
+	cfg := bench.Config{Spawn: a.spawn, Bytes: 256 << 20}
 	cmd := &cobra.Command{
 		Use:   "bench",
 		Short: "Measure commits and forks, beside the VMM's stock snapshots",
@@ -27,6 +27,9 @@ else meanwhile.`,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if cfg.Depth < 1 || cfg.Rounds < 1 {
 				return invalid("--depth is %d and --rounds is %d", cfg.Depth, cfg.Rounds).WithHint("Each must be at least 1.")
+			}
+			if cfg.Bytes &^= 1<<20 - 1; cfg.Bytes == 0 || cfg.Bytes > 512<<20 {
+				return invalid("--transfer is out of range").WithHint("Use 1M to 512M.")
 			}
 			if cfg.Daemon, err = daemon.FromEnv(version()); err != nil {
 				return err
@@ -56,6 +59,7 @@ else meanwhile.`,
 	}
 	cmd.Flags().IntVar(&cfg.Depth, "depth", 200, "how many commits to make, and so the depth of the deep forks")
 	cmd.Flags().IntVar(&cfg.Rounds, "rounds", 20, "how many times to measure all else")
+	cmd.Flags().Func("transfer", "move this `SIZE` to measure the disk and the network (default 256M)", into(&cfg.Bytes, parseSize))
 	cmd.Flags().BoolVar(&check, "check", false, "exit with 1 if a target is missed")
 	return cmd
 }
@@ -70,7 +74,11 @@ func (a *app) benchText(r bench.Report) string {
 		if t.Met {
 			verdict = "met"
 		}
-		targets = append(targets, []string{t.Title, formatFigure(t.Value, t.Unit), formatFigure(t.Limit, t.Unit), verdict})
+		bound := "at most "
+		if t.AtLeast {
+			bound = "at least "
+		}
+		targets = append(targets, []string{t.Title, formatFigure(t.Value, t.Unit), bound + formatFigure(t.Limit, t.Unit), verdict})
 	}
 	fp := r.Fingerprint
 	return a.style.fields(
@@ -78,7 +86,7 @@ func (a *app) benchText(r bench.Report) string {
 		"guest", formatShape(r.Shape),
 		"depth", strconv.Itoa(r.Depth),
 	) + "\n" + a.style.table([]string{"MEASURE", "P50", "P99", "SAMPLES"}, measures) +
-		"\n" + a.style.table([]string{"TARGET", "IS", "AT MOST", ""}, targets)
+		"\n" + a.style.table([]string{"TARGET", "IS", "MUST BE", ""}, targets)
 }
 
 func formatFigure(value float64, unit bench.Unit) string {
@@ -87,6 +95,8 @@ func formatFigure(value float64, unit bench.Unit) string {
 		return formatMillis(value)
 	case unit == bench.Bytes:
 		return formatSize(int64(value))
+	case unit == bench.Rate:
+		return formatSize(int64(value)) + "/s"
 	case value < 0.5:
 		return fmt.Sprintf("1/%.1f", 1/value)
 	}

@@ -30,15 +30,26 @@ func (a *app) spawnCommand() *cobra.Command {
 			return a.report(branch, branch.ID+"\n")
 		}),
 	}
-	flags, vcpus := cmd.Flags(), parseCount(api.CodeInvalidShape)
-	flags.Func("image", "start from this `IMAGE`: default, or a tag", into(&req.Image, parseName))
-	flags.Func("vcpu", "give it `N` vCPUs", into(&req.Shape.VCPU, vcpus))
-	flags.Func("memory", "`SIZE` of its memory, such as 4G", into(&req.Shape.MemoryBytes, parseSize))
-	flags.Func("disk", "`SIZE` of its disk, such as 20G", into(&req.Shape.DiskBytes, parseSize))
-	flags.Func("max-vcpu", "set a ceiling of `N` vCPUs for it and its descendants", into(&req.Shape.MaxVCPU, vcpus))
-	flags.Func("max-memory", "set a ceiling of `SIZE` on its and its descendants' memory", into(&req.Shape.MaxMemoryBytes, parseSize))
+	cmd.Flags().Func("image", "start from this `IMAGE`: a tag, an OCI reference, or the path of a layout or a saved image", into(&req.Image, parseName))
+	shapeFlags(cmd, &req.Shape)
 	branchFlags(cmd, &req.BranchOptions)
 	return cmd
+}
+
+func sizeFlags(cmd *cobra.Command, s *api.Shape) {
+	cmd.Flags().Func("vcpu", "give it `N` vCPUs", into(&s.VCPU, parseCount(api.CodeInvalidShape)))
+	cmd.Flags().Func("memory", "`SIZE` of its memory, such as 4G", into(&s.MemoryBytes, parseSize))
+	cmd.Flags().Func("disk", "`SIZE` of its disk, such as 20G", into(&s.DiskBytes, parseSize))
+}
+
+func shapeFlags(cmd *cobra.Command, s *api.Shape) {
+	sizeFlags(cmd, s)
+	flags := cmd.Flags()
+	flags.Func("max-vcpu", "set a ceiling of `N` vCPUs for it and its descendants", into(&s.MaxVCPU, parseCount(api.CodeInvalidShape)))
+	flags.Func("max-memory", "set a ceiling of `SIZE` on its and its descendants' memory", into(&s.MaxMemoryBytes, parseSize))
+	flags.BoolVar(&s.Init, "init", false, "run the image's init, such as systemd, as process 1")
+	flags.BoolVar(&s.Nested, "nested", false, "give it /dev/kvm")
+	flags.BoolVar(&s.Dedicated, "dedicated", false, "give each vCPU a core that no other machine uses")
 }
 
 // emulates reports whether the daemon says that it has no hardware
@@ -79,6 +90,7 @@ func (a *app) forkCommand() *cobra.Command {
 	cmd.Flags().FuncP("count", "n", "make `N` forks, all or none (default 1)", into(&req.Count, parseCount(api.CodeInvalidRequest)))
 	cmd.Flags().BoolVar(&req.Cold, "cold", false, "boot from the commit's disk, once a copy of the machine has synced it")
 	cmd.Flags().BoolVar(&req.AllowDataLoss, "allow-data-loss", false, "with --cold: if this host cannot wake that copy, go on without the unsynced writes")
+	shapeFlags(cmd, &req.Shape)
 	branchFlags(cmd, &req.BranchOptions)
 	return cmd
 }
@@ -108,4 +120,6 @@ func branchFlags(cmd *cobra.Command, opts *api.BranchOptions) {
 	cmd.Flags().Func("name", "give it a `NAME` that works wherever its id does", into(&opts.Name, parseName))
 	cmd.Flags().Func("label", "set a label, as `K=V` (repeatable)", intoPairs(&opts.Labels))
 	envFlag(cmd, &opts.Env)
+	egressFlags(cmd, &opts.Network)
+	limitFlags(cmd, &opts.Policies)
 }

@@ -87,6 +87,11 @@ func formatShape(s api.Shape) string {
 	if s.MaxVCPU > s.VCPU || s.MaxMemoryBytes > s.MemoryBytes {
 		text += fmt.Sprintf(" (at most %d vCPU, %s memory)", s.MaxVCPU, formatSize(s.MaxMemoryBytes))
 	}
+	for i, has := range []bool{s.Init, s.Nested, s.Dedicated} {
+		if has {
+			text += []string{", init", ", nested", ", dedicated"}[i]
+		}
+	}
 	return text
 }
 

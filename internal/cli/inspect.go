@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -60,6 +61,17 @@ func (a *app) showCommand() *cobra.Command {
 }
 
 func (a *app) showBranch(b api.Branch) error {
+	var ports []string
+	for _, p := range b.Ports {
+		ports = append(ports, fmt.Sprintf("%d at %s", p.Port, p.Address))
+	}
+	var idle, expires string
+	if b.IdleMS > 0 {
+		idle = "after " + formatMillis(float64(b.IdleMS)) + " without use"
+	}
+	if !b.ExpiresAt.IsZero() {
+		expires = formatTime(b.ExpiresAt)
+	}
 	return a.report(b, a.style.fields(
 		"branch", b.ID,
 		"name", b.Name,
@@ -72,6 +84,10 @@ func (a *app) showBranch(b api.Branch) error {
 		"shape", formatShape(b.Shape),
 		"env", formatPairs(b.Env),
 		"labels", formatPairs(b.Labels),
+		"network", formatEgress(b.Network),
+		"ports", strings.Join(ports, ", "),
+		"sleeps", idle,
+		"expires", expires,
 		"active", formatMillis(b.ActiveSeconds*1000),
 		"created", formatTime(b.CreatedAt),
 	))

@@ -33,7 +33,7 @@ func (a *app) logCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&asGraph, "graph", false, "draw all that grew from the same spawn, with forks and restores")
 	cmd.Flags().Func("kind", "list only commits of this `KIND`: spawn, exec, hibernate, manual or boot",
-		into(&kind, parseChoice(api.KindSpawn, api.KindExec, api.KindHibernate, api.KindManual, api.KindBoot)))
+		into(&kind, parseChoice(api.KindSpawn, api.KindExec, api.KindHibernate, api.KindManual, api.KindBoot, api.KindFiles, api.KindResize)))
 	return cmd
 }
 

@@ -67,12 +67,22 @@ func newBar(w io.Writer) *progressbar.ProgressBar {
 
 // spawn makes a branch and, if that is slow, shows what the daemon is preparing.
 func (a *app) spawn(ctx context.Context, c *ramet.Client, req api.SpawnRequest) (api.Branch, error) {
-	watching, stop := context.WithCancel(ctx)
-	var watcher sync.WaitGroup
-	watcher.Go(func() { a.watchTasks(watching, c) })
-	defer watcher.Wait()
-	defer stop()
+	defer a.showTasks(ctx, c)()
+	if err := prepareImage(ctx, c, &req); err != nil {
+		return api.Branch{}, err
+	}
 	return c.Spawn(ctx, req)
+}
+
+// showTasks shows what the daemon is preparing, until stop is called.
+func (a *app) showTasks(ctx context.Context, c *ramet.Client) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() { a.watchTasks(ctx, c) })
+	return func() {
+		cancel()
+		watcher.Wait()
+	}
 }
 
 func (a *app) watchTasks(ctx context.Context, c *ramet.Client) {

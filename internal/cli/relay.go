@@ -20,11 +20,12 @@ import (
 // relay stands in for a command in a guest: it carries input, signals and the
 // terminal's size in, and output and the exit code out.
 type relay struct {
-	app    *app
-	client *ramet.Client
-	input  func(context.Context, api.Exec) io.WriteCloser // nil leaves standard input unread
-	after  uint64
-	joins  bool // another client started the command, and sized its terminal
+	app      *app
+	client   *ramet.Client
+	input    func(context.Context, api.Exec) io.WriteCloser // nil leaves standard input unread
+	after    uint64
+	detaches bool // the detach key leaves the command running
+	joins    bool // another client started the command, and sized its terminal
 }
 
 // leftError is why a relay ends when the user sends a second signal.
@@ -35,6 +36,7 @@ func (e leftError) Error() string { return "left on " + unix.SignalName(e.signal
 // run relays the command that open starts or finds. A signal that comes while
 // open is at work is held for the command.
 func (r relay) run(ctx context.Context, open func(context.Context) (api.Exec, error)) error {
+	outer := ctx
 	ctx, abort := context.WithCancelCause(ctx)
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
@@ -93,6 +95,9 @@ func (r relay) run(ctx context.Context, open func(context.Context) (api.Exec, er
 	ended, err := r.stream(ctx, abort, exec, each)
 	if left, ok := errors.AsType[leftError](err); ok {
 		return r.leave(exec, left.signal)
+	}
+	if errors.Is(err, errDetached) {
+		return r.detach(outer, exec)
 	}
 	if err != nil {
 		return err
@@ -157,8 +162,12 @@ func (r relay) stream(ctx context.Context, abort context.CancelCauseFunc, exec a
 // of file would pass a part off as the whole.
 func (r relay) forwardInput(ctx context.Context, exec api.Exec) error {
 	w := r.input(ctx, exec)
-	// The wrapper hides a file's WriteTo, which would ignore the buffer.
-	if _, err := io.CopyBuffer(w, struct{ io.Reader }{r.app.stdin}, make([]byte, api.MaxStdinChunk)); err != nil {
+	// The wrappers hide a file's WriteTo, which would ignore the buffer.
+	var from io.Reader = struct{ io.Reader }{r.app.stdin}
+	if r.detaches {
+		from = detacher{from}
+	}
+	if _, err := io.CopyBuffer(w, from, make([]byte, api.MaxStdinChunk)); err != nil {
 		return err
 	}
 	return w.Close()
@@ -179,6 +188,10 @@ func (r relay) forwardSizes(ctx context.Context, exec api.Exec, resized <-chan o
 // has not ended.
 func abortUnlessEnded(abort context.CancelCauseFunc, exec api.Exec, operation string, err error) {
 	if err == nil || api.CodeOf(err) == api.CodeExecEnded {
+		return
+	}
+	if errors.Is(err, errDetached) {
+		abort(err)
 		return
 	}
 	e := asAPIError(fmt.Errorf("%s: %w", operation, err), api.CodeInterrupted)
@@ -209,6 +222,9 @@ func (r relay) finish(result execResult) error {
 		r.app.note("ramet: the command timed out after %s", formatMillis(result.DurationMS))
 	case result.OutOfMemory:
 		r.app.note("ramet: the command ran out of memory")
+	}
+	for _, refusal := range result.Refused {
+		r.app.note("ramet: refused %s: %s", escape(refusal.Target), escape(refusal.Reason))
 	}
 	if err := r.app.report(result, ""); err != nil {
 		return err

@@ -56,7 +56,7 @@ func (a *app) attachCommand() *cobra.Command {
 					if !exec.Stdin {
 						return invalid("exec %s takes no input", exec.ID).WithHint("Leave out -i, or start the command with `ramet exec -i`.")
 					}
-					r.input = c.AppendStdin
+					r.input, r.detaches = c.AppendStdin, exec.Terminal
 				}
 				if _, err := c.Resume(ctx, exec.Branch); err != nil {
 					return err

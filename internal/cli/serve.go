@@ -16,7 +16,8 @@ import (
 )
 
 func (a *app) serveCommand() *cobra.Command {
-	var announce bool
+	var announce, private bool
+	var ssh string
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the daemon in the foreground",
@@ -33,7 +34,7 @@ SIGINT hibernate every branch first.`,
 			if announce {
 				closeInherited()
 			}
-			d, err := a.openDaemon(ctx)
+			d, err := a.openDaemon(ctx, private, ssh)
 			if announce {
 				var failure *api.Error
 				if err != nil {
@@ -48,6 +49,8 @@ SIGINT hibernate every branch first.`,
 		},
 	}
 	cmd.Flags().BoolVar(&announce, "announce", false, "print null once it listens, or else the error, as JSON")
+	cmd.Flags().BoolVar(&private, "private", false, "let guests reach private ranges, as the daemon that starts by itself does")
+	cmd.Flags().Func("ssh", "serve SSH on this `ADDRESS` too, such as 0.0.0.0:2222", into(&ssh, parseName))
 	return cmd
 }
 
@@ -63,11 +66,12 @@ func closeInherited() {
 	}
 }
 
-func (a *app) openDaemon(ctx context.Context) (*daemon.Daemon, error) {
+func (a *app) openDaemon(ctx context.Context, private bool, ssh string) (*daemon.Daemon, error) {
 	cfg, err := daemon.FromEnv(version())
 	if err != nil {
 		return nil, err
 	}
+	cfg.Private, cfg.SSH = private, ssh
 	syscall.Umask(0o077) // the socket's mode is all that guards it
 	// A closed standard output must not end it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

@@ -3,12 +3,15 @@ package daemon
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/vm/qemu"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
@@ -29,6 +32,11 @@ type Config struct {
 	QEMU                qemu.Config
 	Firecrackers        []string // the programs; if there is none, those that are installed
 	FirecrackerReleases string   // a mirror, or empty
+
+	Overcommit engine.Overcommit
+	NameServer netip.AddrPort // for guests; if it is not valid, the host's
+	Private    bool           // it serves only the user who started it, so guests may reach private ranges
+	SSH        string         // an address to serve SSH on, or empty
 }
 
 // FromEnv returns the settings that the environment gives.
@@ -42,6 +50,9 @@ func FromEnv(version string) (cfg Config, err error) {
 	cfg.Driver = cmp.Or(strings.ToLower(strings.TrimSpace(os.Getenv(DriverVariable))), AutoDriver)
 	if !slices.Contains(DriverNames, cfg.Driver) {
 		return cfg, api.Errorf(api.CodeInvalidRequest, "%s is %q", DriverVariable, cfg.Driver).WithHint("Use one of: %s.", strings.Join(DriverNames, ", "))
+	}
+	if err := cfg.readMachineSettings(); err != nil {
+		return cfg, err
 	}
 	if cfg.Home, err = ramet.Home(""); err != nil {
 		return cfg, err
@@ -60,6 +71,25 @@ func FromEnv(version string) (cfg Config, err error) {
 	cfg.Agent = filepath.Join(filepath.Dir(self), agentName)
 	cfg.Cache, err = filepath.Abs(cfg.Cache)
 	return cfg, err
+}
+
+func (cfg *Config) readMachineSettings() (err error) {
+	cfg.Overcommit = engine.DefaultOvercommit
+	for name, ratio := range map[string]*float64{"RAMET_OVERCOMMIT_CPU": &cfg.Overcommit.CPU, "RAMET_OVERCOMMIT_MEMORY": &cfg.Overcommit.Memory} {
+		if text := strings.TrimSpace(os.Getenv(name)); text != "" {
+			if *ratio, err = strconv.ParseFloat(strings.TrimSuffix(text, "x"), 64); err != nil || !(*ratio > 0) {
+				return api.Errorf(api.CodeInvalidRequest, "%s is %q", name, text).WithHint("Use a number above zero, such as 4 or 1.5.")
+			}
+		}
+	}
+	text := strings.TrimSpace(os.Getenv("RAMET_DNS"))
+	if addr, err := netip.ParseAddr(text); err == nil {
+		text = netip.AddrPortFrom(addr, 53).String()
+	}
+	if cfg.NameServer, err = netip.ParseAddrPort(text); err != nil && text != "" {
+		return api.Errorf(api.CodeInvalidRequest, "RAMET_DNS is %q", text).WithHint("Use a name server's IP address, with an optional :port.")
+	}
+	return nil
 }
 
 func (cfg Config) checkAgent() error {

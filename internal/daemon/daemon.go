@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,8 +20,10 @@ import (
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/pagefs"
 	"github.com/ramet-vm/ramet/internal/server"
+	"github.com/ramet-vm/ramet/internal/sshd"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -40,6 +43,7 @@ type Daemon struct {
 	engine   *engine.Engine
 	org      *engine.Org
 	listener net.Listener
+	ssh      net.Listener   // nil unless it was asked for
 	closers  []func() error // run in reverse
 }
 
@@ -84,7 +88,8 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	}
 	d.closers = append(d.closers, rows.Close)
 	d.engine, err = engine.New(engine.Config{
-		Host: machine.Host{Drivers: d.drivers.All, Files: files}, Catalog: rows,
+		Host:    machine.Host{Drivers: d.drivers.All, Files: files, Network: network.NewHost(cfg.NameServer, cfg.Private)},
+		Catalog: rows, Overcommit: cfg.Overcommit,
 		Dir: filepath.Join(cfg.Home, orgsName), Cache: cfg.Cache, Agent: cfg.Agent, Log: d.log,
 	})
 	if err != nil {
@@ -97,7 +102,12 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	return d.listen(ctx)
 }
 
-func (d *Daemon) listen(ctx context.Context) error {
+func (d *Daemon) listen(ctx context.Context) (err error) {
+	if d.cfg.SSH != "" {
+		if d.ssh, err = new(net.ListenConfig).Listen(ctx, "tcp", d.cfg.SSH); err != nil {
+			return api.Errorf(api.CodePortUnavailable, "cannot serve SSH: %v", err).WithHint("Give --ssh a free address, such as 127.0.0.1:2222.")
+		}
+	}
 	home, err := os.Open(d.cfg.Home)
 	if err != nil {
 		return err
@@ -138,6 +148,11 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(d.listener) }()
 	d.log.Info("listening", "home", d.cfg.Home, "pid", os.Getpid(), "version", d.cfg.Version, "driver", d.drivers.Checks[0].Detail)
+	var ssh sync.WaitGroup
+	if d.ssh != nil {
+		d.log.Info("serving SSH", "address", d.ssh.Addr())
+		ssh.Go(func() { sshd.Listen(calls, d.org, d.ssh) })
+	}
 
 	var err error
 	for done := false; err == nil && !done; {
@@ -151,6 +166,7 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	}
 	endCalls(engine.ErrStopping)
 	web.end()
+	ssh.Wait()
 	d.log.Info("stopped")
 	return errors.Join(err, d.close())
 }

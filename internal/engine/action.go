@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,7 +11,6 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/guestlink"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/output"
 )
@@ -24,7 +24,7 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) (err erro
 		return a.machine.Suspend()
 	case branch.Unpause:
 		return a.machine.Resume()
-	case branch.Serve:
+	case branch.Serve, branch.Amend:
 		if err := context.Cause(r.ctx); err != nil {
 			return err
 		}
@@ -36,9 +36,16 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) (err erro
 	case branch.CommitEnd:
 		_, err = a.settle(ctx)
 	case branch.Sleep:
+		if r.task != nil && r.task.onlyIdle && (a.row.Idle == 0 || a.untilIdle(a.machine, a.row.Idle) > 0) {
+			return errInUse
+		}
 		return a.sleep(ctx)
 	case branch.Bury:
-		a.bury(ctx, Explain(do.Cause))
+		if errors.Is(do.Cause, machine.ErrRebooted) {
+			a.reboot(ctx)
+		} else {
+			a.bury(ctx, Explain(do.Cause))
+		}
 	case branch.Destroy:
 		return a.destroy(ctx)
 	}
@@ -47,7 +54,8 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) (err erro
 
 // save writes u with the present active time, and whatever was not saved before.
 func (a *actor) save(ctx context.Context, u catalog.Update) error {
-	u.Branch.Active = a.now().row.Active
+	now := a.now()
+	u.Branch.Active, u.Used = now.row.Active, usageOf(a.row.Shape, now.unmetered)
 	u.Execs = append(slices.Collect(maps.Values(a.unsavedExecs)), u.Execs...)
 	if err := a.catalog.Apply(ctx, u); err != nil {
 		return err
@@ -116,6 +124,7 @@ func (a *actor) commit(ctx context.Context, c catalog.Commit, ended *catalog.Exe
 	}
 	err = a.machine.Commit(opts, func(made machine.Commit) error {
 		c.Machine, c.OutputSeq, c.StoredBytes, c.Pause, c.CreatedAt = made.Machine, made.OutputSeq, made.StoredBytes, made.Pause, time.Now().UTC()
+		u.Branch.Shape = c.Shape
 		if err := log.Sync(); err != nil {
 			return err
 		}
@@ -142,7 +151,9 @@ func (a *actor) settle(ctx context.Context) (found bool, err error) {
 		return true, err
 	}
 	exec.Invocation, exec.LastSeq, exec.Error = c.Invocation, log.Head(), c.Refusal
+	defer a.touch()
 	if c.Outcome != nil {
+		exec.Refused = a.machine.Network.Refusals(c.StartedAt)
 		exec.Outcome = *c.Outcome
 		if err = a.commit(ctx, catalog.Commit{Kind: api.KindExec}, &exec); err != nil {
 			if a.machine.Err() != nil {
@@ -206,94 +217,13 @@ func (a *actor) bury(ctx context.Context, why *api.Error) {
 }
 
 func (a *actor) destroy(ctx context.Context) error {
-	m := a.machine
-	err := a.save(ctx, catalog.Update{Branch: a.in(api.StateReleased, ""), Execs: a.interrupt(ctx, released(a.id))})
+	m, row := a.machine, a.in(api.StateReleased, "")
+	row.Ports = nil
+	err := a.save(ctx, catalog.Update{Branch: row, Execs: a.interrupt(ctx, released(a.id))})
 	if err != nil && m != nil {
 		a.adopt(m) // so that it is buried
 	}
+	a.keepPorts(a.row)
+	a.scheduleExpiry(a.row)
 	return err
-}
-
-// load starts a VM from the head.
-func (a *actor) load(ctx context.Context) error {
-	if a.stopping.Load() {
-		return ErrStopping
-	}
-	if a.row.Head == "" {
-		if err := a.makeRoot(ctx); err != nil {
-			return err
-		}
-	}
-	if a.cold != nil {
-		if err := a.makeCold(ctx, a.cold); err != nil {
-			return err
-		}
-		a.cold = nil
-	}
-	log, err := a.ownLog(ctx)
-	if err == nil {
-		err = a.admit(a.head.Machine, 1)
-	}
-	if err != nil {
-		return err
-	}
-	link, err := a.prepareLink(ctx, log)
-	if err != nil {
-		return err
-	}
-	ended := func() { a.submit(branch.Settle, nil) }
-	endedBefore := len(slices.DeleteFunc(slices.Clone(link.Commands), func(c *guestlink.Command) bool { return !c.Ended() }))
-	m, err := a.cfg.Host.Start(ctx, machine.Config{Store: a.store, From: a.head.Machine, Link: link, Hostname: a.id, Log: log, Ended: ended})
-	if err != nil {
-		if a.row.State != api.StateCreating {
-			a.restLog(ctx)
-			a.note(ctx, a.in(api.StateHibernated, Explain(err).Message))
-		}
-		return err
-	}
-	a.adopt(m)
-	if a.row.State == api.StateCreating {
-		if err := a.save(ctx, catalog.Update{Branch: a.in(api.StateRunning, "")}); err != nil {
-			a.dropMachine()
-			return err
-		}
-	}
-	for range endedBefore {
-		ended()
-	}
-	return nil
-}
-
-// prepareLink returns the head's link, once the catalog knows that its commands
-// are about to run.
-func (a *actor) prepareLink(ctx context.Context, log *output.Log) (link guestlink.State, err error) {
-	data, err := a.store.ReadAll(a.head.Link)
-	if err == nil {
-		link, err = guestlink.ParseState(data)
-	}
-	if err != nil {
-		return link, err
-	}
-	u := catalog.Update{Branch: a.in(api.StateRunning, "")}
-	for _, c := range link.Commands {
-		known, err := a.findExec(ctx, c.ID)
-		switch {
-		case api.CodeOf(err) == api.CodeNotFound: // it comes from the branch that this one forked
-		case err != nil:
-			return link, err
-		case known.State == api.ExecRunning:
-			continue
-		default:
-			// It was reported as interrupted, which is final, but the head is from
-			// before that. What the machine does with it now is another exec.
-			c.ID, c.AfterSeq = catalog.ExecID.New(), log.Head()
-		}
-		u.Execs = append(u.Execs, execOf(a.id, *c))
-	}
-	if a.row.State == api.StateCreating {
-		if u.Branch = a.row; len(u.Execs) == 0 {
-			return link, nil
-		}
-	}
-	return link, a.save(ctx, u)
 }

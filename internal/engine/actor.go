@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
@@ -23,6 +24,11 @@ type actor struct {
 	head catalog.Commit
 	// cold is set until a cold fork has its first commit.
 	cold *coldStart
+	// seat is the host's promise to its VM, from before that starts.
+	seat *seat
+
+	used     atomic.Int64 // when, counting from the engine's start
+	visitors atomic.Int64
 
 	// Only actions change row, machine and the unsaved fields, so they read
 	// them without the lock.
@@ -50,9 +56,10 @@ type request struct {
 
 // task is what a request brings beside its verb.
 type task struct {
-	serve   func(context.Context) error // for branch.Use
-	message string                      // for branch.Commit
-	commit  catalog.Commit              // what branch.Commit made
+	serve    func(context.Context) error // for branch.Use and branch.Configure
+	onlyIdle bool                        // for branch.Hibernate
+	message  string                      // for branch.Commit
+	commit   catalog.Commit              // what branch.Commit made
 }
 
 // newActor returns an actor with one user, for a branch that has none.
@@ -103,6 +110,9 @@ func (a *actor) addUser(n int) {
 // ask makes a request and waits for its reply. t may be nil. If ctx ends first,
 // the request may still take effect.
 func (a *actor) ask(ctx context.Context, verb branch.Verb, t *task) error {
+	if verb == branch.Use || verb == branch.Resume || verb == branch.Commit {
+		a.touch()
+	}
 	r := &request{ctx: ctx, task: t, reply: make(chan error, 1)}
 	a.submit(verb, r)
 	select {
@@ -172,7 +182,7 @@ func (a *actor) start(do branch.Do) {
 	a.workers.Go(func() {
 		defer cancel()
 		err := a.perform(ctx, do, r)
-		if err != nil && ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil && !errors.Is(err, errInUse) {
 			a.cfg.Log.Warn("action failed", "branch", a.id, "action", do.Action, "error", err)
 		}
 		a.lock.Lock()
@@ -195,8 +205,10 @@ func (a *actor) adopt(m *machine.Machine) {
 	defer a.lock.Unlock()
 	a.machine = m
 	a.machines.Add(1)
+	a.addUser(1)
 	a.workers.Go(func() {
-		<-m.Done()
+		defer a.done()
+		a.tend(m)
 		a.lock.Lock()
 		defer a.lock.Unlock()
 		a.noticeDeath()
@@ -213,6 +225,8 @@ func (a *actor) dropMachine() {
 		m.Kill()
 		a.machines.Add(-1)
 	}
+	a.capacity.release(a.seat)
+	a.seat = nil
 }
 
 // kill ends the VM without a commit, from outside an action.
@@ -230,6 +244,7 @@ func (a *actor) kill() {
 // moment is a branch as anyone may see it.
 type moment struct {
 	row          catalog.Branch   // with the present state and active time
+	unmetered    time.Duration    // the part of that time which is not saved
 	machine      *machine.Machine // nil without a VM
 	unsavedExecs map[string]catalog.Exec
 	changed      <-chan struct{}
@@ -240,6 +255,7 @@ func (a *actor) now() moment {
 	defer a.lock.Unlock()
 	m := moment{row: a.row, machine: a.machine, unsavedExecs: a.unsavedExecs, changed: a.changed}
 	m.row.State, m.row.Active = a.state.Phase, a.state.Active(time.Now())
+	m.unmetered = m.row.Active - a.row.Active
 	return m
 }
 

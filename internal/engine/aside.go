@@ -1,32 +1,107 @@
 package engine
 
 import (
+	"archive/tar"
+	"cmp"
 	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/archive"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/guestproto"
 	"github.com/ramet-vm/ramet/internal/image"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vm"
 )
 
-// boot is runAside for a new machine, with an image's kernel on any disk.
-func (o *Org) boot(ctx context.Context, img *image.Image, shape api.Shape, disk store.Volume,
+// boot is runAside for a new machine, with an image's kernel on any disk, which
+// it grows to the shape's. Without use, it readies the machine for commands.
+func (o *Org) boot(ctx context.Context, kernel *image.Image, shape api.Shape, disk store.Volume,
 	use func(*machine.Machine) error, record func(machine.Commit) error,
 ) error {
-	initramfs, err := img.Initramfs(o.cfg.Agent, o.cfg.Host.Drivers[0].Info().Modules...)
+	driver, err := o.cfg.Host.Booter(shape)
 	if err != nil {
 		return err
 	}
+	if disk.Size > shape.DiskBytes {
+		return errShrink(disk.Size, shape.DiskBytes)
+	}
+	modules := driver.Info().Modules
+	if shape.Nested {
+		modules = slices.Concat(modules, []string{"kvm_intel", "kvm_amd"})
+	}
+	initramfs, err := kernel.Initramfs(o.cfg.Agent, modules...)
+	if err != nil {
+		return err
+	}
+	grown, err := o.hold(func(w *store.Writer) (store.Volume, error) { return w.Grow(disk, shape.DiskBytes) })
+	if err != nil {
+		return err
+	}
+	defer grown.Release()
+	if use == nil {
+		use = func(m *machine.Machine) error { return ready(ctx, m, kernel, shape) }
+	}
 	return o.runAside(ctx, machine.Config{
-		From: catalog.Machine{Shape: shape, Disk: disk}, Boot: &vm.Boot{Kernel: img.Kernel, Initramfs: initramfs}, Link: guestlink.NewState(),
+		From: catalog.Machine{Shape: shape, Disk: grown.Volume()}, Boot: &vm.Boot{Kernel: kernel.Kernel, Initramfs: initramfs}, Link: guestlink.NewState(),
 	}, use, record)
 }
 
-// runAside starts a machine that belongs to no branch, calls use unless that is
-// nil, and ends the machine with a commit.
+// awaitSystemd does not wait long for services that need the network, which a
+// machine gets only with its branch.
+const awaitSystemd = `command -v systemctl && until [ -S /run/systemd/private ]; do sleep 0.1; done && timeout 60 systemctl is-system-running --wait`
+
+// ready leaves the shell in the page cache, and nothing for the guest to write
+// back later, which every fork would store again.
+func ready(ctx context.Context, m *machine.Machine, kernel *image.Image, shape api.Shape) error {
+	ctx, cancel := context.WithTimeout(ctx, vm.Patience)
+	defer cancel()
+	if err := addModules(ctx, m, kernel); err != nil {
+		return err
+	}
+	line := "true"
+	if shape.Init {
+		line = awaitSystemd
+	}
+	_ = m.Link.Run(ctx, guestproto.Start{Line: line, Env: kernel.Config.Env}) // an image need not have a shell
+	return m.Link.Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpSync}})
+}
+
+// addModules installs the kernel's modules on a disk that lacks them.
+func addModules(ctx context.Context, m *machine.Machine, kernel *image.Image) error {
+	dir := "/lib/modules/" + filepath.Base(kernel.Modules())
+	err := m.Link.Do(ctx, guestlink.Job{
+		Request: guestproto.Request{Op: guestproto.OpStat, Path: dir + "/modules.dep"},
+		Receive: func(j *guestproto.Job) error { return j.EachEntry(func(*guestproto.Entry) error { return nil }) },
+	})
+	if api.CodeOf(err) != api.CodeNotFound {
+		return m.Err() // a disk with no place for them still runs commands
+	}
+	r, w := io.Pipe()
+	defer r.Close()
+	go func() { w.CloseWithError(tarOf(w, kernel.Modules())) }()
+	return m.Link.Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpUnpack, Path: dir}, Send: func(j *guestproto.Job) error {
+		_, err := archive.Send(j, r, archive.Options{})
+		return err
+	}})
+}
+
+func tarOf(to io.Writer, dir string) error {
+	w := tar.NewWriter(to)
+	if err := w.AddFS(os.DirFS(dir)); err != nil {
+		return err
+	}
+	return w.Close()
+}
+
+// runAside starts a machine that belongs to no branch and has no network, calls
+// use, and ends the machine with a commit.
 func (o *Org) runAside(ctx context.Context, cfg machine.Config, use func(*machine.Machine) error, record func(machine.Commit) error) error {
 	cfg.Store, cfg.Hostname, cfg.Log, cfg.Ended = o.store, "ramet", guestlink.Discard{}, func() {}
 	m, err := o.cfg.Host.Start(ctx, cfg)
@@ -35,10 +110,8 @@ func (o *Org) runAside(ctx context.Context, cfg machine.Config, use func(*machin
 	}
 	defer m.Kill()
 	defer context.AfterFunc(ctx, m.Kill)()
-	if use != nil {
-		if err := use(m); err != nil {
-			return err
-		}
+	if err := use(m); err != nil {
+		return cmp.Or(context.Cause(ctx), m.Err(), err)
 	}
 	m.Link.Freeze()
 	return m.Commit(machine.CommitOptions{Last: true}, record)

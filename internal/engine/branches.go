@@ -12,6 +12,7 @@ func branchView(b catalog.Branch) api.Branch {
 	return api.Branch{
 		ID: b.ID, Sandbox: b.Sandbox, Name: b.Name, State: b.State, Reason: b.Reason, Head: b.Head, Base: b.Base,
 		Image: b.Image.Name, Shape: b.Shape, Env: overlay(b.Env), Labels: overlay(b.Labels),
+		Network: b.Network, Ports: append([]api.Port{}, b.Ports...), IdleMS: b.Idle.Milliseconds(), ExpiresAt: b.ExpiresAt,
 		ActiveSeconds: b.Active.Seconds(), CreatedAt: b.CreatedAt,
 	}
 }
@@ -45,13 +46,7 @@ func (o *Org) Branches(ctx context.Context, state api.State, labels map[string]s
 	rows, err := o.catalog.Branches(ctx, state == api.StateReleased)
 	branches := []api.Branch{}
 	for _, row := range rows {
-		row = o.present(row)
-		matches := state == "" || row.State == state
-		for k, want := range labels {
-			got, ok := row.Labels[k]
-			matches = matches && ok && got == want
-		}
-		if matches {
+		if row = o.present(row); (state == "" || row.State == state) && hasLabels(row.Labels, labels) {
 			branches = append(branches, branchView(row))
 		}
 	}

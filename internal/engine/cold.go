@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/guestlink"
 	"github.com/ramet-vm/ramet/internal/image"
@@ -18,6 +19,7 @@ import (
 // coldStart is the boot from a commit's disk that the forks of one call share.
 type coldStart struct {
 	allowLoss bool
+	shape     api.Shape
 
 	once    sync.Once
 	err     error
@@ -55,16 +57,55 @@ func (a *actor) makeCold(ctx context.Context, cold *coldStart) error {
 	if cold.once.Do(func() { cold.err = a.bootCold(ctx, cold, from.Machine) }); cold.err != nil {
 		return cold.err
 	}
+	return a.addBoot(ctx, from, from.OutputSeq, cold.booted, cold.message)
+}
+
+// addBoot makes a machine that was booted from the disk of from the head. Its
+// output ends at the frame seq.
+func (a *actor) addBoot(ctx context.Context, from catalog.Commit, seq uint64, booted machine.Commit, message string) error {
 	c := catalog.Commit{
-		ID: catalog.CommitID.New(), Branch: a.id, Parent: from.ID, Kind: api.KindBoot, Depth: from.Depth + 1,
-		OutputSeq: from.OutputSeq, CreatedAt: time.Now().UTC(),
-		CommitDetail: catalog.CommitDetail{
-			Machine: cold.booted.Machine, Message: cold.message, StoredBytes: cold.booted.StoredBytes, AfterSeq: from.OutputSeq,
-		},
+		ID: catalog.CommitID.New(), Branch: a.id, Parent: from.ID, Kind: api.KindBoot, Depth: from.Depth + 1, OutputSeq: seq, CreatedAt: time.Now().UTC(),
+		CommitDetail: catalog.CommitDetail{Machine: booted.Machine, Message: message, StoredBytes: booted.StoredBytes, AfterSeq: from.OutputSeq},
 	}
 	row := a.row
-	row.Head = c.ID
+	row.Head, row.Shape, row.Reason = c.ID, c.Shape, ""
 	return a.save(ctx, catalog.Update{Branch: row, Commit: &c})
+}
+
+// reboot buries a machine whose guest restarted, and boots its disk as the new
+// head. If that fails, the head stays.
+func (a *actor) reboot(ctx context.Context) {
+	shape, _ := a.machine.Shape()
+	disk := a.machine.TakeDisk()
+	a.bury(ctx, machine.ErrRebooted)
+	err := errors.New("its disk could not be stored")
+	if disk != nil {
+		defer disk.Release()
+		err = a.bootAgain(ctx, shape, disk.Volume())
+	}
+	if err != nil {
+		a.note(ctx, a.in(api.StateHibernated, fmt.Sprintf("the guest rebooted, and is back at its last commit: %v", err)))
+	} else if a.head.Kind != api.KindBoot { // or one that reboots as it starts would never stop
+		a.submit(branch.Resume, nil)
+	}
+}
+
+func (a *actor) bootAgain(ctx context.Context, shape api.Shape, disk store.Volume) error {
+	img, err := image.Default(ctx, a.cfg.Cache, nil)
+	if err != nil {
+		return err
+	}
+	log, err := a.ownLog(ctx)
+	if err != nil {
+		return err
+	}
+	shape.MaxMemoryBytes = max(shape.MaxMemoryBytes, shape.MemoryBytes)
+	return a.boot(ctx, img, shape, disk, nil, func(c machine.Commit) error {
+		if err := log.Sync(); err != nil {
+			return err
+		}
+		return a.addBoot(ctx, a.head, log.Head(), c, "reboot")
+	})
 }
 
 func (o *Org) bootCold(ctx context.Context, cold *coldStart, from catalog.Machine) error {
@@ -90,7 +131,7 @@ func (o *Org) bootCold(ctx context.Context, cold *coldStart, from catalog.Machin
 	default:
 		cold.message = "from the disk, without unsynced writes"
 	}
-	err = o.boot(ctx, img, from.Shape, disk, nil, func(c machine.Commit) error {
+	err = o.boot(ctx, img, cold.shape, disk, nil, func(c machine.Commit) error {
 		cold.booted = c
 		cold.hold(o.store, c.Machine.Volumes()...)
 		return nil

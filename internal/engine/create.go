@@ -3,10 +3,11 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
+	"strings"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ramet-vm/ramet/api"
@@ -19,41 +20,44 @@ const defaultImage = "default"
 
 // Spawn makes a running branch in a new sandbox.
 func (o *Org) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, error) {
-	if req.Image != "" && req.Image != defaultImage {
-		return o.spawnTag(ctx, req)
+	name := cmp.Or(strings.TrimSpace(req.Image), defaultImage)
+	if name != defaultImage && checkName(name) == nil {
+		if _, err := o.catalog.Tag(ctx, name); !errors.Is(err, catalog.ErrNotFound) {
+			return only(o.spawnTag(ctx, name, req))
+		}
 	}
 	shape, err := completeShape(req.Shape)
 	if err == nil {
-		err = checkMemory(procfs.DefaultMountPoint, shape, 1)
+		_, err = o.cfg.Host.Booter(shape)
 	}
 	if err != nil {
 		return api.Branch{}, err
 	}
 	row := newRow(req.BranchOptions, catalog.Branch{})
-	row.Image.Name, row.Shape = defaultImage, shape
-	return only(o.create(ctx, creation{}, row))
+	row.Image.Name, row.Shape = name, shape
+	return only(o.create(ctx, creation{policies: req.Policies, first: func() (err error) {
+		if name == defaultImage {
+			return nil
+		}
+		if _, err = o.findImage(ctx, name); api.CodeOf(err) == api.CodeNotFound {
+			_, err = o.PullImage(ctx, api.PullRequest{Reference: name, RegistryAuth: req.RegistryAuth})
+		}
+		return err
+	}}, row))
 }
 
-// spawnTag is a fork that leaves the labels behind.
-func (o *Org) spawnTag(ctx context.Context, req api.SpawnRequest) (api.Branch, error) {
-	if _, err := o.catalog.Tag(ctx, req.Image); err != nil {
-		return api.Branch{}, orMissing(err, api.Errorf(api.CodeNotFound, "no image or tag is named %.200q", req.Image).
-			WithHint("Use %q, or one that `ramet tag` lists.", defaultImage))
-	}
-	from, err := o.forkable(ctx, req.Image, 1)
+// spawnTag is a fork that leaves the labels behind. In another shape it is a cold one.
+func (o *Org) spawnTag(ctx context.Context, name string, req api.SpawnRequest) ([]api.Branch, error) {
+	from, err := o.resolve(ctx, name)
 	if err != nil {
-		return api.Branch{}, err
+		return nil, err
 	}
-	want, have := req.Shape, from.commit.Shape
-	if (api.Shape{
-		VCPU: cmp.Or(want.VCPU, have.VCPU), MemoryBytes: cmp.Or(want.MemoryBytes, have.MemoryBytes), DiskBytes: cmp.Or(want.DiskBytes, have.DiskBytes),
-		MaxVCPU: cmp.Or(want.MaxVCPU, have.MaxVCPU), MaxMemoryBytes: cmp.Or(want.MaxMemoryBytes, have.MaxMemoryBytes),
-	}) != have {
-		return api.Branch{}, api.Errorf(api.CodeInvalidShape, "the tag %s is a booted machine with %d vCPU, %s of memory and %s of disk",
-			req.Image, have.VCPU, size(have.MemoryBytes), size(have.DiskBytes)).WithHint("Leave the shape out.")
+	from.via.Labels, from.via.Image.Name = nil, name
+	fork := api.ForkRequest{BranchOptions: req.BranchOptions}
+	if shape, err := reshape(from.commit.Shape, req.Shape); req.Shape != (api.Shape{}) && (err != nil || shape != from.commit.Shape) {
+		fork.Cold, fork.Shape = true, req.Shape
 	}
-	from.via.Labels, from.via.Image.Name = nil, req.Image
-	return only(o.create(ctx, creation{}, from.child(req.BranchOptions)))
+	return o.fork(ctx, from, fork, 1)
 }
 
 // Fork makes running branches, each in a new sandbox, all or none.
@@ -66,18 +70,26 @@ func (o *Org) Fork(ctx context.Context, req api.ForkRequest) ([]api.Branch, erro
 		return nil, invalid("%d forks cannot share one name", count).WithHint("Use labels, or fork once for each name.")
 	case req.AllowDataLoss && !req.Cold:
 		return nil, invalid("only a cold fork can lose data").WithHint("Add --cold, or leave --allow-data-loss out.")
+	case req.Shape != api.Shape{} && !req.Cold:
+		return nil, api.Errorf(api.CodeInvalidShape, "only a cold fork can have another shape").WithHint("Add --cold, or grow the fork with `ramet resize`.")
 	}
-	var how creation
-	from, err := o.forkable(ctx, req.Ref, count)
+	from, err := o.resolve(ctx, req.Ref)
+	if err != nil {
+		return nil, err
+	}
+	return o.fork(ctx, from, req, count)
+}
+
+func (o *Org) fork(ctx context.Context, from target, req api.ForkRequest, count int) ([]api.Branch, error) {
+	how := creation{policies: req.Policies}
+	err := o.cfg.Host.CanLoad(from.commit.Fingerprint)
 	if req.Cold {
-		how.cold = &coldStart{allowLoss: req.AllowDataLoss}
-		defer how.cold.release()
-		if api.CodeOf(err) == api.CodeIncompatibleCommit {
-			if !req.AllowDataLoss {
-				return nil, dataLoss(err)
-			}
-			err = checkMemory(procfs.DefaultMountPoint, from.commit.Shape, count)
+		if err != nil && !req.AllowDataLoss {
+			return nil, dataLoss(err)
 		}
+		from.commit.Shape, err = reshape(from.commit.Shape, req.Shape)
+		how.cold = &coldStart{allowLoss: req.AllowDataLoss, shape: from.commit.Shape}
+		defer how.cold.release()
 	}
 	if err != nil {
 		return nil, err
@@ -91,7 +103,10 @@ func (o *Org) Fork(ctx context.Context, req api.ForkRequest) ([]api.Branch, erro
 
 // Restore makes a running branch from a commit, in the same sandbox.
 func (o *Org) Restore(ctx context.Context, req api.RestoreRequest) (api.Branch, error) {
-	from, err := o.forkable(ctx, req.Ref, 1)
+	from, err := o.resolve(ctx, req.Ref)
+	if err == nil {
+		err = o.cfg.Host.CanLoad(from.commit.Fingerprint)
+	}
 	if err != nil {
 		return api.Branch{}, err
 	}
@@ -106,7 +121,7 @@ func (o *Org) Restore(ctx context.Context, req api.RestoreRequest) (api.Branch, 
 	}
 	row := from.child(req.BranchOptions)
 	row.Sandbox = from.via.Sandbox
-	return only(o.create(ctx, creation{then: then}, row))
+	return only(o.create(ctx, creation{policies: req.Policies, then: then}, row))
 }
 
 func only(branches []api.Branch, err error) (api.Branch, error) {
@@ -116,21 +131,12 @@ func only(branches []api.Branch, err error) (api.Branch, error) {
 	return branches[0], nil
 }
 
-// forkable resolves a ref from which this host can start count VMs.
-func (o *Org) forkable(ctx context.Context, ref string, count int) (target, error) {
-	t, err := o.resolve(ctx, ref)
-	if err != nil {
-		return t, err
-	}
-	return t, o.admit(t.commit.Machine, count)
-}
-
 // newRow returns a branch in a new sandbox, which inherits from like.
 func newRow(opts api.BranchOptions, like catalog.Branch) catalog.Branch {
 	return catalog.Branch{
 		ID: catalog.BranchID.New(), Sandbox: catalog.SandboxID.New(), Name: opts.Name, State: api.StateCreating,
 		Labels: overlay(like.Labels, opts.Labels), CreatedAt: time.Now().UTC(),
-		BranchDetail: catalog.BranchDetail{Image: like.Image, Env: overlay(like.Env, opts.Env)},
+		BranchDetail: catalog.BranchDetail{Image: like.Image, Env: overlay(like.Env, opts.Env), Network: like.Network, Idle: like.Idle},
 	}
 }
 
@@ -151,8 +157,10 @@ func overlay(tables ...map[string]string) map[string]string {
 
 // creation is what differs in how branches are made.
 type creation struct {
-	cold *coldStart   // if not nil, they boot from their base's disk
-	then func() error // if not nil, is called once they run
+	policies api.Policies
+	first    func() error // if not nil, is called once the request is known to be good
+	cold     *coldStart   // if not nil, they boot from their base's disk
+	then     func() error // if not nil, is called once they run
 }
 
 // create makes branches that differ only in their ids. If anything fails, none
@@ -161,15 +169,33 @@ func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) 
 	if err := checkBranch(rows[0]); err != nil {
 		return nil, err
 	}
+	for i := range rows {
+		if err := applyPolicies(&rows[i], how.policies); err != nil {
+			return nil, err
+		}
+	}
+	seats, err := o.capacity.reserve(rows[0].Shape, len(rows))
+	if err != nil {
+		return nil, err
+	}
 	// A branch has its actor before anyone can find its row.
 	actors := make([]*actor, len(rows))
 	for i, row := range rows {
 		actors[i] = o.newActor(row, api.StateCreating)
-		actors[i].cold = how.cold
+		actors[i].cold, actors[i].seat = how.cold, seats[i]
 		defer actors[i].done()
 	}
-	if err := o.catalog.AddBranches(ctx, rows...); err != nil {
-		return nil, explainNaming(err, rows[0].Name, rows[0].Base)
+	if how.first != nil {
+		err = how.first()
+	}
+	if err == nil {
+		err = explainNaming(o.catalog.AddBranches(ctx, rows...), rows[0].Name, rows[0].Base)
+	}
+	if err != nil {
+		for _, s := range seats {
+			o.capacity.release(s)
+		}
+		return nil, err
 	}
 	group, starting := errgroup.WithContext(ctx)
 	group.SetLimit(parallel())
@@ -181,7 +207,7 @@ func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) 
 			return a.ask(starting, branch.Resume, nil)
 		})
 	}
-	err := group.Wait()
+	err = group.Wait()
 	if err == nil && how.then != nil {
 		err = how.then()
 	}

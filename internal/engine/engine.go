@@ -14,6 +14,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/output"
 	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vfs"
@@ -28,12 +30,13 @@ import (
 
 // Config is what an Engine works with. It closes none of it.
 type Config struct {
-	Host    machine.Host
-	Catalog *catalog.Catalog
-	Dir     string // holds a folder for each org
-	Cache   string // holds built images
-	Agent   string // the path of ramet-guest
-	Log     *slog.Logger
+	Host       machine.Host
+	Catalog    *catalog.Catalog
+	Dir        string // holds a folder for each org
+	Cache      string // holds built images
+	Agent      string // the path of ramet-guest
+	Overcommit Overcommit
+	Log        *slog.Logger
 }
 
 // Engine is what the orgs of one daemon share. It is safe for concurrent use.
@@ -41,6 +44,10 @@ type Engine struct {
 	cfg   Config
 	agent string // a digest of cfg.Agent
 
+	started   time.Time
+	life      context.Context // ends at Close
+	end       context.CancelFunc
+	capacity  *capacity
 	preparing chan struct{} // holds a token while a template is made
 	task      atomic.Pointer[api.Task]
 	machines  atomic.Int64
@@ -63,8 +70,14 @@ type Org struct {
 	// volumes, so that it is not dropped in between.
 	rooting sync.RWMutex
 
-	mu     sync.Mutex
-	actors map[string]*actor // the branches that have a VM, work or a watcher
+	ruling      sync.Mutex                    // held while rules change
+	rules       atomic.Pointer[network.Rules] // without a branch's own
+	rescheduled chan struct{}                 // tells of a new expiry
+
+	mu        sync.Mutex
+	actors    map[string]*actor    // the branches that have a VM, work or a watcher
+	listeners map[portKey]func()   // each stops one
+	expiries  map[string]time.Time // by branch
 }
 
 // New returns an engine with no org open.
@@ -73,7 +86,12 @@ func New(cfg Config) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Engine{cfg: cfg, agent: agent, preparing: make(chan struct{}, 1), orgs: map[string]*Org{}}, nil
+	e := &Engine{cfg: cfg, agent: agent, started: time.Now(), preparing: make(chan struct{}, 1), orgs: map[string]*Org{}}
+	if e.capacity, err = newCapacity(cfg.Overcommit); err != nil {
+		return nil, err
+	}
+	e.life, e.end = context.WithCancel(context.Background())
+	return e, nil
 }
 
 // Org opens an org, making it if need be, and recovers its branches.
@@ -94,12 +112,17 @@ func (e *Engine) Org(ctx context.Context, id string) (*Org, error) {
 	}
 	o := &Org{
 		Engine: e, catalog: rows, store: pages, actors: map[string]*actor{},
-		logs: output.NewLogs(vfs.OS{}, filepath.Join(dir, "output"), rows.Key),
+		logs:      output.NewLogs(vfs.OS{}, filepath.Join(dir, "output"), rows.Key),
+		listeners: map[portKey]func(){}, expiries: map[string]time.Time{}, rescheduled: make(chan struct{}, 1),
 	}
-	if err := o.recover(ctx); err != nil {
+	if err = o.readRules(ctx); err == nil {
+		err = o.recover(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("recover branches: %w", err), pages.Close())
 	}
 	e.orgs[id] = o
+	e.workers.Go(o.expire)
 	return o, nil
 }
 
@@ -122,7 +145,28 @@ func (o *Org) recover(ctx context.Context) error {
 		}
 		a.done()
 	}
+	for _, row := range rows {
+		if row.State != api.StateCreating {
+			o.scheduleExpiry(row)
+		}
+		for _, port := range row.Ports {
+			if _, err := o.listen(row.ID, port); err != nil {
+				o.cfg.Log.Error("cannot publish a port", "branch", row.ID, "error", err)
+			}
+		}
+	}
 	return nil
+}
+
+// useActors returns every actor, each of which the caller must give up with done.
+func (o *Org) useActors() []*actor {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	actors := slices.Collect(maps.Values(o.actors))
+	for _, a := range actors {
+		a.users++
+	}
+	return actors
 }
 
 // Machines returns the number of resident VMs.
@@ -141,13 +185,7 @@ func (e *Engine) everyActor(do func(*actor) error) error {
 	var group errgroup.Group
 	group.SetLimit(parallel())
 	for _, o := range e.orgs {
-		o.mu.Lock()
-		actors := slices.Collect(maps.Values(o.actors))
-		for _, a := range actors {
-			a.users++
-		}
-		o.mu.Unlock()
-		for _, a := range actors {
+		for _, a := range o.useActors() {
 			group.Go(func() error {
 				defer a.done()
 				return do(a)
@@ -181,6 +219,7 @@ func (e *Engine) Stop(ctx context.Context) error {
 // Close kills the VMs that Stop left. No call may be under way.
 func (e *Engine) Close() (err error) {
 	e.stopping.Store(true)
+	e.end()
 	_ = e.everyActor(func(a *actor) error {
 		a.kill()
 		return nil

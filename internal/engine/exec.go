@@ -23,7 +23,7 @@ import (
 func execView(e catalog.Exec) api.Exec {
 	return api.Exec{
 		ID: e.ID, Branch: e.Branch, State: e.State, Invocation: e.Invocation, Outcome: e.Outcome,
-		Stdin: e.Stdin, Terminal: e.Terminal, CommitID: e.CommitID, Error: e.Error, StartedAt: e.StartedAt,
+		Stdin: e.Stdin, Terminal: e.Terminal, CommitID: e.CommitID, Error: e.Error, Refused: e.Refused, StartedAt: e.StartedAt,
 	}
 }
 
@@ -173,8 +173,9 @@ func (s *starter) send(ctx context.Context) error {
 		return err
 	}
 	req, img := s.req, s.row.Image
+	secrets, trust := s.placeholders()
 	start := guestproto.Start{
-		Line: req.Command, Argv: req.Argv, Env: environment(img.Env, s.row.Env, req.Env), WorkDir: img.WorkDir, Cwd: req.Cwd,
+		Line: req.Command, Argv: req.Argv, Env: environment(img.Env, secrets, s.row.Env, req.Env), Trust: trust, WorkDir: img.WorkDir, Cwd: req.Cwd,
 		User: cmp.Or(req.User, img.User), Timeout: time.Duration(req.TimeoutMS) * time.Millisecond, Stdin: req.Stdin,
 	}
 	if req.Terminal != nil {
@@ -185,7 +186,7 @@ func (s *starter) send(ctx context.Context) error {
 	}
 	c := guestlink.Command{
 		ID: catalog.ExecID.New(), Stdin: req.Stdin, Terminal: req.Terminal != nil, StartedAt: time.Now().UTC(), AfterSeq: log.Head(),
-		Invocation: api.Invocation{Command: cmp.Or(req.Command, quote(req.Argv)), Argv: req.Argv, Cwd: req.Cwd, User: start.User},
+		Invocation: api.Invocation{Command: cmp.Or(req.Command, quote(req.Argv), api.ShellCommand), Argv: req.Argv, Cwd: req.Cwd, User: start.User},
 	}
 	s.exec, s.sent = execOf(s.id, c), true
 	s.exec.Key, s.exec.Digest = s.key, s.digest()
@@ -196,14 +197,14 @@ func (s *starter) send(ctx context.Context) error {
 	return nil
 }
 
-// environment lays the branch's and the call's variables over the image's.
-func environment(image []string, branch, call map[string]string) (env []string) {
+// environment lays tables of variables over the image's.
+func environment(image []string, tables ...map[string]string) (env []string) {
 	base := map[string]string{}
 	for _, pair := range image {
 		name, value, _ := strings.Cut(pair, "=")
 		base[name] = value
 	}
-	merged := overlay(base, branch, call)
+	merged := overlay(base, overlay(tables...))
 	for _, name := range slices.Sorted(maps.Keys(merged)) {
 		env = append(env, name+"="+merged[name])
 	}

@@ -5,10 +5,8 @@ import (
 	"fmt"
 
 	"github.com/docker/go-units"
-	"github.com/prometheus/procfs"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
 )
 
 // docs/limits.md states these.
@@ -69,31 +67,28 @@ func completeShape(s api.Shape) (api.Shape, error) {
 	return s, nil
 }
 
-// admit says why this host cannot start count VMs from a commit.
-func (e *Engine) admit(m catalog.Machine, count int) error {
-	if err := e.cfg.Host.CanLoad(m.Fingerprint); err != nil {
-		return err
+// reshape lays what a request sets over a commit's shape, for a boot from its disk.
+func reshape(was, want api.Shape) (api.Shape, error) {
+	s := api.Shape{
+		VCPU: cmp.Or(want.VCPU, was.VCPU), MemoryBytes: cmp.Or(want.MemoryBytes, was.MemoryBytes), DiskBytes: cmp.Or(want.DiskBytes, was.DiskBytes),
+		MaxVCPU: want.MaxVCPU, MaxMemoryBytes: want.MaxMemoryBytes,
+		Init: want.Init || was.Init, Nested: want.Nested || was.Nested, Dedicated: want.Dedicated || was.Dedicated,
 	}
-	return checkMemory(procfs.DefaultMountPoint, m.Shape, count)
+	// A size that changes gets the ceiling that a spawn would.
+	if s.VCPU == was.VCPU {
+		s.MaxVCPU = cmp.Or(s.MaxVCPU, was.MaxVCPU)
+	}
+	if s.MemoryBytes == was.MemoryBytes {
+		s.MaxMemoryBytes = cmp.Or(s.MaxMemoryBytes, max(was.MaxMemoryBytes, was.MemoryBytes))
+	}
+	s, err := completeShape(s)
+	if err == nil && s.DiskBytes < was.DiskBytes {
+		err = errShrink(was.DiskBytes, s.DiskBytes)
+	}
+	return s, err
 }
 
-func checkMemory(proc string, shape api.Shape, count int) error {
-	var info procfs.Meminfo
-	fs, err := procfs.NewFS(proc)
-	if err == nil {
-		info, err = fs.Meminfo()
-	}
-	if err != nil {
-		return fmt.Errorf("read the host's memory: %w", err)
-	}
-	total, free, needed := int64(*info.MemTotalBytes), int64(*info.MemAvailableBytes), int64(count)*startMemory
-	switch {
-	case shape.MemoryBytes > total:
-		return api.Errorf(api.CodeInsufficientMemory, "the machine has %s of memory, and this host only %s", size(shape.MemoryBytes), size(total)).
-			WithHint("Ask for less with --memory, or use a larger host.")
-	case needed > free:
-		return api.Errorf(api.CodeInsufficientMemory, "starting %d more takes %s of memory, and this host has %s free", count, size(needed), size(free)).
-			WithHint("Hibernate or release some branches, or start fewer.")
-	}
-	return nil
+func errShrink(from, to int64) error {
+	return api.Errorf(api.CodeInvalidShape, "a disk of %s cannot shrink to %s", size(from), size(to)).
+		WithHint("Ask for at least as much with --disk. Only what is used takes space.")
 }

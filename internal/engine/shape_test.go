@@ -1,10 +1,7 @@
 package engine
 
 import (
-	"fmt"
 	"math"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -81,16 +78,4 @@ func TestImpossibleShapes(t *testing.T) {
 		_, err := completeShape(c.given)
 		wantRefusal(t, err, api.CodeInvalidShape, c.about)
 	}
-}
-
-func TestHostMemory(t *testing.T) {
-	proc := t.TempDir()
-	meminfo := fmt.Appendf(nil, "MemTotal: %d kB\nMemAvailable: %d kB\n", 4*gib/1024, 3*startMemory/1024)
-	must(t, os.WriteFile(filepath.Join(proc, "meminfo"), meminfo, 0o600))
-
-	// Machines may add up to more than the host has.
-	must(t, checkMemory(proc, api.Shape{MemoryBytes: 4 * gib, MaxMemoryBytes: 64 * gib}, 3))
-	wantRefusal(t, checkMemory(proc, api.Shape{MemoryBytes: 5 * gib}, 1), api.CodeInsufficientMemory, "only 4GiB")
-	wantRefusal(t, checkMemory(proc, api.Shape{MemoryBytes: gib}, 4), api.CodeInsufficientMemory, "starting 4 more")
-	wantRefusal(t, checkMemory(t.TempDir(), api.Shape{}, 1), api.CodeInternal, "read the host's memory")
 }

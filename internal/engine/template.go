@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/guestproto"
 	"github.com/ramet-vm/ramet/internal/image"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/store"
@@ -34,114 +34,123 @@ func digest(data []byte) string {
 func (a *actor) makeRoot(ctx context.Context) error {
 	a.rooting.RLock()
 	defer a.rooting.RUnlock()
-	img, booted, err := a.template(ctx, a.row.Shape)
+	booted, err := a.template(ctx, a.row.Image.Name, a.row.Shape)
 	if err != nil {
 		return err
 	}
 	root := catalog.Commit{ID: catalog.CommitID.New(), Branch: a.id, Kind: api.KindSpawn, CreatedAt: time.Now().UTC()}
 	root.Machine = booted.Machine
+	root.Shape = a.row.Shape
 	row := a.row
-	row.Base, row.Head = root.ID, root.ID
-	row.Image = catalog.Image{Name: img.Name, Env: img.Config.Env, WorkDir: img.Config.WorkDir, User: img.Config.User}
+	row.Base, row.Head, row.Image = root.ID, root.ID, booted.Image
 	return a.save(ctx, catalog.Update{Branch: row, Commit: &root})
 }
 
-// bootedID names all that makes one boot differ from another.
-func (o *Org) bootedID(img *image.Image, s api.Shape) string {
-	fp := o.cfg.Host.Drivers[0].Info().Fingerprint
-	return "booted-" + digest(fmt.Appendln(nil, img.ID, o.agent, s, fp.VMM, fp.Version, fp.Accelerator, fp.Machine, fp.Layout, fp.CPU, fp.HostKernel))
+// bootedID names all that makes one boot of a build differ from another. The
+// kernel is always that of the default image.
+func (o *Org) bootedID(kernel *image.Image, build string, s api.Shape) string {
+	var fp api.Fingerprint
+	if driver, err := o.cfg.Host.Booter(s); err == nil {
+		fp = driver.Info().Fingerprint
+	}
+	s.Dedicated = false
+	return "booted-" + digest(fmt.Appendln(nil, kernel.ID, build, o.agent, s, fp))
 }
 
-// template returns the default image booted in a shape, which it builds, imports
-// and boots as far as that was not done before.
-func (o *Org) template(ctx context.Context, shape api.Shape) (img *image.Image, booted catalog.Template, err error) {
-	if img, err = image.Cached(o.cfg.Cache); img != nil {
-		if booted, err = o.catalog.Template(ctx, o.bootedID(img, shape)); err == nil {
-			return img, booted, nil
-		}
-	}
+// prepare waits until no other template is being made, and builds the default
+// image if need be. step shows the progress of what follows.
+func (o *Org) prepare(ctx context.Context, do func(kernel *image.Image, step func(name string, done int)) error) error {
 	select {
 	case o.preparing <- struct{}{}:
 	case <-ctx.Done():
-		return nil, booted, context.Cause(ctx)
+		return context.Cause(ctx)
 	}
 	defer func() {
 		o.task.Store(nil)
 		<-o.preparing
 	}()
-
 	built := 0
-	img, err = image.Default(ctx, o.cfg.Cache, func(p image.Progress) {
+	kernel, err := image.Default(ctx, o.cfg.Cache, func(p image.Progress) {
 		built = p.Total
 		o.task.Store(&api.Task{Step: p.Step, Done: p.Done, Total: built + templateSteps})
 	})
 	if err != nil {
-		return nil, booted, err
+		return err
 	}
-	// once finds a template, or else makes it as the given step.
-	once := func(id, step string, done int, build func(catalog.Template) (catalog.Template, error)) (catalog.Template, error) {
-		t, err := o.catalog.Template(ctx, id)
-		if !errors.Is(err, catalog.ErrNotFound) {
-			return t, err
-		}
-		o.task.Store(&api.Task{Step: step, Done: built + done, Total: built + templateSteps})
-		if t, err = build(catalog.Template{ID: id, TemplateDetail: catalog.TemplateDetail{Build: img.ID}}); err != nil {
-			err = fmt.Errorf("%s: %w", step, err)
-		}
-		return t, err
-	}
-	disk, err := once("disk-"+img.ID, "storing the image", 0, func(t catalog.Template) (catalog.Template, error) {
-		return o.importDisk(ctx, t, img.RootFS)
+	return do(kernel, func(name string, done int) {
+		o.task.Store(&api.Task{Step: name, Done: built + done, Total: built + templateSteps})
 	})
-	if err != nil {
-		return nil, booted, err
-	}
-	booted, err = once(o.bootedID(img, shape), "booting the image, once for this shape", 1, func(t catalog.Template) (catalog.Template, error) {
-		t.Agent, t.Shape, t.Disk = o.agent, shape, disk.Disk
-		return o.bootTemplate(ctx, t, img)
-	})
-	return img, booted, err
 }
 
-// importDisk makes t a template that holds the sparse file at path.
-func (o *Org) importDisk(ctx context.Context, t catalog.Template, path string) (catalog.Template, error) {
-	w := o.store.NewWriter()
-	defer w.Close()
-	var err error
-	if t.Disk, err = w.Import(ctx, path); err == nil {
-		err = w.Sync()
+// template returns an image booted in a shape, which it builds, imports and boots
+// as far as that was not done before.
+func (o *Org) template(ctx context.Context, name string, shape api.Shape) (booted catalog.Template, err error) {
+	var disk catalog.Template
+	// find sets disk, as far as there is one, and looks for its boot.
+	find := func(kernel *image.Image) (err error) {
+		if name != defaultImage {
+			disk, err = o.findImage(ctx, name)
+		} else {
+			disk, err = o.catalog.Template(ctx, "disk-"+kernel.ID)
+			disk.Image = catalog.Image{Name: name, Env: kernel.Config.Env, WorkDir: kernel.Config.WorkDir, User: kernel.Config.User}
+		}
+		if err == nil {
+			booted, err = o.catalog.Template(ctx, o.bootedID(kernel, disk.Build, shape))
+		}
+		return err
 	}
-	if err != nil {
-		return t, err
+	if kernel, _ := image.Cached(o.cfg.Cache); kernel == nil || find(kernel) != nil {
+		err = o.prepare(ctx, func(kernel *image.Image, step func(string, int)) (err error) {
+			if err := find(kernel); !errors.Is(err, catalog.ErrNotFound) {
+				return err
+			}
+			if disk.ID == "" {
+				step("storing the image", 0)
+				disk.ID, disk.Build = "disk-"+kernel.ID, kernel.ID
+				if err := o.importDisk(ctx, kernel.RootFS, &disk); err != nil {
+					return fmt.Errorf("store the image: %w", err)
+				}
+			}
+			step("booting the image, once for this shape", 1)
+			if booted, err = o.bootTemplate(ctx, kernel, disk, shape); err != nil {
+				return fmt.Errorf("boot the image: %w", err)
+			}
+			return nil
+		})
 	}
-	return t, o.catalog.AddTemplate(ctx, t)
+	booted.Image = disk.Image
+	return booted, err
 }
 
-// growDisk returns a durable hold on v, lengthened to size.
-func (o *Org) growDisk(v store.Volume, size int64) (*store.Hold, error) {
+// importDisk adds t as a template that holds the sparse file at path.
+func (o *Org) importDisk(ctx context.Context, path string, t *catalog.Template) (err error) {
+	disk, err := o.hold(func(w *store.Writer) (store.Volume, error) { return w.Import(ctx, path) })
+	if err != nil {
+		return err
+	}
+	defer disk.Release()
+	t.Disk = disk.Volume()
+	return o.catalog.AddTemplate(ctx, *t)
+}
+
+// hold returns a durable hold on the volume that write makes.
+func (o *Org) hold(write func(*store.Writer) (store.Volume, error)) (*store.Hold, error) {
 	w := o.store.NewWriter()
 	defer w.Close()
-	grown, err := w.Grow(v, size)
+	v, err := write(w)
 	if err == nil {
 		err = w.Sync()
 	}
 	if err != nil {
 		return nil, err
 	}
-	return o.store.Hold(grown), nil
+	return o.store.Hold(v), nil
 }
 
-// bootTemplate makes t, which has a shape and the image's disk, a booted template.
-func (o *Org) bootTemplate(ctx context.Context, t catalog.Template, img *image.Image) (catalog.Template, error) {
-	disk, err := o.growDisk(t.Disk, t.Shape.DiskBytes)
-	if err != nil {
-		return t, err
-	}
-	defer disk.Release()
-	// This leaves the shell in the page cache, and nothing for the guest to
-	// write back later, which every spawn would store again.
-	warm := func(m *machine.Machine) error { return m.Run(guestproto.Start{Line: "sync", Env: img.Config.Env}) }
-	err = o.boot(ctx, img, t.Shape, disk.Volume(), warm, func(c machine.Commit) error {
+// bootTemplate adds the template of a disk booted in a shape.
+func (o *Org) bootTemplate(ctx context.Context, kernel *image.Image, disk catalog.Template, shape api.Shape) (t catalog.Template, err error) {
+	t.ID, t.Build, t.Agent = o.bootedID(kernel, disk.Build, shape), disk.Build, o.agent
+	err = o.boot(ctx, kernel, shape, disk.Disk, nil, func(c machine.Commit) error {
 		t.Machine = c.Machine
 		return o.catalog.AddTemplate(ctx, t)
 	})
@@ -154,14 +163,21 @@ func (o *Org) dropStaleTemplates(ctx context.Context) error {
 		return nil // the next collection will
 	}
 	defer o.rooting.Unlock()
-	img, err := image.Cached(o.cfg.Cache)
+	kernel, err := image.Cached(o.cfg.Cache)
 	if err != nil {
 		return err
 	}
 	templates, err := o.catalog.Templates(ctx)
+	wanted := func(t catalog.Template) bool {
+		if isImage(t) || kernel == nil {
+			return isImage(t)
+		}
+		stored := t.Build == kernel.ID || slices.ContainsFunc(templates, func(img catalog.Template) bool { return isImage(img) && img.Build == t.Build })
+		return stored && (t.Agent == "" || t.ID == o.bootedID(kernel, t.Build, t.Shape))
+	}
 	for i := 0; i < len(templates) && err == nil; i++ {
-		if t := templates[i]; img == nil || t.Build != img.ID || t.Agent != "" && t.ID != o.bootedID(img, t.Shape) {
-			err = o.catalog.DeleteTemplate(ctx, t.ID)
+		if !wanted(templates[i]) {
+			err = o.catalog.DeleteTemplate(ctx, templates[i].ID)
 		}
 	}
 	return err

@@ -97,8 +97,8 @@ func checkBranch(b catalog.Branch) error {
 
 func checkExec(req api.ExecRequest, key string) error {
 	switch {
-	case (req.Command == "") == (len(req.Argv) == 0):
-		return invalid("an exec needs either a command or argv").WithHint("Give one of the two.")
+	case req.Command != "" && len(req.Argv) > 0 || req.Shell != (req.Command == "" && len(req.Argv) == 0):
+		return invalid("an exec needs either a command or argv, or else the shell").WithHint("Give one of the three.")
 	case len(req.Argv) > 0 && req.Argv[0] == "":
 		return invalid("the program's name is empty").WithHint("Put it first in argv.")
 	case len(key) > maxKeyBytes || !printable(key):

@@ -19,7 +19,9 @@ import (
 
 type agent struct {
 	link     *guestproto.Link
+	streams  *guestproto.Streams
 	hostname string // the last that the host gave
+	trust    trust
 
 	mu       sync.Mutex
 	commands map[uint64]*command // those running, by handle
@@ -27,18 +29,19 @@ type agent struct {
 	cgroups  cgroups
 }
 
-// Run boots the guest and serves the host. It returns only on failure.
-func Run() error {
+// serve serves the host. It returns only on failure.
+func serve() error {
 	// More threads would only dirty more pages.
 	runtime.GOMAXPROCS(1)
 	// A signal that a user aims at process 1 must not end the machine. Ignoring
 	// them instead would be inherited by commands.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT, syscall.SIGPIPE)
 
-	if err := boot(); err != nil {
+	if err := standInForModprobe(); err != nil {
 		return err
 	}
 	a := &agent{link: guestproto.NewLink(guestproto.LinkState{}), commands: map[uint64]*command{}, children: map[int]*command{}}
+	a.streams = guestproto.NewStreams(a.link)
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	go func() {
@@ -74,7 +77,12 @@ func (a *agent) serve(stream io.ReadWriteCloser) error {
 // handle does not wait for a command, or for the host.
 func (a *agent) handle(m guestproto.Message) error {
 	switch m := m.(type) {
+	case *guestproto.StreamOpen:
+		go a.serveStream(m, a.streams.Add(m.Handle))
+	case *guestproto.StreamData, *guestproto.StreamTaken, *guestproto.StreamClose:
+		return a.streams.Deliver(m)
 	case *guestproto.Identify:
+		a.streams.Reset(errCut)
 		if err := a.identify(m); err != nil {
 			return err
 		}

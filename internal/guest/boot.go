@@ -1,22 +1,15 @@
 package guest
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"syscall"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
-)
 
-const (
-	rootDevice   = "/dev/vda"
-	ext4ResizeFS = 0x40086610 // EXT4_IOC_RESIZE_FS
-	ext4Block    = 4096
+	"github.com/ramet-vm/ramet/internal/guest/job"
 )
 
 // boot makes the disk the root, and gives it what programs find in a container.
@@ -28,9 +21,10 @@ func boot() error {
 		{"load modules", loadModules},
 		{"switch to the disk", switchRoot},
 		{"mount file systems", mountAll},
-		{"grow the file system", growRoot},
+		{"grow the file system", func() error { return job.GrowRoot(0) }},
+		{"make devices", addModuleDevices},
 		{"make network files", bindNetworkFiles},
-		{"bring up loopback", raiseLoopback},
+		{"bring up the network", raiseNetwork},
 		{"make cgroups", prepareCgroups},
 		{"raise limits", raiseLimits},
 	} {
@@ -39,21 +33,6 @@ func boot() error {
 		}
 	}
 	return nil
-}
-
-// loadModules loads the initramfs's modules, whose names are in dependency order.
-func loadModules() error {
-	paths, _ := filepath.Glob("/modules/*.ko") // fails only for a bad pattern
-	for _, path := range paths {
-		module, err := os.ReadFile(path)
-		if err == nil {
-			err = unix.InitModule(module, "")
-		}
-		if err != nil && !errors.Is(err, unix.ENODEV) { // ENODEV: it is for another CPU
-			return fmt.Errorf("%s: %w", path, err)
-		}
-	}
-	return os.RemoveAll("/modules")
 }
 
 type mount struct {
@@ -87,9 +66,9 @@ func switchRoot() error {
 	if err := devices.do(); err != nil {
 		return err
 	}
-	until(func() bool { return unix.Access(rootDevice, unix.F_OK) == nil })
+	until(func() bool { return unix.Access(job.RootDevice, unix.F_OK) == nil })
 	// Zeroing inode tables in the background would only add to commits.
-	if err := (mount{rootDevice, "/disk", "ext4", unix.MS_RELATIME, "noinit_itable"}).do(); err != nil {
+	if err := (mount{job.RootDevice, "/disk", "ext4", unix.MS_RELATIME, "noinit_itable"}).do(); err != nil {
 		return err
 	}
 	if err := unix.Chdir("/disk"); err != nil {
@@ -125,45 +104,11 @@ func mountAll() error {
 	return nil
 }
 
-// growRoot makes the image's file system fill the disk.
-func growRoot() error {
-	device, err := os.Open(rootDevice)
-	if err != nil {
-		return err
-	}
-	defer device.Close()
-	size, err := device.Seek(0, io.SeekEnd)
-	if err != nil {
-		return err
-	}
-	root, err := os.Open("/")
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	blocks := size / ext4Block
-	return ioctl(root.Fd(), ext4ResizeFS, unsafe.Pointer(&blocks))
-}
-
 func ioctl(fd, request uintptr, arg unsafe.Pointer) error {
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(arg)); errno != 0 {
 		return errno
 	}
 	return nil
-}
-
-func raiseLoopback() error {
-	sock, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(sock)
-	req, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	req.SetUint16(unix.IFF_UP)
-	return unix.IoctlIfreq(sock, unix.SIOCSIFFLAGS, req)
 }
 
 // raiseLimits sets what Docker does for every container.

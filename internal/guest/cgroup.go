@@ -46,7 +46,11 @@ func (all *cgroups) take() (*cgroup, error) {
 		}
 	}
 	all.made++
-	g := &cgroup{path: commandGroups + "/" + strconv.Itoa(all.made)}
+	return makeCgroup(strconv.Itoa(all.made))
+}
+
+func makeCgroup(name string) (*cgroup, error) {
+	g := &cgroup{path: commandGroups + "/" + name}
 	err := os.Mkdir(g.path, 0o755)
 	if err == nil {
 		g.fd, err = unix.Open(g.path, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)

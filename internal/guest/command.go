@@ -52,10 +52,25 @@ func (a *agent) start(m *guestproto.Start) {
 	}
 }
 
+func lookupUser(name string) (*user.ExecUser, error) {
+	return user.GetExecUserPath(name, &user.ExecUser{Home: "/"}, "/etc/passwd", "/etc/group")
+}
+
+func credential(who *user.ExecUser) *syscall.Credential {
+	c := &syscall.Credential{Uid: uint32(who.Uid), Gid: uint32(who.Gid)}
+	for _, g := range who.Sgids {
+		c.Groups = append(c.Groups, uint32(g))
+	}
+	return c
+}
+
 func (a *agent) launch(m *guestproto.Start) error {
-	who, err := user.GetExecUserPath(m.User, &user.ExecUser{Home: "/"}, "/etc/passwd", "/etc/group")
+	who, err := lookupUser(m.User)
 	if err != nil {
 		return refusal{guestproto.RefusedUser, err}
+	}
+	if m.Trust != "" && a.trust.update(m.Trust) != nil {
+		m.Trust = "" // a full or read-only /dev is no reason to refuse a command
 	}
 	// The agent enters the folder itself, as root, and the child inherits it.
 	cwd := workingFolder(m, who.Home)
@@ -78,7 +93,9 @@ func (a *agent) launch(m *guestproto.Start) error {
 	a.link.Send(&guestproto.Started{Handle: m.Handle, Cwd: cwd})
 	c.pump()
 	argv := m.Argv
-	if len(argv) == 0 {
+	if len(argv) == 0 && m.Line == "" {
+		argv = []string{shell()}
+	} else if len(argv) == 0 {
 		argv = []string{shell(), "-c", "--", m.Line}
 	}
 	if c.pid, err = c.spawn(argv, environment(m, who.Home), who); err != nil {
@@ -143,6 +160,9 @@ func environment(m *guestproto.Start, home string) []string {
 	if m.Rows > 0 {
 		setDefault("TERM", "xterm")
 	}
+	for i := 0; i < len(bundleVariables) && m.Trust != ""; i++ {
+		setDefault(bundleVariables[i], bundle)
+	}
 	return env
 }
 
@@ -170,15 +190,11 @@ func (c *command) spawn(argv, env []string, who *user.ExecUser) (pid int, err er
 	if err != nil {
 		return 0, err
 	}
-	credential := &syscall.Credential{Uid: uint32(who.Uid), Gid: uint32(who.Gid)}
-	for _, g := range who.Sgids {
-		credential.Groups = append(credential.Groups, uint32(g))
-	}
 	return syscall.ForkExec(path, argv, &syscall.ProcAttr{
 		Env:   env,
 		Files: []uintptr{uintptr(c.child[0]), uintptr(c.child[1]), uintptr(c.child[2])},
 		Sys: &syscall.SysProcAttr{
-			Setsid: true, Setctty: c.terminal != nil, Credential: credential,
+			Setsid: true, Setctty: c.terminal != nil, Credential: credential(who),
 			UseCgroupFD: true, CgroupFD: c.cgroup.fd,
 		},
 	})

@@ -3,6 +3,7 @@ package guest
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"strings"
 	"unsafe"
@@ -16,7 +17,7 @@ import (
 var networkFiles = map[string]string{
 	"hostname":    "",
 	"hosts":       "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n",
-	"resolv.conf": "",
+	"resolv.conf": "nameserver " + netip.AddrFrom4(guestproto.Gateway).String() + "\n",
 }
 
 func bindNetworkFiles() error {

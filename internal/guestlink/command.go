@@ -80,6 +80,13 @@ func (s *Session) FirstEnded() (Command, bool) {
 	return Command{}, false
 }
 
+// Busy reports whether a command is running, or its end is not yet recorded.
+func (s *Session) Busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.commands) > 0
+}
+
 // Forget drops a command whose end was recorded.
 func (s *Session) Forget(id string) {
 	s.update(func() { s.commands = slices.DeleteFunc(s.commands, func(c *Command) bool { return c.ID == id }) })

@@ -24,6 +24,8 @@ func (s *Session) deliver(m guestproto.Message) (ended bool, err error) {
 	switch m := m.(type) {
 	case *guestproto.Output:
 		return false, s.print(m)
+	case *guestproto.StreamData, *guestproto.StreamTaken, *guestproto.StreamClose:
+		return false, s.streams.Deliver(m)
 	case *guestproto.Ready:
 		s.ready = m.UnixNanos
 	case *guestproto.DiskSealed:

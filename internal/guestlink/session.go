@@ -64,9 +64,10 @@ var ErrClosed = errors.New("the machine has stopped")
 
 // Session is the link to one running VM. It is safe for concurrent use.
 type Session struct {
-	link  *guestproto.Link
-	log   Log
-	ended func()
+	link    *guestproto.Link
+	streams *guestproto.Streams
+	log     Log
+	ended   func()
 
 	mu         sync.Mutex
 	changed    chan struct{} // closed and replaced at every change but output
@@ -81,8 +82,9 @@ type Session struct {
 // New returns a session that carries on from state, which it keeps. ended is
 // called, with no lock held, each time that a command ends or is refused.
 func New(state State, log Log, ended func()) *Session {
+	link := guestproto.NewLink(state.Link)
 	return &Session{
-		link: guestproto.NewLink(state.Link), log: log, ended: ended,
+		link: link, streams: guestproto.NewStreams(link), log: log, ended: ended,
 		changed: make(chan struct{}), lastHandle: state.LastHandle, commands: state.Commands,
 	}
 }
@@ -90,6 +92,7 @@ func New(state State, log Log, ended func()) *Session {
 // Serve carries the link over streams from dial, one after another, until ctx
 // ends, dial fails or the guest breaks the protocol. The session is then closed.
 func (s *Session) Serve(ctx context.Context, dial func(context.Context) (io.ReadWriteCloser, error)) error {
+	defer s.streams.Reset(ErrClosed)
 	defer s.update(func() { s.closed = true })
 	for ctx.Err() == nil {
 		stream, err := dial(ctx)

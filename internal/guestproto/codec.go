@@ -39,7 +39,7 @@ func decode(payload []byte) (Message, error) {
 
 func (c *codec) fail() { c.bad, c.buf = true, nil }
 
-func number[T ~uint8 | ~uint16 | ~uint64 | ~int64](c *codec, v *T) {
+func number[T ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~int64](c *codec, v *T) {
 	if !c.reading {
 		c.buf = binary.AppendUvarint(c.buf, uint64(*v))
 	} else if u, n := binary.Uvarint(c.buf); n > 0 {

@@ -18,13 +18,28 @@ const (
 	// VsockPort instead. Only root can bind a port that low.
 	VsockVariable = "RAMET_VSOCK"
 	VsockPort     = 1000
+	// InitVariable, set there too, has the agent hand process 1 to the image's init.
+	InitVariable = "RAMET_INIT"
 	// MaxData is the most bytes in one Output or Input.
 	MaxData = 64 << 10
 	// InputWindow is how far the host may run ahead of a command's InputTaken.
 	InputWindow = 512 << 10
 )
 
-// Message is a pointer to one of the types below.
+// Every guest has the same network, so that a clone keeps its address. The link
+// has no ARP: each frame from the guest is for the host.
+var (
+	GuestMAC = [6]byte{0x02, 0x52, 0x41, 0x4d, 0x45, 0x54}
+	Gateway  = [4]byte{192, 0, 0, 1} // also the name server
+	GuestIP  = [4]byte{192, 0, 0, 2}
+	HostIP   = [4]byte{192, 0, 0, 3} // stands for the host's loopback
+)
+
+// MTU is large, since a packet costs more than its bytes, and yet fits the
+// contiguous memory that a busy guest can still find.
+const MTU = 32000
+
+// Message is a pointer to one of the types in this package.
 type Message interface {
 	kind() byte
 	fields(*codec)
@@ -47,7 +62,7 @@ type SetClock struct{ UnixNanos int64 }
 // Start runs a command. The agent answers Started or Refused.
 type Start struct {
 	Handle     uint64 // names the command from here on; never 0
-	Line       string // for the shell, if Argv is empty
+	Line       string // for the shell, if Argv is empty; without either, the shell itself runs
 	Argv       []string
 	Env        []string
 	WorkDir    string // the image's; empty for the user's home
@@ -56,6 +71,7 @@ type Start struct {
 	Timeout    time.Duration
 	Stdin      bool
 	Rows, Cols uint16 // zero for no terminal
+	Trust      string // a certificate, in PEM, that the command is to trust too
 }
 
 // Started says that Exited will follow.
@@ -161,6 +177,14 @@ var blank = [...]func() Message{
 	12: func() Message { return new(Exited) },
 	13: func() Message { return new(SealDisk) },
 	14: func() Message { return new(DiskSealed) },
+	15: func() Message { return new(StreamOpen) },
+	16: func() Message { return new(StreamData) },
+	17: func() Message { return new(StreamTaken) },
+	18: func() Message { return new(StreamClose) },
+	19: func() Message { return new(Request) },
+	20: func() Message { return new(Entry) },
+	21: func() Message { return new(Chunk) },
+	22: func() Message { return new(End) },
 }
 
 func (m *Identify) fields(c *codec) {
@@ -184,6 +208,7 @@ func (m *Start) fields(c *codec) {
 	flag(c, &m.Stdin)
 	number(c, &m.Rows)
 	number(c, &m.Cols)
+	text(c, &m.Trust)
 }
 
 func (m *Started) fields(c *codec) {

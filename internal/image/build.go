@@ -22,8 +22,9 @@ const suite = "trixie"
 
 // packages are installed on top of Debian's required ones.
 var packages = []string{
-	"apt", "ca-certificates", "curl", "git", "iproute2", "kmod", "less", "procps",
+	"apt", "ca-certificates", "curl", "git", "iproute2", "kmod", "less", "openssh-client", "procps", "rsync",
 	"python3", "python-is-python3", "python3-pip", "python3-venv",
+	"dbus", "systemd", "systemd-sysv",
 }
 
 // steps are the parts of a build, in order. A step with a marker begins when

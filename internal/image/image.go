@@ -15,7 +15,7 @@ import (
 
 // recipeVersion is part of the cache folder's name. Raise it with every change
 // to what a build produces.
-const recipeVersion = "1"
+const recipeVersion = "2"
 
 // The entries of a built image's folder.
 const (

@@ -42,8 +42,11 @@ func (m *Machine) Commit(opts CommitOptions, record func(Commit) error) error {
 	wasSuspended := m.suspended
 	m.suspended = m.suspended || opts.Last
 
-	c := committer{m: m, cut: cut, w: w, memory: w.Edit(m.last.Memory), Commit: Commit{Machine: m.last}}
-	err := c.run(opts.Ends)
+	c := committer{m: m, cut: cut, w: w, Commit: Commit{Machine: m.last}}
+	memory, err := w.Grow(m.last.Memory, m.driver.MemorySize(m.last.Shape, m.last.Added...))
+	if c.memory = w.Edit(memory); err == nil {
+		err = c.run(opts.Ends)
+	}
 	if err == nil {
 		err = record(c.Commit)
 	}
@@ -77,6 +80,7 @@ func (c *committer) run(ends string) error {
 		return err
 	}
 	c.cut.Seal()
+	connections := m.Network.Capture()
 	link, seq, err := m.Link.Capture(ends)
 	if err != nil {
 		return err
@@ -103,7 +107,7 @@ func (c *committer) run(ends string) error {
 		return err
 	}
 	c.OutputSeq = seq
-	return c.finish(devices, link)
+	return c.finish(devices, link, connections)
 }
 
 // converge returns with the VM paused, and all of its memory stored but dirty.
@@ -144,7 +148,7 @@ func (c *committer) unpause() error {
 }
 
 // finish stores the rest, and syncs.
-func (c *committer) finish(devices, link []byte) (err error) {
+func (c *committer) finish(devices, link, connections []byte) (err error) {
 	next := &c.Machine
 	if next.Memory, err = c.memory.Finish(); err != nil {
 		return err
@@ -156,6 +160,9 @@ func (c *committer) finish(devices, link []byte) (err error) {
 		return err
 	}
 	if next.Link, err = c.w.WriteAll(next.Link, link); err != nil {
+		return err
+	}
+	if next.Network, err = c.w.WriteAll(next.Network, connections); err != nil {
 		return err
 	}
 	protocol := next.Fingerprint.Protocol // the agent is the one that booted

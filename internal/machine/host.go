@@ -3,6 +3,7 @@ package machine
 import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/pagefs"
 	"github.com/ramet-vm/ramet/internal/vm"
 )
@@ -12,6 +13,18 @@ type Host struct {
 	// The first of Drivers boots machines. A commit runs on whichever can load it.
 	Drivers []vm.Driver
 	Files   *pagefs.FS
+	Network *network.Host
+}
+
+// Booter returns the driver that boots machines of a shape.
+func (h Host) Booter(shape api.Shape) (vm.Driver, error) {
+	for _, d := range h.Drivers {
+		if !shape.Nested || d.Info().Nests {
+			return d, nil
+		}
+	}
+	return nil, api.Errorf(api.CodeHostUnsupported, "no VMM on this host can nest").
+		WithHint("Install QEMU, load kvm_intel or kvm_amd with nested=1, and run `ramet stop`.")
 }
 
 // CanLoad returns an *api.Error if this host cannot load a commit.

@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/guestlink"
 	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/pagefs"
 	"github.com/ramet-vm/ramet/internal/seal"
 	"github.com/ramet-vm/ramet/internal/store"
@@ -28,26 +30,30 @@ type Config struct {
 	Boot     *vm.Boot
 	Link     guestlink.State
 	Hostname string
+	Rules    *network.Rules // nil for no network
 	Log      guestlink.Log
 	Ended    func() // as for guestlink.New
 }
 
-// Machine is a running or suspended VM. Suspend, Resume and Commit are for one
+// Machine is a running or suspended VM. Suspend, Resume, Grow and Commit are for one
 // goroutine at a time. The rest is safe for concurrent use.
 type Machine struct {
-	Link *guestlink.Session
+	Link    *guestlink.Session
+	Network *network.Stack
 
 	store  *store.Store
+	driver vm.Driver
 	info   vm.Info
 	vm     vm.VM
-	memory *pagefs.File
+	memory []*pagefs.File // all of it, and then each part that was added
 	disk   *pagefs.Disk
+	left   atomic.Pointer[store.Hold] // the disk, after a reboot
 
 	life context.Context // ends with the reason why the machine did
 	end  context.CancelCauseFunc
 	done chan struct{}
 
-	last      catalog.Machine // the last commit, or what it started from
+	last      catalog.Machine // the last commit, or what it started from, in its present shape
 	dirty     []vm.Extent     // pages that differ from last
 	suspended bool
 	pausedAt  time.Time     // zero while the vCPUs run
@@ -59,30 +65,33 @@ var ErrKilled = errors.New("the machine was stopped")
 
 // Start returns a machine whose agent has answered. ctx bounds only the start.
 func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
-	spec := vm.Spec{Shape: cfg.From.Shape, Boot: cfg.Boot}
-	driver := h.Drivers[0]
-	if cfg.Boot != nil {
+	spec := vm.Spec{Shape: cfg.From.Shape, Added: cfg.From.Added, Boot: cfg.Boot}
+	var driver vm.Driver
+	var connections network.State
+	if cfg.Boot == nil {
+		driver, spec.Devices, connections, err = h.read(cfg.Store, cfg.From)
+	} else if driver, err = h.Booter(spec.Shape); err == nil {
 		cfg.From.Memory, cfg.From.Fingerprint.Protocol = store.Volume{Size: driver.MemorySize(spec.Shape)}, guestproto.Version
-	} else if driver, err = h.driverFor(cfg.From.Fingerprint); err == nil {
-		spec.Devices, err = cfg.Store.ReadAll(cfg.From.Devices)
 	}
 	if err != nil {
 		return nil, err
 	}
 	m := &Machine{
 		Link:  guestlink.New(cfg.Link, cfg.Log, cfg.Ended),
-		store: cfg.Store, info: driver.Info(), last: cfg.From, done: make(chan struct{}),
+		store: cfg.Store, driver: driver, info: driver.Info(), last: cfg.From, done: make(chan struct{}),
 	}
 	m.life, m.end = context.WithCancelCause(context.Background())
-	m.memory = h.Files.Memory(cfg.Store, cfg.From.Memory, m.fail)
-	m.disk = h.Files.Disk(cfg.Store, cfg.From.Disk, m.fail)
-	spec.Files = vm.Files{Dir: h.Files.Dir(), Namespace: h.Files.Namespace(), Memory: m.memory.Name(), Disk: m.disk.Name()}
+	spec.Files = m.openFiles(h.Files)
 
 	defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
 	err = m.call(func(ctx context.Context) (err error) {
 		m.vm, err = driver.Start(ctx, spec)
 		return err
 	})
+	if m.vm != nil {
+		m.Network = h.Network.Attach(m.vm.Card(), connections, cfg.Rules)
+		m.Network.Probe()
+	}
 	go m.supervise()
 	if err == nil {
 		err = m.call(func(ctx context.Context) error { return m.Link.Identify(ctx, cfg.Hostname) })
@@ -94,10 +103,39 @@ func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
 	return m, nil
 }
 
+// read returns what a driver and a network need to carry on from a commit.
+func (h Host) read(s *store.Store, from catalog.Machine) (driver vm.Driver, devices []byte, connections network.State, err error) {
+	var saved []byte
+	if driver, err = h.driverFor(from.Fingerprint); err == nil {
+		devices, err = s.ReadAll(from.Devices)
+	}
+	if err == nil {
+		saved, err = s.ReadAll(from.Network)
+	}
+	if err == nil {
+		connections, err = network.ParseState(saved)
+	}
+	return driver, devices, connections, err
+}
+
+func (m *Machine) openFiles(fs *pagefs.FS) vm.Files {
+	from := m.last
+	m.memory, m.disk = []*pagefs.File{fs.Memory(m.store, from.Memory, m.fail)}, fs.Disk(m.store, from.Disk, m.fail)
+	files := vm.Files{Dir: fs.Dir(), Namespace: fs.Namespace(), Memory: m.memory[0].Name(), Disk: m.disk.Name()}
+	offset, _ := vm.Room(from.Shape, from.Added)
+	for i, size := range from.Added {
+		part := fs.MemoryPart(m.store, from.Memory, fmt.Sprintf("memory%d-", i+1), offset, size, m.fail)
+		m.memory, files.Added, offset = append(m.memory, part), append(files.Added, part.Name()), offset+size
+	}
+	return files
+}
+
 // supervise serves the link for as long as the machine lives, then frees it all.
 func (m *Machine) supervise() {
 	defer close(m.done)
-	defer m.memory.Close()
+	for _, file := range m.memory {
+		defer file.Close()
+	}
 	defer m.disk.Close()
 	if m.vm == nil {
 		return
@@ -111,12 +149,18 @@ func (m *Machine) supervise() {
 	}
 	m.disk.Abandon()
 	m.vm.Kill()
+	m.Network.Close()
 	link.Wait()
+	if errors.Is(m.Err(), ErrRebooted) {
+		m.keepDisk()
+	}
 }
 
 // fail ends the machine, unless it has ended. It does not wait.
 func (m *Machine) fail(cause error) {
-	if api.CodeOf(cause) == "" && !errors.Is(cause, seal.ErrDamaged) {
+	if errors.Is(cause, vm.ErrRebooted) {
+		cause = ErrRebooted
+	} else if api.CodeOf(cause) == "" && !errors.Is(cause, seal.ErrDamaged) {
 		cause = api.Errorf(api.CodeVMFailed, "the machine ended: %v", cause).
 			WithHint("The branch is back at its last commit, and its next command runs from there.")
 	}
@@ -144,8 +188,13 @@ func (m *Machine) Done() <-chan struct{} { return m.done }
 // Kill ends the machine without a commit, and waits for Done.
 func (m *Machine) Kill() {
 	m.end(ErrKilled)
-	<-m.done
+	if disk := m.TakeDisk(); disk != nil {
+		disk.Release()
+	}
 }
+
+// Pin keeps the VMM to some of the host's CPUs.
+func (m *Machine) Pin(cpus []int) { m.vm.Pin(cpus) }
 
 // Run is guestlink.Session.Run, whose failure ends the machine.
 func (m *Machine) Run(start guestproto.Start) error {
@@ -186,6 +235,7 @@ func (m *Machine) unpause() error {
 	if err := m.call(m.vm.Resume); err != nil {
 		return err
 	}
+	m.Network.Probe()
 	// Unlike the monotonic clock, the wall clock counts the host's own sleep.
 	m.behind += time.Since(m.pausedAt.Round(0)).Abs()
 	if m.pausedAt = (time.Time{}); m.behind > maxBehind {

@@ -51,7 +51,11 @@ func (c *Cut) Write(w *store.Writer) (_ store.Volume, err error) {
 	if c.disk.closed {
 		return store.Volume{}, errClosed
 	}
-	e := w.Edit(c.disk.hold.Volume())
+	base, err := w.Grow(c.disk.hold.Volume(), c.disk.file.size.Load())
+	if err != nil {
+		return store.Volume{}, err
+	}
+	e := w.Edit(base)
 	for _, l := range c.sealed {
 		if err := l.apply(e); err != nil {
 			return store.Volume{}, err

@@ -96,14 +96,28 @@ func (d *Disk) readLocked(p []byte, off int64) error {
 		number, within := (off+int64(at))/store.PageSize, int((off+int64(at))%store.PageSize)
 		n := min(len(p)-at, store.PageSize-within)
 		if data := d.overlaid(number); data != nil {
-			if err := d.store.ReadAndLearn(d.base, p[stored:at], off+int64(stored)); err != nil {
+			if err := d.readBase(p[stored:at], off+int64(stored)); err != nil {
 				return err
 			}
 			stored = at + copy(p[at:at+n], data[within:])
 		}
 		at += n
 	}
-	return d.store.ReadAndLearn(d.base, p[stored:], off+int64(stored))
+	return d.readBase(p[stored:], off+int64(stored))
+}
+
+// readBase gives zeros where the disk has grown past its base.
+func (d *Disk) readBase(p []byte, off int64) error {
+	off = min(off, d.base.Size)
+	n := min(int64(len(p)), d.base.Size-off)
+	clear(p[n:])
+	return d.store.ReadAndLearn(d.base, p[:n], off)
+}
+
+// Grow lengthens the disk with zeros, to a whole number of pages.
+func (d *Disk) Grow(size int64) {
+	d.file.size.Store(size)
+	d.table.server.InodeNotify(d.file.id, -1, 0) // fails only if the kernel has nothing cached
 }
 
 func (d *Disk) overlaid(number int64) []byte {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -29,7 +30,7 @@ var errMemoryWritten = errors.New("a VMM wrote to the memory file that forks sha
 type file struct {
 	id   uint64
 	name string
-	size int64
+	size atomic.Int64
 	read func(p []byte, off int64) error
 	disk *Disk // nil for memory, which is never written
 
@@ -57,8 +58,9 @@ func (f *File) Close() {
 
 // memoryKey says which memory files have equal content.
 type memoryKey struct {
-	store  *store.Store
-	volume store.Volume
+	store        *store.Store
+	volume       store.Volume
+	offset, size int64
 }
 
 // table answers the kernel's requests.
@@ -87,12 +89,17 @@ func newTable() *table {
 // writes to it, fail is called before that VMM sees an error. fail must not wait
 // for a VMM to end, or use the FS.
 func (f *FS) Memory(s *store.Store, v store.Volume, fail func(error)) *File {
-	t, key := f.files, memoryKey{s, v}
+	return f.MemoryPart(s, v, "memory-", 0, v.Size, fail)
+}
+
+// MemoryPart is Memory for a part of v, whose name starts with prefix.
+func (f *FS) MemoryPart(s *store.Store, v store.Volume, prefix string, offset, size int64, fail func(error)) *File {
+	t, key := f.files, memoryKey{s, v, offset, size}
 	hold := s.Hold(v)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.memories[key] == nil {
-		t.memories[key] = t.add("memory-", v.Size, func(p []byte, off int64) error { return s.ReadAt(v, p, off) })
+		t.memories[key] = t.add(prefix, size, func(p []byte, off int64) error { return s.ReadAt(v, p, offset+off) })
 	}
 	return t.use(t.memories[key], fail, hold.Release)
 }
@@ -100,7 +107,8 @@ func (f *FS) Memory(s *store.Store, v store.Volume, fail func(error)) *File {
 // add and use are called with mu held.
 func (t *table) add(prefix string, size int64, read func([]byte, int64) error) *file {
 	t.lastID++
-	f := &file{id: t.lastID, name: prefix + rand.Text(), size: size, read: read, users: map[*File]struct{}{}}
+	f := &file{id: t.lastID, name: prefix + rand.Text(), read: read, users: map[*File]struct{}{}}
+	f.size.Store(size)
 	t.byID[f.id], t.byName[f.name] = f, f
 	return f
 }
@@ -171,7 +179,7 @@ func attributes(f *file) fuse.Attr {
 		Owner: fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 	}
 	if f != nil {
-		attr.Ino, attr.Mode, attr.Size = f.id, syscall.S_IFREG|0o600, uint64(f.size)
+		attr.Ino, attr.Mode, attr.Size = f.id, syscall.S_IFREG|0o600, uint64(f.size.Load())
 	}
 	return attr
 }
@@ -201,9 +209,14 @@ func (t *table) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut
 	return fuse.OK
 }
 
-// SetAttr refuses all, and truncation above all.
-func (t *table) SetAttr(<-chan struct{}, *fuse.SetAttrIn, *fuse.AttrOut) fuse.Status {
-	return fuse.EPERM
+// SetAttr refuses all, and truncation above all, but a disk's own size.
+func (t *table) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOut) fuse.Status {
+	f := t.find(in.NodeId)
+	if size, ok := in.GetSize(); !ok || f == nil || f.disk == nil || int64(size) != f.size.Load() {
+		return fuse.EPERM
+	}
+	out.Attr = attributes(f)
+	return fuse.OK
 }
 
 func (t *table) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
@@ -239,10 +252,10 @@ func (t *table) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.ReadR
 	if f == nil {
 		return nil, fuse.EBADF
 	}
-	if off >= f.size {
+	if off >= f.size.Load() {
 		return fuse.ReadResultData(nil), fuse.OK
 	}
-	buf = buf[:min(int64(in.Size), f.size-off)]
+	buf = buf[:min(int64(in.Size), f.size.Load()-off)]
 	return fuse.ReadResultData(buf), t.persist(f, func() error { return f.read(buf, off) })
 }
 
@@ -251,7 +264,7 @@ func (t *table) change(id, off, length uint64, apply func(*Disk) error) fuse.Sta
 	switch f := t.find(id); {
 	case f == nil || f.disk == nil:
 		return fuse.EROFS
-	case off+length > uint64(f.size):
+	case off+length > uint64(f.size.Load()):
 		return fuse.Status(syscall.ENOSPC)
 	default:
 		return t.persist(f, func() error { return apply(f.disk) })

@@ -15,8 +15,30 @@ type BranchPath struct {
 }
 
 type branchFilter struct {
-	State  api.State `query:"state" enum:"creating,running,suspended,hibernated,resuming,released" doc:"Without one, all but the released."`
-	Labels []string  `query:"label,explode" doc:"key=value. A branch must have all of these."`
+	State api.State `query:"state" enum:"creating,running,suspended,hibernated,resuming,released" doc:"Without one, all but the released."`
+	LabelFilter
+}
+
+// LabelFilter selects branches.
+type LabelFilter struct {
+	Labels []string `query:"label,explode" doc:"key=value. A branch must have all of these."`
+}
+
+func (f LabelFilter) labels() (map[string]string, error) {
+	labels := map[string]string{}
+	for _, pair := range f.Labels {
+		key, value, ok := strings.Cut(pair, "=")
+		if !ok {
+			return nil, api.Errorf(api.CodeInvalidRequest, "%.200q is not a label", pair).WithHint("Write key=value.")
+		}
+		labels[key] = value
+	}
+	return labels, nil
+}
+
+type branchWith[T any] struct {
+	BranchPath
+	Body T
 }
 
 func (s *server) branchRoutes() {
@@ -34,6 +56,16 @@ func (s *server) branchRoutes() {
 	route(s, "GET /branches/{branch}", "getBranch", "Describe a branch", func(ctx context.Context, in *BranchPath) (api.Branch, error) {
 		return s.Org.Branch(ctx, in.Branch)
 	})
+	route(s, "PATCH /branches/{branch}", "updateBranch", "Change a branch's policies, without waking it", func(ctx context.Context, in *branchWith[api.Policies]) (api.Branch, error) {
+		return s.Org.Update(ctx, in.Branch, in.Body)
+	})
+	route(s, "POST /branches/{branch}/resize", "resize", "Grow a running machine, and commit it", func(ctx context.Context, in *branchWith[api.ResizeRequest]) (api.Branch, error) {
+		return s.Org.Resize(ctx, in.Branch, in.Body)
+	})
+	route(s, "GET /branches/{branch}/refusals", "listRefusals", "List what the egress rules lately refused a machine", func(ctx context.Context, in *BranchPath) (list api.RefusalList, err error) {
+		list.Items, err = s.Org.Refusals(ctx, in.Branch)
+		return list, err
+	})
 	for _, move := range []struct {
 		verb             branch.Verb
 		pattern, summary string
@@ -50,14 +82,9 @@ func (s *server) branchRoutes() {
 }
 
 func (s *server) listBranches(ctx context.Context, in *branchFilter) (list api.BranchList, err error) {
-	labels := map[string]string{}
-	for _, pair := range in.Labels {
-		key, value, ok := strings.Cut(pair, "=")
-		if !ok {
-			return list, api.Errorf(api.CodeInvalidRequest, "%.200q is not a label", pair).WithHint("Write key=value.")
-		}
-		labels[key] = value
+	labels, err := in.labels()
+	if err == nil {
+		list.Items, err = s.Org.Branches(ctx, in.State, labels)
 	}
-	list.Items, err = s.Org.Branches(ctx, in.State, labels)
 	return list, err
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/guestproto"
 )
 
 // Boot is a kernel to boot.
@@ -36,7 +37,11 @@ func (b *Boot) Install(create func(name string, content io.Reader) error) error 
 
 // KernelArgs returns the part of a guest's command line that is the same on every VMM.
 func KernelArgs(shape api.Shape) string {
-	return fmt.Sprintf("console=ttyS0 quiet panic=-1 maxcpus=%d memhp_default_state=online_movable", shape.VCPU) +
+	args := fmt.Sprintf("console=ttyS0 quiet panic=-1 maxcpus=%d memhp_default_state=online_movable", shape.VCPU)
+	if shape.Init { // without udev, systemd would wait for the console's device
+		args += " " + guestproto.InitVariable + "=1 systemd.getty_auto=no systemd.firstboot=no systemd.show_status=no net.ifnames=0"
+	}
+	return args +
 		" transparent_hugepage=madvise" + // a huge page makes 2 MiB dirty for one byte
 		" swiotlb=noforce" + // every device reaches all of memory, so 64 MiB of bounce buffers would idle
 		" no_timer_check nowatchdog cryptomgr.notests"

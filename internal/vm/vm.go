@@ -4,6 +4,7 @@ package vm
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"time"
@@ -18,14 +19,33 @@ const PageSize = 4096
 // and must be far beyond what the slowest host needs.
 const Patience = 10 * time.Minute
 
+// Memory is added in multiples of MemoryStep, at most MemorySlots times.
+const (
+	MemoryStep  = 128 << 20
+	MemorySlots = 16
+)
+
+// Room returns the memory that a machine booted with, and how much may be added to that.
+func Room(shape api.Shape, added []int64) (booted, room int64) {
+	booted = shape.MemoryBytes
+	for _, size := range added {
+		booted -= size
+	}
+	room = shape.MaxMemoryBytes - booted
+	return booted, room + -room&(MemoryStep-1)
+}
+
+// ErrRebooted is why a VM ends whose guest restarts in an orderly way.
+var ErrRebooted = errors.New("the guest rebooted")
+
 // Driver starts VMs of one VMM. It is safe for concurrent use.
 type Driver interface {
 	Info() Info
 	// CanLoad returns an error with api.CodeIncompatibleCommit if this host
 	// cannot load a snapshot that was taken under the given fingerprint.
 	CanLoad(api.Fingerprint) error
-	// MemorySize is the size of the memory file for a shape.
-	MemorySize(api.Shape) int64
+	// MemorySize is the size of the memory file for a shape, as in a Spec.
+	MemorySize(shape api.Shape, added ...int64) int64
 	// Start returns a running VM, which dies with this process. ctx bounds only
 	// the start.
 	Start(ctx context.Context, spec Spec) (VM, error)
@@ -37,6 +57,7 @@ type Driver interface {
 type Info struct {
 	Fingerprint api.Fingerprint // without Protocol, which is the agent's
 	Tracking    Tracking
+	Nests       bool        // it can run a shape that is Nested
 	Modules     []string    // those that a guest's kernel needs for the VMM's devices
 	Checks      []api.Check // what the driver found, and what is slower or weaker
 }
@@ -57,6 +78,7 @@ const (
 // Spec is a VM to start. It has either Boot or Devices.
 type Spec struct {
 	Shape api.Shape
+	Added []int64 // the parts of the shape's memory that came after the boot, in order
 	Files Files
 
 	Boot    *Boot
@@ -73,6 +95,8 @@ type Files struct {
 	// Memory names the guest's RAM regions, end to end. It is mapped privately,
 	// never written, and may be shared with other VMs.
 	Memory string
+	// Added names each of Spec.Added by itself, for a VMM that maps files only from their start.
+	Added []string
 	// Disk names a raw disk, to be used through the page cache, with no sync.
 	Disk string
 }
@@ -89,7 +113,7 @@ type Snapshot struct {
 	Dirty []Extent
 }
 
-// VM is one VMM process. Pause, Resume, Snapshot and Stored are for one goroutine
+// VM is one VMM process. Pause, Resume, Snapshot, Stored and Grow are for one goroutine
 // at a time. After any of them fails, the VM is good only for Kill.
 type VM interface {
 	// Pause stops the vCPUs and finishes all disk I/O. Until Resume, nothing
@@ -103,6 +127,13 @@ type VM interface {
 	ReadMemory(buf []byte, extents []Extent) error
 	// Stored says that the pages of all snapshots so far will not be read again.
 	Stored() error
+	// Grow offers a running guest a larger shape. Its disk file has the new size.
+	Grow(ctx context.Context, shape api.Shape) error
+	// Pin keeps the VMM to some of the host's CPUs.
+	Pin(cpus []int)
+	// Card returns the far side of the guest's network card, or nil if it has none.
+	// Each read and write is one Ethernet frame. Kill closes it.
+	Card() *os.File
 	// Dial opens a byte stream to the agent, once the one before is closed. It
 	// may start with bytes from an earlier stream, and fail at any snapshot.
 	Dial(ctx context.Context) (io.ReadWriteCloser, error)

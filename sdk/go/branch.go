@@ -42,12 +42,9 @@ type Filter struct {
 
 // Branches lists branches, oldest first.
 func (c *Client) Branches(ctx context.Context, f Filter) ([]api.Branch, error) {
-	query := url.Values{}
+	query := labelQuery(f.Labels)
 	if f.State != "" {
 		query.Set("state", string(f.State))
-	}
-	for k, v := range f.Labels {
-		query.Add("label", k+"="+v)
 	}
 	list, err := call[api.BranchList](ctx, c, request{method: http.MethodGet, path: route("branches"), query: query})
 	return list.Items, err
@@ -80,4 +77,28 @@ func (c *Client) transition(ctx context.Context, branch, verb string) (api.Branc
 // Release destroys a branch. Forks and tags keep the commits that they reach.
 func (c *Client) Release(ctx context.Context, branch string) (api.Branch, error) {
 	return call[api.Branch](ctx, c, request{method: http.MethodDelete, path: route("branches", branch)})
+}
+
+func labelQuery(labels map[string]string) url.Values {
+	query := url.Values{}
+	for k, v := range labels {
+		query.Add("label", k+"="+v)
+	}
+	return query
+}
+
+// Update changes a branch's policies, and does not wake it.
+func (c *Client) Update(ctx context.Context, branch string, p api.Policies) (api.Branch, error) {
+	return call[api.Branch](ctx, c, request{method: http.MethodPatch, path: route("branches", branch), body: p, repeatable: true})
+}
+
+// Resize grows a machine while its programs run, and commits it.
+func (c *Client) Resize(ctx context.Context, branch string, req api.ResizeRequest) (api.Branch, error) {
+	return call[api.Branch](ctx, c, request{method: http.MethodPost, path: route("branches", branch, "resize"), body: req, repeatable: true})
+}
+
+// Refusals lists what the egress rules lately kept a branch's VM from.
+func (c *Client) Refusals(ctx context.Context, branch string) ([]api.Refusal, error) {
+	list, err := call[api.RefusalList](ctx, c, request{method: http.MethodGet, path: route("branches", branch, "refusals")})
+	return list.Items, err
 }

@@ -94,8 +94,9 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 type request struct {
 	method, path string
 	query        url.Values
-	body         any // sent as it is if []byte, and otherwise as JSON
+	body         any // sent as it is if []byte or an io.Reader, and otherwise as JSON
 	key          string
+	upgrade      bool // the connection is to become a byte stream
 	repeatable   bool // sending it twice has the effect of sending it once
 }
 
@@ -160,27 +161,62 @@ func call[T any](ctx context.Context, c *Client, r request) (T, error) {
 	return out, err
 }
 
+// open makes a request, and returns its reply's body as it comes.
+func (c *Client) open(ctx context.Context, r request) (body io.ReadCloser, err error) {
+	err = retry(ctx, c.patience, func() (bool, error) {
+		resp, err := c.send(ctx, r) //nolint:bodyclose // the caller does
+		if err == nil {
+			body = resp.Body
+		}
+		return false, err
+	})
+	if err != nil || r.upgrade {
+		return body, err
+	}
+	return cutReporter{body}, nil
+}
+
+// cutReporter is a body that says what it means to be cut short.
+type cutReporter struct{ io.ReadCloser }
+
+func (c cutReporter) Read(p []byte) (int, error) {
+	n, err := c.ReadCloser.Read(p)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = api.Errorf(api.CodeInterrupted, "the transfer was cut short").WithHint("Try again. A file may have shrunk, or the machine slept.")
+	}
+	return n, err
+}
+
 // send makes a request once, and returns the response if it is a success.
 func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	if strings.Contains(r.path+"/", "//") {
 		return nil, api.Errorf(api.CodeInvalidRequest, "an id or a name is empty").
 			WithHint("Check that the command which should have printed it succeeded.")
 	}
-	body, raw := r.body.([]byte)
-	if !raw && r.body != nil {
-		var err error
-		if body, err = json.Marshal(r.body); err != nil {
+	var body io.Reader
+	contentType := "application/octet-stream"
+	switch content := r.body.(type) {
+	case nil:
+	case []byte:
+		body = bytes.NewReader(content)
+	case io.Reader:
+		body = io.NopCloser(content)
+	default:
+		text, err := json.Marshal(content)
+		if body, contentType = bytes.NewReader(text), "application/json"; err != nil {
 			return nil, fmt.Errorf("encode request: %w", err)
 		}
 	}
-	req, err := http.NewRequestWithContext(ctx, r.method, c.base+r.path, bytes.NewReader(body))
+	req, err := http.NewRequestWithContext(ctx, r.method, c.base+r.path, body)
 	if err != nil {
 		return nil, fmt.Errorf("make request: %w", err)
 	}
 	req.URL.RawQuery = r.query.Encode()
-	req.Header.Set("Content-Type", "application/json")
-	if raw {
-		req.Header.Set("Content-Type", "application/octet-stream")
+	if body != nil {
+		req.Header.Set("Content-Type", contentType)
+	}
+	if r.upgrade {
+		req.Header["Connection"], req.Header["Upgrade"] = []string{"Upgrade"}, []string{api.StreamProtocol}
 	}
 	if r.key != "" {
 		req.Header.Set("Idempotency-Key", r.key)

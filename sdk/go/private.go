@@ -114,7 +114,7 @@ func (p *privateDaemon) start() error {
 	}
 	defer log.Close()
 	// The daemon outlives the call that starts it.
-	cmd := exec.CommandContext(context.Background(), p.binary, "serve", "--announce")
+	cmd := exec.CommandContext(context.Background(), p.binary, "serve", "--announce", "--private")
 	cmd.Env = append(os.Environ(), "RAMET_HOME="+p.home)
 	cmd.Stderr = log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

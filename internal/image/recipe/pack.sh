@@ -8,7 +8,7 @@ export MKE2FS_CONFIG
 cd "$1"
 
 # What came from the build host.
-rm -f etc/hostname etc/hosts etc/resolv.conf etc/machine-id
+rm -f etc/hostname etc/hosts etc/resolv.conf etc/machine-id var/lib/dbus/machine-id
 echo ramet >etc/hostname
 printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\tramet\n' >etc/hosts
 touch etc/resolv.conf etc/machine-id
@@ -16,6 +16,18 @@ sed -i 's|://[^/ ]*@|://|' etc/apt/sources.list
 
 # The machine is the sandbox, so pip needs no virtual environment.
 printf '[global]\nbreak-system-packages = true\nroot-user-action = ignore\n' >etc/pip.conf
+
+# systemd's reboot needs systemd to be running.
+cat >usr/local/sbin/reboot <<'END'
+#!/bin/sh
+[ -d /run/systemd/system ] || set -- --force "$@"
+exec /usr/sbin/reboot "$@"
+END
+chmod 755 usr/local/sbin/reboot
+# These would change a machine, and use its network, behind its user's back.
+for timer in apt-daily apt-daily-upgrade dpkg-db-backup; do
+	ln -s /dev/null "etc/systemd/system/$timer.timer"
+done
 
 # The folders stay: some packages' install scripts link into them.
 find usr/share/doc usr/share/info usr/share/locale usr/share/man -type f ! -name copyright -delete

@@ -48,7 +48,7 @@ func New(ctx context.Context, program string, j *jail.Jail) (*Driver, error) {
 	defer cancel()
 	d := &Driver{jail: j, info: vm.Info{
 		Fingerprint: api.Fingerprint{VMM: Name, Accelerator: api.AcceleratorKVM, Layout: layoutVersion, HostKernel: vm.HostKernel()},
-		Tracking:    vm.Copied, Modules: []string{"virtio_mmio", "vmw_vsock_virtio_transport", "virtio_mem"},
+		Tracking:    vm.Copied, Modules: []string{"virtio_mmio", "vmw_vsock_virtio_transport", "virtio_mem", "virtio_net"},
 	}}
 	if err := d.inspect(ctx, program); err != nil {
 		return nil, api.Errorf(api.CodeMissingTool, "%s is no usable Firecracker: %v", program, err).WithHint(InstallHint)
@@ -58,6 +58,13 @@ func New(ctx context.Context, program string, j *jail.Jail) (*Driver, error) {
 		return nil, lack
 	}
 	d.info.Fingerprint.CPU = cpu
+	if err := j.CheckTap(ctx); err != nil {
+		d.info.Fingerprint.Layout = offlineLayout
+		d.info.Checks = append(d.info.Checks, api.Check{
+			Name: "network", Status: api.CheckWarn, Detail: fmt.Sprintf("Firecracker's guests have no network, since it gets no TAP (%v).", err),
+			Hint: "Run the daemon as root, or allow user namespaces and /dev/net/tun. QEMU needs neither: `--driver qemu`.",
+		})
+	}
 	return d, nil
 }
 

@@ -1,30 +1,30 @@
 package firecracker
 
 import (
+	"net"
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/guestproto"
 	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/vm/jail"
 )
 
 // Everything in this file is frozen into commits, the name of the vsock's socket
 // too. To change it, raise the version and go on loading this one.
 const (
 	layoutVersion = 1
+	// offlineLayout lacks the network card, for a host that cannot give it a TAP.
+	offlineLayout = 2
 	vsockSocket   = "vsock"
 
 	mib = 1 << 20
-	// hotplugSlot is the unit of the room for more memory.
-	hotplugSlot = 128 * mib
 )
 
-// MemorySize implements vm.Driver. The room for more memory is a region too.
-func (d *Driver) MemorySize(shape api.Shape) int64 { return shape.MemoryBytes + hotplugBytes(shape) }
-
-func hotplugBytes(shape api.Shape) int64 {
-	room := shape.MaxMemoryBytes - shape.MemoryBytes
-	return room + -room&(hotplugSlot-1)
+// MemorySize implements vm.Driver. The room for more memory is a region from the start.
+func (d *Driver) MemorySize(shape api.Shape, added ...int64) int64 {
+	booted, room := vm.Room(shape, added)
+	return booted + room
 }
 
 // cpuAndMemory gives a machine all its vCPUs, as none can be added. The spare ones stay offline.
@@ -42,7 +42,7 @@ func cpuAndMemory(shape api.Shape) []put {
 
 var instanceStart = put{"/actions", object{"action_type": "InstanceStart"}}
 
-func bootCalls(shape api.Shape, disk string) []put {
+func bootCalls(shape api.Shape, disk string, tap bool) []put {
 	// A reboot through the keyboard controller, which does nothing else, ends Firecracker.
 	args := vm.KernelArgs(shape) + " reboot=k i8042.noaux i8042.nomux i8042.nokbd " + guestproto.VsockVariable + "=1"
 	calls := append(cpuAndMemory(shape),
@@ -54,8 +54,13 @@ func bootCalls(shape api.Shape, disk string) []put {
 		}},
 		put{"/vsock", object{"guest_cid": 3, "uds_path": vsockSocket}},
 	)
-	if room := hotplugBytes(shape); room > 0 {
-		calls = append(calls, put{"/hotplug/memory", object{"total_size_mib": room / mib, "slot_size_mib": hotplugSlot / mib}})
+	if tap {
+		calls = append(calls, put{"/network-interfaces/net", object{
+			"iface_id": "net", "host_dev_name": jail.Tap, "guest_mac": net.HardwareAddr(guestproto.GuestMAC[:]).String(),
+		}})
+	}
+	if _, room := vm.Room(shape, nil); room > 0 {
+		calls = append(calls, put{"/hotplug/memory", object{"total_size_mib": room / mib, "slot_size_mib": vm.MemoryStep / mib}})
 	}
 	return append(calls, instanceStart)
 }

@@ -25,6 +25,8 @@ type machine struct {
 	*jail.Process
 	api        *http.Transport
 	link       link
+	shape      api.Shape
+	booted     int64 // the memory that it booted with
 	memorySize int64
 	devices    []byte // as of this pause
 
@@ -46,13 +48,15 @@ func (d *Driver) launch(ctx context.Context, j *jail.Jail, spec jail.Spec) (*mac
 // Start implements vm.Driver.
 func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 	run := d.jailSpec()
-	// A diff can be as large as the memory.
-	run.Files, run.KVM, run.VCPU, run.MemoryBytes = spec.Files, true, spec.Shape.VCPU, 2*spec.Shape.MemoryBytes+overhead
+	run.Files, run.KVM, run.Tap = spec.Files, true, d.info.Fingerprint.Layout != offlineLayout
+	run.Files.Added = nil
+	run.VCPU, run.MemoryBytes, run.Room = spec.Shape.VCPU, memoryLimit(spec.Shape), d.MemorySize(spec.Shape, spec.Added...)+overhead
 	m, err := d.launch(ctx, d.jail, run)
 	if err != nil {
 		return nil, err
 	}
-	if m.memorySize = d.MemorySize(spec.Shape); spec.Boot != nil {
+	m.shape, m.memorySize = spec.Shape, d.MemorySize(spec.Shape, spec.Added...)
+	if m.booted, _ = vm.Room(spec.Shape, spec.Added); spec.Boot != nil {
 		err = m.boot(ctx, spec.Boot, spec.Shape, jail.Disk)
 	} else {
 		err = m.loadDevices(ctx, spec.Devices)
@@ -64,10 +68,28 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 	return m, nil
 }
 
+// memoryLimit allows for a diff, which can be as large as the memory.
+func memoryLimit(shape api.Shape) int64 { return 2*shape.MemoryBytes + overhead }
+
+func (m *machine) Card() *os.File { return m.Process.Card }
+
+func (m *machine) Grow(ctx context.Context, shape api.Shape) error {
+	was := m.shape
+	m.shape = shape
+	err := m.Limit(shape.VCPU, memoryLimit(shape))
+	if err == nil && shape.DiskBytes > was.DiskBytes {
+		err = m.request(ctx, http.MethodPatch, "/drives/disk", object{"drive_id": "disk", "path_on_host": jail.Disk}, nil)
+	}
+	if err == nil && shape.MemoryBytes > was.MemoryBytes {
+		err = m.request(ctx, http.MethodPatch, "/hotplug/memory", object{"requested_size_mib": (shape.MemoryBytes - m.booted) / mib}, nil)
+	}
+	return err
+}
+
 func (m *machine) boot(ctx context.Context, boot *vm.Boot, shape api.Shape, disk string) error {
 	err := boot.Install(m.Folder.Create)
 	if err == nil {
-		err = m.putAll(ctx, bootCalls(shape, disk)...)
+		err = m.putAll(ctx, bootCalls(shape, disk, m.Card() != nil)...)
 	}
 	if err != nil {
 		return err

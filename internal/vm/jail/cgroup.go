@@ -73,16 +73,32 @@ func prepareParent(dir string) error {
 
 // makeCgroup makes the cgroup dir with spec's limits, and opens it.
 func makeCgroup(dir string, spec Spec) (*os.File, error) {
-	const period = 100_000 // microseconds
 	err := os.Mkdir(dir, 0o755)
-	if err == nil && spec.VCPU > 0 {
-		err = os.WriteFile(filepath.Join(dir, "cpu.max"), fmt.Appendf(nil, "%d %d", spec.VCPU*period+period/2, period), 0)
-	}
-	if err == nil && spec.MemoryBytes > 0 {
-		err = os.WriteFile(filepath.Join(dir, "memory.max"), strconv.AppendInt(nil, spec.MemoryBytes, 10), 0)
+	if err == nil {
+		err = limit(dir, spec.VCPU, spec.MemoryBytes)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("make a cgroup: %w", err)
 	}
 	return os.Open(dir)
+}
+
+// Limit sets those of the VMM's limits that are not 0, if the host has any. It
+// gets half a CPU more, for its devices.
+func (p *Process) Limit(vcpu int, memoryBytes int64) error {
+	if p.cgroup == "" {
+		return nil
+	}
+	return limit(p.cgroup, vcpu, memoryBytes)
+}
+
+func limit(dir string, vcpu int, memoryBytes int64) (err error) {
+	const period = 100_000 // microseconds
+	if vcpu > 0 {
+		err = os.WriteFile(filepath.Join(dir, "cpu.max"), fmt.Appendf(nil, "%d %d", vcpu*period+period/2, period), 0)
+	}
+	if err == nil && memoryBytes > 0 {
+		err = os.WriteFile(filepath.Join(dir, "memory.max"), strconv.AppendInt(nil, memoryBytes, 10), 0)
+	}
+	return err
 }

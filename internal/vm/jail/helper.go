@@ -20,17 +20,18 @@ const helperName = "ramet-jail"
 
 // plan is what the helper is to build.
 type plan struct {
-	Walls   walls
-	UID     int    // for ownUser
-	Program string // empty for a trial
-	Args    []string
-	Jailer  string
-	Reads   []string
-	KVM     bool
-	Room    int64 // in the working folder; 0 for the kernel's default
+	Walls    walls
+	UID      int    // for ownUser
+	Program  string // empty for a trial
+	Args     []string
+	Jailer   string
+	Reads    []string
+	KVM, Tap bool
+	Room     int64 // in the working folder; 0 for the kernel's default
 
-	FilesDir, FilesNamespace int // descriptors, or 0
-	Memory, Disk             string
+	FilesDir, FilesNamespace int               // descriptors, or 0
+	Memories                 map[string]string // the names in FilesDir, by those in the working folder
+	Disk                     string
 	MemoryOpensForWriting    bool
 }
 
@@ -59,13 +60,21 @@ func help(controlFD int) error {
 		return err
 	}
 	syscall.Umask(0o022)
+	var rights []byte
+	if p.Tap {
+		socket, err := p.makeTap()
+		if err != nil {
+			return fmt.Errorf("make a TAP: %w", err)
+		}
+		rights = unix.UnixRights(socket)
+	}
 	if err := p.build(); err != nil {
 		return err
 	}
 	// A change of uid cleared Pdeathsig. If the parent died before this, no order comes.
 	err := errors.Join(unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0), unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}))
 	if err == nil {
-		_, err = control.Write([]byte{0})
+		err = unix.Sendmsg(controlFD, []byte{0}, rights, nil, 0)
 	}
 	if err == nil {
 		err = orders.Decode(new(bool))
@@ -122,13 +131,13 @@ func (p *plan) dropPrivileges() error {
 
 // restrict applies as much of Landlock as the kernel has.
 func (p *plan) restrict() error {
-	memory := landlock.ROFiles(Memory)
+	memory := landlock.ROFiles
 	if p.MemoryOpensForWriting {
-		memory = landlock.RWFiles(Memory)
+		memory = landlock.RWFiles
 	}
-	rules := []landlock.Rule{
-		landlock.RWDirs("."), memory.IgnoreIfMissing(), landlock.RWFiles(Disk).IgnoreIfMissing(),
-		landlock.RWFiles(p.devices()...).WithIoctlDev(),
+	rules := []landlock.Rule{landlock.RWDirs("."), landlock.RWFiles(Disk).IgnoreIfMissing(), landlock.RWFiles(p.devices()...).WithIoctlDev()}
+	for name := range p.Memories {
+		rules = append(rules, memory(name).IgnoreIfMissing())
 	}
 	for _, path := range p.reads() {
 		if isFolder(path) {
@@ -149,10 +158,14 @@ func (p *plan) restrict() error {
 }
 
 func (p *plan) devices() []string {
+	paths := []string{"/dev/null", "/dev/urandom"}
 	if p.KVM {
-		return []string{"/dev/null", "/dev/urandom", "/dev/kvm"}
+		paths = append(paths, "/dev/kvm")
 	}
-	return []string{"/dev/null", "/dev/urandom"}
+	if p.Tap {
+		paths = append(paths, tunDevice)
+	}
+	return paths
 }
 
 // reads returns the paths that the VMM may read, of those that exist.

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	landlock "github.com/landlock-lsm/go-landlock/landlock/syscall"
 
@@ -24,6 +25,9 @@ const (
 	Memory = "memory"
 	Disk   = "disk"
 )
+
+// Added names the nth of vm.Files.Added, from 1.
+func Added(n int) string { return Memory + strconv.Itoa(n) }
 
 // walls is what keeps a VMM in. Every kind but the last has Landlock too, where
 // the kernel does.
@@ -57,16 +61,18 @@ type Spec struct {
 	// Reads are the host's files and folders that it may read, beside its libraries.
 	Reads []string
 	KVM   bool
+	// Tap gives it the device Tap, whose far side is Process.Card.
+	Tap bool
 
 	// Files, unless its Dir is nil, gives it Memory and Disk.
 	Files vm.Files
 	// MemoryOpensForWriting is for a VMM that insists, though it never writes.
 	MemoryOpensForWriting bool
 	Inherit               []*os.File // its descriptors, from 3 on
-	// VCPU and MemoryBytes are its limits, unless they are 0. It gets half a CPU
-	// more, for its devices.
-	VCPU        int
-	MemoryBytes int64
+	// VCPU and MemoryBytes are as for Process.Limit. Room bounds its working
+	// folder, unless it is 0.
+	VCPU              int
+	MemoryBytes, Room int64
 
 	// Prepare may fill its working folder before it starts.
 	Prepare func(*Folder) error

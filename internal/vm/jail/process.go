@@ -15,7 +15,7 @@ import (
 )
 
 // errGuestEnded is why a VMM ended that had no trouble of its own.
-var errGuestEnded = errors.New("the guest powered off or rebooted")
+var errGuestEnded = errors.New("the guest powered off, or was reset")
 
 // halted is a kernel's last line. Not every VMM ends when its guest has.
 var halted = regexp.MustCompile(`\] reboot: (Power down|Power off not available|System halted)`)
@@ -23,6 +23,7 @@ var halted = regexp.MustCompile(`\] reboot: (Power down|Power off not available|
 // Process is a running VMM, whose standard output is its guest's console.
 type Process struct {
 	Folder *Folder
+	Card   *os.File // each read and write is a frame of its TAP; nil if it has none
 
 	name            string
 	cmd             *exec.Cmd
@@ -97,6 +98,7 @@ func (p *Process) free() {
 	if p.Folder != nil {
 		_ = p.Folder.dir.Close()
 	}
+	_ = p.Card.Close() // harmless for nil
 	_ = os.Remove(p.cgroup)
 	_ = os.RemoveAll(p.scratch)
 }
@@ -131,6 +133,8 @@ func (p *Process) explain(exit error) error {
 		return fmt.Errorf("the guest's agent failed: %q", firstLine(agentFailed))
 	case panicked != "":
 		return fmt.Errorf("the guest's kernel panicked: %q", strings.Join(append([]string{firstLine(panicked)}, oops.FindAllString(console, 3)...), "; "))
+	case strings.Contains(console, "] reboot: Restarting system"):
+		return vm.ErrRebooted
 	case strings.Contains(stderr, "terminating on signal"):
 		return fmt.Errorf("%s was ended by a signal", p.name)
 	}

@@ -3,6 +3,7 @@ package jail
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 
@@ -49,6 +50,12 @@ func (p *plan) makeRoot() error {
 // Otherwise they are links to descriptors, since their own mount is detached.
 func (p *plan) mountsFiles() bool { return p.Walls == ownUser && p.FilesNamespace != 0 }
 
+func (p *plan) files() map[string]string {
+	files := maps.Clone(p.Memories)
+	files[Disk] = p.Disk
+	return files
+}
+
 func (p *plan) addMachineFiles() error {
 	if p.FilesDir == 0 {
 		return nil
@@ -65,7 +72,7 @@ func (p *plan) addMachineFiles() error {
 	if p.Walls < landlockOnly {
 		proc = "/" + ownProc
 	}
-	for name, source := range map[string]string{Memory: p.Memory, Disk: p.Disk} {
+	for name, source := range p.files() {
 		fd, err := unix.Openat(p.FilesDir, source, unix.O_PATH, 0)
 		if err == nil {
 			err = os.Symlink(fmt.Sprintf("%s/self/fd/%d", proc, fd), name)
@@ -92,16 +99,23 @@ func (p *plan) mountMachineFiles() error {
 	if err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Setns(p.FilesNamespace, unix.CLONE_NEWNS)); err != nil {
 		return err
 	}
-	var memoryAttr uint64 = readOnly
-	if p.MemoryOpensForWriting {
-		memoryAttr = 0
+	trees := map[string]int{}
+	for name, source := range p.files() {
+		var attributes uint64 = readOnly
+		if name == Disk || p.MemoryOpensForWriting {
+			attributes = 0
+		}
+		if trees[name], err = copyMount(p.FilesDir, source, attributes); err != nil {
+			return err
+		}
 	}
-	memory, memoryErr := copyMount(p.FilesDir, p.Memory, memoryAttr)
-	disk, diskErr := copyMount(p.FilesDir, p.Disk, 0)
-	if err := errors.Join(memoryErr, diskErr, unix.Setns(own, unix.CLONE_NEWNS), os.Chdir(root)); err != nil {
+	if err := errors.Join(unix.Setns(own, unix.CLONE_NEWNS), os.Chdir(root)); err != nil {
 		return err
 	}
-	return errors.Join(attach(memory, Memory, false), attach(disk, Disk, false))
+	for name, tree := range trees {
+		err = errors.Join(err, attach(tree, name, false))
+	}
+	return err
 }
 
 func copyMount(dir int, path string, attributes uint64) (int, error) {
@@ -147,7 +161,7 @@ func (p *plan) addDevice(path string) error {
 		return bind(path, 0)
 	}
 	var stat unix.Stat_t
-	if err := errors.Join(unix.Stat(path, &stat), os.MkdirAll("dev", 0o755)); err != nil {
+	if err := errors.Join(unix.Stat(path, &stat), os.MkdirAll("."+filepath.Dir(path), 0o755)); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return errors.Join(unix.Mknod("."+path, unix.S_IFCHR|0o600, int(stat.Rdev)), os.Chown("."+path, p.UID, p.UID))

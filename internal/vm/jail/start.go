@@ -87,7 +87,7 @@ func (l *launch) describe(ctx context.Context, cgroups string) (err error) {
 		// Any id but 0, which would get its capabilities back at exec.
 		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: 1, HostID: os.Geteuid(), Size: 1}}
 		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: 1, HostID: os.Getegid(), Size: 1}}
-		attr.Cloneflags, attr.AmbientCaps = attr.Cloneflags|unix.CLONE_NEWUSER, []uintptr{unix.CAP_SYS_ADMIN}
+		attr.Cloneflags, attr.AmbientCaps = attr.Cloneflags|unix.CLONE_NEWUSER, []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_RAW}
 	}
 	if l.walls == none {
 		return l.openFolder(p.scratch)
@@ -127,10 +127,13 @@ func (l *launch) run(ctx context.Context, started chan<- error) {
 	defer runtime.UnlockOSThread()
 	p := l.p
 	plan := plan{
-		Walls: l.walls, Program: l.Program, Args: l.Args, Jailer: l.Jailer, KVM: l.KVM,
-		Reads: append(libraries(l.Program), l.Reads...), Room: l.MemoryBytes,
+		Walls: l.walls, Program: l.Program, Args: l.Args, Jailer: l.Jailer, KVM: l.KVM, Tap: l.Tap,
+		Reads: append(libraries(l.Program), l.Reads...), Room: l.Room,
 		FilesDir: l.pass(l.Files.Dir), FilesNamespace: l.pass(l.Files.Namespace),
-		Memory: l.Files.Memory, Disk: l.Files.Disk, MemoryOpensForWriting: l.MemoryOpensForWriting,
+		Memories: map[string]string{Memory: l.Files.Memory}, Disk: l.Files.Disk, MemoryOpensForWriting: l.MemoryOpensForWriting,
+	}
+	for i, name := range l.Files.Added {
+		plan.Memories[Added(i+1)] = name
 	}
 	if err := p.cmd.Start(); err != nil {
 		started <- err
@@ -157,10 +160,9 @@ func (l *launch) run(ctx context.Context, started chan<- error) {
 func (l *launch) guide(ctx context.Context, plan plan) error {
 	_ = l.helperEnd.Close() // so that the helper's end shows here
 	defer context.AfterFunc(ctx, func() { _ = l.p.cmd.Process.Kill() })()
-	signal := []byte{0}
 	err := json.NewEncoder(l.control).Encode(plan)
 	if err == nil {
-		_, err = l.control.Read(signal)
+		l.p.Card, err = awaitReady(l.control)
 	}
 	if err == nil {
 		err = l.openFolder(fmt.Sprintf("/proc/%d/cwd", l.p.Pid()))
@@ -180,8 +182,13 @@ func (l *launch) guide(ctx context.Context, plan plan) error {
 }
 
 // SocketPair returns two connected sockets that support deadlines.
-func SocketPair() (ours, theirs *os.File, err error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+func SocketPair() (ours, theirs *os.File, err error) { return socketPair(unix.SOCK_STREAM) }
+
+// DatagramPair is SocketPair for sockets that keep writes apart.
+func DatagramPair() (ours, theirs *os.File, err error) { return socketPair(unix.SOCK_DGRAM) }
+
+func socketPair(kind int) (ours, theirs *os.File, err error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return nil, nil, fmt.Errorf("socketpair: %w", err)
 	}

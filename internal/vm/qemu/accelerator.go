@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
@@ -55,4 +57,11 @@ func (d *Driver) runKVMGuest(ctx context.Context) error {
 		return nil
 	}
 	return cmp.Or(err, errors.New("it reset"))
+}
+
+func kvmNests() bool {
+	return slices.ContainsFunc([]string{"kvm_intel", "kvm_amd"}, func(module string) bool {
+		setting, _ := os.ReadFile("/sys/module/" + module + "/parameters/nested") // a host has one of the two
+		return bytes.ContainsAny(setting, "Y1")
+	})
 }

@@ -65,7 +65,7 @@ func New(ctx context.Context, cfg Config, j *jail.Jail) (*Driver, error) {
 		VMM: Name, Version: version, Machine: machineType, Layout: layoutVersion,
 		HostKernel: vm.HostKernel(),
 	}
-	d.info.Modules = []string{"virtio_pci", "virtio_console"}
+	d.info.Modules = []string{"virtio_pci", "virtio_console", "virtio_net"}
 	d.info.Checks = []api.Check{{Name: "qemu", Status: api.CheckOK, Detail: fmt.Sprintf("%s, version %s", binary, version)}}
 	if err := d.confine(ctx); err != nil {
 		return nil, err
@@ -73,6 +73,7 @@ func New(ctx context.Context, cfg Config, j *jail.Jail) (*Driver, error) {
 	if err := d.chooseAccelerator(ctx, cfg.Accelerator, kvm.ThisHost); err != nil {
 		return nil, err
 	}
+	d.info.Nests = d.emulated() || kvmNests()
 	d.chooseDirtyTracking(cfg.SlowDirty)
 	return d, nil
 }
@@ -155,4 +156,4 @@ func (d *Driver) CanLoad(fp api.Fingerprint) error {
 }
 
 // MemorySize implements vm.Driver.
-func (d *Driver) MemorySize(shape api.Shape) int64 { return shape.MemoryBytes }
+func (d *Driver) MemorySize(shape api.Shape, _ ...int64) int64 { return shape.MemoryBytes }

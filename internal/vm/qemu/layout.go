@@ -1,12 +1,17 @@
 package qemu
 
 import (
+	"cmp"
 	"fmt"
+	"net"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/guestproto"
 	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/vm/jail"
 )
 
 // Everything in this file that a guest can see is frozen into commits. To
@@ -22,36 +27,44 @@ const (
 	emulatedCPU     = "qemu64-v1,enforce=on,svm=off,ssse3=on,sse4.1=on,sse4.2=on,popcnt=on,cx16=on,lahf-lm=on,avx=on,avx2=on," +
 		"bmi1=on,bmi2=on,f16c=on,fma=on,abm=on,movbe=on,xsave=on,xsaveopt=on,aes=on,pclmulqdq=on,rdrand=on,rdtscp=on,fsgsbase=on,arat=on"
 	kvmCPU = "host,vmx=off,svm=off"
-
-	// memorySlots is how many times RAM can be added, as a pc-dimm each.
-	memorySlots = 16
 )
 
 // backing says what a VM's RAM, disk and ports are on the host. The guest sees
 // no difference.
 type backing struct {
-	memory    string // a -object
-	disk      string // a path
-	qmp, link int    // descriptors
+	memory          string // a -object, for what it booted with
+	disk            string // a path
+	network         string // a -netdev; if it is empty, card is used
+	qmp, link, card int    // descriptors
 }
 
-func privateFile(path string, size int64) string {
-	return fmt.Sprintf("memory-backend-file,id=ram,size=%d,mem-path=%s,share=off,reserve=off,dump=off", size, path)
+// backendID and dimmID name the nth region of RAM, which from 1 on is a module.
+func backendID(n int) string { return "ram" + strconv.Itoa(n) }
+func dimmID(n int) string    { return "dimm" + strconv.Itoa(n) }
+
+func privateFile(n int, path string, size int64) string {
+	return fmt.Sprintf("memory-backend-file,id=%s,size=%d,mem-path=%s,share=off,reserve=off,dump=off", backendID(n), size, path)
 }
 
 // machineArgs returns the command line that a boot and a load share.
-func (d *Driver) machineArgs(shape api.Shape, b backing) []string {
+func (d *Driver) machineArgs(shape api.Shape, added []int64, b backing) []string {
 	accel, cpu := "kvm", kvmCPU
-	if d.emulated() {
-		accel, cpu = "tcg,thread=multi,tb-size=256", emulatedCPU
+	switch {
+	case d.emulated():
+		if accel, cpu = "tcg,thread=multi,tb-size=256", emulatedCPU; shape.Nested {
+			cpu = strings.Replace(cpu, "svm=off", "svm=on,npt=on", 1)
+		}
+	case shape.Nested:
+		cpu = "host"
 	}
-	memory := fmt.Sprintf("%dB", shape.MemoryBytes)
-	if shape.MaxMemoryBytes > shape.MemoryBytes {
-		memory += fmt.Sprintf(",slots=%d,maxmem=%dB", memorySlots, shape.MaxMemoryBytes)
+	booted, room := vm.Room(shape, added)
+	memory := fmt.Sprintf("%dB", booted)
+	if room > 0 {
+		memory += fmt.Sprintf(",slots=%d,maxmem=%dB", vm.MemorySlots, booted+room)
 	}
-	return []string{
+	args := []string{
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-S",
-		"-machine", machineType + ",memory-backend=ram,suppress-vmdesc=on,smm=off,sata=off,smbus=off,usb=off,vmport=off,i8042=off,mem-merge=off",
+		"-machine", machineType + ",memory-backend=ram0,suppress-vmdesc=on,smm=off,sata=off,smbus=off,usb=off,vmport=off,i8042=off,mem-merge=off",
 		"-accel", accel, "-cpu", cpu,
 		// Spare vCPUs exist from the start, offline, since hot-adding one is not reliable.
 		"-smp", fmt.Sprintf("%[1]d,sockets=1,cores=%[1]d,threads=1", shape.MaxVCPU),
@@ -66,7 +79,15 @@ func (d *Driver) machineArgs(shape api.Shape, b backing) []string {
 		"-device", "virtio-serial-pci,addr=2,max_ports=2,disable-legacy=on",
 		"-chardev", fmt.Sprintf("socket,id=link,fd=%d", b.link),
 		"-device", "virtserialport,nr=1,chardev=link,name=" + guestproto.PortName,
+		"-netdev", cmp.Or(b.network, fmt.Sprintf("socket,fd=%d", b.card)) + ",id=net",
+		"-device", fmt.Sprintf("virtio-net-pci,addr=3,netdev=net,mac=%s,host_mtu=%d,rx_queue_size=1024,guest_announce=off,disable-legacy=on,romfile=",
+			net.HardwareAddr(guestproto.GuestMAC[:]), guestproto.MTU),
 	}
+	for slot, size := range added {
+		n := slot + 1
+		args = append(args, "-object", privateFile(n, jail.Added(n), size), "-device", fmt.Sprintf("pc-dimm,id=%s,memdev=%s,slot=%d", dimmID(n), backendID(n), slot))
+	}
+	return args
 }
 
 func (d *Driver) emulated() bool { return d.info.Fingerprint.Accelerator == api.AcceleratorEmulation }

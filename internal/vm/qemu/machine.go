@@ -23,18 +23,20 @@ const (
 // machine implements vm.VM.
 type machine struct {
 	*jail.Process
-	qmp  *monitor
-	port port
-	ram  *ram
-	uffd *os.File // nil if writes are not tracked
+	qmp   *monitor
+	port  port
+	card  *os.File
+	shape api.Shape
+	ram   *ram
+	uffd  *os.File // nil if writes are not tracked
 
 	owned     []*os.File // closed by Kill
 	closeOnce sync.Once
 }
 
 // connect makes a socket whose other end QEMU inherits.
-func (m *machine) connect(inherited *[]*os.File) (ours *os.File, theirFD int, err error) {
-	ours, theirs, err := jail.SocketPair()
+func (m *machine) connect(pair func() (_, _ *os.File, _ error), inherited *[]*os.File) (ours *os.File, theirFD int, err error) {
+	ours, theirs, err := pair()
 	if err != nil {
 		return nil, 0, err
 	}
@@ -44,7 +46,7 @@ func (m *machine) connect(inherited *[]*os.File) (ours *os.File, theirFD int, er
 
 // Start implements vm.Driver.
 func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
-	m := &machine{}
+	m := &machine{shape: spec.Shape}
 	if err := m.start(ctx, d, spec); err != nil {
 		m.Kill()
 		return nil, err
@@ -53,12 +55,13 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 }
 
 func (m *machine) start(ctx context.Context, d *Driver, spec vm.Spec) error {
-	b := backing{memory: privateFile(jail.Memory, spec.Shape.MemoryBytes), disk: jail.Disk}
+	booted, _ := vm.Room(spec.Shape, spec.Added)
+	b := backing{memory: privateFile(0, jail.Memory, booted), disk: jail.Disk}
 	incoming, incomingFD, err := m.launch(ctx, d, d.jail, spec, b)
 	if err != nil {
 		return err
 	}
-	if m.ram, err = findRAM(m.Pid(), spec.Shape.MemoryBytes, m.uffd); err != nil {
+	if m.ram, err = findRAM(m.Pid(), append([]int64{booted}, spec.Added...), m.uffd); err != nil {
 		return m.failed(ctx, fmt.Errorf("find guest memory: %w", err))
 	}
 	m.owned = append(m.owned, m.ram.pagemap)
@@ -77,17 +80,20 @@ func (m *machine) launch(ctx context.Context, d *Driver, j *jail.Jail, spec vm.S
 	closeInherited := sync.OnceFunc(func() { closeAll(inherited) })
 	defer closeInherited()
 	var qmp *os.File
-	if qmp, b.qmp, err = m.connect(&inherited); err != nil {
+	if qmp, b.qmp, err = m.connect(jail.SocketPair, &inherited); err != nil {
 		return nil, 0, err
 	}
-	if m.port.socket, b.link, err = m.connect(&inherited); err != nil {
+	if m.port.socket, b.link, err = m.connect(jail.SocketPair, &inherited); err != nil {
 		return nil, 0, err
 	}
-	args := d.machineArgs(spec.Shape, b)
+	if m.card, b.card, err = m.connect(jail.DatagramPair, &inherited); err != nil {
+		return nil, 0, err
+	}
+	args := d.machineArgs(spec.Shape, spec.Added, b)
 	if spec.Boot != nil {
 		args = append(args, d.bootArgs(spec.Shape)...)
 	} else {
-		if incoming, incomingFD, err = m.connect(&inherited); err != nil {
+		if incoming, incomingFD, err = m.connect(jail.SocketPair, &inherited); err != nil {
 			return nil, 0, err
 		}
 		args = append(args, "-incoming", "defer")
@@ -96,7 +102,7 @@ func (m *machine) launch(ctx context.Context, d *Driver, j *jail.Jail, spec vm.S
 	run := d.jailSpec(args...)
 	run.Files, run.MemoryOpensForWriting, run.Inherit = spec.Files, true, inherited
 	run.KVM, run.VCPU, run.MemoryBytes = !d.emulated(), spec.Shape.VCPU, spec.Shape.MemoryBytes+overhead
-	if spec.Boot != nil {
+	if run.Room = overhead; spec.Boot != nil {
 		run.Prepare = func(f *jail.Folder) error { return spec.Boot.Install(f.Create) }
 	}
 	if d.info.Tracking == vm.SinceSnapshot {
@@ -173,6 +179,8 @@ func (m *machine) Snapshot(ctx context.Context) (s vm.Snapshot, err error) {
 func (m *machine) ReadMemory(buf []byte, extents []vm.Extent) error {
 	return m.failed(context.Background(), m.ram.read(buf, extents))
 }
+
+func (m *machine) Card() *os.File { return m.card }
 
 func (m *machine) Stored() error { return nil }
 

@@ -78,17 +78,25 @@ func probeWriteTracking() error {
 
 // ram is the guest's memory, as mapped in QEMU.
 type ram struct {
-	pid        int
-	start, end uint64
-	pagemap    *os.File
-	tracked    bool // the range is registered with a userfaultfd
+	pid     int
+	regions []region // in the order of the memory file
+	pagemap *os.File
+	uffd    *os.File // nil if writes are not tracked
 
 	written, private []pageRegion // reused by scans
 }
 
-// findRAM locates the mapping of the memory file, and registers it with uffd
-// unless that is nil. Pages written before this count as dirty too.
-func findRAM(pid int, size int64, uffd *os.File) (*ram, error) {
+// region is one mapping.
+type region struct {
+	start, end uint64
+	first      int64 // its first page in the memory file
+	tracked    bool  // it is registered with the userfaultfd
+}
+
+func (g region) pages() int64 { return int64(g.end-g.start) / vm.PageSize }
+
+// findRAM locates the mappings of the memory files, which have the given sizes.
+func findRAM(pid int, sizes []int64, uffd *os.File) (*ram, error) {
 	proc, err := procfs.NewProc(pid)
 	if err != nil {
 		return nil, err
@@ -97,33 +105,69 @@ func findRAM(pid int, size int64, uffd *os.File) (*ram, error) {
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(maps, func(m *procfs.ProcMap) bool {
-		return strings.HasPrefix(path.Base(m.Pathname), jail.Memory) && int64(m.EndAddr-m.StartAddr) == size
-	})
-	if i < 0 {
-		return nil, fmt.Errorf("process %d has not mapped the guest's memory", pid)
-	}
-	r := &ram{pid: pid, start: uint64(maps[i].StartAddr), end: uint64(maps[i].EndAddr)}
+	r := &ram{pid: pid}
 	if uffd != nil && enableWriteTracking(uffd.Fd()) == nil {
-		// If this fails, the slower way is still correct.
-		_, err := ioctl(uffd.Fd(), uffdioRegister, &[4]uint64{r.start, r.end - r.start, registerModeWP})
-		r.tracked = err == nil
+		r.uffd = uffd
+	}
+	for n, size := range sizes {
+		// A mapping has the name of a mount in the jail, or else that of the file.
+		name := jail.Memory
+		if n > 0 {
+			name = jail.Added(n)
+		}
+		i := slices.IndexFunc(maps, func(m *procfs.ProcMap) bool {
+			base, _, _ := strings.Cut(path.Base(m.Pathname), "-")
+			return strings.TrimSuffix(base, " (deleted)") == name && int64(m.EndAddr-m.StartAddr) == size
+		})
+		if i < 0 {
+			return nil, fmt.Errorf("process %d has not mapped %s", pid, name)
+		}
+		r.add(uint64(maps[i].StartAddr), size)
 	}
 	r.pagemap, err = os.Open(fmt.Sprintf("/proc/%d/pagemap", pid))
 	return r, err
 }
 
-// dirty returns the written pages. The VM must be paused.
-func (r *ram) dirty() ([]vm.Extent, error) {
-	if !r.tracked {
-		return r.privatePages()
+// add takes on a mapping. Pages that were written before count as dirty too.
+func (r *ram) add(start uint64, size int64) {
+	g := region{start: start, end: start + uint64(size)}
+	for _, earlier := range r.regions {
+		g.first += earlier.pages()
 	}
+	if r.uffd != nil {
+		// If this fails, the slower way is still correct.
+		_, err := ioctl(r.uffd.Fd(), uffdioRegister, &[4]uint64{g.start, uint64(size), registerModeWP})
+		g.tracked = err == nil
+	}
+	r.regions = append(r.regions, g)
+}
+
+// dirty returns the written pages. The VM must be paused.
+func (r *ram) dirty() (extents []vm.Extent, err error) {
+	for _, g := range r.regions {
+		find := r.privatePages
+		if g.tracked {
+			find = r.writtenPages
+		}
+		found, err := find(g)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range found {
+			extents = append(extents, vm.Extent{First: g.first + e.First, Count: e.Count})
+		}
+	}
+	return extents, nil
+}
+
+// writtenPages returns those of a region that were written since the last call.
+func (r *ram) writtenPages(g region) ([]vm.Extent, error) {
 	// A page that was only read shows as written once, as it was never
 	// protected. Asking about files in the same scan would look at every
 	// resident page, so a second one covers only what the first found.
 	var err error
 	r.written, err = r.scan(r.written[:0], scanArg{
-		flags: scanWPMatching | scanCheckWPAsync, start: r.start, end: r.end,
+		flags: scanWPMatching | scanCheckWPAsync, start: g.start, end: g.end,
 		all: pageIsWritten, anyOf: pageIsPresent | pageIsSwapped, report: pageIsWritten,
 	})
 	r.private = r.private[:0]
@@ -137,7 +181,7 @@ func (r *ram) dirty() ([]vm.Extent, error) {
 	}
 	extents := make([]vm.Extent, len(r.private))
 	for i, region := range r.private {
-		extents[i] = vm.Extent{First: int64(region.start-r.start) / vm.PageSize, Count: int64(region.end-region.start) / vm.PageSize}
+		extents[i] = vm.Extent{First: int64(region.start-g.start) / vm.PageSize, Count: int64(region.end-region.start) / vm.PageSize}
 	}
 	return extents, nil
 }
@@ -162,13 +206,13 @@ func (r *ram) scan(regions []pageRegion, arg scanArg) ([]pageRegion, error) {
 
 // privatePages returns every page that was written since the mapping was made,
 // which are those that no longer come from the file.
-func (r *ram) privatePages() ([]vm.Extent, error) {
+func (r *ram) privatePages(g region) ([]vm.Extent, error) {
 	const present, swapped, file = 1 << 63, 1 << 62, 1 << 61
 	var extents []vm.Extent
 	buf := make([]byte, 256<<10)
-	for page, pages := int64(0), int64(r.end-r.start)/vm.PageSize; page < pages; {
+	for page, pages := int64(0), g.pages(); page < pages; {
 		entries := buf[:min(int64(len(buf)), 8*(pages-page))]
-		if _, err := r.pagemap.ReadAt(entries, 8*(int64(r.start/vm.PageSize)+page)); err != nil {
+		if _, err := r.pagemap.ReadAt(entries, 8*(int64(g.start/vm.PageSize)+page)); err != nil {
 			return nil, fmt.Errorf("read pagemap: %w", err)
 		}
 		for ; len(entries) > 0; entries, page = entries[8:], page+1 {
@@ -186,17 +230,22 @@ func (r *ram) privatePages() ([]vm.Extent, error) {
 }
 
 func (r *ram) read(buf []byte, extents []vm.Extent) error {
-	const maxVectors = 1024 // IOV_MAX
+	const maxVectors = 1024 - vm.MemorySlots // IOV_MAX, less what the regions may add
 	remote := make([]unix.RemoteIovec, 0, min(len(extents), maxVectors))
 	for batch := range slices.Chunk(extents, maxVectors) {
 		size := 0
 		remote = remote[:0]
 		for _, e := range batch {
-			from, length := r.start+uint64(e.First)*vm.PageSize, int(e.Count)*vm.PageSize
-			if e.First < 0 || from+uint64(length) > r.end || size+length > len(buf) {
+			want := size + int(e.Count)*vm.PageSize
+			for _, g := range r.regions { // an extent may span several
+				if from, to := max(e.First-g.first, 0), min(e.First+e.Count-g.first, g.pages()); from < to {
+					length := int(to-from) * vm.PageSize
+					remote, size = append(remote, unix.RemoteIovec{Base: uintptr(g.start) + uintptr(from)*vm.PageSize, Len: length}), size+length
+				}
+			}
+			if size != want || size > len(buf) {
 				return errors.New("read guest memory: out of range")
 			}
-			remote, size = append(remote, unix.RemoteIovec{Base: uintptr(from), Len: length}), size+length
 		}
 		n, err := unix.ProcessVMReadv(r.pid, []unix.Iovec{{Base: unsafe.SliceData(buf), Len: uint64(size)}}, remote, 0)
 		if err != nil || n != size {

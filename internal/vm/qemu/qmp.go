@@ -16,7 +16,8 @@ import (
 type monitor struct {
 	socket    *os.File
 	replies   *json.Decoder
-	migration string // the status in the last MIGRATION event
+	returned  json.RawMessage // by the last command
+	migration string          // the status in the last MIGRATION event
 }
 
 func newMonitor(socket *os.File) *monitor {
@@ -27,6 +28,14 @@ func newMonitor(socket *os.File) *monitor {
 type refusedError string
 
 func (e refusedError) Error() string { return string(e) }
+
+// ask is call for a command whose answer matters.
+func (m *monitor) ask(ctx context.Context, command string, args map[string]any, answer any) error {
+	if err := m.call(ctx, command, args); err != nil {
+		return err
+	}
+	return json.Unmarshal(m.returned, answer)
+}
 
 // call runs a command.
 func (m *monitor) call(ctx context.Context, command string, args map[string]any) error {
@@ -77,6 +86,7 @@ func (m *monitor) next(ctx context.Context) (answered bool, err error) {
 	if message.Event == "MIGRATION" {
 		m.migration = fmt.Sprint(message.Data.Status)
 	}
+	m.returned = message.Return
 	return message.Return != nil, nil
 }
 

@@ -3,10 +3,12 @@ package qemu
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/ramet-vm/ramet/internal/guestproto"
 	"github.com/ramet-vm/ramet/internal/vm"
 	"github.com/ramet-vm/ramet/internal/vm/jail"
 )
@@ -22,8 +24,10 @@ type stock struct {
 func (d *Driver) StartStock(ctx context.Context, spec vm.StockSpec) (vm.Stock, error) {
 	s := &stock{machine: &machine{}, path: filepath.Join(spec.Snapshot, "state"), hasFile: d.major >= 9}
 	b := backing{
-		memory: fmt.Sprintf("memory-backend-ram,id=ram,size=%d", spec.Shape.MemoryBytes),
+		memory: fmt.Sprintf("memory-backend-ram,id=ram0,size=%d", spec.Shape.MemoryBytes),
 		disk:   strings.ReplaceAll(spec.Disk, ",", ",,"),
+		// QEMU's own user networking, with the host's loopback where a guest expects it.
+		network: fmt.Sprintf("user,ipv6=off,net=%[1]s/24,host=%[1]s,dns=%[2]s", netip.AddrFrom4(guestproto.HostIP), netip.AddrFrom4(guestproto.Gateway)),
 	}
 	_, _, err := s.launch(ctx, d, jail.Unconfined, vm.Spec{Shape: spec.Shape, Boot: spec.Boot}, b)
 	if err == nil {

@@ -1,0 +1,174 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+// Overcommit is how many times over the host's cores and memory may be promised.
+type Overcommit struct{ CPU, Memory float64 }
+
+// DefaultOvercommit is high, since machines mostly wait, and forks share their pages.
+var DefaultOvercommit = Overcommit{CPU: 64, Memory: 16}
+
+// capacity is the host's promises to machines. It is safe for concurrent use.
+type capacity struct {
+	ratio  Overcommit
+	cpus   []int
+	memory func() (total, free int64, err error)
+
+	mu    sync.Mutex
+	seats map[*seat]struct{}
+}
+
+// seat is the promise to one machine. Its fields are guarded by capacity.mu.
+type seat struct {
+	shape api.Shape
+	cores []int            // its own, if it is dedicated
+	pin   func(cpus []int) // nil until it has a VM
+}
+
+func newCapacity(ratio Overcommit) (*capacity, error) {
+	c := &capacity{ratio: ratio, memory: func() (int64, int64, error) { return readMemory(procfs.DefaultMountPoint) }, seats: map[*seat]struct{}{}}
+	var set unix.CPUSet
+	err := unix.SchedGetaffinity(0, &set)
+	for cpu := 0; len(c.cpus) < set.Count(); cpu++ {
+		if set.IsSet(cpu) {
+			c.cpus = append(c.cpus, cpu)
+		}
+	}
+	return c, err
+}
+
+func readMemory(proc string) (total, free int64, err error) {
+	var info procfs.Meminfo
+	fs, err := procfs.NewFS(proc)
+	if err == nil {
+		info, err = fs.Meminfo()
+	}
+	if err != nil {
+		return 0, 0, fmt.Errorf("read the host's memory: %w", err)
+	}
+	return int64(*info.MemTotalBytes), int64(*info.MemAvailableBytes), nil
+}
+
+// check says why the host cannot hold count more of a shape, without the seat leaving.
+func (c *capacity) check(shape api.Shape, count int, leaving *seat) error {
+	total, free, err := c.memory()
+	if err != nil {
+		return err
+	}
+	var shared, own struct{ vcpu, memory int64 }
+	add := func(s api.Shape, n int64) {
+		sum := &shared
+		if s.Dedicated {
+			sum = &own
+		}
+		sum.vcpu, sum.memory = sum.vcpu+n*int64(s.VCPU), sum.memory+n*s.MemoryBytes
+	}
+	add(shape, int64(count))
+	starting := int64(count)
+	for s := range c.seats {
+		if s != leaving {
+			add(s.shape, 1)
+		}
+		if s.pin == nil {
+			starting++
+		}
+	}
+	const fewer = "Hibernate or release some branches, or ask for less."
+	switch cores := int64(len(c.cpus)) - own.vcpu; {
+	case shape.MemoryBytes > total:
+		return api.Errorf(api.CodeInsufficientMemory, "the machine has %s of memory, and this host only %s", size(shape.MemoryBytes), size(total)).
+			WithHint("Ask for less with --memory, or use a larger host.")
+	case starting*startMemory > free:
+		return api.Errorf(api.CodeInsufficientMemory, "starting %d more takes %s of memory, and this host has %s free", starting, size(starting*startMemory), size(free)).
+			WithHint(fewer)
+	case float64(shared.memory) > float64(total-own.memory)*c.ratio.Memory:
+		return api.Errorf(api.CodeInsufficientMemory, "machines would have %s of memory, which is more than %g times the %s of this host",
+			size(shared.memory+own.memory), c.ratio.Memory, size(total)).WithHint(fewer + " RAMET_OVERCOMMIT_MEMORY sets the ratio.")
+	case cores < 1:
+		return api.Errorf(api.CodeInsufficientCPU, "%d cores would be dedicated, and this host has %d, of which one stays shared", own.vcpu, len(c.cpus)).WithHint(fewer)
+	case float64(shared.vcpu) > float64(cores)*c.ratio.CPU:
+		return api.Errorf(api.CodeInsufficientCPU, "machines would have %d vCPUs, which is more than %g times the %d shared cores of this host", shared.vcpu, c.ratio.CPU, cores).
+			WithHint(fewer + " RAMET_OVERCOMMIT_CPU sets the ratio.")
+	}
+	return nil
+}
+
+// reserve returns count seats, or none.
+func (c *capacity) reserve(shape api.Shape, count int) (seats []*seat, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.check(shape, count, nil); err != nil {
+		return nil, err
+	}
+	for range count {
+		s := &seat{}
+		c.seats[s], seats = struct{}{}, append(seats, s)
+		c.assign(s, shape)
+	}
+	return seats, nil
+}
+
+// grow gives a seat a larger shape.
+func (c *capacity) grow(s *seat, shape api.Shape) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err := c.check(shape, 1, s)
+	if err == nil {
+		c.assign(s, shape)
+	}
+	return err
+}
+
+func (c *capacity) assign(s *seat, shape api.Shape) {
+	if s.shape = shape; shape.Dedicated {
+		free := c.sharedCPUs()
+		s.cores = append(s.cores, free[len(free)-(shape.VCPU-len(s.cores)):]...)
+		c.pinAll()
+	}
+}
+
+// occupy says that a seat has its VM.
+func (c *capacity) occupy(s *seat, pin func([]int)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s.pin = pin; len(c.sharedCPUs()) < len(c.cpus) {
+		c.pinAll()
+	}
+}
+
+// release takes nil too.
+func (c *capacity) release(s *seat) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if delete(c.seats, s); s != nil && len(s.cores) > 0 {
+		c.pinAll()
+	}
+}
+
+func (c *capacity) sharedCPUs() []int {
+	cpus := slices.Clone(c.cpus)
+	for s := range c.seats {
+		cpus = slices.DeleteFunc(cpus, func(cpu int) bool { return slices.Contains(s.cores, cpu) })
+	}
+	return cpus
+}
+
+func (c *capacity) pinAll() {
+	shared := c.sharedCPUs()
+	for s := range c.seats {
+		if s.pin != nil && len(s.cores) > 0 {
+			s.pin(s.cores)
+		} else if s.pin != nil {
+			s.pin(shared)
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/output"
+)
+
+// load starts a VM from the head.
+func (a *actor) load(ctx context.Context) (err error) {
+	defer func() {
+		if err != nil {
+			a.dropMachine()
+		}
+	}()
+	if a.stopping.Load() {
+		return ErrStopping
+	}
+	if a.row.Head == "" {
+		if err := a.makeRoot(ctx); err != nil {
+			return err
+		}
+	}
+	if a.cold != nil {
+		if err := a.makeCold(ctx, a.cold); err != nil {
+			return err
+		}
+		a.cold = nil
+	}
+	log, err := a.ownLog(ctx)
+	if err == nil {
+		err = a.cfg.Host.CanLoad(a.head.Fingerprint)
+	}
+	if err != nil {
+		return err
+	}
+	if a.seat == nil {
+		seats, err := a.capacity.reserve(a.head.Shape, 1)
+		if err != nil {
+			return err
+		}
+		a.seat = seats[0]
+	}
+	link, err := a.prepareLink(ctx, log)
+	if err != nil {
+		return err
+	}
+	ended := func() { a.submit(branch.Settle, nil) }
+	endedBefore := len(slices.DeleteFunc(slices.Clone(link.Commands), func(c *guestlink.Command) bool { return !c.Ended() }))
+	m, err := a.cfg.Host.Start(ctx, machine.Config{
+		Store: a.store, From: a.head.Machine, Link: link, Hostname: a.id, Rules: a.rulesOf(a.row), Log: log, Ended: ended,
+	})
+	if err != nil {
+		if a.row.State != api.StateCreating {
+			a.restLog(ctx)
+			a.note(ctx, a.in(api.StateHibernated, Explain(err).Message))
+		}
+		return err
+	}
+	a.capacity.occupy(a.seat, m.Pin)
+	a.touch()
+	a.adopt(m)
+	a.enforce() // the org's rules may have changed meanwhile
+	if a.row.State == api.StateCreating {
+		if err := a.save(ctx, catalog.Update{Branch: a.in(api.StateRunning, "")}); err != nil {
+			return err
+		}
+		a.scheduleExpiry(a.row)
+	}
+	for range endedBefore {
+		ended()
+	}
+	return nil
+}
+
+// prepareLink returns the head's link, once the catalog knows that its commands
+// are about to run.
+func (a *actor) prepareLink(ctx context.Context, log *output.Log) (link guestlink.State, err error) {
+	data, err := a.store.ReadAll(a.head.Link)
+	if err == nil {
+		link, err = guestlink.ParseState(data)
+	}
+	if err != nil {
+		return link, err
+	}
+	u := catalog.Update{Branch: a.in(api.StateRunning, "")}
+	for _, c := range link.Commands {
+		known, err := a.findExec(ctx, c.ID)
+		switch {
+		case api.CodeOf(err) == api.CodeNotFound: // it comes from the branch that this one forked
+		case err != nil:
+			return link, err
+		case known.State == api.ExecRunning:
+			continue
+		default:
+			// It was reported as interrupted, which is final, but the head is from
+			// before that. What the machine does with it now is another exec.
+			c.ID, c.AfterSeq = catalog.ExecID.New(), log.Head()
+		}
+		u.Execs = append(u.Execs, execOf(a.id, *c))
+	}
+	if a.row.State == api.StateCreating {
+		if u.Branch = a.row; len(u.Execs) == 0 {
+			return link, nil
+		}
+	}
+	return link, a.save(ctx, u)
+}

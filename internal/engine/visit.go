@@ -1,0 +1,142 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/netip"
+	"strings"
+	"sync"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/relay"
+)
+
+// visit is the use of a branch's machine from outside an action. It keeps the
+// branch from counting as idle, but not from a sleep that someone asks for.
+type visit struct {
+	actor   *actor
+	machine *machine.Machine
+	image   catalog.Image
+}
+
+// visit wakes a branch. The caller must leave.
+func (o *Org) visit(ctx context.Context, ref string) (*visit, error) {
+	a, err := o.living(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	a.visitors.Add(1)
+	v := &visit{actor: a}
+	if err := a.ask(ctx, branch.Use, &task{serve: func(context.Context) error {
+		v.machine, v.image = a.machine, a.row.Image
+		return nil
+	}}); err != nil {
+		v.leave()
+		return nil, err
+	}
+	return v, nil
+}
+
+func (v *visit) leave() {
+	v.actor.touch()
+	v.actor.visitors.Add(-1)
+	v.actor.done()
+}
+
+// commit records what the visit changed, unless that was lost with its machine.
+func (v *visit) commit(ctx context.Context, message string) (api.Commit, error) {
+	a := v.actor
+	var made catalog.Commit
+	err := a.ask(context.WithoutCancel(ctx), branch.Use, &task{serve: func(ctx context.Context) error {
+		if a.machine != v.machine {
+			return api.Errorf(api.CodeInterrupted, "the machine slept or ended before the change was committed").WithHint("Look at the files, and try again.")
+		}
+		err := a.commit(ctx, catalog.Commit{Kind: api.KindFiles, CommitDetail: catalog.CommitDetail{Message: message}}, nil)
+		made = a.head
+		return err
+	}})
+	return commitView(made, nil), err
+}
+
+// ServeSFTP joins client to an SFTP server in the guest, and commits at the end.
+// An empty user is the image's.
+func (o *Org) ServeSFTP(ctx context.Context, ref, user string, client io.ReadWriter) error {
+	v, err := o.visit(ctx, ref)
+	if err != nil {
+		return err
+	}
+	defer v.leave()
+	stream, err := v.machine.Link.Open(ctx, guestproto.StreamOpen{Service: guestproto.ServiceSFTP, User: cmp.Or(user, v.image.User), WorkDir: v.image.WorkDir})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
+	go func() { _ = relay.Copy(stream, client) }() // it ends with the client
+	_, copyErr := io.Copy(client, stream)
+	_, err = v.commit(ctx, "sftp")
+	return cmp.Or(err, copyErr)
+}
+
+// Dial wakes a branch, and connects from inside it to a TCP port. An empty host
+// is the guest itself. The connection fails when the branch sleeps.
+func (o *Org) Dial(ctx context.Context, ref, host string, port int) (relay.Conn, error) {
+	if err := checkPort(port); err != nil {
+		return nil, err
+	}
+	v, err := o.visit(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	defer v.leave()
+	open := guestproto.StreamOpen{Port: uint16(port)}
+	if addr, err := netip.ParseAddr(host); err == nil {
+		open.Address = addr.AsSlice()
+	} else if host != "" && !strings.EqualFold(host, "localhost") {
+		found, err := v.machine.Network.Lookup(ctx, host)
+		if err != nil {
+			return nil, api.Errorf(api.CodePortUnavailable, "%v", err).WithHint("Check the name, and `ramet network %s`.", ref)
+		}
+		open.Address = found[0].AsSlice()
+	}
+	stream, err := v.machine.Link.Open(ctx, open)
+	if reason, ok := errors.AsType[guestproto.ClosedError](err); ok {
+		err = api.Errorf(api.CodePortUnavailable, "cannot reach port %d in %s: %v", port, ref, reason).WithHint("Start the server first. It may listen on the guest's loopback.")
+	}
+	if err != nil {
+		return nil, err
+	}
+	v.actor.addUser(1)
+	return &forwarded{Stream: stream, actor: v.actor, done: sync.OnceFunc(v.actor.done)}, nil
+}
+
+// forwarded is a connection that counts as use only while it carries bytes.
+type forwarded struct {
+	*guestproto.Stream
+	actor *actor
+	done  func()
+}
+
+func (f *forwarded) Read(p []byte) (int, error) {
+	defer f.actor.touch()
+	return f.Stream.Read(p)
+}
+
+func (f *forwarded) Write(p []byte) (int, error) {
+	f.actor.touch()
+	if f.actor.phase() == api.StateSuspended {
+		f.actor.submit(branch.Resume, nil)
+	}
+	return f.Stream.Write(p)
+}
+
+func (f *forwarded) Close() error {
+	defer f.done()
+	return f.Stream.Close()
+}

@@ -1,0 +1,128 @@
+// Package job does one guestproto.Request in a guest: on files, or on the
+// machine itself. It runs as a process of its own, so that a stuck file system
+// does not hold up the agent.
+package job
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/internal/guestproto"
+)
+
+// job is one request under way.
+type job struct {
+	*guestproto.Job
+	uid, gid uint32 // of what it makes, unless an entry says otherwise
+}
+
+// Serve does the request that comes on stream.
+func Serve(stream io.ReadWriter, uid, gid uint32) error {
+	j := job{guestproto.NewJob(stream), uid, gid}
+	req, err := guestproto.Next[*guestproto.Request](j.Job)
+	if err != nil {
+		return err
+	}
+	end := &guestproto.End{}
+	if err := j.do(req); err != nil {
+		errno, _ := errors.AsType[syscall.Errno](err)
+		end.Errno, end.Failure = int64(errno), err.Error()
+	}
+	return j.Send(end)
+}
+
+func (j job) do(req *guestproto.Request) error {
+	switch req.Op {
+	case guestproto.OpStat:
+		return j.sendEntry(req.Path, filepath.Base(req.Path))
+	case guestproto.OpList:
+		return j.list(req.Path)
+	case guestproto.OpRead:
+		return j.read(req.Path)
+	case guestproto.OpPack:
+		return j.pack(req.Path)
+	case guestproto.OpWrite:
+		return j.write(req.Path)
+	case guestproto.OpUnpack:
+		return j.unpack(req.Path)
+	case guestproto.OpLayer:
+		return j.layer()
+	case guestproto.OpMkdir:
+		return j.mkdirAll(req.Path)
+	case guestproto.OpMove:
+		return j.move(req.Path, req.To)
+	case guestproto.OpRemove:
+		return remove(req.Path, req.Recursive)
+	case guestproto.OpGrow:
+		return errors.Join(onlineCPUs(int(req.VCPU)), GrowRoot(req.DiskBytes), awaitMemory(req.Added))
+	case guestproto.OpSync:
+		unix.Sync()
+		return nil
+	}
+	return fmt.Errorf("this machine's agent has no operation %d", req.Op)
+}
+
+func remove(path string, recursive bool) error {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+	if root, _ := os.Lstat("/"); !recursive || os.SameFile(info, root) {
+		return os.Remove(path)
+	}
+	return os.RemoveAll(path)
+}
+
+// mkdirAll gives the folders that it makes to the job's user.
+func (j job) mkdirAll(path string) error {
+	path = filepath.Clean(path)
+	info, err := os.Stat(path)
+	switch {
+	case err == nil && !info.IsDir():
+		return &fs.PathError{Op: "mkdir", Path: path, Err: syscall.ENOTDIR}
+	case !errors.Is(err, fs.ErrNotExist) || path == ".":
+		return err
+	}
+	if err = j.mkdirAll(filepath.Dir(path)); err == nil {
+		err = os.Mkdir(path, 0o755)
+	}
+	if err != nil {
+		return err
+	}
+	return os.Lchown(path, int(j.uid), int(j.gid))
+}
+
+// move copies between file systems, as mv does.
+func (j job) move(from, to string) error {
+	err := os.Rename(from, to)
+	if !errors.Is(err, syscall.EXDEV) {
+		return err
+	}
+	if _, err := os.Stat(filepath.Dir(to)); err != nil {
+		return err
+	}
+	r, w := io.Pipe()
+	defer r.Close()
+	j.Job = guestproto.NewJob(struct {
+		io.Reader
+		io.Writer
+	}{r, w})
+	go func() {
+		err := j.packAs(from, filepath.Base(to))
+		if err == nil {
+			err = j.Send(&guestproto.End{})
+		}
+		w.CloseWithError(err)
+	}()
+	if err := j.unpack(filepath.Dir(to)); err != nil {
+		return err
+	}
+	return os.RemoveAll(from)
+}

@@ -1,0 +1,84 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/relay"
+)
+
+const bytesType = "application/octet-stream"
+
+func binary(mediaType string) map[string]*huma.MediaType {
+	return map[string]*huma.MediaType{mediaType: {Schema: &huma.Schema{Type: "string", Format: "binary"}}}
+}
+
+// Upload gives a request's body as a stream.
+type Upload struct{ content io.Reader }
+
+// Resolve implements huma.Resolver.
+func (u *Upload) Resolve(ctx huma.Context) []error {
+	u.content = ctx.BodyReader()
+	return nil
+}
+
+// upload is route for an operation whose In has an Upload.
+func upload[In, Out any](s *server, pattern, id, summary, mediaType string, handle func(context.Context, *In) (Out, error)) {
+	route(s, pattern, id, summary, handle)
+	for _, op := range operations(s.api.OpenAPI()) {
+		if op.OperationID == id { // only now, or huma would read the body itself
+			op.RequestBody = &huma.RequestBody{Required: true, Content: binary(mediaType)}
+		}
+	}
+}
+
+// raw adds an operation that writes its own reply, unless it fails.
+func raw[In any](s *server, op huma.Operation, handle func(http.ResponseWriter, *http.Request, *In) error) {
+	add(s, op, func(_ context.Context, in *In) (*huma.StreamResponse, error) {
+		return &huma.StreamResponse{Body: func(hc huma.Context) {
+			r, w := humago.Unwrap(hc)
+			if err := handle(w, r, in); err != nil {
+				f := s.refuse(r.Context(), op.OperationID, err)
+				w.Header().Set("Content-Type", "application/json")
+				w.WriteHeader(f.status)
+				_ = json.NewEncoder(w).Encode(f.wireError) // the client may have left
+			}
+		}}, nil
+	})
+}
+
+// tunnel is a connection that was HTTP's.
+type tunnel interface {
+	net.Conn
+	relay.Conn
+}
+
+// upgraded adds an operation whose connection becomes a byte stream. open may call
+// accept, and fails only before that.
+func upgraded[In any](s *server, pattern, id, summary string, open func(ctx context.Context, in *In, accept func() (tunnel, error)) error) {
+	op := operation(pattern, id, summary)
+	op.Description = "Needs the headers `Connection: Upgrade` and `Upgrade: " + api.StreamProtocol + "`. Send nothing before the reply."
+	op.DefaultStatus, op.Responses = http.StatusSwitchingProtocols, map[string]*huma.Response{"101": {Description: "The connection now carries the bytes."}}
+	raw(s, op, func(w http.ResponseWriter, r *http.Request, in *In) error {
+		if !strings.EqualFold(r.Header.Get("Upgrade"), api.StreamProtocol) {
+			return api.Errorf(api.CodeInvalidRequest, "this route is a byte stream").WithHint("%s", op.Description)
+		}
+		return open(r.Context(), in, func() (tunnel, error) {
+			conn, _, err := http.NewResponseController(w).Hijack()
+			if err != nil {
+				return nil, err
+			}
+			// If this fails, so does the next use.
+			_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+api.StreamProtocol+"\r\n\r\n")
+			return conn.(tunnel), nil
+		})
+	})
+}

@@ -1,0 +1,65 @@
+package ramet
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+// Conn is a byte stream whose writing can end before its reading.
+type Conn interface {
+	io.ReadWriteCloser
+	CloseWrite() error
+}
+
+// Dial wakes a branch and connects to a TCP port in it, which may be on its
+// loopback. The connection lasts through commits, and ends at a sleep.
+func (c *Client) Dial(ctx context.Context, branch string, port int) (Conn, error) {
+	return c.upgrade(ctx, route("branches", branch, "ports", strconv.Itoa(port), "connect"))
+}
+
+// DialSSH connects to a branch's SSH server, for a client with one of the org's keys.
+func (c *Client) DialSSH(ctx context.Context, branch string) (Conn, error) {
+	return c.upgrade(ctx, route("branches", branch, "ssh"))
+}
+
+func (c *Client) upgrade(ctx context.Context, path string) (Conn, error) {
+	body, err := c.open(ctx, request{method: http.MethodPost, path: path, upgrade: true})
+	if err != nil {
+		return nil, err
+	}
+	conn, ok := body.(Conn)
+	if !ok {
+		_ = body.Close()
+		return nil, api.Errorf(api.CodeUnavailable, "%s did not switch protocols", c.base).WithHint("Have the proxy in between pass the Upgrade header on.")
+	}
+	return conn, nil
+}
+
+// Publish has the daemon's host listen for a guest's port. A connection wakes the branch.
+func (c *Client) Publish(ctx context.Context, branch string, port int, req api.PublishRequest) (api.Port, error) {
+	return call[api.Port](ctx, c, request{method: http.MethodPut, path: route("branches", branch, "ports", strconv.Itoa(port)), body: req})
+}
+
+// Unpublish closes a published port.
+func (c *Client) Unpublish(ctx context.Context, branch string, port int) error {
+	return c.remove(ctx, "branches", branch, "ports", strconv.Itoa(port))
+}
+
+// SSHKeys lists the org's SSH keys, with the server's own.
+func (c *Client) SSHKeys(ctx context.Context) (api.SSHKeys, error) {
+	return call[api.SSHKeys](ctx, c, request{method: http.MethodGet, path: route("ssh-keys")})
+}
+
+// AddSSHKey lets a public key open the org's branches.
+func (c *Client) AddSSHKey(ctx context.Context, req api.SSHKeyRequest) (api.SSHKey, error) {
+	return call[api.SSHKey](ctx, c, request{method: http.MethodPost, path: route("ssh-keys"), body: req, repeatable: true})
+}
+
+// RemoveSSHKey keeps a key from new connections.
+func (c *Client) RemoveSSHKey(ctx context.Context, fingerprint string) error {
+	return c.remove(ctx, "ssh-keys", fingerprint)
+}
