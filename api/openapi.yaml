@@ -16,11 +16,19 @@ components:
           additionalProperties:
             type: string
           type: object
+        expires_at:
+          description: It is released then.
+          format: date-time
+          type: string
         head:
           description: The newest commit.
           type: string
         id:
           type: string
+        idle_ms:
+          description: It hibernates after this long without use.
+          format: int64
+          type: integer
         image:
           type: string
         labels:
@@ -29,6 +37,13 @@ components:
           type: object
         name:
           type: string
+        network:
+          $ref: "#/components/schemas/Egress"
+        ports:
+          description: Those that are published.
+          items:
+            $ref: "#/components/schemas/Port"
+          type: array
         reason:
           description: Why the VM ended, if it was not asked to.
           type: string
@@ -57,6 +72,8 @@ components:
         - shape
         - env
         - labels
+        - network
+        - ports
         - active_seconds
         - created_at
       type: object
@@ -125,7 +142,7 @@ components:
         id:
           type: string
         kind:
-          description: spawn, exec, hibernate or manual. More may be added.
+          description: spawn, exec, files, resize, boot, hibernate or manual. More may be added.
           type: string
         message:
           type: string
@@ -198,6 +215,31 @@ components:
           maxLength: 4096
           type: string
       type: object
+    Egress:
+      additionalProperties: false
+      properties:
+        allow:
+          description: Each is a name, *.name, an address or a CIDR range, with an optional :port.
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+        deny:
+          description: As allow, over which they win.
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+        mode:
+          description: By default allowlist if there is an allow rule, and otherwise open.
+          enum:
+            - open
+            - allowlist
+            - none
+          type: string
+      type: object
     Error:
       properties:
         code:
@@ -263,6 +305,13 @@ components:
         out_of_memory:
           description: The command failed after the guest killed one of its processes for lack of memory.
           type: boolean
+        refused:
+          description: What the egress rules kept the machine from while it ran.
+          items:
+            $ref: "#/components/schemas/Refusal"
+          type:
+            - array
+            - "null"
         signal:
           description: The signal that ended the process, such as SIGKILL.
           type: string
@@ -327,6 +376,9 @@ components:
           additionalProperties:
             type: string
           type: object
+        shell:
+          description: Run the shell itself, on standard input.
+          type: boolean
         stdin:
           description: Keep standard input open for writes. Otherwise it is empty.
           type: boolean
@@ -342,6 +394,65 @@ components:
         user:
           description: A name or a number, with an optional :group.
           type: string
+      type: object
+    File:
+      properties:
+        gid:
+          format: int32
+          minimum: 0
+          type: integer
+        mode:
+          description: The twelve permission bits.
+          format: int32
+          minimum: 0
+          type: integer
+        modified_at:
+          format: date-time
+          type: string
+        name:
+          type: string
+        name_bytes:
+          contentEncoding: base64
+          description: Set if the name is not UTF-8.
+          type: string
+        size:
+          format: int64
+          type: integer
+        target:
+          description: Of a symlink.
+          type: string
+        target_bytes:
+          contentEncoding: base64
+          description: Set if the target is not UTF-8.
+          type: string
+        type:
+          enum:
+            - file
+            - folder
+            - symlink
+            - other
+          type: string
+        uid:
+          format: int32
+          minimum: 0
+          type: integer
+      required:
+        - name
+        - type
+        - size
+        - mode
+        - uid
+        - gid
+        - modified_at
+      type: object
+    FileList:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/File"
+          type: array
+      required:
+        - items
       type: object
     Fingerprint:
       properties:
@@ -393,6 +504,18 @@ components:
           additionalProperties:
             type: string
           type: object
+        expire_ms:
+          description: Release this long from now. Zero is never. Never inherited.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type: integer
+        idle_ms:
+          description: Hibernate after this long without use. Zero is never.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type: integer
         labels:
           additionalProperties:
             type: string
@@ -400,9 +523,14 @@ components:
         name:
           description: Works wherever the id does. Never inherited.
           type: string
+        network:
+          $ref: "#/components/schemas/Egress"
         ref:
           description: A commit id or unique prefix, a tag, a branch, or REF~N.
           type: string
+        shape:
+          $ref: "#/components/schemas/Shape"
+          description: "With cold: what is to differ from the commit's shape. A disk cannot shrink."
       required:
         - ref
       type: object
@@ -448,6 +576,47 @@ components:
         - commits
         - branches
       type: object
+    Image:
+      properties:
+        bytes:
+          description: The size of its layers' files.
+          format: int64
+          type: integer
+        created_at:
+          description: When it was stored.
+          format: date-time
+          type: string
+        env:
+          items:
+            type: string
+          type: array
+        id:
+          description: The digest of its OCI configuration.
+          type: string
+        name:
+          type: string
+        user:
+          type: string
+        work_dir:
+          type: string
+      required:
+        - name
+        - id
+        - bytes
+        - env
+        - work_dir
+        - user
+        - created_at
+      type: object
+    ImageList:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/Image"
+          type: array
+      required:
+        - items
+      type: object
     OutputPage:
       properties:
         head_seq:
@@ -469,6 +638,103 @@ components:
         - next_seq
         - head_seq
       type: object
+    Policies:
+      additionalProperties: false
+      properties:
+        expire_ms:
+          description: Release this long from now. Zero is never. Never inherited.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type: integer
+        idle_ms:
+          description: Hibernate after this long without use. Zero is never.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type: integer
+        network:
+          $ref: "#/components/schemas/Egress"
+      type: object
+    Port:
+      properties:
+        address:
+          description: On the daemon's host.
+          type: string
+        port:
+          format: int64
+          type: integer
+      required:
+        - port
+        - address
+      type: object
+    PublishRequest:
+      additionalProperties: false
+      properties:
+        address:
+          description: IP:PORT on the daemon's host. The default is a free port on its loopback.
+          type: string
+      type: object
+    PullRequest:
+      additionalProperties: false
+      properties:
+        reference:
+          type: string
+        registry_auth:
+          $ref: "#/components/schemas/RegistryAuth"
+      required:
+        - reference
+      type: object
+    Refusal:
+      properties:
+        reason:
+          type: string
+        target:
+          type: string
+        time:
+          description: Of the last try.
+          format: date-time
+          type: string
+      required:
+        - target
+        - reason
+        - time
+      type: object
+    RefusalList:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/Refusal"
+          type: array
+      required:
+        - items
+      type: object
+    RegistryAuth:
+      additionalProperties: false
+      properties:
+        identity_token:
+          type: string
+        password:
+          type: string
+        registry_token:
+          type: string
+        username:
+          type: string
+      type: object
+    ResizeRequest:
+      additionalProperties: false
+      properties:
+        disk_bytes:
+          format: int64
+          type: integer
+        memory_bytes:
+          description: What is added is rounded up to 128 MiB.
+          format: int64
+          type: integer
+        vcpu:
+          format: int64
+          type: integer
+      type: object
     Resolved:
       properties:
         branch:
@@ -486,9 +752,21 @@ components:
           additionalProperties:
             type: string
           type: object
+        expire_ms:
+          description: Release this long from now. Zero is never. Never inherited.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type: integer
         hibernate:
           description: A branch to hibernate once the new one runs.
           type: string
+        idle_ms:
+          description: Hibernate after this long without use. Zero is never.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type: integer
         labels:
           additionalProperties:
             type: string
@@ -496,18 +774,100 @@ components:
         name:
           description: Works wherever the id does. Never inherited.
           type: string
+        network:
+          $ref: "#/components/schemas/Egress"
         ref:
           description: A commit id or unique prefix, a tag, a branch, or REF~N.
           type: string
       required:
         - ref
       type: object
+    SSHKey:
+      properties:
+        fingerprint:
+          type: string
+        key:
+          description: As a line of authorized_keys.
+          type: string
+      required:
+        - fingerprint
+        - key
+      type: object
+    SSHKeyRequest:
+      additionalProperties: false
+      properties:
+        key:
+          description: The content of a .pub file.
+          type: string
+      required:
+        - key
+      type: object
+    SSHKeys:
+      properties:
+        host_key:
+          description: The server's own public key.
+          type: string
+        items:
+          items:
+            $ref: "#/components/schemas/SSHKey"
+          type: array
+      required:
+        - host_key
+        - items
+      type: object
+    Secret:
+      properties:
+        hosts:
+          items:
+            type: string
+          type: array
+        name:
+          description: The variable that holds the placeholder, in every command.
+          type: string
+        placeholder:
+          type: string
+      required:
+        - name
+        - hosts
+        - placeholder
+      type: object
+    SecretList:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/Secret"
+          type: array
+      required:
+        - items
+      type: object
+    SecretRequest:
+      additionalProperties: false
+      properties:
+        hosts:
+          description: Each is a name or *.name.
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+        value:
+          type: string
+      required:
+        - value
+        - hosts
+      type: object
     Shape:
       additionalProperties: false
       properties:
+        dedicated:
+          description: Each vCPU has a host core that no other machine uses.
+          type: boolean
         disk_bytes:
           format: int64
           type: integer
+        init:
+          description: The image's /sbin/init, such as systemd, is process 1.
+          type: boolean
         max_memory_bytes:
           description: Ceiling on memory, fixed for all descendants.
           format: int64
@@ -519,6 +879,9 @@ components:
         memory_bytes:
           format: int64
           type: integer
+        nested:
+          description: The guest has /dev/kvm. It runs on QEMU.
+          type: boolean
         vcpu:
           description: vCPUs online.
           format: int64
@@ -540,8 +903,20 @@ components:
           additionalProperties:
             type: string
           type: object
+        expire_ms:
+          description: Release this long from now. Zero is never. Never inherited.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type: integer
+        idle_ms:
+          description: Hibernate after this long without use. Zero is never.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type: integer
         image:
-          description: "\"default\", or a tag."
+          description: "\"default\", a tag, a stored image, or an OCI reference to pull."
           type: string
         labels:
           additionalProperties:
@@ -550,6 +925,10 @@ components:
         name:
           description: Works wherever the id does. Never inherited.
           type: string
+        network:
+          $ref: "#/components/schemas/Egress"
+        registry_auth:
+          $ref: "#/components/schemas/RegistryAuth"
         shape:
           $ref: "#/components/schemas/Shape"
       type: object
@@ -667,6 +1046,62 @@ components:
       required:
         - rows
         - cols
+      type: object
+    Usage:
+      properties:
+        active_seconds:
+          format: double
+          type: number
+        gib_hours:
+          description: Of memory.
+          format: double
+          type: number
+        vcpu_hours:
+          format: double
+          type: number
+      required:
+        - active_seconds
+        - vcpu_hours
+        - gib_hours
+      type: object
+    UsageLine:
+      properties:
+        active_seconds:
+          format: double
+          type: number
+        gib_hours:
+          description: Of memory.
+          format: double
+          type: number
+        key:
+          description: The branch's id, or the label's value.
+          type: string
+        name:
+          description: The branch's.
+          type: string
+        vcpu_hours:
+          format: double
+          type: number
+      required:
+        - key
+        - active_seconds
+        - vcpu_hours
+        - gib_hours
+      type: object
+    UsageReport:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/UsageLine"
+          type: array
+        org:
+          type: string
+        total:
+          $ref: "#/components/schemas/Usage"
+      required:
+        - org
+        - total
+        - items
       type: object
 info:
   description: Runs commands in microVMs, and commits the whole machine after each one. Replies may gain fields, and errors new codes. docs/api.md is the manual.
@@ -788,6 +1223,36 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Describe a branch
+    patch:
+      operationId: updateBranch
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Policies"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Branch"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Change a branch's policies, without waking it
   /v1/branches/{branch}/commits:
     post:
       operationId: commit
@@ -1107,6 +1572,350 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Resize a running command's terminal
+  /v1/branches/{branch}/files:
+    delete:
+      operationId: removeFile
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+        - description: Remove a folder with all in it.
+          explode: false
+          in: query
+          name: recursive
+          schema:
+            description: Remove a folder with all in it.
+            type: boolean
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Commit"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Remove a file or a folder, and commit
+    get:
+      operationId: listFiles
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/FileList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List a folder
+  /v1/branches/{branch}/files/content:
+    get:
+      operationId: readFile
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+      responses:
+        "200":
+          content:
+            application/octet-stream:
+              schema:
+                contentMediaType: application/octet-stream
+                format: binary
+                type: string
+          description: A failure after the first byte cuts the connection.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Read a file
+    put:
+      operationId: writeFile
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+        - description: In octal. By default the file's own, or 644.
+          explode: false
+          in: query
+          name: mode
+          schema:
+            description: In octal. By default the file's own, or 644.
+            pattern: ^[0-7]{3,4}$
+            type: string
+      requestBody:
+        content:
+          application/octet-stream:
+            schema:
+              contentMediaType: application/octet-stream
+              format: binary
+              type: string
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Commit"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Replace a file, whole or not at all, and commit
+  /v1/branches/{branch}/files/mkdir:
+    post:
+      operationId: makeFolder
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Commit"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Make a folder and those above it, and commit
+  /v1/branches/{branch}/files/move:
+    post:
+      operationId: moveFile
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+        - description: The new path.
+          explode: false
+          in: query
+          name: to
+          required: true
+          schema:
+            description: The new path.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Commit"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Move a file or a folder, and commit
+  /v1/branches/{branch}/files/stat:
+    get:
+      operationId: statFile
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/File"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Describe a name, without following a symlink
+  /v1/branches/{branch}/files/tree:
+    get:
+      operationId: readTree
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+      responses:
+        "200":
+          content:
+            application/x-tar:
+              schema:
+                contentMediaType: application/octet-stream
+                format: binary
+                type: string
+          description: A failure after the first byte cuts the connection.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Read all at a path, as a tar file
+    put:
+      operationId: writeTree
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+        - description: Otherwise all belongs to the image's user.
+          explode: false
+          in: query
+          name: keep_owners
+          schema:
+            description: Otherwise all belongs to the image's user.
+            type: boolean
+      requestBody:
+        content:
+          application/x-tar:
+            schema:
+              contentMediaType: application/octet-stream
+              format: binary
+              type: string
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Commit"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Unpack a tar file in a folder, and commit
   /v1/branches/{branch}/hibernate:
     post:
       operationId: hibernate
@@ -1132,6 +1941,165 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Commit a branch, and free its VM
+  /v1/branches/{branch}/ports/{port}:
+    delete:
+      operationId: unpublishPort
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: A TCP port in the guest.
+          in: path
+          name: port
+          required: true
+          schema:
+            description: A TCP port in the guest.
+            format: int64
+            maximum: 65535
+            minimum: 1
+            type: integer
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Close a published port
+    put:
+      operationId: publishPort
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: A TCP port in the guest.
+          in: path
+          name: port
+          required: true
+          schema:
+            description: A TCP port in the guest.
+            format: int64
+            maximum: 65535
+            minimum: 1
+            type: integer
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/PublishRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Port"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Have the host listen for a guest's port
+  /v1/branches/{branch}/ports/{port}/connect:
+    post:
+      description: "Needs the headers `Connection: Upgrade` and `Upgrade: ramet-stream`. Send nothing before the reply."
+      operationId: connectPort
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: A TCP port in the guest.
+          in: path
+          name: port
+          required: true
+          schema:
+            description: A TCP port in the guest.
+            format: int64
+            maximum: 65535
+            minimum: 1
+            type: integer
+      responses:
+        "101":
+          description: The connection now carries the bytes.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Connect to a guest's port
+  /v1/branches/{branch}/refusals:
+    get:
+      operationId: listRefusals
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/RefusalList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List what the egress rules lately refused a machine
+  /v1/branches/{branch}/resize:
+    post:
+      operationId: resize
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/ResizeRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Branch"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Grow a running machine, and commit it
   /v1/branches/{branch}/resume:
     post:
       operationId: resume
@@ -1157,6 +2125,28 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Wake a suspended or hibernated branch
+  /v1/branches/{branch}/ssh:
+    post:
+      description: "Needs the headers `Connection: Upgrade` and `Upgrade: ramet-stream`. Send nothing before the reply."
+      operationId: connectSSH
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+      responses:
+        "101":
+          description: The connection now carries the bytes.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Connect to a branch's SSH server
   /v1/branches/{branch}/suspend:
     post:
       operationId: suspend
@@ -1182,6 +2172,45 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Pause a branch, and keep its VM resident
+  /v1/egress:
+    get:
+      operationId: getEgress
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Egress"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Describe the org's egress rules
+    put:
+      operationId: setEgress
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/Egress"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Egress"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Replace the org's egress rules
   /v1/forks:
     post:
       operationId: fork
@@ -1222,6 +2251,100 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Free what no living branch or tag reaches
+  /v1/images:
+    get:
+      operationId: listImages
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/ImageList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List the stored images
+  /v1/images/load:
+    post:
+      operationId: loadImage
+      parameters:
+        - description: By default its id.
+          explode: false
+          in: query
+          name: name
+          schema:
+            description: By default its id.
+            type: string
+      requestBody:
+        content:
+          application/x-tar:
+            schema:
+              contentMediaType: application/octet-stream
+              format: binary
+              type: string
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Image"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Store a file from docker save
+  /v1/images/pull:
+    post:
+      operationId: pullImage
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/PullRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Image"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Store what a reference names now
+  /v1/images/{name}:
+    delete:
+      operationId: removeImage
+      parameters:
+        - description: As the list gives it.
+          in: path
+          name: name
+          required: true
+          schema:
+            description: As the list gives it.
+            type: string
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Remove a stored image
   /v1/refs/{ref}:
     get:
       operationId: resolve
@@ -1270,6 +2393,8 @@ paths:
               - hibernate
               - manual
               - boot
+              - files
+              - resize
             type: string
       responses:
         "200":
@@ -1409,6 +2534,134 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Start a branch at a commit's state, in the same sandbox
+  /v1/secrets:
+    get:
+      operationId: listSecrets
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/SecretList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List the secrets, without their values
+  /v1/secrets/{name}:
+    delete:
+      operationId: removeSecret
+      parameters:
+        - description: As the list gives it.
+          in: path
+          name: name
+          required: true
+          schema:
+            description: As the list gives it.
+            type: string
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Remove a secret
+    put:
+      operationId: setSecret
+      parameters:
+        - description: As the list gives it.
+          in: path
+          name: name
+          required: true
+          schema:
+            description: As the list gives it.
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/SecretRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Secret"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Add or change a secret
+  /v1/ssh-keys:
+    get:
+      operationId: listSSHKeys
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/SSHKeys"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List the org's SSH keys
+    post:
+      operationId: addSSHKey
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/SSHKeyRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/SSHKey"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Let a public key open the org's branches
+  /v1/ssh-keys/{fingerprint}:
+    delete:
+      operationId: removeSSHKey
+      parameters:
+        - description: As the list gives it.
+          in: path
+          name: fingerprint
+          required: true
+          schema:
+            description: As the list gives it.
+            type: string
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Remove an SSH key
   /v1/status:
     get:
       operationId: getStatus
@@ -1499,3 +2752,39 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Remove a tag
+  /v1/usage:
+    get:
+      operationId: getUsage
+      parameters:
+        - description: key=value. A branch must have all of these.
+          explode: true
+          in: query
+          name: label
+          schema:
+            description: key=value. A branch must have all of these.
+            items:
+              type: string
+            type:
+              - array
+              - "null"
+        - description: A label, for each of whose values there is a line. Otherwise each branch has one.
+          explode: false
+          in: query
+          name: by
+          schema:
+            description: A label, for each of whose values there is a line. Otherwise each branch has one.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/UsageReport"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Report what machines have used

@@ -87,8 +87,8 @@ func TestAnImageFromARegistry(t *testing.T) {
 		check(t, remote.Write(ref, img, remote.WithAuth(&authn.Basic{Username: "ann", Password: "open"})))
 		return address + "/" + repository
 	}
-	// cap_net_raw=ep
-	capability := "\x01\x00\x00\x02\x00\x20" + strings.Repeat("\x00", 14)
+	capable := busybox(t)
+	capable.Name, capable.PAXRecords = "opt/bin/grep", map[string]string{"SCHILY.xattr.security.capability": "\x01\x00\x00\x02\x00\x20" + strings.Repeat("\x00", 14)}
 	ref := push("app", makeImage(t, "amd64", v1.Config{Env: []string{"PATH=/opt/bin:/bin", "COLOUR=teal"}, WorkingDir: "/work", User: "ann"}, []entry{
 		busybox(t), link(tar.TypeSymlink, "bin/sh", "busybox"), file("etc/passwd", "root:x:0:0::/:\nann:x:1234:56::/home/ann:\n"), file("etc/hosts", "its own"),
 		file("t/gone", ""), file("t/gone-folder/f", ""), file("t/opaque/old", ""), file("t/opaque/sub/old", ""), file("t/was-folder/f", ""), file("t/was-file", ""),
@@ -96,7 +96,7 @@ func TestAnImageFromARegistry(t *testing.T) {
 	}, []entry{
 		file("t/.wh.gone", ""), file("t/.wh.gone-folder", ""), file("t/opaque/sub/new", "n"), file("t/opaque/.wh..wh..opq", ""), file("t/via/through", ""),
 		file("t/was-folder", "f"), {Header: tar.Header{Typeflag: tar.TypeDir, Name: "t/was-file/", Mode: 0o1770, Uid: 7}},
-		{Header: tar.Header{Name: "t/setuid", Mode: 0o6755, Uid: 70000, Gid: 80000, PAXRecords: map[string]string{"SCHILY.xattr.user.note": "kept", "SCHILY.xattr.security.capability": capability}}},
+		{Header: tar.Header{Name: "t/setuid", Mode: 0o6755, Uid: 70000, Gid: 80000}}, capable,
 		{Header: tar.Header{Typeflag: tar.TypeChar, Name: "t/null", Mode: 0o666, Devmajor: 1, Devminor: 3}}, file("../../t/escaped", ""),
 	}))
 
@@ -122,7 +122,7 @@ func TestAnImageFromARegistry(t *testing.T) {
 ./was-file drwxrwx--T 7:0 2
 ./was-folder -rw-r--r-- 0:0 1
 1:3 1000000000`)
-	equal(t, "extended attributes", root(`busybox sync; busybox head -c 32m /dev/vda | busybox grep -a -o -m1 kept | busybox head -1`), "kept")
+	equal(t, "an extended attribute gives CAP_NET_RAW", h.sh(b, "/opt/bin/grep CapEff /proc/self/status"), "CapEff:\t0000000000002000")
 	equal(t, "modules load on demand", root(`busybox truncate -s 1M /f; busybox losetup -f /f && busybox grep -c ^loop /proc/modules`), "1")
 
 	const settings, want = "echo $COLOUR $PATH $PWD $(busybox id -un) $HOME", "teal /opt/bin:/bin /work ann /home/ann"

@@ -50,7 +50,8 @@ for i in range(2):
 	equal(t, "a service in a fork", h.sh(fork, "echo >/go; systemctl is-active own"), "active")
 	equal(t, "a nested VM in a fork", h.ramet("attach", fork, id), result{stdout: "count 1\ncount 2\n"})
 
-	h.ramet("exec", fork, "--", "reboot; sleep 1d")
+	h.ramet("exec", fork, "--", "reboot") // it may or may not end in time
+	eventually(t, "it has booted", func() bool { return asJSON[api.Commit](h, "show", h.show(fork).Head).Kind == api.KindBoot })
 	equal(t, "after a reboot", h.sh(fork, "systemctl is-active own; ls /dev/kvm; mountpoint -q /mnt || echo fresh"), "active\n/dev/kvm\nfresh")
 }
 
@@ -61,7 +62,7 @@ func TestResize(t *testing.T) {
 	pid := h.sh(b, "sleep 1d & echo $!")
 	h.ok("resize", b, "--memory", "3gb", "--vcpu", "2")
 	h.ok("resize", b, "--vcpu", "4", "--memory", "8GiB", "--disk", "80G")
-	const measure = `echo $(nproc) $(free -g | awk '/Mem/ {print $2}') $(($(df --output=size -BG / | tr -dc 0-9) / 10))`
+	const measure = `echo $(nproc) $(free -g | awk '/Mem/ {print $2}') $(($(df --output=size -BG / | tail -1 | tr -dc 0-9) / 10))`
 	for _, branch := range []string{b, h.ok("fork", b)} {
 		equal(t, "four times as large", h.sh(branch, "kill -0 "+pid+" && "+measure), "4 7 7")
 		equal(t, "its shape", h.show(branch).Shape, api.Shape{VCPU: 4, MaxVCPU: 4, MemoryBytes: 8 << 30, MaxMemoryBytes: 8 << 30, DiskBytes: 80 << 30})
@@ -122,7 +123,7 @@ func TestIdleSleepExpiryAndUsage(t *testing.T) {
 	eventually(t, "it sleeps again", asleep)
 
 	usage := func(args ...string) api.UsageReport { return asJSON[api.UsageReport](h, "usage", args...) }
-	slept := usage().Total
+	slept := usage("--label", "team=a").Total
 	equal(t, fmt.Sprint(slept), slept.ActiveSeconds > 10 && slept.GiBHours == 2*slept.VCPUHours, true)
 	forks := strings.Fields(h.ok("fork", b, "-n", "2", "--label", "team=b", "--idle", "never"))
 	equal(t, "it counts while resident", usage("--label", "team=b").Total.ActiveSeconds < usage("--label", "team=b").Total.ActiveSeconds, true)

@@ -39,7 +39,7 @@ first_address=$line
 curl -sS "http://$first_address"
 
 echo "4. Fork, change the copy, and visit both"
-second=$(ramet fork "$first")
+second=$(ramet fork "$(ramet commit "$first")") # a visit is no command, so it made no commit
 echo fork | ramet files write "$second:/srv/project/name.txt"
 started second ramet forward "$second" 0:3000
 curl -sS "http://$first_address" "http://$line"

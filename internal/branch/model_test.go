@@ -141,12 +141,15 @@ func (o *owner) start(do Do) {
 	case Load:
 		o.check(!o.vm, "a second VM was loaded")
 		o.check(verb != Settle, "a command's end woke the branch")
+		o.check(verb != Configure || o.state.Phase == api.StateCreating, "a setting woke the branch")
 		o.check(!o.woke[do.For], "request %d woke the branch twice", do.For)
 		o.woke[do.For] = true
 	case Bury:
 		o.check(o.dead && errors.Is(do.Cause, errDied), "a VM that did not die was buried")
 	case Destroy:
 		o.check(verb == Release, "%s destroyed the branch", verb)
+	case Amend:
+		o.check(verb == Configure, "%s amended the branch", verb)
 	default:
 		o.check(o.vm && !o.dead, "%s began without a living VM", do.Action)
 		o.check(do.Action != Serve || !o.paused, "a paused VM served a request")

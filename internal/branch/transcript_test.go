@@ -17,7 +17,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite what the transcripts in testdata expect")
 
-var verbs = []Verb{Use, Resume, Suspend, Hibernate, Commit, Settle, Release}
+var verbs = []Verb{Use, Resume, Suspend, Hibernate, Commit, Settle, Configure, Release}
 
 // A transcript has comments, inputs and, indented under each input, its effects
 // and the state that follows. The inputs are:

@@ -33,6 +33,7 @@ var contract = map[string]func(world){
 	"execs":                       execs,
 	"history":                     history,
 	"collect keeps what is named": collectKeepsWhatIsNamed,
+	"settings and usage":          settingsAndUsage,
 	"discard":                     discard,
 	"volumes":                     volumes,
 }

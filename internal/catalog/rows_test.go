@@ -259,8 +259,8 @@ func discard(w world) {
 func volumes(w world) {
 	s := newSample()
 	s.write(w)
-	held := []store.Volume{s.commit.Memory, s.commit.Disk, s.commit.Devices, s.commit.Link}
-	root, template := make([]store.Volume, 4), []store.Volume{{}, s.template.Disk, {}, {}}
+	held := []store.Volume{s.commit.Memory, s.commit.Disk, s.commit.Devices, s.commit.Link, {}}
+	root, template := make([]store.Volume, 5), []store.Volume{{}, s.template.Disk, {}, {}, {}}
 	count := func(lists ...[]store.Volume) map[store.Volume]int {
 		counts := map[store.Volume]int{}
 		for _, list := range lists {

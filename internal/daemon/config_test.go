@@ -3,12 +3,14 @@ package daemon
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/vm/qemu"
 )
 
@@ -40,10 +42,13 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 		xdg + " RAMET_QEMU=/q RAMET_ACCEL=tcg RAMET_SLOW_COMMITS=1": {
 			Home: "/s/ramet", Cache: "/c/ramet", QEMU: qemu.Config{Binary: "/q", Accelerator: "tcg", SlowDirty: true},
 		},
+		xdg + " RAMET_OVERCOMMIT_CPU=4x RAMET_OVERCOMMIT_MEMORY=1.5 RAMET_DNS=192.0.2.1": {
+			Home: "/s/ramet", Cache: "/c/ramet", Overcommit: engine.Overcommit{CPU: 4, Memory: 1.5}, NameServer: netip.MustParseAddrPort("192.0.2.1:53"),
+		},
 		xdg + " RAMET_DRIVER=QEMU RAMET_FIRECRACKER=/new::/old": {Home: "/s/ramet", Cache: "/c/ramet", Driver: "qemu", Firecrackers: []string{"/new", "/old"}},
 	} {
 		want.Version, want.Agent = "1.2.3", filepath.Join(filepath.Dir(self), "ramet-guest")
-		want.Driver = cmp.Or(want.Driver, AutoDriver)
+		want.Driver, want.Overcommit = cmp.Or(want.Driver, AutoDriver), cmp.Or(want.Overcommit, engine.DefaultOvercommit)
 		if got, err := fromOnly(t, settings); fmt.Sprint(got) != fmt.Sprint(want) || err != nil {
 			t.Errorf("%s:\ngot  %+v, %v\nwant %+v", settings, got, err, want)
 		}
@@ -51,7 +56,7 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 }
 
 func TestMissingSettings(t *testing.T) {
-	for settings, about := range map[string]string{"RAMET_CACHE=/k": "no state folder", "RAMET_HOME=/h": "no cache folder", "RAMET_DRIVER=xen": "xen"} {
+	for settings, about := range map[string]string{"RAMET_CACHE=/k": "no state folder", "RAMET_HOME=/h": "no cache folder", "RAMET_DRIVER=xen": "xen", "RAMET_OVERCOMMIT_CPU=0": "CPU", "RAMET_DNS=x": "DNS"} {
 		_, err := fromOnly(t, settings)
 		wantRefusal(t, err, api.CodeInvalidRequest, about)
 	}

@@ -37,7 +37,7 @@ func (a *agent) serveStream(m *guestproto.StreamOpen, stream *guestproto.Stream)
 		<-stream.Done()
 		_ = socket.SetReadDeadline(time.Unix(0, 1))
 	}()
-	for buf := make([]byte, guestproto.MaxData/2); err == nil; {
+	for buf := make([]byte, guestproto.MaxData); err == nil; {
 		var n int
 		if n, err = socket.Read(buf); n > 0 {
 			a.link.WaitRoom()

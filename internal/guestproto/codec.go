@@ -15,6 +15,7 @@ var ErrViolation = errors.New("guest protocol violated")
 type codec struct {
 	buf     []byte
 	reading bool
+	borrows bool // bytes that are read stay in buf
 	bad     bool
 }
 
@@ -25,12 +26,14 @@ func encode(m Message) []byte {
 }
 
 // decode copies what it keeps. Missing fields are zero, and extra ones ignored.
-func decode(payload []byte) (Message, error) {
+func decode(payload []byte) (Message, error) { return decodeAs(codec{reading: true}, payload) }
+
+func decodeAs(c codec, payload []byte) (Message, error) {
 	if len(payload) == 0 || int(payload[0]) >= len(blank) || blank[payload[0]] == nil {
 		return nil, fmt.Errorf("%w: unknown message %x", ErrViolation, payload[:min(len(payload), 1)])
 	}
 	m := blank[payload[0]]()
-	c := codec{buf: payload[1:], reading: true}
+	c.buf = payload[1:]
 	if m.fields(&c); c.bad {
 		return nil, fmt.Errorf("%w: malformed %T", ErrViolation, m)
 	}
@@ -73,6 +76,8 @@ func (c *codec) length(have int) int {
 func text[T string | []byte](c *codec, v *T) {
 	if n := c.length(len(*v)); !c.reading {
 		c.buf = append(c.buf, *v...)
+	} else if n > 0 && c.borrows {
+		*v, c.buf = T(c.buf[:n]), c.buf[n:]
 	} else if n > 0 {
 		*v, c.buf = T(append([]byte(nil), c.buf[:n]...)), c.buf[n:]
 	}

@@ -34,9 +34,9 @@ var version1 = []struct {
 	{
 		&Start{
 			Handle: 7, Line: "ls", Argv: []string{"a", ""}, Env: []string{"K=V"}, WorkDir: "/w", Cwd: "c", User: "u",
-			Timeout: time.Second, Stdin: true, Rows: 24, Cols: 200,
+			Timeout: time.Second, Stdin: true, Rows: 24, Cols: 200, Trust: "t",
 		},
-		"04 07 026c73 02016100 01034b3d56 022f77 0163 0175 8094ebdc03 01 18 c801",
+		"04 07 026c73 02016100 01034b3d56 022f77 0163 0175 8094ebdc03 01 18 c801 0174",
 	},
 	{&Started{Handle: 7, Cwd: "/"}, "05 07 012f"},
 	{&Refused{Handle: 7, Why: RefusedOther}, "06 07 00 00"},
@@ -51,6 +51,19 @@ var version1 = []struct {
 	{&Exited{Handle: 7, OutOfMemory: true}, "0c 07 00 00 00 01 00"},
 	{&SealDisk{}, "0d"},
 	{&DiskSealed{Failure: "no"}, "0e 026e6f"},
+	{&StreamOpen{Handle: 7, Service: ServiceTCP, Address: []byte{1, 2, 3, 4}, Port: 80}, "0f 07 00 0401020304 50 00 00"},
+	{&StreamOpen{Handle: 7, Service: ServiceSFTP, User: "u", WorkDir: "w"}, "0f 07 02 00 00 0175 0177"},
+	{&StreamData{Handle: 7, Data: []byte("d"), EOF: true}, "10 07 0164 01"},
+	{&StreamTaken{Handle: 7, Total: 9}, "11 07 09"},
+	{&StreamClose{Handle: 7, Failure: "no"}, "12 07 026e6f"},
+	{&Request{Op: OpMove, Path: "a", To: "b", Recursive: true}, "13 08 0161 0162 01 00 00 00"},
+	{&Request{Op: OpSync, VCPU: 1, Added: 2, DiskBytes: 3}, "13 0b 00 00 00 01 02 03"},
+	{
+		&Entry{Path: "p", Special: KeepMode, Mode: 0o100644, UID: Unset, GID: 1, Size: 2, Modified: 3, Target: "t", Device: 4, Xattrs: []string{"n", "v"}},
+		"14 0170 04 a48302 ffffffff0f 01 02 03 0174 04 02016e0176",
+	},
+	{&Chunk{Data: []byte("c")}, "15 0163"},
+	{&End{Errno: 2, Failure: "no"}, "16 02 026e6f"},
 }
 
 func TestVersion1Messages(t *testing.T) {

@@ -120,7 +120,7 @@ func (m *End) fields(c *codec) {
 type Job struct {
 	in             *bufio.Reader
 	out            *bufio.Writer
-	frame, content []byte // reused
+	frame, sent, content []byte // reused
 }
 
 // NewJob returns either end of a job.
@@ -130,9 +130,11 @@ func NewJob(stream io.ReadWriter) *Job {
 
 // Send sends a message. All but a Request and an End may wait in a buffer.
 func (j *Job) Send(m Message) error {
-	payload := encode(m)
-	_, _ = j.out.Write(le.AppendUint32(nil, uint32(len(payload)))) // the error lasts
-	_, err := j.out.Write(payload)
+	c := codec{buf: append(j.sent[:0], 0, 0, 0, 0, m.kind())}
+	m.fields(&c)
+	j.sent = c.buf
+	le.PutUint32(j.sent, uint32(len(j.sent)-4))
+	_, err := j.out.Write(j.sent)
 	switch m.(type) {
 	case *Request, *End:
 		return j.out.Flush()
@@ -174,11 +176,11 @@ func (j *Job) receive() (Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	return decode(j.frame)
+	return decodeAs(codec{reading: true, borrows: true}, j.frame)
 }
 
 // Next returns the next message, which must be a T. An End gives io.EOF, or is
-// itself the error if it has a Failure.
+// itself the error if it has a Failure. A Chunk is good until the next call.
 func Next[T Message](j *Job) (none T, err error) {
 	m, err := j.receive()
 	switch m := m.(type) {

@@ -11,7 +11,7 @@ import (
 // PortPath names a guest's TCP port.
 type PortPath struct {
 	BranchPath
-	Port int `path:"port" minimum:"1" maximum:"65535"`
+	Port int `path:"port" minimum:"1" maximum:"65535" doc:"A TCP port in the guest."`
 }
 
 type (
@@ -20,7 +20,7 @@ type (
 		Body api.PublishRequest
 	}
 	keyPath struct {
-		Fingerprint string `path:"fingerprint"`
+		Fingerprint string `path:"fingerprint" doc:"As the list gives it."`
 	}
 )
 

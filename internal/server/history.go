@@ -18,7 +18,7 @@ type (
 	}
 	commitFilter struct {
 		RefPath
-		Kind api.Kind `query:"kind" enum:"spawn,exec,hibernate,manual,boot" doc:"Without one, all."`
+		Kind api.Kind `query:"kind" enum:"spawn,exec,hibernate,manual,boot,files,resize" doc:"Without one, all."`
 	}
 	tagPath struct {
 		Name string `path:"name" doc:"A tag's name."`

@@ -8,7 +8,7 @@ import (
 
 // NamePath names an image or a secret.
 type NamePath struct {
-	Name string `path:"name"`
+	Name string `path:"name" doc:"As the list gives it."`
 }
 
 type (

@@ -26,7 +26,7 @@ func (c *Client) Download(ctx context.Context, branch, from, to string, keepOwne
 	}
 	defer tree.Close()
 	if info, err := os.Stat(to); err == nil && info.IsDir() || strings.HasSuffix(to, "/") {
-		to = filepath.Join(to, baseName(from))
+		to += "/" + baseName(from) // not cleaned, so that a link which the caller names is followed
 	}
 	return localError(unpack(tar.NewReader(tree), to, keepOwners))
 }
@@ -45,6 +45,8 @@ func unpack(r *tar.Reader, target string, keepOwners bool) error {
 	if top.Typeflag == tar.TypeDir {
 		if dir = target; os.Mkdir(dir, 0o700) == nil {
 			u.folders = append(u.folders, folder{".", top})
+		} else if info, err := os.Lstat(dir); err == nil && !info.IsDir() { // such as a link from an earlier copy
+			return &fs.PathError{Op: "copy a folder to", Path: dir, Err: fs.ErrExist}
 		}
 	}
 	if u.root, err = os.OpenRoot(dir); err != nil {
