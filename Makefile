@@ -1,4 +1,4 @@
-.PHONY: build deps demo test lab lint bench generate
+.PHONY: build deps demo test soak lab lint bench generate
 
 # Without cgo both programs are static, as the guest's agent must be.
 build:
@@ -13,10 +13,17 @@ demo: deps build
 bench: deps build
 	bin/ramet bench
 
-# -race needs a C compiler. Packages run one at a time because some start VMs.
+# -race needs a C compiler.
+TEST_DEPS = postgresql gcc libc6-dev busybox-static git rsync curl python3
+
 test:
-	scripts/install-deps postgresql gcc libc6-dev busybox-static git rsync curl python3
-	go test -race -p 1 -timeout 25m ./...
+	scripts/install-deps $(TEST_DEPS)
+	go test -race -timeout 40m ./...
+
+# The end-to-end tests at their full sizes: 1 GiB of output, 2,000 connections.
+soak:
+	scripts/install-deps $(TEST_DEPS)
+	go test -timeout 2h ./e2e -soak
 
 # RUN picks tests, and VMM one of the VMMs. docs/lab.md has the rest.
 lab:

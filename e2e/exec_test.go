@@ -122,20 +122,21 @@ func TestLargeOutputAndInput(t *testing.T) {
 	b := h.ok("spawn")
 	line := strings.Repeat("0123456789abcdef", 63) + "0123456789abcde"
 	want := sha256.New()
-	for range 1 << 20 {
+	mib := scaled(32, 1024)
+	for range mib << 10 {
 		_, _ = io.WriteString(want, line+"\n")
 	}
-	for _, args := range [][]string{{"exec", b, "--", "yes " + line + " | dd bs=64K count=16K iflag=fullblock status=none"}, {"replay", b}} {
+	for _, args := range [][]string{{"exec", b, "--", "yes " + line + fmt.Sprintf(" | dd bs=1M count=%d iflag=fullblock status=none", mib)}, {"replay", b}} {
 		got, cmd := sha256.New(), h.command(args...)
 		cmd.Stdout = got
 		equal(t, args[0], h.finish(cmd), result{})
-		equal(t, "1 GiB from "+args[0], string(got.Sum(nil)), string(want.Sum(nil)))
+		equal(t, "the bytes from "+args[0], string(got.Sum(nil)), string(want.Sum(nil)))
 	}
 
 	sent := sha256.New()
-	input := io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), 64<<20), sent)
+	input := io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), int64(scaled(4, 64))<<20), sent)
 	got := h.feed(input, "exec", b, "-i", "--", "sha256sum")
-	equal(t, "64 MiB of input", got, result{stdout: fmt.Sprintf("%x  -\n", sent.Sum(nil))})
+	equal(t, "input", got, result{stdout: fmt.Sprintf("%x  -\n", sent.Sum(nil))})
 }
 
 func TestTerminal(t *testing.T) {

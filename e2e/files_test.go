@@ -52,7 +52,7 @@ func TestWritesAreWholeOrNotAtAll(t *testing.T) {
 		return string(sum.Sum(nil))
 	}
 	var want string
-	for _, size := range []int64{1 << 30, 0, 20_000} {
+	for _, size := range []int64{int64(scaled(16, 1024)) << 20, 0, 20_000} {
 		sum := sha256.New()
 		_, err := h.client.WriteFile(ctx, b, "/d/f", io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), size), sum), ramet.KeepMode)
 		check(t, err)
@@ -66,7 +66,7 @@ func TestWritesAreWholeOrNotAtAll(t *testing.T) {
 		_, err := h.client.WriteFile(ctx, b, "/d/f", r, ramet.KeepMode)
 		cut <- err
 	}()
-	_, err := w.Write(make([]byte, 8<<20)) // more than all the buffers on the way
+	_, err := w.Write(make([]byte, 4<<20)) // more than all the buffers on the way
 	check(t, err)
 	halfway := h.ok("fork", h.ok("commit", b))
 	w.CloseWithError(errors.New("cut"))

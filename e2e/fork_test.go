@@ -64,19 +64,20 @@ func TestARestoreGivesExactlyTheEarlierState(t *testing.T) {
 	equal(t, "the graph has both lines", strings.Contains(h.ok("log", restored, "--graph"), broken.Head[:12]), true)
 }
 
-func TestUnsyncedAppendsSurviveFiftySleeps(t *testing.T) {
+func TestUnsyncedAppendsSurviveManySleeps(t *testing.T) {
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn")
-	for round := 1; round <= 50; round++ {
+	last := scaled(10, 50)
+	for round := 1; round <= last; round++ {
 		h.sh(b, fmt.Sprintf("echo %d >>/disk; echo %[1]d >>/dev/shm/tmpfs", round))
 		h.ok("hibernate", b)
 		h.ok("resume", b)
 	}
 	rounds := asJSON[[]api.Commit](h, "log", b, "--kind", "exec")
 	const whole = "cmp /disk /dev/shm/tmpfs && seq $(wc -l </disk) | cmp /disk && wc -l </disk"
-	equal(t, "lines", h.sh(b, whole), "50")
-	for _, k := range []int{1, 17, 49} {
+	equal(t, "lines", h.sh(b, whole), strconv.Itoa(last))
+	for _, k := range []int{1, last / 3, last - 1} {
 		equal(t, "lines in a fork", h.sh(h.ok("fork", rounds[k-1].ID), whole), strconv.Itoa(k))
 	}
 }

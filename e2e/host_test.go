@@ -231,3 +231,11 @@ func heavy(t *testing.T) {
 		t.Skip("not a light test")
 	}
 }
+
+// scaled returns the size for `make test`, or that for `make soak`.
+func scaled(quick, full int) int {
+	if *soak {
+		return full
+	}
+	return quick
+}

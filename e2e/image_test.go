@@ -69,7 +69,7 @@ func makeImage(t *testing.T, architecture string, config v1.Config, layers ...[]
 
 func TestAnImageFromARegistry(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFastHost(t)
 	images := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password != "open" {
@@ -144,7 +144,7 @@ func TestAnImageFromARegistry(t *testing.T) {
 
 func TestAnImageFromAFileWithNoShell(t *testing.T) {
 	heavy(t)
-	h, dir := newHost(t), t.TempDir()
+	h, dir := newFastHost(t), t.TempDir()
 	img := makeImage(t, "amd64", v1.Config{}, []entry{busybox(t), file("note", "no shell")})
 	folder, err := layout.Write(dir+"/layout", empty.Index)
 	check(t, err)

@@ -23,7 +23,7 @@ func TestARebootKeepsTheBranchAndItsDisk(t *testing.T) {
 
 func TestSystemdLoopDevicesAndNestedKVM(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFastHost(t)
 	b := h.ok("spawn", "--init", "--nested")
 	equal(t, "init", h.sh(b, "cat /proc/1/comm; systemctl is-system-running"), "systemd\nrunning")
 	h.sh(b, `printf '[Service]\nExecStart=/bin/sleep 1d\n[Install]\nWantedBy=multi-user.target\n' >/etc/systemd/system/own.service; systemctl enable --now own`)
@@ -50,6 +50,9 @@ for i in range(2):
 	equal(t, "a service in a fork", h.sh(fork, "echo >/go; systemctl is-active own"), "active")
 	equal(t, "a nested VM in a fork", h.ramet("attach", fork, id), result{stdout: "count 1\ncount 2\n"})
 
+	if !*soak { // systemd takes long to start
+		return
+	}
 	h.ramet("exec", fork, "--", "reboot") // it may or may not end in time
 	eventually(t, "it has booted", func() bool { return asJSON[api.Commit](h, "show", h.show(fork).Head).Kind == api.KindBoot })
 	equal(t, "after a reboot", h.sh(fork, "systemctl is-active own; ls /dev/kvm; mountpoint -q /mnt || echo fresh"), "active\n/dev/kvm\nfresh")

@@ -14,6 +14,7 @@ import (
 
 var (
 	binDir = flag.String("bin", "", "a folder with ramet and ramet-guest, to use instead of building them")
+	soak   = flag.Bool("soak", false, "run the long tests, and the others at their full sizes")
 
 	scratch string
 	// plain is ramet as `go install` makes it. raced has the race detector too,

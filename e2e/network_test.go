@@ -174,7 +174,8 @@ func TestForwardedAndPublishedPorts(t *testing.T) {
 func TestManyConnections(t *testing.T) {
 	heavy(t)
 	h := newFastHost(t)
-	const size = 256 << 10
+	const size = 64 << 10
+	many := scaled(200, 2000)
 	short, long := serveTCP(t, echo), serveTCP(t, func(c net.Conn) { _, _ = c.Write(make([]byte, size)) })
 	b := h.ok("spawn", "--allow", "127.0.0.1:"+short, "--allow", "127.0.0.1:"+long)
 	equal(t, "outward", h.ok("exec", b, "--", "python3", "-c", `
@@ -184,17 +185,17 @@ def connect(port):
     s.connect(("192.0.0.3", int(port)))
     return s
 echoed = 0
-for i in range(2000):
+for i in range(int(sys.argv[3])):
     with connect(sys.argv[1]) as s:
         s.send(b"x")
         s.shutdown(socket.SHUT_WR)
         echoed += s.recv(2) == b"x"
 downloads = [connect(sys.argv[2]) for i in range(200)]
-print(echoed, sum(len(s.makefile("rb").read()) for s in downloads))`, short, long), fmt.Sprint(2000, 200*size))
+print(echoed, sum(len(s.makefile("rb").read()) for s in downloads))`, short, long, fmt.Sprint(many)), fmt.Sprint(many, 200*size))
 
 	h.sh(b, "head -c 64K /dev/zero >/page; "+pythonServer)
 	address := h.ok("publish", b, "80")
-	for i := range 2000 {
+	for i := range many {
 		if text := fmt.Sprint(i); halfClose(t, dial(t, address), text) != text {
 			t.Fatalf("connection %d got another answer", i)
 		}

@@ -84,7 +84,7 @@ func TestNumberedLinesPassThroughCommitsSuspendsAndSleeps(t *testing.T) {
 	check(t, err)
 	wait := h.begin(cat)
 
-	const rounds, lines = 200, 500
+	rounds, lines := scaled(50, 200), 500
 	received := make(chan int)
 	go func() {
 		n := 0

@@ -55,7 +55,7 @@ func (o *Org) boot(ctx context.Context, kernel *image.Image, shape api.Shape, di
 
 // awaitSystemd does not wait long for services that need the network, which a
 // machine gets only with its branch.
-const awaitSystemd = `command -v systemctl && until [ -S /run/systemd/private ]; do sleep 0.1; done && timeout 60 systemctl is-system-running --wait`
+const awaitSystemd = `command -v systemctl && until [ -S /run/systemd/private ]; do sleep 0.5; done && timeout 60 systemctl is-system-running --wait`
 
 // ready leaves the shell in the page cache, and nothing for the guest to write
 // back later, which every fork would store again.

@@ -70,6 +70,11 @@ func (c *Cut) Keep() {
 	d := c.disk
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	for _, l := range c.sealed {
+		for _, page := range l.pages {
+			freePages.Put((*[store.PageSize]byte)(page))
+		}
+	}
 	d.hold.Move(c.volume)
 	d.base, d.layers, d.spilled = c.volume, slices.Clone(d.layers[len(c.sealed):]), 0
 	d.room.Broadcast()

@@ -157,6 +157,9 @@ func (d *Disk) spillIfFull() {
 	}
 }
 
+// freePages are those of layers that were stored. Fresh memory costs more than the copy into it.
+var freePages = sync.Pool{New: func() any { return new([store.PageSize]byte) }}
+
 func (d *Disk) write(p []byte, off int64) error {
 	return d.change(func(top *layer) error { return d.writeTo(top, p, off) })
 }
@@ -166,7 +169,7 @@ func (d *Disk) writeTo(top *layer, p []byte, off int64) error {
 		number, within := off/store.PageSize, off%store.PageSize
 		page := top.pages[number]
 		if page == nil {
-			page = make([]byte, store.PageSize)
+			page = freePages.Get().(*[store.PageSize]byte)[:]
 			if within != 0 || len(p) < store.PageSize {
 				if err := d.readLocked(page, number*store.PageSize); err != nil {
 					return err

@@ -1,9 +1,8 @@
 package store
 
 import (
-	"crypto/hmac"
-	"crypto/sha256"
-	"hash"
+	"crypto/aes"
+	"crypto/cipher"
 	"sync"
 
 	"github.com/ramet-vm/ramet/internal/seal"
@@ -13,14 +12,15 @@ import (
 // many pages, which is 2 to 4 GiB of them in about 50 MiB.
 const indexGeneration = 1 << 19
 
-// digest is a keyed hash of a page. No guest knows the key, so none can aim
-// for a collision.
+// digest is the GMAC of a page, which is ten times as fast as SHA-256 on a CPU
+// without instructions for that. Two pages collide with a chance of 2^-120 for as
+// long as the key is unknown. Digests would give it away, so they never leave memory.
 type digest [16]byte
 
 // index finds pages that are already stored. It lives in memory only, and names
 // only durable objects. None of them is freed while a Writer uses the index.
 type index struct {
-	hashes sync.Pool
+	gmac cipher.AEAD
 
 	mu           sync.Mutex
 	young, older map[digest]Ref
@@ -28,17 +28,16 @@ type index struct {
 
 func newIndex() *index {
 	key := seal.NewKey()
-	x := &index{young: map[digest]Ref{}}
-	x.hashes.New = func() any { return hmac.New(sha256.New, key[:]) }
-	return x
+	block, _ := aes.NewCipher(key[:]) // neither fails for a key of this size
+	gmac, _ := cipher.NewGCM(block)
+	return &index{gmac: gmac, young: map[digest]Ref{}}
 }
 
-func (x *index) digest(page []byte) digest {
-	h := x.hashes.Get().(hash.Hash)
-	defer x.hashes.Put(h)
-	h.Reset()
-	h.Write(page)
-	return digest(h.Sum(nil))
+var zeroNonce [12]byte
+
+func (x *index) digest(page []byte) (d digest) {
+	x.gmac.Seal(d[:0], zeroNonce[:], nil, page)
+	return d
 }
 
 // find returns 0 for a page that it does not know.

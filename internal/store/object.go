@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -49,6 +50,9 @@ func encode(data []byte, oldRef Ref, old *object) ([]byte, uint8) {
 	if patch != nil && len(patch) <= smallPatchSize {
 		return patch, old.depth + 1
 	}
+	if patch == nil && looksRandom(data) {
+		return append(append(make([]byte, 0, 1+PageSize), encodingRaw), data...), 0
+	}
 	whole := compressor.EncodeAll(data, append(make([]byte, 0, PageSize+64), encodingZstd))
 	switch {
 	case patch != nil && len(patch) < len(whole):
@@ -57,6 +61,18 @@ func encode(data []byte, oldRef Ref, old *object) ([]byte, uint8) {
 		return append(append(whole[:0], encodingRaw), data...), 0
 	}
 	return whole, 0
+}
+
+// looksRandom spares zstd what is already compressed. Of 256 random bytes about
+// 162 differ, and of text or machine code far fewer.
+func looksRandom(page []byte) bool {
+	var seen [4]uint64
+	for at := 0; at < PageSize; at += PageSize / 16 {
+		for _, b := range page[at : at+16] {
+			seen[b>>6] |= 1 << (b & 63)
+		}
+	}
+	return bits.OnesCount64(seen[0])+bits.OnesCount64(seen[1])+bits.OnesCount64(seen[2])+bits.OnesCount64(seen[3]) >= 145
 }
 
 // makePatch returns data as a difference from base, or nil if that is too large.
