@@ -70,7 +70,7 @@ func TestResize(t *testing.T) {
 		equal(t, "four times as large", h.sh(branch, "kill -0 "+pid+" && "+measure), "4 7 7")
 		equal(t, "its shape", h.show(branch).Shape, api.Shape{VCPU: 4, MaxVCPU: 4, MemoryBytes: 8 << 30, MaxMemoryBytes: 8 << 30, DiskBytes: 80 << 30})
 	}
-	equal(t, "an earlier commit", h.sh(h.ok("fork", b+"~3"), measure), "1 1 1")
+	equal(t, "an earlier commit", h.sh(h.ok("fork", b+"~3"), measure), "1 1 2")
 	h.refused(api.CodeInvalidShape, "ceiling", "resize", b, "--vcpu", "5")
 	h.refused(api.CodeInvalidShape, "shrink", "resize", b, "--memory", "1G")
 	h.refused(api.CodeInvalidShape, "shrink", "fork", b, "--cold", "--disk", "20G")

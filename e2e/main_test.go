@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -55,6 +56,12 @@ func prepare() (err error) {
 			setUp("GOBIN="+scratch, "go", "install", "../cmd/..."),
 			setUp("CGO_ENABLED=1", "go", "build", "-race", "-o", raced, "../cmd/ramet"),
 		); err != nil {
+			return err
+		}
+	}
+	// The lab brings a home that already holds the image, which is slow to store in there.
+	if start := filepath.Join(*binDir, "seed"); *binDir != "" {
+		if err := os.CopyFS(seed, os.DirFS(start)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}

@@ -51,6 +51,7 @@ func pack(ctx context.Context, cfg daemon.Config, dir string) (k *kit, err error
 	steps := [][]string{
 		{"go", "build", "-o", k.bin + "/", "./cmd/..."},
 		{"go", "test", "-c", "-o", k.bin + "/", "./e2e", "./e2e/contract", "./internal/vm/jail"},
+		{"env", "-u", "RAMET_URL", "RAMET_HOME=" + k.bin + "/seed", "sh", "-c", `"$0" spawn --name seed && "$0" release seed && "$0" gc && "$0" stop`, k.bin + "/ramet"},
 	}
 	for i, program := range cfg.Firecrackers {
 		to := filepath.Join(k.bin, firecrackerDir(i))
