@@ -95,9 +95,12 @@ func TestAnImageFromARegistry(t *testing.T) {
 		file("t/first", "shared"), link(tar.TypeLink, "t/second", "t/first"), link(tar.TypeSymlink, "t/via", "/t/opaque"),
 	}, []entry{
 		file("t/.wh.gone", ""), file("t/.wh.gone-folder", ""), file("t/opaque/sub/new", "n"), file("t/opaque/.wh..wh..opq", ""), file("t/via/through", ""),
-		file("t/was-folder", "f"), {Header: tar.Header{Typeflag: tar.TypeDir, Name: "t/was-file/", Mode: 0o1770, Uid: 7}},
-		{Header: tar.Header{Name: "t/setuid", Mode: 0o6755, Uid: 70000, Gid: 80000}}, capable,
-		{Header: tar.Header{Typeflag: tar.TypeChar, Name: "t/null", Mode: 0o666, Devmajor: 1, Devminor: 3}}, file("../../t/escaped", ""),
+		file("t/was-folder", "f"),
+		{Header: tar.Header{Typeflag: tar.TypeDir, Name: "t/was-file/", Mode: 0o1770, Uid: 7}},
+		{Header: tar.Header{Name: "t/setuid", Mode: 0o6755, Uid: 70000, Gid: 80000}},
+		capable,
+		{Header: tar.Header{Typeflag: tar.TypeChar, Name: "t/null", Mode: 0o666, Devmajor: 1, Devminor: 3}},
+		file("../../t/escaped", ""),
 	}))
 
 	h.env = []string{"DOCKER_CONFIG=" + t.TempDir(), "HOME=" + t.TempDir()}

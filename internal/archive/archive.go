@@ -36,7 +36,7 @@ func Send(j *guestproto.Job, from io.Reader, opts Options) (size int64, err erro
 	for r := tar.NewReader(from); ; {
 		h, err := r.Next()
 		switch {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			_, err = io.Copy(io.Discard, from) // a layer's digest is checked at its end
 			return size, err
 		case err != nil:

@@ -33,9 +33,12 @@ func (r *run) transfers(port int) []transfer {
 	}
 	mib := r.Bytes >> 20
 	connect := fmt.Sprintf("exec 3<>/dev/tcp/%s/%d", netip.AddrFrom4(guestproto.HostIP), port)
+	// The first write to a page after a commit costs a fault. That is the price of
+	// memory and not of the disk, so it is paid beforehand, on both sides.
+	touch := fmt.Sprintf("head -c %dM /dev/zero >/dev/shm/room; rm /dev/shm/room", mib)
 	return []transfer{
-		{diskWrite, stockDiskWrite, timed(fmt.Sprintf("head -c %dM /dev/urandom >/dev/shm/data; rm -f /data; sync", mib), "dd if=/dev/shm/data of=/data bs=1M conv=fsync status=none")},
-		{diskRead, stockDiskRead, timed("echo 1 >/proc/sys/vm/drop_caches; cat /bin/date /bin/dd >/dev/null", "dd if=/data of=/dev/null bs=1M status=none")},
+		{diskWrite, stockDiskWrite, timed(fmt.Sprintf("head -c %dM /dev/urandom >/dev/shm/data; rm -f /data; sync; %s", mib, touch), "dd if=/dev/shm/data of=/data bs=1M conv=fsync status=none")},
+		{diskRead, stockDiskRead, timed("echo 1 >/proc/sys/vm/drop_caches; cat /bin/date /bin/dd >/dev/null; "+touch, "dd if=/data of=/dev/null bs=1M status=none")},
 		{download, stockDownload, timed(connect, "printf d >&3; dd of=/dev/null bs=1M status=none <&3")},
 		{upload, stockUpload, timed(connect, fmt.Sprintf("printf u >&3; dd if=/dev/zero bs=1M count=%d status=none >&3; read -n1 <&3", mib))},
 	}

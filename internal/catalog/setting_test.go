@@ -8,7 +8,7 @@ import (
 func settingsAndUsage(w world) {
 	const words Setting[string] = "words"
 	ctx, org := w.ctx, w.Org
-	other, err := org.Catalog.Org(ctx, "other")
+	other, err := org.Org(ctx, "other")
 	must(w.t, errors.Join(err, words.Put(ctx, org, "b", "old"), words.Put(ctx, org, "b", "two"), words.Put(ctx, org, "a", "one"), words.Put(ctx, org, "c", "")))
 	must(w.t, words.Delete(ctx, org, "c"))
 	if all, err := words.All(ctx, org); err != nil || !reflect.DeepEqual(all, []string{"one", "two"}) {

@@ -16,7 +16,7 @@ import (
 
 func (a *app) benchCommand() *cobra.Command {
 	var check bool
-	cfg := bench.Config{Spawn: a.spawn, Bytes: 256 << 20}
+	cfg := bench.Config{Spawn: a.spawn, Bytes: 128 << 20}
 	cmd := &cobra.Command{
 		Use:   "bench",
 		Short: "Measure commits and forks, beside the VMM's stock snapshots",
@@ -28,8 +28,8 @@ else meanwhile.`,
 			if cfg.Depth < 1 || cfg.Rounds < 1 {
 				return invalid("--depth is %d and --rounds is %d", cfg.Depth, cfg.Rounds).WithHint("Each must be at least 1.")
 			}
-			if cfg.Bytes &^= 1<<20 - 1; cfg.Bytes == 0 || cfg.Bytes > 512<<20 {
-				return invalid("--transfer is out of range").WithHint("Use 1M to 512M.")
+			if cfg.Bytes &^= 1<<20 - 1; cfg.Bytes == 0 || cfg.Bytes > 384<<20 {
+				return invalid("--transfer is out of range").WithHint("Use 1M to 384M.")
 			}
 			if cfg.Daemon, err = daemon.FromEnv(version()); err != nil {
 				return err
@@ -59,7 +59,7 @@ else meanwhile.`,
 	}
 	cmd.Flags().IntVar(&cfg.Depth, "depth", 200, "how many commits to make, and so the depth of the deep forks")
 	cmd.Flags().IntVar(&cfg.Rounds, "rounds", 20, "how many times to measure all else")
-	cmd.Flags().Func("transfer", "move this `SIZE` to measure the disk and the network (default 256M)", into(&cfg.Bytes, parseSize))
+	cmd.Flags().Func("transfer", "move this `SIZE` to measure the disk and the network (default 128M)", into(&cfg.Bytes, parseSize))
 	cmd.Flags().BoolVar(&check, "check", false, "exit with 1 if a target is missed")
 	return cmd
 }

@@ -87,10 +87,14 @@ func formatShape(s api.Shape) string {
 	if s.MaxVCPU > s.VCPU || s.MaxMemoryBytes > s.MemoryBytes {
 		text += fmt.Sprintf(" (at most %d vCPU, %s memory)", s.MaxVCPU, formatSize(s.MaxMemoryBytes))
 	}
-	for i, has := range []bool{s.Init, s.Nested, s.Dedicated} {
-		if has {
-			text += []string{", init", ", nested", ", dedicated"}[i]
-		}
+	if s.Init {
+		text += ", init"
+	}
+	if s.Nested {
+		text += ", nested"
+	}
+	if s.Dedicated {
+		text += ", dedicated"
 	}
 	return text
 }

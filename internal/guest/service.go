@@ -45,7 +45,7 @@ func (a *agent) serveStream(m *guestproto.StreamOpen, stream *guestproto.Stream)
 		}
 	}
 	// The host closes the stream once it has written all, too.
-	if err == io.EOF && stream.CloseWrite() == nil && m.Service == guestproto.ServiceTCP || errors.Is(err, os.ErrDeadlineExceeded) {
+	if errors.Is(err, io.EOF) && stream.CloseWrite() == nil && m.Service == guestproto.ServiceTCP || errors.Is(err, os.ErrDeadlineExceeded) {
 		<-inward
 	}
 }

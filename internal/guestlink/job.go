@@ -65,7 +65,7 @@ func (s *Session) Do(ctx context.Context, job Job) error {
 	})
 	if job.Receive != nil {
 		err = job.Receive(j)
-	} else if _, err = guestproto.Next[*guestproto.End](j); err == io.EOF {
+	} else if _, err = guestproto.Next[*guestproto.End](j); errors.Is(err, io.EOF) {
 		err = nil
 	}
 	_ = stream.Close()

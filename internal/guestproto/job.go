@@ -118,8 +118,8 @@ func (m *End) fields(c *codec) {
 // Job carries messages on a stream, each after its length. One goroutine may
 // send while another receives.
 type Job struct {
-	in             *bufio.Reader
-	out            *bufio.Writer
+	in                   *bufio.Reader
+	out                  *bufio.Writer
 	frame, sent, content []byte // reused
 }
 
@@ -152,7 +152,7 @@ func (j *Job) SendContent(r io.Reader) (size int64, err error) {
 				return size, err
 			}
 		}
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return size, j.Send(&Chunk{})
 		}
 		if err != nil {
@@ -201,7 +201,7 @@ func Next[T Message](j *Job) (none T, err error) {
 func (j *Job) ReceiveContent(w io.Writer) error {
 	for {
 		chunk, err := Next[*Chunk](j)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			err = io.ErrUnexpectedEOF
 		}
 		if err != nil || len(chunk.Data) == 0 {
@@ -217,7 +217,7 @@ func (j *Job) ReceiveContent(w io.Writer) error {
 func (j *Job) EachEntry(use func(*Entry) error) error {
 	for {
 		e, err := Next[*Entry](j)
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {

@@ -22,13 +22,12 @@ func (s *Stack) carry(c *connection, guest guestConn, server net.Conn) {
 		return
 	}
 	// In some protocols the server speaks first.
-	early := make(chan error, 1)
+	early := make(chan struct{})
 	go func() {
-		err := relay.Copy(guest, server)
-		if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		defer close(early)
+		if err := relay.Copy(guest, server); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 			c.abort()
 		}
-		early <- err
 	}()
 	name, rest := readHello(guest)
 	_ = server.SetReadDeadline(time.Unix(0, 1))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/rand"
 	"encoding/base64"
+	"errors"
 	"io"
 	"net/http"
 	"regexp"
@@ -133,7 +134,7 @@ func (h *hider) Read(p []byte) (int, error) {
 		n, h.err = h.ReadCloser.Read(p)
 		data := h.swaps.hide(append(h.held, p[:n]...))
 		end := len(data)
-		if h.err != io.EOF {
+		if !errors.Is(h.err, io.EOF) {
 			end -= h.swaps.undecided(data)
 		}
 		h.ready, h.held = data[:end], slices.Clone(data[end:])

@@ -2,6 +2,7 @@ package sshd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -111,7 +112,7 @@ func (s *session) start(ctx context.Context) {
 				err = s.org.WriteInput(ctx, s.branch, exec.ID, -1, buf[:n])
 			}
 		}
-		if err == io.EOF && ctx.Err() == nil {
+		if errors.Is(err, io.EOF) && ctx.Err() == nil {
 			_ = s.org.CloseInput(ctx, s.branch, exec.ID) // it may have ended
 		}
 		_, _ = io.Copy(io.Discard, s.channel)

@@ -140,7 +140,7 @@ type endWatcher struct {
 
 func (w *endWatcher) Read(p []byte) (int, error) {
 	n, err := w.Channel.Read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		w.ended()
 	}
 	return n, err
