@@ -2272,12 +2272,12 @@ paths:
     post:
       operationId: loadImage
       parameters:
-        - description: By default its id.
+        - description: By default its own tag, or else its id.
           explode: false
           in: query
           name: name
           schema:
-            description: By default its id.
+            description: By default its own tag, or else its id.
             type: string
       requestBody:
         content:

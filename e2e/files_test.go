@@ -107,6 +107,10 @@ func TestCopyKeepsATree(t *testing.T) {
 		h.ok("cp", "-a", b+":/owned", dir+"/owned")
 		equal(t, "owners", local(t, dir, "stat -c %u:%g owned/out"), "12:34")
 	}
+	h.ok("cp", b+":/sys/class/net/lo/mtu", dir+"/new/")
+	h.ok("cp", b+":/proc/sys/kernel/ostype", dir+"/new/")
+	h.ok("cp", dir+"/new", b+":~/tilde")
+	equal(t, "files with no size, in the home", h.sh(b, "cat /root/tilde/*"), "65536\nLinux")
 	h.refused(api.CodeNotFound, "nothing", "cp", b+":/nothing", dir)
 	h.refused(api.CodeNotFound, "nothing", "cp", dir+"/nothing", b+":/")
 }

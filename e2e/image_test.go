@@ -152,13 +152,17 @@ func TestAnImageFromAFileWithNoShell(t *testing.T) {
 	folder, err := layout.Write(dir+"/layout", empty.Index)
 	check(t, err)
 	check(t, folder.AppendImage(img))
-	check(t, tarball.WriteToFile(dir+"/saved.tar", name.MustParseReference("app"), img))
+	check(t, tarball.WriteToFile(dir+"/saved.tar", name.MustParseReference("app:v1"), img))
 
 	b := h.ok("spawn", "--image", dir+"/layout")
 	equal(t, "argv", h.ok("exec", b, "--", "busybox", "cat", "note"), "no shell")
 	equal(t, "a shell line", h.ramet("exec", b, "--", "true").code, 127)
 	equal(t, "files", h.ok("files", "read", b+":/note"), "no shell")
-	equal(t, "a saved file", h.ok("image", "load", dir+"/saved.tar", "--name", "app:v1"), "app:v1")
+	equal(t, "a saved file", h.ok("image", "load", dir+"/saved.tar"), "app:v1")
+	equal(t, "stored", len(asJSON[[]api.Image](h, "image", "ls")), 2)
+	if t.Failed() { // an unknown name would be pulled
+		return
+	}
 	equal(t, "by its name", h.ok("files", "read", h.ok("spawn", "--image", "app:v1")+":note"), "no shell")
 	h.refused(api.CodeImageUnavailable, "cannot read", "spawn", "--image", dir+"/layout/index.json")
 }

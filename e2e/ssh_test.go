@@ -25,6 +25,7 @@ func TestOpenSSH(t *testing.T) {
 	head := asJSON[api.Commit](h, "show", h.show(b).Head)
 	equal(t, "it is an exec's commit", fmt.Sprint(head.Kind, " ", *head.ExitCode), "exec 7")
 
+	equal(t, "a command's own flags", h.ok("ssh", "nobody@dev", "id", "-un"), "nobody")
 	check(t, os.WriteFile(filepath.Join(dir, "config"), []byte(h.ok("ssh-config")), 0o600))
 	h.sh(b, "useradd -m ann; printf page >/page; "+pythonServer)
 	equal(t, "stock clients", local(t, dir, `
@@ -150,5 +151,6 @@ func TestAShellOutlivesItsTerminal(t *testing.T) {
 	}
 	equal(t, "leaving commits", asJSON[api.Commit](h, "show", h.show(b).Head).Command, api.ShellCommand)
 	equal(t, "in the log", strings.Contains(h.ok("replay", b), "a42"), true)
+	equal(t, "with no input", h.ramet("shell", b).code, 0)
 	h.refused(api.CodeNotFound, "no shell", "shell", b, "--attach")
 }

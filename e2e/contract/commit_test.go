@@ -89,7 +89,7 @@ func TestAGuestThatEndsIsReported(t *testing.T) {
 	for cause, line := range map[string]string{
 		"panicked":    "echo c >/proc/sysrq-trigger",
 		"powered off": "echo o >/proc/sysrq-trigger",
-		"rebooted":    "echo b >/proc/sysrq-trigger",
+		"was reset":   "echo b >/proc/sysrq-trigger",
 		"killed":      "",
 	} {
 		g := spawn(t, small)

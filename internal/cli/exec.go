@@ -27,7 +27,7 @@ code is the command's own, 124 if it timed out, and 125 if Ramet failed.`,
 		Annotations: map[string]string{relaysExitCode: ""},
 		Args:        func(cmd *cobra.Command, args []string) error { return parseExecArgs(cmd, args, &req) },
 	}
-	start := withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
+	cmd.RunE = withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
 		if tty {
 			size, _ := a.terminalSize()
 			req.Terminal = &size
@@ -46,14 +46,8 @@ code is the command's own, 124 if it timed out, and 125 if Ramet failed.`,
 		}
 		return a.report(exec, exec.ID+"\n")
 	})
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if cmd.Flags().Changed("help") { // after the branch, where cobra does not look
-			return cmd.Help()
-		}
-		return start(cmd, args)
-	}
+	helpAfterBranch(cmd)
 	flags := cmd.Flags()
-	flags.SetInterspersed(false)
 	stdinFlag(cmd, &req.Stdin)
 	flags.BoolVarP(&tty, "tty", "t", false, "run the command on a terminal")
 	flags.BoolVar(&detach, "detach", false, "print the exec's id and leave the command running")
@@ -63,6 +57,18 @@ code is the command's own, 124 if it timed out, and 125 if Ramet failed.`,
 	flags.Func("key", "run at most once for this `KEY`; a repeat gives the first result", into(&key, parseText))
 	envFlag(cmd, &req.Env)
 	return cmd
+}
+
+// helpAfterBranch is for a command that reads the flags after its branch itself.
+func helpAfterBranch(cmd *cobra.Command) {
+	cmd.Flags().SetInterspersed(false)
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flags().Changed("help") { // where cobra does not look
+			return cmd.Help()
+		}
+		return run(cmd, args)
+	}
 }
 
 func stdinFlag(cmd *cobra.Command, target *bool) {

@@ -42,7 +42,7 @@ func fileCommand(use, short string, run func(ctx context.Context, c *ramet.Clien
 		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
 			at := parsePlace(args[0])
 			if at.branch == "" {
-				return invalid("%q names no branch", args[0]).WithHint("Write BRANCH:PATH, as in dev:/etc/hosts.")
+				return invalid("%q is not BRANCH:PATH", args[0]).WithHint("Write BRANCH:PATH, as in dev:/etc/hosts.")
 			}
 			return run(ctx, c, at, args[1:])
 		}),
@@ -128,11 +128,20 @@ func (a *app) cpCommand() *cobra.Command {
 BRANCH:PATH. The copy goes into TO if that is a folder, and is otherwise named TO.
 FOLDER/. stands for a folder's content.`,
 		Example: "  ramet cp ./app dev:/srv\n  ramet cp dev:/srv/app/dist/. ./out",
-		Args:    paths("FROM", "TO"),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 2 {
+				return invalid("cp takes one source, and got %d", len(args)-1).WithHint("Copy their folder, or each by itself.")
+			}
+			return paths("FROM", "TO")(cmd, args)
+		},
 		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
 			switch from, to := parsePlace(args[0]), parsePlace(args[1]); {
-			case (from.branch == "") == (to.branch == ""):
-				return invalid("exactly one side must be BRANCH:PATH").WithHint("Start a local path that has a colon with ./.")
+			case from.path == "-" || to.path == "-":
+				return invalid("cp takes no standard input or output").WithHint("Use `ramet files read` or `ramet files write`.")
+			case from.branch != "" && to.branch != "":
+				return invalid("both sides name a branch").WithHint("Copy through a local folder, or run cp in the machine. Start a local path that has a colon with ./.")
+			case from.branch == to.branch:
+				return invalid("exactly one side must be BRANCH:PATH").WithHint("Write one as dev:/srv.")
 			case to.branch != "":
 				return a.reportCommit(c.Upload(ctx, to.branch, from.path, to.path, keepOwners))
 			default:

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -44,6 +45,7 @@ func loadImage(ctx context.Context, c *ramet.Client, path, as string) (api.Image
 	if err != nil {
 		return api.Image{}, err
 	}
+	as = cmp.Or(as, source.Tag)
 	stored, err := c.Images(ctx)
 	if err != nil {
 		return api.Image{}, err
@@ -52,9 +54,10 @@ func loadImage(ctx context.Context, c *ramet.Client, path, as string) (api.Image
 		return stored[i], nil
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		untagged, _ := name.NewDigest("layout@" + source.ID) // an id is a digest
 		r, w := io.Pipe()
 		defer r.Close()
-		go func() { w.CloseWithError(tarball.Write(name.MustParseReference("layout"), source.Image, w)) }()
+		go func() { w.CloseWithError(tarball.Write(untagged, source.Image, w)) }()
 		return c.LoadImage(ctx, as, r)
 	}
 	file, err := os.Open(path)
@@ -80,7 +83,7 @@ func (a *app) imageCommand() *cobra.Command {
 	load := store("load PATH", "Store an OCI layout, or a file from docker save", func(ctx context.Context, c *ramet.Client, path string) (api.Image, error) {
 		return loadImage(ctx, c, path, as)
 	})
-	load.Flags().Func("name", "give it a `NAME` (default its id)", into(&as, parseName))
+	load.Flags().Func("name", "give it a `NAME` (default its own tag, or else its id)", into(&as, parseName))
 	return group("image", "Pull, load, list and remove images", load,
 		store("pull REFERENCE", "Store what a reference names now", func(ctx context.Context, c *ramet.Client, ref string) (api.Image, error) {
 			auth, err := oci.Credentials(ctx, ref)

@@ -107,6 +107,9 @@ func (a *app) networkCommand() *cobra.Command {
 		if shown.Egress = rules; err != nil {
 			return err
 		}
+		if rules.Mode == api.EgressNone && len(rules.Allow) > 0 {
+			a.note("No rule allows anything until --network is allowlist or open.")
+		}
 		pairs := []string{"network", string(rules.Mode), "allow", strings.Join(rules.Allow, " "), "deny", strings.Join(rules.Deny, " ")}
 		for _, r := range shown.Refused {
 			pairs = append(pairs, "refused", formatTime(r.Time)+" "+r.Target+": "+r.Reason)
@@ -138,6 +141,12 @@ func (a *app) secretCommand() *cobra.Command {
 		}
 		return a.report(secret, "")
 	})
+	set.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 1 { // which is not repeated, as it may be the value
+			return invalid("the value goes on standard input, and not in an argument").WithHint("%s", strings.TrimSpace(cmd.Example))
+		}
+		return operands("NAME")(cmd, args)
+	}
 	set.Example = `  echo "$TOKEN" | ramet secret set API_TOKEN --host api.example.com`
 	set.Flags().Func("host", "put the value into HTTPS requests to this `NAME` or *.NAME (repeatable)", intoList(func() *[]string { return &req.Hosts }))
 	return group("secret", "Let machines use a token that they never see", set,

@@ -74,6 +74,9 @@ func (r relay) run(ctx context.Context, open func(context.Context) (api.Exec, er
 	}
 	helpers.Go(func() {
 		if sig, ok := receive(ctx, first); ok {
+			if exec.Command == api.ShellCommand { // which would ignore the others
+				sig = syscall.SIGHUP
+			}
 			abortUnlessEnded(abort, exec, "forward the signal", r.client.Signal(ctx, exec, unix.SignalName(sig)))
 		}
 	})

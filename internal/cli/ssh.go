@@ -99,12 +99,18 @@ func prepareSSH(ctx context.Context, c *ramet.Client) (config, path string, err 
 func (a *app) sshCommand() *cobra.Command {
 	var user string
 	var terminal bool
-	var forwards []string
+	var forwards, command []string
 	cmd := &cobra.Command{
-		Use: "ssh BRANCH [-- COMMAND...]", Short: "Open a machine with ssh, which needs no set-up", Annotations: map[string]string{relaysExitCode: ""},
+		Use: "ssh [USER@]BRANCH [-- COMMAND...]", Short: "Open a machine with ssh, which needs no set-up", Annotations: map[string]string{relaysExitCode: ""},
 		Example: "  ramet ssh dev\n  ramet ssh dev -L 8080:localhost:3000 -- make serve",
+		// As for ssh itself, flags may follow the branch, up to the command's first word.
 		Args: func(cmd *cobra.Command, args []string) error {
-			return operands("BRANCH")(cmd, args[:min(len(args), 1)])
+			if err := operands("BRANCH")(cmd, args[:min(len(args), 1)]); err != nil {
+				return err
+			}
+			err := cmd.Flags().Parse(args[1:])
+			command = cmd.Flags().Args()
+			return err
 		},
 		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
 			program, err := exec.LookPath("ssh")
@@ -112,6 +118,10 @@ func (a *app) sshCommand() *cobra.Command {
 				return api.Errorf(api.CodeMissingTool, "ssh was not found").WithHint("Run `sudo apt-get install openssh-client`, or use `ramet shell`.")
 			}
 			branch, err := c.Branch(ctx, args[0])
+			if login, name, ok := strings.Cut(args[0], "@"); ok && api.CodeOf(err) == api.CodeNotFound {
+				user = login
+				branch, err = c.Branch(ctx, name)
+			}
 			if err != nil {
 				return err
 			}
@@ -126,9 +136,10 @@ func (a *app) sshCommand() *cobra.Command {
 			for _, forward := range forwards {
 				argv = append(argv, "-L", forward)
 			}
-			return syscall.Exec(program, slices.Concat(argv, []string{"--", branch.ID + sshSuffix}, args[1:]), os.Environ())
+			return syscall.Exec(program, slices.Concat(argv, []string{"--", branch.ID + sshSuffix}, command), os.Environ())
 		}),
 	}
+	helpAfterBranch(cmd)
 	cmd.Flags().FuncP("user", "l", "log in as this `USER` (default the image's)", into(&user, parseName))
 	cmd.Flags().BoolVarP(&terminal, "tty", "t", false, "run the command on a terminal")
 	cmd.Flags().StringArrayVarP(&forwards, "forward", "L", nil, "forward `LOCAL:HOST:REMOTE`, as ssh does")

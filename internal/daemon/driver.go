@@ -65,7 +65,8 @@ func (cfg Config) firecrackers(ctx context.Context, j *jail.Jail) (all []candida
 	for _, program := range programs {
 		d, err := firecracker.New(ctx, program, j)
 		if len(cfg.Firecrackers) > 0 && api.CodeOf(err) == api.CodeMissingTool {
-			return nil, fmt.Errorf("RAMET_FIRECRACKER: %w", err)
+			return nil, api.Errorf(api.CodeMissingTool, "RAMET_FIRECRACKER: %v", err).
+				WithHint("Correct RAMET_FIRECRACKER, or unset it and run `ramet doctor --fix` to fetch the official release.")
 		}
 		all = append(all, candidate{d, err})
 	}

@@ -95,7 +95,7 @@ func (o *Org) PullImage(ctx context.Context, req api.PullRequest) (api.Image, er
 	return o.storeImage(ctx, name, source)
 }
 
-// LoadImage stores a file from `docker save`, under its id if name is empty.
+// LoadImage stores a file from `docker save`, under its own tag or else its id if name is empty.
 func (o *Org) LoadImage(ctx context.Context, name string, file io.Reader) (api.Image, error) {
 	if name != "" && (name == defaultImage || oci.Canonical(name) == "") {
 		return api.Image{}, invalid("%.200q cannot name an image", name).WithHint("Write a name such as app or app:v2, in lower case.")
@@ -116,7 +116,7 @@ func (o *Org) LoadImage(ctx context.Context, name string, file io.Reader) (api.I
 	if err != nil {
 		return api.Image{}, err
 	}
-	return o.storeImage(ctx, cmp.Or(name, source.ID), source)
+	return o.storeImage(ctx, cmp.Or(name, source.Tag, source.ID), source)
 }
 
 func (o *Org) storeImage(ctx context.Context, name string, source oci.Image) (api.Image, error) {

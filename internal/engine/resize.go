@@ -39,7 +39,7 @@ func (o *Org) Resize(ctx context.Context, ref string, req api.ResizeRequest) (ap
 
 // grownShape returns what a request makes of a shape that has had memory added so often.
 func grownShape(was api.Shape, added int, req api.ResizeRequest) (api.Shape, error) {
-	const cold = "`ramet fork --cold` boots a copy in any shape."
+	const cold = "`ramet fork --cold` boots a copy in another shape."
 	shape := was
 	shape.VCPU, shape.MemoryBytes, shape.DiskBytes = cmp.Or(req.VCPU, was.VCPU), cmp.Or(req.MemoryBytes, was.MemoryBytes), cmp.Or(req.DiskBytes, was.DiskBytes)
 	// What was asked for before may have been rounded up.

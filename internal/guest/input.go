@@ -66,14 +66,26 @@ func (in *input) pump() {
 				reported = total
 			}
 			if m.EOF && in.isTerminal {
-				if lineOpen { // the first Ctrl-D only ends the line
-					_, _ = in.file.Write([]byte{endOfTransmission})
-				}
-				_, _ = in.file.Write([]byte{endOfTransmission})
+				in.endTerminal(lineOpen)
 			}
 			if m.EOF {
 				return
 			}
+		}
+	}
+}
+
+// endTerminal types Ctrl-D until the command ends. One is lost if the terminal
+// changes its mode before that is read, as a shell's does at every prompt.
+func (in *input) endTerminal(lineOpen bool) {
+	if lineOpen { // the first only ends the line
+		_, _ = in.file.Write([]byte{endOfTransmission})
+	}
+	for wait, running := 250*time.Millisecond, true; running; wait = min(2*wait, 5*time.Second) {
+		_, _ = in.file.Write([]byte{endOfTransmission})
+		select {
+		case _, running = <-in.wake:
+		case <-time.After(wait):
 		}
 	}
 }

@@ -44,7 +44,7 @@ func Main(args []string) error {
 	case args[0] == jobRole:
 		uid, _ := strconv.Atoi(args[1])
 		gid, _ := strconv.Atoi(args[2])
-		return job.Serve(os.Stdin, uint32(uid), uint32(gid))
+		return job.Serve(os.Stdin, uint32(uid), uint32(gid), args[3])
 	case args[0] == sftpRole:
 		return sftp.Serve(os.Stdin)
 	case len(args) == 4 && args[1] == "-q" && args[2] == "--": // as the kernel calls modprobe

@@ -100,7 +100,7 @@ func (a *agent) startHelper(m *guestproto.StreamOpen) (*os.File, error) {
 	if attr.Dir = workingFolder(&guestproto.Start{WorkDir: m.WorkDir}, who.Home); unix.Access(attr.Dir, unix.F_OK) != nil {
 		attr.Dir = "/"
 	}
-	argv := []string{jobRole, strconv.Itoa(who.Uid), strconv.Itoa(who.Gid)}
+	argv := []string{jobRole, strconv.Itoa(who.Uid), strconv.Itoa(who.Gid), who.Home}
 	if m.Service == guestproto.ServiceSFTP {
 		argv, attr.Sys.Credential = []string{sftpRole}, credential(who)
 	}

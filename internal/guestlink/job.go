@@ -89,6 +89,8 @@ func explain(ctx context.Context, err error) error {
 		return api.Errorf(api.CodeNotFound, "%s", guestText(end.Failure)).WithHint("`ramet files ls BRANCH:FOLDER` lists a folder. A relative path starts where commands do.")
 	case failed && syscall.Errno(end.Errno) == syscall.ENOSPC:
 		return fmt.Errorf("%w: %s", ErrFull, guestText(end.Failure))
+	case failed && syscall.Errno(end.Errno) == syscall.ENOTEMPTY:
+		return api.Errorf(api.CodeFileFailed, "%s", guestText(end.Failure)).WithHint("`ramet files rm -r` removes a folder with all in it.")
 	case failed || errors.As(err, new(guestproto.ClosedError)) || errors.Is(err, guestproto.ErrViolation):
 		return api.Errorf(api.CodeFileFailed, "%s", guestText(err.Error())).WithHint("Look at the path with `ramet files stat`.")
 	case errors.Is(err, ErrClosed):

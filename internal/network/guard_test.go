@@ -120,7 +120,7 @@ func TestWhatAGuestCanReach(t *testing.T) {
 }
 
 func TestWhatIsNoRule(t *testing.T) {
-	for _, text := range []string{"", "*", "https://a.test", "a.test/path", "a.test:0", "a.test:65536", "10.0.0.0/33", "10.0.0.256", "::1", "a b", "a.*.test"} {
+	for _, text := range []string{"", "*", "https://a.test", "a.test/path", "a.test:0", "a.test:65536", "10.0.0.0/33", "10.0.0.256", "::1", "a b", "localhost:80", "a.*.test"} {
 		if _, _, err := Parse(api.Egress{Deny: []string{text}}); api.CodeOf(err) != api.CodeInvalidRequest {
 			t.Errorf("%q: %v", text, err)
 		}

@@ -46,6 +46,9 @@ func parseRule(text string) (r rule, err error) {
 	if r.name, _ = idna.ToASCII(plainName(target)); r.name == api.HostName {
 		target = netip.PrefixFrom(loopback, 32).String()
 	}
+	if r.name == "localhost" {
+		return r, bad.WithHint("A guest always reaches its own loopback. For the host's, write %s.", api.HostName)
+	}
 	if r.prefix, err = netip.ParsePrefix(target); err == nil && r.prefix.Addr().Is4() {
 		r.name = ""
 	} else if len(r.name) > 253 || !namePattern.MatchString(r.name) {

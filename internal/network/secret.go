@@ -29,6 +29,8 @@ type Secret struct {
 	Value string `json:"value"`
 }
 
+var commonVariables = []string{"PATH", "HOME", "HOSTNAME", "LANG", "TERM", "SHELL", "USER", "PWD", "TMPDIR"}
+
 var variablePattern = regexp.MustCompile(`^[A-Za-z_]\w{0,127}$`)
 
 // NewSecret checks a request, and gives it a placeholder. No error has the value.
@@ -40,6 +42,8 @@ func NewSecret(name string, req api.SecretRequest) (Secret, error) {
 	switch {
 	case !variablePattern.MatchString(name):
 		return invalid("%.200q cannot name a secret", "Name it as a variable, such as GITHUB_TOKEN.", name)
+	case slices.Contains(commonVariables, name):
+		return invalid("every command needs its own %s", "Choose another name for the secret.", name)
 	case len(s.Value) < minSecret || len(s.Value) > maxSecret:
 		return invalid("the value has %d bytes, and must have %d to %d", "Give the whole token.", len(s.Value), minSecret, maxSecret)
 	case !httpguts.ValidHeaderFieldValue(s.Value):

@@ -22,6 +22,7 @@ func TestAValueIsHiddenWhereverAReplyIsSplit(t *testing.T) {
 func TestBadSecretsAreRefusedWithoutTheirValue(t *testing.T) {
 	for name, req := range map[string]api.SecretRequest{
 		"no name":  {Value: "sesame-1", Hosts: []string{"a.test"}},
+		"PATH":     {Value: "sesame-1", Hosts: []string{"a.test"}},
 		"SHORT":    {Value: "sesame", Hosts: []string{"a.test"}},
 		"TWO":      {Value: "sesame\r\nX: 1", Hosts: []string{"a.test"}},
 		"NO_HOST":  {Value: "sesame-1"},

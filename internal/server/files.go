@@ -82,6 +82,7 @@ func (s *server) download(pattern, id, summary, mediaType string, read func(ctx 
 		out := &startWatcher{Writer: w}
 		err := read(r.Context(), in.Branch, in.Path, out)
 		if err != nil && out.started {
+			_ = http.NewResponseController(w).Flush() // or the client might take it for a lost request
 			panic(http.ErrAbortHandler)
 		}
 		return err

@@ -18,7 +18,7 @@ type (
 	}
 	imageLoad struct {
 		Upload
-		Name string `query:"name" doc:"By default its id."`
+		Name string `query:"name" doc:"By default its own tag, or else its id."`
 	}
 	usageQuery struct {
 		LabelFilter

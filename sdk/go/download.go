@@ -42,6 +42,9 @@ func unpack(r *tar.Reader, target string, keepOwners bool) error {
 	}
 	u := unpacker{content: r, keepOwners: keepOwners}
 	dir := filepath.Dir(target)
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
 	if top.Typeflag == tar.TypeDir {
 		if dir = target; os.Mkdir(dir, 0o700) == nil {
 			u.folders = append(u.folders, folder{".", top})

@@ -25,7 +25,7 @@ func (c *Client) PullImage(ctx context.Context, req api.PullRequest) (api.Image,
 	return call[api.Image](ctx, c, request{method: http.MethodPost, path: route("images", "pull"), body: req, repeatable: true})
 }
 
-// LoadImage stores a file from `docker save`, under its id if name is empty.
+// LoadImage stores a file from `docker save`, under its own tag or else its id if name is empty.
 func (c *Client) LoadImage(ctx context.Context, name string, file io.Reader) (api.Image, error) {
 	return call[api.Image](ctx, c, request{method: http.MethodPost, path: route("images", "load"), query: url.Values{"name": {name}}, body: file})
 }

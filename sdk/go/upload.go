@@ -38,7 +38,7 @@ func (c *Client) Upload(ctx context.Context, branch, from, to string, keepOwners
 }
 
 func baseName(p string) string {
-	if name := path.Base(p); name != "/" && name != ".." {
+	if name := path.Base(p); name != "/" && name != ".." && p != "~" && p != "~/" {
 		return name
 	}
 	return "."

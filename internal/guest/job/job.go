@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -24,11 +25,16 @@ type job struct {
 }
 
 // Serve does the request that comes on stream.
-func Serve(stream io.ReadWriter, uid, gid uint32) error {
+func Serve(stream io.ReadWriter, uid, gid uint32, home string) error {
 	j := job{guestproto.NewJob(stream), uid, gid}
 	req, err := guestproto.Next[*guestproto.Request](j.Job)
 	if err != nil {
 		return err
+	}
+	for _, path := range []*string{&req.Path, &req.To} {
+		if strings.HasPrefix(*path+"/", "~/") {
+			*path = home + (*path)[1:]
+		}
 	}
 	end := &guestproto.End{}
 	if err := j.do(req); err != nil {
@@ -99,8 +105,11 @@ func (j job) mkdirAll(path string) error {
 	return os.Lchown(path, int(j.uid), int(j.gid))
 }
 
-// move copies between file systems, as mv does.
+// move goes into a folder that is there, and copies between file systems, as mv does.
 func (j job) move(from, to string) error {
+	if info, err := os.Stat(to); err == nil && info.IsDir() {
+		to += "/" + filepath.Base(from)
+	}
 	err := os.Rename(from, to)
 	if !errors.Is(err, syscall.EXDEV) {
 		return err

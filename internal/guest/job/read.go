@@ -1,6 +1,7 @@
 package job
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -73,6 +74,8 @@ func (j job) packAs(path, name string) error {
 	return p.add(path, name)
 }
 
+const maxUnsized = 64 << 20
+
 type packer struct {
 	job
 	linked map[[2]uint64]string // the first name of each device and inode that has several
@@ -104,10 +107,20 @@ func (p packer) add(path, name string) error {
 		return err
 	}
 	defer f.Close()
+	var content io.Reader = f
+	if stat.Blocks == 0 && e.Size <= int64(os.Getpagesize()) { // as in /proc and /sys, where a size says nothing
+		data, err := io.ReadAll(io.LimitReader(f, maxUnsized+1))
+		if len(data) > maxUnsized {
+			err = fmt.Errorf("%s has no size, and is too long to find that out", path)
+		}
+		if content, e.Size = bytes.NewReader(data), int64(len(data)); err != nil {
+			return err
+		}
+	}
 	if err := p.Send(e); err != nil {
 		return err
 	}
-	size, err := p.SendContent(io.LimitReader(f, e.Size))
+	size, err := p.SendContent(io.LimitReader(content, e.Size))
 	if err == nil && size < e.Size {
 		return fmt.Errorf("%s shrank while it was read", path)
 	}

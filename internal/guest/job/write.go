@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -28,6 +29,9 @@ func (j job) write(path string) error {
 	e, err := guestproto.Next[*guestproto.Entry](j.Job)
 	if err != nil {
 		return err
+	}
+	if strings.HasSuffix(path, "/") {
+		return pathError("write", path, syscall.EISDIR)
 	}
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target

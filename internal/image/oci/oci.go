@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"slices"
@@ -29,6 +30,7 @@ var platform = v1.Platform{OS: "linux", Architecture: "amd64"}
 type Image struct {
 	v1.Image
 	ID      string
+	Tag     string // the first that a saved file gives it, if any
 	Env     []string
 	WorkDir string
 	User    string
@@ -96,7 +98,11 @@ func Open(path string) (Image, error) {
 		return Image{}, api.Errorf(api.CodeImageUnavailable, "cannot read the image: %v", err).
 			WithHint("Give a folder with an OCI layout, or an uncompressed file from `docker save` with one image.")
 	}
-	return inspect("the image", img)
+	found, err := inspect("the image", img)
+	if saved, _ := tarball.LoadManifest(func() (io.ReadCloser, error) { return os.Open(path) }); len(saved) > 0 && len(saved[0].RepoTags) > 0 && Canonical(saved[0].RepoTags[0]) != "" {
+		found.Tag = saved[0].RepoTags[0]
+	}
+	return found, err
 }
 
 func fromLayout(dir string) (v1.Image, error) {

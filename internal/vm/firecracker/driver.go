@@ -28,7 +28,7 @@ const Name = "firecracker"
 const minVersion = "v1.16.1"
 
 // InstallHint says how to get a Firecracker.
-const InstallHint = "Run `ramet doctor --fix` to fetch the official release, or put " + minVersion + " or later on PATH or in RAMET_FIRECRACKER."
+const InstallHint = "Run `ramet doctor --fix` to fetch the official release, or put " + minVersion + " or later on PATH or in RAMET_FIRECRACKER. It needs KVM, which `ramet doctor` checks."
 
 // machinePrefix and the version of the snapshot format make the machine type.
 const machinePrefix = "snapshot-"
