@@ -20,10 +20,10 @@ test:
 	scripts/install-deps $(TEST_DEPS)
 	go test -race -timeout 40m ./...
 
-# The end-to-end tests at their full sizes: 1 GiB of output, 2,000 connections.
+# The tests on VMs at their full sizes: 1 GiB of output, 2,000 connections.
 soak:
 	scripts/install-deps $(TEST_DEPS)
-	go test -timeout 2h ./e2e -soak
+	go test -timeout 2h ./e2e ./e2e/contract -soak
 
 # RUN picks tests, and VMM one of the VMMs. docs/lab.md has the rest.
 lab:

@@ -53,7 +53,7 @@ func TestACommitFromAnotherCPUIsRefusedAndStaysReadable(t *testing.T) {
 }
 
 func TestAColdForkHasTheUnsyncedFilesAndNoMemory(t *testing.T) {
-	h := newHost(t)
+	h := newFastHost(t)
 	b := h.ok("spawn", "--label", "k=v")
 	h.sh(b, "echo 0 >/proc/sys/vm/dirty_writeback_centisecs; echo printed; echo unsynced >/f; : >/dev/shm/f")
 	h.ok("exec", b, "--detach", "--", "read </dev/ptmx")
@@ -73,7 +73,7 @@ func TestAColdForkHasTheUnsyncedFilesAndNoMemory(t *testing.T) {
 
 func TestAColdForkOfWhatCannotBeWokenNeedsConsent(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFastHost(t)
 	b := h.ok("spawn")
 	h.sh(b, "echo 0 >/proc/sys/vm/dirty_writeback_centisecs; echo synced >/kept; sync; echo unsynced >/lost")
 	h.forge(b, func(fp *api.Fingerprint) { fp.CPU = "another-cpu" })

@@ -60,7 +60,7 @@ for i in range(2):
 
 func TestResize(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFastHost(t)
 	b := h.ok("spawn")
 	pid := h.sh(b, "sleep 1d & echo $!")
 	h.ok("resize", b, "--memory", "3gb", "--vcpu", "2")

@@ -33,7 +33,7 @@ func TestBenchMeasuresEverything(t *testing.T) {
 
 func TestTheDevServerExample(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFastHost(t)
 	printed := local(t, "../examples/dev-server", `RAMET_HOME=$1 PATH=$2:$PATH ./run.sh`, h.home, filepath.Dir(plain))
 	equal(t, printed, strings.Contains(printed, "Hello, world! Visit 2.\nHello, fork! Visit 2.\n"), true)
 	equal(t, "branches left", len(asJSON[[]api.Branch](h, "ls")), 0)

@@ -66,12 +66,15 @@ const (
 		cmp <(dd if=/records iflag=direct bs=4K count=$n status=none) <(printf '%04095d\n' $(seq $n)) && echo $n`
 )
 
-func TestAChainOf30ForksUnderADiskWriter(t *testing.T) {
+func TestAChainOfForksUnderADiskWriter(t *testing.T) {
 	g := spawn(t, small)
 	g.sh(": >/dev/shm/synced")
 	g.begin(diskWriter)
-	records := 0
-	for depth := 1; depth <= 30; depth++ {
+	records, forks := 0, 8
+	if *soak || driver.Fingerprint.Accelerator == api.AcceleratorKVM { // as in the lab
+		forks = 30
+	}
+	for depth := 1; depth <= forks; depth++ {
 		g.sh(awaitRecord)
 		next := g.commit()
 		g.Kill()

@@ -28,6 +28,7 @@ import (
 
 var (
 	binDir = flag.String("bin", "", "a folder with ramet-guest, to use instead of building it")
+	soak   = flag.Bool("soak", false, "run the long tests, and the others at their full sizes")
 
 	config daemon.Config
 	host   machine.Host

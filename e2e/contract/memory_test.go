@@ -124,7 +124,9 @@ func TestBasePlusDiffsIsTheMemory(t *testing.T) {
 }
 
 func TestScatteredWritesAllOverMemory(t *testing.T) {
-	heavy(t)
+	if !*soak {
+		t.Skip("it runs in `make soak`")
+	}
 	g := spawn(t, large)
 	// One byte in each huge page of nearly all memory, and then others.
 	id := g.begin(`python3 -c '
