@@ -118,14 +118,15 @@ func (s *Stack) records(ctx context.Context, name string, kind dns.Type) ([]dns.
 	if kind == dns.TypePTR {
 		return nil, nil
 	}
+	if kind == dns.TypeA { // Lookup checks the name itself
+		found, err := s.Lookup(ctx, name)
+		return convert(found, func(a netip.Addr) dns.ResourceBody { return &dns.AResource{A: a.As4()} }), err
+	}
 	if err := s.checkName(name); err != nil {
 		return nil, err
 	}
 	r, full := s.host.Resolver, name+"."
 	switch kind {
-	case dns.TypeA:
-		found, err := s.Lookup(ctx, name)
-		return convert(found, func(a netip.Addr) dns.ResourceBody { return &dns.AResource{A: a.As4()} }), err
 	case dns.TypeCNAME:
 		found, err := r.LookupCNAME(ctx, full)
 		if err != nil || strings.EqualFold(found, full) {

@@ -100,7 +100,7 @@ func (s *Stack) acceptTCP(r *tcp.ForwarderRequest) {
 	}
 	defer s.dismiss(c)
 	var server net.Conn
-	if id.Remote.Addr() != gateway || id.Remote.Port() != 53 {
+	if c.target.addr.IsValid() {
 		var err error
 		if server, err = s.host.Dial(c.life, "tcp", c.target.addr.String()); err != nil {
 			r.Complete(true)
