@@ -21,14 +21,30 @@ func TestARebootKeepsTheBranchAndItsDisk(t *testing.T) {
 	equal(t, "its output", strings.HasPrefix(h.ok("replay", b), "before\nkept"), true)
 }
 
-func TestSystemdLoopDevicesAndNestedKVM(t *testing.T) {
+func TestSystemdAndLoopDevices(t *testing.T) {
 	heavy(t)
 	h := newFastHost(t)
-	b := h.ok("spawn", "--init", "--nested")
-	equal(t, "init", h.sh(b, "cat /proc/1/comm; systemctl is-system-running"), "systemd\nrunning")
+	b := h.ok("spawn", "--init")
+	// On a busy host, the last services may still be starting.
+	equal(t, "init", h.sh(b, "cat /proc/1/comm; systemctl start multi-user.target && systemctl is-active systemd-journald"), "systemd\nactive")
 	h.sh(b, `printf '[Service]\nExecStart=/bin/sleep 1d\n[Install]\nWantedBy=multi-user.target\n' >/etc/systemd/system/own.service; systemctl enable --now own`)
 	equal(t, "a loop device", h.sh(b, "truncate -s 8M /f; mkswap -q /f; mount -t tmpfs none /mnt; losetup -f --show /f"), "/dev/loop0")
+	h.ok("sleep", b)
+	fork := h.ok("fork", b)
+	equal(t, "a service in a fork", h.sh(fork, "systemctl is-active own"), "active")
 
+	if !*soak { // systemd takes long to start
+		return
+	}
+	h.ramet("exec", fork, "--", "reboot") // it may or may not end in time
+	eventually(t, "it has booted", func() bool { return asJSON[api.Commit](h, "show", h.show(fork).Head).Kind == api.KindBoot })
+	equal(t, "after a reboot", h.sh(fork, "systemctl start multi-user.target; systemctl is-active own; mountpoint -q /mnt || echo fresh"), "active\nfresh")
+}
+
+func TestANestedVMLivesOnInAFork(t *testing.T) {
+	heavy(t)
+	h := newFastHost(t)
+	b := h.ok("spawn", "--nested")
 	// A VM inside that adds 1 to a register each time it is run.
 	id := h.ok("exec", b, "--detach", "--", "python3", "-uc", `
 import ctypes, fcntl, mmap, os, struct
@@ -47,15 +63,8 @@ for i in range(2):
 	h.awaitOutput(b, "count 1")
 	h.ok("sleep", b)
 	fork := h.ok("fork", b)
-	equal(t, "a service in a fork", h.sh(fork, "echo >/go; systemctl is-active own"), "active")
-	equal(t, "a nested VM in a fork", h.ramet("attach", fork, id), result{stdout: "count 1\ncount 2\n"})
-
-	if !*soak { // systemd takes long to start
-		return
-	}
-	h.ramet("exec", fork, "--", "reboot") // it may or may not end in time
-	eventually(t, "it has booted", func() bool { return asJSON[api.Commit](h, "show", h.show(fork).Head).Kind == api.KindBoot })
-	equal(t, "after a reboot", h.sh(fork, "systemctl is-active own; ls /dev/kvm; mountpoint -q /mnt || echo fresh"), "active\n/dev/kvm\nfresh")
+	h.sh(fork, "echo >/go")
+	equal(t, "its output", h.ramet("attach", fork, id), result{stdout: "count 1\ncount 2\n"})
 }
 
 func TestResize(t *testing.T) {

@@ -3,7 +3,9 @@
 package contract
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -27,8 +29,9 @@ import (
 )
 
 var (
-	binDir = flag.String("bin", "", "a folder with ramet-guest, to use instead of building it")
-	soak   = flag.Bool("soak", false, "run the long tests, and the others at their full sizes")
+	binDir   = flag.String("bin", "", "a folder with ramet-guest, to use instead of building it")
+	storeDir = flag.String("store", "", "a folder in which to keep the stored image for later runs")
+	soak     = flag.Bool("soak", false, "run the long tests, and the others at their full sizes")
 
 	config daemon.Config
 	host   machine.Host
@@ -98,19 +101,30 @@ func run(ctx context.Context, m *testing.M) (code int, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, host.Files.Close()) }()
-	if pages, err = store.Open(slowFS{}, filepath.Join(dir, "packs"), seal.NewKey()); err != nil {
+	if pages, rootFS, err = openStore(ctx, cmp.Or(*storeDir, filepath.Join(dir, "store"))); err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, pages.Close()) }()
-	w := pages.NewWriter()
-	defer w.Close()
-	if rootFS, err = w.Import(ctx, img.RootFS); err == nil {
-		rootFS, err = w.Grow(rootFS, diskBytes)
-	}
-	if err = errors.Join(err, w.Sync()); err != nil {
-		return 0, err
-	}
 	return m.Run(), nil
+}
+
+// openStore returns a store that holds the image. It imports that unless an earlier run did.
+func openStore(ctx context.Context, dir string) (s *store.Store, disk store.Volume, err error) {
+	if s, err = store.Open(slowFS{}, filepath.Join(dir, "packs"), seal.Key{}); err != nil {
+		return nil, disk, err
+	}
+	note := filepath.Join(dir, "disk.json")
+	if text, err := os.ReadFile(note); err == nil {
+		err = json.Unmarshal(text, &disk)
+		return s, disk, err
+	}
+	w := s.NewWriter()
+	defer w.Close()
+	if disk, err = w.Import(ctx, img.RootFS); err == nil {
+		disk, err = w.Grow(disk, diskBytes)
+	}
+	text, _ := json.Marshal(disk)
+	return s, disk, errors.Join(err, w.Sync(), os.WriteFile(note, text, 0o600))
 }
 
 const diskBytes = 10 << 30

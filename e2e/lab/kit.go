@@ -51,6 +51,8 @@ func pack(ctx context.Context, cfg daemon.Config, dir string) (k *kit, err error
 	steps := [][]string{
 		{"go", "build", "-o", k.bin + "/", "./cmd/..."},
 		{"go", "test", "-c", "-o", k.bin + "/", "./e2e", "./e2e/contract", "./internal/vm/jail"},
+		// The image is slow to store in the lab, so both suites bring it stored.
+		{k.bin + "/contract.test", "-test.run=^$", "-bin=" + k.bin, "-store=" + k.bin + "/store"},
 		{"env", "-u", "RAMET_URL", "RAMET_HOME=" + k.bin + "/seed", "sh", "-c", `"$0" spawn --name seed && "$0" release seed && "$0" gc && "$0" stop`, k.bin + "/ramet"},
 	}
 	for i, program := range cfg.Firecrackers {
@@ -73,9 +75,9 @@ func pack(ctx context.Context, cfg daemon.Config, dir string) (k *kit, err error
 	return k, errors.Join(err, os.WriteFile(k.initramfs, initramfs, 0o600))
 }
 
-// fetchTools returns a folder with Debian's QEMU and FUSE unpacked in it.
+// fetchTools returns a folder with Debian's QEMU, FUSE and BusyBox unpacked in it.
 func fetchTools(ctx context.Context, cache string) (string, error) {
-	tools := filepath.Join(cache, "lab-tools-v1")
+	tools := filepath.Join(cache, "lab-tools-v2")
 	if _, err := os.Stat(tools); err == nil {
 		return tools, nil
 	}
@@ -85,7 +87,7 @@ func fetchTools(ctx context.Context, cache string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = os.RemoveAll(partial) }()
-	const script = `set -o pipefail; mmdebstrap --quiet --mode=unshare --variant=extract --architectures=amd64 --include=qemu-system-x86,fuse3 \
+	const script = `set -o pipefail; mmdebstrap --quiet --mode=unshare --variant=extract --architectures=amd64 --include=qemu-system-x86,fuse3,busybox-static \
 		--keyring=/usr/share/keyrings/debian-archive-keyring.gpg trixie - ${RAMET_DEBIAN_MIRROR:+"$RAMET_DEBIAN_MIRROR"} | tar -x -C "$0" ./usr`
 	if err := command(ctx, "bash", "-c", script, partial); err != nil {
 		return "", err

@@ -61,7 +61,7 @@ func Run(ctx context.Context, cfg Config) (report Report, err error) {
 	if err != nil {
 		return report, err
 	}
-	for _, part := range []func(context.Context) error{r.commits, r.starts, r.throughput, r.baseline} {
+	for _, part := range []func(context.Context) error{r.commits, r.starts, r.memory, r.throughput, r.baseline} {
 		if err := part(ctx); err != nil {
 			return report, err
 		}

@@ -78,9 +78,12 @@ var (
 	stockDownload  = Quantity{"stock_download", "stock: user networking, receiving", Rate}
 	stockUpload    = Quantity{"stock_upload", "stock: user networking, sending", Rate}
 
+	// The peaks of the daemon, the client and the agent, under a transfer and under a larger one.
+	smallPeaks, largePeaks = peaks("small", "a transfer"), peaks("large", "one 8 times as large")
+
 	quantities = []Quantity{
 		commitPause, commitStored, commitGrowth, execDurable, forkShallow, forkDeep, spawnFirst, forkFirst, wakeFirst,
-		diskWrite, diskRead, download, upload,
+		diskWrite, diskRead, download, upload, smallPeaks[0], largePeaks[0], smallPeaks[1], largePeaks[1], smallPeaks[2], largePeaks[2],
 		stockPause, stockSynced, stockStored, stockRestore, stockFirst, stockDiskWrite, stockDiskRead, stockDownload, stockUpload,
 	}
 )
@@ -124,6 +127,12 @@ func (s samples) targets() []Target {
 		if len(s[t.stock]) > 0 {
 			value := median(t.ramet) / median(t.stock)
 			targets = append(targets, Target{Quantity{t.ramet.Name, t.ramet.Title + ", against stock", Ratio}, value, t.floor, true, value >= t.floor})
+		}
+	}
+	for i, part := range movers {
+		if len(s[largePeaks[i]]) > 0 {
+			growth := Quantity{part + "_flat", "the " + part + "'s memory, under 8 times the bytes", Ratio}
+			targets = append(targets, target(growth, median(largePeaks[i])/median(smallPeaks[i]), 1.5))
 		}
 	}
 	return targets

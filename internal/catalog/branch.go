@@ -94,10 +94,8 @@ func (o *Org) AddBranches(ctx context.Context, branches ...Branch) error {
 }
 
 func (o *Org) addBranch(t tx, b Branch) error {
-	if b.Name != "" {
-		if err := o.checkName(t, b.Name, true); err != nil {
-			return err
-		}
+	if err := o.checkName(t, b.Name, true); err != nil {
+		return err
 	}
 	if b.Base != "" {
 		if err := o.checkCommit(t, b.Base); err != nil {
@@ -110,9 +108,17 @@ func (o *Org) addBranch(t tx, b Branch) error {
 		o.ID, b.ID, b.Sandbox, b.Name, b.State, b.Base, b.Head, string(labels), int64(b.Active), b.CreatedAt.UnixNano(), o.box("branches/"+b.ID, b.BranchDetail))
 }
 
+// CheckName fails with ErrNameTaken if a new branch could not have a name now.
+func (o *Org) CheckName(ctx context.Context, name string) error {
+	return o.checkName(o.read(ctx), name, true)
+}
+
 // checkName fails if a living branch has a name or, with orTag, a tag. The two
 // share their names, since a ref may be either.
 func (o *Org) checkName(t tx, name string, orTag bool) error {
+	if name == "" {
+		return nil
+	}
 	taken, err := list(t, scanValue[string], `
 		SELECT name FROM branches WHERE org = $1 AND name = $2 AND state <> 'released'
 		UNION ALL SELECT name FROM tags WHERE org = $1 AND name = $2 AND $3`, o.ID, name, orTag)

@@ -53,9 +53,10 @@ func (o *Org) boot(ctx context.Context, kernel *image.Image, shape api.Shape, di
 	}, use, record)
 }
 
-// awaitSystemd does not wait long for services that need the network, which a
-// machine gets only with its branch.
-const awaitSystemd = `command -v systemctl && until [ -S /run/systemd/private ]; do sleep 0.5; done && timeout 60 systemctl is-system-running --wait`
+// awaitSystemd waits for the basic system, however slow the host. It does not wait
+// long for services, which may need the network that a machine gets only with its branch.
+const awaitSystemd = `command -v systemctl && until [ -S /run/systemd/private ]; do sleep 0.5; done &&
+	systemctl start basic.target; timeout 60 systemctl is-system-running --wait`
 
 // ready leaves the shell in the page cache, and nothing for the guest to write
 // back later, which every fork would store again.

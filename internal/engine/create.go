@@ -40,6 +40,9 @@ func (o *Org) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, erro
 			return nil
 		}
 		if _, err = o.findImage(ctx, name); api.CodeOf(err) == api.CodeNotFound {
+			if err := o.catalog.CheckName(ctx, row.Name); err != nil { // before a long pull
+				return explainNaming(err, row.Name, "")
+			}
 			_, err = o.PullImage(ctx, api.PullRequest{Reference: name, RegistryAuth: req.RegistryAuth})
 		}
 		return err

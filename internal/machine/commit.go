@@ -107,7 +107,7 @@ func (c *committer) run(ends string) error {
 		return err
 	}
 	c.OutputSeq = seq
-	return c.finish(devices, link, connections)
+	return c.finish(devices, link, connections.Encode())
 }
 
 // converge returns with the VM paused, and all of its memory stored but dirty.

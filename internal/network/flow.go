@@ -1,14 +1,19 @@
 package network
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/header"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 )
+
+// probePatience is how long a guest is probed that drops the probes.
+const probePatience = time.Minute
 
 type flowID struct {
 	Guest  netip.AddrPort `json:"guest"`
@@ -23,6 +28,7 @@ type flow struct {
 	Ack uint32 `json:"ack"`
 
 	starting bool           // its handshake is under way
+	probed   time.Time      // when it first was, if ever
 	endpoint tcpip.Endpoint // nil if it was open in the commit
 }
 
@@ -69,16 +75,17 @@ func (s *Stack) track(id flowID) *flow {
 }
 
 // Probe has the connections that ended while the guest stood still fail at once.
-// Each gets a keep-alive, whose answer the stack meets with a reset that fits.
+// Each gets a keep-alive, whose answer the stack meets with a reset that fits. A
+// commit may come before that, so it is kept until the guest resets a later one.
 func (s *Stack) Probe() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var probes [][]byte
 	for id, f := range s.flows {
 		if f.lost() {
-			probes = append(probes, f.keepAlive())
+			probes, f.probed = append(probes, f.keepAlive()), cmp.Or(f.probed, time.Now())
 		}
-		if f.lost() || f.finished() {
+		if f.lost() && time.Since(f.probed) > probePatience || f.finished() {
 			delete(s.flows, id)
 		}
 	}

@@ -55,7 +55,7 @@ type learned struct {
 	Names []string   `json:"names"`
 }
 
-// ParseState reads what Capture returned.
+// ParseState reads what Encode returned.
 func ParseState(data []byte) (s State, err error) {
 	if len(data) == 0 {
 		return s, nil
@@ -190,8 +190,8 @@ func (s *Stack) Refusals(after time.Time) []api.Refusal {
 	return slices.DeleteFunc(slices.Clone(s.refusals), func(r api.Refusal) bool { return r.Time.Before(after) })
 }
 
-// Capture returns the state for a commit, which is empty until the network is used.
-func (s *Stack) Capture() []byte {
+// Capture returns the state for a commit.
+func (s *Stack) Capture() State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	state := State{Version: stateVersion}
@@ -204,10 +204,15 @@ func (s *Stack) Capture() []byte {
 			state.Flows = append(state.Flows, *f)
 		}
 	}
-	if len(state.Names)+len(state.Flows) == 0 {
+	return state
+}
+
+// Encode returns nothing until the network is used.
+func (s State) Encode() []byte {
+	if len(s.Names)+len(s.Flows) == 0 {
 		return nil
 	}
-	data, _ := json.Marshal(state) // its fields all can be
+	data, _ := json.Marshal(s) // its fields all can be
 	return data
 }
 
