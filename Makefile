@@ -1,4 +1,4 @@
-.PHONY: build deps demo test soak lab lint bench generate
+.PHONY: build sdks deps demo test soak lab lint bench generate
 
 # Without cgo both programs are static, as the guest's agent must be.
 build:
@@ -12,6 +12,12 @@ demo: deps build
 
 bench: deps build
 	bin/ramet bench
+
+# The packages go to dist, and are installed in build with the tools that test them.
+sdks:
+	scripts/install-deps python3 python3-venv
+	scripts/build-python
+	scripts/build-typescript
 
 # -race needs a C compiler.
 TEST_DEPS = postgresql gcc libc6-dev busybox-static git rsync curl python3

@@ -29,9 +29,9 @@ var order = strings.Fields(`
 	internal/vm internal/vm/kvm internal/vm/jail internal/vm/qemu internal/vm/firecracker
 	internal/pagefs internal/network internal/image
 	internal/guest internal/guestlink
-	internal/machine
+	internal/machine internal/webhook
 	internal/engine
-	internal/history internal/webhook
+	internal/history
 	internal/sshd internal/server internal/mcp internal/e2b
 	internal/daemon internal/bench internal/cli
 	cmd
@@ -69,7 +69,7 @@ func TestImports(t *testing.T) {
 		switch {
 		case err != nil || file == ".":
 			return err
-		case entry.IsDir() && (entry.Name()[0] == '.' || entry.Name() == "testdata" || entry.Name() == "node_modules"):
+		case entry.IsDir() && (entry.Name()[0] == '.' || entry.Name() == "testdata" || entry.Name() == "node_modules" || file == "build"):
 			return fs.SkipDir
 		case !strings.HasSuffix(file, ".go") || strings.HasSuffix(file, "_test.go"):
 			return nil

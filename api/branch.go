@@ -30,7 +30,7 @@ type Shape struct {
 // Branch is a line of commits with a head, an output log and at most one VM.
 type Branch struct {
 	ID            string            `json:"id"`
-	Sandbox       string            `json:"sandbox" doc:"Shared by the branches that restores opened from one another."`
+	SandboxID     string            `json:"sandbox" doc:"Shared by the branches that restores opened from one another."`
 	Name          string            `json:"name"`
 	State         State             `json:"state" enum:"creating,running,suspended,hibernated,resuming,released"`
 	Reason        string            `json:"reason,omitempty" doc:"Why the VM ended, if it was not asked to."`
@@ -84,19 +84,29 @@ type SpawnRequest struct {
 	Shape        Shape        `json:"shape,omitzero" required:"false"`
 }
 
+// ForkOptions say how forks differ from their commit.
+type ForkOptions struct {
+	BranchOptions
+	Cold          bool  `json:"cold,omitempty" doc:"Boot from the commit's disk, once a copy of the machine has synced it. No program keeps running."`
+	AllowDataLoss bool  `json:"allow_data_loss,omitempty" doc:"With cold: if no copy can be woken, go on without the unsynced writes."`
+	Shape         Shape `json:"shape,omitzero" required:"false" doc:"With cold: what is to differ from the commit's shape. A disk cannot shrink."`
+}
+
 // ForkRequest asks for new sandboxes at exactly a commit's state.
 type ForkRequest struct {
+	Ref   string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N."`
+	Count int    `json:"count,omitempty" doc:"How many forks to make, all or none. The default is 1."`
+	ForkOptions
+}
+
+// RestoreOptions are the settings of a restore.
+type RestoreOptions struct {
 	BranchOptions
-	Ref           string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, or REF~N."`
-	Count         int    `json:"count,omitempty" doc:"How many forks to make, all or none. The default is 1."`
-	Cold          bool   `json:"cold,omitempty" doc:"Boot from the commit's disk, once a copy of the machine has synced it. No program keeps running."`
-	AllowDataLoss bool   `json:"allow_data_loss,omitempty" doc:"With cold: if no copy can be woken, go on without the unsynced writes."`
-	Shape         Shape  `json:"shape,omitzero" required:"false" doc:"With cold: what is to differ from the commit's shape. A disk cannot shrink."`
+	Hibernate string `json:"hibernate,omitempty" doc:"A branch to hibernate once the new one runs."`
 }
 
 // RestoreRequest asks for a new branch from a commit, in the same sandbox.
 type RestoreRequest struct {
-	BranchOptions
-	Ref       string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, or REF~N."`
-	Hibernate string `json:"hibernate,omitempty" doc:"A branch to hibernate once the new one runs."`
+	Ref string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N."`
+	RestoreOptions
 }

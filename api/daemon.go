@@ -10,15 +10,18 @@ const (
 
 // Status describes a daemon.
 type Status struct {
-	PID          int       `json:"pid"`
+	PID          int       `json:"pid,omitempty" doc:"Only for the operator, like home and the addresses."`
 	Version      string    `json:"version"`
-	Home         string    `json:"home"`
+	Home         string    `json:"home,omitempty"`
+	Org          string    `json:"org" doc:"The caller's."`
+	URL          string    `json:"url,omitempty" doc:"Where it listens for keys."`
+	SSH          string    `json:"ssh,omitempty" doc:"Where it serves SSH."`
 	Driver       string    `json:"driver"`
 	DriverReason string    `json:"driver_reason" doc:"Why new machines run on that driver."`
 	VMMVersion   string    `json:"vmm_version"`
 	Accelerator  string    `json:"accelerator" doc:"kvm, or tcg for software emulation."`
 	Notices      []string  `json:"notices" nullable:"false" doc:"What is slower or weaker on this host, and why."`
-	Machines     int       `json:"machines" doc:"VMs that are resident now."`
+	Machines     int       `json:"machines" doc:"The org's VMs that are resident now."`
 	Task         *Task     `json:"task,omitempty" doc:"Slow preparation that a spawn is waiting for."`
 	StartedAt    time.Time `json:"started_at"`
 }

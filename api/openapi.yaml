@@ -1,5 +1,24 @@
 components:
   schemas:
+    Attempt:
+      properties:
+        duration_ms:
+          format: double
+          type: number
+        error:
+          description: Why there is no status.
+          type: string
+        status:
+          description: The receiver's HTTP status.
+          format: int64
+          type: integer
+        time:
+          format: date-time
+          type: string
+      required:
+        - time
+        - duration_ms
+      type: object
     Branch:
       properties:
         active_seconds:
@@ -215,6 +234,49 @@ components:
           maxLength: 4096
           type: string
       type: object
+    Delivery:
+      properties:
+        attempts:
+          description: The latest, oldest first.
+          items:
+            $ref: "#/components/schemas/Attempt"
+          type: array
+        event:
+          $ref: "#/components/schemas/Event"
+        id:
+          description: The header webhook-id of every attempt.
+          type: string
+        next_at:
+          description: When a pending one is tried.
+          format: date-time
+          type: string
+        state:
+          enum:
+            - pending
+            - delivered
+            - failed
+          type: string
+        webhook:
+          type: string
+      required:
+        - id
+        - webhook
+        - state
+        - event
+        - attempts
+      type: object
+    DeliveryPage:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/Delivery"
+          type: array
+        next:
+          description: The before of the next page, if there is one.
+          type: string
+      required:
+        - items
+      type: object
     Egress:
       additionalProperties: false
       properties:
@@ -257,17 +319,86 @@ components:
       type: object
     Event:
       properties:
-        end:
-          description: The stream is complete.
-          type: boolean
-        error:
-          $ref: "#/components/schemas/Error"
-          description: The stream cannot go on.
-        exec:
-          $ref: "#/components/schemas/Exec"
-          description: The final state, at the end of an exec's stream.
-        frame:
-          $ref: "#/components/schemas/Frame"
+        branch:
+          type: string
+        commit_id:
+          description: The branch's head, from then on.
+          type: string
+        exec_id:
+          type: string
+        exit_code:
+          format: int64
+          type: integer
+        kind:
+          description: Of a new commit, like the fields that follow.
+          type: string
+        name:
+          description: The branch's.
+          type: string
+        org:
+          type: string
+        output_seq:
+          format: int64
+          minimum: 0
+          type: integer
+        previous:
+          description: The state that a change left.
+          enum:
+            - running
+            - suspended
+            - hibernated
+          type: string
+        reason:
+          description: Why the VM ended, if it was not asked to.
+          type: string
+        seq:
+          description: Counts from 1 in each branch.
+          format: int64
+          minimum: 0
+          type: integer
+        state:
+          description: The branch's, from then on.
+          enum:
+            - running
+            - suspended
+            - hibernated
+            - released
+          type: string
+        time:
+          format: date-time
+          type: string
+        type:
+          description: branch.spawned, branch.forked, branch.restored, branch.state_changed or commit.created. More may be added.
+          type: string
+      required:
+        - seq
+        - type
+        - time
+        - org
+        - branch
+        - state
+        - commit_id
+      type: object
+    EventPage:
+      properties:
+        head_seq:
+          description: The newest event.
+          format: int64
+          minimum: 0
+          type: integer
+        items:
+          items:
+            $ref: "#/components/schemas/Event"
+          type: array
+        next_seq:
+          description: The after_seq of the next page. It equals head_seq on the last one.
+          format: int64
+          minimum: 0
+          type: integer
+      required:
+        - items
+        - next_seq
+        - head_seq
       type: object
     Exec:
       properties:
@@ -526,7 +657,7 @@ components:
         network:
           $ref: "#/components/schemas/Egress"
         ref:
-          description: A commit id or unique prefix, a tag, a branch, or REF~N.
+          description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
           type: string
         shape:
           $ref: "#/components/schemas/Shape"
@@ -617,6 +748,162 @@ components:
       required:
         - items
       type: object
+    Key:
+      properties:
+        access:
+          enum:
+            - full
+            - read-only
+            - metrics
+          type: string
+        created_at:
+          format: date-time
+          type: string
+        id:
+          type: string
+        name:
+          type: string
+        org:
+          type: string
+        secret:
+          description: Only in the reply that makes the key.
+          type: string
+      required:
+        - id
+        - org
+        - name
+        - access
+        - created_at
+      type: object
+    KeyList:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/Key"
+          type: array
+      required:
+        - items
+      type: object
+    KeyRequest:
+      additionalProperties: false
+      properties:
+        access:
+          description: The default is full.
+          enum:
+            - full
+            - read-only
+            - metrics
+          type: string
+        name:
+          description: A note on whose it is.
+          maxLength: 128
+          type: string
+      type: object
+    Org:
+      properties:
+        created_at:
+          format: date-time
+          type: string
+        id:
+          type: string
+        quotas:
+          $ref: "#/components/schemas/Quotas"
+        reach:
+          description: The closed addresses that the operator has opened to it.
+          items:
+            type: string
+          type: array
+        trusted:
+          description: It may open the host's and private addresses with its own rules, and publish ports on any address.
+          type: boolean
+        used:
+          $ref: "#/components/schemas/Resources"
+      required:
+        - id
+        - quotas
+        - used
+        - trusted
+        - reach
+        - created_at
+      type: object
+    OrgList:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/Org"
+          type: array
+      required:
+        - items
+      type: object
+    OrgRequest:
+      additionalProperties: false
+      properties:
+        id:
+          description: Up to 63 letters, digits and hyphens.
+          type: string
+        memory_bytes:
+          format: int64
+          maximum: 1125899906842624
+          minimum: 0
+          type: integer
+        reach:
+          description: Each is written as an egress rule.
+          items:
+            type: string
+          type: array
+        requests_per_second:
+          format: int64
+          maximum: 1000000
+          minimum: 0
+          type: integer
+        stored_bytes:
+          format: int64
+          maximum: 1125899906842624
+          minimum: 0
+          type: integer
+        trusted:
+          type: boolean
+        vcpu:
+          description: A quota, like the next three. Zero is no limit.
+          format: int64
+          maximum: 1000000
+          minimum: 0
+          type: integer
+      required:
+        - id
+      type: object
+    OrgSettings:
+      additionalProperties: false
+      properties:
+        memory_bytes:
+          format: int64
+          maximum: 1125899906842624
+          minimum: 0
+          type: integer
+        reach:
+          description: Each is written as an egress rule.
+          items:
+            type: string
+          type: array
+        requests_per_second:
+          format: int64
+          maximum: 1000000
+          minimum: 0
+          type: integer
+        stored_bytes:
+          format: int64
+          maximum: 1125899906842624
+          minimum: 0
+          type: integer
+        trusted:
+          type: boolean
+        vcpu:
+          description: A quota, like the next three. Zero is no limit.
+          format: int64
+          maximum: 1000000
+          minimum: 0
+          type: integer
+      type: object
     OutputPage:
       properties:
         head_seq:
@@ -685,6 +972,30 @@ components:
       required:
         - reference
       type: object
+    Quotas:
+      properties:
+        memory_bytes:
+          description: Of resident machines.
+          format: int64
+          type: integer
+        requests_per_second:
+          description: For all of its keys together.
+          format: int64
+          type: integer
+        stored_bytes:
+          description: Pages, images and output.
+          format: int64
+          type: integer
+        vcpu:
+          description: Of resident machines.
+          format: int64
+          type: integer
+      required:
+        - requests_per_second
+        - vcpu
+        - memory_bytes
+        - stored_bytes
+      type: object
     Refusal:
       properties:
         reason:
@@ -745,6 +1056,25 @@ components:
       required:
         - commit
       type: object
+    Resources:
+      properties:
+        memory_bytes:
+          description: Of resident machines.
+          format: int64
+          type: integer
+        stored_bytes:
+          description: Pages, images and output.
+          format: int64
+          type: integer
+        vcpu:
+          description: Of resident machines.
+          format: int64
+          type: integer
+      required:
+        - vcpu
+        - memory_bytes
+        - stored_bytes
+      type: object
     RestoreRequest:
       additionalProperties: false
       properties:
@@ -777,7 +1107,7 @@ components:
         network:
           $ref: "#/components/schemas/Egress"
         ref:
-          description: A commit id or unique prefix, a tag, a branch, or REF~N.
+          description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
           type: string
       required:
         - ref
@@ -945,7 +1275,7 @@ components:
         home:
           type: string
         machines:
-          description: VMs that are resident now.
+          description: The org's VMs that are resident now.
           format: int64
           type: integer
         notices:
@@ -953,23 +1283,32 @@ components:
           items:
             type: string
           type: array
+        org:
+          description: The caller's.
+          type: string
         pid:
+          description: Only for the operator, like home and the addresses.
           format: int64
           type: integer
+        ssh:
+          description: Where it serves SSH.
+          type: string
         started_at:
           format: date-time
           type: string
         task:
           $ref: "#/components/schemas/Task"
           description: Slow preparation that a spawn is waiting for.
+        url:
+          description: Where it listens for keys.
+          type: string
         version:
           type: string
         vmm_version:
           type: string
       required:
-        - pid
         - version
-        - home
+        - org
         - driver
         - driver_reason
         - vmm_version
@@ -977,6 +1316,20 @@ components:
         - notices
         - machines
         - started_at
+      type: object
+    StreamLine:
+      properties:
+        end:
+          description: The stream is complete.
+          type: boolean
+        error:
+          $ref: "#/components/schemas/Error"
+          description: The stream cannot go on.
+        exec:
+          $ref: "#/components/schemas/Exec"
+          description: The final state, at the end of an exec's stream.
+        frame:
+          $ref: "#/components/schemas/Frame"
       type: object
     Tag:
       properties:
@@ -1103,6 +1456,59 @@ components:
         - total
         - items
       type: object
+    Webhook:
+      properties:
+        created_at:
+          format: date-time
+          type: string
+        events:
+          description: If it is empty, all.
+          items:
+            type: string
+          type: array
+        id:
+          type: string
+        secret:
+          description: Signs its deliveries. Only in the reply that makes the webhook.
+          type: string
+        url:
+          type: string
+      required:
+        - id
+        - url
+        - events
+        - created_at
+      type: object
+    WebhookList:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/Webhook"
+          type: array
+      required:
+        - items
+      type: object
+    WebhookRequest:
+      additionalProperties: false
+      properties:
+        events:
+          description: The types to send. The default is all.
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+        url:
+          maxLength: 2048
+          type: string
+      required:
+        - url
+      type: object
+  securitySchemes:
+    key:
+      description: An API key. The Unix socket needs none.
+      scheme: bearer
+      type: http
 info:
   description: Runs commands in microVMs, and commits the whole machine after each one. Replies may gain fields, and errors new codes. docs/api.md is the manual.
   title: Ramet
@@ -1154,6 +1560,12 @@ paths:
       summary: List branches
     post:
       operationId: spawn
+      parameters:
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/json:
@@ -1184,6 +1596,11 @@ paths:
           required: true
           schema:
             description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
             type: string
       responses:
         "200":
@@ -1233,6 +1650,11 @@ paths:
           schema:
             description: A branch's id, a unique prefix of that, or its name.
             type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/json:
@@ -1264,6 +1686,11 @@ paths:
           schema:
             description: A branch's id, a unique prefix of that, or its name.
             type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/json:
@@ -1284,6 +1711,51 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Commit a branch as it is now
+  /v1/branches/{branch}/events:
+    get:
+      operationId: getEvents
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: Leave out all up to and including this one.
+          explode: false
+          in: query
+          name: after_seq
+          schema:
+            description: Leave out all up to and including this one.
+            format: int64
+            minimum: 0
+            type: integer
+        - description: The most items that the page holds.
+          explode: false
+          in: query
+          name: limit
+          schema:
+            default: 1000
+            description: The most items that the page holds.
+            format: int64
+            maximum: 1000
+            minimum: 1
+            type: integer
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/EventPage"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Read a page of a branch's events
   /v1/branches/{branch}/execs:
     get:
       operationId: listExecs
@@ -1407,6 +1879,11 @@ paths:
           schema:
             description: An exec's id, or a unique prefix.
             type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/json:
@@ -1440,6 +1917,11 @@ paths:
           required: true
           schema:
             description: An exec's id, or a unique prefix.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
             type: string
       responses:
         "204":
@@ -1478,6 +1960,11 @@ paths:
             format: int64
             minimum: -1
             type: integer
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/octet-stream:
@@ -1498,7 +1985,7 @@ paths:
       summary: Write up to 1 MiB to a running command
   /v1/branches/{branch}/execs/{exec}/stream:
     get:
-      description: "The last event has end or error. A stream that stops before it was cut: open it again with after_seq at the last frame that it gave. An empty event is a heartbeat, sent every 5s."
+      description: "The last line has end or error. A stream that stops before it was cut: open it again with after_seq at the last frame that it gave. An empty line is a heartbeat, sent every 5s."
       operationId: streamExec
       parameters:
         - description: A branch's id, a unique prefix of that, or its name.
@@ -1515,12 +2002,12 @@ paths:
           schema:
             description: An exec's id, or a unique prefix.
             type: string
-        - description: Leave out the frames up to and including this one.
+        - description: Leave out all up to and including this one.
           explode: false
           in: query
           name: after_seq
           schema:
-            description: Leave out the frames up to and including this one.
+            description: Leave out all up to and including this one.
             format: int64
             minimum: 0
             type: integer
@@ -1529,8 +2016,8 @@ paths:
           content:
             application/x-ndjson:
               schema:
-                $ref: "#/components/schemas/Event"
-          description: One event on each line.
+                $ref: "#/components/schemas/StreamLine"
+          description: One JSON object on each line.
         default:
           content:
             application/json:
@@ -1555,6 +2042,11 @@ paths:
           required: true
           schema:
             description: An exec's id, or a unique prefix.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
             type: string
       requestBody:
         content:
@@ -1598,6 +2090,11 @@ paths:
           schema:
             description: Remove a folder with all in it.
             type: boolean
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       responses:
         "200":
           content:
@@ -1705,6 +2202,11 @@ paths:
             description: In octal. By default the file's own, or 644.
             pattern: ^[0-7]{3,4}$
             type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/octet-stream:
@@ -1746,6 +2248,11 @@ paths:
           schema:
             description: Any bytes but NUL. A relative path starts where commands do.
             type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       responses:
         "200":
           content:
@@ -1786,6 +2293,11 @@ paths:
           required: true
           schema:
             description: The new path.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
             type: string
       responses:
         "200":
@@ -1894,6 +2406,11 @@ paths:
           schema:
             description: Otherwise all belongs to the image's user.
             type: boolean
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/x-tar:
@@ -1926,6 +2443,11 @@ paths:
           required: true
           schema:
             description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
             type: string
       responses:
         "200":
@@ -1962,6 +2484,11 @@ paths:
             maximum: 65535
             minimum: 1
             type: integer
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       responses:
         "204":
           description: No Content
@@ -1992,6 +2519,11 @@ paths:
             maximum: 65535
             minimum: 1
             type: integer
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/json:
@@ -2080,6 +2612,11 @@ paths:
           schema:
             description: A branch's id, a unique prefix of that, or its name.
             type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/json:
@@ -2110,6 +2647,11 @@ paths:
           required: true
           schema:
             description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
             type: string
       responses:
         "200":
@@ -2158,6 +2700,11 @@ paths:
           schema:
             description: A branch's id, a unique prefix of that, or its name.
             type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       responses:
         "200":
           content:
@@ -2191,6 +2738,12 @@ paths:
       summary: Describe the org's egress rules
     put:
       operationId: setEgress
+      parameters:
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/json:
@@ -2214,6 +2767,12 @@ paths:
   /v1/forks:
     post:
       operationId: fork
+      parameters:
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/json:
@@ -2237,6 +2796,12 @@ paths:
   /v1/gc:
     post:
       operationId: collect
+      parameters:
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       responses:
         "200":
           content:
@@ -2279,6 +2844,11 @@ paths:
           schema:
             description: By default its own tag, or else its id.
             type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/x-tar:
@@ -2304,6 +2874,12 @@ paths:
   /v1/images/pull:
     post:
       operationId: pullImage
+      parameters:
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/json:
@@ -2335,6 +2911,11 @@ paths:
           schema:
             description: As the list gives it.
             type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       responses:
         "204":
           description: No Content
@@ -2345,16 +2926,264 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Remove a stored image
+  /v1/org:
+    get:
+      operationId: getOwnOrg
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Org"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Describe the caller's org, with its quotas
+  /v1/orgs:
+    get:
+      operationId: listOrgs
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/OrgList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List the orgs
+    post:
+      operationId: createOrg
+      parameters:
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/OrgRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Org"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Make an org
+  /v1/orgs/{org}:
+    delete:
+      operationId: removeOrg
+      parameters:
+        - description: An org's id.
+          in: path
+          name: org
+          required: true
+          schema:
+            description: An org's id.
+            type: string
+        - description: Destroy its living branches and tags too.
+          explode: false
+          in: query
+          name: force
+          schema:
+            description: Destroy its living branches and tags too.
+            type: boolean
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Destroy an org, with all that it stores
+    get:
+      operationId: getOrg
+      parameters:
+        - description: An org's id.
+          in: path
+          name: org
+          required: true
+          schema:
+            description: An org's id.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Org"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Describe an org
+    patch:
+      operationId: updateOrg
+      parameters:
+        - description: An org's id.
+          in: path
+          name: org
+          required: true
+          schema:
+            description: An org's id.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/OrgSettings"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Org"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Change an org's quotas and trust
+  /v1/orgs/{org}/keys:
+    get:
+      operationId: listKeys
+      parameters:
+        - description: An org's id.
+          in: path
+          name: org
+          required: true
+          schema:
+            description: An org's id.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/KeyList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List an org's API keys
+    post:
+      operationId: createKey
+      parameters:
+        - description: An org's id.
+          in: path
+          name: org
+          required: true
+          schema:
+            description: An org's id.
+            type: string
+        - description: A repeat gives the same key a new secret.
+          in: header
+          name: Idempotency-Key
+          schema:
+            description: A repeat gives the same key a new secret.
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/KeyRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Key"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Make an API key, and show its secret once
+  /v1/orgs/{org}/keys/{key}:
+    delete:
+      operationId: revokeKey
+      parameters:
+        - description: An org's id.
+          in: path
+          name: org
+          required: true
+          schema:
+            description: An org's id.
+            type: string
+        - description: A key's id.
+          in: path
+          name: key
+          required: true
+          schema:
+            description: A key's id.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Revoke an API key, and end its streams
   /v1/refs/{ref}:
     get:
       operationId: resolve
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
             type: string
       responses:
         "200":
@@ -2374,12 +3203,12 @@ paths:
     get:
       operationId: listCommits
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
             type: string
         - description: Without one, all.
           explode: false
@@ -2414,12 +3243,12 @@ paths:
     get:
       operationId: getGraph
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
             type: string
       responses:
         "200":
@@ -2439,21 +3268,32 @@ paths:
     get:
       operationId: getOutput
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
             type: string
-        - description: Leave out the frames up to and including this one.
+        - description: Leave out all up to and including this one.
           explode: false
           in: query
           name: after_seq
           schema:
-            description: Leave out the frames up to and including this one.
+            description: Leave out all up to and including this one.
             format: int64
             minimum: 0
+            type: integer
+        - description: The most items that the page holds.
+          explode: false
+          in: query
+          name: limit
+          schema:
+            default: 1000
+            description: The most items that the page holds.
+            format: int64
+            maximum: 1000
+            minimum: 1
             type: integer
       responses:
         "200":
@@ -2471,22 +3311,22 @@ paths:
       summary: Read a page of what a branch, or one commit's command, printed
   /v1/refs/{ref}/output/stream:
     get:
-      description: "The last event has end or error. A stream that stops before it was cut: open it again with after_seq at the last frame that it gave. An empty event is a heartbeat, sent every 5s."
+      description: "The last line has end or error. A stream that stops before it was cut: open it again with after_seq at the last frame that it gave. An empty line is a heartbeat, sent every 5s."
       operationId: streamOutput
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
             type: string
-        - description: Leave out the frames up to and including this one.
+        - description: Leave out all up to and including this one.
           explode: false
           in: query
           name: after_seq
           schema:
-            description: Leave out the frames up to and including this one.
+            description: Leave out all up to and including this one.
             format: int64
             minimum: 0
             type: integer
@@ -2502,8 +3342,8 @@ paths:
           content:
             application/x-ndjson:
               schema:
-                $ref: "#/components/schemas/Event"
-          description: One event on each line.
+                $ref: "#/components/schemas/StreamLine"
+          description: One JSON object on each line.
         default:
           content:
             application/json:
@@ -2514,6 +3354,12 @@ paths:
   /v1/restores:
     post:
       operationId: restore
+      parameters:
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/json:
@@ -2562,6 +3408,11 @@ paths:
           schema:
             description: As the list gives it.
             type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       responses:
         "204":
           description: No Content
@@ -2581,6 +3432,11 @@ paths:
           required: true
           schema:
             description: As the list gives it.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
             type: string
       requestBody:
         content:
@@ -2621,6 +3477,12 @@ paths:
       summary: List the org's SSH keys
     post:
       operationId: addSSHKey
+      parameters:
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/json:
@@ -2651,6 +3513,11 @@ paths:
           required: true
           schema:
             description: As the list gives it.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
             type: string
       responses:
         "204":
@@ -2711,6 +3578,12 @@ paths:
       summary: List tags
     post:
       operationId: tag
+      parameters:
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
       requestBody:
         content:
           application/json:
@@ -2741,6 +3614,11 @@ paths:
           required: true
           schema:
             description: A tag's name.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
             type: string
       responses:
         "204":
@@ -2788,3 +3666,183 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Report what machines have used
+  /v1/watch:
+    get:
+      description: "Each text message is one JSON object: a WatchRequest from the client, and a Notice from the daemon."
+      operationId: watch
+      responses:
+        "101":
+          description: The connection is now a WebSocket.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Follow the output and events of many branches, on a WebSocket
+  /v1/webhooks:
+    get:
+      operationId: listWebhooks
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/WebhookList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List the webhooks
+    post:
+      operationId: createWebhook
+      parameters:
+        - description: A repeat returns the same webhook.
+          in: header
+          name: Idempotency-Key
+          schema:
+            description: A repeat returns the same webhook.
+            maxLength: 256
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/WebhookRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Webhook"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Have each event posted to a URL, as a WebhookPayload
+  /v1/webhooks/{webhook}:
+    delete:
+      operationId: removeWebhook
+      parameters:
+        - description: A webhook's id.
+          in: path
+          name: webhook
+          required: true
+          schema:
+            description: A webhook's id.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Remove a webhook, with its log
+  /v1/webhooks/{webhook}/deliveries:
+    get:
+      operationId: getDeliveries
+      parameters:
+        - description: A webhook's id.
+          in: path
+          name: webhook
+          required: true
+          schema:
+            description: A webhook's id.
+            type: string
+        - description: Without one, all.
+          explode: false
+          in: query
+          name: state
+          schema:
+            description: Without one, all.
+            enum:
+              - pending
+              - delivered
+              - failed
+            type: string
+        - description: The next of the page before.
+          explode: false
+          in: query
+          name: before
+          schema:
+            description: The next of the page before.
+            type: string
+        - description: The most items that the page holds.
+          explode: false
+          in: query
+          name: limit
+          schema:
+            default: 1000
+            description: The most items that the page holds.
+            format: int64
+            maximum: 1000
+            minimum: 1
+            type: integer
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/DeliveryPage"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Read a page of a webhook's log, newest first
+  /v1/webhooks/{webhook}/deliveries/{delivery}/retry:
+    post:
+      operationId: retryDelivery
+      parameters:
+        - description: A webhook's id.
+          in: path
+          name: webhook
+          required: true
+          schema:
+            description: A webhook's id.
+            type: string
+        - description: A delivery's id.
+          in: path
+          name: delivery
+          required: true
+          schema:
+            description: A delivery's id.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Delivery"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Send a delivery again, now
+security:
+  - key: []

@@ -30,10 +30,10 @@ type OutputPage struct {
 // Heartbeat is the longest that a healthy stream stays silent.
 const Heartbeat = 5 * time.Second
 
-// Event is one line of a stream. An empty one is a heartbeat. A stream that
-// stops before an event with End or Error was cut, and can be opened again
-// after the last frame that it gave.
-type Event struct {
+// StreamLine is one line of a stream. An empty one is a heartbeat. A stream that
+// stops before a line with End or Error was cut, and can be opened again after
+// the last frame that it gave.
+type StreamLine struct {
 	Frame *Frame `json:"frame,omitempty"`
 	End   bool   `json:"end,omitempty" doc:"The stream is complete."`
 	Exec  *Exec  `json:"exec,omitempty" doc:"The final state, at the end of an exec's stream."`

@@ -145,9 +145,9 @@ func TestTerminal(t *testing.T) {
 	b, ctx := h.ok("spawn"), t.Context()
 	equal(t, "the last line", strings.HasSuffix(h.ok("exec", b, "-t", "--", "seq 100000"), "\r\n99999\r\n100000\r"), true)
 
-	shell, err := h.client.Start(ctx, b, api.ExecRequest{Argv: []string{"bash", "-i"}, Stdin: true, Terminal: &api.TerminalSize{Rows: 24, Cols: 80}}, "")
+	shell, err := h.client.Exec(ctx, b, api.ExecRequest{Argv: []string{"bash", "-i"}, Stdin: true, Terminal: &api.TerminalSize{Rows: 24, Cols: 80}})
 	check(t, err)
-	keys := h.client.Stdin(ctx, shell)
+	keys := shell.Input(ctx)
 	press := func(text, await string) {
 		_, err := io.WriteString(keys, text)
 		check(t, err)
@@ -156,9 +156,9 @@ func TestTerminal(t *testing.T) {
 	press("stty size\n", "24 80")
 	press("sh -c 'echo sleep$((1+1)); exec sleep 4242'\n", "sleep2")
 	press("\x03", "^C")
-	check(t, h.client.ResizeTerminal(ctx, shell, api.TerminalSize{Rows: 50, Cols: 132}))
+	check(t, shell.ResizeTerminal(ctx, api.TerminalSize{Rows: 50, Cols: 132}))
 	press("stty size; exit 3\n", "50 132")
-	shell, err = h.client.Attach(ctx, shell, 0, ramet.WriteTo(io.Discard, io.Discard))
+	shell.Exec, err = shell.Frames(ctx, 0, ramet.WriteTo(io.Discard, io.Discard))
 	check(t, err)
 	equal(t, "exit code", *shell.ExitCode, 3)
 }

@@ -151,7 +151,7 @@ func TestBadInputIsExplainedAndChangesNothing(t *testing.T) {
 		seen[c.ID[:1]] = true
 	}
 	state := func() string {
-		branches, err := h.client.Branches(t.Context(), ramet.Filter{})
+		branches, err := h.client.ListBranches(t.Context(), ramet.Filter{})
 		check(t, err)
 		return fmt.Sprint(len(branches), branches[0].Head, len(asJSON[[]api.Branch](h, "ls", "--state", "released")), h.vmms(), h.ok("tag"))
 	}

@@ -34,7 +34,7 @@ func TestAForkHasAllOfTheMachineAndSharesNothing(t *testing.T) {
 
 	fork := h.show(forks[1])
 	equal(t, "labels and name", fmt.Sprint(fork.Labels, fork.Name == ""), "map[role:fork team:a] true")
-	equal(t, "shares the parent's sandbox", fork.Sandbox == h.show(b).Sandbox, false)
+	equal(t, "shares the parent's sandbox", fork.SandboxID == h.show(b).SandboxID, false)
 	equal(t, "branches with the label", len(asJSON[[]api.Branch](h, "ls", "--label", "role=fork")), 2)
 }
 
@@ -51,7 +51,7 @@ func TestARestoreGivesExactlyTheEarlierState(t *testing.T) {
 	restored := h.ok("restore", b+"~1", "--hibernate", b)
 	equal(t, "state", h.sh(restored, look), before)
 	equal(t, "counter", h.sh(restored, "count"), "1")
-	equal(t, "sandbox", h.show(restored).Sandbox, broken.Sandbox)
+	equal(t, "sandbox", h.show(restored).SandboxID, broken.SandboxID)
 	equal(t, "the old branch", h.show(b).State, api.StateHibernated)
 	equal(t, "the old branch's file", h.sh(b, "cat /work/data"), "broken")
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
+	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
 func TestOutputIsTheSameHoweverItIsRead(t *testing.T) {
@@ -32,7 +33,7 @@ func TestOutputIsTheSameHoweverItIsRead(t *testing.T) {
 
 	paged, pages, seq := map[api.Stream]string{}, 0, uint64(0)
 	for more := true; more; pages++ {
-		page, err := h.client.Output(t.Context(), b, seq)
+		page, err := h.client.GetOutput(t.Context(), b, ramet.Page{AfterSeq: seq})
 		check(t, err)
 		for _, f := range page.Items {
 			seq++

@@ -57,9 +57,9 @@ func (r *run) peaksUnder(ctx context.Context, branch string, size int64, into [l
 	if _, err := r.client.WriteFile(ctx, branch, "/data", io.LimitReader(rand.NewChaCha8([32]byte{byte(size >> 20)}), size), ramet.KeepMode); err != nil {
 		return err
 	}
-	exec, err := r.client.Start(ctx, branch, api.ExecRequest{Command: "cat /data"}, "")
+	exec, err := r.client.Exec(ctx, branch, api.ExecRequest{Command: "cat /data"})
 	if err == nil {
-		_, err = r.client.Attach(ctx, exec, 0, ramet.WriteTo(io.Discard, io.Discard))
+		_, err = exec.Frames(ctx, 0, ramet.WriteTo(io.Discard, io.Discard))
 	}
 	if err != nil {
 		return err

@@ -48,7 +48,7 @@ func (r *run) commits(ctx context.Context) error {
 		return err
 	}
 	r.add(commitGrowth, float64(after-before)/float64(r.Depth))
-	if r.line, err = r.client.Log(ctx, r.branch.ID, api.KindExec); err != nil {
+	if r.line, err = r.client.GetCommits(ctx, r.branch.ID, api.KindExec); err != nil {
 		return err
 	}
 	for _, c := range r.line {
@@ -78,16 +78,16 @@ func (r *run) starts(ctx context.Context) error {
 
 func (r *run) fork(ctx context.Context, q Quantity, from api.Commit) error {
 	start := time.Now()
-	forks, err := r.client.Fork(ctx, api.ForkRequest{Ref: from.ID})
+	fork, err := r.client.Fork(ctx, from, api.ForkOptions{})
 	if err != nil {
 		return err
 	}
 	r.since(q, start)
-	if err := r.runTrue(ctx, forks[0].ID); err != nil {
+	if err := r.runTrue(ctx, fork.ID); err != nil {
 		return err
 	}
 	r.since(forkFirst, start)
-	_, err = r.client.Release(ctx, forks[0].ID)
+	_, err = r.client.Release(ctx, fork.ID)
 	return err
 }
 

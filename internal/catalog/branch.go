@@ -12,8 +12,7 @@ import (
 // Branch is a row of branches.
 type Branch struct {
 	ID, Sandbox, Name string
-	// State is creating, hibernated, released, or running for any branch that
-	// may have a VM.
+	// State is never resuming, which is recorded as running.
 	State      api.State
 	Base, Head string // empty until a spawn has its root
 	Labels     map[string]string
@@ -35,6 +34,12 @@ type BranchDetail struct {
 	// The branch's output up to BaseSeq is that of BaseBranch.
 	BaseBranch string `json:"base_branch,omitempty"`
 	BaseSeq    uint64 `json:"base_seq,omitempty"`
+	// Origin is the type of its first event, and Announced the state that its last one gave.
+	Origin    api.EventType `json:"origin,omitempty"`
+	Announced api.State     `json:"announced,omitempty"`
+	LastEvent uint64        `json:"last_event,omitempty"`
+	// Key is that of the receipt of the call that made it, if that had one.
+	Key string `json:"key,omitempty"`
 }
 
 // Image is how an image runs commands unless they ask otherwise.
@@ -75,21 +80,26 @@ func (o *Org) BranchByName(ctx context.Context, name string) (Branch, error) {
 	return first(list(o.read(ctx), o.scanBranch, selectBranches+`AND name = $2 AND name <> '' ORDER BY state = 'released', created_at DESC LIMIT 1`, o.ID, name))
 }
 
+// NewestInSandbox returns a sandbox's newest living branch, or else its newest.
+func (o *Org) NewestInSandbox(ctx context.Context, sandbox string) (Branch, error) {
+	return first(list(o.read(ctx), o.scanBranch, selectBranches+`AND sandbox = $2 AND state <> 'creating' ORDER BY state = 'released', created_at DESC LIMIT 1`, o.ID, sandbox))
+}
+
 // Branches returns the living branches or the released ones, oldest first.
 func (o *Org) Branches(ctx context.Context, released bool) ([]Branch, error) {
 	return list(o.read(ctx), o.scanBranch, selectBranches+`AND (state = 'released') = $2 ORDER BY created_at, id`, o.ID, released)
 }
 
-// AddBranches adds all of branches or none. It fails with ErrNotFound if a base
-// was collected.
-func (o *Org) AddBranches(ctx context.Context, branches ...Branch) error {
+// AddBranches adds all of branches or none, with a receipt that may be nil. It
+// fails with ErrNotFound if a base was collected.
+func (o *Org) AddBranches(ctx context.Context, receipt *Receipt, branches ...Branch) error {
 	return o.write(ctx, func(t tx) error {
 		for _, b := range branches {
 			if err := o.addBranch(t, b); err != nil {
 				return err
 			}
 		}
-		return nil
+		return o.putReceipt(t, receipt)
 	})
 }
 
@@ -130,10 +140,12 @@ func (o *Org) checkName(t tx, name string, orTag bool) error {
 
 // Update is one step of a branch's life.
 type Update struct {
-	Branch Branch  // all that can change of it is written
-	Commit *Commit // a new one, if any
-	Execs  []Exec  // new or changed ones
-	Used   Usage   // since the last update
+	Branch  Branch      // all that can change of it is written
+	Commit  *Commit     // a new one, if any
+	Execs   []Exec      // new or changed ones
+	Used    Usage       // since the last update
+	Events  []api.Event // each also gets a delivery for every webhook that wants it
+	Receipt *Receipt    // of the call that made the commit, if any
 }
 
 // Apply writes all of u or nothing.
@@ -148,6 +160,12 @@ func (o *Org) Apply(ctx context.Context, u Update) error {
 			if err := o.putExec(t, e); err != nil {
 				return err
 			}
+		}
+		if err := o.addEvents(t, u.Events); err != nil {
+			return err
+		}
+		if err := o.putReceipt(t, u.Receipt); err != nil {
+			return err
 		}
 		b := u.Branch
 		if err := o.addUsage(t, b, u.Used); err != nil {

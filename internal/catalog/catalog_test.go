@@ -164,7 +164,7 @@ func orgsAreApart(w world) {
 	w.got(other.Volumes(w.ctx)).has("")
 
 	w.fails(ErrNotFound, other.Apply(w.ctx, Update{Branch: s.branch, Execs: []Exec{s.exec}}))
-	w.fails(ErrNotFound, other.AddBranches(w.ctx, Branch{ID: "fork", Base: s.commit.ID}))
+	w.fails(ErrNotFound, other.AddBranches(w.ctx, nil, Branch{ID: "fork", Base: s.commit.ID}))
 	w.fails(ErrNotFound, other.PutTag(w.ctx, s.tag, true))
 	w.fails(ErrNotFound, other.DeleteTag(w.ctx, s.tag.Name))
 	w.fails(ErrNotFound, other.DeleteExec(w.ctx, s.branch.ID, s.exec.ID))
@@ -173,7 +173,7 @@ func orgsAreApart(w world) {
 	other.collect(0, 0)
 
 	// Each org has names of its own.
-	must(w.t, other.AddBranches(w.ctx, Branch{ID: "a", Name: s.branch.Name}, Branch{ID: "b", Name: s.tag.Name}))
+	must(w.t, other.AddBranches(w.ctx, nil, Branch{ID: "a", Name: s.branch.Name}, Branch{ID: "b", Name: s.tag.Name}))
 	must(w.t, other.AddTemplate(w.ctx, Template{ID: s.template.ID}))
 	w.collect(1, 1)
 	s.verify(w)
@@ -220,14 +220,14 @@ func aMovedDetailIsDamage(w world) {
 
 func writesAreAllOrNothing(w world) {
 	w.branch("main", "")
-	w.fails(ErrNotFound, w.AddBranches(w.ctx, Branch{ID: "first"}, Branch{ID: "second", Base: "collected"}))
+	w.fails(ErrNotFound, w.AddBranches(w.ctx, nil, Branch{ID: "first"}, Branch{ID: "second", Base: "collected"}))
 	w.fails(ErrNotFound, w.Apply(w.ctx, Update{
 		Branch: Branch{ID: "missing"}, Commit: &Commit{ID: "a", Branch: "main"},
 		Execs: []Exec{{Branch: "main", ID: "e", State: api.ExecDone}},
 	}))
 	cancelled, cancel := context.WithCancel(w.ctx)
 	cancel()
-	w.fails(context.Canceled, w.AddBranches(cancelled, Branch{ID: "late"}))
+	w.fails(context.Canceled, w.AddBranches(cancelled, nil, Branch{ID: "late"}))
 
 	w.got(w.Branches(cancelled, false)).has("main")
 	w.got(w.Commit(w.ctx, "a")).isMissing()

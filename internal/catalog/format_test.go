@@ -69,7 +69,7 @@ func (s sample) write(w world) {
 	b, e := s.branch, s.exec
 	spawning := Branch{ID: b.ID, Sandbox: b.Sandbox, Name: b.Name, State: api.StateCreating, Labels: b.Labels, CreatedAt: b.CreatedAt}
 	e.State, e.ExecDetail = api.ExecRunning, ExecDetail{}
-	must(w.t, w.AddBranches(w.ctx, spawning))
+	must(w.t, w.AddBranches(w.ctx, nil, spawning))
 	must(w.t, w.AddTemplate(w.ctx, s.template))
 	must(w.t, w.Apply(w.ctx, Update{Branch: spawning, Commit: &s.root, Execs: []Exec{e}}))
 	must(w.t, w.Apply(w.ctx, Update{Branch: b, Commit: &s.commit, Execs: []Exec{s.exec}}))
@@ -156,7 +156,7 @@ func TestShrinkGivesSpaceBack(t *testing.T) {
 		return info.Size()
 	}
 	const bulk = 1 << 20
-	must(t, w.AddBranches(w.ctx, Branch{ID: "big", State: api.StateReleased, Labels: map[string]string{"a": strings.Repeat("x", bulk)}}))
+	must(t, w.AddBranches(w.ctx, nil, Branch{ID: "big", State: api.StateReleased, Labels: map[string]string{"a": strings.Repeat("x", bulk)}}))
 	before := size()
 	w.collect(0, 1)
 	if after := size(); after > before-bulk/2 {

@@ -1,7 +1,9 @@
 package catalog
 
 import (
+	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/hex"
 	"strings"
 )
@@ -14,10 +16,13 @@ type IDKind struct {
 
 // The kinds of id.
 var (
-	CommitID  = IDKind{"", 32}
-	BranchID  = IDKind{"br-", 16}
-	SandboxID = IDKind{"sb-", 16}
-	ExecID    = IDKind{"ex-", 16}
+	CommitID   = IDKind{"", 32}
+	BranchID   = IDKind{"br-", 16}
+	SandboxID  = IDKind{"sb-", 16}
+	ExecID     = IDKind{"ex-", 16}
+	KeyID      = IDKind{"key-", 16}
+	WebhookID  = IDKind{"wh-", 16}
+	DeliveryID = IDKind{"msg-", 24}
 )
 
 // New returns a new id.
@@ -26,6 +31,20 @@ func (k IDKind) New() string {
 	rand.Read(random)
 	return k.prefix + hex.EncodeToString(random)
 }
+
+// For returns the id of what an org makes under an idempotency key, so that a
+// repeat finds it. Without a key, it is a new one.
+func (k IDKind) For(o *Org, key string) string {
+	if key == "" {
+		return k.New()
+	}
+	mac := hmac.New(sha256.New, o.Key[:])
+	mac.Write([]byte(k.prefix + key))
+	return k.prefix + hex.EncodeToString(mac.Sum(nil)[:k.digits/2])
+}
+
+// Whole reports whether s has the form of an id.
+func (k IDKind) Whole(s string) bool { return k.Digits(s) == k.digits }
 
 // Digits returns how many digits of an id s gives, or 0 if no id starts with s.
 func (k IDKind) Digits(s string) int {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
@@ -16,8 +17,9 @@ import (
 // Org is one tenant's part of the catalog. No method reaches another's rows.
 type Org struct {
 	*Catalog
-	ID  string
-	Key seal.Key // seals all that the org stores
+	ID        string
+	CreatedAt time.Time
+	Key       seal.Key // seals all that the org stores
 }
 
 // Org returns an org, which it makes on first use.
@@ -38,12 +40,30 @@ func (c *Catalog) Org(ctx context.Context, id string) (*Org, error) {
 	return find() // another caller's key may have come first
 }
 
-const selectOrgs = `SELECT org, data_key FROM orgs `
+const selectOrgs = `SELECT org, data_key, created_at FROM orgs `
+
+// Orgs returns every org, oldest first.
+func (c *Catalog) Orgs(ctx context.Context) ([]*Org, error) {
+	return list(c.read(ctx), c.scanOrg, selectOrgs+`ORDER BY created_at`)
+}
+
+// Delete removes all of the org's rows, and with them its key.
+func (o *Org) Delete(ctx context.Context) error {
+	return o.write(ctx, func(t tx) error {
+		for table := range strings.FieldsSeq("webhooks receipts api_keys branch_usage settings templates tags commits branches orgs") {
+			if _, err := t.exec(`DELETE FROM `+table+` WHERE org = $1`, o.ID); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
 
 func (c *Catalog) scanOrg(rows *sql.Rows) (*Org, error) {
 	var id string
 	var box []byte
-	if err := rows.Scan(&id, &box); err != nil {
+	var created time.Time
+	if err := rows.Scan(&id, &box, nanos{&created}); err != nil {
 		return nil, err
 	}
 	key, err := c.master.Unbox("org/"+id, box)
@@ -53,7 +73,7 @@ func (c *Catalog) scanOrg(rows *sql.Rows) (*Org, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Org{Catalog: c, ID: id, Key: seal.Key(key)}, nil
+	return &Org{Catalog: c, ID: id, CreatedAt: created, Key: seal.Key(key)}, nil
 }
 
 // checkMaster fails unless the master key opens the oldest org, if there is one.

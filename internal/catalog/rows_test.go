@@ -17,7 +17,7 @@ func later() time.Time { return time.Unix(0, ticks.Add(1)).UTC() }
 // branch adds a branch that starts from base, which may be empty.
 func (w world) branch(id, base string) {
 	w.t.Helper()
-	must(w.t, w.AddBranches(w.ctx, Branch{ID: id, State: api.StateHibernated, Base: base, Head: base, CreatedAt: later()}))
+	must(w.t, w.AddBranches(w.ctx, nil, Branch{ID: id, State: api.StateHibernated, Base: base, Head: base, CreatedAt: later()}))
 }
 
 // change applies an update that edit makes of a branch's row.
@@ -108,7 +108,7 @@ func prefixes(w world) {
 
 func branchNames(w world) {
 	add := func(id string) error {
-		return w.AddBranches(w.ctx, Branch{ID: id, Name: "web", State: api.StateRunning, CreatedAt: later()})
+		return w.AddBranches(w.ctx, nil, Branch{ID: id, Name: "web", State: api.StateRunning, CreatedAt: later()})
 	}
 	named := func(want string) {
 		w.t.Helper()
@@ -132,7 +132,7 @@ func branchNames(w world) {
 }
 
 func tags(w world) {
-	must(w.t, w.AddBranches(w.ctx, Branch{ID: "main", Name: "web"}))
+	must(w.t, w.AddBranches(w.ctx, nil, Branch{ID: "main", Name: "web"}))
 	w.commit("main", "a", "b")
 	for _, name := range []string{"v1", "é", "V2", "a"} {
 		must(w.t, w.tag(name, "a", false))
@@ -147,10 +147,10 @@ func tags(w world) {
 
 	// Tags and living branches share their names.
 	w.fails(ErrNameTaken, w.tag("web", "a", true))
-	w.fails(ErrNameTaken, w.AddBranches(w.ctx, Branch{ID: "new", Name: "v1"}))
+	w.fails(ErrNameTaken, w.AddBranches(w.ctx, nil, Branch{ID: "new", Name: "v1"}))
 	must(w.t, w.DeleteTag(w.ctx, "v1"))
 	w.fails(ErrNotFound, w.DeleteTag(w.ctx, "v1"))
-	must(w.t, w.AddBranches(w.ctx, Branch{ID: "new", Name: "v1"}))
+	must(w.t, w.AddBranches(w.ctx, nil, Branch{ID: "new", Name: "v1"}))
 }
 
 func execs(w world) {

@@ -66,7 +66,7 @@ func (a *app) rootCommand() *cobra.Command {
 disk, after each one. Any commit can be forked, restored and replayed.
 
 A BRANCH is a branch's id or name. A REF is a commit id or a unique prefix, a
-tag, a branch (its head), or REF~N. Start with: ramet demo`,
+tag, a branch (its head), a sandbox, or REF~N. Start with: ramet demo`,
 		Args:                       refuseUnknownCommand,
 		SilenceErrors:              true,
 		SilenceUsage:               true,
@@ -134,6 +134,14 @@ tag, a branch (its head), or REF~N. Start with: ramet demo`,
 		a.commitCommand(),
 		a.tagCommand(),
 	)
+	addGroup(root, "Teams and agents",
+		a.serveCommand(),
+		a.orgCommand(),
+		a.keyCommand(),
+		a.eventsCommand(),
+		a.webhookCommand(),
+		a.mcpCommand(),
+	)
 	addGroup(root, "This host",
 		a.demoCommand(),
 		a.statusCommand(),
@@ -141,7 +149,6 @@ tag, a branch (its head), or REF~N. Start with: ramet demo`,
 		a.gcCommand(),
 		a.doctorCommand(),
 		a.benchCommand(),
-		a.serveCommand(),
 	)
 	return root
 }

@@ -135,7 +135,7 @@ b2              hibernated  fedcba987654  2026-01-02 03:04:05
 func TestReplay(t *testing.T) {
 	d := newFakeDaemon(t, replies{
 		"GET /v1/refs/b":                api.Resolved{Branch: &api.Branch{ID: "b1"}},
-		"GET /v1/refs/b1/output/stream": streamOf(printed(api.Stdout, "\x1b[1m\xff"), printed(api.Stderr, "err"), api.Event{End: true}),
+		"GET /v1/refs/b1/output/stream": streamOf(printed(api.Stdout, "\x1b[1m\xff"), printed(api.Stderr, "err"), api.StreamLine{End: true}),
 	})
 	d.run("replay", "b", "--after", "7", "--follow").want(t, transcript{stdout: "\x1b[1m\xff", stderr: "err"})
 	d.wantCall("GET /v1/refs/b1/output/stream?after_seq=7&follow=true")

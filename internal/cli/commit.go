@@ -55,7 +55,7 @@ func (a *app) tagCommand() *cobra.Command {
 			case len(args) == 0:
 				return a.listTags(ctx, c)
 			default:
-				tag, err := c.Tag(ctx, api.TagRequest{Ref: args[0], Name: args[1], Force: force})
+				tag, err := c.Tag(ctx, args[0], args[1], force)
 				if err != nil {
 					return err
 				}
@@ -69,7 +69,7 @@ func (a *app) tagCommand() *cobra.Command {
 }
 
 func (a *app) listTags(ctx context.Context, c *ramet.Client) error {
-	tags, err := c.Tags(ctx)
+	tags, err := c.ListTags(ctx)
 	if err != nil {
 		return err
 	}

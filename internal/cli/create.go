@@ -70,8 +70,7 @@ func (a *app) forkCommand() *cobra.Command {
 			if req.Name != "" && req.Count > 1 {
 				return invalid("%d forks cannot share one name", req.Count).WithHint("Use --label, or fork once for each name.")
 			}
-			req.Ref = args[0]
-			forks, err := c.Fork(ctx, req)
+			forks, err := c.ForkMany(ctx, args[0], max(req.Count, 1), req.ForkOptions)
 			if err != nil {
 				return err
 			}
@@ -96,15 +95,14 @@ func (a *app) forkCommand() *cobra.Command {
 }
 
 func (a *app) restoreCommand() *cobra.Command {
-	var req api.RestoreRequest
+	var req api.RestoreOptions
 	cmd := &cobra.Command{
 		Use:     "restore REF",
 		Short:   "Start a branch at a commit, in the same sandbox, and print its id",
 		Example: "  B=$(ramet restore $B~1 --hibernate $B)",
 		Args:    operands("REF"),
 		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
-			req.Ref = args[0]
-			branch, err := c.Restore(ctx, req)
+			branch, err := c.Restore(ctx, args[0], req)
 			if err != nil {
 				return err
 			}

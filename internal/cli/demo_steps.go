@@ -68,11 +68,7 @@ func (d *demo) fork(ctx context.Context) error {
 	for i := range forks {
 		var err error
 		forks[i], err = d.open(fmt.Sprintf("fork-%d", i+1), "forked", *d.main, func(opts api.BranchOptions) (api.Branch, error) {
-			made, err := d.client.Fork(ctx, api.ForkRequest{BranchOptions: opts, Ref: d.main.head})
-			if err != nil {
-				return api.Branch{}, err
-			}
-			return made[0], nil
+			return d.client.Fork(ctx, d.main.head, api.ForkOptions{BranchOptions: opts})
 		})
 		if err != nil {
 			return err
@@ -103,7 +99,7 @@ func (d *demo) breakAndRestore(ctx context.Context) (err error) {
 		return err
 	}
 	d.restored, err = d.open("restored", "opened at "+shortID(before.head), before, func(opts api.BranchOptions) (api.Branch, error) {
-		return d.client.Restore(ctx, api.RestoreRequest{BranchOptions: opts, Ref: before.head})
+		return d.client.Restore(ctx, before.head, api.RestoreOptions{BranchOptions: opts})
 	})
 	if err != nil {
 		return err
@@ -131,7 +127,7 @@ func (d *demo) replay(ctx context.Context) error {
 
 func (d *demo) draw(ctx context.Context) (err error) {
 	const width = 27 // keeps the drawing within 80 columns
-	if d.graph, err = d.client.Graph(ctx, d.main.id); err != nil {
+	if d.graph, err = d.client.GetGraph(ctx, d.main.id); err != nil {
 		return err
 	}
 	for line := range strings.Lines(d.style.graph(d.graph, width)) {

@@ -32,11 +32,14 @@ code is the command's own, 124 if it timed out, and 125 if Ramet failed.`,
 			size, _ := a.terminalSize()
 			req.Terminal = &size
 		}
-		open := func(ctx context.Context) (api.Exec, error) { return c.Start(ctx, args[0], req, key) }
+		open := func(ctx context.Context) (api.Exec, error) {
+			started, err := c.Exec(ramet.WithKey(ctx, key), args[0], req)
+			return started.Exec, err
+		}
 		if !detach {
 			r := relay{app: a, client: c}
 			if req.Stdin {
-				r.input = c.Stdin
+				r.input = ramet.Execution.Input
 			}
 			return r.run(ctx, open)
 		}

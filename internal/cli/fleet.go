@@ -74,7 +74,7 @@ func (a *app) usageCommand() *cobra.Command {
 		Cost *float64 `json:"cost,omitempty"`
 	}
 	cmd := subcommand("usage", "Report what machines used while they were resident", func(ctx context.Context, c *ramet.Client, _ []string) error {
-		report, err := c.Usage(ctx, labels, by)
+		report, err := c.GetUsage(ctx, labels, by)
 		if err != nil {
 			return err
 		}

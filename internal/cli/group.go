@@ -35,7 +35,7 @@ func listCommand[T any](a *app, short string, list func(*ramet.Client, context.C
 	}, "list")
 }
 
-func (a *app) removeCommand(operand, short string, remove func(*ramet.Client, context.Context, string) error) *cobra.Command {
+func (a *app) removeCommand(operand, short string, remove func(*ramet.Client, context.Context, ramet.Ref) error) *cobra.Command {
 	return subcommand("rm "+operand+"...", short, func(ctx context.Context, c *ramet.Client, args []string) (err error) {
 		for i := 0; i < len(args) && err == nil; i++ {
 			err = remove(c, ctx, args[i])

@@ -46,7 +46,7 @@ func loadImage(ctx context.Context, c *ramet.Client, path, as string) (api.Image
 		return api.Image{}, err
 	}
 	as = cmp.Or(as, source.Tag)
-	stored, err := c.Images(ctx)
+	stored, err := c.ListImages(ctx)
 	if err != nil {
 		return api.Image{}, err
 	}
@@ -58,14 +58,14 @@ func loadImage(ctx context.Context, c *ramet.Client, path, as string) (api.Image
 		r, w := io.Pipe()
 		defer r.Close()
 		go func() { w.CloseWithError(tarball.Write(untagged, source.Image, w)) }()
-		return c.LoadImage(ctx, as, r)
+		return c.LoadImage(ctx, r, as)
 	}
 	file, err := os.Open(path)
 	if err != nil {
 		return api.Image{}, err
 	}
 	defer file.Close()
-	return c.LoadImage(ctx, as, file)
+	return c.LoadImage(ctx, file, as)
 }
 
 func (a *app) imageCommand() *cobra.Command {
@@ -92,7 +92,7 @@ func (a *app) imageCommand() *cobra.Command {
 			}
 			return c.PullImage(ctx, api.PullRequest{Reference: ref, RegistryAuth: auth})
 		}),
-		listCommand(a, "List the stored images", (*ramet.Client).Images, []string{"NAME", "ID", "SIZE", "STORED"}, func(img api.Image) []string {
+		listCommand(a, "List the stored images", (*ramet.Client).ListImages, []string{"NAME", "ID", "SIZE", "STORED"}, func(img api.Image) []string {
 			return []string{img.Name, shortID(strings.TrimPrefix(img.ID, "sha256:")), formatSize(img.Bytes), formatTime(img.CreatedAt)}
 		}),
 		a.removeCommand("NAME", "Remove images; what was spawned from them stays whole", (*ramet.Client).RemoveImage),

@@ -18,7 +18,7 @@ func (a *app) lsCommand() *cobra.Command {
 		Short: "List branches",
 		Args:  operands(),
 		RunE: withClient(func(ctx context.Context, c *ramet.Client, _ []string) error {
-			branches, err := c.Branches(ctx, filter)
+			branches, err := c.ListBranches(ctx, filter)
 			if err != nil {
 				return err
 			}
@@ -44,7 +44,7 @@ func (a *app) showCommand() *cobra.Command {
 			target, err := c.Resolve(ctx, args[0])
 			// A released branch is no ref, but it can still be described.
 			if code := api.CodeOf(err); code == api.CodeBranchReleased || code == api.CodeNotFound {
-				if released, branchErr := c.Branch(ctx, args[0]); branchErr == nil {
+				if released, branchErr := c.GetBranch(ctx, args[0]); branchErr == nil {
 					return a.showBranch(released)
 				}
 			}
@@ -77,7 +77,7 @@ func (a *app) showBranch(b api.Branch) error {
 		"name", b.Name,
 		"state", string(b.State),
 		"reason", b.Reason,
-		"sandbox", b.Sandbox,
+		"sandbox", b.SandboxID,
 		"head", b.Head,
 		"base", b.Base,
 		"image", b.Image,

@@ -9,7 +9,7 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-type transition func(c *ramet.Client, ctx context.Context, branch string) (api.Branch, error)
+type transition func(c *ramet.Client, ctx context.Context, branch ramet.Ref) (api.Branch, error)
 
 // lifecycleCommand makes a command that moves branches to another state. A
 // branch that fails does not keep it from the rest.
@@ -27,7 +27,7 @@ func (a *app) lifecycleCommand(name, short string, move transition, aliases ...s
 		},
 		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
 			if labels != nil {
-				found, err := c.Branches(ctx, ramet.Filter{Labels: labels})
+				found, err := c.ListBranches(ctx, ramet.Filter{Labels: labels})
 				if err != nil {
 					return err
 				}

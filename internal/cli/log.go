@@ -24,7 +24,7 @@ func (a *app) logCommand() *cobra.Command {
 			if kind != "" {
 				return invalid("--kind does not go with --graph").WithHint("A graph shows every commit. Leave one of the two out.")
 			}
-			graph, err := c.Graph(ctx, args[0])
+			graph, err := c.GetGraph(ctx, args[0])
 			if err != nil {
 				return err
 			}
@@ -38,7 +38,7 @@ func (a *app) logCommand() *cobra.Command {
 }
 
 func (a *app) listCommits(ctx context.Context, c *ramet.Client, ref string, kind api.Kind) error {
-	commits, err := c.Log(ctx, ref, kind)
+	commits, err := c.GetCommits(ctx, ref, kind)
 	if err != nil {
 		return err
 	}

@@ -79,16 +79,16 @@ func (a *app) networkCommand() *cobra.Command {
 		if org == (len(args) == 1) {
 			return invalid("give either a branch or --org").WithHint("Run `ramet network --help`.")
 		}
-		get, set := func() (api.Egress, error) { return c.Egress(ctx) }, func(e api.Egress) (api.Egress, error) { return c.SetEgress(ctx, e) }
+		get, set := func() (api.Egress, error) { return c.GetEgress(ctx) }, func(e api.Egress) (api.Egress, error) { return c.SetEgress(ctx, e) }
 		var shown struct {
 			api.Egress
 			Refused []api.Refusal `json:"refused,omitempty"`
 		}
 		if !org {
 			get = func() (api.Egress, error) {
-				b, err := c.Branch(ctx, args[0])
+				b, err := c.GetBranch(ctx, args[0])
 				if err == nil {
-					shown.Refused, err = c.Refusals(ctx, b.ID)
+					shown.Refused, err = c.ListRefusals(ctx, b.ID)
 				}
 				return b.Network, err
 			}
@@ -150,7 +150,7 @@ func (a *app) secretCommand() *cobra.Command {
 	set.Example = `  echo "$TOKEN" | ramet secret set API_TOKEN --host api.example.com`
 	set.Flags().Func("host", "put the value into HTTPS requests to this `NAME` or *.NAME (repeatable)", intoList(func() *[]string { return &req.Hosts }))
 	return group("secret", "Let machines use a token that they never see", set,
-		listCommand(a, "List the secrets", (*ramet.Client).Secrets, []string{"NAME", "HOSTS", "PLACEHOLDER"}, func(s api.Secret) []string {
+		listCommand(a, "List the secrets", (*ramet.Client).ListSecrets, []string{"NAME", "HOSTS", "PLACEHOLDER"}, func(s api.Secret) []string {
 			return []string{s.Name, strings.Join(s.Hosts, " "), s.Placeholder}
 		}),
 		a.removeCommand("NAME", "Remove secrets", (*ramet.Client).RemoveSecret),

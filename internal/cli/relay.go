@@ -22,7 +22,7 @@ import (
 type relay struct {
 	app      *app
 	client   *ramet.Client
-	input    func(context.Context, api.Exec) io.WriteCloser // nil leaves standard input unread
+	input    func(ramet.Execution, context.Context) io.WriteCloser // nil leaves standard input unread
 	after    uint64
 	detaches bool // the detach key leaves the command running
 	joins    bool // another client started the command, and sized its terminal
@@ -77,7 +77,7 @@ func (r relay) run(ctx context.Context, open func(context.Context) (api.Exec, er
 			if exec.Command == api.ShellCommand { // which would ignore the others
 				sig = syscall.SIGHUP
 			}
-			abortUnlessEnded(abort, exec, "forward the signal", r.client.Signal(ctx, exec, unix.SignalName(sig)))
+			abortUnlessEnded(abort, exec, "forward the signal", r.client.Execution(exec).SendSignal(ctx, unix.SignalName(sig)))
 		}
 	})
 	if exec.Terminal && exec.State == api.ExecRunning {
@@ -118,7 +118,7 @@ func (r relay) passBrokenPipe(ctx context.Context, exec api.Exec, write func(api
 			return err
 		}
 		if !r.joins && exec.State == api.ExecRunning {
-			if err := r.client.Signal(ctx, exec, "SIGPIPE"); err != nil && api.CodeOf(err) != api.CodeExecEnded {
+			if err := r.client.Execution(exec).SendSignal(ctx, "SIGPIPE"); err != nil && api.CodeOf(err) != api.CodeExecEnded {
 				return fmt.Errorf("forward SIGPIPE: %w", err)
 			}
 		}
@@ -151,7 +151,7 @@ func (r relay) stream(ctx context.Context, abort context.CancelCauseFunc, exec a
 	}
 	done := make(chan api.Exec, 1)
 	go func() {
-		ended, err := r.client.Attach(ctx, exec, r.after, each)
+		ended, err := r.client.Execution(exec).Frames(ctx, r.after, each)
 		if err != nil {
 			abort(err)
 		}
@@ -164,7 +164,7 @@ func (r relay) stream(ctx context.Context, abort context.CancelCauseFunc, exec a
 // forwardInput leaves the command's input open after a failure, because an end
 // of file would pass a part off as the whole.
 func (r relay) forwardInput(ctx context.Context, exec api.Exec) error {
-	w := r.input(ctx, exec)
+	w := r.input(r.client.Execution(exec), ctx)
 	// The wrappers hide a file's WriteTo, which would ignore the buffer.
 	var from io.Reader = struct{ io.Reader }{r.app.stdin}
 	if r.detaches {
@@ -182,7 +182,7 @@ func (r relay) forwardSizes(ctx context.Context, exec api.Exec, resized <-chan o
 			return
 		}
 		if size, ok := r.app.terminalSize(); ok {
-			_ = r.client.ResizeTerminal(ctx, exec, size) // a stale size is no reason to drop the command
+			_ = r.client.Execution(exec).ResizeTerminal(ctx, size) // a stale size is no reason to drop the command
 		}
 	}
 }

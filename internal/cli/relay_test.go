@@ -32,15 +32,15 @@ const (
 
 var runningExec = api.Exec{ID: "e", Branch: "b", State: api.ExecRunning}
 
-func printed(stream api.Stream, data string) api.Event {
-	return api.Event{Frame: &api.Frame{Stream: stream, Data: []byte(data)}}
+func printed(stream api.Stream, data string) api.StreamLine {
+	return api.StreamLine{Frame: &api.Frame{Stream: stream, Data: []byte(data)}}
 }
 
-func endedWith(outcome api.Outcome) api.Event {
-	return api.Event{End: true, Exec: &api.Exec{ID: "e", Branch: "b", State: api.ExecDone, Outcome: outcome, CommitID: "c1"}}
+func endedWith(outcome api.Outcome) api.StreamLine {
+	return api.StreamLine{End: true, Exec: &api.Exec{ID: "e", Branch: "b", State: api.ExecDone, Outcome: outcome, CommitID: "c1"}}
 }
 
-func exited(code int) api.Event { return endedWith(api.Outcome{ExitCode: &code}) }
+func exited(code int) api.StreamLine { return endedWith(api.Outcome{ExitCode: &code}) }
 
 // streamOf serves a stream of steps: an event is sent, a function is called,
 // and a channel is waited for. The stream then stays open until the client goes.
@@ -74,9 +74,9 @@ func announcer() (func(http.ResponseWriter, *http.Request), chan struct{}) {
 func raise(sig syscall.Signal) func() { return func() { _ = syscall.Kill(os.Getpid(), sig) } }
 
 func TestRelayReportsHowTheCommandEnded(t *testing.T) {
-	lost := api.Event{End: true, Exec: &api.Exec{State: api.ExecInterrupted, Error: api.Errorf(api.CodeInterrupted, "the VM ended")}}
+	lost := api.StreamLine{End: true, Exec: &api.Exec{State: api.ExecInterrupted, Error: api.Errorf(api.CodeInterrupted, "the VM ended")}}
 	for name, c := range map[string]struct {
-		end  api.Event
+		end  api.StreamLine
 		code int
 		note string
 	}{
@@ -89,7 +89,7 @@ func TestRelayReportsHowTheCommandEnded(t *testing.T) {
 		"no exit code":  {endedWith(api.Outcome{}), 125, "ramet: exec e ended without an exit code [internal]\nLook at it with `ramet ps b --all`.\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			stream := streamOf(printed(api.Stdout, "a\xff"), api.Event{}, printed(api.Stderr, "def"), printed(api.Stdout, "\x00c"), c.end)
+			stream := streamOf(printed(api.Stdout, "a\xff"), api.StreamLine{}, printed(api.Stderr, "def"), printed(api.Stdout, "\x00c"), c.end)
 			d := newFakeDaemon(t, replies{startRoute: runningExec, streamRoute: stream})
 			unread := iotest.ErrReader(errors.New("standard input was read without -i"))
 			d.runWith(unread, nil, "exec", "b", "--", "x").want(t, transcript{c.code, "a\xff\x00c", "def" + c.note})

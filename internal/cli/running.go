@@ -21,7 +21,7 @@ func (a *app) psCommand() *cobra.Command {
 			if all {
 				state = ""
 			}
-			execs, err := c.Execs(ctx, args[0], state)
+			execs, err := c.ListExecs(ctx, args[0], state)
 			if err != nil {
 				return err
 			}
@@ -56,7 +56,7 @@ func (a *app) attachCommand() *cobra.Command {
 					if !exec.Stdin {
 						return invalid("exec %s takes no input", exec.ID).WithHint("Leave out -i, or start the command with `ramet exec -i`.")
 					}
-					r.input, r.detaches = c.AppendStdin, exec.Terminal
+					r.input, r.detaches = ramet.Execution.AppendInput, exec.Terminal
 				}
 				if _, err := c.Resume(ctx, exec.Branch); err != nil {
 					return err
@@ -81,7 +81,7 @@ func (a *app) killCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := c.Signal(ctx, exec, signal); err != nil {
+			if err := c.Execution(exec).SendSignal(ctx, signal); err != nil {
 				return err
 			}
 			return a.report(exec, "")
@@ -99,9 +99,9 @@ func (a *app) killCommand() *cobra.Command {
 func findExec(ctx context.Context, c *ramet.Client, args []string) (api.Exec, error) {
 	branch := args[0]
 	if len(args) > 1 {
-		return c.Exec(ctx, branch, args[1])
+		return c.GetExec(ctx, branch, args[1])
 	}
-	running, err := c.Execs(ctx, branch, api.ExecRunning)
+	running, err := c.ListExecs(ctx, branch, api.ExecRunning)
 	switch {
 	case err != nil:
 		return api.Exec{}, err

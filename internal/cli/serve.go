@@ -16,15 +16,17 @@ import (
 )
 
 func (a *app) serveCommand() *cobra.Command {
-	var announce, private bool
-	var ssh string
+	var announce bool
+	var flags daemon.Config
+	logFormat := "text"
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the daemon in the foreground",
-		Long: `Run the daemon of RAMET_HOME in the foreground. Other commands start it by
-themselves, so this is for a service manager, or to watch its log. SIGTERM and
-SIGINT hibernate every branch first.`,
-		Args: operands(),
+		Long: `Run the daemon of RAMET_HOME in the foreground. With --listen it serves a team:
+whoever has a key from "ramet key create" sets RAMET_URL and RAMET_API_KEY.
+SIGTERM and SIGINT hibernate every branch first.`,
+		Example: "  ramet serve --listen :7700 --tls-cert cert.pem --tls-key key.pem",
+		Args:    operands(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 			defer stop()
@@ -34,7 +36,7 @@ SIGINT hibernate every branch first.`,
 			if announce {
 				closeInherited()
 			}
-			d, err := a.openDaemon(ctx, private, ssh)
+			d, err := a.openDaemon(ctx, flags, logFormat)
 			if announce {
 				var failure *api.Error
 				if err != nil {
@@ -49,9 +51,22 @@ SIGINT hibernate every branch first.`,
 		},
 	}
 	cmd.Flags().BoolVar(&announce, "announce", false, "print null once it listens, or else the error, as JSON")
-	cmd.Flags().BoolVar(&private, "private", false, "let guests reach private ranges, as the daemon that starts by itself does")
-	cmd.Flags().Func("ssh", "serve SSH on this `ADDRESS` too, such as 0.0.0.0:2222", into(&ssh, parseName))
+	cmd.Flags().BoolVar(&flags.Private, "private", false, "let guests reach private ranges, as the daemon that starts by itself does")
+	cmd.Flags().Func("ssh", "serve SSH on this `ADDRESS` too, such as 0.0.0.0:2222", into(&flags.SSH, parseAddress))
+	cmd.Flags().Func("listen", "serve the API on this `ADDRESS` too, to those who have a key", into(&flags.Listen, parseAddress))
+	cmd.Flags().Func("tls-cert", "use TLS there, with the certificate chain in this PEM `FILE`", into(&flags.TLSCert, parseText))
+	cmd.Flags().Func("tls-key", "the PEM `FILE` with that certificate's key", into(&flags.TLSKey, parseText))
+	cmd.Flags().Func("log-format", "write the log as `FORMAT`: text or json", into(&logFormat, parseChoice("text", "json")))
 	return cmd
+}
+
+// parseAddress takes a port alone for one on the loopback.
+func parseAddress(s string) (string, error) {
+	s, err := parseName(s)
+	if _, bad := strconv.ParseUint(s, 10, 16); bad == nil {
+		s = "127.0.0.1:" + s
+	}
+	return s, err
 }
 
 // closeInherited closes the descriptors that came through exec, but the
@@ -66,14 +81,18 @@ func closeInherited() {
 	}
 }
 
-func (a *app) openDaemon(ctx context.Context, private bool, ssh string) (*daemon.Daemon, error) {
+func (a *app) openDaemon(ctx context.Context, flags daemon.Config, logFormat string) (*daemon.Daemon, error) {
 	cfg, err := daemon.FromEnv(version())
 	if err != nil {
 		return nil, err
 	}
-	cfg.Private, cfg.SSH = private, ssh
+	cfg.Private, cfg.SSH, cfg.Listen, cfg.TLSCert, cfg.TLSKey = flags.Private, flags.SSH, flags.Listen, flags.TLSCert, flags.TLSKey
 	syscall.Umask(0o077) // the socket's mode is all that guards it
 	// A closed standard output must not end it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return daemon.Open(ctx, cfg, slog.New(slog.NewTextHandler(a.stderr, nil)))
+	log := slog.Handler(slog.NewTextHandler(a.stderr, nil))
+	if logFormat == "json" {
+		log = slog.NewJSONHandler(a.stderr, nil)
+	}
+	return daemon.Open(ctx, cfg, slog.New(log))
 }

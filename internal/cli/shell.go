@@ -38,16 +38,19 @@ func (a *app) shellCommand() *cobra.Command {
 	req := api.ExecRequest{Shell: true, Stdin: true}
 	var again bool
 	cmd := subcommand("shell BRANCH", "Open a live terminal in a machine", func(ctx context.Context, c *ramet.Client, args []string) (err error) {
-		r := relay{app: a, client: c, input: c.Stdin, detaches: true}
+		r := relay{app: a, client: c, input: ramet.Execution.Input, detaches: true}
 		if !again {
 			size, _ := a.terminalSize()
 			if req.Terminal = &size; req.Env["TERM"] == "" && os.Getenv("TERM") != "" {
 				_ = intoEnv(&req.Env)("TERM") // it is set
 			}
-			return r.run(ctx, func(ctx context.Context) (api.Exec, error) { return c.Start(ctx, args[0], req, "") })
+			return r.run(ctx, func(ctx context.Context) (api.Exec, error) {
+				started, err := c.Exec(ctx, args[0], req)
+				return started.Exec, err
+			})
 		}
 		exec, after, err := lastShell(ctx, c, args[0])
-		if r.input, r.joins, r.after = c.AppendStdin, true, after; err != nil {
+		if r.input, r.joins, r.after = ramet.Execution.AppendInput, true, after; err != nil {
 			return err
 		}
 		return r.run(ctx, func(context.Context) (api.Exec, error) { return exec, nil })
@@ -68,13 +71,13 @@ func lastShell(ctx context.Context, c *ramet.Client, branch string) (exec api.Ex
 	if _, err := c.Resume(ctx, branch); err != nil {
 		return exec, 0, err
 	}
-	running, err := c.Execs(ctx, branch, api.ExecRunning)
+	running, err := c.ListExecs(ctx, branch, api.ExecRunning)
 	if err != nil {
 		return exec, 0, err
 	}
 	for _, exec := range slices.Backward(running) {
 		if exec.Command == api.ShellCommand && exec.Terminal {
-			page, err := c.Output(ctx, branch, math.MaxInt64)
+			page, err := c.GetOutput(ctx, branch, ramet.Page{AfterSeq: math.MaxInt64})
 			return exec, page.HeadSeq - min(page.HeadSeq, scrollback), err
 		}
 	}
@@ -83,7 +86,7 @@ func lastShell(ctx context.Context, c *ramet.Client, branch string) (exec api.Ex
 
 // detach commits what was done on a terminal that stays open.
 func (r relay) detach(ctx context.Context, exec api.Exec) error {
-	branch, err := r.client.Branch(ctx, exec.Branch)
+	branch, err := r.client.GetBranch(ctx, exec.Branch)
 	if err == nil && branch.State != api.StateHibernated {
 		_, err = r.client.Commit(ctx, exec.Branch, api.CommitRequest{Message: "left " + exec.ID})
 	}

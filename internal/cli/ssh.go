@@ -74,7 +74,7 @@ func prepareSSH(ctx context.Context, c *ramet.Client) (config, path string, err 
 	if err != nil {
 		return "", "", err
 	}
-	keys, err := c.SSHKeys(ctx)
+	keys, err := c.ListSSHKeys(ctx)
 	if err == nil && !slices.ContainsFunc(keys.Items, func(k api.SSHKey) bool { return k.Key == public }) {
 		_, err = c.AddSSHKey(ctx, api.SSHKeyRequest{Key: public})
 	}
@@ -117,10 +117,10 @@ func (a *app) sshCommand() *cobra.Command {
 			if err != nil {
 				return api.Errorf(api.CodeMissingTool, "ssh was not found").WithHint("Run `sudo apt-get install openssh-client`, or use `ramet shell`.")
 			}
-			branch, err := c.Branch(ctx, args[0])
+			branch, err := c.GetBranch(ctx, args[0])
 			if login, name, ok := strings.Cut(args[0], "@"); ok && api.CodeOf(err) == api.CodeNotFound {
 				user = login
-				branch, err = c.Branch(ctx, name)
+				branch, err = c.GetBranch(ctx, name)
 			}
 			if err != nil {
 				return err
@@ -175,7 +175,7 @@ func (a *app) sshProxyCommand() *cobra.Command {
 
 func (a *app) sshKeyCommand() *cobra.Command {
 	list := func(c *ramet.Client, ctx context.Context) ([]api.SSHKey, error) {
-		keys, err := c.SSHKeys(ctx)
+		keys, err := c.ListSSHKeys(ctx)
 		return keys.Items, err
 	}
 	return group("ssh-key", "Choose the public keys that may open the org's machines",

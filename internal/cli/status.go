@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,9 +22,12 @@ func (a *app) statusCommand() *cobra.Command {
 				return err
 			}
 			pairs := []string{
-				"pid", strconv.Itoa(s.PID),
+				"pid", strings.TrimLeft(strconv.Itoa(s.PID), "0"), // a key is not told
 				"version", s.Version,
 				"home", s.Home,
+				"url", s.URL,
+				"ssh", s.SSH,
+				"org", s.Org,
 				"driver", s.Driver + " " + s.VMMVersion,
 				"why", s.DriverReason,
 				"accelerator", s.Accelerator,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/vm/qemu"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
@@ -33,10 +34,14 @@ type Config struct {
 	Firecrackers        []string // the programs; if there is none, those that are installed
 	FirecrackerReleases string   // a mirror, or empty
 
-	Overcommit engine.Overcommit
-	NameServer netip.AddrPort // for guests; if it is not valid, the host's
-	Private    bool           // it serves only the user who started it, so guests may reach private ranges
-	SSH        string         // an address to serve SSH on, or empty
+	Overcommit      engine.Overcommit
+	NameServer      netip.AddrPort // for guests; if it is not valid, the host's
+	Private         bool           // it serves only the user who started it, so guests may reach private ranges
+	SSH             string         // an address to serve SSH on, or empty
+	Listen          string         // an address to serve the API on, for keys, or empty
+	TLSCert, TLSKey string         // PEM files for Listen, or empty
+
+	Network *network.Host // the way out; if it is nil, this host's
 }
 
 // FromEnv returns the settings that the environment gives.

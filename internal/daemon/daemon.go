@@ -2,12 +2,14 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,24 +29,20 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-const (
-	defaultOrg = "default"
-	// homeCheck is how often the daemon looks whether its home was deleted.
-	homeCheck = 5 * time.Second
-)
+// homeCheck is how often the daemon looks whether its home was deleted.
+const homeCheck = 5 * time.Second
 
 // Daemon is a home that is open and listening.
 type Daemon struct {
-	cfg      Config
-	log      *slog.Logger
-	started  time.Time
-	lock     *os.File
-	drivers  Drivers
-	engine   *engine.Engine
-	org      *engine.Org
-	listener net.Listener
-	ssh      net.Listener   // nil unless it was asked for
-	closers  []func() error // run in reverse
+	cfg         Config
+	log         *slog.Logger
+	started     time.Time
+	lock        *os.File
+	drivers     Drivers
+	engine      *engine.Engine
+	listener    net.Listener
+	public, ssh net.Listener   // nil unless they were asked for
+	closers     []func() error // run in reverse
 }
 
 // Open takes a home, recovers it and listens. Its errors are *api.Error.
@@ -66,7 +64,7 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 		return err
 	}
 	d.closers = append(d.closers, d.lock.Close)
-	if err := cfg.checkAgent(); err != nil {
+	if err := cmp.Or(cfg.checkAgent(), d.listenTCP(ctx)); err != nil {
 		return err
 	}
 	if d.drivers, err = cfg.Drivers(ctx); err != nil {
@@ -87,8 +85,8 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 		return err
 	}
 	d.closers = append(d.closers, rows.Close)
-	d.engine, err = engine.New(engine.Config{
-		Host:    machine.Host{Drivers: d.drivers.All, Files: files, Network: network.NewHost(cfg.NameServer, cfg.Private)},
+	d.engine, err = engine.New(ctx, engine.Config{
+		Host:    machine.Host{Drivers: d.drivers.All, Files: files, Network: cmp.Or(cfg.Network, network.NewHost(cfg.NameServer, cfg.Private))},
 		Catalog: rows, Overcommit: cfg.Overcommit,
 		Dir: filepath.Join(cfg.Home, orgsName), Cache: cfg.Cache, Agent: cfg.Agent, Log: d.log,
 	})
@@ -96,18 +94,10 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 		return err
 	}
 	d.closers = append(d.closers, d.engine.Close)
-	if d.org, err = d.engine.Org(ctx, defaultOrg); err != nil {
-		return err
-	}
 	return d.listen(ctx)
 }
 
 func (d *Daemon) listen(ctx context.Context) (err error) {
-	if d.cfg.SSH != "" {
-		if d.ssh, err = new(net.ListenConfig).Listen(ctx, "tcp", d.cfg.SSH); err != nil {
-			return api.Errorf(api.CodePortUnavailable, "cannot serve SSH: %v", err).WithHint("Give --ssh a free address, such as 127.0.0.1:2222.")
-		}
-	}
 	home, err := os.Open(d.cfg.Home)
 	if err != nil {
 		return err
@@ -137,21 +127,30 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	defer endCalls(nil)
 	serving, stopped := context.WithCancel(ctx)
 	defer stopped()
-	handler := server.New(server.Config{Org: d.org, Status: d.status, Log: d.log, Stop: func(ctx context.Context) error {
+	operator, public := server.New(server.Config{Engine: d.engine, Status: d.status, Log: d.log, Stop: func(ctx context.Context) error {
 		err := d.engine.Stop(context.WithoutCancel(ctx))
 		if err == nil {
 			stopped()
 		}
 		return err
 	}})
-	web := newWebServer(calls, handler, d.log)
-	failed := make(chan error, 1)
-	go func() { failed <- web.Serve(d.listener) }()
+	var webs []*webServer
+	failed := make(chan error, 2)
+	for listener, handler := range map[net.Listener]http.Handler{d.listener: operator, d.public: public} {
+		if listener != nil {
+			web := newWebServer(calls, handler, d.log)
+			webs = append(webs, web)
+			go func() { failed <- web.Serve(listener) }()
+		}
+	}
 	d.log.Info("listening", "home", d.cfg.Home, "pid", os.Getpid(), "version", d.cfg.Version, "driver", d.drivers.Checks[0].Detail)
+	if d.public != nil {
+		d.log.Info("serving keys", "url", d.url())
+	}
 	var ssh sync.WaitGroup
 	if d.ssh != nil {
-		d.log.Info("serving SSH", "address", d.ssh.Addr())
-		ssh.Go(func() { sshd.Listen(calls, d.org, d.ssh) })
+		d.log.Info("serving SSH", "address", d.ssh.Addr().String())
+		ssh.Go(func() { sshd.Listen(calls, d.engine, d.ssh) })
 	}
 
 	var err error
@@ -165,7 +164,9 @@ func (d *Daemon) Serve(ctx context.Context) error {
 		}
 	}
 	endCalls(engine.ErrStopping)
-	web.end()
+	for _, web := range webs {
+		web.end()
+	}
 	ssh.Wait()
 	d.log.Info("stopped")
 	return errors.Join(err, d.close())
@@ -186,7 +187,10 @@ func (d *Daemon) status() api.Status {
 	s := api.Status{
 		PID: os.Getpid(), Version: d.cfg.Version, Home: d.cfg.Home,
 		Driver: fp.VMM, DriverReason: d.drivers.Reason, VMMVersion: fp.Version, Accelerator: fp.Accelerator,
-		Notices: []string{}, Machines: d.engine.Machines(), Task: d.engine.Task(), StartedAt: d.started,
+		Notices: []string{}, StartedAt: d.started, URL: d.url(),
+	}
+	if d.ssh != nil {
+		s.SSH = d.ssh.Addr().String()
 	}
 	for _, check := range d.drivers.Checks {
 		if check.Status != api.CheckOK {

@@ -22,8 +22,8 @@ type webServer struct {
 func newWebServer(ctx context.Context, handler http.Handler, log *slog.Logger) *webServer {
 	s := &webServer{}
 	s.BaseContext = func(net.Listener) context.Context { return ctx }
-	s.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelError)
-	s.ReadHeaderTimeout = time.Minute
+	s.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelWarn)
+	s.ReadHeaderTimeout, s.IdleTimeout, s.MaxHeaderBytes = 30*time.Second, 5*time.Minute, 64<<10
 	s.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !s.handling.TryRLock() {
 			panic(http.ErrAbortHandler)

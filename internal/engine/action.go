@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,9 +22,13 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) (err erro
 	case branch.Load:
 		return a.load(ctx)
 	case branch.Pause:
-		return a.machine.Suspend()
+		if err = a.machine.Suspend(); err == nil {
+			a.note(ctx, a.in(api.StateSuspended, ""))
+		}
 	case branch.Unpause:
-		return a.machine.Resume()
+		if err = a.machine.Resume(); err == nil {
+			a.note(ctx, a.in(api.StateRunning, ""))
+		}
 	case branch.Serve, branch.Amend:
 		if err := context.Cause(r.ctx); err != nil {
 			return err
@@ -31,7 +36,7 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) (err erro
 		return r.task.serve(ctx)
 	case branch.Snapshot:
 		c := catalog.Commit{Kind: api.KindManual, CommitDetail: catalog.CommitDetail{Message: r.task.message}}
-		err = a.commit(ctx, c, nil)
+		err = a.commit(withReceipt(ctx, r.ctx), c, nil)
 		r.task.commit = a.head
 	case branch.CommitEnd:
 		_, err = a.settle(ctx)
@@ -39,7 +44,7 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) (err erro
 		if r.task != nil && r.task.onlyIdle && (a.row.Idle == 0 || a.untilIdle(a.machine, a.row.Idle) > 0) {
 			return errInUse
 		}
-		return a.sleep(ctx)
+		return a.sleep(ctx, cmp.Or(r.task, &task{}).message)
 	case branch.Bury:
 		if errors.Is(do.Cause, machine.ErrRebooted) {
 			a.reboot(ctx)
@@ -57,8 +62,12 @@ func (a *actor) save(ctx context.Context, u catalog.Update) error {
 	now := a.now()
 	u.Branch.Active, u.Used = now.row.Active, usageOf(a.row.Shape, now.unmetered)
 	u.Execs = append(slices.Collect(maps.Values(a.unsavedExecs)), u.Execs...)
+	a.announce(&u)
 	if err := a.catalog.Apply(ctx, u); err != nil {
 		return err
+	}
+	if a.metrics.countUpdate(u); len(u.Events) > 0 {
+		a.Webhooks.Poke()
 	}
 	a.lock.Lock()
 	defer a.lock.Unlock()
@@ -73,8 +82,9 @@ func (a *actor) note(ctx context.Context, row catalog.Branch, execs ...catalog.E
 	if err == nil {
 		return
 	}
-	a.cfg.Log.Error("cannot record a branch", "branch", a.id, "error", err)
-	unsaved := map[string]catalog.Exec{} // a new map, since others may be reading the old
+	a.logger.Error("cannot record a branch", "branch", a.id, "error", err)
+	row.Announced = cmp.Or(a.row.Announced, a.row.State) // so that the next save tells of the change
+	unsaved := map[string]catalog.Exec{}                 // a new map, since others may be reading the old
 	maps.Copy(unsaved, a.unsavedExecs)
 	for _, e := range execs {
 		unsaved[e.ID] = e
@@ -110,7 +120,7 @@ func (a *actor) commit(ctx context.Context, c catalog.Commit, ended *catalog.Exe
 		return err
 	}
 	c.ID, c.Branch, c.Parent, c.Depth, c.AfterSeq = catalog.CommitID.New(), a.id, a.head.ID, a.head.Depth+1, a.head.OutputSeq
-	u := catalog.Update{Branch: a.row, Commit: &c}
+	u := catalog.Update{Branch: a.row, Commit: &c, Receipt: receiptFor(ctx, func(r *catalog.Receipt) { r.Commit = c.ID })}
 	u.Branch.Head = c.ID
 	opts := machine.CommitOptions{Last: c.Kind == api.KindHibernate}
 	if opts.Last {
@@ -171,7 +181,7 @@ func (a *actor) settle(ctx context.Context) (found bool, err error) {
 }
 
 // sleep commits the commands that have ended too, so that none waits for a wake.
-func (a *actor) sleep(ctx context.Context) (err error) {
+func (a *actor) sleep(ctx context.Context, message string) (err error) {
 	thaw := a.machine.Link.Freeze()
 	defer thaw()
 	for more := true; more; {
@@ -179,7 +189,7 @@ func (a *actor) sleep(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := a.commit(ctx, catalog.Commit{Kind: api.KindHibernate}, nil); err != nil {
+	if err := a.commit(ctx, catalog.Commit{Kind: api.KindHibernate, CommitDetail: catalog.CommitDetail{Message: message}}, nil); err != nil {
 		return err
 	}
 	a.dropMachine()
@@ -203,7 +213,7 @@ func (a *actor) interrupt(ctx context.Context, why *api.Error) []catalog.Exec {
 	last := a.restLog(ctx)
 	execs, err := a.execs(ctx, true)
 	if err != nil {
-		a.cfg.Log.Error("cannot read running execs", "branch", a.id, "error", err)
+		a.logger.Error("cannot read running execs", "branch", a.id, "error", err)
 	}
 	for i := range execs {
 		execs[i].State, execs[i].Error, execs[i].LastSeq = api.ExecInterrupted, why, last
@@ -212,7 +222,7 @@ func (a *actor) interrupt(ctx context.Context, why *api.Error) []catalog.Exec {
 }
 
 func (a *actor) bury(ctx context.Context, why *api.Error) {
-	a.cfg.Log.Warn("machine ended", "branch", a.id, "reason", why.Message)
+	a.logger.Warn("machine ended", "branch", a.id, "reason", why.Message)
 	a.note(ctx, a.in(api.StateHibernated, why.Message), a.interrupt(ctx, why)...)
 }
 

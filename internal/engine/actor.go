@@ -58,7 +58,7 @@ type request struct {
 type task struct {
 	serve    func(context.Context) error // for branch.Use and branch.Configure
 	onlyIdle bool                        // for branch.Hibernate
-	message  string                      // for branch.Commit
+	message  string                      // for branch.Commit and branch.Hibernate
 	commit   catalog.Commit              // what branch.Commit made
 }
 
@@ -183,7 +183,7 @@ func (a *actor) start(do branch.Do) {
 		defer cancel()
 		err := a.perform(ctx, do, r)
 		if err != nil && ctx.Err() == nil && !errors.Is(err, errInUse) {
-			a.cfg.Log.Warn("action failed", "branch", a.id, "action", do.Action, "error", err)
+			a.logger.Warn("action failed", "branch", a.id, "action", do.Action, "error", err)
 		}
 		a.lock.Lock()
 		defer a.lock.Unlock()

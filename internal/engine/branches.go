@@ -10,7 +10,7 @@ import (
 
 func branchView(b catalog.Branch) api.Branch {
 	return api.Branch{
-		ID: b.ID, Sandbox: b.Sandbox, Name: b.Name, State: b.State, Reason: b.Reason, Head: b.Head, Base: b.Base,
+		ID: b.ID, SandboxID: b.Sandbox, Name: b.Name, State: b.State, Reason: b.Reason, Head: b.Head, Base: b.Base,
 		Image: b.Image.Name, Shape: b.Shape, Env: overlay(b.Env), Labels: overlay(b.Labels),
 		Network: b.Network, Ports: append([]api.Port{}, b.Ports...), IdleMS: b.Idle.Milliseconds(), ExpiresAt: b.ExpiresAt,
 		ActiveSeconds: b.Active.Seconds(), CreatedAt: b.CreatedAt,

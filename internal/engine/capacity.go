@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -29,9 +30,47 @@ type capacity struct {
 
 // seat is the promise to one machine. Its fields are guarded by capacity.mu.
 type seat struct {
+	owner *budget
 	shape api.Shape
 	cores []int            // its own, if it is dedicated
 	pin   func(cpus []int) // nil until it has a VM
+}
+
+// budget is one org's quotas of vCPUs and memory. It is guarded by capacity.mu.
+type budget struct{ quota api.Resources }
+
+func (c *capacity) limit(b *budget, quota api.Resources) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	b.quota = quota
+}
+
+func (c *capacity) spent(b *budget) api.Resources {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.sum(b, nil)
+}
+
+func (c *capacity) sum(b *budget, leaving *seat) (r api.Resources) {
+	for s := range c.seats {
+		if s.owner == b && s != leaving {
+			r.VCPU, r.MemoryBytes = r.VCPU+s.shape.VCPU, r.MemoryBytes+s.shape.MemoryBytes
+		}
+	}
+	return r
+}
+
+// checkQuota is check for the org's own limits.
+func (c *capacity) checkQuota(b *budget, shape api.Shape, count int, leaving *seat) error {
+	const hint = "Hibernate or release some branches, or ask the operator for more."
+	r := c.sum(b, leaving)
+	if r.VCPU += count * shape.VCPU; b.quota.VCPU > 0 && r.VCPU > b.quota.VCPU {
+		return api.Errorf(api.CodeQuotaExceeded, "the org's machines would have %d vCPUs, and its quota is %d", r.VCPU, b.quota.VCPU).WithHint(hint)
+	}
+	if r.MemoryBytes += int64(count) * shape.MemoryBytes; b.quota.MemoryBytes > 0 && r.MemoryBytes > b.quota.MemoryBytes {
+		return api.Errorf(api.CodeQuotaExceeded, "the org's machines would have %s of memory, and its quota is %s", size(r.MemoryBytes), size(b.quota.MemoryBytes)).WithHint(hint)
+	}
+	return nil
 }
 
 func newCapacity(ratio Overcommit) (*capacity, error) {
@@ -59,9 +98,9 @@ func readMemory(proc string) (total, free int64, err error) {
 }
 
 // check says why the host cannot hold count more of a shape, without the seat leaving.
-func (c *capacity) check(shape api.Shape, count int, leaving *seat) error {
+func (c *capacity) check(b *budget, shape api.Shape, count int, leaving *seat) error {
 	total, free, err := c.memory()
-	if err != nil {
+	if err = cmp.Or(c.checkQuota(b, shape, count, leaving), err); err != nil {
 		return err
 	}
 	var shared, own struct{ vcpu, memory int64 }
@@ -103,14 +142,14 @@ func (c *capacity) check(shape api.Shape, count int, leaving *seat) error {
 }
 
 // reserve returns count seats, or none.
-func (c *capacity) reserve(shape api.Shape, count int) (seats []*seat, err error) {
+func (c *capacity) reserve(b *budget, shape api.Shape, count int) (seats []*seat, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.check(shape, count, nil); err != nil {
+	if err := c.check(b, shape, count, nil); err != nil {
 		return nil, err
 	}
 	for range count {
-		s := &seat{}
+		s := &seat{owner: b}
 		c.seats[s], seats = struct{}{}, append(seats, s)
 		c.assign(s, shape)
 	}
@@ -121,7 +160,7 @@ func (c *capacity) reserve(shape api.Shape, count int) (seats []*seat, err error
 func (c *capacity) grow(s *seat, shape api.Shape) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	err := c.check(shape, 1, s)
+	err := c.check(s.owner, shape, 1, s)
 	if err == nil {
 		c.assign(s, shape)
 	}

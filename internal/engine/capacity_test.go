@@ -29,10 +29,10 @@ func TestAdmission(t *testing.T) {
 		{api.Shape{VCPU: 1, MemoryBytes: gib, Dedicated: true}, 2, api.CodeInsufficientCPU, "stays shared"},
 	} {
 		host := hostOf(2, 4*gib, 5*startMemory)
-		_, err := host.reserve(c.shape, c.count)
+		_, err := host.reserve(&budget{}, c.shape, c.count)
 		wantRefusal(t, err, c.code, c.about)
 		// A refusal keeps nothing, so all of the host can still be promised.
-		seats, err := host.reserve(api.Shape{VCPU: 4, MemoryBytes: 4 * gib}, 2)
+		seats, err := host.reserve(&budget{}, api.Shape{VCPU: 4, MemoryBytes: 4 * gib}, 2)
 		must(t, err)
 		wantRefusal(t, host.grow(seats[0], api.Shape{VCPU: 5, MemoryBytes: 4 * gib}), api.CodeInsufficientCPU, "9 vCPUs")
 		host.release(seats[1])
@@ -43,7 +43,7 @@ func TestAdmission(t *testing.T) {
 func TestDedicatedCoresAreNobodyElses(t *testing.T) {
 	host, pinned := hostOf(4, 8*gib, 8*gib), map[string][]int{}
 	start := func(name string, shape api.Shape) *seat {
-		seats, err := host.reserve(shape, 1)
+		seats, err := host.reserve(&budget{}, shape, 1)
 		must(t, err)
 		host.occupy(seats[0], func(cpus []int) { pinned[name] = cpus })
 		return seats[0]

@@ -34,7 +34,7 @@ func (o *Org) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, erro
 		return api.Branch{}, err
 	}
 	row := newRow(req.BranchOptions, catalog.Branch{})
-	row.Image.Name, row.Shape = name, shape
+	row.Image.Name, row.Shape, row.Origin = name, shape, api.EventSpawned
 	return only(o.create(ctx, creation{policies: req.Policies, first: func() (err error) {
 		if name == defaultImage {
 			return nil
@@ -56,11 +56,11 @@ func (o *Org) spawnTag(ctx context.Context, name string, req api.SpawnRequest) (
 		return nil, err
 	}
 	from.via.Labels, from.via.Image.Name = nil, name
-	fork := api.ForkRequest{BranchOptions: req.BranchOptions}
+	fork := api.ForkOptions{BranchOptions: req.BranchOptions}
 	if shape, err := reshape(from.commit.Shape, req.Shape); req.Shape != (api.Shape{}) && (err != nil || shape != from.commit.Shape) {
 		fork.Cold, fork.Shape = true, req.Shape
 	}
-	return o.fork(ctx, from, fork, 1)
+	return o.fork(ctx, from, fork, 1, api.EventSpawned)
 }
 
 // Fork makes running branches, each in a new sandbox, all or none.
@@ -80,10 +80,10 @@ func (o *Org) Fork(ctx context.Context, req api.ForkRequest) ([]api.Branch, erro
 	if err != nil {
 		return nil, err
 	}
-	return o.fork(ctx, from, req, count)
+	return o.fork(ctx, from, req.ForkOptions, count, api.EventForked)
 }
 
-func (o *Org) fork(ctx context.Context, from target, req api.ForkRequest, count int) ([]api.Branch, error) {
+func (o *Org) fork(ctx context.Context, from target, req api.ForkOptions, count int, origin api.EventType) ([]api.Branch, error) {
 	how := creation{policies: req.Policies}
 	err := o.cfg.Host.CanLoad(from.commit.Fingerprint)
 	if req.Cold {
@@ -99,7 +99,7 @@ func (o *Org) fork(ctx context.Context, from target, req api.ForkRequest, count 
 	}
 	rows := make([]catalog.Branch, count)
 	for i := range rows {
-		rows[i] = from.child(req.BranchOptions)
+		rows[i] = from.child(req.BranchOptions, origin)
 	}
 	return o.create(ctx, how, rows...)
 }
@@ -122,7 +122,7 @@ func (o *Org) Restore(ctx context.Context, req api.RestoreRequest) (api.Branch, 
 		defer sleeper.done()
 		then = func() error { return sleeper.ask(ctx, branch.Hibernate, nil) }
 	}
-	row := from.child(req.BranchOptions)
+	row := from.child(req.BranchOptions, api.EventRestored)
 	row.Sandbox = from.via.Sandbox
 	return only(o.create(ctx, creation{policies: req.Policies, then: then}, row))
 }
@@ -143,8 +143,9 @@ func newRow(opts api.BranchOptions, like catalog.Branch) catalog.Branch {
 	}
 }
 
-func (t target) child(opts api.BranchOptions) catalog.Branch {
+func (t target) child(opts api.BranchOptions, origin api.EventType) catalog.Branch {
 	row, c := newRow(opts, t.via), t.commit
+	row.Origin = origin
 	row.Base, row.Head, row.Shape, row.BaseBranch, row.BaseSeq = c.ID, c.ID, c.Shape, c.Branch, c.OutputSeq
 	return row
 }
@@ -177,7 +178,15 @@ func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) 
 			return nil, err
 		}
 	}
-	seats, err := o.capacity.reserve(rows[0].Shape, len(rows))
+	if err := o.checkStorage(); err != nil {
+		return nil, err
+	}
+	receipt := receiptFor(ctx, func(r *catalog.Receipt) {
+		for i := range rows {
+			r.Branches, rows[i].Key = append(r.Branches, rows[i].ID), r.Key
+		}
+	})
+	seats, err := o.capacity.reserve(&o.budget, rows[0].Shape, len(rows))
 	if err != nil {
 		return nil, err
 	}
@@ -192,7 +201,7 @@ func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) 
 		err = how.first()
 	}
 	if err == nil {
-		err = explainNaming(o.catalog.AddBranches(ctx, rows...), rows[0].Name, rows[0].Base)
+		err = explainNaming(o.catalog.AddBranches(ctx, receipt, rows...), rows[0].Name, rows[0].Base)
 	}
 	if err != nil {
 		for _, s := range seats {
@@ -218,6 +227,9 @@ func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) 
 		for _, a := range actors {
 			a.discard(ctx)
 		}
+		if receipt != nil {
+			err = errors.Join(err, o.catalog.DeleteReceipt(context.WithoutCancel(ctx), receipt.Key))
+		}
 		return nil, err
 	}
 	branches := make([]api.Branch, len(actors))
@@ -235,6 +247,6 @@ func (a *actor) discard(ctx context.Context) {
 		err = a.catalog.Discard(ctx, a.id)
 	}
 	if err != nil {
-		a.cfg.Log.Error("cannot remove a branch whose creation failed", "branch", a.id, "error", err)
+		a.logger.Error("cannot remove a branch whose creation failed", "branch", a.id, "error", err)
 	}
 }

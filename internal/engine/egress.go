@@ -21,7 +21,9 @@ const (
 
 // readRules reads the org's part of every machine's rules.
 func (o *Org) readRules(ctx context.Context) error {
-	var rules network.Rules
+	t := o.terms.Load()
+	rules := network.Rules{Confined: !t.Trusted}
+	rules.Reach, _, _ = network.Parse(api.Egress{Allow: t.Reach}) // they were checked when they were set
 	egress, err := o.Egress(ctx)
 	if err == nil {
 		rules.Org, _, err = network.Parse(egress)

@@ -36,6 +36,9 @@ func (o *Org) doJob(ctx context.Context, ref, verb string, job guestlink.Job) (a
 	if err := checkPaths(job.Request); err != nil {
 		return api.Commit{}, err
 	}
+	if err := o.checkStorage(); err != nil && verb != "" {
+		return api.Commit{}, err
+	}
 	v, err := o.visit(ctx, ref)
 	if err != nil {
 		return api.Commit{}, err

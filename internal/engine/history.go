@@ -45,8 +45,11 @@ func (o *Org) Commit(ctx context.Context, ref string, req api.CommitRequest) (ap
 		return api.Commit{}, err
 	}
 	defer a.done()
+	if err := o.checkStorage(); err != nil {
+		return api.Commit{}, err
+	}
 	t := &task{message: req.Message}
-	if err := a.ask(ctx, branch.Commit, t); err != nil {
+	if err := a.ask(context.WithoutCancel(ctx), branch.Commit, t); err != nil {
 		return api.Commit{}, err
 	}
 	return commitView(t.commit, nil), nil

@@ -15,6 +15,9 @@ import (
 // meterPeriod bounds the usage that a crash loses.
 const meterPeriod = time.Minute
 
+// storagePeriod is how often a machine looks at its org's quota of stored bytes.
+const storagePeriod = 5 * time.Second
+
 var errInUse = errors.New("the branch is in use")
 
 // touch notes that someone uses the branch.
@@ -28,10 +31,12 @@ func (a *actor) untilIdle(m *machine.Machine, limit time.Duration) time.Duration
 	return limit - (time.Since(a.started) - time.Duration(a.used.Load()))
 }
 
-// tend records a machine's usage and has it sleep when idle, until it ends.
+// tend records a machine's usage, and has it sleep when it is idle or its org
+// stores too much, until it ends.
 func (a *actor) tend(m *machine.Machine) {
-	meter := time.NewTicker(meterPeriod)
+	meter, storage := time.NewTicker(meterPeriod), time.NewTicker(storagePeriod)
 	defer meter.Stop()
+	defer storage.Stop()
 	for {
 		var idle <-chan time.Time
 		now := a.now()
@@ -42,6 +47,10 @@ func (a *actor) tend(m *machine.Machine) {
 		case <-m.Done():
 			return
 		case <-now.changed:
+		case <-storage.C:
+			if err := a.checkStorage(); err != nil {
+				_ = a.ask(context.Background(), branch.Hibernate, &task{message: err.Error()}) // or at the next look
+			}
 		case <-meter.C:
 			_ = a.ask(context.Background(), branch.Configure, &task{serve: func(ctx context.Context) error { // the next save has it too
 				return a.save(ctx, catalog.Update{Branch: a.row})
@@ -68,7 +77,7 @@ func (o *Org) scheduleExpiry(row catalog.Branch) {
 	}
 }
 
-// expire releases branches when their time comes, until the engine closes.
+// expire releases branches when their time comes, until the org closes.
 func (o *Org) expire() {
 	for {
 		wait := time.Minute // the wall clock may jump, and a release fail
@@ -79,7 +88,7 @@ func (o *Org) expire() {
 			if left := time.Until(at); left > 0 {
 				wait = min(wait, left)
 			} else if err := o.releaseExpired(id); err != nil {
-				o.cfg.Log.Error("cannot release an expired branch", "branch", id, "error", err)
+				o.logger.Error("cannot release an expired branch", "branch", id, "error", err)
 			}
 		}
 		select {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -88,7 +90,14 @@ func (o *Org) PullImage(ctx context.Context, req api.PullRequest) (api.Image, er
 	if name == defaultImage {
 		return api.Image{}, invalid("the default image is built, and not pulled").WithHint("Name another.")
 	}
-	source, err := oci.Pull(ctx, name, req.RegistryAuth)
+	if err := o.checkStorage(); err != nil {
+		return api.Image{}, err
+	}
+	var via http.RoundTripper
+	if !o.terms.Load().Trusted {
+		via = o.cfg.Host.Network.Transport(o.rules.Load)
+	}
+	source, err := oci.Pull(ctx, name, req.RegistryAuth, via)
 	if err != nil {
 		return api.Image{}, err
 	}
@@ -106,8 +115,13 @@ func (o *Org) LoadImage(ctx context.Context, name string, file io.Reader) (api.I
 		return api.Image{}, err
 	}
 	defer spool.Close()
-	if err = os.Remove(spool.Name()); err == nil {
-		_, err = io.Copy(spool, file)
+	room := cmp.Or(o.terms.Load().Quotas.StoredBytes, math.MaxInt64) - o.files.Bytes()
+	if err = cmp.Or(os.Remove(spool.Name()), o.checkStorage()); err == nil {
+		if _, err = io.CopyN(spool, file, room); err == nil {
+			err = api.Errorf(api.CodeQuotaExceeded, "the file is larger than the %s that the org may still store", size(room)).WithHint("Ask the operator for more.")
+		} else if errors.Is(err, io.EOF) {
+			err = nil
+		}
 	}
 	if err != nil {
 		return api.Image{}, err
@@ -164,7 +178,7 @@ func (o *Org) unpackImage(ctx context.Context, kernel *image.Image, source oci.I
 	unpack := func(m *machine.Machine) error {
 		for i, layer := range layers {
 			o.task.Store(&api.Task{Step: fmt.Sprintf("unpacking layer %d of %d", i+1, len(layers)), Done: i, Total: len(layers) + 1})
-			if err := applyLayer(ctx, m, layer, &t.Bytes); err != nil {
+			if err := cmp.Or(applyLayer(ctx, m, layer, &t.Bytes), o.checkStorage()); err != nil {
 				return fmt.Errorf("layer %d: %w", i+1, err)
 			}
 		}

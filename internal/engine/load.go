@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -22,6 +23,9 @@ func (a *actor) load(ctx context.Context) (err error) {
 	if a.stopping.Load() {
 		return ErrStopping
 	}
+	if err := cmp.Or(context.Cause(a.life), a.checkStorage()); err != nil {
+		return err
+	}
 	if a.row.Head == "" {
 		if err := a.makeRoot(ctx); err != nil {
 			return err
@@ -41,7 +45,7 @@ func (a *actor) load(ctx context.Context) (err error) {
 		return err
 	}
 	if a.seat == nil {
-		seats, err := a.capacity.reserve(a.head.Shape, 1)
+		seats, err := a.capacity.reserve(&a.budget, a.head.Shape, 1)
 		if err != nil {
 			return err
 		}

@@ -10,11 +10,8 @@ import (
 	"github.com/ramet-vm/ramet/internal/output"
 )
 
-// A page ends with the block that takes it past either of these.
-const (
-	pageBytes  = 1 << 20
-	pageFrames = 1000
-)
+// A page ends with the block that takes it past pageBytes.
+const pageBytes = 1 << 20
 
 // Output reads what a branch, a commit or an exec printed. It never wakes a
 // branch, and never holds one up. It is for one goroutine, and must be closed.
@@ -117,20 +114,26 @@ func (out *Output) next(after, last uint64) (frames []api.Frame, end uint64, err
 		last = min(last, out.parts[i].after)
 	}
 	if frames, err = out.parts[i].log.Read(after+1, last); err != nil {
-		if out.actor != nil && out.actor.phase() == api.StateReleased {
-			err = released(out.actor.id) // and collected since
-		}
-		return nil, after, err
+		return nil, after, explainLoss(err, out.actor)
 	}
 	end = frames[len(frames)-1].Seq
 	return slices.DeleteFunc(frames, func(f api.Frame) bool { return out.execID != "" && f.ExecID != out.execID }), end, nil
 }
 
-// Page returns the next frames after a number.
-func (out *Output) Page(after uint64) (api.OutputPage, error) {
+// explainLoss blames a failed read on the release of a branch, which may be nil,
+// and a collection since.
+func explainLoss(err error, a *actor) error {
+	if a != nil && a.phase() == api.StateReleased {
+		return released(a.id)
+	}
+	return err
+}
+
+// Page returns up to limit frames after a number.
+func (out *Output) Page(after uint64, limit int) (api.OutputPage, error) {
 	page := api.OutputPage{Items: []api.Frame{}, HeadSeq: out.head()}
 	page.NextSeq = min(max(after, out.after), page.HeadSeq)
-	for size := 0; page.NextSeq < page.HeadSeq && size < pageBytes && len(page.Items) < pageFrames; {
+	for size := 0; page.NextSeq < page.HeadSeq && size < pageBytes && len(page.Items) < limit; {
 		frames, end, err := out.next(page.NextSeq, page.HeadSeq)
 		if err != nil {
 			return page, err
@@ -139,6 +142,9 @@ func (out *Output) Page(after uint64) (api.OutputPage, error) {
 			size += len(f.Data)
 		}
 		page.Items, page.NextSeq = append(page.Items, frames...), end
+	}
+	if len(page.Items) > limit {
+		page.Items, page.NextSeq = page.Items[:limit], page.Items[limit-1].Seq
 	}
 	return page, nil
 }

@@ -37,6 +37,9 @@ func (o *Org) Publish(ctx context.Context, ref string, port int, req api.Publish
 	if err := checkPort(port); err != nil {
 		return published, err
 	}
+	if !o.terms.Load().Trusted && req.Address != "" {
+		return published, api.Errorf(api.CodeForbidden, "only a trusted org chooses the host's address").WithHint("Leave the address out, or use `ramet forward`.")
+	}
 	_, err = o.amend(ctx, ref, func(row *catalog.Branch) error {
 		if i := slices.IndexFunc(row.Ports, func(p api.Port) bool { return p.Port == port }); i >= 0 {
 			if published = row.Ports[i]; req.Address != "" && address.String() != published.Address {

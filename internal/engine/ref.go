@@ -85,7 +85,7 @@ func (o *Org) living(ctx context.Context, ref string) (*actor, error) {
 	return a, err
 }
 
-// resolve reads a commit id or prefix, a tag, a branch, or one of them and ~N.
+// resolve reads a commit id or prefix, a tag, a branch, a sandbox, or one of them and ~N.
 func (o *Org) resolve(ctx context.Context, ref string) (t target, err error) {
 	ref = strings.TrimSpace(ref)
 	parts := strings.Split(ref, "~")
@@ -122,7 +122,11 @@ func (o *Org) resolveName(ctx context.Context, name string) (t target, err error
 			return t, err
 		}
 	}
-	switch row, err := o.lookupBranch(ctx, name); {
+	lookup := o.lookupBranch
+	if catalog.SandboxID.Whole(name) {
+		lookup = o.catalog.NewestInSandbox
+	}
+	switch row, err := lookup(ctx, name); {
 	case errors.Is(err, catalog.ErrNotFound):
 	case err != nil:
 		return t, err

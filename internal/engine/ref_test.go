@@ -39,7 +39,7 @@ func orgWithRefs(t *testing.T) *Org {
 		{"br-c000000000000000", "new", api.StateCreating, "", 0, nil},
 	} {
 		b := catalog.Branch{ID: line.id, Name: line.name, State: line.state, Base: line.base, Head: line.base}
-		must(t, rows.AddBranches(ctx, b))
+		must(t, rows.AddBranches(ctx, nil, b))
 		for i, start := range line.commits {
 			c := catalog.Commit{ID: fullID(start), Branch: b.ID, Parent: b.Head, Depth: line.depth + int64(i)}
 			b.Head = c.ID

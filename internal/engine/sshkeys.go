@@ -18,9 +18,14 @@ const (
 	hostKeySetting catalog.Setting[[]byte]     = "ssh-host-key" // an Ed25519 seed
 )
 
-// HostKey returns the key with which the org's SSH server proves itself.
-func (o *Org) HostKey(ctx context.Context) (ssh.Signer, error) {
-	seed, err := hostKeySetting.Only(ctx, o.catalog, func() ([]byte, error) {
+// HostKey returns the key with which the SSH server proves itself, before it
+// knows a client's org.
+func (e *Engine) HostKey(ctx context.Context) (ssh.Signer, error) {
+	rows, err := e.cfg.Catalog.Org(ctx, api.DefaultOrg)
+	if err != nil {
+		return nil, err
+	}
+	seed, err := hostKeySetting.Only(ctx, rows, func() ([]byte, error) {
 		seed := make([]byte, ed25519.SeedSize)
 		_, err := rand.Read(seed)
 		return seed, err

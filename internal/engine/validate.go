@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"regexp"
 	"strconv"
 	"strings"
@@ -101,8 +102,6 @@ func checkExec(req api.ExecRequest, key string) error {
 		return invalid("an exec needs either a command or argv, or else the shell").WithHint("Give one of the three.")
 	case len(req.Argv) > 0 && req.Argv[0] == "":
 		return invalid("the program's name is empty").WithHint("Put it first in argv.")
-	case len(key) > maxKeyBytes || !printable(key):
-		return invalid("%.200q cannot be an idempotency key", key).WithHint("Use up to %d bytes of printable text.", maxKeyBytes)
 	}
 	for what, s := range map[string]string{"the command": req.Command, "the folder": req.Cwd, "the user": req.User} {
 		if err := checkArg(what, s); err != nil {
@@ -114,7 +113,7 @@ func checkExec(req api.ExecRequest, key string) error {
 			return err
 		}
 	}
-	return checkEnv(req.Env)
+	return cmp.Or(checkKey(key), checkEnv(req.Env))
 }
 
 // parseSignal reads a signal's number, or its name with or without SIG.

@@ -31,6 +31,10 @@ func (o *Org) visit(ctx context.Context, ref string) (*visit, error) {
 	if err != nil {
 		return nil, err
 	}
+	if state := a.phase(); state != api.StateRunning && CallerOf(ctx).Key.Access == api.AccessReadOnly {
+		a.done()
+		return nil, api.Errorf(api.CodeForbidden, "the branch is %s, and a read-only key cannot wake it", state).WithHint("Resume it with a full key.")
+	}
 	a.visitors.Add(1)
 	v := &visit{actor: a}
 	if err := a.ask(ctx, branch.Use, &task{serve: func(context.Context) error {
@@ -52,12 +56,15 @@ func (v *visit) leave() {
 // commit records what the visit changed, unless that was lost with its machine.
 func (v *visit) commit(ctx context.Context, message string) (api.Commit, error) {
 	a := v.actor
+	if err := finishUpload(ctx); err != nil {
+		return api.Commit{}, err
+	}
 	var made catalog.Commit
-	err := a.ask(context.WithoutCancel(ctx), branch.Use, &task{serve: func(ctx context.Context) error {
+	err := a.ask(context.WithoutCancel(ctx), branch.Use, &task{serve: func(action context.Context) error {
 		if a.machine != v.machine {
 			return api.Errorf(api.CodeInterrupted, "the machine slept or ended before the change was committed").WithHint("Look at the files, and try again.")
 		}
-		err := a.commit(ctx, catalog.Commit{Kind: api.KindFiles, CommitDetail: catalog.CommitDetail{Message: message}}, nil)
+		err := a.commit(withReceipt(action, ctx), catalog.Commit{Kind: api.KindFiles, CommitDetail: catalog.CommitDetail{Message: message}}, nil)
 		made = a.head
 		return err
 	}})

@@ -102,7 +102,7 @@ func TestWhatAGuestCanReach(t *testing.T) {
 		{branch: only("Host.Ramet.Internal:80"), to: "192.0.0.3:80", want: "dialed 127.0.0.1:80"},
 		{branch: open(api.HostName + ":80"), to: "192.0.0.3:22", want: "the host is closed"},
 		{private: true, to: "192.0.0.1:80", want: "link-local"},
-		{branch: open("0.0.0.1"), to: "0.0.0.1:80", want: "no address"},
+		{branch: open("0.0.0.1"), to: "0.0.0.1:80", want: "no IPv4 address"},
 
 		{branch: only("*.a.test"), name: "x.y.a.test", to: "198.51.100.1:1", want: "dialed"},
 		{branch: only("*.a.test"), name: "nota.test", to: "198.51.100.1:1", want: "branch's allowlist"},

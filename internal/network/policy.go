@@ -133,8 +133,11 @@ func (p Policy) refuses(t target) string {
 // Rules is all that a machine's traffic is subject to.
 type Rules struct {
 	Org, Branch Policy
-	Secrets     []Secret
-	Authority   *Authority // not nil if there is a secret
+	// Reach allows closed addresses. Unless Confined is set, so do the other two.
+	Reach     Policy
+	Confined  bool
+	Secrets   []Secret
+	Authority *Authority // not nil if there is a secret
 }
 
 func (r *Rules) refuses(t target) string {
@@ -150,7 +153,11 @@ func (r *Rules) refuses(t target) string {
 // names reports whether a rule allows t by a range of at least bits, or by its
 // name if that may count.
 func (r *Rules) names(t target, bits int, byName bool) bool {
-	return slices.ContainsFunc(slices.Concat(r.Org.allow, r.Branch.allow), func(r rule) bool {
+	opening := r.Reach.allow
+	if !r.Confined {
+		opening = slices.Concat(opening, r.Org.allow, r.Branch.allow)
+	}
+	return slices.ContainsFunc(opening, func(r rule) bool {
 		return r.matches(t) && (r.name != "" && byName || r.prefix.Bits() >= bits)
 	})
 }
@@ -187,18 +194,21 @@ func (h *Host) judge(r *Rules, t target) string {
 	if why := r.refuses(t); why != "" {
 		return why
 	}
-	addr := t.addr.Addr()
-	if _, found := find(unroutable, addr); found {
-		return "it is no address of a single host"
+	addr, rule := t.addr.Addr(), "a rule"
+	if r.Confined {
+		rule = "the operator"
+	}
+	if _, found := find(unroutable, addr); found || !addr.Is4() {
+		return "it is no IPv4 address of a single host"
 	}
 	if (addr.IsLoopback() || h.Owns(addr)) && !r.names(t, 32, false) {
-		return "the host is closed unless a rule allows its address, or " + api.HostName
+		return "the host is closed unless " + rule + " allows its address, or " + api.HostName
 	}
 	if bits, found := find(guarded, addr); found && !r.names(t, bits, false) {
-		return "link-local and metadata addresses are closed unless a rule allows them"
+		return "link-local and metadata addresses are closed unless " + rule + " allows them"
 	}
 	if bits, found := find(private, addr); found && !h.OpenPrivate && !r.names(t, bits, true) {
-		return "private ranges are closed unless a rule allows them"
+		return "private ranges are closed unless " + rule + " allows them"
 	}
 	return ""
 }

@@ -28,13 +28,13 @@ type (
 func (s *server) accessRoutes() {
 	const port = " /branches/{branch}/ports/{port}"
 	route(s, "PUT"+port, "publishPort", "Have the host listen for a guest's port", func(ctx context.Context, in *portPublish) (api.Port, error) {
-		return s.Org.Publish(ctx, in.Branch, in.Port, in.Body)
+		return org(ctx).Publish(ctx, in.Branch, in.Port, in.Body)
 	})
 	action(s, "DELETE"+port, "unpublishPort", "Close a published port", func(ctx context.Context, in *PortPath) error {
-		return s.Org.Unpublish(ctx, in.Branch, in.Port)
+		return org(ctx).Unpublish(ctx, in.Branch, in.Port)
 	})
 	upgraded(s, "POST"+port+"/connect", "connectPort", "Connect to a guest's port", func(ctx context.Context, in *PortPath, accept func() (tunnel, error)) error {
-		guest, err := s.Org.Dial(ctx, in.Branch, "", in.Port)
+		guest, err := org(ctx).Dial(ctx, in.Branch, "", in.Port)
 		if err != nil {
 			return err
 		}
@@ -46,23 +46,23 @@ func (s *server) accessRoutes() {
 		return err
 	})
 	upgraded(s, "POST /branches/{branch}/ssh", "connectSSH", "Connect to a branch's SSH server", func(ctx context.Context, in *BranchPath, accept func() (tunnel, error)) error {
-		b, err := s.Org.Branch(ctx, in.Branch)
+		b, err := org(ctx).Branch(ctx, in.Branch)
 		if err != nil {
 			return err
 		}
 		client, err := accept()
 		if err == nil {
-			sshd.Serve(ctx, s.Org, client, b.ID)
+			sshd.Serve(ctx, org(ctx), client, b.ID)
 		}
 		return err
 	})
 	route(s, "GET /ssh-keys", "listSSHKeys", "List the org's SSH keys", func(ctx context.Context, _ *struct{}) (api.SSHKeys, error) {
-		return s.Org.SSHKeys(ctx)
+		return org(ctx).SSHKeys(ctx)
 	})
 	route(s, "POST /ssh-keys", "addSSHKey", "Let a public key open the org's branches", func(ctx context.Context, in *body[api.SSHKeyRequest]) (api.SSHKey, error) {
-		return s.Org.AddSSHKey(ctx, in.Body)
+		return org(ctx).AddSSHKey(ctx, in.Body)
 	})
 	action(s, "DELETE /ssh-keys/{fingerprint}", "removeSSHKey", "Remove an SSH key", func(ctx context.Context, in *keyPath) error {
-		return s.Org.RemoveSSHKey(ctx, in.Fingerprint)
+		return org(ctx).RemoveSSHKey(ctx, in.Fingerprint)
 	})
 }

@@ -43,27 +43,27 @@ type branchWith[T any] struct {
 
 func (s *server) branchRoutes() {
 	route(s, "POST /branches", "spawn", "Start a branch in a new sandbox", func(ctx context.Context, in *body[api.SpawnRequest]) (api.Branch, error) {
-		return s.Org.Spawn(ctx, in.Body)
+		return org(ctx).Spawn(ctx, in.Body)
 	})
 	route(s, "POST /forks", "fork", "Start new sandboxes at a commit's state", func(ctx context.Context, in *body[api.ForkRequest]) (list api.BranchList, err error) {
-		list.Items, err = s.Org.Fork(ctx, in.Body)
+		list.Items, err = org(ctx).Fork(ctx, in.Body)
 		return list, err
 	})
 	route(s, "POST /restores", "restore", "Start a branch at a commit's state, in the same sandbox", func(ctx context.Context, in *body[api.RestoreRequest]) (api.Branch, error) {
-		return s.Org.Restore(ctx, in.Body)
+		return org(ctx).Restore(ctx, in.Body)
 	})
 	route(s, "GET /branches", "listBranches", "List branches", s.listBranches)
 	route(s, "GET /branches/{branch}", "getBranch", "Describe a branch", func(ctx context.Context, in *BranchPath) (api.Branch, error) {
-		return s.Org.Branch(ctx, in.Branch)
+		return org(ctx).Branch(ctx, in.Branch)
 	})
 	route(s, "PATCH /branches/{branch}", "updateBranch", "Change a branch's policies, without waking it", func(ctx context.Context, in *branchWith[api.Policies]) (api.Branch, error) {
-		return s.Org.Update(ctx, in.Branch, in.Body)
+		return org(ctx).Update(ctx, in.Branch, in.Body)
 	})
 	route(s, "POST /branches/{branch}/resize", "resize", "Grow a running machine, and commit it", func(ctx context.Context, in *branchWith[api.ResizeRequest]) (api.Branch, error) {
-		return s.Org.Resize(ctx, in.Branch, in.Body)
+		return org(ctx).Resize(ctx, in.Branch, in.Body)
 	})
 	route(s, "GET /branches/{branch}/refusals", "listRefusals", "List what the egress rules lately refused a machine", func(ctx context.Context, in *BranchPath) (list api.RefusalList, err error) {
-		list.Items, err = s.Org.Refusals(ctx, in.Branch)
+		list.Items, err = org(ctx).Refusals(ctx, in.Branch)
 		return list, err
 	})
 	for _, move := range []struct {
@@ -76,7 +76,7 @@ func (s *server) branchRoutes() {
 		{branch.Release, "DELETE /branches/{branch}", "Destroy a branch"},
 	} {
 		route(s, move.pattern, string(move.verb), move.summary, func(ctx context.Context, in *BranchPath) (api.Branch, error) {
-			return s.Org.Move(ctx, in.Branch, move.verb)
+			return org(ctx).Move(ctx, in.Branch, move.verb)
 		})
 	}
 }
@@ -84,7 +84,7 @@ func (s *server) branchRoutes() {
 func (s *server) listBranches(ctx context.Context, in *branchFilter) (list api.BranchList, err error) {
 	labels, err := in.labels()
 	if err == nil {
-		list.Items, err = s.Org.Branches(ctx, in.State, labels)
+		list.Items, err = org(ctx).Branches(ctx, in.State, labels)
 	}
 	return list, err
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -20,6 +21,11 @@ var statuses = map[api.Code]int{
 	api.CodeInvalidCwd:         http.StatusBadRequest,
 	api.CodeInvalidUser:        http.StatusBadRequest,
 	api.CodeAmbiguousRef:       http.StatusBadRequest,
+	api.CodeUnauthorized:       http.StatusUnauthorized,
+	api.CodeForbidden:          http.StatusForbidden,
+	api.CodeQuotaExceeded:      http.StatusForbidden,
+	api.CodeRateLimited:        http.StatusTooManyRequests,
+	api.CodeOrgNotEmpty:        http.StatusConflict,
 	api.CodeNotFound:           http.StatusNotFound,
 	api.CodeBranchReleased:     http.StatusGone,
 	api.CodeNameTaken:          http.StatusConflict,
@@ -35,7 +41,7 @@ var statuses = map[api.Code]int{
 	api.CodePortUnavailable:    http.StatusConflict,
 	api.CodeImageUnavailable:   http.StatusUnprocessableEntity,
 	api.CodeMissingTool:        http.StatusServiceUnavailable,
-	api.CodeHostUnsupported:    http.StatusServiceUnavailable,
+	api.CodeHostUnsupported:    http.StatusUnprocessableEntity,
 	api.CodeUnavailable:        http.StatusServiceUnavailable,
 	api.CodeDiskFull:           http.StatusInsufficientStorage,
 	api.CodeImageBuildFailed:   http.StatusInternalServerError,
@@ -67,6 +73,12 @@ func (s *server) refuse(ctx context.Context, operation string, err error) *failu
 	return &failure{*e, cmp.Or(statuses[e.Code], http.StatusInternalServerError)}
 }
 
+func (f *failure) write(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(f.status)
+	_ = json.NewEncoder(w).Encode(f.wireError) // the client may have left
+}
+
 // huma reports a request that does not fit the schema through this variable.
 func init() {
 	huma.NewError = func(status int, message string, causes ...error) huma.StatusError {
@@ -77,7 +89,8 @@ func init() {
 				message += ": " + causes[0].Error()
 			}
 		}
-		if status == http.StatusUnprocessableEntity {
+		// A body that cannot be read is the client's fault too.
+		if status == http.StatusUnprocessableEntity || status == http.StatusInternalServerError {
 			status = http.StatusBadRequest
 		}
 		e := api.Errorf(api.CodeInvalidRequest, "%s", message).WithHint("GET /openapi.yaml describes every request.")

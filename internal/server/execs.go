@@ -36,25 +36,25 @@ type (
 func (s *server) execRoutes() {
 	const execs = " /branches/{branch}/execs"
 	route(s, "POST"+execs, "startExec", "Start a command, and return without waiting for its end", func(ctx context.Context, in *execStart) (api.Exec, error) {
-		return s.Org.StartExec(ctx, in.Branch, in.Body, in.Key)
+		return org(ctx).StartExec(ctx, in.Branch, in.Body, in.Key)
 	})
 	route(s, "GET"+execs, "listExecs", "List a branch's execs", func(ctx context.Context, in *execFilter) (list api.ExecList, err error) {
-		list.Items, err = s.Org.Execs(ctx, in.Branch, in.State)
+		list.Items, err = org(ctx).Execs(ctx, in.Branch, in.State)
 		return list, err
 	})
 	route(s, "GET"+execs+"/{exec}", "getExec", "Describe an exec", func(ctx context.Context, in *ExecPath) (api.Exec, error) {
-		return s.Org.Exec(ctx, in.Branch, in.Exec)
+		return org(ctx).Exec(ctx, in.Branch, in.Exec)
 	})
 	action(s, "POST"+execs+"/{exec}/signal", "signalExec", "Signal a running command", func(ctx context.Context, in *execWith[api.SignalRequest]) error {
-		return s.Org.Signal(ctx, in.Branch, in.Exec, in.Body.Signal)
+		return org(ctx).Signal(ctx, in.Branch, in.Exec, in.Body.Signal)
 	})
 	action(s, "PUT"+execs+"/{exec}/terminal", "resizeTerminal", "Resize a running command's terminal", func(ctx context.Context, in *execWith[api.TerminalSize]) error {
-		return s.Org.ResizeTerminal(ctx, in.Branch, in.Exec, in.Body)
+		return org(ctx).ResizeTerminal(ctx, in.Branch, in.Exec, in.Body)
 	})
 	action(s, "POST"+execs+"/{exec}/stdin", "writeStdin", "Write up to 1 MiB to a running command", func(ctx context.Context, in *execInput) error {
-		return s.Org.WriteInput(ctx, in.Branch, in.Exec, in.Offset, in.RawBody)
+		return org(ctx).WriteInput(ctx, in.Branch, in.Exec, in.Offset, in.RawBody)
 	})
 	action(s, "DELETE"+execs+"/{exec}/stdin", "closeStdin", "End a running command's input", func(ctx context.Context, in *ExecPath) error {
-		return s.Org.CloseInput(ctx, in.Branch, in.Exec)
+		return org(ctx).CloseInput(ctx, in.Branch, in.Exec)
 	})
 }

@@ -8,7 +8,7 @@ import (
 
 // RefPath names a commit.
 type RefPath struct {
-	Ref string `path:"ref" doc:"A commit id or unique prefix, a tag, a branch, or REF~N."`
+	Ref string `path:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N."`
 }
 
 type (
@@ -27,26 +27,26 @@ type (
 
 func (s *server) historyRoutes() {
 	route(s, "POST /branches/{branch}/commits", "commit", "Commit a branch as it is now", func(ctx context.Context, in *newCommit) (api.Commit, error) {
-		return s.Org.Commit(ctx, in.Branch, in.Body)
+		return org(ctx).Commit(ctx, in.Branch, in.Body)
 	})
 	route(s, "GET /refs/{ref}", "resolve", "Say what a ref names", func(ctx context.Context, in *RefPath) (api.Resolved, error) {
-		return s.Org.Resolve(ctx, in.Ref)
+		return org(ctx).Resolve(ctx, in.Ref)
 	})
 	route(s, "GET /refs/{ref}/commits", "listCommits", "List the commits from the root to a ref", func(ctx context.Context, in *commitFilter) (list api.CommitList, err error) {
-		list.Items, err = s.Org.Log(ctx, in.Ref, in.Kind)
+		list.Items, err = org(ctx).Log(ctx, in.Ref, in.Kind)
 		return list, err
 	})
 	route(s, "GET /refs/{ref}/graph", "getGraph", "List all that shares a root with a ref", func(ctx context.Context, in *RefPath) (api.Graph, error) {
-		return s.Org.Graph(ctx, in.Ref)
+		return org(ctx).Graph(ctx, in.Ref)
 	})
 	route(s, "POST /tags", "tag", "Name a commit, and keep it", func(ctx context.Context, in *body[api.TagRequest]) (api.Tag, error) {
-		return s.Org.Tag(ctx, in.Body)
+		return org(ctx).Tag(ctx, in.Body)
 	})
 	route(s, "GET /tags", "listTags", "List tags", func(ctx context.Context, _ *struct{}) (list api.TagList, err error) {
-		list.Items, err = s.Org.Tags(ctx)
+		list.Items, err = org(ctx).Tags(ctx)
 		return list, err
 	})
 	action(s, "DELETE /tags/{name}", "untag", "Remove a tag", func(ctx context.Context, in *tagPath) error {
-		return s.Org.Untag(ctx, in.Name)
+		return org(ctx).Untag(ctx, in.Name)
 	})
 }

@@ -3,7 +3,6 @@ package server
 import (
 	"fmt"
 	"maps"
-	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -58,7 +57,7 @@ func TestManualListsEveryCode(t *testing.T) {
 
 func TestManualListsEveryRoute(t *testing.T) {
 	var want []string
-	for _, op := range operations(register(http.NewServeMux(), Config{})) {
+	for _, op := range operations(register(Config{}).api.OpenAPI()) {
 		want = append(want, op.Method+" "+strings.TrimPrefix(op.Path, "/v1"))
 	}
 	wantSameItems(t, manual, findAll(t, manual, "(?m)^\\| `([A-Z]+ /\\S*)` \\|"), want)

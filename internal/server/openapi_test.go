@@ -3,7 +3,6 @@ package server
 import (
 	"bytes"
 	"flag"
-	"net/http"
 	"os"
 	"testing"
 )
@@ -12,7 +11,7 @@ var update = flag.Bool("update", false, "rewrite api/openapi.yaml")
 
 func TestOpenAPIFileIsCurrent(t *testing.T) {
 	const path = "../../api/openapi.yaml"
-	got, err := register(http.NewServeMux(), Config{}).YAML()
+	got, err := register(Config{}).api.OpenAPI().YAML()
 	must(t, err)
 	if *update {
 		must(t, os.WriteFile(path, got, 0o644))
@@ -25,7 +24,7 @@ func TestOpenAPIFileIsCurrent(t *testing.T) {
 }
 
 func TestEveryOperationIsDescribed(t *testing.T) {
-	for _, op := range operations(register(http.NewServeMux(), Config{})) {
+	for _, op := range operations(register(Config{}).api.OpenAPI()) {
 		if op.OperationID == "" || op.Summary == "" {
 			t.Errorf("%s %s needs an id and a summary", op.Method, op.Path)
 		}

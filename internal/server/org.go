@@ -28,39 +28,42 @@ type (
 
 // orgRoutes are for what all of an org's branches share.
 func (s *server) orgRoutes() {
+	route(s, "GET /org", "getOwnOrg", "Describe the caller's org, with its quotas", func(ctx context.Context, _ *struct{}) (api.Org, error) {
+		return org(ctx).Describe(), nil
+	})
 	route(s, "GET /images", "listImages", "List the stored images", func(ctx context.Context, _ *struct{}) (list api.ImageList, err error) {
-		list.Items, err = s.Org.Images(ctx)
+		list.Items, err = org(ctx).Images(ctx)
 		return list, err
 	})
 	route(s, "POST /images/pull", "pullImage", "Store what a reference names now", func(ctx context.Context, in *body[api.PullRequest]) (api.Image, error) {
-		return s.Org.PullImage(ctx, in.Body)
+		return org(ctx).PullImage(ctx, in.Body)
 	})
 	upload(s, "POST /images/load", "loadImage", "Store a file from docker save", tarType, func(ctx context.Context, in *imageLoad) (api.Image, error) {
-		return s.Org.LoadImage(ctx, in.Name, in.content)
+		return org(ctx).LoadImage(ctx, in.Name, in.content)
 	})
 	action(s, "DELETE /images/{name}", "removeImage", "Remove a stored image", func(ctx context.Context, in *NamePath) error {
-		return s.Org.RemoveImage(ctx, in.Name)
+		return org(ctx).RemoveImage(ctx, in.Name)
 	})
 	route(s, "GET /egress", "getEgress", "Describe the org's egress rules", func(ctx context.Context, _ *struct{}) (api.Egress, error) {
-		return s.Org.Egress(ctx)
+		return org(ctx).Egress(ctx)
 	})
 	route(s, "PUT /egress", "setEgress", "Replace the org's egress rules", func(ctx context.Context, in *body[api.Egress]) (api.Egress, error) {
-		return s.Org.SetEgress(ctx, in.Body)
+		return org(ctx).SetEgress(ctx, in.Body)
 	})
-	route(s, "GET /secrets", "listSecrets", "List the secrets, without their values", func(context.Context, *struct{}) (api.SecretList, error) {
-		return api.SecretList{Items: s.Org.Secrets()}, nil
+	route(s, "GET /secrets", "listSecrets", "List the secrets, without their values", func(ctx context.Context, _ *struct{}) (api.SecretList, error) {
+		return api.SecretList{Items: org(ctx).Secrets()}, nil
 	})
 	route(s, "PUT /secrets/{name}", "setSecret", "Add or change a secret", func(ctx context.Context, in *secretPut) (api.Secret, error) {
-		return s.Org.SetSecret(ctx, in.Name, in.Body)
+		return org(ctx).SetSecret(ctx, in.Name, in.Body)
 	})
 	action(s, "DELETE /secrets/{name}", "removeSecret", "Remove a secret", func(ctx context.Context, in *NamePath) error {
-		return s.Org.RemoveSecret(ctx, in.Name)
+		return org(ctx).RemoveSecret(ctx, in.Name)
 	})
 	route(s, "GET /usage", "getUsage", "Report what machines have used", func(ctx context.Context, in *usageQuery) (api.UsageReport, error) {
 		labels, err := in.labels()
 		if err != nil {
 			return api.UsageReport{}, err
 		}
-		return s.Org.Usage(ctx, labels, in.By)
+		return org(ctx).Usage(ctx, labels, in.By)
 	})
 }

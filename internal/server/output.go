@@ -16,17 +16,23 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-const eventsType = "application/x-ndjson"
+const linesType = "application/x-ndjson"
 
 // Cursor is a place in some output.
 type Cursor struct {
-	AfterSeq uint64 `query:"after_seq" doc:"Leave out the frames up to and including this one."`
+	AfterSeq uint64 `query:"after_seq" doc:"Leave out all up to and including this one."`
+}
+
+// PageSize bounds a page.
+type PageSize struct {
+	Limit int `query:"limit" default:"1000" minimum:"1" maximum:"1000" doc:"The most items that the page holds."`
 }
 
 type (
 	outputPage struct {
 		RefPath
 		Cursor
+		PageSize
 	}
 	outputStream struct {
 		RefPath
@@ -41,21 +47,21 @@ type (
 
 func (s *server) outputRoutes() {
 	route(s, "GET /refs/{ref}/output", "getOutput", "Read a page of what a branch, or one commit's command, printed", func(ctx context.Context, in *outputPage) (api.OutputPage, error) {
-		out, err := s.Org.Output(ctx, in.Ref)
+		out, err := org(ctx).Output(ctx, in.Ref)
 		if err != nil {
 			return api.OutputPage{}, err
 		}
 		defer out.Close()
-		return out.Page(in.AfterSeq)
+		return out.Page(in.AfterSeq, in.Limit)
 	})
 	add(s, s.streamOperation("GET /refs/{ref}/output/stream", "streamOutput", "Stream what a branch, or one commit's command, printed"),
 		func(ctx context.Context, in *outputStream) (*huma.StreamResponse, error) {
-			out, err := s.Org.Output(ctx, in.Ref)
+			out, err := org(ctx).Output(ctx, in.Ref)
 			return s.stream(out, in.AfterSeq, in.Follow), err
 		})
 	add(s, s.streamOperation("GET /branches/{branch}/execs/{exec}/stream", "streamExec", "Stream a command's output, and then its result"),
 		func(ctx context.Context, in *execStream) (*huma.StreamResponse, error) {
-			out, err := s.Org.ExecOutput(ctx, in.Branch, in.Exec)
+			out, err := org(ctx).ExecOutput(ctx, in.Branch, in.Exec)
 			return s.stream(out, in.AfterSeq, true), err
 		})
 }
@@ -64,63 +70,64 @@ func schemaOf[T any](r huma.Registry) *huma.Schema { return r.Schema(reflect.Typ
 
 func (s *server) streamOperation(pattern, id, summary string) huma.Operation {
 	op := operation(pattern, id, summary)
-	op.Description = fmt.Sprintf("The last event has end or error. A stream that stops before it was cut: "+
-		"open it again with after_seq at the last frame that it gave. An empty event is a heartbeat, sent every %v.", api.Heartbeat)
+	op.Description = fmt.Sprintf("The last line has end or error. A stream that stops before it was cut: "+
+		"open it again with after_seq at the last frame that it gave. An empty line is a heartbeat, sent every %v.", api.Heartbeat)
 	op.Responses = map[string]*huma.Response{"200": {
-		Description: "One event on each line.",
-		Content:     map[string]*huma.MediaType{eventsType: {Schema: schemaOf[api.Event](s.api.OpenAPI().Components.Schemas)}},
+		Description: "One JSON object on each line.",
+		Content:     map[string]*huma.MediaType{linesType: {Schema: schemaOf[api.StreamLine](s.api.OpenAPI().Components.Schemas)}},
 	}}
 	return op
 }
 
-// stream sends out as events, and closes it.
+// stream sends out as lines, and closes it.
 func (s *server) stream(out *engine.Output, after uint64, follow bool) *huma.StreamResponse {
 	return &huma.StreamResponse{Body: func(hc huma.Context) {
 		defer out.Close()
 		_, w := humago.Unwrap(hc)
-		w.Header().Set("Content-Type", eventsType)
-		events := &eventWriter{w: w}
-		stopBeating := events.beat(hc.Context())
+		w.Header().Set("Content-Type", linesType)
+		lines := &lineWriter{w: w}
+		_ = lines.send() // the header; the next send fails too
+		stopBeating := beat(hc.Context(), func() error { return lines.send(api.StreamLine{}) })
 		exec, err := out.Stream(hc.Context(), after, follow, func(frames []api.Frame) error {
-			batch := make([]api.Event, len(frames))
+			batch := make([]api.StreamLine, len(frames))
 			for i := range frames {
 				batch[i].Frame = &frames[i]
 			}
-			return events.send(batch...)
+			return lines.send(batch...)
 		})
 		stopBeating()
-		last := api.Event{End: true, Exec: exec}
+		last := api.StreamLine{End: true, Exec: exec}
 		if err != nil {
-			last = api.Event{Error: &s.refuse(hc.Context(), hc.Operation().OperationID, err).wireError}
+			last = api.StreamLine{Error: &s.refuse(hc.Context(), hc.Operation().OperationID, err).wireError}
 		}
-		_ = events.send(last) // a client that misses it takes the stream for cut
+		_ = lines.send(last) // a client that misses it takes the stream for cut
 	}}
 }
 
-// eventWriter is safe for concurrent use.
-type eventWriter struct {
+// lineWriter is safe for concurrent use.
+type lineWriter struct {
 	mu sync.Mutex
 	w  http.ResponseWriter
 }
 
-func (e *eventWriter) send(events ...api.Event) error {
+func (e *lineWriter) send(lines ...api.StreamLine) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	enc := json.NewEncoder(e.w)
-	for _, event := range events {
-		if err := enc.Encode(event); err != nil {
+	for _, line := range lines {
+		if err := enc.Encode(line); err != nil {
 			return err
 		}
 	}
 	return http.NewResponseController(e.w).Flush()
 }
 
-// beat sends the response's header, and then heartbeats until stop is called.
-func (e *eventWriter) beat(ctx context.Context) (stop func()) {
+// beat sends heartbeats until one fails, or stop is called.
+func beat(ctx context.Context, send func() error) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var beating sync.WaitGroup
 	beating.Go(func() {
-		for err := e.send(); err == nil; err = e.send(api.Event{}) {
+		for err := error(nil); err == nil; err = send() {
 			select {
 			case <-time.After(api.Heartbeat):
 			case <-ctx.Done():

@@ -2,7 +2,8 @@ package server
 
 import (
 	"context"
-	"encoding/json"
+	"crypto/sha256"
+	"hash"
 	"io"
 	"net"
 	"net/http"
@@ -22,12 +23,22 @@ func binary(mediaType string) map[string]*huma.MediaType {
 }
 
 // Upload gives a request's body as a stream.
-type Upload struct{ content io.Reader }
+type Upload struct {
+	content io.Reader
+	sum     hash.Hash
+}
 
 // Resolve implements huma.Resolver.
 func (u *Upload) Resolve(ctx huma.Context) []error {
-	u.content = ctx.BodyReader()
+	u.sum = sha256.New()
+	u.content = io.TeeReader(ctx.BodyReader(), u.sum)
 	return nil
+}
+
+// finish reads what is left, and returns a digest of the whole.
+func (u *Upload) finish() ([]byte, error) {
+	_, err := io.Copy(io.Discard, u.content)
+	return u.sum.Sum(nil), err
 }
 
 // upload is route for an operation whose In has an Upload.
@@ -46,10 +57,7 @@ func raw[In any](s *server, op huma.Operation, handle func(http.ResponseWriter, 
 		return &huma.StreamResponse{Body: func(hc huma.Context) {
 			r, w := humago.Unwrap(hc)
 			if err := handle(w, r, in); err != nil {
-				f := s.refuse(r.Context(), op.OperationID, err)
-				w.Header().Set("Content-Type", "application/json")
-				w.WriteHeader(f.status)
-				_ = json.NewEncoder(w).Encode(f.wireError) // the client may have left
+				s.refuse(r.Context(), op.OperationID, err).write(w)
 			}
 		}}, nil
 	})

@@ -3,7 +3,6 @@ package server
 
 import (
 	"context"
-	"encoding/json"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
@@ -18,8 +18,8 @@ import (
 
 // Config is what the server answers from.
 type Config struct {
-	Org    *engine.Org
-	Status func() api.Status
+	Engine *engine.Engine
+	Status func() api.Status // the parts that are no org's
 	// Stop hibernates every branch and, unless that fails, has the daemon end.
 	Stop func(context.Context) error
 	Log  *slog.Logger
@@ -27,29 +27,34 @@ type Config struct {
 
 type server struct {
 	Config
-	api huma.API
+	mux        *http.ServeMux
+	api        huma.API
+	operations map[string]*huma.Operation // by the mux's pattern
+	process    *prometheus.Registry       // the series that are no org's
+	strangers  prometheus.Counter
 }
 
-// New returns the API's handler.
-func New(cfg Config) http.Handler {
-	mux := http.NewServeMux()
-	register(mux, cfg)
-	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(http.StatusNotFound)
-		_ = json.NewEncoder(w).Encode(api.Errorf(api.CodeNotFound, "there is no route %s %.200q", r.Method, r.URL.Path).
-			WithHint("GET /openapi.yaml lists the routes. After an upgrade, run `ramet stop`."))
-	})
-	return mux
+// New returns the API's handlers: one for a socket that only the operator can
+// open, and one for any other, which asks for a key.
+func New(cfg Config) (operator, public http.Handler) {
+	s := register(cfg)
+	s.monitorRoutes()
+	return s.gate(true), s.gate(false)
 }
 
-func register(mux *http.ServeMux, cfg Config) *huma.OpenAPI {
+// org returns the caller's.
+func org(ctx context.Context) *engine.Org { return engine.CallerOf(ctx).Org }
+
+func register(cfg Config) *server {
 	config := huma.DefaultConfig("Ramet", "1")
 	config.Info.Description = "Runs commands in microVMs, and commits the whole machine after each one. " +
 		"Replies may gain fields, and errors new codes. docs/api.md is the manual."
 	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
 	config.RejectUnknownQueryParameters = true
-	s := &server{Config: cfg, api: humago.New(mux, config)}
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer", Description: "An API key. The Unix socket needs none."}}
+	config.Security = []map[string][]string{{"key": {}}}
+	s := &server{Config: cfg, mux: http.NewServeMux(), operations: map[string]*huma.Operation{}}
+	s.api = humago.New(s.mux, config)
 	s.branchRoutes()
 	s.execRoutes()
 	s.historyRoutes()
@@ -57,9 +62,15 @@ func register(mux *http.ServeMux, cfg Config) *huma.OpenAPI {
 	s.fileRoutes()
 	s.accessRoutes()
 	s.orgRoutes()
+	s.eventRoutes()
+	s.tenantRoutes()
 	s.daemonRoutes()
 	openReplies(s.api.OpenAPI())
-	return s.api.OpenAPI()
+	for _, op := range operations(s.api.OpenAPI()) {
+		s.operations[op.Method+" "+op.Path] = op
+		describeKey(op)
+	}
+	return s
 }
 
 // openReplies allows unknown fields in the schemas that no request uses, so that
@@ -108,14 +119,17 @@ type body[T any] struct{ Body T }
 // route adds an operation whose reply is JSON. Its pattern is a method and a path.
 func route[In, Out any](s *server, pattern, id, summary string, handle func(context.Context, *In) (Out, error)) {
 	add(s, operation(pattern, id, summary), func(ctx context.Context, in *In) (*body[Out], error) {
-		out, err := handle(ctx, in)
+		out, err := once(ctx, id, in, handle)
 		return &body[Out]{out}, err
 	})
 }
 
 // action adds an operation that replies with nothing.
 func action[In any](s *server, pattern, id, summary string, handle func(context.Context, *In) error) {
-	add(s, operation(pattern, id, summary), func(ctx context.Context, in *In) (*struct{}, error) { return nil, handle(ctx, in) })
+	add(s, operation(pattern, id, summary), func(ctx context.Context, in *In) (*struct{}, error) {
+		_, err := once(ctx, id, in, func(ctx context.Context, in *In) (struct{}, error) { return struct{}{}, handle(ctx, in) })
+		return nil, err
+	})
 }
 
 func operation(pattern, id, summary string) huma.Operation {
@@ -139,11 +153,15 @@ func add[In, Out any](s *server, op huma.Operation, handle func(context.Context,
 }
 
 func (s *server) daemonRoutes() {
-	route(s, "GET /status", "getStatus", "Describe the daemon", func(context.Context, *struct{}) (api.Status, error) {
-		return s.Status(), nil
+	route(s, "GET /status", "getStatus", "Describe the daemon", func(ctx context.Context, _ *struct{}) (api.Status, error) {
+		status, o := s.Status(), org(ctx)
+		if status.Org, status.Machines, status.Task = o.ID(), o.Machines(), o.Task(); engine.CallerOf(ctx).Key.ID != "" {
+			status.PID, status.Home, status.URL, status.SSH = 0, "", "", ""
+		}
+		return status, nil
 	})
 	route(s, "POST /gc", "collect", "Free what no living branch or tag reaches", func(ctx context.Context, _ *struct{}) (api.Collected, error) {
-		return s.Org.GC(ctx)
+		return org(ctx).GC(ctx)
 	})
 	action(s, "POST /stop", "stop", "Hibernate every branch and end the daemon", func(ctx context.Context, _ *struct{}) error {
 		return s.Stop(ctx)

@@ -18,6 +18,8 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/output"
 	"github.com/ramet-vm/ramet/internal/seal"
 	"github.com/ramet-vm/ramet/internal/vfs"
@@ -49,20 +51,19 @@ func newSite(t *testing.T) site {
 	must(t, err)
 	t.Cleanup(func() { must(t, rows.Close()) })
 	seed(t, rows, dir)
-	e, err := engine.New(engine.Config{Catalog: rows, Dir: dir, Agent: os.DevNull, Log: log})
+	e, err := engine.New(t.Context(), engine.Config{Host: machine.Host{Network: &network.Host{}}, Catalog: rows, Dir: dir, Agent: os.DevNull, Log: log})
 	must(t, err)
 	t.Cleanup(func() { must(t, e.Close()) })
-	org, err := e.Org(t.Context(), "org")
-	must(t, err)
-	web := httptest.NewServer(New(Config{Org: org, Log: log, Stop: func(context.Context) error { return syscall.ENOSPC }}))
+	operator, _ := New(Config{Engine: e, Log: log, Stop: func(context.Context) error { return syscall.ENOSPC }})
+	web := httptest.NewServer(operator)
 	t.Cleanup(web.Close)
 	return site{t, web}
 }
 
 func seed(t *testing.T, rows *catalog.Catalog, dir string) {
-	org, err := rows.Org(t.Context(), "org")
+	org, err := rows.Org(t.Context(), api.DefaultOrg)
 	must(t, err)
-	log, err := output.NewLogs(vfs.OS{}, filepath.Join(dir, "org", "output"), org.Key).Log(branchID, 0)
+	log, err := output.NewLogs(vfs.OS{}, filepath.Join(dir, api.DefaultOrg, "output"), org.Key).Log(branchID, 0)
 	must(t, err)
 	for i := range frames {
 		must(t, log.Reserve(t.Context()))
@@ -74,7 +75,7 @@ func seed(t *testing.T, rows *catalog.Catalog, dir string) {
 	b := catalog.Branch{ID: branchID, Name: "team/web", State: api.StateHibernated, Head: head.ID, Labels: map[string]string{"a": "1,2", "b": ""}}
 	exec := catalog.Exec{Branch: branchID, ID: execID, Key: "once", State: api.ExecDone}
 	exec.CommitID, exec.LastSeq = head.ID, frames
-	must(t, org.AddBranches(t.Context(), b))
+	must(t, org.AddBranches(t.Context(), nil, b))
 	must(t, org.Apply(t.Context(), catalog.Update{Branch: b, Commit: &head, Execs: []catalog.Exec{exec}}))
 }
 
@@ -112,7 +113,7 @@ func TestRefusals(t *testing.T) {
 		mentions              string
 	}{
 		{"GET /nothing", "", "", 404, api.CodeNotFound, "/v1/nothing"},
-		{"PUT /branches", "", "", 404, api.CodeNotFound, "PUT"},
+		{"PUT /branches", "", "", 405, api.CodeNotFound, "PUT"},
 		{"GET /branches/nobody", "", "", 404, api.CodeNotFound, "nobody"},
 		{"GET /branches?colour=red", "", "", 400, api.CodeInvalidRequest, "colour"},
 		{"GET /branches?state=happy", "", "", 400, api.CodeInvalidRequest, "state"},
@@ -187,8 +188,8 @@ func TestStreams(t *testing.T) {
 			_, reply := s.open(fmt.Sprint("GET ", c.path, "after_seq=", after), "", "")
 			defer reply.Close()
 			events := json.NewDecoder(reply)
-			next := func() (e api.Event) {
-				for e == (api.Event{}) { // a heartbeat
+			next := func() (e api.StreamLine) {
+				for e == (api.StreamLine{}) { // a heartbeat
 					must(t, events.Decode(&e))
 				}
 				return e

@@ -27,30 +27,46 @@ type connection struct {
 	branch, user string // an empty user is the image's
 }
 
-// Listen serves a listener's clients until ctx ends. Each logs in as [USER@]BRANCH.
-func Listen(ctx context.Context, org *engine.Org, listener net.Listener) {
+// Listen serves a listener's clients until ctx ends. Each logs in as [ORG=][USER@]BRANCH.
+func Listen(ctx context.Context, e *engine.Engine, listener net.Listener) {
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
 	var clients sync.WaitGroup
 	defer clients.Wait()
-	relay.Accept(listener, func(conn net.Conn) { clients.Go(func() { Serve(ctx, org, conn, "") }) })
+	relay.Accept(listener, func(conn net.Conn) {
+		clients.Go(func() {
+			serve(ctx, e, conn, "", func(login string) (org, rest string) {
+				if org, rest, ok := strings.Cut(login, "="); ok {
+					return org, rest
+				}
+				return api.DefaultOrg, login
+			})
+		})
+	})
 }
 
-// Serve serves one client, and closes conn. If branch is not empty, the client
-// logs in as a user of that.
+// Serve serves one client, who logs in as a user of a branch, and closes conn.
 func Serve(ctx context.Context, org *engine.Org, conn net.Conn, branch string) {
+	serve(ctx, org.Engine, conn, branch, func(login string) (string, string) { return org.ID(), login })
+}
+
+var errKey = errors.New("the key is not the org's")
+
+func serve(ctx context.Context, e *engine.Engine, conn net.Conn, branch string, split func(login string) (org, rest string)) {
 	defer conn.Close()
-	ctx, cancel := context.WithCancel(ctx)
-	var channels sync.WaitGroup
-	defer channels.Wait()
-	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	hostKey, err := org.HostKey(ctx)
+	hostKey, err := e.HostKey(ctx)
 	if err != nil {
 		return
 	}
-	config := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-		if !org.Authorized(ctx, key) {
-			return nil, errors.New("the key is not the org's")
+	config := &ssh.ServerConfig{PublicKeyCallback: func(client ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+		org, _ := split(client.User())
+		ctx, leave, err := e.Enter(ctx, org)
+		if err != nil {
+			return nil, errKey
+		}
+		defer leave()
+		if !engine.CallerOf(ctx).Org.Authorized(ctx, key) {
+			return nil, errKey
 		}
 		return nil, nil
 	}}
@@ -61,8 +77,19 @@ func Serve(ctx context.Context, org *engine.Org, conn net.Conn, branch string) {
 		return
 	}
 	_ = conn.SetDeadline(time.Time{})
+	org, login := split(client.User())
+	ctx, leave, err := e.Enter(ctx, org)
+	if err != nil {
+		return
+	}
+	defer leave()
+	ctx, cancel := context.WithCancel(ctx)
+	var channels sync.WaitGroup
+	defer channels.Wait()
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	channels.Go(func() { ssh.DiscardRequests(requests) })
-	c := identify(ctx, org, branch, client.User())
+	c := identify(ctx, engine.CallerOf(ctx).Org, branch, login)
 	for open := range opens {
 		switch open.ChannelType() {
 		case "session":

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"strconv"
 
 	"github.com/ramet-vm/ramet/api"
 )
@@ -17,12 +16,12 @@ type Conn interface {
 
 // Dial wakes a branch and connects to a TCP port in it, which may be on its
 // loopback. The connection lasts through commits, and ends at a sleep.
-func (c *Client) Dial(ctx context.Context, branch string, port int) (Conn, error) {
-	return c.upgrade(ctx, route("branches", branch, "ports", strconv.Itoa(port), "connect"))
+func (c *Client) Dial(ctx context.Context, branch Ref, port int) (Conn, error) {
+	return c.upgrade(ctx, route("branches", branch, "ports", port, "connect"))
 }
 
 // DialSSH connects to a branch's SSH server, for a client with one of the org's keys.
-func (c *Client) DialSSH(ctx context.Context, branch string) (Conn, error) {
+func (c *Client) DialSSH(ctx context.Context, branch Ref) (Conn, error) {
 	return c.upgrade(ctx, route("branches", branch, "ssh"))
 }
 
@@ -40,26 +39,26 @@ func (c *Client) upgrade(ctx context.Context, path string) (Conn, error) {
 }
 
 // Publish has the daemon's host listen for a guest's port. A connection wakes the branch.
-func (c *Client) Publish(ctx context.Context, branch string, port int, req api.PublishRequest) (api.Port, error) {
-	return call[api.Port](ctx, c, request{method: http.MethodPut, path: route("branches", branch, "ports", strconv.Itoa(port)), body: req})
+func (c *Client) Publish(ctx context.Context, branch Ref, port int, req api.PublishRequest) (api.Port, error) {
+	return call[api.Port](ctx, c, request{method: http.MethodPut, path: route("branches", branch, "ports", port), body: req})
 }
 
 // Unpublish closes a published port.
-func (c *Client) Unpublish(ctx context.Context, branch string, port int) error {
-	return c.remove(ctx, "branches", branch, "ports", strconv.Itoa(port))
+func (c *Client) Unpublish(ctx context.Context, branch Ref, port int) error {
+	return c.remove(ctx, "branches", branch, "ports", port)
 }
 
-// SSHKeys lists the org's SSH keys, with the server's own.
-func (c *Client) SSHKeys(ctx context.Context) (api.SSHKeys, error) {
+// ListSSHKeys lists the org's SSH keys, with the server's own.
+func (c *Client) ListSSHKeys(ctx context.Context) (api.SSHKeys, error) {
 	return call[api.SSHKeys](ctx, c, request{method: http.MethodGet, path: route("ssh-keys")})
 }
 
 // AddSSHKey lets a public key open the org's branches.
 func (c *Client) AddSSHKey(ctx context.Context, req api.SSHKeyRequest) (api.SSHKey, error) {
-	return call[api.SSHKey](ctx, c, request{method: http.MethodPost, path: route("ssh-keys"), body: req, repeatable: true})
+	return call[api.SSHKey](ctx, c, request{method: http.MethodPost, path: route("ssh-keys"), body: req})
 }
 
 // RemoveSSHKey keeps a key from new connections.
-func (c *Client) RemoveSSHKey(ctx context.Context, fingerprint string) error {
-	return c.remove(ctx, "ssh-keys", fingerprint)
+func (c *Client) RemoveSSHKey(ctx context.Context, key Ref) error {
+	return c.remove(ctx, "ssh-keys", key)
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/ramet-vm/ramet/api"
 )
@@ -100,42 +101,16 @@ func second[T any](_ T, err error) error { return err }
 
 var testExec = api.Exec{ID: "e", Branch: "b"}
 
-func TestRoutes(t *testing.T) {
+func TestACallTakesAnObjectOrItsID(t *testing.T) {
 	c, s := serve(t, ok("{}"))
-	ctx := t.Context()
-	var lines []string
-	for _, tc := range []struct {
-		line string
-		err  error
-	}{
-		{"POST /v1/branches", second(c.Spawn(ctx, api.SpawnRequest{}))},
-		{"POST /v1/forks", second(c.Fork(ctx, api.ForkRequest{}))},
-		{"POST /v1/restores", second(c.Restore(ctx, api.RestoreRequest{}))},
-		{"GET /v1/branches?label=k%3Da%26b&state=running", second(c.Branches(ctx, Filter{api.StateRunning, map[string]string{"k": "a&b"}}))},
-		{"GET /v1/branches/b", second(c.Branch(ctx, "b"))},
-		{"POST /v1/branches/b/suspend", second(c.Suspend(ctx, "b"))},
-		{"POST /v1/branches/b/resume", second(c.Resume(ctx, "b"))},
-		{"POST /v1/branches/b/hibernate", second(c.Hibernate(ctx, "b"))},
-		{"DELETE /v1/branches/b", second(c.Release(ctx, "b"))},
-		{"POST /v1/branches/b/commits", second(c.Commit(ctx, "b", api.CommitRequest{}))},
-		{"GET /v1/branches/b/execs?state=done", second(c.Execs(ctx, "b", api.ExecDone))},
-		{"GET /v1/branches/b/execs/e", second(c.Exec(ctx, "b", "e"))},
-		{"POST /v1/branches/b/execs/e/signal", c.Signal(ctx, testExec, "TERM")},
-		{"PUT /v1/branches/b/execs/e/terminal", c.ResizeTerminal(ctx, testExec, api.TerminalSize{})},
-		{"GET /v1/refs/b~2/commits?kind=exec", second(c.Log(ctx, "b~2", api.KindExec))},
-		{"GET /v1/refs/b/graph", second(c.Graph(ctx, "b"))},
-		{"GET /v1/refs/b/output?after_seq=3", second(c.Output(ctx, "b", 3))},
-		{"POST /v1/tags", second(c.Tag(ctx, api.TagRequest{}))},
-		{"GET /v1/tags", second(c.Tags(ctx))},
-		{"DELETE /v1/tags/t", c.Untag(ctx, "t")},
-		{"GET /v1/status", second(c.Status(ctx))},
-		{"POST /v1/gc", second(c.GC(ctx))},
-		{"POST /v1/stop", second(c.Stop(ctx))},
-	} {
-		wantCode(t, tc.err, "")
-		lines = append(lines, tc.line)
+	refs := []Ref{"x", api.Branch{ID: "x"}, &api.Commit{ID: "x"}, api.Tag{Name: "x", Commit: "y"}, Result{Exec: api.Exec{ID: "y", CommitID: "x"}}}
+	for _, ref := range refs {
+		wantCode(t, second(c.Resolve(t.Context(), ref)), "")
 	}
-	for _, r := range s.want(t, lines...) {
+	for _, ref := range []Ref{nil, (*api.Branch)(nil), 1.5} {
+		wantCode(t, second(c.Resolve(t.Context(), ref)), api.CodeInvalidRequest)
+	}
+	for _, r := range s.want(t, slices.Repeat([]string{"GET /v1/refs/x"}, len(refs))...) {
 		if got := r.header.Get("Authorization"); got != "Bearer secret" {
 			t.Errorf("%s has Authorization %q", r.line, got)
 		}
@@ -149,7 +124,7 @@ func TestAnyTextIsOnePathSegment(t *testing.T) {
 	})
 	c, _ := serve(t, mux.ServeHTTP)
 	for _, name := range []string{".", "..", "../tags", "a//b", "v1.2", "a?b=c#d", "100%", "%2F", "a b+c", "größe", "a\nb"} {
-		if got, err := c.Branch(t.Context(), name); err != nil || got.Name != name {
+		if got, err := c.GetBranch(t.Context(), name); err != nil || got.Name != name {
 			t.Errorf("%q arrives as %q, %v", name, got.Name, err)
 		}
 	}
@@ -159,12 +134,12 @@ func TestBadInputIsRefusedBeforeItIsSent(t *testing.T) {
 	c, s := serve(t, drop)
 	ctx, bad := t.Context(), map[string]string{"k": "\xff"}
 	for _, err := range []error{
-		second(c.Branch(ctx, "")), // which would list them all
+		second(c.GetBranch(ctx, "")), // which would list them all
 		second(c.Suspend(ctx, "")),
-		second(c.Start(ctx, "b", api.ExecRequest{Argv: []string{"\xff"}}, "")),
-		second(c.Start(ctx, "b", api.ExecRequest{Env: bad}, "")),
-		second(c.Start(ctx, "b", api.ExecRequest{}, "a\nb")),
-		second(c.Start(ctx, "b", api.ExecRequest{}, "padded ")),
+		second(c.Exec(ctx, "b", api.ExecRequest{Argv: []string{"\xff"}})),
+		second(c.Exec(ctx, "b", api.ExecRequest{Env: bad})),
+		second(c.Exec(WithKey(ctx, "a\nb"), "b", api.ExecRequest{})),
+		second(c.Exec(WithKey(ctx, "padded "), "b", api.ExecRequest{})),
 		second(c.Spawn(ctx, api.SpawnRequest{BranchOptions: api.BranchOptions{Labels: bad}})),
 		second(NewWithConfig(Config{URL: "no-scheme:80"})),
 	} {
@@ -177,7 +152,7 @@ func TestLostRepliesAreRetriedWithTheSameKey(t *testing.T) {
 	const line = "POST /v1/branches/b/execs"
 	c, s := serve(t, drop, ok(`{"id":`, drop), reply(http.StatusBadGateway, "<html>"), reply(http.StatusConflict, `{"co`, drop), ok(testExec))
 	for _, key := range []string{"", "", "mine"} {
-		if got, err := c.Start(t.Context(), "b", api.ExecRequest{Command: "make"}, key); err != nil || got.ID != "e" {
+		if got, err := c.Exec(WithKey(t.Context(), key), "b", api.ExecRequest{Command: "make"}); err != nil || got.ID != "e" {
 			t.Fatalf("Start = %+v, %v", got, err)
 		}
 	}
@@ -192,12 +167,33 @@ func TestLostRepliesAreRetriedWithTheSameKey(t *testing.T) {
 	}
 }
 
-func TestCallsThatWouldActTwiceAreNotRetried(t *testing.T) {
-	c, s := serve(t, drop)
+func TestAnUploadIsRepeatedOnlyIfItCanBeReadAgain(t *testing.T) {
+	const line = "PUT /v1/branches/b/files/content?path=f"
+	c, s := serve(t, drop, drop, ok("{}"))
+	wantCode(t, second(c.WriteFile(t.Context(), "b", "f", io.MultiReader(strings.NewReader("once")), KeepMode)), api.CodeUnavailable)
+	wantCode(t, second(c.WriteFile(t.Context(), "b", "f", strings.NewReader("twice"), KeepMode)), "")
+	if got := s.want(t, line, line, line)[2].body; got != "twice" {
+		t.Errorf("the repeat carries %q", got)
+	}
+}
+
+func TestASlowCallIsRepeatedWhileTheDaemonAnswers(t *testing.T) {
+	c, s := serve(t, hang, ok("ok"), ok(api.Branch{ID: "b"}))
+	c.silence = time.Second
+	wantCode(t, second(c.Spawn(t.Context(), api.SpawnRequest{})), "")
+	s.want(t, "POST /v1/branches", "GET /healthz", "POST /v1/branches")
+
+	c, _ = serve(t, hang)
+	c.silence = 20 * time.Millisecond
 	wantCode(t, second(c.Spawn(t.Context(), api.SpawnRequest{})), api.CodeUnavailable)
-	wantCode(t, c.Signal(t.Context(), testExec, "INT"), api.CodeUnavailable)
-	wantCode(t, second(c.AppendStdin(t.Context(), testExec).Write([]byte("x"))), api.CodeUnavailable)
-	s.want(t, "POST /v1/branches", "POST /v1/branches/b/execs/e/signal", "POST /v1/branches/b/execs/e/stdin")
+}
+
+func TestARateLimitIsWaitedOut(t *testing.T) {
+	limited := reply(http.StatusTooManyRequests, api.Error{Code: api.CodeRateLimited})
+	c, _ := serve(t, limited, ok("{}"), limited)
+	wantCode(t, second(c.GC(t.Context())), "")
+	c.patience = 0
+	wantCode(t, second(c.GC(t.Context())), api.CodeRateLimited)
 }
 
 func TestRefusalsAreReturnedAsTheyAre(t *testing.T) {
@@ -241,7 +237,7 @@ func TestStdinSendsEachChunkWithItsOffset(t *testing.T) {
 	const path = " /v1/branches/b/execs/e/stdin"
 	done := reply(http.StatusNoContent)
 	c, s := serve(t, done, drop, done, done, reply(http.StatusConflict, api.Error{Code: api.CodeExecEnded}))
-	in := c.Stdin(t.Context(), testExec)
+	in := c.Execution(testExec).Input(t.Context())
 	if n, err := io.WriteString(in, strings.Repeat("a", api.MaxStdinChunk)+"bc"); n != api.MaxStdinChunk+2 || err != nil {
 		t.Fatalf("Write = %d, %v", n, err)
 	}

@@ -24,13 +24,13 @@ func (c *Client) Stop(ctx context.Context) (wasRunning bool, err error) {
 	if c.private != nil && !c.private.running() {
 		return false, nil
 	}
-	if _, err := call[struct{}](ctx, c, request{method: http.MethodPost, path: route("stop")}); err != nil {
+	if err := c.do(ctx, request{method: http.MethodPost, path: route("stop"), once: true}); err != nil {
 		return true, err
 	}
 	c.Close()
 	// The lock is the last thing that the daemon gives up. Another client may
 	// start a new daemon at once, so the wait has an end.
-	for deadline := time.Now().Add(c.patience); c.private != nil && c.private.running() && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(10 * time.Second); c.private != nil && c.private.running() && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)
 	}
 	return true, nil

@@ -19,7 +19,7 @@ import (
 // Download is Upload the other way. Whatever the guest sends, nothing is written
 // outside the copy. Devices, pipes and setuid bits are left out, and keepOwners
 // takes root.
-func (c *Client) Download(ctx context.Context, branch, from, to string, keepOwners bool) error {
+func (c *Client) Download(ctx context.Context, branch Ref, from, to string, keepOwners bool) error {
 	tree, err := c.ReadTree(ctx, branch, from)
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@ package ramet
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
 	"io"
 	"maps"
@@ -11,12 +10,16 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/ramet-vm/ramet/api"
 )
+
+// Execution is a command that was started. Its Exec is as it was then.
+type Execution struct {
+	api.Exec
+	client *Client
+}
 
 // Result is a command that ended, with all that it printed.
 type Result struct {
@@ -24,44 +27,64 @@ type Result struct {
 	Stdout, Stderr []byte
 }
 
-// Run runs a command to its end and keeps its output in memory. Use Start and
-// Attach for large output, for input, or to choose the idempotency key.
-func (c *Client) Run(ctx context.Context, branch string, req api.ExecRequest) (Result, error) {
-	exec, err := c.Start(ctx, branch, req, "")
+// Exec starts a command, waking the branch if need be. The command does not
+// depend on the client from then on.
+func (c *Client) Exec(ctx context.Context, branch Ref, req api.ExecRequest) (Execution, error) {
+	if err := errors.Join(checkText(req.Env), checkUTF8(req.Command, req.Cwd, req.User), checkUTF8(req.Argv...)); err != nil {
+		return Execution{}, err
+	}
+	exec, err := call[api.Exec](ctx, c, request{method: http.MethodPost, path: route("branches", branch, "execs"), body: req})
+	return c.Execution(exec), err
+}
+
+// Run is Exec and then Result.
+func (c *Client) Run(ctx context.Context, branch Ref, req api.ExecRequest) (Result, error) {
+	e, err := c.Exec(ctx, branch, req)
 	if err != nil {
 		return Result{}, err
 	}
+	return e.Result(ctx)
+}
+
+// GetExec describes an exec, given its id or a unique prefix.
+func (c *Client) GetExec(ctx context.Context, branch, exec Ref) (api.Exec, error) {
+	return call[api.Exec](ctx, c, request{method: http.MethodGet, path: route("branches", branch, "execs", exec)})
+}
+
+// Attach returns a command that any client started.
+func (c *Client) Attach(ctx context.Context, branch, exec Ref) (Execution, error) {
+	found, err := c.GetExec(ctx, branch, exec)
+	return c.Execution(found), err
+}
+
+// Execution is Attach for an exec that is at hand.
+func (c *Client) Execution(exec api.Exec) Execution { return Execution{exec, c} }
+
+// ListExecs lists a branch's execs: those in one state, or all if state is empty.
+func (c *Client) ListExecs(ctx context.Context, branch Ref, state api.ExecState) ([]api.Exec, error) {
+	query := url.Values{}
+	if state != "" {
+		query.Set("state", string(state))
+	}
+	return items[api.Exec](ctx, c, request{method: http.MethodGet, path: route("branches", branch, "execs"), query: query})
+}
+
+func (e Execution) route(last string) string { return route("branches", e.Branch, "execs", e.ID, last) }
+
+// Result waits for the command's end, and keeps its output in memory.
+func (e Execution) Result(ctx context.Context) (Result, error) {
 	var stdout, stderr bytes.Buffer
-	exec, err = c.Attach(ctx, exec, 0, WriteTo(&stdout, &stderr))
+	exec, err := e.Frames(ctx, 0, WriteTo(&stdout, &stderr))
 	return Result{Exec: exec, Stdout: stdout.Bytes(), Stderr: stderr.Bytes()}, err
 }
 
-// Start starts a command, waking the branch if need be. The command does not
-// depend on the client from then on. A key that was used on this branch before
-// returns that exec and runs nothing. An empty key stands for a random one.
-func (c *Client) Start(ctx context.Context, branch string, req api.ExecRequest, key string) (api.Exec, error) {
-	if key == "" {
-		key = rand.Text()
-	}
-	if key != strings.TrimSpace(key) || strings.ContainsFunc(key, unicode.IsControl) {
-		return api.Exec{}, api.Errorf(api.CodeInvalidRequest, "the key %q has a control character, or a space at one end", key).
-			WithHint("Use printable text.")
-	}
-	if err := errors.Join(checkText(req.Env), checkUTF8(req.Command, req.Cwd, req.User), checkUTF8(req.Argv...)); err != nil {
-		return api.Exec{}, err
-	}
-	return call[api.Exec](ctx, c, request{
-		method: http.MethodPost, path: route("branches", branch, "execs"), body: req, key: key, repeatable: true,
-	})
-}
-
-// Attach calls each with the frames that a command printed after afterSeq, as
+// Frames calls each with the frames that the command printed after afterSeq, as
 // they come, and returns its final state. It waits through sleeps and does not
 // wake the branch. An exec that was interrupted or failed comes with its error.
-func (c *Client) Attach(ctx context.Context, exec api.Exec, afterSeq uint64, each func(api.Frame) error) (api.Exec, error) {
-	end, err := c.stream(ctx, execRoute(exec, "stream"), url.Values{}, afterSeq, each)
+func (e Execution) Frames(ctx context.Context, afterSeq uint64, each func(api.Frame) error) (api.Exec, error) {
+	end, err := e.client.stream(ctx, e.route("stream"), url.Values{}, afterSeq, each)
 	if err != nil || end.Exec == nil {
-		return exec, err
+		return e.Exec, err
 	}
 	if end.Exec.Error != nil {
 		return *end.Exec, end.Exec.Error
@@ -69,51 +92,33 @@ func (c *Client) Attach(ctx context.Context, exec api.Exec, afterSeq uint64, eac
 	return *end.Exec, nil
 }
 
-// Exec describes an exec, given its id or a unique prefix.
-func (c *Client) Exec(ctx context.Context, branch, id string) (api.Exec, error) {
-	return call[api.Exec](ctx, c, request{method: http.MethodGet, path: route("branches", branch, "execs", id)})
+// SendSignal sends the command a signal, given its name or number.
+func (e Execution) SendSignal(ctx context.Context, signal string) error {
+	return e.client.do(ctx, request{method: http.MethodPost, path: e.route("signal"), body: api.SignalRequest{Signal: signal}})
 }
 
-// Execs lists a branch's execs: those in one state, or all if state is empty.
-func (c *Client) Execs(ctx context.Context, branch string, state api.ExecState) ([]api.Exec, error) {
-	query := url.Values{}
-	if state != "" {
-		query.Set("state", string(state))
-	}
-	list, err := call[api.ExecList](ctx, c, request{method: http.MethodGet, path: route("branches", branch, "execs"), query: query})
-	return list.Items, err
+// ResizeTerminal changes the size of the command's terminal.
+func (e Execution) ResizeTerminal(ctx context.Context, size api.TerminalSize) error {
+	return e.client.do(ctx, request{method: http.MethodPut, path: e.route("terminal"), body: size})
 }
 
-// Signal sends a command a signal, given its name or number.
-func (c *Client) Signal(ctx context.Context, exec api.Exec, signal string) error {
-	_, err := call[struct{}](ctx, c, request{method: http.MethodPost, path: execRoute(exec, "signal"), body: api.SignalRequest{Signal: signal}})
-	return err
-}
-
-// ResizeTerminal changes the size of a command's terminal.
-func (c *Client) ResizeTerminal(ctx context.Context, exec api.Exec, size api.TerminalSize) error {
-	_, err := call[struct{}](ctx, c, request{method: http.MethodPut, path: execRoute(exec, "terminal"), body: size, repeatable: true})
-	return err
-}
-
-// Stdin returns a writer for the whole of a command's standard input, which
+// Input returns a writer for the whole of the command's standard input, which
 // Close ends. Bytes that the command already got, from an earlier attempt with
 // the same key, are not given to it again. Writes wait for the command to
 // read, and fail with api.CodeExecEnded once it has ended.
-func (c *Client) Stdin(ctx context.Context, exec api.Exec) io.WriteCloser {
-	return &stdin{ctx: ctx, client: c, exec: exec}
+func (e Execution) Input(ctx context.Context) io.WriteCloser {
+	return &stdin{ctx: WithKey(ctx, ""), Execution: e}
 }
 
-// AppendStdin is Stdin for a client that joins later: its bytes follow
-// whatever the command got before. A write whose reply is lost is not repeated.
-func (c *Client) AppendStdin(ctx context.Context, exec api.Exec) io.WriteCloser {
-	return &stdin{ctx: ctx, client: c, exec: exec, appends: true}
+// AppendInput is Input for a client that joins later: its bytes follow whatever
+// the command got before.
+func (e Execution) AppendInput(ctx context.Context) io.WriteCloser {
+	return &stdin{ctx: WithKey(ctx, ""), Execution: e, appends: true}
 }
 
 type stdin struct {
+	Execution
 	ctx     context.Context
-	client  *Client
-	exec    api.Exec
 	appends bool
 	offset  int
 }
@@ -124,10 +129,7 @@ func (s *stdin) Write(p []byte) (n int, err error) {
 		if !s.appends {
 			query.Set("offset", strconv.Itoa(s.offset))
 		}
-		_, err := call[struct{}](s.ctx, s.client, request{
-			method: http.MethodPost, path: execRoute(s.exec, "stdin"), query: query, body: chunk, repeatable: !s.appends,
-		})
-		if err != nil {
+		if err := s.client.do(s.ctx, request{method: http.MethodPost, path: s.route("stdin"), query: query, body: chunk}); err != nil {
 			return n, err
 		}
 		s.offset += len(chunk)
@@ -137,12 +139,7 @@ func (s *stdin) Write(p []byte) (n int, err error) {
 }
 
 func (s *stdin) Close() error {
-	_, err := call[struct{}](s.ctx, s.client, request{method: http.MethodDelete, path: execRoute(s.exec, "stdin"), repeatable: true})
-	return err
-}
-
-func execRoute(exec api.Exec, last string) string {
-	return route("branches", exec.Branch, "execs", exec.ID, last)
+	return s.client.do(s.ctx, request{method: http.MethodDelete, path: s.route("stdin")})
 }
 
 // checkUTF8 refuses bytes that JSON would silently replace.

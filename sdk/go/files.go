@@ -12,29 +12,28 @@ import (
 )
 
 // fileRequest is about a path in a guest, which may hold any bytes but NUL.
-func fileRequest(method, branch, path string, segments ...string) request {
-	return request{method: method, path: route(append([]string{"branches", branch, "files"}, segments...)...), query: url.Values{"path": {path}}}
+func fileRequest(method string, branch Ref, path string, segments ...Ref) request {
+	return request{method: method, path: route(append([]Ref{"branches", branch, "files"}, segments...)...), query: url.Values{"path": {path}}}
 }
 
 // ListFiles lists a folder. As all calls on files do, it wakes the branch.
-func (c *Client) ListFiles(ctx context.Context, branch, path string) ([]api.File, error) {
-	list, err := call[api.FileList](ctx, c, fileRequest(http.MethodGet, branch, path))
-	return list.Items, err
+func (c *Client) ListFiles(ctx context.Context, branch Ref, path string) ([]api.File, error) {
+	return items[api.File](ctx, c, fileRequest(http.MethodGet, branch, path))
 }
 
 // StatFile describes a name, and not what it links to.
-func (c *Client) StatFile(ctx context.Context, branch, path string) (api.File, error) {
+func (c *Client) StatFile(ctx context.Context, branch Ref, path string) (api.File, error) {
 	return call[api.File](ctx, c, fileRequest(http.MethodGet, branch, path, "stat"))
 }
 
 // ReadFile returns a file's content as it comes. A read fails if that is cut short.
-func (c *Client) ReadFile(ctx context.Context, branch, path string) (io.ReadCloser, error) {
+func (c *Client) ReadFile(ctx context.Context, branch Ref, path string) (io.ReadCloser, error) {
 	return c.open(ctx, fileRequest(http.MethodGet, branch, path, "content"))
 }
 
 // ReadTree is ReadFile for all at a path, as a tar file. Its names come from the
 // guest, so they are not to be trusted. Download unpacks it safely.
-func (c *Client) ReadTree(ctx context.Context, branch, path string) (io.ReadCloser, error) {
+func (c *Client) ReadTree(ctx context.Context, branch Ref, path string) (io.ReadCloser, error) {
 	return c.open(ctx, fileRequest(http.MethodGet, branch, path, "tree"))
 }
 
@@ -42,10 +41,11 @@ func (c *Client) ReadTree(ctx context.Context, branch, path string) (io.ReadClos
 const KeepMode = fs.ModeIrregular
 
 // WriteFile replaces a file, whole or not at all, and makes the folders above it.
-// mode is as for chmod(2).
-func (c *Client) WriteFile(ctx context.Context, branch, path string, content io.Reader, mode fs.FileMode) (api.Commit, error) {
-	r := fileRequest(http.MethodPut, branch, path, "content")
-	if r.body = content; mode != KeepMode {
+// mode is as for chmod(2). A cut upload is sent again only if content is a file
+// or in memory: an io.ReaderAt and an io.Seeker.
+func (c *Client) WriteFile(ctx context.Context, branch Ref, path string, content io.Reader, mode fs.FileMode) (api.Commit, error) {
+	r := fileRequest(http.MethodPut, branch, path, "content").withContent(content)
+	if mode != KeepMode {
 		r.query.Set("mode", strconv.FormatUint(uint64(mode&0o7777|0o10000), 8)[1:])
 	}
 	return call[api.Commit](ctx, c, r)
@@ -53,27 +53,30 @@ func (c *Client) WriteFile(ctx context.Context, branch, path string, content io.
 
 // WriteTree unpacks a tar file in a folder. Without keepOwners, all of it belongs
 // to the image's user.
-func (c *Client) WriteTree(ctx context.Context, branch, folder string, tar io.Reader, keepOwners bool) (api.Commit, error) {
+func (c *Client) WriteTree(ctx context.Context, branch Ref, folder string, tar io.Reader, keepOwners bool) (api.Commit, error) {
+	return call[api.Commit](ctx, c, treeRequest(branch, folder, keepOwners).withContent(tar))
+}
+
+func treeRequest(branch Ref, folder string, keepOwners bool) request {
 	r := fileRequest(http.MethodPut, branch, folder, "tree")
-	r.body = tar
 	r.query.Set("keep_owners", strconv.FormatBool(keepOwners))
-	return call[api.Commit](ctx, c, r)
+	return r
 }
 
 // MakeFolder makes a folder, and those above it.
-func (c *Client) MakeFolder(ctx context.Context, branch, path string) (api.Commit, error) {
+func (c *Client) MakeFolder(ctx context.Context, branch Ref, path string) (api.Commit, error) {
 	return call[api.Commit](ctx, c, fileRequest(http.MethodPost, branch, path, "mkdir"))
 }
 
 // MoveFile gives a file or a folder the path to.
-func (c *Client) MoveFile(ctx context.Context, branch, path, to string) (api.Commit, error) {
+func (c *Client) MoveFile(ctx context.Context, branch Ref, path, to string) (api.Commit, error) {
 	r := fileRequest(http.MethodPost, branch, path, "move")
 	r.query.Set("to", to)
 	return call[api.Commit](ctx, c, r)
 }
 
 // RemoveFile removes a file or an empty folder, or with recursive any folder.
-func (c *Client) RemoveFile(ctx context.Context, branch, path string, recursive bool) (api.Commit, error) {
+func (c *Client) RemoveFile(ctx context.Context, branch Ref, path string, recursive bool) (api.Commit, error) {
 	r := fileRequest(http.MethodDelete, branch, path)
 	r.query.Set("recursive", strconv.FormatBool(recursive))
 	return call[api.Commit](ctx, c, r)

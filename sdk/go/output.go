@@ -12,11 +12,24 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// Output returns the next page of what a branch printed or, if ref is not a
+// Page selects a run of frames or events. The zero Page is the first, at full size.
+type Page struct {
+	AfterSeq uint64
+	Limit    int
+}
+
+func (p Page) query() url.Values {
+	query := url.Values{"after_seq": {strconv.FormatUint(p.AfterSeq, 10)}}
+	if p.Limit != 0 {
+		query.Set("limit", strconv.Itoa(p.Limit))
+	}
+	return query
+}
+
+// GetOutput returns the next page of what a branch printed or, if ref is not a
 // branch, of what that commit's command printed.
-func (c *Client) Output(ctx context.Context, ref string, afterSeq uint64) (api.OutputPage, error) {
-	query := url.Values{"after_seq": {strconv.FormatUint(afterSeq, 10)}}
-	return call[api.OutputPage](ctx, c, request{method: http.MethodGet, path: route("refs", ref, "output"), query: query})
+func (c *Client) GetOutput(ctx context.Context, ref Ref, page Page) (api.OutputPage, error) {
+	return call[api.OutputPage](ctx, c, request{method: http.MethodGet, path: route("refs", ref, "output"), query: page.query()})
 }
 
 // ReplayOptions select a part of the output.
@@ -25,8 +38,8 @@ type ReplayOptions struct {
 	Follow   bool // wait for more until the branch is released
 }
 
-// Replay calls each with every frame that Output would page through.
-func (c *Client) Replay(ctx context.Context, ref string, opts ReplayOptions, each func(api.Frame) error) error {
+// Replay calls each with every frame that GetOutput would page through.
+func (c *Client) Replay(ctx context.Context, ref Ref, opts ReplayOptions, each func(api.Frame) error) error {
 	// A name or REF~N could mean something else by the time a cut stream resumes.
 	target, err := c.Resolve(ctx, ref)
 	if err != nil {
@@ -41,7 +54,7 @@ func (c *Client) Replay(ctx context.Context, ref string, opts ReplayOptions, eac
 	return err
 }
 
-// WriteTo returns a function for Replay and Attach that writes each frame's
+// WriteTo returns a function for Replay and Frames that writes each frame's
 // bytes to the writer of its stream.
 func WriteTo(stdout, stderr io.Writer) func(api.Frame) error {
 	return func(f api.Frame) error {
@@ -54,9 +67,9 @@ func WriteTo(stdout, stderr io.Writer) func(api.Frame) error {
 	}
 }
 
-// stream reads a stream to its last event, and resumes it wherever it is cut.
-func (c *Client) stream(ctx context.Context, path string, query url.Values, after uint64, each func(api.Frame) error) (api.Event, error) {
-	var event api.Event
+// stream reads a stream to its last line, and resumes it wherever it is cut.
+func (c *Client) stream(ctx context.Context, path string, query url.Values, after uint64, each func(api.Frame) error) (api.StreamLine, error) {
+	var line api.StreamLine
 	err := retry(ctx, c.patience, func() (progressed bool, err error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
@@ -68,25 +81,25 @@ func (c *Client) stream(ctx context.Context, path string, query url.Values, afte
 			return false, err
 		}
 		defer resp.Body.Close()
-		for events := json.NewDecoder(resp.Body); ; progressed = true {
-			event = api.Event{}
+		for lines := json.NewDecoder(resp.Body); ; progressed = true {
+			line = api.StreamLine{}
 			watchdog.Reset(c.silence)
-			if err := events.Decode(&event); err != nil {
-				return progressed, lostError{err}
+			if err := lines.Decode(&line); err != nil {
+				return progressed, lost(err)
 			}
 			watchdog.Stop() // the time that each takes is not the daemon's silence
 			switch {
-			case event.Error != nil:
-				return true, event.Error
-			case event.End:
+			case line.Error != nil:
+				return true, c.refused(line.Error)
+			case line.End:
 				return true, nil
-			case event.Frame != nil:
-				if err := each(*event.Frame); err != nil {
+			case line.Frame != nil:
+				if err := each(*line.Frame); err != nil {
 					return true, err
 				}
-				after = event.Frame.Seq
+				after = line.Frame.Seq
 			}
 		}
 	})
-	return event, err
+	return line, err
 }

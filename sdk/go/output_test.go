@@ -11,8 +11,8 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-func frame(seq uint64, stream api.Stream, data string) api.Event {
-	return api.Event{Frame: &api.Frame{Seq: seq, Stream: stream, Data: []byte(data)}}
+func frame(seq uint64, stream api.Stream, data string) api.StreamLine {
+	return api.StreamLine{Frame: &api.Frame{Seq: seq, Stream: stream, Data: []byte(data)}}
 }
 
 // hang sends nothing more until the client goes.
@@ -24,9 +24,9 @@ func TestCutStreamsResumeAfterTheLastFrame(t *testing.T) {
 	done := api.Exec{ID: "e", State: api.ExecDone, CommitID: "c", Outcome: api.Outcome{ExitCode: new(3)}}
 	c, s := serve(t,
 		ok(testExec),
-		ok(frame(4, api.Stdout, "a\xff"), api.Event{}, `{"frame":{"seq":5,`, drop),
+		ok(frame(4, api.Stdout, "a\xff"), api.StreamLine{}, `{"frame":{"seq":5,`, drop),
 		ok(frame(7, api.Stderr, "b")), // ends cleanly, but too soon
-		ok(frame(8, api.Stdout, "c"), api.Event{End: true, Exec: &done}),
+		ok(frame(8, api.Stdout, "c"), api.StreamLine{End: true, Exec: &done}),
 	)
 	res, err := c.Run(t.Context(), "b", api.ExecRequest{})
 	wantCode(t, err, "")
@@ -37,11 +37,11 @@ func TestCutStreamsResumeAfterTheLastFrame(t *testing.T) {
 }
 
 func TestASilentStreamEndsInAnError(t *testing.T) {
-	for name, handler := range map[string]http.HandlerFunc{"no reply": hang, "no more events": ok(api.Event{}, hang)} {
+	for name, handler := range map[string]http.HandlerFunc{"no reply": hang, "no more events": ok(api.StreamLine{}, hang)} {
 		t.Run(name, func(t *testing.T) {
 			c, _ := serve(t, handler, hang)
 			c.silence, c.patience = 20*time.Millisecond, 20*time.Millisecond
-			wantCode(t, second(c.Attach(t.Context(), testExec, 0, nil)), api.CodeUnavailable)
+			wantCode(t, second(c.Execution(testExec).Frames(t.Context(), 0, nil)), api.CodeUnavailable)
 		})
 	}
 }
@@ -49,16 +49,16 @@ func TestASilentStreamEndsInAnError(t *testing.T) {
 func TestStreamErrorsAreNotRetried(t *testing.T) {
 	interrupted := api.Exec{State: api.ExecInterrupted, Error: &api.Error{Code: api.CodeInterrupted}}
 	c, s := serve(t,
-		ok(api.Event{End: true, Exec: &interrupted}),
-		ok(api.Event{Error: &api.Error{Code: api.CodeStoreDamaged}}),
+		ok(api.StreamLine{End: true, Exec: &interrupted}),
+		ok(api.StreamLine{Error: &api.Error{Code: api.CodeStoreDamaged}}),
 		ok(frame(3, api.Stdout, "a"), hang),
 	)
-	exec, err := c.Attach(t.Context(), testExec, 0, nil)
+	exec, err := c.Execution(testExec).Frames(t.Context(), 0, nil)
 	if wantCode(t, err, api.CodeInterrupted); exec.State != api.ExecInterrupted {
 		t.Errorf("the exec is %+v", exec)
 	}
-	wantCode(t, second(c.Attach(t.Context(), testExec, 1, nil)), api.CodeStoreDamaged)
-	if _, err := c.Attach(t.Context(), testExec, 2, func(api.Frame) error { return io.ErrClosedPipe }); !errors.Is(err, io.ErrClosedPipe) {
+	wantCode(t, second(c.Execution(testExec).Frames(t.Context(), 1, nil)), api.CodeStoreDamaged)
+	if _, err := c.Execution(testExec).Frames(t.Context(), 2, func(api.Frame) error { return io.ErrClosedPipe }); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("the callback's error became %v", err)
 	}
 	s.want(t, execStream+"0", execStream+"1", execStream+"2")
@@ -69,7 +69,7 @@ func TestReplayResumesByIDAndNotByName(t *testing.T) {
 		c, s := serve(t,
 			ok(api.Resolved{Commit: api.Commit{ID: "c1"}, Branch: branch}),
 			ok(frame(3, api.Stdout, "a"), drop),
-			ok(frame(4, api.Stderr, "b"), api.Event{End: true}),
+			ok(frame(4, api.Stderr, "b"), api.StreamLine{End: true}),
 		)
 		var out bytes.Buffer
 		if err := c.Replay(t.Context(), "name", ReplayOptions{AfterSeq: 2, Follow: true}, WriteTo(&out, &out)); err != nil || out.String() != "ab" {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/ramet-vm/ramet/api"
 )
@@ -18,7 +19,7 @@ import (
 // Upload copies a local file or tree into a guest as one commit, as `cp -R` would:
 // into to if that is a folder, and otherwise under that name. A from that ends in
 // "/." stands for a folder's content. keepOwners is as for WriteTree.
-func (c *Client) Upload(ctx context.Context, branch, from, to string, keepOwners bool) (api.Commit, error) {
+func (c *Client) Upload(ctx context.Context, branch Ref, from, to string, keepOwners bool) (api.Commit, error) {
 	if _, err := os.Lstat(from); err != nil {
 		return api.Commit{}, localError(err)
 	}
@@ -31,10 +32,13 @@ func (c *Client) Upload(ctx context.Context, branch, from, to string, keepOwners
 			return api.Commit{}, err
 		}
 	}
-	r, w := io.Pipe()
-	defer r.Close()
-	go func() { w.CloseWithError(localError(pack(w, from, name))) }()
-	return c.WriteTree(ctx, branch, folder, r, keepOwners)
+	req := treeRequest(branch, folder, keepOwners)
+	req.body = source(func() (io.ReadCloser, error) {
+		r, w := io.Pipe()
+		go func() { w.CloseWithError(localError(pack(w, from, name))) }() // it ends with r
+		return r, nil
+	})
+	return call[api.Commit](ctx, c, req)
 }
 
 func baseName(p string) string {
@@ -67,6 +71,7 @@ func pack(to io.Writer, root, name string) error {
 		if err = errors.Join(err, relErr); err != nil {
 			return err
 		}
+		h.AccessTime, h.ChangeTime = time.Time{}, time.Time{} // so that a repeat has the same bytes
 		h.Name, h.Format = path.Join(name, inside), tar.FormatPAX
 		if stat := info.Sys().(*syscall.Stat_t); h.Typeflag == tar.TypeReg && stat.Nlink > 1 {
 			if inode := [2]uint64{uint64(stat.Dev), stat.Ino}; linked[inode] == "" {

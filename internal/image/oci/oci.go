@@ -3,6 +3,7 @@
 package oci
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,7 +65,8 @@ func Credentials(ctx context.Context, reference string) (api.RegistryAuth, error
 }
 
 // Pull returns an image whose layers are fetched as they are read, within ctx.
-func Pull(ctx context.Context, reference string, auth api.RegistryAuth) (Image, error) {
+// With a nil via, it reaches what the host does.
+func Pull(ctx context.Context, reference string, auth api.RegistryAuth, via http.RoundTripper) (Image, error) {
 	ref, err := name.ParseReference(reference)
 	if err != nil {
 		return Image{}, api.Errorf(api.CodeNotFound, "%.200q is no tag, stored image or OCI reference", reference).
@@ -74,7 +76,7 @@ func Pull(ctx context.Context, reference string, auth api.RegistryAuth) (Image, 
 	if auth != (api.RegistryAuth{}) {
 		credentials = authn.FromConfig(authn.AuthConfig{Username: auth.Username, Password: auth.Password, IdentityToken: auth.IdentityToken, RegistryToken: auth.RegistryToken})
 	}
-	img, err := remote.Image(ref, remote.WithContext(ctx), remote.WithAuth(credentials), remote.WithPlatform(platform))
+	img, err := remote.Image(ref, remote.WithContext(ctx), remote.WithAuth(credentials), remote.WithPlatform(platform), remote.WithTransport(cmp.Or(via, remote.DefaultTransport)))
 	if err == nil {
 		return inspect(reference, img)
 	}

@@ -1,0 +1,155 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	protocol "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/ramet-vm/ramet/api"
+	ramet "github.com/ramet-vm/ramet/sdk/go"
+)
+
+// pageItems is stated in docs/mcp.md.
+const pageItems = 40
+
+// Skip is the part of an input that pages a list.
+type Skip struct {
+	Skip uint32 `json:"skip,omitempty" jsonschema:"Leave out this many of the newest."`
+}
+
+type (
+	historyInput struct {
+		On
+		Skip
+	}
+	forkInput struct {
+		On
+		Commit string `json:"commit,omitempty" jsonschema:"From history. The default is the branch's newest."`
+		Count  uint8  `json:"count,omitempty" jsonschema:"The default is 1."`
+	}
+	undoInput struct {
+		On
+		Steps  uint16 `json:"steps,omitempty" jsonschema:"How many steps of history to undo. The default is 1."`
+		Commit string `json:"commit,omitempty" jsonschema:"Go to this commit instead. One that was undone works too."`
+	}
+	branchInput struct {
+		Branch string `json:"branch"`
+	}
+	step struct {
+		Commit   string `json:"commit"`
+		Did      string `json:"did"`
+		ExitCode *int   `json:"exit_code,omitempty"`
+	}
+	machine struct {
+		Branch  string `json:"branch"`
+		Name    string `json:"name,omitempty"`
+		State   string `json:"state"`
+		Commit  string `json:"commit"`
+		Current bool   `json:"current,omitempty"`
+	}
+	list[T any] struct {
+		Items []T `json:"items"`
+		Older int `json:"older,omitempty" jsonschema:"How many more there are, which skip reaches."`
+	}
+)
+
+// newest returns a page of items, which are oldest first, from their end.
+func newest[In, Out any](items []In, skip Skip, view func(In) Out) list[Out] {
+	items = items[:max(0, len(items)-int(skip.Skip))]
+	page := list[Out]{Items: []Out{}, Older: max(0, len(items)-pageItems)}
+	for _, item := range slices.Backward(items[page.Older:]) {
+		page.Items = append(page.Items, view(item))
+	}
+	return page
+}
+
+func (s *session) view(b api.Branch) machine {
+	return machine{Branch: b.ID, Name: b.Name, State: string(b.State), Commit: b.Head, Current: b.ID == s.currentBranch()}
+}
+
+func (s *session) addHistoryTools(server *protocol.Server) {
+	tool(server, "history", reads, "List the steps that led to a branch's state, newest first. Each is a commit.", func(ctx context.Context, in historyInput) (list[step], error) {
+		_, steps, err := s.steps(ctx, in.On)
+		return newest(steps, in.Skip, func(c api.Commit) step {
+			return step{c.ID, fmt.Sprintf("%.200s", cmp.Or(c.Command, c.Message, string(c.Kind))), c.ExitCode}
+		}), err
+	})
+	tool(server, "undo", adds, "Take the machine back, with its files, memory and processes. The result is a new branch, which becomes "+
+		"the current one if the old one was. The old one sleeps, and nothing is lost. What went out over the network is not undone.", s.undo)
+	tool(server, "fork", adds, "Make independent copies of the machine, with its running processes. Name one as branch to work in it.", s.fork)
+	tool(server, "spawn", adds, "Start a fresh machine, beside the current one.", func(ctx context.Context, _ struct{}) (machine, error) {
+		b, err := s.client.Spawn(ctx, s.spawn)
+		if err == nil {
+			s.adopt(b)
+			s.replace("", b.ID)
+		}
+		return s.view(b), err
+	})
+	tool(server, "list_branches", reads, "List the branches, newest first.", func(ctx context.Context, in Skip) (list[machine], error) {
+		branches, err := s.client.ListBranches(ctx, ramet.Filter{})
+		return newest(branches, in, s.view), err
+	})
+	tool(server, "switch", adds, "Make a branch the current one.", func(ctx context.Context, in branchInput) (machine, error) {
+		b, err := s.client.Resume(ctx, in.Branch)
+		if err == nil {
+			s.replace(s.currentBranch(), b.ID)
+		}
+		return s.view(b), err
+	})
+	tool(server, "release", changes, "Destroy a branch that is no longer needed. This cannot be undone.", func(ctx context.Context, in branchInput) (machine, error) {
+		b, err := s.client.Release(ctx, in.Branch)
+		if err == nil {
+			s.replace(b.ID, "")
+		}
+		return s.view(b), err
+	})
+}
+
+// steps returns a branch's commits but for its sleeps, which change nothing.
+func (s *session) steps(ctx context.Context, on On) (b api.Branch, steps []api.Commit, err error) {
+	name, err := s.branch(ctx, on)
+	if err == nil {
+		b, err = s.client.GetBranch(ctx, name)
+	}
+	if err == nil {
+		steps, err = s.client.GetCommits(ctx, b, "")
+	}
+	return b, slices.DeleteFunc(steps, func(c api.Commit) bool { return c.Kind == api.KindHibernate }), err
+}
+
+func (s *session) undo(ctx context.Context, in undoInput) (machine, error) {
+	old, steps, err := s.steps(ctx, in.On)
+	switch back := int(cmp.Or(in.Steps, 1)); {
+	case err != nil:
+		return machine{}, err
+	case in.Commit != "" && in.Steps != 0:
+		return machine{}, invalid("give steps or commit, and not both")
+	case in.Commit == "" && back >= len(steps):
+		return machine{}, invalid("the branch has only %d steps to undo", len(steps)-1)
+	case in.Commit == "":
+		in.Commit = steps[len(steps)-1-back].ID
+	}
+	b, err := s.client.Restore(ctx, in.Commit, api.RestoreOptions{Hibernate: old.ID})
+	if err == nil {
+		s.adopt(b)
+		s.replace(old.ID, b.ID)
+	}
+	return s.view(b), err
+}
+
+func (s *session) fork(ctx context.Context, in forkInput) (out list[machine], err error) {
+	if in.Commit == "" {
+		if in.Commit, err = s.branch(ctx, in.On); err != nil {
+			return out, err
+		}
+	}
+	forks, err := s.client.ForkMany(ctx, in.Commit, int(cmp.Or(in.Count, 1)), api.ForkOptions{})
+	s.adopt(forks...)
+	for _, b := range forks {
+		out.Items = append(out.Items, s.view(b))
+	}
+	return out, err
+}

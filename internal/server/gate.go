@@ -1,0 +1,145 @@
+package server
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine"
+)
+
+// forOperator reports whether a path is closed to every key.
+func forOperator(path string) bool { return strings.HasPrefix(path, "/v1/orgs") || path == "/v1/stop" }
+
+// gate finds out whom each request is from, and whether they may make it.
+func (s *server) gate(operator bool) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, pattern := s.mux.Handler(r)
+		if pattern == healthRoute || pattern == readyRoute {
+			s.mux.ServeHTTP(w, r)
+			return
+		}
+		name := "other"
+		if op := s.operations[pattern]; op != nil {
+			name = op.OperationID
+		}
+		reply, started := &recorder{ResponseWriter: w}, time.Now()
+		ctx, leave, err := s.identify(r, operator)
+		caller := engine.CallerOf(ctx)
+		defer func() { s.record(r, caller, name, reply.status, time.Since(started), !operator) }()
+		if err == nil {
+			defer leave()
+			// A handler may be stuck on a client that neither reads nor writes.
+			defer context.AfterFunc(ctx, func() { cutOff(ctx, w) })()
+			err = permit(r, caller, pattern)
+		}
+		switch {
+		case err != nil:
+			s.turnAway(reply, s.refuse(r.Context(), name, err))
+		case pattern == "":
+			s.noRoute(reply, r)
+		default:
+			s.mux.ServeHTTP(reply, r.WithContext(context.WithValue(ctx, requestKey{}, r)))
+		}
+	})
+}
+
+// cutOff gives the connection of a revoked key a moment for its last reply.
+func cutOff(ctx context.Context, w http.ResponseWriter) {
+	if api.CodeOf(context.Cause(ctx)) == api.CodeUnauthorized {
+		conn, last := http.NewResponseController(w), time.Now().Add(time.Second)
+		_, _ = conn.SetReadDeadline(last), conn.SetWriteDeadline(last) // they fail only on one that is closed
+	}
+}
+
+func (s *server) identify(r *http.Request, operator bool) (_ context.Context, leave func(), err error) {
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	switch {
+	case strings.EqualFold(scheme, "bearer"):
+		return s.Engine.Authenticate(r.Context(), strings.TrimSpace(secret))
+	case !operator:
+		return r.Context(), nil, api.Errorf(api.CodeUnauthorized, "the request has no API key").
+			WithHint("Set RAMET_API_KEY, or send the header `Authorization: Bearer KEY`.")
+	case forOperator(r.URL.Path): // not from within an org that it may remove
+		return s.Engine.Enter(r.Context(), api.DefaultOrg)
+	}
+	return s.Engine.Enter(r.Context(), cmp.Or(r.Header.Get(api.OrgHeader), api.DefaultOrg))
+}
+
+func permit(r *http.Request, c engine.Caller, pattern string) error {
+	_, path, _ := strings.Cut(pattern, " ")
+	switch asked := r.Header.Get(api.OrgHeader); {
+	case c.Key.ID == "":
+	case forOperator(path):
+		return api.Errorf(api.CodeForbidden, "only the operator may do this").WithHint("Run it on the daemon's host, without RAMET_URL.")
+	case asked != "" && !strings.EqualFold(asked, c.Key.Org):
+		return api.Errorf(api.CodeForbidden, "the key is for the org %s", c.Key.Org).WithHint("Unset RAMET_ORG, or use another key.")
+	case c.Key.Access == api.AccessMetrics && pattern != metricsRoute, c.Key.Access == api.AccessReadOnly && r.Method != http.MethodGet && r.Method != http.MethodHead:
+		return api.Errorf(api.CodeForbidden, "the key's access is %s", c.Key.Access).WithHint("Use a full key.")
+	}
+	return nil
+}
+
+func (s *server) turnAway(w http.ResponseWriter, f *failure) {
+	switch f.status {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		w.Header().Set("Connection", "close") // so that a stranger's body is not read
+	case http.StatusTooManyRequests:
+		w.Header().Set("Retry-After", "1")
+	}
+	f.write(w)
+}
+
+func (s *server) noRoute(w http.ResponseWriter, r *http.Request) {
+	f := failure{*api.Errorf(api.CodeNotFound, "there is no route %.20s %.200q", r.Method, r.URL.Path).
+		WithHint("GET /openapi.yaml lists the routes. After an upgrade, run `ramet stop`."), http.StatusNotFound}
+	allowed := slices.DeleteFunc([]string{"GET", "POST", "PUT", "PATCH", "DELETE"}, func(method string) bool {
+		_, pattern := s.mux.Handler(&http.Request{Method: method, URL: r.URL, Host: r.Host})
+		return pattern == ""
+	})
+	if len(allowed) > 0 {
+		f.status = http.StatusMethodNotAllowed
+		w.Header().Set("Allow", strings.Join(allowed, ", "))
+	}
+	f.write(w)
+}
+
+// record counts a request, and logs it without its query, which may hold a user's text.
+func (s *server) record(r *http.Request, c engine.Caller, operation string, status int, took time.Duration, log bool) {
+	if status = cmp.Or(status, http.StatusOK); c.Org != nil {
+		c.Org.CountRequest(operation, status, took)
+	} else if status == http.StatusUnauthorized {
+		s.strangers.Inc()
+	}
+	if log {
+		s.Log.LogAttrs(r.Context(), slog.LevelInfo, "request", slog.String("org", c.Key.Org), slog.String("key", c.Key.ID), slog.String("operation", operation),
+			slog.String("path", r.URL.Path[:min(len(r.URL.Path), 300)]), slog.Int("status", status), slog.Float64("ms", float64(took.Microseconds())/1000), slog.String("from", r.RemoteAddr))
+	}
+}
+
+// recorder notes a reply's status.
+type recorder struct {
+	http.ResponseWriter
+	status int
+}
+
+func (r *recorder) WriteHeader(status int) {
+	r.status = status
+	r.ResponseWriter.WriteHeader(status)
+}
+
+// Unwrap is for http.ResponseController.
+func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }
+
+func (r *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	r.status = http.StatusSwitchingProtocols
+	return http.NewResponseController(r.ResponseWriter).Hijack()
+}

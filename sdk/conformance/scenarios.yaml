@@ -1,0 +1,323 @@
+calls:
+  # A client's.
+  spawn: / image registry_auth shape name env labels network idle_ms expire_ms
+  fork: ref / cold allow_data_loss shape name env labels network idle_ms expire_ms
+  fork_many: ref count / cold allow_data_loss shape env labels network idle_ms expire_ms
+  restore: ref / hibernate name env labels network idle_ms expire_ms
+  get_branch: branch
+  list_branches: / state labels
+  update: branch / network idle_ms expire_ms
+  resize: branch / vcpu memory_bytes disk_bytes
+  suspend: branch
+  resume: branch
+  hibernate: branch
+  release: branch
+  list_refusals: branch
+  # A command is a shell line or argv. Without one, it is the shell itself.
+  exec: branch command / cwd env user timeout_ms stdin terminal
+  run: branch command / cwd env user timeout_ms
+  attach: branch exec
+  get_exec: branch exec
+  list_execs: branch / state
+  commit: branch / message
+  resolve: ref
+  get_commits: ref / kind
+  get_graph: ref
+  tag: ref name / force
+  list_tags: ""
+  untag: tag
+  get_output: ref / after_seq limit
+  replay: ref / after_seq follow
+  get_events: branch / after_seq limit
+  watch: ""
+  list_files: branch path
+  stat_file: branch path
+  read_file: branch path
+  write_file: branch path data / mode
+  read_tree: branch path
+  write_tree: branch path data / keep_owners
+  make_folder: branch path
+  move_file: branch path to
+  remove_file: branch path / recursive
+  publish: branch port / address
+  unpublish: branch port
+  dial: branch port
+  dial_ssh: branch
+  list_ssh_keys: ""
+  add_ssh_key: key
+  remove_ssh_key: key
+  list_images: ""
+  pull_image: reference / registry_auth
+  load_image: data / name
+  remove_image: image
+  get_egress: ""
+  set_egress: / mode allow deny
+  list_secrets: ""
+  set_secret: name value hosts
+  remove_secret: secret
+  get_usage: / labels by
+  create_webhook: url / events
+  list_webhooks: ""
+  remove_webhook: webhook
+  get_deliveries: webhook / state before limit
+  retry_delivery: webhook delivery
+  get_own_org: ""
+  get_org: org
+  list_orgs: ""
+  create_org: id / vcpu memory_bytes stored_bytes requests_per_second trusted reach
+  update_org: org / vcpu memory_bytes stored_bytes requests_per_second trusted reach
+  remove_org: org / force
+  create_key: org / name access
+  list_keys: org
+  revoke_key: org key
+  status: ""
+  gc: ""
+  stop: ""
+  # An execution's.
+  result: ""
+  frames: / after_seq
+  write: data
+  close_stdin: ""
+  send_signal: signal
+  resize_terminal: rows cols
+  # A watcher's.
+  subscribe: branch / after_seq after_event events_only
+  unsubscribe: subscription
+  close: ""
+  # A driver's. Every call that changes something also takes idempotency_key.
+  connect: / url api_key home binary silence_ms patience_ms
+  leave: branch / release
+  talk: / data
+  take: / count
+  follow: count
+  join: ""
+
+# They run in order, and share what they save.
+scenarios:
+  - name: the core
+    steps:
+      - {call: connect, with: {url: $url}, save: client}
+      - {call: spawn, with: {name: team/main, labels: {my_team: é}, env: {MY_WORD: one}}, save: br, want: {state: running, labels: {my_team: é}, shape: {vcpu: 1}}}
+      - {call: exec, with: {branch: $br, command: "echo $MY_WORD >/dev/shm/f; echo out; echo err >&2; exit 3"}, save: e}
+      - {call: result, on: e, save: res, want: {stdout: "out\n", stderr: "err\n", exit_code: 3, state: done, commit_id: {$not: ""}}}
+      - {call: fork, with: {ref: $res.commit_id}, save: alt, want: {head: $res.commit_id, sandbox_id: {$not: $br.sandbox_id}}}
+      - {call: run, with: {branch: $br.id, command: [rm, /dev/shm/f]}, want: {exit_code: 0, stdout: ""}}
+      - {call: get_commits, with: {ref: $br.sandbox_id}, save: log, want: [{kind: spawn, parent: null}, {id: $res.commit_id, exit_code: 3}, {command: rm /dev/shm/f}]}
+      - {call: get_commits, with: {ref: $br, kind: spawn}, want: [{depth: 0}]}
+      - {call: restore, with: {ref: $log.1}, save: b, want: {sandbox_id: $br.sandbox_id, head: $res.commit_id}}
+      - {call: run, with: {branch: $b, command: cat f, cwd: /dev/shm}, want: {stdout: "one\n"}}
+      - {call: get_output, with: {ref: $b.id}, save: page, want: {head_seq: 3, next_seq: 3, items: [{seq: 1}, {seq: 2}, {data: {$bytes: "one\n"}}]}}
+      - {call: get_output, with: {ref: $b, after_seq: 1, limit: 1}, want: {head_seq: 3, next_seq: 2, items: [{seq: 2}]}}
+      - {call: suspend, with: {branch: $b}, want: {state: suspended}}
+      - {call: resume, with: {branch: $b}, want: {state: running}}
+      - {call: hibernate, with: {branch: $b}, want: {state: hibernated}}
+      - {call: release, with: {branch: $b}, want: {state: released}}
+      - {call: list_branches, want: [{id: $br.id}, {id: $alt.id}]}
+
+  - name: errors are typed
+    steps:
+      - {call: get_branch, with: {branch: ..}, error: not_found}
+      - {call: get_branch, with: {branch: "a?b=c#d %2F"}, error: not_found}
+      - {call: get_branch, with: {branch: ""}, error: invalid_request}
+      - {call: run, with: {branch: $b, command: "true"}, error: branch_released}
+      - {call: run, with: {branch: $br, command: "true", cwd: /nowhere}, error: invalid_cwd}
+      - {call: spawn, with: {name: team/main}, error: name_taken}
+      - {call: spawn, with: {shape: {vcpu: 99}}, error: invalid_shape}
+      - {call: fork_many, with: {ref: $br, count: 0}, error: invalid_request}
+      - {call: send_signal, on: e, with: {signal: TERM}, error: exec_ended}
+      - {call: replay, with: {ref: nobody}, error: not_found}
+
+  - name: events, and many branches on one socket
+    steps:
+      - call: get_events
+        with: {branch: $b}
+        want:
+          head_seq: 7
+          items:
+            - {type: branch.restored, commit_id: $res.commit_id}
+            - {type: commit.created, kind: exec, exit_code: 0}
+            - {state: suspended, previous: running}
+            - {state: running}
+            - {kind: hibernate}
+            - {state: hibernated}
+            - {state: released}
+      - {call: watch, save: w}
+      - {call: subscribe, on: w, with: {branch: $b, after_seq: 2, after_event: 1}}
+      - call: take
+        on: w
+        want: {$printed: "one\n", $events: [commit.created, branch.state_changed, branch.state_changed, commit.created, branch.state_changed, branch.state_changed]}
+      - {call: subscribe, on: w, with: {branch: nobody}, save: missing}
+      - {call: take, on: w, want: [{subscription: $missing, error: {code: not_found}}]}
+      - {call: subscribe, on: w, with: {branch: team/main, after_event: 4, events_only: true}, save: quiet}
+      - {call: subscribe, on: w, with: {branch: $alt, after_seq: 2}, save: loud}
+      - {call: take, on: w, with: {count: 1}, want: [{subscription: $loud, branch: $alt.id, event: {type: branch.forked}}]}
+      - {call: run, with: {branch: $alt, command: "for i in {1..20}; do echo $i; sleep 0.02; done"}}
+      - {call: unsubscribe, on: w, with: {subscription: $quiet}}
+      - {call: leave, with: {branch: $alt}}
+      - {call: get_branch, with: {branch: $alt}, save: alt, want: {state: hibernated}}
+      - {call: leave, with: {branch: $alt, release: true}}
+      - call: take
+        on: w
+        want:
+          $printed: "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n11\n12\n13\n14\n15\n16\n17\n18\n19\n20\n"
+          $events: [commit.created, commit.created, branch.state_changed, branch.state_changed]
+      - {call: close, on: w}
+
+  - name: streams that are cut give exact output
+    steps:
+      - {call: run, with: {branch: $br, command: "for c in {a..p}; do printf $c; sleep 0.03; done"}, save: res, want: {stdout: abcdefghijklmnop}}
+      - {call: replay, with: {ref: $res}, want: {$printed: abcdefghijklmnop}}
+      - {call: replay, with: {ref: team/main, after_seq: 2}, want: {$printed: abcdefghijklmnop}}
+      - {call: attach, with: {branch: $br, exec: $res.id}, save: e}
+      - {call: frames, on: e, want: {$printed: abcdefghijklmnop}}
+      # One character in two writes, and a byte that is none.
+      - {call: run, with: {branch: $br, command: 'printf "\xe2\x82"; sleep 0.3; printf "\xac"; printf "\xff" >&2'}, want: {stdout: €, stdout_bytes: {$bytes: €}, stderr: "\uFFFD"}}
+
+  - name: input and signals arrive once
+    steps:
+      - {call: exec, with: {branch: $br, stdin: true}, save: e}
+      - {call: write, on: e, with: {data: {$bytes: "echo one\n"}}}
+      - {call: write, on: e, with: {data: {$bytes: "echo two\n"}}}
+      - {call: list_execs, with: {branch: $br, state: running}, want: [{id: $e.id, stdin: true}]}
+      - {call: close_stdin, on: e}
+      - {call: result, on: e, want: {stdout: "one\ntwo\n"}}
+      - {call: exec, with: {branch: $br, command: exec sleep 1d, terminal: {rows: 24, cols: 80}}, save: e}
+      - {call: resize_terminal, on: e, with: {rows: 50, cols: 132}}
+      - {call: send_signal, on: e, with: {signal: KILL}}
+      - {call: result, on: e, want: {exit_code: 137, signal: SIGKILL}}
+      - {call: get_exec, with: {branch: $br, exec: $e}, want: {state: done, terminal: true}}
+      - {call: run, with: {branch: $br, command: sleep 1d, timeout_ms: 100}, want: {exit_code: 124, timed_out: true}}
+
+  - name: open streams delay no command
+    steps:
+      - {call: exec, with: {branch: $br, command: 'printf "a\xe2\x82"; read; printf "\xac"', stdin: true}, save: e}
+      - {call: follow, on: e, with: {count: 300}, save: streams}
+      - {call: run, with: {branch: $br, command: echo beside}, want: {stdout: "beside\n"}}
+      - {call: close_stdin, on: e}
+      - {call: join, on: streams, want: [a€]}
+
+  - name: silence is an error, and a quiet command is not
+    steps:
+      - {call: connect, with: {url: $url, silence_ms: 500, patience_ms: 500}, save: hasty}
+      - {call: connect, with: {url: $url, silence_ms: 7000, patience_ms: 2000}, save: calm}
+      - {call: exec, on: calm, with: {branch: $br, command: sleep 10; echo ok}, save: quiet}
+      - {call: attach, on: hasty, with: {branch: $br, exec: $quiet}, save: e}
+      - {do: silent}
+      - {call: result, on: e, error: unavailable}
+      - {call: gc, on: hasty, error: unavailable}
+      - {do: faulty}
+      - {call: result, on: quiet, want: {stdout: "ok\n"}}
+
+  - name: files
+    steps:
+      - {call: write_file, with: {branch: $br, path: /d/a b&é, data: {$bytes: "one\0"}, mode: 0o750}, save: wrote, want: {kind: files}}
+      - {call: stat_file, with: {branch: $br, path: /d/a b&é}, want: {size: 4, mode: 0o750, type: file}}
+      - {call: move_file, with: {branch: $br, path: /d/a b&é, to: /d/f}, want: {parent: $wrote.id}}
+      - {call: read_tree, with: {branch: $br, path: /d}, save: tree}
+      - {call: make_folder, with: {branch: $br, path: /e}}
+      - {call: write_tree, with: {branch: $br, path: /e, data: {$base64: $tree}, keep_owners: true}}
+      - {call: list_files, with: {branch: $br, path: /e/d}, want: [{name: f}]}
+      - {call: read_file, with: {branch: $br, path: /e/d/f}, want: {$bytes: "one\0"}}
+      - {call: remove_file, with: {branch: $br, path: /e, recursive: true}, want: {kind: files}}
+      - {call: read_file, with: {branch: $br, path: /e/d/f}, error: not_found}
+
+  - name: ports and SSH
+    steps:
+      - call: run
+        with:
+          branch: $br
+          command: >-
+            perl -MIO::Socket -e '$s = IO::Socket::INET->new(LocalPort => 7, Listen => 1); exit if fork;
+            close STDOUT; close STDERR; $c = $s->accept; print $c uc join "", <$c>'
+        want: {exit_code: 0}
+      - {call: dial, with: {branch: $br, port: 7}, save: conn}
+      - {call: talk, on: conn, with: {data: {$bytes: hello}}, want: {$bytes: HELLO}}
+      - {call: dial, with: {branch: $br, port: 8}, error: port_unavailable}
+      - {call: dial_ssh, with: {branch: $br}, save: conn}
+      - {call: talk, on: conn, want: {$bytes: SSH-}}
+      - {call: publish, with: {branch: $br, port: 7}, want: {port: 7, address: {$not: ""}}}
+      - {call: unpublish, with: {branch: $br, port: 7}}
+      - {call: add_ssh_key, with: {key: ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f}, save: key}
+      - {call: list_ssh_keys, want: {items: [{fingerprint: $key.fingerprint}], host_key: {$not: ""}}}
+      - {call: remove_ssh_key, with: {key: $key}}
+
+  - name: settings
+    steps:
+      - {call: set_egress, with: {mode: none}, want: {mode: none}}
+      - {call: get_egress, want: {mode: none}}
+      - {call: update, with: {branch: $br, idle_ms: 3600000, network: {deny: [a.example]}}, want: {idle_ms: 3600000, network: {deny: [a.example]}}}
+      - {call: list_refusals, with: {branch: $br}, want: []}
+      - {call: resize, with: {branch: $br, vcpu: 99}, error: invalid_shape}
+      - {call: set_secret, with: {name: MY_TOKEN, value: long enough, hosts: [a.example]}, save: secret}
+      - {call: list_secrets, want: [{name: MY_TOKEN, placeholder: $secret.placeholder}]}
+      - {call: remove_secret, with: {secret: $secret}}
+      - {call: list_images, want: []}
+      - {call: pull_image, with: {reference: Not a reference}, error: not_found}
+      - {call: load_image, with: {data: {$bytes: not an image}, name: app}, error: image_unavailable}
+      - {call: remove_image, with: {image: app}, error: not_found}
+      - {call: get_usage, with: {labels: {my_team: é}, by: my_team}, want: {items: [{key: é}], total: {active_seconds: {$not: 0}}}}
+
+  - name: history and webhooks
+    steps:
+      # The org's network is off, so nothing is sent.
+      - {call: create_webhook, with: {url: "https://a.example/hook", events: [commit.created]}, save: hook, want: {secret: {$not: ""}}}
+      - {call: list_webhooks, want: [{id: $hook.id}]}
+      - {call: commit, with: {branch: $br, message: why}, save: made, want: {kind: manual, message: why}}
+      - {call: get_deliveries, with: {webhook: $hook, limit: 5}, save: sent, want: {items: [{state: pending, event: {commit_id: $made.id}}]}}
+      - {call: retry_delivery, with: {webhook: $hook, delivery: $sent.items.0.id}, want: {state: pending}}
+      - {call: remove_webhook, with: {webhook: $hook}}
+      - {call: tag, with: {ref: $made, name: v1.0}, save: tag, want: {commit: $made.id}}
+      - {call: list_tags, want: [{name: v1.0}]}
+      - {call: resolve, with: {ref: $tag}, want: {commit: {id: $made.id, tags: [v1.0]}}}
+      - {call: untag, with: {tag: $tag}}
+      - {call: get_graph, with: {ref: $br}, want: {branches: [{id: $br.id}]}}
+
+  - name: a key holds across a crash
+    steps:
+      - {call: run, with: {branch: $br, command: echo x >>/count, idempotency_key: count}, save: res}
+      - {call: write_file, with: {branch: $br, path: /once, data: {$bytes: a}, idempotency_key: write}, save: wrote}
+      - {call: fork_many, with: {ref: $br, count: 2, labels: {try: "1"}, idempotency_key: fork}, save: forks}
+      - {call: spawn, with: {labels: {try: "1"}, idempotency_key: spawn}, save: fresh}
+      - {do: crash}
+      - {call: run, with: {branch: $br, command: echo x >>/count, idempotency_key: count}, want: {id: $res.id, commit_id: $res.commit_id}}
+      - {call: write_file, with: {branch: $br, path: /once, data: {$bytes: a}, idempotency_key: write}, want: {id: $wrote.id}}
+      - {call: fork_many, with: {ref: $br, count: 2, labels: {try: "1"}, idempotency_key: fork}, want: [{id: $forks.0.id}, {id: $forks.1.id}]}
+      - {call: spawn, with: {labels: {try: "1"}, idempotency_key: spawn}, want: {id: $fresh.id}}
+      - {call: run, with: {branch: $br, command: other, idempotency_key: count}, error: key_conflict}
+      - {call: write_file, with: {branch: $br, path: /once, data: {$bytes: b}, idempotency_key: write}, error: key_conflict}
+      - {call: fork_many, with: {ref: $br, count: 3, idempotency_key: fork}, error: key_conflict}
+      - {call: spawn, with: {idempotency_key: spawn}, error: key_conflict}
+      - {call: get_branch, with: {branch: $forks.1}, want: {head: $wrote.id}}
+      - {call: list_branches, with: {labels: {try: "1"}, state: hibernated}, want: [{}, {}, {}]}
+
+  - name: orgs and keys
+    steps:
+      - {call: create_org, with: {id: acme, vcpu: 1}, save: org, want: {quotas: {vcpu: 1}, trusted: false}}
+      - {call: update_org, with: {org: $org, memory_bytes: 1024, requests_per_second: 2}, want: {quotas: {vcpu: 1, memory_bytes: 1024}}}
+      - {call: get_org, with: {org: acme}, want: {used: {vcpu: 0}}}
+      - {call: list_orgs, want: [{id: acme}, {id: default}]}
+      - {call: create_key, with: {org: $org, name: ci}, save: key, want: {access: full}}
+      - {call: list_keys, with: {org: $org}, want: [{id: $key.id}]}
+      - {call: connect, with: {url: $url, api_key: $key.secret}, save: tenant}
+      # These are more than its rate allows, which the SDK waits out.
+      - {call: get_own_org, on: tenant, want: {id: acme}}
+      - {call: get_branch, on: tenant, with: {branch: $br}, error: not_found}
+      - {call: spawn, on: tenant, error: quota_exceeded}
+      - {call: list_orgs, on: tenant, error: forbidden}
+      - {call: revoke_key, with: {org: $org, key: $key}}
+      - {call: status, on: tenant, error: unauthorized}
+      - {call: watch, on: tenant, save: w}
+      - {call: subscribe, on: w, with: {branch: $br}}
+      - {call: take, on: w, error: unauthorized}
+      - {call: close, on: w}
+      - {call: remove_org, with: {org: $org}}
+
+  - name: the private daemon starts by itself
+    steps:
+      - {call: gc, want: {branches: 2}}
+      - {call: status, save: before}
+      - {call: stop}
+      - {call: connect, with: {home: $home, binary: $binary}, save: local}
+      - {call: status, on: local, want: {home: $home, pid: {$not: $before.pid}}}
+      - {call: get_branch, on: local, with: {branch: team/main}, want: {id: $br.id}}
+      - {call: stop, on: local}
