@@ -232,7 +232,9 @@ components:
       properties:
         message:
           maxLength: 4096
-          type: string
+          type:
+            - string
+            - "null"
       type: object
     Delivery:
       properties:
@@ -300,7 +302,10 @@ components:
             - open
             - allowlist
             - none
-          type: string
+            - null
+          type:
+            - string
+            - "null"
       type: object
     Error:
       properties:
@@ -499,32 +504,48 @@ components:
             - "null"
         command:
           description: A line for bash, or for sh where the image has no bash.
-          type: string
+          type:
+            - string
+            - "null"
         cwd:
           description: Absolute, or relative to the image's working folder.
-          type: string
+          type:
+            - string
+            - "null"
         env:
           additionalProperties:
             type: string
-          type: object
+          type:
+            - object
+            - "null"
         shell:
           description: Run the shell itself, on standard input.
-          type: boolean
+          type:
+            - boolean
+            - "null"
         stdin:
           description: Keep standard input open for writes. Otherwise it is empty.
-          type: boolean
+          type:
+            - boolean
+            - "null"
         terminal:
-          $ref: "#/components/schemas/TerminalSize"
+          anyOf:
+            - $ref: "#/components/schemas/TerminalSize"
+            - type: "null"
           description: Run on a terminal of this size. All output is then stdout.
         timeout_ms:
           description: Counts only while the machine runs. Zero is no limit.
           format: int64
           maximum: 31536000000
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         user:
           description: A name or a number, with an optional :group.
-          type: string
+          type:
+            - string
+            - "null"
       type: object
     File:
       properties:
@@ -623,44 +644,64 @@ components:
       properties:
         allow_data_loss:
           description: "With cold: if no copy can be woken, go on without the unsynced writes."
-          type: boolean
+          type:
+            - boolean
+            - "null"
         cold:
           description: Boot from the commit's disk, once a copy of the machine has synced it. No program keeps running.
-          type: boolean
+          type:
+            - boolean
+            - "null"
         count:
           description: How many forks to make, all or none. The default is 1.
           format: int64
-          type: integer
+          type:
+            - integer
+            - "null"
         env:
           additionalProperties:
             type: string
-          type: object
+          type:
+            - object
+            - "null"
         expire_ms:
           description: Release this long from now. Zero is never. Never inherited.
           format: int64
           maximum: 31536000000
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         idle_ms:
           description: Hibernate after this long without use. Zero is never.
           format: int64
           maximum: 31536000000
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         labels:
           additionalProperties:
             type: string
-          type: object
+          type:
+            - object
+            - "null"
         name:
           description: Works wherever the id does. Never inherited.
-          type: string
+          type:
+            - string
+            - "null"
         network:
-          $ref: "#/components/schemas/Egress"
+          anyOf:
+            - $ref: "#/components/schemas/Egress"
+            - type: "null"
         ref:
           description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
           type: string
         shape:
-          $ref: "#/components/schemas/Shape"
+          anyOf:
+            - $ref: "#/components/schemas/Shape"
+            - type: "null"
           description: "With cold: what is to differ from the commit's shape. A disk cannot shrink."
       required:
         - ref
@@ -793,11 +834,16 @@ components:
             - full
             - read-only
             - metrics
-          type: string
+            - null
+          type:
+            - string
+            - "null"
         name:
           description: A note on whose it is.
           maxLength: 128
-          type: string
+          type:
+            - string
+            - "null"
       type: object
     Org:
       properties:
@@ -845,30 +891,42 @@ components:
           format: int64
           maximum: 1125899906842624
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         reach:
           description: Each is written as an egress rule.
           items:
             type: string
-          type: array
+          type:
+            - array
+            - "null"
         requests_per_second:
           format: int64
           maximum: 1000000
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         stored_bytes:
           format: int64
           maximum: 1125899906842624
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         trusted:
-          type: boolean
+          type:
+            - boolean
+            - "null"
         vcpu:
           description: A quota, like the next three. Zero is no limit.
           format: int64
           maximum: 1000000
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
       required:
         - id
       type: object
@@ -879,30 +937,42 @@ components:
           format: int64
           maximum: 1125899906842624
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         reach:
           description: Each is written as an egress rule.
           items:
             type: string
-          type: array
+          type:
+            - array
+            - "null"
         requests_per_second:
           format: int64
           maximum: 1000000
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         stored_bytes:
           format: int64
           maximum: 1125899906842624
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         trusted:
-          type: boolean
+          type:
+            - boolean
+            - "null"
         vcpu:
           description: A quota, like the next three. Zero is no limit.
           format: int64
           maximum: 1000000
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
       type: object
     OutputPage:
       properties:
@@ -933,15 +1003,21 @@ components:
           format: int64
           maximum: 31536000000
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         idle_ms:
           description: Hibernate after this long without use. Zero is never.
           format: int64
           maximum: 31536000000
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         network:
-          $ref: "#/components/schemas/Egress"
+          anyOf:
+            - $ref: "#/components/schemas/Egress"
+            - type: "null"
       type: object
     Port:
       properties:
@@ -960,7 +1036,9 @@ components:
       properties:
         address:
           description: IP:PORT on the daemon's host. The default is a free port on its loopback.
-          type: string
+          type:
+            - string
+            - "null"
       type: object
     PullRequest:
       additionalProperties: false
@@ -968,7 +1046,9 @@ components:
         reference:
           type: string
         registry_auth:
-          $ref: "#/components/schemas/RegistryAuth"
+          anyOf:
+            - $ref: "#/components/schemas/RegistryAuth"
+            - type: "null"
       required:
         - reference
       type: object
@@ -1024,27 +1104,41 @@ components:
       additionalProperties: false
       properties:
         identity_token:
-          type: string
+          type:
+            - string
+            - "null"
         password:
-          type: string
+          type:
+            - string
+            - "null"
         registry_token:
-          type: string
+          type:
+            - string
+            - "null"
         username:
-          type: string
+          type:
+            - string
+            - "null"
       type: object
     ResizeRequest:
       additionalProperties: false
       properties:
         disk_bytes:
           format: int64
-          type: integer
+          type:
+            - integer
+            - "null"
         memory_bytes:
           description: What is added is rounded up to 128 MiB.
           format: int64
-          type: integer
+          type:
+            - integer
+            - "null"
         vcpu:
           format: int64
-          type: integer
+          type:
+            - integer
+            - "null"
       type: object
     Resolved:
       properties:
@@ -1081,31 +1175,45 @@ components:
         env:
           additionalProperties:
             type: string
-          type: object
+          type:
+            - object
+            - "null"
         expire_ms:
           description: Release this long from now. Zero is never. Never inherited.
           format: int64
           maximum: 31536000000
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         hibernate:
           description: A branch to hibernate once the new one runs.
-          type: string
+          type:
+            - string
+            - "null"
         idle_ms:
           description: Hibernate after this long without use. Zero is never.
           format: int64
           maximum: 31536000000
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         labels:
           additionalProperties:
             type: string
-          type: object
+          type:
+            - object
+            - "null"
         name:
           description: Works wherever the id does. Never inherited.
-          type: string
+          type:
+            - string
+            - "null"
         network:
-          $ref: "#/components/schemas/Egress"
+          anyOf:
+            - $ref: "#/components/schemas/Egress"
+            - type: "null"
         ref:
           description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
           type: string
@@ -1191,31 +1299,47 @@ components:
       properties:
         dedicated:
           description: Each vCPU has a host core that no other machine uses.
-          type: boolean
+          type:
+            - boolean
+            - "null"
         disk_bytes:
           format: int64
-          type: integer
+          type:
+            - integer
+            - "null"
         init:
           description: The image's /sbin/init, such as systemd, is process 1.
-          type: boolean
+          type:
+            - boolean
+            - "null"
         max_memory_bytes:
           description: Ceiling on memory, fixed for all descendants.
           format: int64
-          type: integer
+          type:
+            - integer
+            - "null"
         max_vcpu:
           description: Ceiling on vCPUs, fixed for all descendants.
           format: int64
-          type: integer
+          type:
+            - integer
+            - "null"
         memory_bytes:
           format: int64
-          type: integer
+          type:
+            - integer
+            - "null"
         nested:
           description: The guest has /dev/kvm. It runs on QEMU.
-          type: boolean
+          type:
+            - boolean
+            - "null"
         vcpu:
           description: vCPUs online.
           format: int64
-          type: integer
+          type:
+            - integer
+            - "null"
       type: object
     SignalRequest:
       additionalProperties: false
@@ -1232,35 +1356,53 @@ components:
         env:
           additionalProperties:
             type: string
-          type: object
+          type:
+            - object
+            - "null"
         expire_ms:
           description: Release this long from now. Zero is never. Never inherited.
           format: int64
           maximum: 31536000000
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         idle_ms:
           description: Hibernate after this long without use. Zero is never.
           format: int64
           maximum: 31536000000
           minimum: 0
-          type: integer
+          type:
+            - integer
+            - "null"
         image:
           description: "\"default\", a tag, a stored image, or an OCI reference to pull."
-          type: string
+          type:
+            - string
+            - "null"
         labels:
           additionalProperties:
             type: string
-          type: object
+          type:
+            - object
+            - "null"
         name:
           description: Works wherever the id does. Never inherited.
-          type: string
+          type:
+            - string
+            - "null"
         network:
-          $ref: "#/components/schemas/Egress"
+          anyOf:
+            - $ref: "#/components/schemas/Egress"
+            - type: "null"
         registry_auth:
-          $ref: "#/components/schemas/RegistryAuth"
+          anyOf:
+            - $ref: "#/components/schemas/RegistryAuth"
+            - type: "null"
         shape:
-          $ref: "#/components/schemas/Shape"
+          anyOf:
+            - $ref: "#/components/schemas/Shape"
+            - type: "null"
       type: object
     Status:
       properties:
@@ -1359,7 +1501,9 @@ components:
       properties:
         force:
           description: Move the tag if it names another commit.
-          type: boolean
+          type:
+            - boolean
+            - "null"
         name:
           type: string
         ref:
@@ -1728,7 +1872,7 @@ paths:
           name: after_seq
           schema:
             description: Leave out all up to and including this one.
-            format: int64
+            format: uint64
             minimum: 0
             type: integer
         - description: The most items that the page holds.
@@ -2008,7 +2152,7 @@ paths:
           name: after_seq
           schema:
             description: Leave out all up to and including this one.
-            format: int64
+            format: uint64
             minimum: 0
             type: integer
       responses:
@@ -2214,7 +2358,6 @@ paths:
               contentMediaType: application/octet-stream
               format: binary
               type: string
-        required: true
       responses:
         "200":
           content:
@@ -2413,12 +2556,11 @@ paths:
             type: string
       requestBody:
         content:
-          application/x-tar:
+          application/octet-stream:
             schema:
               contentMediaType: application/octet-stream
               format: binary
               type: string
-        required: true
       responses:
         "200":
           content:
@@ -2851,12 +2993,11 @@ paths:
             type: string
       requestBody:
         content:
-          application/x-tar:
+          application/octet-stream:
             schema:
               contentMediaType: application/octet-stream
               format: binary
               type: string
-        required: true
       responses:
         "200":
           content:
@@ -3281,7 +3422,7 @@ paths:
           name: after_seq
           schema:
             description: Leave out all up to and including this one.
-            format: int64
+            format: uint64
             minimum: 0
             type: integer
         - description: The most items that the page holds.
@@ -3327,7 +3468,7 @@ paths:
           name: after_seq
           schema:
             description: Leave out all up to and including this one.
-            format: int64
+            format: uint64
             minimum: 0
             type: integer
         - description: If the ref is a branch, wait for more until it is released.

@@ -2,15 +2,11 @@ package e2e
 
 import (
 	"bufio"
-	"context"
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,7 +15,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/ramet-vm/ramet/api"
-	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
 // operation is one of the OpenAPI file's.
@@ -60,14 +55,9 @@ type faultyProxy struct {
 
 func newFaultyProxy(h *host) *faultyProxy {
 	p := &faultyProxy{t: h.T, seen: map[string]int{}, unused: map[string]bool{}}
-	forward := &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "ramet" },
-		Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", filepath.Join(h.home, ramet.SocketName))
-		}},
-		ModifyResponse: p.damage, ErrorLog: log.New(io.Discard, "", 0),
-		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) },
-	}
+	forward := h.toSocket()
+	forward.ModifyResponse, forward.ErrorLog = p.damage, log.New(io.Discard, "", 0)
+	forward.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
 	routes := http.NewServeMux()
 	for _, op := range operations(h) {
 		p.unused[op.method+" "+op.path] = true

@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -168,6 +169,8 @@ func TestBadInputIsExplainedAndChangesNothing(t *testing.T) {
 	h.refused(api.CodeBranchReleased, gone, "fork", gone)
 	h.refused(api.CodeInvalidShape, "memory", "spawn", "--memory", "4K")
 	h.refused(api.CodeInvalidShape, "vCPU", "spawn", "--vcpu", "4", "--max-vcpu", "2")
+	_, err := h.client.Resize(t.Context(), b, api.ResizeRequest{MemoryBytes: math.MinInt64 + 1})
+	equal(t, "a size that would overflow", api.CodeOf(err), api.CodeInvalidShape)
 	h.refused(api.CodeNameTaken, "taken", "fork", b, "--name", "taken")
 	h.refused(api.CodeNameTaken, "taken", "tag", b, "taken")
 	var memory syscall.Sysinfo_t

@@ -101,11 +101,12 @@ func (h *host) restart(env ...string) {
 func (h *host) pid() int { return asJSON[api.Status](h, "status").PID }
 
 // vmms returns the daemon's children.
-func (h *host) vmms() (pids []int) {
-	h.Helper()
-	daemon := h.pid()
+func (h *host) vmms() []int { return childrenOf(h, h.pid()) }
+
+func childrenOf(t testing.TB, daemon int) (pids []int) {
+	t.Helper()
 	procs, err := procfs.AllProcs()
-	check(h, err)
+	check(t, err)
 	for _, p := range procs {
 		if stat, err := p.Stat(); err == nil && stat.PPID == daemon {
 			pids = append(pids, p.PID)
@@ -189,7 +190,7 @@ func (h *host) sh(branch, line string) string {
 // asJSON returns a command's JSON, whatever its exit code.
 func asJSON[T any](h *host, command string, args ...string) (value T) {
 	h.Helper()
-	r := h.ramet(append([]string{command, "--json"}, args...)...)
+	r := h.ramet(append([]string{"--json", command}, args...)...)
 	if err := json.Unmarshal([]byte(r.stdout), &value); err != nil {
 		h.Fatalf("ramet %s %q: %v: %+v", command, args, err, r)
 	}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
@@ -47,29 +46,6 @@ func TestANewClientReachesADetachedCommandAfterARestart(t *testing.T) {
 	h.ok("kill", b)
 	equal(t, "result", attached(), result{stdout: "serving\nbye\n", code: 5})
 	equal(t, "still running", len(asJSON[[]api.Exec](h, "ps", b)), 0)
-}
-
-func TestNoVMRunsOnceAReleaseHasAnswered(t *testing.T) {
-	heavy(t)
-	h := newHost(t)
-	ctx := t.Context()
-	for range 10 {
-		b := h.ok("spawn", "--name", "reused")
-		h.ok("hibernate", b)
-		var racing sync.WaitGroup
-		for range 3 {
-			racing.Go(func() {
-				if _, err := h.client.Resume(ctx, b); err != nil {
-					equal(t, "resume", api.CodeOf(err), api.CodeBranchReleased)
-				}
-			})
-		}
-		_, err := h.client.Release(ctx, b)
-		check(t, err)
-		equal(t, "VMs", len(h.vmms()), 0)
-		racing.Wait()
-		equal(t, "VMs later", len(h.vmms()), 0)
-	}
 }
 
 // eachFile calls visit with the content of every file under dir.

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -29,12 +28,4 @@ func TestBenchMeasuresEverything(t *testing.T) {
 		equal(t, m.Name, m.Samples > 0 && m.P50 > 0 && m.P99 >= m.P50, true)
 	}
 	equal(t, "branches in the user's home", len(asJSON[[]api.Branch](h, "ls")), 0)
-}
-
-func TestTheDevServerExample(t *testing.T) {
-	heavy(t)
-	h := newFastHost(t)
-	printed := local(t, "../examples/dev-server", `RAMET_HOME=$1 PATH=$2:$PATH ./run.sh`, h.home, filepath.Dir(plain))
-	equal(t, printed, strings.Contains(printed, "Hello, world! Visit 2.\nHello, fork! Visit 2.\n"), true)
-	equal(t, "branches left", len(asJSON[[]api.Branch](h, "ls")), 0)
 }

@@ -75,9 +75,9 @@ func pack(ctx context.Context, cfg daemon.Config, dir string) (k *kit, err error
 	return k, errors.Join(err, os.WriteFile(k.initramfs, initramfs, 0o600))
 }
 
-// fetchTools returns a folder with Debian's QEMU, FUSE and BusyBox unpacked in it.
+// fetchTools returns a folder with Debian's QEMU, FUSE, BusyBox and mke2fs unpacked in it.
 func fetchTools(ctx context.Context, cache string) (string, error) {
-	tools := filepath.Join(cache, "lab-tools-v2")
+	tools := filepath.Join(cache, "lab-tools-v3")
 	if _, err := os.Stat(tools); err == nil {
 		return tools, nil
 	}
@@ -87,7 +87,7 @@ func fetchTools(ctx context.Context, cache string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = os.RemoveAll(partial) }()
-	const script = `set -o pipefail; mmdebstrap --quiet --mode=unshare --variant=extract --architectures=amd64 --include=qemu-system-x86,fuse3,busybox-static \
+	const script = `set -o pipefail; mmdebstrap --quiet --mode=unshare --variant=extract --architectures=amd64 --include=qemu-system-x86,fuse3,busybox-static,e2fsprogs \
 		--keyring=/usr/share/keyrings/debian-archive-keyring.gpg trixie - ${RAMET_DEBIAN_MIRROR:+"$RAMET_DEBIAN_MIRROR"} | tar -x -C "$0" ./usr`
 	if err := command(ctx, "bash", "-c", script, partial); err != nil {
 		return "", err

@@ -34,6 +34,7 @@ var contract = map[string]func(world){
 	"history":                     history,
 	"collect keeps what is named": collectKeepsWhatIsNamed,
 	"settings and usage":          settingsAndUsage,
+	"keys, events and deliveries": keysEventsAndDeliveries,
 	"discard":                     discard,
 	"volumes":                     volumes,
 }

@@ -89,6 +89,9 @@ var (
 	decompressor, _ = zstd.NewReader(nil)
 )
 
+// The compressor makes its channels on first use, which must not be inside a test's fake clock.
+func init() { compressor.EncodeAll([]byte{0}, nil) }
+
 // box returns the detail column for one of the *Detail types, all of which JSON
 // can hold.
 func (o *Org) box(purpose string, detail any) []byte {

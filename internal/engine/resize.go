@@ -53,7 +53,7 @@ func grownShape(was api.Shape, added int, req api.ResizeRequest) (api.Shape, err
 	switch {
 	case req == api.ResizeRequest{}:
 		return was, api.Errorf(api.CodeInvalidShape, "no size was given").WithHint("Give --vcpu, --memory or --disk.")
-	case shape.VCPU < was.VCPU || more < 0:
+	case shape.VCPU < was.VCPU || shape.MemoryBytes < was.MemoryBytes:
 		return was, api.Errorf(api.CodeInvalidShape, "a running machine cannot shrink from %d vCPU and %s", was.VCPU, size(was.MemoryBytes)).WithHint(cold)
 	case shape.DiskBytes < was.DiskBytes || shape.DiskBytes > maxDisk:
 		return was, api.Errorf(api.CodeInvalidShape, "the disk cannot be %s", size(shape.DiskBytes)).WithHint("Ask for %s to %s.", size(was.DiskBytes), size(maxDisk))

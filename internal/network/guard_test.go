@@ -126,3 +126,35 @@ func TestWhatIsNoRule(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatTheDaemonReachesForAnOrg(t *testing.T) {
+	errDialed := errors.New("dialed")
+	h := &Host{
+		Owns: func(netip.Addr) bool { return false },
+		Dial: func(context.Context, string, string) (net.Conn, error) { return nil, errDialed },
+		// Names come from the hosts file alone.
+		Resolver: &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("looked up") }},
+	}
+	opens := func(allow ...string) Policy { return policy(t, api.Egress{Mode: api.EgressOpen, Allow: allow}) }
+	for _, c := range []struct {
+		rules    Rules
+		to, want string
+	}{
+		{Rules{}, "198.51.100.1:443", "dialed"},
+		{Rules{}, "169.254.169.254:80", "link-local"},
+		{Rules{}, "[::ffff:169.254.169.254]:80", "link-local"},
+		{Rules{}, "[::1]:80", "no IPv4"},
+		{Rules{}, "0.0.0.0:80", "no IPv4"},
+		{Rules{}, "localhost:80", "the host is closed"},
+		{Rules{Org: opens("127.0.0.1:80")}, "localhost:80", "dialed"},
+		{Rules{Org: opens("127.0.0.1:80")}, api.HostName + ":81", "the host is closed"},
+		{Rules{Org: policy(t, api.Egress{Deny: []string{"a.test"}})}, "A.test.:443", "rules deny"},
+		{Rules{Confined: true, Org: opens("10.0.0.0/8")}, "10.1.2.3:80", "unless the operator"},
+		{Rules{Confined: true, Reach: opens("10.1.0.0/16")}, "10.1.2.3:80", "dialed"},
+		{Rules{Reach: opens("10.1.0.0/16"), Org: policy(t, api.Egress{Mode: api.EgressNone})}, "10.1.2.3:80", "network is off"},
+	} {
+		if _, err := h.Transport(func() *Rules { return &c.rules }).DialContext(t.Context(), "tcp", c.to); !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got %v, want %q", c.to, err, c.want)
+		}
+	}
+}

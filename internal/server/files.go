@@ -52,14 +52,14 @@ func (s *server) fileRoutes() {
 	})
 	s.download("GET"+files+"/content", "readFile", "Read a file", bytesType, (*engine.Org).ReadFile)
 	s.download("GET"+files+"/tree", "readTree", "Read all at a path, as a tar file", tarType, (*engine.Org).ReadTree)
-	upload(s, "PUT"+files+"/content", "writeFile", "Replace a file, whole or not at all, and commit", bytesType, func(ctx context.Context, in *fileWrite) (api.Commit, error) {
+	upload(s, "PUT"+files+"/content", "writeFile", "Replace a file, whole or not at all, and commit", func(ctx context.Context, in *fileWrite) (api.Commit, error) {
 		mode, err := strconv.ParseInt(in.Mode, 8, 0)
 		if err != nil {
 			mode = -1
 		}
 		return org(ctx).WriteFile(ctx, in.Branch, in.Path, int(mode), in.content)
 	})
-	upload(s, "PUT"+files+"/tree", "writeTree", "Unpack a tar file in a folder, and commit", tarType, func(ctx context.Context, in *treeWrite) (api.Commit, error) {
+	upload(s, "PUT"+files+"/tree", "writeTree", "Unpack a tar file in a folder, and commit", func(ctx context.Context, in *treeWrite) (api.Commit, error) {
 		return org(ctx).WriteTree(ctx, in.Branch, in.Path, in.KeepOwners, in.content)
 	})
 	route(s, "POST"+files+"/mkdir", "makeFolder", "Make a folder and those above it, and commit", func(ctx context.Context, in *FilePath) (api.Commit, error) {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"slices"
@@ -101,13 +102,17 @@ func (s *server) turnAway(w http.ResponseWriter, f *failure) {
 func (s *server) noRoute(w http.ResponseWriter, r *http.Request) {
 	f := failure{*api.Errorf(api.CodeNotFound, "there is no route %.20s %.200q", r.Method, r.URL.Path).
 		WithHint("GET /openapi.yaml lists the routes. After an upgrade, run `ramet stop`."), http.StatusNotFound}
-	allowed := slices.DeleteFunc([]string{"GET", "POST", "PUT", "PATCH", "DELETE"}, func(method string) bool {
-		_, pattern := s.mux.Handler(&http.Request{Method: method, URL: r.URL, Host: r.Host})
-		return pattern == ""
-	})
-	if len(allowed) > 0 {
+	// Of the paths that match, the one that is spelt out counts, and sorts before a "{".
+	byPath := map[string][]string{}
+	for _, method := range []string{"GET", "POST", "PUT", "PATCH", "DELETE"} {
+		if _, pattern := s.mux.Handler(&http.Request{Method: method, URL: r.URL, Host: r.Host}); pattern != "" {
+			path := strings.TrimPrefix(pattern, method+" ")
+			byPath[path] = append(byPath[path], method)
+		}
+	}
+	if len(byPath) > 0 {
 		f.status = http.StatusMethodNotAllowed
-		w.Header().Set("Allow", strings.Join(allowed, ", "))
+		w.Header().Set("Allow", strings.Join(byPath[slices.Min(slices.Collect(maps.Keys(byPath)))], ", "))
 	}
 	f.write(w)
 }

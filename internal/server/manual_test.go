@@ -57,7 +57,7 @@ func TestManualListsEveryCode(t *testing.T) {
 
 func TestManualListsEveryRoute(t *testing.T) {
 	var want []string
-	for _, op := range operations(register(Config{}).api.OpenAPI()) {
+	for _, op := range operations(describe()) {
 		want = append(want, op.Method+" "+strings.TrimPrefix(op.Path, "/v1"))
 	}
 	wantSameItems(t, manual, findAll(t, manual, "(?m)^\\| `([A-Z]+ /\\S*)` \\|"), want)

@@ -9,8 +9,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/danielgtaylor/huma/v2"
-
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
@@ -43,14 +41,4 @@ func once[In, Out any](ctx context.Context, operation string, in *In, handle fun
 		call.Content = u.finish
 	}
 	return engine.Once(ctx, org(ctx), call, func(ctx context.Context) (Out, error) { return handle(ctx, in) })
-}
-
-// describeKey adds the header to an operation that changes something.
-func describeKey(op *huma.Operation) {
-	if op.Method == http.MethodGet || op.DefaultStatus == http.StatusSwitchingProtocols || slices.Contains(ownKeys, op.OperationID) {
-		return
-	}
-	op.Parameters = append(op.Parameters, &huma.Param{
-		Name: keyHeader, In: "header", Description: "A repeat under the same key gets the first reply, and has no effect.", Schema: &huma.Schema{Type: "string"},
-	})
 }

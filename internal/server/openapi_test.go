@@ -11,7 +11,7 @@ var update = flag.Bool("update", false, "rewrite api/openapi.yaml")
 
 func TestOpenAPIFileIsCurrent(t *testing.T) {
 	const path = "../../api/openapi.yaml"
-	got, err := register(Config{}).api.OpenAPI().YAML()
+	got, err := describe().YAML()
 	must(t, err)
 	if *update {
 		must(t, os.WriteFile(path, got, 0o644))
@@ -24,7 +24,7 @@ func TestOpenAPIFileIsCurrent(t *testing.T) {
 }
 
 func TestEveryOperationIsDescribed(t *testing.T) {
-	for _, op := range operations(register(Config{}).api.OpenAPI()) {
+	for _, op := range operations(describe()) {
 		if op.OperationID == "" || op.Summary == "" {
 			t.Errorf("%s %s needs an id and a summary", op.Method, op.Path)
 		}

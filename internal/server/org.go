@@ -38,7 +38,7 @@ func (s *server) orgRoutes() {
 	route(s, "POST /images/pull", "pullImage", "Store what a reference names now", func(ctx context.Context, in *body[api.PullRequest]) (api.Image, error) {
 		return org(ctx).PullImage(ctx, in.Body)
 	})
-	upload(s, "POST /images/load", "loadImage", "Store a file from docker save", tarType, func(ctx context.Context, in *imageLoad) (api.Image, error) {
+	upload(s, "POST /images/load", "loadImage", "Store a file from docker save", func(ctx context.Context, in *imageLoad) (api.Image, error) {
 		return org(ctx).LoadImage(ctx, in.Name, in.content)
 	})
 	action(s, "DELETE /images/{name}", "removeImage", "Remove a stored image", func(ctx context.Context, in *NamePath) error {

@@ -20,7 +20,7 @@ const linesType = "application/x-ndjson"
 
 // Cursor is a place in some output.
 type Cursor struct {
-	AfterSeq uint64 `query:"after_seq" doc:"Leave out all up to and including this one."`
+	AfterSeq uint64 `query:"after_seq" format:"uint64" doc:"Leave out all up to and including this one."`
 }
 
 // PageSize bounds a page.

@@ -42,11 +42,11 @@ func (u *Upload) finish() ([]byte, error) {
 }
 
 // upload is route for an operation whose In has an Upload.
-func upload[In, Out any](s *server, pattern, id, summary, mediaType string, handle func(context.Context, *In) (Out, error)) {
+func upload[In, Out any](s *server, pattern, id, summary string, handle func(context.Context, *In) (Out, error)) {
 	route(s, pattern, id, summary, handle)
 	for _, op := range operations(s.api.OpenAPI()) {
 		if op.OperationID == id { // only now, or huma would read the body itself
-			op.RequestBody = &huma.RequestBody{Required: true, Content: binary(mediaType)}
+			op.RequestBody = &huma.RequestBody{Content: binary(bytesType)}
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -39,6 +38,7 @@ type server struct {
 func New(cfg Config) (operator, public http.Handler) {
 	s := register(cfg)
 	s.monitorRoutes()
+	s.specRoutes()
 	return s.gate(true), s.gate(false)
 }
 
@@ -49,7 +49,7 @@ func register(cfg Config) *server {
 	config := huma.DefaultConfig("Ramet", "1")
 	config.Info.Description = "Runs commands in microVMs, and commits the whole machine after each one. " +
 		"Replies may gain fields, and errors new codes. docs/api.md is the manual."
-	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", "", nil
 	config.RejectUnknownQueryParameters = true
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer", Description: "An API key. The Unix socket needs none."}}
 	config.Security = []map[string][]string{{"key": {}}}
@@ -65,52 +65,10 @@ func register(cfg Config) *server {
 	s.eventRoutes()
 	s.tenantRoutes()
 	s.daemonRoutes()
-	openReplies(s.api.OpenAPI())
 	for _, op := range operations(s.api.OpenAPI()) {
 		s.operations[op.Method+" "+op.Path] = op
-		describeKey(op)
 	}
 	return s
-}
-
-// openReplies allows unknown fields in the schemas that no request uses, so that
-// a client made from this release's file accepts a later release's replies.
-func openReplies(spec *huma.OpenAPI) {
-	registry := spec.Components.Schemas
-	requested := map[*huma.Schema]bool{}
-	var mark func(*huma.Schema)
-	mark = func(s *huma.Schema) {
-		if s != nil && s.Ref != "" {
-			s = registry.SchemaFromRef(s.Ref)
-		}
-		if s == nil || requested[s] {
-			return
-		}
-		requested[s] = true
-		mark(s.Items)
-		for _, field := range s.Properties {
-			mark(field)
-		}
-	}
-	for _, op := range operations(spec) {
-		if op.RequestBody != nil {
-			for _, content := range op.RequestBody.Content {
-				mark(content.Schema)
-			}
-		}
-	}
-	for _, s := range registry.Map() {
-		if !requested[s] {
-			s.AdditionalProperties = nil
-		}
-	}
-}
-
-func operations(spec *huma.OpenAPI) (ops []*huma.Operation) {
-	for _, path := range spec.Paths {
-		ops = append(ops, path.Get, path.Put, path.Post, path.Patch, path.Delete)
-	}
-	return slices.DeleteFunc(ops, func(op *huma.Operation) bool { return op == nil })
 }
 
 // body is a reply of JSON.

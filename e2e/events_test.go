@@ -1,0 +1,117 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/ramet-vm/ramet/api"
+	ramet "github.com/ramet-vm/ramet/sdk/go"
+)
+
+func TestWebhooksOutliveACrashAndObeyTheRules(t *testing.T) {
+	heavy(t)
+	h := newHost(t)
+	var hook atomic.Pointer[api.Webhook]
+	var up atomic.Bool
+	var tries atomic.Int64
+	var got sync.Map // by id
+	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tries.Add(1)
+		body, _ := io.ReadAll(r.Body)
+		verifier, _ := standardwebhooks.NewWebhook(hook.Load().Secret)
+		var payload api.WebhookPayload
+		if err := verifier.Verify(body, r.Header); err != nil || json.Unmarshal(body, &payload) != nil {
+			t.Errorf("%v: %s", err, body)
+		}
+		if !up.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		got.Store(r.Header.Get("webhook-id"), payload.Data)
+	}))
+	defer receiver.Close()
+	hook.Store(new(asJSON[api.Webhook](h, "webhook", "add", receiver.URL)))
+	log := func(args ...string) []api.Delivery {
+		return asJSON[[]api.Delivery](h, "webhook", append([]string{"log", hook.Load().ID}, args...)...)
+	}
+
+	b := h.ok("spawn")
+	eventually(t, "a refusal is logged", func() bool { return strings.Contains(h.ok("webhook", "log", hook.Load().ID), "the host is closed") })
+	equal(t, "requests", tries.Load(), 0)
+	h.ok("network", "--org", "--allow", receiver.Listener.Addr().String())
+	h.sh(b, "true")
+	fork := h.ok("fork", b)
+	h.ok("release", fork)
+	eventually(t, "it is tried", func() bool { return tries.Load() > 0 })
+	h.crash()
+	up.Store(true)
+	eventually(t, "one comes by itself", func() bool { return len(log("--state", "delivered")) > 0 })
+	for _, d := range log("--state", "pending") { // and need not wait out the others' backoff
+		h.ok("webhook", "retry", d.Webhook, d.ID)
+	}
+	eventually(t, "all have come", func() bool { return len(log("--state", "pending")) == 0 })
+
+	var events []string
+	for _, e := range got.Range {
+		e := e.(api.Event)
+		events = append(events, strings.NewReplacer(b, "b", fork, "fork").Replace(strings.TrimSpace(fmt.Sprint(e.Branch, " ", e.Seq, " ", e.Type, " ", e.State, " ", e.Kind, e.Reason))))
+	}
+	slices.Sort(events)
+	equal(t, "events", strings.Join(events, "\n"), `b 1 branch.spawned running
+b 2 commit.created running spawn
+b 3 commit.created running exec
+b 4 branch.state_changed hibernated the daemon ended while the machine ran
+fork 1 branch.forked running
+fork 2 branch.state_changed released`)
+	equal(t, "lines of ramet events", strings.Count(h.ok("events", b, fork), "\n")+1, 6)
+}
+
+func TestASocketThatIsNotReadDelaysNobody(t *testing.T) {
+	heavy(t)
+	h := newHost(t)
+	branches := append([]string{h.ok("spawn", "--name", "first")}, h.ok("fork", "first"))
+	const size = 2 << 20 // more than sockets hold
+	watch := func(copies int) (*ramet.Watcher, map[string]string) {
+		w, subscriptions := h.client.Watch(t.Context()), map[string]string{}
+		t.Cleanup(w.Close)
+		for _, b := range slices.Repeat(branches, copies) {
+			subscriptions[w.Subscribe(b, ramet.WatchOptions{})] = b
+		}
+		_, err := w.Next() // which connects
+		check(t, err)
+		return w, subscriptions
+	}
+	// drain reads until each subscription has had its command's commit.
+	drain := func(w *ramet.Watcher, subscriptions map[string]string) {
+		for printed, seq := map[string]int{}, map[string]uint64{}; len(subscriptions) > 0; {
+			n, err := w.Next()
+			check(t, err)
+			if id := n.Subscription; n.Frame != nil {
+				seq[id]++
+				printed[id] += len(n.Frame.Data)
+				equal(t, "the next frame", fmt.Sprint(n.Branch, n.Frame.Seq), fmt.Sprint(subscriptions[id], seq[id]))
+			} else if n.Event.Kind == api.KindExec {
+				equal(t, "output before its commit", printed[id], size)
+				delete(subscriptions, id)
+			}
+		}
+	}
+	slow, slowOnes := watch(1)
+	watch(scaled(100, 4000)) // and never read
+	quick, quickOnes := watch(1)
+	for _, b := range branches {
+		h.sh(b, fmt.Sprint("head -c ", size, " /dev/zero"))
+	}
+	drain(quick, quickOnes)
+	drain(slow, slowOnes)
+}

@@ -1,0 +1,169 @@
+package e2e
+
+import (
+	"crypto/ed25519"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/tarball"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/ramet-vm/ramet/api"
+	ramet "github.com/ramet-vm/ramet/sdk/go"
+)
+
+// bodies are the requests that need more than {}. What is in <> is an id.
+var bodies = map[string]string{
+	"spawn": `{"image":"<tag>"}`, "fork": `{"ref":"<ref>"}`, "restore": `{"ref":"<ref>","hibernate":"<branch>"}`, "tag": `{"name":"n","ref":"<ref>"}`,
+	"startExec": `{"command":"true"}`, "signalExec": `{"signal":"KILL"}`, "resizeTerminal": `{"rows":1,"cols":1}`, "resize": `{"vcpu":2}`,
+	"pullImage": `{"reference":"<image>"}`, "setEgress": `{"mode":"none"}`, "setSecret": `{"value":"short","hosts":[]}`,
+	"addSSHKey": `{"key":"none"}`, "createWebhook": `{"url":"none"}`, "createOrg": `{"id":"n"}`,
+}
+
+// request returns the path, body and headers of a call of op.
+func (op operation) request() (path, body string, headers []string) {
+	path, body = op.path+"?", "{}"
+	if special, ok := bodies[op.ID]; ok {
+		body = special
+	}
+	for _, p := range op.Parameters {
+		if p.Name == "name" && p.In == "path" { // of a tag, an image or a secret
+			path = strings.Replace(path, "{name}", "<"+strings.TrimSuffix(strings.Split(path, "/")[2], "s")+">", 1)
+		} else if p.In == "path" {
+			path = strings.Replace(path, "{"+p.Name+"}", "<"+p.Name+">", 1)
+		} else if p.Name == "path" || p.Name == "to" {
+			path += p.Name + "=/etc/passwd&"
+		}
+	}
+	if strings.HasPrefix(op.ID, "connect") {
+		headers = []string{"Connection: Upgrade", "Upgrade: " + api.StreamProtocol}
+	}
+	return path, body, headers
+}
+
+// unknown returns an id of the same form that names nothing.
+func unknown(id string) string {
+	if strings.HasSuffix(id, "00") {
+		return id[:len(id)-2] + "11"
+	}
+	return id[:len(id)-2] + "00"
+}
+
+func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
+	heavy(t)
+	s := newTeam(t)
+	ctx := t.Context()
+	s.ok("org", "create", "other")
+	own, theirs, reader := asJSON[api.Key](s.host, "key", "create"), s.ok("key", "create", "--org", "other"), s.ok("key", "create", "--read-only")
+	owner, intruder := s.as(own.Secret), s.as(theirs)
+	for _, h := range []*host{owner, intruder} {
+		h.ok("network", "--org", "--network", "none") // so that no pull or webhook goes out
+	}
+	hook := asJSON[api.Webhook](owner, "webhook", "add", "http://127.0.0.1:9")
+	b := asJSON[api.Branch](owner, "spawn", "--name", "their-branch")
+	done := asJSON[api.Exec](owner, "exec", b.ID, "--", "echo their-output")
+	owner.ok("tag", b.ID, "their-tag")
+	owner.ok("publish", b.ID, "80")
+	image := asJSON[api.Image](owner, "image", "load", "--name", "their-image", tinyImage(t))
+	_, err := owner.client.SetSecret(ctx, "THEIR_SECRET", api.SecretRequest{Value: "long enough", Hosts: []string{"a.test"}})
+	check(t, err)
+	signers := map[*host]ssh.Signer{}
+	for _, h := range []*host{owner, intruder} {
+		_, private, _ := ed25519.GenerateKey(nil)
+		signers[h], err = ssh.NewSignerFromKey(private)
+		check(t, err)
+		_, err = h.client.AddSSHKey(ctx, api.SSHKeyRequest{Key: string(ssh.MarshalAuthorizedKey(signers[h].PublicKey()))})
+		check(t, err)
+	}
+	fingerprint := ssh.FingerprintSHA256(signers[owner].PublicKey())
+	ids := map[string]string{
+		"exec": done.ID, "tag": "their-tag", "image": image.Name, "secret": "THEIR_SECRET", "fingerprint": fingerprint, "webhook": hook.ID,
+		"delivery": asJSON[[]api.Delivery](owner, "webhook", "log", hook.ID)[0].ID, "org": api.DefaultOrg, "key": own.ID,
+	}
+	state := func() string {
+		return fmt.Sprint(owner.ok("ls"), owner.ok("tag"), owner.ok("secret", "ls"), owner.ok("ssh-key", "ls"), owner.ok("webhook", "ls"), owner.ok("image", "ls"), owner.show(b.ID).Ports)
+	}
+	before := state()
+
+	for _, op := range operations(t) {
+		path, body, headers := op.request()
+		for _, form := range [][2]string{{b.ID, done.CommitID}, {b.Name, "their-tag"}, {b.ID[:11], b.SandboxID}, {b.ID, b.ID}} {
+			ids["branch"], ids["ref"] = form[0], form[1]
+			ask := func(key string, id func(string) string) string {
+				path, body, back := strings.ReplaceAll(path, "<port>", "80"), body, []string{}
+				for name, real := range ids {
+					if strings.Contains(path+body, "<"+name+">") {
+						path, body = strings.ReplaceAll(path, "<"+name+">", url.PathEscape(id(real))), strings.ReplaceAll(body, "<"+name+">", id(real))
+						back = append(back, id(real), real)
+					}
+				}
+				if strings.Contains(path, "<") {
+					t.Fatalf("%s has a parameter that this test does not know", path)
+				}
+				if op.method == "GET" {
+					body = ""
+				}
+				return strings.NewReplacer(back...).Replace(s.send(key, op.method, path, body, headers...))
+			}
+			same := func(id string) string { return id }
+			got := ask(theirs, same)
+			if strings.Contains(path+body, "<") {
+				equal(t, op.ID, got, ask(theirs, unknown))
+				equal(t, op.ID+" is refused: "+got, got[0], '4')
+			} else {
+				for name, id := range ids {
+					equal(t, op.ID+" tells of their "+name, strings.Contains(got, id), false)
+				}
+			}
+			has(t, op.ID+" "+ask("", same), op.ID+" 401 ")
+			if op.method != "GET" {
+				has(t, op.ID+" "+ask(reader, same), op.ID+" 403 ")
+			} else if got := ask(own.Secret, same); got[:3] == "404" { // so the ids are good ones
+				t.Errorf("%s: its owner gets %s", op.ID, got)
+			}
+		}
+	}
+
+	subscribe := func(id string) string {
+		w := intruder.client.Watch(ctx)
+		defer w.Close()
+		w.Subscribe(id, ramet.WatchOptions{})
+		n, err := w.Next()
+		check(t, err)
+		return strings.ReplaceAll(fmt.Sprintf("%+v %#v", n.Frame, n.Error), id, "ID")
+	}
+	equal(t, "the WebSocket", subscribe(b.ID), subscribe(unknown(b.ID)))
+	has(t, subscribe(b.ID), "not_found")
+
+	overSSH := func(h *host, org, id string) string {
+		client, err := ssh.Dial("tcp", s.SSH, &ssh.ClientConfig{User: org + id, Auth: []ssh.AuthMethod{ssh.PublicKeys(signers[h])}, HostKeyCallback: ssh.InsecureIgnoreHostKey()})
+		if err != nil {
+			return err.Error()
+		}
+		defer client.Close()
+		session, err := client.NewSession()
+		check(t, err)
+		out, err := session.CombinedOutput("echo in")
+		_, forwardErr := client.Dial("tcp", "localhost:80")
+		return strings.ReplaceAll(fmt.Sprint(string(out), err, forwardErr), id, "ID")
+	}
+	equal(t, "SSH", overSSH(intruder, "other=", b.ID), overSSH(intruder, "other=", unknown(b.ID)))
+	has(t, overSSH(intruder, "other=", b.ID), "not_found")
+	equal(t, "SSH in their org", overSSH(intruder, "default=", b.ID), overSSH(intruder, "nobody=", b.ID))
+	has(t, overSSH(intruder, "", b.ID), "unable to authenticate")
+	equal(t, "their things", state(), before)
+	has(t, overSSH(owner, "default=", b.ID), "in\n<nil>")
+	equal(t, "SSH through TLS", owner.ok("ssh", b.ID, "--", "echo in"), "in")
+}
+
+// tinyImage returns a file as from `docker save`, of an image with nothing in it.
+func tinyImage(t *testing.T) string {
+	path := filepath.Join(t.TempDir(), "image.tar")
+	check(t, tarball.WriteToFile(path, name.MustParseReference("tiny"), empty.Image))
+	return path
+}

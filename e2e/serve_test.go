@@ -1,0 +1,228 @@
+package e2e
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ramet-vm/ramet/api"
+	ramet "github.com/ramet-vm/ramet/sdk/go"
+)
+
+// team is a host whose daemon is `ramet serve`, with TLS.
+type team struct {
+	*host
+	api.Status
+	ca, log string
+	web     *http.Client
+}
+
+func newTeam(t *testing.T) *team {
+	h, dir := newHost(t), t.TempDir()
+	h.ok("stop")
+	s := &team{host: h, ca: filepath.Join(dir, "cert.pem"), log: filepath.Join(h.home, ramet.LogName)}
+	s.web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: selfSign(t, s.ca, filepath.Join(dir, "key.pem"))}}}
+	serve := h.command("serve", "--announce", "--listen", "0", "--ssh", "0", "--tls-cert", s.ca, "--tls-key", filepath.Join(dir, "key.pem"), "--log-format", "json")
+	log, err := os.Create(s.log)
+	check(t, err)
+	defer log.Close()
+	serve.Path, serve.Stderr, serve.Cancel = h.program, log, nil // the host's clean-up stops it
+	announced, err := serve.StdoutPipe()
+	check(t, errors.Join(err, serve.Start()))
+	var failure *api.Error
+	check(t, json.NewDecoder(announced).Decode(&failure))
+	equal(t, "the start's failure", failure, nil)
+	go func() { _ = serve.Wait() }()
+	s.Status = asJSON[api.Status](h, "status")
+	return s
+}
+
+// selfSign writes a certificate for the loopback and its key, and returns what trusts it.
+func selfSign(t *testing.T, certFile, keyFile string) *x509.CertPool {
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
+	check(t, errors.Join(err,
+		os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600),
+		os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600),
+	))
+	roots := x509.NewCertPool()
+	roots.AddCert(server.Certificate())
+	return roots
+}
+
+// as returns the host as the holder of a key reaches it.
+func (s *team) as(key string) *host {
+	h := *s.host
+	h.env = []string{"RAMET_URL=" + s.URL, "RAMET_API_KEY=" + key + "\r\n", "RAMET_CA_FILE=" + s.ca, "RAMET_HOME=" + s.TempDir()}
+	var err error
+	h.client, err = ramet.NewWithConfig(ramet.Config{URL: s.URL, APIKey: key, CAFile: s.ca})
+	check(s, err)
+	return &h
+}
+
+// send returns a reply's status, headers and body, as text. A header is "Name: value".
+func (s *team) send(key, method, path, body string, headers ...string) string {
+	s.Helper()
+	req, err := http.NewRequestWithContext(s.Context(), method, s.URL+path, strings.NewReader(body))
+	check(s, err)
+	if req.Header.Set("Content-Type", "application/json"); key != "" {
+		req.Header.Set("Authorization", "Bearer "+key)
+	}
+	for _, header := range headers {
+		name, value, _ := strings.Cut(header, ": ")
+		req.Header.Set(name, value)
+	}
+	resp, err := s.web.Do(req)
+	check(s, err)
+	defer resp.Body.Close()
+	var text []byte
+	if resp.StatusCode != http.StatusSwitchingProtocols {
+		text, err = io.ReadAll(resp.Body)
+		check(s, err)
+	}
+	resp.Header.Del("Date")
+	return fmt.Sprint(resp.StatusCode, " ", resp.Header, " ", string(text))
+}
+
+func has(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in %.2000q", part, text)
+		}
+	}
+}
+
+func TestKeys(t *testing.T) {
+	s := newTeam(t)
+	full, reader, scraper := asJSON[api.Key](s.host, "key", "create"), s.ok("key", "create", "--read-only"), s.ok("key", "create", "--metrics")
+	s.ok("org", "create", "Acme\r")
+	other := s.ok("key", "create", "--org", "acme")
+	user, guest := s.as(full.Secret), s.as(reader)
+
+	b := user.ok("spawn")
+	equal(t, "a command", user.sh(b, "echo hi | tee /f"), "hi")
+	equal(t, "what a read-only key sees", guest.ok("replay", b)+guest.ok("files", "read", b+":/f"), "hihi")
+	guest.refused(api.CodeForbidden, "read-only", "exec", b, "--", "true")
+	user.ok("suspend", b)
+	guest.refused(api.CodeForbidden, "cannot wake", "files", "read", b+":/f")
+	user.refused(api.CodeForbidden, "operator", "stop")
+	equal(t, "the host's details", asJSON[api.Status](user, "status").Home, "")
+	s.as("").refused(api.CodeUnauthorized, "no API key", "ls")
+	untrusting := s.as(reader)
+	untrusting.env = append(untrusting.env, "RAMET_CA_FILE=")
+	untrusting.refused(api.CodeUnavailable, "certificate", "ls")
+
+	has(t, s.send("", "GET", "/healthz", "")+s.send("", "GET", "/readyz", ""), "] ok\n200 ")
+	has(t, s.send("", "GET", "/metrics", ""), "401 ")
+	has(t, s.send(scraper, "GET", "/v1/branches", ""), "403 ")
+	has(t, s.send(scraper, "GET", "/metrics", ""), `ramet_machines{org="default"} 1`, `ramet_machines{org="acme"} 0`, "go_goroutines",
+		`ramet_events_total{org="default",type="commit.created"} 2`, `ramet_requests_total{operation="startExec",org="default",status="403"} 1`)
+	equal(t, "another org's series", strings.Contains(s.send(other, "GET", "/metrics", ""), `"default"`), false)
+
+	// A revocation ends what is open.
+	w := user.client.Watch(t.Context())
+	defer w.Close()
+	w.Subscribe(b, ramet.WatchOptions{})
+	_, err := w.Next()
+	check(t, err)
+	err = user.client.Replay(t.Context(), b, ramet.ReplayOptions{Follow: true}, func(api.Frame) error {
+		s.ok("key", "rm", full.ID)
+		return nil
+	})
+	equal(t, "the stream's end", api.CodeOf(err), api.CodeUnauthorized)
+	for err = nil; err == nil; _, err = w.Next() {
+	}
+	equal(t, "the socket's end", api.CodeOf(err), api.CodeUnauthorized)
+	user.refused(api.CodeUnauthorized, "revoked", "ls")
+
+	s.ok("org", "set", "acme", "--rate", "1")
+	var answers []string
+	for !slices.Contains(answers, "429") {
+		answer := s.send(other, "GET", "/v1/org", "")
+		if answers = append(answers, answer[:3]); answer[:3] != "200" {
+			has(t, answer, "rate_limited", "Retry-After")
+		}
+	}
+
+	s.ok("stop")
+	log, err := os.ReadFile(s.log)
+	check(t, err)
+	has(t, string(log), `"msg":"request","org":"default","key":"`+full.ID+`","operation":"spawn"`)
+	for line := range strings.Lines(string(log)) {
+		equal(t, line, json.Valid([]byte(line)), true)
+	}
+	eachFile(t, s.home, func(path string, data []byte) {
+		equal(t, "a key in "+path, strings.Contains(string(data), reader), false)
+	})
+	equal(t, "keys after a restart", len(asJSON[[]api.Key](s.host, "key", "ls")), 2)
+}
+
+func TestQuotas(t *testing.T) {
+	heavy(t)
+	h := newFastHost(t)
+	h.ok("org", "set", "default", "--vcpu", "2", "--memory", "5gb")
+	b := h.ok("spawn")
+	h.refused(api.CodeQuotaExceeded, "3 vCPUs", "fork", b, "-n", "2")
+	h.refused(api.CodeQuotaExceeded, "memory", "resize", b, "--memory", "6G")
+	h.ok("sleep", b)
+	forks := strings.Fields(h.ok("fork", b, "-n", "2"))
+	h.refused(api.CodeQuotaExceeded, "3 vCPUs", "resume", b)
+	h.ok("release", forks[0])
+	h.ok("resume", b)
+
+	used := asJSON[api.Org](h, "org", "show").Used
+	equal(t, "vCPUs and memory", fmt.Sprint(used.VCPU, used.MemoryBytes), fmt.Sprint(2, 4<<30))
+	h.ok("org", "set", "default", "--storage", fmt.Sprint(used.StoredBytes+8<<20))
+	h.sh(forks[1], "head -c 10M /dev/urandom >/dev/shm/f")
+	h.refused(api.CodeQuotaExceeded, "stores", "exec", b, "--", "true")
+	eventually(t, "the machines sleep", func() bool { return len(asJSON[[]api.Branch](h, "ls", "--state", "hibernated")) == 2 })
+	has(t, h.ok("log", b), "its quota is")
+	h.ok("release", forks[1])
+	h.ok("gc")
+	h.sh(b, "true")
+
+	h.ok("sleep", b)
+	var onDisk int64
+	eachFile(t, filepath.Join(h.home, "orgs"), func(_ string, data []byte) { onDisk += int64(len(data)) })
+	equal(t, "stored bytes", asJSON[api.Org](h, "org", "show").Used.StoredBytes, onDisk)
+}
+
+func TestAnotherOrgHasItsOwnMachinesAndCannotOpenTheHost(t *testing.T) {
+	heavy(t)
+	h := newFastHost(t)
+	h.ok("org", "create", "acme")
+	operator := h.env
+	h.env = append(h.env, "RAMET_ORG=acme")
+	port := serveTCP(t, func(conn net.Conn) { _, _ = io.WriteString(conn, "hello\n") })
+	target := api.HostName + ":" + port
+	b := h.ok("spawn", "--allow", target)
+	line := "cat </dev/tcp/" + api.HostName + "/" + port
+	has(t, h.ramet("exec", b, "--", line).stderr, "unless the operator allows")
+	h.refused(api.CodeImageUnavailable, "unless the operator allows", "image", "pull", "127.0.0.1:"+port+"/app")
+	h.refused(api.CodeForbidden, "trusted", "publish", b, "127.0.0.1:8080:80")
+	h.ok("org", "set", "acme", "--reach", target)
+	equal(t, "once the operator allows it", h.sh(b, line), "hello")
+
+	h.env = operator
+	h.refused(api.CodeNotFound, b, "show", b)
+	h.refused(api.CodeOrgNotEmpty, "branches (1)", "org", "rm", "acme")
+	h.ok("org", "rm", "acme", "--force")
+	_, err := os.Stat(filepath.Join(h.home, "orgs", "acme"))
+	equal(t, "nothing is left", errors.Is(err, os.ErrNotExist) && len(h.vmms()) == 0, true)
+	h.restart()
+	equal(t, "orgs", len(asJSON[[]api.Org](h, "org", "ls")), 1)
+}

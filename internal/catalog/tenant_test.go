@@ -1,0 +1,56 @@
+package catalog
+
+import (
+	"errors"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+func keysEventsAndDeliveries(w world) {
+	s, other := newSample(), enter(w.t, w.open, "two")
+	s.write(w)
+	at := s.branch.CreatedAt
+	key := APIKey{api.Key{ID: KeyID.For(w.Org, "once"), Org: w.ID, Name: "ci", Access: api.AccessReadOnly, CreatedAt: at}, []byte{1}}
+	hook := api.Webhook{ID: "hook", URL: "https://a.test", Secret: secret, CreatedAt: at}
+	receipt := Receipt{Key: "once", Digest: []byte{2}, Commit: s.commit.ID}
+	events := []api.Event{{Branch: s.branch.ID, Seq: 1, Time: at}, {Branch: s.branch.ID, Seq: 2, Time: at.Add(time.Second)}}
+	must(w.t, errors.Join(w.PutAPIKey(w.ctx, key), w.AddWebhook(w.ctx, hook)))
+
+	w.fails(ErrNotFound, w.Apply(w.ctx, Update{Branch: Branch{ID: "missing"}, Events: events, Receipt: &receipt}))
+	w.got(w.PendingDeliveries(w.ctx, hook.ID, 9)).has("")
+	w.got(w.Receipt(w.ctx, receipt.Key)).isMissing()
+
+	must(w.t, w.Apply(w.ctx, Update{Branch: s.branch, Events: events, Receipt: &receipt}))
+	key.Digest = []byte{3}
+	must(w.t, w.PutAPIKey(w.ctx, key))
+	w.got(w.APIKeys(w.ctx)).is([]APIKey{key})
+	w.got(w.Webhooks(w.ctx)).is([]api.Webhook{hook})
+	w.got(w.Receipt(w.ctx, receipt.Key)).is(receipt)
+	w.got(w.Events(w.ctx, s.branch.ID, 1, 9)).is(events[1:])
+	w.got(w.NewestInSandbox(w.ctx, s.branch.Sandbox)).is(s.branch)
+	pending, err := w.PendingDeliveries(w.ctx, hook.ID, 9)
+	must(w.t, err)
+	older, newer := pending[0].ID, pending[1].ID
+	_, err = w.ChangeDelivery(w.ctx, hook.ID, older, func(d *Delivery) { d.State = api.DeliveryFailed })
+	must(w.t, err)
+	w.got(w.Deliveries(w.ctx, hook.ID, "", "", 9)).has(newer + " " + older)
+	w.got(w.Deliveries(w.ctx, hook.ID, "", newer, 9)).has(older)
+	w.got(w.Deliveries(w.ctx, hook.ID, api.DeliveryPending, "", 9)).has(newer)
+
+	w.got(other.Receipt(w.ctx, receipt.Key)).isMissing()
+	w.got(other.NewestInSandbox(w.ctx, s.branch.Sandbox)).isMissing()
+	w.got(other.Events(w.ctx, s.branch.ID, 0, 9)).has("")
+	w.got(other.Deliveries(w.ctx, hook.ID, "", "", 9)).has("")
+	w.fails(ErrNotFound, other.PutAPIKey(w.ctx, key))
+	w.fails(ErrNotFound, other.DeleteAPIKey(w.ctx, key.ID))
+	w.fails(ErrNotFound, other.DeleteWebhook(w.ctx, hook.ID))
+
+	later := time.Now().Add(time.Hour)
+	must(w.t, w.Forget(w.ctx, later, later))
+	w.got(w.Receipt(w.ctx, receipt.Key)).isMissing()
+	w.got(w.Deliveries(w.ctx, hook.ID, "", "", 9)).has(newer)
+	must(w.t, errors.Join(w.AddReceipt(w.ctx, &receipt), w.DeleteReceipt(w.ctx, receipt.Key), w.AddReceipt(w.ctx, &receipt), w.Delete(w.ctx)))
+	orgs, err := w.Orgs(w.ctx)
+	w.got(len(orgs), err).is(1)
+}
