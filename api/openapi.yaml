@@ -3086,6 +3086,7 @@ paths:
       summary: Describe the caller's org, with its quotas
   /v1/orgs:
     get:
+      description: "Only for the operator: on the Unix socket, and without a key."
       operationId: listOrgs
       responses:
         "200":
@@ -3100,8 +3101,10 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
+      security: []
       summary: List the orgs
     post:
+      description: "Only for the operator: on the Unix socket, and without a key."
       operationId: createOrg
       parameters:
         - description: A repeat under the same key gets the first reply, and has no effect.
@@ -3128,9 +3131,11 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
+      security: []
       summary: Make an org
   /v1/orgs/{org}:
     delete:
+      description: "Only for the operator: on the Unix socket, and without a key."
       operationId: removeOrg
       parameters:
         - description: An org's id.
@@ -3161,8 +3166,10 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
+      security: []
       summary: Destroy an org, with all that it stores
     get:
+      description: "Only for the operator: on the Unix socket, and without a key."
       operationId: getOrg
       parameters:
         - description: An org's id.
@@ -3185,8 +3192,10 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
+      security: []
       summary: Describe an org
     patch:
+      description: "Only for the operator: on the Unix socket, and without a key."
       operationId: updateOrg
       parameters:
         - description: An org's id.
@@ -3220,9 +3229,11 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
+      security: []
       summary: Change an org's quotas and trust
   /v1/orgs/{org}/keys:
     get:
+      description: "Only for the operator: on the Unix socket, and without a key."
       operationId: listKeys
       parameters:
         - description: An org's id.
@@ -3245,8 +3256,10 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
+      security: []
       summary: List an org's API keys
     post:
+      description: "Only for the operator: on the Unix socket, and without a key."
       operationId: createKey
       parameters:
         - description: An org's id.
@@ -3281,9 +3294,11 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
+      security: []
       summary: Make an API key, and show its secret once
   /v1/orgs/{org}/keys/{key}:
     delete:
+      description: "Only for the operator: on the Unix socket, and without a key."
       operationId: revokeKey
       parameters:
         - description: An org's id.
@@ -3314,6 +3329,7 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
+      security: []
       summary: Revoke an API key, and end its streams
   /v1/refs/{ref}:
     get:
@@ -3689,6 +3705,7 @@ paths:
       summary: Describe the daemon
   /v1/stop:
     post:
+      description: "Only for the operator: on the Unix socket, and without a key."
       operationId: stop
       responses:
         "204":
@@ -3699,6 +3716,7 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
+      security: []
       summary: Hibernate every branch and end the daemon
   /v1/tags:
     get:

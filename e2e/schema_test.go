@@ -85,5 +85,5 @@ parameters = {"path.ref" = %[4]q}
 
 	operator := httptest.NewServer(h.toSocket())
 	defer operator.Close()
-	run(operator.URL, "[checks]\nignored_auth.enabled = false\nmissing_required_header.enabled = false\n", "--include-path-regex", "^/v1/orgs")
+	run(operator.URL, "", "--include-path-regex", "^/v1/orgs")
 }

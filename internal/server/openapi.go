@@ -12,7 +12,9 @@ import (
 func describe() *huma.OpenAPI {
 	spec := register(Config{}).api.OpenAPI()
 	for _, op := range operations(spec) {
-		describeKey(op)
+		if describeKey(op); forOperator(op.Path) {
+			op.Description, op.Security = "Only for the operator: on the Unix socket, and without a key.", []map[string][]string{}
+		}
 	}
 	requested := requestedSchemas(spec)
 	for _, s := range spec.Components.Schemas.Map() {
