@@ -1,0 +1,34 @@
+// Writes src/schemas.ts: the schemas of the OpenAPI file, as src/wire.ts presents them.
+import { readFileSync, writeFileSync } from "node:fs";
+import { parse } from "yaml";
+
+const spec = parse(readFileSync(new URL("../../api/openapi.yaml", import.meta.url), "utf8"));
+
+// These would hide a global, or a type of the SDK's own.
+const renamed = { Branch: "BranchData", Error: "ErrorData", Event: "BranchEvent", File: "FileInfo" };
+const typeName = (name) => renamed[name] ?? name;
+const camel = (text) => text.replace(/_([a-z])/g, (_, letter) => letter.toUpperCase());
+
+function typeOf(schema) {
+  const [type] = [schema.type].flat();
+  if (schema.$ref) return typeName(schema.$ref.split("/").at(-1));
+  if (schema.enum) return schema.enum.map((value) => JSON.stringify(value)).join(" | ");
+  if (schema.contentEncoding === "base64") return "Buffer";
+  if (type === "array") return schema.items.enum ? `(${typeOf(schema.items)})[]` : `${typeOf(schema.items)}[]`;
+  if (type === "object") return `Record<string, ${typeOf(schema.additionalProperties)}>`;
+  return type === "integer" ? "number" : type;
+}
+
+const lines = ["// Generated from api/openapi.yaml by generate.js. Do not edit."];
+for (const [name, { properties, required = [] }] of Object.entries(spec.components.schemas)) {
+  if (name.endsWith("List")) continue; // a call gives the array itself
+  lines.push("", `export interface ${typeName(name)} {`);
+  for (const [field, schema] of Object.entries(properties)) {
+    const always = required.includes(field);
+    const nullable = always && [schema.type].flat().includes("null");
+    if (schema.description) lines.push(`  /** ${camel(schema.description)} */`);
+    lines.push(`  ${field === "sandbox" ? "sandboxId" : camel(field)}${always ? "" : "?"}: ${typeOf(schema)}${nullable ? " | null" : ""};`);
+  }
+  lines.push("}");
+}
+writeFileSync(new URL("src/schemas.ts", import.meta.url), lines.join("\n") + "\n");

@@ -1,0 +1,423 @@
+import type { Socket } from "node:net";
+import type { Readable } from "node:stream";
+import { type Branch, disposable } from "./branch.js";
+import { Endpoint } from "./endpoint.js";
+import { InvalidRequestError } from "./errors.js";
+import { execution, pending, type PendingExecution, type Result } from "./execution.js";
+import type {
+  BranchFilter, DeliveryFilter, ExecOptions, ForkOptions, PageOptions, RametOptions, ReplayOptions,
+  RestoreOptions, RunOptions, SpawnOptions, UsageFilter, WriteFileOptions,
+} from "./options.js";
+import { commitOf, type CommitRef, idOf, type Ref } from "./ref.js";
+import { type ChangeOptions, type Content, json, query, type ReadOptions, type Request, upload } from "./request.js";
+import type * as api from "./schemas.js";
+import { Transport } from "./transport.js";
+import { Watcher } from "./watcher.js";
+
+/** A line for the shell, or a program and its arguments. */
+export type Command = string | readonly string[];
+
+/** A path in a machine. Bytes are for a name that is not UTF-8. */
+export type Path = string | Uint8Array;
+
+const at = (branch: Ref, ...rest: (string | number)[]) => ["branches", idOf(branch), ...rest];
+const isCommand = (value: unknown): value is Command => typeof value === "string" || Array.isArray(value);
+
+/** A client of one daemon. It connects, and starts a private daemon, on first use. */
+export class Ramet {
+  readonly #http: Transport;
+
+  constructor(options: RametOptions = {}) {
+    this.#http = new Transport(new Endpoint(options), options.silenceMs || 30_000, options.patienceMs ?? 30_000);
+  }
+
+  /** Drops idle connections, which keep no process alive in any case. The daemon and its branches stay. */
+  close(): void {
+    this.#http.endpoint.closeIdle();
+  }
+
+  #disposable(data: api.BranchData): Branch {
+    return disposable(data, (id) => this.hibernate(id), (id) => this.release(id));
+  }
+
+  async #branch(request: Request): Promise<Branch> {
+    return this.#disposable(await this.#http.call(request));
+  }
+
+  async #branches(request: Request): Promise<Branch[]> {
+    return (await this.#http.list<api.BranchData>(request)).map((data) => this.#disposable(data));
+  }
+
+  // Branches
+
+  /** Makes a running branch in a new sandbox. The first spawn of an image builds and boots it. */
+  async spawn(options?: SpawnOptions): Promise<Branch> {
+    return this.#branch(json("POST", ["branches"], options));
+  }
+
+  /** Makes a running branch at a commit's state, in a new sandbox. */
+  async fork(ref: CommitRef, options?: ForkOptions): Promise<Branch> {
+    return (await this.forkMany(ref, 1, options))[0] as Branch;
+  }
+
+  /** Makes all of the forks, or none. */
+  async forkMany(ref: CommitRef, count: number, options?: Omit<ForkOptions, "name">): Promise<Branch[]> {
+    if (!Number.isInteger(count) || count < 1) throw new InvalidRequestError(`cannot make ${count} forks`, "Ask for 1 or more.");
+    return this.#branches(json("POST", ["forks"], { ...options, ref: commitOf(ref), count }));
+  }
+
+  /** Makes a running branch at a commit's state, in the same sandbox. */
+  async restore(ref: CommitRef, options?: RestoreOptions): Promise<Branch> {
+    const hibernate = options?.hibernate === undefined ? undefined : idOf(options.hibernate);
+    return this.#branch(json("POST", ["restores"], { ...options, ref: commitOf(ref), hibernate }));
+  }
+
+  async getBranch(branch: Ref, options?: ReadOptions): Promise<Branch> {
+    return this.#branch(query("GET", at(branch), options));
+  }
+
+  async listBranches(options?: BranchFilter): Promise<Branch[]> {
+    return this.#branches(query("GET", ["branches"], options));
+  }
+
+  /** Replaces the policies that it is given, and does not wake the branch. */
+  async update(branch: Ref, options: api.Policies & ChangeOptions): Promise<Branch> {
+    return this.#branch(json("PATCH", at(branch), options));
+  }
+
+  /** Grows a machine while its programs run, and commits it. */
+  async resize(branch: Ref, options: api.ResizeRequest & ChangeOptions): Promise<Branch> {
+    return this.#branch(json("POST", at(branch, "resize"), options));
+  }
+
+  /** Pauses the vCPUs, and keeps the VM resident. */
+  async suspend(branch: Ref, options?: ChangeOptions): Promise<Branch> {
+    return this.#branch(query("POST", at(branch, "suspend"), options));
+  }
+
+  async resume(branch: Ref, options?: ChangeOptions): Promise<Branch> {
+    return this.#branch(query("POST", at(branch, "resume"), options));
+  }
+
+  /** Commits a branch, and frees its VM. */
+  async hibernate(branch: Ref, options?: ChangeOptions): Promise<Branch> {
+    return this.#branch(query("POST", at(branch, "hibernate"), options));
+  }
+
+  /** Destroys a branch. Forks and tags keep the commits that they reach. */
+  async release(branch: Ref, options?: ChangeOptions): Promise<Branch> {
+    return this.#branch(query("DELETE", at(branch), options));
+  }
+
+  /** Lists what the egress rules lately kept a branch's VM from. */
+  async listRefusals(branch: Ref, options?: ReadOptions): Promise<api.Refusal[]> {
+    return this.#http.list(query("GET", at(branch, "refusals"), options));
+  }
+
+  // Commands
+
+  /** Starts a command, and wakes the branch if need be. The command does not depend on the client from then on. */
+  exec(branch: Ref, command: Command, options?: ExecOptions): PendingExecution;
+  /** Starts the shell itself, which reads its commands from standard input. */
+  exec(branch: Ref, options: ExecOptions): PendingExecution;
+  exec(branch: Ref, second: Command | ExecOptions | undefined, third?: ExecOptions): PendingExecution {
+    const options = isCommand(second) ? third : (second ?? third);
+    const what = typeof second === "string" ? { command: second } : isCommand(second) ? { argv: second } : { shell: second && true };
+    const start = async () => execution(this.#http, await this.#http.call(json("POST", at(branch, "execs"), { ...options, ...what })), 0);
+    return pending(start(), options?.signal);
+  }
+
+  /** Is `exec` and then `result`. */
+  async run(branch: Ref, command: Command, options?: RunOptions): Promise<Result> {
+    return this.exec(branch, command, options).result();
+  }
+
+  /** Gives a command that any client started. */
+  attach(branch: Ref, exec: Ref, options?: ReadOptions): PendingExecution {
+    return pending(this.getExec(branch, exec, options).then((found) => execution(this.#http, found)), options?.signal);
+  }
+
+  async getExec(branch: Ref, exec: Ref, options?: ReadOptions): Promise<api.Exec> {
+    return this.#http.call(query("GET", at(branch, "execs", idOf(exec)), options));
+  }
+
+  async listExecs(branch: Ref, options?: { state?: api.Exec["state"] } & ReadOptions): Promise<api.Exec[]> {
+    return this.#http.list(query("GET", at(branch, "execs"), options));
+  }
+
+  // History, output and events
+
+  /** Commits a branch as it is now. */
+  async commit(branch: Ref, options?: api.CommitRequest & ChangeOptions): Promise<api.Commit> {
+    return this.#http.call(json("POST", at(branch, "commits"), options));
+  }
+
+  /** Says what a ref names: a commit, and the branch whose head it is if the ref is a branch. */
+  async resolve(ref: CommitRef, options?: ReadOptions): Promise<{ commit: api.Commit; branch?: Branch }> {
+    const { branch, ...rest } = await this.#http.call<api.Resolved>(query("GET", ["refs", commitOf(ref)], options));
+    return branch ? { ...rest, branch: this.#disposable(branch) } : rest;
+  }
+
+  /** Lists the commits from the root to a ref. */
+  async getCommits(ref: CommitRef, options?: { kind?: string } & ReadOptions): Promise<api.Commit[]> {
+    return this.#http.list(query("GET", ["refs", commitOf(ref), "commits"], options));
+  }
+
+  /** Gives every commit and living branch that grew from the same spawn. */
+  async getGraph(ref: CommitRef, options?: ReadOptions): Promise<{ commits: api.Commit[]; branches: Branch[] }> {
+    const graph = await this.#http.call<api.Graph>(query("GET", ["refs", commitOf(ref), "graph"], options));
+    return { ...graph, branches: graph.branches.map((data) => this.#disposable(data)) };
+  }
+
+  /** Names a commit, and keeps it. `force` moves a tag that names another. */
+  async tag(ref: CommitRef, name: string, options?: { force?: boolean } & ChangeOptions): Promise<api.Tag> {
+    return this.#http.call(json("POST", ["tags"], { ...options, ref: commitOf(ref), name }));
+  }
+
+  async listTags(options?: ReadOptions): Promise<api.Tag[]> {
+    return this.#http.list(query("GET", ["tags"], options));
+  }
+
+  async untag(tag: Ref<"name">, options?: ChangeOptions): Promise<void> {
+    await this.#http.call(query("DELETE", ["tags", idOf(tag, "name")], options));
+  }
+
+  /** Reads a page of what a branch printed or, for a commit, of what its command printed. */
+  async getOutput(ref: CommitRef, options?: PageOptions): Promise<api.OutputPage> {
+    return this.#http.call(query("GET", ["refs", commitOf(ref), "output"], options));
+  }
+
+  /** Gives every frame that `getOutput` would page through. */
+  async *replay(ref: CommitRef, options: ReplayOptions = {}): AsyncGenerator<api.Frame, void> {
+    // A name or REF~N could mean something else by the time a cut stream resumes.
+    const { branch, commit } = await this.resolve(ref, { signal: options.signal });
+    yield* this.#http.frames(["refs", (branch ?? commit).id, "output", "stream"], options);
+  }
+
+  async getEvents(branch: Ref, options?: PageOptions): Promise<api.EventPage> {
+    return this.#http.call(query("GET", at(branch, "events"), options));
+  }
+
+  watch(options?: ReadOptions): Watcher {
+    return new Watcher(this.#http, options?.signal);
+  }
+
+  // Files. Each call wakes the branch, and each change is a commit.
+
+  async listFiles(branch: Ref, path: Path, options?: ReadOptions): Promise<api.FileInfo[]> {
+    return this.#http.list(query("GET", at(branch, "files"), { ...options, path }));
+  }
+
+  /** Describes a name, and not what it links to. */
+  async statFile(branch: Ref, path: Path, options?: ReadOptions): Promise<api.FileInfo> {
+    return this.#http.call(query("GET", at(branch, "files", "stat"), { ...options, path }));
+  }
+
+  async readFile(branch: Ref, path: Path, options?: ReadOptions): Promise<Buffer> {
+    return this.#http.bytes(query("GET", at(branch, "files", "content"), { ...options, path }));
+  }
+
+  /** Gives a file as it comes. The stream fails with `InterruptedError` if it is cut short. */
+  async readFileStream(branch: Ref, path: Path, options?: ReadOptions): Promise<Readable> {
+    return this.#http.download(query("GET", at(branch, "files", "content"), { ...options, path }));
+  }
+
+  /** Replaces a file, whole or not at all, and makes the folders above it. */
+  async writeFile(branch: Ref, path: Path, data: Content, options?: WriteFileOptions): Promise<api.Commit> {
+    const mode = options?.mode === undefined ? undefined : (options.mode & 0o7777).toString(8).padStart(4, "0");
+    return this.#http.call(upload(query("PUT", at(branch, "files", "content"), { ...options, path, mode }), data));
+  }
+
+  /** Gives all at a path as a tar file. Its names come from the guest, so they are not to be trusted. */
+  async readTree(branch: Ref, path: Path, options?: ReadOptions): Promise<Buffer> {
+    return this.#http.bytes(query("GET", at(branch, "files", "tree"), { ...options, path }));
+  }
+
+  /** Is to `readTree` as `readFileStream` is to `readFile`. */
+  async readTreeStream(branch: Ref, path: Path, options?: ReadOptions): Promise<Readable> {
+    return this.#http.download(query("GET", at(branch, "files", "tree"), { ...options, path }));
+  }
+
+  /** Unpacks a tar file in a folder. Without `keepOwners`, all of it belongs to the image's user. */
+  async writeTree(branch: Ref, path: Path, data: Content, options?: { keepOwners?: boolean } & ChangeOptions): Promise<api.Commit> {
+    return this.#http.call(upload(query("PUT", at(branch, "files", "tree"), { ...options, path }), data));
+  }
+
+  /** Makes a folder, and those above it. */
+  async makeFolder(branch: Ref, path: Path, options?: ChangeOptions): Promise<api.Commit> {
+    return this.#http.call(query("POST", at(branch, "files", "mkdir"), { ...options, path }));
+  }
+
+  async moveFile(branch: Ref, path: Path, to: Path, options?: ChangeOptions): Promise<api.Commit> {
+    return this.#http.call(query("POST", at(branch, "files", "move"), { ...options, path, to }));
+  }
+
+  /** Removes a file or an empty folder, or with `recursive` any folder. */
+  async removeFile(branch: Ref, path: Path, options?: { recursive?: boolean } & ChangeOptions): Promise<api.Commit> {
+    return this.#http.call(query("DELETE", at(branch, "files"), { ...options, path }));
+  }
+
+  // Ports and SSH
+
+  /** Has the daemon's host listen for a guest's port. A connection wakes the branch. */
+  async publish(branch: Ref, port: number, options?: api.PublishRequest & ChangeOptions): Promise<api.Port> {
+    return this.#http.call(json("PUT", at(branch, "ports", port), options));
+  }
+
+  async unpublish(branch: Ref, port: number, options?: ChangeOptions): Promise<void> {
+    await this.#http.call(query("DELETE", at(branch, "ports", port), options));
+  }
+
+  /** Connects to a TCP port in a branch. Either side may end its writing first, so the socket must be ended or destroyed. */
+  async dial(branch: Ref, port: number, options?: ReadOptions): Promise<Socket> {
+    return this.#http.tunnel(at(branch, "ports", port, "connect"), options);
+  }
+
+  /** Connects to a branch's SSH server, for a client with one of the org's keys. */
+  async dialSsh(branch: Ref, options?: ReadOptions): Promise<Socket> {
+    return this.#http.tunnel(at(branch, "ssh"), options);
+  }
+
+  async listSshKeys(options?: ReadOptions): Promise<api.SSHKeys> {
+    return this.#http.call(query("GET", ["ssh-keys"], options));
+  }
+
+  /** Takes the content of a .pub file. */
+  async addSshKey(key: string, options?: ChangeOptions): Promise<api.SSHKey> {
+    return this.#http.call(json("POST", ["ssh-keys"], { ...options, key }));
+  }
+
+  async removeSshKey(key: Ref<"fingerprint">, options?: ChangeOptions): Promise<void> {
+    await this.#http.call(query("DELETE", ["ssh-keys", idOf(key, "fingerprint")], options));
+  }
+
+  // The org
+
+  async listImages(options?: ReadOptions): Promise<api.Image[]> {
+    return this.#http.list(query("GET", ["images"], options));
+  }
+
+  /** Stores what a reference names now. `spawn` pulls only what is not stored. */
+  async pullImage(reference: string, options?: { registryAuth?: api.RegistryAuth } & ChangeOptions): Promise<api.Image> {
+    return this.#http.call(json("POST", ["images", "pull"], { ...options, reference }));
+  }
+
+  /** Stores a file from `docker save`, by default under its own tag. */
+  async loadImage(data: Content, options?: { name?: string } & ChangeOptions): Promise<api.Image> {
+    return this.#http.call(upload(query("POST", ["images", "load"], options), data));
+  }
+
+  async removeImage(image: Ref<"name">, options?: ChangeOptions): Promise<void> {
+    await this.#http.call(query("DELETE", ["images", idOf(image, "name")], options));
+  }
+
+  async getEgress(options?: ReadOptions): Promise<api.Egress> {
+    return this.#http.call(query("GET", ["egress"], options));
+  }
+
+  /** Replaces the rules that all of the org's machines are under. */
+  async setEgress(options: api.Egress & ChangeOptions): Promise<api.Egress> {
+    return this.#http.call(json("PUT", ["egress"], options));
+  }
+
+  async listSecrets(options?: ReadOptions): Promise<api.Secret[]> {
+    return this.#http.list(query("GET", ["secrets"], options));
+  }
+
+  /** Sets a value that the host puts into a guest's HTTPS requests to these hosts. */
+  async setSecret(name: string, value: string, hosts: readonly string[], options?: ChangeOptions): Promise<api.Secret> {
+    return this.#http.call(json("PUT", ["secrets", idOf(name)], { ...options, value, hosts }));
+  }
+
+  async removeSecret(secret: Ref<"name">, options?: ChangeOptions): Promise<void> {
+    await this.#http.call(query("DELETE", ["secrets", idOf(secret, "name")], options));
+  }
+
+  async getUsage(options?: UsageFilter): Promise<api.UsageReport> {
+    return this.#http.call(query("GET", ["usage"], options));
+  }
+
+  /** Has the org's events posted to a URL. No later call gives the webhook's secret. */
+  async createWebhook(url: string, options?: { events?: string[] } & ChangeOptions): Promise<api.Webhook & { secret: string }> {
+    return this.#http.call(json("POST", ["webhooks"], { ...options, url }));
+  }
+
+  async listWebhooks(options?: ReadOptions): Promise<api.Webhook[]> {
+    return this.#http.list(query("GET", ["webhooks"], options));
+  }
+
+  async removeWebhook(webhook: Ref, options?: ChangeOptions): Promise<void> {
+    await this.#http.call(query("DELETE", ["webhooks", idOf(webhook)], options));
+  }
+
+  /** Reads a page of a webhook's log, newest first. */
+  async getDeliveries(webhook: Ref, options?: DeliveryFilter): Promise<api.DeliveryPage> {
+    return this.#http.call(query("GET", ["webhooks", idOf(webhook), "deliveries"], options));
+  }
+
+  async retryDelivery(webhook: Ref, delivery: Ref, options?: ChangeOptions): Promise<api.Delivery> {
+    return this.#http.call(query("POST", ["webhooks", idOf(webhook), "deliveries", idOf(delivery), "retry"], options));
+  }
+
+  async getOwnOrg(options?: ReadOptions): Promise<api.Org> {
+    return this.#http.call(query("GET", ["org"], options));
+  }
+
+  // Orgs and keys. These are the operator's, who uses the daemon's socket and no URL.
+
+  async getOrg(org: Ref, options?: ReadOptions): Promise<api.Org> {
+    return this.#http.call(query("GET", ["orgs", idOf(org)], options));
+  }
+
+  async listOrgs(options?: ReadOptions): Promise<api.Org[]> {
+    return this.#http.list(query("GET", ["orgs"], options));
+  }
+
+  async createOrg(id: string, options?: api.OrgSettings & ChangeOptions): Promise<api.Org> {
+    return this.#http.call(json("POST", ["orgs"], { ...options, id }));
+  }
+
+  async updateOrg(org: Ref, options: api.OrgSettings & ChangeOptions): Promise<api.Org> {
+    return this.#http.call(json("PATCH", ["orgs", idOf(org)], options));
+  }
+
+  /** Destroys an org, with all that it stores. Without `force`, it must have no living branch and no tag. */
+  async removeOrg(org: Ref, options?: { force?: boolean } & ChangeOptions): Promise<void> {
+    await this.#http.call(query("DELETE", ["orgs", idOf(org)], options));
+  }
+
+  /** Makes an API key, whose secret no later call gives. */
+  async createKey(org: Ref, options?: api.KeyRequest & ChangeOptions): Promise<api.Key & { secret: string }> {
+    return this.#http.call(json("POST", ["orgs", idOf(org), "keys"], options));
+  }
+
+  async listKeys(org: Ref, options?: ReadOptions): Promise<api.Key[]> {
+    return this.#http.list(query("GET", ["orgs", idOf(org), "keys"], options));
+  }
+
+  /** Removes an API key, and ends its calls and streams. */
+  async revokeKey(org: Ref, key: Ref, options?: ChangeOptions): Promise<void> {
+    await this.#http.call(query("DELETE", ["orgs", idOf(org), "keys", idOf(key)], options));
+  }
+
+  // The daemon
+
+  async status(options?: ReadOptions): Promise<api.Status> {
+    return this.#http.call(query("GET", ["status"], options));
+  }
+
+  /** Frees what no living branch or tag reaches. */
+  async gc(options?: ChangeOptions): Promise<api.Collected> {
+    return this.#http.call(query("POST", ["gc"], options));
+  }
+
+  /** Hibernates every branch and ends the daemon, and says whether one was running. */
+  async stop(options?: ChangeOptions): Promise<boolean> {
+    const { daemon } = this.#http.endpoint;
+    if (daemon && !(await daemon.running())) return false;
+    await this.#http.call({ ...query("POST", ["stop"], options), once: true });
+    this.close();
+    await daemon?.ended(options?.signal);
+    return true;
+  }
+}

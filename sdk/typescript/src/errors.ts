@@ -1,0 +1,59 @@
+import type { ErrorData } from "./schemas.js";
+
+/** A failure of a call. Each code has a subclass, but one that is newer than this package. */
+export class RametError extends Error {
+  static readonly code: string = "";
+
+  /** The kind of failure, which programs can rely on. */
+  readonly code: string;
+  /** The next step. */
+  readonly hint: string | undefined;
+
+  constructor(message: string, hint?: string, code?: string) {
+    super(message);
+    this.code = code ?? new.target.code;
+    this.hint = hint;
+  }
+
+  override get name(): string {
+    return this.constructor.name;
+  }
+
+  toJSON(): ErrorData {
+    return { code: this.code, message: this.message, hint: this.hint };
+  }
+}
+
+export class AlreadyRunningError extends RametError { static override readonly code = "already_running"; }
+export class AmbiguousRefError extends RametError { static override readonly code = "ambiguous_ref"; }
+export class BranchReleasedError extends RametError { static override readonly code = "branch_released"; }
+export class DataLossError extends RametError { static override readonly code = "data_loss"; }
+export class DiskFullError extends RametError { static override readonly code = "disk_full"; }
+export class ExecEndedError extends RametError { static override readonly code = "exec_ended"; }
+export class FileFailedError extends RametError { static override readonly code = "file_failed"; }
+export class ForbiddenError extends RametError { static override readonly code = "forbidden"; }
+export class HostUnsupportedError extends RametError { static override readonly code = "host_unsupported"; }
+export class ImageBuildFailedError extends RametError { static override readonly code = "image_build_failed"; }
+export class ImageUnavailableError extends RametError { static override readonly code = "image_unavailable"; }
+export class IncompatibleCommitError extends RametError { static override readonly code = "incompatible_commit"; }
+export class InsufficientCpuError extends RametError { static override readonly code = "insufficient_cpu"; }
+export class InsufficientMemoryError extends RametError { static override readonly code = "insufficient_memory"; }
+export class InternalError extends RametError { static override readonly code = "internal"; }
+export class InterruptedError extends RametError { static override readonly code = "interrupted"; }
+export class InvalidCwdError extends RametError { static override readonly code = "invalid_cwd"; }
+export class InvalidRequestError extends RametError { static override readonly code = "invalid_request"; }
+export class InvalidShapeError extends RametError { static override readonly code = "invalid_shape"; }
+export class InvalidUserError extends RametError { static override readonly code = "invalid_user"; }
+export class KeyConflictError extends RametError { static override readonly code = "key_conflict"; }
+export class MissingToolError extends RametError { static override readonly code = "missing_tool"; }
+export class NameTakenError extends RametError { static override readonly code = "name_taken"; }
+export class NotFoundError extends RametError { static override readonly code = "not_found"; }
+export class OrgNotEmptyError extends RametError { static override readonly code = "org_not_empty"; }
+export class PortUnavailableError extends RametError { static override readonly code = "port_unavailable"; }
+export class QuotaExceededError extends RametError { static override readonly code = "quota_exceeded"; }
+export class RateLimitedError extends RametError { static override readonly code = "rate_limited"; }
+export class StoreDamagedError extends RametError { static override readonly code = "store_damaged"; }
+export class StoreRefusedError extends RametError { static override readonly code = "store_refused"; }
+export class UnauthorizedError extends RametError { static override readonly code = "unauthorized"; }
+export class UnavailableError extends RametError { static override readonly code = "unavailable"; }
+export class VmFailedError extends RametError { static override readonly code = "vm_failed"; }

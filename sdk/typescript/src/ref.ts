@@ -1,0 +1,20 @@
+import { InvalidRequestError } from "./errors.js";
+
+/** An id or a name, or an object that has it in the field K. */
+export type Ref<K extends string = "id"> = string | Readonly<Record<K, string>>;
+
+/** A commit, a branch, a tag or a command's result; or as a string the id of one, a sandbox's id, or `REF~N`. */
+export type CommitRef = Ref | Ref<"commitId"> | Ref<"name">;
+
+export function idOf<K extends string = "id">(ref: Ref<NoInfer<K>>, field = "id" as K): string {
+  const id: unknown = typeof ref === "string" ? ref : (Object(ref) as Record<K, unknown>)[field];
+  if (typeof id !== "string" || id === "") {
+    throw new InvalidRequestError("an id or a name is empty", "Pass one, or the object that a call gave once it was awaited.");
+  }
+  return id;
+}
+
+export function commitOf(ref: CommitRef): string {
+  const field = ["commitId", "id", "name"].find((name) => name in Object(ref));
+  return idOf<string>(ref, field);
+}

@@ -1,0 +1,189 @@
+// What the conformance suite cannot show, against fake servers.
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { createReadStream, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import http from "node:http";
+import https from "node:https";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { test } from "node:test";
+import { inspect, promisify } from "node:util";
+import { Ramet } from "ramet";
+import { WebSocketServer } from "ws";
+
+for (const name of Object.keys(process.env)) if (name.startsWith("RAMET_")) delete process.env[name];
+
+const run = promisify(execFile);
+const exec = { id: "ex-1", branch: "br-1" };
+const answer = (res, status, body) => res.writeHead(status).end(JSON.stringify(body));
+const lines = (res, ...all) => res.writeHead(200, { "Content-Type": "application/x-ndjson" }).write(all.map((l) => JSON.stringify(l) + "\n").join(""));
+const frame = (seq, stream, ...bytes) => ({ frame: { seq, stream, data: Buffer.from(bytes).toString("base64") } });
+
+function folder(t) {
+  const path = mkdtempSync(join(tmpdir(), "ramet-"));
+  t.after(() => rmSync(path, { recursive: true }));
+  return path;
+}
+
+/** Its client would wait for ever, so a test ends only if nothing is retried that should not be. */
+async function serve(t, handler, tls) {
+  const server = (tls ? https : http).createServer({ ...tls }, handler).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  t.after(() => server.close().closeAllConnections());
+  const url = `${tls ? "https" : "http"}://127.0.0.1:${server.address().port}`;
+  return { server, url, ramet: new Ramet({ url, patienceMs: Infinity }) };
+}
+
+function greetWatchers(server) {
+  new WebSocketServer({ server }).on("connection", (socket) => {
+    socket.on("message", (text) => socket.send(JSON.stringify({ subscription: JSON.parse(text).subscribe.id, end: true })));
+  });
+}
+
+test("TLS trusts RAMET_CA_FILE, and the key is never shown", async (t) => {
+  const pem = join(folder(t), "both.pem");
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1";
+  await run("openssl", [...request.split(" "), "-keyout", pem, "-out", pem]);
+  const tls = { key: readFileSync(pem), cert: readFileSync(pem) };
+  const { server, url } = await serve(t, (req, res) => answer(res, 200, { org: req.headers.authorization }), tls);
+  greetWatchers(server);
+  const hidden = (value) => !inspect(value, { depth: null, showHidden: true }).includes("s3cret");
+
+  const options = { url, apiKey: "s3cret", patienceMs: Infinity };
+  await assert.rejects(new Ramet(options).status(), (error) => error.code === "unavailable" && hidden(error));
+  assert.throws(() => new Ramet({ url, apiKey: "s3cret\nx" }), (error) => error.code === "invalid_request" && hidden(error));
+  assert.throws(() => new Ramet({ url, caFile: pem + ".missing" }), { code: "invalid_request" });
+
+  process.env.RAMET_CA_FILE = pem;
+  const ramet = new Ramet(options);
+  delete process.env.RAMET_CA_FILE;
+  assert.equal((await ramet.status()).org, "Bearer s3cret");
+  const watcher = ramet.watch();
+  const subscription = watcher.subscribe("br-1");
+  assert.deepEqual([await watcher.next(), await watcher.next()], [{ subscription, end: true }, undefined]);
+  assert.ok(hidden([ramet, watcher]));
+});
+
+test("a URL that never answered fails at once", async (t) => {
+  const { server, ramet } = await serve(t);
+  await once(server.close(), "close");
+  const refusal = { code: "unavailable", message: /cannot reach/ };
+  const unheeded = ramet.exec("br-1", "true");
+  await assert.rejects(ramet.exec("br-1", "true").result(), refusal);
+  const watcher = ramet.watch();
+  watcher.subscribe("br-1");
+  await assert.rejects(watcher.next(), refusal);
+  await assert.rejects(unheeded, refusal);
+});
+
+test("a server that is not Ramet is named as such", async (t) => {
+  for (const status of [200, 302, 404]) {
+    const { ramet } = await serve(t, (_, res) => res.writeHead(status).end("<html>"));
+    const watcher = ramet.watch();
+    watcher.subscribe("br-1");
+    for (const call of [() => ramet.spawn(), () => ramet.listTags(), () => ramet.untag("v1"), () => watcher.next()]) {
+      await assert.rejects(call, { code: "unavailable", message: /not as Ramet does/ });
+    }
+  }
+});
+
+test("a signal ends a call, a stream and a watcher with its reason, and cuts their connections", async (t) => {
+  const { server, ramet } = await serve(t, (req, res) => {
+    if (req.url.endsWith("/execs/ex-1")) answer(res, 200, exec);
+    if (req.url.endsWith("/stream")) lines(res, {});
+  });
+  const execution = await ramet.attach("br-1", "ex-1");
+  function watch(options) {
+    const watcher = ramet.watch(options);
+    watcher.subscribe("br-1");
+    return watcher.next();
+  }
+  for (const call of [(options) => ramet.spawn(options), (options) => execution.result(options), watch]) {
+    const [controller, reason] = [new AbortController(), new Error("enough")];
+    const failed = assert.rejects(call({ signal: controller.signal }), (error) => error === reason);
+    const [, res] = await once(server, "request");
+    controller.abort(reason);
+    await Promise.all([failed, once(res, "close")]);
+    await assert.rejects(call({ signal: controller.signal }), (error) => error === reason);
+  }
+});
+
+test("text is decoded for each stream by itself, and keeps a BOM", async (t) => {
+  const { ramet } = await serve(t, (req, res) => {
+    if (req.method === "POST") return answer(res, 200, exec);
+    lines(res, frame(1, "stdout", 0xef, 0xbb), frame(2, "stderr", 0x61, 0xe2), frame(3, "stdout", 0xbf), { end: true, exec });
+  });
+  const execution = ramet.exec("br-1", "true");
+  const pieces = [];
+  for await (const { stream, text } of execution.text()) pieces.push(`${stream} ${text}`);
+  assert.deepEqual(pieces, ["stderr a", "stdout \uFEFF", "stderr \uFFFD"]);
+  assert.deepEqual([(await execution.result()).stdout, (await execution.result()).stderr], ["\uFEFF", "a\uFFFD"]);
+});
+
+test("a Blob is sent again, a stream is not, and a source's failure is its own", async (t) => {
+  const got = [];
+  const { ramet } = await serve(t, (req, res) => {
+    buffer(req).then((body) => answer(res, got.push(String(body)) === 2 ? 200 : 502, {}), () => undefined);
+  });
+  await ramet.writeFile("br-1", "/f", new Blob(["a", "b"]));
+  await assert.rejects(ramet.writeFile("br-1", "/f", new Blob(["c"]).stream()), { code: "unavailable" });
+  await assert.rejects(ramet.writeFile("br-1", "/f", createReadStream(join(folder(t), "missing"))), { code: "ENOENT" });
+  assert.deepEqual(got, ["ab", "ab", "c"]);
+});
+
+test("a download that is cut is read again whole, or fails as a stream", async (t) => {
+  let reads = 0;
+  const { ramet } = await serve(t, (_, res) => (++reads === 2 ? res.end("whole") : res.write("part", () => res.destroy())));
+  assert.equal(String(await ramet.readFile("br-1", "/f")), "whole");
+  await assert.rejects(buffer(await ramet.readFileStream("br-1", "/f")), { code: "interrupted" });
+});
+
+test("a slow call is repeated under its key while the daemon answers", async (t) => {
+  const keys = [];
+  const { url } = await serve(t, (req, res) => {
+    if (req.url === "/healthz" || keys.push(req.headers["idempotency-key"]) > 1) answer(res, 200, {});
+  });
+  await new Ramet({ url, silenceMs: 1000, patienceMs: Infinity }).gc({ idempotencyKey: "mine" });
+  assert.deepEqual(new Set(keys), new Set(["mine"]));
+});
+
+test("a branch is plain data, and leaving a released one is quiet", async (t) => {
+  const seen = [];
+  const { ramet } = await serve(t, (req, res) => {
+    seen.push(`${req.method} ${req.url}`);
+    if (req.method === "GET") answer(res, 200, { id: "br-1", sandbox: "sb-1" });
+    else answer(res, 410, { code: "branch_released", message: "it is released" });
+  });
+  const branch = await ramet.getBranch("..");
+  assert.deepEqual(branch, { id: "br-1", sandboxId: "sb-1" });
+  await branch.releasing()[Symbol.asyncDispose]();
+  await branch[Symbol.asyncDispose]();
+  assert.deepEqual(seen, ["GET /v1/branches/%2E%2E", "DELETE /v1/branches/br-1", "POST /v1/branches/br-1/hibernate"]);
+});
+
+test("a program starts one daemon in a long home, watches on its socket, and ends before it", async (t) => {
+  const [binary, home] = [join(folder(t), "ramet.mjs"), join(folder(t), "h".repeat(120))];
+  const fake = `#!${process.execPath}
+    import http from "node:http";
+    import { WebSocketServer } from "${import.meta.resolve("ws")}";
+    process.chdir(process.env.RAMET_HOME);
+    const server = http.createServer({ keepAliveTimeout: 0 }, (req, res) => res.end(JSON.stringify({ pid: process.pid })));
+    (${greetWatchers})(server);
+    console.error(process.argv.slice(2).join(" "));
+    server.listen("ramet.sock", () => console.log("null"));
+    setTimeout(process.exit, 60_000);`;
+  writeFileSync(binary, fake, { mode: 0o755 });
+  const program = `
+    import { Ramet } from "${import.meta.resolve("ramet")}";
+    const ramet = new Ramet(), watcher = ramet.watch();
+    watcher.subscribe("br-1");
+    console.log((await Promise.all([ramet.status(), ramet.status(), watcher.next()]))[0].pid);`;
+  const env = { RAMET_HOME: home, RAMET_BIN: binary };
+  assert.equal(await new Ramet({ home, binary }).stop(), false);
+  await assert.rejects(new Ramet({ home, binary: binary + ".missing" }).status(), { code: "missing_tool" });
+  const { stdout } = await run(process.execPath, ["--input-type=module", "-e", program], { env });
+  assert.ok(Number(stdout) > 0 && process.kill(Number(stdout)));
+  assert.equal(readFileSync(join(home, "daemon.log"), "utf8"), "serve --announce --private\n");
+});
