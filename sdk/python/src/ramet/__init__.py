@@ -1,1 +1,34 @@
-"""The Python client of Ramet."""
+"""The client of Ramet, which runs commands in microVMs and commits the whole machine after each one."""
+
+from ramet import errors, models, options
+from ramet._async.branches import AsyncBranch
+from ramet._async.client import AsyncRamet
+from ramet._async.execution import AsyncExecution
+from ramet._async.tunnel import AsyncTunnel
+from ramet._async.watcher import AsyncWatcher
+from ramet._sync.branches import Branch
+from ramet._sync.client import Ramet
+from ramet._sync.execution import Execution
+from ramet._sync.tunnel import Tunnel
+from ramet._sync.watcher import Watcher
+from ramet.errors import RametError
+from ramet.models import Commit, Result
+
+__all__ = [
+    "AsyncBranch",
+    "AsyncExecution",
+    "AsyncRamet",
+    "AsyncTunnel",
+    "AsyncWatcher",
+    "Branch",
+    "Commit",
+    "Execution",
+    "Ramet",
+    "RametError",
+    "Result",
+    "Tunnel",
+    "Watcher",
+    "errors",
+    "models",
+    "options",
+]

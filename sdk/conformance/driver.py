@@ -1,0 +1,133 @@
+"""Joins the Python SDK to the conformance runner, as README.md describes. --async picks AsyncRamet."""
+
+import asyncio
+import base64
+import inspect
+import json
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import msgspec
+
+import ramet
+
+ASYNC = "--async" in sys.argv
+saved: dict[str, Any] = {}
+
+
+async def settle(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+async def connect(_: None, silence_ms: int = 30_000, patience_ms: int = 30_000, **settings: Any) -> Any:
+    client = ramet.AsyncRamet if ASYNC else ramet.Ramet
+    return client(silence=silence_ms / 1000, patience=patience_ms / 1000, **settings)
+
+
+async def leave(_: Any, branch: Any, release: bool = False) -> None:
+    block = branch.releasing() if release else branch
+    if ASYNC:
+        async with block as entered:
+            assert entered is branch
+    else:
+        with block as entered:
+            assert entered is branch
+
+
+async def talk(tunnel: Any, data: bytes | None = None) -> bytes:
+    if data is not None:
+        await settle(tunnel.write(data))
+        await settle(tunnel.close_write())
+    answer = b""
+    while (data is not None or len(answer) < 4) and (chunk := await settle(tunnel.read(1))):
+        answer += chunk
+    await settle(tunnel.close())
+    return answer
+
+
+async def take(items: Any, count: int | None = None) -> list[Any]:
+    taken: list[Any] = []
+    while len(taken) != count and (item := await anext(items, None) if ASYNC else next(items, None)):
+        taken.append(item)
+    return taken
+
+
+async def follow(execution: Any, count: int) -> asyncio.Future[list[str]]:
+    loop, begun, threads = asyncio.get_running_loop(), asyncio.Semaphore(0), ThreadPoolExecutor(count)
+
+    async def step(pieces: Any) -> Any:
+        return await (anext(pieces, None) if ASYNC else loop.run_in_executor(threads, next, pieces, None))
+
+    async def read() -> str:
+        pieces, text = execution.text(), ""
+        try:
+            piece = await step(pieces)
+        finally:
+            begun.release()
+        while piece:
+            text += piece[1] if piece[0] == "stdout" else ""
+            piece = await step(pieces)
+        return text
+
+    streams = asyncio.gather(*(read() for _ in range(count)))
+    for _ in range(count):
+        await begun.acquire()
+    return streams
+
+
+async def join(streams: asyncio.Future[list[str]]) -> list[str]:
+    return sorted(set(await streams))
+
+
+OWN: dict[str, Callable[..., Any]] = {call.__name__: call for call in (connect, leave, talk, take, follow, join)}
+
+
+def native(fields: dict[str, Any]) -> Any:
+    if "$bytes" in fields:
+        return base64.b64decode(fields["$bytes"])
+    if "$ref" in fields:
+        value: Any = saved
+        for step in fields["$ref"]:
+            value = value[step] if isinstance(value, dict | list) else getattr(value, step)
+        return value
+    return fields
+
+
+def plain(value: Any) -> Any:
+    match value:
+        case ramet.Execution() | ramet.AsyncExecution():
+            return plain(value.info)
+        case msgspec.Struct():
+            texts = ("stdout", "stderr") if isinstance(value, ramet.Result) else ()
+            return {name: plain(getattr(value, name)) for name in value.__struct_fields__ + texts}
+        case list():
+            return [plain(item) for item in value]
+    return value
+
+
+async def answer(request: dict[str, Any]) -> dict[str, Any]:
+    on, call, args, options = saved.get(request["on"]), request["call"], request["args"], request["options"]
+    try:
+        if call in OWN:
+            value = await OWN[call](on, *args, **options)
+        else:
+            value = await settle(getattr(on, call)(*args, **options))
+            if isinstance(value, Iterator | AsyncIterator) and call != "watch":
+                value = await take(value)
+    except ramet.RametError as error:
+        if type(error).code != error.code:
+            sys.exit(f"{error!r} is not of the class for {error.code}")
+        return {"error": {"code": error.code, "message": error.message}}
+    saved[request.get("save", "")] = value
+    return {"value": plain(value)}
+
+
+async def main() -> None:
+    while line := await asyncio.to_thread(sys.stdin.readline):
+        reply = await answer(json.loads(line, object_hook=native))
+        print(msgspec.json.encode(reply, enc_hook=lambda _: None).decode(), flush=True)
+
+
+asyncio.run(main())

@@ -1,0 +1,110 @@
+"""The calls on a guest's files and ports."""
+
+from collections.abc import AsyncGenerator
+
+from ramet._request import Upload, change, get, route, submit
+from ramet.models import Commit, File, Port
+from ramet.options import BranchRef, Content, GuestPath
+
+from .transport import AsyncTransport
+from .tunnel import AsyncTunnel
+
+
+def _files(branch: BranchRef, *segments: str) -> str:
+    return route("branches", branch, "files", *segments)
+
+
+class AsyncAccessCalls:
+    _transport: AsyncTransport
+
+    async def list_files(self, branch: BranchRef, path: GuestPath) -> list[File]:
+        """Lists a folder. As all calls on files do, it wakes the branch."""
+        return await self._transport.items(get(_files(branch), path=path), File)
+
+    async def stat_file(self, branch: BranchRef, path: GuestPath) -> File:
+        """Describes a name, and not what it links to."""
+        return await self._transport.call(get(_files(branch, "stat"), path=path), File)
+
+    async def read_file(self, branch: BranchRef, path: GuestPath) -> bytes:
+        return await self._transport.fetch(get(_files(branch, "content"), path=path))
+
+    def stream_file(self, branch: BranchRef, path: GuestPath) -> AsyncGenerator[bytes, None]:
+        """Gives a file in pieces, and raises Interrupted if it is cut short."""
+        return self._transport.download(get(_files(branch, "content"), path=path))
+
+    async def read_tree(self, branch: BranchRef, path: GuestPath) -> bytes:
+        """Returns all at a path as a tar file, whose names come from the guest and are not to be trusted."""
+        return await self._transport.fetch(get(_files(branch, "tree"), path=path))
+
+    def stream_tree(self, branch: BranchRef, path: GuestPath) -> AsyncGenerator[bytes, None]:
+        """Is `read_tree` in pieces, and raises Interrupted if it is cut short."""
+        return self._transport.download(get(_files(branch, "tree"), path=path))
+
+    async def write_file(
+        self,
+        branch: BranchRef,
+        path: GuestPath,
+        data: Content,
+        *,
+        mode: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> Commit:
+        """Replaces a file, whole or not at all, and makes the folders above it.
+
+        Without `mode` a file keeps its own, and a new one has 0o644.
+        """
+        octal = None if mode is None else f"{mode & 0o7777:04o}"
+        request = change("PUT", _files(branch, "content"), idempotency_key, Upload(data), path=path, mode=octal)
+        return await self._transport.call(request, Commit)
+
+    async def write_tree(
+        self,
+        branch: BranchRef,
+        path: GuestPath,
+        data: Content,
+        *,
+        keep_owners: bool = False,
+        idempotency_key: str | None = None,
+    ) -> Commit:
+        """Unpacks a tar file in a folder. Without `keep_owners`, all of it belongs to the image's user."""
+        request = change(
+            "PUT", _files(branch, "tree"), idempotency_key, Upload(data), path=path, keep_owners=keep_owners
+        )
+        return await self._transport.call(request, Commit)
+
+    async def make_folder(self, branch: BranchRef, path: GuestPath, *, idempotency_key: str | None = None) -> Commit:
+        """Makes a folder, and those above it."""
+        return await self._transport.call(change("POST", _files(branch, "mkdir"), idempotency_key, path=path), Commit)
+
+    async def move_file(
+        self, branch: BranchRef, path: GuestPath, to: GuestPath, *, idempotency_key: str | None = None
+    ) -> Commit:
+        request = change("POST", _files(branch, "move"), idempotency_key, path=path, to=to)
+        return await self._transport.call(request, Commit)
+
+    async def remove_file(
+        self, branch: BranchRef, path: GuestPath, *, recursive: bool = False, idempotency_key: str | None = None
+    ) -> Commit:
+        """Removes a file or an empty folder or, with `recursive`, any folder."""
+        request = change("DELETE", _files(branch), idempotency_key, path=path, recursive=recursive)
+        return await self._transport.call(request, Commit)
+
+    async def publish(
+        self, branch: BranchRef, port: int, *, address: str | None = None, idempotency_key: str | None = None
+    ) -> Port:
+        """Has the daemon's host listen for a guest's port. A connection wakes the branch."""
+        request = submit(
+            "PUT", route("branches", branch, "ports", port), address=address, idempotency_key=idempotency_key
+        )
+        return await self._transport.call(request, Port)
+
+    async def unpublish(self, branch: BranchRef, port: int, *, idempotency_key: str | None = None) -> None:
+        await self._transport.do(change("DELETE", route("branches", branch, "ports", port), idempotency_key))
+
+    async def dial(self, branch: BranchRef, port: int) -> AsyncTunnel:
+        """Wakes a branch and connects to a TCP port in it, which may be on its loopback."""
+        return await self._transport.dial(route("branches", branch, "ports", port, "connect"))
+
+    async def dial_ssh(self, branch: BranchRef) -> AsyncTunnel:
+        """Connects to a branch's SSH server, for a client with one of the org's keys."""
+        return await self._transport.dial(route("branches", branch, "ssh"))

@@ -1,0 +1,152 @@
+"""The calls on branches and their commands."""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+
+from typing_extensions import Self, Unpack
+
+from ramet._on_asyncio import shield
+from ramet._request import Request, change, get, id_of, label_filter, route, submit
+from ramet.errors import BranchReleased, InvalidRequest, NotFound
+from ramet.models import BranchInfo, Exec, Refusal, Result
+from ramet.options import (
+    BranchOptions,
+    BranchRef,
+    ExecOptions,
+    ForkOptions,
+    Policies,
+    Ref,
+    ResizeOptions,
+    RunOptions,
+    SpawnOptions,
+)
+
+from .execution import AsyncExecution
+from .transport import AsyncTransport
+
+
+class AsyncBranch(BranchInfo, frozen=True, dict=True):
+    """A branch that is hibernated at the end of its block, so that its history stays."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._leave(change("POST", route("branches", self, "hibernate"), None))
+
+    def releasing(self) -> AbstractAsyncContextManager[Self]:
+        """Returns a context manager that releases the branch instead."""
+
+        @asynccontextmanager
+        async def block() -> AsyncGenerator[Self, None]:
+            try:
+                yield self
+            finally:
+                await self._leave(change("DELETE", route("branches", self), None))
+
+        return block()
+
+    def _bind(self, transport: AsyncTransport) -> Self:
+        # It is no field, so it stays out of comparisons, reprs and pickles.
+        self.__dict__["transport"] = transport
+        return self
+
+    async def _leave(self, request: Request) -> None:
+        with suppress(BranchReleased, NotFound):  # a released branch may also have been collected
+            await shield(self.__dict__["transport"].fetch(request))
+
+
+class AsyncBranchCalls:
+    _transport: AsyncTransport
+
+    async def _branch(self, request: Request) -> AsyncBranch:
+        return (await self._transport.call(request, AsyncBranch))._bind(self._transport)
+
+    async def _branches(self, request: Request) -> list[AsyncBranch]:
+        return [branch._bind(self._transport) for branch in await self._transport.items(request, AsyncBranch)]
+
+    async def spawn(self, **options: Unpack[SpawnOptions]) -> AsyncBranch:
+        """Makes a running branch in a new sandbox. The first of an image or a shape builds and boots it."""
+        return await self._branch(submit("POST", route("branches"), **options))
+
+    async def fork(self, ref: Ref, **options: Unpack[ForkOptions]) -> AsyncBranch:
+        """Makes a running branch in a new sandbox, at a commit's state."""
+        return (await self.fork_many(ref, 1, **options))[0]
+
+    async def fork_many(self, ref: Ref, count: int, **options: Unpack[ForkOptions]) -> list[AsyncBranch]:
+        """Makes `count` forks, all or none."""
+        if count < 1:
+            raise InvalidRequest(f"cannot make {count} forks", "Ask for 1 or more.")
+        return await self._branches(submit("POST", route("forks"), ref=id_of(ref), count=count, **options))
+
+    async def restore(
+        self, ref: Ref, *, hibernate: BranchRef | None = None, **options: Unpack[BranchOptions]
+    ) -> AsyncBranch:
+        """Makes a running branch at a commit's state, in the same sandbox, and then hibernates `hibernate`."""
+        old = None if hibernate is None else id_of(hibernate)
+        return await self._branch(submit("POST", route("restores"), ref=id_of(ref), hibernate=old, **options))
+
+    async def get_branch(self, branch: BranchRef) -> AsyncBranch:
+        """Describes a branch, even a released one."""
+        return await self._branch(get(route("branches", branch)))
+
+    async def list_branches(
+        self, *, state: str | None = None, labels: Mapping[str, str] | None = None
+    ) -> list[AsyncBranch]:
+        """Lists branches that have all of `labels`, oldest first; released ones only if `state` asks."""
+        return await self._branches(get(route("branches"), state=state, label=label_filter(labels)))
+
+    async def update(self, branch: BranchRef, **policies: Unpack[Policies]) -> AsyncBranch:
+        """Replaces the policies that it is given, and does not wake the branch."""
+        return await self._branch(submit("PATCH", route("branches", branch), **policies))
+
+    async def resize(self, branch: BranchRef, **sizes: Unpack[ResizeOptions]) -> AsyncBranch:
+        """Grows a machine while its programs run, and commits it."""
+        return await self._branch(submit("POST", route("branches", branch, "resize"), **sizes))
+
+    async def suspend(self, branch: BranchRef, *, idempotency_key: str | None = None) -> AsyncBranch:
+        """Pauses a branch's vCPUs, and keeps its VM resident."""
+        return await self._branch(change("POST", route("branches", branch, "suspend"), idempotency_key))
+
+    async def resume(self, branch: BranchRef, *, idempotency_key: str | None = None) -> AsyncBranch:
+        """Makes a suspended or hibernated branch run."""
+        return await self._branch(change("POST", route("branches", branch, "resume"), idempotency_key))
+
+    async def hibernate(self, branch: BranchRef, *, idempotency_key: str | None = None) -> AsyncBranch:
+        """Commits a branch, and frees its VM."""
+        return await self._branch(change("POST", route("branches", branch, "hibernate"), idempotency_key))
+
+    async def release(self, branch: BranchRef, *, idempotency_key: str | None = None) -> AsyncBranch:
+        """Destroys a branch. Forks and tags keep the commits that they reach."""
+        return await self._branch(change("DELETE", route("branches", branch), idempotency_key))
+
+    async def list_refusals(self, branch: BranchRef) -> list[Refusal]:
+        """Lists what the egress rules lately kept a branch's VM from."""
+        return await self._transport.items(get(route("branches", branch, "refusals")), Refusal)
+
+    async def exec(
+        self, branch: BranchRef, command: str | Sequence[str] | None = None, **options: Unpack[ExecOptions]
+    ) -> AsyncExecution:
+        """Wakes a branch and starts a shell line, a program with its arguments or, without either, the shell."""
+        if command is None:
+            what: dict[str, object] = {"shell": True}
+        else:
+            what = {"command" if isinstance(command, str) else "argv": command}
+        request = submit("POST", route("branches", branch, "execs"), **options, **what)
+        return AsyncExecution(self._transport, await self._transport.call(request, Exec), owns_input=True)
+
+    async def run(self, branch: BranchRef, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Result:
+        """Is `exec`, and then `result`."""
+        execution = await self.exec(branch, command, **options)
+        return await execution.result()
+
+    async def attach(self, branch: BranchRef, exec: AsyncExecution | Exec | str) -> AsyncExecution:
+        """Returns a command that any client started."""
+        return AsyncExecution(self._transport, await self.get_exec(branch, exec), owns_input=False)
+
+    async def get_exec(self, branch: BranchRef, exec: AsyncExecution | Exec | str) -> Exec:
+        name = exec if isinstance(exec, str) else exec.id  # a result is here its exec, and not its commit
+        return await self._transport.call(get(route("branches", branch, "execs", name)), Exec)
+
+    async def list_execs(self, branch: BranchRef, *, state: str | None = None) -> list[Exec]:
+        return await self._transport.items(get(route("branches", branch, "execs"), state=state), Exec)

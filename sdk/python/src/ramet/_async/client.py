@@ -1,0 +1,72 @@
+"""The client, and its calls on the daemon itself."""
+
+from dataclasses import replace
+
+from typing_extensions import Self
+
+from ramet._endpoint import Endpoint, LocalPath
+from ramet._on_asyncio import to_thread
+from ramet._request import change, get, route
+from ramet.errors import InvalidRequest
+from ramet.models import Collected, Status
+
+from .access import AsyncAccessCalls
+from .branches import AsyncBranchCalls
+from .history import AsyncHistoryCalls
+from .orgs import AsyncOrgCalls
+from .transport import AsyncTransport
+
+
+class AsyncRamet(AsyncBranchCalls, AsyncHistoryCalls, AsyncAccessCalls, AsyncOrgCalls):
+    """Talks to one daemon: that at `url`, or else the private one of `home`, which it starts on first use.
+
+    What is not given is read from RAMET_URL, RAMET_API_KEY, RAMET_CA_FILE, RAMET_HOME, RAMET_BIN and RAMET_ORG.
+    `silence` is how many seconds the daemon may send nothing before its connection counts as lost, and
+    `patience` for how many one that is lost is tried again. Neither limits how long a call may take.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        api_key: str | None = None,
+        ca_file: LocalPath | None = None,
+        home: LocalPath | None = None,
+        binary: LocalPath | None = None,
+        org: str | None = None,
+        silence: float = 30,
+        patience: float = 30,
+    ) -> None:
+        if silence <= 0:
+            raise InvalidRequest(f"a silence of {silence} seconds is too short", "Streams have a heartbeat every 5.")
+        self._transport = AsyncTransport(Endpoint(url, api_key, ca_file, home, binary, org), silence, patience)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self._transport.endpoint.name}>"
+
+    async def close(self) -> None:
+        """Closes the client's connections. It leaves the daemon and its branches alone."""
+        await self._transport.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def status(self) -> Status:
+        return await self._transport.call(get(route("status")), Status)
+
+    async def gc(self, *, idempotency_key: str | None = None) -> Collected:
+        """Frees what no living branch or tag reaches."""
+        return await self._transport.call(change("POST", route("gc"), idempotency_key), Collected)
+
+    async def stop(self, *, idempotency_key: str | None = None) -> bool:
+        """Hibernates every branch and ends the daemon, and says whether one was running."""
+        private = self._transport.endpoint.private
+        if private and not private.running():
+            return False
+        await self._transport.do(replace(change("POST", route("stop"), idempotency_key), once=True))
+        if private:
+            await to_thread(private.wait_for_end)
+        return True

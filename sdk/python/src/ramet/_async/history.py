@@ -1,0 +1,69 @@
+"""The calls on commits, output and events."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from ramet._request import change, get, id_of, route, submit
+from ramet.models import Commit, EventPage, Frame, Graph, OutputPage, Resolved, Tag
+from ramet.options import BranchRef, Ref
+
+from .transport import AsyncTransport
+from .watcher import AsyncWatcher
+
+
+class AsyncHistoryCalls:
+    _transport: AsyncTransport
+
+    async def commit(
+        self, branch: BranchRef, *, message: str | None = None, idempotency_key: str | None = None
+    ) -> Commit:
+        """Commits a branch as it is now."""
+        request = submit("POST", route("branches", branch, "commits"), message=message, idempotency_key=idempotency_key)
+        return await self._transport.call(request, Commit)
+
+    async def resolve(self, ref: Ref) -> Resolved:
+        """Says what a ref names: a commit id or a unique prefix, a tag, a branch, a sandbox, or REF~N."""
+        return await self._transport.call(get(route("refs", ref)), Resolved)
+
+    async def get_commits(self, ref: Ref, *, kind: str | None = None) -> list[Commit]:
+        """Lists the commits from the root to a ref."""
+        return await self._transport.items(get(route("refs", ref, "commits"), kind=kind), Commit)
+
+    async def get_graph(self, ref: Ref) -> Graph:
+        """Returns every commit and living branch that shares a root with a ref."""
+        return await self._transport.call(get(route("refs", ref, "graph")), Graph)
+
+    async def tag(self, ref: Ref, name: str, *, force: bool = False, idempotency_key: str | None = None) -> Tag:
+        """Names a commit, and keeps it. With `force`, it moves a tag that names another."""
+        request = submit("POST", route("tags"), ref=id_of(ref), name=name, force=force, idempotency_key=idempotency_key)
+        return await self._transport.call(request, Tag)
+
+    async def list_tags(self) -> list[Tag]:
+        return await self._transport.items(get(route("tags")), Tag)
+
+    async def untag(self, tag: Tag | str, *, idempotency_key: str | None = None) -> None:
+        await self._transport.do(change("DELETE", route("tags", tag), idempotency_key))
+
+    async def get_output(self, ref: Ref, *, after_seq: int = 0, limit: int | None = None) -> OutputPage:
+        """Returns a page of what a branch printed or, for a commit, of what its command printed."""
+        return await self._transport.call(
+            get(route("refs", ref, "output"), after_seq=after_seq, limit=limit), OutputPage
+        )
+
+    async def replay(self, ref: Ref, *, after_seq: int = 0, follow: bool = False) -> AsyncGenerator[Frame, None]:
+        """Gives every frame that `get_output` would page through and, with `follow`, more until the release."""
+        # A name or REF~N could mean something else by the time a cut stream resumes.
+        target = await self.resolve(ref)
+        path = route("refs", target.branch or target.commit, "output", "stream")
+        async with aclosing(self._transport.stream(path, after_seq, follow=follow)) as lines:
+            async for line in lines:
+                if line.frame:
+                    yield line.frame
+
+    async def get_events(self, branch: BranchRef, *, after_seq: int = 0, limit: int | None = None) -> EventPage:
+        request = get(route("branches", branch, "events"), after_seq=after_seq, limit=limit)
+        return await self._transport.call(request, EventPage)
+
+    def watch(self) -> AsyncWatcher:
+        """Returns a watcher of many branches' output and events, which must be closed."""
+        return AsyncWatcher(self._transport)

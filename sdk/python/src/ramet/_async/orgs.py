@@ -1,0 +1,140 @@
+"""The calls on what an org holds, and the operator's on orgs and keys."""
+
+from collections.abc import Mapping, Sequence
+
+from typing_extensions import Unpack
+
+from ramet._request import Upload, change, get, label_filter, route, submit
+from ramet.models import Delivery, DeliveryPage, Egress, Image, Key, Org, Secret, SSHKey, SSHKeys, UsageReport, Webhook
+from ramet.options import Content, OrgEgress, OrgSettings, RegistryAuth
+
+from .transport import AsyncTransport
+
+
+class AsyncOrgCalls:
+    _transport: AsyncTransport
+
+    async def list_ssh_keys(self) -> SSHKeys:
+        """Lists the org's SSH keys, with the server's own."""
+        return await self._transport.call(get(route("ssh-keys")), SSHKeys)
+
+    async def add_ssh_key(self, key: str, *, idempotency_key: str | None = None) -> SSHKey:
+        """Lets a public key, the content of a .pub file, open the org's branches."""
+        return await self._transport.call(
+            submit("POST", route("ssh-keys"), key=key, idempotency_key=idempotency_key), SSHKey
+        )
+
+    async def remove_ssh_key(self, key: SSHKey | str, *, idempotency_key: str | None = None) -> None:
+        await self._transport.do(change("DELETE", route("ssh-keys", key), idempotency_key))
+
+    async def list_images(self) -> list[Image]:
+        return await self._transport.items(get(route("images")), Image)
+
+    async def pull_image(
+        self, reference: str, *, registry_auth: RegistryAuth | None = None, idempotency_key: str | None = None
+    ) -> Image:
+        """Stores what a reference names now. `spawn` pulls only what is not stored."""
+        request = submit(
+            "POST",
+            route("images", "pull"),
+            reference=reference,
+            registry_auth=registry_auth,
+            idempotency_key=idempotency_key,
+        )
+        return await self._transport.call(request, Image)
+
+    async def load_image(self, data: Content, *, name: str | None = None, idempotency_key: str | None = None) -> Image:
+        """Stores a file from `docker save`. Without `name`, it goes by its own tag or else its id."""
+        request = change("POST", route("images", "load"), idempotency_key, Upload(data), name=name)
+        return await self._transport.call(request, Image)
+
+    async def remove_image(self, image: Image | str, *, idempotency_key: str | None = None) -> None:
+        """Removes a stored image. What was spawned from it stays whole."""
+        await self._transport.do(change("DELETE", route("images", image), idempotency_key))
+
+    async def get_egress(self) -> Egress:
+        """Returns the rules that all of the org's machines are under."""
+        return await self._transport.call(get(route("egress")), Egress)
+
+    async def set_egress(self, **rules: Unpack[OrgEgress]) -> Egress:
+        """Replaces the org's rules, for running machines too."""
+        return await self._transport.call(submit("PUT", route("egress"), **rules), Egress)
+
+    async def list_secrets(self) -> list[Secret]:
+        return await self._transport.items(get(route("secrets")), Secret)
+
+    async def set_secret(
+        self, name: str, value: str, hosts: Sequence[str], *, idempotency_key: str | None = None
+    ) -> Secret:
+        """Sets a value that the host puts into guests' HTTPS requests to `hosts`."""
+        request = submit("PUT", route("secrets", name), value=value, hosts=hosts, idempotency_key=idempotency_key)
+        return await self._transport.call(request, Secret)
+
+    async def remove_secret(self, secret: Secret | str, *, idempotency_key: str | None = None) -> None:
+        await self._transport.do(change("DELETE", route("secrets", secret), idempotency_key))
+
+    async def get_usage(self, *, labels: Mapping[str, str] | None = None, by: str | None = None) -> UsageReport:
+        """Reports on the branches that have all of `labels`: on each, or on each value of the label `by`."""
+        return await self._transport.call(get(route("usage"), label=label_filter(labels), by=by), UsageReport)
+
+    async def create_webhook(
+        self, url: str, *, events: Sequence[str] | None = None, idempotency_key: str | None = None
+    ) -> Webhook:
+        """Has the org's events posted to a URL. No later call gives its secret."""
+        request = submit("POST", route("webhooks"), url=url, events=events, idempotency_key=idempotency_key)
+        return await self._transport.call(request, Webhook)
+
+    async def list_webhooks(self) -> list[Webhook]:
+        return await self._transport.items(get(route("webhooks")), Webhook)
+
+    async def remove_webhook(self, webhook: Webhook | str, *, idempotency_key: str | None = None) -> None:
+        """Removes a webhook, with its log and what it was yet to get."""
+        await self._transport.do(change("DELETE", route("webhooks", webhook), idempotency_key))
+
+    async def get_deliveries(
+        self, webhook: Webhook | str, *, state: str | None = None, before: str | None = None, limit: int | None = None
+    ) -> DeliveryPage:
+        """Returns a page of a webhook's log, newest first. `before` is the `next` of the page before."""
+        request = get(route("webhooks", webhook, "deliveries"), state=state, before=before, limit=limit)
+        return await self._transport.call(request, DeliveryPage)
+
+    async def retry_delivery(
+        self, webhook: Webhook | str, delivery: Delivery | str, *, idempotency_key: str | None = None
+    ) -> Delivery:
+        request = change("POST", route("webhooks", webhook, "deliveries", delivery, "retry"), idempotency_key)
+        return await self._transport.call(request, Delivery)
+
+    async def get_own_org(self) -> Org:
+        """Describes the client's org. The other calls on orgs and keys are the operator's, who uses no URL."""
+        return await self._transport.call(get(route("org")), Org)
+
+    async def get_org(self, org: Org | str) -> Org:
+        return await self._transport.call(get(route("orgs", org)), Org)
+
+    async def list_orgs(self) -> list[Org]:
+        return await self._transport.items(get(route("orgs")), Org)
+
+    async def create_org(self, id: str, **settings: Unpack[OrgSettings]) -> Org:
+        return await self._transport.call(submit("POST", route("orgs"), id=id, **settings), Org)
+
+    async def update_org(self, org: Org | str, **settings: Unpack[OrgSettings]) -> Org:
+        """Changes the settings that it is given."""
+        return await self._transport.call(submit("PATCH", route("orgs", org), **settings), Org)
+
+    async def remove_org(self, org: Org | str, *, force: bool = False, idempotency_key: str | None = None) -> None:
+        """Destroys an org, with all that it stores. Without `force`, it must have no living branch and no tag."""
+        await self._transport.do(change("DELETE", route("orgs", org), idempotency_key, force=force))
+
+    async def create_key(
+        self, org: Org | str, *, name: str | None = None, access: str | None = None, idempotency_key: str | None = None
+    ) -> Key:
+        """Makes an API key, whose secret no later call gives."""
+        request = submit("POST", route("orgs", org, "keys"), name=name, access=access, idempotency_key=idempotency_key)
+        return await self._transport.call(request, Key)
+
+    async def list_keys(self, org: Org | str) -> list[Key]:
+        return await self._transport.items(get(route("orgs", org, "keys")), Key)
+
+    async def revoke_key(self, org: Org | str, key: Key | str, *, idempotency_key: str | None = None) -> None:
+        """Removes an API key, and ends its calls and streams."""
+        await self._transport.do(change("DELETE", route("orgs", org, "keys", key), idempotency_key))

@@ -1,0 +1,216 @@
+"""Sends requests, and repeats or resumes them."""
+
+import socket
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import httpx
+
+from ramet._endpoint import Endpoint
+from ramet._on_asyncio import Outcome, every, sleep, to_thread
+from ramet._request import Items, Request, Upload, get
+from ramet._retry import Lost, Patience, TimedOut
+from ramet.errors import Interrupted, Unavailable
+from ramet.models import StreamLine
+
+from .tunnel import AsyncTunnel, duplicate
+
+T = TypeVar("T")
+
+_UPLOAD_CHUNK = 256 << 10
+
+
+class AsyncTransport:
+    def __init__(self, endpoint: Endpoint, silence: float, patience: float) -> None:
+        self.endpoint = endpoint
+        self.silence = silence
+        self.patience = patience
+        self._shared = self._pool()
+        # What lasts long has a connection to itself, since a pool's cost for each call grows with its size.
+        self._single = self._pool()
+        self._single.headers["Connection"] = "close"
+
+    def _pool(self) -> httpx.AsyncClient:
+        at = self.endpoint
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=None)
+        unix = httpx.AsyncHTTPTransport(uds=at.private.socket, verify=at.tls, limits=limits) if at.private else None
+        return httpx.AsyncClient(
+            headers=at.headers, transport=unix, verify=at.tls, limits=limits, trust_env=at.use_proxy
+        )
+
+    async def close(self) -> None:
+        await self._shared.aclose()
+        await self._single.aclose()
+
+    async def call(self, request: Request, kind: type[T]) -> T:
+        return self.endpoint.decode(await self.fetch(request), kind)
+
+    async def items(self, request: Request, kind: type[T]) -> list[T]:
+        return (await self.call(request, Items[kind])).items  # type: ignore[valid-type]
+
+    async def do(self, request: Request) -> None:
+        if await self.fetch(request):
+            raise self.endpoint.not_ramet("with a body where none is due")
+
+    async def fetch(self, request: Request) -> bytes:
+        """Returns a reply's body, and repeats the request until it has all of that."""
+        if not self.endpoint.private and (request.once or isinstance(request.body, Upload)):
+            return await self._repeat(request, self._fetch_guarded)
+        return await self._repeat(request, self._fetch)
+
+    async def download(self, request: Request) -> AsyncGenerator[bytes, None]:
+        response = await self._repeat(request, self._open)
+        try:
+            async with self._reading(response):
+                async for chunk in response.aiter_bytes():
+                    yield chunk
+        except Lost:
+            raise Interrupted(
+                "the transfer was cut short", "Try again. A file may have shrunk, or the machine slept."
+            ) from None
+
+    async def dial(self, path: str) -> AsyncTunnel:
+        request = Request("POST", path, {"Upgrade": b"ramet-stream"})
+        return await self._repeat(request, self.upgrade)
+
+    async def upgrade(self, request: Request, timeout: float | None) -> AsyncTunnel:
+        """Makes one attempt at turning a request's connection into a byte stream."""
+        response = await self._open(replace(request, headers={**request.headers, "Connection": b"Upgrade"}), timeout)
+        if response.status_code != httpx.codes.SWITCHING_PROTOCOLS:
+            await response.aclose()
+            raise Unavailable(
+                f"{self.endpoint.name} did not switch protocols",
+                "Have the proxy in between pass the Upgrade header on.",
+            )
+        return AsyncTunnel(response)
+
+    async def stream(self, path: str, after_seq: int, **query: object) -> AsyncGenerator[StreamLine, None]:
+        """Gives a stream's frames and its last line, and resumes it wherever it is cut."""
+        patience = Patience(self.patience)
+        while True:
+            try:
+                async with aclosing(self._lines(get(path, after_seq=after_seq, **query))) as lines:
+                    async for line in lines:
+                        patience.renew()
+                        if line.error:
+                            raise self.endpoint.refused(line.error)
+                        if line.frame:
+                            after_seq = line.frame.seq
+                            yield line
+                        elif line.end:
+                            yield line
+                            return
+                raise Lost("the stream was cut")
+            except Lost as lost:
+                await sleep(patience.pause_after(lost))
+
+    async def _lines(self, request: Request) -> AsyncGenerator[StreamLine, None]:
+        async with self._reading(await self._open(request, self.silence)) as response:
+            rest = b""
+            async for chunk in response.aiter_bytes():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    yield self.endpoint.decode(line, StreamLine)
+
+    async def _repeat(self, request: Request, attempt: Callable[[Request, float | None], Outcome[T]]) -> T:
+        patience = Patience(0 if request.once else self.patience)
+        # A Unix socket cannot go silent: it closes when the daemon ends.
+        timeout = None if self.endpoint.private else self.silence
+        while True:
+            try:
+                return await attempt(request, timeout)
+            except Lost as lost:
+                if timeout and isinstance(lost, TimedOut):
+                    # A call may take minutes. If the daemon is there, the repeat joins the call under way.
+                    if await self._is_silent():
+                        raise self.endpoint.silent() from None
+                    timeout *= 2
+                    patience.renew()
+                await sleep(patience.pause_after(lost))
+
+    async def _is_silent(self) -> bool:
+        try:
+            await self._single.get(self.endpoint.base + "/healthz", timeout=self.silence)
+        except httpx.RequestError as error:
+            return isinstance(error, httpx.TimeoutException)
+        return False
+
+    async def _fetch(self, request: Request, timeout: float | None) -> bytes:
+        async with self._reading(await self._send(self._shared, request, httpx.Timeout(timeout))) as response:
+            return await response.aread()
+
+    async def _fetch_guarded(self, request: Request, timeout: float | None) -> bytes:
+        """Is for what is costly or wrong to repeat: it waits for as long as the daemon answers /healthz."""
+        handles: list[socket.socket] = []
+        silent = False
+
+        async def trace(event: str, details: dict[str, Any]) -> None:
+            if event.endswith(".connect_tcp.complete"):
+                handles.append(cleanup.enter_context(duplicate(details["return_value"])))
+
+        async def guard() -> None:
+            nonlocal silent
+            if await self._is_silent():
+                silent = True
+                for handle in handles:
+                    with suppress(OSError):
+                        handle.shutdown(socket.SHUT_RDWR)
+
+        try:
+            with ExitStack() as cleanup, every(self.silence, guard):
+                response = await self._send(self._single, request, httpx.Timeout(None, connect=timeout), trace=trace)
+                async with self._reading(response):
+                    return await response.aread()
+        except Lost:
+            if silent:
+                raise self.endpoint.silent() from None
+            raise
+
+    async def _open(self, request: Request, timeout: float | None) -> httpx.Response:
+        return await self._send(self._single, request, httpx.Timeout(timeout))
+
+    async def _send(
+        self, pool: httpx.AsyncClient, request: Request, timeout: httpx.Timeout, **extensions: object
+    ) -> httpx.Response:
+        """Makes a request once, and returns the open response if it is a success."""
+        message = pool.build_request(
+            request.method,
+            self.endpoint.base + request.target,
+            headers=[(name.encode(), value) for name, value in request.headers.items()],
+            content=_chunks(request.body) if isinstance(request.body, Upload) else request.body,
+            timeout=timeout,
+            extensions=extensions,
+        )
+        try:
+            try:
+                response = await pool.send(message, stream=True)
+            except httpx.ConnectError:
+                if not self.endpoint.private:
+                    raise
+                await to_thread(self.endpoint.private.ensure)
+                response = await pool.send(message, stream=True)
+        except httpx.RequestError as error:
+            raise self.endpoint.broken(error) from None
+        self.endpoint.reached = True
+        if response.status_code < httpx.codes.MULTIPLE_CHOICES:
+            return response
+        async with self._reading(response):
+            await response.aread()
+        raise self.endpoint.failure(response)
+
+    @asynccontextmanager
+    async def _reading(self, response: httpx.Response) -> AsyncGenerator[httpx.Response, None]:
+        try:
+            yield response
+        except httpx.RequestError as error:
+            raise self.endpoint.broken(error) from None
+        finally:
+            await response.aclose()
+
+
+async def _chunks(upload: Upload) -> AsyncIterator[bytes]:
+    file = upload.rewind()
+    while chunk := await to_thread(file.read, _UPLOAD_CHUNK):
+        yield chunk

@@ -1,0 +1,120 @@
+"""Finds where the daemon is, and reads what its answers and failures mean."""
+
+import os
+import ssl
+from typing import TypeVar
+
+import httpx
+import msgspec
+
+from ramet._private import PrivateDaemon, find_home
+from ramet._retry import Lost, TimedOut
+from ramet.errors import InvalidRequest, RametError, RateLimited, Unavailable
+from ramet.models import Failure
+
+T = TypeVar("T")
+LocalPath = str | os.PathLike[str]
+
+
+def _setting(given: LocalPath | None, variable: str) -> str:
+    return os.fspath(given or os.environ.get(variable, "")).strip()
+
+
+class Endpoint:
+    def __init__(
+        self,
+        url: str | None,
+        api_key: str | None,
+        ca_file: LocalPath | None,
+        home: LocalPath | None,
+        binary: LocalPath | None,
+        org: str | None,
+    ) -> None:
+        self.headers = httpx.Headers()
+        self.private: PrivateDaemon | None = None
+        self.reached = False
+        self.use_proxy = False
+        # Loading the system's certificates is slow, so only https does.
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._set_header("Ramet-Org", "", org, "RAMET_ORG")
+        if url or (not home and _setting(None, "RAMET_URL")):
+            self._use_url(_setting(url, "RAMET_URL").rstrip("/"), _setting(ca_file, "RAMET_CA_FILE"))
+            self._set_header("Authorization", "Bearer ", api_key, "RAMET_API_KEY")
+        else:
+            self.private = PrivateDaemon(find_home(home), _setting(binary, "RAMET_BIN") or "ramet")
+            self.base, self.name = "http://ramet", self.private.home
+
+    def _set_header(self, name: str, prefix: str, given: str | None, variable: str) -> None:
+        value = _setting(given, variable)
+        # The HTTP library's own complaint would quote the value.
+        if not (value.isascii() and value.isprintable()):
+            raise InvalidRequest(f"the value for {variable} is not printable ASCII", "Set it to the value alone.")
+        if value:
+            self.headers[name] = prefix + value
+
+    def _use_url(self, base: str, ca_file: str) -> None:
+        try:
+            url = httpx.URL(base)
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not url.host:
+            raise InvalidRequest(
+                f"{base!r} is not an http or https URL", "Correct RAMET_URL, or unset it to use the private daemon."
+            )
+        self.base, self.name = base, str(url.copy_with(userinfo=b""))
+        self.use_proxy = url.host not in ("localhost", "127.0.0.1", "::1")
+        try:
+            if ca_file or url.scheme == "https":
+                self.tls = ssl.create_default_context(cafile=ca_file or None)
+        except OSError:
+            raise InvalidRequest(
+                f"cannot read a certificate from {ca_file}", "Set RAMET_CA_FILE to a PEM file, or unset it."
+            ) from None
+
+    def decode(self, body: bytes | str, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(body, type=kind)
+        except msgspec.DecodeError as error:
+            raise self.not_ramet(f"with an unexpected body ({error})") from None
+
+    def broken(self, error: httpx.RequestError) -> Lost | RametError:
+        """Returns what it means that a connection failed.
+
+        A daemon that was never reached is not waited for, since the address is more likely wrong.
+        """
+        cause = str(error) or type(error).__name__
+        unconnected = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError)
+        if not self.private and unconnected and (not self.reached or "CERTIFICATE_VERIFY_FAILED" in cause):
+            return Unavailable(
+                f"cannot reach the daemon at {self.name}: {cause}",
+                "Check RAMET_URL and, for a certificate of your own, RAMET_CA_FILE.",
+            )
+        return TimedOut(cause) if isinstance(error, httpx.TimeoutException) else Lost(cause)
+
+    def failure(self, response: httpx.Response) -> Lost | RametError:
+        """Returns what a response that is no success stands for."""
+        try:
+            return self.refused(msgspec.json.decode(response.content, type=Failure))
+        except msgspec.DecodeError:
+            status = f"{response.status_code} {response.reason_phrase}"
+        if response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS:  # from a proxy
+            return Lost(f"{self.name} answered {status}")
+        return self.not_ramet(status)
+
+    def refused(self, failure: Failure) -> Lost | RametError:
+        error = failure.exception()
+        # A private daemon that stops is not waited for, as that would start it again.
+        if isinstance(error, RateLimited) or (isinstance(error, Unavailable) and not self.private):
+            return Lost(error, wait=1)
+        return error
+
+    def not_ramet(self, answer: str) -> RametError:
+        return Unavailable(
+            f"{self.name} answered {answer}, and not as Ramet does",
+            "Check RAMET_URL, and that `ramet status` shows the version you expect.",
+        )
+
+    def silent(self) -> RametError:
+        return Unavailable(
+            f"{self.name} has gone silent", "Check the network, and look at the branch before you try again."
+        )

@@ -1,0 +1,134 @@
+"""Describes an HTTP call, apart from how it is sent."""
+
+import io
+import json
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO, Generic, TypeVar, cast
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from ramet import models
+from ramet.errors import InvalidRequest
+from ramet.options import Content, Readable
+
+T = TypeVar("T")
+
+
+class Items(msgspec.Struct, Generic[T]):
+    items: list[T]
+
+
+def id_of(thing: Any) -> str:
+    """Returns the name that the API has for what a call returned."""
+    match thing:
+        case str() | int():
+            return str(thing)
+        case models.Result():
+            return thing.commit_id
+        case models.Tag() | models.Image() | models.Secret():
+            return thing.name
+        case models.SSHKey():
+            return thing.fingerprint
+        case object(id=str()):
+            return str(thing.id)
+    raise InvalidRequest(f"a {type(thing).__name__} has no id", "Give an id, a name, or what a call returned.")
+
+
+def route(*segments: object) -> str:
+    names = [id_of(segment) for segment in segments]
+    if "" in names:
+        raise InvalidRequest("an id or a name is empty", "Check the call that should have given it.")
+    # Dots are escaped so that "." and ".." stay names.
+    return "/v1/" + "/".join(quote(name, safe="", errors="surrogateescape").replace(".", "%2E") for name in names)
+
+
+def label_filter(labels: Mapping[str, str] | None) -> list[str]:
+    return [f"{name}={value}" for name, value in (labels or {}).items()]
+
+
+class Upload:
+    """A body of any size, which can be sent again only if its file can seek."""
+
+    def __init__(self, content: Content) -> None:
+        if isinstance(content, str):
+            content = content.encode()
+        if isinstance(content, bytes | bytearray | memoryview):
+            content = io.BytesIO(content)
+        if isinstance(content, io.TextIOBase) or not hasattr(content, "read"):
+            raise TypeError(f"want str, bytes or a binary file, not {type(content).__name__}")
+        self._file = cast(BinaryIO, content)
+        try:
+            self._start = self._file.tell() if self._file.seekable() else None
+        except (AttributeError, OSError):
+            self._start = None
+        self.repeatable = self._start is not None
+
+    def rewind(self) -> Readable:
+        if self._start is not None:
+            self._file.seek(self._start)
+        return self._file
+
+
+@dataclass
+class Request:
+    method: str
+    target: str
+    headers: dict[str, bytes] = field(default_factory=dict)
+    body: bytes | Upload | None = field(default=None, repr=False)
+    once: bool = False
+
+
+def get(path: str, /, **query: object) -> Request:
+    return Request("GET", _target(path, query))
+
+
+def change(method: str, path: str, key: str | None, body: bytes | Upload | None = None, /, **query: object) -> Request:
+    key = key or secrets.token_urlsafe(16)
+    if not key.isprintable() or key != key.strip():
+        raise InvalidRequest(f"the key {key!r} has a control character, or a space at one end", "Use printable text.")
+    headers = {"Idempotency-Key": key.encode()}
+    if body is not None:
+        headers["Content-Type"] = b"application/octet-stream"
+    return Request(method, _target(path, query), headers, body, once=isinstance(body, Upload) and not body.repeatable)
+
+
+def submit(method: str, path: str, /, *, idempotency_key: str | None = None, **fields: object) -> Request:
+    """Is a change whose body is JSON."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    try:
+        body = json.dumps(given, ensure_ascii=False, default=_plain).encode()
+    except UnicodeEncodeError:
+        # Its own text is left out, as the string may be a secret.
+        raise InvalidRequest("a string is not UTF-8", "Send raw bytes on standard input, or in a file.") from None
+    request = change(method, path, idempotency_key, body)
+    request.headers["Content-Type"] = b"application/json"
+    return request
+
+
+def _plain(value: object) -> object:
+    match value:
+        case msgspec.Struct():
+            return {name: part for name, part in msgspec.structs.asdict(value).items() if part}
+        case os.PathLike():
+            return os.fspath(value)
+        case Mapping():
+            return dict(value)
+        case Sequence() if not isinstance(value, bytes):
+            return list(value)
+    raise TypeError(f"cannot send a {type(value).__name__}")
+
+
+def _target(path: str, query: Mapping[str, object]) -> str:
+    given = {name: _parameter(value) for name, value in query.items() if value is not None}
+    text = urlencode(given, doseq=True, errors="surrogateescape", quote_via=quote)
+    return f"{path}?{text}" if text else path
+
+
+def _parameter(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

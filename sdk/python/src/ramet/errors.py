@@ -1,0 +1,157 @@
+"""A class for each error code. docs/api.md says when each occurs."""
+
+
+class RametError(Exception):
+    """A failure. Programs may rely on `code`; `message` is the cause, and `hint` the next step."""
+
+    code = ""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return f"{self.message}\n{self.hint}" if self.hint else self.message
+
+
+class AlreadyRunning(RametError):
+    code = "already_running"
+
+
+class AmbiguousRef(RametError):
+    code = "ambiguous_ref"
+
+
+class BranchReleased(RametError):
+    code = "branch_released"
+
+
+class DataLoss(RametError):
+    code = "data_loss"
+
+
+class DiskFull(RametError):
+    code = "disk_full"
+
+
+class ExecEnded(RametError):
+    code = "exec_ended"
+
+
+class FileFailed(RametError):
+    code = "file_failed"
+
+
+class Forbidden(RametError):
+    code = "forbidden"
+
+
+class HostUnsupported(RametError):
+    code = "host_unsupported"
+
+
+class ImageBuildFailed(RametError):
+    code = "image_build_failed"
+
+
+class ImageUnavailable(RametError):
+    code = "image_unavailable"
+
+
+class IncompatibleCommit(RametError):
+    code = "incompatible_commit"
+
+
+class InsufficientCPU(RametError):
+    code = "insufficient_cpu"
+
+
+class InsufficientMemory(RametError):
+    code = "insufficient_memory"
+
+
+class Internal(RametError):
+    code = "internal"
+
+
+class Interrupted(RametError):
+    code = "interrupted"
+
+
+class InvalidCwd(RametError):
+    code = "invalid_cwd"
+
+
+class InvalidRequest(RametError):
+    code = "invalid_request"
+
+
+class InvalidShape(RametError):
+    code = "invalid_shape"
+
+
+class InvalidUser(RametError):
+    code = "invalid_user"
+
+
+class KeyConflict(RametError):
+    code = "key_conflict"
+
+
+class MissingTool(RametError):
+    code = "missing_tool"
+
+
+class NameTaken(RametError):
+    code = "name_taken"
+
+
+class NotFound(RametError):
+    code = "not_found"
+
+
+class OrgNotEmpty(RametError):
+    code = "org_not_empty"
+
+
+class PortUnavailable(RametError):
+    code = "port_unavailable"
+
+
+class QuotaExceeded(RametError):
+    code = "quota_exceeded"
+
+
+class RateLimited(RametError):
+    code = "rate_limited"
+
+
+class StoreDamaged(RametError):
+    code = "store_damaged"
+
+
+class StoreRefused(RametError):
+    code = "store_refused"
+
+
+class Unauthorized(RametError):
+    code = "unauthorized"
+
+
+class Unavailable(RametError):
+    code = "unavailable"
+
+
+class VMFailed(RametError):
+    code = "vm_failed"
+
+
+_CLASSES = {kind.code: kind for kind in RametError.__subclasses__()}
+
+
+def from_code(code: str, message: str, hint: str = "") -> RametError:
+    """Returns an error of the code's class, or of the base class for a code that is newer than this package."""
+    error = _CLASSES.get(code, RametError)(message, hint)
+    error.code = code
+    return error
