@@ -1,0 +1,61 @@
+"""Holds the package to the files that it must agree with."""
+
+import inspect
+import re
+import runpy
+from pathlib import Path
+from typing import get_args, get_type_hints
+
+import msgspec
+import pytest
+import yaml
+
+import ramet
+from ramet import errors, models
+
+PROJECT = Path(__file__).resolve().parents[1]
+ROOT = PROJECT.parents[1]
+
+
+def test_the_blocking_client_is_fresh(tmp_path):
+    runpy.run_path(str(PROJECT / "generate.py"))["generate"](tmp_path)
+    fresh, committed = (
+        {p.name: p.read_text() for p in d.glob("*.py")} for d in (tmp_path, PROJECT / "src/ramet/_sync")
+    )
+    assert committed == fresh, "run sdk/python/generate.py"
+
+
+def test_each_code_has_a_class():
+    codes = re.findall(r'Code\w+ +Code = "(\w+)"', (ROOT / "api/errors.go").read_text())
+    assert sorted(codes) == sorted(kind.code for kind in ramet.RametError.__subclasses__())
+    unknown = errors.from_code("newer", "why")
+    assert (type(unknown), unknown.code) == (ramet.RametError, "newer")
+
+
+def test_models_have_the_fields_of_their_schemas():
+    schemas = yaml.safe_load((ROOT / "api/openapi.yaml").read_text())["components"]["schemas"]
+    for name, schema in schemas.items():
+        if name.endswith(("Request", "List")) or name in ("Policies", "OrgSettings", "RegistryAuth", "TerminalSize"):
+            continue
+        fields = msgspec.structs.fields(getattr(models, {"Branch": "BranchInfo", "Error": "Failure"}.get(name, name)))
+        assert {f.encode_name for f in fields} == set(schema["properties"]), name
+        assert {f.encode_name for f in fields if f.required} == set(schema.get("required", [])), name
+
+
+@pytest.mark.parametrize("prefix", ["", "Async"])
+def test_calls_take_what_the_scenarios_list(prefix):
+    calls = yaml.safe_load((ROOT / "sdk/conformance/scenarios.yaml").read_text())["calls"]
+    owners = [getattr(ramet, prefix + name) for name in ("Ramet", "Execution", "Watcher")]
+    for call in calls.keys() - {"connect", "leave", "talk", "take", "follow", "join"}:
+        method = next(getattr(owner, call) for owner in owners if hasattr(owner, call))
+        positional, keywords = [], set()
+        for name, parameter in inspect.signature(method).parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                keywords.update(get_type_hints(get_args(parameter.annotation)[0]))
+            elif parameter.kind is parameter.KEYWORD_ONLY:
+                keywords.add(name)
+            else:
+                positional.append(name)
+        arguments, _, options = calls[call].partition("/")
+        assert positional[1:] == arguments.split(), call
+        assert keywords >= set(options.split()), call
