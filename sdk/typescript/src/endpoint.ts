@@ -57,7 +57,7 @@ function readCertificates(file: string): Buffer {
   }
 }
 
-/** Node's own Blob.stream() reads ahead without a limit. */
+/** Reads no further ahead than the connection takes. */
 async function* slices(blob: Blob): AsyncGenerator<Uint8Array> {
   const size = 1 << 18;
   for (let at = 0; at < blob.size; at += size) yield new Uint8Array(await blob.slice(at, at + size).arrayBuffer());
