@@ -20,14 +20,16 @@ sdks:
 	scripts/build-typescript
 
 # -race needs a C compiler.
-TEST_DEPS = postgresql gcc libc6-dev busybox-static git rsync curl python3
+TEST_DEPS = postgresql gcc libc6-dev busybox-static git rsync curl openssl
 
-test:
+test: sdks
 	scripts/install-deps $(TEST_DEPS)
+	build/venv/bin/pytest -q sdk/python
+	npm --prefix sdk/typescript test
 	go test -race -timeout 40m ./...
 
-# The tests on VMs at their full sizes: 1 GiB of output, 2,000 connections.
-soak:
+# The tests on VMs at their full sizes: 1 GiB of output, 2,000 connections, 64 rollouts.
+soak: sdks
 	scripts/install-deps $(TEST_DEPS)
 	go test -timeout 2h ./e2e ./e2e/contract -soak
 
@@ -36,11 +38,18 @@ lab:
 	scripts/install-deps qemu-utils
 	go run ./e2e/lab -run '$(value RUN)' -vmm '$(VMM)' $(if $(HEAVY),-heavy)
 
-lint:
+PYTHON_FILES = --config sdk/python/pyproject.toml sdk e2e examples
+
+lint: sdks
+	build/venv/bin/ruff check $(PYTHON_FILES)
+	build/venv/bin/ruff format --check $(PYTHON_FILES)
+	build/venv/bin/mypy --config-file sdk/python/pyproject.toml sdk/python/src
+	npm --prefix sdk/typescript run lint
 	go tool -modfile=tools/go.mod golangci-lint run
-	shellcheck .ci/run scripts/* $$(find . -name '*.sh')
+	shellcheck .ci/run scripts/* $$(find examples internal -name '*.sh')
 	go mod tidy -diff
 	go -C tools mod tidy -diff
 
-generate:
+generate: sdks
 	go test ./internal/server ./internal/branch -update
+	build/venv/bin/python sdk/python/generate.py

@@ -2,6 +2,11 @@ module github.com/ramet-vm/ramet
 
 go 1.26.0
 
+ignore (
+	./build
+	node_modules
+)
+
 require (
 	github.com/cavaliergopher/cpio v1.0.1
 	github.com/charmbracelet/lipgloss v1.1.0

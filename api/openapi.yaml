@@ -1663,7 +1663,8 @@ paths:
     get:
       operationId: listBranches
       parameters:
-        - description: Without one, all but the released.
+        - allowEmptyValue: true
+          description: Without one, all but the released.
           explode: false
           in: query
           name: state
@@ -1866,7 +1867,8 @@ paths:
           schema:
             description: A branch's id, a unique prefix of that, or its name.
             type: string
-        - description: Leave out all up to and including this one.
+        - allowEmptyValue: true
+          description: Leave out all up to and including this one.
           explode: false
           in: query
           name: after_seq
@@ -1875,7 +1877,8 @@ paths:
             format: uint64
             minimum: 0
             type: integer
-        - description: The most items that the page holds.
+        - allowEmptyValue: true
+          description: The most items that the page holds.
           explode: false
           in: query
           name: limit
@@ -1911,7 +1914,8 @@ paths:
           schema:
             description: A branch's id, a unique prefix of that, or its name.
             type: string
-        - description: Without one, all.
+        - allowEmptyValue: true
+          description: Without one, all.
           explode: false
           in: query
           name: state
@@ -2094,7 +2098,8 @@ paths:
           schema:
             description: An exec's id, or a unique prefix.
             type: string
-        - description: Where the bytes start in the whole input; those that the command already got are skipped. With -1 they follow whatever came before.
+        - allowEmptyValue: true
+          description: Where the bytes start in the whole input; those that the command already got are skipped. With -1 they follow whatever came before.
           explode: false
           in: query
           name: offset
@@ -2146,7 +2151,8 @@ paths:
           schema:
             description: An exec's id, or a unique prefix.
             type: string
-        - description: Leave out all up to and including this one.
+        - allowEmptyValue: true
+          description: Leave out all up to and including this one.
           explode: false
           in: query
           name: after_seq
@@ -2227,7 +2233,8 @@ paths:
           schema:
             description: Any bytes but NUL. A relative path starts where commands do.
             type: string
-        - description: Remove a folder with all in it.
+        - allowEmptyValue: true
+          description: Remove a folder with all in it.
           explode: false
           in: query
           name: recursive
@@ -2338,7 +2345,8 @@ paths:
           schema:
             description: Any bytes but NUL. A relative path starts where commands do.
             type: string
-        - description: In octal. By default the file's own, or 644.
+        - allowEmptyValue: true
+          description: In octal. By default the file's own, or 644.
           explode: false
           in: query
           name: mode
@@ -2542,7 +2550,8 @@ paths:
           schema:
             description: Any bytes but NUL. A relative path starts where commands do.
             type: string
-        - description: Otherwise all belongs to the image's user.
+        - allowEmptyValue: true
+          description: Otherwise all belongs to the image's user.
           explode: false
           in: query
           name: keep_owners
@@ -3145,7 +3154,8 @@ paths:
           schema:
             description: An org's id.
             type: string
-        - description: Destroy its living branches and tags too.
+        - allowEmptyValue: true
+          description: Destroy its living branches and tags too.
           explode: false
           in: query
           name: force
@@ -3367,7 +3377,8 @@ paths:
           schema:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
             type: string
-        - description: Without one, all.
+        - allowEmptyValue: true
+          description: Without one, all.
           explode: false
           in: query
           name: kind
@@ -3432,7 +3443,8 @@ paths:
           schema:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
             type: string
-        - description: Leave out all up to and including this one.
+        - allowEmptyValue: true
+          description: Leave out all up to and including this one.
           explode: false
           in: query
           name: after_seq
@@ -3441,7 +3453,8 @@ paths:
             format: uint64
             minimum: 0
             type: integer
-        - description: The most items that the page holds.
+        - allowEmptyValue: true
+          description: The most items that the page holds.
           explode: false
           in: query
           name: limit
@@ -3478,7 +3491,8 @@ paths:
           schema:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
             type: string
-        - description: Leave out all up to and including this one.
+        - allowEmptyValue: true
+          description: Leave out all up to and including this one.
           explode: false
           in: query
           name: after_seq
@@ -3487,7 +3501,8 @@ paths:
             format: uint64
             minimum: 0
             type: integer
-        - description: If the ref is a branch, wait for more until it is released.
+        - allowEmptyValue: true
+          description: If the ref is a branch, wait for more until it is released.
           explode: false
           in: query
           name: follow
@@ -3923,7 +3938,8 @@ paths:
           schema:
             description: A webhook's id.
             type: string
-        - description: Without one, all.
+        - allowEmptyValue: true
+          description: Without one, all.
           explode: false
           in: query
           name: state
@@ -3941,7 +3957,8 @@ paths:
           schema:
             description: The next of the page before.
             type: string
-        - description: The most items that the page holds.
+        - allowEmptyValue: true
+          description: The most items that the page holds.
           explode: false
           in: query
           name: limit

@@ -160,7 +160,7 @@ func (d *goDriver) invoke(ctx context.Context, on any, call string, names []stri
 	}
 	for _, out := range method.Call(args) {
 		if out.Type() == reflect.TypeFor[error]() {
-			err, _ = out.Interface().(error)
+			err, _ = reflect.TypeAssert[error](out)
 		} else {
 			value = out.Interface()
 		}

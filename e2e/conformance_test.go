@@ -144,7 +144,7 @@ func (r *runner) run(s step) error {
 	reply := r.sdk(req)
 	if r.saved[s.Save] = reply.Value; reply.Error != nil || s.Error != "" {
 		if reply.Error == nil || string(reply.Error.Code) != s.Error {
-			return fmt.Errorf("got %.500v, %#v; want the error %q", fmt.Sprint(reply.Value), reply.Error, s.Error)
+			return fmt.Errorf("got %.500s; want the error %q", recode[json.RawMessage](r, reply), s.Error)
 		}
 		return nil
 	}

@@ -26,7 +26,7 @@ func TestPagesJoinUpAndSplitNoCharacter(t *testing.T) {
 		if got != want || (next != nil) != (len(want) > pageBytes) || len(cut) > pageBytes+100 || strings.Contains(cut, "\uFFFD") {
 			t.Errorf("of %d bytes, the pages have %d and the cut text %d", len(want), len(got), len(cut))
 		}
-		if next != nil && !(strings.HasPrefix(cut, want[:*next]+"\n[") && strings.HasSuffix(cut, "😀zz")) {
+		if next != nil && (!strings.HasPrefix(cut, want[:*next]+"\n[") || !strings.HasSuffix(cut, "😀zz")) {
 			t.Errorf("the cut text is %q", cut)
 		}
 	}

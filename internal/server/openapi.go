@@ -12,6 +12,7 @@ import (
 func describe() *huma.OpenAPI {
 	spec := register(Config{}).api.OpenAPI()
 	for _, op := range operations(spec) {
+		allowEmpty(op)
 		if describeKey(op); forOperator(op.Path) {
 			op.Description, op.Security = "Only for the operator: on the Unix socket, and without a key.", []map[string][]string{}
 		}
@@ -34,6 +35,15 @@ func (s *server) specRoutes() {
 			w.Header().Set("Content-Type", "application/"+name)
 			_, _ = w.Write(text) // the client may have left
 		})
+	}
+}
+
+// allowEmpty says that an optional query parameter without a value is one left out.
+func allowEmpty(op *huma.Operation) {
+	for _, p := range op.Parameters {
+		if p.In == "query" && !p.Required && (p.Schema.Type != "string" && p.Schema.Type != "array" || p.Schema.Enum != nil || p.Schema.Pattern != "") {
+			p.AllowEmptyValue = true
+		}
 	}
 }
 
