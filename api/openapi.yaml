@@ -845,6 +845,25 @@ components:
             - string
             - "null"
       type: object
+    Notice:
+      properties:
+        branch:
+          description: The branch's id, once that is known.
+          type: string
+        end:
+          description: "The subscription is over: the branch is released, or the client unsubscribed."
+          type: boolean
+        error:
+          $ref: "#/components/schemas/Error"
+          description: The subscription is over or, without one, the socket.
+        event:
+          $ref: "#/components/schemas/Event"
+        frame:
+          $ref: "#/components/schemas/Frame"
+        subscription:
+          description: Its id.
+          type: string
+      type: object
     Org:
       properties:
         created_at:
@@ -1473,6 +1492,26 @@ components:
         frame:
           $ref: "#/components/schemas/Frame"
       type: object
+    Subscription:
+      properties:
+        after_event:
+          format: int64
+          minimum: 0
+          type: integer
+        after_seq:
+          format: int64
+          minimum: 0
+          type: integer
+        branch:
+          type: string
+        events_only:
+          type: boolean
+        id:
+          description: The client's name for the subscription. The default is branch.
+          type: string
+      required:
+        - branch
+      type: object
     Tag:
       properties:
         commit:
@@ -1600,6 +1639,15 @@ components:
         - total
         - items
       type: object
+    WatchRequest:
+      properties:
+        subscribe:
+          $ref: "#/components/schemas/Subscription"
+          description: Replaces any that has its id.
+        unsubscribe:
+          description: A subscription's id.
+          type: string
+      type: object
     Webhook:
       properties:
         created_at:
@@ -1631,6 +1679,20 @@ components:
           type: array
       required:
         - items
+      type: object
+    WebhookPayload:
+      properties:
+        data:
+          $ref: "#/components/schemas/Event"
+        timestamp:
+          format: date-time
+          type: string
+        type:
+          type: string
+      required:
+        - type
+        - timestamp
+        - data
       type: object
     WebhookRequest:
       additionalProperties: false
@@ -3846,7 +3908,13 @@ paths:
       operationId: watch
       responses:
         "101":
-          description: The connection is now a WebSocket.
+          content:
+            application/json:
+              schema:
+                anyOf:
+                  - $ref: "#/components/schemas/WatchRequest"
+                  - $ref: "#/components/schemas/Notice"
+          description: The connection is now a WebSocket, with these messages.
         default:
           content:
             application/json:
@@ -3900,7 +3968,7 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Have each event posted to a URL, as a WebhookPayload
+      summary: Have each event posted to a URL
   /v1/webhooks/{webhook}:
     delete:
       operationId: removeWebhook
@@ -4022,3 +4090,16 @@ paths:
       summary: Send a delivery again, now
 security:
   - key: []
+webhooks:
+  event:
+    post:
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/WebhookPayload"
+        required: true
+      responses:
+        2XX:
+          description: It is delivered.
+      summary: What a webhook gets, signed as Standard Webhooks has it

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -48,8 +49,8 @@ func TestNoVMRunsOnceAReleaseHasAnswered(t *testing.T) {
 }
 
 // hang runs a command, and stops the VMM that it starts before that has answered.
-func (h *host) hang(args ...string) (wait func() result) {
-	wait = h.begin(h.command(args...))
+func (h *host) hang(cmd *exec.Cmd) (wait func() result) {
+	wait = h.begin(cmd)
 	for daemon := h.pid(); ; {
 		if children := childrenOf(h, daemon); len(children) > 0 {
 			check(h, syscall.Kill(children[0], syscall.SIGSTOP))
@@ -69,7 +70,7 @@ func TestAReleaseWorksInEveryStateAndFreesTheNameAndTheQuota(t *testing.T) {
 		equal(t, "VMs and vCPUs after "+string(from), fmt.Sprint(h.vmms(), asJSON[api.Org](h, "org", "show").Used.VCPU), "[] 0")
 		h.ok("spawn", "--name", "only")
 	}
-	booting := h.hang("spawn", "--name", "only", "--memory", "1G")
+	booting := h.hang(h.command("spawn", "--name", "only", "--memory", "1G"))
 	release(api.StateCreating)
 	has(t, booting().stderr, string(api.CodeBranchReleased))
 	release(api.StateRunning)
@@ -78,7 +79,7 @@ func TestAReleaseWorksInEveryStateAndFreesTheNameAndTheQuota(t *testing.T) {
 	h.ok("sleep", "only")
 	release(api.StateHibernated)
 	h.ok("sleep", "only")
-	waking := h.hang("resume", "only")
+	waking := h.hang(h.command("resume", "only"))
 	release(api.StateResuming)
 	has(t, waking().stderr, string(api.CodeBranchReleased))
 

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
@@ -33,20 +34,25 @@ func newTeam(t *testing.T) *team {
 	h, dir := newHost(t), t.TempDir()
 	h.ok("stop")
 	s := &team{host: h, ca: filepath.Join(dir, "cert.pem"), log: filepath.Join(h.home, ramet.LogName)}
-	s.web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: selfSign(t, s.ca, filepath.Join(dir, "key.pem"))}}}
-	serve := h.command("serve", "--announce", "--listen", "0", "--ssh", "0", "--tls-cert", s.ca, "--tls-key", filepath.Join(dir, "key.pem"), "--log-format", "json")
-	log, err := os.Create(s.log)
-	check(t, err)
-	defer log.Close()
-	serve.Path, serve.Stderr, serve.Cancel = h.program, log, nil // the host's clean-up stops it
-	announced, err := serve.StdoutPipe()
-	check(t, errors.Join(err, serve.Start()))
-	var failure *api.Error
-	check(t, json.NewDecoder(announced).Decode(&failure))
-	equal(t, "the start's failure", failure, nil)
-	go func() { _ = serve.Wait() }()
-	s.Status = asJSON[api.Status](h, "status")
+	s.web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: selfSign(t, s.ca, s.ca+".key")}}}
+	check(t, os.Truncate(s.log, 0))
+	s.serve("0")
 	return s
+}
+
+func (s *team) serve(address string) {
+	serve := s.command("serve", "--announce", "--listen", address, "--ssh", "0", "--tls-cert", s.ca, "--tls-key", s.ca+".key", "--log-format", "json")
+	log, err := os.OpenFile(s.log, os.O_WRONLY|os.O_APPEND, 0)
+	check(s, err)
+	defer log.Close()
+	serve.Path, serve.Stderr, serve.Cancel = s.program, log, nil // the host's clean-up stops it
+	announced, err := serve.StdoutPipe()
+	check(s, errors.Join(err, serve.Start()))
+	var failure *api.Error
+	check(s, json.NewDecoder(announced).Decode(&failure))
+	equal(s, "the start's failure", failure, nil)
+	go func() { _ = serve.Wait() }()
+	s.Status = asJSON[api.Status](s.host, "status")
 }
 
 // selfSign writes a certificate for the loopback and its key, and returns what trusts it.
@@ -169,6 +175,26 @@ func TestKeys(t *testing.T) {
 		equal(t, "a key in "+path, strings.Contains(string(data), reader), false)
 	})
 	equal(t, "keys after a restart", len(asJSON[[]api.Key](s.host, "key", "ls")), 2)
+}
+
+func TestAClientRidesOutARestartAndAnInterruptedSpawnLeavesNothing(t *testing.T) {
+	heavy(t)
+	s := newTeam(t)
+	user := s.as(s.ok("key", "create"))
+	b := user.ok("spawn")
+	waiting := user.begin(user.command("exec", b, "--", "echo before; read -t 3 <> <(:); echo after"))
+	user.awaitOutput(b, "before")
+	s.ok("stop")
+	s.serve(strings.TrimPrefix(s.URL, "https://"))
+	equal(t, "result", waiting(), result{stdout: "before\nafter\n"})
+
+	s.ok("release", b)
+	spawn := user.command("spawn")
+	ended := s.hang(spawn)
+	check(t, spawn.Process.Signal(os.Interrupt))
+	ended()
+	check(t, syscall.Kill(s.vmms()[0], syscall.SIGCONT))
+	eventually(t, "it is removed", func() bool { return len(asJSON[[]api.Branch](user, "ls")) == 0 })
 }
 
 func TestQuotas(t *testing.T) {

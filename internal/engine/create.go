@@ -219,7 +219,9 @@ func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) 
 			return a.ask(starting, branch.Resume, nil)
 		})
 	}
-	err = group.Wait()
+	if err = group.Wait(); err == nil {
+		err = awaitCaller(ctx) // or nobody would know of them
+	}
 	if err == nil && how.then != nil {
 		err = how.then()
 	}

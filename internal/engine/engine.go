@@ -105,6 +105,9 @@ func (e *Engine) everyActor(do func(*actor) error) error {
 	return group.Wait()
 }
 
+// stopMessage marks the commits that Stop makes. It is stored, so it does not change.
+const stopMessage = "the daemon stopped"
+
 // Stop hibernates every branch, and lets none wake. If one cannot be committed,
 // it says so and the engine carries on.
 func (e *Engine) Stop(ctx context.Context) error {
@@ -114,7 +117,7 @@ func (e *Engine) Stop(ctx context.Context) error {
 		if a.phase() == api.StateCreating {
 			verb = branch.Release
 		}
-		err := a.ask(ctx, verb, nil)
+		err := a.ask(ctx, verb, &task{message: stopMessage})
 		if state := a.phase(); err != nil && (state == api.StateRunning || state == api.StateSuspended) && a.alive() {
 			return fmt.Errorf("hibernate %s: %w", a.id, err)
 		}

@@ -174,6 +174,6 @@ func (e *Engine) RevokeKey(ctx context.Context, org, id string) error {
 			defer e.mu.Unlock()
 			e.expel(func(k api.Key) bool { return k.ID == id })
 		}
-		return orMissing(err, api.Errorf(api.CodeNotFound, "the org %s has no key with that id", o.ID()).WithHint("`ramet key ls` lists the ids."))
+		return orMissing(err, api.Errorf(api.CodeNotFound, "the org %s has no key with that id", o.ID()).WithHint("`ramet key ls` lists the ids. For another org's key, add --org."))
 	})
 }

@@ -43,8 +43,9 @@ type flights struct {
 type flight struct {
 	Call
 	done    chan struct{}
-	callers int         // guarded by flights.mu
-	abandon *time.Timer // runs while there is no caller
+	callers int           // guarded by flights.mu
+	abandon *time.Timer   // runs while there is no caller
+	wanted  chan struct{} // holds a token while there is one
 	receipt catalog.Receipt
 	filed   bool // the catalog has the receipt, if the call succeeds
 }
@@ -146,7 +147,7 @@ func (fs *flights) start(ctx context.Context, call Call) (_ context.Context, f *
 			return nil, nil, nil, context.Cause(ctx)
 		}
 	}
-	f = &flight{Call: call, done: make(chan struct{}), receipt: catalog.Receipt{Key: call.Key, Digest: call.Digest}}
+	f = &flight{Call: call, done: make(chan struct{}), wanted: make(chan struct{}, 1), receipt: catalog.Receipt{Key: call.Key, Digest: call.Digest}}
 	work, cancel := context.WithCancelCause(context.WithValue(context.WithoutCancel(ctx), flightKey{}, f))
 	fs.byKey[call.Key], f.abandon = f, time.AfterFunc(grace, func() { cancel(nil) })
 	f.addCallers(1)
@@ -169,11 +170,28 @@ func (fs *flights) start(ctx context.Context, call Call) (_ context.Context, f *
 }
 
 func (f *flight) addCallers(n int) {
+	select {
+	case <-f.wanted:
+	default:
+	}
 	if f.callers += n; f.callers == 0 {
 		f.abandon.Reset(grace)
 	} else {
 		f.abandon.Stop()
+		f.wanted <- struct{}{}
 	}
+}
+
+// awaitCaller fails if a context's call has lost its caller, and no retry comes.
+func awaitCaller(ctx context.Context) error {
+	if f, _ := ctx.Value(flightKey{}).(*flight); f != nil {
+		select {
+		case <-f.wanted:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
 }
 
 func (o *Org) findReceipt(ctx context.Context, key string) (catalog.Receipt, error) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/output"
 )
@@ -52,7 +53,8 @@ func (o *Org) Output(ctx context.Context, ref string) (*Output, error) {
 	return out.open(ctx, t.via, c.OutputSeq)
 }
 
-// ExecOutput opens what one command prints.
+// ExecOutput opens what one command prints. If only a stop of the daemon keeps
+// that from running, it wakes the branch, so that a client rides out a restart.
 func (o *Org) ExecOutput(ctx context.Context, ref, id string) (*Output, error) {
 	a, err := o.living(ctx, ref)
 	if err != nil {
@@ -63,6 +65,10 @@ func (o *Org) ExecOutput(ctx context.Context, ref, id string) (*Output, error) {
 	e, err := a.findExec(ctx, id)
 	if err == nil {
 		head, err = o.catalog.Commit(ctx, row.Head)
+	}
+	stopped := row.State == api.StateHibernated && head.Kind == api.KindHibernate && head.Message == stopMessage
+	if err == nil && stopped && e.State == api.ExecRunning && CallerOf(ctx).Key.Access != api.AccessReadOnly {
+		err = a.ask(ctx, branch.Resume, nil)
 	}
 	if err != nil {
 		a.done()

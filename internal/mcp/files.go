@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -45,6 +46,9 @@ func (s *session) addFileTools(server *protocol.Server) {
 		seen := &excerpt{offset: int64(in.Offset)}
 		if _, err := io.CopyN(seen, file, seen.offset+pageBytes+1); err != nil && !errors.Is(err, io.EOF) {
 			return out, err
+		}
+		if bytes.IndexByte(seen.page, 0) >= 0 {
+			return out, invalid("%s is not text: look at it with a command, such as od", in.Path)
 		}
 		out.Content, out.NextOffset = seen.paged(true)
 		return out, nil

@@ -42,18 +42,27 @@ func (s *server) eventRoutes() {
 	})
 	watch := operation("GET /watch", "watch", "Follow the output and events of many branches, on a WebSocket")
 	watch.Description = "Each text message is one JSON object: a WatchRequest from the client, and a Notice from the daemon."
-	watch.DefaultStatus, watch.Responses = http.StatusSwitchingProtocols, map[string]*huma.Response{"101": {Description: "The connection is now a WebSocket."}}
+	spec := s.api.OpenAPI()
+	schemas := spec.Components.Schemas
+	asJSON := func(schema *huma.Schema) map[string]*huma.MediaType {
+		return map[string]*huma.MediaType{"application/json": {Schema: schema}}
+	}
+	watch.DefaultStatus, watch.Responses = http.StatusSwitchingProtocols, map[string]*huma.Response{"101": {
+		Description: "The connection is now a WebSocket, with these messages.",
+		Content:     asJSON(&huma.Schema{AnyOf: []*huma.Schema{schemaOf[api.WatchRequest](schemas), schemaOf[api.Notice](schemas)}}),
+	}}
 	raw(s, watch, s.watch)
-	schemas := s.api.OpenAPI().Components.Schemas
-	schemaOf[api.WatchRequest](schemas)
-	schemaOf[api.Notice](schemas)
-	schemaOf[api.WebhookPayload](schemas)
+	spec.Webhooks = map[string]*huma.PathItem{"event": {Post: &huma.Operation{
+		Summary:     "What a webhook gets, signed as Standard Webhooks has it",
+		RequestBody: &huma.RequestBody{Required: true, Content: asJSON(schemaOf[api.WebhookPayload](schemas))},
+		Responses:   map[string]*huma.Response{"2XX": {Description: "It is delivered."}},
+	}}}
 
 	route(s, "GET /webhooks", "listWebhooks", "List the webhooks", func(ctx context.Context, _ *struct{}) (list api.WebhookList, err error) {
 		list.Items, err = org(ctx).Webhooks.List(ctx)
 		return list, err
 	})
-	route(s, "POST /webhooks", "createWebhook", "Have each event posted to a URL, as a WebhookPayload", func(ctx context.Context, in *webhookCreation) (api.Webhook, error) {
+	route(s, "POST /webhooks", "createWebhook", "Have each event posted to a URL", func(ctx context.Context, in *webhookCreation) (api.Webhook, error) {
 		return org(ctx).Webhooks.Add(ctx, in.Body, in.Once)
 	})
 	action(s, "DELETE /webhooks/{webhook}", "removeWebhook", "Remove a webhook, with its log", func(ctx context.Context, in *WebhookPath) error {

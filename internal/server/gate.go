@@ -101,7 +101,7 @@ func (s *server) turnAway(w http.ResponseWriter, f *failure) {
 
 func (s *server) noRoute(w http.ResponseWriter, r *http.Request) {
 	f := failure{*api.Errorf(api.CodeNotFound, "there is no route %.20s %.200q", r.Method, r.URL.Path).
-		WithHint("GET /openapi.yaml lists the routes. After an upgrade, run `ramet stop`."), http.StatusNotFound}
+		WithHint("GET /openapi.yaml lists the routes, and RAMET_URL ends before /v1. After an upgrade, run `ramet stop`."), http.StatusNotFound}
 	// Of the paths that match, the one that is spelt out counts, and sorts before a "{".
 	byPath := map[string][]string{}
 	for _, method := range []string{"GET", "POST", "PUT", "PATCH", "DELETE"} {

@@ -168,7 +168,7 @@ scenarios:
       - {call: run, with: {branch: $br, command: "for c in {a..p}; do printf $c; sleep 0.03; done"}, save: res, want: {stdout: abcdefghijklmnop}}
       - {call: replay, with: {ref: $res}, want: {$printed: abcdefghijklmnop}}
       - {call: replay, with: {ref: team/main, after_seq: 2}, want: {$printed: abcdefghijklmnop}}
-      - {call: attach, with: {branch: $br, exec: $res.id}, save: e}
+      - {call: attach, with: {branch: $br, exec: $res}, save: e}
       - {call: frames, on: e, want: {$printed: abcdefghijklmnop}}
       # One character in two writes, and a byte that is none.
       - {call: run, with: {branch: $br, command: 'printf "\xe2\x82"; sleep 0.3; printf "\xac"; printf "\xff" >&2'}, want: {stdout: €, stdout_bytes: {$bytes: €}, stderr: "\uFFFD"}}

@@ -186,6 +186,7 @@ func TestASlowCallIsRepeatedWhileTheDaemonAnswers(t *testing.T) {
 	c, _ = serve(t, hang)
 	c.silence = 20 * time.Millisecond
 	wantCode(t, second(c.Spawn(t.Context(), api.SpawnRequest{})), api.CodeUnavailable)
+	wantCode(t, second(c.ReadFile(t.Context(), "b", "f")), api.CodeUnavailable)
 }
 
 func TestARateLimitIsWaitedOut(t *testing.T) {

@@ -48,6 +48,9 @@ func (c *Client) Run(ctx context.Context, branch Ref, req api.ExecRequest) (Resu
 
 // GetExec describes an exec, given its id or a unique prefix.
 func (c *Client) GetExec(ctx context.Context, branch, exec Ref) (api.Exec, error) {
+	if result, ok := exec.(Result); ok { // which elsewhere stands for its commit
+		exec = result.ID
+	}
 	return call[api.Exec](ctx, c, request{method: http.MethodGet, path: route("branches", branch, "execs", exec)})
 }
 
@@ -79,8 +82,8 @@ func (e Execution) Result(ctx context.Context) (Result, error) {
 }
 
 // Frames calls each with the frames that the command printed after afterSeq, as
-// they come, and returns its final state. It waits through sleeps and does not
-// wake the branch. An exec that was interrupted or failed comes with its error.
+// they come, and returns its final state. It waits through sleeps, and ends none
+// but that of a daemon's restart. An exec that was interrupted or failed comes with its error.
 func (e Execution) Frames(ctx context.Context, afterSeq uint64, each func(api.Frame) error) (api.Exec, error) {
 	end, err := e.client.stream(ctx, e.route("stream"), url.Values{}, afterSeq, each)
 	if err != nil || end.Exec == nil {

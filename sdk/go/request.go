@@ -183,6 +183,10 @@ func items[T any](ctx context.Context, c *Client, r request) ([]T, error) {
 
 // open makes a request, and returns its reply's body as it comes.
 func (c *Client) open(ctx context.Context, r request) (body io.ReadCloser, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	if c.private == nil {
+		go c.guard(ctx, request{once: true}, c.silence, cancel)
+	}
 	err = retry(ctx, c.patience, func() (bool, error) {
 		resp, err := c.send(ctx, r) //nolint:bodyclose // the caller does
 		if err == nil {
@@ -191,20 +195,32 @@ func (c *Client) open(ctx context.Context, r request) (body io.ReadCloser, err e
 		return false, err
 	})
 	if err != nil || r.upgrade {
+		defer cancel(nil) // which does not end a connection that was upgraded
+		if err != nil {
+			err = cmp.Or(context.Cause(ctx), err)
+		}
 		return body, err
 	}
-	return cutReporter{body}, nil
+	return download{body, cancel}, nil
 }
 
-// cutReporter is a body that says what it means to be cut short.
-type cutReporter struct{ io.ReadCloser }
+// download is a body that says what it means to be cut short.
+type download struct {
+	io.ReadCloser
+	cancel context.CancelCauseFunc
+}
 
-func (c cutReporter) Read(p []byte) (int, error) {
-	n, err := c.ReadCloser.Read(p)
+func (d download) Read(p []byte) (int, error) {
+	n, err := d.ReadCloser.Read(p)
 	if _, reset := errors.AsType[*net.OpError](err); reset || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = api.Errorf(api.CodeInterrupted, "the transfer was cut short").WithHint("Try again. A file may have shrunk, or the machine slept.")
 	}
 	return n, err
+}
+
+func (d download) Close() error {
+	defer d.cancel(nil)
+	return d.ReadCloser.Close()
 }
 
 // send makes a request once, and returns the response if it is a success.
@@ -264,7 +280,8 @@ func (c *Client) unreachable(err error) error {
 	}
 	op, _ := errors.AsType[*net.OpError](err)
 	_, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	if distrusted || errors.Is(err, http.ErrSchemeMismatch) || c.private == nil && op != nil && op.Op == "dial" && !c.reached.Load() {
+	_, plain := errors.AsType[tls.RecordHeaderError](err)
+	if distrusted || plain || errors.Is(err, http.ErrSchemeMismatch) || c.private == nil && op != nil && op.Op == "dial" && !c.reached.Load() {
 		return api.Errorf(api.CodeUnavailable, "cannot reach the daemon: %v", err).WithHint("Check RAMET_URL and, for a certificate of your own, RAMET_CA_FILE.")
 	}
 	return lost(err)
@@ -295,5 +312,5 @@ func (c *Client) refused(e *api.Error) error {
 
 func (c *Client) notRamet(resp *http.Response) error {
 	return api.Errorf(api.CodeUnavailable, "%s answered %s, and not as Ramet does", c.base, resp.Status).
-		WithHint("Check RAMET_URL, and that `ramet status` shows the version you expect.")
+		WithHint("Check RAMET_URL, its http or https, and the version that `ramet status` shows.")
 }

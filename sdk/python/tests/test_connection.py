@@ -158,3 +158,8 @@ def test_a_daemon_that_cannot_start_says_why(call, tmp_path):
     binary.chmod(0o700)
     with pytest.raises(errors.StoreRefused, match="too new"):
         call("status", home=tmp_path, binary=binary)
+
+
+def test_an_empty_key_is_not_the_environments():
+    with pytest.raises(errors.InvalidRequest, match="empty"):
+        Ramet("http://127.0.0.1:9", api_key="")

@@ -20,6 +20,7 @@ export type Command = string | readonly string[];
 /** A path in a machine. Bytes are for a name that is not UTF-8. */
 export type Path = string | Uint8Array;
 
+const settings = ["url", "apiKey", "caFile", "home", "binary", "org", "silenceMs", "patienceMs"];
 const at = (branch: Ref, ...rest: (string | number)[]) => ["branches", idOf(branch), ...rest];
 const isCommand = (value: unknown): value is Command => typeof value === "string" || Array.isArray(value);
 
@@ -28,6 +29,11 @@ export class Ramet {
   readonly #http: Transport;
 
   constructor(options: RametOptions = {}) {
+    // A setting that was ignored would leave the environment's daemon or key in use.
+    if (typeof options !== "object" || Object.keys(options).some((name) => !settings.includes(name))) {
+      throw new InvalidRequestError("a setting is unknown", `Give an object with some of: ${settings.join(", ")}.`);
+    }
+    if (options.apiKey?.trim() === "") throw new InvalidRequestError("the API key is empty", "Give one, or leave it out to use RAMET_API_KEY.");
     this.#http = new Transport(new Endpoint(options), options.silenceMs || 30_000, options.patienceMs ?? 30_000);
   }
 
@@ -57,6 +63,7 @@ export class Ramet {
 
   /** Makes a running branch at a commit's state, in a new sandbox. */
   async fork(ref: CommitRef, options?: ForkOptions): Promise<Branch> {
+    if (options && "count" in options) throw new InvalidRequestError("fork makes one branch", "Use forkMany.");
     return (await this.forkMany(ref, 1, options))[0] as Branch;
   }
 
@@ -129,7 +136,7 @@ export class Ramet {
 
   /** Is `exec` and then `result`. */
   async run(branch: Ref, command: Command, options?: RunOptions): Promise<Result> {
-    return this.exec(branch, command, options).result();
+    return this.exec(branch, isCommand(command) ? command : "", options).result(); // anything else would be the shell
   }
 
   /** Gives a command that any client started. */

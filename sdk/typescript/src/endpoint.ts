@@ -221,7 +221,7 @@ export class Endpoint {
   notRamet(reply: IncomingMessage): Error {
     return new UnavailableError(
       `${this.name} answered ${reply.statusCode ?? 0}, and not as Ramet does`,
-      "Check RAMET_URL, and that `ramet status` shows the version you expect.",
+      "Check RAMET_URL, its http or https, and the version that `ramet status` shows.",
     );
   }
 

@@ -2,7 +2,7 @@ import type { MessageSocket } from "./endpoint.js";
 import type { RametError } from "./errors.js";
 import { idOf, type Ref } from "./ref.js";
 import { Attempt, Lost, onAbort, Patience } from "./retry.js";
-import type { BranchEvent, ErrorData, Frame } from "./schemas.js";
+import type { BranchEvent, Frame, NoticeData } from "./schemas.js";
 import type { Transport } from "./transport.js";
 import { decode, encode, errorFrom } from "./wire.js";
 
@@ -24,8 +24,6 @@ export interface Notice {
   end?: boolean;
   error?: RametError;
 }
-
-type Message = Partial<Omit<Notice, "error">> & { error?: ErrorData };
 
 /** Follows the output and events of many branches on one WebSocket, which it opens again wherever it is cut. */
 export class Watcher implements AsyncIterable<Notice>, AsyncDisposable {
@@ -108,7 +106,7 @@ export class Watcher implements AsyncIterable<Notice>, AsyncDisposable {
     return undefined;
   }
 
-  async #read(): Promise<Message> {
+  async #read(): Promise<NoticeData> {
     const { endpoint, silenceMs } = this.#transport;
     const attempt = (this.#attempt ??= new Attempt(this.#signal));
     if (!this.#socket) {
@@ -118,13 +116,13 @@ export class Watcher implements AsyncIterable<Notice>, AsyncDisposable {
     this.#socket.hold(true);
     const { value } = await attempt.read(this.#socket.messages.next(), silenceMs);
     attempt.signal.throwIfAborted();
-    const message = decode(value ?? "") as Message | undefined;
+    const message = decode(value ?? "") as NoticeData | undefined;
     if (!message) throw new Lost("the WebSocket was cut");
     if (message.error && !message.subscription) throw endpoint.refused(message.error);
     return message;
   }
 
-  #advance({ error, ...message }: Message): Notice | undefined {
+  #advance({ error, ...message }: NoticeData): Notice | undefined {
     const place = this.#places.get(message.subscription ?? "");
     if (!place) return undefined;
     place.branch = message.branch ?? place.branch; // a name could pass to another branch

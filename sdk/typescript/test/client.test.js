@@ -187,3 +187,7 @@ test("a program starts one daemon in a long home, watches on its socket, and end
   assert.ok(Number(stdout) > 0 && process.kill(Number(stdout)));
   assert.equal(readFileSync(join(home, "daemon.log"), "utf8"), "serve --announce --private\n");
 });
+
+test("a setting that would be ignored is refused", () => {
+  for (const options of ["http://127.0.0.1:9", { api_key: "k" }, { apiKey: "" }]) assert.throws(() => new Ramet(options), { code: "invalid_request" });
+});

@@ -30,6 +30,8 @@ class Endpoint:
         binary: LocalPath | None,
         org: str | None,
     ) -> None:
+        if api_key is not None and not api_key.strip():  # the environment's may be another org's
+            raise InvalidRequest("the API key is empty", "Give one, or leave it out to use RAMET_API_KEY.")
         self.headers = httpx.Headers()
         self.private: PrivateDaemon | None = None
         self.reached = False
@@ -111,7 +113,7 @@ class Endpoint:
     def not_ramet(self, answer: str) -> RametError:
         return Unavailable(
             f"{self.name} answered {answer}, and not as Ramet does",
-            "Check RAMET_URL, and that `ramet status` shows the version you expect.",
+            "Check RAMET_URL, its http or https, and the version that `ramet status` shows.",
         )
 
     def silent(self) -> RametError:

@@ -71,6 +71,8 @@ class AsyncBranchCalls:
 
     async def fork(self, ref: Ref, **options: Unpack[ForkOptions]) -> AsyncBranch:
         """Makes a running branch in a new sandbox, at a commit's state."""
+        if "count" in options:
+            raise InvalidRequest("fork makes one branch", "Use fork_many.")
         return (await self.fork_many(ref, 1, **options))[0]
 
     async def fork_many(self, ref: Ref, count: int, **options: Unpack[ForkOptions]) -> list[AsyncBranch]:
@@ -137,7 +139,7 @@ class AsyncBranchCalls:
 
     async def run(self, branch: BranchRef, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Result:
         """Is `exec`, and then `result`."""
-        execution = await self.exec(branch, command, **options)
+        execution = await self.exec(branch, command or "", **options)  # None would be the shell
         return await execution.result()
 
     async def attach(self, branch: BranchRef, exec: AsyncExecution | Exec | str) -> AsyncExecution:

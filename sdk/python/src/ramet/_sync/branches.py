@@ -72,6 +72,8 @@ class BranchCalls:
 
     def fork(self, ref: Ref, **options: Unpack[ForkOptions]) -> Branch:
         """Makes a running branch in a new sandbox, at a commit's state."""
+        if "count" in options:
+            raise InvalidRequest("fork makes one branch", "Use fork_many.")
         return (self.fork_many(ref, 1, **options))[0]
 
     def fork_many(self, ref: Ref, count: int, **options: Unpack[ForkOptions]) -> list[Branch]:
@@ -134,7 +136,7 @@ class BranchCalls:
 
     def run(self, branch: BranchRef, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Result:
         """Is `exec`, and then `result`."""
-        execution = self.exec(branch, command, **options)
+        execution = self.exec(branch, command or "", **options)  # None would be the shell
         return execution.result()
 
     def attach(self, branch: BranchRef, exec: Execution | Exec | str) -> Execution:
