@@ -68,6 +68,7 @@ type Exec struct {
 	Error     *Error    `json:"error,omitempty" doc:"Why it was interrupted or failed."`
 	Refused   []Refusal `json:"refused,omitempty" doc:"What the egress rules kept the machine from while it ran."`
 	StartedAt time.Time `json:"started_at"`
+	EndedAt   time.Time `json:"ended_at,omitzero" doc:"When its process ended, by the daemon's clock. The commit comes after that."`
 }
 
 // ExecList is a list of execs, oldest first.

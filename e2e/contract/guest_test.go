@@ -42,6 +42,7 @@ func start(t *testing.T, from catalog.Machine, boot *vm.Boot, link guestlink.Sta
 	g.Machine, err = host.Start(t.Context(), machine.Config{Store: pages, From: from, Boot: boot, Link: link, Hostname: "test", Log: g, Ended: func() {}})
 	check(t, err)
 	t.Cleanup(g.Kill)
+	check(t, g.Ready(t.Context()))
 	return g
 }
 

@@ -5,9 +5,11 @@ package bench
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/daemon"
@@ -22,9 +24,19 @@ type Config struct {
 	Rounds int           // how many times all else is measured
 	Bytes  int64         // what each transfer moves, in whole MiB
 
+	Crowd  int           // how many machines run at once
+	Store  int64         // the bytes of pages that are stored, in whole MiB
+	Parts  []string      // some of Parts, or none for all
 	// Spawn makes the first branch, which may have to build the image.
 	Spawn    func(context.Context, *ramet.Client, api.SpawnRequest) (api.Branch, error)
 	Progress func(api.Task)
+}
+
+// Parts names what a run measures, in order.
+var Parts = []string{"commits", "starts", "load", "memory", "throughput", "crowd", "store"}
+
+func (cfg Config) has(parts ...string) bool {
+	return len(cfg.Parts) == 0 || slices.ContainsFunc(parts, func(part string) bool { return slices.Contains(cfg.Parts, part) })
 }
 
 // run is a benchmark under way.
@@ -33,6 +45,7 @@ type run struct {
 	samples
 	dir    string
 	client *ramet.Client
+	daemon int // its pid
 	branch api.Branch   // the one whose commits are measured
 	line   []api.Commit // its commits, from depth 1
 }
@@ -61,15 +74,61 @@ func Run(ctx context.Context, cfg Config) (report Report, err error) {
 	if err != nil {
 		return report, err
 	}
-	for _, part := range []func(context.Context) error{r.commits, r.starts, r.memory, r.throughput, r.baseline} {
-		if err := part(ctx); err != nil {
-			return report, err
-		}
+	if err := r.measure(ctx); err != nil {
+		return report, err
 	}
 	return Report{
 		Fingerprint: root.Commit.Fingerprint, Cores: runtime.NumCPU(), Shape: r.branch.Shape, Depth: cfg.Depth,
-		Measures: r.measures(), Targets: r.targets(),
+		Measures: r.measures(), Targets: r.targets(root.Commit.Fingerprint.Accelerator), Curves: r.curves(),
 	}, nil
+}
+
+func (r *run) measure(ctx context.Context) error {
+	status, err := r.client.Status(ctx)
+	if r.daemon = status.PID; err == nil && r.has("commits", "starts") {
+		err = r.commits(ctx)
+	}
+	if err == nil {
+		_, err = r.client.Hibernate(ctx, r.branch.ID)
+	}
+	for _, part := range []struct {
+		wanted bool
+		run    func(context.Context) error
+	}{
+		{r.has("starts"), r.starts},
+		{r.has("commits", "starts", "load", "throughput"), r.baseline},
+		{r.has("load"), r.load},
+		{r.has("memory"), r.memory},
+		{r.has("throughput"), r.throughput},
+		{r.has("crowd"), r.crowd},
+		{r.has("store"), r.store},
+	} {
+		if err == nil && part.wanted {
+			err = part.run(ctx)
+		}
+	}
+	return err
+}
+
+// shell returns once a line has run and its commit is durable.
+func (r *run) shell(ctx context.Context, branch, line string) (ramet.Result, error) {
+	result, err := r.client.Run(ctx, branch, api.ExecRequest{Command: line})
+	if err == nil && *result.ExitCode != 0 {
+		err = fmt.Errorf("`%s` exited with %d: %s", line, *result.ExitCode, result.Stderr)
+	}
+	return result, err
+}
+
+// with calls use with a new branch, which it then releases.
+func (r *run) with(ctx context.Context, shape api.Shape, use func(branch string) error) error {
+	branch, err := r.client.Spawn(ctx, api.SpawnRequest{Shape: shape})
+	if err == nil {
+		err = use(branch.ID)
+	}
+	if err == nil {
+		_, err = r.client.Release(ctx, branch.ID)
+	}
+	return err
 }
 
 func (r *run) home() string { return filepath.Join(r.dir, "home") }

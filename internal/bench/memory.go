@@ -9,8 +9,6 @@ import (
 	"os"
 	"runtime/debug"
 
-	"github.com/prometheus/procfs"
-
 	"github.com/ramet-vm/ramet/api"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
@@ -20,36 +18,29 @@ var movers = [...]string{"daemon", "client", "agent"}
 
 func peaks(name, under string) (all [len(movers)]Quantity) {
 	for i, part := range movers {
-		all[i] = Quantity{part + "_peak_" + name, "the " + part + "'s peak memory under " + under, Bytes}
+		all[i] = measured(part+"_peak_"+name, "the "+part+"'s peak memory under "+under, Bytes)
 	}
 	return all
 }
 
 // memory shows whether a program holds on to the bytes that pass through it.
 func (r *run) memory(ctx context.Context) error {
-	branch, err := r.client.Spawn(ctx, api.SpawnRequest{})
-	if err != nil {
-		return err
-	}
-	size, into := r.Bytes, smallPeaks
-	if err := r.repeat("printing and writing a file", 2, func() error {
-		defer func() { size, into = 8*size, largePeaks }()
-		return r.peaksUnder(ctx, branch.ID, size, into)
-	}); err != nil {
-		return err
-	}
-	_, err = r.client.Release(ctx, branch.ID)
-	return err
+	return r.with(ctx, api.Shape{}, func(branch string) error {
+		size, into := r.Bytes, smallPeaks
+		return r.repeat("printing and writing a file", 2, func() error {
+			defer func() { size, into = 8*size, largePeaks }()
+			return r.peaksUnder(ctx, branch, size, into)
+		})
+	})
 }
 
 // peaksUnder writes a file that does not compress, and has the guest print it.
 func (r *run) peaksUnder(ctx context.Context, branch string, size int64, into [len(movers)]Quantity) error {
-	status, err := r.client.Status(ctx)
-	pids := []int{status.PID, os.Getpid()}
+	var err error
+	pids := []int{r.daemon, os.Getpid()}
 	debug.FreeOSMemory()
 	for _, pid := range pids {
-		const resetPeak = "5"
-		err = errors.Join(err, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte(resetPeak), 0))
+		err = errors.Join(err, resetPeak(pid))
 	}
 	if err != nil {
 		return err
@@ -65,15 +56,11 @@ func (r *run) peaksUnder(ctx context.Context, branch string, size int64, into [l
 		return err
 	}
 	for i, pid := range pids {
-		var seen procfs.ProcStatus
-		p, err := procfs.NewProc(pid)
-		if err == nil {
-			seen, err = p.NewStatus()
-		}
+		peak, err := peakMemory(pid)
 		if err != nil {
 			return err
 		}
-		r.add(into[i], float64(seen.VmHWM))
+		r.add(into[i], peak)
 	}
 	result, err := r.client.Run(ctx, branch, api.ExecRequest{Command: "grep VmHWM /proc/1/status"})
 	var kib float64
@@ -82,4 +69,31 @@ func (r *run) peaksUnder(ctx context.Context, branch string, size int64, into [l
 	}
 	r.add(into[2], kib*1024)
 	return err
+}
+
+// store fills a disk with pages that all differ, and notes the daemon's peak at
+// the middle and at the end, by when its caches are full. The pages are mostly
+// zeros, since what the daemon keeps for one does not depend on its size.
+func (r *run) store(ctx context.Context) error {
+	const quarters = 4
+	pages := r.Store / quarters / 4096
+	return r.with(ctx, api.Shape{DiskBytes: r.Store*5/4&^(1<<30-1) + 10<<30}, func(branch string) error {
+		quarter := int64(0)
+		return r.repeat("storing pages", quarters, func() error {
+			quarter++
+			line := fmt.Sprintf(`perl -e 'print pack("Q x4088", $_) for %d..%d' | dd of=/%d bs=1M iflag=fullblock oflag=direct`, quarter*pages, (quarter+1)*pages-1, quarter)
+			err := resetPeak(r.daemon)
+			if err == nil {
+				_, err = r.shell(ctx, branch, line)
+			}
+			peak, peakErr := peakMemory(r.daemon)
+			if quarter == quarters {
+				r.add(storePeak, peak)
+				r.add(storeScaled, peak+max(0, peak-r.percentile(storeHalfPeak, 50))*max(0, 2*float64(100<<30-r.Store)/float64(r.Store)))
+			} else if quarter == quarters/2 {
+				r.add(storeHalfPeak, peak)
+			}
+			return errors.Join(err, peakErr)
+		})
+	})
 }

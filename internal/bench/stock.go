@@ -36,7 +36,7 @@ func (r *run) baseline(ctx context.Context) error {
 	if err == nil {
 		err = r.repeat("restoring the stock snapshot", r.Rounds, func() error { return b.restore(ctx) })
 	}
-	if err == nil {
+	if err == nil && r.has("throughput") {
 		err = b.withRestored(ctx, func() {}, func(link *guestlink.Session) error { return b.throughput(ctx, link) })
 	}
 	if err != nil {
@@ -94,6 +94,14 @@ func (b *baseline) snapshots(ctx context.Context) error {
 			if err := link.Run(ctx, guestproto.Start{Line: "true", Env: b.env}); err != nil {
 				return err
 			}
+			if err := v.Pause(ctx); err != nil {
+				return err
+			}
+			start := time.Now()
+			if err := v.Resume(ctx); err != nil {
+				return err
+			}
+			b.since(stockResume, start)
 			return b.snapshot(ctx, v, link)
 		})
 	})

@@ -25,6 +25,7 @@ type ExecDetail struct {
 	Terminal   bool           `json:"terminal,omitempty"`
 	Digest     []byte         `json:"digest,omitempty"` // of the request that came with Key
 	Outcome    api.Outcome    `json:"outcome,omitzero"`
+	EndedAt time.Time `json:"ended_at,omitzero"`
 	CommitID   string         `json:"commit_id,omitempty"`
 	Error      *api.Error     `json:"error,omitempty"`
 	Refused    []api.Refusal  `json:"refused,omitempty"`

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -16,7 +17,7 @@ import (
 
 func (a *app) benchCommand() *cobra.Command {
 	var check bool
-	cfg := bench.Config{Spawn: a.spawn, Bytes: 128 << 20}
+	cfg := bench.Config{Spawn: a.spawn, Bytes: 128 << 20, Store: 10 << 30}
 	cmd := &cobra.Command{
 		Use:   "bench",
 		Short: "Measure commits and forks, beside the VMM's stock snapshots",
@@ -30,6 +31,14 @@ else meanwhile.`,
 			}
 			if cfg.Bytes &^= 1<<20 - 1; cfg.Bytes == 0 || cfg.Bytes > 384<<20 {
 				return invalid("--transfer is out of range").WithHint("Use 1M to 384M.")
+			}
+			if cfg.Store &^= 1<<20 - 1; cfg.Store == 0 || cfg.Store > 500<<30 || cfg.Crowd < 1 || cfg.Crowd > 256 {
+				return invalid("--store or --crowd is out of range").WithHint("Store 1M to 500G, and use 1 to 256 machines.")
+			}
+			for i, part := range cfg.Parts {
+				if cfg.Parts[i], err = parseChoice(bench.Parts...)(part); err != nil {
+					return invalid("--only %s: %v", part, err)
+				}
 			}
 			if cfg.Daemon, err = daemon.FromEnv(version()); err != nil {
 				return err
@@ -57,9 +66,12 @@ else meanwhile.`,
 			return err
 		},
 	}
-	cmd.Flags().IntVar(&cfg.Depth, "depth", 200, "how many commits to make, and so the depth of the deep forks")
+	cmd.Flags().IntVar(&cfg.Depth, "depth", 1000, "how many commits to make, and so the depth of the deep forks")
 	cmd.Flags().IntVar(&cfg.Rounds, "rounds", 20, "how many times to measure all else")
 	cmd.Flags().Func("transfer", "move this `SIZE` to measure the disk and the network (default 128M)", into(&cfg.Bytes, parseSize))
+	cmd.Flags().IntVar(&cfg.Crowd, "crowd", 100, "how many machines to run at once")
+	cmd.Flags().Func("store", "store this `SIZE` of pages to measure the daemon's memory (default 10G)", into(&cfg.Store, parseSize))
+	cmd.Flags().StringSliceVar(&cfg.Parts, "only", nil, "measure only these `PARTS`: "+strings.Join(bench.Parts, ", "))
 	cmd.Flags().BoolVar(&check, "check", false, "exit with 1 if a target is missed")
 	return cmd
 }
@@ -97,6 +109,8 @@ func formatFigure(value float64, unit bench.Unit) string {
 		return formatSize(int64(value))
 	case unit == bench.Rate:
 		return formatSize(int64(value)) + "/s"
+	case unit == bench.Cores:
+		return fmt.Sprintf("%.2g%% of a core", 100*value)
 	case value < 0.5:
 		return fmt.Sprintf("1/%.1f", 1/value)
 	}

@@ -20,6 +20,8 @@ import (
 // agentName is the agent's file, which is installed beside this program.
 const agentName = "ramet-guest"
 
+const maxSpares = 256
+
 // DriverVariable is the environment's name for Config.Driver.
 const DriverVariable = "RAMET_DRIVER"
 
@@ -35,6 +37,7 @@ type Config struct {
 	FirecrackerReleases string   // a mirror, or empty
 
 	Overcommit      engine.Overcommit
+	Spares int // VMMs that are started ahead, for each shape
 	NameServer      netip.AddrPort // for guests; if it is not valid, the host's
 	Private         bool           // it serves only the user who started it, so guests may reach private ranges
 	SSH             string         // an address to serve SSH on, or empty
@@ -87,7 +90,11 @@ func (cfg *Config) readMachineSettings() (err error) {
 			}
 		}
 	}
-	text := strings.TrimSpace(os.Getenv("RAMET_DNS"))
+	text := cmp.Or(strings.TrimSpace(os.Getenv("RAMET_SPARES")), "2")
+	if cfg.Spares, err = strconv.Atoi(text); err != nil || cfg.Spares < 0 || cfg.Spares > maxSpares {
+		return api.Errorf(api.CodeInvalidRequest, "RAMET_SPARES is %q", text).WithHint("Use a number from 0 to %d.", maxSpares)
+	}
+	text = strings.TrimSpace(os.Getenv("RAMET_DNS"))
 	if addr, err := netip.ParseAddr(text); err == nil {
 		text = netip.AddrPortFrom(addr, 53).String()
 	}

@@ -75,6 +75,8 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 		return err
 	}
 	d.closers = append(d.closers, files.Close)
+	spares := machine.NewSpares(files, cfg.Spares, d.log)
+	d.closers = append(d.closers, spares.Close)
 
 	master, err := openHome(cfg.Home)
 	if err != nil {
@@ -86,7 +88,7 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	}
 	d.closers = append(d.closers, rows.Close)
 	d.engine, err = engine.New(ctx, engine.Config{
-		Host:    machine.Host{Drivers: d.drivers.All, Files: files, Network: cmp.Or(cfg.Network, network.NewHost(cfg.NameServer, cfg.Private))},
+		Host:    machine.Host{Drivers: d.drivers.All, Files: files, Spares: spares, Network: cmp.Or(cfg.Network, network.NewHost(cfg.NameServer, cfg.Private))},
 		Catalog: rows, Overcommit: cfg.Overcommit,
 		Dir: filepath.Join(cfg.Home, orgsName), Cache: cfg.Cache, Agent: cfg.Agent, Log: d.log,
 	})

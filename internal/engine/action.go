@@ -33,6 +33,11 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) (err erro
 		if err := context.Cause(r.ctx); err != nil {
 			return err
 		}
+		if do.Action == branch.Serve {
+			if err := a.machine.Ready(ctx); err != nil {
+				return err
+			}
+		}
 		return r.task.serve(ctx)
 	case branch.Snapshot:
 		c := catalog.Commit{Kind: api.KindManual, CommitDetail: catalog.CommitDetail{Message: r.task.message}}
@@ -164,7 +169,7 @@ func (a *actor) settle(ctx context.Context) (found bool, err error) {
 	defer a.touch()
 	if c.Outcome != nil {
 		exec.Refused = a.machine.Network.Refusals(c.StartedAt)
-		exec.Outcome = *c.Outcome
+		exec.Outcome, exec.EndedAt = *c.Outcome, c.EndedAt
 		if err = a.commit(ctx, catalog.Commit{Kind: api.KindExec}, &exec); err != nil {
 			if a.machine.Err() != nil {
 				return true, err // it is interrupted with the rest

@@ -111,7 +111,10 @@ func (o *Org) runAside(ctx context.Context, cfg machine.Config, use func(*machin
 	}
 	defer m.Kill()
 	defer context.AfterFunc(ctx, m.Kill)()
-	if err := use(m); err != nil {
+	if err = m.Ready(ctx); err == nil {
+		err = use(m)
+	}
+	if err != nil {
 		return cmp.Or(context.Cause(ctx), m.Err(), err)
 	}
 	m.Link.Freeze()

@@ -23,7 +23,7 @@ import (
 func execView(e catalog.Exec) api.Exec {
 	return api.Exec{
 		ID: e.ID, Branch: e.Branch, State: e.State, Invocation: e.Invocation, Outcome: e.Outcome,
-		Stdin: e.Stdin, Terminal: e.Terminal, CommitID: e.CommitID, Error: e.Error, Refused: e.Refused, StartedAt: e.StartedAt,
+		Stdin: e.Stdin, Terminal: e.Terminal, CommitID: e.CommitID, Error: e.Error, Refused: e.Refused, StartedAt: e.StartedAt, EndedAt: e.EndedAt,
 	}
 }
 

@@ -60,6 +60,12 @@ func (a *actor) load(ctx context.Context) (err error) {
 	m, err := a.cfg.Host.Start(ctx, machine.Config{
 		Store: a.store, From: a.head.Machine, Link: link, Hostname: a.id, Rules: a.rulesOf(a.row), Log: log, Ended: ended,
 	})
+	// A new branch is reported as soon as it runs, and its first use waits instead.
+	if err == nil && a.row.State != api.StateCreating {
+		if err = m.Ready(ctx); err != nil {
+			m.Kill()
+		}
+	}
 	if err != nil {
 		if a.row.State != api.StateCreating {
 			a.restLog(ctx)

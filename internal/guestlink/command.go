@@ -28,6 +28,8 @@ type Command struct {
 	// A command that has ended has one of these.
 	Outcome *api.Outcome `json:"outcome,omitempty"`
 	Refusal *api.Error   `json:"refusal,omitempty"`
+
+	EndedAt time.Time `json:"ended_at,omitzero"` // with Outcome
 }
 
 // Ended reports whether the guest has said its last about c.

@@ -35,6 +35,7 @@ type CommitOptions struct {
 // storing or recording fails, the machine lives on, and the next commit holds
 // this one's writes too.
 func (m *Machine) Commit(opts CommitOptions, record func(Commit) error) error {
+	<-m.greeted
 	cut := m.disk.StartCut()
 	defer cut.End()
 	w := m.store.NewWriter()

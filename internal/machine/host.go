@@ -14,6 +14,7 @@ type Host struct {
 	Drivers []vm.Driver
 	Files   *pagefs.FS
 	Network *network.Host
+	Spares  *Spares
 }
 
 // Booter returns the driver that boots machines of a shape.

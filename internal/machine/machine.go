@@ -45,13 +45,15 @@ type Machine struct {
 	driver vm.Driver
 	info   vm.Info
 	vm     vm.VM
-	memory []*pagefs.File // all of it, and then each part that was added
+	files  []*pagefs.File // beside the disk
 	disk   *pagefs.Disk
 	left   atomic.Pointer[store.Hold] // the disk, after a reboot
 
 	life context.Context // ends with the reason why the machine did
 	end  context.CancelCauseFunc
 	done chan struct{}
+	// greeted is closed once the agent has its identity, or the machine has ended.
+	greeted chan struct{}
 
 	last      catalog.Machine // the last commit, or what it started from, in its present shape
 	dirty     []vm.Extent     // pages that differ from last
@@ -63,7 +65,7 @@ type Machine struct {
 // ErrKilled is why a machine ends at Kill.
 var ErrKilled = errors.New("the machine was stopped")
 
-// Start returns a machine whose agent has answered. ctx bounds only the start.
+// Start returns a machine whose vCPUs run. ctx bounds only the start.
 func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
 	spec := vm.Spec{Shape: cfg.From.Shape, Added: cfg.From.Added, Boot: cfg.Boot}
 	var driver vm.Driver
@@ -78,29 +80,29 @@ func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
 	}
 	m := &Machine{
 		Link:  guestlink.New(cfg.Link, cfg.Log, cfg.Ended),
-		store: cfg.Store, driver: driver, info: driver.Info(), last: cfg.From, done: make(chan struct{}),
+		store: cfg.Store, driver: driver, info: driver.Info(), last: cfg.From, done: make(chan struct{}), greeted: make(chan struct{}),
 	}
 	m.life, m.end = context.WithCancelCause(context.Background())
-	spec.Files = m.openFiles(h.Files)
-
 	defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
-	err = m.call(func(ctx context.Context) (err error) {
-		m.vm, err = driver.Start(ctx, spec)
-		return err
-	})
+	err = m.call(func(ctx context.Context) error { return m.launch(ctx, h, spec) })
 	if m.vm != nil {
 		m.Network = h.Network.Attach(m.vm.Card(), connections, cfg.Rules)
 		m.Network.Probe()
 	}
-	go m.supervise()
-	if err == nil {
-		err = m.call(func(ctx context.Context) error { return m.Link.Identify(ctx, cfg.Hostname) })
-	}
+	go m.supervise(cfg.Hostname)
 	if err != nil {
 		<-m.done
 		return nil, err
 	}
 	return m, nil
+}
+
+// Ready waits until the guest has its clock, its randomness and its name. No
+// command may be sent before. If ctx ends first, so does the machine.
+func (m *Machine) Ready(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
+	<-m.greeted
+	return m.Err()
 }
 
 // read returns what a driver and a network need to carry on from a commit.
@@ -118,22 +120,39 @@ func (h Host) read(s *store.Store, from catalog.Machine) (driver vm.Driver, devi
 	return driver, devices, connections, err
 }
 
-func (m *Machine) openFiles(fs *pagefs.FS) vm.Files {
-	from := m.last
-	m.memory, m.disk = []*pagefs.File{fs.Memory(m.store, from.Memory, m.fail)}, fs.Disk(m.store, from.Disk, m.fail)
-	files := vm.Files{Dir: fs.Dir(), Namespace: fs.Namespace(), Memory: m.memory[0].Name(), Disk: m.disk.Name()}
+// launch opens the machine's files, and gives them to a spare VMM or a new one.
+func (m *Machine) launch(ctx context.Context, h Host, spec vm.Spec) (err error) {
+	from, fs := m.last, h.Files
+	m.files = []*pagefs.File{fs.Memory(m.store, from.Memory, m.fail)}
+	spec.Files = vm.Files{Dir: fs.Dir(), Namespace: fs.Namespace(), Memory: m.files[0].Name()}
 	offset, _ := vm.Room(from.Shape, from.Added)
 	for i, size := range from.Added {
 		part := fs.MemoryPart(m.store, from.Memory, fmt.Sprintf("memory%d-", i+1), offset, size, m.fail)
-		m.memory, files.Added, offset = append(m.memory, part), append(files.Added, part.Name()), offset+size
+		m.files, spec.Files.Added, offset = append(m.files, part), append(spec.Files.Added, part.Name()), offset+size
 	}
-	return files
+	var ahead *spare
+	if spec.Boot == nil {
+		ahead = h.Spares.take(m.driver, from)
+	}
+	if ahead == nil {
+		m.disk = fs.Disk(m.store, from.Disk, m.fail)
+		spec.Files.Disk = m.disk.Name()
+		m.vm, err = m.driver.Start(ctx, spec)
+		return err
+	}
+	for _, file := range m.files {
+		ahead.late.Show(file)
+	}
+	m.files, m.disk, spec.Files.Late = append(m.files, ahead.late), ahead.disk, ahead.late.Name()
+	m.disk.Bind(m.store, from.Disk, m.fail)
+	m.vm, err = ahead.Load(ctx, spec)
+	return err
 }
 
 // supervise serves the link for as long as the machine lives, then frees it all.
-func (m *Machine) supervise() {
+func (m *Machine) supervise(hostname string) {
 	defer close(m.done)
-	for _, file := range m.memory {
+	for _, file := range m.files {
 		defer file.Close()
 	}
 	defer m.disk.Close()
@@ -142,6 +161,10 @@ func (m *Machine) supervise() {
 	}
 	var link sync.WaitGroup
 	link.Go(func() { m.fail(m.Link.Serve(m.life, m.vm.Dial)) })
+	link.Go(func() {
+		defer close(m.greeted)
+		_ = m.call(func(ctx context.Context) error { return m.Link.Identify(ctx, hostname) }) // Err has it
+	})
 	select {
 	case <-m.vm.Done():
 		m.fail(m.vm.Err())
@@ -206,6 +229,7 @@ func (m *Machine) SealDisk() error { return m.call(m.Link.SealDisk) }
 
 // Suspend pauses the vCPUs until Resume.
 func (m *Machine) Suspend() error {
+	<-m.greeted
 	m.suspended = true
 	return m.pause()
 }

@@ -2,8 +2,13 @@ package pagefs
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
+	"syscall"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/ramet-vm/ramet/internal/store"
 )
@@ -14,6 +19,8 @@ const (
 	spillPages = 16 << 20 / store.PageSize
 	maxPages   = 3 * spillPages
 )
+
+var errBlank = errors.New("the disk has no volume yet")
 
 // Disk is one VM's disk: a volume, and over it the writes that are not stored yet.
 type Disk struct {
@@ -37,10 +44,14 @@ type Disk struct {
 // Disk shows a writable copy of v, a whole number of pages, as a file. v and
 // fail are as for Memory, and v must be durable.
 func (f *FS) Disk(s *store.Store, v store.Volume, fail func(error)) *Disk {
-	d := &Disk{
-		store: s, hold: s.Hold(v), spill: make(chan struct{}, 1), turn: make(chan struct{}, 1),
-		base: v, layers: []*layer{newLayer()},
-	}
+	d := f.BlankDisk(v.Size)
+	d.Bind(s, v, fail)
+	return d
+}
+
+// BlankDisk is a disk of zeros, which may only be read until Bind.
+func (f *FS) BlankDisk(size int64) *Disk {
+	d := &Disk{spill: make(chan struct{}, 1), turn: make(chan struct{}, 1), layers: []*layer{newLayer()}}
 	d.room.L = &d.mu
 	open, stop := context.WithCancel(context.Background())
 	var spiller sync.WaitGroup
@@ -49,9 +60,9 @@ func (f *FS) Disk(s *store.Store, v store.Volume, fail func(error)) *Disk {
 	t := f.files
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	file := t.add("disk-", v.Size, d.read)
+	file := t.add("disk-", size, d.read)
 	file.disk = d
-	d.File = t.use(file, fail, func() {
+	d.File = t.use(file, func(error) {}, func() {
 		stop()
 		spiller.Wait()
 		// A VM can die while its commit is being written, which needs the hold.
@@ -59,10 +70,23 @@ func (f *FS) Disk(s *store.Store, v store.Volume, fail func(error)) *Disk {
 		d.closed = true
 		d.mu.Lock() // a read ahead may outlast the VMM
 		defer d.mu.Unlock()
-		d.hold.Release()
-		d.base.Root = 0
+		if d.base.Root = 0; d.hold != nil {
+			d.hold.Release()
+		}
 	})
 	return d
+}
+
+// Bind makes a BlankDisk what FS.Disk returns.
+func (d *Disk) Bind(s *store.Store, v store.Volume, fail func(error)) {
+	d.table.update(d.file, func() { d.fail = fail })
+	d.mu.Lock()
+	d.store, d.hold, d.base = s, s.Hold(v), v
+	d.mu.Unlock()
+	// The zeros that were read must go. ENOENT means that the kernel has none.
+	if status := d.table.server.InodeNotify(d.file.id, 0, 0); !status.Ok() && status != fuse.ENOENT {
+		fail(fmt.Errorf("drop the disk's cache: %w", syscall.Errno(status)))
+	}
 }
 
 // Abandon lets every write through from now on. A VMM that waits in a write
@@ -110,7 +134,9 @@ func (d *Disk) readLocked(p []byte, off int64) error {
 func (d *Disk) readBase(p []byte, off int64) error {
 	off = min(off, d.base.Size)
 	n := min(int64(len(p)), d.base.Size-off)
-	clear(p[n:])
+	if clear(p[n:]); n == 0 {
+		return nil
+	}
 	return d.store.ReadAndLearn(d.base, p[:n], off)
 }
 
@@ -140,6 +166,9 @@ func (d *Disk) weight() (pages int) {
 func (d *Disk) change(apply func(top *layer) error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.hold == nil {
+		return errBlank
+	}
 	for d.weight() >= maxPages && d.draining == 0 {
 		d.room.Wait()
 	}

@@ -26,7 +26,7 @@ const (
 
 var errMemoryWritten = errors.New("a VMM wrote to the memory file that forks share")
 
-// file is one entry of the file system's only folder.
+// file is one entry of the file system's root.
 type file struct {
 	id   uint64
 	name string
@@ -37,6 +37,7 @@ type file struct {
 	// Guarded by table.mu.
 	users map[*File]struct{}
 	opens int
+	shown map[string]*file // nil unless it is a folder
 }
 
 // File is one VM's use of a file.
@@ -102,6 +103,21 @@ func (f *FS) MemoryPart(s *store.Store, v store.Volume, prefix string, offset, s
 		t.memories[key] = t.add(prefix, size, func(p []byte, off int64) error { return s.ReadAt(v, p, offset+off) })
 	}
 	return t.use(t.memories[key], fail, hold.Release)
+}
+
+// Folder makes an empty folder, for a VMM that starts before its memory is known.
+func (f *FS) Folder() *File {
+	t := f.files
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	folder := t.add("folder-", 0, nil)
+	folder.shown = map[string]*file{}
+	return t.use(folder, nil, func() {})
+}
+
+// Show gives a file its name in a Folder too. It is the same file, with the same cache.
+func (f *File) Show(other *File) {
+	f.table.update(f.file, func() { f.file.shown[other.Name()] = other.file })
 }
 
 // add and use are called with mu held.
@@ -179,17 +195,25 @@ func attributes(f *file) fuse.Attr {
 		Owner: fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
 	}
 	if f != nil {
-		attr.Ino, attr.Mode, attr.Size = f.id, syscall.S_IFREG|0o600, uint64(f.size.Load())
+		attr.Ino = f.id
+	}
+	if f != nil && f.shown == nil {
+		attr.Mode, attr.Size = syscall.S_IFREG|0o600, uint64(f.size.Load())
 	}
 	return attr
 }
 
 func (t *table) Init(server *fuse.Server) { t.server = server }
 
-func (t *table) Lookup(_ <-chan struct{}, _ *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
+func (t *table) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	f := t.byName[name]
+	var f *file
+	if in.NodeId == fuse.FUSE_ROOT_ID {
+		f = t.byName[name]
+	} else if folder := t.byID[in.NodeId]; folder != nil {
+		f = folder.shown[name]
+	}
 	if f == nil {
 		return fuse.ENOENT
 	}

@@ -49,8 +49,20 @@ type Driver interface {
 	// Start returns a running VM, which dies with this process. ctx bounds only
 	// the start.
 	Start(ctx context.Context, spec Spec) (VM, error)
+	// StartAhead returns a VMM that waits for a snapshot. Its spec has no Boot or
+	// Devices, and its Files have Late in place of Memory and Added.
+	StartAhead(ctx context.Context, spec Spec) (Spare, error)
 	// StartStock is Start for the benchmark's baseline.
 	StartStock(ctx context.Context, spec StockSpec) (Stock, error)
+}
+
+// Spare is a VMM that has done all that it can without a snapshot.
+type Spare interface {
+	// Load is Driver.Start. The memory files are in the spare's Late folder by now,
+	// and its disk has the snapshot's content. If that fails, it kills the VMM.
+	Load(ctx context.Context, spec Spec) (VM, error)
+	Err() error
+	Kill()
 }
 
 // Info describes a driver on this host.
@@ -99,6 +111,8 @@ type Files struct {
 	Added []string
 	// Disk names a raw disk, to be used through the page cache, with no sync.
 	Disk string
+	// Late names a folder, in which the memory files of a Spare appear.
+	Late string
 }
 
 // Extent is a run of pages in Files.Memory.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"path"
 	"sync"
 
 	"github.com/ramet-vm/ramet/api"
@@ -20,7 +21,7 @@ const (
 	overhead = 256 << 20
 )
 
-// machine implements vm.VM.
+// machine implements vm.VM and vm.Spare.
 type machine struct {
 	*jail.Process
 	api        *http.Transport
@@ -47,6 +48,15 @@ func (d *Driver) launch(ctx context.Context, j *jail.Jail, spec jail.Spec) (*mac
 
 // Start implements vm.Driver.
 func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
+	m, err := d.StartAhead(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	return m.Load(ctx, spec)
+}
+
+// StartAhead implements vm.Driver. It takes the files of a Start too.
+func (d *Driver) StartAhead(ctx context.Context, spec vm.Spec) (vm.Spare, error) {
 	run := d.jailSpec()
 	run.Files, run.KVM, run.Tap = spec.Files, true, d.info.Fingerprint.Layout != offlineLayout
 	run.Files.Added = nil
@@ -56,10 +66,19 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 		return nil, err
 	}
 	m.shape, m.memorySize = spec.Shape, d.MemorySize(spec.Shape, spec.Added...)
-	if m.booted, _ = vm.Room(spec.Shape, spec.Added); spec.Boot != nil {
+	m.booted, _ = vm.Room(spec.Shape, spec.Added)
+	return m, nil
+}
+
+// Load implements vm.Spare.
+func (m *machine) Load(ctx context.Context, spec vm.Spec) (_ vm.VM, err error) {
+	switch {
+	case spec.Boot != nil:
 		err = m.boot(ctx, spec.Boot, spec.Shape, jail.Disk)
-	} else {
-		err = m.loadDevices(ctx, spec.Devices)
+	case spec.Files.Late != "":
+		err = m.loadDevices(ctx, spec.Devices, path.Join(jail.Late, spec.Files.Memory))
+	default:
+		err = m.loadDevices(ctx, spec.Devices, jail.Memory)
 	}
 	if err != nil {
 		m.Kill()
@@ -97,10 +116,10 @@ func (m *machine) boot(ctx context.Context, boot *vm.Boot, shape api.Shape, disk
 	return m.Folder.Remove(vm.KernelFile, vm.InitramfsFile)
 }
 
-func (m *machine) loadDevices(ctx context.Context, devices []byte) error {
+func (m *machine) loadDevices(ctx context.Context, devices []byte, memory string) error {
 	err := m.Folder.Create(devicesFile, bytes.NewReader(devices))
 	if err == nil {
-		err = m.load(ctx, devicesFile, jail.Memory)
+		err = m.load(ctx, devicesFile, memory)
 	}
 	if refused(err) {
 		return api.Errorf(api.CodeIncompatibleCommit, "this Firecracker cannot load the commit: %v", err).

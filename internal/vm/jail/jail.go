@@ -24,6 +24,7 @@ import (
 const (
 	Memory = "memory"
 	Disk   = "disk"
+	Late   = "late" // a folder, which it may only read
 )
 
 // Added names the nth of vm.Files.Added, from 1.
@@ -64,7 +65,7 @@ type Spec struct {
 	// Tap gives it the device Tap, whose far side is Process.Card.
 	Tap bool
 
-	// Files, unless its Dir is nil, gives it Memory and Disk.
+	// Files, unless its Dir is nil, gives it Disk, and Memory or Late.
 	Files vm.Files
 	// MemoryOpensForWriting is for a VMM that insists, though it never writes.
 	MemoryOpensForWriting bool

@@ -113,7 +113,7 @@ func (p *plan) mountMachineFiles() error {
 		return err
 	}
 	for name, tree := range trees {
-		err = errors.Join(err, attach(tree, name, false))
+		err = errors.Join(err, attach(tree, name, name == Late))
 	}
 	return err
 }

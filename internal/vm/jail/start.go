@@ -132,6 +132,9 @@ func (l *launch) run(ctx context.Context, started chan<- error) {
 		FilesDir: l.pass(l.Files.Dir), FilesNamespace: l.pass(l.Files.Namespace),
 		Memories: map[string]string{Memory: l.Files.Memory}, Disk: l.Files.Disk, MemoryOpensForWriting: l.MemoryOpensForWriting,
 	}
+	if l.Files.Late != "" {
+		plan.Memories, plan.MemoryOpensForWriting = map[string]string{Late: l.Files.Late}, false
+	}
 	for i, name := range l.Files.Added {
 		plan.Memories[Added(i+1)] = name
 	}

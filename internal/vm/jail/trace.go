@@ -3,6 +3,7 @@ package jail
 import (
 	"errors"
 	"fmt"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,6 +15,28 @@ func seize(pid int) error {
 	return nil
 }
 
+// Interrupt calls use with one thread of a VMM stopped and traced. That must not
+// be its first thread, whose stops the wait for its end would take.
+func Interrupt(thread int, use func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := seize(thread); err != nil {
+		return fmt.Errorf("trace: %w", err)
+	}
+	err := unix.PtraceInterrupt(thread)
+	if err == nil {
+		err = awaitTrap(thread, func(sig unix.Signal) error { return unix.PtraceCont(thread, int(sig)) })
+	}
+	if err == nil {
+		err = use()
+	}
+	if unix.PtraceDetach(thread) != nil {
+		// It was killed, and its process cannot end until its tracer has seen that.
+		_ = awaitTrap(thread, func(unix.Signal) error { return nil })
+	}
+	return err
+}
+
 // awaitExec lets a seized process run until it has become another program.
 func awaitExec(pid int) error {
 	if err := awaitTrap(pid, func(sig unix.Signal) error { return unix.PtraceCont(pid, int(sig)) }); err != nil {
@@ -22,7 +45,7 @@ func awaitExec(pid int) error {
 	return Step(pid) // out of execve, with no instruction run
 }
 
-// Step lets the process of Spec.AtExec run one instruction.
+// Step lets the thread of Spec.AtExec or Interrupt run one instruction.
 func Step(pid int) error {
 	if err := unix.PtraceSingleStep(pid); err != nil {
 		return err

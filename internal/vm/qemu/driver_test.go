@@ -75,7 +75,7 @@ func TestQEMUIsRefusedAnotherMachinesMemoryAndTheKey(t *testing.T) {
 	m := &machine{}
 	defer m.Kill()
 	spec := vm.Spec{Shape: api.Shape{MaxVCPU: 1, MemoryBytes: size}, Files: vm.Files{Dir: files, Memory: "memory-a", Disk: "disk-a"}}
-	_, _, err = m.launch(t.Context(), d, j, spec, backing{memory: privateFile(0, jail.Memory, size), disk: jail.Disk})
+	err = m.launch(t.Context(), d, j, spec, backing{memory: privateFile(0, jail.Memory, size), disk: jail.Disk})
 	must(t, err)
 	open := func(path string) error {
 		return m.call(t.Context(), "blockdev-add", map[string]any{"driver": "file", "node-name": "n", "read-only": true, "filename": path})

@@ -40,6 +40,6 @@ func (m *machine) Grow(ctx context.Context, shape api.Shape) error {
 	if inHost, err = strconv.ParseUint(address, 0, 64); err != nil {
 		return fmt.Errorf("find the new memory: QEMU said %.200q", text)
 	}
-	m.ram.add(inHost, size)
+	m.ram.track(m.ram.add(inHost, size))
 	return nil
 }

@@ -1,6 +1,8 @@
 package qemu
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -9,43 +11,51 @@ import (
 	"github.com/ramet-vm/ramet/internal/vm/jail"
 )
 
-// injectSyscall makes a stopped, traced process run a system call of one
-// argument, and leaves it as it was.
-func injectSyscall(pid int, number, arg uint64) (result int, err error) {
-	var saved unix.PtraceRegs
-	if err := unix.PtraceGetRegs(pid, &saved); err != nil {
-		return 0, err
+var syscallInstruction = []byte{0x0f, 0x05}
+
+// injector makes a stopped, traced thread run system calls.
+type injector struct {
+	thread int
+	saved  unix.PtraceRegs
+	at     uint64 // a syscall instruction
+}
+
+// call leaves the thread as it was.
+func (in *injector) call(number uint64, args ...uint64) (result int, err error) {
+	regs := in.saved
+	regs.Rip, regs.Rax, regs.Orig_rax = in.at, number, ^uint64(0) // with no call to restart
+	for i, arg := range args {
+		*[]*uint64{&regs.Rdi, &regs.Rsi, &regs.Rdx, &regs.R10, &regs.R8, &regs.R9}[i] = arg
 	}
-	at, code := uintptr(saved.Rip), make([]byte, 2)
-	if _, err := unix.PtracePeekText(pid, at, code); err != nil {
-		return 0, err
+	if err = unix.PtraceSetRegs(in.thread, &regs); err == nil {
+		err = errors.Join(jail.Step(in.thread), unix.PtraceGetRegs(in.thread, &regs), unix.PtraceSetRegs(in.thread, &in.saved))
 	}
-	defer func() {
-		_, pokeErr := unix.PtracePokeText(pid, at, code)
-		err = errors.Join(err, pokeErr, unix.PtraceSetRegs(pid, &saved))
-	}()
-	regs := saved
-	regs.Rax, regs.Rdi = number, arg
-	if _, err := unix.PtracePokeText(pid, at, []byte{0x0f, 0x05}); err != nil { // syscall
-		return 0, err
+	if result = int(regs.Rax); err == nil && result < 0 {
+		err = unix.Errno(-result)
 	}
-	if err := errors.Join(unix.PtraceSetRegs(pid, &regs), jail.Step(pid), unix.PtraceGetRegs(pid, &regs)); err != nil {
-		return 0, err
-	}
-	if result = int(regs.Rax); result < 0 {
-		return 0, unix.Errno(-result)
-	}
-	return result, nil
+	return result, err
 }
 
 // stealUserfaultfd returns a userfaultfd for the memory of a traced process.
 // Only the process itself can make one, and it is left with no trace of it.
 func stealUserfaultfd(pid int) (int, error) {
-	theirs, err := injectSyscall(pid, unix.SYS_USERFAULTFD, userfaultfdFlags)
+	in, code := injector{thread: pid}, make([]byte, len(syscallInstruction))
+	err := unix.PtraceGetRegs(pid, &in.saved)
+	if in.at = in.saved.Rip; err == nil {
+		_, err = unix.PtracePeekText(pid, uintptr(in.at), code)
+	}
+	if err == nil {
+		_, err = unix.PtracePokeText(pid, uintptr(in.at), syscallInstruction)
+	}
+	if err != nil {
+		return -1, err
+	}
+	defer func() { _, _ = unix.PtracePokeText(pid, uintptr(in.at), code) }() // fails only if it was killed
+	theirs, err := in.call(unix.SYS_USERFAULTFD, userfaultfdFlags)
 	if err != nil {
 		return -1, fmt.Errorf("userfaultfd: %w", err)
 	}
-	defer func() { _, _ = injectSyscall(pid, unix.SYS_CLOSE, uint64(theirs)) }()
+	defer func() { _, _ = in.call(unix.SYS_CLOSE, uint64(theirs)) }()
 	pidfd, err := unix.PidfdOpen(pid, 0)
 	if err != nil {
 		return -1, fmt.Errorf("pidfd_open: %w", err)
@@ -56,4 +66,38 @@ func stealUserfaultfd(pid int) (int, error) {
 		return -1, fmt.Errorf("pidfd_getfd: %w", err)
 	}
 	return ours, nil
+}
+
+// inWaitingThread calls use with a thread that waits in a system call. Others
+// run on meanwhile, so its code is not changed: it has the instruction already.
+func inWaitingThread(thread int, use func(*injector) error) error {
+	return jail.Interrupt(thread, func() error {
+		in, code := injector{thread: thread}, make([]byte, len(syscallInstruction))
+		err := unix.PtraceGetRegs(thread, &in.saved)
+		if in.at = in.saved.Rip - uint64(len(code)); err == nil {
+			_, err = unix.PtracePeekText(thread, uintptr(in.at), code)
+		}
+		if err != nil || !bytes.Equal(code, syscallInstruction) {
+			return cmp.Or(err, errBusy)
+		}
+		return use(&in)
+	})
+}
+
+var errBusy = errors.New("no thread of QEMU waits")
+
+// mapOver replaces a region of the process's memory with a private mapping of a file.
+func (in *injector) mapOver(g region, path string) error {
+	const belowStack = 1024 // past the 128 bytes that a function may use there
+	name := in.saved.Rsp - belowStack
+	if _, err := unix.PtracePokeData(in.thread, uintptr(name), append([]byte(path), 0)); err != nil {
+		return err
+	}
+	fd, err := in.call(unix.SYS_OPEN, name, unix.O_RDONLY|unix.O_CLOEXEC)
+	if err != nil {
+		return fmt.Errorf("open %s: %w", path, err)
+	}
+	_, err = in.call(unix.SYS_MMAP, g.start, g.end-g.start, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_FIXED|unix.MAP_NORESERVE, uint64(fd), 0)
+	_, closeErr := in.call(unix.SYS_CLOSE, uint64(fd))
+	return errors.Join(err, closeErr)
 }

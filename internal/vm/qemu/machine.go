@@ -20,7 +20,7 @@ const (
 	overhead = 768 << 20
 )
 
-// machine implements vm.VM.
+// machine implements vm.VM and vm.Spare.
 type machine struct {
 	*jail.Process
 	qmp   *monitor
@@ -29,6 +29,9 @@ type machine struct {
 	shape api.Shape
 	ram   *ram
 	uffd  *os.File // nil if writes are not tracked
+
+	incoming   *os.File // from which it loads a snapshot
+	incomingFD int      // QEMU's end of that
 
 	owned     []*os.File // closed by Kill
 	closeOnce sync.Once
@@ -47,17 +50,21 @@ func (m *machine) connect(pair func() (_, _ *os.File, _ error), inherited *[]*os
 // Start implements vm.Driver.
 func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 	m := &machine{shape: spec.Shape}
-	if err := m.start(ctx, d, spec); err != nil {
+	err := m.prepare(ctx, d, spec)
+	if err == nil {
+		err = m.run(ctx, spec)
+	}
+	if err != nil {
 		m.Kill()
 		return nil, err
 	}
 	return m, nil
 }
 
-func (m *machine) start(ctx context.Context, d *Driver, spec vm.Spec) error {
+// prepare starts QEMU, and finds its RAM.
+func (m *machine) prepare(ctx context.Context, d *Driver, spec vm.Spec) error {
 	booted, _ := vm.Room(spec.Shape, spec.Added)
-	b := backing{memory: privateFile(0, jail.Memory, booted), disk: jail.Disk}
-	incoming, incomingFD, err := m.launch(ctx, d, d.jail, spec, b)
+	err := m.launch(ctx, d, d.jail, spec, backing{memory: privateFile(0, jail.Memory, booted), disk: jail.Disk})
 	if err != nil {
 		return err
 	}
@@ -65,36 +72,42 @@ func (m *machine) start(ctx context.Context, d *Driver, spec vm.Spec) error {
 		return m.failed(ctx, fmt.Errorf("find guest memory: %w", err))
 	}
 	m.owned = append(m.owned, m.ram.pagemap)
+	return nil
+}
+
+func (m *machine) run(ctx context.Context, spec vm.Spec) error {
+	for i := range m.ram.regions {
+		m.ram.track(&m.ram.regions[i])
+	}
 	if spec.Boot == nil {
-		if err := m.load(ctx, incoming, incomingFD, spec.Devices); err != nil {
+		if err := m.load(ctx, spec.Devices); err != nil {
 			return err
 		}
 	}
 	return m.Resume(ctx)
 }
 
-// launch starts QEMU with its vCPUs stopped, and returns the socket from which
-// it can load a snapshot.
-func (m *machine) launch(ctx context.Context, d *Driver, j *jail.Jail, spec vm.Spec, b backing) (incoming *os.File, incomingFD int, err error) {
+// launch starts QEMU with its vCPUs stopped.
+func (m *machine) launch(ctx context.Context, d *Driver, j *jail.Jail, spec vm.Spec, b backing) (err error) {
 	var inherited []*os.File
 	closeInherited := sync.OnceFunc(func() { closeAll(inherited) })
 	defer closeInherited()
 	var qmp *os.File
 	if qmp, b.qmp, err = m.connect(jail.SocketPair, &inherited); err != nil {
-		return nil, 0, err
+		return err
 	}
 	if m.port.socket, b.link, err = m.connect(jail.SocketPair, &inherited); err != nil {
-		return nil, 0, err
+		return err
 	}
 	if m.card, b.card, err = m.connect(jail.DatagramPair, &inherited); err != nil {
-		return nil, 0, err
+		return err
 	}
 	args := d.machineArgs(spec.Shape, spec.Added, b)
 	if spec.Boot != nil {
 		args = append(args, d.bootArgs(spec.Shape)...)
 	} else {
-		if incoming, incomingFD, err = m.connect(jail.SocketPair, &inherited); err != nil {
-			return nil, 0, err
+		if m.incoming, m.incomingFD, err = m.connect(jail.SocketPair, &inherited); err != nil {
+			return err
 		}
 		args = append(args, "-incoming", "defer")
 	}
@@ -115,20 +128,24 @@ func (m *machine) launch(ctx context.Context, d *Driver, j *jail.Jail, spec vm.S
 		}
 	}
 	if m.Process, err = j.Start(ctx, run); err != nil {
-		return nil, 0, err
+		return err
 	}
 	closeInherited() // so that QEMU's end shows here as the end of its sockets
 	m.qmp = newMonitor(qmp)
-	return incoming, incomingFD, m.call(ctx, "qmp_capabilities", nil)
+	if err := m.call(ctx, "qmp_capabilities", nil); err != nil {
+		return err
+	}
+	return m.call(ctx, "migrate-set-capabilities", map[string]any{"capabilities": []any{map[string]any{"capability": "events", "state": true}}})
 }
 
-func (m *machine) load(ctx context.Context, socket *os.File, fd int, devices []byte) error {
+func (m *machine) load(ctx context.Context, devices []byte) error {
+	socket := m.incoming
 	var writer sync.WaitGroup
 	writer.Go(func() {
 		_, _ = socket.Write(devices) // QEMU reports a state that is cut short
 		_ = socket.Close()
 	})
-	err := m.failed(ctx, m.qmp.migrate(ctx, "migrate-incoming", "fd:"+strconv.Itoa(fd)))
+	err := m.failed(ctx, m.qmp.migrate(ctx, "migrate-incoming", "fd:"+strconv.Itoa(m.incomingFD)))
 	_ = socket.Close()
 	writer.Wait()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {

@@ -128,18 +128,23 @@ func findRAM(pid int, sizes []int64, uffd *os.File) (*ram, error) {
 	return r, err
 }
 
-// add takes on a mapping. Pages that were written before count as dirty too.
-func (r *ram) add(start uint64, size int64) {
+// add takes on a mapping.
+func (r *ram) add(start uint64, size int64) *region {
 	g := region{start: start, end: start + uint64(size)}
 	for _, earlier := range r.regions {
 		g.first += earlier.pages()
 	}
+	r.regions = append(r.regions, g)
+	return &r.regions[len(r.regions)-1]
+}
+
+// track has the kernel note a region's writes. Earlier ones count too. If that
+// fails, the slower way is still correct.
+func (r *ram) track(g *region) {
 	if r.uffd != nil {
-		// If this fails, the slower way is still correct.
-		_, err := ioctl(r.uffd.Fd(), uffdioRegister, &[4]uint64{g.start, uint64(size), registerModeWP})
+		_, err := ioctl(r.uffd.Fd(), uffdioRegister, &[4]uint64{g.start, g.end - g.start, registerModeWP})
 		g.tracked = err == nil
 	}
-	r.regions = append(r.regions, g)
 }
 
 // dirty returns the written pages. The VM must be paused.

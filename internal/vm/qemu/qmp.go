@@ -93,11 +93,7 @@ func (m *monitor) next(ctx context.Context) (answered bool, err error) {
 // migrate runs migrate or migrate-incoming to its end.
 func (m *monitor) migrate(ctx context.Context, command, uri string) error {
 	m.migration = ""
-	events := []any{map[string]any{"capability": "events", "state": true}}
-	err := m.call(ctx, "migrate-set-capabilities", map[string]any{"capabilities": events})
-	if err == nil {
-		err = m.call(ctx, command, map[string]any{"uri": uri})
-	}
+	err := m.call(ctx, command, map[string]any{"uri": uri})
 	for err == nil && m.migration != "completed" {
 		if m.migration == "failed" {
 			return fmt.Errorf("qmp %s: %w", command, errMigrationFailed)

@@ -29,7 +29,7 @@ func (d *Driver) StartStock(ctx context.Context, spec vm.StockSpec) (vm.Stock, e
 		// QEMU's own user networking, with the host's loopback where a guest expects it.
 		network: fmt.Sprintf("user,ipv6=off,net=%[1]s/24,host=%[1]s,dns=%[2]s", netip.AddrFrom4(guestproto.HostIP), netip.AddrFrom4(guestproto.Gateway)),
 	}
-	_, _, err := s.launch(ctx, d, jail.Unconfined, vm.Spec{Shape: spec.Shape, Boot: spec.Boot}, b)
+	err := s.launch(ctx, d, jail.Unconfined, vm.Spec{Shape: spec.Shape, Boot: spec.Boot}, b)
 	if err == nil {
 		// The default limit of 128 MiB/s would flatter any comparison.
 		err = s.call(ctx, "migrate-set-parameters", map[string]any{"max-bandwidth": int64(1) << 40})
