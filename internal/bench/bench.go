@@ -24,9 +24,9 @@ type Config struct {
 	Rounds int           // how many times all else is measured
 	Bytes  int64         // what each transfer moves, in whole MiB
 
-	Crowd  int           // how many machines run at once
-	Store  int64         // the bytes of pages that are stored, in whole MiB
-	Parts  []string      // some of Parts, or none for all
+	Crowd int      // how many machines run at once
+	Store int64    // the bytes of pages that are stored, in whole MiB
+	Parts []string // some of Parts, or none for all
 	// Spawn makes the first branch, which may have to build the image.
 	Spawn    func(context.Context, *ramet.Client, api.SpawnRequest) (api.Branch, error)
 	Progress func(api.Task)
@@ -45,7 +45,8 @@ type run struct {
 	samples
 	dir    string
 	client *ramet.Client
-	daemon int // its pid
+	stock  *baseline
+	daemon int          // its pid
 	branch api.Branch   // the one whose commits are measured
 	line   []api.Commit // its commits, from depth 1
 }
@@ -95,11 +96,12 @@ func (r *run) measure(ctx context.Context) error {
 		wanted bool
 		run    func(context.Context) error
 	}{
-		{r.has("starts"), r.starts},
-		{r.has("commits", "starts", "load", "throughput"), r.baseline},
+		{r.has("commits", "starts", "load", "throughput"), r.snapshotStock},
 		{r.has("load"), r.load},
+		{r.has("starts"), r.starts},
 		{r.has("memory"), r.memory},
 		{r.has("throughput"), r.throughput},
+		{r.has("throughput"), r.stockThroughput},
 		{r.has("crowd"), r.crowd},
 		{r.has("store"), r.store},
 	} {

@@ -16,7 +16,7 @@ type Report struct {
 	Depth       int             `json:"depth"`
 	Measures    []Measure       `json:"measures"`
 	Targets     []Target        `json:"targets"`
-	Curves Curves `json:"curves"`
+	Curves      Curves          `json:"curves"`
 }
 
 // Curves is what a commit costs against its depth, and against the memory that was dirtied.
@@ -41,7 +41,7 @@ const (
 	Bytes  Unit = "bytes"
 	Rate   Unit = "bytes/s"
 	Ratio  Unit = "ratio"
-	Cores Unit = "cores"
+	Cores  Unit = "cores"
 )
 
 // Quantity is something that is measured.

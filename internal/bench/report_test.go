@@ -1,11 +1,11 @@
 package bench
 
 import (
-"maps"
-"slices"
-"testing"
+	"maps"
+	"slices"
+	"testing"
 
-"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/api"
 )
 
 func TestPercentilesAreValuesThatWereSeen(t *testing.T) {

@@ -29,6 +29,9 @@ func (r *run) starts(ctx context.Context) error {
 		if err == nil {
 			err = r.fork(ctx, r.line[len(r.line)-1-round%len(r.line)], forkDeep, deep)
 		}
+		if err == nil {
+			err = r.stock.restore(ctx)
+		}
 		if err == nil && large != nil {
 			err = r.fork(ctx, large[round], forkLarge, withLarge)
 		}

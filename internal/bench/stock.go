@@ -26,23 +26,19 @@ type baseline struct {
 	saved  []byte // the link's state at the last snapshot
 }
 
-func (r *run) baseline(ctx context.Context) error {
-	b := &baseline{run: r, spec: vm.StockSpec{Shape: r.branch.Shape, Disk: filepath.Join(r.dir, "disk"), Snapshot: filepath.Join(r.dir, "snapshot")}}
+// snapshotStock leaves a snapshot, from which the baseline's other parts start.
+func (r *run) snapshotStock(ctx context.Context) error {
 	drivers, err := r.Daemon.Drivers(ctx)
-	if err == nil {
-		b.driver = drivers.All[0]
-		err = b.snapshots(ctx)
-	}
-	if err == nil {
-		err = r.repeat("restoring the stock snapshot", r.Rounds, func() error { return b.restore(ctx) })
-	}
-	if err == nil && r.has("throughput") {
-		err = b.withRestored(ctx, func() {}, func(link *guestlink.Session) error { return b.throughput(ctx, link) })
-	}
 	if err != nil {
-		return fmt.Errorf("the stock baseline: %w", err)
+		return err
 	}
-	return nil
+	spec := vm.StockSpec{Shape: r.branch.Shape, Disk: filepath.Join(r.dir, "disk"), Snapshot: filepath.Join(r.dir, "snapshot")}
+	r.stock = &baseline{run: r, driver: drivers.All[0], spec: spec}
+	return r.stock.snapshots(ctx)
+}
+
+func (r *run) stockThroughput(ctx context.Context) error {
+	return r.stock.withRestored(ctx, func() {}, func(link *guestlink.Session) error { return r.stock.throughput(ctx, link) })
 }
 
 // with starts a VM, runs `true` in it, and calls use. started is called once its vCPUs run.
@@ -51,7 +47,7 @@ func (b *baseline) with(ctx context.Context, boot *vm.Boot, state guestlink.Stat
 	spec.Boot = boot
 	v, err := b.driver.StartStock(ctx, spec)
 	if err != nil {
-		return err
+		return fmt.Errorf("the stock baseline: %w", err)
 	}
 	defer v.Kill()
 	started()
@@ -154,7 +150,7 @@ func (b *baseline) withRestored(ctx context.Context, started func(), use func(*g
 }
 
 func (b *baseline) restore(ctx context.Context) error {
-	start := time.Now()
+	start := b.settle(ctx)
 	return b.withRestored(ctx, func() { b.since(stockRestore, start) }, func(*guestlink.Session) error {
 		b.since(stockFirst, start)
 		return nil

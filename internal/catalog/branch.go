@@ -72,7 +72,7 @@ func (o *Org) Branch(ctx context.Context, id string) (Branch, error) {
 // BranchesByPrefix returns a few of the branches whose ids start with prefix.
 func (o *Org) BranchesByPrefix(ctx context.Context, prefix string) ([]Branch, error) {
 	low, high := BranchID.bounds(prefix)
-	return list(o.read(ctx), o.scanBranch, selectBranches+`AND id BETWEEN $2 AND $3 ORDER BY id LIMIT $4`, o.ID, low, high, maxMatches)
+	return list(o.read(ctx), o.scanBranch, selectBranches+`AND id BETWEEN $2 AND $3 ORDER BY id`+fewMatches, o.ID, low, high)
 }
 
 // BranchByName returns the living branch with a name, or else the last that had it.

@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -41,7 +40,8 @@ type Catalog struct {
 	dialect goose.Dialect
 	master  seal.Key
 	// writing queues writers here, where SQLite would have them sleep and retry.
-	writing sync.Mutex
+	writing    sync.Mutex
+	statements sync.Map // of *sql.Stmt, by their text
 }
 
 // OpenSQLite opens the catalog in a file, and makes or migrates it. It leaves
@@ -55,12 +55,20 @@ func OpenSQLite(ctx context.Context, path string, master seal.Key) (*Catalog, er
 	if err := errors.Join(err, f.Close()); err != nil {
 		return nil, err
 	}
-	pragmas := []string{"busy_timeout(60000)", "journal_mode(wal)", "synchronous(full)", "foreign_keys(on)"}
-	if info.Size() == 0 { // the setting lasts, and making it again writes to a file that may be refused
-		pragmas = slices.Insert(pragmas, 1, "auto_vacuum(incremental)")
+	connect := func(first ...string) (*sql.DB, error) {
+		options := url.Values{"_txlock": {"immediate"}, "_pragma": append(first, "busy_timeout(60000)", "journal_mode(wal)", "synchronous(full)", "foreign_keys(on)")}
+		return sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
 	}
-	options := url.Values{"_txlock": {"immediate"}, "_pragma": pragmas}
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
+	if info.Size() == 0 { // the setting lasts, and making it is a write, which no later connection may need
+		db, err := connect("auto_vacuum(incremental)")
+		if err == nil {
+			err = errors.Join(db.PingContext(ctx), db.Close())
+		}
+		if err != nil {
+			return nil, fmt.Errorf("make catalog: %w", plain(err))
+		}
+	}
+	db, err := connect()
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +137,7 @@ func (c *Catalog) write(ctx context.Context, change func(tx) error) error {
 	if err != nil {
 		return plain(err)
 	}
-	if err := change(tx{ctx, t}); err != nil {
+	if err := change(tx{ctx, c, t}); err != nil {
 		_ = t.Rollback() // SQLite may have done so itself
 		return plain(err)
 	}
@@ -138,19 +146,39 @@ func (c *Catalog) write(ctx context.Context, change func(tx) error) error {
 
 // tx runs statements, in a transaction or by themselves.
 type tx struct {
-	ctx context.Context
-	db  interface {
-		ExecContext(context.Context, string, ...any) (sql.Result, error)
-		QueryContext(context.Context, string, ...any) (*sql.Rows, error)
+	ctx  context.Context
+	c    *Catalog
+	open *sql.Tx // or nil
+}
+
+// prepared parses each statement once, as that takes longer than most run.
+func (t tx) prepared(query string) (*sql.Stmt, error) {
+	known, ok := t.c.statements.Load(query)
+	if !ok {
+		s, err := t.c.db.PrepareContext(t.ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		if known, ok = t.c.statements.LoadOrStore(query, s); ok {
+			_ = s.Close() // it has not been used
+		}
 	}
+	if t.open != nil {
+		return t.open.StmtContext(t.ctx, known.(*sql.Stmt)), nil
+	}
+	return known.(*sql.Stmt), nil
 }
 
 // read is never cancelled: a read is short, and SQLite would drop its connection.
-func (c *Catalog) read(ctx context.Context) tx { return tx{context.WithoutCancel(ctx), c.db} }
+func (c *Catalog) read(ctx context.Context) tx { return tx{context.WithoutCancel(ctx), c, nil} }
 
 // exec returns the number of rows that a statement changed.
 func (t tx) exec(query string, args ...any) (int, error) {
-	result, err := t.db.ExecContext(t.ctx, query, args...)
+	s, err := t.prepared(query)
+	if err != nil {
+		return 0, err
+	}
+	result, err := s.ExecContext(t.ctx, args...)
 	if err != nil {
 		return 0, err
 	}
@@ -168,7 +196,11 @@ func (t tx) execOne(query string, args ...any) error {
 }
 
 func list[T any](t tx, scan func(*sql.Rows) (T, error), query string, args ...any) (items []T, err error) {
-	rows, err := t.db.QueryContext(t.ctx, query, args...)
+	s, err := t.prepared(query)
+	if err != nil {
+		return nil, plain(err)
+	}
+	rows, err := s.QueryContext(t.ctx, args...)
 	if err != nil {
 		return nil, plain(err)
 	}

@@ -82,7 +82,7 @@ func (o *Org) Commit(ctx context.Context, id string) (Commit, error) {
 // CommitsByPrefix returns a few of the commits whose ids start with prefix.
 func (o *Org) CommitsByPrefix(ctx context.Context, prefix string) ([]Commit, error) {
 	low, high := CommitID.bounds(prefix)
-	return list(o.read(ctx), o.scanCommit, selectCommits+`WHERE org = $1 AND id BETWEEN $2 AND $3 ORDER BY id LIMIT $4`, o.ID, low, high, maxMatches)
+	return list(o.read(ctx), o.scanCommit, selectCommits+`WHERE org = $1 AND id BETWEEN $2 AND $3 ORDER BY id`+fewMatches, o.ID, low, high)
 }
 
 // Ancestor returns the commit at depth in the history of id.

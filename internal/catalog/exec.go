@@ -25,7 +25,7 @@ type ExecDetail struct {
 	Terminal   bool           `json:"terminal,omitempty"`
 	Digest     []byte         `json:"digest,omitempty"` // of the request that came with Key
 	Outcome    api.Outcome    `json:"outcome,omitzero"`
-	EndedAt time.Time `json:"ended_at,omitzero"`
+	EndedAt    time.Time      `json:"ended_at,omitzero"`
 	CommitID   string         `json:"commit_id,omitempty"`
 	Error      *api.Error     `json:"error,omitempty"`
 	Refused    []api.Refusal  `json:"refused,omitempty"`
@@ -50,7 +50,7 @@ func (o *Org) scanExec(rows *sql.Rows) (e Exec, err error) {
 // ExecsByPrefix returns a few of a branch's execs whose ids start with prefix.
 func (o *Org) ExecsByPrefix(ctx context.Context, branch, prefix string) ([]Exec, error) {
 	low, high := ExecID.bounds(prefix)
-	return list(o.read(ctx), o.scanExec, selectExecs+`AND id BETWEEN $3 AND $4 ORDER BY id LIMIT $5`, o.ID, branch, low, high, maxMatches)
+	return list(o.read(ctx), o.scanExec, selectExecs+`AND id BETWEEN $3 AND $4 ORDER BY id`+fewMatches, o.ID, branch, low, high)
 }
 
 // ExecByKey returns the exec that has an idempotency key on a branch.

@@ -65,5 +65,5 @@ func (k IDKind) bounds(s string) (low, high string) {
 	return s + strings.Repeat("0", k.digits-given), s + strings.Repeat("f", k.digits-given)
 }
 
-// maxMatches is how many rows a search by prefix returns at most.
-const maxMatches = 4
+// fewMatches ends a search by prefix. As a parameter, it would have SQLite plan the query each time.
+const fewMatches = " LIMIT 4"

@@ -96,7 +96,7 @@ func prefixes(w world) {
 			ids = append(ids, kind.prefix+start+strings.Repeat(start[1:], kind.digits-len(start)))
 			kind.add(ids[len(ids)-1])
 		}
-		kind.find(kind.prefix + "a").has(strings.Join(ids[1:1+maxMatches], " "))
+		kind.find(kind.prefix + "a").has(strings.Join(ids[1:1+4], " "))
 		kind.find(kind.prefix + "a0").has(ids[1])
 		kind.find(kind.prefix + "af").has(ids[5])
 		kind.find(ids[6]).has(ids[6])

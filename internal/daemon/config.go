@@ -37,7 +37,7 @@ type Config struct {
 	FirecrackerReleases string   // a mirror, or empty
 
 	Overcommit      engine.Overcommit
-	Spares int // VMMs that are started ahead, for each shape
+	Spares          int            // VMMs that are started ahead, for each shape
 	NameServer      netip.AddrPort // for guests; if it is not valid, the host's
 	Private         bool           // it serves only the user who started it, so guests may reach private ranges
 	SSH             string         // an address to serve SSH on, or empty

@@ -27,7 +27,9 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) (err erro
 		}
 	case branch.Unpause:
 		if err = a.machine.Resume(); err == nil {
-			a.note(ctx, a.in(api.StateRunning, ""))
+			// After a crash it is hibernated either way, so the caller need not wait for the disk.
+			a.postpone(a.in(api.StateRunning, ""))
+			a.submit(branch.Configure, &request{ctx: context.Background(), task: &task{serve: a.catchUp}, reply: make(chan error, 1)})
 		}
 	case branch.Serve, branch.Amend:
 		if err := context.Cause(r.ctx); err != nil {
@@ -88,6 +90,19 @@ func (a *actor) note(ctx context.Context, row catalog.Branch, execs ...catalog.E
 		return
 	}
 	a.logger.Error("cannot record a branch", "branch", a.id, "error", err)
+	a.postpone(row, execs...)
+}
+
+// catchUp saves what was postponed.
+func (a *actor) catchUp(ctx context.Context) error {
+	if a.unsavedRow {
+		a.note(ctx, a.row)
+	}
+	return nil
+}
+
+// postpone leaves a change to the next save.
+func (a *actor) postpone(row catalog.Branch, execs ...catalog.Exec) {
 	row.Announced = cmp.Or(a.row.Announced, a.row.State) // so that the next save tells of the change
 	unsaved := map[string]catalog.Exec{}                 // a new map, since others may be reading the old
 	maps.Copy(unsaved, a.unsavedExecs)

@@ -41,7 +41,7 @@ type actor struct {
 	cancel   context.CancelFunc // of the action under way
 	changed  chan struct{}      // closed and replaced at every event and save
 	pinned   bool               // the actor counts as one of its own users
-	// What happened, though the catalog refused it, as on a full disk. The next
+	// What happened, though it is not saved yet, as on a full disk. The next
 	// save writes it too.
 	unsavedRow   bool
 	unsavedExecs map[string]catalog.Exec
@@ -95,6 +95,21 @@ func (o *Org) actorOf(ctx context.Context, id string) (*actor, error) {
 		return nil, err
 	}
 	return o.addActor(row, row.State), nil
+}
+
+// activeActor is actorOf for a branch that has a VM. For any other it returns nil.
+func (o *Org) activeActor(id string) *actor {
+	o.mu.Lock()
+	a := o.actors[id]
+	if a != nil {
+		a.users++
+	}
+	o.mu.Unlock()
+	if a != nil && !a.alive() {
+		a.done()
+		return nil
+	}
+	return a
 }
 
 func (a *actor) done() { a.addUser(-1) }
@@ -247,13 +262,14 @@ type moment struct {
 	unmetered    time.Duration    // the part of that time which is not saved
 	machine      *machine.Machine // nil without a VM
 	unsavedExecs map[string]catalog.Exec
+	unsavedRow   bool
 	changed      <-chan struct{}
 }
 
 func (a *actor) now() moment {
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	m := moment{row: a.row, machine: a.machine, unsavedExecs: a.unsavedExecs, changed: a.changed}
+	m := moment{row: a.row, machine: a.machine, unsavedExecs: a.unsavedExecs, unsavedRow: a.unsavedRow, changed: a.changed}
 	m.row.State, m.row.Active = a.state.Phase, a.state.Active(time.Now())
 	m.unmetered = m.row.Active - a.row.Active
 	return m

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
 )
 
@@ -48,6 +49,9 @@ func (o *Org) Events(ctx context.Context, ref string, after uint64, limit int) (
 		return page, err
 	}
 	defer a.done()
+	if now := a.now(); now.unsavedRow && now.row.State == api.StateRunning { // a resume answers before its event is saved
+		_ = a.ask(ctx, branch.Configure, &task{serve: a.catchUp}) // else the page is as of the last save
+	}
 	page.HeadSeq = a.now().row.LastEvent
 	page.NextSeq = min(after, page.HeadSeq)
 	events, err := o.catalog.Events(ctx, a.id, page.NextSeq, int(min(uint64(limit), page.HeadSeq-page.NextSeq)))

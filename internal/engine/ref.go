@@ -58,6 +58,9 @@ func (o *Org) lookupBranch(ctx context.Context, ref string) (catalog.Branch, err
 // findBranch returns the actor of a branch, which may be released.
 func (o *Org) findBranch(ctx context.Context, ref string) (*actor, error) {
 	ref = strings.TrimSpace(ref)
+	if a := o.activeActor(ref); a != nil {
+		return a, nil
+	}
 	row, err := o.lookupBranch(ctx, ref)
 	if errors.Is(err, catalog.ErrNotFound) {
 		missing := api.Errorf(api.CodeNotFound, "no branch has the id or name %.200q", ref)

@@ -90,10 +90,27 @@ func reseed(seed []byte) (err error) {
 // the files unwritable, which is no reason to refuse a fork.
 func rename(old, name string) {
 	_ = unix.Sethostname([]byte(name))
-	_ = os.WriteFile("/etc/hostname", []byte(name+"\n"), 0o644)
+	rewrite("/etc/hostname", func(string) string { return name + "\n" })
 	line := func(name string) string { return "127.0.1.1\t" + name + "\n" }
-	if hosts, err := os.ReadFile("/etc/hosts"); err == nil {
-		kept := strings.Replace(string(hosts), line(old), "", 1)
-		_ = os.WriteFile("/etc/hosts", []byte(line(name)+kept), 0o644)
+	rewrite("/etc/hosts", func(hosts string) string { return line(name) + strings.Replace(hosts, line(old), "", 1) })
+}
+
+// rewrite changes a file in place. It is in the way of every fork's first command,
+// and under emulation an os.File and a truncation would each cost milliseconds.
+func rewrite(path string, change func(string) string) {
+	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(fd)
+	var old []byte
+	for buf, n := [512]byte{}, 1; n > 0; old = append(old, buf[:n]...) {
+		if n, err = unix.Pread(fd, buf[:], int64(len(old))); err != nil {
+			return
+		}
+	}
+	text := change(string(old))
+	if n, _ := unix.Pwrite(fd, []byte(text), 0); n == len(text) && n < len(old) {
+		_ = unix.Ftruncate(fd, int64(n))
 	}
 }

@@ -11,10 +11,11 @@ import (
 )
 
 const (
-	// pausePages is the most that is copied aside in a pause, to be stored after
-	// it. More is first stored while the guest runs on, up to copyRounds times.
-	pausePages = 32 << 20 / vm.PageSize
+	// More than aheadPages are first stored while the guest runs on, up to copyRounds times.
+	aheadPages = 8 << 20 / vm.PageSize
 	copyRounds = 3
+	// pausePages is the most that is copied aside in a pause, to be stored after it.
+	pausePages = 32 << 20 / vm.PageSize
 )
 
 // Commit is a machine's state at one instant, whose pages are durable.
@@ -71,7 +72,7 @@ type committer struct {
 	cut    *pagefs.Cut
 	w      *store.Writer
 	memory *store.Editor
-	began  time.Time // the pause that is under way
+	began  time.Time // the pause
 }
 
 func (c *committer) run(ends string) error {
@@ -113,38 +114,34 @@ func (c *committer) run(ends string) error {
 
 // converge returns with the VM paused, and all of its memory stored but dirty.
 func (c *committer) converge() (devices []byte, dirty []vm.Extent, err error) {
-	m := c.m
-	for round := 0; ; round++ {
-		c.began = time.Now()
-		var snapshot vm.Snapshot
-		if err = m.pause(); err == nil {
-			err = m.call(func(ctx context.Context) (err error) {
-				snapshot, err = m.vm.Snapshot(ctx)
-				return err
-			})
+	m, unstored := c.m, c.m.dirty // those of a commit that failed
+	for round := 0; round < copyRounds && !m.suspended && m.info.Tracking == vm.SinceSnapshot && m.vm.Written() > aheadPages; round++ {
+		err = m.call(func(context.Context) (err error) {
+			dirty, err = m.vm.TakeDirty()
+			return err
+		})
+		if m.dirty = union(m.dirty, dirty); err == nil {
+			err = m.copyTo(c.memory, union(unstored, dirty))
 		}
-		if err != nil {
-			return nil, nil, err
-		}
-		m.dirty = union(m.dirty, snapshot.Dirty)
-		if dirty = snapshot.Dirty; round == 0 {
-			dirty = m.dirty
-		}
-		if countPages(dirty) <= pausePages || round == copyRounds || m.suspended || m.info.Tracking != vm.SinceSnapshot {
-			return snapshot.Devices, dirty, nil
-		}
-		if err = c.unpause(); err == nil {
-			err = m.copyTo(c.memory, dirty)
-		}
-		if err != nil {
+		if unstored = nil; err != nil {
 			return nil, nil, err
 		}
 	}
+	c.began = time.Now()
+	var snapshot vm.Snapshot
+	if err = m.pause(); err == nil {
+		err = m.call(func(ctx context.Context) (err error) {
+			snapshot, err = m.vm.Snapshot(ctx)
+			return err
+		})
+	}
+	m.dirty = union(m.dirty, snapshot.Dirty)
+	return snapshot.Devices, union(unstored, snapshot.Dirty), err
 }
 
 func (c *committer) unpause() error {
 	err := c.m.unpause()
-	c.Pause += time.Since(c.began)
+	c.Pause = time.Since(c.began)
 	return err
 }
 

@@ -84,7 +84,7 @@ func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
 	}
 	m.life, m.end = context.WithCancelCause(context.Background())
 	defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
-	err = m.call(func(ctx context.Context) error { return m.launch(ctx, h, spec) })
+	err = m.call(func(ctx context.Context) error { return m.launch(ctx, h, spec, cfg.Link.Link.Key) })
 	if m.vm != nil {
 		m.Network = h.Network.Attach(m.vm.Card(), connections, cfg.Rules)
 		m.Network.Probe()
@@ -121,7 +121,8 @@ func (h Host) read(s *store.Store, from catalog.Machine) (driver vm.Driver, devi
 }
 
 // launch opens the machine's files, and gives them to a spare VMM or a new one.
-func (m *Machine) launch(ctx context.Context, h Host, spec vm.Spec) (err error) {
+// boot is the same for all machines that descend from one.
+func (m *Machine) launch(ctx context.Context, h Host, spec vm.Spec, boot uint64) (err error) {
 	from, fs := m.last, h.Files
 	m.files = []*pagefs.File{fs.Memory(m.store, from.Memory, m.fail)}
 	spec.Files = vm.Files{Dir: fs.Dir(), Namespace: fs.Namespace(), Memory: m.files[0].Name()}
@@ -132,6 +133,7 @@ func (m *Machine) launch(ctx context.Context, h Host, spec vm.Spec) (err error) 
 	}
 	var ahead *spare
 	if spec.Boot == nil {
+		defer fs.Prefetch(m.files[0], m.store, boot)() // not beside the load, which it would slow
 		ahead = h.Spares.take(m.driver, from)
 	}
 	if ahead == nil {

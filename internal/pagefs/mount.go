@@ -31,10 +31,11 @@ const (
 // crash leaves nothing behind. It is mounted in a namespace of its own where this
 // process may make one, and otherwise nowhere.
 type FS struct {
-	dir       *os.File
-	namespace *os.File // nil if it is mounted nowhere
-	files     *table
-	served    chan struct{}
+	dir        *os.File
+	namespace  *os.File // nil if it is mounted nowhere
+	files      *table
+	served     chan struct{}
+	prefetcher *prefetcher
 }
 
 // Check returns an *api.Error if this host cannot mount.
@@ -78,10 +79,14 @@ func Mount(ctx context.Context, at string) (*FS, error) {
 			err = f.mount(ctx, at)
 		}
 	})
+	if err == nil {
+		f.prefetcher, err = startPrefetcher(ctx, f.dir)
+	}
 	if err != nil {
 		_, _ = f.dir.Close(), f.namespace.Close() // harmless for nil
 		return nil, err
 	}
+	f.files.reader.Store(f.prefetcher.pid)
 	return f, nil
 }
 
@@ -144,6 +149,7 @@ func (f *FS) Namespace() *os.File { return f.namespace }
 
 // Close ends the file system, once every process that used it has ended.
 func (f *FS) Close() error {
+	f.prefetcher.stop()
 	err := f.dir.Close()
 	_ = f.namespace.Close() // harmless for nil
 	<-f.served

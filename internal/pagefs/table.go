@@ -28,11 +28,12 @@ var errMemoryWritten = errors.New("a VMM wrote to the memory file that forks sha
 
 // file is one entry of the file system's root.
 type file struct {
-	id   uint64
-	name string
-	size atomic.Int64
-	read func(p []byte, off int64) error
-	disk *Disk // nil for memory, which is never written
+	id     uint64
+	name   string
+	size   atomic.Int64
+	read   func(p []byte, off int64) error
+	disk   *Disk                  // nil for memory, which is never written
+	lesson atomic.Pointer[lesson] // nil unless it is prefetched
 
 	// Guarded by table.mu.
 	users map[*File]struct{}
@@ -68,6 +69,7 @@ type memoryKey struct {
 type table struct {
 	fuse.RawFileSystem
 	server *fuse.Server
+	reader atomic.Uint32 // the prefetcher's pid
 
 	mu       sync.RWMutex
 	lastID   uint64
@@ -172,6 +174,12 @@ func (t *table) find(id uint64) *file {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	return t.byID[id]
+}
+
+func (t *table) inUse(f *file) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return len(f.users) > 0
 }
 
 // persist tries an operation that reads the store. If it keeps failing, every
@@ -280,6 +288,11 @@ func (t *table) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.ReadR
 		return fuse.ReadResultData(nil), fuse.OK
 	}
 	buf = buf[:min(int64(in.Size), f.size.Load()-off)]
+	if l := f.lesson.Load(); l != nil && in.Pid != t.reader.Load() {
+		l.learn(off, int64(len(buf)))
+	} else if l != nil && !t.inUse(f) {
+		return nil, fuse.EBADF // its store may be closed
+	}
 	return fuse.ReadResultData(buf), t.persist(f, func() error { return f.read(buf, off) })
 }
 

@@ -21,6 +21,7 @@ type digest [16]byte
 // only durable objects. None of them is freed while a Writer uses the index.
 type index struct {
 	gmac cipher.AEAD
+	like likenesses
 
 	mu           sync.Mutex
 	young, older map[digest]Ref

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
+	"sync"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -16,13 +17,15 @@ const (
 	encodingRaw   = 0
 	encodingZstd  = 1
 	encodingPatch = 2
+	encodingDelta = 3
 )
 
 const (
 	patchHeaderSize = 1 + 1 + 8
 	maxPatchSize    = 1024 // part of the format: collection opens no larger object
-	maxPatchDepth   = 8
-	smallPatchSize  = 192 // a patch this small is taken without trying zstd
+	maxPatchDepth   = 12
+	smallPatchSize  = 256 // a patch this small is taken without trying anything else
+	smallDeltaSize  = 400 // and a delta this small without trying zstd
 )
 
 var (
@@ -41,27 +44,40 @@ type object struct {
 }
 
 // encode returns the smallest encoding of data, and its depth. old is what the
-// same place held before, which is the base if a patch wins.
-func encode(data []byte, oldRef Ref, old *object) ([]byte, uint8) {
-	var patch []byte
-	if oldRef != 0 && old.depth < maxPatchDepth {
-		patch = makePatch(data, oldRef, old)
+// same place held before. like, unless it is nil, may find another base.
+func encode(data []byte, oldRef Ref, old *object, like func() (Ref, *object)) (best []byte, depth uint8) {
+	if oldRef != 0 && old.depth < maxPatchDepth && differingWords(data, old.data) <= maxPatchSize/3 {
+		best, depth = makePatch(data, oldRef, old), old.depth+1
 	}
-	if patch != nil && len(patch) <= smallPatchSize {
-		return patch, old.depth + 1
+	if best != nil && len(best) <= smallPatchSize {
+		return best, depth
 	}
-	if patch == nil && looksRandom(data) {
+	if best == nil && looksRandom(data) {
 		return append(append(make([]byte, 0, 1+PageSize), encodingRaw), data...), 0
 	}
-	whole := compressor.EncodeAll(data, append(make([]byte, 0, PageSize+64), encodingZstd))
-	switch {
-	case patch != nil && len(patch) < len(whole):
-		return patch, old.depth + 1
-	case len(whole) > PageSize:
-		return append(append(whole[:0], encodingRaw), data...), 0
+	scratch := scratches.Get().(*[2 * PageSize]byte)
+	defer scratches.Put(scratch)
+	if like != nil {
+		if ref, base := like(); base != nil {
+			if delta := makeDelta(scratch[:0], data, ref, base); len(delta) <= maxPatchSize && (best == nil || len(delta) < len(best)) {
+				best, depth = bytes.Clone(delta), base.depth+1
+			}
+			if best != nil && len(best) <= smallDeltaSize {
+				return best, depth
+			}
+		}
 	}
-	return whole, 0
+	whole := compressor.EncodeAll(data, append(scratch[:0], encodingZstd))
+	switch {
+	case best != nil && len(best) < len(whole):
+		return best, depth
+	case len(whole) > PageSize:
+		whole = append(append(whole[:0], encodingRaw), data...)
+	}
+	return bytes.Clone(whole), 0
 }
+
+var scratches = sync.Pool{New: func() any { return new([2 * PageSize]byte) }}
 
 // looksRandom spares zstd what is already compressed. Of 256 random bytes about
 // 162 differ, and of text or machine code far fewer.
@@ -107,9 +123,9 @@ func makePatch(data []byte, baseRef Ref, base *object) []byte {
 	}
 }
 
-// patchBase returns the base of an encoded object, or 0 if it is not a patch.
+// patchBase returns the base of an encoded object, or 0 if it is no patch or delta.
 func patchBase(encoded []byte) Ref {
-	if len(encoded) < patchHeaderSize || encoded[0] != encodingPatch {
+	if len(encoded) < patchHeaderSize || encoded[0] != encodingPatch && encoded[0] != encodingDelta {
 		return 0
 	}
 	return Ref(le.Uint64(encoded[2:]))
@@ -182,8 +198,11 @@ func (s *Store) decode(cache *objectCache, ref Ref, limit int) (*object, error) 
 		if o, err = s.decode(cache, base, int(encoded[1])); err != nil {
 			return nil, err
 		}
-		o.depth = encoded[1]
-		err = applyPatch(o.data, encoded[patchHeaderSize:])
+		if o.depth = encoded[1]; encoded[0] == encodingPatch {
+			err = applyPatch(o.data, encoded[patchHeaderSize:])
+		} else {
+			err = applyDelta(o.data, encoded[patchHeaderSize:])
+		}
 	}
 	if err != nil || len(o.data) != PageSize {
 		return nil, fmt.Errorf("decode object %d of pack %s: %w", ref.position(), ref.pack(), errMalformed)

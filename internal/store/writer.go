@@ -2,8 +2,10 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -25,6 +27,7 @@ type Writer struct {
 	index    *index
 	closed   chan struct{}
 	unsynced map[digest]Ref // pages that enter the index once they are durable
+	sketches map[Ref]sketch // the same, for those that may be bases
 	needs    map[*pack]int  // how many objects of each pack Sync must cover
 	stored   int64
 }
@@ -33,7 +36,7 @@ type Writer struct {
 func (s *Store) NewWriter() *Writer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	w := &Writer{store: s, index: s.index, closed: make(chan struct{}), unsynced: map[digest]Ref{}, needs: map[*pack]int{}}
+	w := &Writer{store: s, index: s.index, closed: make(chan struct{}), unsynced: map[digest]Ref{}, sketches: map[Ref]sketch{}, needs: map[*pack]int{}}
 	s.writers[w] = true
 	return w
 }
@@ -61,6 +64,10 @@ func (w *Writer) Sync() error {
 	for d, ref := range w.unsynced {
 		w.index.add(d, ref)
 	}
+	for ref, s := range w.sketches {
+		w.index.like.add(s, ref)
+	}
+	clear(w.sketches)
 	clear(w.needs)
 	clear(w.unsynced)
 	return nil
@@ -75,6 +82,7 @@ type change struct {
 	digest  digest
 	encoded []byte // set when one is
 	depth   uint8
+	sketch  sketch
 }
 
 // put stores changes, which are all pages or all nodes. Nodes are not
@@ -86,17 +94,17 @@ func (w *Writer) put(changes []change, arePages bool) error {
 	}
 	for batch := range slices.Chunk(changes, batchObjects) {
 		var workers errgroup.Group
-		for share := range slices.Chunk(batch, max(minWorkerShare, len(batch)/runtime.GOMAXPROCS(0)+1)) {
-			workers.Go(func() error {
-				for i := range share {
-					if err := w.prepare(&share[i], cache, arePages); err != nil {
-						return err
-					}
-				}
-				return nil
-			})
+		var taken atomic.Int64
+		work := func() (err error) {
+			for i := taken.Add(1); i <= int64(len(batch)) && err == nil; i = taken.Add(1) {
+				err = w.prepare(&batch[i-1], cache, arePages)
+			}
+			return err
 		}
-		if err := workers.Wait(); err != nil {
+		for range min(runtime.GOMAXPROCS(0), len(batch)/minWorkerShare) - 1 {
+			workers.Go(work)
+		}
+		if err := cmp.Or(work(), workers.Wait()); err != nil {
 			return err
 		}
 		if err := w.appendBatch(batch, cache, arePages); err != nil {
@@ -131,8 +139,15 @@ func (w *Writer) prepare(c *change, cache *objectCache, isPage bool) error {
 			c.ref = w.index.find(c.digest)
 		}
 	}
+	var like func() (Ref, *object)
+	if isPage && oldRef != 0 { // what is written for the first time is seldom like anything
+		like = func() (Ref, *object) {
+			c.sketch = sketchOf(c.data)
+			return w.index.like.nearest(c.sketch, c.data, cache)
+		}
+	}
 	if c.ref == 0 {
-		c.encoded, c.depth = encode(c.data, oldRef, old)
+		c.encoded, c.depth = encode(c.data, oldRef, old, like)
 	}
 	return nil
 }
@@ -159,6 +174,9 @@ func (w *Writer) appendBatch(batch []change, cache *objectCache, arePages bool) 
 			w.stored += int64(2*lengthSize + len(c.encoded) + seal.Overhead) // with its index entry
 			if arePages {
 				w.unsynced[c.digest] = c.ref
+			}
+			if c.depth == 0 && c.sketch != (sketch{}) {
+				w.sketches[c.ref] = c.sketch
 			}
 			// What has changed twice will likely change again, and be read to compare.
 			if entry(c.entry, 0) != 0 {

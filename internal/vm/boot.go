@@ -44,5 +44,7 @@ func KernelArgs(shape api.Shape) string {
 	return args +
 		" transparent_hugepage=madvise" + // a huge page makes 2 MiB dirty for one byte
 		" swiotlb=noforce" + // every device reaches all of memory, so 64 MiB of bounce buffers would idle
-		" no_timer_check nowatchdog cryptomgr.notests"
+		" lsm=landlock,lockdown,yama,apparmor,bpf" + // the others have no policy, and only add to every exec
+		" GODEBUG=asyncpreemptoff=1" + // for the agent alone, which then takes no signals from its runtime
+		" noautogroup no_timer_check nowatchdog cryptomgr.notests"
 }

@@ -127,7 +127,7 @@ type Snapshot struct {
 	Dirty []Extent
 }
 
-// VM is one VMM process. Pause, Resume, Snapshot, Stored and Grow are for one goroutine
+// VM is one VMM process. Pause, Resume, Snapshot, Written, TakeDirty, Stored and Grow are for one goroutine
 // at a time. After any of them fails, the VM is good only for Kill.
 type VM interface {
 	// Pause stops the vCPUs and finishes all disk I/O. Until Resume, nothing
@@ -136,6 +136,10 @@ type VM interface {
 	Resume(ctx context.Context) error
 	// Snapshot needs the VM to be paused.
 	Snapshot(ctx context.Context) (Snapshot, error)
+	// Written estimates how many pages were written since the last Snapshot or TakeDirty.
+	Written() int64
+	// TakeDirty is Snapshot.Dirty for a running VM, whose Tracking is SinceSnapshot.
+	TakeDirty() ([]Extent, error)
 	// ReadMemory fills buf with dirty pages, end to end. If the VM is running, a
 	// page that changes meanwhile is dirty in the next Snapshot.
 	ReadMemory(buf []byte, extents []Extent) error

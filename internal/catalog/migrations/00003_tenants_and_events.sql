@@ -1,5 +1,6 @@
 -- +goose Up
 CREATE INDEX branches_by_sandbox ON branches (sandbox);
+CREATE INDEX branches_by_id ON branches (org, id);
 
 -- digest is the SHA-256 of the secret, which is not stored.
 CREATE TABLE api_keys (

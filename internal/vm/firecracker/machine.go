@@ -205,3 +205,7 @@ func (m *machine) Kill() {
 	m.api.CloseIdleConnections()
 	m.closeDiff()
 }
+
+// Firecracker gives its dirty log only with a snapshot, in a pause.
+func (m *machine) Written() int64                  { return 0 }
+func (m *machine) TakeDirty() ([]vm.Extent, error) { return nil, errors.ErrUnsupported }

@@ -75,12 +75,13 @@ func (d *Driver) machineArgs(shape api.Shape, added []int64, b backing) []string
 		// Never O_DIRECT: it would write the guest's RAM through pinned pages,
 		// which the dirty set misses.
 		"-blockdev", "driver=file,node-name=disk,locking=off,aio=threads,cache.direct=off,cache.no-flush=on,discard=unmap,filename=" + b.disk,
-		"-device", "virtio-blk-pci,addr=1,drive=disk,num-queues=1,disable-legacy=on,rerror=stop,werror=stop",
-		"-device", "virtio-serial-pci,addr=2,max_ports=2,disable-legacy=on",
+		// Legacy virtio: a modern device saves 1,024 queues, which were most of a pause and of a load.
+		"-device", "virtio-blk-pci,addr=1,drive=disk,num-queues=1,disable-modern=on,rerror=stop,werror=stop",
+		"-device", "virtio-serial-pci,addr=2,max_ports=2,disable-modern=on",
 		"-chardev", fmt.Sprintf("socket,id=link,fd=%d", b.link),
 		"-device", "virtserialport,nr=1,chardev=link,name=" + guestproto.PortName,
 		"-netdev", cmp.Or(b.network, fmt.Sprintf("socket,fd=%d", b.card)) + ",id=net",
-		"-device", fmt.Sprintf("virtio-net-pci,addr=3,netdev=net,mac=%s,host_mtu=%d,rx_queue_size=1024,guest_announce=off,disable-legacy=on,romfile=",
+		"-device", fmt.Sprintf("virtio-net-pci,addr=3,netdev=net,mac=%s,host_mtu=%d,rx_queue_size=1024,guest_announce=off,disable-modern=on,romfile=",
 			net.HardwareAddr(guestproto.GuestMAC[:]), guestproto.MTU),
 	}
 	for slot, size := range added {

@@ -71,8 +71,13 @@ func (m *machine) prepare(ctx context.Context, d *Driver, spec vm.Spec) error {
 	if m.ram, err = findRAM(m.Pid(), append([]int64{booted}, spec.Added...), m.uffd); err != nil {
 		return m.failed(ctx, fmt.Errorf("find guest memory: %w", err))
 	}
-	m.owned = append(m.owned, m.ram.pagemap)
-	return nil
+	if m.owned = append(m.owned, m.ram.pagemap); spec.Boot != nil {
+		return nil
+	}
+	if err := m.call(ctx, "migrate-incoming", map[string]any{"uri": "fd:" + strconv.Itoa(m.incomingFD)}); err != nil {
+		return err
+	}
+	return m.call(ctx, "cont", nil) // which takes effect after the load
 }
 
 func (m *machine) run(ctx context.Context, spec vm.Spec) error {
@@ -80,7 +85,7 @@ func (m *machine) run(ctx context.Context, spec vm.Spec) error {
 		m.ram.track(&m.ram.regions[i])
 	}
 	if spec.Boot == nil {
-		if err := m.load(ctx, spec.Devices); err != nil {
+		if err := m.load(ctx, spec.Devices); err != nil || m.qmp.resumed {
 			return err
 		}
 	}
@@ -145,7 +150,7 @@ func (m *machine) load(ctx context.Context, devices []byte) error {
 		_, _ = socket.Write(devices) // QEMU reports a state that is cut short
 		_ = socket.Close()
 	})
-	err := m.failed(ctx, m.qmp.migrate(ctx, "migrate-incoming", "fd:"+strconv.Itoa(m.incomingFD)))
+	err := m.failed(ctx, m.qmp.awaitMigration(ctx))
 	_ = socket.Close()
 	writer.Wait()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
@@ -191,6 +196,13 @@ func (m *machine) Snapshot(ctx context.Context) (s vm.Snapshot, err error) {
 		err = m.call(ctx, "query-status", nil)
 	}
 	return s, m.failed(ctx, err)
+}
+
+func (m *machine) Written() int64 { return m.ram.faults() - m.ram.faultsAtScan }
+
+func (m *machine) TakeDirty() ([]vm.Extent, error) {
+	dirty, err := m.ram.dirty()
+	return dirty, m.failed(context.Background(), err)
 }
 
 func (m *machine) ReadMemory(buf []byte, extents []vm.Extent) error {

@@ -78,11 +78,12 @@ func probeWriteTracking() error {
 
 // ram is the guest's memory, as mapped in QEMU.
 type ram struct {
-	pid     int
+	proc    procfs.Proc
 	regions []region // in the order of the memory file
 	pagemap *os.File
 	uffd    *os.File // nil if writes are not tracked
 
+	faultsAtScan     int64
 	written, private []pageRegion // reused by scans
 }
 
@@ -105,7 +106,7 @@ func findRAM(pid int, sizes []int64, uffd *os.File) (*ram, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &ram{pid: pid}
+	r := &ram{proc: proc}
 	if uffd != nil && enableWriteTracking(uffd.Fd()) == nil {
 		r.uffd = uffd
 	}
@@ -147,8 +148,16 @@ func (r *ram) track(g *region) {
 	}
 }
 
-// dirty returns the written pages. The VM must be paused.
+// faults counts QEMU's page faults, of which each page that turns dirty takes one.
+func (r *ram) faults() int64 {
+	stat, _ := r.proc.Stat() // the next call to a QEMU that has ended says so
+	return int64(stat.MinFlt + stat.MajFlt)
+}
+
+// dirty returns the written pages. If the VM runs, one that is written meanwhile
+// may be left to the next call.
 func (r *ram) dirty() (extents []vm.Extent, err error) {
+	r.faultsAtScan = r.faults()
 	for _, g := range r.regions {
 		find := r.privatePages
 		if g.tracked {
@@ -252,7 +261,7 @@ func (r *ram) read(buf []byte, extents []vm.Extent) error {
 				return errors.New("read guest memory: out of range")
 			}
 		}
-		n, err := unix.ProcessVMReadv(r.pid, []unix.Iovec{{Base: unsafe.SliceData(buf), Len: uint64(size)}}, remote, 0)
+		n, err := unix.ProcessVMReadv(r.proc.PID, []unix.Iovec{{Base: unsafe.SliceData(buf), Len: uint64(size)}}, remote, 0)
 		if err != nil || n != size {
 			return fmt.Errorf("read guest memory: got %d of %d bytes: %w", n, size, cmp.Or(err, io.ErrUnexpectedEOF))
 		}

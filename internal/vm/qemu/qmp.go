@@ -17,6 +17,7 @@ type monitor struct {
 	socket    *os.File
 	replies   *json.Decoder
 	returned  json.RawMessage // by the last command
+	resumed   bool            // there was a RESUME event
 	migration string          // the status in the last MIGRATION event
 }
 
@@ -86,6 +87,7 @@ func (m *monitor) next(ctx context.Context) (answered bool, err error) {
 	if message.Event == "MIGRATION" {
 		m.migration = fmt.Sprint(message.Data.Status)
 	}
+	m.resumed = m.resumed || message.Event == "RESUME"
 	m.returned = message.Return
 	return message.Return != nil, nil
 }
@@ -93,14 +95,18 @@ func (m *monitor) next(ctx context.Context) (answered bool, err error) {
 // migrate runs migrate or migrate-incoming to its end.
 func (m *monitor) migrate(ctx context.Context, command, uri string) error {
 	m.migration = ""
-	err := m.call(ctx, command, map[string]any{"uri": uri})
+	if err := m.call(ctx, command, map[string]any{"uri": uri}); err != nil {
+		return err
+	}
+	return m.awaitMigration(ctx)
+}
+
+func (m *monitor) awaitMigration(ctx context.Context) (err error) {
 	for err == nil && m.migration != "completed" {
 		if m.migration == "failed" {
-			return fmt.Errorf("qmp %s: %w", command, errMigrationFailed)
+			return errors.New("the migration failed")
 		}
 		_, err = m.next(ctx)
 	}
 	return err
 }
-
-var errMigrationFailed = errors.New("migration failed")
