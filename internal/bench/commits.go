@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -67,12 +68,12 @@ func (r *run) load(ctx context.Context) error {
 	return r.with(ctx, api.Shape{}, func(branch string) error {
 		err := r.repeat("dirtying memory", (r.Rounds+3)/4, func() (err error) {
 			for i := 0; i < len(dirtyMiB) && err == nil; i++ {
-				_, err = r.commit(ctx, branch, fill("dirty", dirtyMiB[i]), afterDirty[i])
+				_, err = r.commit(ctx, branch, fill(strconv.Itoa(i), dirtyMiB[i]), afterDirty[i])
 			}
 			return err
 		})
 		if err == nil {
-			_, err = r.shell(ctx, branch, fill("dirty", inUseMiB))
+			_, err = r.shell(ctx, branch, "rm /ram/*; "+fill("used", inUseMiB))
 		}
 		if err != nil {
 			return err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -81,7 +83,7 @@ func (b *baseline) snapshots(ctx context.Context) error {
 		return err
 	}
 	// The disk is synced now, or its writeback would be charged to the snapshots.
-	if err := errors.Join(os.Truncate(b.spec.Disk, b.spec.Shape.DiskBytes), syncFile(b.spec.Disk)); err != nil {
+	if err := errors.Join(os.Truncate(b.spec.Disk, b.spec.Shape.DiskBytes), eachFile(b.spec.Disk, (*os.File).Sync)); err != nil {
 		return err
 	}
 	boot := &vm.Boot{Kernel: img.Kernel, Initramfs: initramfs}
@@ -122,22 +124,24 @@ func (b *baseline) snapshot(ctx context.Context, v vm.Stock, link *guestlink.Ses
 		return err
 	}
 	b.since(stockPause, start)
-	files, err := os.ReadDir(dir)
-	for _, file := range files {
-		err = errors.Join(err, syncFile(filepath.Join(dir, file.Name())))
-	}
+	err = eachFile(dir, (*os.File).Sync)
 	b.since(stockSynced, start)
 	size, sizeErr := diskUse(dir)
 	b.add(stockStored, float64(size))
 	return errors.Join(err, sizeErr)
 }
 
-func syncFile(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+func eachFile(root string, use func(*os.File) error) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		return errors.Join(use(f), f.Close())
+	})
 }
 
 // withRestored is with for the last snapshot, which is in the host's page cache.
@@ -150,7 +154,12 @@ func (b *baseline) withRestored(ctx context.Context, started func(), use func(*g
 }
 
 func (b *baseline) restore(ctx context.Context) error {
-	start := b.settle(ctx)
+	b.settle(ctx)
+	// The host may have dropped the snapshot from its cache, which would flatter the comparison.
+	if err := eachFile(b.spec.Snapshot, func(f *os.File) error { _, err := io.Copy(io.Discard, f); return err }); err != nil {
+		return err
+	}
+	start := time.Now()
 	return b.withRestored(ctx, func() { b.since(stockRestore, start) }, func(*guestlink.Session) error {
 		b.since(stockFirst, start)
 		return nil
