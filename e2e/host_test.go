@@ -5,10 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -38,6 +40,9 @@ func newFastHost(t *testing.T, env ...string) *host { return newHostIn(t, t.Temp
 func newHostIn(t *testing.T, dir, program string, env ...string) *host {
 	t.Helper()
 	t.Parallel()
+	if testing.Short() && !slices.Contains(env, withSpares) { // in the lab they would take the only core
+		env = append(env, noSpares)
+	}
 	h := &host{T: t, home: filepath.Join(dir, "home"), program: program, env: env}
 	check(t, os.CopyFS(h.home, os.DirFS(seed)))
 	var err error
@@ -100,16 +105,59 @@ func (h *host) restart(env ...string) {
 
 func (h *host) pid() int { return asJSON[api.Status](h, "status").PID }
 
-// vmms returns the daemon's children.
-func (h *host) vmms() []int { return childrenOf(h, h.pid()) }
+// noSpares is for tests that need every VMM to be a machine's, from its start.
+const noSpares = "RAMET_SPARES=0"
 
+const withSpares = "RAMET_SPARES=1"
+
+// vmms returns the daemon's children that have a guest.
+func (h *host) vmms() []int { return slices.DeleteFunc(childrenOf(h, h.pid()), h.isSpare) }
+
+// isSpare is also true of a VMM that is still starting, unless the host has no spares.
+func (h *host) isSpare(pid int) bool {
+	maps, _ := os.ReadFile(vmmAt(pid) + "/maps")
+	_, err := os.Lstat(vmmAt(pid) + "/cwd/late")
+	return !slices.Contains(h.env, noSpares) && !bytes.Contains(maps, []byte("/memory-")) && (err == nil || !bytes.Contains(maps, []byte("/memory\n")))
+}
+
+// awaitSpares returns them once there are n, and they have come to rest.
+func (h *host) awaitSpares(n int) (pids []int) {
+	h.Helper()
+	last := ""
+	eventually(h, "VMMs are started ahead", func() bool {
+		pids = slices.DeleteFunc(childrenOf(h, h.pid()), func(pid int) bool { return !h.isSpare(pid) })
+		before := last
+		last = fmt.Sprint(pids)
+		for _, pid := range pids {
+			spent, _ := os.ReadFile(vmmAt(pid) + "/schedstat")
+			last += string(spent)
+		}
+		time.Sleep(500 * time.Millisecond)
+		return len(pids) == n && last == before
+	})
+	return pids
+}
+
+// vmmAt returns a VMM's folder in /proc. Under Firecracker's jailer it is a child of pid.
+func vmmAt(pid int) string {
+	for _, list := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))) {
+		if child, _ := os.ReadFile(list); len(child) > 0 {
+			return "/proc/" + strings.TrimSpace(string(child))
+		}
+	}
+	return fmt.Sprint("/proc/", pid)
+}
+
+// childrenOf leaves out the one that prefetches.
 func childrenOf(t testing.TB, daemon int) (pids []int) {
 	t.Helper()
 	procs, err := procfs.AllProcs()
 	check(t, err)
 	for _, p := range procs {
 		if stat, err := p.Stat(); err == nil && stat.PPID == daemon {
-			pids = append(pids, p.PID)
+			if args, _ := p.CmdLine(); !slices.Contains(args, "ramet-prefetch") {
+				pids = append(pids, p.PID)
+			}
 		}
 	}
 	return pids
@@ -118,7 +166,7 @@ func childrenOf(t testing.TB, daemon int) (pids []int) {
 // crash kills the daemon, waits until its VMs have died with it, and starts another.
 func (h *host) crash() {
 	h.Helper()
-	pids := append(h.vmms(), h.pid())
+	pids := append(childrenOf(h, h.pid()), h.pid())
 	check(h, syscall.Kill(pids[len(pids)-1], syscall.SIGKILL))
 	for _, pid := range pids {
 		eventually(h, "the daemon and its VMMs end", func() bool {

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -17,17 +19,6 @@ import (
 )
 
 // vmmAt returns the /proc folder of the VMM that is pid, or under the jailer its child.
-func vmmAt(t *testing.T, pid int) string {
-	lists, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
-	check(t, err)
-	for _, list := range lists {
-		if child, _ := os.ReadFile(list); len(child) > 0 {
-			return "/proc/" + strings.TrimSpace(string(child))
-		}
-	}
-	return fmt.Sprint("/proc/", pid)
-}
-
 func procField(t *testing.T, proc, file, name string) string {
 	text, err := os.ReadFile(filepath.Join(proc, file))
 	check(t, err)
@@ -37,8 +28,8 @@ func procField(t *testing.T, proc, file, name string) string {
 
 // openMemory returns the path under /proc of a VMM's open memory file.
 func openMemory(t *testing.T, proc string) string {
-	fds, err := filepath.Glob(proc + "/fd/*")
-	check(t, err)
+	fds := must(filepath.Glob(proc + "/fd/*"))
+	slices.SortFunc(fds, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(b, a)) }) // a spare's first is a placeholder
 	i := slices.IndexFunc(fds, func(fd string) bool {
 		target, _ := os.Readlink(fd)
 		return strings.HasPrefix(filepath.Base(target), "memory")
@@ -50,7 +41,7 @@ func openMemory(t *testing.T, proc string) string {
 }
 
 func TestAVMMIsKeptFromOtherMachinesAndTheKey(t *testing.T) {
-	h := newHost(t)
+	h := newHost(t, withSpares)
 	checks := map[string]api.Check{}
 	for _, c := range asJSON[[]api.Check](h, "doctor") {
 		checks[c.Name] = c
@@ -61,8 +52,16 @@ func TestAVMMIsKeptFromOtherMachinesAndTheKey(t *testing.T) {
 	b := h.ok("spawn")
 	h.sh(b, ":")
 	first := h.vmms()[0]
-	h.ok("fork", b)
-	vmm, other := vmmAt(t, first), vmmAt(t, slices.DeleteFunc(h.vmms(), func(pid int) bool { return pid == first })[0])
+	h.awaitSpares(1)
+	h.ok("fork", b) // so one was started ahead, and one was not
+	second := slices.DeleteFunc(h.vmms(), func(pid int) bool { return pid == first })[0]
+	h.checkJail(checks, vmmAt(first), vmmAt(second))
+	h.checkJail(checks, vmmAt(second), vmmAt(first))
+	equal(t, "it lives on", h.sh(b, "echo yes"), "yes")
+}
+
+func (h *host) checkJail(checks map[string]api.Check, vmm, other string) {
+	t := h.T
 	secrets := []string{filepath.Join(h.home, "master.key"), openMemory(t, other)}
 
 	for _, kind := range []string{"mnt", "pid", "net", "ipc", "uts"} {
@@ -92,8 +91,8 @@ func TestAVMMIsKeptFromOtherMachinesAndTheKey(t *testing.T) {
 	own, found := must(os.Stat(openMemory(t, vmm))), false
 	key, othersMemory := must(os.Stat(secrets[0])), must(os.Stat(secrets[1]))
 	check(t, filepath.WalkDir(vmm+"/root/", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() && (strings.HasPrefix(entry.Name(), "lib") || entry.Name() == "own") {
-			return fs.SkipDir // the system's libraries, and its own process
+		if err != nil || entry.IsDir() && (strings.HasPrefix(entry.Name(), "lib") || entry.Name() == "own" || entry.Name() == "late") {
+			return fs.SkipDir // the system's libraries, its own process, and a folder that cannot be listed
 		}
 		if info, err := entry.Info(); err == nil {
 			equal(t, path+" is a secret", os.SameFile(info, key) || os.SameFile(info, othersMemory), false)
@@ -101,6 +100,14 @@ func TestAVMMIsKeptFromOtherMachinesAndTheKey(t *testing.T) {
 		}
 		return nil
 	}))
+	if _, err := os.Lstat(vmm + "/cwd/late"); err == nil {
+		late := func(proc string) string {
+			return vmm + "/cwd/late/" + filepath.Base(must(os.Readlink(openMemory(t, proc))))
+		}
+		_, err := os.Stat(late(other))
+		equal(t, "another's memory is late", errors.Is(err, fs.ErrNotExist), true)
+		found = os.SameFile(must(os.Stat(late(vmm))), own)
+	}
 	equal(t, "its own memory is there", found, true)
 
 	// Firecracker opens whatever its API names, if it can. QEMU's driver has the like of this.
@@ -113,7 +120,6 @@ func TestAVMMIsKeptFromOtherMachinesAndTheKey(t *testing.T) {
 		}
 		equal(t, "its own disk opens", swapDisk(t, vmm+"/root/api", "disk"), "")
 	}
-	equal(t, "it lives on", h.sh(b, "echo yes"), "yes")
 }
 
 func must[T any](value T, err error) T {

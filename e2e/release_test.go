@@ -26,7 +26,7 @@ import (
 
 func TestNoVMRunsOnceAReleaseHasAnswered(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newHost(t, noSpares)
 	ctx := t.Context()
 	for range scaled(10, 200) {
 		b := h.ok("spawn", "--name", "reused")
@@ -61,7 +61,7 @@ func (h *host) hang(cmd *exec.Cmd) (wait func() result) {
 
 func TestAReleaseWorksInEveryStateAndFreesTheNameAndTheQuota(t *testing.T) {
 	heavy(t)
-	h := newFastHost(t)
+	h := newFastHost(t, noSpares)
 	h.ok("org", "set", "default", "--vcpu", "1")
 	release := func(from api.State) {
 		t.Helper()
@@ -123,7 +123,7 @@ func (h *host) resources() map[string]int {
 	h.toSocket().ServeHTTP(metrics, httptest.NewRequestWithContext(h.Context(), http.MethodGet, "/metrics", nil))
 	mounts, err := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", h.pid()))
 	check(h, err)
-	counts := map[string]int{"processes": len(h.vmms()), "mounts": bytes.Count(mounts, []byte(h.home))}
+	counts := map[string]int{"processes": len(childrenOf(h, h.pid())), "mounts": bytes.Count(mounts, []byte(h.home))}
 	for _, series := range regexp.MustCompile(`(?m)^(go_goroutines|process_open_fds|ramet_used_vcpus)\S* (\d+)`).FindAllStringSubmatch(metrics.Body.String(), -1) {
 		counts[series[1]], _ = strconv.Atoi(series[2])
 	}
@@ -152,15 +152,16 @@ func TestCyclesWithFailuresLeaveNothingBehind(t *testing.T) {
 	}
 	cycle(func(func()) {})
 	h.ok("gc")
+	h.awaitSpares(2)
 	baseline := h.resources()
 	for i := range scaled(9, 300) {
 		cycle(func(cancel func()) {
-			time.Sleep(rand.N(1500 * time.Millisecond))
+			time.Sleep(rand.N(1000 * time.Millisecond))
 			switch vmms := childrenOf(t, daemon); {
 			case i%3 == 0:
 				cancel()
 			case i%3 == 1 && len(vmms) > 0:
-				_ = syscall.Kill(vmms[len(vmms)-1], syscall.SIGKILL) // it may have ended
+				_ = syscall.Kill(vmms[rand.N(len(vmms))], syscall.SIGKILL) // it may have ended
 			default:
 				for _, b := range slices.Backward(asJSON[[]api.Branch](h, "ls")) {
 					_, _ = h.client.Release(ctx, b) // its creation may have failed

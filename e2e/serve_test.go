@@ -30,8 +30,8 @@ type team struct {
 	web     *http.Client
 }
 
-func newTeam(t *testing.T) *team {
-	h, dir := newHost(t), t.TempDir()
+func newTeam(t *testing.T, env ...string) *team {
+	h, dir := newHost(t, env...), t.TempDir()
 	h.ok("stop")
 	s := &team{host: h, ca: filepath.Join(dir, "cert.pem"), log: filepath.Join(h.home, ramet.LogName)}
 	s.web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: selfSign(t, s.ca, s.ca+".key")}}}
@@ -179,7 +179,7 @@ func TestKeys(t *testing.T) {
 
 func TestAClientRidesOutARestartAndAnInterruptedSpawnLeavesNothing(t *testing.T) {
 	heavy(t)
-	s := newTeam(t)
+	s := newTeam(t, noSpares)
 	user := s.as(s.ok("key", "create"))
 	b := user.ok("spawn")
 	waiting := user.begin(user.command("exec", b, "--", "echo before; read -t 3 <> <(:); echo after"))

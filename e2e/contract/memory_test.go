@@ -150,7 +150,7 @@ for line in sys.stdin:
 	}
 }
 
-// A commit of more than 32 MiB copies pages while the guest runs. The VMM is
+// A commit of more than 8 MiB copies pages while the guest runs. The VMM is
 // then filling other pages from the disk.
 func TestPagesCopiedAheadUnderColdReads(t *testing.T) {
 	heavy(t)

@@ -202,6 +202,9 @@ func (a *actor) settle(ctx context.Context) (found bool, err error) {
 
 // sleep commits the commands that have ended too, so that none waits for a wake.
 func (a *actor) sleep(ctx context.Context, message string) (err error) {
+	if err := a.machine.Ready(ctx); err != nil { // a frozen link would hold back the answer
+		return err
+	}
 	thaw := a.machine.Link.Freeze()
 	defer thaw()
 	for more := true; more; {

@@ -43,7 +43,8 @@ type Engine struct {
 
 	started  time.Time
 	capacity *capacity
-	stopping atomic.Bool // no VM may start
+	waking   chan struct{} // holds a token for each wake under way
+	stopping atomic.Bool   // no VM may start
 
 	admin sync.Mutex // held while orgs or keys change
 
@@ -59,6 +60,7 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 		return nil, err
 	}
 	e := &Engine{cfg: cfg, agent: agent, started: time.Now(), orgs: map[string]*Org{}, keys: map[[sha256.Size]byte]*liveKey{}}
+	e.waking = make(chan struct{}, runtime.GOMAXPROCS(0))
 	if e.capacity, err = newCapacity(cfg.Overcommit); err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
@@ -55,6 +56,9 @@ func (a *actor) load(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if a.row.State != api.StateCreating {
+		defer a.awaitTurn(ctx)()
+	}
 	ended := func() { a.submit(branch.Settle, nil) }
 	endedBefore := len(slices.DeleteFunc(slices.Clone(link.Commands), func(c *guestlink.Command) bool { return !c.Ended() }))
 	m, err := a.cfg.Host.Start(ctx, machine.Config{
@@ -87,6 +91,26 @@ func (a *actor) load(ctx context.Context) (err error) {
 		ended()
 	}
 	return nil
+}
+
+// longestTurn keeps a guest that is slow to answer from holding up other wakes.
+const longestTurn = 2 * time.Second
+
+// awaitTurn lets as many machines wake at a time as there are cores. More would
+// all finish late, and spend the cores on their guests' timers.
+func (e *Engine) awaitTurn(ctx context.Context) (end func()) {
+	select {
+	case e.waking <- struct{}{}:
+	case <-ctx.Done():
+		return func() {}
+	}
+	leave := func() { <-e.waking }
+	timer := time.AfterFunc(longestTurn, leave)
+	return func() {
+		if timer.Stop() {
+			leave()
+		}
+	}
 }
 
 // prepareLink returns the head's link, once the catalog knows that its commands

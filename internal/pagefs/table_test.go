@@ -23,7 +23,9 @@ func readRequest(f *File, off, size int) ([]byte, fuse.Status) {
 	return result.Bytes(buf)
 }
 
-func known(f *File) bool { return f.table.Lookup(nil, nil, f.Name(), &fuse.EntryOut{}).Ok() }
+func known(f *File) bool {
+	return f.table.Lookup(nil, &fuse.InHeader{NodeId: fuse.FUSE_ROOT_ID}, f.Name(), &fuse.EntryOut{}).Ok()
+}
 
 // storeReaders are the requests that read the store. Each returns the file, and
 // makes the same change to want. A part of a page has to be read to be written.

@@ -30,7 +30,7 @@ func drawPageNumber(t *rapid.T, v Volume) int64 {
 // drawPage draws from few values, so that pages are often equal or alike.
 func drawPage(t *rapid.T, old []byte) []byte {
 	seed := rapid.Uint64Range(0, 3).Draw(t, "seed")
-	return [][]byte{touched(old, int(seed)*1365), noise(seed), prose(seed), old, make([]byte, PageSize)}[rapid.IntRange(0, 4).Draw(t, "kind")]
+	return [][]byte{touched(old, int(seed)*1365), noise(seed), prose(seed), old, make([]byte, PageSize), heap(seed)}[rapid.IntRange(0, 5).Draw(t, "kind")]
 }
 
 func drawIndex(t *rapid.T, images []image) int {

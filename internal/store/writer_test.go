@@ -124,6 +124,8 @@ func TestMalformedObjectsAreDamage(t *testing.T) {
 		{encodingRaw, 1},
 		{encodingZstd, 1},
 		{encodingPatch},
+		append([]byte{encodingDelta}, patch(0, 1)[1:]...),
+		compressor.EncodeAll([]byte("short"), append([]byte{encodingDelta}, patch(0)[1:]...)),
 		compressor.EncodeAll(make([]byte, 2*PageSize), []byte{encodingZstd}),
 	} {
 		_, position, err := s.append([][]byte{encoded})

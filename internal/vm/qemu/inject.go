@@ -86,7 +86,8 @@ func inWaitingThread(thread int, use func(*injector) error) error {
 
 var errBusy = errors.New("no thread of QEMU waits")
 
-// mapOver replaces a region of the process's memory with a private mapping of a file.
+// mapOver replaces a region of the process's memory with a private mapping of a file,
+// which stays open.
 func (in *injector) mapOver(g region, path string) error {
 	const belowStack = 1024 // past the 128 bytes that a function may use there
 	name := in.saved.Rsp - belowStack
@@ -98,6 +99,5 @@ func (in *injector) mapOver(g region, path string) error {
 		return fmt.Errorf("open %s: %w", path, err)
 	}
 	_, err = in.call(unix.SYS_MMAP, g.start, g.end-g.start, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_FIXED|unix.MAP_NORESERVE, uint64(fd), 0)
-	_, closeErr := in.call(unix.SYS_CLOSE, uint64(fd))
-	return errors.Join(err, closeErr)
+	return err
 }
