@@ -427,6 +427,10 @@ components:
           description: Run time by the guest's clock.
           format: double
           type: number
+        ended_at:
+          description: When its process ended, by the daemon's clock. The commit comes after that.
+          format: date-time
+          type: string
         error:
           $ref: "#/components/schemas/Error"
           description: Why it was interrupted or failed.

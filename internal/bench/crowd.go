@@ -67,10 +67,11 @@ func (r *run) crowd(ctx context.Context) error {
 		if i == 0 {
 			r.add(idleRunning, r.share(ctx, idleTime))
 		}
-		if err == nil {
-			_, err = r.client.Hibernate(ctx, forks[i].ID)
+		if err == nil { // it keeps its memory, so that each takes fresh pages, as in a crowd
+			_, err = r.client.Suspend(ctx, forks[i].ID)
 		}
 	}
+	all("hibernating", r.client.Hibernate)
 	wake(wakeTogether, r.Crowd, forks)
 	all("releasing", r.client.Release)
 	return err

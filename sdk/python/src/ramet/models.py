@@ -98,6 +98,7 @@ class Exec(_Command, frozen=True, kw_only=True):
     error: Failure | None = None
     refused: list[Refusal] = []
     started_at: datetime
+    ended_at: datetime | None = None
 
 
 class Result(Exec, frozen=True, kw_only=True):
