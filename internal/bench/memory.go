@@ -87,10 +87,11 @@ func (r *run) store(ctx context.Context) error {
 				_, err = r.shell(ctx, branch, line)
 			}
 			peak, peakErr := peakMemory(r.daemon)
-			if quarter == quarters {
+			switch quarter {
+			case quarters:
 				r.add(storePeak, peak)
 				r.add(storeScaled, peak+max(0, peak-r.percentile(storeHalfPeak, 50))*max(0, 2*float64(100<<30-r.Store)/float64(r.Store)))
-			} else if quarter == quarters/2 {
+			case quarters / 2:
 				r.add(storeHalfPeak, peak)
 			}
 			return errors.Join(err, peakErr)
