@@ -15,7 +15,7 @@ func TestAForkTakesAVMMThatWasStartedAhead(t *testing.T) {
 	h.ok("sleep", b) // perhaps before the agent has answered
 	spare := h.awaitSpares(1)[0]
 	// The start of the disk is what a spare has read, as zeros.
-	const look = "dd if=/dev/vda bs=4K count=1 iflag=direct status=none | od -An -j1080 -N2 -tx2; cat /f /dev/shm/f"
+	const look = `dd if=/dev/vda bs=4K count=1 iflag=direct status=none | od -An -j1080 -N2 -tx2 | tr -d " "; cat /f /dev/shm/f`
 	h.sh(b, "echo disk >/f; echo memory >/dev/shm/f; sync")
 	equal(t, "the wake took it", slices.Equal(h.vmms(), []int{spare}), true)
 

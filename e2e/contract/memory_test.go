@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -29,6 +30,9 @@ func findVMM(t *testing.T) (pid int, maps []*procfs.ProcMap) {
 	}
 	for _, p := range procs {
 		if parent := parents[p.PID]; parent != os.Getpid() && parents[parent] != os.Getpid() {
+			continue
+		}
+		if args, _ := p.CmdLine(); slices.Contains(args, "ramet-prefetch") { // which may map as much as was added
 			continue
 		}
 		all, err := p.ProcMaps()

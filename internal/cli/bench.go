@@ -23,7 +23,7 @@ func (a *app) benchCommand() *cobra.Command {
 		Short: "Measure commits and forks, beside the VMM's stock snapshots",
 		Long: `Measure commits and forks on this host, beside stock full snapshots of the same
 guest. It uses a daemon of its own, and leaves your branches alone. Run nothing
-else meanwhile.`,
+else meanwhile. All of it takes about 20 minutes and 10 GiB of memory.`,
 		Args: operands(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if cfg.Depth < 1 || cfg.Rounds < 1 {

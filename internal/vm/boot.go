@@ -46,5 +46,6 @@ func KernelArgs(shape api.Shape) string {
 		" swiotlb=noforce" + // every device reaches all of memory, so 64 MiB of bounce buffers would idle
 		" lsm=landlock,lockdown,yama,apparmor,bpf" + // the others have no policy, and only add to every exec
 		" GODEBUG=asyncpreemptoff=1" + // for the agent alone, which then takes no signals from its runtime
-		" noautogroup no_timer_check nowatchdog cryptomgr.notests"
+		" noautogroup" + // each command is a session, which would make and free a scheduler's group
+		" no_timer_check nowatchdog cryptomgr.notests"
 }
