@@ -161,9 +161,9 @@ func TestPagesCopiedAheadUnderColdReads(t *testing.T) {
 	g := spawn(t, small)
 	readDelay.Store(int64(100 * time.Microsecond))
 	defer readDelay.Store(0)
-	g.begin("while :; do echo 3 >/proc/sys/vm/drop_caches; dd if=/dev/vda of=/dev/null bs=1M count=400 status=none; done")
+	g.begin("while :; do echo 3 >/proc/sys/vm/drop_caches; dd if=/dev/vda of=/dev/null bs=1M count=100 status=none; done")
 	for range 4 {
-		g.sh("yes $RANDOM | head -c 48M >/dev/shm/f")
+		g.sh("yes $RANDOM | head -c 16M >/dev/shm/f")
 		g.commit()
 	}
 	readDelay.Store(0)

@@ -24,7 +24,7 @@ func TestATargetIsMetUpToItsLimitAndLeftOutIfNotMeasured(t *testing.T) {
 	s := samples{afterTrue.pause: {11}, stockPause: {150}, commitGrowth: {64 << 10}, forkDeep: {1, 12, 900}, forkShallow: {10}, wakeFirst: {251}}
 	for accelerator, want := range map[string]map[string]bool{
 		api.AcceleratorEmulation: {"pause": false, "stored": true, "depth": true},
-		api.AcceleratorKVM:       {"fork": true, "wake": false, "stored": true, "depth": true},
+		api.AcceleratorKVM:       {"fork": true, "wake_first": false, "stored": true, "depth": true},
 	} {
 		got := map[string]bool{}
 		for _, target := range s.targets(accelerator) {

@@ -45,7 +45,7 @@ type Disk struct {
 // fail are as for Memory, and v must be durable.
 func (f *FS) Disk(s *store.Store, v store.Volume, fail func(error)) *Disk {
 	d := f.BlankDisk(v.Size)
-	d.Bind(s, v, fail)
+	d.bind(s, v, fail)
 	return d
 }
 
@@ -79,14 +79,18 @@ func (f *FS) BlankDisk(size int64) *Disk {
 
 // Bind makes a BlankDisk what FS.Disk returns.
 func (d *Disk) Bind(s *store.Store, v store.Volume, fail func(error)) {
-	d.table.update(d.file, func() { d.fail = fail })
-	d.mu.Lock()
-	d.store, d.hold, d.base = s, s.Hold(v), v
-	d.mu.Unlock()
+	d.bind(s, v, fail)
 	// The zeros that were read must go. ENOENT means that the kernel has none.
 	if status := d.table.server.InodeNotify(d.file.id, 0, 0); !status.Ok() && status != fuse.ENOENT {
 		fail(fmt.Errorf("drop the disk's cache: %w", syscall.Errno(status)))
 	}
+}
+
+func (d *Disk) bind(s *store.Store, v store.Volume, fail func(error)) {
+	d.table.update(d.file, func() { d.fail = fail })
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.store, d.hold, d.base = s, s.Hold(v), v
 }
 
 // Abandon lets every write through from now on. A VMM that waits in a write
