@@ -1,4 +1,4 @@
-.PHONY: build sdks deps demo test soak lab lint bench generate
+.PHONY: build sdks deps demo test test-raced test-drivers soak lab lint bench generate
 
 # Without cgo both programs are static, as the guest's agent must be.
 build:
@@ -22,11 +22,18 @@ sdks:
 # -race needs a C compiler.
 TEST_DEPS = postgresql gcc libc6-dev busybox-static git rsync curl openssl
 
-test: sdks
+test: test-raced test-drivers
+
+test-raced: sdks
 	scripts/install-deps $(TEST_DEPS)
 	build/venv/bin/pytest -q sdk/python
 	npm --prefix sdk/typescript test
-	go test -race -timeout 40m ./...
+	go test -race -timeout 40m $$(go list ./... | grep -v /e2e/contract)
+
+# These compare whole memories, which is too slow under the race detector.
+test-drivers: sdks
+	scripts/install-deps
+	go test -timeout 40m ./e2e/contract
 
 # The tests on VMs at their full sizes: 1 GiB of output, 2,000 connections, 64 rollouts.
 soak: sdks

@@ -41,7 +41,7 @@ func (h *host) forge(branch string, change func(*api.Fingerprint)) {
 
 func TestACommitFromAnotherCPUIsRefusedAndStaysReadable(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFastHost(t)
 	b := h.ok("spawn")
 	h.sh(b, "echo printed")
 	h.forge(b, func(fp *api.Fingerprint) { fp.CPU = "another-cpu" })

@@ -40,7 +40,7 @@ func TestAForkHasAllOfTheMachineAndSharesNothing(t *testing.T) {
 
 func TestARestoreGivesExactlyTheEarlierState(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFastHost(t)
 	b := h.ok("spawn")
 	h.sh(b, counter+`; mkdir /work; head -c 1M /dev/urandom >/work/data; head -c 1M /dev/urandom >/dev/shm/data`)
 	const look = `sha256sum /work/* /dev/shm/*; ls -li --full-time /work /usr/bin/git; pgrep -x bash | head -1; cat /proc/sys/kernel/random/boot_id`
@@ -102,7 +102,7 @@ func TestForksHaveTheirOwnRandomness(t *testing.T) {
 
 func TestTheClockIsRightAfterAWait(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFastHost(t)
 	asleep, suspended := h.ok("spawn"), h.ok("spawn")
 	h.ok("hibernate", asleep)
 	h.ok("suspend", suspended)
@@ -119,7 +119,7 @@ func TestTheClockIsRightAfterAWait(t *testing.T) {
 
 func TestCommitsWithoutTheKernelsWriteTracking(t *testing.T) {
 	heavy(t)
-	h := newHost(t, "RAMET_SLOW_COMMITS=1")
+	h := newFastHost(t, "RAMET_SLOW_COMMITS=1")
 	if status := asJSON[api.Status](h, "status"); status.Driver != "qemu" {
 		t.Skip("only QEMU needs the host's write tracking")
 	} else if !strings.Contains(strings.Join(status.Notices, ""), "Commits are slower") {

@@ -34,7 +34,7 @@ type host struct {
 // newHost starts a daemon with the race detector.
 func newHost(t *testing.T, env ...string) *host { return newHostIn(t, t.TempDir(), raced, env...) }
 
-// newFastHost is for tests that move too many bytes for the race detector.
+// newFastHost is for tests that the race detector would make too slow.
 func newFastHost(t *testing.T, env ...string) *host { return newHostIn(t, t.TempDir(), plain, env...) }
 
 func newHostIn(t *testing.T, dir, program string, env ...string) *host {

@@ -96,7 +96,7 @@ func TestCollectionKeepsWhatForksAndTagsReachAndFreesTheRest(t *testing.T) {
 
 func TestAHomeHoldsNoPlaintextOfAMachine(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFastHost(t)
 	b := h.ok("spawn")
 	// Amid random bytes it would pass through compression as it is.
 	secret := rand.Text()

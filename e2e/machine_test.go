@@ -13,7 +13,7 @@ import (
 )
 
 func TestARebootKeepsTheBranchAndItsDisk(t *testing.T) {
-	h := newHost(t)
+	h := newFastHost(t)
 	b := h.ok("spawn")
 	h.refused(api.CodeInterrupted, "rebooted", "exec", b, "--", "echo kept >/f; touch /dev/shm/lost; echo before; reboot")
 	equal(t, "after it", h.sh(b, "echo $(</f) $HOSTNAME /dev/shm/*"), "kept "+b+" /dev/shm/*")
@@ -119,7 +119,7 @@ func TestAdmissionAndDedicatedCores(t *testing.T) {
 
 func TestIdleSleepExpiryAndUsage(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFastHost(t)
 	b := h.ok("spawn", "--idle", "2s", "--label", "team=a")
 	equal(t, "a long command", h.sh(b, "sleep 10; echo ok"), "ok")
 	equal(t, "with no sleep in it", asJSON[api.Commit](h, "show", asJSON[[]api.Commit](h, "log", b, "--kind", "exec")[0].ID+"~1").Kind, api.KindSpawn)

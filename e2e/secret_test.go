@@ -114,7 +114,7 @@ func TestASecretReachesItsHostAndNeverTheGuest(t *testing.T) {
 		}
 	})
 	resolver, _ := serveNames(t)
-	h := newHost(t, resolver, "SSL_CERT_FILE="+ca)
+	h := newFastHost(t, resolver, "SSL_CERT_FILE="+ca)
 	b := h.ok("spawn", "--network", "open", "--allow", "127.0.0.1:"+port)
 	equal(t, "set", h.feed(strings.NewReader(value+"\r\n"), "secret", "set", "TOKEN", "--host", "API.test"), result{})
 	placeholder := h.sh(b, "echo $TOKEN")
