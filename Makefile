@@ -31,8 +31,7 @@ test-raced: sdks
 	go test -race -timeout 40m $$(go list ./... | grep -v /e2e/contract)
 
 # These compare whole memories, which is too slow under the race detector.
-test-drivers: sdks
-	scripts/install-deps
+test-drivers: deps
 	go test -timeout 40m ./e2e/contract
 
 # The tests on VMs at their full sizes: 1 GiB of output, 2,000 connections, 64 rollouts.

@@ -101,8 +101,12 @@ func (h *host) checkJail(checks map[string]api.Check, vmm, other string) {
 		return nil
 	}))
 	if _, err := os.Lstat(vmm + "/cwd/late"); err == nil {
+		folder := vmm + "/cwd/late"
+		if link, err := os.Readlink(folder); err == nil { // to one of its own descriptors
+			folder = vmm + "/fd/" + filepath.Base(link)
+		}
 		late := func(proc string) string {
-			return vmm + "/cwd/late/" + filepath.Base(must(os.Readlink(openMemory(t, proc))))
+			return filepath.Join(folder, filepath.Base(must(os.Readlink(openMemory(t, proc)))))
 		}
 		_, err := os.Stat(late(other))
 		equal(t, "another's memory is late", errors.Is(err, fs.ErrNotExist), true)

@@ -48,7 +48,7 @@ var suites = []suite{
 	{title: "end to end", program: "e2e.test", args: prebuilt},
 	{title: "end to end, without root", program: "e2e.test", args: prebuilt, user: true, tests: "TestDemo|TestAVMM|TestAnImageFromAFile"},
 	{
-		title: "end to end, without namespaces", program: "e2e.test", args: prebuilt, user: true, tests: "TestAForkHasAll",
+		title: "end to end, without namespaces", program: "e2e.test", args: prebuilt, user: true, tests: "TestAForkHasAll|StartedAhead",
 		before: "sysctl user.max_user_namespaces=0",
 	},
 }
