@@ -19,6 +19,8 @@ const (
 	spareShapes = 4
 	// refillDelay leaves the cores to a new machine's first command.
 	refillDelay = 250 * time.Millisecond
+	// retryDelay follows a failed start, as on a host that allows no spares.
+	retryDelay = time.Minute
 )
 
 // Spares keeps VMMs started ahead, which have had no guest and belong to no org.
@@ -40,7 +42,7 @@ type pool struct {
 	shape  api.Shape
 	added  []int64
 	ready  []*spare
-	broken bool // a start failed, so none is tried until the pool has been dropped
+	failed time.Time // the last start that did
 }
 
 type spare struct {
@@ -115,8 +117,10 @@ func (s *Spares) keepFilled(ctx context.Context) {
 				s.log.Warn("cannot start a VMM ahead, so forks are slower", "error", err)
 			}
 			s.mu.Lock()
-			if p.broken = err != nil; !p.broken {
+			if err == nil {
 				p.ready = append(p.ready, next)
+			} else {
+				p.failed = time.Now()
 			}
 			s.mu.Unlock()
 		}
@@ -140,7 +144,7 @@ func (s *Spares) lacking() *pool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range slices.Backward(s.pools) {
-		if !p.broken && len(p.ready) < s.each {
+		if time.Since(p.failed) > retryDelay && len(p.ready) < s.each {
 			return p
 		}
 	}
