@@ -50,8 +50,8 @@ func TestNoVMRunsOnceAReleaseHasAnswered(t *testing.T) {
 
 // hang runs a command, and stops the VMM that it starts before that has answered.
 func (h *host) hang(cmd *exec.Cmd) (wait func() result) {
-	wait = h.begin(cmd)
-	for daemon := h.pid(); ; {
+	daemon := h.pid()
+	for wait = h.begin(cmd); ; {
 		if children := childrenOf(h, daemon); len(children) > 0 {
 			check(h, syscall.Kill(children[0], syscall.SIGSTOP))
 			return wait

@@ -189,11 +189,13 @@ func TestAClientRidesOutARestartAndAnInterruptedSpawnLeavesNothing(t *testing.T)
 	equal(t, "result", waiting(), result{stdout: "before\nafter\n"})
 
 	s.ok("release", b)
-	spawn := user.command("spawn")
+	spawn := user.command("spawn", "--memory", "1G") // which has to boot
 	ended := s.hang(spawn)
 	check(t, spawn.Process.Signal(os.Interrupt))
 	ended()
-	check(t, syscall.Kill(s.vmms()[0], syscall.SIGCONT))
+	for _, vmm := range s.vmms() {
+		_ = syscall.Kill(vmm, syscall.SIGCONT) // it may have been given up
+	}
 	eventually(t, "it is removed", func() bool { return len(asJSON[[]api.Branch](user, "ls")) == 0 })
 }
 
