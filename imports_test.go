@@ -22,7 +22,7 @@ const module = "github.com/ramet-vm/ramet/"
 var order = strings.Fields(`
 	api
 	sdk
-	internal/vfs internal/seal internal/relay internal/guestproto internal/archive
+	internal/vfs internal/seal internal/quantity internal/relay internal/guestproto internal/archive
 	internal/branch
 	internal/store
 	internal/output internal/catalog

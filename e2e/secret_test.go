@@ -46,7 +46,7 @@ func (h *host) decrypted(texts ...string) (found []string) {
 	defer rows.Close()
 	org, err := rows.Org(h.Context(), "default")
 	check(h, err)
-	pages, err := store.Open(vfs.OS{}, filepath.Join(h.home, "orgs", "default", "packs"), org.Key)
+	pages, err := store.Open(vfs.OS{}, filepath.Join(h.home, "orgs", "default", "packs"), org.Key, store.NewCache(store.DefaultCacheBytes))
 	check(h, err)
 	defer pages.Close()
 	volumes, err := org.Volumes(h.Context())

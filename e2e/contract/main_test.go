@@ -42,6 +42,8 @@ var (
 
 	// readDelay is added to every read of the store's files.
 	readDelay atomic.Int64
+	// appended counts the bytes written to them.
+	appended atomic.Int64
 )
 
 type slowFS struct{ vfs.OS }
@@ -56,6 +58,11 @@ func (s slowFS) Create(path string) (vfs.File, error) {
 func (f slowFile) ReadAt(p []byte, off int64) (int, error) {
 	time.Sleep(time.Duration(readDelay.Load()))
 	return f.File.ReadAt(p, off)
+}
+
+func (f slowFile) Write(p []byte) (int, error) {
+	appended.Add(int64(len(p)))
+	return f.File.Write(p)
 }
 
 func TestMain(m *testing.M) {
@@ -110,7 +117,7 @@ func run(ctx context.Context, m *testing.M) (code int, err error) {
 
 // openStore returns a store that holds the image. It imports that unless an earlier run did.
 func openStore(ctx context.Context, dir string) (s *store.Store, disk store.Volume, err error) {
-	if s, err = store.Open(slowFS{}, filepath.Join(dir, "packs"), seal.Key{}); err != nil {
+	if s, err = store.Open(slowFS{}, filepath.Join(dir, "packs"), seal.Key{}, store.NewCache(store.DefaultCacheBytes)); err != nil {
 		return nil, disk, err
 	}
 	note := filepath.Join(dir, "disk.json")

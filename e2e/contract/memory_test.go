@@ -3,6 +3,7 @@ package contract
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vm"
 )
@@ -167,6 +169,24 @@ func TestPagesCopiedAheadUnderColdReads(t *testing.T) {
 		g.commit()
 	}
 	readDelay.Store(0)
+	g.verifyMemory()
+}
+
+func TestPagesStoredWhileACommandRuns(t *testing.T) {
+	if heavy(t); driver.Tracking != vm.SinceSnapshot {
+		t.Skip("this driver finds written pages only in a pause")
+	}
+	g := spawn(t, small)
+	before := appended.Load()
+	id := g.begin("head -c 32M /dev/urandom >/dev/shm/f; read; dd if=/dev/urandom of=/dev/shm/f bs=1M count=20 conv=notrunc status=none")
+	for appended.Load() < before+8<<20 && g.Err() == nil {
+		time.Sleep(10 * time.Millisecond)
+	}
+	_, err := g.Link.Write(t.Context(), id, -1, []byte("\n"))
+	check(t, err)
+	g.wait(id)
+	refusal := errors.New("not recorded")
+	equal(t, "a commit that fails", g.Commit(machine.CommitOptions{}, func(machine.Commit) error { return refusal }), refusal)
 	g.verifyMemory()
 }
 

@@ -41,7 +41,9 @@ type Catalog struct {
 	master  seal.Key
 	// writing queues writers here, where SQLite would have them sleep and retry.
 	writing    sync.Mutex
-	statements sync.Map // of *sql.Stmt, by their text
+	waitingMu  sync.Mutex
+	waiting    []*change // for the next transaction
+	statements sync.Map  // of *sql.Stmt, by their text
 }
 
 // OpenSQLite opens the catalog in a file, and makes or migrates it. It leaves
@@ -122,26 +124,6 @@ func plain(err error) error {
 		}
 	}
 	return err
-}
-
-// write runs a transaction. Once begun it is not cancelled, so that an error
-// always means that nothing changed.
-func (c *Catalog) write(ctx context.Context, change func(tx) error) error {
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	if err := context.Cause(ctx); err != nil {
-		return err
-	}
-	ctx = context.WithoutCancel(ctx)
-	t, err := c.db.BeginTx(ctx, nil)
-	if err != nil {
-		return plain(err)
-	}
-	if err := change(tx{ctx, c, t}); err != nil {
-		_ = t.Rollback() // SQLite may have done so itself
-		return plain(err)
-	}
-	return plain(t.Commit())
 }
 
 // tx runs statements, in a transaction or by themselves.

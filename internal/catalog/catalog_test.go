@@ -1,10 +1,14 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"reflect"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -27,6 +31,7 @@ var contract = map[string]func(world){
 	"a newer catalog is refused":  aNewerCatalogIsRefused,
 	"a moved detail is damage":    aMovedDetailIsDamage,
 	"writes are all or nothing":   writesAreAllOrNothing,
+	"writers share a transaction": writersShareATransaction,
 	"prefixes":                    prefixes,
 	"branch names":                branchNames,
 	"tags":                        tags,
@@ -233,4 +238,32 @@ func writesAreAllOrNothing(w world) {
 	w.got(w.Branches(cancelled, false)).has("main")
 	w.got(w.Commit(w.ctx, "a")).isMissing()
 	w.got(w.Execs(w.ctx, "main", false)).has("")
+}
+
+func writersShareATransaction(w world) {
+	// together queues one write for each result, and returns how many transactions they saw.
+	together := func(results ...error) int {
+		seen := map[*sql.Tx]bool{}
+		var writers sync.WaitGroup
+		w.writing.Lock()
+		for i, result := range results {
+			writers.Go(func() {
+				w.fails(result, w.write(w.ctx, func(t tx) error {
+					seen[t.open] = true
+					return cmp.Or(w.addBranch(t, Branch{ID: fmt.Sprint(len(results), i)}), result)
+				}))
+			})
+		}
+		for queued := 0; queued < len(results); runtime.Gosched() {
+			w.waitingMu.Lock()
+			queued = len(w.waiting)
+			w.waitingMu.Unlock()
+		}
+		w.writing.Unlock()
+		writers.Wait()
+		return len(seen)
+	}
+	w.got(together(nil, nil), nil).is(1)
+	together(nil, ErrNameTaken, nil)
+	w.got(w.Branches(w.ctx, false)).has("2 0 2 1 3 0 3 2")
 }

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/quantity"
 )
 
 // operands checks a command's arguments against their names, in which [X] is
@@ -55,22 +55,9 @@ func parseText(s string) (string, error) {
 
 func parseName(s string) (string, error) { return parseText(strings.TrimSpace(s)) }
 
-// joinUnit closes the gap between a number and its unit. "1 5" stays apart.
-func joinUnit(number string) string {
-	if parts := strings.Fields(number); len(parts) == 2 && !strings.ContainsAny(parts[1], "0123456789.") {
-		return parts[0] + parts[1]
-	}
-	return strings.TrimSpace(number)
-}
-
-// parseSize reads the size of a part of a shape. Every unit is binary.
 func parseSize(s string) (int64, error) {
-	s = strings.ToLower(joinUnit(s))
-	if strings.HasSuffix(s, "i") { // 4Gi, as Kubernetes writes it
-		s += "b"
-	}
-	n, err := units.RAMInBytes(s)
-	if err != nil || n <= 0 {
+	n, ok := quantity.Size(s)
+	if !ok {
 		return 0, api.Errorf(api.CodeInvalidShape, "not a size above zero").WithHint("Write a size such as 512M, 4G or 1.5GiB.")
 	}
 	return n, nil
@@ -98,7 +85,7 @@ func parseSeq(s string) (uint64, error) {
 // parseMillis reads a duration, in seconds if it has no unit, and rounds it up
 // to whole milliseconds.
 func parseMillis(s string) (int64, error) {
-	s = strings.ToLower(joinUnit(s))
+	s = strings.ToLower(quantity.JoinUnit(s))
 	if _, err := strconv.ParseFloat(s, 64); err == nil {
 		s += "s"
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/network"
+	"github.com/ramet-vm/ramet/internal/quantity"
+	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vm/qemu"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
@@ -38,6 +40,7 @@ type Config struct {
 
 	Overcommit      engine.Overcommit
 	Spares          int            // VMMs that are started ahead, for each shape
+	PageCache       int64          // the bytes of decoded pages that all orgs share
 	NameServer      netip.AddrPort // for guests; if it is not valid, the host's
 	Private         bool           // it serves only the user who started it, so guests may reach private ranges
 	SSH             string         // an address to serve SSH on, or empty
@@ -94,6 +97,9 @@ func (cfg *Config) readMachineSettings() (err error) {
 	if cfg.Spares, err = strconv.Atoi(text); err != nil || cfg.Spares < 0 || cfg.Spares > maxSpares {
 		return api.Errorf(api.CodeInvalidRequest, "RAMET_SPARES is %q", text).WithHint("Use a number from 0 to %d.", maxSpares)
 	}
+	if cfg.PageCache, err = sizeSetting("RAMET_PAGE_CACHE", store.DefaultCacheBytes, store.MinCacheBytes); err != nil {
+		return err
+	}
 	text = strings.TrimSpace(os.Getenv("RAMET_DNS"))
 	if addr, err := netip.ParseAddr(text); err == nil {
 		text = netip.AddrPortFrom(addr, 53).String()
@@ -102,6 +108,18 @@ func (cfg *Config) readMachineSettings() (err error) {
 		return api.Errorf(api.CodeInvalidRequest, "RAMET_DNS is %q", text).WithHint("Use a name server's IP address, with an optional :port.")
 	}
 	return nil
+}
+
+func sizeSetting(name string, usual, least int64) (int64, error) {
+	text := strings.TrimSpace(os.Getenv(name))
+	if text == "" {
+		return usual, nil
+	}
+	bytes, ok := quantity.Size(text)
+	if !ok || bytes < least {
+		return 0, api.Errorf(api.CodeInvalidRequest, "%s is %q", name, text).WithHint("Use a size of at least %dM, such as 1G.", least>>20)
+	}
+	return bytes, nil
 }
 
 func (cfg Config) checkAgent() error {

@@ -45,12 +45,12 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 		xdg + " RAMET_OVERCOMMIT_CPU=4x RAMET_OVERCOMMIT_MEMORY=1.5 RAMET_DNS=192.0.2.1": {
 			Home: "/s/ramet", Cache: "/c/ramet", Overcommit: engine.Overcommit{CPU: 4, Memory: 1.5}, NameServer: netip.MustParseAddrPort("192.0.2.1:53"),
 		},
-		xdg + " RAMET_SPARES=16":                                {Home: "/s/ramet", Cache: "/c/ramet", Spares: 16},
+		xdg + " RAMET_SPARES=16 RAMET_PAGE_CACHE=1gb":           {Home: "/s/ramet", Cache: "/c/ramet", Spares: 16, PageCache: 1 << 30},
 		xdg + " RAMET_DRIVER=QEMU RAMET_FIRECRACKER=/new::/old": {Home: "/s/ramet", Cache: "/c/ramet", Driver: "qemu", Firecrackers: []string{"/new", "/old"}},
 	} {
 		want.Version, want.Agent = "1.2.3", filepath.Join(filepath.Dir(self), "ramet-guest")
 		want.Driver, want.Overcommit = cmp.Or(want.Driver, AutoDriver), cmp.Or(want.Overcommit, engine.DefaultOvercommit)
-		want.Spares = cmp.Or(want.Spares, 2)
+		want.Spares, want.PageCache = cmp.Or(want.Spares, 2), cmp.Or(want.PageCache, 96<<20)
 		if got, err := fromOnly(t, settings); fmt.Sprint(got) != fmt.Sprint(want) || err != nil {
 			t.Errorf("%s:\ngot  %+v, %v\nwant %+v", settings, got, err, want)
 		}
@@ -58,7 +58,7 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 }
 
 func TestMissingSettings(t *testing.T) {
-	for settings, about := range map[string]string{"RAMET_CACHE=/k": "no state folder", "RAMET_HOME=/h": "no cache folder", "RAMET_DRIVER=xen": "xen", "RAMET_OVERCOMMIT_CPU=0": "CPU", "RAMET_DNS=x": "DNS", "RAMET_SPARES=-1": "SPARES"} {
+	for settings, about := range map[string]string{"RAMET_CACHE=/k": "no state folder", "RAMET_HOME=/h": "no cache folder", "RAMET_DRIVER=xen": "xen", "RAMET_OVERCOMMIT_CPU=0": "CPU", "RAMET_DNS=x": "DNS", "RAMET_SPARES=-1": "SPARES", "RAMET_PAGE_CACHE=512": "PAGE_CACHE"} {
 		_, err := fromOnly(t, settings)
 		wantRefusal(t, err, api.CodeInvalidRequest, about)
 	}

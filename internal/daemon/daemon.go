@@ -26,6 +26,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/pagefs"
 	"github.com/ramet-vm/ramet/internal/server"
 	"github.com/ramet-vm/ramet/internal/sshd"
+	"github.com/ramet-vm/ramet/internal/store"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -89,7 +90,7 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	d.closers = append(d.closers, rows.Close)
 	d.engine, err = engine.New(ctx, engine.Config{
 		Host:    machine.Host{Drivers: d.drivers.All, Files: files, Spares: spares, Network: cmp.Or(cfg.Network, network.NewHost(cfg.NameServer, cfg.Private))},
-		Catalog: rows, Overcommit: cfg.Overcommit,
+		Catalog: rows, Pages: store.NewCache(cfg.PageCache), Overcommit: cfg.Overcommit,
 		Dir: filepath.Join(cfg.Home, orgsName), Cache: cfg.Cache, Agent: cfg.Agent, Log: d.log,
 	})
 	if err != nil {

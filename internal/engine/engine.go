@@ -23,12 +23,14 @@ import (
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/store"
 )
 
 // Config is what an Engine works with. It closes none of it.
 type Config struct {
 	Host       machine.Host
 	Catalog    *catalog.Catalog
+	Pages      *store.Cache
 	Dir        string // holds a folder for each org
 	Cache      string // holds built images
 	Agent      string // the path of ramet-guest

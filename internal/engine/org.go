@@ -81,7 +81,7 @@ func (e *Engine) open(ctx context.Context, rows *catalog.Org) (_ *Org, err error
 	if o.files, err = vfs.NewMeter(dir); err != nil {
 		return nil, err
 	}
-	if o.store, err = store.Open(o.files, filepath.Join(dir, "packs"), rows.Key); err != nil {
+	if o.store, err = store.Open(o.files, filepath.Join(dir, "packs"), rows.Key, e.cfg.Pages); err != nil {
 		return nil, err
 	}
 	o.logs, o.metrics = output.NewLogs(o.files, filepath.Join(dir, "output"), rows.Key), o.newMetrics()

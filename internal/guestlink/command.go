@@ -89,6 +89,11 @@ func (s *Session) Busy() bool {
 	return len(s.commands) > 0
 }
 
+// AwaitBusy waits until Busy.
+func (s *Session) AwaitBusy(ctx context.Context) error {
+	return s.when(ctx, func() (bool, error) { return len(s.commands) > 0, nil })
+}
+
 // Forget drops a command whose end was recorded.
 func (s *Session) Forget(id string) {
 	s.update(func() { s.commands = slices.DeleteFunc(s.commands, func(c *Command) bool { return c.ID == id }) })

@@ -37,6 +37,8 @@ type CommitOptions struct {
 // this one's writes too.
 func (m *Machine) Commit(opts CommitOptions, record func(Commit) error) error {
 	<-m.greeted
+	m.storing.Lock()
+	defer m.storing.Unlock()
 	cut := m.disk.StartCut()
 	defer cut.End()
 	w := m.store.NewWriter()
@@ -45,8 +47,8 @@ func (m *Machine) Commit(opts CommitOptions, record func(Commit) error) error {
 	m.suspended = m.suspended || opts.Last
 
 	c := committer{m: m, cut: cut, w: w, Commit: Commit{Machine: m.last}}
-	memory, err := w.Grow(m.last.Memory, m.driver.MemorySize(m.last.Shape, m.last.Added...))
-	if c.memory = w.Edit(memory); err == nil {
+	var err error
+	if c.memory, err = m.editMemory(w); err == nil {
 		err = c.run(opts.Ends)
 	}
 	if err == nil {
@@ -60,7 +62,8 @@ func (m *Machine) Commit(opts CommitOptions, record func(Commit) error) error {
 		return err
 	}
 	cut.Keep()
-	m.last, m.dirty = c.Machine, nil
+	m.last, m.dirty, m.rest = c.Machine, nil, 0
+	m.ahead.drop()
 	_ = m.call(func(context.Context) error { return m.vm.Stored() }) // as above, and the commit stands
 	return nil
 }
@@ -114,13 +117,9 @@ func (c *committer) run(ends string) error {
 
 // converge returns with the VM paused, and all of its memory stored but dirty.
 func (c *committer) converge() (devices []byte, dirty []vm.Extent, err error) {
-	m, unstored := c.m, c.m.dirty // those of a commit that failed
-	for round := 0; round < copyRounds && !m.suspended && m.info.Tracking == vm.SinceSnapshot && m.vm.Written() > aheadPages; round++ {
-		err = m.call(func(context.Context) (err error) {
-			dirty, err = m.vm.TakeDirty()
-			return err
-		})
-		if m.dirty = union(m.dirty, dirty); err == nil {
+	m, unstored := c.m, c.m.dirty
+	for round := 0; round < copyRounds && !m.suspended && m.info.Tracking == vm.SinceSnapshot && m.vm.Written()+countPages(unstored) > aheadPages; round++ {
+		if dirty, err = m.takeDirty(); err == nil {
 			err = m.copyTo(c.memory, union(unstored, dirty))
 		}
 		if unstored = nil; err != nil {
@@ -166,6 +165,6 @@ func (c *committer) finish(devices, link, connections []byte) (err error) {
 	protocol := next.Fingerprint.Protocol // the agent is the one that booted
 	next.Fingerprint = c.m.info.Fingerprint
 	next.Fingerprint.Protocol = protocol
-	c.StoredBytes = c.w.Stored() + c.cut.Spilled()
+	c.StoredBytes = c.w.Stored() + c.cut.Spilled() + c.m.ahead.bytes
 	return c.w.Sync()
 }

@@ -16,12 +16,14 @@ func (m *Machine) Shape() (api.Shape, int) { return m.last.Shape, len(m.last.Add
 // Grow gives a running machine a larger shape, and waits until its guest uses it.
 // If the guest fails at that, the machine lives on in the new shape.
 func (m *Machine) Grow(ctx context.Context, shape api.Shape) error {
+	m.storing.Lock()
 	if more := shape.MemoryBytes - m.last.Shape.MemoryBytes; more > 0 {
 		m.last.Added = append(slices.Clone(m.last.Added), more)
 	}
 	m.last.Shape = shape
 	m.disk.Grow(shape.DiskBytes)
-	if err := m.call(func(ctx context.Context) error { return m.vm.Grow(ctx, shape) }); err != nil {
+	err := m.call(func(ctx context.Context) error { return m.vm.Grow(ctx, shape) })
+	if m.storing.Unlock(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, vm.Patience, api.Errorf(api.CodeVMFailed, "the guest did not take up its new shape in %v", vm.Patience).

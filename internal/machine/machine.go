@@ -55,8 +55,13 @@ type Machine struct {
 	// greeted is closed once the agent has its identity, or the machine has ended.
 	greeted chan struct{}
 
-	last      catalog.Machine // the last commit, or what it started from, in its present shape
-	dirty     []vm.Extent     // pages that differ from last
+	// storing is held to store memory, and to change the next four.
+	storing sync.Mutex
+	last    catalog.Machine // the last commit, or what it started from, in its present shape
+	ahead   ahead
+	dirty   []vm.Extent   // pages that differ from both, and that the VM will not name again
+	rest    time.Duration // between looks for pages to store ahead
+
 	suspended bool
 	pausedAt  time.Time     // zero while the vCPUs run
 	behind    time.Duration // how long the guest's clock stood still since it was set
@@ -162,6 +167,9 @@ func (m *Machine) supervise(hostname string) {
 		return
 	}
 	var link sync.WaitGroup
+	if m.info.Tracking == vm.SinceSnapshot {
+		link.Go(m.workAhead)
+	}
 	link.Go(func() { m.fail(m.Link.Serve(m.life, m.vm.Dial)) })
 	link.Go(func() {
 		defer close(m.greeted)

@@ -112,3 +112,23 @@ func union(a, b []vm.Extent) []vm.Extent {
 	}
 	return merged
 }
+
+// without returns the pages of a that b lacks. Both are in order.
+func without(a, b []vm.Extent) (rest []vm.Extent) {
+	for _, e := range a {
+		at, end := e.First, e.First+e.Count
+		for len(b) > 0 && b[0].First < end {
+			if b[0].First > at {
+				rest = append(rest, vm.Extent{First: at, Count: b[0].First - at})
+			}
+			if at = max(at, b[0].First+b[0].Count); at >= end {
+				break // it may cover the next one too
+			}
+			b = b[1:]
+		}
+		if at < end {
+			rest = append(rest, vm.Extent{First: at, Count: end - at})
+		}
+	}
+	return rest
+}

@@ -51,6 +51,17 @@ func TestUnionHasEveryPageOnceAndInOrder(t *testing.T) {
 	})
 }
 
+func TestWithoutLeavesTheOtherPages(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		a, b := dirtySets.Draw(t, "a"), dirtySets.Draw(t, "b")
+		gone := pageNumbers(b)
+		want := slices.DeleteFunc(pageNumbers(a), func(n int64) bool { _, found := slices.BinarySearch(gone, n); return found })
+		if got := without(a, b); !slices.Equal(pageNumbers(got), want) {
+			t.Fatalf("got %v", got)
+		}
+	})
+}
+
 func TestSplitFillsEveryChunkButTheLast(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		extents := dirtySets.Draw(t, "extents")
@@ -108,7 +119,7 @@ var threeChunks = []vm.Extent{{First: 0, Count: 1}, {First: 3, Count: chunkPages
 const threeChunksPages = 600 + chunkPages
 
 func copyRig(t *testing.T, reads int) (*Machine, *store.Editor) {
-	s, err := store.Open(vfstest.New(), "/packs", seal.Key{})
+	s, err := store.Open(vfstest.New(), "/packs", seal.Key{}, store.NewCache(store.DefaultCacheBytes))
 	if err != nil {
 		t.Fatal(err)
 	}

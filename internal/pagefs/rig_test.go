@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 	}
 	// The store's compressor makes a channel at first use, which may not belong
 	// to a synctest bubble.
-	s, err := store.Open(vfstest.New(), "/packs", seal.Key{})
+	s, err := store.Open(vfstest.New(), "/packs", seal.Key{}, store.NewCache(store.DefaultCacheBytes))
 	if err == nil {
 		_, err = s.NewWriter().WriteAll(store.Volume{}, []byte{1})
 	}
@@ -80,7 +80,7 @@ type rig struct {
 }
 
 func openStore(t tester, host *vfstest.FS) *store.Store {
-	s, err := store.Open(host, "/packs", seal.Key{1})
+	s, err := store.Open(host, "/packs", seal.Key{1}, store.NewCache(store.DefaultCacheBytes))
 	must(t, err)
 	return s
 }

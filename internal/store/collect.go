@@ -114,11 +114,12 @@ func (m *marker) markTree(ctx context.Context, ref Ref, level int) error {
 func (m *marker) markObject(ref Ref) error {
 	for ref != 0 && !m.live.has(ref) {
 		m.live.add(ref)
-		p, err := m.store.pack(ref.pack())
+		p, err := m.store.usePack(ref.pack())
 		if err != nil {
 			return err
 		}
-		if p.length(ref.position()) > maxPatchSize+seal.Overhead {
+		length := p.length(ref.position())
+		if m.store.leave(p); length > maxPatchSize+seal.Overhead {
 			return nil
 		}
 		encoded, err := m.store.readEncoded(ref)
@@ -142,7 +143,9 @@ func (s *Store) sweep(ctx context.Context, names []string, live refSet) (freed i
 			continue
 		}
 		if isPack {
-			s.forget(id)
+			s.mu.Lock()
+			s.closePack(id)
+			s.mu.Unlock()
 		} else if !strings.HasSuffix(name, vfs.TempSuffix) {
 			continue
 		}
@@ -165,22 +168,14 @@ func (s *Store) sweep(ctx context.Context, names []string, live refSet) (freed i
 	return freed, s.fs.SyncDir(s.dir)
 }
 
-func (s *Store) forget(id packID) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p := s.packs[id]; p != nil {
-		_ = p.file.Close() // its content is about to be deleted
-		delete(s.packs, id)
-	}
-}
-
 // compact rewrites a pack without its dead objects. The others keep their
 // positions and their sealed bytes, so no reference changes.
 func (s *Store) compact(id packID, live refSet) (freed int64, err error) {
-	p, err := s.pack(id)
+	p, err := s.usePack(id)
 	if err != nil {
 		return 0, err
 	}
+	defer s.leave(p)
 	count, hasDead := 0, false
 	for i := range p.count() {
 		if live.has(makeRef(id, i)) {

@@ -18,7 +18,7 @@ func TestSyncedVolumesSurviveEveryFailure(t *testing.T) {
 				err = s.Close()
 			}
 			var openErr error
-			s, openErr = Open(fsys, testDir, testKey)
+			s, openErr = Open(fsys, testDir, testKey, NewCache(0))
 			return errors.Join(err, openErr)
 		}
 		commit := func(changes pages) func() error {

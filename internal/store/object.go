@@ -152,10 +152,11 @@ func applyPatch(page, runs []byte) error {
 
 // readEncoded returns an object as it is stored.
 func (s *Store) readEncoded(ref Ref) ([]byte, error) {
-	p, err := s.pack(ref.pack())
+	p, err := s.usePack(ref.pack())
 	if err != nil {
 		return nil, err
 	}
+	defer s.leave(p)
 	encoded, err := p.read(ref.position())
 	if err != nil {
 		return nil, fmt.Errorf("read object %d of pack %s: %w", ref.position(), p.id, err)

@@ -45,6 +45,10 @@ type pack struct {
 	id     packID
 	cipher seal.Cipher
 
+	// Store.mu guards these.
+	users int
+	used  uint64 // Store.uses, when it was last left
+
 	mu      sync.RWMutex
 	file    vfs.File
 	offsets []uint32 // where each record starts, and then where the last one ends

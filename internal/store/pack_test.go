@@ -39,7 +39,7 @@ func TestNoPlaintextIsStored(t *testing.T) {
 	if _, data := onlyFile(t, fsys); bytes.Contains(data, marker) || bytes.Contains(data, testKey[:]) {
 		t.Error("the pack shows the marker or the key")
 	}
-	stranger, err := Open(fsys, testDir, seal.NewKey())
+	stranger, err := Open(fsys, testDir, seal.NewKey(), NewCache(0))
 	must(t, err)
 	if err := im.verify(stranger); !errors.Is(err, seal.ErrDamaged) {
 		t.Errorf("reading with another key: %v", err)
@@ -140,4 +140,35 @@ func TestReadsVersion1(t *testing.T) {
 	next, _ := im.commit(t, s, pages{2: touched(im.page(2), 0)})
 	collect(t, s, next)
 	verifyStored(t, fsys, next)
+}
+
+func TestFewPacksStayOpen(t *testing.T) {
+	fsys := vfstest.New()
+	s, im := open(t, fsys), blank(20)
+	unsynced := s.NewWriter()
+	defer unsynced.Close()
+	first, err := im.write(unsynced, pages{0: prose(0)})
+	must(t, err)
+	for number := range im.Pages() {
+		s.finishActive()
+		im, _ = im.commit(t, s, pages{number: noise(uint64(number))})
+	}
+	s.pages.Purge()
+	must(t, im.verify(s))
+	if n := fsys.OpenFiles(); n > 3 {
+		t.Errorf("%d packs are open", n)
+	}
+	must(t, unsynced.Sync())
+	verifyStored(t, fsys.PowerLoss(0), im, first)
+}
+
+func TestStoresThatShareACacheStayApart(t *testing.T) {
+	owner := open(t, vfstest.New())
+	im, _ := blank(1).commit(t, owner, pages{0: noise(1)})
+	must(t, im.verify(owner))
+	other, err := Open(vfstest.New(), testDir, testKey, &Cache{owner.pages.shared, owner.nodes.shared})
+	must(t, err)
+	if err := im.verify(other); !errors.Is(err, seal.ErrDamaged) {
+		t.Errorf("a read of another store's volume: %v", err)
+	}
 }

@@ -8,21 +8,12 @@ import (
 	"fmt"
 	"sync"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/ramet-vm/ramet/internal/seal"
 	"github.com/ramet-vm/ramet/internal/vfs"
 )
 
 // PageSize is the size of every object: a page of data or a node of a tree.
 const PageSize = 4096
-
-// Decoded objects kept in memory. Nodes have a cache of their own, so that a
-// long sequential read does not push them out.
-const (
-	cachedPages = 16384
-	cachedNodes = 8192
-)
 
 // Ref names an object by its pack and its position there. Zero is all zeros.
 type Ref uint64
@@ -44,7 +35,9 @@ type Store struct {
 	active   *pack // takes new objects; nil until the next append
 
 	mu      sync.Mutex
-	packs   map[packID]*pack // those opened so far
+	packs   map[packID]*pack // those that are open
+	maxOpen int              // the weight of those
+	uses    uint64           // how many times one was left
 	index   *index           // each collection starts a new one
 	writers map[*Writer]bool // those that are open
 	holds   map[*Hold]Volume
@@ -53,19 +46,17 @@ type Store struct {
 	everHeld map[Volume]bool
 }
 
-type objectCache = lru.Cache[Ref, *object]
-
 // Open opens the store in dir, making it if need be.
-func Open(fsys vfs.FS, dir string, key seal.Key) (*Store, error) {
+func Open(fsys vfs.FS, dir string, key seal.Key, cache *Cache) (*Store, error) {
 	if err := vfs.MkdirAll(fsys, dir); err != nil {
 		return nil, fmt.Errorf("open store: %w", err)
 	}
-	pages, _ := lru.New[Ref, *object](cachedPages) // fails only for a size below 1
-	nodes, _ := lru.New[Ref, *object](cachedNodes)
-	return &Store{
-		fs: fsys, dir: dir, key: key, pages: pages, nodes: nodes, index: newIndex(),
+	s := &Store{
+		fs: fsys, dir: dir, key: key, index: newIndex(), maxOpen: maxOpenWeight,
 		packs: map[packID]*pack{}, writers: map[*Writer]bool{}, holds: map[*Hold]Volume{},
-	}, nil
+	}
+	s.pages, s.nodes = &objectCache{s, cache.pages}, &objectCache{s, cache.nodes}
+	return s, nil
 }
 
 // Close finishes the active pack. Nothing else may be using the store.
@@ -80,57 +71,9 @@ func (s *Store) Close() error {
 		err = errors.Join(err, p.file.Close())
 	}
 	clear(s.packs)
+	s.pages.Purge()
+	s.nodes.Purge()
 	return err
-}
-
-// pack returns a pack, opening it on first use.
-func (s *Store) pack(id packID) (*pack, error) {
-	s.mu.Lock()
-	p := s.packs[id]
-	s.mu.Unlock()
-	if p != nil {
-		return p, nil
-	}
-	p, err := openPack(s.fs, s.dir, id, s.key)
-	if err != nil {
-		return nil, err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if first := s.packs[id]; first != nil {
-		return first, p.file.Close()
-	}
-	s.packs[id] = p
-	return p, nil
-}
-
-// append writes encoded objects to one pack, and returns the position of the first.
-func (s *Store) append(objects [][]byte) (*pack, int, error) {
-	s.appendMu.Lock()
-	defer s.appendMu.Unlock()
-	if s.active != nil && !s.active.hasRoom(len(objects)) {
-		s.finishActive()
-	}
-	if s.active == nil {
-		p, err := createPack(s.fs, s.dir, s.key)
-		if err != nil {
-			return nil, 0, err
-		}
-		s.mu.Lock()
-		s.packs[p.id] = p
-		s.mu.Unlock()
-		s.active = p
-	}
-	first, err := s.active.append(objects)
-	return s.active, first, err
-}
-
-// finishActive is called under appendMu.
-func (s *Store) finishActive() {
-	if s.active != nil {
-		s.active.finish()
-		s.active = nil
-	}
 }
 
 func (s *Store) currentIndex() *index {

@@ -35,8 +35,9 @@ func must(t tester, err error) {
 
 func open(t tester, fsys vfs.FS) *Store {
 	t.Helper()
-	s, err := Open(fsys, testDir, testKey)
+	s, err := Open(fsys, testDir, testKey, NewCache(0))
 	must(t, err)
+	s.maxOpen = 2 * minPackWeight
 	return s
 }
 

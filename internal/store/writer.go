@@ -28,7 +28,7 @@ type Writer struct {
 	closed   chan struct{}
 	unsynced map[digest]Ref // pages that enter the index once they are durable
 	sketches map[Ref]sketch // the same, for those that may be bases
-	needs    map[*pack]int  // how many objects of each pack Sync must cover
+	needs    map[*pack]int  // how many objects of each pack Sync must cover; it uses them until then
 	stored   int64
 }
 
@@ -43,12 +43,20 @@ func (s *Store) NewWriter() *Writer {
 
 // Close ends the Writer. A second call does nothing.
 func (w *Writer) Close() {
+	w.leavePacks()
 	w.store.mu.Lock()
 	defer w.store.mu.Unlock()
 	if w.store.writers[w] {
 		delete(w.store.writers, w)
 		close(w.closed)
 	}
+}
+
+func (w *Writer) leavePacks() {
+	for p := range w.needs {
+		w.store.leave(p)
+	}
+	clear(w.needs)
 }
 
 // Stored returns how many bytes the Writer has added to packs.
@@ -67,8 +75,8 @@ func (w *Writer) Sync() error {
 	for ref, s := range w.sketches {
 		w.index.like.add(s, ref)
 	}
+	w.leavePacks()
 	clear(w.sketches)
-	clear(w.needs)
 	clear(w.unsynced)
 	return nil
 }
@@ -167,6 +175,9 @@ func (w *Writer) appendBatch(batch []change, cache *objectCache, arePages bool) 
 		p, first, err := w.store.append(objects)
 		if err != nil {
 			return err
+		}
+		if w.needs[p] > 0 {
+			w.store.leave(p)
 		}
 		w.needs[p] = first + len(fresh)
 		for i, c := range fresh {

@@ -137,7 +137,7 @@ func TestMalformedObjectsAreDamage(t *testing.T) {
 }
 
 func TestWriteAllAndUnalignedReadsOnDisk(t *testing.T) {
-	s, err := Open(vfs.OS{}, t.TempDir(), testKey)
+	s, err := Open(vfs.OS{}, t.TempDir(), testKey, NewCache(0))
 	must(t, err)
 	defer func() { must(t, s.Close()) }()
 	w := s.NewWriter()

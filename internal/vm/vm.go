@@ -127,8 +127,8 @@ type Snapshot struct {
 	Dirty []Extent
 }
 
-// VM is one VMM process. Pause, Resume, Snapshot, Written, TakeDirty, Stored and Grow are for one goroutine
-// at a time. After any of them fails, the VM is good only for Kill.
+// VM is one VMM process. Snapshot, Written, TakeDirty, Stored and Grow are for one goroutine
+// at a time, as are Pause, Resume, Snapshot and Grow. After any of them fails, the VM is good only for Kill.
 type VM interface {
 	// Pause stops the vCPUs and finishes all disk I/O. Until Resume, nothing
 	// changes the guest's memory or disk.
@@ -138,7 +138,7 @@ type VM interface {
 	Snapshot(ctx context.Context) (Snapshot, error)
 	// Written estimates how many pages were written since the last Snapshot or TakeDirty.
 	Written() int64
-	// TakeDirty is Snapshot.Dirty for a running VM, whose Tracking is SinceSnapshot.
+	// TakeDirty is Snapshot.Dirty for a VM that may be running, whose Tracking is SinceSnapshot.
 	TakeDirty() ([]Extent, error)
 	// ReadMemory fills buf with dirty pages, end to end. If the VM is running, a
 	// page that changes meanwhile is dirty in the next Snapshot.
