@@ -1,4 +1,4 @@
-.PHONY: build sdks deps demo test test-raced test-drivers soak lab lint bench generate
+.PHONY: build sdks deps demo test test-raced test-drivers soak fuzz lab lint bench generate
 
 # Without cgo both programs are static, as the guest's agent must be.
 build:
@@ -34,10 +34,17 @@ test-raced: sdks
 test-drivers: deps
 	go test -timeout 40m ./e2e/contract
 
-# The tests on VMs at their full sizes: 1 GiB of output, 2,000 connections, 64 rollouts.
+# The tests on VMs at their full sizes: 1 GiB of output, 2,000 connections, 1,000 kills.
 soak: sdks
 	scripts/install-deps $(TEST_DEPS)
-	go test -timeout 2h ./e2e ./e2e/contract -soak
+	go test -timeout 4h ./e2e ./e2e/contract -soak
+
+FUZZTIME = 1m
+
+fuzz:
+	grep -rHoE '^func Fuzz\w+' internal | while IFS=': ' read -r file _ name; do \
+		go test "./$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s || exit; \
+	done
 
 # RUN picks tests, and VMM one of the VMMs. docs/lab.md has the rest.
 lab:

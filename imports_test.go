@@ -25,7 +25,7 @@ var order = strings.Fields(`
 	internal/vfs internal/seal internal/quantity internal/relay internal/guestproto internal/archive
 	internal/branch
 	internal/store
-	internal/output internal/catalog
+	internal/output internal/catalog internal/bundle
 	internal/vm internal/vm/kvm internal/vm/jail internal/vm/qemu internal/vm/firecracker
 	internal/pagefs internal/network internal/image
 	internal/guest internal/guestlink

@@ -41,6 +41,7 @@ type Commit struct {
 	Invocation
 	Outcome
 	Tags        []string    `json:"tags" nullable:"false"`
+	Expired     bool        `json:"expired,omitempty" doc:"Retention has dropped its machine. Its record and output remain."`
 	OutputSeq   uint64      `json:"output_seq" doc:"The last frame of output that the commit holds."`
 	StoredBytes int64       `json:"stored_bytes" doc:"What the commit added to the page store."`
 	PauseMS     float64     `json:"pause_ms" doc:"How long the vCPUs stood still for it."`

@@ -33,13 +33,6 @@ type Task struct {
 	Total int    `json:"total"`
 }
 
-// Collected says what a garbage collection freed.
-type Collected struct {
-	Commits    int   `json:"commits"`
-	Branches   int   `json:"branches"`
-	FreedBytes int64 `json:"freed_bytes"`
-}
-
 // Check is one finding of `ramet doctor`.
 type Check struct {
 	Name   string      `json:"name"`

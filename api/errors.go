@@ -24,6 +24,7 @@ const (
 	CodeNotFound           Code = "not_found"
 	CodeAmbiguousRef       Code = "ambiguous_ref"
 	CodeBranchReleased     Code = "branch_released"
+	CodeCommitExpired      Code = "commit_expired"
 	CodeNameTaken          Code = "name_taken"
 	CodeKeyConflict        Code = "key_conflict"
 	CodeExecEnded          Code = "exec_ended"

@@ -50,6 +50,14 @@ components:
           type: integer
         image:
           type: string
+        keep_last:
+          description: It keeps the machines of this many of its last commits.
+          format: int64
+          type: integer
+        keep_ms:
+          description: It keeps the machines of its commits for this long.
+          format: int64
+          type: integer
         labels:
           additionalProperties:
             type: string
@@ -105,6 +113,18 @@ components:
       required:
         - items
       type: object
+    BranchStorage:
+      properties:
+        branch:
+          type: string
+        exclusive_bytes:
+          description: What releasing it, and no other, would free.
+          format: int64
+          type: integer
+      required:
+        - branch
+        - exclusive_bytes
+      type: object
     Collected:
       properties:
         branches:
@@ -113,12 +133,17 @@ components:
         commits:
           format: int64
           type: integer
+        expired:
+          description: Commits whose machines retention dropped.
+          format: int64
+          type: integer
         freed_bytes:
           format: int64
           type: integer
       required:
         - commits
         - branches
+        - expired
         - freed_bytes
       type: object
     Commit:
@@ -156,6 +181,9 @@ components:
           type:
             - integer
             - "null"
+        expired:
+          description: Retention has dropped its machine. Its record and output remain.
+          type: boolean
         fingerprint:
           $ref: "#/components/schemas/Fingerprint"
         id:
@@ -235,6 +263,23 @@ components:
           type:
             - string
             - "null"
+      type: object
+    Damage:
+      properties:
+        commits:
+          items:
+            type: string
+          type: array
+        detail:
+          type: string
+        images:
+          items:
+            type: string
+          type: array
+      required:
+        - detail
+        - commits
+        - images
       type: object
     Delivery:
       properties:
@@ -684,6 +729,22 @@ components:
           type:
             - integer
             - "null"
+        keep_last:
+          description: Keep the machines of this many last commits. With this and keep_ms zero, all are kept.
+          format: int64
+          maximum: 1000000000
+          minimum: 0
+          type:
+            - integer
+            - "null"
+        keep_ms:
+          description: Keep the machines of commits for this long, beside those of keep_last.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type:
+            - integer
+            - "null"
         labels:
           additionalProperties:
             type: string
@@ -792,6 +853,26 @@ components:
           type: array
       required:
         - items
+      type: object
+    Inspection:
+      properties:
+        commits:
+          description: How many were checked.
+          format: int64
+          type: integer
+        damage:
+          description: Empty if all is whole.
+          items:
+            $ref: "#/components/schemas/Damage"
+          type: array
+        read_bytes:
+          description: Of pages and output, if every byte was read.
+          format: int64
+          type: integer
+      required:
+        - commits
+        - read_bytes
+        - damage
       type: object
     Key:
       properties:
@@ -1037,6 +1118,22 @@ components:
           type:
             - integer
             - "null"
+        keep_last:
+          description: Keep the machines of this many last commits. With this and keep_ms zero, all are kept.
+          format: int64
+          maximum: 1000000000
+          minimum: 0
+          type:
+            - integer
+            - "null"
+        keep_ms:
+          description: Keep the machines of commits for this long, beside those of keep_last.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type:
+            - integer
+            - "null"
         network:
           anyOf:
             - $ref: "#/components/schemas/Egress"
@@ -1222,6 +1319,22 @@ components:
           type:
             - integer
             - "null"
+        keep_last:
+          description: Keep the machines of this many last commits. With this and keep_ms zero, all are kept.
+          format: int64
+          maximum: 1000000000
+          minimum: 0
+          type:
+            - integer
+            - "null"
+        keep_ms:
+          description: Keep the machines of commits for this long, beside those of keep_last.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type:
+            - integer
+            - "null"
         labels:
           additionalProperties:
             type: string
@@ -1242,6 +1355,18 @@ components:
           type: string
       required:
         - ref
+      type: object
+    Rotation:
+      properties:
+        key_file:
+          type: string
+        older_keys:
+          description: How many follow it in that file, for earlier backups.
+          format: int64
+          type: integer
+      required:
+        - key_file
+        - older_keys
       type: object
     SSHKey:
       properties:
@@ -1403,6 +1528,22 @@ components:
           type:
             - string
             - "null"
+        keep_last:
+          description: Keep the machines of this many last commits. With this and keep_ms zero, all are kept.
+          format: int64
+          maximum: 1000000000
+          minimum: 0
+          type:
+            - integer
+            - "null"
+        keep_ms:
+          description: Keep the machines of commits for this long, beside those of keep_last.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type:
+            - integer
+            - "null"
         labels:
           additionalProperties:
             type: string
@@ -1481,6 +1622,20 @@ components:
         - notices
         - machines
         - started_at
+      type: object
+    Storage:
+      properties:
+        items:
+          description: One for each living branch.
+          items:
+            $ref: "#/components/schemas/BranchStorage"
+          type: array
+        stored_bytes:
+          format: int64
+          type: integer
+      required:
+        - stored_bytes
+        - items
       type: object
     StreamLine:
       properties:
@@ -1725,6 +1880,27 @@ info:
   version: "1"
 openapi: 3.1.0
 paths:
+  /v1/backup:
+    get:
+      description: "Only for the operator: on the Unix socket, and without a key."
+      operationId: backup
+      responses:
+        "200":
+          content:
+            application/x-tar:
+              schema:
+                contentMediaType: application/octet-stream
+                format: binary
+                type: string
+          description: A failure after the first byte cuts the connection.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      security: []
+      summary: Read a copy of the home, as a tar file
   /v1/branches:
     get:
       operationId: listBranches
@@ -2936,6 +3112,37 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Pause a branch, and keep its VM resident
+  /v1/check:
+    post:
+      operationId: check
+      parameters:
+        - allowEmptyValue: true
+          description: Read every byte, and not only the structure.
+          explode: false
+          in: query
+          name: read_data
+          schema:
+            description: Read every byte, and not only the structure.
+            type: boolean
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Inspection"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Look for damage in what the org stores
   /v1/egress:
     get:
       operationId: getEgress
@@ -3032,7 +3239,7 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Free what no living branch or tag reaches
+      summary: Free what no living branch or tag keeps
   /v1/images:
     get:
       operationId: listImages
@@ -3142,6 +3349,43 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Remove a stored image
+  /v1/import:
+    post:
+      operationId: importHistory
+      parameters:
+        - description: By default the one that it had, if that is free.
+          explode: false
+          in: query
+          name: name
+          schema:
+            description: By default the one that it had, if that is free.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/octet-stream:
+            schema:
+              contentMediaType: application/octet-stream
+              format: binary
+              type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Branch"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Make a hibernated branch from an exported file
   /v1/org:
     get:
       operationId: getOwnOrg
@@ -3473,6 +3717,33 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: List the commits from the root to a ref
+  /v1/refs/{ref}/export:
+    get:
+      operationId: exportHistory
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            type: string
+      responses:
+        "200":
+          content:
+            application/octet-stream:
+              schema:
+                contentMediaType: application/octet-stream
+                format: binary
+                type: string
+          description: A failure after the first byte cuts the connection.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Read a ref and its history as one file
   /v1/refs/{ref}/graph:
     get:
       operationId: getGraph
@@ -3618,6 +3889,31 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Start a branch at a commit's state, in the same sandbox
+  /v1/rotate-key:
+    post:
+      description: "Only for the operator: on the Unix socket, and without a key."
+      operationId: rotateKey
+      parameters:
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Rotation"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      security: []
+      summary: Seal the data keys with a new master key
   /v1/secrets:
     get:
       operationId: listSecrets
@@ -3799,6 +4095,23 @@ paths:
           description: Error
       security: []
       summary: Hibernate every branch and end the daemon
+  /v1/storage:
+    get:
+      operationId: getStorage
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Storage"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Report what releasing each branch would free
   /v1/tags:
     get:
       operationId: listTags

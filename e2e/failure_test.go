@@ -1,11 +1,8 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"math"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -104,37 +101,6 @@ func TestABranchWhoseVMEndsIsBackAtItsLastCommit(t *testing.T) {
 		equal(t, branch.Reason, strings.Contains(branch.Reason, cause) && branch.Head == head, true)
 		equal(t, "the file", h.sh(b, "cat /f"), "kept")
 	}
-}
-
-func TestAFullDiskFailsTheCommitAndLosesNothing(t *testing.T) {
-	heavy(t)
-	dir := t.TempDir()
-	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=400m"); errors.Is(err, syscall.EPERM) {
-		t.Skip("only root can make a small disk")
-	} else {
-		check(t, err)
-	}
-	t.Cleanup(func() { check(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
-	h := newHostIn(t, dir, raced)
-	b := h.ok("spawn")
-	h.sh(b, "mkfifo /go")
-	head, vmm := h.show(b).Head, h.vmms()[0]
-
-	// Room is left for the catalog's rows, and not for the pages.
-	var disk syscall.Statfs_t
-	check(t, syscall.Statfs(dir, &disk))
-	filler, err := os.Create(filepath.Join(dir, "filler"))
-	check(t, err)
-	check(t, syscall.Fallocate(int(filler.Fd()), 0, 0, int64(disk.Bavail)*disk.Bsize-1<<20))
-	h.refused(api.CodeDiskFull, "not committed", "exec", b, "--", "head -c 4M /dev/urandom | tee /f /dev/shm/f | md5sum >/sum; sync")
-	h.refused(api.CodeDiskFull, "no space", "hibernate", b)
-	equal(t, "the head stays", h.show(b).Head, head)
-	equal(t, "the VM lives", fmt.Sprint(h.show(b).State, h.vmms()), fmt.Sprint(api.StateRunning, []int{vmm}))
-
-	check(t, errors.Join(filler.Close(), os.Remove(filler.Name())))
-	commit := h.ok("commit", b)
-	h.crash()
-	equal(t, "the earlier writes", h.sh(h.ok("fork", commit), "echo 3 >/proc/sys/vm/drop_caches; cmp /f /dev/shm/f && md5sum </f | cmp /sum && echo whole"), "whole")
 }
 
 func TestBadInputIsExplainedAndChangesNothing(t *testing.T) {

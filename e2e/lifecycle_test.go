@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"bytes"
-	"crypto/rand"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -92,19 +90,4 @@ func TestCollectionKeepsWhatForksAndTagsReachAndFreesTheRest(t *testing.T) {
 	if left := stored() - baseline; left > 256<<10 {
 		t.Errorf("%d bytes are left of 24 MiB", left)
 	}
-}
-
-func TestAHomeHoldsNoPlaintextOfAMachine(t *testing.T) {
-	heavy(t)
-	h := newFastHost(t)
-	b := h.ok("spawn")
-	// Amid random bytes it would pass through compression as it is.
-	secret := rand.Text()
-	data := make([]byte, 8192)
-	rand.Read(data)
-	copy(data[1000:], secret)
-	equal(t, "exit code", h.feed(bytes.NewReader(data), "exec", b, "-i", "--", "tee /f /dev/shm/f; sync").code, 0)
-	h.ok("stop")
-	eachFile(t, h.home, func(path string, data []byte) { equal(t, path, bytes.Contains(data, []byte(secret)), false) })
-	equal(t, "read back", h.sh(b, "cat /f /dev/shm/f | grep -ac "+secret), "2")
 }

@@ -70,7 +70,7 @@ func prepare() (err error) {
 			return err // the daemon ends once its home is deleted
 		}
 	}
-	return nil
+	return os.RemoveAll(filepath.Join(seed, "reserve")) // each daemon makes its own
 }
 
 func setUp(variable, program string, args ...string) error {

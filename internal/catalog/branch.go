@@ -4,9 +4,11 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/seal"
 )
 
 // Branch is a row of branches.
@@ -23,14 +25,19 @@ type Branch struct {
 
 // BranchDetail is the sealed part of a Branch.
 type BranchDetail struct {
-	Image     Image             `json:"image"`
-	Shape     api.Shape         `json:"shape"`
-	Env       map[string]string `json:"env,omitempty"`
-	Reason    string            `json:"reason,omitempty"`
-	Network   api.Egress        `json:"network,omitzero"`
-	Ports     []api.Port        `json:"ports,omitempty"`
-	Idle      time.Duration     `json:"idle_ns,omitempty"`
-	ExpiresAt time.Time         `json:"expires_at,omitzero"`
+	Image      Image             `json:"image"`
+	Shape      api.Shape         `json:"shape"`
+	Env        map[string]string `json:"env,omitempty"`
+	Reason     string            `json:"reason,omitempty"`
+	Network    api.Egress        `json:"network,omitzero"`
+	Ports      []api.Port        `json:"ports,omitempty"`
+	Idle       time.Duration     `json:"idle_ns,omitempty"`
+	ExpiresAt  time.Time         `json:"expires_at,omitzero"`
+	KeepLast   int64             `json:"keep_last,omitempty"`
+	KeepFor    time.Duration     `json:"keep_ns,omitempty"`
+	ReleasedAt time.Time         `json:"released_at,omitzero"`
+	// Damaged says that the rest of the detail was lost. Such a branch can be forked and released.
+	Damaged bool `json:"damaged,omitempty"`
 	// The branch's output up to BaseSeq is that of BaseBranch.
 	BaseBranch string `json:"base_branch,omitempty"`
 	BaseSeq    uint64 `json:"base_seq,omitempty"`
@@ -57,10 +64,10 @@ func (o *Org) scanBranch(rows *sql.Rows) (b Branch, err error) {
 	if err := rows.Scan(&b.ID, &b.Sandbox, &b.Name, &b.State, &b.Base, &b.Head, &labels, &b.Active, nanos{&b.CreatedAt}, &detail); err != nil {
 		return b, err
 	}
-	if err := json.Unmarshal(labels, &b.Labels); err != nil {
-		return b, err
-	}
 	err = o.unbox("branches/"+b.ID, detail, &b.BranchDetail)
+	if errors.Is(err, seal.ErrDamaged) || json.Unmarshal(labels, &b.Labels) != nil {
+		b.BranchDetail, err = BranchDetail{Damaged: true, Reason: "its record is damaged", Network: api.Egress{Mode: api.EgressNone}}, nil
+	}
 	return b, err
 }
 
@@ -91,7 +98,7 @@ func (o *Org) Branches(ctx context.Context, released bool) ([]Branch, error) {
 }
 
 // AddBranches adds all of branches or none, with a receipt that may be nil. It
-// fails with ErrNotFound if a base was collected.
+// fails with ErrNotFound if a base was collected, and ErrExpired if it has expired.
 func (o *Org) AddBranches(ctx context.Context, receipt *Receipt, branches ...Branch) error {
 	return o.write(ctx, func(t tx) error {
 		for _, b := range branches {

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -30,15 +31,24 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrNameTaken means that a living branch or a tag has the name.
 	ErrNameTaken = errors.New("name taken")
+	// ErrExpired means that retention has dropped a commit's machine.
+	ErrExpired = errors.New("expired")
+	// ErrIDTaken means that some org has a commit with the id.
+	ErrIDTaken = errors.New("id taken")
 	// ErrWrongKey means that the master key does not open an org's data key.
 	ErrWrongKey = errors.New("the master key is not this catalog's")
 )
 
+const patience = "busy_timeout(60000)"
+
 // Catalog is safe for concurrent use.
 type Catalog struct {
+	// MakeRoom, unless it is nil, is called before each transaction. It is set before the first.
+	MakeRoom func()
+
 	db      *sql.DB
 	dialect goose.Dialect
-	master  seal.Key
+	masters atomic.Pointer[[]seal.Key] // the first one seals
 	// writing queues writers here, where SQLite would have them sleep and retry.
 	writing    sync.Mutex
 	waitingMu  sync.Mutex
@@ -48,7 +58,8 @@ type Catalog struct {
 
 // OpenSQLite opens the catalog in a file, and makes or migrates it. It leaves
 // the file as it was if that is damaged, too new, or of another master key.
-func OpenSQLite(ctx context.Context, path string, master seal.Key) (*Catalog, error) {
+// What a later one of masters has sealed, it seals with the first.
+func OpenSQLite(ctx context.Context, path string, masters ...seal.Key) (*Catalog, error) {
 	f, err := os.OpenFile(path, os.O_CREATE, 0o600) // SQLite's other files copy its mode
 	if err != nil {
 		return nil, err
@@ -58,7 +69,7 @@ func OpenSQLite(ctx context.Context, path string, master seal.Key) (*Catalog, er
 		return nil, err
 	}
 	connect := func(first ...string) (*sql.DB, error) {
-		options := url.Values{"_txlock": {"immediate"}, "_pragma": append(first, "busy_timeout(60000)", "journal_mode(wal)", "synchronous(full)", "foreign_keys(on)")}
+		options := url.Values{"_txlock": {"immediate"}, "_pragma": append(first, patience, "journal_mode(wal)", "synchronous(full)", "foreign_keys(on)", "secure_delete(fast)")}
 		return sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
 	}
 	if info.Size() == 0 { // the setting lasts, and making it is a write, which no later connection may need
@@ -74,14 +85,15 @@ func OpenSQLite(ctx context.Context, path string, master seal.Key) (*Catalog, er
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, db, goose.DialectSQLite3, master)
+	return open(ctx, db, goose.DialectSQLite3, masters...)
 }
 
-func open(ctx context.Context, db *sql.DB, dialect goose.Dialect, master seal.Key) (*Catalog, error) {
+func open(ctx context.Context, db *sql.DB, dialect goose.Dialect, masters ...seal.Key) (*Catalog, error) {
 	const connections = 8
 	db.SetMaxOpenConns(connections)
 	db.SetMaxIdleConns(connections)
-	c := &Catalog{db: db, dialect: dialect, master: master}
+	c := &Catalog{db: db, dialect: dialect}
+	c.masters.Store(&masters)
 	if err := c.migrate(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("open catalog: %w", plain(err)), db.Close())
 	}
@@ -106,7 +118,9 @@ func (c *Catalog) migrate(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err = provider.Up(ctx)
+	if _, err = provider.Up(ctx); err == nil && len(*c.masters.Load()) > 1 {
+		err = c.reseal(ctx)
+	}
 	return err
 }
 

@@ -24,24 +24,31 @@ var testKey = seal.Key{1, 2, 3}
 // contract is what a catalog does on every database. Together its tests run
 // every query.
 var contract = map[string]func(world){
-	"rows come back whole":        rowsComeBackWhole,
-	"orgs are apart":              orgsAreApart,
-	"an org is made once":         anOrgIsMadeOnce,
-	"a wrong key is refused":      aWrongKeyIsRefused,
-	"a newer catalog is refused":  aNewerCatalogIsRefused,
-	"a moved detail is damage":    aMovedDetailIsDamage,
-	"writes are all or nothing":   writesAreAllOrNothing,
-	"writers share a transaction": writersShareATransaction,
-	"prefixes":                    prefixes,
-	"branch names":                branchNames,
-	"tags":                        tags,
-	"execs":                       execs,
-	"history":                     history,
-	"collect keeps what is named": collectKeepsWhatIsNamed,
-	"settings and usage":          settingsAndUsage,
-	"keys, events and deliveries": keysEventsAndDeliveries,
-	"discard":                     discard,
-	"volumes":                     volumes,
+	"rows come back whole":             rowsComeBackWhole,
+	"orgs are apart":                   orgsAreApart,
+	"an org is made once":              anOrgIsMadeOnce,
+	"a wrong key is refused":           aWrongKeyIsRefused,
+	"a newer catalog is refused":       aNewerCatalogIsRefused,
+	"a moved detail is damage":         aMovedDetailIsDamage,
+	"writes are all or nothing":        writesAreAllOrNothing,
+	"writers share a transaction":      writersShareATransaction,
+	"prefixes":                         prefixes,
+	"branch names":                     branchNames,
+	"tags":                             tags,
+	"execs":                            execs,
+	"history":                          history,
+	"collect keeps what is named":      collectKeepsWhatIsNamed,
+	"settings and usage":               settingsAndUsage,
+	"keys, events and deliveries":      keysEventsAndDeliveries,
+	"retention":                        retention,
+	"a release has a grace":            aReleaseHasAGrace,
+	"a late fork keeps its commit":     aLateForkKeepsItsCommit,
+	"damage stops a collection":        damageStopsACollection,
+	"a damaged branch can be released": aDamagedBranchCanBeReleased,
+	"rotation":                         rotation,
+	"a history is added whole":         aHistoryIsAddedWhole,
+	"discard":                          discard,
+	"volumes":                          volumes,
 }
 
 // opener opens one database, again at each call.
@@ -143,6 +150,8 @@ func (r result) isMissing() {
 func orgsAreApart(w world) {
 	s := newSample()
 	s.write(w)
+	w.got(w.InspectRows(w.ctx)).is([]error{})
+	w.got(w.InspectFile(w.ctx)).is([]error(nil))
 	w.branch("released", "")
 	w.commit("released", "garbage")
 	w.release("released")

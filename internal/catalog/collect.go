@@ -3,69 +3,120 @@ package catalog
 import (
 	"context"
 	"database/sql"
+	"errors"
+	"slices"
+	"time"
 
-	"github.com/pressly/goose/v3"
-
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/seal"
 	"github.com/ramet-vm/ramet/internal/store"
 )
 
-// deleteUnreachable removes the commits that no living branch or tag reaches.
+// deleteUnreachable removes the commits of branch $2 that no living branch or tag
+// reaches, and from which no other branch's grow.
 const deleteUnreachable = `WITH RECURSIVE live (commit_id) AS (
 	SELECT head FROM branches WHERE org = $1 AND state <> 'released'
 	UNION SELECT commit_id FROM tags WHERE org = $1
 	UNION SELECT parent FROM live JOIN commits ON id = commit_id WHERE parent IS NOT NULL
-) DELETE FROM commits WHERE org = $1 AND id NOT IN (SELECT commit_id FROM live) `
-
-// pastLastFork narrows deleteUnreachable to the commits of branch $2 from which
-// no other branch's grow.
-const pastLastFork = `AND branch = $2 AND depth >= (
+) DELETE FROM commits WHERE org = $1 AND id NOT IN (SELECT commit_id FROM live) AND branch = $2 AND depth >= (
 	SELECT COALESCE(MAX(child.depth), 0) FROM commits AS own JOIN commits AS child ON child.parent = own.id
 	WHERE own.branch = $2 AND child.branch <> $2
 )`
 
-// deleteEmpty removes the released branches that have no commit left.
-const deleteEmpty = `DELETE FROM branches WHERE org = $1 AND state = 'released'
+// deleteEmpty removes a released branch that has no commit left.
+const deleteEmpty = `DELETE FROM branches WHERE org = $1 AND id = $2 AND state = 'released'
 	AND NOT EXISTS (SELECT 1 FROM commits WHERE commits.branch = branches.id) `
 
-// Collect removes the rows that no living branch or tag reaches.
-func (o *Org) Collect(ctx context.Context) (commits, branches int, err error) {
-	err = o.write(ctx, func(t tx) (err error) {
-		if commits, err = t.exec(deleteUnreachable, o.ID); err != nil {
+// collectBatch is how many rows a collection changes before other writers get a turn.
+const collectBatch = 256
+
+// Collect removes the rows that no living branch or tag reaches, but those of branches
+// that were released less than grace ago. It also expires the commits that no branch keeps.
+func (o *Org) Collect(ctx context.Context, grace time.Duration) (got api.Collected, err error) {
+	outline, err := o.Outline(ctx)
+	if err != nil {
+		return got, err
+	}
+	v, err := outline.judge(time.Now(), grace)
+	if err == nil {
+		got.Commits, err = inBatches(ctx, o, v.remove, o.removeCommit)
+	}
+	if err == nil {
+		got.Expired, err = inBatches(ctx, o, v.expire, o.expireCommit)
+	}
+	if err == nil {
+		got.Branches, err = inBatches(ctx, o, v.branches, o.removeBranch)
+	}
+	return got, err
+}
+
+// inBatches adds up what apply returns. That is told which commits a living branch or
+// a tag names by now, since they may have been forked after the outline was read.
+func inBatches[T any](ctx context.Context, o *Org, items []T, apply func(t tx, item T, named map[string]bool) (int, error)) (total int, err error) {
+	for batch := range slices.Chunk(items, collectBatch) {
+		var count int
+		if err := o.write(ctx, func(t tx) error {
+			ids, err := list(t, scanValue[string], `SELECT head FROM branches WHERE org = $1 AND state <> 'released' UNION SELECT commit_id FROM tags WHERE org = $1`, o.ID)
+			named := map[string]bool{}
+			for _, id := range ids {
+				named[id] = true
+			}
+			count = 0
+			for i := 0; i < len(batch) && err == nil; i++ {
+				var n int
+				n, err = apply(t, batch[i], named)
+				count += n
+			}
 			return err
+		}); err != nil {
+			return total, err
 		}
-		if branches, err = t.exec(deleteEmpty, o.ID); err != nil {
-			return err
+		total += count
+	}
+	return total, nil
+}
+
+func (o *Org) removeCommit(t tx, n *Node, named map[string]bool) (int, error) {
+	if named[n.ID] {
+		return 0, nil
+	}
+	return t.exec(`DELETE FROM commits WHERE org = $1 AND id = $2 AND NOT EXISTS (SELECT 1 FROM commits AS child WHERE child.parent = $2)`, o.ID, n.ID)
+}
+
+// expireCommit also replaces a detail that is damaged.
+func (o *Org) expireCommit(t tx, n *Node, named map[string]bool) (int, error) {
+	found, err := list(t, func(rows *sql.Rows) (Commit, error) {
+		c, err := o.scanCommit(rows)
+		if errors.Is(err, seal.ErrDamaged) {
+			c.AfterSeq, err = c.OutputSeq, nil
 		}
-		_, err = t.exec(`DELETE FROM execs WHERE org = $1 AND branch IN (SELECT id FROM branches WHERE org = $1 AND state = 'released')`, o.ID)
-		return err
-	})
-	return commits, branches, err
+		return c, err
+	}, selectCommits+`WHERE org = $1 AND id = $2`, o.ID, n.ID)
+	if len(found) == 0 || named[n.ID] {
+		return 0, err
+	}
+	c := found[0]
+	c.SetVolumes([5]store.Volume{})
+	c.Expired = true
+	return t.exec(`UPDATE commits SET detail = $3 WHERE org = $1 AND id = $2`, o.ID, c.ID, o.boxCommit(c))
+}
+
+func (o *Org) removeBranch(t tx, id string, _ map[string]bool) (int, error) {
+	if _, err := t.exec(`DELETE FROM execs WHERE org = $1 AND branch = $2`, o.ID, id); err != nil {
+		return 0, err
+	}
+	return t.exec(deleteEmpty, o.ID, id)
 }
 
 // Discard is Collect for one released branch, whose creation failed.
 func (o *Org) Discard(ctx context.Context, branch string) error {
 	return o.write(ctx, func(t tx) error {
-		if _, err := t.exec(deleteUnreachable+pastLastFork, o.ID, branch); err != nil {
+		if _, err := t.exec(deleteUnreachable, o.ID, branch); err != nil {
 			return err
 		}
-		_, err := t.exec(deleteEmpty+`AND id = $2`, o.ID, branch)
+		_, err := t.exec(deleteEmpty, o.ID, branch)
 		return err
 	})
-}
-
-// Shrink gives the space of removed rows back, where the database does not by itself.
-func (c *Catalog) Shrink(ctx context.Context) error {
-	if c.dialect != goose.DialectSQLite3 {
-		return nil
-	}
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	for _, pragma := range []string{"incremental_vacuum", "wal_checkpoint(truncate)"} {
-		if _, err := list(c.read(ctx), func(*sql.Rows) (any, error) { return nil, nil }, "PRAGMA "+pragma); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Volumes returns every volume that a row names.

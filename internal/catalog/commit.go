@@ -3,9 +3,12 @@ package catalog
 import (
 	"context"
 	"database/sql"
+	"fmt"
+	"hash/crc32"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/seal"
 	"github.com/ramet-vm/ramet/internal/store"
 )
 
@@ -32,6 +35,8 @@ type CommitDetail struct {
 	ExecID     string         `json:"exec_id,omitempty"`
 	Invocation api.Invocation `json:"invocation,omitzero"`
 	Outcome    api.Outcome    `json:"outcome,omitzero"`
+	// Expired says that retention has dropped the machine's volumes.
+	Expired bool `json:"expired,omitempty"`
 }
 
 // Machine is a whole machine at one instant.
@@ -49,6 +54,25 @@ type Machine struct {
 // Volumes returns all that m keeps in the page store.
 func (m Machine) Volumes() []store.Volume {
 	return []store.Volume{m.Memory, m.Disk, m.Devices, m.Link, m.Network}
+}
+
+// SetVolumes is the reverse of Volumes.
+func (m *Machine) SetVolumes(v [5]store.Volume) {
+	m.Memory, m.Disk, m.Devices, m.Link, m.Network = v[0], v[1], v[2], v[3], v[4]
+}
+
+// sealedCommit is the detail column, which vouches for the others.
+type sealedCommit struct {
+	*CommitDetail
+	Sum uint32 `json:"sum,omitempty"`
+}
+
+func (c Commit) sum() uint32 {
+	return crc32.ChecksumIEEE(fmt.Appendln(nil, c.Parent, c.Branch, c.Kind, c.Depth, c.OutputSeq, c.CreatedAt.UnixNano()))
+}
+
+func (o *Org) boxCommit(c Commit) []byte {
+	return o.box("commits/"+c.ID, sealedCommit{&c.CommitDetail, c.sum()})
 }
 
 const selectCommits = `SELECT id, COALESCE(parent, ''), branch, kind, depth, output_seq, created_at, detail FROM commits `
@@ -70,7 +94,10 @@ func (o *Org) scanCommit(rows *sql.Rows) (c Commit, err error) {
 	if err := rows.Scan(&c.ID, &c.Parent, &c.Branch, &c.Kind, &c.Depth, &c.OutputSeq, nanos{&c.CreatedAt}, &detail); err != nil {
 		return c, err
 	}
-	err = o.unbox("commits/"+c.ID, detail, &c.CommitDetail)
+	sealed := sealedCommit{CommitDetail: &c.CommitDetail}
+	if err = o.unbox("commits/"+c.ID, detail, &sealed); err == nil && sealed.Sum != 0 && sealed.Sum != c.sum() {
+		err = fmt.Errorf("read commits/%s: %w: its row has changed", c.ID, seal.ErrDamaged)
+	}
 	return c, err
 }
 
@@ -109,12 +136,15 @@ func (o *Org) Family(ctx context.Context, id string) ([]Commit, []Branch, error)
 }
 
 func (o *Org) checkCommit(t tx, id string) error {
-	_, err := first(list(t, scanValue[string], `SELECT id FROM commits WHERE org = $1 AND id = $2`, o.ID, id))
+	c, err := first(list(t, o.scanCommit, selectCommits+`WHERE org = $1 AND id = $2`, o.ID, id))
+	if c.Expired {
+		return ErrExpired
+	}
 	return err
 }
 
 func (o *Org) addCommit(t tx, c Commit) error {
 	return t.execOne(`INSERT INTO commits (org, id, parent, branch, kind, depth, output_seq, created_at, detail)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
-		o.ID, c.ID, orNull(c.Parent), c.Branch, c.Kind, c.Depth, int64(c.OutputSeq), c.CreatedAt.UnixNano(), o.box("commits/"+c.ID, c.CommitDetail))
+		o.ID, c.ID, orNull(c.Parent), c.Branch, c.Kind, c.Depth, int64(c.OutputSeq), c.CreatedAt.UnixNano(), o.boxCommit(c))
 }

@@ -31,7 +31,7 @@ func (c *Catalog) Org(ctx context.Context, id string) (*Org, error) {
 	key := seal.NewKey()
 	err := c.write(ctx, func(t tx) error {
 		_, err := t.exec(`INSERT INTO orgs (org, data_key, created_at) VALUES ($1, $2, $3) ON CONFLICT (org) DO NOTHING`,
-			id, c.master.Box("org/"+id, key[:]), time.Now().UnixNano())
+			id, c.wrap(id, key), time.Now().UnixNano())
 		return err
 	})
 	if err != nil {
@@ -66,21 +66,8 @@ func (c *Catalog) scanOrg(rows *sql.Rows) (*Org, error) {
 	if err := rows.Scan(&id, &box, nanos{&created}); err != nil {
 		return nil, err
 	}
-	key, err := c.master.Unbox("org/"+id, box)
-	if errors.Is(err, seal.ErrDamaged) {
-		err = ErrWrongKey
-	}
-	if err != nil {
-		return nil, err
-	}
-	return &Org{Catalog: c, ID: id, CreatedAt: created, Key: seal.Key(key)}, nil
-}
-
-// checkMaster fails unless the master key opens the oldest org, if there is one.
-// Otherwise a new org could be sealed under a key that opens none of the others.
-func (c *Catalog) checkMaster(ctx context.Context) error {
-	_, err := list(c.read(ctx), c.scanOrg, selectOrgs+`ORDER BY created_at LIMIT 1`)
-	return err
+	key, _, err := c.unwrap(id, box)
+	return &Org{Catalog: c, ID: id, CreatedAt: created, Key: key}, err
 }
 
 // The options are constant and valid, so neither call can fail.

@@ -64,8 +64,7 @@ func (w world) tag(name, commit string, force bool) error {
 
 func (w world) collect(wantCommits, wantBranches int) {
 	w.t.Helper()
-	commits, branches, err := w.Collect(w.ctx)
-	w.got([]int{commits, branches}, err).is([]int{wantCommits, wantBranches})
+	w.got(w.Collect(w.ctx, 0)).is(api.Collected{Commits: wantCommits, Branches: wantBranches})
 	must(w.t, w.Shrink(w.ctx))
 }
 

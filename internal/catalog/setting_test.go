@@ -26,7 +26,7 @@ func settingsAndUsage(w world) {
 	b := Branch{ID: BranchID.New(), Name: "n", State: "released", Labels: map[string]string{"k": "v"}}
 	used := Update{Branch: b, Used: Usage{0.5, 1, 2}}
 	must(w.t, errors.Join(org.AddBranches(ctx, nil, b), org.Apply(ctx, used), org.Apply(ctx, used)))
-	_, _, err = org.Collect(ctx)
+	_, err = org.Collect(ctx, 0)
 	must(w.t, err)
 	if got, err := org.Usage(ctx); err != nil || !reflect.DeepEqual(got, []BranchUsage{{b.ID, "n", b.Labels, Usage{1, 2, 4}}}) {
 		w.t.Errorf("got %+v, %v", got, err)

@@ -33,14 +33,16 @@ func (o *Org) Tags(ctx context.Context) ([]api.Tag, error) {
 // PutTag adds a tag, or with force moves one. It fails with ErrNotFound if the
 // commit was collected.
 func (o *Org) PutTag(ctx context.Context, tag api.Tag, force bool) error {
-	return o.write(ctx, func(t tx) error {
-		if err := errors.Join(o.checkName(t, tag.Name, !force), o.checkCommit(t, tag.Commit)); err != nil {
-			return err
-		}
-		return t.execOne(`INSERT INTO tags (org, name, commit_id, created_at) VALUES ($1, $2, $3, $4)
-			ON CONFLICT (org, name) DO UPDATE SET commit_id = excluded.commit_id, created_at = excluded.created_at`,
-			o.ID, tag.Name, tag.Commit, tag.CreatedAt.UnixNano())
-	})
+	return o.write(ctx, func(t tx) error { return o.putTag(t, tag, force) })
+}
+
+func (o *Org) putTag(t tx, tag api.Tag, force bool) error {
+	if err := errors.Join(o.checkName(t, tag.Name, !force), o.checkCommit(t, tag.Commit)); err != nil {
+		return err
+	}
+	return t.execOne(`INSERT INTO tags (org, name, commit_id, created_at) VALUES ($1, $2, $3, $4)
+		ON CONFLICT (org, name) DO UPDATE SET commit_id = excluded.commit_id, created_at = excluded.created_at`,
+		o.ID, tag.Name, tag.Commit, tag.CreatedAt.UnixNano())
 }
 
 // DeleteTag removes a tag.

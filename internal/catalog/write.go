@@ -39,6 +39,9 @@ func (c *Catalog) write(ctx context.Context, apply func(tx) error) error {
 // transact gives each of group its result, and reports whether one of them failed by itself.
 func (c *Catalog) transact(ctx context.Context, group []*change) (refused bool) {
 	ctx = context.WithoutCancel(ctx)
+	if c.MakeRoom != nil {
+		c.MakeRoom()
+	}
 	t, err := c.db.BeginTx(ctx, nil)
 	for i := 0; i < len(group) && err == nil; i++ {
 		if err = context.Cause(group[i].ctx); err == nil {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -85,16 +84,8 @@ func parseSeq(s string) (uint64, error) {
 // parseMillis reads a duration, in seconds if it has no unit, and rounds it up
 // to whole milliseconds.
 func parseMillis(s string) (int64, error) {
-	s = strings.ToLower(quantity.JoinUnit(s))
-	if _, err := strconv.ParseFloat(s, 64); err == nil {
-		s += "s"
-	}
-	s = strings.NewReplacer("min", "m", "sec", "s").Replace(s)
-	if days, err := strconv.ParseFloat(strings.TrimSuffix(s, "d"), 64); err == nil {
-		s = strconv.FormatFloat(24*days, 'f', -1, 64) + "h"
-	}
-	d, err := time.ParseDuration(s)
-	if err != nil || d <= 0 {
+	d, ok := quantity.Duration(s)
+	if !ok {
 		return 0, invalid("not a duration above zero").WithHint("Write a duration such as 30s, 2m, 1h30m or 2d.")
 	}
 	return (d - 1).Milliseconds() + 1, nil

@@ -87,6 +87,7 @@ func (a *app) showBranch(b api.Branch) error {
 		"network", formatEgress(b.Network),
 		"ports", strings.Join(ports, ", "),
 		"sleeps", idle,
+		"keeps", formatRetention(b),
 		"expires", expires,
 		"active", formatMillis(b.ActiveSeconds*1000),
 		"created", formatTime(b.CreatedAt),

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -60,22 +59,6 @@ func (a *app) stopCommand() *cobra.Command {
 				text = "Stopped the daemon.\n"
 			}
 			return a.report(map[string]bool{"was_running": wasRunning}, text)
-		}),
-	}
-}
-
-func (a *app) gcCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "gc",
-		Short: "Free what no living branch or tag reaches",
-		Args:  operands(),
-		RunE: withClient(func(ctx context.Context, c *ramet.Client, _ []string) error {
-			got, err := c.GC(ctx)
-			if err != nil {
-				return err
-			}
-			return a.report(got, fmt.Sprintf("Collected %s and %s, and freed %s.\n",
-				formatCount(got.Branches, "branch", "branches"), formatCount(got.Commits, "commit", "commits"), formatSize(got.FreedBytes)))
 		}),
 	}
 }

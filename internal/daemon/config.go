@@ -9,12 +9,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/quantity"
 	"github.com/ramet-vm/ramet/internal/store"
+	"github.com/ramet-vm/ramet/internal/vfs"
 	"github.com/ramet-vm/ramet/internal/vm/qemu"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
@@ -31,6 +33,7 @@ const DriverVariable = "RAMET_DRIVER"
 type Config struct {
 	Home, Cache string
 	Agent       string
+	KeyFile     string // of the master key, or empty for the home's own
 	Version     string
 
 	Driver              string // one of DriverNames
@@ -39,6 +42,8 @@ type Config struct {
 	FirecrackerReleases string   // a mirror, or empty
 
 	Overcommit      engine.Overcommit
+	MinFree         engine.MinFree
+	GCInterval      time.Duration  // zero for never
 	Spares          int            // VMMs that are started ahead, for each shape
 	PageCache       int64          // the bytes of decoded pages that all orgs share
 	NameServer      netip.AddrPort // for guests; if it is not valid, the host's
@@ -62,7 +67,7 @@ func FromEnv(version string) (cfg Config, err error) {
 	if !slices.Contains(DriverNames, cfg.Driver) {
 		return cfg, api.Errorf(api.CodeInvalidRequest, "%s is %q", DriverVariable, cfg.Driver).WithHint("Use one of: %s.", strings.Join(DriverNames, ", "))
 	}
-	if err := cfg.readMachineSettings(); err != nil {
+	if err := cmp.Or(cfg.readMachineSettings(), cfg.readStorageSettings()); err != nil {
 		return cfg, err
 	}
 	if cfg.Home, err = ramet.Home(""); err != nil {
@@ -97,9 +102,6 @@ func (cfg *Config) readMachineSettings() (err error) {
 	if cfg.Spares, err = strconv.Atoi(text); err != nil || cfg.Spares < 0 || cfg.Spares > maxSpares {
 		return api.Errorf(api.CodeInvalidRequest, "RAMET_SPARES is %q", text).WithHint("Use a number from 0 to %d.", maxSpares)
 	}
-	if cfg.PageCache, err = sizeSetting("RAMET_PAGE_CACHE", store.DefaultCacheBytes, store.MinCacheBytes); err != nil {
-		return err
-	}
 	text = strings.TrimSpace(os.Getenv("RAMET_DNS"))
 	if addr, err := netip.ParseAddr(text); err == nil {
 		text = netip.AddrPortFrom(addr, 53).String()
@@ -108,6 +110,28 @@ func (cfg *Config) readMachineSettings() (err error) {
 		return api.Errorf(api.CodeInvalidRequest, "RAMET_DNS is %q", text).WithHint("Use a name server's IP address, with an optional :port.")
 	}
 	return nil
+}
+
+func (cfg *Config) readStorageSettings() (err error) {
+	if cfg.PageCache, err = sizeSetting("RAMET_PAGE_CACHE", store.DefaultCacheBytes, store.MinCacheBytes); err != nil {
+		return err
+	}
+	if cfg.MinFree.Disk, err = sizeSetting("RAMET_MIN_FREE_DISK", engine.DefaultMinFree.Disk, vfs.ReserveBytes); err != nil {
+		return err
+	}
+	if cfg.MinFree.Memory, err = sizeSetting("RAMET_MIN_FREE_MEMORY", engine.DefaultMinFree.Memory, 1<<20); err != nil {
+		return err
+	}
+	if text := cmp.Or(strings.TrimSpace(os.Getenv("RAMET_GC_INTERVAL")), "30m"); !quantity.Never(text) {
+		var ok bool
+		if cfg.GCInterval, ok = quantity.Duration(text); !ok || cfg.GCInterval < time.Second {
+			return api.Errorf(api.CodeInvalidRequest, "RAMET_GC_INTERVAL is %q", text).WithHint("Use a duration of at least 1s, such as 30m, or never.")
+		}
+	}
+	if text := strings.TrimSpace(os.Getenv(keyVariable)); text != "" {
+		cfg.KeyFile, err = filepath.Abs(text)
+	}
+	return err
 }
 
 func sizeSetting(name string, usual, least int64) (int64, error) {

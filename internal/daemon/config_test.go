@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
@@ -45,12 +46,16 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 		xdg + " RAMET_OVERCOMMIT_CPU=4x RAMET_OVERCOMMIT_MEMORY=1.5 RAMET_DNS=192.0.2.1": {
 			Home: "/s/ramet", Cache: "/c/ramet", Overcommit: engine.Overcommit{CPU: 4, Memory: 1.5}, NameServer: netip.MustParseAddrPort("192.0.2.1:53"),
 		},
+		xdg + " RAMET_GC_INTERVAL=2d RAMET_MIN_FREE_DISK=4GiB RAMET_MIN_FREE_MEMORY=1g RAMET_MASTER_KEY_FILE=key": {
+			Home: "/s/ramet", Cache: "/c/ramet", GCInterval: 48 * time.Hour, MinFree: engine.MinFree{Disk: 4 << 30, Memory: 1 << 30}, KeyFile: filepath.Join(here, "key"),
+		},
 		xdg + " RAMET_SPARES=16 RAMET_PAGE_CACHE=1gb":           {Home: "/s/ramet", Cache: "/c/ramet", Spares: 16, PageCache: 1 << 30},
 		xdg + " RAMET_DRIVER=QEMU RAMET_FIRECRACKER=/new::/old": {Home: "/s/ramet", Cache: "/c/ramet", Driver: "qemu", Firecrackers: []string{"/new", "/old"}},
 	} {
 		want.Version, want.Agent = "1.2.3", filepath.Join(filepath.Dir(self), "ramet-guest")
 		want.Driver, want.Overcommit = cmp.Or(want.Driver, AutoDriver), cmp.Or(want.Overcommit, engine.DefaultOvercommit)
 		want.Spares, want.PageCache = cmp.Or(want.Spares, 2), cmp.Or(want.PageCache, 96<<20)
+		want.MinFree, want.GCInterval = cmp.Or(want.MinFree, engine.DefaultMinFree), cmp.Or(want.GCInterval, 30*time.Minute)
 		if got, err := fromOnly(t, settings); fmt.Sprint(got) != fmt.Sprint(want) || err != nil {
 			t.Errorf("%s:\ngot  %+v, %v\nwant %+v", settings, got, err, want)
 		}

@@ -27,6 +27,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/server"
 	"github.com/ramet-vm/ramet/internal/sshd"
 	"github.com/ramet-vm/ramet/internal/store"
+	"github.com/ramet-vm/ramet/internal/vfs"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -40,7 +41,9 @@ type Daemon struct {
 	started     time.Time
 	lock        *os.File
 	drivers     Drivers
+	catalog     *catalog.Catalog
 	engine      *engine.Engine
+	backingUp   sync.Mutex
 	listener    net.Listener
 	public, ssh net.Listener   // nil unless they were asked for
 	closers     []func() error // run in reverse
@@ -58,7 +61,7 @@ func Open(ctx context.Context, cfg Config, log *slog.Logger) (*Daemon, error) {
 func (d *Daemon) open(ctx context.Context) (err error) {
 	cfg := d.cfg
 	// A home that is refused is left as it was, without even a lock file.
-	if _, _, err := readHome(cfg.Home); err != nil {
+	if _, err := cfg.readHome(); err != nil {
 		return err
 	}
 	if d.lock, err = lockHome(cfg.Home); err != nil {
@@ -79,18 +82,22 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	spares := machine.NewSpares(files, cfg.Spares, d.log)
 	d.closers = append(d.closers, spares.Close)
 
-	master, err := openHome(cfg.Home)
+	masters, err := cfg.openHome()
 	if err != nil {
 		return err
 	}
-	rows, err := catalog.OpenSQLite(ctx, filepath.Join(cfg.Home, catalogName), master)
-	if err != nil {
+	space := &vfs.Space{Reserve: filepath.Join(cfg.Home, reserveName)}
+	space.Provide(engine.CatalogRoom)
+	if d.catalog, err = catalog.OpenSQLite(ctx, filepath.Join(cfg.Home, catalogName), masters...); err != nil {
 		return err
 	}
-	d.closers = append(d.closers, rows.Close)
+	d.closers = append(d.closers, d.catalog.Close)
+	d.catalog.MakeRoom = func() { space.Provide(engine.CatalogRoom) }
+	_ = os.Remove(filepath.Join(cfg.Home, backupName)) // there is one only after a crash
+	space.Refill()
 	d.engine, err = engine.New(ctx, engine.Config{
 		Host:    machine.Host{Drivers: d.drivers.All, Files: files, Spares: spares, Network: cmp.Or(cfg.Network, network.NewHost(cfg.NameServer, cfg.Private))},
-		Catalog: rows, Pages: store.NewCache(cfg.PageCache), Overcommit: cfg.Overcommit,
+		Catalog: d.catalog, Pages: store.NewCache(cfg.PageCache), Space: space, Overcommit: cfg.Overcommit, MinFree: cfg.MinFree, GCInterval: cfg.GCInterval,
 		Dir: filepath.Join(cfg.Home, orgsName), Cache: cfg.Cache, Agent: cfg.Agent, Log: d.log,
 	})
 	if err != nil {
@@ -130,7 +137,7 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	defer endCalls(nil)
 	serving, stopped := context.WithCancel(ctx)
 	defer stopped()
-	operator, public := server.New(server.Config{Engine: d.engine, Status: d.status, Log: d.log, Stop: func(ctx context.Context) error {
+	operator, public := server.New(server.Config{Engine: d.engine, Status: d.status, Log: d.log, Backup: d.backup, Rotate: d.rotate, Stop: func(ctx context.Context) error {
 		err := d.engine.Stop(context.WithoutCancel(ctx))
 		if err == nil {
 			stopped()

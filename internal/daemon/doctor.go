@@ -34,7 +34,7 @@ func Doctor(ctx context.Context, cfg Config, fix bool) (checks []api.Check) {
 	}
 	checks = append(checks, drivers.Checks...)
 	home := checkFolder("home", "RAMET_HOME", cfg.Home)
-	if _, _, err := readHome(cfg.Home); err != nil {
+	if _, err := cfg.readHome(); err != nil {
 		home = grade("home", "", err)
 	}
 	return append(checks,

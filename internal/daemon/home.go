@@ -1,13 +1,11 @@
 package daemon
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -24,10 +22,11 @@ const (
 	catalogName = "catalog.db"
 	orgsName    = "orgs"
 	mountName   = "mnt"
+	reserveName = "reserve"
+	backupName  = "backup.tmp"
 
 	homeVersion = 1
 	formatLine  = "ramet-home %d\n"
-	keyPrefix   = "ramet-key-1:"
 )
 
 // lockHome makes the home if need be, and keeps other daemons out of it until
@@ -56,47 +55,58 @@ func unusableHome(err error) error {
 	return api.Errorf(api.CodeHostUnsupported, "cannot use the state folder: %v", err).WithHint("Set RAMET_HOME to a folder that you can write.")
 }
 
-// readHome returns a home's master key, or false if the home is new.
-func readHome(home string) (key seal.Key, exists bool, err error) {
+// checkFormat refuses a home that is another program's, or a later release's.
+func checkFormat(home string) error {
 	text, err := os.ReadFile(filepath.Join(home, formatName))
 	if err == nil {
 		var version int
 		if _, err := fmt.Sscanf(string(text), formatLine, &version); err != nil || version < 1 {
-			return key, false, api.Errorf(api.CodeStoreRefused, "%s is not a Ramet home: its %s file is another program's", home, formatName).
+			return api.Errorf(api.CodeStoreRefused, "%s is not a Ramet home: its %s file is another program's", home, formatName).
 				WithHint("Set RAMET_HOME to another folder.")
 		}
 		if version > homeVersion {
-			return key, false, fmt.Errorf("%s was %w", home, seal.ErrNewer)
+			return fmt.Errorf("%s was %w", home, seal.ErrNewer)
 		}
 	} else if !errors.Is(err, fs.ErrNotExist) {
-		return key, false, unusableHome(err)
+		return unusableHome(err)
 	}
-
-	path := filepath.Join(home, keyName)
-	text, err = os.ReadFile(path)
-	if _, noCatalog := os.Stat(filepath.Join(home, catalogName)); errors.Is(err, fs.ErrNotExist) && errors.Is(noCatalog, fs.ErrNotExist) {
-		return key, false, nil
-	}
-	digits, _ := strings.CutPrefix(strings.TrimSpace(string(text)), keyPrefix)
-	if raw, bad := hex.DecodeString(digits); bad == nil && len(raw) == len(key) {
-		return seal.Key(raw), true, nil
-	}
-	if err == nil {
-		err = fmt.Errorf("%s does not hold a key", path)
-	}
-	return key, false, api.Errorf(api.CodeStoreRefused, "cannot read the master key: %v", err).
-		WithHint("Put %s back from a backup. Nothing in this home opens without it.", keyName)
+	return nil
 }
 
-// openHome returns a home's master key, which it makes for a new one.
-func openHome(home string) (seal.Key, error) {
-	key, exists, err := readHome(home)
-	if exists || err != nil {
-		return key, err
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// readHome returns a home's master keys, or none if it is to have its first.
+func (cfg Config) readHome() ([]seal.Key, error) {
+	if err := checkFormat(cfg.Home); err != nil {
+		return nil, err
 	}
-	if err := vfs.Replace(vfs.OS{}, filepath.Join(home, formatName), fmt.Appendf(nil, formatLine, homeVersion)); err != nil {
-		return key, err
+	used := exists(filepath.Join(cfg.Home, catalogName))
+	if orgs, _ := os.ReadDir(filepath.Join(cfg.Home, orgsName)); len(orgs) > 0 && !used { // a collection would take all for garbage
+		return nil, api.Errorf(api.CodeStoreRefused, "%s has pages, but no %s", cfg.Home, catalogName).
+			WithHint("Unpack a whole backup in an empty folder, or set RAMET_HOME to another.")
 	}
-	key = seal.NewKey()
-	return key, vfs.Replace(vfs.OS{}, filepath.Join(home, keyName), fmt.Appendf(nil, "%s%x\n", keyPrefix, key[:]))
+	if own := filepath.Join(cfg.Home, keyName); cfg.keyFile() != own && exists(own) {
+		return nil, api.Errorf(api.CodeStoreRefused, "%s is set, and the home still has a %s", keyVariable, keyName).
+			WithHint("Move %s to %s, or unset the variable.", own, cfg.KeyFile)
+	}
+	if !used && !exists(cfg.keyFile()) {
+		return nil, nil
+	}
+	return readKeys(cfg.keyFile())
+}
+
+// openHome returns a home's master keys, and makes what a new one lacks.
+func (cfg Config) openHome() ([]seal.Key, error) {
+	keys, err := cfg.readHome()
+	if format := filepath.Join(cfg.Home, formatName); err == nil && !exists(format) {
+		err = vfs.Replace(vfs.OS{}, format, fmt.Appendf(nil, formatLine, homeVersion))
+	}
+	if err == nil && keys == nil {
+		keys = []seal.Key{seal.NewKey()}
+		err = writeKeys(cfg.keyFile(), keys)
+	}
+	return keys, err
 }

@@ -64,6 +64,26 @@ func wantFiles(t *testing.T, home string, want files) {
 	}
 }
 
+func firstKey(home string) (seal.Key, error) {
+	keys, err := Config{Home: home}.openHome()
+	return append(keys, seal.Key{})[0], err
+}
+
+func TestPagesWithoutACatalogAreRefused(t *testing.T) {
+	home := t.TempDir()
+	must(t, os.MkdirAll(filepath.Join(home, orgsName, "default"), 0o700))
+	_, err := firstKey(home)
+	wantRefusal(t, err, api.CodeStoreRefused, "no catalog.db")
+}
+
+func TestANewHomeKeepsItsKeyOutside(t *testing.T) {
+	cfg := Config{Home: t.TempDir(), KeyFile: filepath.Join(t.TempDir(), "key")}
+	keys, err := cfg.openHome()
+	must(t, err)
+	wantFiles(t, cfg.Home, files{formatName: format1})
+	wantFiles(t, filepath.Dir(cfg.KeyFile), files{"key": fmt.Sprintf("ramet-key-1:%x\n", keys[0][:])})
+}
+
 func TestOneDaemonHoldsAHome(t *testing.T) {
 	home := t.TempDir()
 	first, err := lockHome(home)
@@ -83,7 +103,7 @@ func TestAFileCannotBeAHome(t *testing.T) {
 	for _, home := range []string{file, filepath.Join(file, "below")} {
 		_, err := lockHome(home)
 		wantRefusal(t, err, api.CodeHostUnsupported, file)
-		_, err = openHome(home)
+		_, err = firstKey(home)
 		wantRefusal(t, err, api.CodeHostUnsupported, file)
 	}
 }
@@ -93,7 +113,7 @@ func TestANewHomeIsPrivate(t *testing.T) {
 	lock, err := lockHome(home)
 	must(t, err)
 	defer lock.Close()
-	_, err = openHome(home)
+	_, err = firstKey(home)
 	must(t, err)
 	for name, want := range map[string]fs.FileMode{".": 0o700, ramet.LockName: 0o600, keyName: 0o600} {
 		info, err := os.Stat(filepath.Join(home, name))
@@ -113,9 +133,9 @@ func TestANewHomeGetsAKeyOfItsOwn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			home := homeWith(t, content)
-			key, err := openHome(home)
+			key, err := firstKey(home)
 			must(t, err)
-			if again, err := openHome(home); again != key || seen[key] || err != nil {
+			if again, err := firstKey(home); again != key || seen[key] || err != nil {
 				t.Errorf("got the key %x and then %x, %v", key, again, err)
 			}
 			seen[key] = true
@@ -132,7 +152,7 @@ func TestAHomeKeepsItsKey(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			home := homeWith(t, content)
-			if key, err := openHome(home); key != (seal.Key{0xab}) || err != nil {
+			if key, err := firstKey(home); key != (seal.Key{0xab}) || err != nil {
 				t.Errorf("got %x, %v", key, err)
 			}
 			wantFiles(t, home, content)
@@ -155,7 +175,7 @@ func TestARefusedHomeIsUntouched(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			home := homeWith(t, c.content)
-			_, err := openHome(home)
+			_, err := firstKey(home)
 			wantRefusal(t, err, api.CodeStoreRefused, c.about)
 			wantFiles(t, home, c.content)
 		})

@@ -46,6 +46,9 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) (err erro
 		err = a.commit(withReceipt(ctx, r.ctx), c, nil)
 		r.task.commit = a.head
 	case branch.CommitEnd:
+		if err := a.machine.Trim(); err != nil { // the commit is whole without it
+			a.logger.Warn("cannot drop deleted data", "branch", a.id, "error", err)
+		}
 		_, err = a.settle(ctx)
 	case branch.Sleep:
 		if r.task != nil && r.task.onlyIdle && (a.row.Idle == 0 || a.untilIdle(a.machine, a.row.Idle) > 0) {
@@ -56,7 +59,7 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) (err erro
 		if errors.Is(do.Cause, machine.ErrRebooted) {
 			a.reboot(ctx)
 		} else {
-			a.bury(ctx, Explain(do.Cause))
+			a.bury(ctx, Explain(a.blame(do.Cause)))
 		}
 	case branch.Destroy:
 		return a.destroy(ctx)
@@ -251,7 +254,7 @@ func (a *actor) bury(ctx context.Context, why *api.Error) {
 
 func (a *actor) destroy(ctx context.Context) error {
 	m, row := a.machine, a.in(api.StateReleased, "")
-	row.Ports = nil
+	row.Ports, row.ReleasedAt = nil, time.Now().UTC()
 	err := a.save(ctx, catalog.Update{Branch: row, Execs: a.interrupt(ctx, released(a.id))})
 	if err != nil && m != nil {
 		a.adopt(m) // so that it is buried

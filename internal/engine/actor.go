@@ -11,6 +11,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/output"
 )
 
 // actor owns one branch. It feeds events to the state machine, and runs each
@@ -22,6 +23,8 @@ type actor struct {
 
 	// head is the commit that row names, once an action has read it.
 	head catalog.Commit
+	// log is its output, once it has had a machine.
+	log *output.Log
 	// cold is set until a cold fork has its first commit.
 	cold *coldStart
 	// seat is the host's promise to its VM, from before that starts.
@@ -29,6 +32,7 @@ type actor struct {
 
 	used     atomic.Int64 // when, counting from the engine's start
 	visitors atomic.Int64
+	halt     atomic.Pointer[api.Error] // why it was made to sleep, for those who wait for its commands
 
 	// Only actions change row, machine and the unsaved fields, so they read
 	// them without the lock.
@@ -196,7 +200,7 @@ func (a *actor) start(do branch.Do) {
 	}
 	a.workers.Go(func() {
 		defer cancel()
-		err := a.perform(ctx, do, r)
+		err := a.blame(a.perform(ctx, do, r))
 		if err != nil && ctx.Err() == nil && !errors.Is(err, errInUse) {
 			a.logger.Warn("action failed", "branch", a.id, "action", do.Action, "error", err)
 		}
@@ -221,9 +225,10 @@ func (a *actor) adopt(m *machine.Machine) {
 	a.machine = m
 	a.machines.Add(1)
 	a.addUser(1)
+	log := a.log
 	a.workers.Go(func() {
 		defer a.done()
-		a.tend(m)
+		a.tend(m, log)
 		a.lock.Lock()
 		defer a.lock.Unlock()
 		a.noticeDeath()

@@ -13,7 +13,7 @@ func branchView(b catalog.Branch) api.Branch {
 		ID: b.ID, SandboxID: b.Sandbox, Name: b.Name, State: b.State, Reason: b.Reason, Head: b.Head, Base: b.Base,
 		Image: b.Image.Name, Shape: b.Shape, Env: overlay(b.Env), Labels: overlay(b.Labels),
 		Network: b.Network, Ports: append([]api.Port{}, b.Ports...), IdleMS: b.Idle.Milliseconds(), ExpiresAt: b.ExpiresAt,
-		ActiveSeconds: b.Active.Seconds(), CreatedAt: b.CreatedAt,
+		KeepLast: b.KeepLast, KeepMS: b.KeepFor.Milliseconds(), ActiveSeconds: b.Active.Seconds(), CreatedAt: b.CreatedAt,
 	}
 }
 

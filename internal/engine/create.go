@@ -84,6 +84,9 @@ func (o *Org) Fork(ctx context.Context, req api.ForkRequest) ([]api.Branch, erro
 }
 
 func (o *Org) fork(ctx context.Context, from target, req api.ForkOptions, count int, origin api.EventType) ([]api.Branch, error) {
+	if from.commit.Expired {
+		return nil, expired(from.commit.ID)
+	}
 	how := creation{policies: req.Policies}
 	err := o.cfg.Host.CanLoad(from.commit.Fingerprint)
 	if req.Cold {
@@ -139,7 +142,7 @@ func newRow(opts api.BranchOptions, like catalog.Branch) catalog.Branch {
 	return catalog.Branch{
 		ID: catalog.BranchID.New(), Sandbox: catalog.SandboxID.New(), Name: opts.Name, State: api.StateCreating,
 		Labels: overlay(like.Labels, opts.Labels), CreatedAt: time.Now().UTC(),
-		BranchDetail: catalog.BranchDetail{Image: like.Image, Env: overlay(like.Env, opts.Env), Network: like.Network, Idle: like.Idle},
+		BranchDetail: catalog.BranchDetail{Image: like.Image, Env: overlay(like.Env, opts.Env), Network: like.Network, Idle: like.Idle, KeepLast: like.KeepLast, KeepFor: like.KeepFor},
 	}
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/store"
+	"github.com/ramet-vm/ramet/internal/vfs"
 )
 
 // Config is what an Engine works with. It closes none of it.
@@ -31,10 +32,13 @@ type Config struct {
 	Host       machine.Host
 	Catalog    *catalog.Catalog
 	Pages      *store.Cache
-	Dir        string // holds a folder for each org
-	Cache      string // holds built images
-	Agent      string // the path of ramet-guest
+	Dir        string     // holds a folder for each org
+	Cache      string     // holds built images
+	Agent      string     // the path of ramet-guest
+	Space      *vfs.Space // of Dir
 	Overcommit Overcommit
+	MinFree    MinFree
+	GCInterval time.Duration // zero for never
 	Log        *slog.Logger
 }
 

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 	"syscall"
 
 	"github.com/ramet-vm/ramet/api"
@@ -27,11 +29,11 @@ func Explain(err error) *api.Error {
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		return as(api.CodeDiskFull, "Free space on the disk that holds RAMET_HOME. A running machine keeps its changes, and `ramet commit` then stores them.")
 	case errors.Is(err, seal.ErrDamaged):
-		return as(api.CodeStoreDamaged, "Restore an earlier commit, or bring RAMET_HOME back from a backup.")
+		return as(api.CodeStoreDamaged, "`ramet check --read-data` names every commit that this affects. Restore another, or bring RAMET_HOME back from a backup.")
 	case errors.Is(err, seal.ErrNewer):
 		return as(api.CodeStoreRefused, "Upgrade Ramet, or set RAMET_HOME to another folder.")
 	case errors.Is(err, catalog.ErrWrongKey):
-		return as(api.CodeStoreRefused, "Put the master.key that was made with it back in RAMET_HOME.")
+		return as(api.CodeStoreRefused, "Put its own master.key back in RAMET_HOME, or name that in RAMET_MASTER_KEY_FILE.")
 	case errors.Is(err, guestlink.ErrClosed), errors.Is(err, machine.ErrKilled):
 		return as(api.CodeVMFailed, "The branch is back at its last commit, and its next command runs from there.")
 	}
@@ -44,7 +46,20 @@ func invalid(format string, args ...any) *api.Error {
 
 func released(branch string) *api.Error {
 	return api.Errorf(api.CodeBranchReleased, "branch %s is released", branch).
-		WithHint("Until `ramet gc`, the head that `ramet show %s` gives can still be forked.", branch)
+		WithHint("Until it is collected, the head that `ramet show %s` gives can still be forked.", branch)
+}
+
+func expired(commit string) *api.Error {
+	return api.Errorf(api.CodeCommitExpired, "commit %s has expired, and only its record and output remain", commit).
+		WithHint("`ramet log` marks such commits. Tag a commit to keep it past --keep-last and --keep-for.")
+}
+
+// blame names the head in an error that is about damage. It is for actions.
+func (a *actor) blame(err error) error {
+	if errors.Is(err, seal.ErrDamaged) && !strings.Contains(err.Error(), a.row.Head) {
+		return fmt.Errorf("commit %s: %w", a.row.Head, err)
+	}
+	return err
 }
 
 // explainNaming words what the catalog says when it refuses to name a commit.
@@ -53,6 +68,8 @@ func explainNaming(err error, name, commit string) error {
 	case errors.Is(err, catalog.ErrNameTaken):
 		return api.Errorf(api.CodeNameTaken, "a branch or a tag is already named %q", name).
 			WithHint("Choose another name, or free this one with `ramet release` or `ramet tag --delete`. `ramet tag --force` moves a tag.")
+	case errors.Is(err, catalog.ErrExpired):
+		return expired(commit)
 	case errors.Is(err, catalog.ErrNotFound):
 		return api.Errorf(api.CodeNotFound, "commit %s was collected", commit).WithHint("Tag a commit to keep it through a release.")
 	}

@@ -17,6 +17,9 @@ const maxWatches = 10000
 // none until it has run.
 func (a *actor) announce(u *catalog.Update) {
 	row := &u.Branch
+	if row.Damaged { // their numbers are lost
+		return
+	}
 	row.LastEvent, row.Announced = a.row.LastEvent, a.row.Announced
 	add := func(kind api.EventType, e api.Event) {
 		row.LastEvent++

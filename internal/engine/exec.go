@@ -169,7 +169,7 @@ func (s *starter) send(ctx context.Context) error {
 		return err
 	}
 	log, err := s.ownLog(ctx)
-	if err = cmp.Or(err, s.checkStorage()); err != nil {
+	if err = cmp.Or(err, s.checkStorage(), s.checkMemory()); err != nil {
 		return err
 	}
 	req, img := s.req, s.row.Image

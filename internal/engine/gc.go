@@ -3,31 +3,73 @@ package engine
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/store"
+	"github.com/ramet-vm/ramet/internal/vfs"
 )
 
-// GC frees what no living branch or tag reaches: rows first, so that a crash
-// leaves only bytes that nothing names.
-func (o *Org) GC(ctx context.Context) (got api.Collected, err error) {
-	o.collecting.Lock()
-	defer o.collecting.Unlock()
+// pauseGC waits until no collection runs, and lets none start before resume.
+func (o *Org) pauseGC(ctx context.Context) (resume func(), err error) {
+	select {
+	case o.collecting <- struct{}{}:
+		return func() { <-o.collecting }, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// GC frees what no living branch or tag keeps.
+func (o *Org) GC(ctx context.Context) (api.Collected, error) { return o.collect(ctx, 0) }
+
+// collectRegularly leaves a released branch for one interval, in which it can be forked.
+func (o *Org) collectRegularly() {
+	for every := time.Tick(o.cfg.GCInterval); ; {
+		select {
+		case <-o.life.Done():
+			return
+		case <-every:
+		}
+		if got, err := o.collect(o.life, o.cfg.GCInterval); err != nil && o.life.Err() == nil {
+			o.logger.Error("cannot collect", "error", err)
+		} else if got != (api.Collected{}) {
+			o.logger.Info("collected", "branches", got.Branches, "commits", got.Commits, "expired", got.Expired, "bytes", got.FreedBytes)
+		}
+	}
+}
+
+// collect frees rows first, so that a crash leaves only bytes that nothing names.
+func (o *Org) collect(ctx context.Context, grace time.Duration) (got api.Collected, err error) {
+	resume, err := o.pauseGC(ctx)
+	if err != nil {
+		return got, err
+	}
+	defer resume()
 	if err := o.dropStaleTemplates(ctx); err != nil {
 		return got, err
 	}
-	if got.Commits, got.Branches, err = o.catalog.Collect(ctx); err != nil {
+	before := o.swept.Swap(0)
+	if got, err = o.catalog.Collect(ctx, grace); err != nil {
 		return got, err
+	}
+	if grace > 0 && got == (api.Collected{}) && before == o.files.Bytes() { // an idle org's pages are not read again
+		o.swept.Store(before)
+		return got, nil
 	}
 	logs, err := o.trimLogs(ctx)
 	if err != nil {
 		return got, err
 	}
+	o.cfg.Space.Provide(vfs.ReserveBytes - CatalogRoom)
+	defer o.cfg.Space.Refill()
+	before = o.files.Bytes()
 	pages, err := o.store.Collect(ctx, func() ([]store.Volume, error) { return o.catalog.Volumes(ctx) })
 	if got.FreedBytes = logs + pages; err != nil {
 		return got, err
 	}
+	o.swept.Store(before - pages)
 	return got, o.catalog.Shrink(ctx)
 }
 
@@ -43,6 +85,9 @@ func (o *Org) trimLogs(ctx context.Context) (freed int64, err error) {
 }
 
 func (o *Org) trimLog(ctx context.Context, id string) (freed int64, err error) {
+	if _, soon := o.importing.Load(id); soon {
+		return 0, nil
+	}
 	row, err := o.catalog.Branch(ctx, id)
 	if errors.Is(err, catalog.ErrNotFound) {
 		return o.logs.Trim(id, 0)

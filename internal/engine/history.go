@@ -15,7 +15,7 @@ func commitView(c catalog.Commit, tags []string) api.Commit {
 	view := api.Commit{
 		ID: c.ID, Branch: c.Branch, Kind: c.Kind, Depth: c.Depth, Message: c.Message,
 		ExecID: c.ExecID, Invocation: c.Invocation, Outcome: c.Outcome, Tags: append([]string{}, tags...),
-		OutputSeq: c.OutputSeq, StoredBytes: c.StoredBytes, PauseMS: float64(c.Pause.Microseconds()) / 1000,
+		Expired: c.Expired, OutputSeq: c.OutputSeq, StoredBytes: c.StoredBytes, PauseMS: float64(c.Pause.Microseconds()) / 1000,
 		Shape: c.Shape, Fingerprint: c.Fingerprint, CreatedAt: c.CreatedAt,
 	}
 	if c.Parent != "" {
@@ -45,7 +45,7 @@ func (o *Org) Commit(ctx context.Context, ref string, req api.CommitRequest) (ap
 		return api.Commit{}, err
 	}
 	defer a.done()
-	if err := o.checkStorage(); err != nil {
+	if err := o.checkQuota(); err != nil {
 		return api.Commit{}, err
 	}
 	t := &task{message: req.Message}

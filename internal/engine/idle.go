@@ -10,13 +10,14 @@ import (
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/output"
 )
 
 // meterPeriod bounds the usage that a crash loses.
 const meterPeriod = time.Minute
 
-// storagePeriod is how often a machine looks at its org's quota of stored bytes.
-const storagePeriod = 5 * time.Second
+// storagePeriod is how often a machine looks at what it and its org store.
+const storagePeriod = time.Second
 
 var errInUse = errors.New("the branch is in use")
 
@@ -31,9 +32,10 @@ func (a *actor) untilIdle(m *machine.Machine, limit time.Duration) time.Duration
 	return limit - (time.Since(a.started) - time.Duration(a.used.Load()))
 }
 
-// tend records a machine's usage, and has it sleep when it is idle or its org
+// tend records a machine's usage, and has it sleep when it is idle or
 // stores too much, until it ends.
-func (a *actor) tend(m *machine.Machine) {
+func (a *actor) tend(m *machine.Machine, log *output.Log) {
+	printed := log.Written()
 	meter, storage := time.NewTicker(meterPeriod), time.NewTicker(storagePeriod)
 	defer meter.Stop()
 	defer storage.Stop()
@@ -48,8 +50,11 @@ func (a *actor) tend(m *machine.Machine) {
 			return
 		case <-now.changed:
 		case <-storage.C:
-			if err := a.checkStorage(); err != nil {
-				_ = a.ask(context.Background(), branch.Hibernate, &task{message: err.Error()}) // or at the next look
+			if err := a.checkGrowth(log.Written() - printed + m.Spilled()); err != nil {
+				a.halt.Store(Explain(err))
+				if a.ask(context.Background(), branch.Hibernate, &task{message: err.Error()}) != nil { // or at the next look
+					a.halt.Store(nil)
+				}
 			}
 		case <-meter.C:
 			_ = a.ask(context.Background(), branch.Configure, &task{serve: func(ctx context.Context) error { // the next save has it too

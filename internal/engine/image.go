@@ -81,7 +81,7 @@ func (o *Org) RemoveImage(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return o.catalog.DeleteTemplate(ctx, t.ID)
+	return o.dropTemplate(ctx, t.ID)
 }
 
 // PullImage stores what a reference names now.

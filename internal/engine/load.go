@@ -27,6 +27,10 @@ func (a *actor) load(ctx context.Context) (err error) {
 	if err := cmp.Or(context.Cause(a.life), a.checkStorage()); err != nil {
 		return err
 	}
+	if a.halt.Store(nil); a.row.Damaged {
+		return api.Errorf(api.CodeStoreDamaged, "the record of branch %s is damaged, and its settings are lost", a.id).
+			WithHint("Its commits may be whole: run `ramet fork %s`, and release it.", a.id)
+	}
 	if a.row.Head == "" {
 		if err := a.makeRoot(ctx); err != nil {
 			return err
@@ -73,12 +77,13 @@ func (a *actor) load(ctx context.Context) (err error) {
 	if err != nil {
 		if a.row.State != api.StateCreating {
 			a.restLog(ctx)
-			a.note(ctx, a.in(api.StateHibernated, Explain(err).Message))
+			a.note(ctx, a.in(api.StateHibernated, Explain(a.blame(err)).Message))
 		}
 		return err
 	}
 	a.capacity.occupy(a.seat, m.Pin)
 	a.touch()
+	a.log = log
 	a.adopt(m)
 	a.enforce() // the org's rules may have changed meanwhile
 	if a.row.State == api.StateCreating {

@@ -20,6 +20,12 @@ func applyPolicies(row *catalog.Branch, p api.Policies) (err error) {
 			row.ExpiresAt = time.Now().UTC().Add(time.Duration(*p.ExpireMS) * time.Millisecond)
 		}
 	}
+	if p.KeepLast != nil {
+		row.KeepLast = *p.KeepLast
+	}
+	if p.KeepMS != nil {
+		row.KeepFor = time.Duration(*p.KeepMS) * time.Millisecond
+	}
 	if p.Network != nil {
 		row.Network = *p.Network
 	}

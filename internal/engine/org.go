@@ -46,9 +46,12 @@ type Org struct {
 	pace                          *rate.Limiter
 	machines, keyedCalls, watches atomic.Int64
 
-	preparing  chan struct{} // holds a token while a template is made
-	task       atomic.Pointer[api.Task]
-	collecting sync.Mutex
+	preparing chan struct{} // holds a token while a template is made
+	task      atomic.Pointer[api.Task]
+	// collecting holds a token while a collection runs, or none may. Nothing else waits for it.
+	collecting chan struct{}
+	swept      atomic.Int64 // the bytes stored after the last collection, or 0 if one is due anyway
+	importing  sync.Map     // the branches that have a log, and no row yet
 	// rooting is held shared from a template's lookup until a commit has its
 	// volumes, so that it is not dropped in between.
 	rooting sync.RWMutex
@@ -74,11 +77,11 @@ func (e *Engine) open(ctx context.Context, rows *catalog.Org) (_ *Org, err error
 		return nil, e.erase(ctx, rows)
 	}
 	o := &Org{
-		Engine: e, catalog: rows, logger: e.cfg.Log.With("org", rows.ID), pace: rate.NewLimiter(rate.Inf, 0), preparing: make(chan struct{}, 1),
+		Engine: e, catalog: rows, logger: e.cfg.Log.With("org", rows.ID), pace: rate.NewLimiter(rate.Inf, 0), preparing: make(chan struct{}, 1), collecting: make(chan struct{}, 1),
 		actors: map[string]*actor{}, listeners: map[portKey]func(){}, expiries: map[string]time.Time{}, rescheduled: make(chan struct{}, 1),
 	}
 	dir := filepath.Join(e.cfg.Dir, rows.ID)
-	if o.files, err = vfs.NewMeter(dir); err != nil {
+	if o.files, err = vfs.NewMeter(dir, e.cfg.Space); err != nil {
 		return nil, err
 	}
 	if o.store, err = store.Open(o.files, filepath.Join(dir, "packs"), rows.Key, e.cfg.Pages); err != nil {
@@ -100,6 +103,7 @@ func (e *Engine) open(ctx context.Context, rows *catalog.Org) (_ *Org, err error
 	}
 	o.workers.Go(o.expire)
 	o.workers.Go(o.tidy)
+	o.workers.Go(o.collectRegularly)
 	o.workers.Go(func() { o.Webhooks.Run(o.life) })
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -204,5 +204,8 @@ func (out *Output) look(ctx context.Context, now moment) (exec catalog.Exec, com
 	if exec, err = out.actor.findExec(ctx, out.execID); err != nil && out.actor.phase() == api.StateReleased {
 		err = released(out.actor.id)
 	}
+	if why := out.actor.halt.Load(); why != nil && exec.State == api.ExecRunning && now.row.State == api.StateHibernated {
+		err = why
+	}
 	return exec, exec.State != api.ExecRunning, err
 }

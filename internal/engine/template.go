@@ -177,8 +177,13 @@ func (o *Org) dropStaleTemplates(ctx context.Context) error {
 	}
 	for i := 0; i < len(templates) && err == nil; i++ {
 		if !wanted(templates[i]) {
-			err = o.catalog.DeleteTemplate(ctx, templates[i].ID)
+			err = o.dropTemplate(ctx, templates[i].ID)
 		}
 	}
 	return err
+}
+
+func (o *Org) dropTemplate(ctx context.Context, id string) error {
+	defer o.swept.Store(0)
+	return o.catalog.DeleteTemplate(ctx, id)
 }

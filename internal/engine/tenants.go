@@ -55,15 +55,6 @@ func (o *Org) setTerms(t terms) {
 	o.pace.SetLimit(cmp.Or(pace, rate.Inf))
 }
 
-// checkStorage refuses what would store more, once the quota is used up.
-func (o *Org) checkStorage() error {
-	if quota, used := o.terms.Load().Quotas.StoredBytes, o.files.Bytes(); quota > 0 && used >= quota {
-		return api.Errorf(api.CodeQuotaExceeded, "the org stores %s, and its quota is %s", size(used), size(quota)).
-			WithHint("Release branches and run `ramet gc`, or ask the operator for more.")
-	}
-	return nil
-}
-
 // Describe returns the org's quotas, and what it uses of them.
 func (o *Org) Describe() api.Org {
 	t, used := o.terms.Load(), o.capacity.spent(&o.budget)
@@ -167,6 +158,11 @@ func (e *Engine) RemoveOrg(ctx context.Context, id string, force bool) error {
 			return api.Errorf(api.CodeOrgNotEmpty, "the org %s has branches (%d) or tags (%d)", o.ID(), len(branches), len(tags)).
 				WithHint("Release them first, or destroy them all with --force.")
 		}
+		resume, err := o.pauseGC(ctx) // a backup may be reading its files
+		if err != nil {
+			return err
+		}
+		defer resume()
 		if err := termsSetting.Put(ctx, o.catalog, "", terms{Removed: true}); err != nil {
 			return err
 		}

@@ -227,5 +227,14 @@ func (a *agent) finish(c *command, status syscall.WaitStatus) {
 	a.mu.Lock()
 	a.cgroups.give(c.cgroup)
 	a.mu.Unlock()
+	exited.Used = fileBytes()
 	a.link.Send(exited)
+}
+
+// fileBytes lets the host notice that files were deleted.
+func fileBytes() int64 {
+	var disk syscall.Statfs_t
+	var memory syscall.Sysinfo_t
+	_, _ = syscall.Statfs("/", &disk), syscall.Sysinfo(&memory) // what fails counts as 0
+	return int64(disk.Blocks-disk.Bfree)*disk.Bsize + int64(memory.Sharedram)
 }

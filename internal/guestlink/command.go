@@ -137,6 +137,14 @@ const Append = -1
 // Write gives a command the input that starts at offset, less what it already
 // got, as fast as it reads. It returns how much of data is dealt with.
 func (s *Session) Write(ctx context.Context, id string, offset int64, data []byte) (n int, err error) {
+	if room := s.link.Backlog(); room != nil {
+		select {
+		case <-room:
+		case <-s.over:
+		case <-ctx.Done():
+			return 0, context.Cause(ctx)
+		}
+	}
 	err = s.whenRunning(ctx, id, func(c *Command) (bool, error) {
 		if offset > c.InputSent {
 			return false, api.Errorf(api.CodeInvalidRequest, "input at offset %d would leave a gap after the %d bytes that exec %s got", offset, c.InputSent, id).

@@ -37,6 +37,7 @@ func (s *Session) deliver(m guestproto.Message) (ended bool, err error) {
 	case *guestproto.Refused:
 		err = s.about(m.Handle, func(c *Command) { c.Refusal, ended = refusal(c, m), true })
 	case *guestproto.Exited:
+		s.files.Used = max(m.Used, 0)
 		err = s.about(m.Handle, func(c *Command) { c.Outcome, c.EndedAt, ended = outcome(m), time.Now().UTC(), true })
 	default:
 		err = fmt.Errorf("%w: the guest sent %T", guestproto.ErrViolation, m)

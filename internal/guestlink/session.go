@@ -29,6 +29,7 @@ type State struct {
 	Link       guestproto.LinkState `json:"link"`
 	LastHandle uint64               `json:"last_handle"`
 	Commands   []*Command           `json:"commands"` // oldest first
+	Files      Files                `json:"files,omitzero"`
 }
 
 // NewState returns the state for a guest that is about to boot.
@@ -68,11 +69,13 @@ type Session struct {
 	streams *guestproto.Streams
 	log     Log
 	ended   func()
+	over    chan struct{} // closed once the session is
 
 	mu         sync.Mutex
 	changed    chan struct{} // closed and replaced at every change but output
 	lastHandle uint64
 	commands   []*Command
+	files      Files
 	ready      int64 // the last Identify that was answered
 	sealed     *guestproto.DiskSealed
 	frozen     bool
@@ -84,14 +87,15 @@ type Session struct {
 func New(state State, log Log, ended func()) *Session {
 	link := guestproto.NewLink(state.Link)
 	return &Session{
-		link: link, streams: guestproto.NewStreams(link), log: log, ended: ended,
-		changed: make(chan struct{}), lastHandle: state.LastHandle, commands: state.Commands,
+		link: link, streams: guestproto.NewStreams(link), log: log, ended: ended, over: make(chan struct{}),
+		changed: make(chan struct{}), lastHandle: state.LastHandle, commands: state.Commands, files: state.Files,
 	}
 }
 
 // Serve carries the link over streams from dial, one after another, until ctx
 // ends, dial fails or the guest breaks the protocol. The session is then closed.
 func (s *Session) Serve(ctx context.Context, dial func(context.Context) (io.ReadWriteCloser, error)) error {
+	defer close(s.over)
 	defer s.streams.Reset(ErrClosed)
 	defer s.update(func() { s.closed = true })
 	for ctx.Err() == nil {
@@ -186,7 +190,7 @@ func (s *Session) Capture(without string) (state []byte, outputSeq uint64, err e
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	commands := slices.DeleteFunc(slices.Clone(s.commands), func(c *Command) bool { return c.ID == without })
-	state, err = json.Marshal(State{Version: stateVersion, Link: s.link.State(), LastHandle: s.lastHandle, Commands: commands})
+	state, err = json.Marshal(State{Version: stateVersion, Link: s.link.State(), LastHandle: s.lastHandle, Commands: commands, Files: s.files})
 	return state, s.log.Head(), err
 }
 

@@ -47,8 +47,8 @@ var version1 = []struct {
 	{&Output{Handle: 7, Stderr: true, Data: []byte("out")}, "09 07 01 036f7574"},
 	{&Signal{Handle: 7, Number: 15}, "0a 07 0f"},
 	{&Resize{Handle: 7, Rows: 1, Cols: 65535}, "0b 07 01 ffff03"},
-	{&Exited{Handle: 7, Code: 3, Signal: 9, TimedOut: true, Duration: 128}, "0c 07 03 09 01 00 8001"},
-	{&Exited{Handle: 7, OutOfMemory: true}, "0c 07 00 00 00 01 00"},
+	{&Exited{Handle: 7, Code: 3, Signal: 9, TimedOut: true, Duration: 128, Used: 5}, "0c 07 03 09 01 00 8001 05"},
+	{&Exited{Handle: 7, OutOfMemory: true}, "0c 07 00 00 00 01 00 00"},
 	{&SealDisk{}, "0d"},
 	{&DiskSealed{Failure: "no"}, "0e 026e6f"},
 	{&StreamOpen{Handle: 7, Service: ServiceTCP, Address: []byte{1, 2, 3, 4}, Port: 80}, "0f 07 00 0401020304 50 00 00"},
@@ -64,6 +64,8 @@ var version1 = []struct {
 	},
 	{&Chunk{Data: []byte("c")}, "15 0163"},
 	{&End{Errno: 2, Failure: "no"}, "16 02 026e6f"},
+	{&Request{Op: OpUnused}, "13 0c 00 00 00 00 00 00"},
+	{&Unused{Memory: true, First: 2, Count: 3}, "17 01 02 03"},
 }
 
 func TestVersion1Messages(t *testing.T) {

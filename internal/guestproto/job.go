@@ -27,6 +27,7 @@ const (
 	OpRemove
 	OpGrow // takes up the vCPUs, memory and disk that were added
 	OpSync
+	OpUnused // answers an Unused for each run of free pages
 )
 
 // Request is the first message on a stream to ServiceJobs.
@@ -72,6 +73,12 @@ func (e *Entry) HasContent() bool { return e.Special == 0 && e.Mode&syscall.S_IF
 // Chunk is a part of a file's content, which an empty one ends.
 type Chunk struct{ Data []byte }
 
+// Unused is a run of 4 KiB pages whose content, at some time during the job, did not matter.
+type Unused struct {
+	Memory       bool // at guest-physical addresses, and not on the disk
+	First, Count int64
+}
+
 // End closes a run of messages. It is the error of one that failed.
 type End struct {
 	Errno   int64
@@ -84,6 +91,13 @@ func (*Request) kind() byte { return 19 }
 func (*Entry) kind() byte   { return 20 }
 func (*Chunk) kind() byte   { return 21 }
 func (*End) kind() byte     { return 22 }
+func (*Unused) kind() byte  { return 23 }
+
+func (m *Unused) fields(c *codec) {
+	flag(c, &m.Memory)
+	number(c, &m.First)
+	number(c, &m.Count)
+}
 
 func (m *Request) fields(c *codec) {
 	number(c, &m.Op)

@@ -9,6 +9,9 @@ import (
 const (
 	// sendWindow bounds what WaitRoom lets a sender keep for resending.
 	sendWindow = 512 << 10
+	// backlog bounds the same for streams and input. They have windows of their own, but
+	// a hostile guest could open those without acknowledging anything.
+	backlog = 8 << 20
 	// ackAfter is how much may arrive before an acknowledgement is sent by
 	// itself. Below it, acknowledgements ride on messages.
 	ackAfter = sendWindow / 4
@@ -31,8 +34,9 @@ type Link struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	state   LinkState
-	unacked int // bytes of state.Unacked, as frames
-	owed    int // bytes received since the last acknowledgement went out
+	unacked int           // bytes of state.Unacked, as frames
+	owed    int           // bytes received since the last acknowledgement went out
+	room    chan struct{} // nil unless someone waits for Backlog to end
 }
 
 // NewLink returns a link that carries on from state.
@@ -78,6 +82,16 @@ func (l *Link) WaitRoom() {
 	}
 }
 
+// Backlog returns nil, or if too much is unacknowledged, a channel that is closed once less is.
+func (l *Link) Backlog() <-chan struct{} {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.unacked >= backlog && l.room == nil {
+		l.room = make(chan struct{})
+	}
+	return l.room
+}
+
 // sent returns the number of the last message queued.
 func (l *Link) sent() uint64 { return l.state.Acked + uint64(len(l.state.Unacked)) }
 
@@ -92,6 +106,10 @@ func (l *Link) acknowledge(seq uint64) error {
 		}
 		l.state.Acked, l.state.Unacked = seq, slices.Delete(l.state.Unacked, 0, n)
 		l.changed.Broadcast()
+		if l.room != nil && l.unacked < backlog {
+			close(l.room)
+			l.room = nil
+		}
 	}
 	return nil
 }

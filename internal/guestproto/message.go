@@ -137,6 +137,7 @@ type Exited struct {
 	TimedOut    bool
 	OutOfMemory bool
 	Duration    time.Duration
+	Used        int64 // the bytes of all files, on the disk and in memory
 }
 
 // SealDisk asks the guest to write out all that it has not, and never to write
@@ -185,6 +186,7 @@ var blank = [...]func() Message{
 	20: func() Message { return new(Entry) },
 	21: func() Message { return new(Chunk) },
 	22: func() Message { return new(End) },
+	23: func() Message { return new(Unused) },
 }
 
 func (m *Identify) fields(c *codec) {
@@ -257,6 +259,7 @@ func (m *Exited) fields(c *codec) {
 	flag(c, &m.TimedOut)
 	flag(c, &m.OutOfMemory)
 	number(c, &m.Duration)
+	number(c, &m.Used)
 }
 
 func (*SealDisk) fields(*codec)       {}

@@ -210,6 +210,12 @@ func (s *Stream) Read(p []byte) (int, error) {
 }
 
 func (s *Stream) Write(p []byte) (n int, err error) {
+	if room := s.all.link.Backlog(); room != nil {
+		select {
+		case <-room:
+		case <-s.done:
+		}
+	}
 	s.all.mu.Lock()
 	defer s.all.mu.Unlock()
 	for n < len(p) && s.err == nil {

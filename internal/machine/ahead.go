@@ -65,10 +65,6 @@ func (m *Machine) workAhead() {
 			m.storing.Unlock()
 		}
 	}
-	<-m.life.Done()
-	m.storing.Lock()
-	defer m.storing.Unlock()
-	m.ahead.drop()
 }
 
 // storeAhead leaves a failure to the commit, which has someone to tell.

@@ -41,6 +41,18 @@ func (m *Machine) Commit(opts CommitOptions, record func(Commit) error) error {
 	defer m.storing.Unlock()
 	cut := m.disk.StartCut()
 	defer cut.End()
+	return m.commit(cut, opts, func(c Commit) error {
+		err := record(c)
+		if err == nil {
+			m.last = c.Machine
+			m.ahead.drop()
+		}
+		return err
+	})
+}
+
+// commit needs record to keep the memory, as m.last or m.ahead.
+func (m *Machine) commit(cut *pagefs.Cut, opts CommitOptions, record func(Commit) error) error {
 	w := m.store.NewWriter()
 	defer w.Close()
 	wasSuspended := m.suspended
@@ -62,8 +74,7 @@ func (m *Machine) Commit(opts CommitOptions, record func(Commit) error) error {
 		return err
 	}
 	cut.Keep()
-	m.last, m.dirty, m.rest = c.Machine, nil, 0
-	m.ahead.drop()
+	m.dirty, m.rest = nil, 0
 	_ = m.call(func(context.Context) error { return m.vm.Stored() }) // as above, and the commit stands
 	return nil
 }
@@ -86,6 +97,7 @@ func (c *committer) run(ends string) error {
 	}
 	c.cut.Seal()
 	connections := m.Network.Capture()
+	m.Link.Wrote(m.disk.Spilled())
 	link, seq, err := m.Link.Capture(ends)
 	if err != nil {
 		return err
@@ -165,6 +177,6 @@ func (c *committer) finish(devices, link, connections []byte) (err error) {
 	protocol := next.Fingerprint.Protocol // the agent is the one that booted
 	next.Fingerprint = c.m.info.Fingerprint
 	next.Fingerprint.Protocol = protocol
-	c.StoredBytes = c.w.Stored() + c.cut.Spilled() + c.m.ahead.bytes
+	c.StoredBytes = c.w.Stored() + c.m.disk.Spilled() + c.m.ahead.bytes
 	return c.w.Sync()
 }

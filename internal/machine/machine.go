@@ -35,7 +35,7 @@ type Config struct {
 	Ended    func() // as for guestlink.New
 }
 
-// Machine is a running or suspended VM. Suspend, Resume, Grow and Commit are for one
+// Machine is a running or suspended VM. Suspend, Resume, Grow, Trim and Commit are for one
 // goroutine at a time. The rest is safe for concurrent use.
 type Machine struct {
 	Link    *guestlink.Session
@@ -184,6 +184,9 @@ func (m *Machine) supervise(hostname string) {
 	m.vm.Kill()
 	m.Network.Close()
 	link.Wait()
+	m.storing.Lock()
+	m.ahead.drop()
+	m.storing.Unlock()
 	if errors.Is(m.Err(), ErrRebooted) {
 		m.keepDisk()
 	}
@@ -225,6 +228,9 @@ func (m *Machine) Kill() {
 		disk.Release()
 	}
 }
+
+// Spilled returns the bytes that were stored for the disk since the last commit.
+func (m *Machine) Spilled() int64 { return m.disk.Spilled() }
 
 // Pin keeps the VMM to some of the host's CPUs.
 func (m *Machine) Pin(cpus []int) { m.vm.Pin(cpus) }

@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
@@ -32,6 +33,7 @@ type Log struct {
 	fs        vfs.FS
 	dir, name string
 	key       seal.Key
+	written   atomic.Int64
 
 	// io is held while files are used, and taken before mu.
 	io       sync.Mutex
@@ -47,9 +49,14 @@ type Log struct {
 
 // Append adds a frame of at most 2 MiB, and keeps data. Call Reserve first.
 func (l *Log) Append(execID string, stream api.Stream, data []byte) {
+	l.AppendFrame(api.Frame{ExecID: execID, Stream: stream, Data: data, Time: time.Now()})
+}
+
+// AppendFrame is Append for a frame that has its time. It gets the next number.
+func (l *Log) AppendFrame(f api.Frame) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	f := api.Frame{Seq: l.durable + uint64(len(l.pending)) + 1, ExecID: execID, Stream: stream, Data: data, Time: time.Now()}
+	f.Seq = l.durable + uint64(len(l.pending)) + 1
 	l.pending = append(l.pending, f)
 	l.pendingBytes += frameSize(f)
 	if l.grew != nil {
@@ -82,6 +89,9 @@ func (l *Log) Head() uint64 {
 	defer l.mu.Unlock()
 	return l.durable + uint64(len(l.pending))
 }
+
+// Written returns the bytes that this process has added to the log's files.
+func (l *Log) Written() int64 { return l.written.Load() }
 
 // Grew returns a channel that the next Append closes.
 func (l *Log) Grew() <-chan struct{} {
@@ -148,6 +158,7 @@ func (l *Log) write(frames []api.Frame) error {
 	if err := l.tail.Sync(); err != nil {
 		return err
 	}
+	l.written.Add(int64(len(data)))
 	seg.blocks = append(seg.blocks, blocks...)
 	if seg.size() >= segmentTargetSize {
 		l.closeTail()

@@ -72,26 +72,29 @@ func (l *Log) skipTo(seq uint64) error {
 	}
 }
 
-// recover finds the segments, and the last durable frame.
-func (l *Log) recover() error {
+// list finds the segments.
+func (l *Log) list() error {
 	names, err := l.fs.List(l.dir)
-	if err != nil {
-		return err
-	}
 	for _, name := range names {
 		first, _ := strconv.ParseUint(strings.TrimSuffix(name, segmentSuffix), 16, 64)
 		if seg := (&segment{first: first}); first > 0 && name == filepath.Base(l.path(seg)) {
 			l.segments = append(l.segments, seg)
 		}
 	}
-	if len(l.segments) == 0 {
-		return nil
+	return err
+}
+
+// recover finds the last durable frame.
+func (l *Log) recover() error {
+	if err := l.list(); err != nil || len(l.segments) == 0 {
+		return err
 	}
 	last := l.segments[len(l.segments)-1]
-	return l.withFile(last, true, func(vfs.File) error {
-		l.durable = last.next() - 1
-		return nil
-	})
+	err := l.withFile(last, true, func(vfs.File) error { return nil })
+	if l.durable = last.next() - 1; errors.Is(err, seal.ErrDamaged) {
+		return nil // whoever reads its frames is told
+	}
+	return err
 }
 
 // Branches returns the branches that have a log on disk.
@@ -140,8 +143,7 @@ func (ls *Logs) Trim(branch string, keep uint64) (freed int64, err error) {
 func (l *Log) truncate(seg *segment, keep uint64) (freed int64, err error) {
 	err = l.withFile(seg, false, func(f vfs.File) error {
 		size, err := vfs.Size(f)
-		seg.blocks = seg.blocks[:lastAtOrBefore(seg.blocks, keep, func(b block) uint64 { return b.first })+1]
-		if err != nil || size <= seg.size() {
+		if seg.cutAfter(keep); err != nil || size <= seg.size() {
 			return err
 		}
 		freed = size - seg.size()

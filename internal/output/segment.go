@@ -67,6 +67,11 @@ func (s *segment) next() uint64 {
 	return last.first + last.count
 }
 
+// cutAfter forgets the blocks that start past a frame.
+func (s *segment) cutAfter(keep uint64) {
+	s.blocks = s.blocks[:lastAtOrBefore(s.blocks, keep, func(b block) uint64 { return b.first })+1]
+}
+
 // lastAtOrBefore returns the index of the last item that starts at or before
 // seq, or -1.
 func lastAtOrBefore[T any](items []T, seq uint64, first func(T) uint64) int {

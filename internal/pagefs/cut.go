@@ -32,8 +32,8 @@ func (d *Disk) StartCut() *Cut {
 // End must follow StartCut.
 func (c *Cut) End() { <-c.disk.turn }
 
-// Spilled returns the bytes stored for the disk between the last Cut and this one.
-func (c *Cut) Spilled() int64 { return c.disk.spilled }
+// Spilled returns the bytes stored for the disk since the last Cut that was kept.
+func (d *Disk) Spilled() int64 { return d.spilled.Load() }
 
 // Seal marks the instant.
 func (c *Cut) Seal() {
@@ -65,6 +65,16 @@ func (c *Cut) Write(w *store.Writer) (_ store.Volume, err error) {
 	return c.volume, err
 }
 
+// Amend may follow Keep, and be followed by another. It changes the disk as it was
+// at Seal, so all that was written since lies over the change.
+func (c *Cut) Amend(w *store.Writer, change func(*store.Editor) error) (err error) {
+	e := w.Edit(c.volume)
+	if err = change(e); err == nil {
+		c.volume, err = e.Finish()
+	}
+	return err
+}
+
 // Keep frees the sealed writes. Write's Writer must be synced, and still open.
 func (c *Cut) Keep() {
 	d := c.disk
@@ -76,7 +86,8 @@ func (c *Cut) Keep() {
 		}
 	}
 	d.hold.Move(c.volume)
-	d.base, d.layers, d.spilled = c.volume, slices.Clone(d.layers[len(c.sealed):]), 0
+	d.base, d.layers, c.sealed = c.volume, slices.Clone(d.layers[len(c.sealed):]), nil
+	d.spilled.Store(0)
 	d.room.Broadcast()
 }
 
@@ -119,8 +130,8 @@ func (c *Cut) spill() error {
 	if err := w.Sync(); err != nil {
 		return err
 	}
-	spilled := d.spilled + w.Stored()
+	spilled := d.Spilled() + w.Stored()
 	c.Keep()
-	d.spilled = spilled
+	d.spilled.Store(spilled)
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -31,7 +32,7 @@ type Disk struct {
 
 	// turn is a lock, held by the open Cut. It comes before a store.Writer.
 	turn    chan struct{}
-	spilled int64 // bytes that spills stored since the last commit
+	spilled atomic.Int64 // bytes that spills stored since the last commit
 	closed  bool
 
 	mu       sync.RWMutex

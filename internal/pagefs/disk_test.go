@@ -93,7 +93,7 @@ func TestNextCommitCountsWhatWasSpilled(t *testing.T) {
 			synctest.Wait()
 			c := d.StartCut()
 			defer c.End()
-			return c.Spilled()
+			return d.Spilled()
 		}
 		must(t, d.write(bytes.Repeat(noise(1, pageSize), spillPages-1), pageSize))
 		if n := spilled(); n != 0 {

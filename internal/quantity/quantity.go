@@ -2,7 +2,10 @@
 package quantity
 
 import (
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/docker/go-units"
 )
@@ -23,4 +26,23 @@ func Size(s string) (bytes int64, ok bool) {
 	}
 	n, err := units.RAMInBytes(s)
 	return n, err == nil && n > 0
+}
+
+// Duration reads one above zero, in seconds if it has no unit.
+func Duration(s string) (d time.Duration, ok bool) {
+	s = strings.ToLower(JoinUnit(s))
+	if _, err := strconv.ParseFloat(s, 64); err == nil {
+		s += "s"
+	}
+	s = strings.NewReplacer("min", "m", "sec", "s").Replace(s)
+	if days, err := strconv.ParseFloat(strings.TrimSuffix(s, "d"), 64); err == nil {
+		s = strconv.FormatFloat(24*days, 'f', -1, 64) + "h"
+	}
+	d, err := time.ParseDuration(s)
+	return d, err == nil && d > 0
+}
+
+// Never reports whether s turns a limit off.
+func Never(s string) bool {
+	return slices.Contains([]string{"never", "off", "0"}, strings.ToLower(strings.TrimSpace(s)))
 }

@@ -3,13 +3,9 @@ package server
 import (
 	"context"
 	"io"
-	"net/http"
 	"strconv"
 
-	"github.com/danielgtaylor/huma/v2"
-
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
 )
 
 // FilePath names something in a guest.
@@ -50,8 +46,12 @@ func (s *server) fileRoutes() {
 	route(s, "GET"+files+"/stat", "statFile", "Describe a name, without following a symlink", func(ctx context.Context, in *FilePath) (api.File, error) {
 		return org(ctx).StatFile(ctx, in.Branch, in.Path)
 	})
-	s.download("GET"+files+"/content", "readFile", "Read a file", bytesType, (*engine.Org).ReadFile)
-	s.download("GET"+files+"/tree", "readTree", "Read all at a path, as a tar file", tarType, (*engine.Org).ReadTree)
+	download(s, "GET"+files+"/content", "readFile", "Read a file", bytesType, func(ctx context.Context, in *FilePath, w io.Writer) error {
+		return org(ctx).ReadFile(ctx, in.Branch, in.Path, w)
+	})
+	download(s, "GET"+files+"/tree", "readTree", "Read all at a path, as a tar file", tarType, func(ctx context.Context, in *FilePath, w io.Writer) error {
+		return org(ctx).ReadTree(ctx, in.Branch, in.Path, w)
+	})
 	upload(s, "PUT"+files+"/content", "writeFile", "Replace a file, whole or not at all, and commit", func(ctx context.Context, in *fileWrite) (api.Commit, error) {
 		mode, err := strconv.ParseInt(in.Mode, 8, 0)
 		if err != nil {
@@ -71,31 +71,4 @@ func (s *server) fileRoutes() {
 	route(s, "DELETE"+files, "removeFile", "Remove a file or a folder, and commit", func(ctx context.Context, in *fileRemove) (api.Commit, error) {
 		return org(ctx).RemoveFile(ctx, in.Branch, in.Path, in.Recursive)
 	})
-}
-
-// download adds an operation whose reply is what read writes.
-func (s *server) download(pattern, id, summary, mediaType string, read func(o *engine.Org, ctx context.Context, branch, path string, w io.Writer) error) {
-	op := operation(pattern, id, summary)
-	op.Responses = map[string]*huma.Response{"200": {Description: "A failure after the first byte cuts the connection.", Content: binary(mediaType)}}
-	raw(s, op, func(w http.ResponseWriter, r *http.Request, in *FilePath) error {
-		w.Header().Set("Content-Type", mediaType)
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		out := &startWatcher{Writer: w}
-		err := read(org(r.Context()), r.Context(), in.Branch, in.Path, out)
-		if err != nil && out.started {
-			_ = http.NewResponseController(w).Flush() // or the client might take it for a lost request
-			panic(http.ErrAbortHandler)
-		}
-		return err
-	})
-}
-
-type startWatcher struct {
-	io.Writer
-	started bool
-}
-
-func (w *startWatcher) Write(p []byte) (int, error) {
-	w.started = true
-	return w.Writer.Write(p)
 }

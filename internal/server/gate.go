@@ -17,7 +17,9 @@ import (
 )
 
 // forOperator reports whether a path is closed to every key.
-func forOperator(path string) bool { return strings.HasPrefix(path, "/v1/orgs") || path == "/v1/stop" }
+func forOperator(path string) bool {
+	return strings.HasPrefix(path, "/v1/orgs") || slices.Contains([]string{"/v1/stop", "/v1/backup", "/v1/rotate-key"}, path)
+}
 
 // gate finds out whom each request is from, and whether they may make it.
 func (s *server) gate(operator bool) http.Handler {

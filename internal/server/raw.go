@@ -63,6 +63,34 @@ func raw[In any](s *server, op huma.Operation, handle func(http.ResponseWriter, 
 	})
 }
 
+// download adds an operation whose reply is what read writes.
+func download[In any](s *server, pattern, id, summary, mediaType string, read func(context.Context, *In, io.Writer) error) {
+	op := operation(pattern, id, summary)
+	op.Responses = map[string]*huma.Response{"200": {Description: "A failure after the first byte cuts the connection.", Content: binary(mediaType)}}
+	raw(s, op, func(w http.ResponseWriter, r *http.Request, in *In) error {
+		w.Header().Set("Content-Type", mediaType)
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		out := &startWatcher{Writer: w}
+		err := read(r.Context(), in, out)
+		if err != nil && out.started {
+			_ = s.refuse(r.Context(), id, err)        // which logs it
+			_ = http.NewResponseController(w).Flush() // or the client might take it for a lost request
+			panic(http.ErrAbortHandler)
+		}
+		return err
+	})
+}
+
+type startWatcher struct {
+	io.Writer
+	started bool
+}
+
+func (w *startWatcher) Write(p []byte) (int, error) {
+	w.started = true
+	return w.Writer.Write(p)
+}
+
 // tunnel is a connection that was HTTP's.
 type tunnel interface {
 	net.Conn

@@ -3,6 +3,7 @@ package server
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -20,8 +21,10 @@ type Config struct {
 	Engine *engine.Engine
 	Status func() api.Status // the parts that are no org's
 	// Stop hibernates every branch and, unless that fails, has the daemon end.
-	Stop func(context.Context) error
-	Log  *slog.Logger
+	Stop   func(context.Context) error
+	Backup func(context.Context, io.Writer) error
+	Rotate func(context.Context) (api.Rotation, error)
+	Log    *slog.Logger
 }
 
 type server struct {
@@ -64,6 +67,7 @@ func register(cfg Config) *server {
 	s.orgRoutes()
 	s.eventRoutes()
 	s.tenantRoutes()
+	s.storageRoutes()
 	s.daemonRoutes()
 	for _, op := range operations(s.api.OpenAPI()) {
 		s.operations[op.Method+" "+op.Path] = op
@@ -117,9 +121,6 @@ func (s *server) daemonRoutes() {
 			status.PID, status.Home, status.URL, status.SSH = 0, "", "", ""
 		}
 		return status, nil
-	})
-	route(s, "POST /gc", "collect", "Free what no living branch or tag reaches", func(ctx context.Context, _ *struct{}) (api.Collected, error) {
-		return org(ctx).GC(ctx)
 	})
 	action(s, "POST /stop", "stop", "Hibernate every branch and end the daemon", func(ctx context.Context, _ *struct{}) error {
 		return s.Stop(ctx)

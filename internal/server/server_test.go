@@ -22,6 +22,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/output"
 	"github.com/ramet-vm/ramet/internal/seal"
+	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vfs"
 )
 
@@ -51,7 +52,7 @@ func newSite(t *testing.T) site {
 	must(t, err)
 	t.Cleanup(func() { must(t, rows.Close()) })
 	seed(t, rows, dir)
-	e, err := engine.New(t.Context(), engine.Config{Host: machine.Host{Network: &network.Host{}}, Catalog: rows, Dir: dir, Agent: os.DevNull, Log: log})
+	e, err := engine.New(t.Context(), engine.Config{Host: machine.Host{Network: &network.Host{}}, Catalog: rows, Pages: store.NewCache(0), Dir: dir, Space: &vfs.Space{Reserve: filepath.Join(t.TempDir(), "reserve")}, Agent: os.DevNull, Log: log})
 	must(t, err)
 	t.Cleanup(func() { must(t, e.Close()) })
 	operator, _ := New(Config{Engine: e, Log: log, Stop: func(context.Context) error { return syscall.ENOSPC }})

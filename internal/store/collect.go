@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ramet-vm/ramet/internal/seal"
@@ -36,11 +35,9 @@ func (s *Store) Collect(ctx context.Context, roots func() ([]Volume, error)) (fr
 	if err != nil {
 		return 0, err
 	}
-	m := marker{store: s, live: refSet{}, walked: refSet{}}
-	for _, v := range volumes {
-		if err := m.markTree(ctx, v.Root, v.height()-1); err != nil {
-			return 0, fmt.Errorf("find live pages: %w", err)
-		}
+	m, err := s.mark(ctx, volumes, marks{})
+	if err != nil {
+		return 0, err
 	}
 	return s.sweep(ctx, names, m.live)
 }
@@ -72,72 +69,11 @@ func (s *Store) liveVolumes(ctx context.Context, roots func() ([]Volume, error))
 	return roots()
 }
 
-// refSet is a set of references, as a bitmap for each pack.
-type refSet map[packID]*[maxPackObjects / 8]byte
-
-func (set refSet) has(r Ref) bool {
-	bits := set[r.pack()]
-	return bits != nil && bits[r.position()/8]&(1<<(r.position()%8)) != 0
-}
-
-func (set refSet) add(r Ref) {
-	if set[r.pack()] == nil {
-		set[r.pack()] = new([maxPackObjects / 8]byte)
-	}
-	set[r.pack()][r.position()/8] |= 1 << (r.position() % 8)
-}
-
-type marker struct {
-	store *Store
-	live  refSet
-	// A node can be live as the mere base of a patch, with its children dead,
-	// so being live does not say that it was walked.
-	walked refSet
-}
-
-func (m *marker) markTree(ctx context.Context, ref Ref, level int) error {
-	if err := m.markObject(ref); err != nil || level < 0 || ref == 0 || m.walked.has(ref) {
-		return err
-	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	m.walked.add(ref)
-	node, err := m.store.load(m.store.nodes, ref)
-	for i := 0; i < fanout && err == nil; i++ {
-		err = m.markTree(ctx, entry(node.data, i), level-1)
-	}
-	return err
-}
-
-// markObject marks an object and the bases that it is a difference from.
-func (m *marker) markObject(ref Ref) error {
-	for ref != 0 && !m.live.has(ref) {
-		m.live.add(ref)
-		p, err := m.store.usePack(ref.pack())
-		if err != nil {
-			return err
-		}
-		length := p.length(ref.position())
-		if m.store.leave(p); length > maxPatchSize+seal.Overhead {
-			return nil
-		}
-		encoded, err := m.store.readEncoded(ref)
-		if err != nil {
-			return err
-		}
-		ref = patchBase(encoded)
-	}
-	return nil
-}
-
 // sweep deletes dead packs before it rewrites any, as that needs no free space.
 func (s *Store) sweep(ctx context.Context, names []string, live refSet) (freed int64, err error) {
 	var kept []packID
 	for _, name := range names {
-		number, _ := strconv.ParseUint(strings.TrimSuffix(name, packSuffix), 16, 48)
-		id := packID(number)
-		isPack := name == id.String()+packSuffix
+		id, isPack := parsePackName(name)
 		if isPack && live[id] != nil {
 			kept = append(kept, id)
 			continue
@@ -176,7 +112,10 @@ func (s *Store) compact(id packID, live refSet) (freed int64, err error) {
 		return 0, err
 	}
 	defer s.leave(p)
-	count, hasDead := 0, false
+	s.mu.Lock()
+	count, hasDead := 0, s.flawed[id]
+	delete(s.flawed, id)
+	s.mu.Unlock()
 	for i := range p.count() {
 		if live.has(makeRef(id, i)) {
 			count = i + 1

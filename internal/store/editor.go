@@ -94,7 +94,7 @@ func (e *Editor) zero(d *draft, level int, from, to int64) error {
 		if end-from == span {
 			clear(d.entry(i))
 			delete(d.children, i)
-		} else {
+		} else if entry(d.data, i) != 0 || d.children[i] != nil {
 			c, err := e.child(d, i)
 			if err != nil {
 				return err

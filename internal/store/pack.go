@@ -9,6 +9,8 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -39,6 +41,11 @@ type packID uint64
 func (id packID) String() string         { return fmt.Sprintf("%012x", uint64(id)) }
 func (id packID) path(dir string) string { return filepath.Join(dir, id.String()+packSuffix) }
 func (id packID) purpose() string        { return "pack/" + id.String() }
+
+func parsePackName(name string) (id packID, ok bool) {
+	number, _ := strconv.ParseUint(strings.TrimSuffix(name, packSuffix), 16, 48)
+	return packID(number), name == packID(number).String()+packSuffix
+}
 
 // pack is one file of sealed objects.
 type pack struct {
@@ -124,7 +131,7 @@ func (p *pack) load(key seal.Key) error {
 	if err != nil {
 		return err
 	}
-	if p.offsets = parseIndex(tail); p.offsets != nil {
+	if p.offsets = parseIndex(tail); p.offsets != nil && int64(p.offsets[len(p.offsets)-1]) <= size {
 		return nil
 	}
 	data, err := readRange(p.file, 0, int(size))

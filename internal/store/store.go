@@ -41,6 +41,7 @@ type Store struct {
 	index   *index           // each collection starts a new one
 	writers map[*Writer]bool // those that are open
 	holds   map[*Hold]Volume
+	flawed  map[packID]bool // those that the next collection rewrites in any case
 	// everHeld is nil unless a collection is finding its roots. It then gains
 	// every volume that is held, however briefly.
 	everHeld map[Volume]bool
@@ -51,12 +52,16 @@ func Open(fsys vfs.FS, dir string, key seal.Key, cache *Cache) (*Store, error) {
 	if err := vfs.MkdirAll(fsys, dir); err != nil {
 		return nil, fmt.Errorf("open store: %w", err)
 	}
+	return newStore(fsys, dir, key, cache), nil
+}
+
+func newStore(fsys vfs.FS, dir string, key seal.Key, cache *Cache) *Store {
 	s := &Store{
 		fs: fsys, dir: dir, key: key, index: newIndex(), maxOpen: maxOpenWeight,
-		packs: map[packID]*pack{}, writers: map[*Writer]bool{}, holds: map[*Hold]Volume{},
+		packs: map[packID]*pack{}, writers: map[*Writer]bool{}, holds: map[*Hold]Volume{}, flawed: map[packID]bool{},
 	}
 	s.pages, s.nodes = &objectCache{s, cache.pages}, &objectCache{s, cache.nodes}
-	return s, nil
+	return s
 }
 
 // Close finishes the active pack. Nothing else may be using the store.

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -134,7 +135,9 @@ func (w *Writer) prepare(c *change, cache *objectCache, isPage bool) error {
 	}
 	oldRef := entry(c.entry, 0)
 	old, err := w.store.load(cache, oldRef)
-	if err != nil {
+	if errors.Is(err, seal.ErrDamaged) { // which this write replaces
+		oldRef, old = 0, zeroObject
+	} else if err != nil {
 		return err
 	}
 	if bytes.Equal(c.data, old.data) {

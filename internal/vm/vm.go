@@ -46,6 +46,8 @@ type Driver interface {
 	CanLoad(api.Fingerprint) error
 	// MemorySize is the size of the memory file for a shape, as in a Spec.
 	MemorySize(shape api.Shape, added ...int64) int64
+	// LowMemory is how much of the memory that a guest boots with lies below 4 GiB.
+	LowMemory(booted int64) int64
 	// Start returns a running VM, which dies with this process. ctx bounds only
 	// the start.
 	Start(ctx context.Context, spec Spec) (VM, error)

@@ -13,11 +13,6 @@ func (c *Client) Status(ctx context.Context) (api.Status, error) {
 	return call[api.Status](ctx, c, request{method: http.MethodGet, path: route("status")})
 }
 
-// GC frees what no living branch or tag reaches.
-func (c *Client) GC(ctx context.Context) (api.Collected, error) {
-	return call[api.Collected](ctx, c, request{method: http.MethodPost, path: route("gc")})
-}
-
 // Stop hibernates every branch and ends the daemon, and reports whether one
 // was running. If a branch cannot be committed, the daemon keeps running.
 func (c *Client) Stop(ctx context.Context) (wasRunning bool, err error) {

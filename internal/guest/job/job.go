@@ -4,6 +4,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -71,6 +72,8 @@ func (j job) do(req *guestproto.Request) error {
 	case guestproto.OpSync:
 		unix.Sync()
 		return nil
+	case guestproto.OpUnused:
+		return cmp.Or(j.freeBlocks(), j.freeMemory())
 	}
 	return fmt.Errorf("this machine's agent has no operation %d", req.Op)
 }

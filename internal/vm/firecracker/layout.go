@@ -27,6 +27,9 @@ func (d *Driver) MemorySize(shape api.Shape, added ...int64) int64 {
 	return booted + room
 }
 
+// LowMemory implements vm.Driver. The last GiB is for devices.
+func (d *Driver) LowMemory(booted int64) int64 { return min(booted, 3<<30) }
+
 // cpuAndMemory gives a machine all its vCPUs, as none can be added. The spare ones stay offline.
 func cpuAndMemory(shape api.Shape) []put {
 	hide := func(leaf string, bit int) object {

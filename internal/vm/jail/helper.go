@@ -60,6 +60,8 @@ func help(controlFD int) error {
 		return err
 	}
 	syscall.Umask(0o022)
+	// Out of memory, the host should end one machine, and not the daemon with all of them.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("800"), 0)
 	var rights []byte
 	if p.Tap {
 		socket, err := p.makeTap()

@@ -29,6 +29,14 @@ const (
 	kvmCPU = "host,vmx=off,svm=off"
 )
 
+// LowMemory implements vm.Driver, with the rule of the q35 machine.
+func (d *Driver) LowMemory(booted int64) int64 {
+	if booted >= 0xb000_0000 {
+		return 2 << 30
+	}
+	return booted
+}
+
 // backing says what a VM's RAM, disk and ports are on the host. The guest sees
 // no difference.
 type backing struct {

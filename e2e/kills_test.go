@@ -1,0 +1,294 @@
+package e2e
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/ramet-vm/ramet/api"
+	ramet "github.com/ramet-vm/ramet/sdk/go"
+)
+
+// instant is one point in a call on a branch, whose commands append tokens to a file.
+type instant struct {
+	verb  string // a move, "append", "read" or "see"
+	maybe bool   // the move may not have happened
+	text  string // the token, the file's content, or the state that was seen
+}
+
+type modelState struct {
+	phase api.State
+	file  string
+}
+
+// moves is the state machine of docs/architecture.md.
+var moves = map[string]map[api.State]api.State{
+	"use":       {api.StateSuspended: api.StateRunning, api.StateHibernated: api.StateRunning},
+	"commit":    {api.StateHibernated: api.StateRunning},
+	"suspend":   {api.StateRunning: api.StateSuspended},
+	"hibernate": {api.StateRunning: api.StateHibernated, api.StateSuspended: api.StateHibernated},
+}
+
+// A kill may come at any instant. It hibernates a branch, and takes nothing from its file.
+var branchModel = porcupine.NondeterministicModel{
+	Init: func() []any { return []any{modelState{phase: api.StateRunning}} },
+	Step: func(state, input, _ any) (next []any) {
+		was, in := state.(modelState), input.(instant)
+		for _, s := range []modelState{was, {api.StateHibernated, was.file}} {
+			switch in.verb {
+			case "append":
+				next = append(next, modelState{s.phase, strings.TrimSpace(s.file + " " + in.text)})
+			case "read", "see":
+				if in.verb == "read" && in.text == s.file || in.verb == "see" && (in.text == string(s.phase) || in.text == string(api.StateResuming)) {
+					next = append(next, s)
+				}
+			default:
+				to, moved := moves[in.verb][s.phase]
+				if moved {
+					next = append(next, modelState{to, s.file})
+				}
+				if !moved || in.maybe {
+					next = append(next, s)
+				}
+			}
+		}
+		return next
+	},
+}
+
+func TestTheBranchModelRefusesWhatMustNotHappen(t *testing.T) {
+	for name, instants := range map[string][]instant{
+		"":                  {{verb: "append", text: "a"}, {verb: "see", text: "hibernated"}, {verb: "use"}, {verb: "see", text: "running"}, {verb: "read", text: "a"}},
+		"a lost command":    {{verb: "append", text: "a"}, {verb: "read"}},
+		"a repeated one":    {{verb: "append", text: "a"}, {verb: "read", text: "a a"}},
+		"a wake by itself":  {{verb: "hibernate"}, {verb: "see", text: "running"}},
+		"a pause by itself": {{verb: "see", text: "suspended"}},
+	} {
+		var history []porcupine.Operation
+		for i, s := range instants {
+			history = append(history, porcupine.Operation{Input: s, Call: int64(2 * i), Return: int64(2*i + 1)})
+		}
+		equal(t, name, porcupine.CheckOperations(branchModel.ToModel(), history), name == "")
+	}
+}
+
+// storm is work that goes on while the daemon and its VMMs are killed.
+type storm struct {
+	*host
+	clock, crashes, done, interrupted, histories atomic.Int64
+	over                                         atomic.Bool
+}
+
+// survived reports whether a call succeeded. It may fail only as a kill makes it.
+func (s *storm) survived(err error) bool {
+	if code := api.CodeOf(err); err != nil && code != api.CodeInterrupted && code != api.CodeVMFailed {
+		s.Errorf("a call failed with %s: %v", code, err)
+	}
+	return err == nil
+}
+
+func (s *storm) persist(try func() error) {
+	for !s.survived(try()) && !s.Failed() {
+	}
+}
+
+// life is the history of one branch, which two clients use at once.
+type life struct {
+	*storm
+	branch api.Branch
+
+	mu       sync.Mutex
+	history  []porcupine.Operation
+	unsure   []porcupine.Operation // the appends of commands that failed
+	reported []ramet.Result
+}
+
+// call records a move, and the instants that do returns. After a crash the client sends it again.
+func (l *life) call(move string, do func() ([]instant, error)) error {
+	crashes, start := l.crashes.Load(), l.clock.Add(1)
+	instants, err := do()
+	end := l.clock.Add(1)
+	instants = append(instants, instant{verb: move, maybe: !l.survived(err)})
+	for range l.crashes.Load() - crashes + crashes%2 {
+		instants = append(instants, instant{verb: move, maybe: true})
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range instants {
+		if s.verb == "append" && err != nil { // in another's commit, it may go on at any later wake
+			l.unsure = append(l.unsure, porcupine.Operation{Input: s, Call: start, Return: math.MaxInt64})
+		} else if s.verb != "" && (err == nil || s.maybe) {
+			l.history = append(l.history, porcupine.Operation{Input: s, Call: start, Return: end})
+		}
+	}
+	return err
+}
+
+func (l *life) move(verb string, do func() (api.Branch, error)) error {
+	return l.call(verb, func() ([]instant, error) {
+		b, err := do()
+		return []instant{{verb: "see", text: string(b.State)}}, err
+	})
+}
+
+// exec returns the file as its command saw it.
+func (l *life) exec() (file string, err error) {
+	token := fmt.Sprint("t", l.clock.Add(1))
+	err = l.call("use", func() ([]instant, error) {
+		r, err := l.client.Run(l.Context(), l.branch, api.ExecRequest{Command: "echo " + token + " >>/f; echo $(</f)"})
+		if file = strings.TrimSpace(string(r.Stdout)); err == nil {
+			l.done.Add(1)
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.reported = append(l.reported, r)
+		}
+		return []instant{{verb: "append", text: token}, {verb: "read", text: file}}, err
+	})
+	return file, err
+}
+
+func (l *life) work() {
+	ctx, c, b := l.Context(), l.client, l.branch
+	for i := 0; i < 12 && !l.over.Load() && !l.Failed(); i++ {
+		switch rand.N(8) { // what fails is in the history
+		case 0:
+			_ = l.move("suspend", func() (api.Branch, error) { return c.Suspend(ctx, b) })
+		case 1:
+			_ = l.move("hibernate", func() (api.Branch, error) { return c.Hibernate(ctx, b) })
+		case 2:
+			_ = l.call("commit", func() ([]instant, error) {
+				_, err := c.Commit(ctx, b, api.CommitRequest{})
+				return nil, err
+			})
+			continue
+		case 3:
+			_ = l.move("", func() (api.Branch, error) { return c.GetBranch(ctx, b) })
+			continue
+		default:
+			_, _ = l.exec()
+			continue
+		}
+		l.persist(func() error { return l.move("use", func() (api.Branch, error) { return c.Resume(ctx, b) }) }) // the other may be waiting
+	}
+}
+
+// judge checks the history, and that what was reported is still there.
+func (l *life) judge() {
+	var file string
+	l.persist(func() (err error) { file, err = l.exec(); return err })
+	for _, op := range l.unsure {
+		if slices.Contains(strings.Fields(file), op.Input.(instant).text) {
+			l.history = append(l.history, op)
+		}
+	}
+	if l.histories.Add(1); !porcupine.CheckOperations(branchModel.ToModel(), l.history) {
+		l.Errorf("no order of its calls explains branch %s: %+v", l.branch.ID, l.history)
+	}
+	commits, err := l.client.GetCommits(l.Context(), l.branch, api.KindExec)
+	l.survived(err)
+	for _, r := range l.reported {
+		equal(l, "commit "+r.CommitID+" is in the log", slices.ContainsFunc(commits, func(c api.Commit) bool { return c.ID == r.CommitID }), true)
+	}
+	if l.Failed() {
+		return
+	}
+	old := l.reported[rand.N(len(l.reported))]
+	var fork api.Branch
+	l.persist(func() (err error) {
+		fork, err = l.client.Fork(l.Context(), old.CommitID, api.ForkOptions{})
+		return err
+	})
+	l.persist(func() error {
+		r, err := l.client.Run(l.Context(), fork, api.ExecRequest{Command: "echo $(</f)"})
+		equal(l, fmt.Sprintf("a fork has %q, and must have %q", r.Stdout, old.Stdout), err != nil || strings.HasPrefix(string(r.Stdout), strings.TrimSpace(string(old.Stdout))), true)
+		return err
+	})
+	l.persist(func() error { // until a command that a commit caught has gone on to its end
+		execs, err := l.client.ListExecs(l.Context(), l.branch, api.ExecRunning)
+		for _, e := range execs {
+			if _, err = l.client.Resume(l.Context(), l.branch); err == nil {
+				_, err = l.client.Execution(e).Result(l.Context())
+			}
+		}
+		return err
+	})
+	execs, err := l.client.ListExecs(l.Context(), l.branch, "")
+	l.survived(err)
+	for _, e := range execs {
+		equal(l, fmt.Sprintf("%+v is done or interrupted", e), e.State == api.ExecDone && e.CommitID != "" || e.State == api.ExecInterrupted && e.Error != nil, true)
+		if e.State == api.ExecInterrupted {
+			l.interrupted.Add(1)
+		}
+	}
+	for _, b := range []api.Branch{fork, l.branch} {
+		l.persist(func() error { _, err := l.client.Release(l.Context(), b); return err })
+	}
+}
+
+func (s *storm) live() {
+	l := &life{storm: s}
+	s.persist(func() (err error) { l.branch, err = s.client.Spawn(s.Context(), api.SpawnRequest{}); return err })
+	var clients sync.WaitGroup
+	clients.Go(l.work)
+	l.work()
+	clients.Wait()
+	l.judge()
+}
+
+func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
+	heavy(t)
+	s := &storm{host: newFastHost(t, noSpares)}
+	s.ok("release", s.ok("spawn"))
+	s.ok("gc")
+	baseline := s.resources()
+	var lanes sync.WaitGroup
+	stop := sync.OnceFunc(func() { s.over.Store(true); lanes.Wait() })
+	defer stop()
+	for range 2 {
+		lanes.Go(func() {
+			for !s.over.Load() && !t.Failed() {
+				s.live()
+			}
+		})
+	}
+	lanes.Go(func() {
+		for ; !s.over.Load(); time.Sleep(rand.N(4 * time.Second)) {
+			_, err := s.client.GC(t.Context())
+			s.survived(err)
+		}
+	})
+	kills := 0
+	for kills < scaled(12, 1000) && !t.Failed() {
+		if before := s.done.Load(); kills%2 == 0 { // so that a slow host gets work done too
+			eventually(t, "a command ends", func() bool { return s.done.Load() > before || t.Failed() })
+		}
+		time.Sleep(rand.N(time.Second))
+		if vmms := s.vmms(); rand.N(2) == 0 {
+			s.crashes.Add(1) // it is odd meanwhile
+			s.crash()
+			s.crashes.Add(1)
+			kills++
+		} else if len(vmms) > 0 && syscall.Kill(vmms[rand.N(len(vmms))], syscall.SIGKILL) == nil {
+			kills++
+		}
+	}
+	stop()
+	t.Logf("%d kills, %d of them of the daemon; %d histories, with %d commands reported and %d interrupted",
+		kills, s.crashes.Load()/2, s.histories.Load(), s.done.Load(), s.interrupted.Load())
+	s.ok("check", "--read-data")
+	equal(t, "branches that nobody was told of", s.ok("--json", "ls"), "[]")
+	s.ok("gc")
+	now := s.resources()
+	for _, what := range []string{"processes", "mounts", "files"} {
+		equal(t, what, now[what], baseline[what])
+	}
+}

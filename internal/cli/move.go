@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/vfs"
+	ramet "github.com/ramet-vm/ramet/sdk/go"
+)
+
+func (a *app) exportCommand() *cobra.Command {
+	cmd := subcommand("export REF FILE", "Write a commit, its ancestors and their output to one file", func(ctx context.Context, c *ramet.Client, args []string) error {
+		return a.save(ctx, args[1], func(ctx context.Context) (io.ReadCloser, error) { return c.ExportHistory(ctx, args[0]) })
+	})
+	cmd.Example = "  ramet export dev dev.ramet\n  ramet export dev - | ssh other ramet import -"
+	return cmd
+}
+
+func (a *app) backupCommand() *cobra.Command {
+	cmd := subcommand("backup FILE", "Write a copy of the home as a tar file, while machines run", func(ctx context.Context, c *ramet.Client, args []string) error {
+		return a.save(ctx, args[0], c.Backup)
+	})
+	cmd.Example = "  ramet backup home.tar\n  mkdir -m 700 restored && tar -xf home.tar -C restored"
+	return cmd
+}
+
+func (a *app) importCommand() *cobra.Command {
+	var name string
+	cmd := subcommand("import FILE", "Make a hibernated branch from an exported file", func(ctx context.Context, c *ramet.Client, args []string) error {
+		from := a.stdin
+		if args[0] != "-" {
+			file, err := os.Open(args[0])
+			if err != nil {
+				return invalid("%v", err).WithHint("Name a file from `ramet export`, or - for standard input.")
+			}
+			defer file.Close()
+			from = file
+		}
+		branch, err := c.ImportHistory(ctx, from, name)
+		if err != nil {
+			return err
+		}
+		return a.report(branch, branch.ID+"\n")
+	})
+	cmd.Flags().Func("name", "give it a `NAME` (default the one that it had, if that is free)", into(&name, parseName))
+	return cmd
+}
+
+// save writes a download to standard output, or replaces a file once it is whole and synced.
+func (a *app) save(ctx context.Context, path string, open func(context.Context) (io.ReadCloser, error)) error {
+	if path == "-" {
+		if out, ok := a.stdout.(*os.File); ok && term.IsTerminal(int(out.Fd())) {
+			return invalid("standard output is a terminal").WithHint("Name a file, or add a pipe.")
+		}
+		_, err := fetch(ctx, a.stdout, open)
+		return err
+	}
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM) // so that no part is left
+	defer stop()
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return invalid("%s is not a plain file", path).WithHint("Name a file, or - for standard output.")
+	}
+	part, err := os.CreateTemp(filepath.Dir(path), ".ramet-")
+	if err != nil {
+		return invalid("cannot write %s: %v", path, errors.Unwrap(err)).WithHint("Name a file in a folder that you can write.")
+	}
+	defer func() { _ = os.Remove(part.Name()) }() // it is gone if all went well
+	size, err := fetch(ctx, part, open)
+	if err = cmp.Or(err, part.Sync(), part.Close()); err == nil {
+		err = os.Rename(part.Name(), path)
+	}
+	if err == nil {
+		err = vfs.OS{}.SyncDir(filepath.Dir(path))
+	}
+	if errors.Is(err, syscall.ENOSPC) {
+		return api.Errorf(api.CodeDiskFull, "cannot write %s: %v", path, syscall.ENOSPC).WithHint("Name a file on another disk.")
+	} else if err != nil {
+		return err
+	}
+	return a.report(map[string]any{"file": path, "bytes": size}, "Wrote "+formatSize(size)+" to "+escape(path)+".\n")
+}
+
+func fetch(ctx context.Context, to io.Writer, open func(context.Context) (io.ReadCloser, error)) (int64, error) {
+	from, err := open(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer from.Close()
+	size, err := io.Copy(to, from)
+	if e, ok := errors.AsType[*api.Error](err); ok {
+		err = e.WithHint("Try again. If stored data is damaged, `ramet check --read-data` says so.")
+	}
+	return size, err
+}
