@@ -1,6 +1,7 @@
 """What the conformance suite cannot show, against servers on the loopback."""
 
 import asyncio
+import gc
 import inspect
 import io
 import os
@@ -18,6 +19,9 @@ from ramet import AsyncRamet, Ramet, errors
 KEY = "a-very-secret-key"
 IMAGE = b"""{"name": "app", "id": "1", "bytes": 1, "env": [], "work_dir": "", "user": "",
     "created_at": "2026-01-02T03:04:05.123456789Z", "newer": true}"""
+BRANCH = b"""{"id": "br-1", "sandbox": "sb-1", "name": "dev", "state": "hibernated", "head": "c", "base": "c",
+    "image": "", "shape": {}, "env": {}, "labels": {}, "network": {}, "ports": [], "active_seconds": 0,
+    "created_at": "2026-01-02T03:04:05Z"}"""
 FOREVER = 3600
 
 
@@ -29,16 +33,20 @@ def bare_environment(monkeypatch):
 
 @pytest.fixture(params=[Ramet, AsyncRamet])
 def call(request):
-    """Makes one call on a new client of either kind."""
+    """Makes one call on a new client of either kind, and joins the pieces of a download."""
 
     async def settle(value):
+        if inspect.isasyncgen(value):
+            return b"".join([piece async for piece in value])
+        if inspect.isgenerator(value):
+            return b"".join(value)
         return await value if inspect.isawaitable(value) else value
 
-    async def run(name, *args, **settings):
+    async def run(name, *args, options=None, **settings):
         client = request.param(api_key=KEY, **settings)
         try:
             assert KEY not in repr(client)
-            return await settle(getattr(client, name)(*args))
+            return await settle(getattr(client, name)(*args, **(options or {})))
         finally:
             await settle(client.close())
 
@@ -47,7 +55,7 @@ def call(request):
 
 @pytest.fixture
 def serve():
-    """Serves a function from a request to its status and body. If it returns None, the reply is lost."""
+    """Serves a function from a request to its status, body and any headers. If it returns None, the reply is lost."""
     servers = []
 
     def start(answer, tls=None):
@@ -60,6 +68,8 @@ def serve():
                     self.rfile.readline()
                 if reply := answer(self):
                     self.send_response(reply[0])
+                    for header in reply[2:]:
+                        self.send_header(*header)
                     self.end_headers()
                     self.wfile.write(reply[1])
 
@@ -148,6 +158,35 @@ def test_an_upload_waits_while_the_daemon_answers_and_no_longer(call, serve):
     assert seen.count("/v1/images/load") == 1
 
 
+@pytest.mark.parametrize(
+    ("arguments", "path"), [(["export_history", "a/b"], "/v1/refs/a%2Fb/export"), (["backup"], "/v1/backup")]
+)
+def test_an_export_or_a_backup_that_is_cut_fails(call, serve, arguments, path):
+    replies = {path: [(200, b"whole"), (200, b"part", ("Content-Length", "5"))]}
+    url = serve(lambda request: replies[request.path].pop(0))
+    assert call(*arguments, url=url) == b"whole"
+    with pytest.raises(errors.Interrupted):
+        call(*arguments, url=url, patience=FOREVER)
+
+
+def test_an_import_gives_a_branch_of_the_client(serve):
+    seen = []
+
+    def record(request):
+        seen.append((request.command, request.path, request.body))
+        return 200, BRANCH
+
+    with Ramet(serve(record)) as client, client.import_history(io.BytesIO(b"file"), name="dev").releasing():
+        pass
+    assert seen == [("POST", "/v1/import?name=dev", b"file"), ("DELETE", "/v1/branches/br-1", b"")]
+
+
+def test_damage_is_a_result_and_no_error(call, serve):
+    found = b'{"commits": 2, "read_bytes": 9, "damage": [{"detail": "a page", "commits": ["c"], "images": []}]}'
+    url = serve(lambda request: (200, found) if request.path == "/v1/check?read_data=true" else (404, b""))
+    assert call("check", options={"read_data": True}, url=url).damage[0].commits == ["c"]
+
+
 # httpcore leaves a Unix socket that failed to connect to the collector.
 @pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning")
 def test_a_daemon_that_cannot_start_says_why(call, tmp_path):
@@ -158,6 +197,7 @@ def test_a_daemon_that_cannot_start_says_why(call, tmp_path):
     binary.chmod(0o700)
     with pytest.raises(errors.StoreRefused, match="too new"):
         call("status", home=tmp_path, binary=binary)
+    gc.collect()  # while the filter holds
 
 
 def test_an_empty_key_is_not_the_environments():

@@ -11,6 +11,7 @@ import type {
 import { commitOf, type CommitRef, idOf, type Ref } from "./ref.js";
 import { type ChangeOptions, type Content, json, query, type ReadOptions, type Request, upload } from "./request.js";
 import type * as api from "./schemas.js";
+import { StorageCalls } from "./storage.js";
 import { Transport } from "./transport.js";
 import { Watcher } from "./watcher.js";
 
@@ -25,7 +26,7 @@ const at = (branch: Ref, ...rest: (string | number)[]) => ["branches", idOf(bran
 const isCommand = (value: unknown): value is Command => typeof value === "string" || Array.isArray(value);
 
 /** A client of one daemon. It connects, and starts a private daemon, on first use. */
-export class Ramet {
+export class Ramet extends StorageCalls {
   readonly #http: Transport;
 
   constructor(options: RametOptions = {}) {
@@ -34,7 +35,9 @@ export class Ramet {
       throw new InvalidRequestError("a setting is unknown", `Give an object with some of: ${settings.join(", ")}.`);
     }
     if (options.apiKey?.trim() === "") throw new InvalidRequestError("the API key is empty", "Give one, or leave it out to use RAMET_API_KEY.");
-    this.#http = new Transport(new Endpoint(options), options.silenceMs || 30_000, options.patienceMs ?? 30_000);
+    const http = new Transport(new Endpoint(options), options.silenceMs || 30_000, options.patienceMs ?? 30_000);
+    super(http, (request) => this.#branch(request));
+    this.#http = http;
   }
 
   /** Drops idle connections, which keep no process alive in any case. The daemon and its branches stay. */
@@ -411,11 +414,6 @@ export class Ramet {
 
   async status(options?: ReadOptions): Promise<api.Status> {
     return this.#http.call(query("GET", ["status"], options));
-  }
-
-  /** Frees what no living branch or tag reaches. */
-  async gc(options?: ChangeOptions): Promise<api.Collected> {
-    return this.#http.call(query("POST", ["gc"], options));
   }
 
   /** Hibernates every branch and ends the daemon, and says whether one was running. */

@@ -27,6 +27,7 @@ export class RametError extends Error {
 export class AlreadyRunningError extends RametError { static override readonly code = "already_running"; }
 export class AmbiguousRefError extends RametError { static override readonly code = "ambiguous_ref"; }
 export class BranchReleasedError extends RametError { static override readonly code = "branch_released"; }
+export class CommitExpiredError extends RametError { static override readonly code = "commit_expired"; }
 export class DataLossError extends RametError { static override readonly code = "data_loss"; }
 export class DiskFullError extends RametError { static override readonly code = "disk_full"; }
 export class ExecEndedError extends RametError { static override readonly code = "exec_ended"; }

@@ -140,6 +140,33 @@ test("a download that is cut is read again whole, or fails as a stream", async (
   await assert.rejects(buffer(await ramet.readFileStream("br-1", "/f")), { code: "interrupted" });
 });
 
+test("an export or a backup that is cut fails", async (t) => {
+  const seen = [];
+  const { ramet } = await serve(t, (req, res) => (seen.push(req.url) % 2 ? res.end("whole") : res.write("part", () => res.destroy())));
+  for (const call of [() => ramet.exportHistory({ commitId: "c1" }), () => ramet.backup()]) {
+    assert.equal(String(await buffer(await call())), "whole");
+    await assert.rejects(buffer(await call()), { code: "interrupted" });
+  }
+  assert.deepEqual(seen, ["/v1/refs/c1/export", "/v1/refs/c1/export", "/v1/backup", "/v1/backup"]);
+});
+
+test("an import gives a branch of the client", async (t) => {
+  const seen = [];
+  const { ramet } = await serve(t, async (req, res) => {
+    seen.push([req.method, req.url, String(await buffer(req))]);
+    answer(res, 200, { id: "br-1" });
+  });
+  const branch = await ramet.importHistory(new Blob(["file"]).stream(), { name: "dev" });
+  await branch.releasing()[Symbol.asyncDispose]();
+  assert.deepEqual(seen, [["POST", "/v1/import?name=dev", "file"], ["DELETE", "/v1/branches/br-1", ""]]);
+});
+
+test("damage is a result and no error", async (t) => {
+  const damage = [{ detail: "a page", commits: ["c1"], images: [] }];
+  const { ramet } = await serve(t, (req, res) => answer(res, req.url === "/v1/check?read_data=true" ? 200 : 404, { read_bytes: 9, damage }));
+  assert.deepEqual(await ramet.check({ readData: true }), { readBytes: 9, damage });
+});
+
 test("a slow call is repeated under its key while the daemon answers", async (t) => {
   const keys = [];
   const { url } = await serve(t, (req, res) => {

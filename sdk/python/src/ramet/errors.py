@@ -27,6 +27,10 @@ class BranchReleased(RametError):
     code = "branch_released"
 
 
+class CommitExpired(RametError):
+    code = "commit_expired"
+
+
 class DataLoss(RametError):
     code = "data_loss"
 

@@ -67,6 +67,8 @@ class BranchInfo(Struct, frozen=True, kw_only=True):
     ports: list[Port]
     idle_ms: int = 0
     expires_at: datetime | None = None
+    keep_last: int = 0
+    keep_ms: int = 0
     active_seconds: float
     created_at: datetime
 
@@ -139,6 +141,7 @@ class Commit(_Command, frozen=True, kw_only=True):
     message: str = ""
     exec_id: str = ""
     tags: list[str]
+    expired: bool = False
     output_seq: int
     stored_bytes: int
     pause_ms: float
@@ -365,4 +368,36 @@ class Status(Struct, frozen=True, kw_only=True):
 class Collected(Struct, frozen=True, kw_only=True):
     commits: int
     branches: int
+    expired: int
     freed_bytes: int
+
+
+class BranchStorage(Struct, frozen=True, kw_only=True):
+    branch: str
+    exclusive_bytes: int
+
+
+class Storage(Struct, frozen=True, kw_only=True):
+    stored_bytes: int
+    items: list[BranchStorage]
+
+
+class Damage(Struct, frozen=True, kw_only=True):
+    """One fault, and what cannot be read because of it."""
+
+    detail: str
+    commits: list[str]
+    images: list[str]
+
+
+class Inspection(Struct, frozen=True, kw_only=True):
+    """What a check found. `damage` is empty if all is whole."""
+
+    commits: int
+    read_bytes: int
+    damage: list[Damage]
+
+
+class Rotation(Struct, frozen=True, kw_only=True):
+    key_file: str
+    older_keys: int

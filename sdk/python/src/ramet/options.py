@@ -56,6 +56,8 @@ class Policies(Change, total=False):
     network: EgressOptions | Egress | None
     idle_ms: int | None
     expire_ms: int | None
+    keep_last: int | None
+    keep_ms: int | None
 
 
 class BranchOptions(Policies, total=False):

@@ -8,16 +8,17 @@ from ramet._endpoint import Endpoint, LocalPath
 from ramet._on_asyncio import to_thread
 from ramet._request import change, get, route
 from ramet.errors import InvalidRequest
-from ramet.models import Collected, Status
+from ramet.models import Status
 
 from .access import AsyncAccessCalls
 from .branches import AsyncBranchCalls
 from .history import AsyncHistoryCalls
 from .orgs import AsyncOrgCalls
+from .storage import AsyncStorageCalls
 from .transport import AsyncTransport
 
 
-class AsyncRamet(AsyncBranchCalls, AsyncHistoryCalls, AsyncAccessCalls, AsyncOrgCalls):
+class AsyncRamet(AsyncBranchCalls, AsyncHistoryCalls, AsyncAccessCalls, AsyncOrgCalls, AsyncStorageCalls):
     """Talks to one daemon: that at `url`, or else the private one of `home`, which it starts on first use.
 
     What is not given is read from RAMET_URL, RAMET_API_KEY, RAMET_CA_FILE, RAMET_HOME, RAMET_BIN and RAMET_ORG.
@@ -56,10 +57,6 @@ class AsyncRamet(AsyncBranchCalls, AsyncHistoryCalls, AsyncAccessCalls, AsyncOrg
 
     async def status(self) -> Status:
         return await self._transport.call(get(route("status")), Status)
-
-    async def gc(self, *, idempotency_key: str | None = None) -> Collected:
-        """Frees what no living branch or tag reaches."""
-        return await self._transport.call(change("POST", route("gc"), idempotency_key), Collected)
 
     async def stop(self, *, idempotency_key: str | None = None) -> bool:
         """Hibernates every branch and ends the daemon, and says whether one was running."""

@@ -9,16 +9,17 @@ from ramet._endpoint import Endpoint, LocalPath
 from ramet._on_threads import to_thread
 from ramet._request import change, get, route
 from ramet.errors import InvalidRequest
-from ramet.models import Collected, Status
+from ramet.models import Status
 
 from .access import AccessCalls
 from .branches import BranchCalls
 from .history import HistoryCalls
 from .orgs import OrgCalls
+from .storage import StorageCalls
 from .transport import Transport
 
 
-class Ramet(BranchCalls, HistoryCalls, AccessCalls, OrgCalls):
+class Ramet(BranchCalls, HistoryCalls, AccessCalls, OrgCalls, StorageCalls):
     """Talks to one daemon: that at `url`, or else the private one of `home`, which it starts on first use.
 
     What is not given is read from RAMET_URL, RAMET_API_KEY, RAMET_CA_FILE, RAMET_HOME, RAMET_BIN and RAMET_ORG.
@@ -57,10 +58,6 @@ class Ramet(BranchCalls, HistoryCalls, AccessCalls, OrgCalls):
 
     def status(self) -> Status:
         return self._transport.call(get(route("status")), Status)
-
-    def gc(self, *, idempotency_key: str | None = None) -> Collected:
-        """Frees what no living branch or tag reaches."""
-        return self._transport.call(change("POST", route("gc"), idempotency_key), Collected)
 
     def stop(self, *, idempotency_key: str | None = None) -> bool:
         """Hibernates every branch and ends the daemon, and says whether one was running."""
