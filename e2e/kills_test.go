@@ -268,7 +268,7 @@ func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
 	})
 	kills := 0
 	for kills < scaled(12, 1000) && !t.Failed() {
-		if before := s.done.Load(); kills%2 == 0 { // so that a slow host gets work done too
+		if before := s.done.Load(); kills%4 == 0 { // so that a slow host gets work done too
 			eventually(t, "a command ends", func() bool { return s.done.Load() > before || t.Failed() })
 		}
 		time.Sleep(rand.N(time.Second))

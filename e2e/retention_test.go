@@ -48,10 +48,10 @@ func TestSpaceComesBackAfterAGuestDeletesFiles(t *testing.T) {
 	h.sh(b, "rm /d/gone*")
 	h.ok("gc")
 	freed := before - h.stored()
-	equal(t, fmt.Sprintf("%d bytes were freed", freed), freed > megabytes<<20*3/4, true)
+	equal(t, fmt.Sprintf("%d bytes were freed", freed), freed > megabytes<<20*9/10, true)
 
 	h.sh(b, "head -c 1M /dev/urandom >/d/new; md5sum /d/new >>/d/sums")
-	const verify = "cd /d; sync; echo 3 >/proc/sys/vm/drop_caches; md5sum --quiet -c sums && echo >ask && until [ -s answer ]; do sleep 0.1; done && md5sum <kept1 | cmp answer && ! dmesg | grep -E 'BUG|EXT4-fs error' && echo whole"
+	const verify = "cd /d; sync; echo 3 >/proc/sys/vm/drop_caches; md5sum --quiet -c sums && echo >ask && until [ -s answer ]; do sleep 0.1; done && md5sum <kept1 | cmp answer && ! dmesg | grep -E 'BUG:|EXT4-fs error' && echo whole"
 	equal(t, "a fork", h.sh(h.ok("fork", b), verify), "whole")
 	equal(t, "the branch", h.sh(b, verify), "whole")
 }

@@ -18,7 +18,8 @@ const (
 
 func prepareCgroups() error {
 	return errors.Join(
-		os.WriteFile(cgroupRoot+"/cgroup.subtree_control", []byte("+memory"), 0),
+		// All commands together then get no more of a CPU than the agent, even in a fork bomb.
+		os.WriteFile(cgroupRoot+"/cgroup.subtree_control", []byte("+memory +cpu"), 0),
 		os.Mkdir(commandGroups, 0o755),
 		os.WriteFile(commandGroups+"/cgroup.subtree_control", []byte("+memory"), 0),
 	)

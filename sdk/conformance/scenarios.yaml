@@ -1,12 +1,12 @@
 calls:
   # A client's.
-  spawn: / image registry_auth shape name env labels network idle_ms expire_ms
-  fork: ref / cold allow_data_loss shape name env labels network idle_ms expire_ms
-  fork_many: ref count / cold allow_data_loss shape env labels network idle_ms expire_ms
-  restore: ref / hibernate name env labels network idle_ms expire_ms
+  spawn: / image registry_auth shape name env labels network idle_ms expire_ms keep_last keep_ms
+  fork: ref / cold allow_data_loss shape name env labels network idle_ms expire_ms keep_last keep_ms
+  fork_many: ref count / cold allow_data_loss shape env labels network idle_ms expire_ms keep_last keep_ms
+  restore: ref / hibernate name env labels network idle_ms expire_ms keep_last keep_ms
   get_branch: branch
   list_branches: / state labels
-  update: branch / network idle_ms expire_ms
+  update: branch / network idle_ms expire_ms keep_last keep_ms
   resize: branch / vcpu memory_bytes disk_bytes
   suspend: branch
   resume: branch
@@ -72,6 +72,12 @@ calls:
   revoke_key: org key
   status: ""
   gc: ""
+  get_storage: ""
+  check: / read_data
+  export_history: ref
+  import_history: data / name
+  backup: ""
+  rotate_key: ""
   stop: ""
   # An execution's.
   result: ""
@@ -304,6 +310,7 @@ scenarios:
       - {call: get_branch, on: tenant, with: {branch: $br}, error: not_found}
       - {call: spawn, on: tenant, error: quota_exceeded}
       - {call: list_orgs, on: tenant, error: forbidden}
+      - {call: backup, on: tenant, error: forbidden}
       - {call: revoke_key, with: {org: $org, key: $key}}
       - {call: status, on: tenant, error: unauthorized}
       - {call: watch, on: tenant, save: w}
@@ -311,6 +318,16 @@ scenarios:
       - {call: take, on: w, error: unauthorized}
       - {call: close, on: w}
       - {call: remove_org, with: {org: $org}}
+
+  # A real export is too large to pass through here.
+  - name: storage
+    steps:
+      - {call: update, with: {branch: $br, keep_last: 100, keep_ms: 60000}, want: {keep_last: 100, keep_ms: 60000}}
+      - {call: get_storage, want: {stored_bytes: {$not: 0}}}
+      - {call: check, with: {read_data: false}, want: {commits: {$not: 0}, damage: []}}
+      - {call: export_history, with: {ref: nothing}, error: not_found}
+      - {call: import_history, with: {data: {$bytes: no export}, name: copy}, error: invalid_request}
+      - {call: rotate_key, want: {older_keys: 1}}
 
   - name: the private daemon starts by itself
     steps:

@@ -73,7 +73,7 @@ func (j job) do(req *guestproto.Request) error {
 		unix.Sync()
 		return nil
 	case guestproto.OpUnused:
-		return cmp.Or(j.freeBlocks(), j.freeMemory())
+		return cmp.Or(j.freeBlocks(), drainCPULists(), j.freeMemory())
 	}
 	return fmt.Errorf("this machine's agent has no operation %d", req.Op)
 }

@@ -57,6 +57,21 @@ func (j job) freeBlocks() error {
 	return nil
 }
 
+// drainCPULists has the CPUs give back the free pages that they keep at hand, which are
+// tens of megabytes, and do not show as free. Each refresh lowers their limit by an eighth.
+func drainCPULists() error {
+	const fraction = "/proc/sys/vm/percpu_pagelist_high_fraction"
+	was, err := os.ReadFile(fraction)
+	if err != nil {
+		return err
+	}
+	err = os.WriteFile(fraction, []byte("1000000"), 0)
+	for i := 0; i < 64 && err == nil; i++ {
+		err = os.WriteFile("/proc/sys/vm/stat_refresh", []byte("1"), 0)
+	}
+	return errors.Join(err, os.WriteFile(fraction, was, 0))
+}
+
 // freeMemory looks twice, since the kernel answers without a lock.
 func (j job) freeMemory() error {
 	const buddy, batch = 1 << 10, 8192

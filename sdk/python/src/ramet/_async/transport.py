@@ -68,7 +68,7 @@ class AsyncTransport:
                     yield chunk
         except Lost:
             raise Interrupted(
-                "the transfer was cut short", "Try again. A file may have shrunk, or the machine slept."
+                "the transfer was cut short", "Try again. A file may have shrunk, or the machine slept; or `ramet check` may find damage."
             ) from None
 
     async def dial(self, path: str) -> AsyncTunnel:
