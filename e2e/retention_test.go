@@ -36,8 +36,8 @@ func TestSpaceComesBackAfterAGuestDeletesFiles(t *testing.T) {
 	h := newFastHost(t)
 	megabytes := int64(48)
 	args := []string{"spawn", "--keep-last", "1"}
-	if *soak { // which has memory above 4 GiB
-		args = append(args, "--memory", "5G")
+	if *soak || testing.Short() { // some of which each VMM puts at a higher address
+		args = append(args, "--memory", "4G")
 	}
 	b := h.ok(args...)
 	// Files and a process that lie between the deleted pages.

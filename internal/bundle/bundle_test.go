@@ -86,7 +86,7 @@ func TestRandomLinesComeBackWhole(t *testing.T) {
 			for _, at := range places {
 				if page := make([]byte, 1); at < c.Disk.Pages() {
 					check(s.ReadAt(c.Disk, page, at*store.PageSize))
-					text += fmt.Sprint(page)
+					text += fmt.Sprintf("%x", page)
 				}
 			}
 			return fmt.Sprint(text, c.Expired, c.Disk.Size, sha256.Sum256(must(s.ReadAll(c.Link))))

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -118,6 +119,10 @@ func aDamagedBranchCanBeReleased(w world) {
 	w.got([]any{b.Damaged, b.Head, b.Network.Mode}, err).is([]any{true, "a", api.EgressNone})
 	damage, err := w.InspectRows(w.ctx)
 	w.got(len(damage) == 1 && strings.Contains(damage[0].Error(), "execs/main/e"), err).is(true)
+	must(w.t, errors.Join(w.AddTemplate(w.ctx, Template{ID: "whole"}), w.AddTemplate(w.ctx, Template{ID: "damaged"})))
+	w.sql(`UPDATE templates SET detail = (SELECT detail FROM commits) WHERE id = 'damaged'`)
+	must(w.t, w.DropDamagedTemplates(w.ctx))
+	w.got(w.Templates(w.ctx)).has("whole")
 	w.release("main")
 	w.collect(1, 1)
 }

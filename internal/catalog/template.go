@@ -3,7 +3,10 @@ package catalog
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"time"
+
+	"github.com/ramet-vm/ramet/internal/seal"
 )
 
 // Template is a row of templates: an image's disk, or the image booted in one
@@ -57,4 +60,20 @@ func (o *Org) AddTemplate(ctx context.Context, template Template) error {
 // DeleteTemplate removes a template. Commits that grew from it stay whole.
 func (o *Org) DeleteTemplate(ctx context.Context, id string) error {
 	return o.write(ctx, func(t tx) error { return t.execOne(`DELETE FROM templates WHERE org = $1 AND id = $2`, o.ID, id) })
+}
+
+// DropDamagedTemplates removes those whose rows do not open, which nothing can use.
+func (o *Org) DropDamagedTemplates(ctx context.Context) error {
+	var damaged []string
+	_, err := list(o.read(ctx), func(rows *sql.Rows) (Template, error) {
+		t, err := o.scanTemplate(rows)
+		if errors.Is(err, seal.ErrDamaged) {
+			damaged, err = append(damaged, t.ID), nil
+		}
+		return t, err
+	}, selectTemplates, o.ID)
+	for i := 0; i < len(damaged) && err == nil; i++ {
+		err = o.DeleteTemplate(ctx, damaged[i])
+	}
+	return err
 }

@@ -36,16 +36,19 @@ func (o *Org) Check(ctx context.Context, readData bool) (_ api.Inspection, err e
 	if c.outline, err = o.catalog.Outline(ctx); err != nil {
 		return c.found, err
 	}
+	if err = c.checkRows(ctx); err == nil {
+		err = o.catalog.DropDamagedTemplates(ctx)
+	}
+	if err != nil {
+		return c.found, err
+	}
 	templates, err := o.catalog.Templates(ctx)
-	if err != nil && !errors.Is(err, seal.ErrDamaged) { // which checkRows reports
+	if err != nil {
 		return c.found, err
 	}
 	c.pages = o.store.Inspect()
 	defer func() { err = errors.Join(err, c.pages.Close()) }()
-	if err = c.checkRows(ctx); err == nil {
-		err = c.checkPages(ctx, templates)
-	}
-	if err == nil {
+	if err = c.checkPages(ctx, templates); err == nil {
 		err = c.checkOutput(ctx)
 	}
 	c.found.Commits = len(c.outline.Commits)

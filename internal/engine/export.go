@@ -11,8 +11,16 @@ import (
 	"github.com/ramet-vm/ramet/internal/store"
 )
 
+// maxTransfers is how many exports an org runs at once, and how many imports. Each takes much memory.
+const maxTransfers = 2
+
 // Export writes a commit with its ancestors and their output. It wakes no branch.
 func (o *Org) Export(ctx context.Context, ref string, to io.Writer) error {
+	give, err := o.exports.take(ctx)
+	if err != nil {
+		return err
+	}
+	defer give()
 	t, line, holds, err := o.holdHistory(ctx, ref)
 	for _, h := range holds {
 		defer h.Release()

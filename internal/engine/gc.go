@@ -11,15 +11,20 @@ import (
 	"github.com/ramet-vm/ramet/internal/vfs"
 )
 
-// pauseGC waits until no collection runs, and lets none start before resume.
-func (o *Org) pauseGC(ctx context.Context) (resume func(), err error) {
+// tokens is a semaphore.
+type tokens chan struct{}
+
+func (t tokens) take(ctx context.Context) (give func(), err error) {
 	select {
-	case o.collecting <- struct{}{}:
-		return func() { <-o.collecting }, nil
+	case t <- struct{}{}:
+		return func() { <-t }, nil
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
 }
+
+// pauseGC waits until no collection runs, and lets none start before resume.
+func (o *Org) pauseGC(ctx context.Context) (resume func(), err error) { return o.collecting.take(ctx) }
 
 // GC frees what no living branch or tag keeps.
 func (o *Org) GC(ctx context.Context) (api.Collected, error) { return o.collect(ctx, 0) }

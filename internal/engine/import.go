@@ -24,6 +24,11 @@ const maxStateBytes = 64 << 20
 
 // Import makes a hibernated branch of what Export wrote, whole or not at all.
 func (o *Org) Import(ctx context.Context, name string, file io.Reader) (api.Branch, error) {
+	give, err := o.imports.take(ctx)
+	if err != nil {
+		return api.Branch{}, err
+	}
+	defer give()
 	row, err := o.importHistory(ctx, strings.TrimSpace(name), file)
 	switch {
 	case errors.Is(err, bundle.ErrMalformed):

@@ -49,9 +49,10 @@ type Org struct {
 	preparing chan struct{} // holds a token while a template is made
 	task      atomic.Pointer[api.Task]
 	// collecting holds a token while a collection runs, or none may. Nothing else waits for it.
-	collecting chan struct{}
-	swept      atomic.Int64 // the bytes stored after the last collection, or 0 if one is due anyway
-	importing  sync.Map     // the branches that have a log, and no row yet
+	collecting       tokens
+	swept            atomic.Int64 // the bytes stored after the last collection, or 0 if one is due anyway
+	exports, imports tokens
+	importing        sync.Map // the branches that have a log, and no row yet
 	// rooting is held shared from a template's lookup until a commit has its
 	// volumes, so that it is not dropped in between.
 	rooting sync.RWMutex
@@ -77,7 +78,8 @@ func (e *Engine) open(ctx context.Context, rows *catalog.Org) (_ *Org, err error
 		return nil, e.erase(ctx, rows)
 	}
 	o := &Org{
-		Engine: e, catalog: rows, logger: e.cfg.Log.With("org", rows.ID), pace: rate.NewLimiter(rate.Inf, 0), preparing: make(chan struct{}, 1), collecting: make(chan struct{}, 1),
+		Engine: e, catalog: rows, logger: e.cfg.Log.With("org", rows.ID), pace: rate.NewLimiter(rate.Inf, 0), preparing: make(chan struct{}, 1),
+		collecting: make(tokens, 1), exports: make(tokens, maxTransfers), imports: make(tokens, maxTransfers),
 		actors: map[string]*actor{}, listeners: map[portKey]func(){}, expiries: map[string]time.Time{}, rescheduled: make(chan struct{}, 1),
 	}
 	dir := filepath.Join(e.cfg.Dir, rows.ID)

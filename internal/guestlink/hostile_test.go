@@ -43,7 +43,7 @@ func FuzzSession(f *testing.F) {
 			if err := <-r.served; !errors.Is(err, guestproto.ErrViolation) && !errors.Is(err, context.Canceled) {
 				t.Fatal(err)
 			}
-			<-job
+			wantEqual(t, "the job has ended", len(job), 1)
 		})
 	})
 }
