@@ -35,6 +35,8 @@ var (
 	ErrExpired = errors.New("expired")
 	// ErrIDTaken means that some org has a commit with the id.
 	ErrIDTaken = errors.New("id taken")
+	// ErrFileDamaged is damage to the database itself, and not to a row's detail.
+	ErrFileDamaged = fmt.Errorf("%w: the catalog", seal.ErrDamaged)
 	// ErrWrongKey means that the master key does not open an org's data key.
 	ErrWrongKey = errors.New("the master key is not this catalog's")
 )
@@ -134,7 +136,7 @@ func plain(err error) error {
 		case code == sqlite3.SQLITE_FULL, code == sqlite3.SQLITE_IOERR_SHMSIZE:
 			return fmt.Errorf("write catalog: %w", syscall.ENOSPC)
 		case code&0xff == sqlite3.SQLITE_CORRUPT, code == sqlite3.SQLITE_NOTADB:
-			return fmt.Errorf("%w: the catalog: %w", seal.ErrDamaged, err)
+			return fmt.Errorf("%w: %w", ErrFileDamaged, err)
 		}
 	}
 	return err

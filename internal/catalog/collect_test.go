@@ -93,12 +93,14 @@ func aLateForkKeepsItsCommit(w world) {
 func damageStopsACollection(w world) {
 	w.branch("main", "")
 	w.commit("main", "a", "b", "c")
-	for _, undone := range [][2]string{
-		{`UPDATE branches SET head = 'g'`, `UPDATE branches SET head = 'c'`},
-		{`UPDATE commits SET parent = NULL WHERE id = 'b'`, `UPDATE commits SET parent = 'a' WHERE id = 'b'`},
+	for _, undone := range [][3]string{
+		{`UPDATE branches SET head = 'g'`, `UPDATE branches SET head = 'c'`, "g"},
+		{`UPDATE commits SET parent = NULL WHERE id = 'b'`, `UPDATE commits SET parent = 'a' WHERE id = 'b'`, "b"},
 	} {
 		w.sql(undone[0])
 		_, err := w.Collect(w.ctx, 0)
+		w.fails(seal.ErrDamaged, err)
+		_, err = w.Head(w.ctx, Branch{ID: "main", Head: undone[2]})
 		w.fails(seal.ErrDamaged, err)
 		w.sql(undone[1])
 		w.got(w.History(w.ctx, "c")).has("a b c")

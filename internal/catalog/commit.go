@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"time"
@@ -98,12 +99,26 @@ func (o *Org) scanCommit(rows *sql.Rows) (c Commit, err error) {
 	if err = o.unbox("commits/"+c.ID, detail, &sealed); err == nil && sealed.Sum != 0 && sealed.Sum != c.sum() {
 		err = fmt.Errorf("read commits/%s: %w: its row has changed", c.ID, seal.ErrDamaged)
 	}
+	if err != nil && c.Parent != "" { // which no log can then show
+		err = fmt.Errorf("%w (its parent is %s)", err, c.Parent)
+	}
 	return c, err
 }
 
 // Commit returns the commit with exactly this id.
 func (o *Org) Commit(ctx context.Context, id string) (Commit, error) {
 	return first(list(o.read(ctx), o.scanCommit, selectCommits+`WHERE org = $1 AND id = $2`, o.ID, id))
+}
+
+// Head returns a living branch's, which only damage can take away.
+func (o *Org) Head(ctx context.Context, b Branch) (Commit, error) {
+	c, err := o.Commit(ctx, b.Head)
+	if errors.Is(err, ErrNotFound) {
+		if now, _ := o.Branch(ctx, b.ID); now.Head == b.Head && now.State != api.StateReleased && b.Head != "" {
+			err = fmt.Errorf("%w: branch %s names the commit %q, which is missing", seal.ErrDamaged, b.ID, b.Head)
+		}
+	}
+	return c, err
 }
 
 // CommitsByPrefix returns a few of the commits whose ids start with prefix.

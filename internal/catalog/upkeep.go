@@ -8,8 +8,6 @@ import (
 	"slices"
 
 	"github.com/pressly/goose/v3"
-
-	"github.com/ramet-vm/ramet/internal/seal"
 )
 
 // Shrink gives the space of removed rows back, where the database does not by itself.
@@ -53,7 +51,7 @@ func (c *Catalog) InspectFile(ctx context.Context) (damage []error, err error) {
 	findings, err := list(c.read(ctx), scanValue[string], `PRAGMA integrity_check(10)`)
 	for _, text := range findings {
 		if text != "ok" {
-			damage = append(damage, fmt.Errorf("%w: the catalog: %s", seal.ErrDamaged, text))
+			damage = append(damage, fmt.Errorf("%w: %s", ErrFileDamaged, text))
 		}
 	}
 	return damage, err

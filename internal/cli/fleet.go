@@ -2,7 +2,7 @@ package cli
 
 import (
 	"context"
-	"strings"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -23,16 +23,27 @@ func parseLimit(s string) (*int64, error) {
 func limitFlags(cmd *cobra.Command, p *api.Policies) {
 	cmd.Flags().Func("idle", "hibernate it after this `DURATION` without use, or never", into(&p.IdleMS, parseLimit))
 	cmd.Flags().Func("expire", "release it after this `DURATION` from now, or never", into(&p.ExpireMS, parseLimit))
-	cmd.Flags().Func("keep-last", "keep the machines of only its last `N` commits, or off", into(&p.KeepLast, parseKept))
-	cmd.Flags().Func("keep-for", "keep the machines of its commits for only this `DURATION`, or off", into(&p.KeepMS, parseLimit))
+	cmd.Flags().Func("keep-last", "keep the machines of only its last `N` commits, or off", into(&p.KeepLast, retention(parseKept)))
+	cmd.Flags().Func("keep-for", "keep the machines of its commits for only this `DURATION`, or off", into(&p.KeepMS, retention(parseMillis)))
 }
 
-func parseKept(s string) (*int64, error) {
-	if quantity.Never(s) || strings.EqualFold(strings.TrimSpace(s), "all") {
-		return new(int64(0)), nil
+// retention refuses 0, which reads as keeping nothing, and to the API means keeping all.
+func retention(parse func(string) (int64, error)) func(string) (*int64, error) {
+	return func(s string) (*int64, error) {
+		if _, err := parseChoice("off", "all", "forever")(s); err == nil {
+			return new(int64(0)), nil
+		}
+		n, err := parse(s)
+		if e, ok := errors.AsType[*api.Error](err); ok {
+			err = e.WithHint("Write an amount, as in --keep-last 20 or --keep-for 2d, or off to keep every commit.")
+		}
+		return &n, err
 	}
+}
+
+func parseKept(s string) (int64, error) {
 	n, err := parseCount(api.CodeInvalidRequest)(s)
-	return new(int64(n)), err
+	return int64(n), err
 }
 
 func (a *app) setCommand() *cobra.Command {

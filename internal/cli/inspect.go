@@ -114,7 +114,7 @@ func (a *app) showCommit(c api.Commit) error {
 		"exit", exit,
 		"ran", ran,
 		"pause", formatMillis(c.PauseMS),
-		"stored", formatSize(c.StoredBytes),
+		"stored", formatStored(c),
 		"shape", formatShape(c.Shape),
 		"vmm", strings.Join([]string{c.Fingerprint.VMM, c.Fingerprint.Version, c.Fingerprint.Accelerator}, " "),
 		"machine", c.Fingerprint.Machine,

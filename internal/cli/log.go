@@ -63,13 +63,9 @@ func (p palette) commitRow(c api.Commit, width int) []string {
 	if c.ExitCode != nil && *c.ExitCode != 0 {
 		exit = p.bad.Render(exit)
 	}
-	stored := formatSize(c.StoredBytes)
-	if c.Expired {
-		stored = p.faint.Render("expired")
-	}
 	var tags string
 	if len(c.Tags) > 0 {
 		tags = p.warn.Render("tag: " + escape(strings.Join(c.Tags, ", ")))
 	}
-	return []string{p.id.Render(shortID(c.ID)), what, exit, ran, formatMillis(c.PauseMS), stored, tags}
+	return []string{p.id.Render(shortID(c.ID)), what, exit, ran, formatMillis(c.PauseMS), formatStored(c), tags}
 }

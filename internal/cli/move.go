@@ -19,7 +19,7 @@ import (
 )
 
 func (a *app) exportCommand() *cobra.Command {
-	cmd := subcommand("export REF FILE", "Write a commit, its ancestors and their output to one file", func(ctx context.Context, c *ramet.Client, args []string) error {
+	cmd := subcommand("export REF FILE", "Write a commit, its ancestors and their output to one unencrypted file", func(ctx context.Context, c *ramet.Client, args []string) error {
 		return a.save(ctx, args[1], func(ctx context.Context) (io.ReadCloser, error) { return c.ExportHistory(ctx, args[0]) })
 	})
 	cmd.Example = "  ramet export dev dev.ramet\n  ramet export dev - | ssh other ramet import -"
@@ -30,6 +30,7 @@ func (a *app) backupCommand() *cobra.Command {
 	cmd := subcommand("backup FILE", "Write a copy of the home as a tar file, while machines run", func(ctx context.Context, c *ramet.Client, args []string) error {
 		return a.save(ctx, args[0], c.Backup)
 	})
+	cmd.Long = cmd.Short + ".\nIt holds the master key, unless that is kept outside the home."
 	cmd.Example = "  ramet backup home.tar\n  mkdir -m 700 restored && tar -xf home.tar -C restored"
 	return cmd
 }
@@ -37,18 +38,26 @@ func (a *app) backupCommand() *cobra.Command {
 func (a *app) importCommand() *cobra.Command {
 	var name string
 	cmd := subcommand("import FILE", "Make a hibernated branch from an exported file", func(ctx context.Context, c *ramet.Client, args []string) error {
+		const hint = "Name a file from `ramet export`, or pipe one to -."
 		from := a.stdin
-		if args[0] != "-" {
+		if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
+			return invalid("%s is a folder", args[0]).WithHint(hint)
+		} else if args[0] != "-" {
 			file, err := os.Open(args[0])
 			if err != nil {
-				return invalid("%v", err).WithHint("Name a file from `ramet export`, or - for standard input.")
+				return invalid("%v", err).WithHint(hint)
 			}
 			defer file.Close()
 			from = file
+		} else if in, ok := from.(*os.File); ok && term.IsTerminal(int(in.Fd())) {
+			return invalid("standard input is a terminal").WithHint(hint)
 		}
 		branch, err := c.ImportHistory(ctx, from, name)
 		if err != nil {
 			return err
+		}
+		if branch.Name == "" {
+			a.note("The branch has no name: it had none, or that one is taken.")
 		}
 		return a.report(branch, branch.ID+"\n")
 	})

@@ -11,6 +11,13 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
+func formatStored(c api.Commit) string {
+	if c.Expired {
+		return "expired"
+	}
+	return formatSize(c.StoredBytes)
+}
+
 func formatRetention(b api.Branch) string {
 	var kept []string
 	if b.KeepLast > 0 {
@@ -23,7 +30,7 @@ func formatRetention(b api.Branch) string {
 }
 
 func (a *app) gcCommand() *cobra.Command {
-	return subcommand("gc", "Free what no living branch or tag keeps", func(ctx context.Context, c *ramet.Client, _ []string) error {
+	return subcommand("gc", "Free released branches, and the commits that retention does not keep, for good", func(ctx context.Context, c *ramet.Client, _ []string) error {
 		got, err := c.GC(ctx)
 		if err != nil {
 			return err

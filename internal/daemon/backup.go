@@ -39,7 +39,8 @@ func (d *Daemon) backup(ctx context.Context, w io.Writer) error {
 	if err == nil {
 		err = addToTar(out, catalogName, rows)
 	}
-	if key := filepath.Join(home, keyName); err == nil && d.cfg.keyFile() == key {
+	key := filepath.Join(home, keyName)
+	if info, absent := os.Lstat(key); err == nil && absent == nil && info.Mode().IsRegular() { // a link leads to one that is kept outside
 		err = addToTar(out, keyName, key)
 	}
 	if err == nil {

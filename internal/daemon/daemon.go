@@ -207,5 +207,8 @@ func (d *Daemon) status() api.Status {
 			s.Notices = append(s.Notices, check.Detail)
 		}
 	}
+	if err := d.engine.CheckDisk(); err != nil {
+		s.Notices = append(s.Notices, err.Error())
+	}
 	return s
 }

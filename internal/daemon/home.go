@@ -89,8 +89,11 @@ func (cfg Config) readHome() ([]seal.Key, error) {
 			WithHint("Unpack a whole backup in an empty folder, or set RAMET_HOME to another.")
 	}
 	if own := filepath.Join(cfg.Home, keyName); cfg.keyFile() != own && exists(own) {
-		return nil, api.Errorf(api.CodeStoreRefused, "%s is set, and the home still has a %s", keyVariable, keyName).
-			WithHint("Move %s to %s, or unset the variable.", own, cfg.KeyFile)
+		refusal := api.Errorf(api.CodeStoreRefused, "%s is set, and the home still has a %s", keyVariable, keyName)
+		if exists(cfg.KeyFile) {
+			return nil, refusal.WithHint("Unset the variable for this home. Do not replace %s, which may be another home's only key.", cfg.KeyFile)
+		}
+		return nil, refusal.WithHint("Move %s to %s, or unset the variable.", own, cfg.KeyFile)
 	}
 	if !used && !exists(cfg.keyFile()) {
 		return nil, nil

@@ -84,6 +84,20 @@ func TestANewHomeKeepsItsKeyOutside(t *testing.T) {
 	wantFiles(t, filepath.Dir(cfg.KeyFile), files{"key": fmt.Sprintf("ramet-key-1:%x\n", keys[0][:])})
 }
 
+func TestAKeyIsWrittenThroughALink(t *testing.T) {
+	outside, link := homeWith(t, files{"key": ""}), filepath.Join(t.TempDir(), keyName)
+	must(t, os.Symlink(filepath.Join(outside, "key"), link))
+	must(t, writeKeys(link, []seal.Key{{0xab}}))
+	wantFiles(t, outside, files{"key": key1})
+}
+
+func TestNoHintOverwritesAnotherHomesKey(t *testing.T) {
+	_, err := Config{Home: homeWith(t, files{keyName: key1}), KeyFile: filepath.Join(homeWith(t, files{"key": key1}), "key")}.readHome()
+	if wantRefusal(t, err, api.CodeStoreRefused, "still has"); strings.Contains(engine.Explain(err).Hint, "Move") {
+		t.Errorf("the hint is %q", engine.Explain(err).Hint)
+	}
+}
+
 func TestOneDaemonHoldsAHome(t *testing.T) {
 	home := t.TempDir()
 	first, err := lockHome(home)

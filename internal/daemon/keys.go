@@ -42,6 +42,9 @@ func writeKeys(path string, keys []seal.Key) error {
 	for _, key := range keys {
 		text = fmt.Appendf(text, "%s%x\n", keyPrefix, key[:])
 	}
+	if target, err := filepath.EvalSymlinks(path); err == nil { // or the key would come to lie where the link is
+		path = target
+	}
 	if err := vfs.Replace(vfs.OS{}, path, text); err != nil {
 		return api.Errorf(api.CodeHostUnsupported, "cannot write the master key: %v", err).
 			WithHint("Let the daemon write in that folder. Or put a line from `openssl rand -hex 32` at the top of %s, and restart it.", path)

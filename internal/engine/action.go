@@ -128,7 +128,7 @@ func (a *actor) in(state api.State, reason string) catalog.Branch {
 // ownLog returns the branch's log, and reads its head.
 func (a *actor) ownLog(ctx context.Context) (_ *output.Log, err error) {
 	if a.head.ID != a.row.Head {
-		if a.head, err = a.catalog.Commit(ctx, a.row.Head); err != nil {
+		if a.head, err = a.catalog.Head(ctx, a.row); err != nil {
 			return nil, fmt.Errorf("read head: %w", err)
 		}
 	}

@@ -127,7 +127,7 @@ func (e *Engine) Stop(ctx context.Context) error {
 		}
 		err := a.ask(ctx, verb, &task{message: stopMessage})
 		if state := a.phase(); err != nil && (state == api.StateRunning || state == api.StateSuspended) && a.alive() {
-			return fmt.Errorf("hibernate %s: %w", a.id, err)
+			return fmt.Errorf("the daemon runs on, since it cannot hibernate %s: %w", a.id, err)
 		}
 		return nil
 	})

@@ -32,7 +32,7 @@ func (o *Org) Import(ctx context.Context, name string, file io.Reader) (api.Bran
 	row, err := o.importHistory(ctx, strings.TrimSpace(name), file)
 	switch {
 	case errors.Is(err, bundle.ErrMalformed):
-		err = invalid("%v", err).WithHint("Give a file as `ramet export` wrote it. Nothing was imported.")
+		err = invalid("%v", err).WithHint("Nothing was imported. Give a file as `ramet export` wrote it; a backup is unpacked with tar.")
 	case errors.Is(err, seal.ErrNewer):
 		err = invalid("%v", err).WithHint("Upgrade Ramet.")
 	}

@@ -139,7 +139,7 @@ func (o *Org) resolveName(ctx context.Context, name string) (t target, err error
 		return t, api.Errorf(api.CodeNotFound, "branch %s has no commit yet", row.ID).WithHint("Wait for its spawn to finish.")
 	default:
 		t.via = row
-		t.commit, err = o.catalog.Commit(ctx, row.Head)
+		t.commit, err = o.catalog.Head(ctx, row)
 		return t, err
 	}
 	matches, err := o.catalog.CommitsByPrefix(ctx, strings.ToLower(name))

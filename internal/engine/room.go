@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+
 	"github.com/ramet-vm/ramet/api"
 )
 
@@ -27,15 +29,18 @@ func (o *Org) checkQuota() error {
 	return nil
 }
 
-// checkStorage is checkQuota for new work, which also needs room on the disk.
-func (o *Org) checkStorage() error {
-	if free := o.cfg.Space.Free(); free < o.cfg.MinFree.Disk {
-		return api.Errorf(api.CodeDiskFull, "the host's disk has %s free, and new work needs %s", size(free), size(o.cfg.MinFree.Disk)).
+// CheckDisk fails while the disk has too little room for new work.
+func (e *Engine) CheckDisk() error {
+	if free := e.cfg.Space.Free(); free < e.cfg.MinFree.Disk {
+		return api.Errorf(api.CodeDiskFull, "the host's disk has %s free, and new work needs %s", size(free), size(e.cfg.MinFree.Disk)).
 			WithHint("Release branches and run `ramet gc`, or free other space. Machines live on meanwhile.")
 	}
-	o.cfg.Space.Refill()
-	return o.checkQuota()
+	e.cfg.Space.Refill()
+	return nil
 }
+
+// checkStorage refuses new work that the disk or the quota has no room for.
+func (o *Org) checkStorage() error { return cmp.Or(o.CheckDisk(), o.checkQuota()) }
 
 // checkGrowth stops a machine that has added more to the disk than it leaves to the others.
 func (o *Org) checkGrowth(added int64) error {

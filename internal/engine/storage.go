@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
@@ -27,8 +28,14 @@ func (o *Org) Storage(ctx context.Context) (report api.Storage, err error) {
 	for _, t := range templates {
 		volumes[catalog.Shared] = append(volumes[catalog.Shared], t.Volumes()...)
 	}
+	damage := outline.Dangling()
 	for _, c := range outline.Commits {
-		volumes[c.Owner] = append(volumes[c.Owner], c.Volumes...)
+		if volumes[c.Owner] = append(volumes[c.Owner], c.Volumes...); c.Owner != "" {
+			damage = append(damage, c.Err)
+		}
+	}
+	if err := errors.Join(damage...); err != nil {
+		return report, err
 	}
 	output, err := o.exclusiveOutput(outline)
 	if err != nil {

@@ -52,7 +52,7 @@ func (s *Space) Refill() {
 
 func (s *Space) admit(bytes int) error {
 	if s.Free()-int64(bytes) < ReserveBytes {
-		return fmt.Errorf("%w, but for the %d MiB that are kept for releasing and collecting", syscall.ENOSPC, ReserveBytes>>20)
+		return fmt.Errorf("%w (the last %d MiB are kept for releasing and collecting)", syscall.ENOSPC, ReserveBytes>>20)
 	}
 	return nil
 }
