@@ -43,7 +43,7 @@ FUZZTIME = 1m
 
 fuzz:
 	grep -rHoE '^func Fuzz\w+' internal | while IFS=': ' read -r file _ name; do \
-		go test "./$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s || exit; \
+		go test "./$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; \
 	done
 
 # RUN picks tests, and VMM one of the VMMs. docs/lab.md has the rest.

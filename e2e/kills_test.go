@@ -246,7 +246,7 @@ func (s *storm) live() {
 
 func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
 	heavy(t)
-	s := &storm{host: newFastHost(t, noSpares)}
+	s := &storm{host: newFastHost(t)}
 	s.ok("release", s.ok("spawn"))
 	s.ok("gc")
 	baseline := s.resources()
@@ -288,7 +288,8 @@ func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
 	equal(t, "branches that nobody was told of", s.ok("--json", "ls"), "[]")
 	s.ok("gc")
 	now := s.resources()
-	for _, what := range []string{"processes", "mounts", "files"} {
+	equal(t, "VMs, and other processes than the two spares", fmt.Sprint(s.vmms(), max(now["processes"]-2, 0)), "[] 0")
+	for _, what := range []string{"mounts", "files"} {
 		equal(t, what, now[what], baseline[what])
 	}
 }

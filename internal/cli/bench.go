@@ -37,7 +37,7 @@ else meanwhile. All of it takes about 20 minutes and 10 GiB of memory.`,
 			}
 			for i, part := range cfg.Parts {
 				if cfg.Parts[i], err = parseChoice(bench.Parts...)(part); err != nil {
-					return invalid("--only %s: %v", part, err)
+					return invalid("--only %s: %v", part, err).WithHint("Choose from: %s.", strings.Join(bench.Parts, ", "))
 				}
 			}
 			if cfg.Daemon, err = daemon.FromEnv(version()); err != nil {
@@ -60,6 +60,7 @@ else meanwhile. All of it takes about 20 minutes and 10 GiB of memory.`,
 			}
 			for _, target := range report.Targets {
 				if err == nil && check && !target.Met {
+					a.note("The target %s was missed.", target.Name)
 					return exitCode(exitFailed)
 				}
 			}
