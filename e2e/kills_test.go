@@ -23,6 +23,7 @@ type instant struct {
 	verb  string // a move, "append", "read" or "see"
 	maybe bool   // the move may not have happened
 	text  string // the token, the file's content, or the state that was seen
+	final string // the file at the end, which spares the search the orders that cannot lead to it
 }
 
 type modelState struct {
@@ -40,13 +41,27 @@ var moves = map[string]map[api.State]api.State{
 
 // A kill may come at any instant. It hibernates a branch, and takes nothing from its file.
 var branchModel = porcupine.NondeterministicModel{
+	// Neither the file nor the phase depends on the other, and apart they take far less search.
+	Partition: func(history []porcupine.Operation) [][]porcupine.Operation {
+		parts := make([][]porcupine.Operation, 2)
+		for _, op := range history {
+			if verb := op.Input.(instant).verb; verb == "append" || verb == "read" {
+				parts[0] = append(parts[0], op)
+			} else {
+				parts[1] = append(parts[1], op)
+			}
+		}
+		return parts
+	},
 	Init: func() []any { return []any{modelState{phase: api.StateRunning}} },
 	Step: func(state, input, _ any) (next []any) {
 		was, in := state.(modelState), input.(instant)
 		for _, s := range []modelState{was, {api.StateHibernated, was.file}} {
 			switch in.verb {
 			case "append":
-				next = append(next, modelState{s.phase, strings.TrimSpace(s.file + " " + in.text)})
+				if file := strings.TrimSpace(s.file + " " + in.text); in.final == "" || strings.HasPrefix(in.final, file) {
+					next = append(next, modelState{s.phase, file})
+				}
 			case "read", "see":
 				if in.verb == "read" && in.text == s.file || in.verb == "see" && (in.text == string(s.phase) || in.text == string(api.StateResuming)) {
 					next = append(next, s)
@@ -118,7 +133,8 @@ func (l *life) call(move string, do func() ([]instant, error)) error {
 	instants, err := do()
 	end := l.clock.Add(1)
 	instants = append(instants, instant{verb: move, maybe: !l.survived(err)})
-	for range l.crashes.Load() - crashes + crashes%2 {
+	// A repeat shows only where the other client has moved the branch meanwhile, so a few are enough.
+	for range min((l.crashes.Load()+1)/2-crashes/2, 4) {
 		instants = append(instants, instant{verb: move, maybe: true})
 	}
 	l.mu.Lock()
@@ -190,8 +206,14 @@ func (l *life) judge() {
 			l.history = append(l.history, op)
 		}
 	}
-	if l.histories.Add(1); !porcupine.CheckOperations(branchModel.ToModel(), l.history) {
-		l.Errorf("no order of its calls explains branch %s: %+v", l.branch.ID, l.history)
+	for i, op := range l.history {
+		in := op.Input.(instant)
+		in.final = file
+		l.history[i].Input = in
+	}
+	l.histories.Add(1)
+	if verdict := porcupine.CheckOperationsTimeout(branchModel.ToModel(), l.history, 5*time.Minute); verdict != porcupine.Ok {
+		l.Errorf("the order of the calls on branch %s is %s: %+v", l.branch.ID, verdict, l.history)
 	}
 	commits, err := l.client.GetCommits(l.Context(), l.branch, api.KindExec)
 	l.survived(err)
