@@ -213,7 +213,7 @@ type download struct {
 func (d download) Read(p []byte) (int, error) {
 	n, err := d.ReadCloser.Read(p)
 	if _, reset := errors.AsType[*net.OpError](err); reset || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = api.Errorf(api.CodeInterrupted, "the transfer was cut short").WithHint("Try again. A file may have shrunk, or the machine slept; or `ramet check` may find damage.")
+		err = api.Errorf(api.CodeInterrupted, "the transfer was cut short").WithHint("Try again. The machine may have slept. If it recurs, run `ramet check`.")
 	}
 	return n, err
 }

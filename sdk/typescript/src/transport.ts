@@ -54,7 +54,7 @@ export class Transport {
         yield* chunks;
       } catch (error) {
         if (!(error instanceof Lost)) throw error;
-        throw new InterruptedError("the transfer was cut short", "Try again. A file may have shrunk, or the machine slept; or `ramet check` may find damage.");
+        throw new InterruptedError("the transfer was cut short", "Try again. The machine may have slept. If it recurs, run `ramet check`.");
       }
     }
     return this.#repeat(request, (reply, attempt) => {

@@ -66,7 +66,7 @@ class Transport:
                 yield from response.iter_bytes()
         except Lost:
             raise Interrupted(
-                "the transfer was cut short", "Try again. A file may have shrunk, or the machine slept; or `ramet check` may find damage."
+                "the transfer was cut short", "Try again. The machine may have slept. If it recurs, run `ramet check`."
             ) from None
 
     def dial(self, path: str) -> Tunnel:
