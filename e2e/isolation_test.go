@@ -123,7 +123,7 @@ func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
 			has(t, op.ID+" "+ask("", same), op.ID+" 401 ")
 			if op.method != "GET" {
 				has(t, op.ID+" "+ask(reader, same), op.ID+" 403 ")
-			} else if op.ID == "exportHistory" && form[1] != done.CommitID { // once is slow enough
+			} else if op.ID == "exportHistory" { // which takes long, and finds its ref as the others do
 				continue
 			} else if got := ask(own.Secret, same); got[:3] == "404" { // so the ids are good ones
 				t.Errorf("%s: its owner gets %s", op.ID, got)

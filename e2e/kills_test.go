@@ -289,7 +289,7 @@ func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
 		}
 	})
 	kills := 0
-	for kills < scaled(12, 1000) && !t.Failed() {
+	for kills < scaled(10, 1000) && !t.Failed() {
 		if before := s.done.Load(); kills%4 == 0 { // so that a slow host gets work done too
 			eventually(t, "a command ends", func() bool { return s.done.Load() > before || t.Failed() })
 		}

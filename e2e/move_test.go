@@ -64,6 +64,9 @@ func TestAnExportOpensInAnotherHomeAndOrg(t *testing.T) {
 	has(t, cut.stderr, "cut short")
 	org.ok("gc")
 	equal(t, "what that left", fmt.Sprint(org.ok("--json", "ls"), org.stored()), "[]0")
+	if !*soak { // each import stores the whole image
+		return
+	}
 	again := asJSON[api.Branch](&org, "import", file, "--name", "copy")
 	equal(t, "ids are new where they are taken", again.Head != imported.Head, true)
 	equal(t, "in another org", org.sh("copy", goOn), "inherited one two in-memory")

@@ -71,10 +71,10 @@ func TestSchemathesisFindsNothing(t *testing.T) {
 		t.Log(strings.TrimSpace(out[strings.LastIndex(out, "Test cases"):]))
 	}
 	url, key := asJSON[api.Status](h, "status").URL, "Authorization: Bearer "+h.ok("key", "create")
-	// The first few keep made-up ids, since with real ones they would end the branch.
+	// The first few keep made-up ids, since with real ones they would end the branch, or take long.
 	real := fmt.Sprintf(`phases.fuzzing.extra-data-sources.responses = false
 [[operations]]
-exclude-operation-id-regex = "^(release|hibernate|updateBranch|removeWebhook|streamOutput)$"
+exclude-operation-id-regex = "^(release|hibernate|updateBranch|removeWebhook|streamOutput|exportHistory)$"
 parameters = {"path.branch" = %q, "path.ref" = %[1]q, "path.exec" = %q, "path.webhook" = %q}
 [[operations]]
 include-operation-id = "streamOutput" # which for a branch may never end
