@@ -59,6 +59,10 @@ func TestSchemathesisFindsNothing(t *testing.T) {
 	exec := asJSON[api.Exec](h, "exec", b, "--", "echo hi")
 	spec, err := filepath.Abs("../api/openapi.yaml")
 	check(t, err)
+	phases := "fuzzing"
+	if *soak { // it sends thousands of requests
+		phases = "coverage," + phases
+	}
 	run := func(url, config string, args ...string) {
 		t.Helper()
 		dir := t.TempDir()
@@ -66,7 +70,7 @@ func TestSchemathesisFindsNothing(t *testing.T) {
 		// Most of what a schema allows names nothing, or is refused for a reason that no schema can give.
 		out := local(t, dir, `"$@"`, append([]string{
 			built(t, "venv/bin/schemathesis"), "run", spec, "--url", url, "--checks", "all", "--exclude-checks", "positive_data_acceptance",
-			"--max-examples", fmt.Sprint(scaled(3, 100)), "--phases", "coverage,fuzzing", "--suppress-health-check", "all", "--request-timeout", "300", "--no-color",
+			"--max-examples", fmt.Sprint(scaled(5, 100)), "--phases", phases, "--suppress-health-check", "all", "--request-timeout", "300", "--no-color",
 		}, args...)...)
 		t.Log(strings.TrimSpace(out[strings.LastIndex(out, "Test cases"):]))
 	}
