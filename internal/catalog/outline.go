@@ -46,7 +46,14 @@ func (n *Node) claim(owner string) {
 
 // Outline reads every commit, branch and tag. It holds up no writer.
 func (o *Org) Outline(ctx context.Context) (out Outline, err error) {
+	const commits, branches = selectCommits + `WHERE org = $1 ORDER BY depth DESC, created_at DESC`, selectBranches + `ORDER BY created_at, id`
 	t := o.read(ctx)
+	// Preparing takes a second connection, and the outlines of other orgs may hold all the rest.
+	for _, query := range []string{commits, branches, selectTags} {
+		if _, err := t.prepared(query); err != nil {
+			return out, plain(err)
+		}
+	}
 	if t.open, err = o.db.BeginTx(t.ctx, &sql.TxOptions{ReadOnly: true, Isolation: sql.LevelRepeatableRead}); err != nil {
 		return out, plain(err)
 	}
@@ -59,9 +66,9 @@ func (o *Org) Outline(ctx context.Context) (out Outline, err error) {
 			n.Err, err = err, nil
 		}
 		return n, err
-	}, selectCommits+`WHERE org = $1 ORDER BY depth DESC, created_at DESC`, o.ID)
+	}, commits, o.ID)
 	if err == nil {
-		out.Branches, err = list(t, o.scanBranch, selectBranches+`ORDER BY created_at, id`, o.ID)
+		out.Branches, err = list(t, o.scanBranch, branches, o.ID)
 	}
 	if err == nil {
 		out.Tags, err = list(t, scanTag, selectTags, o.ID)

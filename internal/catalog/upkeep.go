@@ -16,6 +16,8 @@ func (c *Catalog) Shrink(ctx context.Context) error {
 	if c.dialect != goose.DialectSQLite3 {
 		return nil
 	}
+	c.writing.Lock() // first, since the writer that has it may need the last connection
+	defer c.writing.Unlock()
 	ctx = context.WithoutCancel(ctx)
 	conn, err := c.db.Conn(ctx)
 	if err != nil {
@@ -32,8 +34,6 @@ func (c *Catalog) Shrink(ctx context.Context) error {
 		}
 		return plain(rows.Err())
 	}
-	c.writing.Lock()
-	defer c.writing.Unlock()
 	return errors.Join(pragma("incremental_vacuum"), pragma("busy_timeout(100)"), pragma("wal_checkpoint(truncate)"), pragma(patience))
 }
 
