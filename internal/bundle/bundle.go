@@ -9,11 +9,12 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/store"
 )
 
 const (
 	magic   = "RAMETEXP"
-	version = 1
+	version = 2
 	// window is far, since a commit's pages are mostly like those of the one before.
 	window = 64 << 20
 
@@ -32,6 +33,8 @@ const (
 	kindZeros  = 'Z'
 	kindEnd    = 'E'
 )
+
+type volumeSet = [catalog.CommitVolumes]store.Volume
 
 var le = binary.LittleEndian
 

@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/seal"
 	"github.com/ramet-vm/ramet/internal/store"
 )
@@ -130,7 +131,7 @@ func (r *Reader) Frames(each func(api.Frame) error) (err error) {
 // Commits stores every commit's pages durably, and reads the file's end. admit may
 // refuse a commit, and is asked again before each batch of its pages.
 func (r *Reader) Commits(into *store.Store, admit func(Commit) error) (line []Commit, err error) {
-	var last [5]store.Volume
+	var last volumeSet
 	var seq uint64
 	for r.kind != kindEnd {
 		var c Commit
@@ -147,7 +148,7 @@ func (r *Reader) Commits(into *store.Store, admit func(Commit) error) (line []Co
 			return nil, err
 		}
 		if c.SetVolumes(last); c.Expired {
-			c.SetVolumes([5]store.Volume{})
+			c.SetVolumes(volumeSet{})
 		}
 		line = append(line, c)
 	}
@@ -166,7 +167,7 @@ type changes struct {
 	zeros [][2]int64
 }
 
-func (r *Reader) readPages(into *store.Store, last [5]store.Volume, c Commit, admit func(Commit) error) (volumes [5]store.Volume, err error) {
+func (r *Reader) readPages(into *store.Store, last volumeSet, c Commit, admit func(Commit) error) (volumes volumeSet, err error) {
 	sizes := c.Volumes()
 	for i, v := range sizes {
 		if volumes[i] = baseFor(last[i], v.Size); v.Size < 0 || v.Size > maxVolume {
@@ -174,9 +175,9 @@ func (r *Reader) readPages(into *store.Store, last [5]store.Volume, c Commit, ad
 		}
 		r.holds = append(r.holds, into.Hold(volumes[i]))
 	}
-	var next [5]int64
+	var next [catalog.CommitVolumes]int64
 	for more := true; more && err == nil; more = r.kind == kindPage || r.kind == kindZeros {
-		var batch [5]changes
+		var batch [catalog.CommitVolumes]changes
 		for n := 0; n < batchRecords && err == nil && (r.kind == kindPage || r.kind == kindZeros); n++ {
 			err = r.takeChange(&batch, &next, sizes)
 		}
@@ -191,7 +192,7 @@ func (r *Reader) readPages(into *store.Store, last [5]store.Volume, c Commit, ad
 }
 
 // takeChange needs the pages of each volume to come in order, from next on.
-func (r *Reader) takeChange(batch *[5]changes, next *[5]int64, sizes []store.Volume) error {
+func (r *Reader) takeChange(batch *[catalog.CommitVolumes]changes, next *[catalog.CommitVolumes]int64, sizes []store.Volume) error {
 	const dataAt = 9
 	b := r.body
 	if r.kind == kindPage && len(b) != dataAt+store.PageSize || r.kind == kindZeros && len(b) != dataAt+8 || int(b[0]) >= len(sizes) {
@@ -212,7 +213,7 @@ func (r *Reader) takeChange(batch *[5]changes, next *[5]int64, sizes []store.Vol
 }
 
 // apply moves the last holds to the volumes that it makes.
-func (r *Reader) apply(into *store.Store, volumes *[5]store.Volume, batch [5]changes, sizes []store.Volume) error {
+func (r *Reader) apply(into *store.Store, volumes *volumeSet, batch [catalog.CommitVolumes]changes, sizes []store.Volume) error {
 	w := into.NewWriter()
 	defer w.Close()
 	for i, c := range batch {

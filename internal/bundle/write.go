@@ -18,7 +18,7 @@ type Writer struct {
 	out    *zstd.Encoder
 	sum    hash.Hash
 	record []byte
-	last   [5]store.Volume
+	last   volumeSet
 }
 
 // NewWriter starts a file.
@@ -63,8 +63,8 @@ func (w *Writer) Frame(f api.Frame) error {
 // Commit writes the next commit, with the pages in which it differs from the last.
 // The volumes of both must be held.
 func (w *Writer) Commit(ctx context.Context, from *store.Store, c Commit) error {
-	volumes := [5]store.Volume(c.Volumes())
-	var sizes [5]store.Volume
+	volumes := volumeSet(c.Volumes())
+	var sizes volumeSet
 	for i, v := range volumes {
 		sizes[i].Size = v.Size
 	}

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
@@ -20,6 +21,9 @@ type Branch struct {
 	Labels     map[string]string
 	Active     time.Duration
 	CreatedAt  time.Time
+	// Owner is the lease under which alone it can change, and Host who has that. They are only read.
+	Owner Epoch
+	Host  string
 	BranchDetail
 }
 
@@ -28,6 +32,7 @@ type BranchDetail struct {
 	Image      Image             `json:"image"`
 	Shape      api.Shape         `json:"shape"`
 	Env        map[string]string `json:"env,omitempty"`
+	Region     string            `json:"region,omitempty"`
 	Reason     string            `json:"reason,omitempty"`
 	Network    api.Egress        `json:"network,omitzero"`
 	Ports      []api.Port        `json:"ports,omitempty"`
@@ -45,6 +50,12 @@ type BranchDetail struct {
 	Origin    api.EventType `json:"origin,omitempty"`
 	Announced api.State     `json:"announced,omitempty"`
 	LastEvent uint64        `json:"last_event,omitempty"`
+	// TrialOf is set in a throwaway fork, to the sandbox that it was made for. Once it is
+	// released, its commits last as long as the machine of its base.
+	TrialOf string `json:"trial_of,omitempty"`
+	// Note is a front end's record of the branch. RetiredAt is when that was done with it.
+	Note      json.RawMessage `json:"note,omitempty"`
+	RetiredAt time.Time       `json:"retired_at,omitzero"`
 	// Key is that of the receipt of the call that made it, if that had one.
 	Key string `json:"key,omitempty"`
 }
@@ -57,11 +68,12 @@ type Image struct {
 	User    string   `json:"user,omitempty"`
 }
 
-const selectBranches = `SELECT id, sandbox, name, state, base, head, labels, active_ns, created_at, detail FROM branches WHERE org = $1 `
+const selectBranches = `SELECT id, sandbox, name, state, base, head, labels, active_ns, created_at, detail,
+	COALESCE(owner, 0), COALESCE((SELECT hosts.id FROM hosts WHERE epoch = owner), '') FROM branches WHERE org = $1 `
 
 func (o *Org) scanBranch(rows *sql.Rows) (b Branch, err error) {
 	var labels, detail []byte
-	if err := rows.Scan(&b.ID, &b.Sandbox, &b.Name, &b.State, &b.Base, &b.Head, &labels, &b.Active, nanos{&b.CreatedAt}, &detail); err != nil {
+	if err := rows.Scan(&b.ID, &b.Sandbox, &b.Name, &b.State, &b.Base, &b.Head, &labels, &b.Active, nanos{&b.CreatedAt}, &detail, &b.Owner, &b.Host); err != nil {
 		return b, err
 	}
 	err = o.unbox("branches/"+b.ID, detail, &b.BranchDetail)
@@ -100,7 +112,8 @@ func (o *Org) Branches(ctx context.Context, released bool) ([]Branch, error) {
 // AddBranches adds all of branches or none, with a receipt that may be nil. It
 // fails with ErrNotFound if a base was collected, and ErrExpired if it has expired.
 func (o *Org) AddBranches(ctx context.Context, receipt *Receipt, branches ...Branch) error {
-	return o.write(ctx, func(t tx) error {
+	named := slices.ContainsFunc(branches, func(b Branch) bool { return b.Name != "" })
+	return o.Catalog.write(ctx, o.ID, turn(named), func(t tx) error {
 		for _, b := range branches {
 			if err := o.addBranch(t, b); err != nil {
 				return err
@@ -120,9 +133,9 @@ func (o *Org) addBranch(t tx, b Branch) error {
 		}
 	}
 	labels, _ := json.Marshal(b.Labels) // strings always can be
-	return t.execOne(`INSERT INTO branches (org, id, sandbox, name, state, base, head, labels, active_ns, created_at, detail)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
-		o.ID, b.ID, b.Sandbox, b.Name, b.State, b.Base, b.Head, string(labels), int64(b.Active), b.CreatedAt.UnixNano(), o.box("branches/"+b.ID, b.BranchDetail))
+	return t.execOne(`INSERT INTO branches (org, id, sandbox, name, state, base, head, labels, active_ns, created_at, detail, owner)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`,
+		o.ID, b.ID, b.Sandbox, b.Name, b.State, b.Base, b.Head, string(labels), int64(b.Active), b.CreatedAt.UnixNano(), o.box("branches/"+b.ID, b.BranchDetail), o.Epoch().orNull())
 }
 
 // CheckName fails with ErrNameTaken if a new branch could not have a name now.
@@ -149,17 +162,31 @@ func (o *Org) checkName(t tx, name string, orTag bool) error {
 type Update struct {
 	Branch  Branch      // all that can change of it is written
 	Commit  *Commit     // a new one, if any
+	Leap    *Commit     // another after that, if any, whose machine is not the branch's VM
 	Execs   []Exec      // new or changed ones
 	Used    Usage       // since the last update
 	Events  []api.Event // each also gets a delivery for every webhook that wants it
 	Receipt *Receipt    // of the call that made the commit, if any
 }
 
-// Apply writes all of u or nothing.
+// Commits returns the new ones, in order.
+func (u Update) Commits() []*Commit {
+	return slices.DeleteFunc([]*Commit{u.Commit, u.Leap}, func(c *Commit) bool { return c == nil })
+}
+
+// Apply writes all of u or nothing. In a fleet, it fails with ErrNotOwner for a branch that is not this host's.
 func (o *Org) Apply(ctx context.Context, u Update) error {
-	return o.write(ctx, func(t tx) error {
-		if u.Commit != nil {
-			if err := o.addCommit(t, *u.Commit); err != nil {
+	return o.writeBeside(ctx, func(t tx) error {
+		b := u.Branch
+		err := t.execOne(`UPDATE branches SET state = $3, base = $4, head = $5, active_ns = $6, detail = $7 WHERE org = $1 AND id = $2 AND COALESCE(owner, 0) = $8`,
+			o.ID, b.ID, b.State, b.Base, b.Head, int64(b.Active), o.box("branches/"+b.ID, b.BranchDetail), o.Epoch())
+		if errors.Is(err, ErrNotFound) && o.Epoch() != 0 {
+			return ErrNotOwner
+		} else if err != nil {
+			return err
+		}
+		for _, c := range u.Commits() {
+			if err := o.addCommit(t, *c); err != nil {
 				return err
 			}
 		}
@@ -174,11 +201,6 @@ func (o *Org) Apply(ctx context.Context, u Update) error {
 		if err := o.putReceipt(t, u.Receipt); err != nil {
 			return err
 		}
-		b := u.Branch
-		if err := o.addUsage(t, b, u.Used); err != nil {
-			return err
-		}
-		return t.execOne(`UPDATE branches SET state = $3, base = $4, head = $5, active_ns = $6, detail = $7 WHERE org = $1 AND id = $2`,
-			o.ID, b.ID, b.State, b.Base, b.Head, int64(b.Active), o.box("branches/"+b.ID, b.BranchDetail))
+		return o.addUsage(t, b, u.Used)
 	})
 }

@@ -14,7 +14,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
@@ -47,10 +46,15 @@ const patience = "busy_timeout(60000)"
 type Catalog struct {
 	// MakeRoom, unless it is nil, is called before each transaction. It is set before the first.
 	MakeRoom func()
+	// Queue, unless it is nil, is called in the transaction that makes a delivery due. It is set as MakeRoom is.
+	Queue func(context.Context, *sql.Tx, DeliveryRef) error
 
-	db      *sql.DB
-	dialect goose.Dialect
-	masters atomic.Pointer[[]seal.Key] // the first one seals
+	db       *sql.DB
+	dialect  goose.Dialect
+	postgres *postgres                  // nil for SQLite
+	life     context.Context            // of every statement
+	epoch    atomic.Int64               // of the host's lease, once it has joined a fleet
+	masters  atomic.Pointer[[]seal.Key] // the first one seals
 	// writing queues writers here, where SQLite would have them sleep and retry.
 	writing    sync.Mutex
 	waitingMu  sync.Mutex
@@ -87,19 +91,20 @@ func OpenSQLite(ctx context.Context, path string, masters ...seal.Key) (*Catalog
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, db, goose.DialectSQLite3, masters...)
-}
-
-func open(ctx context.Context, db *sql.DB, dialect goose.Dialect, masters ...seal.Key) (*Catalog, error) {
-	const connections = 8
-	db.SetMaxOpenConns(connections)
-	db.SetMaxIdleConns(connections)
-	c := &Catalog{db: db, dialect: dialect}
-	c.masters.Store(&masters)
+	c := newCatalog(context.Background(), db, goose.DialectSQLite3, masters)
 	if err := c.migrate(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("open catalog: %w", plain(err)), db.Close())
 	}
 	return c, nil
+}
+
+func newCatalog(life context.Context, db *sql.DB, dialect goose.Dialect, masters []seal.Key) *Catalog {
+	const connections = 8
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	c := &Catalog{db: db, dialect: dialect, life: life}
+	c.masters.Store(&masters)
+	return c
 }
 
 func (c *Catalog) migrate(ctx context.Context) error {
@@ -127,7 +132,21 @@ func (c *Catalog) migrate(ctx context.Context) error {
 }
 
 // Close closes the database.
-func (c *Catalog) Close() error { return c.db.Close() }
+func (c *Catalog) Close() error {
+	if c.postgres != nil {
+		_, _ = c.postgres.heart.Close(), c.db.Close() // they fail for connections that were cut, which held nothing
+		return nil
+	}
+	return c.db.Close()
+}
+
+// explain is plain, or else why the catalog has ended.
+func (c *Catalog) explain(err error) error {
+	if err != nil && c.life.Err() != nil {
+		return context.Cause(c.life)
+	}
+	return plain(err)
+}
 
 // plain gives the errors that callers act on their usual names.
 func plain(err error) error {
@@ -139,103 +158,5 @@ func plain(err error) error {
 			return fmt.Errorf("%w: %w", ErrFileDamaged, err)
 		}
 	}
-	return err
+	return plainPostgres(err)
 }
-
-// tx runs statements, in a transaction or by themselves.
-type tx struct {
-	ctx  context.Context
-	c    *Catalog
-	open *sql.Tx // or nil
-}
-
-// prepared parses each statement once, as that takes longer than most run.
-func (t tx) prepared(query string) (*sql.Stmt, error) {
-	known, ok := t.c.statements.Load(query)
-	if !ok {
-		s, err := t.c.db.PrepareContext(t.ctx, query)
-		if err != nil {
-			return nil, err
-		}
-		if known, ok = t.c.statements.LoadOrStore(query, s); ok {
-			_ = s.Close() // it has not been used
-		}
-	}
-	if t.open != nil {
-		return t.open.StmtContext(t.ctx, known.(*sql.Stmt)), nil
-	}
-	return known.(*sql.Stmt), nil
-}
-
-// read is never cancelled: a read is short, and SQLite would drop its connection.
-func (c *Catalog) read(ctx context.Context) tx { return tx{context.WithoutCancel(ctx), c, nil} }
-
-// exec returns the number of rows that a statement changed.
-func (t tx) exec(query string, args ...any) (int, error) {
-	s, err := t.prepared(query)
-	if err != nil {
-		return 0, err
-	}
-	result, err := s.ExecContext(t.ctx, args...)
-	if err != nil {
-		return 0, err
-	}
-	n, err := result.RowsAffected()
-	return int(n), err
-}
-
-// execOne is exec for a statement that must find its row.
-func (t tx) execOne(query string, args ...any) error {
-	n, err := t.exec(query, args...)
-	if err == nil && n == 0 {
-		return ErrNotFound
-	}
-	return err
-}
-
-func list[T any](t tx, scan func(*sql.Rows) (T, error), query string, args ...any) (items []T, err error) {
-	s, err := t.prepared(query)
-	if err != nil {
-		return nil, plain(err)
-	}
-	rows, err := s.QueryContext(t.ctx, args...)
-	if err != nil {
-		return nil, plain(err)
-	}
-	defer rows.Close()
-	for rows.Next() {
-		item, err := scan(rows)
-		if err != nil {
-			return nil, plain(err)
-		}
-		items = append(items, item)
-	}
-	return items, plain(rows.Err())
-}
-
-func first[T any](items []T, err error) (item T, _ error) {
-	if err == nil && len(items) == 0 {
-		err = ErrNotFound
-	}
-	if err != nil {
-		return item, err
-	}
-	return items[0], nil
-}
-
-func scanValue[T any](rows *sql.Rows) (value T, err error) {
-	err = rows.Scan(&value)
-	return value, err
-}
-
-// nanos scans a time.
-type nanos struct{ *time.Time }
-
-func (n nanos) Scan(value any) error {
-	var number sql.NullInt64
-	err := number.Scan(value)
-	*n.Time = time.Unix(0, number.Int64).UTC()
-	return err
-}
-
-func orNull(s string) sql.NullString { return sql.NullString{String: s, Valid: s != ""} }

@@ -13,9 +13,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/pressly/goose/v3"
-
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/fleettest"
 	"github.com/ramet-vm/ramet/internal/seal"
 )
 
@@ -31,7 +30,6 @@ var contract = map[string]func(world){
 	"a newer catalog is refused":       aNewerCatalogIsRefused,
 	"a moved detail is damage":         aMovedDetailIsDamage,
 	"writes are all or nothing":        writesAreAllOrNothing,
-	"writers share a transaction":      writersShareATransaction,
 	"prefixes":                         prefixes,
 	"branch names":                     branchNames,
 	"tags":                             tags,
@@ -55,20 +53,18 @@ var contract = map[string]func(world){
 type opener func(master seal.Key) (*Catalog, error)
 
 func TestSQLite(t *testing.T) {
-	runContract(t, func(t *testing.T) opener {
-		path := filepath.Join(t.TempDir(), "what? 100% #1.db")
-		return func(master seal.Key) (*Catalog, error) { return OpenSQLite(t.Context(), path, master) }
-	})
+	runContract(t, newSQLite)
+	t.Run("writers share a transaction", func(t *testing.T) { writersShareATransaction(enter(t, newSQLite(t), "one")) })
+}
+
+func newSQLite(t *testing.T) opener {
+	path := filepath.Join(t.TempDir(), "what? 100% #1.db")
+	return func(master seal.Key) (*Catalog, error) { return OpenSQLite(t.Context(), path, master) }
 }
 
 func TestPostgres(t *testing.T) {
-	server := startPostgres(t)
-	runContract(t, func(t *testing.T) opener {
-		name := server.create(t)
-		return func(master seal.Key) (*Catalog, error) {
-			return open(t.Context(), server.connect(t, name), goose.DialectPostgres, master)
-		}
-	})
+	server := fleettest.StartPostgres(t, fleettest.Loopback, false)
+	runContract(t, func(t *testing.T) opener { return openerOf(t, server.Database(t)) })
 }
 
 func runContract(t *testing.T, newDatabase func(*testing.T) opener) {

@@ -96,7 +96,7 @@ func (o *Org) expireCommit(t tx, n *Node, named map[string]bool) (int, error) {
 		return 0, err
 	}
 	c := found[0]
-	c.SetVolumes([5]store.Volume{})
+	c.SetVolumes([CommitVolumes]store.Volume{})
 	c.Expired = true
 	return t.exec(`UPDATE commits SET detail = $3 WHERE org = $1 AND id = $2`, o.ID, c.ID, o.boxCommit(c))
 }
@@ -108,7 +108,7 @@ func (o *Org) removeBranch(t tx, id string, _ map[string]bool) (int, error) {
 	return t.exec(deleteEmpty, o.ID, id)
 }
 
-// Discard is Collect for one released branch, whose creation failed.
+// Discard is Collect for one released branch, of which nothing is to remain.
 func (o *Org) Discard(ctx context.Context, branch string) error {
 	return o.write(ctx, func(t tx) error {
 		if _, err := t.exec(deleteUnreachable, o.ID, branch); err != nil {

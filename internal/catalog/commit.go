@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
@@ -21,6 +22,7 @@ type Commit struct {
 	Depth      int64
 	OutputSeq  uint64
 	CreatedAt  time.Time
+	OnlyOn     string // the host that has yet to upload it, if one has
 	CommitDetail
 }
 
@@ -32,10 +34,18 @@ type CommitDetail struct {
 	Pause       time.Duration `json:"pause_ns"`
 	// AfterSeq is the frame after which the commit's own output starts: its
 	// command's, or else all since its parent.
-	AfterSeq   uint64         `json:"after_seq"`
-	ExecID     string         `json:"exec_id,omitempty"`
-	Invocation api.Invocation `json:"invocation,omitzero"`
-	Outcome    api.Outcome    `json:"outcome,omitzero"`
+	AfterSeq    uint64            `json:"after_seq"`
+	ExecID      string            `json:"exec_id,omitempty"`
+	Invocation  api.Invocation    `json:"invocation,omitzero"`
+	Outcome     api.Outcome       `json:"outcome,omitzero"`
+	Metadata    map[string]string `json:"metadata,omitempty"`
+	Connections []api.Connection  `json:"connections,omitempty"`
+	Trace       uint64            `json:"trace,omitempty"` // names its file in the guest, if it has one
+	RolledBack  bool              `json:"rolled_back,omitempty"`
+	Undoes      int64             `json:"undoes,omitempty"` // of a rollback: how many commits before it
+	Raced       bool              `json:"raced,omitempty"`  // its command ran on a fork
+	Desktop     *api.DesktopStep  `json:"desktop,omitempty"`
+	Screen      store.Volume      `json:"screen,omitzero"` // the PNG that goes with Desktop
 	// Expired says that retention has dropped the machine's volumes.
 	Expired bool `json:"expired,omitempty"`
 }
@@ -57,9 +67,15 @@ func (m Machine) Volumes() []store.Volume {
 	return []store.Volume{m.Memory, m.Disk, m.Devices, m.Link, m.Network}
 }
 
+// CommitVolumes is how many volumes a commit has.
+const CommitVolumes = 6
+
+// Volumes returns all that c keeps in the page store.
+func (c CommitDetail) Volumes() []store.Volume { return append(c.Machine.Volumes(), c.Screen) }
+
 // SetVolumes is the reverse of Volumes.
-func (m *Machine) SetVolumes(v [5]store.Volume) {
-	m.Memory, m.Disk, m.Devices, m.Link, m.Network = v[0], v[1], v[2], v[3], v[4]
+func (c *CommitDetail) SetVolumes(v [CommitVolumes]store.Volume) {
+	c.Memory, c.Disk, c.Devices, c.Link, c.Network, c.Screen = v[0], v[1], v[2], v[3], v[4], v[5]
 }
 
 // sealedCommit is the detail column, which vouches for the others.
@@ -76,7 +92,7 @@ func (o *Org) boxCommit(c Commit) []byte {
 	return o.box("commits/"+c.ID, sealedCommit{&c.CommitDetail, c.sum()})
 }
 
-const selectCommits = `SELECT id, COALESCE(parent, ''), branch, kind, depth, output_seq, created_at, detail FROM commits `
+const selectCommits = `SELECT id, COALESCE(parent, ''), branch, kind, depth, output_seq, created_at, detail, COALESCE(only_on, '') FROM commits `
 
 // ancestry names a commit, $2, and its ancestors down to depth $3.
 const ancestry = `WITH RECURSIVE line (commit_id, above) AS (
@@ -92,7 +108,7 @@ const family = ancestry + `, tree (member) AS (
 
 func (o *Org) scanCommit(rows *sql.Rows) (c Commit, err error) {
 	var detail []byte
-	if err := rows.Scan(&c.ID, &c.Parent, &c.Branch, &c.Kind, &c.Depth, &c.OutputSeq, nanos{&c.CreatedAt}, &detail); err != nil {
+	if err := rows.Scan(&c.ID, &c.Parent, &c.Branch, &c.Kind, &c.Depth, &c.OutputSeq, nanos{&c.CreatedAt}, &detail, &c.OnlyOn); err != nil {
 		return c, err
 	}
 	sealed := sealedCommit{CommitDetail: &c.CommitDetail}
@@ -138,15 +154,19 @@ func (o *Org) History(ctx context.Context, id string) ([]Commit, error) {
 }
 
 // Family returns the commits that share a root with id, parents first, and the
-// living branches that end in them.
-func (o *Org) Family(ctx context.Context, id string) ([]Commit, []Branch, error) {
+// living branches that end in them. It leaves out the commits from before since.
+func (o *Org) Family(ctx context.Context, id string, since time.Time) ([]Commit, []Branch, error) {
 	// In this order, every head is among the commits.
 	branches, err := list(o.read(ctx), o.scanBranch,
 		family+selectBranches+`AND state <> 'released' AND head IN (SELECT member FROM tree) ORDER BY created_at, id`, o.ID, id, 0)
 	if err != nil {
 		return nil, nil, err
 	}
-	commits, err := list(o.read(ctx), o.scanCommit, family+selectCommits+`JOIN tree ON id = member ORDER BY depth, created_at`, o.ID, id, 0)
+	from := int64(math.MinInt64)
+	if epoch := time.Unix(0, 0); since.After(epoch) {
+		from = int64(since.Sub(epoch)) // which saturates, as UnixNano does not
+	}
+	commits, err := list(o.read(ctx), o.scanCommit, family+selectCommits+`JOIN tree ON id = member WHERE created_at >= $4 ORDER BY depth, created_at`, o.ID, id, 0, from)
 	return commits, branches, err
 }
 
@@ -159,7 +179,11 @@ func (o *Org) checkCommit(t tx, id string) error {
 }
 
 func (o *Org) addCommit(t tx, c Commit) error {
-	return t.execOne(`INSERT INTO commits (org, id, parent, branch, kind, depth, output_seq, created_at, detail)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
-		o.ID, c.ID, orNull(c.Parent), c.Branch, c.Kind, c.Depth, int64(c.OutputSeq), c.CreatedAt.UnixNano(), o.boxCommit(c))
+	err := t.execOne(`INSERT INTO commits (org, id, parent, branch, kind, depth, output_seq, created_at, detail, only_on)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		o.ID, c.ID, orNull(c.Parent), c.Branch, c.Kind, c.Depth, int64(c.OutputSeq), c.CreatedAt.UnixNano(), o.boxCommit(c), orNull(c.OnlyOn))
+	if err != nil {
+		return err
+	}
+	return o.indexMetadata(t, c)
 }

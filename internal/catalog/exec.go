@@ -29,6 +29,9 @@ type ExecDetail struct {
 	CommitID   string         `json:"commit_id,omitempty"`
 	Error      *api.Error     `json:"error,omitempty"`
 	Refused    []api.Refusal  `json:"refused,omitempty"`
+	UndoTo     string         `json:"undo_to,omitempty"` // the commit that its failure goes back to
+	PID        int64          `json:"pid,omitempty"`     // once it has ended
+	RolledBack bool           `json:"rolled_back,omitempty"`
 	// Its output comes after AfterSeq and, once it has ended, not after LastSeq.
 	AfterSeq uint64 `json:"after_seq"`
 	LastSeq  uint64 `json:"last_seq,omitempty"`
@@ -36,7 +39,11 @@ type ExecDetail struct {
 
 func (e Exec) purpose() string { return "execs/" + e.Branch + "/" + e.ID }
 
-const selectExecs = `SELECT branch, id, COALESCE(idempotency_key, ''), state, started_at, detail FROM execs WHERE org = $1 AND branch = $2 `
+const (
+	selectAllExecs = `SELECT branch, id, COALESCE(idempotency_key, ''), state, started_at, detail FROM execs WHERE org = $1 `
+	selectExecs    = selectAllExecs + `AND branch = $2 `
+	selectRunning  = selectAllExecs + `AND state = 'running'`
+)
 
 func (o *Org) scanExec(rows *sql.Rows) (e Exec, err error) {
 	var detail []byte
@@ -71,7 +78,7 @@ func (o *Org) putExec(t tx, e Exec) error {
 
 // DeleteExec removes an exec that never ran, which frees its key.
 func (o *Org) DeleteExec(ctx context.Context, branch, id string) error {
-	return o.write(ctx, func(t tx) error {
+	return o.writeBeside(ctx, func(t tx) error {
 		return t.execOne(`DELETE FROM execs WHERE org = $1 AND branch = $2 AND id = $3`, o.ID, branch, id)
 	})
 }

@@ -37,7 +37,7 @@ func (o *Org) APIKeys(ctx context.Context) ([]APIKey, error) {
 
 // PutAPIKey adds a key, or gives one another secret.
 func (o *Org) PutAPIKey(ctx context.Context, k APIKey) error {
-	return o.write(ctx, func(t tx) error {
+	return o.revise(ctx, func(t tx) error {
 		return t.execOne(`INSERT INTO api_keys (org, id, digest, created_at, detail) VALUES ($1, $2, $3, $4, $5)
 			ON CONFLICT (id) DO UPDATE SET digest = excluded.digest, detail = excluded.detail WHERE api_keys.org = $1`,
 			o.ID, k.ID, k.Digest, k.CreatedAt.UnixNano(), o.box(k.purpose(), keyDetail{k.Name, k.Access}))
@@ -46,5 +46,5 @@ func (o *Org) PutAPIKey(ctx context.Context, k APIKey) error {
 
 // DeleteAPIKey removes a key.
 func (o *Org) DeleteAPIKey(ctx context.Context, id string) error {
-	return o.write(ctx, func(t tx) error { return t.execOne(`DELETE FROM api_keys WHERE org = $1 AND id = $2`, o.ID, id) })
+	return o.revise(ctx, func(t tx) error { return t.execOne(`DELETE FROM api_keys WHERE org = $1 AND id = $2`, o.ID, id) })
 }

@@ -28,7 +28,15 @@ func (c *Catalog) unwrap(org string, box []byte) (key seal.Key, stale bool, err 
 // checkMaster fails unless a master key opens the oldest org, if there is one.
 // Otherwise a new org could be sealed under a key that opens none of the others.
 func (c *Catalog) checkMaster(ctx context.Context) error {
-	_, err := list(c.read(ctx), c.scanOrg, selectOrgs+`ORDER BY created_at LIMIT 1`)
+	_, err := list(c.read(ctx), func(rows *sql.Rows) (_ seal.Key, err error) {
+		var org string
+		var box []byte
+		if err := rows.Scan(&org, &box); err != nil {
+			return seal.Key{}, err
+		}
+		key, _, err := c.unwrap(org, box)
+		return key, err
+	}, `SELECT org, data_key FROM orgs ORDER BY created_at LIMIT 1`) // which every migration has
 	return err
 }
 
@@ -39,7 +47,7 @@ func (c *Catalog) Rotate(ctx context.Context, master seal.Key) error {
 }
 
 func (c *Catalog) reseal(ctx context.Context) error {
-	err := c.write(ctx, func(t tx) error {
+	err := c.write(ctx, "", alone, func(t tx) error {
 		boxes := map[string][]byte{}
 		_, err := list(t, func(rows *sql.Rows) (any, error) {
 			var org string

@@ -20,6 +20,9 @@ type Org struct {
 	ID        string
 	CreatedAt time.Time
 	Key       seal.Key // seals all that the org stores
+
+	// These are as of the row's reading, and only a fleet keeps the bytes.
+	Revision, StoredBytes int64
 }
 
 // Org returns an org, which it makes on first use.
@@ -29,7 +32,7 @@ func (c *Catalog) Org(ctx context.Context, id string) (*Org, error) {
 		return o, err
 	}
 	key := seal.NewKey()
-	err := c.write(ctx, func(t tx) error {
+	err := c.write(ctx, id, alone, func(t tx) error {
 		_, err := t.exec(`INSERT INTO orgs (org, data_key, created_at) VALUES ($1, $2, $3) ON CONFLICT (org) DO NOTHING`,
 			id, c.wrap(id, key), time.Now().UnixNano())
 		return err
@@ -40,17 +43,17 @@ func (c *Catalog) Org(ctx context.Context, id string) (*Org, error) {
 	return find() // another caller's key may have come first
 }
 
-const selectOrgs = `SELECT org, data_key, created_at FROM orgs `
+const selectOrgs = `SELECT org, data_key, created_at, revision, stored_bytes FROM orgs `
 
 // Orgs returns every org, oldest first.
 func (c *Catalog) Orgs(ctx context.Context) ([]*Org, error) {
-	return list(c.read(ctx), c.scanOrg, selectOrgs+`ORDER BY created_at`)
+	return list(c.read(ctx), c.scanOrg, selectOrgs+`WHERE org <> $1 ORDER BY created_at`, fleetOrg)
 }
 
 // Delete removes all of the org's rows, and with them its key.
 func (o *Org) Delete(ctx context.Context) error {
 	return o.write(ctx, func(t tx) error {
-		for table := range strings.FieldsSeq("webhooks receipts api_keys branch_usage settings templates tags commits branches orgs") {
+		for table := range strings.FieldsSeq("locks webhooks receipts api_keys branch_usage settings templates tags commits branches orgs") {
 			if _, err := t.exec(`DELETE FROM `+table+` WHERE org = $1`, o.ID); err != nil {
 				return err
 			}
@@ -60,14 +63,13 @@ func (o *Org) Delete(ctx context.Context) error {
 }
 
 func (c *Catalog) scanOrg(rows *sql.Rows) (*Org, error) {
-	var id string
+	o := &Org{Catalog: c}
 	var box []byte
-	var created time.Time
-	if err := rows.Scan(&id, &box, nanos{&created}); err != nil {
-		return nil, err
+	err := rows.Scan(&o.ID, &box, nanos{&o.CreatedAt}, &o.Revision, &o.StoredBytes)
+	if err == nil {
+		o.Key, _, err = c.unwrap(o.ID, box)
 	}
-	key, _, err := c.unwrap(id, box)
-	return &Org{Catalog: c, ID: id, CreatedAt: created, Key: key}, err
+	return o, err
 }
 
 // The options are constant and valid, so neither call can fail.

@@ -17,6 +17,7 @@ type Outline struct {
 	Commits  []*Node // children before parents
 	Branches []Branch
 	Tags     []api.Tag
+	undoTo   []string // the commits that running commands may go back to, and ""
 	byID     map[string]*Node
 }
 
@@ -49,7 +50,7 @@ func (o *Org) Outline(ctx context.Context) (out Outline, err error) {
 	const commits, branches = selectCommits + `WHERE org = $1 ORDER BY depth DESC, created_at DESC`, selectBranches + `ORDER BY created_at, id`
 	t := o.read(ctx)
 	// Preparing takes a second connection, and the outlines of other orgs may hold all the rest.
-	for _, query := range []string{commits, branches, selectTags} {
+	for _, query := range []string{commits, branches, selectTags, selectRunning} {
 		if _, err := t.prepared(query); err != nil {
 			return out, plain(err)
 		}
@@ -73,7 +74,22 @@ func (o *Org) Outline(ctx context.Context) (out Outline, err error) {
 	if err == nil {
 		out.Tags, err = list(t, scanTag, selectTags, o.ID)
 	}
+	if err == nil {
+		out.undoTo, err = list(t, func(rows *sql.Rows) (string, error) {
+			e, _ := o.scanExec(rows) // one that is damaged can never end
+			return e.UndoTo, nil
+		}, selectRunning, o.ID)
+	}
+	out.findOwners()
+	return out, err
+}
+
+func (out Outline) findOwners() {
+	trialBase := map[string]*Node{}
 	for _, b := range out.Branches {
+		if b.TrialOf != "" {
+			trialBase[b.ID] = out.byID[b.Base]
+		}
 		if b.State != api.StateReleased {
 			out.byID[b.Head].claim(b.ID)
 		}
@@ -84,7 +100,11 @@ func (o *Org) Outline(ctx context.Context) (out Outline, err error) {
 	for _, n := range out.Commits {
 		out.byID[n.Parent].claim(n.Owner)
 	}
-	return out, err
+	for _, n := range out.Commits {
+		if base := trialBase[n.Branch]; base != nil && !base.expired {
+			n.claim(base.Owner)
+		}
+	}
 }
 
 // Dangling returns an error for each living branch, tag or commit that names a missing commit.

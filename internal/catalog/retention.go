@@ -46,19 +46,43 @@ func (out Outline) judge(now time.Time, grace time.Duration) (v verdict, err err
 	for _, tag := range out.Tags {
 		wants[tag.Commit] = wants[tag.Commit].and(want{reached: true, tagged: true, last: 1})
 	}
+	for _, id := range out.undoTo {
+		wants[id] = wants[id].and(want{last: 1})
+	}
+	kept := out.spread(wants, limited, now)
+	own := map[string]int64{} // commits, by branch
+	for _, n := range out.Commits {
+		own[n.Branch]++
+	}
+	for _, b := range out.Branches {
+		if b.TrialOf != "" && kept[b.Base] && own[b.ID] > 0 {
+			wants[b.Head] = wants[b.Head].and(want{reached: true, last: own[b.ID]})
+		}
+	}
+	kept = out.spread(wants, limited, now)
 	damage := out.Dangling()
 	for _, n := range out.Commits {
-		w := wants[n.ID]
-		switch kept := w.last > 0 || w.within > 0 && now.Sub(n.createdAt) < w.within || w.tagged && !limited[n.Branch]; {
-		case !w.reached:
+		switch {
+		case !wants[n.ID].reached:
 			v.remove = append(v.remove, n)
-		case kept:
+		case kept[n.ID]:
 			damage = append(damage, n.Err)
 		case !n.expired:
 			v.expire = append(v.expire, n)
 		}
+	}
+	return v, errors.Join(damage...)
+}
+
+// spread passes wants on to ancestors, and returns the commits whose machines are kept.
+// limited has the branches with a retention policy.
+func (out Outline) spread(wants map[string]want, limited map[string]bool, now time.Time) map[string]bool {
+	kept := map[string]bool{}
+	for _, n := range out.Commits {
+		w := wants[n.ID]
+		kept[n.ID] = w.reached && (w.last > 0 || w.within > 0 && now.Sub(n.createdAt) < w.within || w.tagged && !limited[n.Branch])
 		w.last = max(w.last-1, 0)
 		wants[n.Parent] = wants[n.Parent].and(w)
 	}
-	return v, errors.Join(damage...)
+	return kept
 }

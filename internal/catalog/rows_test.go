@@ -70,7 +70,7 @@ func (w world) collect(wantCommits, wantBranches int) {
 
 func (w world) wantFamily(id, wantCommits, wantBranches string) {
 	w.t.Helper()
-	commits, branches, err := w.Family(w.ctx, id)
+	commits, branches, err := w.Family(w.ctx, id, time.Time{})
 	w.got(commits, err).has(wantCommits)
 	w.got(branches, err).has(wantBranches)
 }
@@ -258,8 +258,8 @@ func discard(w world) {
 func volumes(w world) {
 	s := newSample()
 	s.write(w)
-	held := []store.Volume{s.commit.Memory, s.commit.Disk, s.commit.Devices, s.commit.Link, {}}
-	root, template := make([]store.Volume, 5), []store.Volume{{}, s.template.Disk, {}, {}, {}}
+	held := []store.Volume{s.commit.Memory, s.commit.Disk, s.commit.Devices, s.commit.Link, {}, {}}
+	root, template := make([]store.Volume, 6), []store.Volume{{}, s.template.Disk, {}, {}, {}}
 	count := func(lists ...[]store.Volume) map[store.Volume]int {
 		counts := map[store.Volume]int{}
 		for _, list := range lists {

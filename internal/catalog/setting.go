@@ -30,13 +30,22 @@ func (s Setting[T]) All(ctx context.Context, o *Org) (values []T, err error) {
 	return values, err
 }
 
+// Get returns one, or else the zero T.
+func (s Setting[T]) Get(ctx context.Context, o *Org, name string) (value T, err error) {
+	details, err := list(o.read(ctx), scanValue[[]byte], `SELECT detail FROM settings WHERE org = $1 AND kind = $2 AND name = $3`, o.ID, string(s), name)
+	if len(details) > 0 {
+		err = o.unbox(s.purpose(name), details[0], &value)
+	}
+	return value, err
+}
+
 // Put adds or replaces one.
 func (s Setting[T]) Put(ctx context.Context, o *Org, name string, value T) error {
 	return s.insert(ctx, o, name, value, `DO UPDATE SET detail = excluded.detail`)
 }
 
 func (s Setting[T]) insert(ctx context.Context, o *Org, name string, value T, onConflict string) error {
-	return o.write(ctx, func(t tx) error {
+	return o.revise(ctx, func(t tx) error {
 		_, err := t.exec(`INSERT INTO settings (org, kind, name, detail) VALUES ($1, $2, $3, $4) ON CONFLICT (org, kind, name) `+onConflict,
 			o.ID, string(s), name, o.box(s.purpose(name), value))
 		return err
@@ -59,7 +68,7 @@ func (s Setting[T]) Only(ctx context.Context, o *Org, create func() (T, error)) 
 
 // Delete removes one, or fails with ErrNotFound.
 func (s Setting[T]) Delete(ctx context.Context, o *Org, name string) error {
-	return o.write(ctx, func(t tx) error {
+	return o.revise(ctx, func(t tx) error {
 		return t.execOne(`DELETE FROM settings WHERE org = $1 AND kind = $2 AND name = $3`, o.ID, string(s), name)
 	})
 }

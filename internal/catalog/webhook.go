@@ -60,8 +60,32 @@ func (o *Org) scanDelivery(rows *sql.Rows) (d Delivery, err error) {
 
 func (o *Org) addDelivery(t tx, webhook string, e api.Event) error {
 	id := DeliveryID.New()
-	return t.execOne(`INSERT INTO deliveries (org, webhook, id, state, next_at, created_at, detail) VALUES ($1, $2, $3, 'pending', $4, $4, $5)`,
+	err := t.execOne(`INSERT INTO deliveries (org, webhook, id, state, next_at, created_at, detail) VALUES ($1, $2, $3, 'pending', $4, $4, $5)`,
 		o.ID, webhook, id, e.Time.UnixNano(), o.box("deliveries/"+id, DeliveryDetail{Event: e}))
+	if err != nil {
+		return err
+	}
+	return t.queue(DeliveryRef{o.ID, webhook, id, e.Time})
+}
+
+// DeliveryRef names a delivery of any org. Its JSON is stored, with a job.
+type DeliveryRef struct {
+	Org     string    `json:"org"`
+	Webhook string    `json:"webhook"`
+	ID      string    `json:"id"`
+	Due     time.Time `json:"due"` // a job for another time than the row's is out of date
+}
+
+func (t tx) queue(d DeliveryRef) error {
+	if t.c.Queue == nil {
+		return nil
+	}
+	return t.c.Queue(t.ctx, t.open, d)
+}
+
+// Delivery returns one.
+func (o *Org) Delivery(ctx context.Context, webhook, id string) (Delivery, error) {
+	return first(list(o.read(ctx), o.scanDelivery, selectDeliveries+`AND id = $3`, o.ID, webhook, id))
 }
 
 // Deliveries returns up to limit of a webhook's, newest first. Unless they are
@@ -77,15 +101,22 @@ func (o *Org) PendingDeliveries(ctx context.Context, webhook string, limit int) 
 	return list(o.read(ctx), o.scanDelivery, selectDeliveries+`AND state = 'pending' ORDER BY next_at LIMIT $3`, o.ID, webhook, limit)
 }
 
-// ChangeDelivery reads a delivery, and writes what change makes of it.
+// ChangeDelivery reads a delivery, and writes what change makes of it. One that is left pending is queued anew.
 func (o *Org) ChangeDelivery(ctx context.Context, webhook, id string, change func(*Delivery)) (d Delivery, err error) {
-	err = o.write(ctx, func(t tx) (err error) {
+	err = o.writeBeside(ctx, func(t tx) (err error) {
+		if err := t.execOne(`UPDATE deliveries SET state = state WHERE org = $1 AND id = $2`, o.ID, id); err != nil { // which locks the row
+			return err
+		}
 		if d, err = first(list(t, o.scanDelivery, selectDeliveries+`AND id = $3`, o.ID, webhook, id)); err != nil {
 			return err
 		}
 		change(&d)
-		return t.execOne(`UPDATE deliveries SET state = $3, next_at = $4, detail = $5 WHERE org = $1 AND id = $2`,
+		err = t.execOne(`UPDATE deliveries SET state = $3, next_at = $4, detail = $5 WHERE org = $1 AND id = $2`,
 			o.ID, id, d.State, d.NextAt.UnixNano(), o.box("deliveries/"+id, d.DeliveryDetail))
+		if err != nil || d.State != api.DeliveryPending {
+			return err
+		}
+		return t.queue(DeliveryRef{o.ID, webhook, id, d.NextAt})
 	})
 	return d, err
 }

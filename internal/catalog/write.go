@@ -10,10 +10,30 @@ type change struct {
 	err   error
 }
 
+// turn says whether a write may overlap others of its org. On SQLite none does.
+type turn bool
+
+const (
+	alone  turn = true  // it acts on what it reads, or on what is absent
+	beside turn = false // it only needs those that are alone to wait
+)
+
+func (o *Org) write(ctx context.Context, apply func(tx) error) error {
+	return o.Catalog.write(ctx, o.ID, alone, apply)
+}
+
+func (o *Org) writeBeside(ctx context.Context, apply func(tx) error) error {
+	return o.Catalog.write(ctx, o.ID, beside, apply)
+}
+
 // write applies all of a change, or nothing. Those that wait together share a
 // transaction, and so a sync. apply may run twice, if another of those fails.
-// Once begun it is not cancelled, so that an error always means that nothing changed.
-func (c *Catalog) write(ctx context.Context, apply func(tx) error) error {
+// Once begun it is not cancelled, so that an error always means that nothing changed,
+// but for a host that loses its lease.
+func (c *Catalog) write(ctx context.Context, org string, turn turn, apply func(tx) error) error {
+	if c.postgres != nil {
+		return c.writePostgres(ctx, org, turn, apply)
+	}
 	own := &change{ctx: ctx, apply: apply}
 	c.waitingMu.Lock()
 	c.waiting = append(c.waiting, own)

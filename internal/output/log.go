@@ -160,7 +160,7 @@ func (l *Log) write(frames []api.Frame) error {
 	}
 	l.written.Add(int64(len(data)))
 	seg.blocks = append(seg.blocks, blocks...)
-	if seg.size() >= segmentTargetSize {
+	if seg.size() >= segmentTargetSize || vfs.IsWhole(l.fs) {
 		l.closeTail()
 	}
 	return nil
@@ -173,9 +173,11 @@ func (l *Log) startSegment(first uint64) error {
 		}
 	}
 	seg := &segment{first: first, loaded: true}
-	// A segment of this name holds no durable frame: an earlier try failed.
-	if err := l.fs.Remove(l.path(seg)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	// A segment of this name holds no durable frame: an earlier try failed. A vfs.Whole replaces it.
+	if !vfs.IsWhole(l.fs) {
+		if err := l.fs.Remove(l.path(seg)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	l.segments = slices.DeleteFunc(l.segments, func(s *segment) bool { return s.first == first })
 	var header []byte

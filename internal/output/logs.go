@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -33,14 +34,22 @@ func NewLogs(fsys vfs.FS, dir string, key seal.Key) *Logs {
 // come after it, whatever the files say.
 func (ls *Logs) Log(branch string, committed uint64) (*Log, error) {
 	ls.mu.Lock()
-	defer ls.mu.Unlock()
 	l := ls.open[branch]
-	if l == nil {
-		l = &Log{fs: ls.fs, dir: filepath.Join(ls.dir, branch), name: branch, key: ls.key}
-		if err := l.recover(); err != nil {
+	ls.mu.Unlock()
+	if l == nil || vfs.IsWhole(ls.fs) && l.Head() < committed { // another host has written since
+		found := &Log{fs: ls.fs, dir: filepath.Join(ls.dir, branch), name: branch, key: ls.key}
+		err := found.recover()
+		found.durable = max(found.durable, committed)
+		ls.mu.Lock()
+		if now := ls.open[branch]; now != l && now != nil { // whoever came first may be writing, which can fail a recovery
+			found, err = now, nil
+		} else if err == nil {
+			ls.open[branch] = found
+		}
+		if ls.mu.Unlock(); err != nil {
 			return nil, fmt.Errorf("open output of %s: %w", branch, err)
 		}
-		ls.open[branch] = l
+		l = found
 	}
 	if l.Head() < committed {
 		if err := l.skipTo(committed); err != nil {
@@ -48,6 +57,27 @@ func (ls *Logs) Log(branch string, committed uint64) (*Log, error) {
 		}
 	}
 	return l, nil
+}
+
+// Forget has the next Log of some branches read their files again, since other hosts may write those.
+func (ls *Logs) Forget(selected func(branch string) bool) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	maps.DeleteFunc(ls.open, func(branch string, l *Log) bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return len(l.pending) == 0 && selected(branch)
+	})
+}
+
+// Rest is Log.Rest for a branch's, if that is open.
+func (ls *Logs) Rest(branch string) error {
+	ls.mu.Lock()
+	l := ls.open[branch]
+	if ls.mu.Unlock(); l == nil {
+		return nil
+	}
+	return l.Rest()
 }
 
 // skipTo makes the next frame follow seq. It goes in a new segment, since the

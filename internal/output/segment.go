@@ -186,6 +186,14 @@ func (l *Log) load(s *segment, f vfs.File, isLast bool) error {
 
 // withFile calls use with a segment's file open and its blocks known.
 func (l *Log) withFile(s *segment, isLast bool, use func(vfs.File) error) error {
+	err := l.withVersion(s, isLast, use)
+	if errors.Is(err, vfs.ErrReplaced) { // by another host, which trimmed it
+		return l.withVersion(s, isLast, use)
+	}
+	return err
+}
+
+func (l *Log) withVersion(s *segment, isLast bool, use func(vfs.File) error) error {
 	f, err := l.fs.Open(l.path(s))
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/store"
 )
 
@@ -22,6 +23,8 @@ const (
 
 	readTries      = 3
 	readRetryPause = 50 * time.Millisecond
+	// outagePatience is how long a guest waits for a page while S3 is away. docs/fleet.md states it.
+	outagePatience = 20 * time.Second
 )
 
 var errMemoryWritten = errors.New("a VMM wrote to the memory file that forks share")
@@ -186,7 +189,11 @@ func (t *table) inUse(f *file) bool {
 // VM on the file is stopped before any can act on the error.
 func (t *table) persist(f *file, try func() error) fuse.Status {
 	err := try()
-	for tries := 1; err != nil && tries < readTries; tries++ {
+	began := time.Now()
+	away := func() bool {
+		return api.CodeOf(err) == api.CodeStoreUnavailable && time.Since(began) < outagePatience && t.inUse(f)
+	}
+	for tries := 1; err != nil && (tries < readTries || away()); tries++ {
 		time.Sleep(readRetryPause)
 		err = try()
 	}

@@ -45,29 +45,43 @@ func (s *Store) Collect(ctx context.Context, roots func() ([]Volume, error)) (fr
 // liveVolumes returns the roots, and all that is held at any time until they
 // are known: a volume may pass from a hold to a root meanwhile, or back.
 func (s *Store) liveVolumes(ctx context.Context, roots func() ([]Volume, error)) (volumes []Volume, err error) {
+	held, err := s.Witness(ctx)
+	if err == nil {
+		volumes, err = roots()
+	}
+	return append(slices.Clip(volumes), held()...), err
+}
+
+// Witness is a store's part in a collection: its own, or that of another host with
+// the same files, which calls it after it has listed the packs and before it reads the
+// roots. held must be called even after an error. It returns all that was held since.
+func (s *Store) Witness(ctx context.Context) (held func() []Volume, err error) {
+	ever := &witness{map[Volume]bool{}}
 	s.mu.Lock()
-	s.index, s.everHeld = newIndex(), map[Volume]bool{}
+	s.index, s.witnesses[ever] = newIndex(), true
 	for _, v := range s.holds {
-		s.everHeld[v] = true
+		ever.held[v] = true
 	}
 	earlier := maps.Clone(s.writers)
 	s.mu.Unlock()
-	defer func() {
+	held = func() []Volume {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		volumes = slices.AppendSeq(slices.Clip(volumes), maps.Keys(s.everHeld))
-		s.everHeld = nil
-	}()
-
+		delete(s.witnesses, ever)
+		return slices.Collect(maps.Keys(ever.held))
+	}
 	for w := range earlier {
 		select {
 		case <-w.closed:
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return held, ctx.Err()
 		}
 	}
-	return roots()
+	return held, nil
 }
+
+// witness gains every volume that is held, however briefly.
+type witness struct{ held map[Volume]bool }
 
 // sweep deletes dead packs before it rewrites any, as that needs no free space.
 func (s *Store) sweep(ctx context.Context, names []string, live refSet) (freed int64, err error) {
@@ -112,6 +126,11 @@ func (s *Store) compact(id packID, live refSet) (freed int64, err error) {
 		return 0, err
 	}
 	defer s.leave(p)
+	if vfs.IsWhole(s.fs) {
+		if err := s.reopen(p); err != nil {
+			return 0, err
+		}
+	}
 	s.mu.Lock()
 	count, hasDead := 0, s.flawed[id]
 	delete(s.flawed, id)
@@ -151,9 +170,5 @@ func (s *Store) compact(id packID, live refSet) (freed int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	err = p.file.Close()
-	p.file, p.offsets = file, offsets
-	return max(size-int64(len(data)), 0), err
+	return max(size-int64(len(data)), 0), p.adopt(file, offsets)
 }

@@ -7,19 +7,27 @@ import (
 	"github.com/ramet-vm/ramet/internal/seal"
 )
 
-// refSet is a set of references, as a bitmap for each pack.
-type refSet map[packID]*[maxPackObjects / 8]byte
+// refSet is a set of references, as a bitmap for each pack. One ends with its last bit,
+// since a fleet has a small pack for each commit.
+type refSet map[packID][]byte
 
 func (set refSet) has(r Ref) bool {
-	bits := set[r.pack()]
-	return bits != nil && bits[r.position()/8]&(1<<(r.position()%8)) != 0
+	bits, at := set[r.pack()], r.position()/8
+	return at < len(bits) && bits[at]&(1<<(r.position()%8)) != 0
 }
 
 func (set refSet) add(r Ref) {
-	if set[r.pack()] == nil {
-		set[r.pack()] = new([maxPackObjects / 8]byte)
+	set.reach(r.pack(), r.position()/8+1)[r.position()/8] |= 1 << (r.position() % 8)
+}
+
+// reach returns a pack's bitmap, with at least n bytes.
+func (set refSet) reach(id packID, n int) []byte {
+	bits := set[id]
+	if len(bits) < n {
+		bits = append(bits, make([]byte, n-len(bits))...)
+		set[id] = bits
 	}
-	set[r.pack()][r.position()/8] |= 1 << (r.position() % 8)
+	return bits
 }
 
 // marks is the objects that some volumes reach.
@@ -100,10 +108,7 @@ func (s *Store) Exclusive(ctx context.Context, shared []Volume, groups [][]Volum
 		}
 		own[i] = m.live
 		for id, bits := range m.live {
-			if once[id] == nil {
-				once[id], twice[id] = new([maxPackObjects / 8]byte), new([maxPackObjects / 8]byte)
-			}
-			seen, again := once[id], twice[id]
+			seen, again := once.reach(id, len(bits)), twice.reach(id, len(bits))
 			for at, b := range bits {
 				seen[at], again[at] = seen[at]|b, again[at]|seen[at]&b
 			}

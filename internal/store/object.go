@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math/bits"
 	"sync"
@@ -10,6 +11,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/ramet-vm/ramet/internal/seal"
+	"github.com/ramet-vm/ramet/internal/vfs"
 )
 
 // The encodings of an object.
@@ -158,6 +160,11 @@ func (s *Store) readEncoded(ref Ref) ([]byte, error) {
 	}
 	defer s.leave(p)
 	encoded, err := p.read(ref.position())
+	if errors.Is(err, vfs.ErrReplaced) {
+		if err = s.reopen(p); err == nil {
+			encoded, err = p.read(ref.position())
+		}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read object %d of pack %s: %w", ref.position(), p.id, err)
 	}

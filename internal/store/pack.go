@@ -22,6 +22,7 @@ const (
 	packSuffix     = ".pack"
 	maxPackObjects = 1 << 16
 	packTargetSize = 64 << 20
+	wholePackSize  = 16 << 20 // in a vfs.Whole, where a sync waits for all of its pack
 
 	lengthSize   = 2
 	indexMarker  = 0xffff
@@ -91,6 +92,14 @@ func createPack(fsys vfs.FS, dir string, key seal.Key) (*pack, error) {
 }
 
 func openPack(fsys vfs.FS, dir string, id packID, key seal.Key) (*pack, error) {
+	p, err := openVersion(fsys, dir, id, key)
+	if errors.Is(err, vfs.ErrReplaced) { // what was known of the file was old
+		return openVersion(fsys, dir, id, key)
+	}
+	return p, err
+}
+
+func openVersion(fsys vfs.FS, dir string, id packID, key seal.Key) (*pack, error) {
 	f, err := fsys.Open(id.path(dir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: pack %s is missing", seal.ErrDamaged, id)
@@ -126,7 +135,11 @@ func (p *pack) load(key seal.Key) error {
 	if err != nil {
 		return err
 	}
-	tailSize := min(size, int64(maxPackObjects*lengthSize+indexEndSize))
+	end, err := readRange(p.file, size-int64(indexEndSize), indexEndSize)
+	if err != nil {
+		return err
+	}
+	tailSize := min(size, min(int64(le.Uint32(end)), maxPackObjects)*lengthSize+int64(indexEndSize))
 	tail, err := readRange(p.file, size-tailSize, int(tailSize))
 	if err != nil {
 		return err
@@ -218,9 +231,9 @@ func (p *pack) read(position int) ([]byte, error) {
 // The caller of hasRoom, append and finish holds Store.appendMu, so it may read
 // offsets without mu.
 
-func (p *pack) hasRoom(objects int) bool {
+func (p *pack) hasRoom(objects int, target uint32) bool {
 	count := len(p.offsets) - 1
-	return !p.broken.Load() && count+objects <= maxPackObjects && p.offsets[count] < packTargetSize
+	return !p.broken.Load() && count+objects <= maxPackObjects && p.offsets[count] < target
 }
 
 func (p *pack) append(objects [][]byte) (first int, err error) {
@@ -270,4 +283,15 @@ func (p *pack) sync(n int) error {
 	}
 	p.synced = count
 	return nil
+}
+
+// adopt switches to a file with the same live objects.
+func (p *pack) adopt(file vfs.File, offsets []uint32) error {
+	p.syncMu.Lock()
+	defer p.syncMu.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	err := p.file.Close()
+	p.file, p.offsets = file, offsets
+	return err
 }

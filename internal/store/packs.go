@@ -1,5 +1,7 @@
 package store
 
+import "github.com/ramet-vm/ramet/internal/vfs"
+
 // An open pack costs a descriptor, and 4 bytes for each object. So those that
 // nobody uses are closed, oldest first, beyond about 32 MiB or 1,024 packs.
 const (
@@ -69,7 +71,11 @@ func (s *Store) closePack(id packID) {
 func (s *Store) append(objects [][]byte) (*pack, int, error) {
 	s.appendMu.Lock()
 	defer s.appendMu.Unlock()
-	if s.active != nil && !s.active.hasRoom(len(objects)) {
+	target := uint32(packTargetSize)
+	if vfs.IsWhole(s.fs) {
+		target = wholePackSize
+	}
+	if s.active != nil && !s.active.hasRoom(len(objects), target) {
 		s.finishActive()
 	}
 	if s.active == nil {
@@ -87,6 +93,27 @@ func (s *Store) append(objects [][]byte) (*pack, int, error) {
 	defer s.mu.Unlock()
 	s.active.users++
 	return s.active, first, nil
+}
+
+// syncPack makes the first n objects of a pack durable.
+func (s *Store) syncPack(p *pack, n int) error {
+	if vfs.IsWhole(s.fs) {
+		s.appendMu.Lock()
+		if s.active == p {
+			s.finishActive()
+		}
+		s.appendMu.Unlock()
+	}
+	return p.sync(n)
+}
+
+// reopen takes up the file that another host's collection has left of a pack.
+func (s *Store) reopen(p *pack) error {
+	now, err := openPack(s.fs, s.dir, p.id, s.key)
+	if err != nil {
+		return err
+	}
+	return p.adopt(now.file, now.offsets)
 }
 
 // finishActive is called under appendMu.

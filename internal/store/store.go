@@ -34,17 +34,15 @@ type Store struct {
 	appendMu sync.Mutex
 	active   *pack // takes new objects; nil until the next append
 
-	mu      sync.Mutex
-	packs   map[packID]*pack // those that are open
-	maxOpen int              // the weight of those
-	uses    uint64           // how many times one was left
-	index   *index           // each collection starts a new one
-	writers map[*Writer]bool // those that are open
-	holds   map[*Hold]Volume
-	flawed  map[packID]bool // those that the next collection rewrites in any case
-	// everHeld is nil unless a collection is finding its roots. It then gains
-	// every volume that is held, however briefly.
-	everHeld map[Volume]bool
+	mu        sync.Mutex
+	packs     map[packID]*pack // those that are open
+	maxOpen   int              // the weight of those
+	uses      uint64           // how many times one was left
+	index     *index           // each collection starts a new one
+	writers   map[*Writer]bool // those that are open
+	holds     map[*Hold]Volume
+	flawed    map[packID]bool   // those that the next collection rewrites in any case
+	witnesses map[*witness]bool // of the collections that are finding their roots
 }
 
 // Open opens the store in dir, making it if need be.
@@ -58,7 +56,7 @@ func Open(fsys vfs.FS, dir string, key seal.Key, cache *Cache) (*Store, error) {
 func newStore(fsys vfs.FS, dir string, key seal.Key, cache *Cache) *Store {
 	s := &Store{
 		fs: fsys, dir: dir, key: key, index: newIndex(), maxOpen: maxOpenWeight,
-		packs: map[packID]*pack{}, writers: map[*Writer]bool{}, holds: map[*Hold]Volume{}, flawed: map[packID]bool{},
+		packs: map[packID]*pack{}, writers: map[*Writer]bool{}, holds: map[*Hold]Volume{}, flawed: map[packID]bool{}, witnesses: map[*witness]bool{},
 	}
 	s.pages, s.nodes = &objectCache{s, cache.pages}, &objectCache{s, cache.nodes}
 	return s
@@ -110,8 +108,8 @@ func (h *Hold) Move(v Volume) {
 	h.store.mu.Lock()
 	defer h.store.mu.Unlock()
 	h.store.holds[h] = v
-	if h.store.everHeld != nil {
-		h.store.everHeld[v] = true
+	for w := range h.store.witnesses {
+		w.held[v] = true
 	}
 }
 

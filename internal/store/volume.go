@@ -84,3 +84,36 @@ func (s *Store) read(v Volume, p []byte, off int64, learn bool) error {
 	}
 	return nil
 }
+
+// Page returns one page of v, which nobody may change.
+func (s *Store) Page(v Volume, page int64) ([]byte, error) {
+	refs, err := s.Refs(v, page, 1)
+	if err != nil {
+		return nil, err
+	}
+	o, err := s.load(s.pages, refs[0])
+	if err != nil {
+		return nil, err
+	}
+	return o.data, nil
+}
+
+// Refs names a run of pages without reading them. Pages with the same Ref are equal.
+func (s *Store) Refs(v Volume, first, count int64) ([]Ref, error) {
+	if first < 0 || count < 0 || first > v.Pages()-count {
+		return nil, fmt.Errorf("%d pages from page %d are outside a volume of %d", count, first, v.Pages())
+	}
+	refs := make([]Ref, count)
+	var leaf []byte
+	for i := range refs {
+		page := first + int64(i)
+		if leaf == nil || slot(page, 0) == 0 {
+			var err error
+			if leaf, err = s.leaf(v, page); err != nil {
+				return nil, err
+			}
+		}
+		refs[i] = entry(leaf, slot(page, 0))
+	}
+	return refs, nil
+}

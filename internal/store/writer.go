@@ -66,7 +66,7 @@ func (w *Writer) Stored() int64 { return w.stored }
 // Sync makes all that was written durable.
 func (w *Writer) Sync() error {
 	for p, n := range w.needs {
-		if err := p.sync(n); err != nil {
+		if err := w.store.syncPack(p, n); err != nil {
 			return err
 		}
 	}

@@ -27,6 +27,22 @@ type FS interface {
 	SyncDir(dir string) error
 }
 
+// Whole is an FS whose files cannot grow once they are synced, and which other hosts
+// use too. A file exists from its Sync on. A read may fail with ErrReplaced.
+type Whole interface {
+	FS
+	Replace(path string, data []byte) error
+}
+
+// ErrReplaced means that a file has changed since it was opened.
+var ErrReplaced = errors.New("the file was replaced")
+
+// IsWhole reports whether fsys is a Whole.
+func IsWhole(fsys FS) bool {
+	_, ok := fsys.(Whole)
+	return ok
+}
+
 // File is an open file. Write appends, and only to a file from Create.
 type File interface {
 	io.ReaderAt
@@ -110,6 +126,9 @@ const TempSuffix = ".tmp"
 
 // Replace durably puts data at path. A crash leaves the old file or the new.
 func Replace(fsys FS, path string, data []byte) error {
+	if whole, ok := fsys.(Whole); ok {
+		return whole.Replace(path, data)
+	}
 	temp := path + TempSuffix
 	if err := fsys.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

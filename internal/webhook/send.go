@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -51,7 +52,13 @@ func (h *Hooks) Run(ctx context.Context) {
 	for {
 		wait, err := h.eachDue(ctx, busy, func(hook api.Webhook, d catalog.Delivery) {
 			attempts.Go(func() {
-				h.deliver(ctx, hook, d)
+				if err := h.deliver(ctx, hook, d); err != nil && ctx.Err() == nil {
+					h.log.Error("cannot record a delivery", "webhook", hook.ID, "error", err)
+					select { // it is still due, and would be sent again and again
+					case <-time.After(time.Minute):
+					case <-ctx.Done():
+					}
+				}
 				select {
 				case finished <- d.ID:
 				case <-ctx.Done():
@@ -96,12 +103,27 @@ func (h *Hooks) eachDue(ctx context.Context, busy map[string]string, start func(
 	return wait, err
 }
 
+// Send is for a job queue, in the place of Run. It makes the attempt that is due at a time, unless that has changed.
+func (h *Hooks) Send(ctx context.Context, job catalog.DeliveryRef) error {
+	d, err := h.rows.Delivery(ctx, job.Webhook, job.ID)
+	if errors.Is(err, catalog.ErrNotFound) {
+		return nil
+	} else if err != nil || d.State != api.DeliveryPending || !d.NextAt.Equal(job.Due) {
+		return err
+	}
+	hooks, err := h.rows.Webhooks(ctx)
+	if i := slices.IndexFunc(hooks, func(hook api.Webhook) bool { return hook.ID == job.Webhook }); i >= 0 {
+		return h.deliver(ctx, hooks[i], d)
+	}
+	return err
+}
+
 // deliver makes one attempt, and records it.
-func (h *Hooks) deliver(ctx context.Context, hook api.Webhook, d catalog.Delivery) {
+func (h *Hooks) deliver(ctx context.Context, hook api.Webhook, d catalog.Delivery) error {
 	attempt := api.Attempt{Time: time.Now().UTC()}
 	status, err := h.post(ctx, hook, d)
 	if ctx.Err() != nil {
-		return // the next daemon tries it
+		return context.Cause(ctx) // the next daemon tries it
 	}
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		err = failure.Err
@@ -122,13 +144,10 @@ func (h *Hooks) deliver(ctx context.Context, hook api.Webhook, d catalog.Deliver
 	})
 	if err == nil {
 		h.attempted(d.State)
-	} else if !errors.Is(err, catalog.ErrNotFound) && ctx.Err() == nil {
-		h.log.Error("cannot record a delivery", "webhook", hook.ID, "error", err)
-		select { // it is still due, and would be sent again and again
-		case <-time.After(time.Minute):
-		case <-ctx.Done():
-		}
+	} else if !errors.Is(err, catalog.ErrNotFound) {
+		return err
 	}
+	return nil
 }
 
 func (h *Hooks) post(ctx context.Context, hook api.Webhook, d catalog.Delivery) (status int, err error) {
