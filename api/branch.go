@@ -25,6 +25,7 @@ type Shape struct {
 	Init           bool  `json:"init,omitempty" doc:"The image's /sbin/init, such as systemd, is process 1."`
 	Nested         bool  `json:"nested,omitempty" doc:"The guest has /dev/kvm. It runs on QEMU."`
 	Dedicated      bool  `json:"dedicated,omitempty" doc:"Each vCPU has a host core that no other machine uses."`
+	GPU            bool  `json:"gpu,omitempty" doc:"Experimental. It has a PCI device from the host's pool, runs on QEMU, and commits its disk only."`
 }
 
 // Branch is a line of commits with a head, an output log and at most one VM.
@@ -46,6 +47,9 @@ type Branch struct {
 	ExpiresAt     time.Time         `json:"expires_at,omitzero" required:"false" doc:"It is released then."`
 	KeepLast      int64             `json:"keep_last,omitempty" doc:"It keeps the machines of this many of its last commits."`
 	KeepMS        int64             `json:"keep_ms,omitempty" doc:"It keeps the machines of its commits for this long."`
+	Throwaway     bool              `json:"throwaway,omitempty" doc:"A bisect, a race or a dry run made it, and releases it."`
+	Region        string            `json:"region,omitempty" doc:"It runs only on hosts with this label."`
+	Host          string            `json:"host,omitempty" doc:"In a fleet, the host that owns it."`
 	ActiveSeconds float64           `json:"active_seconds" doc:"How long the branch has had a VM."`
 	CreatedAt     time.Time         `json:"created_at"`
 }
@@ -61,6 +65,7 @@ type BranchOptions struct {
 	Name   string            `json:"name,omitempty" doc:"Works wherever the id does. Never inherited."`
 	Env    map[string]string `json:"env,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
+	Region string            `json:"region,omitempty" doc:"Run only on hosts with this label. It is inherited, and a restore cannot change it."`
 	Policies
 }
 
@@ -94,6 +99,7 @@ type ForkOptions struct {
 	Cold          bool  `json:"cold,omitempty" doc:"Boot from the commit's disk, once a copy of the machine has synced it. No program keeps running."`
 	AllowDataLoss bool  `json:"allow_data_loss,omitempty" doc:"With cold: if no copy can be woken, go on without the unsynced writes."`
 	Shape         Shape `json:"shape,omitzero" required:"false" doc:"With cold: what is to differ from the commit's shape. A disk cannot shrink."`
+	NoGPU         bool  `json:"no_gpu,omitempty" doc:"Boot without the GPU that the commit's shape has. It implies cold."`
 }
 
 // ForkRequest asks for new sandboxes at exactly a commit's state.

@@ -14,6 +14,10 @@ const (
 	KindBoot      Kind = "boot"  // the first of a cold fork, or after a reboot
 	KindFiles     Kind = "files" // a change through the file routes or SFTP
 	KindResize    Kind = "resize"
+	// KindCheckpoint holds what programs did in the background before a command that may be undone.
+	KindCheckpoint Kind = "checkpoint"
+	KindRollback   Kind = "rollback" // the machine as it was before its parent's command
+	KindDesktop    Kind = "desktop"  // an action on the desktop, with the screen after it
 )
 
 // Fingerprint records what ran a machine, and so what can load its commits.
@@ -28,26 +32,38 @@ type Fingerprint struct {
 	Protocol    int    `json:"protocol" doc:"Version of the guest protocol."`
 }
 
-// Commit is an immutable machine state. The fields of Invocation and Outcome
-// are set only in a commit of kind exec.
+// Commit is an immutable machine state. The fields of Invocation, Outcome and
+// Effects are set only in a commit of kind exec.
 type Commit struct {
 	ID      string  `json:"id"`
 	Parent  *string `json:"parent" doc:"Null for a root."`
 	Branch  string  `json:"branch" doc:"The branch that made the commit."`
-	Kind    Kind    `json:"kind" doc:"spawn, exec, files, resize, boot, hibernate or manual. More may be added."`
+	Kind    Kind    `json:"kind" doc:"spawn, exec, files, desktop, resize, boot, hibernate, manual, checkpoint or rollback. More may be added."`
 	Depth   int64   `json:"depth" doc:"The number of ancestors."`
 	Message string  `json:"message,omitempty"`
 	ExecID  string  `json:"exec_id,omitempty"`
 	Invocation
 	Outcome
-	Tags        []string    `json:"tags" nullable:"false"`
-	Expired     bool        `json:"expired,omitempty" doc:"Retention has dropped its machine. Its record and output remain."`
-	OutputSeq   uint64      `json:"output_seq" doc:"The last frame of output that the commit holds."`
-	StoredBytes int64       `json:"stored_bytes" doc:"What the commit added to the page store."`
-	PauseMS     float64     `json:"pause_ms" doc:"How long the vCPUs stood still for it."`
-	Shape       Shape       `json:"shape"`
-	Fingerprint Fingerprint `json:"fingerprint"`
-	CreatedAt   time.Time   `json:"created_at"`
+	Effects
+	Desktop     *DesktopStep      `json:"desktop,omitempty" doc:"Only in a commit of kind desktop, which has a screenshot until it expires."`
+	DiskOnly    bool              `json:"disk_only,omitempty" doc:"The machine has a GPU, so the commit holds its synced disk and no memory. Whatever starts from it boots."`
+	Metadata    map[string]string `json:"metadata,omitempty" doc:"The caller's own."`
+	Tags        []string          `json:"tags" nullable:"false"`
+	Expired     bool              `json:"expired,omitempty" doc:"Retention has dropped its machine. Its record and output remain."`
+	Uploaded    *bool             `json:"uploaded,omitempty" doc:"Only in a fleet: whether it is in S3, and so outlasts its host."`
+	OutputSeq   uint64            `json:"output_seq" doc:"The last frame of output that the commit holds."`
+	StoredBytes int64             `json:"stored_bytes" doc:"What the commit added to the page store."`
+	PauseMS     float64           `json:"pause_ms" doc:"How long the vCPUs stood still for it."`
+	Shape       Shape             `json:"shape"`
+	Fingerprint Fingerprint       `json:"fingerprint"`
+	CreatedAt   time.Time         `json:"created_at"`
+}
+
+// Effects is what else is known of a commit's command.
+type Effects struct {
+	Connections []Connection `json:"connections,omitempty" doc:"Those that the machine opened or was refused while it ran."`
+	Traced      bool         `json:"traced,omitempty" doc:"It has a trace."`
+	RolledBack  bool         `json:"rolled_back,omitempty" doc:"It failed, and the next commit undoes it. In a history that goes on to that, also set for the commits that came while it ran."`
 }
 
 // CommitList is a list of commits in which parents come before children.
@@ -57,7 +73,8 @@ type CommitList struct {
 
 // CommitRequest asks for a commit of a branch as it is now.
 type CommitRequest struct {
-	Message string `json:"message,omitempty" maxLength:"4096"`
+	Message  string            `json:"message,omitempty" maxLength:"4096"`
+	Metadata map[string]string `json:"metadata,omitempty" doc:"The commit carries it, and can be found by it."`
 }
 
 // Resolved is what a ref names.

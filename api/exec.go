@@ -13,6 +13,10 @@ type ExecRequest struct {
 	TimeoutMS int64             `json:"timeout_ms,omitempty" minimum:"0" maximum:"31536000000" doc:"Counts only while the machine runs. Zero is no limit."`
 	Stdin     bool              `json:"stdin,omitempty" doc:"Keep standard input open for writes. Otherwise it is empty."`
 	Terminal  *TerminalSize     `json:"terminal,omitempty" doc:"Run on a terminal of this size. All output is then stdout."`
+
+	Metadata          map[string]string `json:"metadata,omitempty" doc:"The commit carries it, and can be found by it."`
+	Trace             bool              `json:"trace,omitempty" doc:"Record the programs that it runs, and their system calls."`
+	RollbackOnFailure bool              `json:"rollback_on_failure,omitempty" doc:"Unless it exits with 0, take the whole machine back to before it."`
 }
 
 // TerminalSize is the size of a terminal, in characters.
@@ -62,13 +66,14 @@ type Exec struct {
 	State  ExecState `json:"state" enum:"running,done,interrupted,failed"`
 	Invocation
 	Outcome
-	Stdin     bool      `json:"stdin" doc:"It was started with standard input open."`
-	Terminal  bool      `json:"terminal"`
-	CommitID  string    `json:"commit_id,omitempty" doc:"The durable commit that the command's end made."`
-	Error     *Error    `json:"error,omitempty" doc:"Why it was interrupted or failed."`
-	Refused   []Refusal `json:"refused,omitempty" doc:"What the egress rules kept the machine from while it ran."`
-	StartedAt time.Time `json:"started_at"`
-	EndedAt   time.Time `json:"ended_at,omitzero" doc:"When its process ended, by the daemon's clock. The commit comes after that."`
+	Stdin      bool      `json:"stdin" doc:"It was started with standard input open."`
+	Terminal   bool      `json:"terminal"`
+	CommitID   string    `json:"commit_id,omitempty" doc:"The durable commit that the command's end made."`
+	RolledBack bool      `json:"rolled_back,omitempty" doc:"It failed, and was undone. Its commit is the parent of the one that undid it."`
+	Error      *Error    `json:"error,omitempty" doc:"Why it was interrupted or failed."`
+	Refused    []Refusal `json:"refused,omitempty" doc:"What the egress rules kept the machine from while it ran."`
+	StartedAt  time.Time `json:"started_at"`
+	EndedAt    time.Time `json:"ended_at,omitzero" doc:"When its process ended, by the daemon's clock. The commit comes after that."`
 }
 
 // ExecList is a list of execs, oldest first.

@@ -35,6 +35,18 @@ type Refusal struct {
 	Time   time.Time `json:"time" doc:"Of the last try."`
 }
 
+// Connection is all those of one command to one place.
+type Connection struct {
+	Protocol      string `json:"protocol" enum:"tcp,udp,dns" doc:"dns is a lookup that was refused."`
+	Name          string `json:"name,omitempty" doc:"That the guest looked up, or gave in its TLS hello."`
+	Address       string `json:"address,omitempty" doc:"IP:PORT. With no name either, this entry sums up those past the limit."`
+	Allowed       bool   `json:"allowed"`
+	Reason        string `json:"reason,omitempty" doc:"Why it was refused."`
+	Count         int64  `json:"count"`
+	SentBytes     int64  `json:"sent_bytes"`
+	ReceivedBytes int64  `json:"received_bytes"`
+}
+
 // RefusalList is a list of refusals, oldest first.
 type RefusalList struct {
 	Items []Refusal `json:"items" nullable:"false"`

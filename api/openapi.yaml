@@ -19,6 +19,107 @@ components:
         - time
         - duration_ms
       type: object
+    BisectRequest:
+      additionalProperties: false
+      properties:
+        check:
+          $ref: "#/components/schemas/ExecRequest"
+          description: It passes by exiting with 0. It has no input or terminal.
+        each:
+          description: Run it at every commit.
+          type:
+            - boolean
+            - "null"
+        good:
+          description: An ancestor at which it is known to pass. Only later commits are tried.
+          type:
+            - string
+            - "null"
+      required:
+        - check
+      type: object
+    Bisection:
+      properties:
+        first_bad:
+          anyOf:
+            - $ref: "#/components/schemas/Commit"
+            - type: "null"
+          description: Null if the check passes at the end. With each, the first of the failures that last until then.
+        last_good:
+          anyOf:
+            - $ref: "#/components/schemas/Commit"
+            - type: "null"
+          description: Null if it fails from the start.
+        probes:
+          description: In the order they ran or, with each, oldest first.
+          items:
+            $ref: "#/components/schemas/Probe"
+          type: array
+        warnings:
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+      required:
+        - first_bad
+        - last_good
+        - probes
+      type: object
+    Blame:
+      properties:
+        items:
+          description: Oldest first. A file of the image is added by the root.
+          items:
+            $ref: "#/components/schemas/BlameEntry"
+          type: array
+        path:
+          description: Absolute, with symlinks followed.
+          type: string
+        warnings:
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+      required:
+        - path
+        - items
+      type: object
+    BlameEntry:
+      properties:
+        after:
+          $ref: "#/components/schemas/File"
+        before:
+          $ref: "#/components/schemas/File"
+        change:
+          enum:
+            - added
+            - changed
+            - removed
+          type: string
+        commit:
+          $ref: "#/components/schemas/Commit"
+        omitted:
+          description: Why there is no patch.
+          enum:
+            - binary
+            - large
+          type: string
+        patch:
+          description: A unified diff of the text.
+          type: string
+        path:
+          type: string
+        path_bytes:
+          contentEncoding: base64
+          description: Set if the path is not UTF-8.
+          type: string
+      required:
+        - commit
+        - path
+        - change
+      type: object
     Branch:
       properties:
         active_seconds:
@@ -41,6 +142,9 @@ components:
           type: string
         head:
           description: The newest commit.
+          type: string
+        host:
+          description: In a fleet, the host that owns it.
           type: string
         id:
           type: string
@@ -74,6 +178,9 @@ components:
         reason:
           description: Why the VM ended, if it was not asked to.
           type: string
+        region:
+          description: It runs only on hosts with this label.
+          type: string
         sandbox:
           description: Shared by the branches that restores opened from one another.
           type: string
@@ -88,6 +195,9 @@ components:
             - resuming
             - released
           type: string
+        throwaway:
+          description: A bisect, a race or a dry run made it, and releases it.
+          type: boolean
       required:
         - id
         - sandbox
@@ -160,6 +270,13 @@ components:
         command:
           description: The shell line, or argv quoted as one.
           type: string
+        connections:
+          description: Those that the machine opened or was refused while it ran.
+          items:
+            $ref: "#/components/schemas/Connection"
+          type:
+            - array
+            - "null"
         created_at:
           format: date-time
           type: string
@@ -169,6 +286,12 @@ components:
           description: The number of ancestors.
           format: int64
           type: integer
+        desktop:
+          $ref: "#/components/schemas/DesktopStep"
+          description: Only in a commit of kind desktop, which has a screenshot until it expires.
+        disk_only:
+          description: The machine has a GPU, so the commit holds its synced disk and no memory. Whatever starts from it boots.
+          type: boolean
         duration_ms:
           description: Run time by the guest's clock.
           format: double
@@ -189,10 +312,15 @@ components:
         id:
           type: string
         kind:
-          description: spawn, exec, files, resize, boot, hibernate or manual. More may be added.
+          description: spawn, exec, files, desktop, resize, boot, hibernate, manual, checkpoint or rollback. More may be added.
           type: string
         message:
           type: string
+        metadata:
+          additionalProperties:
+            type: string
+          description: The caller's own.
+          type: object
         out_of_memory:
           description: The command failed after the guest killed one of its processes for lack of memory.
           type: boolean
@@ -210,6 +338,9 @@ components:
           description: How long the vCPUs stood still for it.
           format: double
           type: number
+        rolled_back:
+          description: It failed, and the next commit undoes it. In a history that goes on to that, also set for the commits that came while it ran.
+          type: boolean
         shape:
           $ref: "#/components/schemas/Shape"
         signal:
@@ -224,6 +355,12 @@ components:
             type: string
           type: array
         timed_out:
+          type: boolean
+        traced:
+          description: It has a trace.
+          type: boolean
+        uploaded:
+          description: "Only in a fleet: whether it is in S3, and so outlasts its host."
           type: boolean
         user:
           type: string
@@ -263,6 +400,49 @@ components:
           type:
             - string
             - "null"
+        metadata:
+          additionalProperties:
+            type: string
+          description: The commit carries it, and can be found by it.
+          type:
+            - object
+            - "null"
+      type: object
+    Connection:
+      properties:
+        address:
+          description: IP:PORT. With no name either, this entry sums up those past the limit.
+          type: string
+        allowed:
+          type: boolean
+        count:
+          format: int64
+          type: integer
+        name:
+          description: That the guest looked up, or gave in its TLS hello.
+          type: string
+        protocol:
+          description: dns is a lookup that was refused.
+          enum:
+            - tcp
+            - udp
+            - dns
+          type: string
+        reason:
+          description: Why it was refused.
+          type: string
+        received_bytes:
+          format: int64
+          type: integer
+        sent_bytes:
+          format: int64
+          type: integer
+      required:
+        - protocol
+        - allowed
+        - count
+        - sent_bytes
+        - received_bytes
       type: object
     Damage:
       properties:
@@ -323,6 +503,178 @@ components:
           type: string
       required:
         - items
+      type: object
+    DesktopRequest:
+      additionalProperties: false
+      properties:
+        action:
+          description: screenshot, click, move, drag, scroll, type or key.
+          type: string
+        at:
+          anyOf:
+            - $ref: "#/components/schemas/Point"
+            - type: "null"
+          description: Where to click, move, scroll or start a drag. By default, where the pointer is.
+        button:
+          description: "For click and drag: left, which is the default, middle or right."
+          type:
+            - string
+            - "null"
+        clicks:
+          description: "For click: 1, which is the default, 2 or 3."
+          format: int64
+          type:
+            - integer
+            - "null"
+        dx:
+          description: "For scroll: notches of the wheel to the right, or if negative to the left."
+          format: int64
+          type:
+            - integer
+            - "null"
+        dy:
+          description: "For scroll: notches down, or if negative up."
+          format: int64
+          type:
+            - integer
+            - "null"
+        hold:
+          description: "For click, drag and scroll: keys to hold down meanwhile, such as \"ctrl+shift\"."
+          type:
+            - string
+            - "null"
+        keys:
+          description: "For key: presses with spaces between them, such as \"ctrl+a Delete\"."
+          type:
+            - string
+            - "null"
+        metadata:
+          additionalProperties:
+            type: string
+          description: The commit carries it, and can be found by it.
+          type:
+            - object
+            - "null"
+        text:
+          description: "For type: any Unicode. A line break presses Enter, and a tab Tab."
+          type:
+            - string
+            - "null"
+        to:
+          anyOf:
+            - $ref: "#/components/schemas/Point"
+            - type: "null"
+          description: Where a drag ends.
+        wait_ms:
+          description: How long after the action the screenshot is taken. By default, as soon as the screen is still.
+          format: int64
+          type:
+            - integer
+            - "null"
+      required:
+        - action
+      type: object
+    DesktopStep:
+      properties:
+        action:
+          description: screenshot, click, move, drag, scroll, type or key.
+          type: string
+        at:
+          $ref: "#/components/schemas/Point"
+          description: Where to click, move, scroll or start a drag. By default, where the pointer is.
+        button:
+          description: "For click and drag: left, which is the default, middle or right."
+          type: string
+        clicks:
+          description: "For click: 1, which is the default, 2 or 3."
+          format: int64
+          type: integer
+        dx:
+          description: "For scroll: notches of the wheel to the right, or if negative to the left."
+          format: int64
+          type: integer
+        dy:
+          description: "For scroll: notches down, or if negative up."
+          format: int64
+          type: integer
+        height:
+          format: int64
+          type: integer
+        hold:
+          description: "For click, drag and scroll: keys to hold down meanwhile, such as \"ctrl+shift\"."
+          type: string
+        keys:
+          description: "For key: presses with spaces between them, such as \"ctrl+a Delete\"."
+          type: string
+        text:
+          description: "For type: any Unicode. A line break presses Enter, and a tab Tab."
+          type: string
+        to:
+          $ref: "#/components/schemas/Point"
+          description: Where a drag ends.
+        width:
+          description: Of the screenshot, in pixels.
+          format: int64
+          type: integer
+      required:
+        - width
+        - height
+        - action
+      type: object
+    Diff:
+      properties:
+        ended:
+          items:
+            $ref: "#/components/schemas/Process"
+          type: array
+        files:
+          description: By path.
+          items:
+            $ref: "#/components/schemas/FileChange"
+          type: array
+        from:
+          type: string
+        started:
+          items:
+            $ref: "#/components/schemas/Process"
+          type: array
+        to:
+          type: string
+        truncated:
+          description: More files differ than a reply holds. Ask for one folder at a time.
+          type: boolean
+        warnings:
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+      required:
+        - from
+        - to
+        - files
+        - started
+        - ended
+      type: object
+    DryRun:
+      properties:
+        commit:
+          $ref: "#/components/schemas/Commit"
+          description: With the command and its outcome. It is no part of the branch.
+        diff:
+          $ref: "#/components/schemas/Diff"
+        stderr:
+          type: string
+        stdout:
+          type: string
+        truncated:
+          description: Earlier output is left out.
+          type: boolean
+      required:
+        - commit
+        - diff
+        - stdout
+        - stderr
       type: object
     Egress:
       additionalProperties: false
@@ -497,6 +849,9 @@ components:
           type:
             - array
             - "null"
+        rolled_back:
+          description: It failed, and was undone. Its commit is the parent of the one that undid it.
+          type: boolean
         signal:
           description: The signal that ended the process, such as SIGKILL.
           type: string
@@ -567,6 +922,18 @@ components:
           type:
             - object
             - "null"
+        metadata:
+          additionalProperties:
+            type: string
+          description: The commit carries it, and can be found by it.
+          type:
+            - object
+            - "null"
+        rollback_on_failure:
+          description: Unless it exits with 0, take the whole machine back to before it.
+          type:
+            - boolean
+            - "null"
         shell:
           description: Run the shell itself, on standard input.
           type:
@@ -589,6 +956,11 @@ components:
           minimum: 0
           type:
             - integer
+            - "null"
+        trace:
+          description: Record the programs that it runs, and their system calls.
+          type:
+            - boolean
             - "null"
         user:
           description: A name or a number, with an optional :group.
@@ -645,6 +1017,37 @@ components:
         - uid
         - gid
         - modified_at
+      type: object
+    FileChange:
+      properties:
+        after:
+          $ref: "#/components/schemas/File"
+        before:
+          $ref: "#/components/schemas/File"
+        change:
+          enum:
+            - added
+            - changed
+            - removed
+          type: string
+        omitted:
+          description: Why there is no patch.
+          enum:
+            - binary
+            - large
+          type: string
+        patch:
+          description: A unified diff of the text.
+          type: string
+        path:
+          type: string
+        path_bytes:
+          contentEncoding: base64
+          description: Set if the path is not UTF-8.
+          type: string
+      required:
+        - path
+        - change
       type: object
     FileList:
       properties:
@@ -760,9 +1163,19 @@ components:
           anyOf:
             - $ref: "#/components/schemas/Egress"
             - type: "null"
+        no_gpu:
+          description: Boot without the GPU that the commit's shape has. It implies cold.
+          type:
+            - boolean
+            - "null"
         ref:
           description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
           type: string
+        region:
+          description: Run only on hosts with this label. It is inherited, and a restore cannot change it.
+          type:
+            - string
+            - "null"
         shape:
           anyOf:
             - $ref: "#/components/schemas/Shape"
@@ -812,6 +1225,64 @@ components:
       required:
         - commits
         - branches
+      type: object
+    Host:
+      properties:
+        address:
+          description: Where the other hosts reach it.
+          type: string
+        draining:
+          description: It takes no branch.
+          type: boolean
+        fingerprints:
+          description: Those of its VMMs.
+          items:
+            $ref: "#/components/schemas/Fingerprint"
+          type: array
+        id:
+          type: string
+        joined_at:
+          format: date-time
+          type: string
+        load:
+          description: The memory of those, as a multiple of its own.
+          format: double
+          type: number
+        machines:
+          description: Its resident VMs, as of its last heartbeat.
+          format: int64
+          type: integer
+        region:
+          type: string
+        version:
+          type: string
+      required:
+        - id
+        - address
+        - version
+        - draining
+        - machines
+        - load
+        - fingerprints
+        - joined_at
+      type: object
+    HostList:
+      properties:
+        items:
+          items:
+            $ref: "#/components/schemas/Host"
+          type: array
+      required:
+        - items
+      type: object
+    HostSettings:
+      additionalProperties: false
+      properties:
+        draining:
+          description: True hibernates its branches, and leaves them to the other hosts.
+          type: boolean
+      required:
+        - draining
       type: object
     Image:
       properties:
@@ -956,6 +1427,10 @@ components:
           type: string
         id:
           type: string
+        keep_ended_ms:
+          description: An E2B sandbox that was killed or timed out is released after this long.
+          format: int64
+          type: integer
         quotas:
           $ref: "#/components/schemas/Quotas"
         reach:
@@ -991,6 +1466,14 @@ components:
         id:
           description: Up to 63 letters, digits and hyphens.
           type: string
+        keep_ended_ms:
+          description: Release an E2B sandbox this long after its kill or timeout. Zero is never.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type:
+            - integer
+            - "null"
         memory_bytes:
           format: int64
           maximum: 1125899906842624
@@ -1037,6 +1520,14 @@ components:
     OrgSettings:
       additionalProperties: false
       properties:
+        keep_ended_ms:
+          description: Release an E2B sandbox this long after its kill or timeout. Zero is never.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type:
+            - integer
+            - "null"
         memory_bytes:
           format: int64
           maximum: 1125899906842624
@@ -1099,6 +1590,19 @@ components:
         - next_seq
         - head_seq
       type: object
+    Point:
+      additionalProperties: false
+      properties:
+        x:
+          format: int64
+          type: integer
+        "y":
+          format: int64
+          type: integer
+      required:
+        - x
+        - "y"
+      type: object
     Policies:
       additionalProperties: false
       properties:
@@ -1151,6 +1655,88 @@ components:
         - port
         - address
       type: object
+    Probe:
+      properties:
+        commit:
+          $ref: "#/components/schemas/Commit"
+          description: The one that was checked.
+        duration_ms:
+          description: Run time by the guest's clock.
+          format: double
+          type: number
+        exit_code:
+          description: "As a shell reports it: 128+N after signal N, and 124 after a timeout. Null without an outcome."
+          format: int64
+          type:
+            - integer
+            - "null"
+        out_of_memory:
+          description: The command failed after the guest killed one of its processes for lack of memory.
+          type: boolean
+        score:
+          description: The last line of stdout, if that is a number. Otherwise 1 for a pass, and 0.
+          format: double
+          type: number
+        signal:
+          description: The signal that ended the process, such as SIGKILL.
+          type: string
+        stderr:
+          type: string
+        stdout:
+          type: string
+        timed_out:
+          type: boolean
+        truncated:
+          description: Earlier output is left out.
+          type: boolean
+      required:
+        - commit
+        - score
+        - exit_code
+        - timed_out
+        - out_of_memory
+        - duration_ms
+        - stdout
+        - stderr
+      type: object
+    Process:
+      properties:
+        command:
+          description: Its arguments, with spaces between.
+          type: string
+        pid:
+          format: int64
+          type: integer
+        uid:
+          format: int32
+          minimum: 0
+          type: integer
+      required:
+        - pid
+        - uid
+        - command
+      type: object
+    Program:
+      properties:
+        argv:
+          items:
+            type: string
+          type: array
+        at_ms:
+          description: Since the command started.
+          format: double
+          type: number
+        path:
+          type: string
+        pid:
+          format: int64
+          type: integer
+      required:
+        - at_ms
+        - pid
+        - path
+        - argv
+      type: object
     PublishRequest:
       additionalProperties: false
       properties:
@@ -1195,6 +1781,36 @@ components:
         - vcpu
         - memory_bytes
         - stored_bytes
+      type: object
+    Race:
+      properties:
+        trials:
+          description: In the order of the commands.
+          items:
+            $ref: "#/components/schemas/Trial"
+          type: array
+        winner:
+          description: The index of the first to exit with 0, whose commit is now the branch's head. Null if none did.
+          format: int64
+          type:
+            - integer
+            - "null"
+      required:
+        - winner
+        - trials
+      type: object
+    RaceRequest:
+      additionalProperties: false
+      properties:
+        commands:
+          description: None has input or a terminal.
+          items:
+            $ref: "#/components/schemas/ExecRequest"
+          maxItems: 64
+          minItems: 1
+          type: array
+      required:
+        - commands
       type: object
     Refusal:
       properties:
@@ -1353,6 +1969,11 @@ components:
         ref:
           description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
           type: string
+        region:
+          description: Run only on hosts with this label. It is inherited, and a restore cannot change it.
+          type:
+            - string
+            - "null"
       required:
         - ref
       type: object
@@ -1454,6 +2075,11 @@ components:
           format: int64
           type:
             - integer
+            - "null"
+        gpu:
+          description: Experimental. It has a PCI device from the host's pool, runs on QEMU, and commits its disk only.
+          type:
+            - boolean
             - "null"
         init:
           description: The image's /sbin/init, such as systemd, is process 1.
@@ -1559,6 +2185,11 @@ components:
           anyOf:
             - $ref: "#/components/schemas/Egress"
             - type: "null"
+        region:
+          description: Run only on hosts with this label. It is inherited, and a restore cannot change it.
+          type:
+            - string
+            - "null"
         registry_auth:
           anyOf:
             - $ref: "#/components/schemas/RegistryAuth"
@@ -1580,6 +2211,9 @@ components:
           type: string
         home:
           type: string
+        host:
+          description: Its id in a fleet.
+          type: string
         machines:
           description: The org's VMs that are resident now.
           format: int64
@@ -1596,12 +2230,17 @@ components:
           description: Only for the operator, like home and the addresses.
           format: int64
           type: integer
+        region:
+          type: string
         ssh:
           description: Where it serves SSH.
           type: string
         started_at:
           format: date-time
           type: string
+        store:
+          $ref: "#/components/schemas/StoreTraffic"
+          description: In a fleet, and only for the operator.
         task:
           $ref: "#/components/schemas/Task"
           description: Slow preparation that a spawn is waiting for.
@@ -1637,6 +2276,26 @@ components:
         - stored_bytes
         - items
       type: object
+    StoreTraffic:
+      properties:
+        read_bytes:
+          format: int64
+          type: integer
+        reads:
+          format: int64
+          type: integer
+        writes:
+          format: int64
+          type: integer
+        written_bytes:
+          format: int64
+          type: integer
+      required:
+        - reads
+        - read_bytes
+        - writes
+        - written_bytes
+      type: object
     StreamLine:
       properties:
         end:
@@ -1670,6 +2329,39 @@ components:
           type: string
       required:
         - branch
+      type: object
+    SystemCall:
+      properties:
+        args:
+          description: Paths are quoted, and addresses spelt out. The rest are numbers.
+          items:
+            type: string
+          type: array
+        at_ms:
+          description: Since the command started.
+          format: double
+          type: number
+        error:
+          description: Such as ENOENT.
+          type: string
+        name:
+          type: string
+        pid:
+          description: Of the thread.
+          format: int64
+          type: integer
+        result:
+          description: Null if it did not return, and -1 with an error.
+          format: int64
+          type:
+            - integer
+            - "null"
+      required:
+        - at_ms
+        - pid
+        - name
+        - args
+        - result
       type: object
     Tag:
       properties:
@@ -1741,6 +2433,46 @@ components:
       required:
         - rows
         - cols
+      type: object
+    Trace:
+      properties:
+        calls:
+          description: In the order in which they returned.
+          items:
+            $ref: "#/components/schemas/SystemCall"
+          type: array
+        programs:
+          items:
+            $ref: "#/components/schemas/Program"
+          type: array
+        truncated:
+          description: It reached its limit, and the rest was not recorded.
+          type: boolean
+      required:
+        - programs
+        - calls
+      type: object
+    Trial:
+      properties:
+        cancelled:
+          description: It was killed, since another had won.
+          type: boolean
+        commit:
+          $ref: "#/components/schemas/Commit"
+          description: With the command and its outcome. Absent with an error.
+        error:
+          $ref: "#/components/schemas/Error"
+          description: Why it has no commit.
+        stderr:
+          type: string
+        stdout:
+          type: string
+        truncated:
+          description: Earlier output is left out.
+          type: boolean
+      required:
+        - stdout
+        - stderr
       type: object
     Usage:
       properties:
@@ -2098,6 +2830,105 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Commit a branch as it is now
+  /v1/branches/{branch}/desktop/actions:
+    post:
+      operationId: actOnDesktop
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/DesktopRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Commit"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Use the pointer or the keyboard, take a screenshot, and commit
+  /v1/branches/{branch}/desktop/screen:
+    get:
+      operationId: getScreen
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+      responses:
+        "200":
+          content:
+            image/png:
+              schema:
+                contentMediaType: application/octet-stream
+                format: binary
+                type: string
+          description: A failure after the first byte cuts the connection.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Look at a running branch's screen, without a commit and without keeping it awake
+  /v1/branches/{branch}/dry-runs:
+    post:
+      operationId: dryRun
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/ExecRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/DryRun"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Run a command on a throwaway fork, and say what it changed
   /v1/branches/{branch}/events:
     get:
       operationId: getEvents
@@ -2475,6 +3306,17 @@ paths:
           schema:
             description: Any bytes but NUL. A relative path starts where commands do.
             type: string
+        - description: key=value, for the commit.
+          explode: true
+          in: query
+          name: metadata
+          schema:
+            description: key=value, for the commit.
+            items:
+              type: string
+            type:
+              - array
+              - "null"
         - allowEmptyValue: true
           description: Remove a folder with all in it.
           explode: false
@@ -2587,6 +3429,17 @@ paths:
           schema:
             description: Any bytes but NUL. A relative path starts where commands do.
             type: string
+        - description: key=value, for the commit.
+          explode: true
+          in: query
+          name: metadata
+          schema:
+            description: key=value, for the commit.
+            items:
+              type: string
+            type:
+              - array
+              - "null"
         - allowEmptyValue: true
           description: In octal. By default the file's own, or 644.
           explode: false
@@ -2641,6 +3494,17 @@ paths:
           schema:
             description: Any bytes but NUL. A relative path starts where commands do.
             type: string
+        - description: key=value, for the commit.
+          explode: true
+          in: query
+          name: metadata
+          schema:
+            description: key=value, for the commit.
+            items:
+              type: string
+            type:
+              - array
+              - "null"
         - description: A repeat under the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
@@ -2679,6 +3543,17 @@ paths:
           schema:
             description: Any bytes but NUL. A relative path starts where commands do.
             type: string
+        - description: key=value, for the commit.
+          explode: true
+          in: query
+          name: metadata
+          schema:
+            description: key=value, for the commit.
+            items:
+              type: string
+            type:
+              - array
+              - "null"
         - description: The new path.
           explode: false
           in: query
@@ -2792,6 +3667,17 @@ paths:
           schema:
             description: Any bytes but NUL. A relative path starts where commands do.
             type: string
+        - description: key=value, for the commit.
+          explode: true
+          in: query
+          name: metadata
+          schema:
+            description: key=value, for the commit.
+            items:
+              type: string
+            type:
+              - array
+              - "null"
         - allowEmptyValue: true
           description: Otherwise all belongs to the image's user.
           explode: false
@@ -2969,6 +3855,42 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Connect to a guest's port
+  /v1/branches/{branch}/races:
+    post:
+      operationId: race
+      parameters:
+        - description: A branch's id, a unique prefix of that, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: A branch's id, a unique prefix of that, or its name.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/RaceRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Race"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Run commands on forks, and keep the first that succeeds
   /v1/branches/{branch}/refusals:
     get:
       operationId: listRefusals
@@ -3143,6 +4065,43 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Look for damage in what the org stores
+  /v1/commits:
+    get:
+      operationId: findCommits
+      parameters:
+        - description: key=value. A commit must have all of these.
+          explode: true
+          in: query
+          name: metadata
+          required: true
+          schema:
+            description: key=value. A commit must have all of these.
+            items:
+              type: string
+            type:
+              - array
+              - "null"
+        - description: Look only from the root to this.
+          explode: false
+          in: query
+          name: ref
+          schema:
+            description: Look only from the root to this.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/CommitList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List the commits that have some metadata
   /v1/egress:
     get:
       operationId: getEgress
@@ -3240,6 +4199,63 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Free what no living branch or tag keeps
+  /v1/hosts:
+    get:
+      description: "Only for the operator: on the Unix socket, and without a key."
+      operationId: listHosts
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/HostList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      security: []
+      summary: List the hosts of the fleet, of which a daemon by itself has none
+  /v1/hosts/{host}:
+    patch:
+      description: "Only for the operator: on the Unix socket, and without a key."
+      operationId: updateHost
+      parameters:
+        - description: A host's id.
+          in: path
+          name: host
+          required: true
+          schema:
+            description: A host's id.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/HostSettings"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Host"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      security: []
+      summary: Drain a host, or let it take branches again
   /v1/images:
     get:
       operationId: listImages
@@ -3676,6 +4692,75 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Say what a ref names
+  /v1/refs/{ref}/bisect:
+    post:
+      operationId: bisect
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            type: string
+        - description: A repeat under the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/BisectRequest"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Bisection"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Find the first commit at which a check fails
+  /v1/refs/{ref}/blame:
+    get:
+      operationId: blame
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Blame"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List the commits that changed a file
   /v1/refs/{ref}/commits:
     get:
       operationId: listCommits
@@ -3701,7 +4786,10 @@ paths:
               - manual
               - boot
               - files
+              - desktop
               - resize
+              - checkpoint
+              - rollback
             type: string
       responses:
         "200":
@@ -3717,6 +4805,53 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: List the commits from the root to a ref
+  /v1/refs/{ref}/diff:
+    get:
+      operationId: diff
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            type: string
+        - description: A ref, of any branch. By default the parent.
+          explode: false
+          in: query
+          name: from
+          schema:
+            description: A ref, of any branch. By default the parent.
+            type: string
+        - description: Only this file or folder.
+          explode: false
+          in: query
+          name: path
+          schema:
+            description: Only this file or folder.
+            type: string
+        - allowEmptyValue: true
+          description: Leave the patches out.
+          explode: false
+          in: query
+          name: stat
+          schema:
+            description: Leave the patches out.
+            type: boolean
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Diff"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Say which files and processes differ from another commit's
   /v1/refs/{ref}/export:
     get:
       operationId: exportHistory
@@ -3744,6 +4879,142 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Read a ref and its history as one file
+  /v1/refs/{ref}/files:
+    get:
+      operationId: listFilesAt
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/FileList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List a folder of a commit
+  /v1/refs/{ref}/files/content:
+    get:
+      operationId: readFileAt
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+      responses:
+        "200":
+          content:
+            application/octet-stream:
+              schema:
+                contentMediaType: application/octet-stream
+                format: binary
+                type: string
+          description: A failure after the first byte cuts the connection.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Read a file of a commit
+  /v1/refs/{ref}/files/stat:
+    get:
+      operationId: statFileAt
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/File"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Describe a name of a commit, without following a symlink
+  /v1/refs/{ref}/files/tree:
+    get:
+      operationId: readTreeAt
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            type: string
+        - description: Any bytes but NUL. A relative path starts where commands do.
+          explode: false
+          in: query
+          name: path
+          required: true
+          schema:
+            description: Any bytes but NUL. A relative path starts where commands do.
+            type: string
+      responses:
+        "200":
+          content:
+            application/x-tar:
+              schema:
+                contentMediaType: application/octet-stream
+                format: binary
+                type: string
+          description: A failure after the first byte cuts the connection.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Read all at a path of a commit, as a tar file
   /v1/refs/{ref}/graph:
     get:
       operationId: getGraph
@@ -3754,6 +5025,15 @@ paths:
           required: true
           schema:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            type: string
+        - allowEmptyValue: true
+          description: Leave out the commits that were made before this time.
+          explode: false
+          in: query
+          name: since
+          schema:
+            description: Leave out the commits that were made before this time.
+            format: date-time
             type: string
       responses:
         "200":
@@ -3860,6 +5140,58 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Stream what a branch, or one commit's command, printed
+  /v1/refs/{ref}/screenshot:
+    get:
+      operationId: getScreenshot
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            type: string
+      responses:
+        "200":
+          content:
+            image/png:
+              schema:
+                contentMediaType: application/octet-stream
+                format: binary
+                type: string
+          description: A failure after the first byte cuts the connection.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Read the screenshot of a commit of kind desktop
+  /v1/refs/{ref}/trace:
+    get:
+      operationId: getTrace
+      parameters:
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+          in: path
+          name: ref
+          required: true
+          schema:
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Trace"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List the programs and system calls of a traced command
   /v1/restores:
     post:
       operationId: restore

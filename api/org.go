@@ -23,12 +23,13 @@ type Quotas struct {
 
 // Org is a tenant.
 type Org struct {
-	ID        string    `json:"id"`
-	Quotas    Quotas    `json:"quotas"`
-	Used      Resources `json:"used"`
-	Trusted   bool      `json:"trusted" doc:"It may open the host's and private addresses with its own rules, and publish ports on any address."`
-	Reach     []string  `json:"reach" nullable:"false" doc:"The closed addresses that the operator has opened to it."`
-	CreatedAt time.Time `json:"created_at"`
+	ID          string    `json:"id"`
+	Quotas      Quotas    `json:"quotas"`
+	Used        Resources `json:"used"`
+	Trusted     bool      `json:"trusted" doc:"It may open the host's and private addresses with its own rules, and publish ports on any address."`
+	Reach       []string  `json:"reach" nullable:"false" doc:"The closed addresses that the operator has opened to it."`
+	KeepEndedMS int64     `json:"keep_ended_ms,omitempty" doc:"An E2B sandbox that was killed or timed out is released after this long."`
+	CreatedAt   time.Time `json:"created_at"`
 }
 
 // OrgList is a list of orgs, by id.
@@ -44,6 +45,7 @@ type OrgSettings struct {
 	RequestsPerSecond *int      `json:"requests_per_second,omitempty" minimum:"0" maximum:"1000000"`
 	Trusted           *bool     `json:"trusted,omitempty"`
 	Reach             *[]string `json:"reach,omitempty" doc:"Each is written as an egress rule."`
+	KeepEndedMS       *int64    `json:"keep_ended_ms,omitempty" minimum:"0" maximum:"31536000000" doc:"Release an E2B sandbox this long after its kill or timeout. Zero is never."`
 }
 
 // OrgRequest asks for a new org.

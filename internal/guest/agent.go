@@ -14,6 +14,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/ramet-vm/ramet/internal/guest/survey"
 	"github.com/ramet-vm/ramet/internal/guestproto"
 )
 
@@ -23,10 +24,12 @@ type agent struct {
 	hostname string // the last that the host gave
 	trust    trust
 
-	mu       sync.Mutex
-	commands map[uint64]*command // those running, by handle
-	children map[int]*command    // the same, by pid
-	cgroups  cgroups
+	mu        sync.Mutex
+	commands  map[uint64]*command // those running, by handle
+	children  map[int]*command    // the same, by pid
+	cgroups   cgroups
+	traces    []uint64 // the commands that have a file in guestproto.TraceFolder
+	childless bool     // it was at the last look, and has started no command since
 }
 
 // serve serves the host. It returns only on failure.
@@ -82,6 +85,9 @@ func (a *agent) handle(m guestproto.Message) error {
 	case *guestproto.StreamData, *guestproto.StreamTaken, *guestproto.StreamClose:
 		return a.streams.Deliver(m)
 	case *guestproto.Identify:
+		if m.Hold {
+			survey.Hold()
+		}
 		a.streams.Reset(errCut)
 		if err := a.identify(m); err != nil {
 			return err
@@ -122,8 +128,9 @@ func (a *agent) reap() {
 	defer a.mu.Unlock()
 	for {
 		var status syscall.WaitStatus
-		pid, _ := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
 		if pid <= 0 {
+			a.childless = errors.Is(err, syscall.ECHILD)
 			return
 		}
 		if c := a.children[pid]; c != nil {

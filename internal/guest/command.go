@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -35,6 +36,7 @@ type command struct {
 	started  time.Time
 	timer    *time.Timer
 	timedOut bool
+	traced   chan struct{} // closed once its trace is whole; nil without one
 }
 
 type refusal struct {
@@ -90,15 +92,19 @@ func (a *agent) launch(m *guestproto.Start) error {
 	}
 	defer c.closeChildEnds()
 
-	a.link.Send(&guestproto.Started{Handle: m.Handle, Cwd: cwd})
-	c.pump()
 	argv := m.Argv
 	if len(argv) == 0 && m.Line == "" {
 		argv = []string{shell()}
 	} else if len(argv) == 0 {
 		argv = []string{shell(), "-c", "--", m.Line}
 	}
-	if c.pid, err = c.spawn(argv, environment(m, who.Home), who); err != nil {
+	if a.dropTraces(m.Recorded); m.Trace {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+	}
+	c.pid, err = c.spawn(argv, environment(m, who.Home), who, m.Trace)
+	a.link.Send(&guestproto.Started{Handle: m.Handle, Cwd: cwd, PID: int64(c.pid)})
+	if c.pump(); err != nil {
 		code := exitCannotRun
 		if errors.Is(err, fs.ErrNotExist) {
 			code = exitNotFound
@@ -107,7 +113,10 @@ func (a *agent) launch(m *guestproto.Start) error {
 		go a.finish(c, syscall.WaitStatus(code<<8))
 		return nil
 	}
-	a.commands[c.handle], a.children[c.pid] = c, c
+	a.commands[c.handle], a.children[c.pid], a.childless = c, c, false
+	if m.Trace {
+		a.trace(c)
+	}
 	if m.Timeout > 0 {
 		c.timer = time.AfterFunc(m.Timeout, func() {
 			a.withCommand(c.handle, func(c *command) {
@@ -185,7 +194,7 @@ func lookPath(name string, env []string) (string, error) {
 	return "", failure
 }
 
-func (c *command) spawn(argv, env []string, who *user.ExecUser) (pid int, err error) {
+func (c *command) spawn(argv, env []string, who *user.ExecUser, traced bool) (pid int, err error) {
 	path, err := lookPath(argv[0], env)
 	if err != nil {
 		return 0, err
@@ -195,7 +204,7 @@ func (c *command) spawn(argv, env []string, who *user.ExecUser) (pid int, err er
 		Files: []uintptr{uintptr(c.child[0]), uintptr(c.child[1]), uintptr(c.child[2])},
 		Sys: &syscall.SysProcAttr{
 			Setsid: true, Setctty: c.terminal != nil, Credential: credential(who),
-			UseCgroupFD: true, CgroupFD: c.cgroup.fd,
+			UseCgroupFD: true, CgroupFD: c.cgroup.fd, Ptrace: traced,
 		},
 	})
 }
@@ -223,11 +232,14 @@ func (a *agent) finish(c *command, status syscall.WaitStatus) {
 		c.cgroup.awaitEmpty()
 		a.reap()
 	}
-	c.drain()
-	a.mu.Lock()
-	a.cgroups.give(c.cgroup)
-	a.mu.Unlock()
+	if c.drain(); c.traced != nil {
+		<-c.traced
+	}
 	exited.Used = fileBytes()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.cgroups.give(c.cgroup)
+	exited.Alone = a.childless && isInit // every orphan becomes init's child
 	a.link.Send(exited)
 }
 

@@ -11,6 +11,8 @@ import (
 
 	"github.com/ramet-vm/ramet/internal/guest/job"
 	"github.com/ramet-vm/ramet/internal/guest/sftp"
+	"github.com/ramet-vm/ramet/internal/guest/survey"
+	"github.com/ramet-vm/ramet/internal/guest/trace"
 	"github.com/ramet-vm/ramet/internal/guestproto"
 )
 
@@ -19,11 +21,14 @@ const self = "/proc/self/exe"
 
 // The names under which the agent runs itself again.
 const (
-	jobRole  = "ramet-job"
-	sftpRole = "ramet-sftp"
+	jobRole   = "ramet-job"
+	sftpRole  = "ramet-sftp"
+	traceRole = "ramet-trace"
 	// systemd spares a name with @ when it shuts down.
 	agentRole = "@ramet-agent"
 )
+
+var isInit = os.Getpid() == 1
 
 // ErrOutside means that the program was not started by a guest's kernel or agent.
 var ErrOutside = errors.New("it runs only inside a Ramet VM. The command that you want is ramet")
@@ -31,7 +36,7 @@ var ErrOutside = errors.New("it runs only inside a Ramet VM. The command that yo
 // Main plays the part that its arguments name. As process 1 it returns only on failure.
 func Main(args []string) error {
 	switch {
-	case os.Getpid() == 1:
+	case isInit:
 		if err := boot(); err != nil {
 			return err
 		}
@@ -47,10 +52,38 @@ func Main(args []string) error {
 		return job.Serve(os.Stdin, uint32(uid), uint32(gid), args[3])
 	case args[0] == sftpRole:
 		return sftp.Serve(os.Stdin)
+	case args[0] == traceRole:
+		return recordTrace(args[1], args[2])
+	case len(args) == 4 && args[1] == guestproto.SurveyArgument && os.Getenv(guestproto.SurveyVariable) != "":
+		return writeSurvey(args[2], args[3])
 	case len(args) == 4 && args[1] == "-q" && args[2] == "--": // as the kernel calls modprobe
 		return modprobe(args[3])
 	}
 	return ErrOutside
+}
+
+func recordTrace(process, path string) error {
+	pid, _ := strconv.Atoi(process)
+	_ = os.Mkdir(guestproto.TraceFolder, 0o700) // unless it is there
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(trace.Record(pid, file), file.Close())
+}
+
+func writeSurvey(name, workDir string) error {
+	survey.Hold()
+	_ = syscall.Kill(os.Getppid(), syscall.SIGCONT) // the agent, which need not be process 1
+	start := guestproto.Surveyed{Home: "/"}
+	if who, err := lookupUser(name); err == nil { // a command may have removed the user
+		start.Home = who.Home
+	}
+	start.Cwd = workingFolder(&guestproto.Start{WorkDir: workDir}, start.Home)
+	if err := survey.Write(os.Stdout, start); err != nil {
+		return err
+	}
+	return sealDisk()
 }
 
 // becomeInit leaves the agent's work to a child, in a cgroup that init does not manage.

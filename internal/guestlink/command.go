@@ -19,8 +19,14 @@ type Command struct {
 	StartedAt  time.Time      `json:"started_at"`
 	AfterSeq   uint64         `json:"after_seq"` // its output comes after this frame
 
+	Metadata map[string]string `json:"metadata,omitempty"`
+	Env      map[string]string `json:"env,omitempty"` // its own, without the branch's
+	Traced   bool              `json:"traced,omitempty"`
+	UndoTo   string            `json:"undo_to,omitempty"` // the commit that its failure goes back to
+
 	Handle      uint64 `json:"handle"`
 	Started     bool   `json:"started,omitempty"`
+	PID         int64  `json:"pid,omitempty"`
 	InputSent   int64  `json:"input_sent,omitempty"`
 	InputTaken  int64  `json:"input_taken,omitempty"`
 	InputClosed bool   `json:"input_closed,omitempty"`
@@ -43,6 +49,7 @@ func (s *Session) Start(ctx context.Context, c Command, start guestproto.Start) 
 		s.lastHandle++
 		c.Handle, start.Handle = s.lastHandle, s.lastHandle
 		s.commands = append(s.commands, &c)
+		start.Recorded = s.commands[0].Handle
 		if refused = !guestproto.Fits(&start); refused {
 			c.Refusal = api.Errorf(api.CodeInvalidRequest, "the command and its variables are too large").
 				WithHint("Send the data on standard input.")
@@ -80,6 +87,18 @@ func (s *Session) FirstEnded() (Command, bool) {
 		return *s.commands[i], true
 	}
 	return Command{}, false
+}
+
+// Running returns the commands that have started, and not ended.
+func (s *Session) Running() (running []Command) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.commands {
+		if c.Started && !c.Ended() {
+			running = append(running, *c)
+		}
+	}
+	return running
 }
 
 // Busy reports whether a command is running, or its end is not yet recorded.

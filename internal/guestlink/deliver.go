@@ -31,13 +31,13 @@ func (s *Session) deliver(m guestproto.Message) (ended bool, err error) {
 	case *guestproto.DiskSealed:
 		s.sealed = m
 	case *guestproto.Started:
-		err = s.about(m.Handle, func(c *Command) { c.Started, c.Invocation.Cwd = true, guestText(m.Cwd) })
+		err = s.about(m.Handle, func(c *Command) { c.Started, c.Invocation.Cwd, c.PID = true, guestText(m.Cwd), m.PID })
 	case *guestproto.InputTaken:
 		err = s.about(m.Handle, func(c *Command) { c.InputTaken = max(c.InputTaken, min(m.Total, c.InputSent)) })
 	case *guestproto.Refused:
 		err = s.about(m.Handle, func(c *Command) { c.Refusal, ended = refusal(c, m), true })
 	case *guestproto.Exited:
-		s.files.Used = max(m.Used, 0)
+		s.files.Used, s.alone = max(m.Used, 0), m.Alone
 		err = s.about(m.Handle, func(c *Command) { c.Outcome, c.EndedAt, ended = outcome(m), time.Now().UTC(), true })
 	default:
 		err = fmt.Errorf("%w: the guest sent %T", guestproto.ErrViolation, m)

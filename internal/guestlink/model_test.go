@@ -52,7 +52,7 @@ func (m *linkModel) startOne(*rapid.T) {
 	m.inputs = append(m.inputs, "")
 	handle := uint64(len(m.inputs))
 	m.start(idOf(handle))
-	m.sent = append(m.sent, &guestproto.Start{Handle: handle, Line: idOf(handle), Stdin: true})
+	m.sent = append(m.sent, &guestproto.Start{Handle: handle, Line: idOf(handle), Stdin: true, Recorded: 1})
 }
 
 // drawRunning returns a command that runs, if the agent has heard of one.

@@ -3,15 +3,19 @@ package guestlink
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/guestproto"
 )
 
+// OwnCommand is the id under which a Log gets what Run's command prints.
+const OwnCommand = "own"
+
 // Run runs a command of Ramet's own, one at a time, and fails unless it exits
 // with 0. It is for a guest that belongs to no branch.
 func (s *Session) Run(ctx context.Context, start guestproto.Start) error {
-	const id = "own"
+	const id = OwnCommand
 	defer s.Forget(id)
 	if err := s.Start(ctx, Command{ID: id}, start); err != nil {
 		return err
@@ -27,7 +31,7 @@ func (s *Session) Run(ctx context.Context, start guestproto.Start) error {
 	case end.Refusal != nil:
 		return end.Refusal
 	case *end.Outcome.ExitCode != 0:
-		return fmt.Errorf("%q exited with %d in the guest", start.Line, *end.Outcome.ExitCode)
+		return fmt.Errorf("%q exited with %d in the guest", start.Line+strings.Join(start.Argv, " "), *end.Outcome.ExitCode)
 	}
 	return nil
 }

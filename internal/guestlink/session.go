@@ -30,6 +30,7 @@ type State struct {
 	LastHandle uint64               `json:"last_handle"`
 	Commands   []*Command           `json:"commands"` // oldest first
 	Files      Files                `json:"files,omitzero"`
+	Alone      bool                 `json:"alone,omitempty"` // the last command to end left no process
 }
 
 // NewState returns the state for a guest that is about to boot.
@@ -76,6 +77,7 @@ type Session struct {
 	lastHandle uint64
 	commands   []*Command
 	files      Files
+	alone      bool
 	ready      int64 // the last Identify that was answered
 	sealed     *guestproto.DiskSealed
 	frozen     bool
@@ -88,7 +90,7 @@ func New(state State, log Log, ended func()) *Session {
 	link := guestproto.NewLink(state.Link)
 	return &Session{
 		link: link, streams: guestproto.NewStreams(link), log: log, ended: ended, over: make(chan struct{}),
-		changed: make(chan struct{}), lastHandle: state.LastHandle, commands: state.Commands, files: state.Files,
+		changed: make(chan struct{}), lastHandle: state.LastHandle, commands: state.Commands, files: state.Files, alone: state.Alone,
 	}
 }
 
@@ -190,18 +192,26 @@ func (s *Session) Capture(without string) (state []byte, outputSeq uint64, err e
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	commands := slices.DeleteFunc(slices.Clone(s.commands), func(c *Command) bool { return c.ID == without })
-	state, err = json.Marshal(State{Version: stateVersion, Link: s.link.State(), LastHandle: s.lastHandle, Commands: commands, Files: s.files})
+	state, err = json.Marshal(State{Version: stateVersion, Link: s.link.State(), LastHandle: s.lastHandle, Commands: commands, Files: s.files, Alone: s.alone})
 	return state, s.log.Head(), err
+}
+
+// Idle reports whether nothing runs in the guest. If it did not at two times that
+// give the same mark, nothing ran in between. The command named without is left out.
+func (s *Session) Idle(without string) (mark uint64, idle bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lastHandle, s.alone && !slices.ContainsFunc(s.commands, func(c *Command) bool { return c.ID != without })
 }
 
 // lateness is the delay beyond which the guest's clock is set again.
 const lateness = 250 * time.Millisecond
 
 // Identify gives the guest its clock, fresh randomness and its name, and waits
-// until it has them.
-func (s *Session) Identify(ctx context.Context, hostname string) error {
+// until it has them. With hold, it first stops its programs for good.
+func (s *Session) Identify(ctx context.Context, hostname string, hold bool) error {
 	sent := time.Now()
-	m := &guestproto.Identify{UnixNanos: sent.UnixNano(), Seed: make([]byte, 32), Hostname: hostname}
+	m := &guestproto.Identify{UnixNanos: sent.UnixNano(), Seed: make([]byte, 32), Hostname: hostname, Hold: hold}
 	rand.Read(m.Seed)
 	s.link.Send(m)
 	err := s.when(ctx, func() (bool, error) { return s.ready == m.UnixNanos, nil })

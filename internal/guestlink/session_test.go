@@ -90,7 +90,7 @@ func TestCommandThatItsHandleMakesTooLargeIsRefused(t *testing.T) {
 		}
 		must(t, r.Start(t.Context(), Command{ID: "large"}, start))
 		r.start("next")
-		r.wantHeard(0, &guestproto.Start{Handle: 129, Line: "next", Stdin: true})
+		r.wantHeard(0, &guestproto.Start{Handle: 129, Line: "next", Stdin: true, Recorded: 128})
 		c, _ := r.FirstEnded()
 		wantCode(t, c.Refusal, api.CodeInvalidRequest)
 		wantEqual(t, "ends", r.ends.Load(), 1)
@@ -204,7 +204,7 @@ func TestCallsDuringTheLastCommitAreNotSent(t *testing.T) {
 
 func TestForkWaitsForTheAnswerToItsOwnIdentify(t *testing.T) {
 	withRig(t, nil, func(t *testing.T, r *rig) {
-		identified := background(func() error { return r.Identify(t.Context(), "fork") })
+		identified := background(func() error { return r.Identify(t.Context(), "fork", false) })
 		m := r.heard.all()[0].(*guestproto.Identify)
 		if m.Hostname != "fork" || m.UnixNanos != time.Now().UnixNano() || len(m.Seed) != 32 || [32]byte(m.Seed) == [32]byte{} {
 			t.Fatalf("the agent heard %+v", m)
@@ -220,7 +220,7 @@ func TestForkWaitsForTheAnswerToItsOwnIdentify(t *testing.T) {
 func TestSlowIdentifySetsTheClockAgain(t *testing.T) {
 	withRig(t, nil, func(t *testing.T, r *rig) {
 		sent := time.Now()
-		identified := background(func() error { return r.Identify(t.Context(), "fork") })
+		identified := background(func() error { return r.Identify(t.Context(), "fork", false) })
 		now := <-time.After(2 * lateness) // on the bubble's clock
 		r.say(&guestproto.Ready{UnixNanos: sent.UnixNano()})
 		must(t, <-identified)

@@ -45,7 +45,7 @@ func TestVersion1CarriesOn(t *testing.T) {
 		r.connect()
 		r.start("new")
 		r.wantHeard(0, &guestproto.Input{Handle: 2, EOF: true}, &guestproto.Signal{Handle: 2, Number: 15},
-			&guestproto.Start{Handle: 6, Line: "new", Stdin: true})
+			&guestproto.Start{Handle: 6, Line: "new", Stdin: true, Recorded: 2})
 		r.say(&guestproto.Output{Handle: 2, Data: []byte("out")})
 		wantEqual(t, "the log", r.log.all(), []frame{{"running", api.Stdout, "out"}})
 	})

@@ -1,9 +1,11 @@
 package guestproto
 
 import (
+	"bytes"
 	"encoding/hex"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,12 +24,14 @@ func unhex(s string) []byte {
 	return data
 }
 
-// version1 is what the agents in stored commits send and expect, with a space
-// between fields. These bytes never change.
-var version1 = []struct {
+type golden struct {
 	message Message
 	bytes   string
-}{
+}
+
+// version1 is what the agents in stored commits send and expect, with a space
+// between fields. These bytes never change.
+var version1 = []golden{
 	{&Identify{UnixNanos: 1 << 60, Seed: []byte{0, 0xff}, Hostname: "vm"}, "01 808080808080808010 0200ff 02766d"},
 	{&Ready{UnixNanos: 300}, "02 ac02"},
 	{&SetClock{UnixNanos: -1}, "03 ffffffffffffffffff01"},
@@ -68,13 +72,35 @@ var version1 = []struct {
 	{&Unused{Memory: true, First: 2, Count: 3}, "17 01 02 03"},
 }
 
-func TestVersion1Messages(t *testing.T) {
+// version2 added fields at the ends of some messages, and the kinds from 24 on.
+var version2 = []golden{
+	{&Identify{UnixNanos: 1, Hostname: "vm", Hold: true}, "01 01 00 02766d 01"},
+	{&Start{Handle: 7, Trace: true, Recorded: 6}, "04 07 00 00 00 00 00 00 00 00 00 00 00 01 06"},
+	{&Exited{Handle: 7, Alone: true}, "0c 07 00 00 00 00 00 00 01"},
+	{&Started{Handle: 7, PID: 9}, "05 07 00 09"},
+	{&Request{Op: OpWatch, Long: true, Deeper: 2}, "13 0d 00 00 00 00 00 00 01 02"},
+	{&Request{Op: OpLoad}, "13 0e 00 00 00 00 00 00 00 00"},
+	{&Entry{Absolute: "a", Owner: "o", Group: "g", TargetMode: 1}, "14 00 00 00 00 00 00 00 00 00 00 0161 016f 0167 01"},
+	{&Event{Change: Chmodded, Name: "n", Entry: true}, "1d 05 016e 01"},
+	{&Load{Busy: 1, Ticks: 2, Memory: 3, Available: 4, Cached: 5, DiskBytes: 6, DiskAvailableBytes: 7}, "1e 01 02 03 04 05 06 07"},
+	{&Surveyed{Cwd: "c", Home: "h"}, "18 0163 0168"},
+	{&Process{PID: 1, UID: 2, Started: 3, Command: "c"}, "19 01 02 03 0163"},
+	{&Mapped{Inode: 12}, "1a 0c"},
+	{&MemoryFile{Inode: 1, Changed: 2, Content: true}, "1b 01 02 01"},
+	{&Call{At: 1, PID: 2, Program: "p", Number: 3, Args: []string{"a"}, Returned: true, Result: -2}, "1c 01 02 0170 03 010161 01 feffffffffffffffff01"},
+}
+
+func TestReleasedMessages(t *testing.T) {
 	covered := map[int]bool{}
-	for _, tc := range version1 {
+	for i, tc := range slices.Concat(version1, version2) {
 		want := unhex(tc.bytes)
 		covered[int(want[0])] = true
-		if got := encode(tc.message); string(got) != string(want) {
-			t.Errorf("%T encodes as %x, want %x", tc.message, got, want)
+		added, ok := bytes.CutPrefix(encode(tc.message), want)
+		if i < len(version1) {
+			added = bytes.TrimLeft(added, "\x00")
+		}
+		if !ok || len(added) > 0 {
+			t.Errorf("%T encodes as %x, want %x", tc.message, encode(tc.message), want)
 		}
 		got, err := decode(want)
 		clear(want) // the connection reuses its buffer
@@ -112,7 +138,7 @@ func TestMalformedMessages(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	for _, tc := range version1 {
+	for _, tc := range slices.Concat(version1, version2) {
 		f.Add(unhex(tc.bytes))
 	}
 	f.Fuzz(func(t *testing.T, payload []byte) {

@@ -28,16 +28,20 @@ const (
 	OpGrow // takes up the vCPUs, memory and disk that were added
 	OpSync
 	OpUnused // answers an Unused for each run of free pages
+	OpWatch  // answers Events, until the stream is closed
+	OpLoad   // answers a Load
 )
 
 // Request is the first message on a stream to ServiceJobs.
 type Request struct {
 	Op        Op
 	Path, To  string
-	Recursive bool
+	Recursive bool // for OpMove: To is the new path even if it is a folder, and those above it are made
 	VCPU      int64
 	Added     int64 // all the memory that came after the boot
 	DiskBytes int64
+	Long      bool  // entries are to be whole, and a write, mkdir or move is to answer one
+	Deeper    int64 // how many levels of folders an OpList goes into
 }
 
 // Unset is an Entry's owner or group that is left to the agent.
@@ -65,6 +69,9 @@ type Entry struct {
 	Target   string
 	Device   uint64
 	Xattrs   []string // names and values in turn
+	// These, and the Xattrs of user., are only in the answers to a Long request.
+	Absolute, Owner, Group string
+	TargetMode             uint32 // of what a symlink leads to, if anything
 }
 
 // HasContent reports whether chunks follow e in a tree.
@@ -107,6 +114,8 @@ func (m *Request) fields(c *codec) {
 	number(c, &m.VCPU)
 	number(c, &m.Added)
 	number(c, &m.DiskBytes)
+	flag(c, &m.Long)
+	number(c, &m.Deeper)
 }
 
 func (m *Entry) fields(c *codec) {
@@ -120,6 +129,10 @@ func (m *Entry) fields(c *codec) {
 	text(c, &m.Target)
 	number(c, &m.Device)
 	list(c, &m.Xattrs)
+	text(c, &m.Absolute)
+	text(c, &m.Owner)
+	text(c, &m.Group)
+	number(c, &m.TargetMode)
 }
 
 func (m *Chunk) fields(c *codec) { text(c, &m.Data) }
@@ -155,6 +168,9 @@ func (j *Job) Send(m Message) error {
 	}
 	return err
 }
+
+// Flush sends what waits.
+func (j *Job) Flush() error { return j.out.Flush() }
 
 // SendContent sends all of r as one file's content, and returns its size.
 func (j *Job) SendContent(r io.Reader) (size int64, err error) {

@@ -9,7 +9,10 @@ package guestproto
 import "time"
 
 // Version is the newest version of the protocol.
-const Version = 1
+const Version = 2
+
+// HistoryVersion brought Hold, Trace, Alone, PID, the survey, Long requests, OpWatch and OpLoad.
+const HistoryVersion = 2
 
 const (
 	// PortName names the virtio-serial port that carries the link.
@@ -51,6 +54,7 @@ type Identify struct {
 	UnixNanos int64
 	Seed      []byte
 	Hostname  string
+	Hold      bool // first stop every other process, for good
 }
 
 // Ready answers the Identify that had the same UnixNanos.
@@ -72,12 +76,15 @@ type Start struct {
 	Stdin      bool
 	Rows, Cols uint16 // zero for no terminal
 	Trust      string // a certificate, in PEM, that the command is to trust too
+	Trace      bool
+	Recorded   uint64 // the ends of all commands with lower handles are in commits
 }
 
 // Started says that Exited will follow.
 type Started struct {
 	Handle uint64
 	Cwd    string
+	PID    int64 // zero if the program cannot be run
 }
 
 // Refusal is why a command could not be started.
@@ -138,6 +145,7 @@ type Exited struct {
 	OutOfMemory bool
 	Duration    time.Duration
 	Used        int64 // the bytes of all files, on the disk and in memory
+	Alone       bool  // the agent is the only process left
 }
 
 // SealDisk asks the guest to write out all that it has not, and never to write
@@ -187,12 +195,20 @@ var blank = [...]func() Message{
 	21: func() Message { return new(Chunk) },
 	22: func() Message { return new(End) },
 	23: func() Message { return new(Unused) },
+	24: func() Message { return new(Surveyed) },
+	25: func() Message { return new(Process) },
+	26: func() Message { return new(Mapped) },
+	27: func() Message { return new(MemoryFile) },
+	28: func() Message { return new(Call) },
+	29: func() Message { return new(Event) },
+	30: func() Message { return new(Load) },
 }
 
 func (m *Identify) fields(c *codec) {
 	number(c, &m.UnixNanos)
 	text(c, &m.Seed)
 	text(c, &m.Hostname)
+	flag(c, &m.Hold)
 }
 
 func (m *Ready) fields(c *codec)    { number(c, &m.UnixNanos) }
@@ -211,11 +227,14 @@ func (m *Start) fields(c *codec) {
 	number(c, &m.Rows)
 	number(c, &m.Cols)
 	text(c, &m.Trust)
+	flag(c, &m.Trace)
+	number(c, &m.Recorded)
 }
 
 func (m *Started) fields(c *codec) {
 	number(c, &m.Handle)
 	text(c, &m.Cwd)
+	number(c, &m.PID)
 }
 
 func (m *Refused) fields(c *codec) {
@@ -260,6 +279,7 @@ func (m *Exited) fields(c *codec) {
 	flag(c, &m.OutOfMemory)
 	number(c, &m.Duration)
 	number(c, &m.Used)
+	flag(c, &m.Alone)
 }
 
 func (*SealDisk) fields(*codec)       {}

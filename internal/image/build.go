@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -22,7 +23,7 @@ const suite = "trixie"
 
 // packages are installed on top of Debian's required ones.
 var packages = []string{
-	"apt", "ca-certificates", "curl", "git", "iproute2", "kmod", "less", "openssh-client", "procps", "rsync",
+	"apt", "ca-certificates", "curl", "git", "iproute2", "kmod", "less", "openssh-client", "procps", "rsync", "sudo",
 	"python3", "python-is-python3", "python3-pip", "python3-venv",
 	"dbus", "systemd", "systemd-sysv",
 }
@@ -38,8 +39,9 @@ var steps = []struct{ name, marker string }{
 	{"packing the file system", ""},
 }
 
-// build is one attempt at the default image, made while holding lock.
+// build is one attempt at an image, made while holding lock.
 type build struct {
+	flavor flavor
 	host   host
 	lock   *os.File
 	report func(Progress)
@@ -130,7 +132,7 @@ func (b *build) makeScratch() (string, error) {
 func (b *build) bootstrap(ctx context.Context, scratch string) error {
 	args := []string{
 		"--mode=unshare", "--format=directory", "--architectures=amd64", "--variant=minbase",
-		"--include=" + strings.Join(packages, ","),
+		"--include=" + strings.Join(slices.Concat(packages, b.flavor.packages), ","),
 		// A file and a folder, to replace both of the places where the host's
 		// apt keeps the keys that it trusts.
 		"--keyring=" + filepath.Join(scratch, keysName, "debian.gpg"),
@@ -140,8 +142,11 @@ func (b *build) bootstrap(ctx context.Context, scratch string) error {
 		// and /sys on to the host's, where they would outlive a killed build.
 		"--setup-hook=mount --make-rprivate /",
 		`--customize-hook=sh "$1/../recipe/kernel.sh" "$1"`,
-		"--", suite, filepath.Join(scratch, treeName),
 	}
+	if b.flavor.hook != "" {
+		args = append(args, `--customize-hook=sh "$1/../recipe/`+b.flavor.hook+`" "$1"`)
+	}
+	args = append(args, "--", suite, filepath.Join(scratch, treeName))
 	if b.host.mirror != "" {
 		args = append(args, b.host.mirror)
 	}
@@ -170,7 +175,7 @@ func (b *build) pack(ctx context.Context, scratch string) (err error) {
 		return err
 	}
 	script, tree := filepath.Join(scratch, "recipe", "pack.sh"), filepath.Join(scratch, treeName)
-	return b.mmdebstrap(ctx, []string{"--unshare-helper", "sh", script, tree, passedFilePath}, f, nil)
+	return b.mmdebstrap(ctx, []string{"--unshare-helper", "sh", script, tree, passedFilePath, b.flavor.size}, f, nil)
 }
 
 // clean removes what this build, or a killed one before it, has left.

@@ -15,8 +15,8 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-func (h host) defaultImage(ctx context.Context, cacheDir string, report func(Progress)) (*Image, error) {
-	if img, err := Cached(cacheDir); img != nil || err != nil {
+func (h host) image(ctx context.Context, f flavor, cacheDir string, report func(Progress)) (*Image, error) {
+	if img, err := f.cached(cacheDir); img != nil || err != nil {
 		return img, err
 	}
 	if err := cmp.Or(h.check(), h.checkMirror()); err != nil {
@@ -25,22 +25,22 @@ func (h host) defaultImage(ctx context.Context, cacheDir string, report func(Pro
 	if report == nil {
 		report = func(Progress) {}
 	}
-	img, err := h.buildOnce(ctx, cacheDir, report)
+	img, err := h.buildOnce(ctx, f, cacheDir, report)
 	switch {
 	case err == nil || api.CodeOf(err) != "":
 		return img, err
 	case ctx.Err() != nil:
-		return nil, fmt.Errorf("build the default image: %w", ctx.Err())
+		return nil, fmt.Errorf("build the %s image: %w", f.name, ctx.Err())
 	default:
-		return nil, api.Errorf(api.CodeImageBuildFailed, "build the default image: %v", err).
-			WithHint("Check that a Debian mirror can be reached (RAMET_DEBIAN_MIRROR names another) and that %s and %s are writable with 1 GiB free, then try again. docs/image.md lists what a build needs.", h.tempDir, cacheDir)
+		return nil, api.Errorf(api.CodeImageBuildFailed, "build the %s image: %v", f.name, err).
+			WithHint("Check that a Debian mirror can be reached (RAMET_DEBIAN_MIRROR names another) and that %s and %s are writable with %s free, then try again. docs/image.md lists what a build needs.", h.tempDir, cacheDir, f.space)
 	}
 }
 
 // buildOnce builds and publishes the image, unless another process has by the
 // time the lock is free.
-func (h host) buildOnce(ctx context.Context, cacheDir string, report func(Progress)) (*Image, error) {
-	dir, err := defaultDir(cacheDir)
+func (h host) buildOnce(ctx context.Context, f flavor, cacheDir string, report func(Progress)) (*Image, error) {
+	dir, err := f.dir(cacheDir)
 	if err != nil {
 		return nil, err
 	}
@@ -56,11 +56,11 @@ func (h host) buildOnce(ctx context.Context, cacheDir string, report func(Progre
 	if err := flock(ctx, lock, waiting); err != nil {
 		return nil, err
 	}
-	if img, err := Cached(cacheDir); img != nil || err != nil {
+	if img, err := f.cached(cacheDir); img != nil || err != nil {
 		return img, err
 	}
 
-	b := &build{host: h, lock: lock, report: report, out: dir + ".partial", scratchLink: dir + ".scratch"}
+	b := &build{flavor: f, host: h, lock: lock, report: report, out: dir + ".partial", scratchLink: dir + ".scratch"}
 	if err := b.clean(ctx); err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (h host) buildOnce(ctx context.Context, cacheDir string, report func(Progre
 	if err != nil {
 		return nil, err
 	}
-	return load(dir)
+	return f.load(dir)
 }
 
 // flock locks f until it is closed, and calls waiting first if another holds

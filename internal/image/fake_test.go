@@ -68,13 +68,15 @@ func (f *fakeHost) read(name string) string {
 	return string(must(os.ReadFile(filepath.Join(f.dir, name))))
 }
 
-func (f *fakeHost) try() (*Image, error) { return f.defaultImage(f.t.Context(), f.cache, nil) }
+func (f *fakeHost) try() (*Image, error) {
+	return f.host.image(f.t.Context(), defaultFlavor, f.cache, nil)
+}
 
 // image gets the image, which must take the count of builds to builds and
 // leave nothing else behind.
 func (f *fakeHost) image(builds int, report func(Progress)) *Image {
 	f.t.Helper()
-	img, err := f.defaultImage(f.t.Context(), f.cache, report)
+	img, err := f.host.image(f.t.Context(), defaultFlavor, f.cache, report)
 	if err != nil {
 		f.t.Fatal(err)
 	}
@@ -91,7 +93,7 @@ func (f *fakeHost) wantOnly(suffixes ...string) {
 	f.t.Helper()
 	var want []string
 	for _, suffix := range suffixes {
-		want = append(want, must(defaultDir(f.cache))+suffix)
+		want = append(want, must(defaultFlavor.dir(f.cache))+suffix)
 	}
 	got := append(must(filepath.Glob(f.cache+"/images/*")), must(filepath.Glob(f.tempDir+"/*"))...)
 	if !slices.Equal(got, want) {

@@ -13,10 +13,6 @@ import (
 	"path/filepath"
 )
 
-// recipeVersion is part of the cache folder's name. Raise it with every change
-// to what a build produces.
-const recipeVersion = "2"
-
 // The entries of a built image's folder.
 const (
 	manifestName = "image.json"
@@ -67,18 +63,28 @@ var errBadManifest = errors.New(manifestName + " is damaged")
 // the others wait. report may be nil; it is called on the caller's goroutine,
 // and not at all for a cached image.
 func Default(ctx context.Context, cacheDir string, report func(Progress)) (*Image, error) {
-	return thisHost().defaultImage(ctx, cacheDir, report)
+	return thisHost().image(ctx, defaultFlavor, cacheDir, report)
+}
+
+// Desktop is Default for the image with a display and a browser.
+func Desktop(ctx context.Context, cacheDir string, report func(Progress)) (*Image, error) {
+	return thisHost().image(ctx, desktopFlavor, cacheDir, report)
 }
 
 // Cached returns the default image if it is built, or nil, nil. An image that
 // has lost a file, as to a cache cleaner, or whose manifest is damaged, counts
 // as not built.
-func Cached(cacheDir string) (*Image, error) {
-	dir, err := defaultDir(cacheDir)
+func Cached(cacheDir string) (*Image, error) { return defaultFlavor.cached(cacheDir) }
+
+// CachedDesktop is Cached for the image that Desktop builds.
+func CachedDesktop(cacheDir string) (*Image, error) { return desktopFlavor.cached(cacheDir) }
+
+func (f flavor) cached(cacheDir string) (*Image, error) {
+	dir, err := f.dir(cacheDir)
 	if err != nil {
 		return nil, err
 	}
-	img, err := load(dir)
+	img, err := f.load(dir)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errBadManifest) {
 		return nil, nil
 	}
@@ -88,11 +94,7 @@ func Cached(cacheDir string) (*Image, error) {
 	return img, nil
 }
 
-func defaultDir(cacheDir string) (string, error) {
-	return filepath.Abs(filepath.Join(cacheDir, "images", "default-v"+recipeVersion))
-}
-
-func load(dir string) (*Image, error) {
+func (f flavor) load(dir string) (*Image, error) {
 	data, err := os.ReadFile(filepath.Join(dir, manifestName))
 	if err != nil {
 		return nil, err
@@ -102,12 +104,12 @@ func load(dir string) (*Image, error) {
 		return nil, errBadManifest
 	}
 	img := &Image{
-		Name:   "default",
+		Name:   f.name,
 		ID:     m.ID,
 		RootFS: filepath.Join(dir, rootFSName),
 		Kernel: filepath.Join(dir, kernelName),
 		Config: Config{
-			Env:  []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8"},
+			Env:  append([]string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8"}, f.env...),
 			User: "root",
 		},
 		modules: filepath.Join(dir, modulesName, m.KernelRelease),

@@ -87,7 +87,7 @@ func TestConcurrentCallersShareOneBuild(t *testing.T) {
 			reports := make(chan Progress, len(steps)+1)
 			callers.Go(func() {
 				defer close(reports)
-				images[i], errs[i] = f.defaultImage(t.Context(), f.cache, func(p Progress) { reports <- p })
+				images[i], errs[i] = f.host.image(t.Context(), defaultFlavor, f.cache, func(p Progress) { reports <- p })
 			})
 			if p := <-reports; !strings.HasPrefix(p.Step, "waiting") {
 				t.Errorf("caller %d reported %v, want it to wait", i, p)
@@ -107,7 +107,7 @@ func (f *fakeHost) cancelAt(step string) {
 	f.t.Helper()
 	ctx, cancel := context.WithCancel(f.t.Context())
 	defer cancel()
-	_, err := f.defaultImage(ctx, f.cache, func(p Progress) {
+	_, err := f.host.image(ctx, defaultFlavor, f.cache, func(p Progress) {
 		if strings.HasPrefix(p.Step, step) {
 			cancel()
 		}
@@ -153,7 +153,7 @@ func TestAFailedBuildSaysWhyAndLeavesNothing(t *testing.T) {
 
 func TestAKilledBuildsRemainsAreRemoved(t *testing.T) {
 	f := newFakeHost(t)
-	dir, scratch := must(defaultDir(f.cache)), filepath.Join(f.tempDir, "ramet-build-killed")
+	dir, scratch := must(defaultFlavor.dir(f.cache)), filepath.Join(f.tempDir, "ramet-build-killed")
 	check(os.MkdirAll(filepath.Join(dir+".partial", modulesName), 0o755))
 	check(os.MkdirAll(filepath.Join(scratch, treeName, "usr"), 0o755))
 	check(os.Symlink(scratch, dir+".scratch"))
@@ -162,7 +162,7 @@ func TestAKilledBuildsRemainsAreRemoved(t *testing.T) {
 
 func TestAScratchNameThatBecameALinkIsNotFollowed(t *testing.T) {
 	f := newFakeHost(t)
-	dir, scratch := must(defaultDir(f.cache)), filepath.Join(f.dir, "scratch")
+	dir, scratch := must(defaultFlavor.dir(f.cache)), filepath.Join(f.dir, "scratch")
 	kept := f.write("other/tree/file", "")
 	check(os.MkdirAll(filepath.Dir(dir), 0o755))
 	check(os.Symlink(filepath.Join(f.dir, "other"), scratch))

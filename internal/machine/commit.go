@@ -21,6 +21,7 @@ const (
 // Commit is a machine's state at one instant, whose pages are durable.
 type Commit struct {
 	Machine     catalog.Machine
+	Screen      store.Volume
 	OutputSeq   uint64
 	StoredBytes int64
 	Pause       time.Duration // how long the vCPUs stood still for it
@@ -28,26 +29,76 @@ type Commit struct {
 
 // CommitOptions say what a commit is for.
 type CommitOptions struct {
-	Ends string // the command whose end it records, if any
-	Last bool   // the machine stays paused, to be killed or else resumed
+	Ends       string // the command whose end it records, if any
+	Last       bool   // the machine stays paused, to be killed or else resumed
+	Screenshot []byte // to be stored with it
 }
 
 // Commit stores the machine, and calls record to make the commit a root. If
 // storing or recording fails, the machine lives on, and the next commit holds
 // this one's writes too.
 func (m *Machine) Commit(opts CommitOptions, record func(Commit) error) error {
-	<-m.greeted
-	m.storing.Lock()
-	defer m.storing.Unlock()
-	cut := m.disk.StartCut()
-	defer cut.End()
+	if err := m.prepareCommit(); err != nil {
+		return err
+	}
+	cut, end := m.startStoring()
+	defer end()
+	var still stillness
+	still.mark, still.idle = m.Link.Idle(opts.Ends)
 	return m.commit(cut, opts, func(c Commit) error {
 		err := record(c)
 		if err == nil {
-			m.last = c.Machine
+			m.last, m.still = c.Machine, still
 			m.ahead.drop()
 		}
 		return err
+	})
+}
+
+// startStoring waits until nothing else stores the machine, and starts a cut of its disk.
+func (m *Machine) startStoring() (cut *pagefs.Cut, end func()) {
+	m.storing.Lock()
+	cut = m.disk.StartCut()
+	return cut, func() {
+		defer m.storing.Unlock()
+		cut.End()
+	}
+}
+
+// stillness is what guestlink.Session.Idle says.
+type stillness struct {
+	mark uint64
+	idle bool
+}
+
+// Unchanged reports whether no process has run since the last commit, but for a
+// job that was under way at it.
+func (m *Machine) Unchanged() bool {
+	mark, idle := m.Link.Idle("")
+	return idle && m.still == stillness{mark, true}
+}
+
+// Copy is Commit for a copy, which the machine does not go on from. keep must hold its volumes.
+func (m *Machine) Copy(keep func(Commit)) error {
+	if err := m.prepareCommit(); err != nil {
+		return err
+	}
+	cut, end := m.startStoring()
+	defer end()
+	return m.storeWhole(cut, keep)
+}
+
+// storeWhole stores the whole machine ahead of its next commit.
+func (m *Machine) storeWhole(cut *pagefs.Cut, stored func(Commit)) error {
+	return m.commit(cut, CommitOptions{}, func(c Commit) error {
+		if err := m.Err(); err != nil { // then nobody would release the hold
+			return err
+		}
+		next := ahead{hold: m.store.Hold(c.Machine.Memory), bytes: c.StoredBytes}
+		m.ahead.drop()
+		m.ahead = next
+		stored(c)
+		return nil
 	})
 }
 
@@ -60,7 +111,12 @@ func (m *Machine) commit(cut *pagefs.Cut, opts CommitOptions, record func(Commit
 
 	c := committer{m: m, cut: cut, w: w, Commit: Commit{Machine: m.last}}
 	var err error
-	if c.memory, err = m.editMemory(w); err == nil {
+	if opts.Screenshot != nil {
+		c.Screen, err = w.WriteAll(store.Volume{}, opts.Screenshot)
+	}
+	if err == nil && m.diskOnly {
+		err = c.runDiskOnly()
+	} else if err == nil {
 		err = c.run(opts.Ends)
 	}
 	if err == nil {
@@ -89,8 +145,11 @@ type committer struct {
 	began  time.Time // the pause
 }
 
-func (c *committer) run(ends string) error {
+func (c *committer) run(ends string) (err error) {
 	m := c.m
+	if c.memory, err = m.editMemory(c.w); err != nil {
+		return err
+	}
 	devices, dirty, err := c.converge()
 	if err != nil {
 		return err
@@ -162,9 +221,6 @@ func (c *committer) finish(devices, link, connections []byte) (err error) {
 	if next.Memory, err = c.memory.Finish(); err != nil {
 		return err
 	}
-	if next.Disk, err = c.cut.Write(c.w); err != nil {
-		return err
-	}
 	if next.Devices, err = c.w.WriteAll(next.Devices, devices); err != nil {
 		return err
 	}
@@ -172,6 +228,14 @@ func (c *committer) finish(devices, link, connections []byte) (err error) {
 		return err
 	}
 	if next.Network, err = c.w.WriteAll(next.Network, connections); err != nil {
+		return err
+	}
+	return c.finishDisk()
+}
+
+func (c *committer) finishDisk() (err error) {
+	next := &c.Machine
+	if next.Disk, err = c.cut.Write(c.w); err != nil {
 		return err
 	}
 	protocol := next.Fingerprint.Protocol // the agent is the one that booted

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/guestproto"
 	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/pagefs"
@@ -20,9 +21,12 @@ type Host struct {
 // Booter returns the driver that boots machines of a shape.
 func (h Host) Booter(shape api.Shape) (vm.Driver, error) {
 	for _, d := range h.Drivers {
-		if !shape.Nested || d.Info().Nests {
+		if info := d.Info(); (!shape.Nested || info.Nests) && (!shape.GPU || info.Passes) {
 			return d, nil
 		}
+	}
+	if !shape.Nested {
+		return nil, api.Errorf(api.CodeHostUnsupported, "only QEMU can give a machine a GPU, and this host has none").WithHint("Install QEMU, and run `ramet stop`.")
 	}
 	return nil, api.Errorf(api.CodeHostUnsupported, "no VMM on this host can nest").
 		WithHint("Install QEMU, load kvm_intel or kvm_amd with nested=1, and run `ramet stop`.")
@@ -31,6 +35,15 @@ func (h Host) Booter(shape api.Shape) (vm.Driver, error) {
 // CanLoad returns an *api.Error if this host cannot load a commit.
 func (h Host) CanLoad(fp api.Fingerprint) error {
 	_, err := h.driverFor(fp)
+	return err
+}
+
+// CanStart is CanLoad for a commit that may have only its disk.
+func (h Host) CanStart(m catalog.Machine) error {
+	if !m.Shape.GPU {
+		return h.CanLoad(m.Fingerprint)
+	}
+	_, err := h.Booter(m.Shape)
 	return err
 }
 

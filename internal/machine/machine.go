@@ -12,6 +12,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/desktop"
 	"github.com/ramet-vm/ramet/internal/guestlink"
 	"github.com/ramet-vm/ramet/internal/guestproto"
 	"github.com/ramet-vm/ramet/internal/network"
@@ -28,8 +29,10 @@ type Config struct {
 	// With Boot, it has only a shape and a disk.
 	From     catalog.Machine
 	Boot     *vm.Boot
+	GPU      vm.GPU // for a shape that has one, which always boots
 	Link     guestlink.State
 	Hostname string
+	Hold     bool           // stop its programs as soon as it runs
 	Rules    *network.Rules // nil for no network
 	Log      guestlink.Log
 	Ended    func() // as for guestlink.New
@@ -40,6 +43,7 @@ type Config struct {
 type Machine struct {
 	Link    *guestlink.Session
 	Network *network.Stack
+	Desktop *desktop.Desktop
 
 	store  *store.Store
 	driver vm.Driver
@@ -48,6 +52,8 @@ type Machine struct {
 	files  []*pagefs.File // beside the disk
 	disk   *pagefs.Disk
 	left   atomic.Pointer[store.Hold] // the disk, after a reboot
+
+	diskOnly bool // it has a GPU, whose state cannot be saved, so neither is its memory
 
 	life context.Context // ends with the reason why the machine did
 	end  context.CancelCauseFunc
@@ -62,6 +68,7 @@ type Machine struct {
 	dirty   []vm.Extent   // pages that differ from both, and that the VM will not name again
 	rest    time.Duration // between looks for pages to store ahead
 
+	still     stillness // at the last commit
 	suspended bool
 	pausedAt  time.Time     // zero while the vCPUs run
 	behind    time.Duration // how long the guest's clock stood still since it was set
@@ -72,13 +79,15 @@ var ErrKilled = errors.New("the machine was stopped")
 
 // Start returns a machine whose vCPUs run. ctx bounds only the start.
 func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
-	spec := vm.Spec{Shape: cfg.From.Shape, Added: cfg.From.Added, Boot: cfg.Boot}
+	spec := vm.Spec{Shape: cfg.From.Shape, Added: cfg.From.Added, Boot: cfg.Boot, GPU: cfg.GPU}
 	var driver vm.Driver
 	var connections network.State
 	if cfg.Boot == nil {
 		driver, spec.Devices, connections, err = h.read(cfg.Store, cfg.From)
 	} else if driver, err = h.Booter(spec.Shape); err == nil {
-		cfg.From.Memory, cfg.From.Fingerprint.Protocol = store.Volume{Size: driver.MemorySize(spec.Shape)}, guestproto.Version
+		if cfg.From.Fingerprint.Protocol = guestproto.Version; !spec.Shape.GPU {
+			cfg.From.Memory = store.Volume{Size: driver.MemorySize(spec.Shape)}
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -87,14 +96,20 @@ func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
 		Link:  guestlink.New(cfg.Link, cfg.Log, cfg.Ended),
 		store: cfg.Store, driver: driver, info: driver.Info(), last: cfg.From, done: make(chan struct{}), greeted: make(chan struct{}),
 	}
+	m.diskOnly = spec.Shape.GPU
+	m.Desktop = desktop.New(desktopGuest{m, spec.Shape.VCPU}, m.info.Fingerprint.Accelerator == api.AcceleratorEmulation)
+	m.still.mark, m.still.idle = m.Link.Idle("")
 	m.life, m.end = context.WithCancelCause(context.Background())
 	defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
 	err = m.call(func(ctx context.Context) error { return m.launch(ctx, h, spec, cfg.Link.Link.Key) })
 	if m.vm != nil {
 		m.Network = h.Network.Attach(m.vm.Card(), connections, cfg.Rules)
 		m.Network.Probe()
+		for _, c := range cfg.Link.Commands {
+			m.Network.Count(c.ID)
+		}
 	}
-	go m.supervise(cfg.Hostname)
+	go m.supervise(cfg.Hostname, cfg.Hold)
 	if err != nil {
 		<-m.done
 		return nil, err
@@ -157,7 +172,7 @@ func (m *Machine) launch(ctx context.Context, h Host, spec vm.Spec, boot uint64)
 }
 
 // supervise serves the link for as long as the machine lives, then frees it all.
-func (m *Machine) supervise(hostname string) {
+func (m *Machine) supervise(hostname string, hold bool) {
 	defer close(m.done)
 	for _, file := range m.files {
 		defer file.Close()
@@ -167,13 +182,13 @@ func (m *Machine) supervise(hostname string) {
 		return
 	}
 	var link sync.WaitGroup
-	if m.info.Tracking == vm.SinceSnapshot {
+	if m.info.Tracking == vm.SinceSnapshot && !m.diskOnly {
 		link.Go(m.workAhead)
 	}
 	link.Go(func() { m.fail(m.Link.Serve(m.life, m.vm.Dial)) })
 	link.Go(func() {
 		defer close(m.greeted)
-		_ = m.call(func(ctx context.Context) error { return m.Link.Identify(ctx, hostname) }) // Err has it
+		_ = m.call(func(ctx context.Context) error { return m.Link.Identify(ctx, hostname, hold) }) // Err has it
 	})
 	select {
 	case <-m.vm.Done():

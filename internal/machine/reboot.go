@@ -10,14 +10,26 @@ var ErrRebooted = api.Errorf(api.CodeInterrupted, "the guest rebooted").WithHint
 
 // keepDisk stores the disk of a VM that has ended, if it can.
 func (m *Machine) keepDisk() {
+	if disk, err := m.StoreDisk(); err == nil {
+		m.left.Store(disk)
+	}
+}
+
+// StoreDisk returns a hold on a disk that the guest no longer writes.
+func (m *Machine) StoreDisk() (*store.Hold, error) {
 	cut := m.disk.StartCut()
 	defer cut.End()
 	cut.Seal()
 	w := m.store.NewWriter()
 	defer w.Close()
-	if disk, err := cut.Write(w); err == nil && w.Sync() == nil {
-		m.left.Store(m.store.Hold(disk))
+	disk, err := cut.Write(w)
+	if err == nil {
+		err = w.Sync()
 	}
+	if err != nil {
+		return nil, err
+	}
+	return m.store.Hold(disk), nil
 }
 
 // TakeDisk waits for the machine's end. If that was a reboot whose disk could be

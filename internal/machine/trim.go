@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/ramet-vm/ramet/internal/guestlink"
-	"github.com/ramet-vm/ramet/internal/guestproto"
 	"github.com/ramet-vm/ramet/internal/pagefs"
 	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vm"
@@ -31,23 +29,13 @@ func (m *Machine) Trim() error {
 	ctx, cancel := context.WithTimeout(m.life, trimPatience)
 	defer cancel()
 	// Blocks are free only once the guest's journal has their release.
-	if err := m.Link.Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpSync}}); err != nil {
+	if err := m.Sync(ctx); err != nil {
 		return err
 	}
-	m.storing.Lock()
-	defer m.storing.Unlock()
-	cut := m.disk.StartCut() // no write may reach the store before the zeros do
-	defer cut.End()
+	cut, end := m.startStoring() // no write may reach the store before the zeros do
+	defer end()
 	var stored Commit
-	if err := m.commit(cut, CommitOptions{}, func(c Commit) error {
-		if err := m.Err(); err != nil { // then nobody would release the hold
-			return err
-		}
-		next := ahead{hold: m.store.Hold(c.Machine.Memory), bytes: c.StoredBytes}
-		m.ahead.drop()
-		m.ahead, stored = next, c
-		return nil
-	}); err != nil {
+	if err := m.storeWhole(cut, func(c Commit) { stored = c }); err != nil {
 		return err
 	}
 	runs, err := m.Link.Unused(ctx)
@@ -57,10 +45,10 @@ func (m *Machine) Trim() error {
 	var memory, disk []vm.Extent
 	booted, _ := vm.Room(m.last.Shape, m.last.Added)
 	for _, run := range runs {
-		if e := (vm.Extent{First: run.First, Count: run.Count}); run.Memory {
-			memory = append(memory, inMemoryFile(e, m.driver.LowMemory(booted)/vm.PageSize, booted/vm.PageSize)...)
-		} else {
+		if e := (vm.Extent{First: run.First, Count: run.Count}); !run.Memory {
 			disk = append(disk, clip(e, 0, stored.Machine.Disk.Pages())...)
+		} else if !m.diskOnly {
+			memory = append(memory, inMemoryFile(e, m.driver.LowMemory(booted)/vm.PageSize, booted/vm.PageSize)...)
 		}
 	}
 	return m.zero(cut, memory, disk)

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -83,7 +84,9 @@ func (s *Stack) checkName(name string) error {
 	defer s.mu.Unlock()
 	t := target{name: name}
 	if why := s.rules.Load().refuses(t); why != "" && name != api.HostName {
-		s.refuseLocked(t, why)
+		c := &connection{protocol: "dns", target: t, tallies: slices.Collect(maps.Values(s.tallies))}
+		s.refuseLocked(c, why)
+		c.settle()
 		return &net.DNSError{Err: refusedName, Name: name, IsNotFound: true}
 	}
 	return nil

@@ -2,10 +2,12 @@ package network
 
 import (
 	"context"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"gvisor.dev/gvisor/pkg/tcpip"
@@ -26,6 +28,11 @@ type connection struct {
 	target target // zero for the stack's own name server; guarded by Stack.mu
 	life   context.Context
 	abort  context.CancelFunc
+
+	protocol       string
+	tallies        []*tally // of the commands that ran when it was opened
+	refused        string   // why it was ended, if the rules did; guarded by Stack.mu
+	sent, received atomic.Int64
 }
 
 func identify(id stack.TransportEndpointID) flowID {
@@ -34,15 +41,16 @@ func identify(id stack.TransportEndpointID) flowID {
 
 // admit returns nil for a connection that is refused, and otherwise one that
 // must be dismissed.
-func (s *Stack) admit(to netip.AddrPort) *connection {
+func (s *Stack) admit(protocol string, to netip.AddrPort) *connection {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c, why := &connection{}, ""
+	c, why := &connection{protocol: protocol}, ""
 	if to != netip.AddrPortFrom(gateway, 53) {
 		names, _ := s.names.Get(to.Addr())
 		if to.Addr() == hostAddr {
 			to = netip.AddrPortFrom(loopback, to.Port())
 		}
+		c.tallies = slices.Collect(maps.Values(s.tallies))
 		// Any of its names may be the one that the guest means. A refusal tells of the newest.
 		c.target.addr = to
 		if len(names) == 0 {
@@ -58,7 +66,8 @@ func (s *Stack) admit(to netip.AddrPort) *connection {
 		why = "the machine has too many connections"
 	}
 	if why != "" {
-		s.refuseLocked(c.target, why)
+		s.refuseLocked(c, why)
+		c.settle()
 	}
 	if why != "" || s.life.Err() != nil {
 		return nil
@@ -74,14 +83,17 @@ func (s *Stack) dismiss(c *connection) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.open, c)
+	c.settle()
 	s.jobs.Done()
 }
 
 // guestConn is the guest's side of a TCP connection.
 type guestConn struct {
-	*gonet.TCPConn
+	counted
 	endpoint tcpip.Endpoint
 }
+
+func (g guestConn) CloseWrite() error { return g.Conn.(*gonet.TCPConn).CloseWrite() }
 
 // SetLinger is for relay.Abort.
 func (g guestConn) SetLinger(int) error {
@@ -93,7 +105,7 @@ func (g guestConn) SetLinger(int) error {
 // closed looks closed.
 func (s *Stack) acceptTCP(r *tcp.ForwarderRequest) {
 	id := identify(r.ID())
-	c := s.admit(id.Remote)
+	c := s.admit("tcp", id.Remote)
 	if c == nil {
 		r.Complete(true)
 		return
@@ -121,7 +133,7 @@ func (s *Stack) acceptTCP(r *tcp.ForwarderRequest) {
 	}
 	// Without this, a guest that forgets the connection would leave it open for good.
 	endpoint.SocketOptions().SetKeepAlive(true)
-	guest := guestConn{gonet.NewTCPConn(&events, endpoint), endpoint}
+	guest := guestConn{counted{gonet.NewTCPConn(&events, endpoint), c}, endpoint}
 	defer guest.Close()
 	defer context.AfterFunc(c.life, endpoint.Abort)()
 	if server == nil {
@@ -132,7 +144,7 @@ func (s *Stack) acceptTCP(r *tcp.ForwarderRequest) {
 }
 
 func (s *Stack) acceptUDP(r *udp.ForwarderRequest) (handled bool) {
-	c := s.admit(identify(r.ID()).Remote)
+	c := s.admit("udp", identify(r.ID()).Remote)
 	if c == nil {
 		return false
 	}
@@ -150,7 +162,7 @@ func (s *Stack) acceptUDP(r *udp.ForwarderRequest) (handled bool) {
 		if !c.target.addr.IsValid() {
 			s.serveNamesUDP(c.life, guest)
 		} else if server, err := s.host.Dial(c.life, "udp", c.target.addr.String()); err == nil {
-			joinUDP(guest, server)
+			joinUDP(counted{guest, c}, server)
 		}
 	}()
 	return true

@@ -70,7 +70,7 @@ func (s *Stack) rename(c *connection, name string) bool {
 	c.target.name = name
 	why := s.host.judge(s.rules.Load(), c.target)
 	if why != "" {
-		s.refuseLocked(c.target, why)
+		s.refuseLocked(c, why)
 	}
 	return why == ""
 }

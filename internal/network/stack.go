@@ -47,6 +47,8 @@ type State struct {
 	Version int       `json:"version"`
 	Names   []learned `json:"names,omitempty"` // oldest first
 	Flows   []flow    `json:"flows,omitempty"`
+	// Tallies are those of the running commands, by their ids.
+	Tallies map[string]tally `json:"tallies,omitempty"`
 }
 
 // learned is the names whose lookups gave an address, newest first.
@@ -85,13 +87,15 @@ type Stack struct {
 	flows    map[flowID]*flow
 	open     map[*connection]struct{}
 	refusals []api.Refusal
+	tallies  map[string]*tally // by command
+	earlier  map[string]tally  // from the commit
 }
 
 // Attach serves a card, each read and write of which is one Ethernet frame. The
 // stack closes it. Without rules, nothing is allowed.
 // Connections that were open in from fail once Probe is called.
 func (h *Host) Attach(card *os.File, from State, rules *Rules) *Stack {
-	s := &Stack{host: h, card: card, link: channel.New(1024, guestproto.MTU, ""), flows: map[flowID]*flow{}, open: map[*connection]struct{}{}}
+	s := &Stack{host: h, card: card, link: channel.New(1024, guestproto.MTU, ""), flows: map[flowID]*flow{}, open: map[*connection]struct{}{}, tallies: map[string]*tally{}, earlier: from.Tallies}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.rules.Store(cmp.Or(rules, &Rules{Branch: Policy{mode: api.EgressNone}}))
 	s.names, _ = simplelru.NewLRU[netip.Addr, []string](maxNames, nil) // fails only for a size of 0
@@ -171,14 +175,15 @@ func (s *Stack) SetRules(rules *Rules) {
 			continue
 		}
 		if why := s.host.judge(rules, c.target); why != "" {
-			s.refuseLocked(c.target, why)
+			s.refuseLocked(c, why)
 			c.abort()
 		}
 	}
 }
 
-func (s *Stack) refuseLocked(t target, why string) {
-	r := api.Refusal{Target: t.String(), Reason: why, Time: time.Now().UTC()}
+func (s *Stack) refuseLocked(c *connection, why string) {
+	c.refused = why
+	r := api.Refusal{Target: c.target.String(), Reason: why, Time: time.Now().UTC()}
 	s.refusals = append(slices.DeleteFunc(s.refusals, func(old api.Refusal) bool { return old.Target == r.Target }), r)
 	s.refusals = s.refusals[max(0, len(s.refusals)-maxRefusals):]
 }
@@ -194,7 +199,12 @@ func (s *Stack) Refusals(after time.Time) []api.Refusal {
 func (s *Stack) Capture() State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	state := State{Version: stateVersion}
+	state := State{Version: stateVersion, Tallies: map[string]tally{}}
+	for id, t := range s.tallies {
+		if sum := s.sum(t); len(sum) > 0 {
+			state.Tallies[id] = sum
+		}
+	}
 	for _, addr := range s.names.Keys() {
 		names, _ := s.names.Peek(addr)
 		state.Names = append(state.Names, learned{addr, names})
@@ -209,7 +219,7 @@ func (s *Stack) Capture() State {
 
 // Encode returns nothing until the network is used.
 func (s State) Encode() []byte {
-	if len(s.Names)+len(s.Flows) == 0 {
+	if len(s.Names)+len(s.Flows)+len(s.Tallies) == 0 {
 		return nil
 	}
 	data, _ := json.Marshal(s) // its fields all can be

@@ -72,6 +72,7 @@ type Info struct {
 	Fingerprint api.Fingerprint // without Protocol, which is the agent's
 	Tracking    Tracking
 	Nests       bool        // it can run a shape that is Nested
+	Passes      bool        // it can run a shape with a GPU
 	Modules     []string    // those that a guest's kernel needs for the VMM's devices
 	Checks      []api.Check // what the driver found, and what is slower or weaker
 }
@@ -97,7 +98,22 @@ type Spec struct {
 
 	Boot    *Boot
 	Devices []byte // from a Snapshot, whose memory and disk are the files' content
+	// GPU goes with Boot and a shape that has one. Such a VM's memory is no file,
+	// and it has no Snapshot, Written, TakeDirty or ReadMemory.
+	GPU GPU
 }
+
+// PCIDevices is where the host's kernel has a folder for each.
+const PCIDevices = "/sys/bus/pci/devices"
+
+// GPU is one IOMMU group of the host, which VFIO holds.
+type GPU struct {
+	Group   string   // its number
+	Devices []string // their PCI addresses, in order
+}
+
+// Node returns the group's device file.
+func (g GPU) Node() string { return "/dev/vfio/" + g.Group }
 
 // Files is a VM's memory and disk. They may be on a FUSE mount that this process
 // serves, so only another may look at them.

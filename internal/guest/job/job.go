@@ -23,11 +23,12 @@ import (
 type job struct {
 	*guestproto.Job
 	uid, gid uint32 // of what it makes, unless an entry says otherwise
+	long     bool
 }
 
 // Serve does the request that comes on stream.
 func Serve(stream io.ReadWriter, uid, gid uint32, home string) error {
-	j := job{guestproto.NewJob(stream), uid, gid}
+	j := job{Job: guestproto.NewJob(stream), uid: uid, gid: gid}
 	req, err := guestproto.Next[*guestproto.Request](j.Job)
 	if err != nil {
 		return err
@@ -38,6 +39,7 @@ func Serve(stream io.ReadWriter, uid, gid uint32, home string) error {
 		}
 	}
 	end := &guestproto.End{}
+	j.long = req.Long
 	if err := j.do(req); err != nil {
 		errno, _ := errors.AsType[syscall.Errno](err)
 		end.Errno, end.Failure = int64(errno), err.Error()
@@ -50,21 +52,21 @@ func (j job) do(req *guestproto.Request) error {
 	case guestproto.OpStat:
 		return j.sendEntry(req.Path, filepath.Base(req.Path))
 	case guestproto.OpList:
-		return j.list(req.Path)
+		return j.list(req.Path, req.Deeper)
 	case guestproto.OpRead:
 		return j.read(req.Path)
 	case guestproto.OpPack:
 		return j.pack(req.Path)
 	case guestproto.OpWrite:
-		return j.write(req.Path)
+		return j.answer(req.Path, j.write(req.Path))
 	case guestproto.OpUnpack:
 		return j.unpack(req.Path)
 	case guestproto.OpLayer:
 		return j.layer()
 	case guestproto.OpMkdir:
-		return j.mkdirAll(req.Path)
+		return j.answer(req.Path, j.mkdirAll(req.Path))
 	case guestproto.OpMove:
-		return j.move(req.Path, req.To)
+		return j.answer(req.To, j.move(req.Path, req.To, req.Recursive))
 	case guestproto.OpRemove:
 		return remove(req.Path, req.Recursive)
 	case guestproto.OpGrow:
@@ -74,8 +76,20 @@ func (j job) do(req *guestproto.Request) error {
 		return nil
 	case guestproto.OpUnused:
 		return cmp.Or(j.freeBlocks(), drainCPULists(), j.freeMemory())
+	case guestproto.OpWatch:
+		return j.watch(req)
+	case guestproto.OpLoad:
+		return j.sendLoad()
 	}
 	return fmt.Errorf("this machine's agent has no operation %d", req.Op)
+}
+
+// answer describes what a change made, if that was asked for.
+func (j job) answer(path string, err error) error {
+	if err != nil || !j.long {
+		return err
+	}
+	return j.sendEntry(path, filepath.Base(path))
 }
 
 func remove(path string, recursive bool) error {
@@ -103,14 +117,21 @@ func (j job) mkdirAll(path string) error {
 		err = os.Mkdir(path, 0o755)
 	}
 	if err != nil {
+		if info, err := os.Stat(path); err == nil && info.IsDir() { // another job made it meanwhile
+			return nil
+		}
 		return err
 	}
 	return os.Lchown(path, int(j.uid), int(j.gid))
 }
 
-// move goes into a folder that is there, and copies between file systems, as mv does.
-func (j job) move(from, to string) error {
-	if info, err := os.Stat(to); err == nil && info.IsDir() {
+// move copies between file systems. Unless it is exact, it goes into a folder that is there.
+func (j job) move(from, to string, exact bool) error {
+	if _, err := os.Lstat(from); err == nil && exact {
+		if err := j.mkdirAll(filepath.Dir(to)); err != nil {
+			return err
+		}
+	} else if info, err := os.Stat(to); err == nil && info.IsDir() {
 		to += "/" + filepath.Base(from)
 	}
 	err := os.Rename(from, to)

@@ -27,8 +27,16 @@ func describe(path, name string) (e *guestproto.Entry, stat *syscall.Stat_t, err
 	return e, stat, nil
 }
 
-func (j job) sendEntry(path, name string) error {
+func (j job) entry(path, name string) (*guestproto.Entry, error) {
 	e, _, err := describe(path, name)
+	if err == nil && j.long {
+		lengthen(e, path)
+	}
+	return e, err
+}
+
+func (j job) sendEntry(path, name string) error {
+	e, err := j.entry(path, name)
 	if err != nil {
 		return err
 	}
@@ -46,8 +54,17 @@ func eachName(dir string, use func(name string) error) error {
 	return err
 }
 
-func (j job) list(dir string) error {
-	return eachName(dir, func(name string) error { return j.sendEntry(dir+"/"+name, name) })
+func (j job) list(dir string, deeper int64) error {
+	return eachName(dir, func(name string) error {
+		e, err := j.entry(dir+"/"+name, name)
+		if err == nil {
+			err = j.Send(e)
+		}
+		if err == nil && deeper > 0 && e.Mode&syscall.S_IFMT == syscall.S_IFDIR {
+			err = j.list(dir+"/"+name, deeper-1)
+		}
+		return err
+	})
 }
 
 func (j job) read(path string) error {

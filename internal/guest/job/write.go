@@ -33,22 +33,49 @@ func (j job) write(path string) error {
 	if strings.HasSuffix(path, "/") {
 		return pathError("write", path, syscall.EISDIR)
 	}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
+	if path, err = followLinks(path); err != nil {
+		return err
 	}
 	if old, _, err := describe(path, ""); err == nil {
 		if e.UID, e.GID = old.UID, old.GID; e.Special == guestproto.KeepMode {
 			e.Mode = old.Mode
 		}
-		if kind := old.Mode & syscall.S_IFMT; kind != syscall.S_IFREG && kind != syscall.S_IFLNK {
+		if kind := old.Mode & syscall.S_IFMT; kind != syscall.S_IFREG {
 			return overwrite(path, j.ReceiveContent)
 		}
 	}
 	if err := j.mkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
-	return j.replace(path, e)
+	if err := j.replace(path, e, e.Xattrs...); err != nil {
+		return err
+	}
+	// To inotify this is a write, which the nameless file's were not.
+	_ = unix.UtimesNano(path, []unix.Timespec{{Nsec: unix.UTIME_OMIT}, {Nsec: unix.UTIME_NOW}})
+	return nil
 }
+
+// followLinks returns where a path leads, even if nothing is there yet.
+func followLinks(path string) (string, error) {
+	const maxLinks = 40
+	for range maxLinks {
+		folder, name := filepath.Split(path)
+		if real, err := filepath.EvalSymlinks(folder + "."); err == nil {
+			folder = strings.TrimSuffix(real, "/") + "/"
+		}
+		target, err := os.Readlink(folder + name)
+		if err != nil {
+			return strings.TrimPrefix(folder, "./") + name, nil //nolint:nilerr // it is no link
+		}
+		if path = target; !filepath.IsAbs(target) {
+			path = folder + target
+		}
+	}
+	return "", pathError("write", path, syscall.ELOOP)
+}
+
+// besidePrefix starts the name that a file has just before it replaces another.
+const besidePrefix = ".ramet-"
 
 // overwrite is for what cannot be replaced: a device, a mount, a file in /proc.
 func overwrite(path string, fill func(io.Writer) error) error {
@@ -61,9 +88,9 @@ func overwrite(path string, fill func(io.Writer) error) error {
 
 // replace gives path the content that comes next, whole or not at all. The new
 // file has no name until then, so a cut or a fork finds nothing left over.
-func (j job) replace(path string, e *guestproto.Entry) error {
+func (j job) replace(path string, e *guestproto.Entry, xattrs ...string) error {
 	fd, err := unix.Open(filepath.Dir(path), unix.O_TMPFILE|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
-	if errors.Is(err, unix.EOPNOTSUPP) {
+	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EACCES) { // /proc/sys refuses even root
 		return overwrite(path, j.ReceiveContent)
 	}
 	if err != nil {
@@ -78,11 +105,16 @@ func (j job) replace(path string, e *guestproto.Entry) error {
 	if err := errors.Join(unix.Fchown(fd, uid, gid), unix.Fchmod(fd, e.Mode&0o7777)); err != nil {
 		return pathError("write", path, err)
 	}
+	for pair := range slices.Chunk(xattrs, 2) {
+		if err := unix.Fsetxattr(fd, pair[0], []byte(pair[len(pair)-1]), 0); err != nil {
+			return fmt.Errorf("set %s of %s: %v", pair[0], path, err) //nolint:errorlint // its ENOSPC does not mean a full disk
+		}
+	}
 	link := func(name string) error { return unix.Linkat(fd, "", unix.AT_FDCWD, name, unix.AT_EMPTY_PATH) }
 	if err := link(path); !errors.Is(err, unix.EEXIST) {
 		return pathError("write", path, err)
 	}
-	beside := filepath.Join(filepath.Dir(path), ".ramet-"+strconv.Itoa(os.Getpid()))
+	beside := filepath.Join(filepath.Dir(path), besidePrefix+strconv.Itoa(os.Getpid()))
 	if err = link(beside); err == nil {
 		if err = unix.Rename(beside, path); err != nil {
 			_ = unix.Unlink(beside)

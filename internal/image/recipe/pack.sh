@@ -1,6 +1,6 @@
 #!/bin/sh
-# Finishes the tree at $1 and packs it into the ext4 file at $2. It runs in the
-# user namespace that built the tree, where the files show their true owners.
+# Finishes the tree at $1 and packs it into the ext4 file at $2, of the size $3. It runs
+# in the user namespace that built the tree, where the files show their true owners.
 set -eu
 umask 022
 MKE2FS_CONFIG=$(dirname "$0")/mke2fs.conf
@@ -34,4 +34,4 @@ find usr/share/doc usr/share/info usr/share/locale usr/share/man -type f ! -name
 find usr/share/doc usr/share/man -xtype l -delete
 rm boot/vmlinuz-*
 
-mke2fs -q -F -t ext4 -T ramet -m 0 -J size=64 -E root_owner=0:0 -d . "$2" 2G
+mke2fs -q -F -t ext4 -T ramet -m 0 -J size=64 -E root_owner=0:0 -d . "$2" "$3"

@@ -26,8 +26,10 @@ type plan struct {
 	Args     []string
 	Jailer   string
 	Reads    []string
+	Devices  []string
 	KVM, Tap bool
-	Room     int64 // in the working folder; 0 for the kernel's default
+	Locked   uint64 // the memory that it may lock; 0 for what it inherits
+	Room     int64  // in the working folder; 0 for the kernel's default
 
 	FilesDir, FilesNamespace int               // descriptors, or 0
 	Memories                 map[string]string // the names in FilesDir, by those in the working folder
@@ -62,6 +64,11 @@ func help(controlFD int) error {
 	syscall.Umask(0o022)
 	// Out of memory, the host should end one machine, and not the daemon with all of them.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("800"), 0)
+	if p.Locked > 0 {
+		if err := unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: p.Locked, Max: p.Locked}); err != nil {
+			return fmt.Errorf("allow it to lock its memory, which takes root: %w", err)
+		}
+	}
 	var rights []byte
 	if p.Tap {
 		socket, err := p.makeTap()
@@ -160,7 +167,7 @@ func (p *plan) restrict() error {
 }
 
 func (p *plan) devices() []string {
-	paths := []string{"/dev/null", "/dev/urandom"}
+	paths := append([]string{"/dev/null", "/dev/urandom"}, p.Devices...)
 	if p.KVM {
 		paths = append(paths, "/dev/kvm")
 	}

@@ -62,6 +62,10 @@ type Spec struct {
 	// Reads are the host's files and folders that it may read, beside its libraries.
 	Reads []string
 	KVM   bool
+	// Devices are more of the host's device files that it may use.
+	Devices []string
+	// LocksMemory lets it lock up to MemoryBytes, which takes root.
+	LocksMemory bool
 	// Tap gives it the device Tap, whose far side is Process.Card.
 	Tap bool
 

@@ -128,9 +128,12 @@ func (l *launch) run(ctx context.Context, started chan<- error) {
 	p := l.p
 	plan := plan{
 		Walls: l.walls, Program: l.Program, Args: l.Args, Jailer: l.Jailer, KVM: l.KVM, Tap: l.Tap,
-		Reads: append(libraries(l.Program), l.Reads...), Room: l.Room,
+		Reads: append(libraries(l.Program), l.Reads...), Devices: l.Devices, Room: l.Room,
 		FilesDir: l.pass(l.Files.Dir), FilesNamespace: l.pass(l.Files.Namespace),
 		Memories: map[string]string{Memory: l.Files.Memory}, Disk: l.Files.Disk, MemoryOpensForWriting: l.MemoryOpensForWriting,
+	}
+	if l.LocksMemory {
+		plan.Locked = uint64(l.MemoryBytes)
 	}
 	if l.Files.Late != "" {
 		plan.Memories, plan.MemoryOpensForWriting = map[string]string{Late: l.Files.Late}, false

@@ -73,7 +73,7 @@ func New(ctx context.Context, cfg Config, j *jail.Jail) (*Driver, error) {
 	if err := d.chooseAccelerator(ctx, cfg.Accelerator, kvm.ThisHost); err != nil {
 		return nil, err
 	}
-	d.info.Nests = d.emulated() || kvmNests()
+	d.info.Nests, d.info.Passes = d.emulated() || kvmNests(), true
 	d.chooseDirtyTracking(cfg.SlowDirty)
 	return d, nil
 }

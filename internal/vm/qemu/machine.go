@@ -64,6 +64,10 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 // prepare starts QEMU, and finds its RAM.
 func (m *machine) prepare(ctx context.Context, d *Driver, spec vm.Spec) error {
 	booted, _ := vm.Room(spec.Shape, spec.Added)
+	if spec.Shape.GPU {
+		m.ram = &ram{}
+		return m.launch(ctx, d, d.jail, spec, backing{memory: pinnedRAM(booted), disk: jail.Disk})
+	}
 	err := m.launch(ctx, d, d.jail, spec, backing{memory: privateFile(0, jail.Memory, booted), disk: jail.Disk})
 	if err != nil {
 		return err
@@ -123,7 +127,9 @@ func (m *machine) launch(ctx context.Context, d *Driver, j *jail.Jail, spec vm.S
 	if run.Room = overhead; spec.Boot != nil {
 		run.Prepare = func(f *jail.Folder) error { return spec.Boot.Install(f.Create) }
 	}
-	if d.info.Tracking == vm.SinceSnapshot {
+	if spec.Shape.GPU {
+		passThrough(&run, spec.GPU)
+	} else if d.info.Tracking == vm.SinceSnapshot {
 		run.AtExec = func(pid int) {
 			// Where a sandbox forbids this, commits take the slower way.
 			if fd, err := stealUserfaultfd(pid); err == nil {

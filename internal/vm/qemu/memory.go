@@ -49,27 +49,36 @@ type scanArg struct {
 // pageRegion is struct page_region.
 type pageRegion struct{ start, end, _ uint64 }
 
-func ioctl[T any](fd uintptr, request uintptr, arg *T) (int, error) {
-	n, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(unsafe.Pointer(arg)))
+// ioctl keeps f open meanwhile, or a Kill could give its number to another VM's file.
+func ioctl[T any](f *os.File, request uintptr, arg *T) (int, error) {
+	var n uintptr
+	var errno unix.Errno
+	raw, err := f.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) {
+			n, _, errno = unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(unsafe.Pointer(arg)))
+		})
+	}
 	if errno != 0 {
 		return 0, errno
 	}
-	return int(n), nil
+	return int(n), err
 }
 
 // enableWriteTracking makes the kernel note writes by itself, with no fault for
 // anyone to answer.
-func enableWriteTracking(uffd uintptr) error {
+func enableWriteTracking(uffd *os.File) error {
 	_, err := ioctl(uffd, uffdioAPI, &[3]uint64{uffdAPI, featureWPAsync | featureWPUnpopulated})
 	return err
 }
 
 func probeWriteTracking() error {
-	uffd, _, errno := unix.Syscall(unix.SYS_USERFAULTFD, userfaultfdFlags, 0, 0)
+	fd, _, errno := unix.Syscall(unix.SYS_USERFAULTFD, userfaultfdFlags, 0, 0)
 	if errno != 0 {
 		return fmt.Errorf("userfaultfd: %w", errno)
 	}
-	defer unix.Close(int(uffd))
+	uffd := os.NewFile(fd, "userfaultfd")
+	defer uffd.Close()
 	if err := enableWriteTracking(uffd); err != nil {
 		return fmt.Errorf("asynchronous write protection: %w", err)
 	}
@@ -107,7 +116,7 @@ func findRAM(pid int, sizes []int64, uffd *os.File) (*ram, error) {
 		return nil, err
 	}
 	r := &ram{proc: proc}
-	if uffd != nil && enableWriteTracking(uffd.Fd()) == nil {
+	if uffd != nil && enableWriteTracking(uffd) == nil {
 		r.uffd = uffd
 	}
 	for n, size := range sizes {
@@ -143,7 +152,7 @@ func (r *ram) add(start uint64, size int64) *region {
 // fails, the slower way is still correct.
 func (r *ram) track(g *region) {
 	if r.uffd != nil {
-		_, err := ioctl(r.uffd.Fd(), uffdioRegister, &[4]uint64{g.start, g.end - g.start, registerModeWP})
+		_, err := ioctl(r.uffd, uffdioRegister, &[4]uint64{g.start, g.end - g.start, registerModeWP})
 		g.tracked = err == nil
 	}
 }
@@ -209,7 +218,7 @@ func (r *ram) scan(regions []pageRegion, arg scanArg) ([]pageRegion, error) {
 		room := min(512, int(arg.end-arg.start)/vm.PageSize)
 		regions = slices.Grow(regions, room)
 		arg.vec, arg.vecLen = &regions[:cap(regions)][len(regions)], uint64(room)
-		n, err := ioctl(r.pagemap.Fd(), pagemapScan, &arg)
+		n, err := ioctl(r.pagemap, pagemapScan, &arg)
 		if err != nil {
 			return nil, err
 		}

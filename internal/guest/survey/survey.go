@@ -1,0 +1,47 @@
+// Package survey describes what a guest has beside its disk: its processes, and
+// its files in memory. It runs in a copy of a machine, which is then thrown away.
+package survey
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/ramet-vm/ramet/internal/guestproto"
+)
+
+// Hold stops every process but the caller and process 1. Those that serve a file
+// system go on, or a read of that would wait for ever.
+func Hold() {
+	_ = syscall.Kill(-1, syscall.SIGSTOP) // there may be none
+	if mounts, _ := os.ReadFile("/proc/mounts"); !strings.Contains(string(mounts), " fuse") {
+		return
+	}
+	descriptors, _ := filepath.Glob("/proc/[0-9]*/fd/*") // fails only for a bad pattern
+	for _, path := range descriptors {
+		if target, _ := os.Readlink(path); target == "/dev/fuse" {
+			pid, _ := strconv.Atoi(strings.Split(path, "/")[2])
+			_ = syscall.Kill(pid, syscall.SIGCONT) // it may have ended
+		}
+	}
+}
+
+// Write writes a survey of a guest that is held.
+func Write(to io.ReadWriter, start guestproto.Surveyed) error {
+	j := guestproto.NewJob(to)
+	err := j.Send(&start)
+	if err == nil {
+		err = sendProcesses(j)
+	}
+	if err == nil {
+		err = sendMemoryFiles(j)
+	}
+	end := &guestproto.End{}
+	if err != nil {
+		end.Failure = err.Error()
+	}
+	return j.Send(end)
+}
