@@ -18,6 +18,9 @@ import (
 
 // perform does one action. r is nil if nobody waits for it.
 func (a *actor) perform(ctx context.Context, do branch.Do, r *request) (err error) {
+	if err := a.checkHere(); err != nil {
+		return err
+	}
 	switch do.Action {
 	case branch.Load:
 		return a.load(ctx)
@@ -42,14 +45,17 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) (err erro
 		}
 		return r.task.serve(ctx)
 	case branch.Snapshot:
-		c := catalog.Commit{Kind: api.KindManual, CommitDetail: catalog.CommitDetail{Message: r.task.message}}
+		c := catalog.Commit{Kind: api.KindManual, CommitDetail: catalog.CommitDetail{Message: r.task.message, Metadata: r.task.metadata}}
 		err = a.commit(withReceipt(ctx, r.ctx), c, nil)
 		r.task.commit = a.head
 	case branch.CommitEnd:
 		if err := a.machine.Trim(); err != nil { // the commit is whole without it
 			a.logger.Warn("cannot drop deleted data", "branch", a.id, "error", err)
 		}
-		_, err = a.settle(ctx)
+		old := a.machine
+		if _, err = a.settle(ctx); a.machine == nil {
+			a.replace(ctx, old)
+		}
 	case branch.Sleep:
 		if r.task != nil && r.task.onlyIdle && (a.row.Idle == 0 || a.untilIdle(a.machine, a.row.Idle) > 0) {
 			return errInUse
@@ -73,6 +79,7 @@ func (a *actor) save(ctx context.Context, u catalog.Update) error {
 	u.Branch.Active, u.Used = now.row.Active, usageOf(a.row.Shape, now.unmetered)
 	u.Execs = append(slices.Collect(maps.Values(a.unsavedExecs)), u.Execs...)
 	a.announce(&u)
+	defer a.markLocal(u.Commits())()
 	if err := a.catalog.Apply(ctx, u); err != nil {
 		return err
 	}
@@ -128,9 +135,14 @@ func (a *actor) in(state api.State, reason string) catalog.Branch {
 // ownLog returns the branch's log, and reads its head.
 func (a *actor) ownLog(ctx context.Context) (_ *output.Log, err error) {
 	if a.head.ID != a.row.Head {
-		if a.head, err = a.catalog.Head(ctx, a.row); err != nil {
+		head, err := a.catalog.Head(ctx, a.row)
+		if err != nil {
 			return nil, fmt.Errorf("read head: %w", err)
 		}
+		if err := a.awaitUpload(ctx, head); err != nil {
+			return nil, err
+		}
+		a.head = head
 	}
 	return a.logs.Log(a.id, a.head.OutputSeq)
 }
@@ -138,14 +150,24 @@ func (a *actor) ownLog(ctx context.Context) (_ *output.Log, err error) {
 // commit makes c, of which the caller has set what it is for, the new head. If
 // ended is not nil, c is the end of that exec.
 func (a *actor) commit(ctx context.Context, c catalog.Commit, ended *catalog.Exec) error {
+	return a.commitWith(ctx, c, ended, extras{})
+}
+
+// extras are what few commits have.
+type extras struct {
+	screenshot []byte
+	amend      func(*catalog.Update) error // if not nil, makes a last change to what is saved
+}
+
+func (a *actor) commitWith(ctx context.Context, c catalog.Commit, ended *catalog.Exec, with extras) error {
 	log, err := a.ownLog(ctx)
 	if err != nil {
 		return err
 	}
 	c.ID, c.Branch, c.Parent, c.Depth, c.AfterSeq = catalog.CommitID.New(), a.id, a.head.ID, a.head.Depth+1, a.head.OutputSeq
-	u := catalog.Update{Branch: a.row, Commit: &c, Receipt: receiptFor(ctx, func(r *catalog.Receipt) { r.Commit = c.ID })}
+	u := catalog.Update{Branch: a.row, Commit: &c, Receipt: receiptFor(ctx, func(r *catalog.Receipt) { r.Commit, r.Failure = c.ID, nil })}
 	u.Branch.Head = c.ID
-	opts := machine.CommitOptions{Last: c.Kind == api.KindHibernate}
+	opts := machine.CommitOptions{Last: c.Kind == api.KindHibernate, Screenshot: with.screenshot}
 	if opts.Last {
 		u.Branch.State = api.StateHibernated
 	}
@@ -157,21 +179,27 @@ func (a *actor) commit(ctx context.Context, c catalog.Commit, ended *catalog.Exe
 	}
 	err = a.machine.Commit(opts, func(made machine.Commit) error {
 		c.Machine, c.OutputSeq, c.StoredBytes, c.Pause, c.CreatedAt = made.Machine, made.OutputSeq, made.StoredBytes, made.Pause, time.Now().UTC()
-		u.Branch.Shape = c.Shape
-		if err := log.Sync(); err != nil {
+		c.Screen, u.Branch.Shape = made.Screen, c.Shape
+		err := log.Sync()
+		if err == nil && with.amend != nil {
+			err = with.amend(&u)
+		}
+		if err != nil {
 			return err
 		}
 		return a.save(ctx, u)
 	})
 	if err == nil {
-		a.head = c
+		a.head = *cmp.Or(u.Leap, &c)
 	}
 	return err
 }
 
-// settle records the end of one command, and reports whether any had ended.
+// settle records the end of one command, and reports whether any had ended. If it
+// undoes the command, the branch is left without a VM.
 func (a *actor) settle(ctx context.Context) (found bool, err error) {
-	c, found := a.machine.Link.FirstEnded()
+	m := a.machine
+	c, found := m.Link.FirstEnded()
 	if !found {
 		return false, nil
 	}
@@ -183,23 +211,31 @@ func (a *actor) settle(ctx context.Context) (found bool, err error) {
 	if err != nil {
 		return true, err
 	}
-	exec.Invocation, exec.LastSeq, exec.Error = c.Invocation, log.Head(), c.Refusal
+	exec.Invocation, exec.LastSeq, exec.Error, exec.PID = c.Invocation, log.Head(), c.Refusal, pidOf(&c)
+	made := catalog.Commit{Kind: api.KindExec, CommitDetail: catalog.CommitDetail{Metadata: c.Metadata, Connections: m.Network.TakeCount(c.ID)}}
 	defer a.touch()
 	if c.Outcome != nil {
-		exec.Refused = a.machine.Network.Refusals(c.StartedAt)
-		exec.Outcome, exec.EndedAt = *c.Outcome, c.EndedAt
-		if err = a.commit(ctx, catalog.Commit{Kind: api.KindExec}, &exec); err != nil {
-			if a.machine.Err() != nil {
-				return true, err // it is interrupted with the rest
-			}
-			exec.Error = Explain(fmt.Errorf("the command ended, but was not committed: %w", err))
+		exec.Refused = m.Network.Refusals(c.StartedAt)
+		if exec.Outcome, exec.EndedAt = *c.Outcome, c.EndedAt; c.Traced {
+			made.Trace = c.Handle
+		}
+		if c.UndoTo != "" && *c.Outcome.ExitCode != 0 {
+			err = a.commitFailure(ctx, made, &exec, c.UndoTo)
+		} else {
+			err = a.commit(ctx, made, &exec)
+		}
+		if err != nil && m.Err() != nil {
+			return true, err // it is interrupted with the rest
 		}
 	}
-	if exec.Error != nil {
+	if err != nil {
+		exec.Error = Explain(fmt.Errorf("the command ended, but was not committed: %w", err))
+	}
+	if err != nil || c.Refusal != nil {
 		exec.State = api.ExecFailed
 		a.note(ctx, a.row, exec)
 	}
-	a.machine.Link.Forget(c.ID)
+	m.Link.Forget(c.ID)
 	return true, err
 }
 
@@ -208,14 +244,21 @@ func (a *actor) sleep(ctx context.Context, message string) (err error) {
 	if err := a.machine.Ready(ctx); err != nil { // a frozen link would hold back the answer
 		return err
 	}
-	thaw := a.machine.Link.Freeze()
-	defer thaw()
-	for more := true; more; {
+	var with extras
+	if a.head.Shape.GPU { // its commits need the link to sync, and no command goes on from them
+		with.amend = func(u *catalog.Update) error { return a.interruptAtSleep(ctx, u) }
+	} else {
+		thaw := a.machine.Link.Freeze()
+		defer thaw()
+	}
+	for more := true; more && a.machine != nil; {
 		if more, err = a.settle(ctx); err != nil {
 			return err
 		}
 	}
-	if err := a.commit(ctx, catalog.Commit{Kind: api.KindHibernate, CommitDetail: catalog.CommitDetail{Message: message}}, nil); err != nil {
+	if a.machine == nil {
+		a.note(ctx, a.in(api.StateHibernated, ""))
+	} else if err := a.commitWith(ctx, catalog.Commit{Kind: api.KindHibernate, CommitDetail: catalog.CommitDetail{Message: message}}, nil, with); err != nil {
 		return err
 	}
 	a.dropMachine()

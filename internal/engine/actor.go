@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -25,13 +26,15 @@ type actor struct {
 	head catalog.Commit
 	// log is its output, once it has had a machine.
 	log *output.Log
-	// cold is set until a cold fork has its first commit.
-	cold *coldStart
+	// prelude, if it has one, is set until that has run.
+	prelude prelude
 	// seat is the host's promise to its VM, from before that starts.
 	seat *seat
 
 	used     atomic.Int64 // when, counting from the engine's start
+	fed      atomic.Int64 // counts the input, signals and bytes for ports that its machine was given
 	visitors atomic.Int64
+	gone     atomic.Bool               // the branch has left this host
 	halt     atomic.Pointer[api.Error] // why it was made to sleep, for those who wait for its commands
 
 	// Only actions change row, machine and the unsaved fields, so they read
@@ -62,6 +65,7 @@ type request struct {
 type task struct {
 	serve    func(context.Context) error // for branch.Use and branch.Configure
 	onlyIdle bool                        // for branch.Hibernate
+	metadata map[string]string           // for branch.Commit
 	message  string                      // for branch.Commit and branch.Hibernate
 	commit   catalog.Commit              // what branch.Commit made
 }
@@ -83,9 +87,25 @@ func (o *Org) addActor(row catalog.Branch, phase api.State) *actor {
 }
 
 // actorOf returns a branch's actor, which the caller must give up with done.
+// In a fleet it adopts a branch without an owner, and fails with catalog.ErrNotOwner for another host's.
 func (o *Org) actorOf(ctx context.Context, id string) (*actor, error) {
+	for {
+		a, err := o.settledActor(ctx, id)
+		if !errors.Is(err, errUnsettled) {
+			return a, err
+		}
+		if err := cmp.Or(context.Cause(ctx), o.adoptBranch(ctx, id)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (o *Org) settledActor(ctx context.Context, id string) (*actor, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if o.moving.busy(id) {
+		return nil, errUnsettled
+	}
 	if a := o.actors[id]; a != nil {
 		a.users++
 		return a, nil
@@ -94,6 +114,10 @@ func (o *Org) actorOf(ctx context.Context, id string) (*actor, error) {
 	row, err := o.catalog.Branch(ctx, id)
 	if errors.Is(err, catalog.ErrNotFound) {
 		err = released(id)
+	} else if err == nil {
+		if err = o.checkOwner(row); o.moving.busy(id) { // since the row was read
+			err = errUnsettled
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -121,7 +145,7 @@ func (a *actor) done() { a.addUser(-1) }
 func (a *actor) addUser(n int) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.users += n; a.users == 0 {
+	if a.users += n; a.users == 0 && a.actors[a.id] == a {
 		delete(a.actors, a.id)
 	}
 }

@@ -21,42 +21,58 @@ import (
 )
 
 // boot is runAside for a new machine, with an image's kernel on any disk, which
-// it grows to the shape's. Without use, it readies the machine for commands.
+// it grows to the shape's. Without use, it readies the machine for commands. One with
+// a GPU is recorded as it is before its boot, which its branch does.
 func (o *Org) boot(ctx context.Context, kernel *image.Image, shape api.Shape, disk store.Volume,
 	use func(*machine.Machine) error, record func(machine.Commit) error,
 ) error {
-	driver, err := o.cfg.Host.Booter(shape)
-	if err != nil {
-		return err
-	}
 	if disk.Size > shape.DiskBytes {
 		return errShrink(disk.Size, shape.DiskBytes)
-	}
-	modules := driver.Info().Modules
-	if shape.Nested {
-		modules = slices.Concat(modules, []string{"kvm_intel", "kvm_amd"})
-	}
-	initramfs, err := kernel.Initramfs(o.cfg.Agent, modules...)
-	if err != nil {
-		return err
 	}
 	grown, err := o.hold(func(w *store.Writer) (store.Volume, error) { return w.Grow(disk, shape.DiskBytes) })
 	if err != nil {
 		return err
 	}
 	defer grown.Release()
+	if shape.GPU {
+		c, err := o.cfg.Host.Unbooted(shape, grown.Volume())
+		if err != nil {
+			return err
+		}
+		return record(c)
+	}
+	cfg, err := o.bootConfig(kernel, shape, grown.Volume())
+	if err != nil {
+		return err
+	}
 	if use == nil {
 		use = func(m *machine.Machine) error { return ready(ctx, m, kernel, shape) }
 	}
-	return o.runAside(ctx, machine.Config{
-		From: catalog.Machine{Shape: shape, Disk: grown.Volume()}, Boot: &vm.Boot{Kernel: kernel.Kernel, Initramfs: initramfs}, Link: guestlink.NewState(),
-	}, use, record)
+	return o.runAside(ctx, cfg, use, record)
+}
+
+func (o *Org) bootConfig(kernel *image.Image, shape api.Shape, disk store.Volume) (machine.Config, error) {
+	driver, err := o.cfg.Host.Booter(shape)
+	if err != nil {
+		return machine.Config{}, err
+	}
+	modules := driver.Info().Modules
+	if shape.Nested {
+		modules = slices.Concat(modules, []string{"kvm_intel", "kvm_amd"})
+	}
+	initramfs, err := kernel.Initramfs(o.cfg.Agent, modules...)
+	return machine.Config{
+		From: catalog.Machine{Shape: shape, Disk: disk}, Boot: &vm.Boot{Kernel: kernel.Kernel, Initramfs: initramfs}, Link: guestlink.NewState(),
+	}, err
 }
 
 // awaitSystemd waits for the basic system, however slow the host. It does not wait
 // long for services, which may need the network that a machine gets only with its branch.
 const awaitSystemd = `command -v systemctl && until [ -S /run/systemd/private ]; do sleep 0.5; done &&
 	systemctl start basic.target; timeout 60 systemctl is-system-running --wait`
+
+// startDesktop fails in an image that has none.
+const startDesktop = "[ -x /usr/local/bin/ramet-desktop ] && timeout 300 /usr/local/bin/ramet-desktop"
 
 // ready leaves the shell in the page cache, and nothing for the guest to write
 // back later, which every fork would store again.
@@ -66,12 +82,18 @@ func ready(ctx context.Context, m *machine.Machine, kernel *image.Image, shape a
 	if err := addModules(ctx, m, kernel); err != nil {
 		return err
 	}
+	if shape.GPU {
+		_ = m.Link.Run(ctx, guestproto.Start{Line: loadDrivers, Env: kernel.Config.Env}) // its user may bring them later
+	}
 	line := "true"
 	if shape.Init {
 		line = awaitSystemd
 	}
 	_ = m.Link.Run(ctx, guestproto.Start{Line: line, Env: kernel.Config.Env}) // an image need not have a shell
-	return m.Link.Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpSync}})
+	if m.Link.Run(ctx, guestproto.Start{Line: startDesktop, Env: kernel.Config.Env}) == nil {
+		_ = m.Desktop.Settle(ctx) // a machine whose display is broken still runs commands
+	}
+	return m.Sync(ctx)
 }
 
 // addModules installs the kernel's modules on a disk that lacks them.
@@ -102,9 +124,9 @@ func tarOf(to io.Writer, dir string) error {
 }
 
 // runAside starts a machine that belongs to no branch and has no network, calls
-// use, and ends the machine with a commit.
+// use, and ends the machine: with a commit, unless record is nil.
 func (o *Org) runAside(ctx context.Context, cfg machine.Config, use func(*machine.Machine) error, record func(machine.Commit) error) error {
-	cfg.Store, cfg.Hostname, cfg.Log, cfg.Ended = o.store, "ramet", guestlink.Discard{}, func() {}
+	cfg.Store, cfg.Hostname, cfg.Log, cfg.Ended = o.store, cmp.Or(cfg.Hostname, "ramet"), cmp.Or[guestlink.Log](cfg.Log, guestlink.Discard{}), func() {}
 	m, err := o.cfg.Host.Start(ctx, cfg)
 	if err != nil {
 		return err
@@ -116,6 +138,9 @@ func (o *Org) runAside(ctx context.Context, cfg machine.Config, use func(*machin
 	}
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), m.Err(), err)
+	}
+	if record == nil {
+		return nil
 	}
 	m.Link.Freeze()
 	return m.Commit(machine.CommitOptions{Last: true}, record)

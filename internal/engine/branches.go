@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"strings"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
@@ -13,7 +15,7 @@ func branchView(b catalog.Branch) api.Branch {
 		ID: b.ID, SandboxID: b.Sandbox, Name: b.Name, State: b.State, Reason: b.Reason, Head: b.Head, Base: b.Base,
 		Image: b.Image.Name, Shape: b.Shape, Env: overlay(b.Env), Labels: overlay(b.Labels),
 		Network: b.Network, Ports: append([]api.Port{}, b.Ports...), IdleMS: b.Idle.Milliseconds(), ExpiresAt: b.ExpiresAt,
-		KeepLast: b.KeepLast, KeepMS: b.KeepFor.Milliseconds(), ActiveSeconds: b.Active.Seconds(), CreatedAt: b.CreatedAt,
+		KeepLast: b.KeepLast, KeepMS: b.KeepFor.Milliseconds(), Throwaway: b.TrialOf != "", Region: b.Region, Host: b.Host, ActiveSeconds: b.Active.Seconds(), CreatedAt: b.CreatedAt,
 	}
 }
 
@@ -33,7 +35,10 @@ func (o *Org) present(row catalog.Branch) catalog.Branch {
 // Branch describes a branch, which may be released.
 func (o *Org) Branch(ctx context.Context, ref string) (api.Branch, error) {
 	a, err := o.findBranch(ctx, ref)
-	if err != nil {
+	if errors.Is(err, catalog.ErrNotOwner) {
+		row, err := o.lookupBranch(ctx, strings.TrimSpace(ref))
+		return branchView(row), orMissing(err, released(ref))
+	} else if err != nil {
 		return api.Branch{}, err
 	}
 	defer a.done()

@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/vm/vfio"
 )
 
 // Overcommit is how many times over the host's cores and memory may be promised.
@@ -22,6 +24,7 @@ var DefaultOvercommit = Overcommit{CPU: 64, Memory: 16}
 type capacity struct {
 	ratio  Overcommit
 	cpus   []int
+	gpus   vfio.Pool
 	memory func() (total, free int64, err error)
 
 	mu    sync.Mutex
@@ -33,11 +36,45 @@ type seat struct {
 	owner *budget
 	shape api.Shape
 	cores []int            // its own, if it is dedicated
+	gpu   vm.GPU           // if its shape has one
 	pin   func(cpus []int) // nil until it has a VM
 }
 
 // budget is one org's quotas of vCPUs and memory. It is guarded by capacity.mu.
-type budget struct{ quota api.Resources }
+type budget struct{ quota, elsewhere api.Resources }
+
+func (c *capacity) spendElsewhere(b *budget, r api.Resources) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	b.elsewhere = r
+}
+
+// load returns the number of machines, and their memory as a multiple of the host's.
+func (c *capacity) load() (machines int, load float64) {
+	total, _, _ := c.memory() // whoever reserves is told
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for s := range c.seats {
+		load += float64(s.shape.MemoryBytes) / float64(max(total, 1))
+	}
+	return len(c.seats), load
+}
+
+// fits is check for no org.
+func (c *capacity) fits(shape api.Shape, count int) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, err := c.admit(&budget{}, shape, count)
+	return err
+}
+
+// admit is check for new machines. It returns a GPU for each, which is none if the shape has none.
+func (c *capacity) admit(b *budget, shape api.Shape, count int) (gpus []vm.GPU, err error) {
+	if gpus = make([]vm.GPU, count); shape.GPU {
+		gpus, err = c.freeGPUs(count)
+	}
+	return gpus, cmp.Or(err, c.check(b, shape, count, nil))
+}
 
 func (c *capacity) limit(b *budget, quota api.Resources) {
 	c.mu.Lock()
@@ -45,13 +82,14 @@ func (c *capacity) limit(b *budget, quota api.Resources) {
 	b.quota = quota
 }
 
-func (c *capacity) spent(b *budget) api.Resources {
+// spent returns what the org's machines have here, and on all hosts.
+func (c *capacity) spent(b *budget) (here, all api.Resources) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.sum(b, nil)
+	return c.sum(api.Resources{}, b, nil), c.sum(b.elsewhere, b, nil)
 }
 
-func (c *capacity) sum(b *budget, leaving *seat) (r api.Resources) {
+func (c *capacity) sum(r api.Resources, b *budget, leaving *seat) api.Resources {
 	for s := range c.seats {
 		if s.owner == b && s != leaving {
 			r.VCPU, r.MemoryBytes = r.VCPU+s.shape.VCPU, r.MemoryBytes+s.shape.MemoryBytes
@@ -63,7 +101,7 @@ func (c *capacity) sum(b *budget, leaving *seat) (r api.Resources) {
 // checkQuota is check for the org's own limits.
 func (c *capacity) checkQuota(b *budget, shape api.Shape, count int, leaving *seat) error {
 	const hint = "Hibernate or release some branches, or ask the operator for more."
-	r := c.sum(b, leaving)
+	r := c.sum(b.elsewhere, b, leaving)
 	if r.VCPU += count * shape.VCPU; b.quota.VCPU > 0 && r.VCPU > b.quota.VCPU {
 		return api.Errorf(api.CodeQuotaExceeded, "the org's machines would have %d vCPUs, and its quota is %d", r.VCPU, b.quota.VCPU).WithHint(hint)
 	}
@@ -73,8 +111,8 @@ func (c *capacity) checkQuota(b *budget, shape api.Shape, count int, leaving *se
 	return nil
 }
 
-func newCapacity(ratio Overcommit) (*capacity, error) {
-	c := &capacity{ratio: ratio, memory: func() (int64, int64, error) { return readMemory(procfs.DefaultMountPoint) }, seats: map[*seat]struct{}{}}
+func newCapacity(ratio Overcommit, gpus vfio.Pool) (*capacity, error) {
+	c := &capacity{ratio: ratio, gpus: gpus, memory: func() (int64, int64, error) { return readMemory(procfs.DefaultMountPoint) }, seats: map[*seat]struct{}{}}
 	var set unix.CPUSet
 	err := unix.SchedGetaffinity(0, &set)
 	for cpu := 0; len(c.cpus) < set.Count(); cpu++ {
@@ -105,20 +143,25 @@ func (c *capacity) check(b *budget, shape api.Shape, count int, leaving *seat) e
 	}
 	var shared, own struct{ vcpu, memory int64 }
 	add := func(s api.Shape, n int64) {
-		sum := &shared
+		cores, memory := &shared, &shared
 		if s.Dedicated {
-			sum = &own
+			cores, memory = &own, &own
+		} else if s.GPU { // which pins it
+			memory = &own
 		}
-		sum.vcpu, sum.memory = sum.vcpu+n*int64(s.VCPU), sum.memory+n*s.MemoryBytes
+		cores.vcpu, memory.memory = cores.vcpu+n*int64(s.VCPU), memory.memory+n*s.MemoryBytes
 	}
 	add(shape, int64(count))
-	starting := int64(count)
+	starting, needed := count, int64(count)*startMemory
+	if leaving == nil {
+		needed = int64(count) * memoryToStart(shape)
+	}
 	for s := range c.seats {
 		if s != leaving {
 			add(s.shape, 1)
 		}
 		if s.pin == nil {
-			starting++
+			starting, needed = starting+1, needed+memoryToStart(s.shape)
 		}
 	}
 	const fewer = "Hibernate or release some branches, or ask for less."
@@ -126,8 +169,8 @@ func (c *capacity) check(b *budget, shape api.Shape, count int, leaving *seat) e
 	case shape.MemoryBytes > total:
 		return api.Errorf(api.CodeInsufficientMemory, "the machine has %s of memory, and this host only %s", size(shape.MemoryBytes), size(total)).
 			WithHint("Ask for less with --memory, or use a larger host.")
-	case starting*startMemory > free:
-		return api.Errorf(api.CodeInsufficientMemory, "starting %d more takes %s of memory, and this host has %s free", starting, size(starting*startMemory), size(free)).
+	case needed > free:
+		return api.Errorf(api.CodeInsufficientMemory, "starting %d more takes %s of memory, and this host has %s free", starting, size(needed), size(free)).
 			WithHint(fewer)
 	case float64(shared.memory) > float64(total-own.memory)*c.ratio.Memory:
 		return api.Errorf(api.CodeInsufficientMemory, "machines would have %s of memory, which is more than %g times the %s of this host",
@@ -141,15 +184,24 @@ func (c *capacity) check(b *budget, shape api.Shape, count int, leaving *seat) e
 	return nil
 }
 
+// memoryToStart is all of a machine's memory if a device is to reach that.
+func memoryToStart(s api.Shape) int64 {
+	if s.GPU {
+		return startMemory + s.MemoryBytes
+	}
+	return startMemory
+}
+
 // reserve returns count seats, or none.
 func (c *capacity) reserve(b *budget, shape api.Shape, count int) (seats []*seat, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.check(b, shape, count, nil); err != nil {
+	gpus, err := c.admit(b, shape, count)
+	if err != nil {
 		return nil, err
 	}
-	for range count {
-		s := &seat{owner: b}
+	for _, gpu := range gpus {
+		s := &seat{owner: b, gpu: gpu}
 		c.seats[s], seats = struct{}{}, append(seats, s)
 		c.assign(s, shape)
 	}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ type checker struct {
 	pages    *store.Inspector
 	found    api.Inspection
 	byDetail map[string]int // where each is in found.Damage
+	outage   error          // a fault that is no damage, and ends the check
 }
 
 // Check looks for damage in the org's rows, trees and output, and with readData
@@ -35,6 +37,12 @@ func (o *Org) Check(ctx context.Context, readData bool) (_ api.Inspection, err e
 	c := checker{Org: o, readData: readData, found: api.Inspection{Damage: []api.Damage{}}, byDetail: map[string]int{}}
 	if c.outline, err = o.catalog.Outline(ctx); err != nil {
 		return c.found, err
+	}
+	if o.fleet != nil {
+		if err := cmp.Or(o.awaitUploads(ctx), o.flush(ctx)); err != nil {
+			return c.found, err
+		}
+		o.fleet.Bucket.Forget(SharedFolder(o.ID()))
 	}
 	if err = c.checkRows(ctx); err == nil {
 		err = o.catalog.DropDamagedTemplates(ctx)
@@ -52,11 +60,14 @@ func (o *Org) Check(ctx context.Context, readData bool) (_ api.Inspection, err e
 		err = c.checkOutput(ctx)
 	}
 	c.found.Commits = len(c.outline.Commits)
-	return c.found, err
+	return c.found, cmp.Or(c.outage, err)
 }
 
 // note returns the entry for a fault, which is good until the next call.
 func (c *checker) note(fault error) *api.Damage {
+	if api.CodeOf(fault) != "" {
+		c.outage = fault
+	}
 	detail := fault.Error()
 	if _, known := c.byDetail[detail]; !known {
 		c.byDetail[detail] = len(c.found.Damage)
@@ -105,7 +116,7 @@ func (c *checker) checkPages(ctx context.Context, templates []catalog.Template) 
 		}
 	}
 	for _, n := range slices.Backward(c.outline.Commits) {
-		if c.affect(n.ID, n.Err); n.Err == nil {
+		if c.affect(n.ID, n.Err); n.Err == nil && c.outage == nil {
 			c.affect(n.ID, c.firstFault(ctx, n.Volumes))
 		}
 	}
@@ -117,7 +128,9 @@ func (c *checker) checkPages(ctx context.Context, templates []catalog.Template) 
 		if fault == nil {
 			continue
 		}
-		if d := c.note(fault); isImage(t) {
+		if d := c.note(fault); c.outage != nil {
+			return c.outage
+		} else if isImage(t) {
 			d.Images = append(d.Images, t.Image.Name)
 		} else if err := c.dropCached(ctx, t.ID); err != nil {
 			return err

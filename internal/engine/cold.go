@@ -2,17 +2,14 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/guestlink"
 	"github.com/ramet-vm/ramet/internal/image"
 	"github.com/ramet-vm/ramet/internal/machine"
-	"github.com/ramet-vm/ramet/internal/store"
 )
 
 // coldStart is the boot from a commit's disk that the forks of one call share.
@@ -24,20 +21,7 @@ type coldStart struct {
 	err     error
 	booted  machine.Commit
 	message string
-	holds   []*store.Hold
-}
-
-func (c *coldStart) hold(s *store.Store, volumes ...store.Volume) {
-	for _, v := range volumes {
-		c.holds = append(c.holds, s.Hold(v))
-	}
-}
-
-// release must wait until every fork has its commit, or is discarded.
-func (c *coldStart) release() {
-	for _, h := range c.holds {
-		h.Release()
-	}
+	held    holds // until every fork has its commit, or is discarded
 }
 
 func dataLoss(cause error) error {
@@ -50,21 +34,24 @@ func dataLoss(cause error) error {
 // that was booted from that commit's disk.
 func (a *actor) makeCold(ctx context.Context, cold *coldStart) error {
 	from, err := a.catalog.Commit(ctx, a.row.Head)
+	if err == nil {
+		err = a.awaitUpload(ctx, from)
+	}
 	if err != nil {
 		return err
 	}
 	if cold.once.Do(func() { cold.err = a.bootCold(ctx, cold, from.Machine) }); cold.err != nil {
 		return cold.err
 	}
-	return a.addBoot(ctx, from, from.OutputSeq, cold.booted, cold.message)
+	return a.addMachine(ctx, api.KindBoot, from, from.OutputSeq, cold.booted, cold.message)
 }
 
-// addBoot makes a machine that was booted from the disk of from the head. Its
-// output ends at the frame seq.
-func (a *actor) addBoot(ctx context.Context, from catalog.Commit, seq uint64, booted machine.Commit, message string) error {
+// addMachine makes a machine that grew from from, outside the branch, its head.
+// Its output ends at the frame seq.
+func (a *actor) addMachine(ctx context.Context, kind api.Kind, from catalog.Commit, seq uint64, made machine.Commit, message string) error {
 	c := catalog.Commit{
-		ID: catalog.CommitID.New(), Branch: a.id, Parent: from.ID, Kind: api.KindBoot, Depth: from.Depth + 1, OutputSeq: seq, CreatedAt: time.Now().UTC(),
-		CommitDetail: catalog.CommitDetail{Machine: booted.Machine, Message: message, StoredBytes: booted.StoredBytes, AfterSeq: from.OutputSeq},
+		ID: catalog.CommitID.New(), Branch: a.id, Parent: from.ID, Kind: kind, Depth: from.Depth + 1, OutputSeq: seq, CreatedAt: time.Now().UTC(),
+		CommitDetail: catalog.CommitDetail{Machine: made.Machine, Message: message, StoredBytes: made.StoredBytes, AfterSeq: from.OutputSeq},
 	}
 	row := a.row
 	row.Head, row.Shape, row.Reason = c.ID, c.Shape, ""
@@ -78,11 +65,13 @@ func (o *Org) bootCold(ctx context.Context, cold *coldStart, from catalog.Machin
 	}
 	disk := from.Disk
 	cold.message = "from the synced disk"
-	err = o.syncCopy(ctx, from, func(c machine.Commit) error {
-		disk = c.Machine.Disk
-		cold.hold(o.store, disk)
-		return nil
-	})
+	if !from.Shape.GPU { // or it was synced for its commit
+		err = o.syncCopy(ctx, from, func(c machine.Commit) error {
+			disk = c.Machine.Disk
+			cold.held.add(o.store, disk)
+			return nil
+		})
+	}
 	switch code := api.CodeOf(err); {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
@@ -96,7 +85,7 @@ func (o *Org) bootCold(ctx context.Context, cold *coldStart, from catalog.Machin
 	}
 	err = o.boot(ctx, img, cold.shape, disk, nil, func(c machine.Commit) error {
 		cold.booted = c
-		cold.hold(o.store, c.Machine.Volumes()...)
+		cold.held.add(o.store, c.Machine.Volumes()...)
 		return nil
 	})
 	if err != nil {
@@ -108,13 +97,9 @@ func (o *Org) bootCold(ctx context.Context, cold *coldStart, from catalog.Machin
 // syncCopy wakes a copy of a machine that belongs to no branch, has it write out
 // what only its memory holds, and commits it.
 func (o *Org) syncCopy(ctx context.Context, from catalog.Machine, record func(machine.Commit) error) error {
-	data, err := o.store.ReadAll(from.Link)
-	if err = errors.Join(o.cfg.Host.CanLoad(from.Fingerprint), err); err != nil {
-		return err
-	}
-	link, err := guestlink.ParseState(data)
+	cfg, err := o.loadable(from)
 	if err != nil {
 		return err
 	}
-	return o.runAside(ctx, machine.Config{From: from, Link: link}, (*machine.Machine).SealDisk, record)
+	return o.runAside(ctx, cfg, (*machine.Machine).SealDisk, record)
 }

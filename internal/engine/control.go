@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -34,7 +35,10 @@ func (o *Org) control(ctx context.Context, ref, id string, check func(catalog.Ex
 	if err != nil {
 		return err
 	}
-	return a.ask(ctx, branch.Use, &task{serve: func(context.Context) error { return send(a.machine.Link, e.ID) }})
+	return a.ask(ctx, branch.Use, &task{serve: func(context.Context) error {
+		a.fed.Add(1)
+		return send(a.machine.Link, e.ID)
+	}})
 }
 
 // Signal signals a running command.
@@ -87,12 +91,13 @@ func (o *Org) WriteInput(ctx context.Context, ref, id string, offset int64, data
 	for offset = max(offset, guestlink.Append); err == nil; {
 		now := a.now()
 		e, err := a.running(ctx, id, takesInput)
-		if err != nil {
+		if err = cmp.Or(err, a.checkHere()); err != nil {
 			return err
 		}
 		if now.machine != nil {
+			a.fed.Add(1)
 			n, err := now.machine.Link.Write(ctx, e.ID, offset, data)
-			if !errors.Is(err, guestlink.ErrClosed) {
+			if a.fed.Add(1); !errors.Is(err, guestlink.ErrClosed) {
 				return err
 			}
 			if offset == guestlink.Append {

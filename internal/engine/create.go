@@ -13,10 +13,10 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/image"
 )
 
-// defaultImage names the image that Ramet builds.
-const defaultImage = "default"
+const defaultImage = image.DefaultName
 
 // Spawn makes a running branch in a new sandbox.
 func (o *Org) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, error) {
@@ -36,7 +36,7 @@ func (o *Org) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, erro
 	row := newRow(req.BranchOptions, catalog.Branch{})
 	row.Image.Name, row.Shape, row.Origin = name, shape, api.EventSpawned
 	return only(o.create(ctx, creation{policies: req.Policies, first: func() (err error) {
-		if name == defaultImage {
+		if name == defaultImage || name == AccountImage || name == image.DesktopName {
 			return nil
 		}
 		if _, err = o.findImage(ctx, name); api.CodeOf(err) == api.CodeNotFound {
@@ -57,7 +57,7 @@ func (o *Org) spawnTag(ctx context.Context, name string, req api.SpawnRequest) (
 	}
 	from.via.Labels, from.via.Image.Name = nil, name
 	fork := api.ForkOptions{BranchOptions: req.BranchOptions}
-	if shape, err := reshape(from.commit.Shape, req.Shape); req.Shape != (api.Shape{}) && (err != nil || shape != from.commit.Shape) {
+	if shape, err := reshape(from.commit.Shape, req.Shape, false); req.Shape != (api.Shape{}) && (err != nil || shape != from.commit.Shape) {
 		fork.Cold, fork.Shape = true, req.Shape
 	}
 	return o.fork(ctx, from, fork, 1, api.EventSpawned)
@@ -66,7 +66,10 @@ func (o *Org) spawnTag(ctx context.Context, name string, req api.SpawnRequest) (
 // Fork makes running branches, each in a new sandbox, all or none.
 func (o *Org) Fork(ctx context.Context, req api.ForkRequest) ([]api.Branch, error) {
 	count := cmp.Or(req.Count, 1)
+	req.Cold = req.Cold || req.NoGPU
 	switch {
+	case req.NoGPU && req.Shape.GPU:
+		return nil, api.Errorf(api.CodeInvalidShape, "a fork cannot be both with and without a GPU").WithHint("Leave out --gpu or --no-gpu.")
 	case count < 1 || count > maxForks:
 		return nil, invalid("cannot make %d forks at once", count).WithHint("Ask for 1 to %d.", maxForks)
 	case count > 1 && req.Name != "":
@@ -88,14 +91,15 @@ func (o *Org) fork(ctx context.Context, from target, req api.ForkOptions, count 
 		return nil, expired(from.commit.ID)
 	}
 	how := creation{policies: req.Policies}
-	err := o.cfg.Host.CanLoad(from.commit.Fingerprint)
+	err := o.cfg.Host.CanStart(from.commit.Machine)
 	if req.Cold {
-		if err != nil && !req.AllowDataLoss {
+		if err != nil && !req.AllowDataLoss && !from.commit.Shape.GPU {
 			return nil, dataLoss(err)
 		}
-		from.commit.Shape, err = reshape(from.commit.Shape, req.Shape)
-		how.cold = &coldStart{allowLoss: req.AllowDataLoss, shape: from.commit.Shape}
-		defer how.cold.release()
+		from.commit.Shape, err = reshape(from.commit.Shape, req.Shape, req.NoGPU)
+		cold := &coldStart{allowLoss: req.AllowDataLoss, shape: from.commit.Shape}
+		defer cold.held.release()
+		how.prelude = func(ctx context.Context, a *actor) error { return a.makeCold(ctx, cold) }
 	}
 	if err != nil {
 		return nil, err
@@ -111,23 +115,34 @@ func (o *Org) fork(ctx context.Context, from target, req api.ForkOptions, count 
 func (o *Org) Restore(ctx context.Context, req api.RestoreRequest) (api.Branch, error) {
 	from, err := o.resolve(ctx, req.Ref)
 	if err == nil {
-		err = o.cfg.Host.CanLoad(from.commit.Fingerprint)
+		err = o.cfg.Host.CanStart(from.commit.Machine)
 	}
 	if err != nil {
 		return api.Branch{}, err
 	}
-	var then func() error
+	row := from.child(req.BranchOptions, api.EventRestored)
+	if region, _ := api.ParseRegion(row.Region); region != from.via.Region {
+		return api.Branch{}, invalid("a restore stays in its sandbox's region").WithHint("Use `ramet fork --region`.")
+	}
+	row.Sandbox = cmp.Or(from.via.TrialOf, from.via.Sandbox)
+	how := creation{policies: req.Policies}
 	if req.Hibernate != "" {
-		sleeper, err := o.living(ctx, req.Hibernate)
+		sleeper, err := o.Branch(ctx, req.Hibernate)
+		if err == nil && sleeper.State == api.StateReleased {
+			err = released(sleeper.ID)
+		}
 		if err != nil {
 			return api.Branch{}, err
 		}
-		defer sleeper.done()
-		then = func() error { return sleeper.ask(ctx, branch.Hibernate, nil) }
+		how.then = func() error {
+			_, err := o.moveAnywhere(ctx, sleeper.ID, branch.Hibernate)
+			return err
+		}
+		if sleeper.Shape.GPU {
+			how.freeGPU = how.then
+		}
 	}
-	row := from.child(req.BranchOptions, api.EventRestored)
-	row.Sandbox = from.via.Sandbox
-	return only(o.create(ctx, creation{policies: req.Policies, then: then}, row))
+	return only(o.create(ctx, how, row))
 }
 
 func only(branches []api.Branch, err error) (api.Branch, error) {
@@ -142,7 +157,7 @@ func newRow(opts api.BranchOptions, like catalog.Branch) catalog.Branch {
 	return catalog.Branch{
 		ID: catalog.BranchID.New(), Sandbox: catalog.SandboxID.New(), Name: opts.Name, State: api.StateCreating,
 		Labels: overlay(like.Labels, opts.Labels), CreatedAt: time.Now().UTC(),
-		BranchDetail: catalog.BranchDetail{Image: like.Image, Env: overlay(like.Env, opts.Env), Network: like.Network, Idle: like.Idle, KeepLast: like.KeepLast, KeepFor: like.KeepFor},
+		BranchDetail: catalog.BranchDetail{Image: like.Image, Env: overlay(like.Env, opts.Env), Region: cmp.Or(strings.TrimSpace(opts.Region), like.Region), Network: like.Network, Idle: like.Idle, KeepLast: like.KeepLast, KeepFor: like.KeepFor},
 	}
 }
 
@@ -162,11 +177,16 @@ func overlay(tables ...map[string]string) map[string]string {
 	return merged
 }
 
+// prelude gives a new branch a commit of its own, from which its first VM starts.
+type prelude func(context.Context, *actor) error
+
 // creation is what differs in how branches are made.
 type creation struct {
 	policies api.Policies
 	first    func() error // if not nil, is called once the request is known to be good
-	cold     *coldStart   // if not nil, they boot from their base's disk
+	freeGPU  func() error // if not nil, is called if no GPU is free for them
+	prelude  prelude
+	adopt    func(*actor) // if not nil, is given each once all is well
 	then     func() error // if not nil, is called once they run
 }
 
@@ -176,12 +196,12 @@ func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) 
 	if err := checkBranch(rows[0]); err != nil {
 		return nil, err
 	}
-	for i := range rows {
-		if err := applyPolicies(&rows[i], how.policies); err != nil {
-			return nil, err
-		}
+	region, err := api.ParseRegion(rows[0].Region)
+	for i := 0; i < len(rows) && err == nil; i++ {
+		rows[i].Region, rows[i].Host = region, o.HostID()
+		err = applyPolicies(&rows[i], how.policies)
 	}
-	if err := o.checkStorage(); err != nil {
+	if err := cmp.Or(err, o.checkPlace(region), o.checkStorage(), o.updateBudget(ctx)); err != nil {
 		return nil, err
 	}
 	receipt := receiptFor(ctx, func(r *catalog.Receipt) {
@@ -190,6 +210,14 @@ func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) 
 		}
 	})
 	seats, err := o.capacity.reserve(&o.budget, rows[0].Shape, len(rows))
+	if api.CodeOf(err) == api.CodeInsufficientGPU && how.freeGPU != nil {
+		if err = explainNaming(o.catalog.CheckName(ctx, rows[0].Name), rows[0].Name, ""); err == nil {
+			err = how.freeGPU()
+		}
+		if err == nil {
+			seats, err = o.capacity.reserve(&o.budget, rows[0].Shape, len(rows))
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -197,7 +225,7 @@ func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) 
 	actors := make([]*actor, len(rows))
 	for i, row := range rows {
 		actors[i] = o.newActor(row, api.StateCreating)
-		actors[i].cold, actors[i].seat = how.cold, seats[i]
+		actors[i].prelude, actors[i].seat = how.prelude, seats[i]
 		defer actors[i].done()
 	}
 	if how.first != nil {
@@ -228,6 +256,9 @@ func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) 
 	if err == nil && how.then != nil {
 		err = how.then()
 	}
+	if api.CodeOf(err) == api.CodeBranchReleased && o.Stopping() { // so that a client tries another host
+		err = ErrStopping
+	}
 	if err != nil {
 		for _, a := range actors {
 			a.discard(ctx)
@@ -239,12 +270,14 @@ func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) 
 	}
 	branches := make([]api.Branch, len(actors))
 	for i, a := range actors {
-		branches[i] = branchView(a.now().row)
+		if branches[i] = branchView(a.now().row); how.adopt != nil {
+			how.adopt(a)
+		}
 	}
 	return branches, nil
 }
 
-// discard removes a branch whose creation failed.
+// discard removes a branch of which nothing is to remain.
 func (a *actor) discard(ctx context.Context) {
 	ctx = context.WithoutCancel(ctx)
 	err := a.ask(ctx, branch.Release, nil)
@@ -252,6 +285,6 @@ func (a *actor) discard(ctx context.Context) {
 		err = a.catalog.Discard(ctx, a.id)
 	}
 	if err != nil {
-		a.logger.Error("cannot remove a branch whose creation failed", "branch", a.id, "error", err)
+		a.logger.Error("cannot remove a branch", "branch", a.id, "error", err)
 	}
 }

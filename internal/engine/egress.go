@@ -85,6 +85,7 @@ func (o *Org) SetEgress(ctx context.Context, egress api.Egress) (api.Egress, err
 	if err != nil {
 		return egress, err
 	}
+	defer o.broadcast(ctx)
 	return egress, o.changeRules(context.WithoutCancel(ctx), func() error { return egressSetting.Put(ctx, o.catalog, "", egress) })
 }
 
@@ -117,6 +118,7 @@ func (o *Org) SetSecret(ctx context.Context, name string, req api.SecretRequest)
 	if err != nil {
 		return api.Secret{}, err
 	}
+	defer o.broadcast(ctx)
 	err = o.changeRules(context.WithoutCancel(ctx), func() error {
 		all := o.Secrets()
 		if i := slices.IndexFunc(all, func(s api.Secret) bool { return s.Name == name }); i >= 0 {
@@ -131,6 +133,7 @@ func (o *Org) SetSecret(ctx context.Context, name string, req api.SecretRequest)
 
 // RemoveSecret removes a secret.
 func (o *Org) RemoveSecret(ctx context.Context, name string) error {
+	defer o.broadcast(ctx)
 	err := o.changeRules(context.WithoutCancel(ctx), func() error { return secretSetting.Delete(ctx, o.catalog, name) })
 	return orMissing(err, api.Errorf(api.CodeNotFound, "no secret is named %.200q", name).WithHint("`ramet secret ls` lists them."))
 }

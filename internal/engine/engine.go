@@ -25,6 +25,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vfs"
+	"github.com/ramet-vm/ramet/internal/vm/vfio"
 )
 
 // Config is what an Engine works with. It closes none of it.
@@ -37,14 +38,20 @@ type Config struct {
 	Agent      string     // the path of ramet-guest
 	Space      *vfs.Space // of Dir
 	Overcommit Overcommit
+	GPUs       vfio.Pool
 	MinFree    MinFree
 	GCInterval time.Duration // zero for never
 	Log        *slog.Logger
+	Region     string
+	Fleet      *Fleet // nil for a host by itself
+	// LendPort reports whether a guest may be published at a port of the host.
+	LendPort func(ctx context.Context, port int) bool
 }
 
 // Engine is what the orgs of one daemon share. It is safe for concurrent use.
 type Engine struct {
 	cfg   Config
+	fleet *fleet // nil outside one
 	agent string // a digest of cfg.Agent
 
 	started  time.Time
@@ -52,7 +59,8 @@ type Engine struct {
 	waking   chan struct{} // holds a token for each wake under way
 	stopping atomic.Bool   // no VM may start
 
-	admin sync.Mutex // held while orgs or keys change
+	admin  sync.Mutex // held while orgs or keys change
+	closed bool       // under admin
 
 	mu   sync.Mutex
 	orgs map[string]*Org
@@ -67,8 +75,11 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	}
 	e := &Engine{cfg: cfg, agent: agent, started: time.Now(), orgs: map[string]*Org{}, keys: map[[sha256.Size]byte]*liveKey{}}
 	e.waking = make(chan struct{}, runtime.GOMAXPROCS(0))
-	if e.capacity, err = newCapacity(cfg.Overcommit); err != nil {
+	if e.capacity, err = newCapacity(cfg.Overcommit, cfg.GPUs); err != nil {
 		return nil, err
+	}
+	if cfg.Fleet != nil {
+		e.joinFleet(*cfg.Fleet)
 	}
 	if _, err := cfg.Catalog.Org(ctx, api.DefaultOrg); err != nil {
 		return nil, err
@@ -118,27 +129,49 @@ const stopMessage = "the daemon stopped"
 
 // Stop hibernates every branch, and lets none wake. If one cannot be committed,
 // it says so and the engine carries on.
-func (e *Engine) Stop(ctx context.Context) error {
+func (e *Engine) Stop(ctx context.Context) (err error) {
 	e.stopping.Store(true)
-	err := e.everyActor(func(a *actor) error {
-		verb := branch.Hibernate
-		if a.phase() == api.StateCreating {
-			verb = branch.Release
-		}
-		err := a.ask(ctx, verb, &task{message: stopMessage})
-		if state := a.phase(); err != nil && (state == api.StateRunning || state == api.StateSuspended) && a.alive() {
+	if drained := e.Draining(); e.fleet != nil {
+		_ = e.setDraining(ctx, true) // or the others are refused, and choose again
+		defer func() {
+			if err != nil {
+				_ = e.setDraining(ctx, drained) // as the next heartbeat does
+			}
+		}()
+	}
+	err = e.everyActor(func(a *actor) error {
+		if err := a.hibernateForStop(ctx); err != nil {
 			return fmt.Errorf("the daemon runs on, since it cannot hibernate %s: %w", a.id, err)
 		}
 		return nil
 	})
+	if err == nil {
+		err = e.upload(ctx)
+	}
 	if err != nil {
 		e.stopping.Store(false)
 	}
 	return err
 }
 
+// hibernateForStop fails only if the branch is left with a VM.
+func (a *actor) hibernateForStop(ctx context.Context) error {
+	verb := branch.Hibernate
+	if a.phase() == api.StateCreating {
+		verb = branch.Release
+	}
+	err := a.ask(ctx, verb, &task{message: stopMessage})
+	if state := a.phase(); (state == api.StateRunning || state == api.StateSuspended) && a.alive() {
+		return err
+	}
+	return nil
+}
+
 // Close kills the VMs that Stop left. No call may be under way.
 func (e *Engine) Close() (err error) {
+	e.admin.Lock()
+	e.closed = true
+	e.admin.Unlock()
 	e.stopping.Store(true)
 	for _, o := range e.everyOrg() {
 		err = errors.Join(err, o.close(ErrStopping))

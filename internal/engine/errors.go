@@ -42,6 +42,10 @@ func Explain(err error) *api.Error {
 	return as(api.CodeInternal, "Run `ramet doctor`, and read daemon.log in RAMET_HOME.")
 }
 
+func errOldAgent(cannot string) error {
+	return invalid("the machine was booted by a release that cannot %s", cannot).WithHint("`ramet fork --cold` boots it again.")
+}
+
 func invalid(format string, args ...any) *api.Error {
 	return api.Errorf(api.CodeInvalidRequest, format, args...)
 }

@@ -17,28 +17,28 @@ const maxWatches = 10000
 // none until it has run.
 func (a *actor) announce(u *catalog.Update) {
 	row := &u.Branch
-	if row.Damaged { // their numbers are lost
+	if row.Damaged || row.TrialOf != "" { // their numbers are lost, or nobody is told of the branch
 		return
 	}
 	row.LastEvent, row.Announced = a.row.LastEvent, a.row.Announced
 	add := func(kind api.EventType, e api.Event) {
 		row.LastEvent++
 		e.Seq, e.Type, e.Time, e.Org, e.Branch, e.Name = row.LastEvent, kind, time.Now().UTC(), a.ID(), a.id, row.Name
-		e.State, e.CommitID = row.State, row.Head
+		e.State, e.CommitID = row.State, cmp.Or(e.CommitID, row.Head)
 		u.Events = append(u.Events, e)
 	}
-	was, made := cmp.Or(row.Announced, a.row.State), u.Commit
+	was, made := cmp.Or(row.Announced, a.row.State), u.Commits()
 	if was == api.StateCreating {
 		if row.State != api.StateRunning {
 			return
 		}
 		add(row.Origin, api.Event{})
 		if was = row.State; a.head.Branch == a.id {
-			made = &a.head
+			made = []*catalog.Commit{&a.head}
 		}
 	}
-	if made != nil {
-		add(api.EventCommit, api.Event{Kind: made.Kind, OutputSeq: made.OutputSeq, ExecID: made.ExecID, ExitCode: made.Outcome.ExitCode})
+	for _, c := range made {
+		add(api.EventCommit, api.Event{CommitID: c.ID, Kind: c.Kind, OutputSeq: c.OutputSeq, ExecID: c.ExecID, ExitCode: c.Outcome.ExitCode})
 	}
 	if row.Announced = row.State; row.State != was {
 		add(api.EventStateChanged, api.Event{Previous: was, Reason: row.Reason})
@@ -64,20 +64,64 @@ func (o *Org) Events(ctx context.Context, ref string, after uint64, limit int) (
 
 // Watch follows a branch's output and events, each commit's output before its
 // event. It holds nothing but its place. It is for one goroutine, and must be closed.
-type Watch struct {
+type Watch interface {
+	// Branch returns the id of the one that is watched.
+	Branch() string
+	// Next returns a few notices, or none if it is up to date. The last that it ever returns has End.
+	Next(context.Context) ([]api.Notice, error)
+	// Wait returns when Next may have more, or the context ends.
+	Wait(context.Context)
+	Close()
+}
+
+// Watch starts one, on a branch that may be released.
+func (o *Org) Watch(ctx context.Context, from api.Subscription) (w Watch, err error) {
+	if o.fleet == nil {
+		w, err = o.watchHere(ctx, from)
+	} else {
+		var b api.Branch
+		b, err = o.Branch(ctx, from.Branch)
+		from.Branch = b.ID
+		w = &roaming{org: o, at: from}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if w = (counted{w, o}); o.watches.Add(1) > maxWatches {
+		w.Close()
+		return nil, api.Errorf(api.CodeRateLimited, "the org has %d subscriptions", maxWatches).WithHint("Unsubscribe from some.")
+	}
+	return w, nil
+}
+
+type counted struct {
+	Watch
+	org *Org
+}
+
+func (c counted) Close() {
+	c.org.watches.Add(-1)
+	c.Watch.Close()
+}
+
+// watch is a Watch of a branch of this host's.
+type watch struct {
 	out           *Output
 	at            api.Subscription
 	grew, changed <-chan struct{}
 }
 
-// Watch starts one, on a branch that may be released.
-func (o *Org) Watch(ctx context.Context, from api.Subscription) (*Watch, error) {
+func (o *Org) watchHere(ctx context.Context, from api.Subscription) (*watch, error) {
 	a, err := o.findBranch(ctx, from.Branch)
 	if err != nil {
 		return nil, err
 	}
 	row := a.now().row
 	committed, err := o.catalog.LastCommittedSeq(ctx, a.id)
+	if o.fleet != nil && err == nil {
+		head, _ := o.catalog.Commit(ctx, row.Head) // it may have none
+		err = o.awaitUpload(ctx, head)
+	}
 	if err != nil {
 		a.done()
 		return nil, err
@@ -86,26 +130,14 @@ func (o *Org) Watch(ctx context.Context, from api.Subscription) (*Watch, error) 
 	if err != nil {
 		return nil, explainLoss(err, a)
 	}
-	w := &Watch{out: out, at: from}
-	if o.watches.Add(1) > maxWatches {
-		w.Close()
-		return nil, api.Errorf(api.CodeRateLimited, "the org has %d subscriptions", maxWatches).WithHint("Unsubscribe from some.")
-	}
-	return w, nil
+	return &watch{out: out, at: from}, nil
 }
 
-// Branch returns the id of the one that is watched.
-func (w *Watch) Branch() string { return w.out.actor.id }
+func (w *watch) Branch() string { return w.out.actor.id }
 
-// Close ends the watching.
-func (w *Watch) Close() {
-	w.out.org.watches.Add(-1)
-	w.out.Close()
-}
+func (w *watch) Close() { w.out.Close() }
 
-// Next returns a few notices, or none if it is up to date.
-// The last that it ever returns has End.
-func (w *Watch) Next(ctx context.Context) (notices []api.Notice, err error) {
+func (w *watch) Next(ctx context.Context) (notices []api.Notice, err error) {
 	const batch = 64
 	// In this order, Wait misses nothing.
 	if !w.at.EventsOnly {
@@ -113,6 +145,9 @@ func (w *Watch) Next(ctx context.Context) (notices []api.Notice, err error) {
 	}
 	last, now := w.out.head(), w.out.actor.now()
 	w.changed = now.changed
+	if err := w.out.actor.checkHere(); err != nil {
+		return nil, err
+	}
 	var events []api.Event
 	if w.at.AfterEvent < now.row.LastEvent {
 		if events, err = w.out.org.catalog.Events(ctx, now.row.ID, w.at.AfterEvent, batch); err != nil {
@@ -148,8 +183,7 @@ func (w *Watch) Next(ctx context.Context) (notices []api.Notice, err error) {
 	return notices, err
 }
 
-// Wait returns when Next may have more, or ctx ends.
-func (w *Watch) Wait(ctx context.Context) {
+func (w *watch) Wait(ctx context.Context) {
 	select {
 	case <-w.grew:
 	case <-w.changed:

@@ -23,7 +23,7 @@ import (
 func execView(e catalog.Exec) api.Exec {
 	return api.Exec{
 		ID: e.ID, Branch: e.Branch, State: e.State, Invocation: e.Invocation, Outcome: e.Outcome,
-		Stdin: e.Stdin, Terminal: e.Terminal, CommitID: e.CommitID, Error: e.Error, Refused: e.Refused, StartedAt: e.StartedAt, EndedAt: e.EndedAt,
+		Stdin: e.Stdin, Terminal: e.Terminal, CommitID: e.CommitID, RolledBack: e.RolledBack, Error: e.Error, Refused: e.Refused, StartedAt: e.StartedAt, EndedAt: e.EndedAt,
 	}
 }
 
@@ -31,7 +31,7 @@ func execView(e catalog.Exec) api.Exec {
 func execOf(branch string, c guestlink.Command) catalog.Exec {
 	return catalog.Exec{
 		Branch: branch, ID: c.ID, State: api.ExecRunning, StartedAt: c.StartedAt,
-		ExecDetail: catalog.ExecDetail{Invocation: c.Invocation, Stdin: c.Stdin, Terminal: c.Terminal, AfterSeq: c.AfterSeq},
+		ExecDetail: catalog.ExecDetail{Invocation: c.Invocation, Stdin: c.Stdin, Terminal: c.Terminal, UndoTo: c.UndoTo, AfterSeq: c.AfterSeq},
 	}
 }
 
@@ -94,39 +94,50 @@ func (o *Org) Execs(ctx context.Context, ref string, state api.ExecState) ([]api
 // StartExec starts a command, which from then on does not depend on the caller.
 // A key that was used on the branch before returns that exec, and runs nothing.
 func (o *Org) StartExec(ctx context.Context, ref string, req api.ExecRequest, key string) (api.Exec, error) {
-	if err := checkExec(req, key); err != nil {
-		return api.Exec{}, err
+	e, err := o.startExec(ctx, ref, starter{req: req, key: key})
+	return execView(e), err
+}
+
+func (o *Org) startExec(ctx context.Context, ref string, s starter) (exec catalog.Exec, err error) {
+	if err := checkExec(s.req, s.key); err != nil {
+		return exec, err
 	}
 	a, err := o.living(ctx, ref)
 	if err != nil {
-		return api.Exec{}, err
+		return exec, err
 	}
 	defer a.done()
-	s := starter{actor: a, req: req, key: key}
+	s.actor = a
 	if err := s.findEarlier(ctx); err != nil || s.exec.ID != "" && s.exec.State != api.ExecRunning {
-		return execView(s.exec), err
+		return s.exec, err
 	}
 	if err := a.ask(ctx, branch.Use, &task{serve: s.send}); err != nil {
-		return api.Exec{}, err
+		return exec, err
 	}
 	// If the machine sleeps or dies first, the exec's state will say so.
-	err = s.link.Await(ctx, s.exec.ID, func(c *guestlink.Command) bool { return c.Started })
+	var pid int64
+	err = s.link.Await(ctx, s.exec.ID, func(c *guestlink.Command) bool {
+		pid = pidOf(c)
+		return c.Started
+	})
 	if err != nil && !errors.Is(err, guestlink.ErrClosed) {
-		return api.Exec{}, err
+		return exec, err
 	}
-	exec, err := a.findExec(ctx, s.exec.ID)
+	exec, err = a.findExec(ctx, s.exec.ID)
 	if refused := exec.State == api.ExecFailed && exec.Outcome.ExitCode == nil; refused && s.sent {
 		_ = a.catalog.DeleteExec(context.WithoutCancel(ctx), a.id, exec.ID) // if it stays, it tells the same
-		return api.Exec{}, exec.Error
+		return catalog.Exec{}, exec.Error
 	}
-	return execView(exec), err
+	exec.PID = cmp.Or(exec.PID, pid)
+	return exec, err
 }
 
 // starter is one call of StartExec.
 type starter struct {
 	*actor
-	req api.ExecRequest
-	key string
+	req   api.ExecRequest
+	key   string
+	login bool // it gets USER, as after a login
 
 	exec catalog.Exec
 	link *guestlink.Session
@@ -174,9 +185,12 @@ func (s *starter) send(ctx context.Context) error {
 	}
 	req, img := s.req, s.row.Image
 	secrets, trust := s.placeholders()
+	if name, _, _ := strings.Cut(cmp.Or(req.User, img.User, "root"), ":"); s.login {
+		img.Env = append(slices.Clip(img.Env), "USER="+name)
+	}
 	start := guestproto.Start{
 		Line: req.Command, Argv: req.Argv, Env: environment(img.Env, secrets, s.row.Env, req.Env), Trust: trust, WorkDir: img.WorkDir, Cwd: req.Cwd,
-		User: cmp.Or(req.User, img.User), Timeout: time.Duration(req.TimeoutMS) * time.Millisecond, Stdin: req.Stdin,
+		User: cmp.Or(req.User, img.User), Timeout: time.Duration(req.TimeoutMS) * time.Millisecond, Stdin: req.Stdin, Trace: req.Trace,
 	}
 	if req.Terminal != nil {
 		start.Rows, start.Cols = uint16(req.Terminal.Rows), uint16(req.Terminal.Cols)
@@ -184,7 +198,19 @@ func (s *starter) send(ctx context.Context) error {
 	if !guestproto.Fits(&start) {
 		return invalid("the command and its variables are too large").WithHint("Send the data on standard input.")
 	}
+	if req.Trace && s.head.Fingerprint.Protocol < guestproto.HistoryVersion {
+		return errOldAgent("trace")
+	} else if req.Trace && s.head.Shape.GPU {
+		return invalid("a trace is kept in its commit's memory, and %v", errDiskOnly).WithHint("Run the command under strace, with a file for the output.")
+	}
+	var undoTo string
+	if req.RollbackOnFailure {
+		if undoTo, err = s.checkpoint(ctx); err != nil {
+			return err
+		}
+	}
 	c := guestlink.Command{
+		Metadata: req.Metadata, Env: req.Env, Traced: req.Trace, UndoTo: undoTo,
 		ID: catalog.ExecID.New(), Stdin: req.Stdin, Terminal: req.Terminal != nil, StartedAt: time.Now().UTC(), AfterSeq: log.Head(),
 		Invocation: api.Invocation{Command: cmp.Or(req.Command, quote(req.Argv), api.ShellCommand), Argv: req.Argv, Cwd: req.Cwd, User: start.User},
 	}
@@ -193,6 +219,7 @@ func (s *starter) send(ctx context.Context) error {
 	if err := s.save(ctx, catalog.Update{Branch: s.row, Execs: []catalog.Exec{s.exec}}); err != nil {
 		return err
 	}
+	s.machine.Network.Count(c.ID)
 	_ = s.link.Start(ctx, c, start) // fails only for a machine that has ended, which interrupts the exec
 	return nil
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/bundle"
 	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/store"
 )
 
 // maxTransfers is how many exports an org runs at once, and how many imports. Each takes much memory.
@@ -21,10 +20,8 @@ func (o *Org) Export(ctx context.Context, ref string, to io.Writer) error {
 		return err
 	}
 	defer give()
-	t, line, holds, err := o.holdHistory(ctx, ref)
-	for _, h := range holds {
-		defer h.Release()
-	}
+	t, line, held, err := o.holdHistory(ctx, ref)
+	defer held.release()
 	if err != nil {
 		return err
 	}
@@ -62,7 +59,7 @@ func (o *Org) Export(ctx context.Context, ref string, to io.Writer) error {
 	return w.End()
 }
 
-func (o *Org) holdHistory(ctx context.Context, ref string) (t target, line []catalog.Commit, holds []*store.Hold, err error) {
+func (o *Org) holdHistory(ctx context.Context, ref string) (t target, line []catalog.Commit, held holds, err error) {
 	resume, err := o.pauseGC(ctx)
 	if err != nil {
 		return t, nil, nil, err
@@ -70,14 +67,14 @@ func (o *Org) holdHistory(ctx context.Context, ref string) (t target, line []cat
 	defer resume()
 	if t, err = o.resolve(ctx, ref); err == nil && t.commit.Expired {
 		err = expired(t.commit.ID)
+	} else if err == nil {
+		err = o.awaitUpload(ctx, t.commit)
 	}
 	if err == nil {
 		line, err = o.catalog.History(ctx, t.commit.ID)
 	}
 	for _, c := range line {
-		for _, v := range c.Volumes() {
-			holds = append(holds, o.store.Hold(v))
-		}
+		held.add(o.store, c.Volumes()...)
 	}
-	return t, line, holds, err
+	return t, line, held, err
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -24,7 +25,21 @@ func (t tokens) take(ctx context.Context) (give func(), err error) {
 }
 
 // pauseGC waits until no collection runs, and lets none start before resume.
-func (o *Org) pauseGC(ctx context.Context) (resume func(), err error) { return o.collecting.take(ctx) }
+func (o *Org) pauseGC(ctx context.Context) (resume func(), err error) {
+	give, err := o.collecting.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	unlock, err := o.lock(ctx, collectLock)
+	if err != nil {
+		give()
+		return nil, err
+	}
+	return func() {
+		unlock()
+		give()
+	}, nil
+}
 
 // GC frees what no living branch or tag keeps.
 func (o *Org) GC(ctx context.Context) (api.Collected, error) { return o.collect(ctx, 0) }
@@ -37,12 +52,34 @@ func (o *Org) collectRegularly() {
 			return
 		case <-every:
 		}
-		if got, err := o.collect(o.life, o.cfg.GCInterval); err != nil && o.life.Err() == nil {
+		if err := o.collectDue(o.life); err != nil && o.life.Err() == nil {
 			o.logger.Error("cannot collect", "error", err)
-		} else if got != (api.Collected{}) {
-			o.logger.Info("collected", "branches", got.Branches, "commits", got.Commits, "expired", got.Expired, "bytes", got.FreedBytes)
 		}
 	}
+}
+
+func (o *Org) collectDue(ctx context.Context) error {
+	got, err := o.collect(ctx, o.cfg.GCInterval)
+	if got != (api.Collected{}) {
+		o.logger.Info("collected", "branches", got.Branches, "commits", got.Commits, "expired", got.Expired, "bytes", got.FreedBytes)
+	}
+	return err
+}
+
+// CollectUnlessBusy is a fleet's regular collection.
+func (o *Org) CollectUnlessBusy(ctx context.Context) error {
+	if holder, err := o.catalog.Holder(ctx, collectLock); holder != 0 || err != nil || o.cfg.GCInterval == 0 {
+		return err
+	}
+	return o.collectDue(ctx)
+}
+
+// swapSwept notes the bytes that were stored after a collection, or 0 if one is due anyway.
+func (o *Org) swapSwept(ctx context.Context, bytes int64) (was int64, err error) {
+	if o.fleet != nil {
+		return o.catalog.SwapSwept(ctx, bytes)
+	}
+	return o.swept.Swap(bytes), nil
 }
 
 // collect frees rows first, so that a crash leaves only bytes that nothing names.
@@ -52,16 +89,26 @@ func (o *Org) collect(ctx context.Context, grace time.Duration) (got api.Collect
 		return got, err
 	}
 	defer resume()
-	if err := o.dropStaleTemplates(ctx); err != nil {
+	if err := cmp.Or(o.dropStaleTemplates(ctx), o.releaseRetired(ctx)); err != nil {
 		return got, err
 	}
-	before := o.swept.Swap(0)
-	if got, err = o.catalog.Collect(ctx, grace); err != nil {
+	o.forgetSurveys()
+	before, err := o.swapSwept(ctx, 0)
+	if err == nil {
+		got, err = o.catalog.Collect(ctx, grace)
+	}
+	if err != nil {
 		return got, err
 	}
 	if grace > 0 && got == (api.Collected{}) && before == o.files.Bytes() { // an idle org's pages are not read again
-		o.swept.Store(before)
-		return got, nil
+		_, err = o.swapSwept(ctx, before)
+		return got, err
+	}
+	if o.fleet != nil {
+		o.forgetLogs()
+		if err := o.awaitUploads(ctx); err != nil {
+			return got, err
+		}
 	}
 	logs, err := o.trimLogs(ctx)
 	if err != nil {
@@ -70,12 +117,18 @@ func (o *Org) collect(ctx context.Context, grace time.Duration) (got api.Collect
 	o.cfg.Space.Provide(vfs.ReserveBytes - CatalogRoom)
 	defer o.cfg.Space.Refill()
 	before = o.files.Bytes()
-	pages, err := o.store.Collect(ctx, func() ([]store.Volume, error) { return o.catalog.Volumes(ctx) })
+	pages, err := o.store.Collect(ctx, func() ([]store.Volume, error) { return o.roots(ctx) })
 	if got.FreedBytes = logs + pages; err != nil {
 		return got, err
 	}
-	o.swept.Store(before - pages)
-	return got, o.catalog.Shrink(ctx)
+	after := before - pages
+	if o.fleet != nil {
+		if after, err = o.recount(ctx); err != nil {
+			return got, err
+		}
+	}
+	_, err = o.swapSwept(ctx, after)
+	return got, cmp.Or(err, o.catalog.Shrink(ctx))
 }
 
 // trimLogs frees the output of released branches that none of their commits holds.
@@ -92,6 +145,11 @@ func (o *Org) trimLogs(ctx context.Context) (freed int64, err error) {
 func (o *Org) trimLog(ctx context.Context, id string) (freed int64, err error) {
 	if _, soon := o.importing.Load(id); soon {
 		return 0, nil
+	}
+	if o.fleet != nil {
+		if holder, err := o.catalog.Holder(ctx, importLock+id); holder != 0 || err != nil {
+			return 0, err
+		}
 	}
 	row, err := o.catalog.Branch(ctx, id)
 	if errors.Is(err, catalog.ErrNotFound) {

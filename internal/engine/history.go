@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -11,12 +12,17 @@ import (
 	"github.com/ramet-vm/ramet/internal/catalog"
 )
 
-func commitView(c catalog.Commit, tags []string) api.Commit {
+func (e *Engine) commitView(c catalog.Commit, tags []string) api.Commit {
 	view := api.Commit{
 		ID: c.ID, Branch: c.Branch, Kind: c.Kind, Depth: c.Depth, Message: c.Message,
 		ExecID: c.ExecID, Invocation: c.Invocation, Outcome: c.Outcome, Tags: append([]string{}, tags...),
+		Effects: api.Effects{Connections: c.Connections, Traced: c.Trace != 0, RolledBack: c.RolledBack}, Metadata: c.Metadata,
+		Desktop: c.Desktop, DiskOnly: c.Shape.GPU,
 		Expired: c.Expired, OutputSeq: c.OutputSeq, StoredBytes: c.StoredBytes, PauseMS: float64(c.Pause.Microseconds()) / 1000,
 		Shape: c.Shape, Fingerprint: c.Fingerprint, CreatedAt: c.CreatedAt,
+	}
+	if e.fleet != nil {
+		view.Uploaded = new(c.OnlyOn == "")
 	}
 	if c.Parent != "" {
 		view.Parent = &c.Parent
@@ -33,7 +39,7 @@ func (o *Org) commitViews(ctx context.Context, commits ...catalog.Commit) ([]api
 	}
 	views := make([]api.Commit, len(commits))
 	for i, c := range commits {
-		views[i] = commitView(c, names[c.ID])
+		views[i] = o.commitView(c, names[c.ID])
 	}
 	return views, err
 }
@@ -45,14 +51,14 @@ func (o *Org) Commit(ctx context.Context, ref string, req api.CommitRequest) (ap
 		return api.Commit{}, err
 	}
 	defer a.done()
-	if err := o.checkQuota(); err != nil {
+	if err := cmp.Or(checkMetadata(req.Metadata), o.checkQuota()); err != nil {
 		return api.Commit{}, err
 	}
-	t := &task{message: req.Message}
+	t := &task{message: req.Message, metadata: req.Metadata}
 	if err := a.ask(context.WithoutCancel(ctx), branch.Commit, t); err != nil {
 		return api.Commit{}, err
 	}
-	return commitView(t.commit, nil), nil
+	return o.commitView(t.commit, nil), nil
 }
 
 // Resolve says what a ref names.
@@ -79,16 +85,22 @@ func (o *Org) Log(ctx context.Context, ref string, kind api.Kind) ([]api.Commit,
 	if err != nil {
 		return nil, err
 	}
+	var undone int64
+	for i, c := range slices.Backward(commits) { // with a failed command goes all that came while it ran
+		commits[i].RolledBack = c.RolledBack || undone > 0
+		undone = max(undone-1, c.Undoes)
+	}
 	return o.commitViews(ctx, slices.DeleteFunc(commits, func(c catalog.Commit) bool { return kind != "" && c.Kind != kind })...)
 }
 
-// Graph returns every commit and living branch that shares a root with ref.
-func (o *Org) Graph(ctx context.Context, ref string) (g api.Graph, err error) {
+// Graph returns every commit and living branch that shares a root with ref,
+// but for the commits from before since.
+func (o *Org) Graph(ctx context.Context, ref string, since time.Time) (g api.Graph, err error) {
 	t, err := o.resolve(ctx, ref)
 	if err != nil {
 		return g, err
 	}
-	commits, rows, err := o.catalog.Family(ctx, t.commit.ID)
+	commits, rows, err := o.catalog.Family(ctx, t.commit.ID, since)
 	if err != nil {
 		return g, err
 	}
@@ -100,12 +112,34 @@ func (o *Org) Graph(ctx context.Context, ref string) (g api.Graph, err error) {
 	return g, err
 }
 
+// FindCommits lists those that have all of some metadata, oldest first: in the
+// history of ref or, if that is empty, anywhere.
+func (o *Org) FindCommits(ctx context.Context, ref string, metadata map[string]string) ([]api.Commit, error) {
+	if len(metadata) == 0 {
+		return nil, invalid("there is no metadata to look for").WithHint("Give at least one key=value.")
+	}
+	if ref != "" {
+		line, err := o.Log(ctx, ref, "")
+		return slices.DeleteFunc(line, func(c api.Commit) bool { return !hasLabels(c.Metadata, metadata) }), err
+	}
+	found, err := o.catalog.CommitsWith(ctx, metadata)
+	if err != nil {
+		return nil, err
+	}
+	return o.commitViews(ctx, found...)
+}
+
+// CheckTag refuses a name that no tag can have.
+func CheckTag(name string) error {
+	if name == defaultImage {
+		return invalid("%q names the default image", name).WithHint("Choose another name.")
+	}
+	return checkName(name)
+}
+
 // Tag names a commit. Giving it a name that it has changes nothing.
 func (o *Org) Tag(ctx context.Context, req api.TagRequest) (api.Tag, error) {
-	if req.Name == defaultImage {
-		return api.Tag{}, invalid("%q names the default image", req.Name).WithHint("Choose another name.")
-	}
-	if err := checkName(req.Name); err != nil {
+	if err := CheckTag(req.Name); err != nil {
 		return api.Tag{}, err
 	}
 	t, err := o.resolve(ctx, req.Ref)

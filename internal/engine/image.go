@@ -137,7 +137,7 @@ func (o *Org) storeImage(ctx context.Context, name string, source oci.Image) (ap
 	o.rooting.RLock()
 	defer o.rooting.RUnlock()
 	var t catalog.Template
-	err := o.prepare(ctx, func(kernel *image.Image, _ func(string, int)) error {
+	err := o.prepare(ctx, false, func(b builds, _ func(string, int)) error {
 		if old, err := o.findImage(ctx, name); err == nil && old.Build != name {
 			name = old.Image.Name
 		}
@@ -145,10 +145,16 @@ func (o *Org) storeImage(ctx context.Context, name string, source oci.Image) (ap
 		t = catalog.Template{ID: imagePrefix + name, TemplateDetail: same.TemplateDetail}
 		t.Build, t.CreatedAt = source.ID, time.Now().UTC()
 		if t.Image = (catalog.Image{Name: name, Env: source.Env, WorkDir: source.WorkDir, User: source.User}); missing == nil {
-			defer o.store.Hold(t.Disk).Release()
-			return o.catalog.AddTemplate(ctx, t)
+			var held holds
+			defer held.release()
+			held.add(o.store, t.Disk)
+			if err := o.holdTemplate(ctx, &same, &held); err != nil {
+				return err
+			} else if same.Disk == t.Disk {
+				return o.addTemplate(ctx, t)
+			}
 		}
-		return o.unpackImage(ctx, kernel, source, &t)
+		return o.unpackImage(ctx, b.kernel, source, &t)
 	})
 	if err != nil && (api.CodeOf(err) == api.CodeFileFailed || Explain(err).Code == api.CodeInternal) {
 		err = api.Errorf(api.CodeImageUnavailable, "cannot unpack %s: %v", name, err).WithHint("Try again, or build the image anew.")
@@ -189,7 +195,7 @@ func (o *Org) unpackImage(ctx context.Context, kernel *image.Image, source oci.I
 	}
 	return o.boot(ctx, kernel, shape, empty.Volume(), unpack, func(c machine.Commit) error {
 		t.Disk = c.Machine.Disk
-		return o.catalog.AddTemplate(ctx, *t)
+		return o.addTemplate(ctx, *t)
 	})
 }
 

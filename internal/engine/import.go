@@ -49,10 +49,15 @@ func (o *Org) importHistory(ctx context.Context, name string, file io.Reader) (r
 	}
 	defer r.Close()
 	row = newRow(api.BranchOptions{Name: cmp.Or(name, r.Name), Labels: r.Labels, Env: r.Env}, catalog.Branch{})
-	row.State, row.Image, row.Idle = api.StateHibernated, r.Image, max(r.Idle, 0)
+	row.State, row.Image, row.Idle, row.Host = api.StateHibernated, r.Image, max(r.Idle, 0), o.HostID()
 	if err := cmp.Or(checkBranch(row), applyPolicies(&row, api.Policies{Network: &r.Network})); err != nil {
 		return row, err
 	}
+	unlock, err := o.lock(ctx, importLock+row.ID)
+	if err != nil {
+		return row, err
+	}
+	defer unlock()
 	o.importing.Store(row.ID, true)
 	defer o.importing.Delete(row.ID)
 	if err := o.importOutput(r, row.ID); err != nil {
@@ -63,7 +68,7 @@ func (o *Org) importHistory(ctx context.Context, name string, file io.Reader) (r
 		err = o.checkImportedLink(line[i])
 	}
 	if err == nil {
-		err = finishUpload(ctx)
+		err = cmp.Or(finishUpload(ctx), o.flush(ctx))
 	}
 	if err != nil {
 		return row, err
@@ -131,19 +136,25 @@ func checkImported(c bundle.Commit) error {
 	booted, _ := vm.Room(s, c.Added)
 	s.MaxMemoryBytes = max(s.MaxMemoryBytes, s.MemoryBytes) // growth is rounded up, even past the ceiling
 	complete, err := completeShape(s)
+	least := s.MemoryBytes
+	if s.GPU {
+		least = 0
+	}
 	var wrong string
 	switch {
 	case !catalog.CommitID.Whole(c.ID) || c.ExecID != "" && !catalog.ExecID.Whole(c.ExecID):
 		wrong = "id"
 	case checkName(string(c.Kind)) != nil || slices.ContainsFunc(c.Tags, func(tag string) bool { return tag == defaultImage || checkName(tag) != nil }):
 		wrong = "kind or tag"
+	case checkMetadata(c.Metadata) != nil:
+		wrong = "piece of metadata"
 	case c.Expired:
 		return nil
 	case err != nil || complete != s || booted < minMemory || len(c.Added) > vm.MemorySlots ||
 		slices.ContainsFunc(c.Added, func(n int64) bool { return n <= 0 || n > maxMemory || n%vm.MemoryStep != 0 }):
 		wrong = "shape"
-	case c.Memory.Size < s.MemoryBytes || c.Memory.Size > s.MaxMemoryBytes+vm.MemoryStep || c.Disk.Size != s.DiskBytes || c.Memory.Size%store.PageSize != 0 ||
-		max(c.Devices.Size, c.Link.Size, c.Network.Size) > maxStateBytes:
+	case c.Memory.Size < least || c.Memory.Size > s.MaxMemoryBytes+vm.MemoryStep || c.Disk.Size != s.DiskBytes || c.Memory.Size%store.PageSize != 0 ||
+		max(c.Devices.Size, c.Link.Size, c.Network.Size, c.Screen.Size) > maxStateBytes:
 		wrong = "size"
 	default:
 		return nil
@@ -152,11 +163,10 @@ func checkImported(c bundle.Commit) error {
 }
 
 func (o *Org) checkImportedLink(c bundle.Commit) error {
-	data, err := o.store.ReadAll(c.Link)
-	if err != nil || c.Expired {
-		return err
+	if c.Expired {
+		return nil
 	}
-	state, err := guestlink.ParseState(data)
+	state, err := o.linkOf(c.Machine)
 	if errors.Is(err, seal.ErrDamaged) || slices.ContainsFunc(state.Commands, func(c *guestlink.Command) bool { return c == nil || !catalog.ExecID.Whole(c.ID) }) {
 		return fmt.Errorf("%w: commit %s has an impossible link to its guest", bundle.ErrMalformed, c.ID)
 	}

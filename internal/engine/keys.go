@@ -25,15 +25,16 @@ var errBadKey = api.Errorf(api.CodeUnauthorized, "the API key is unknown or revo
 // liveKey is a key that works, until its life ends.
 type liveKey struct {
 	api.Key
-	life context.Context
-	end  context.CancelFunc
+	digest [sha256.Size]byte
+	life   context.Context
+	end    context.CancelFunc
 }
 
 // admit and expel are called under mu.
 func (e *Engine) admit(k catalog.APIKey) {
-	live := &liveKey{Key: k.Key}
+	live := &liveKey{Key: k.Key, digest: [sha256.Size]byte(k.Digest)}
 	live.life, live.end = context.WithCancel(context.Background())
-	e.keys[[sha256.Size]byte(k.Digest)] = live
+	e.keys[live.digest] = live
 }
 
 func (e *Engine) expel(selected func(api.Key) bool) {
@@ -49,6 +50,8 @@ func (e *Engine) expel(selected func(api.Key) bool) {
 type Caller struct {
 	Org *Org
 	Key api.Key // zero for the operator
+
+	live *liveKey // nil for the operator
 }
 
 type callerKey struct{}
@@ -68,7 +71,7 @@ func (e *Engine) Enter(ctx context.Context, org string) (_ context.Context, leav
 	if err != nil {
 		return ctx, nil, err
 	}
-	ctx, leave = o.enter(ctx, api.Key{}, o.life)
+	ctx, leave = o.enter(ctx, Caller{Org: o}, o.life)
 	return ctx, leave, nil
 }
 
@@ -81,7 +84,26 @@ func (e *Engine) Authenticate(ctx context.Context, secret string) (_ context.Con
 	if k == nil {
 		return ctx, nil, errBadKey
 	}
-	o := e.orgs[k.Org]
+	return e.orgs[k.Org].enterWith(ctx, k)
+}
+
+// Reenter starts another call for an earlier caller, unless its key or its org has ended.
+func (e *Engine) Reenter(ctx context.Context, c Caller) (_ context.Context, leave func(), err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch {
+	case e.orgs[c.Org.ID()] != c.Org, c.live != nil && c.live.life.Err() != nil:
+		return ctx, nil, errBadKey
+	case c.live != nil:
+		return c.Org.enterWith(ctx, c.live)
+	}
+	ctx, leave = c.Org.enter(ctx, c, c.Org.life)
+	return ctx, leave, nil
+}
+
+// enterWith and enter are called under Engine.mu.
+func (o *Org) enterWith(ctx context.Context, k *liveKey) (_ context.Context, leave func(), err error) {
+	caller := Caller{o, k.Key, k}
 	switch {
 	case o.keyedCalls.Load() >= maxCalls:
 		err = api.Errorf(api.CodeRateLimited, "the org has %d calls and streams open", maxCalls).WithHint("Follow many branches on one WebSocket.")
@@ -89,19 +111,19 @@ func (e *Engine) Authenticate(ctx context.Context, secret string) (_ context.Con
 		err = api.Errorf(api.CodeRateLimited, "the org makes more than %v requests a second", o.pace.Limit()).WithHint("Wait a second, or ask the operator for more.")
 	}
 	if err != nil {
-		return context.WithValue(ctx, callerKey{}, Caller{o, k.Key}), nil, err
+		return context.WithValue(ctx, callerKey{}, caller), nil, err
 	}
 	o.keyedCalls.Add(1)
-	ctx, end := o.enter(ctx, k.Key, k.life)
+	ctx, end := o.enter(ctx, caller, k.life)
 	return ctx, func() {
 		o.keyedCalls.Add(-1)
 		end()
 	}, nil
 }
 
-func (o *Org) enter(ctx context.Context, key api.Key, life context.Context) (_ context.Context, leave func()) {
+func (o *Org) enter(ctx context.Context, caller Caller, life context.Context) (_ context.Context, leave func()) {
 	o.calls.Add(1)
-	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, callerKey{}, Caller{o, key}))
+	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, callerKey{}, caller))
 	stop := context.AfterFunc(life, func() { cancel(errBadKey) })
 	return ctx, func() {
 		stop()
@@ -132,6 +154,7 @@ func (e *Engine) CreateKey(ctx context.Context, org string, req api.KeyRequest, 
 	if !printable(req.Name) {
 		return made, invalid("%.200q cannot name a key", req.Name).WithHint("Use printable text.")
 	}
+	defer e.broadcast(ctx)
 	err = e.administer(org, func(o *Org) error {
 		secret := "ramet_" + strings.ToLower(rand.Text())
 		digest := sha256.Sum256([]byte(secret))
@@ -164,6 +187,7 @@ func (e *Engine) CreateKey(ctx context.Context, org string, req api.KeyRequest, 
 
 // RevokeKey removes a key, and ends its calls and streams.
 func (e *Engine) RevokeKey(ctx context.Context, org, id string) error {
+	defer e.broadcast(ctx)
 	return e.administer(org, func(o *Org) error {
 		err := catalog.ErrNotFound
 		if catalog.KeyID.Whole(id) {

@@ -24,7 +24,7 @@ func (a *actor) load(ctx context.Context) (err error) {
 	if a.stopping.Load() {
 		return ErrStopping
 	}
-	if err := cmp.Or(context.Cause(a.life), a.checkStorage()); err != nil {
+	if err := cmp.Or(context.Cause(a.life), a.checkPlace(a.row.Region), a.checkStorage()); err != nil {
 		return err
 	}
 	if a.halt.Store(nil); a.row.Damaged {
@@ -36,20 +36,23 @@ func (a *actor) load(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if a.cold != nil {
-		if err := a.makeCold(ctx, a.cold); err != nil {
+	if a.prelude != nil {
+		if err := a.prelude(ctx, a); err != nil {
 			return err
 		}
-		a.cold = nil
+		a.prelude = nil
 	}
 	log, err := a.ownLog(ctx)
 	if err == nil {
-		err = a.cfg.Host.CanLoad(a.head.Fingerprint)
+		err = a.cfg.Host.CanStart(a.head.Machine)
 	}
 	if err != nil {
 		return err
 	}
 	if a.seat == nil {
+		if err := a.updateBudget(ctx); err != nil {
+			return err
+		}
 		seats, err := a.capacity.reserve(&a.budget, a.head.Shape, 1)
 		if err != nil {
 			return err
@@ -65,7 +68,11 @@ func (a *actor) load(ctx context.Context) (err error) {
 	}
 	ended := func() { a.submit(branch.Settle, nil) }
 	endedBefore := len(slices.DeleteFunc(slices.Clone(link.Commands), func(c *guestlink.Command) bool { return !c.Ended() }))
-	m, err := a.cfg.Host.Start(ctx, machine.Config{
+	start := a.cfg.Host.Start
+	if a.head.Shape.GPU {
+		start = a.bootHead
+	}
+	m, err := start(ctx, machine.Config{
 		Store: a.store, From: a.head.Machine, Link: link, Hostname: a.id, Rules: a.rulesOf(a.row), Log: log, Ended: ended,
 	})
 	// A new branch is reported as soon as it runs, and its first use waits instead.
@@ -118,14 +125,22 @@ func (e *Engine) awaitTurn(ctx context.Context) (end func()) {
 	}
 }
 
+// linkOf returns the link of the next VM to start from a commit.
+func (o *Org) linkOf(m catalog.Machine) (guestlink.State, error) {
+	if m.Shape.GPU {
+		return guestlink.NewState(), nil
+	}
+	data, err := o.store.ReadAll(m.Link)
+	if err != nil {
+		return guestlink.State{}, err
+	}
+	return guestlink.ParseState(data)
+}
+
 // prepareLink returns the head's link, once the catalog knows that its commands
 // are about to run.
 func (a *actor) prepareLink(ctx context.Context, log *output.Log) (link guestlink.State, err error) {
-	data, err := a.store.ReadAll(a.head.Link)
-	if err == nil {
-		link, err = guestlink.ParseState(data)
-	}
-	if err != nil {
+	if link, err = a.linkOf(a.head.Machine); err != nil {
 		return link, err
 	}
 	u := catalog.Update{Branch: a.in(api.StateRunning, "")}
@@ -133,6 +148,7 @@ func (a *actor) prepareLink(ctx context.Context, log *output.Log) (link guestlin
 		known, err := a.findExec(ctx, c.ID)
 		switch {
 		case api.CodeOf(err) == api.CodeNotFound: // it comes from the branch that this one forked
+			c.AfterSeq = min(c.AfterSeq, log.Head())
 		case err != nil:
 			return link, err
 		case known.State == api.ExecRunning:

@@ -38,7 +38,11 @@ func (o *Org) newMetrics() metrics {
 		"memory_bytes": func(r api.Resources) int64 { return r.MemoryBytes },
 		"stored_bytes": func(r api.Resources) int64 { return r.StoredBytes },
 	} {
-		gauge("used_"+name, "What counts against the quota.", func() int64 { return read(o.Describe().Used) })
+		gauge("used_"+name, "What counts against the quota.", func() int64 {
+			used, _ := o.capacity.spent(&o.budget) // this host's, so that a sum over hosts is right
+			used.StoredBytes = o.files.Bytes()
+			return read(used)
+		})
 		gauge("quota_"+name, "The quota, or 0 for none.", func() int64 { return read(o.terms.Load().Quotas.Resources) })
 	}
 	return metrics{

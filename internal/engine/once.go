@@ -70,6 +70,17 @@ func withReceipt(action, call context.Context) context.Context {
 	return context.WithValue(action, flightKey{}, call.Value(flightKey{}))
 }
 
+// spendKey makes a call's key durable before it runs commands, so that no retry runs them again.
+func (o *Org) spendKey(ctx context.Context) error {
+	f, _ := ctx.Value(flightKey{}).(*flight)
+	if f == nil {
+		return nil
+	}
+	f.receipt.Failure = api.Errorf(api.CodeInterrupted, "the call with the key %q was cut short after its commands had started", f.Key).
+		WithHint("Look at the branch, and use a new key to run them again.")
+	return o.catalog.AddReceipt(ctx, &f.receipt)
+}
+
 // finishUpload notes in a call's receipt what it uploaded.
 func finishUpload(ctx context.Context) (err error) {
 	if f, _ := ctx.Value(flightKey{}).(*flight); f != nil && f.Content != nil && f.receipt.Content == nil {
@@ -90,7 +101,7 @@ func keyConflict(key string) error {
 }
 
 // Once calls do, unless a call with the same key has succeeded: then it returns
-// what that did. A call that fails leaves its key unused.
+// what that did. A call that fails leaves its key unused, unless it has spent it.
 func Once[T any](ctx context.Context, o *Org, call Call, do func(context.Context) (T, error)) (reply T, err error) {
 	if call.Key == "" {
 		return do(ctx)
@@ -110,9 +121,14 @@ func Once[T any](ctx context.Context, o *Org, call Call, do func(context.Context
 	case !errors.Is(err, catalog.ErrNotFound):
 		return reply, err
 	}
-	if reply, err = do(ctx); err != nil || f.filed {
+	if reply, err = do(ctx); err != nil && f.receipt.Failure != nil && ctx.Err() == nil {
+		f.receipt.Failure = Explain(err)
+		_ = o.catalog.AddReceipt(ctx, &f.receipt) // or a retry is told that it was interrupted
+	}
+	if err != nil || f.filed {
 		return reply, err
 	}
+	f.receipt.Failure = nil
 	f.receipt.Reply, _ = json.Marshal(reply) // it is about to be sent so
 	if !call.Volatile && finishUpload(ctx) == nil && o.catalog.AddReceipt(context.WithoutCancel(ctx), &f.receipt) == nil {
 		return reply, nil
@@ -201,6 +217,15 @@ func (o *Org) findReceipt(ctx context.Context, key string) (catalog.Receipt, err
 	if found {
 		return receipt, nil
 	}
+	receipt, err := o.catalog.Receipt(ctx, key)
+	if len(receipt.Branches) == 0 || o.fleet == nil {
+		return receipt, err
+	}
+	for _, id := range receipt.Branches { // which frees the key of a call whose host was lost halfway
+		if err := o.adoptBranch(ctx, id); err != nil && !errors.Is(err, catalog.ErrNotOwner) {
+			return receipt, err
+		}
+	}
 	return o.catalog.Receipt(ctx, key)
 }
 
@@ -215,17 +240,19 @@ func (o *Org) repeat(ctx context.Context, call Call, earlier catalog.Receipt, re
 	if !bytes.Equal(earlier.Digest, call.Digest) || !bytes.Equal(earlier.Content, content) {
 		return keyConflict(call.Key)
 	}
+	if earlier.Failure != nil {
+		return earlier.Failure
+	}
 	if earlier.Reply != nil {
 		return json.Unmarshal(earlier.Reply, reply)
 	}
 	branches := make([]api.Branch, len(earlier.Branches))
 	for i, id := range earlier.Branches {
-		a, err := o.actorOf(ctx, id)
-		if err != nil {
+		if branches[i], err = o.Branch(ctx, id); api.CodeOf(err) == api.CodeNotFound {
+			return released(id)
+		} else if err != nil {
 			return err
 		}
-		branches[i] = branchView(a.now().row)
-		a.done()
 	}
 	switch reply := reply.(type) {
 	case *api.Branch:
@@ -234,7 +261,7 @@ func (o *Org) repeat(ctx context.Context, call Call, earlier catalog.Receipt, re
 		reply.Items = branches
 	case *api.Commit:
 		c, err := o.catalog.Commit(ctx, earlier.Commit)
-		*reply = commitView(c, nil)
+		*reply = o.commitView(c, nil)
 		return explainNaming(err, "", earlier.Commit)
 	}
 	return nil

@@ -29,7 +29,8 @@ type Org struct {
 	Webhooks *webhook.Hooks
 
 	catalog *catalog.Org
-	files   *vfs.Meter
+	files   meteredFS
+	shared  *sharedFiles // the same, in a fleet
 	store   *store.Store
 	logs    *output.Logs
 	logger  *slog.Logger
@@ -49,13 +50,21 @@ type Org struct {
 	preparing chan struct{} // holds a token while a template is made
 	task      atomic.Pointer[api.Task]
 	// collecting holds a token while a collection runs, or none may. Nothing else waits for it.
-	collecting       tokens
-	swept            atomic.Int64 // the bytes stored after the last collection, or 0 if one is due anyway
-	exports, imports tokens
-	importing        sync.Map // the branches that have a log, and no row yet
+	collecting               tokens
+	swept                    atomic.Int64 // for swapSwept
+	exports, imports, copies tokens
+	surveys                  surveys
+	importing                sync.Map // the branches that have a log, and no row yet
 	// rooting is held shared from a template's lookup until a commit has its
 	// volumes, so that it is not dropped in between.
 	rooting sync.RWMutex
+	// These are for a fleet. moving is held while a branch comes to this host or leaves it.
+	moving    gates
+	locks     locks
+	witnessed witnessed
+	revision  int64 // of the settings and keys that it has, under Engine.admin
+
+	sharing sync.Mutex // held while a shared key is made
 
 	ruling      sync.Mutex                    // held while rules change
 	rules       atomic.Pointer[network.Rules] // without a branch's own
@@ -67,6 +76,12 @@ type Org struct {
 	expiries  map[string]time.Time // by branch
 }
 
+// meteredFS holds an org's files.
+type meteredFS interface {
+	vfs.FS
+	Bytes() int64
+}
+
 // open recovers an org, and lets callers in. Of one whose removal was cut short,
 // it finishes that and returns nil.
 func (e *Engine) open(ctx context.Context, rows *catalog.Org) (_ *Org, err error) {
@@ -74,16 +89,22 @@ func (e *Engine) open(ctx context.Context, rows *catalog.Org) (_ *Org, err error
 	if err != nil {
 		return nil, err
 	}
-	if t.Removed {
+	if t.Removed && e.fleet != nil { // which another host may still be erasing
+		return nil, nil
+	} else if t.Removed {
 		return nil, e.erase(ctx, rows)
 	}
 	o := &Org{
-		Engine: e, catalog: rows, logger: e.cfg.Log.With("org", rows.ID), pace: rate.NewLimiter(rate.Inf, 0), preparing: make(chan struct{}, 1),
-		collecting: make(tokens, 1), exports: make(tokens, maxTransfers), imports: make(tokens, maxTransfers),
+		Engine: e, catalog: rows, revision: rows.Revision, logger: e.cfg.Log.With("org", rows.ID), pace: rate.NewLimiter(rate.Inf, 0), preparing: make(chan struct{}, 1),
+		collecting: make(tokens, 1), exports: make(tokens, maxTransfers), imports: make(tokens, maxTransfers), copies: make(tokens, maxCopies),
 		actors: map[string]*actor{}, listeners: map[portKey]func(){}, expiries: map[string]time.Time{}, rescheduled: make(chan struct{}, 1),
 	}
 	dir := filepath.Join(e.cfg.Dir, rows.ID)
-	if o.files, err = vfs.NewMeter(dir, e.cfg.Space); err != nil {
+	if e.fleet != nil {
+		o.shared = &sharedFiles{Bucket: e.fleet.Bucket}
+		o.shared.total.Store(rows.StoredBytes)
+		o.files, dir = o.shared, SharedFolder(rows.ID)
+	} else if o.files, err = vfs.NewMeter(dir, e.cfg.Space); err != nil {
 		return nil, err
 	}
 	if o.store, err = store.Open(o.files, filepath.Join(dir, "packs"), rows.Key, e.cfg.Pages); err != nil {
@@ -97,16 +118,18 @@ func (e *Engine) open(ctx context.Context, rows *catalog.Org) (_ *Org, err error
 	if err == nil {
 		err = o.readRules(ctx)
 	}
-	if err == nil {
+	if err == nil && e.fleet == nil { // a host that joins owns nothing
 		err = o.recover(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("recover the org %s: %w", rows.ID, err), o.close(err))
 	}
 	o.workers.Go(o.expire)
-	o.workers.Go(o.tidy)
-	o.workers.Go(o.collectRegularly)
-	o.workers.Go(func() { o.Webhooks.Run(o.life) })
+	if e.fleet == nil { // or they are jobs
+		o.workers.Go(o.tidy)
+		o.workers.Go(o.collectRegularly)
+		o.workers.Go(func() { o.Webhooks.Run(o.life) })
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.orgs[rows.ID] = o
@@ -116,68 +139,10 @@ func (e *Engine) open(ctx context.Context, rows *catalog.Org) (_ *Org, err error
 	return o, nil
 }
 
-// recover settles the branches whose VMs died with an earlier daemon.
-func (o *Org) recover(ctx context.Context) error {
-	rows, err := o.catalog.Branches(ctx, false)
-	if err != nil {
-		return err
-	}
-	untold, err := o.undoCreations(ctx, rows)
-	if err != nil {
-		return err
-	}
-	crashed := api.Errorf(api.CodeInterrupted, "the daemon ended while the machine ran").
-		WithHint("The branch is back at its last commit. Look at it before you run a command again.")
-	for _, row := range rows {
-		a := o.newActor(row, api.StateHibernated)
-		if untold[row.ID] {
-			a.discard(ctx)
-		} else if row.State != api.StateHibernated {
-			a.bury(ctx, crashed)
-		}
-		a.done()
-	}
-	for _, row := range rows {
-		if untold[row.ID] {
-			continue
-		}
-		o.scheduleExpiry(row)
-		for _, port := range row.Ports {
-			if _, err := o.listen(row.ID, port); err != nil {
-				o.logger.Error("cannot publish a port", "branch", row.ID, "error", err)
-			}
-		}
-	}
-	return nil
-}
-
-// undoCreations frees the keys of the calls that did not make all of their
-// branches, and returns the branches that those calls leave.
-func (o *Org) undoCreations(ctx context.Context, rows []catalog.Branch) (map[string]bool, error) {
-	untold := map[string]bool{}
-	for _, row := range rows {
-		if row.State != api.StateCreating {
-			continue
-		}
-		untold[row.ID] = true
-		receipt, err := o.catalog.Receipt(ctx, row.Key)
-		if err == nil && slices.Contains(receipt.Branches, row.ID) {
-			for _, id := range receipt.Branches {
-				untold[id] = true
-			}
-			err = o.catalog.DeleteReceipt(ctx, row.Key)
-		}
-		if err != nil && !errors.Is(err, catalog.ErrNotFound) {
-			return nil, err
-		}
-	}
-	return untold, nil
-}
-
 // tidy forgets old receipts and deliveries, until the org closes.
 func (o *Org) tidy() {
 	for {
-		if err := o.catalog.Forget(o.life, time.Now().Add(-keyLife), time.Now().Add(-webhook.Retention)); err != nil && o.life.Err() == nil {
+		if err := o.forgetOld(o.life); err != nil && o.life.Err() == nil {
 			o.logger.Error("cannot forget old receipts", "error", err)
 		}
 		select {
@@ -188,18 +153,23 @@ func (o *Org) tidy() {
 	}
 }
 
+func (o *Org) forgetOld(ctx context.Context) error {
+	return o.catalog.Forget(ctx, time.Now().Add(-keyLife), time.Now().Add(-webhook.Retention))
+}
+
+func (o *Org) killAll() {
+	for _, a := range o.useActors() {
+		a.kill()
+		a.done()
+	}
+}
+
 // close ends the org's calls and kills its VMs. Nobody may be able to enter it.
 func (o *Org) close(why error) error {
 	o.end(why)
-	killAll := func() {
-		for _, a := range o.useActors() {
-			a.kill()
-			a.done()
-		}
-	}
-	killAll()
+	o.killAll()
 	o.calls.Wait()
-	killAll()
+	o.killAll()
 	o.workers.Wait()
 	return o.store.Close()
 }

@@ -37,6 +37,9 @@ type part struct {
 // since its parent.
 func (o *Org) Output(ctx context.Context, ref string) (*Output, error) {
 	t, err := o.resolve(ctx, ref)
+	if err == nil {
+		err = o.awaitUpload(ctx, t.commit)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -65,6 +68,9 @@ func (o *Org) ExecOutput(ctx context.Context, ref, id string) (*Output, error) {
 	e, err := a.findExec(ctx, id)
 	if err == nil {
 		head, err = o.catalog.Commit(ctx, row.Head)
+	}
+	if err == nil {
+		err = o.awaitUpload(ctx, head)
 	}
 	stopped := row.State == api.StateHibernated && head.Kind == api.KindHibernate && head.Message == stopMessage
 	if err == nil && stopped && e.State == api.ExecRunning && CallerOf(ctx).Key.Access != api.AccessReadOnly {
@@ -198,6 +204,9 @@ func (out *Output) Stream(ctx context.Context, after uint64, follow bool, each f
 
 // look reports whether no more output can come.
 func (out *Output) look(ctx context.Context, now moment) (exec catalog.Exec, complete bool, err error) {
+	if err := out.actor.checkHere(); err != nil {
+		return exec, false, err
+	}
 	if out.execID == "" {
 		return exec, now.row.State == api.StateReleased, nil
 	}

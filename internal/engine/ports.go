@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -78,7 +79,7 @@ func (o *Org) listen(id string, p api.Port) (api.Port, error) {
 	if o.listeners[portKey{id, p.Port}] != nil {
 		return p, nil
 	}
-	listener, err := new(net.ListenConfig).Listen(o.life, "tcp", p.Address)
+	listener, err := o.bind(p.Address)
 	if err != nil {
 		return p, api.Errorf(api.CodePortUnavailable, "%v", err).WithHint("Choose another address, or leave the choice to the host.")
 	}
@@ -95,6 +96,21 @@ func (o *Org) listen(id string, p api.Port) (api.Port, error) {
 	})
 	p.Address = listener.Addr().String()
 	return p, nil
+}
+
+// bind keeps off the page's ports on every address, since one name may have several.
+func (o *Org) bind(address string) (net.Listener, error) {
+	if asked, _ := netip.ParseAddrPort(address); !o.cfg.LendPort(o.life, int(asked.Port())) {
+		return nil, fmt.Errorf("port %d of the host is kept for the web page", asked.Port())
+	}
+	for {
+		listener, err := new(net.ListenConfig).Listen(o.life, "tcp", address)
+		if err != nil || o.cfg.LendPort(o.life, listener.Addr().(*net.TCPAddr).Port) {
+			return listener, err
+		}
+		// It is held meanwhile, so that the host chooses another.
+		defer listener.Close()
+	}
 }
 
 func (o *Org) forward(ctx context.Context, client relay.Conn, id string, port int) {

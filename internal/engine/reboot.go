@@ -44,6 +44,6 @@ func (a *actor) bootAgain(ctx context.Context, shape api.Shape, disk store.Volum
 		if err := log.Sync(); err != nil {
 			return err
 		}
-		return a.addBoot(ctx, a.head, log.Head(), c, "reboot")
+		return a.addMachine(ctx, api.KindBoot, a.head, log.Head(), c, "reboot")
 	})
 }

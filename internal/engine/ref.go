@@ -28,6 +28,13 @@ func orMissing(err error, missing *api.Error) error {
 	return err
 }
 
+func ignoreMissing(err error) error {
+	if errors.Is(err, catalog.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
 // unique returns the one row that a prefix matches, or catalog.ErrNotFound.
 func unique[T any](prefix string, id func(T) string, matches []T) (row T, err error) {
 	switch len(matches) {

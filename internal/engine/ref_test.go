@@ -49,7 +49,7 @@ func orgWithRefs(t *testing.T) *Org {
 	for _, name := range []string{"v1", "d4"} {
 		must(t, rows.PutTag(ctx, api.Tag{Name: name, Commit: fullID("b2")}, false))
 	}
-	return &Org{catalog: rows, actors: map[string]*actor{}}
+	return &Org{Engine: &Engine{}, catalog: rows, actors: map[string]*actor{}}
 }
 
 func TestRefs(t *testing.T) {

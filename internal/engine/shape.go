@@ -43,6 +43,9 @@ func completeShape(s api.Shape) (api.Shape, error) {
 	s.MemoryBytes = cmp.Or(s.MemoryBytes, min(defaultMemory, max(cmp.Or(s.MaxMemoryBytes, defaultMemory), minMemory)))
 	s.DiskBytes = cmp.Or(s.DiskBytes, defaultDisk)
 	s.MaxVCPU = cmp.Or(s.MaxVCPU, min(growth*s.VCPU, maxVCPU))
+	if s.GPU {
+		s.MaxMemoryBytes = cmp.Or(s.MaxMemoryBytes, s.MemoryBytes)
+	}
 	s.MaxMemoryBytes = cmp.Or(s.MaxMemoryBytes, min(growth*s.MemoryBytes, maxMemory))
 	count := func(n int64) string { return fmt.Sprint(n) }
 	for _, r := range []struct {
@@ -64,21 +67,25 @@ func completeShape(s api.Shape) (api.Shape, error) {
 	for _, bytes := range []*int64{&s.MemoryBytes, &s.MaxMemoryBytes, &s.DiskBytes} {
 		*bytes += -*bytes & (grain - 1)
 	}
+	if s.GPU && s.MaxMemoryBytes != s.MemoryBytes {
+		return s, api.Errorf(api.CodeInvalidShape, "the memory of a machine with a GPU cannot grow").WithHint("Give --memory alone. `ramet fork --cold` boots a copy with more.")
+	}
 	return s, nil
 }
 
 // reshape lays what a request sets over a commit's shape, for a boot from its disk.
-func reshape(was, want api.Shape) (api.Shape, error) {
+func reshape(was, want api.Shape, noGPU bool) (api.Shape, error) {
 	s := api.Shape{
 		VCPU: cmp.Or(want.VCPU, was.VCPU), MemoryBytes: cmp.Or(want.MemoryBytes, was.MemoryBytes), DiskBytes: cmp.Or(want.DiskBytes, was.DiskBytes),
 		MaxVCPU: want.MaxVCPU, MaxMemoryBytes: want.MaxMemoryBytes,
 		Init: want.Init || was.Init, Nested: want.Nested || was.Nested, Dedicated: want.Dedicated || was.Dedicated,
+		GPU: (want.GPU || was.GPU) && !noGPU,
 	}
 	// A size that changes gets the ceiling that a spawn would.
 	if s.VCPU == was.VCPU {
 		s.MaxVCPU = cmp.Or(s.MaxVCPU, was.MaxVCPU)
 	}
-	if s.MemoryBytes == was.MemoryBytes {
+	if s.MemoryBytes == was.MemoryBytes && s.GPU == was.GPU {
 		s.MaxMemoryBytes = cmp.Or(s.MaxMemoryBytes, max(was.MaxMemoryBytes, was.MemoryBytes))
 	}
 	s, err := completeShape(s)

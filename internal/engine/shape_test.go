@@ -79,3 +79,19 @@ func TestImpossibleShapes(t *testing.T) {
 		wantRefusal(t, err, api.CodeInvalidShape, c.about)
 	}
 }
+
+func TestAGPUFixesMemoryAndAForkCanShedIt(t *testing.T) {
+	plain, err := completeShape(api.Shape{})
+	must(t, err)
+	with, err := reshape(plain, api.Shape{GPU: true}, false)
+	must(t, err)
+	kept, err := reshape(with, api.Shape{MemoryBytes: 4 * gib}, false)
+	must(t, err)
+	without, err := reshape(with, api.Shape{}, true)
+	must(t, err)
+	if !with.GPU || with.MaxMemoryBytes != with.MemoryBytes || !kept.GPU || kept.MaxMemoryBytes != 4*gib || without != plain {
+		t.Errorf("got %+v, then %+v and %+v", with, kept, without)
+	}
+	_, err = completeShape(api.Shape{GPU: true, MaxMemoryBytes: 8 * gib})
+	wantRefusal(t, err, api.CodeInvalidShape, "cannot grow")
+}

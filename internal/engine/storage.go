@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -21,7 +22,7 @@ func (o *Org) Storage(ctx context.Context) (report api.Storage, err error) {
 		return report, err
 	}
 	templates, err := o.catalog.Templates(ctx)
-	if err != nil {
+	if err = cmp.Or(err, o.awaitUploads(ctx)); err != nil {
 		return report, err
 	}
 	volumes := map[string][]store.Volume{} // by owner

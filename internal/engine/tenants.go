@@ -7,7 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -21,10 +23,11 @@ const defaultRate = 1000
 
 // terms is what the operator has set for an org. Its JSON is stored.
 type terms struct {
-	Quotas  api.Quotas `json:"quotas"`
-	Trusted bool       `json:"trusted,omitempty"`
-	Reach   []string   `json:"reach,omitempty"`
-	Removed bool       `json:"removed,omitempty"` // but perhaps not yet erased
+	Quotas    api.Quotas    `json:"quotas"`
+	Trusted   bool          `json:"trusted,omitempty"`
+	Reach     []string      `json:"reach,omitempty"`
+	KeepEnded time.Duration `json:"keep_ended_ns,omitempty"`
+	Removed   bool          `json:"removed,omitempty"` // but perhaps not yet erased
 }
 
 const termsSetting catalog.Setting[terms] = "terms"
@@ -42,6 +45,9 @@ func (t terms) with(s api.OrgSettings) (terms, error) {
 	q := &t.Quotas
 	q.VCPU, q.MemoryBytes, q.StoredBytes = *cmp.Or(s.VCPU, &q.VCPU), *cmp.Or(s.MemoryBytes, &q.MemoryBytes), *cmp.Or(s.StoredBytes, &q.StoredBytes)
 	q.RequestsPerSecond, t.Trusted, t.Reach = *cmp.Or(s.RequestsPerSecond, &q.RequestsPerSecond), *cmp.Or(s.Trusted, &t.Trusted), *cmp.Or(s.Reach, &t.Reach)
+	if s.KeepEndedMS != nil {
+		t.KeepEnded = time.Duration(*s.KeepEndedMS) * time.Millisecond
+	}
 	_, _, err := network.Parse(api.Egress{Allow: t.Reach})
 	return t, err
 }
@@ -57,9 +63,11 @@ func (o *Org) setTerms(t terms) {
 
 // Describe returns the org's quotas, and what it uses of them.
 func (o *Org) Describe() api.Org {
-	t, used := o.terms.Load(), o.capacity.spent(&o.budget)
+	_ = o.countElsewhere(o.life) // or it is as last counted
+	t := o.terms.Load()
+	_, used := o.capacity.spent(&o.budget)
 	used.StoredBytes = o.files.Bytes()
-	return api.Org{ID: o.ID(), Quotas: t.Quotas, Used: used, Trusted: t.Trusted, Reach: append([]string{}, t.Reach...), CreatedAt: o.catalog.CreatedAt}
+	return api.Org{ID: o.ID(), Quotas: t.Quotas, Used: used, Trusted: t.Trusted, Reach: append([]string{}, t.Reach...), KeepEndedMS: t.KeepEnded.Milliseconds(), CreatedAt: o.catalog.CreatedAt}
 }
 
 // Orgs lists the orgs.
@@ -95,19 +103,38 @@ func (e *Engine) administer(id string, do func(*Org) error) error {
 
 var orgPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`)
 
+// CheckOrg refuses an id that no org can have.
+func CheckOrg(id string) error {
+	if !orgPattern.MatchString(id) {
+		return invalid("%.200q cannot name an org", id).WithHint("Use up to 63 letters, digits and hyphens.")
+	}
+	return nil
+}
+
 // CreateOrg makes an org, with a data key of its own.
 func (e *Engine) CreateOrg(ctx context.Context, req api.OrgRequest) (api.Org, error) {
 	ctx, id := context.WithoutCancel(ctx), plainOrg(req.ID)
-	if !orgPattern.MatchString(id) {
-		return api.Org{}, invalid("%.200q cannot name an org", req.ID).WithHint("Use up to 63 letters, digits and hyphens.")
+	if err := CheckOrg(id); err != nil {
+		return api.Org{}, err
 	}
 	t, err := firstTerms(id).with(req.OrgSettings)
 	if err != nil {
 		return api.Org{}, err
 	}
+	defer e.broadcast(ctx)
 	e.admin.Lock()
 	defer e.admin.Unlock()
-	if e.orgs[id] != nil { // which changes only under admin
+	taken := e.orgs[id] != nil // which changes only under admin
+	if e.fleet != nil && !taken {
+		if err := e.finishRemovals(ctx); err != nil {
+			return api.Org{}, err
+		}
+		all, err := e.cfg.Catalog.Orgs(ctx)
+		if taken = slices.ContainsFunc(all, func(rows *catalog.Org) bool { return rows.ID == id }); err != nil {
+			return api.Org{}, err
+		}
+	}
+	if taken {
 		return api.Org{}, api.Errorf(api.CodeNameTaken, "there is already an org %s", id).WithHint("Choose another name, or change it with `ramet org set`.")
 	}
 	rows, err := e.cfg.Catalog.Org(ctx, id)
@@ -126,6 +153,12 @@ func (e *Engine) CreateOrg(ctx context.Context, req api.OrgRequest) (api.Org, er
 
 // UpdateOrg changes what it is given. A lower quota stops no machine but for storage.
 func (e *Engine) UpdateOrg(ctx context.Context, id string, settings api.OrgSettings) (view api.Org, err error) {
+	if settings != (api.OrgSettings{}) {
+		if e.fleet != nil {
+			_ = e.refresh(ctx) // or a change that another host has just made could be undone
+		}
+		defer e.broadcast(ctx)
+	}
 	err = e.administer(id, func(o *Org) error {
 		defer func() { view = o.Describe() }()
 		t, err := o.terms.Load().with(settings)
@@ -166,16 +199,19 @@ func (e *Engine) RemoveOrg(ctx context.Context, id string, force bool) error {
 		if err := termsSetting.Put(ctx, o.catalog, "", terms{Removed: true}); err != nil {
 			return err
 		}
-		e.mu.Lock()
-		delete(e.orgs, o.ID())
-		e.expel(func(k api.Key) bool { return k.Org == o.ID() })
-		e.mu.Unlock()
-		return errors.Join(o.close(errBadKey), e.erase(context.WithoutCancel(ctx), o.catalog))
+		e.broadcast(ctx)
+		return errors.Join(e.shut(o), e.erase(context.WithoutCancel(ctx), o.catalog))
 	})
 }
 
 func (e *Engine) erase(ctx context.Context, rows *catalog.Org) error {
-	if err := os.RemoveAll(filepath.Join(e.cfg.Dir, rows.ID)); err != nil {
+	var err error
+	if e.fleet != nil {
+		err = e.fleet.Bucket.RemoveAll(ctx, SharedFolder(rows.ID))
+	} else {
+		err = os.RemoveAll(filepath.Join(e.cfg.Dir, rows.ID))
+	}
+	if err != nil {
 		return err
 	}
 	return rows.Delete(ctx)

@@ -48,9 +48,20 @@ func checkLabels(labels map[string]string) error {
 	if len(labels) > maxLabels {
 		return invalid("there are %d labels", len(labels)).WithHint("Use at most %d, inherited ones included.", maxLabels)
 	}
-	for k, v := range labels {
+	return checkPairs("a label", labels)
+}
+
+func checkMetadata(metadata map[string]string) error {
+	if len(metadata) > maxLabels {
+		return invalid("the metadata has %d keys", len(metadata)).WithHint("Use at most %d.", maxLabels)
+	}
+	return checkPairs("metadata", metadata)
+}
+
+func checkPairs(what string, pairs map[string]string) error {
+	for k, v := range pairs {
 		if k == "" || strings.Contains(k, "=") || len(k) > maxNameBytes || len(v) > maxLabelBytes || !printable(k+v) {
-			return invalid("%.200q cannot be a label", k+"="+v).
+			return invalid("%.200q cannot be %s", k+"="+v, what).
 				WithHint("Use printable text: a key of 1 to %d bytes without =, and a value of up to %d.", maxNameBytes, maxLabelBytes)
 		}
 	}
@@ -113,7 +124,7 @@ func checkExec(req api.ExecRequest, key string) error {
 			return err
 		}
 	}
-	return cmp.Or(checkKey(key), checkEnv(req.Env))
+	return cmp.Or(checkKey(key), checkEnv(req.Env), checkMetadata(req.Metadata))
 }
 
 // parseSignal reads a signal's number, or its name with or without SIG.

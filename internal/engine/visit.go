@@ -20,9 +20,10 @@ import (
 // visit is the use of a branch's machine from outside an action. It keeps the
 // branch from counting as idle, but not from a sleep that someone asks for.
 type visit struct {
-	actor   *actor
-	machine *machine.Machine
-	image   catalog.Image
+	actor    *actor
+	machine  *machine.Machine
+	image    catalog.Image
+	protocol int // of its agent
 }
 
 // visit wakes a branch. The caller must leave.
@@ -38,7 +39,7 @@ func (o *Org) visit(ctx context.Context, ref string) (*visit, error) {
 	a.visitors.Add(1)
 	v := &visit{actor: a}
 	if err := a.ask(ctx, branch.Use, &task{serve: func(context.Context) error {
-		v.machine, v.image = a.machine, a.row.Image
+		v.machine, v.image, v.protocol = a.machine, a.row.Image, a.head.Fingerprint.Protocol
 		return nil
 	}}); err != nil {
 		v.leave()
@@ -53,8 +54,12 @@ func (v *visit) leave() {
 	v.actor.done()
 }
 
+func (v *visit) commitFiles(ctx context.Context, message string, metadata map[string]string) (api.Commit, error) {
+	return v.commit(ctx, catalog.Commit{Kind: api.KindFiles, CommitDetail: catalog.CommitDetail{Message: message, Metadata: metadata}}, extras{})
+}
+
 // commit records what the visit changed, unless that was lost with its machine.
-func (v *visit) commit(ctx context.Context, message string) (api.Commit, error) {
+func (v *visit) commit(ctx context.Context, c catalog.Commit, with extras) (api.Commit, error) {
 	a := v.actor
 	if err := finishUpload(ctx); err != nil {
 		return api.Commit{}, err
@@ -62,13 +67,13 @@ func (v *visit) commit(ctx context.Context, message string) (api.Commit, error) 
 	var made catalog.Commit
 	err := a.ask(context.WithoutCancel(ctx), branch.Use, &task{serve: func(action context.Context) error {
 		if a.machine != v.machine {
-			return api.Errorf(api.CodeInterrupted, "the machine slept or ended before the change was committed").WithHint("Look at the files, and try again.")
+			return api.Errorf(api.CodeInterrupted, "the machine slept or ended before the change was committed").WithHint("Look at the machine, and try again.")
 		}
-		err := a.commit(withReceipt(action, ctx), catalog.Commit{Kind: api.KindFiles, CommitDetail: catalog.CommitDetail{Message: message}}, nil)
+		err := a.commitWith(withReceipt(action, ctx), c, nil, with)
 		made = a.head
 		return err
 	}})
-	return commitView(made, nil), err
+	return a.commitView(made, nil), err
 }
 
 // ServeSFTP joins client to an SFTP server in the guest, and commits at the end.
@@ -87,7 +92,7 @@ func (o *Org) ServeSFTP(ctx context.Context, ref, user string, client io.ReadWri
 	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
 	go func() { _ = relay.Copy(stream, client) }() // it ends with the client
 	_, copyErr := io.Copy(client, stream)
-	_, err = v.commit(ctx, "sftp")
+	_, err = v.commitFiles(ctx, "sftp", nil)
 	return cmp.Or(err, copyErr)
 }
 
@@ -137,6 +142,7 @@ func (f *forwarded) Read(p []byte) (int, error) {
 
 func (f *forwarded) Write(p []byte) (int, error) {
 	f.actor.touch()
+	f.actor.fed.Add(1)
 	if f.actor.phase() == api.StateSuspended {
 		f.actor.submit(branch.Resume, nil)
 	}

@@ -1,4 +1,4 @@
-// Package relay joins two byte streams.
+// Package relay joins two byte streams, and looks into one.
 package relay
 
 import (

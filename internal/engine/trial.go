@@ -1,0 +1,199 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/machine"
+)
+
+// docs/limits.md states these.
+const (
+	trialOutputBytes = 64 << 10
+	probeOutputBytes = 4 << 10
+)
+
+// CheckTrial refuses a command that cannot run on a throwaway fork.
+func CheckTrial(req api.ExecRequest) error {
+	if req.Stdin || req.Terminal != nil || req.Shell || req.RollbackOnFailure {
+		return invalid("a command on a throwaway fork has no input, terminal or rollback").WithHint("Fork the branch, and run it there.")
+	}
+	return checkExec(req, "")
+}
+
+// stage is a machine that commands are tried from. It must be closed.
+type stage struct {
+	target
+	live *machine.Commit // a branch's machine, if that has moved on from its head
+	held holds
+	at   time.Time
+	fed  int64
+}
+
+func (s *stage) close() { s.held.release() }
+
+// stage takes the branch as it is now. It neither wakes it nor moves its head.
+func (a *actor) stage(ctx context.Context) (*stage, error) {
+	s := &stage{}
+	err := a.ask(context.WithoutCancel(ctx), branch.Configure, &task{serve: func(ctx context.Context) error {
+		_, err := a.ownLog(ctx)
+		s.fed = a.fed.Load()
+		if s.commit, s.via, s.at = a.head, a.row, time.Now(); err != nil || a.unchanged() {
+			return err
+		}
+		return a.machine.Copy(func(c machine.Commit) {
+			s.live = &c
+			s.held.add(a.store, c.Machine.Volumes()...)
+		})
+	}})
+	return s, err
+}
+
+// throwaways starts forks of a stage, each of which the caller must drop or shelve.
+func (o *Org) throwaways(ctx context.Context, s *stage, count int) ([]*actor, error) {
+	if err := o.cfg.Host.CanStart(s.commit.Machine); err != nil && !s.commit.Expired {
+		return nil, err
+	}
+	var how creation
+	if s.live != nil {
+		how.prelude = func(ctx context.Context, a *actor) error {
+			return a.addMachine(ctx, api.KindCheckpoint, s.commit, s.commit.OutputSeq, *s.live, "")
+		}
+	}
+	rows := make([]catalog.Branch, count)
+	for i := range rows {
+		rows[i] = s.child(api.BranchOptions{}, api.EventForked)
+		rows[i].TrialOf = cmp.Or(s.via.TrialOf, s.via.Sandbox)
+	}
+	forks := make([]*actor, 0, count)
+	how.adopt = func(a *actor) {
+		a.addUser(1)
+		forks = append(forks, a)
+	}
+	_, err := o.create(withReceipt(ctx, context.Background()), how, rows...) // the call's receipt is not about these
+	return forks, err
+}
+
+// drop ends a throwaway fork, and leaves nothing of it.
+func (a *actor) drop(ctx context.Context) {
+	defer a.done()
+	a.discard(ctx)
+}
+
+// shelve ends one, and leaves its commits.
+func (a *actor) shelve(ctx context.Context) {
+	defer a.done()
+	if err := a.ask(context.WithoutCancel(ctx), branch.Release, nil); err != nil {
+		a.logger.Error("cannot release a throwaway fork", "branch", a.id, "error", err)
+	}
+}
+
+// try runs a command to its end. It kills it when lost ends.
+func (a *actor) try(ctx, lost context.Context, req api.ExecRequest, outputBytes int) (trial api.Trial, err error) {
+	exec, err := a.StartExec(ctx, a.id, req, "")
+	if err != nil {
+		return trial, err
+	}
+	out, err := a.ExecOutput(ctx, a.id, exec.ID)
+	if err != nil {
+		return trial, err
+	}
+	defer out.Close()
+	killed := make(chan struct{})
+	spare := context.AfterFunc(lost, func() {
+		defer close(killed)
+		_ = a.Signal(ctx, a.id, exec.ID, "KILL") // it may have just ended
+	})
+	tails := map[api.Stream][]byte{}
+	final, err := out.Stream(ctx, 0, true, func(frames []api.Frame) error {
+		for _, f := range frames {
+			tail := append(tails[f.Stream], f.Data...)
+			trial.Truncated = trial.Truncated || len(tail) > outputBytes
+			tails[f.Stream] = tail[max(0, len(tail)-outputBytes):]
+		}
+		return nil
+	})
+	if !spare() {
+		<-killed
+	}
+	trial.Stdout, trial.Stderr = strings.ToValidUTF8(string(tails[api.Stdout]), "\uFFFD"), strings.ToValidUTF8(string(tails[api.Stderr]), "\uFFFD")
+	switch {
+	case err != nil:
+		return trial, err
+	case final.Error != nil:
+		return trial, final.Error
+	}
+	c, err := a.catalog.Commit(ctx, final.CommitID)
+	if err == nil {
+		trial.Commit, trial.Cancelled = new(a.commitView(c, nil)), lost.Err() != nil && final.Signal == "SIGKILL"
+	}
+	return trial, err
+}
+
+// Probe runs a command on a fork of a commit, and leaves nothing. The fork inherits
+// from the branch that ref starts from.
+func (o *Org) Probe(ctx context.Context, ref, commit string, req api.ExecRequest) (api.Outcome, api.Printed, error) {
+	var s stage
+	var err error
+	if s.target, err = o.resolve(ctx, ref); err == nil {
+		s.commit, err = o.catalog.Commit(ctx, commit)
+	}
+	if err != nil {
+		return api.Outcome{}, api.Printed{}, explainNaming(err, "", commit)
+	}
+	forks, err := o.throwaways(ctx, &s, 1)
+	if err != nil {
+		return api.Outcome{}, api.Printed{}, err
+	}
+	defer forks[0].drop(ctx)
+	trial, err := forks[0].try(ctx, context.Background(), req, probeOutputBytes)
+	if err != nil {
+		return api.Outcome{}, trial.Printed, err
+	}
+	return trial.Commit.Outcome, trial.Printed, nil
+}
+
+// DryRun runs a command on a fork of a branch as it is now, and leaves the branch alone.
+func (o *Org) DryRun(ctx context.Context, ref string, req api.ExecRequest) (api.Trial, error) {
+	a, forks, _, err := o.beginTrials(ctx, ref, req)
+	if err != nil {
+		return api.Trial{}, err
+	}
+	a.done()
+	defer forks[0].shelve(ctx)
+	return forks[0].try(ctx, context.Background(), req, trialOutputBytes)
+}
+
+// beginTrials returns a branch's actor, and a fork of it for each command.
+func (o *Org) beginTrials(ctx context.Context, ref string, commands ...api.ExecRequest) (_ *actor, forks []*actor, _ *stage, err error) {
+	for _, req := range commands {
+		if err := CheckTrial(req); err != nil {
+			return nil, nil, nil, err
+		}
+	}
+	a, err := o.living(ctx, ref)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	s, err := a.stage(ctx)
+	defer s.close()
+	if err == nil {
+		forks, err = o.throwaways(ctx, s, len(commands))
+	}
+	if err == nil {
+		err = o.spendKey(ctx)
+	}
+	if err != nil {
+		for _, fork := range forks {
+			fork.drop(ctx)
+		}
+		a.done()
+		return nil, nil, nil, err
+	}
+	return a, forks, s, nil
+}

@@ -1,0 +1,142 @@
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/ext4"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+)
+
+// maxChanges is stated in docs/limits.md.
+const maxChanges = 20_000
+
+var errFull = errors.New("a reply holds no more")
+
+// Diff says what differs between a ref and an older one.
+func Diff(ctx context.Context, o *engine.Org, ref string, opts api.DiffOptions) (api.Diff, error) {
+	d := api.Diff{Files: []api.FileChange{}, Started: []api.Process{}, Ended: []api.Process{}}
+	to, err := o.Resolve(ctx, ref)
+	if err != nil {
+		return d, err
+	}
+	d.To, d.From = to.Commit.ID, *cmp.Or(to.Commit.Parent, &to.Commit.ID)
+	if opts.From != "" {
+		from, err := o.Resolve(ctx, opts.From)
+		if err != nil {
+			return d, err
+		}
+		d.From = from.Commit.ID
+	}
+	if d.From == d.To {
+		return d, nil
+	}
+	older, newer, err := openBoth(ctx, o, d.From, d.To)
+	if err != nil {
+		return d, explain(err)
+	}
+	defer older.close()
+	defer newer.close()
+	d.Warnings = slices.Concat(older.warnings, newer.warnings)
+	if opts.From == "" && to.Commit.Kind == api.KindRollback {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("this is what a rollback undid, in reverse. The command that failed is commit %s", d.From))
+	}
+	if !older.diskOnly && !newer.diskOnly {
+		inLine := descends(ctx, o, to.Commit, d.From)
+		d.Started, d.Ended = newer.runsBeyond(older, inLine), older.runsBeyond(newer, inLine)
+	}
+	err = compareFiles(&d, older, newer, opts)
+	if d.Truncated = errors.Is(err, errFull); d.Truncated {
+		err = nil
+	}
+	slices.SortStableFunc(d.Files, func(a, b api.FileChange) int { return strings.Compare(a.Path, b.Path) })
+	return d, explain(err)
+}
+
+func compareFiles(d *api.Diff, older, newer *view, opts api.DiffOptions) error {
+	within, err := newer.resolve(cmp.Or(opts.Path, "/"), false)
+	if err != nil {
+		return err
+	}
+	patches := patcher{stat: opts.Stat}
+	add := func(before, after *file) error {
+		if len(d.Files) == maxChanges {
+			return errFull
+		}
+		change, err := patches.describe(before, after)
+		d.Files = append(d.Files, change)
+		return err
+	}
+	err = ext4.Comparison{
+		Older: older.disk, Newer: newer.disk, Suspects: slices.Concat(older.mapped, newer.mapped), Within: within,
+		Report: func(path string, a, b *ext4.Inode) error {
+			before, err := onDisk(path, a)
+			after, otherErr := onDisk(path, b)
+			if err = cmp.Or(err, otherErr); err != nil {
+				return err
+			}
+			return add(before, after)
+		},
+	}.Run()
+	if err != nil || older.diskOnly || newer.diskOnly {
+		return err
+	}
+	paths := slices.AppendSeq(slices.Collect(maps.Keys(older.memory)), maps.Keys(newer.memory))
+	slices.Sort(paths)
+	for _, path := range slices.Compact(paths) {
+		before, after := older.memory[path], newer.memory[path]
+		if !ext4.Under(path, within) || before == nil && older.partial || after == nil && newer.partial {
+			continue
+		}
+		same, err := equal(before, after)
+		if !same && err == nil {
+			err = add(before, after)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runsBeyond lists the processes that other lacks. Two forks can start different programs
+// with one id in one tick, so arguments count too, unless one commit grew from the other.
+func (v *view) runsBeyond(other *view, inLine bool) []api.Process {
+	identify := func(p guestproto.Process) guestproto.Process {
+		if inLine {
+			p.UID, p.Command = 0, ""
+		}
+		return p
+	}
+	known, list := map[guestproto.Process]bool{}, []api.Process{}
+	for p := range other.processes {
+		known[identify(p)] = true
+	}
+	for p := range v.processes {
+		if !known[identify(p)] {
+			list = append(list, api.Process{PID: int(p.PID), UID: p.UID, Command: strings.ToValidUTF8(p.Command, "\uFFFD")})
+		}
+	}
+	slices.SortFunc(list, func(a, b api.Process) int { return cmp.Compare(a.PID, b.PID) })
+	return list
+}
+
+// DryRun runs a command on a fork of a branch, and says what it printed and changed.
+func DryRun(ctx context.Context, o *engine.Org, branch string, req api.ExecRequest) (api.DryRun, error) {
+	trial, err := o.DryRun(ctx, branch, req)
+	if err != nil {
+		return api.DryRun{}, err
+	}
+	run := api.DryRun{Commit: *trial.Commit, Printed: trial.Printed}
+	if run.Diff, err = Diff(ctx, o, run.Commit.ID, api.DiffOptions{}); err != nil && ctx.Err() == nil {
+		run.Diff.Truncated, run.Diff.Warnings, err = true, []string{"the command ran, but its diff failed: " + err.Error()}, nil
+	}
+	return run, err
+}

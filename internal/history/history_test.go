@@ -1,0 +1,98 @@
+package history
+
+import (
+	"bytes"
+	"context"
+	"math/bits"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+)
+
+func failingFrom(bad int64) prober {
+	return func(_ context.Context, c api.Commit) (api.Probe, error) {
+		return api.Probe{Commit: c, Outcome: api.Outcome{ExitCode: new(int(min(1, max(0, c.Depth-bad+1))))}}, nil
+	}
+}
+
+func TestBisectFindsEveryPlaceInLogarithmicProbes(t *testing.T) {
+	var commits []api.Commit
+	for n := range int64(70) {
+		commits = append(commits, api.Commit{Depth: n})
+		for bad := range n + 2 {
+			b, err := bisect(t.Context(), nil, commits, failingFrom(bad))
+			if err != nil || len(b.Probes) > bits.Len(uint(len(commits))) || (b.FirstBad == nil) != (bad > n) || (b.LastGood == nil) != (bad == 0) ||
+				b.FirstBad != nil && b.FirstBad.Depth != bad || b.LastGood != nil && b.LastGood.Depth != bad-1 {
+				t.Fatalf("from %d of %d: %+v, %v", bad, len(commits), b, err)
+			}
+		}
+	}
+}
+
+func TestScoringGoesOnWhereOnlyOneMachineFits(t *testing.T) {
+	var running atomic.Int32
+	commits := []api.Commit{{Depth: 0}, {Depth: 1}, {Depth: 2}, {Depth: 3}}
+	b, err := probeEach(t.Context(), nil, commits, func(ctx context.Context, c api.Commit) (api.Probe, error) {
+		defer running.Add(-1)
+		if running.Add(1) > 1 {
+			return api.Probe{}, api.Errorf(api.CodeQuotaExceeded, "no room")
+		}
+		return failingFrom(2)(ctx, c)
+	})
+	if err != nil || len(b.Probes) != 4 || b.FirstBad.Depth != 2 {
+		t.Errorf("%+v, %v", b, err)
+	}
+}
+
+func TestScores(t *testing.T) {
+	for stdout, want := range map[string]float64{"": 1, "log\n 0.25\r\n\n": 0.25, "-3e2": -300, "NaN": 1, "inf": 1, "1_0": 1, "1e999": 1, "7\nok": 1} {
+		if got := score(api.Probe{Outcome: api.Outcome{ExitCode: new(0)}, Printed: api.Printed{Stdout: stdout}}); got != want {
+			t.Errorf("%q scores %v, want %v", stdout, got, want)
+		}
+	}
+}
+
+func inMemory(path, content string) *file {
+	return &file{Entry: guestproto.Entry{Path: path, Mode: syscall.S_IFREG, Size: int64(len(content))}, content: []byte(content), hasContent: true}
+}
+
+func TestAFileNameCannotForgeAPatch(t *testing.T) {
+	c, err := new(patcher).describe(nil, inMemory("/a\n+++ b/etc/passwd", "x"))
+	if want := "--- /dev/null\n+++ \"b/a\\012+++ b/etc/passwd\"\n@@ -0,0 +1,1 @@\n+x\n\\ No newline at end of file\n"; err != nil || c.Patch != want {
+		t.Errorf("%q, %v", c.Patch, err)
+	}
+}
+
+func TestPatchesStopAtTheirLimit(t *testing.T) {
+	p, f := &patcher{}, inMemory("/f", strings.Repeat("x", maxTextBytes))
+	for i := range 20 {
+		if c, _ := p.describe(nil, f); (c.Omitted == api.OmittedLarge) != (i >= 16) || (c.Patch == "") != (i >= 16) {
+			t.Fatalf("file %d: omitted %q, with %d bytes", i, c.Omitted, len(c.Patch))
+		}
+	}
+}
+
+func FuzzWhatAGuestReports(f *testing.F) {
+	for _, messages := range [][]guestproto.Message{
+		{&guestproto.Call{Program: "p"}, &guestproto.Call{Number: 2, Returned: true, Result: -2}},
+		{&guestproto.Surveyed{}, &guestproto.Process{}, &guestproto.MemoryFile{Content: true}, &guestproto.Entry{Path: "/f"}, &guestproto.Chunk{}},
+	} {
+		var data bytes.Buffer
+		j := guestproto.NewJob(&data)
+		for _, m := range append(messages, &guestproto.End{}) {
+			_ = j.Send(m)
+		}
+		f.Add(data.Bytes())
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		v, trace := &view{}, parseTrace(data)
+		_ = v.parse(data)
+		if n := len(trace.Calls) + len(trace.Programs) + len(v.memory) + len(v.processes); n > len(data) {
+			t.Errorf("%d bytes became %d things", len(data), n)
+		}
+	})
+}
