@@ -18,24 +18,25 @@ import (
 const module = "github.com/ramet-vm/ramet/"
 
 // order lists the packages, of which each may import only those before it. An
-// entry also covers the folders inside it that have none. Some do not exist yet.
+// entry also covers the folders inside it that have none.
 var order = strings.Fields(`
 	api
 	sdk
 	internal/vfs internal/seal internal/quantity internal/relay internal/guestproto internal/archive
 	internal/branch
-	internal/store
-	internal/output internal/catalog internal/bundle
-	internal/vm internal/vm/kvm internal/vm/jail internal/vm/qemu internal/vm/firecracker
-	internal/pagefs internal/network internal/image
+	internal/store internal/bucket internal/peer internal/fleettest
+	internal/output internal/catalog internal/bundle internal/ext4
+	internal/vm internal/vm/kvm internal/vm/vfio internal/vm/jail internal/vm/qemu internal/vm/firecracker
+	internal/pagefs internal/network internal/image internal/x11 internal/desktop
 	internal/guest internal/guestlink
-	internal/machine internal/webhook
+	internal/machine internal/webhook internal/lease
 	internal/engine
-	internal/history
+	internal/history internal/jobs
+	web
 	internal/sshd internal/server internal/mcp internal/e2b
 	internal/daemon internal/bench internal/cli
 	cmd
-	web e2e examples
+	e2e examples
 `)
 
 // barred gives what a package may not import, early in the order though it is.

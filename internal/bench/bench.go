@@ -33,7 +33,7 @@ type Config struct {
 }
 
 // Parts names what a run measures, in order.
-var Parts = []string{"commits", "starts", "load", "memory", "throughput", "crowd", "store"}
+var Parts = []string{"commits", "starts", "load", "memory", "throughput", "diff", "crowd", "store", "fleet"}
 
 func (cfg Config) has(parts ...string) bool {
 	return len(cfg.Parts) == 0 || slices.ContainsFunc(parts, func(part string) bool { return slices.Contains(cfg.Parts, part) })
@@ -102,8 +102,10 @@ func (r *run) measure(ctx context.Context) error {
 		{r.has("memory"), r.memory},
 		{r.has("throughput"), r.throughput},
 		{r.has("throughput"), r.stockThroughput},
+		{r.has("diff"), r.diffs},
 		{r.has("crowd"), r.crowd},
 		{r.has("store"), r.store},
+		{r.has("fleet") && r.Daemon.Fleet.Database != "", r.fleet},
 	} {
 		if err == nil && part.wanted {
 			err = part.run(ctx)
@@ -114,7 +116,11 @@ func (r *run) measure(ctx context.Context) error {
 
 // shell returns once a line has run and its commit is durable.
 func (r *run) shell(ctx context.Context, branch, line string) (ramet.Result, error) {
-	result, err := r.client.Run(ctx, branch, api.ExecRequest{Command: line})
+	return shell(ctx, r.client, branch, line)
+}
+
+func shell(ctx context.Context, c *ramet.Client, branch, line string) (ramet.Result, error) {
+	result, err := c.Run(ctx, branch, api.ExecRequest{Command: line})
 	if err == nil && *result.ExitCode != 0 {
 		err = fmt.Errorf("`%s` exited with %d: %s", line, *result.ExitCode, result.Stderr)
 	}

@@ -48,6 +48,9 @@ var (
 	resume      = measured("resume", "resume from suspend", Millis)
 	roundTrip   = measured("round_trip", "one API round trip", Millis)
 
+	smallTree = treeOf("diff_small", "1,000", 1000)
+	largeTree = treeOf("diff_large", "100,000", 100_000)
+
 	forkMemory     = measured("fork_memory", "memory of each fork in a crowd", Bytes)
 	wakeAlone      = measured("wake_cpu_alone", "CPU of a wake and a command, alone", Millis)
 	wakeTogether   = measured("wake_cpu_crowd", "CPU of each in a crowd", Millis)
@@ -61,6 +64,20 @@ var (
 	diskRead  = measured("disk_read", "disk, reading", Rate)
 	download  = measured("download", "network, receiving", Rate)
 	upload    = measured("upload", "network, sending", Rate)
+
+	coldFresh         = coldForkOf("cold_fresh", "a 1 GiB guest that has run `true`")
+	coldInUse         = coldForkOf("cold", "one with 768 MiB in use")
+	fleetDurable      = measured("fleet_durable", "fleet: from the end of `echo` to its commit in S3", Millis)
+	aloneDurable      = measured("fleet_alone", "  the same on a host by itself", Millis)
+	fleetWrites       = measured("fleet_writes", "  objects written, mean", Count)
+	fleetWritten      = measured("fleet_written", "  their size", Bytes)
+	fleetLogged       = measured("fleet_logged", "  Postgres's log, mean", Bytes)
+	fleetDirect       = measured("fleet_direct", "fleet: a request to a branch's owner", Millis)
+	fleetPassed       = measured("fleet_passed", "  through another host", Millis)
+	fleetIdle         = measured("fleet_idle", "fleet: an idle host's transactions in a second", Count)
+	fleetCollect      = measured("fleet_collect", "fleet: a collection of those commits, on a cold host", Millis)
+	fleetCollectReads = measured("fleet_collect_reads", "  its requests", Count)
+	fleetCollectRead  = measured("fleet_collect_read", "  what it reads", Bytes)
 
 	// The peaks of the daemon, the client and the agent, under a transfer and under a larger one.
 	smallPeaks = peaks("small", "a transfer")

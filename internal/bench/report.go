@@ -42,6 +42,7 @@ const (
 	Rate   Unit = "bytes/s"
 	Ratio  Unit = "ratio"
 	Cores  Unit = "cores"
+	Count  Unit = "count"
 )
 
 // Quantity is something that is measured.

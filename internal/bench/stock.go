@@ -59,7 +59,7 @@ func (b *baseline) with(ctx context.Context, boot *vm.Boot, state guestlink.Stat
 	serving.Go(func() { _ = link.Serve(ctx, v.Dial) }) // its end fails the calls below
 	defer serving.Wait()
 	defer cancel()
-	if err := link.Identify(ctx, "stock"); err != nil {
+	if err := link.Identify(ctx, "stock", false); err != nil {
 		return err
 	}
 	if err := link.Run(ctx, guestproto.Start{Line: "true", Env: b.env}); err != nil {

@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -41,6 +44,14 @@ else meanwhile. All of it takes about 20 minutes and 10 GiB of memory.`,
 				}
 			}
 			if cfg.Daemon, err = daemon.FromEnv(version()); err != nil {
+				return err
+			}
+			if f := cfg.Daemon.Fleet; (f.Database == "" || f.Store == "") && (slices.Contains(cfg.Parts, "fleet") || f.Database+f.Store != "") {
+				return invalid("the part fleet needs RAMET_DATABASE and RAMET_STORE").WithHint("Set both, or run `make bench-fleet`, which starts its own.")
+			} else if f.Database == "" && len(cfg.Parts) == 0 {
+				a.note("The part fleet is left out, without RAMET_DATABASE and RAMET_STORE.")
+			}
+			if err := errors.Join(os.Unsetenv("RAMET_DATABASE"), os.Unsetenv("RAMET_STORE")); err != nil { // the other parts measure a host by itself
 				return err
 			}
 			if cfg.Binary, err = os.Executable(); err != nil {
@@ -112,6 +123,8 @@ func formatFigure(value float64, unit bench.Unit) string {
 		return formatSize(int64(value)) + "/s"
 	case unit == bench.Cores:
 		return fmt.Sprintf("%.2g%% of a core", 100*value)
+	case unit == bench.Count:
+		return strconv.FormatFloat(math.Round(10*value)/10, 'f', -1, 64)
 	case value < 0.5:
 		return fmt.Sprintf("1/%.1f", 1/value)
 	}

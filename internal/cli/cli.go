@@ -38,7 +38,7 @@ func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {
 func (a *app) run(ctx context.Context, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(args)
-	cmd, err := root.ExecuteContextC(ctx)
+	cmd, err := root.ExecuteContextC(ramet.WithWarnings(ctx, func(warning string) { a.warn(warning) }))
 	if err == nil {
 		return 0
 	}
@@ -108,10 +108,12 @@ tag, a branch (its head), a sandbox, or REF~N. Start with: ramet demo`,
 	)
 	addGroup(root, "Commands in a machine",
 		a.execCommand(),
+		a.raceCommand(),
 		a.psCommand(),
 		a.attachCommand(),
 		a.killCommand(),
 		a.shellCommand(),
+		a.desktopCommand(),
 	)
 	addGroup(root, "Files, network and SSH",
 		a.cpCommand(),
@@ -128,6 +130,11 @@ tag, a branch (its head), a sandbox, or REF~N. Start with: ramet demo`,
 	)
 	addGroup(root, "History",
 		a.logCommand(),
+		a.diffCommand(),
+		a.catCommand(),
+		a.blameCommand(),
+		a.bisectCommand(),
+		a.findCommand(),
 		a.forkCommand(),
 		a.restoreCommand(),
 		a.replayCommand(),
@@ -144,14 +151,17 @@ tag, a branch (its head), a sandbox, or REF~N. Start with: ramet demo`,
 	)
 	addGroup(root, "Teams and agents",
 		a.serveCommand(),
+		a.fleetCommand(),
 		a.orgCommand(),
 		a.keyCommand(),
 		a.eventsCommand(),
 		a.webhookCommand(),
 		a.mcpCommand(),
+		a.e2bCommand(),
 	)
 	addGroup(root, "This host",
 		a.demoCommand(),
+		a.uiCommand(),
 		a.statusCommand(),
 		a.stopCommand(),
 		a.doctorCommand(),

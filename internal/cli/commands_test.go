@@ -22,6 +22,9 @@ func TestCommandsSendWhatWasTyped(t *testing.T) {
 				`{"vcpu":2,"memory_bytes":1024,"disk_bytes":2048,"max_vcpu":3,"max_memory_bytes":4096}}`, one, "b1\n",
 		},
 		{"fork b~1\r -n 2", `POST /v1/forks {"ref":"b~1","count":2}`, two, "b1\nb2\n"},
+		{"spawn --gpu", `POST /v1/branches {"shape":{"gpu":true}}`, one, "b1\n"},
+		{"fork b --gpu -n 2", `POST /v1/forks {"ref":"b","count":2,"cold":true,"shape":{"gpu":true}}`, two, "b1\nb2\n"},
+		{"fork b --no-gpu -n 2", `POST /v1/forks {"ref":"b","count":2,"no_gpu":true}`, two, "b1\nb2\n"},
 		{"restore b~1 --hibernate b\r", `POST /v1/restores {"ref":"b~1","hibernate":"b"}`, one, "b1\n"},
 		{"commit b -m why", `POST /v1/branches/b/commits {"message":"why"}`, api.Commit{ID: "c1"}, "c1\n"},
 		{"suspend b", "POST /v1/branches/b/suspend", one, ""},
@@ -33,6 +36,7 @@ func TestCommandsSendWhatWasTyped(t *testing.T) {
 		{"tag --json", "GET /v1/tags", api.TagList{}, "[]\n"},
 		{"ls --json --state Running --label k=v", "GET /v1/branches?label=k%3Dv&state=running", api.BranchList{}, "[]\n"},
 		{"log b --kind exec --json", "GET /v1/refs/b/commits?kind=exec", api.CommitList{}, "[]\n"},
+		{"log b --kind desktop --json", "GET /v1/refs/b/commits?kind=desktop", api.CommitList{}, "[]\n"},
 		{"log b --graph --json", "GET /v1/refs/b/graph", api.Graph{}, "[]\n"},
 		{"ps b --json", "GET /v1/branches/b/execs?state=running", api.ExecList{}, "[]\n"},
 		{"ps b --all", "GET /v1/branches/b/execs", api.ExecList{}, "EXEC  STATE  EXIT  STARTED  COMMAND\n"},
@@ -96,6 +100,34 @@ func TestShow(t *testing.T) {
 		}
 	}
 	d.run("show", "x").wantFailure(t, 1, "no ref x")
+}
+
+func TestAGPUShowsInShapesAndCommits(t *testing.T) {
+	with, without := api.Commit{ID: "c1", DiskOnly: true, Shape: api.Shape{GPU: true}, Tags: []string{"t"}}, api.Commit{ID: "c2"}
+	both := []api.Commit{with, without}
+	d := newFakeDaemon(t, replies{
+		"GET /v1/refs/b":         api.Resolved{Branch: &api.Branch{Shape: with.Shape}},
+		"GET /v1/refs/c1":        api.Resolved{Commit: with},
+		"GET /v1/refs/c2":        api.Resolved{Commit: without},
+		"GET /v1/refs/b/commits": api.CommitList{Items: both},
+		"GET /v1/refs/b/graph":   api.Graph{Commits: both},
+	})
+	for _, c := range []struct {
+		line, text string
+		times      int
+	}{
+		{"show b", "disk, GPU", 1},
+		{"show c1", "disk only", 1},
+		{"show c2", "disk only", 0},
+		{"show c2", "GPU", 0},
+		{"log b", "disk only  tag: t\n", 1},
+		{"log b --graph", "disk only", 1},
+	} {
+		if got := d.run(strings.Fields(c.line)...); got.code != 0 || strings.Count(got.stdout, c.text) != c.times {
+			t.Errorf("%s gave %#v; want %q %d times", c.line, got, c.text, c.times)
+		}
+	}
+	d.run("fork", "b", "--gpu", "--no-gpu").wantFailure(t, 1, "--gpu does not go with --no-gpu")
 }
 
 func TestUsersTextCannotDriveTheTerminal(t *testing.T) {

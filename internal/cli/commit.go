@@ -24,6 +24,7 @@ func (a *app) commitCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVarP(&req.Message, "message", "m", "", "describe the commit with this `TEXT`")
+	metaFlag(cmd, &req.Metadata)
 	return cmd
 }
 

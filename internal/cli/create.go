@@ -50,6 +50,7 @@ func shapeFlags(cmd *cobra.Command, s *api.Shape) {
 	flags.BoolVar(&s.Init, "init", false, "run the image's init, such as systemd, as process 1")
 	flags.BoolVar(&s.Nested, "nested", false, "give it /dev/kvm")
 	flags.BoolVar(&s.Dedicated, "dedicated", false, "give each vCPU a core that no other machine uses")
+	flags.BoolVar(&s.GPU, "gpu", false, "experimental: give it a GPU of the host's; its commits then hold the disk only (see docs/gpu.md)")
 }
 
 // emulates reports whether the daemon says that it has no hardware
@@ -70,6 +71,10 @@ func (a *app) forkCommand() *cobra.Command {
 			if req.Name != "" && req.Count > 1 {
 				return invalid("%d forks cannot share one name", req.Count).WithHint("Use --label, or fork once for each name.")
 			}
+			if req.Shape.GPU && req.NoGPU {
+				return invalid("--gpu does not go with --no-gpu").WithHint("Leave one of the two out.")
+			}
+			req.Cold = req.Cold || req.Shape.GPU // only a boot can add a device
 			forks, err := c.ForkMany(ctx, args[0], max(req.Count, 1), req.ForkOptions)
 			if err != nil {
 				return err
@@ -90,6 +95,8 @@ func (a *app) forkCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&req.Cold, "cold", false, "boot from the commit's disk, once a copy of the machine has synced it")
 	cmd.Flags().BoolVar(&req.AllowDataLoss, "allow-data-loss", false, "with --cold: if this host cannot wake that copy, go on without the unsynced writes")
 	shapeFlags(cmd, &req.Shape)
+	cmd.Flags().Lookup("gpu").Usage = "experimental: boot from the commit's disk, with a GPU of the host's (see docs/gpu.md)"
+	cmd.Flags().BoolVar(&req.NoGPU, "no-gpu", false, "experimental: boot from the commit's disk, without the GPU that it had")
 	branchFlags(cmd, &req.BranchOptions)
 	return cmd
 }
@@ -117,6 +124,7 @@ func (a *app) restoreCommand() *cobra.Command {
 func branchFlags(cmd *cobra.Command, opts *api.BranchOptions) {
 	cmd.Flags().Func("name", "give it a `NAME` that works wherever its id does", into(&opts.Name, parseName))
 	cmd.Flags().Func("label", "set a label, as `K=V` (repeatable)", intoPairs(&opts.Labels))
+	cmd.Flags().Func("region", "run it only on hosts with this `LABEL`", into(&opts.Region, parseRegion))
 	envFlag(cmd, &opts.Env)
 	egressFlags(cmd, &opts.Network)
 	limitFlags(cmd, &opts.Policies)

@@ -12,9 +12,9 @@ import (
 
 func (a *app) execCommand() *cobra.Command {
 	var (
-		req         api.ExecRequest
-		key         string
-		tty, detach bool
+		req              api.ExecRequest
+		key              string
+		tty, detach, dry bool
 	)
 	cmd := &cobra.Command{
 		Use:   "exec BRANCH [flags] -- COMMAND...",
@@ -31,6 +31,11 @@ code is the command's own, 124 if it timed out, and 125 if Ramet failed.`,
 		if tty {
 			size, _ := a.terminalSize()
 			req.Terminal = &size
+		}
+		if dry && detach {
+			return invalid("--dry-run does not go with --detach").WithHint("Fork the branch, and run the command there.")
+		} else if dry {
+			return a.dryRun(ramet.WithKey(ctx, key), c, args[0], req)
 		}
 		open := func(ctx context.Context) (api.Exec, error) {
 			started, err := c.Exec(ramet.WithKey(ctx, key), args[0], req)
@@ -54,12 +59,27 @@ code is the command's own, 124 if it timed out, and 125 if Ramet failed.`,
 	stdinFlag(cmd, &req.Stdin)
 	flags.BoolVarP(&tty, "tty", "t", false, "run the command on a terminal")
 	flags.BoolVar(&detach, "detach", false, "print the exec's id and leave the command running")
+	flags.BoolVar(&dry, "dry-run", false, "run it on a throwaway fork, and print its output and its diff")
+	flags.BoolVar(&req.RollbackOnFailure, "rollback-on-failure", false, "undo it, processes included, unless it exits with 0")
+	commandFlags(cmd, &req)
+	recordFlags(cmd, &req, &key)
+	return cmd
+}
+
+// commandFlags adds those that say how a command runs.
+func commandFlags(cmd *cobra.Command, req *api.ExecRequest) {
+	flags := cmd.Flags()
 	flags.Func("cwd", "run in this `FOLDER`", into(&req.Cwd, parseText))
 	flags.Func("user", "run as this `USER`: a name or a number, with an optional :group", into(&req.User, parseName))
 	flags.Func("timeout", "kill the command after this `DURATION`, such as 30s", into(&req.TimeoutMS, parseMillis))
-	flags.Func("key", "run at most once for this `KEY`; a repeat gives the first result", into(&key, parseText))
 	envFlag(cmd, &req.Env)
-	return cmd
+}
+
+// recordFlags adds those for a command whose commit is kept.
+func recordFlags(cmd *cobra.Command, req *api.ExecRequest, key *string) {
+	cmd.Flags().Func("key", "run at most once for this `KEY`; a repeat gives the first result", into(key, parseText))
+	cmd.Flags().BoolVar(&req.Trace, "trace", false, "record its programs and system calls, for replay --trace")
+	metaFlag(cmd, &req.Metadata)
 }
 
 // helpAfterBranch is for a command that reads the flags after its branch itself.
@@ -81,8 +101,9 @@ func stdinFlag(cmd *cobra.Command, target *bool) {
 // parseExecArgs reads what cobra leaves when it stops at the branch: more
 // flags, up to -- or the first other word, and then the command.
 func parseExecArgs(cmd *cobra.Command, args []string, req *api.ExecRequest) error {
+	operand := strings.Fields(cmd.Use)[1]
 	if len(args) == 0 || cmd.ArgsLenAtDash() == 0 {
-		return invalid("BRANCH is missing")
+		return invalid("%s is missing", operand)
 	}
 	flags := cmd.Flags()
 	if err := flags.Parse(args[1:]); err != nil || flags.Changed("help") {
@@ -90,11 +111,11 @@ func parseExecArgs(cmd *cobra.Command, args []string, req *api.ExecRequest) erro
 	}
 	switch words := flags.Args(); {
 	case len(words) == 0 || strings.TrimSpace(words[0]) == "":
-		return invalid("COMMAND is missing").WithHint("Write it after --, as in `ramet exec BRANCH -- ls -l`.")
+		return invalid("COMMAND is missing").WithHint("Write it after --, as in `ramet %s %s -- ls -l`.", cmd.Name(), operand)
 	case len(words) == 1:
 		req.Command = words[0]
 	default:
 		req.Argv = words
 	}
-	return operands("BRANCH")(cmd, args[:1])
+	return operands(operand)(cmd, args[:1])
 }

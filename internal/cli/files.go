@@ -42,11 +42,43 @@ func fileCommand(use, short string, run func(ctx context.Context, c *ramet.Clien
 		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
 			at := parsePlace(args[0])
 			if at.branch == "" {
-				return invalid("%q is not BRANCH:PATH", args[0]).WithHint("Write BRANCH:PATH, as in dev:/etc/hosts.")
+				form := strings.Fields(use)[1]
+				return invalid("%q is not %s", args[0], form).WithHint("Write %s, as in dev:/etc/hosts.", form)
 			}
 			return run(ctx, c, at, args[1:])
 		}),
 	}
+}
+
+// source is what a read is of: a living machine if the place names a branch, and otherwise a commit.
+func (p place) source(ctx context.Context, c *ramet.Client) ramet.Ref {
+	if _, err := c.GetBranch(ctx, p.branch); api.CodeOf(err) == api.CodeNotFound {
+		return ramet.At(p.branch)
+	}
+	return p.branch
+}
+
+// withMeta gives a command that changes files the flag --meta.
+func withMeta(cmd *cobra.Command) *cobra.Command {
+	var metadata map[string]string
+	metaFlag(cmd, &metadata)
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) { cmd.SetContext(ramet.WithMetadata(cmd.Context(), metadata)) }
+	return cmd
+}
+
+func (a *app) printFile(content io.ReadCloser, err error) error {
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	_, err = io.Copy(a.stdout, content)
+	return err
+}
+
+func (a *app) catCommand() *cobra.Command {
+	return fileCommand("cat REF:PATH", "Print a file as a commit has it, without touching any branch", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
+		return a.printFile(c.ReadFile(ctx, ramet.At(at.branch), at.path))
+	})
 }
 
 func (a *app) reportCommit(c api.Commit, err error) error {
@@ -67,36 +99,30 @@ func (a *app) filesCommand() *cobra.Command {
 		return a.reportCommit(c.RemoveFile(ctx, at.branch, at.path, recursive))
 	})
 	rm.Flags().BoolVarP(&recursive, "recursive", "r", false, "remove a folder with all in it")
-	return group("files", "List, read and change a machine's files", write, rm,
-		fileCommand("ls BRANCH:PATH", "List a folder", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
-			files, err := c.ListFiles(ctx, at.branch, at.path)
+	return group("files", "List, read and change a machine's files, or read a commit's", withMeta(write), withMeta(rm),
+		fileCommand("ls REF:PATH", "List a folder", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
+			files, err := c.ListFiles(ctx, at.source(ctx, c), at.path)
 			if err != nil {
 				return err
 			}
 			return a.report(files, a.fileTable(files...))
 		}),
-		fileCommand("stat BRANCH:PATH", "Describe a file, a folder or a symlink", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
-			file, err := c.StatFile(ctx, at.branch, at.path)
+		fileCommand("stat REF:PATH", "Describe a file, a folder or a symlink", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
+			file, err := c.StatFile(ctx, at.source(ctx, c), at.path)
 			if err != nil {
 				return err
 			}
 			return a.report(file, a.fileTable(file))
 		}),
-		fileCommand("read BRANCH:PATH", "Print a file", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
-			content, err := c.ReadFile(ctx, at.branch, at.path)
-			if err != nil {
-				return err
-			}
-			defer content.Close()
-			_, err = io.Copy(a.stdout, content)
-			return err
+		fileCommand("read REF:PATH", "Print a file", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
+			return a.printFile(c.ReadFile(ctx, at.source(ctx, c), at.path))
 		}, "cat"),
-		fileCommand("mkdir BRANCH:PATH", "Make a folder, and those above it", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
+		withMeta(fileCommand("mkdir BRANCH:PATH", "Make a folder, and those above it", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
 			return a.reportCommit(c.MakeFolder(ctx, at.branch, at.path))
-		}),
-		fileCommand("mv BRANCH:PATH NEW_PATH", "Move a file or a folder", func(ctx context.Context, c *ramet.Client, at place, more []string) error {
+		})),
+		withMeta(fileCommand("mv BRANCH:PATH NEW_PATH", "Move a file or a folder", func(ctx context.Context, c *ramet.Client, at place, more []string) error {
 			return a.reportCommit(c.MoveFile(ctx, at.branch, at.path, strings.TrimPrefix(more[0], at.branch+":")))
-		}, "move"),
+		}, "move")),
 	)
 }
 
@@ -125,8 +151,8 @@ func (a *app) cpCommand() *cobra.Command {
 		Use:   "cp FROM TO",
 		Short: "Copy a file or a tree into a machine, as one commit, or out of it",
 		Long: `Copy a file or a tree into a machine, as one commit, or out of it. One side is
-BRANCH:PATH. The copy goes into TO if that is a folder, and is otherwise named TO.
-FOLDER/. stands for a folder's content.`,
+BRANCH:PATH, and FROM may name any commit. The copy goes into TO if that is a
+folder, and is otherwise named TO. FOLDER/. stands for a folder's content.`,
 		Example: "  ramet cp ./app dev:/srv\n  ramet cp dev:/srv/app/dist/. ./out",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 2 {
@@ -145,11 +171,11 @@ FOLDER/. stands for a folder's content.`,
 			case to.branch != "":
 				return a.reportCommit(c.Upload(ctx, to.branch, from.path, to.path, keepOwners))
 			default:
-				return a.reportDone(c.Download(ctx, from.branch, from.path, to.path, keepOwners))
+				return a.reportDone(c.Download(ctx, from.source(ctx, c), from.path, to.path, keepOwners))
 			}
 		}),
 	}
 	cmd.Flags().BoolVarP(&keepOwners, "archive", "a", false, "keep owners too; otherwise the copy is the image's user's, or yours")
 	cmd.Flags().BoolP("recursive", "r", true, "has no effect, since folders are always copied")
-	return cmd
+	return withMeta(cmd)
 }

@@ -96,6 +96,9 @@ func formatShape(s api.Shape) string {
 	if s.Dedicated {
 		text += ", dedicated"
 	}
+	if s.GPU {
+		text += ", GPU"
+	}
 	return text
 }
 

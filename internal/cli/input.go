@@ -154,3 +154,7 @@ func envFlag(cmd *cobra.Command, target *map[string]string) {
 func afterFlag(cmd *cobra.Command, target *uint64) {
 	cmd.Flags().Func("after", "skip the frames of output up to and including `SEQ`", into(target, parseSeq))
 }
+
+func metaFlag(cmd *cobra.Command, target *map[string]string) {
+	cmd.Flags().Func("meta", "give the commit this metadata, as `K=V` (repeatable)", intoPairs(target))
+}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -78,6 +79,8 @@ func (a *app) showBranch(b api.Branch) error {
 		"state", string(b.State),
 		"reason", b.Reason,
 		"sandbox", b.SandboxID,
+		"host", b.Host,
+		"region", b.Region,
 		"head", b.Head,
 		"base", b.Base,
 		"image", b.Image,
@@ -95,12 +98,18 @@ func (a *app) showBranch(b api.Branch) error {
 }
 
 func (a *app) showCommit(c api.Commit) error {
-	var parent string
+	var parent, uploaded, screen string
+	if c.Desktop != nil {
+		screen = fmt.Sprintf("%dx%d", c.Desktop.Width, c.Desktop.Height)
+	}
+	if c.Uploaded != nil {
+		uploaded = strconv.FormatBool(*c.Uploaded)
+	}
 	if c.Parent != nil {
 		parent = *c.Parent
 	}
 	exit, ran := formatOutcome(c.Outcome)
-	return a.report(c, a.style.fields(
+	fields := a.style.fields(
 		"commit", c.ID,
 		"parent", parent,
 		"branch", c.Branch,
@@ -113,13 +122,31 @@ func (a *app) showCommit(c api.Commit) error {
 		"user", c.User,
 		"exit", exit,
 		"ran", ran,
+		"metadata", formatPairs(c.Metadata),
+		"trace", map[bool]string{true: "recorded"}[c.Traced],
+		"undone", map[bool]string{true: "by the next commit"}[c.RolledBack],
+		"screen", screen,
+		"holds", map[bool]string{true: "disk only, so whatever starts from it boots"}[c.DiskOnly],
 		"pause", formatMillis(c.PauseMS),
 		"stored", formatStored(c),
+		"uploaded", uploaded,
 		"shape", formatShape(c.Shape),
 		"vmm", strings.Join([]string{c.Fingerprint.VMM, c.Fingerprint.Version, c.Fingerprint.Accelerator}, " "),
 		"machine", c.Fingerprint.Machine,
 		"cpu", c.Fingerprint.CPU,
 		"host kernel", c.Fingerprint.HostKernel,
 		"created", formatTime(c.CreatedAt),
-	))
+	)
+	var rows [][]string
+	for _, n := range c.Connections {
+		verdict := "allowed"
+		if !n.Allowed {
+			verdict = "refused: " + n.Reason
+		}
+		rows = append(rows, []string{n.Protocol, n.Name, n.Address, fmt.Sprint(n.Count), formatSize(n.SentBytes), formatSize(n.ReceivedBytes), verdict})
+	}
+	if rows != nil {
+		fields += "\n" + a.style.table([]string{"CONNECTION", "NAME", "ADDRESS", "TIMES", "SENT", "RECEIVED", "VERDICT"}, rows)
+	}
+	return a.report(c, fields)
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,7 @@ func (a *app) logCommand() *cobra.Command {
 		Args:  operands("REF"),
 		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
 			if !asGraph {
-				return a.listCommits(ctx, c, args[0], kind)
+				return a.listCommits(c.GetCommits(ctx, args[0], kind))
 			}
 			if kind != "" {
 				return invalid("--kind does not go with --graph").WithHint("A graph shows every commit. Leave one of the two out.")
@@ -32,13 +33,30 @@ func (a *app) logCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&asGraph, "graph", false, "draw all that grew from the same spawn, with forks and restores")
-	cmd.Flags().Func("kind", "list only commits of this `KIND`: spawn, exec, hibernate, manual or boot",
-		into(&kind, parseChoice(api.KindSpawn, api.KindExec, api.KindHibernate, api.KindManual, api.KindBoot, api.KindFiles, api.KindResize)))
+	cmd.Flags().Func("kind", "list only commits of this `KIND`: spawn, exec, files, desktop, resize, boot, hibernate, manual, checkpoint or rollback",
+		into(&kind, parseChoice(api.KindSpawn, api.KindExec, api.KindHibernate, api.KindManual, api.KindBoot, api.KindFiles, api.KindDesktop, api.KindResize, api.KindCheckpoint, api.KindRollback)))
 	return cmd
 }
 
-func (a *app) listCommits(ctx context.Context, c *ramet.Client, ref string, kind api.Kind) error {
-	commits, err := c.GetCommits(ctx, ref, kind)
+func (a *app) findCommand() *cobra.Command {
+	var ref ramet.Ref
+	cmd := subcommand("find K=V...", "List the commits that have some metadata", func(ctx context.Context, c *ramet.Client, args []string) error {
+		var metadata map[string]string
+		for _, pair := range args {
+			if err := intoPairs(&metadata)(pair); err != nil {
+				return fmt.Errorf("%q is %w", pair, err)
+			}
+		}
+		if len(metadata) < len(args) {
+			return invalid("a key is given twice").WithHint("A commit has one value for each key.")
+		}
+		return a.listCommits(c.FindCommits(ctx, ref, metadata))
+	})
+	cmd.Flags().Func("in", "look only from the root to this `REF`", into(&ref, func(s string) (ramet.Ref, error) { return parseName(s) }))
+	return cmd
+}
+
+func (a *app) listCommits(commits []api.Commit, err error) error {
 	if err != nil {
 		return err
 	}
@@ -53,19 +71,28 @@ func (p palette) commitHeader() []string {
 	return p.header([]string{"COMMIT", "COMMAND", "EXIT", "RAN", "PAUSE", "STORED"})
 }
 
+// did gives a commit's command, or else its kind and message, cut to width.
+func (p palette) did(c api.Commit, width int) string {
+	if c.Kind == api.KindExec && c.RolledBack {
+		return p.faint.Render(clip("(undone) "+c.Command, width))
+	} else if c.Kind == api.KindExec {
+		return clip(c.Command, width)
+	}
+	return p.faint.Render(clip(strings.TrimSpace("("+string(c.Kind)+") "+c.Message), width))
+}
+
 // commitRow describes a commit, with its command cut to width.
 func (p palette) commitRow(c api.Commit, width int) []string {
-	what := clip(c.Command, width)
-	if c.Kind != api.KindExec {
-		what = p.faint.Render(clip(strings.TrimSpace("("+string(c.Kind)+") "+c.Message), width))
-	}
 	exit, ran := formatOutcome(c.Outcome)
 	if c.ExitCode != nil && *c.ExitCode != 0 {
 		exit = p.bad.Render(exit)
 	}
-	var tags string
-	if len(c.Tags) > 0 {
-		tags = p.warn.Render("tag: " + escape(strings.Join(c.Tags, ", ")))
+	var marks []string
+	if c.DiskOnly {
+		marks = append(marks, p.faint.Render("disk only"))
 	}
-	return []string{p.id.Render(shortID(c.ID)), what, exit, ran, formatMillis(c.PauseMS), formatStored(c), tags}
+	if len(c.Tags) > 0 {
+		marks = append(marks, p.warn.Render("tag: "+escape(strings.Join(c.Tags, ", "))))
+	}
+	return []string{p.id.Render(shortID(c.ID)), p.did(c, width), exit, ran, formatMillis(c.PauseMS), formatStored(c), strings.Join(marks, "  ")}
 }

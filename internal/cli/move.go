@@ -11,7 +11,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/vfs"
@@ -49,7 +48,7 @@ func (a *app) importCommand() *cobra.Command {
 			}
 			defer file.Close()
 			from = file
-		} else if in, ok := from.(*os.File); ok && term.IsTerminal(int(in.Fd())) {
+		} else if isTerminal(from) {
 			return invalid("standard input is a terminal").WithHint(hint)
 		}
 		branch, err := c.ImportHistory(ctx, from, name)
@@ -65,23 +64,32 @@ func (a *app) importCommand() *cobra.Command {
 	return cmd
 }
 
-// save writes a download to standard output, or replaces a file once it is whole and synced.
+// save is download for a command whose result is the file.
 func (a *app) save(ctx context.Context, path string, open func(context.Context) (io.ReadCloser, error)) error {
-	if path == "-" {
-		if out, ok := a.stdout.(*os.File); ok && term.IsTerminal(int(out.Fd())) {
-			return invalid("standard output is a terminal").WithHint("Name a file, or add a pipe.")
-		}
-		_, err := fetch(ctx, a.stdout, open)
+	size, err := a.download(ctx, path, open)
+	if err != nil || path == "-" {
 		return err
+	}
+	return a.report(map[string]any{"file": path, "bytes": size}, "Wrote "+formatSize(size)+" to "+escape(path)+".\n")
+}
+
+// download writes to standard output, or replaces a file once it is whole and
+// synced. It calls open only when it has somewhere to write.
+func (a *app) download(ctx context.Context, path string, open func(context.Context) (io.ReadCloser, error)) (int64, error) {
+	if path == "-" {
+		if isTerminal(a.stdout) {
+			return 0, invalid("standard output is a terminal").WithHint("Name a file, or add a pipe.")
+		}
+		return fetch(ctx, a.stdout, open)
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM) // so that no part is left
 	defer stop()
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return invalid("%s is not a plain file", path).WithHint("Name a file, or - for standard output.")
+		return 0, invalid("%s is not a plain file", path).WithHint("Name a file, or - for standard output.")
 	}
 	part, err := os.CreateTemp(filepath.Dir(path), ".ramet-")
 	if err != nil {
-		return invalid("cannot write %s: %v", path, errors.Unwrap(err)).WithHint("Name a file in a folder that you can write.")
+		return 0, invalid("cannot write %s: %v", path, errors.Unwrap(err)).WithHint("Name a file in a folder that you can write.")
 	}
 	defer func() { _ = os.Remove(part.Name()) }() // it is gone if all went well
 	size, err := fetch(ctx, part, open)
@@ -92,11 +100,9 @@ func (a *app) save(ctx context.Context, path string, open func(context.Context) 
 		err = vfs.OS{}.SyncDir(filepath.Dir(path))
 	}
 	if errors.Is(err, syscall.ENOSPC) {
-		return api.Errorf(api.CodeDiskFull, "cannot write %s: %v", path, syscall.ENOSPC).WithHint("Name a file on another disk.")
-	} else if err != nil {
-		return err
+		return 0, api.Errorf(api.CodeDiskFull, "cannot write %s: %v", path, syscall.ENOSPC).WithHint("Name a file on another disk.")
 	}
-	return a.report(map[string]any{"file": path, "bytes": size}, "Wrote "+formatSize(size)+" to "+escape(path)+".\n")
+	return size, err
 }
 
 func fetch(ctx context.Context, to io.Writer, open func(context.Context) (io.ReadCloser, error)) (int64, error) {

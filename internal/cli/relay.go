@@ -226,6 +226,9 @@ func (r relay) finish(result execResult) error {
 	case result.OutOfMemory:
 		r.app.note("ramet: the command ran out of memory")
 	}
+	if result.RolledBack {
+		r.app.note("ramet: the command was rolled back, and `ramet diff %s` shows what it had done", shortID(result.CommitID))
+	}
 	for _, refusal := range result.Refused {
 		r.app.note("ramet: refused %s: %s", escape(refusal.Target), escape(refusal.Reason))
 	}

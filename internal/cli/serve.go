@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"os"
@@ -24,6 +25,7 @@ func (a *app) serveCommand() *cobra.Command {
 		Short: "Run the daemon in the foreground",
 		Long: `Run the daemon of RAMET_HOME in the foreground. With --listen it serves a team:
 whoever has a key from "ramet key create" sets RAMET_URL and RAMET_API_KEY.
+With --database and --store it is one host of a fleet.
 SIGTERM and SIGINT hibernate every branch first.`,
 		Example: "  ramet serve --listen :7700 --tls-cert cert.pem --tls-key key.pem",
 		Args:    operands(),
@@ -36,26 +38,40 @@ SIGTERM and SIGINT hibernate every branch first.`,
 			if announce {
 				closeInherited()
 			}
-			d, err := a.openDaemon(ctx, flags, logFormat)
-			if announce {
+			opened := func(err error) {
+				if !announce {
+					return
+				}
 				var failure *api.Error
 				if err != nil {
 					failure = asAPIError(err, api.CodeInternal)
 				}
 				_ = jsonLines(a.stdout).Encode(failure) // whoever started it may have left
 			}
+			cfg, err := configure(flags)
 			if err != nil {
+				opened(err)
 				return err
 			}
-			return d.Serve(ctx)
+			cfg.Unasked = announce && flags.Fleet.Database == ""
+			return daemon.Run(ctx, cfg, a.daemonLog(logFormat), opened)
 		},
 	}
 	cmd.Flags().BoolVar(&announce, "announce", false, "print null once it listens, or else the error, as JSON")
 	cmd.Flags().BoolVar(&flags.Private, "private", false, "let guests reach private ranges, as the daemon that starts by itself does")
 	cmd.Flags().Func("ssh", "serve SSH on this `ADDRESS` too, such as 0.0.0.0:2222", into(&flags.SSH, parseAddress))
 	cmd.Flags().Func("listen", "serve the API on this `ADDRESS` too, to those who have a key", into(&flags.Listen, parseAddress))
-	cmd.Flags().Func("tls-cert", "use TLS there, with the certificate chain in this PEM `FILE`", into(&flags.TLSCert, parseText))
+	cmd.Flags().Func("e2b", "serve E2B's protocol on this `ADDRESS` too", into(&flags.E2B, parseAddress))
+	cmd.Flags().Func("tls-cert", "use TLS for --listen and --e2b, with the certificate chain in this PEM `FILE`", into(&flags.TLSCert, parseText))
 	cmd.Flags().Func("tls-key", "the PEM `FILE` with that certificate's key", into(&flags.TLSKey, parseText))
+	serviceFlags(cmd, &flags.Fleet)
+	cmd.Flags().Func("peer", "serve the fleet's other hosts on this `ADDRESS`, and not on any port of the one that reaches Postgres", into(&flags.Fleet.Peer, parseAddress))
+	cmd.Flags().Func("region", "give the host this `LABEL`, for spawn --region", into(&flags.Region, parseRegion))
+	cmd.Flags().Func("report", "report a commit `WHEN` it is uploaded, or already when it is local", func(text string) error {
+		when, err := parseChoice("uploaded", "local")(text)
+		flags.Fleet.Later = when == "local"
+		return err
+	})
 	cmd.Flags().Func("log-format", "write the log as `FORMAT`: text or json", into(&logFormat, parseChoice("text", "json")))
 	return cmd
 }
@@ -81,12 +97,18 @@ func closeInherited() {
 	}
 }
 
-func (a *app) openDaemon(ctx context.Context, flags daemon.Config, logFormat string) (*daemon.Daemon, error) {
+// configure lays flags over the environment.
+func configure(flags daemon.Config) (daemon.Config, error) {
 	cfg, err := daemon.FromEnv(version())
-	if err != nil {
-		return nil, err
-	}
 	cfg.Private, cfg.SSH, cfg.Listen, cfg.TLSCert, cfg.TLSKey = flags.Private, flags.SSH, flags.Listen, flags.TLSCert, flags.TLSKey
+	cfg.E2B, cfg.Region = flags.E2B, flags.Region
+	f := &cfg.Fleet
+	f.Database, f.Store, f.Peer, f.Later = cmp.Or(flags.Fleet.Database, f.Database), cmp.Or(flags.Fleet.Store, f.Store), flags.Fleet.Peer, flags.Fleet.Later
+	return cfg, err
+}
+
+// daemonLog also readies the process to be a daemon.
+func (a *app) daemonLog(logFormat string) *slog.Logger {
 	syscall.Umask(0o077) // the socket's mode is all that guards it
 	// A closed standard output must not end it.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -94,5 +116,5 @@ func (a *app) openDaemon(ctx context.Context, flags daemon.Config, logFormat str
 	if logFormat == "json" {
 		log = slog.NewJSONHandler(a.stderr, nil)
 	}
-	return daemon.Open(ctx, cfg, slog.New(log))
+	return slog.New(log)
 }

@@ -26,6 +26,8 @@ func (a *app) statusCommand() *cobra.Command {
 				"home", s.Home,
 				"url", s.URL,
 				"ssh", s.SSH,
+				"host", s.Host,
+				"region", s.Region,
 				"org", s.Org,
 				"driver", s.Driver + " " + s.VMMVersion,
 				"why", s.DriverReason,

@@ -30,6 +30,7 @@ func orgFlags(cmd *cobra.Command, s *api.OrgSettings) *cobra.Command {
 	cmd.Flags().Func("memory", "the same for the `SIZE` of their memory", into(&s.MemoryBytes, orNone(parseSize)))
 	cmd.Flags().Func("storage", "the same for the `SIZE` of all that it stores", into(&s.StoredBytes, orNone(parseSize)))
 	cmd.Flags().Func("rate", "let its keys make `N` requests a second", into(&s.RequestsPerSecond, count))
+	cmd.Flags().Func("keep-ended", "release its E2B sandboxes this `DURATION` after their kill or timeout, or none for never", into(&s.KeepEndedMS, orNone(parseMillis)))
 	cmd.Flags().BoolFunc("trusted", "let its own rules open the host and private ranges; --trusted=false undoes that", func(text string) error {
 		trusted, err := strconv.ParseBool(text)
 		s.Trusted = &trusted
@@ -67,7 +68,11 @@ func (a *app) reportOrg(o api.Org, err error) error {
 	if o.Quotas.RequestsPerSecond > 0 {
 		rate = strconv.Itoa(o.Quotas.RequestsPerSecond) + " a second"
 	}
-	return a.report(o, a.style.fields("org", row[0], "vcpu", row[1], "memory", row[2], "storage", row[3], "rate", rate, "trusted", row[4], "reach", strings.Join(o.Reach, " ")))
+	var ended string
+	if o.KeepEndedMS > 0 {
+		ended = "for " + formatMillis(float64(o.KeepEndedMS))
+	}
+	return a.report(o, a.style.fields("org", row[0], "vcpu", row[1], "memory", row[2], "storage", row[3], "rate", rate, "trusted", row[4], "reach", strings.Join(o.Reach, " "), "keeps ended", ended))
 }
 
 func (a *app) orgCommand() *cobra.Command {

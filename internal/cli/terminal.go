@@ -26,6 +26,11 @@ func (a *app) terminalSize() (api.TerminalSize, bool) {
 	return terminalSize(a.stdout, a.stdin, a.stderr)
 }
 
+func isTerminal(stream any) bool {
+	f, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd()))
+}
+
 // rawStdin makes standard input, if it is a terminal, pass every key through
 // until restore is called.
 func (a *app) rawStdin() (restore func(), err error) {

@@ -10,12 +10,16 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/vfs"
 )
 
 // backup writes a tar file of the home, as it would be after a crash at one instant.
 // The catalog comes after the pages, so that a part of the file makes no home.
 func (d *Daemon) backup(ctx context.Context, w io.Writer) error {
+	if d.fleet != nil {
+		return api.Errorf(api.CodeInvalidRequest, "a fleet's state is in Postgres and S3").WithHint("Back those up, as docs/fleet.md describes, or use `ramet export`.")
+	}
 	d.backingUp.Lock()
 	defer d.backingUp.Unlock()
 	home, out := d.cfg.Home, tar.NewWriter(w)

@@ -12,12 +12,15 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/bucket"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/lease"
 	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/quantity"
 	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vfs"
 	"github.com/ramet-vm/ramet/internal/vm/qemu"
+	"github.com/ramet-vm/ramet/internal/vm/vfio"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -42,15 +45,21 @@ type Config struct {
 	FirecrackerReleases string   // a mirror, or empty
 
 	Overcommit      engine.Overcommit
+	GPUs            vfio.Pool
 	MinFree         engine.MinFree
 	GCInterval      time.Duration  // zero for never
 	Spares          int            // VMMs that are started ahead, for each shape
 	PageCache       int64          // the bytes of decoded pages that all orgs share
 	NameServer      netip.AddrPort // for guests; if it is not valid, the host's
 	Private         bool           // it serves only the user who started it, so guests may reach private ranges
+	E2B             string         // an address to serve E2B's protocol on, or empty
 	SSH             string         // an address to serve SSH on, or empty
 	Listen          string         // an address to serve the API on, for keys, or empty
 	TLSCert, TLSKey string         // PEM files for Listen, or empty
+
+	Region  string
+	Fleet   FleetConfig
+	Unasked bool // a command that found no daemon starts it, which is not how a host joins a fleet
 
 	Network *network.Host // the way out; if it is nil, this host's
 }
@@ -67,7 +76,7 @@ func FromEnv(version string) (cfg Config, err error) {
 	if !slices.Contains(DriverNames, cfg.Driver) {
 		return cfg, api.Errorf(api.CodeInvalidRequest, "%s is %q", DriverVariable, cfg.Driver).WithHint("Use one of: %s.", strings.Join(DriverNames, ", "))
 	}
-	if err := cmp.Or(cfg.readMachineSettings(), cfg.readStorageSettings()); err != nil {
+	if err := cmp.Or(cfg.readMachineSettings(), cfg.readStorageSettings(), cfg.readFleetSettings()); err != nil {
 		return cfg, err
 	}
 	if cfg.Home, err = ramet.Home(""); err != nil {
@@ -97,6 +106,9 @@ func (cfg *Config) readMachineSettings() (err error) {
 				return api.Errorf(api.CodeInvalidRequest, "%s is %q", name, text).WithHint("Use a number above zero, such as 4 or 1.5.")
 			}
 		}
+	}
+	if cfg.GPUs, err = vfio.Parse(os.Getenv(vfio.Variable)); err != nil {
+		return err
 	}
 	text := cmp.Or(strings.TrimSpace(os.Getenv("RAMET_SPARES")), "2")
 	if cfg.Spares, err = strconv.Atoi(text); err != nil || cfg.Spares < 0 || cfg.Spares > maxSpares {
@@ -131,6 +143,20 @@ func (cfg *Config) readStorageSettings() (err error) {
 	if text := strings.TrimSpace(os.Getenv(keyVariable)); text != "" {
 		cfg.KeyFile, err = filepath.Abs(text)
 	}
+	return err
+}
+
+func (cfg *Config) readFleetSettings() (err error) {
+	f := &cfg.Fleet
+	f.Database, f.Store = strings.TrimSpace(os.Getenv("RAMET_DATABASE")), strings.TrimSpace(os.Getenv("RAMET_STORE"))
+	f.Lease = lease.Default
+	if text := strings.TrimSpace(os.Getenv("RAMET_LEASE")); text != "" {
+		var ok bool
+		if f.Lease, ok = quantity.Duration(text); !ok || f.Lease < lease.Min {
+			return api.Errorf(api.CodeInvalidRequest, "RAMET_LEASE is %q", text).WithHint("Use a duration of at least %v, such as 30s.", lease.Min)
+		}
+	}
+	f.CacheBytes, err = sizeSetting("RAMET_STORE_CACHE", bucket.DefaultCacheBytes, bucket.MinCacheBytes)
 	return err
 }
 

@@ -49,6 +49,9 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 		xdg + " RAMET_GC_INTERVAL=2d RAMET_MIN_FREE_DISK=4GiB RAMET_MIN_FREE_MEMORY=1g RAMET_MASTER_KEY_FILE=key": {
 			Home: "/s/ramet", Cache: "/c/ramet", GCInterval: 48 * time.Hour, MinFree: engine.MinFree{Disk: 4 << 30, Memory: 1 << 30}, KeyFile: filepath.Join(here, "key"),
 		},
+		xdg + " RAMET_DATABASE=postgres://db RAMET_STORE=s3://b RAMET_LEASE=1m RAMET_STORE_CACHE=4gb": {
+			Home: "/s/ramet", Cache: "/c/ramet", Fleet: FleetConfig{Database: "postgres://db", Store: "s3://b", Lease: time.Minute, CacheBytes: 4 << 30},
+		},
 		xdg + " RAMET_SPARES=16 RAMET_PAGE_CACHE=1gb":           {Home: "/s/ramet", Cache: "/c/ramet", Spares: 16, PageCache: 1 << 30},
 		xdg + " RAMET_DRIVER=QEMU RAMET_FIRECRACKER=/new::/old": {Home: "/s/ramet", Cache: "/c/ramet", Driver: "qemu", Firecrackers: []string{"/new", "/old"}},
 	} {
@@ -56,6 +59,7 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 		want.Driver, want.Overcommit = cmp.Or(want.Driver, AutoDriver), cmp.Or(want.Overcommit, engine.DefaultOvercommit)
 		want.Spares, want.PageCache = cmp.Or(want.Spares, 2), cmp.Or(want.PageCache, 96<<20)
 		want.MinFree, want.GCInterval = cmp.Or(want.MinFree, engine.DefaultMinFree), cmp.Or(want.GCInterval, 30*time.Minute)
+		want.Fleet = cmp.Or(want.Fleet, FleetConfig{Lease: 15 * time.Second, CacheBytes: 10 << 30})
 		if got, err := fromOnly(t, settings); fmt.Sprint(got) != fmt.Sprint(want) || err != nil {
 			t.Errorf("%s:\ngot  %+v, %v\nwant %+v", settings, got, err, want)
 		}
@@ -63,7 +67,7 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 }
 
 func TestMissingSettings(t *testing.T) {
-	for settings, about := range map[string]string{"RAMET_CACHE=/k": "no state folder", "RAMET_HOME=/h": "no cache folder", "RAMET_DRIVER=xen": "xen", "RAMET_OVERCOMMIT_CPU=0": "CPU", "RAMET_DNS=x": "DNS", "RAMET_SPARES=-1": "SPARES", "RAMET_PAGE_CACHE=512": "PAGE_CACHE"} {
+	for settings, about := range map[string]string{"RAMET_CACHE=/k": "no state folder", "RAMET_HOME=/h": "no cache folder", "RAMET_DRIVER=xen": "xen", "RAMET_OVERCOMMIT_CPU=0": "CPU", "RAMET_DNS=x": "DNS", "RAMET_LEASE=1s": "LEASE", "RAMET_STORE_CACHE=1M": "CACHE", "RAMET_SPARES=-1": "SPARES", "RAMET_PAGE_CACHE=512": "PAGE_CACHE"} {
 		_, err := fromOnly(t, settings)
 		wantRefusal(t, err, api.CodeInvalidRequest, about)
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/jobs"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/pagefs"
@@ -29,6 +30,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vfs"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
+	"github.com/ramet-vm/ramet/web"
 )
 
 // homeCheck is how often the daemon looks whether its home was deleted.
@@ -36,23 +38,35 @@ const homeCheck = 5 * time.Second
 
 // Daemon is a home that is open and listening.
 type Daemon struct {
-	cfg         Config
-	log         *slog.Logger
-	started     time.Time
-	lock        *os.File
-	drivers     Drivers
-	catalog     *catalog.Catalog
-	engine      *engine.Engine
-	backingUp   sync.Mutex
-	listener    net.Listener
-	public, ssh net.Listener   // nil unless they were asked for
-	closers     []func() error // run in reverse
+	cfg              Config
+	log              *slog.Logger
+	started          time.Time
+	lock             *os.File
+	drivers          Drivers
+	catalog          *catalog.Catalog
+	engine           *engine.Engine
+	origins          *origins
+	backingUp        sync.Mutex
+	listener         net.Listener
+	public, ssh, e2b net.Listener  // nil unless they were asked for
+	fleet            *engine.Fleet // nil outside one, like peers
+	peers            net.Listener
+	leased           context.Context // ends if the host loses its lease
+	lose             context.CancelCauseFunc
+	closers          []func() error // run in reverse
 }
 
 // Open takes a home, recovers it and listens. Its errors are *api.Error.
 func Open(ctx context.Context, cfg Config, log *slog.Logger) (*Daemon, error) {
+	if version, _ := readFormat(cfg.Home); cfg.Unasked && version == ownHome { // it is yet to be moved
+		cfg.Fleet = FleetConfig{}
+	}
 	d := &Daemon{cfg: cfg, log: log, started: time.Now().UTC()}
+	d.leased, d.lose = context.WithCancelCause(context.Background())
 	if err := d.open(ctx); err != nil {
+		if ctx.Err() != nil {
+			err = api.Errorf(api.CodeInterrupted, "the start was interrupted: %v", err).WithHint("Start it again.")
+		}
 		return nil, engine.Explain(errors.Join(err, d.close()))
 	}
 	return d, nil
@@ -60,6 +74,9 @@ func Open(ctx context.Context, cfg Config, log *slog.Logger) (*Daemon, error) {
 
 func (d *Daemon) open(ctx context.Context) (err error) {
 	cfg := d.cfg
+	if err := cfg.Fleet.check(); err != nil {
+		return err
+	}
 	// A home that is refused is left as it was, without even a lock file.
 	if _, err := cfg.readHome(); err != nil {
 		return err
@@ -88,22 +105,38 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	}
 	space := &vfs.Space{Reserve: filepath.Join(cfg.Home, reserveName)}
 	space.Provide(engine.CatalogRoom)
-	if d.catalog, err = catalog.OpenSQLite(ctx, filepath.Join(cfg.Home, catalogName), masters...); err != nil {
+	dir := filepath.Join(cfg.Home, orgsName)
+	if cfg.Fleet.joins() {
+		dir, err = filepath.Join(cfg.Home, spoolName), d.join(ctx, masters, space)
+	} else if d.catalog, err = catalog.OpenSQLite(ctx, filepath.Join(cfg.Home, catalogName), masters...); err == nil {
+		d.closers = append(d.closers, d.catalog.Close)
+		d.catalog.MakeRoom = func() { space.Provide(engine.CatalogRoom) }
+	}
+	if err != nil {
 		return err
 	}
-	d.closers = append(d.closers, d.catalog.Close)
-	d.catalog.MakeRoom = func() { space.Provide(engine.CatalogRoom) }
 	_ = os.Remove(filepath.Join(cfg.Home, backupName)) // there is one only after a crash
 	space.Refill()
+	if d.origins, err = d.readOrigins(ctx); err != nil {
+		return err
+	}
 	d.engine, err = engine.New(ctx, engine.Config{
 		Host:    machine.Host{Drivers: d.drivers.All, Files: files, Spares: spares, Network: cmp.Or(cfg.Network, network.NewHost(cfg.NameServer, cfg.Private))},
 		Catalog: d.catalog, Pages: store.NewCache(cfg.PageCache), Space: space, Overcommit: cfg.Overcommit, MinFree: cfg.MinFree, GCInterval: cfg.GCInterval,
-		Dir: filepath.Join(cfg.Home, orgsName), Cache: cfg.Cache, Agent: cfg.Agent, Log: d.log,
+		Dir: dir, GPUs: cfg.GPUs, Region: cfg.Region, Fleet: d.fleet, Cache: cfg.Cache, Agent: cfg.Agent, Log: d.log, LendPort: d.origins.lend,
 	})
 	if err != nil {
 		return err
 	}
 	d.closers = append(d.closers, d.engine.Close)
+	if d.fleet != nil {
+		context.AfterFunc(d.leased, d.engine.Halt)
+		stop, err := jobs.Start(d.leased, d.catalog, d.engine, cfg.GCInterval, d.log)
+		if err != nil {
+			return err
+		}
+		d.closers = append(d.closers, stop)
+	}
 	return d.listen(ctx)
 }
 
@@ -124,6 +157,7 @@ func (d *Daemon) listen(ctx context.Context) (err error) {
 }
 
 func (d *Daemon) close() (err error) {
+	defer d.lose(nil)
 	for _, closer := range slices.Backward(d.closers) {
 		err = errors.Join(err, closer())
 	}
@@ -137,16 +171,20 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	defer endCalls(nil)
 	serving, stopped := context.WithCancel(ctx)
 	defer stopped()
-	operator, public := server.New(server.Config{Engine: d.engine, Status: d.status, Log: d.log, Backup: d.backup, Rotate: d.rotate, Stop: func(ctx context.Context) error {
+	page := &pageListener{lateServer: lateServer{daemon: d, calls: calls}}
+	front := d.startE2B(calls)
+	handlers := server.New(server.Config{E2BEnv: front.env, Engine: d.engine, Status: d.status, Log: d.log, Backup: d.backup, Rotate: d.rotate, Page: web.Files(), PageURL: page.url, Stop: func(ctx context.Context) error {
 		err := d.engine.Stop(context.WithoutCancel(ctx))
 		if err == nil {
 			stopped()
 		}
 		return err
 	}})
+	page.handler = handlers.Public
 	var webs []*webServer
-	failed := make(chan error, 2)
-	for listener, handler := range map[net.Listener]http.Handler{d.listener: operator, d.public: public} {
+	failed := make(chan error, 3)
+	peers := d.peerHandler(map[engine.Front]http.Handler{engine.FrontCaller: handlers.Peer, engine.FrontAPI: handlers.Public, engine.FrontE2B: front.server})
+	for listener, handler := range map[net.Listener]http.Handler{d.listener: handlers.Operator, d.public: handlers.Public, d.peers: peers} {
 		if listener != nil {
 			web := newWebServer(calls, handler, d.log)
 			webs = append(webs, web)
@@ -157,16 +195,21 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	if d.public != nil {
 		d.log.Info("serving keys", "url", d.url())
 	}
-	var ssh sync.WaitGroup
+	var workers sync.WaitGroup
+	if d.fleet != nil {
+		workers.Go(func() { d.engine.Tend(calls) })
+	}
 	if d.ssh != nil {
 		d.log.Info("serving SSH", "address", d.ssh.Addr().String())
-		ssh.Go(func() { sshd.Listen(calls, d.engine, d.ssh) })
+		workers.Go(func() { sshd.Listen(calls, d.engine, d.ssh) })
 	}
 
 	var err error
 	for done := false; err == nil && !done; {
 		select {
 		case err = <-failed:
+		case <-d.leased.Done():
+			err = context.Cause(d.leased)
 		case <-serving.Done():
 			done, err = true, d.engine.Stop(calls)
 		case <-time.After(homeCheck):
@@ -177,7 +220,9 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	for _, web := range webs {
 		web.end()
 	}
-	ssh.Wait()
+	page.end()
+	front.end()
+	workers.Wait()
 	d.log.Info("stopped")
 	return errors.Join(err, d.close())
 }
@@ -197,7 +242,10 @@ func (d *Daemon) status() api.Status {
 	s := api.Status{
 		PID: os.Getpid(), Version: d.cfg.Version, Home: d.cfg.Home,
 		Driver: fp.VMM, DriverReason: d.drivers.Reason, VMMVersion: fp.Version, Accelerator: fp.Accelerator,
-		Notices: []string{}, StartedAt: d.started, URL: d.url(),
+		Host: d.hostID(), Region: d.cfg.Region, Notices: []string{}, StartedAt: d.started, URL: d.url(),
+	}
+	if d.fleet != nil {
+		s.Store = new(d.fleet.Bucket.Traffic())
 	}
 	if d.ssh != nil {
 		s.SSH = d.ssh.Addr().String()

@@ -1,12 +1,14 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/docker/go-units"
 	"golang.org/x/sys/unix"
@@ -14,6 +16,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/image"
+	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/pagefs"
 )
 
@@ -32,8 +35,16 @@ func Doctor(ctx context.Context, cfg Config, fix bool) (checks []api.Check) {
 	if err != nil {
 		checks = append(checks, grade("driver", "", err))
 	}
-	checks = append(checks, drivers.Checks...)
+	checks = slices.Concat(checks, drivers.Checks, cfg.GPUs.Checks())
+	if len(cfg.GPUs.Addresses) > 0 && err == nil {
+		if _, err := (machine.Host{Drivers: drivers.All}).Booter(api.Shape{GPU: true}); err != nil {
+			checks = append(checks, grade("gpu", "", err))
+		}
+	}
 	home := checkFolder("home", "RAMET_HOME", cfg.Home)
+	if version, _ := readFormat(cfg.Home); version == fleetHome { // whose addresses may be in the flags of its `serve`
+		cfg.Fleet.Database = cmp.Or(cfg.Fleet.Database, "postgres://")
+	}
 	if _, err := cfg.readHome(); err != nil {
 		home = grade("home", "", err)
 	}

@@ -25,8 +25,12 @@ const (
 	reserveName = "reserve"
 	backupName  = "backup.tmp"
 
-	homeVersion = 1
-	formatLine  = "ramet-home %d\n"
+	hostName  = "host"
+	spoolName = "spool"
+
+	ownHome    = 1
+	fleetHome  = 2 // has only what a host needs to rejoin its fleet
+	formatLine = "ramet-home %d\n"
 )
 
 // lockHome makes the home if need be, and keeps other daemons out of it until
@@ -55,22 +59,26 @@ func unusableHome(err error) error {
 	return api.Errorf(api.CodeHostUnsupported, "cannot use the state folder: %v", err).WithHint("Set RAMET_HOME to a folder that you can write.")
 }
 
-// checkFormat refuses a home that is another program's, or a later release's.
-func checkFormat(home string) error {
+// readFormat refuses a home that is another program's, or a later release's. A new one has version 0.
+func readFormat(home string) (version int, err error) {
 	text, err := os.ReadFile(filepath.Join(home, formatName))
-	if err == nil {
-		var version int
-		if _, err := fmt.Sscanf(string(text), formatLine, &version); err != nil || version < 1 {
-			return api.Errorf(api.CodeStoreRefused, "%s is not a Ramet home: its %s file is another program's", home, formatName).
-				WithHint("Set RAMET_HOME to another folder.")
-		}
-		if version > homeVersion {
-			return fmt.Errorf("%s was %w", home, seal.ErrNewer)
-		}
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return unusableHome(err)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	} else if err != nil {
+		return 0, unusableHome(err)
 	}
-	return nil
+	if _, err := fmt.Sscanf(string(text), formatLine, &version); err != nil || version < 1 {
+		return 0, api.Errorf(api.CodeStoreRefused, "%s is not a Ramet home: its %s file is another program's", home, formatName).
+			WithHint("Set RAMET_HOME to another folder.")
+	}
+	if version > fleetHome {
+		return 0, fmt.Errorf("%s was %w", home, seal.ErrNewer)
+	}
+	return version, nil
+}
+
+func writeFormat(home string, version int) error {
+	return vfs.Replace(vfs.OS{}, filepath.Join(home, formatName), fmt.Appendf(nil, formatLine, version))
 }
 
 func exists(path string) bool {
@@ -80,10 +88,23 @@ func exists(path string) bool {
 
 // readHome returns a home's master keys, or none if it is to have its first.
 func (cfg Config) readHome() ([]seal.Key, error) {
-	if err := checkFormat(cfg.Home); err != nil {
-		return nil, err
-	}
+	version, err := readFormat(cfg.Home)
 	used := exists(filepath.Join(cfg.Home, catalogName))
+	switch joins := cfg.Fleet.joins(); {
+	case err != nil:
+		return nil, err
+	case version == fleetHome && !joins, cfg.Unasked && joins:
+		return nil, api.Errorf(api.CodeUnavailable, "%s is the home of a fleet's host, which is not running", cfg.Home).
+			WithHint("Start it with `ramet serve --database URL --store URL`, or wait until it has reached Postgres again.")
+	case version != fleetHome && used && joins:
+		return nil, api.Errorf(api.CodeStoreRefused, "%s has a catalog of its own", cfg.Home).
+			WithHint("Bring that into the fleet with `ramet fleet move`, or set RAMET_HOME to another folder.")
+	case joins && !exists(cfg.keyFile()):
+		return nil, api.Errorf(api.CodeStoreRefused, "a fleet's host needs the fleet's master key, and %s is missing", cfg.keyFile()).
+			WithHint("Give every host the same file, in %s. For a new fleet, make it with `openssl rand -hex 32`.", keyVariable)
+	case joins:
+		return readKeys(cfg.keyFile())
+	}
 	if orgs, _ := os.ReadDir(filepath.Join(cfg.Home, orgsName)); len(orgs) > 0 && !used { // a collection would take all for garbage
 		return nil, api.Errorf(api.CodeStoreRefused, "%s has pages, but no %s", cfg.Home, catalogName).
 			WithHint("Unpack a whole backup in an empty folder, or set RAMET_HOME to another.")
@@ -104,8 +125,10 @@ func (cfg Config) readHome() ([]seal.Key, error) {
 // openHome returns a home's master keys, and makes what a new one lacks.
 func (cfg Config) openHome() ([]seal.Key, error) {
 	keys, err := cfg.readHome()
-	if format := filepath.Join(cfg.Home, formatName); err == nil && !exists(format) {
-		err = vfs.Replace(vfs.OS{}, format, fmt.Appendf(nil, formatLine, homeVersion))
+	if version, _ := readFormat(cfg.Home); err == nil && cfg.Fleet.joins() && version != fleetHome {
+		err = writeFormat(cfg.Home, fleetHome)
+	} else if err == nil && version == 0 {
+		err = writeFormat(cfg.Home, ownHome)
 	}
 	if err == nil && keys == nil {
 		keys = []seal.Key{seal.NewKey()}

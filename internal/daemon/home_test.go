@@ -179,7 +179,7 @@ func TestARefusedHomeIsUntouched(t *testing.T) {
 		content files
 		about   string
 	}{
-		"newer":              {files{formatName: "ramet-home 2\n", keyName: key1, catalogName: "rows"}, "newer version"},
+		"newer":              {files{formatName: "ramet-home 3\n", keyName: key1, catalogName: "rows"}, "newer version"},
 		"newer, with no key": {files{formatName: "ramet-home 10\n"}, "newer version"},
 		"another program's":  {files{formatName: "1.0\n"}, "not a Ramet home"},
 		"a lost key":         {files{formatName: format1, catalogName: "rows"}, "cannot read the master key"},

@@ -54,6 +54,10 @@ func writeKeys(path string, keys []seal.Key) error {
 
 // rotate writes the file first. After a crash in between, the next start does the rest.
 func (d *Daemon) rotate(ctx context.Context) (done api.Rotation, err error) {
+	if d.fleet != nil {
+		return done, api.Errorf(api.CodeInvalidRequest, "a host cannot change the key files of the others").
+			WithHint("Add a new last line to every host's, and restart them. Then make it the first line, and restart them again.")
+	}
 	err = d.engine.Administer(func() error {
 		older, err := readKeys(d.cfg.keyFile())
 		if err != nil {

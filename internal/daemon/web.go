@@ -43,3 +43,35 @@ func (s *webServer) end() {
 	}
 	s.handling.Lock()
 }
+
+// lateServer is a webServer that may start at any time, and whose failure is only logged.
+type lateServer struct {
+	daemon *Daemon
+	calls  context.Context
+
+	mu       sync.Mutex
+	web      *webServer
+	listener net.Listener // nil until it starts
+	serving  sync.WaitGroup
+}
+
+// start needs the lock, once others can reach s.
+func (s *lateServer) start(what string, listener net.Listener, handler http.Handler) {
+	s.web, s.listener = newWebServer(s.calls, handler, s.daemon.log), listener
+	s.serving.Go(func() {
+		if err := s.web.Serve(listener); s.calls.Err() == nil {
+			s.daemon.log.Error("cannot serve "+what, "error", err)
+		}
+	})
+}
+
+// end returns once no handler runs. The calls must have ended.
+func (s *lateServer) end() {
+	s.mu.Lock()
+	web := s.web
+	s.mu.Unlock()
+	if web != nil {
+		web.end()
+	}
+	s.serving.Wait()
+}

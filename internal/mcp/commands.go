@@ -22,13 +22,30 @@ type Wait struct {
 	WaitSeconds uint16 `json:"wait_seconds,omitempty" jsonschema:"How long to wait for the command's end. The default is 45. After that it runs on, and read_output follows it."`
 }
 
+// How is the part of an input that says how a command runs.
+type How struct {
+	Cwd            string `json:"cwd,omitempty"`
+	TimeoutSeconds uint32 `json:"timeout_seconds,omitempty" jsonschema:"Kill it after this long. The default is never."`
+}
+
+func (h How) request(line string, meta Meta) api.ExecRequest {
+	return api.ExecRequest{Command: line, Cwd: h.Cwd, TimeoutMS: 1000 * int64(h.TimeoutSeconds), Metadata: meta.Metadata}
+}
+
+// Meta is the part of an input that marks a commit.
+type Meta struct {
+	Metadata map[string]string `json:"metadata,omitempty" jsonschema:"Your own keys and values, by which history finds the commit."`
+}
+
 type (
 	runInput struct {
 		On
 		Wait
-		Command        string `json:"command" jsonschema:"A line for bash."`
-		Cwd            string `json:"cwd,omitempty"`
-		TimeoutSeconds uint32 `json:"timeout_seconds,omitempty" jsonschema:"Kill it after this long. The default is never."`
+		How
+		Meta
+		Command           string `json:"command" jsonschema:"A line for bash."`
+		RollbackOnFailure bool   `json:"rollback_on_failure,omitempty" jsonschema:"Undo it, processes included, unless it exits with 0."`
+		Trace             bool   `json:"trace,omitempty" jsonschema:"Record its programs and system calls, for read_trace. This slows it."`
 	}
 	outputInput struct {
 		On
@@ -73,7 +90,9 @@ func (s *session) run(ctx context.Context, in runInput) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	e, err := s.client.Exec(ctx, branch, api.ExecRequest{Command: in.Command, Cwd: in.Cwd, TimeoutMS: 1000 * int64(in.TimeoutSeconds)})
+	req := in.request(in.Command, in.Meta)
+	req.RollbackOnFailure, req.Trace = in.RollbackOnFailure, in.Trace
+	e, err := s.client.Exec(ctx, branch, req)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -133,6 +152,7 @@ func follow(ctx context.Context, e ramet.Execution, wait Wait, seen *excerpt, pa
 			out.Notes = append(out.Notes, text)
 		}
 	}
+	note(exec.RolledBack, "It was rolled back. Its commit can still be read and compared.")
 	note(exec.TimedOut, "It ran into its timeout.")
 	note(exec.OutOfMemory, "The machine ran out of memory.")
 	for _, r := range exec.Refused[:min(len(exec.Refused), 5)] {

@@ -9,21 +9,34 @@ import (
 
 	protocol "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/ramet-vm/ramet/api"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
 type (
 	readInput struct {
-		On
+		At
 		Path   string `json:"path"`
 		Offset uint32 `json:"offset,omitempty" jsonschema:"In bytes."`
 	}
 	readResult struct {
 		Content    string `json:"content"`
 		NextOffset *int64 `json:"next_offset,omitempty" jsonschema:"Of the next page, if there is one."`
+		Warning    string `json:"warning,omitempty"`
+	}
+	listInput struct {
+		At
+		From
+		Path string `json:"path"`
+	}
+	name struct {
+		Name string       `json:"name"`
+		Type api.FileType `json:"type"`
+		Size int64        `json:"size"`
 	}
 	writeInput struct {
 		On
+		Meta
 		Path    string `json:"path"`
 		Content string `json:"content"`
 	}
@@ -32,13 +45,30 @@ type (
 	}
 )
 
+// source returns what a read is of.
+func (s *session) source(ctx context.Context, at At) (ramet.Ref, error) {
+	if at.Commit != "" {
+		return ramet.At(at.Commit), nil
+	}
+	return s.branch(ctx, at.On)
+}
+
 func (s *session) addFileTools(server *protocol.Server) {
-	tool(server, "read_file", reads, "Read a text file, a page at a time.", func(ctx context.Context, in readInput) (out readResult, err error) {
-		branch, err := s.branch(ctx, in.On)
+	tool(server, "list_files", reads, "List a folder, as it is now or at a commit.", func(ctx context.Context, in listInput) (out page[name], err error) {
+		source, err := s.source(ctx, in.At)
 		if err != nil {
 			return out, err
 		}
-		file, err := s.client.ReadFile(ctx, branch, in.Path)
+		var warnings []string
+		files, err := s.client.ListFiles(ramet.WithWarnings(ctx, func(w string) { warnings = []string{w} }), source, in.Path)
+		return pageOf(files, in.From, warnings, func(f api.File) name { return name{f.Name, f.Type, f.Size} }), err
+	})
+	tool(server, "read_file", reads, "Read a text file, a page at a time, as it is now or at a commit.", func(ctx context.Context, in readInput) (out readResult, err error) {
+		source, err := s.source(ctx, in.At)
+		if err != nil {
+			return out, err
+		}
+		file, err := s.client.ReadFile(ramet.WithWarnings(ctx, func(w string) { out.Warning = w }), source, in.Path)
 		if err != nil {
 			return out, err
 		}
@@ -58,7 +88,7 @@ func (s *session) addFileTools(server *protocol.Server) {
 		if err != nil {
 			return writeResult{}, err
 		}
-		commit, err := s.client.WriteFile(ctx, branch, in.Path, strings.NewReader(in.Content), ramet.KeepMode)
+		commit, err := s.client.WriteFile(ramet.WithMetadata(ctx, in.Metadata), branch, in.Path, strings.NewReader(in.Content), ramet.KeepMode)
 		return writeResult{commit.ID}, err
 	})
 }

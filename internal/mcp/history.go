@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	protocol "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -24,11 +25,19 @@ type (
 	historyInput struct {
 		On
 		Skip
+		Metadata map[string]string `json:"metadata,omitempty" jsonschema:"Only the steps that were given all of this."`
 	}
 	forkInput struct {
 		On
 		Commit string `json:"commit,omitempty" jsonschema:"From history. The default is the branch's newest."`
 		Count  uint8  `json:"count,omitempty" jsonschema:"The default is 1."`
+		Region string `json:"region,omitempty" jsonschema:"Run the copies only on hosts with this label. By default they inherit the original's."`
+		NoGPU  bool   `json:"no_gpu,omitempty" jsonschema:"Experimental. Boot the copies from the commit's disk, without the original's GPU."`
+	}
+	spawnInput struct {
+		Region  string `json:"region,omitempty" jsonschema:"Run it only on hosts with this label. Leave it out unless you were told of one."`
+		Desktop bool   `json:"desktop,omitempty" jsonschema:"Start it from the image with a screen and a browser, for the desktop tools."`
+		GPU     *bool  `json:"gpu,omitempty" jsonschema:"Experimental. Give it a GPU. Its commits then hold the disk only, so undo and fork boot it, and no process lasts."`
 	}
 	undoInput struct {
 		On
@@ -39,15 +48,22 @@ type (
 		Branch string `json:"branch"`
 	}
 	step struct {
-		Commit   string `json:"commit"`
-		Did      string `json:"did"`
-		ExitCode *int   `json:"exit_code,omitempty"`
+		Commit     string            `json:"commit"`
+		Did        string            `json:"did"`
+		ExitCode   *int              `json:"exit_code,omitempty"`
+		RolledBack bool              `json:"rolled_back,omitempty"`
+		DiskOnly   bool              `json:"disk_only,omitempty" jsonschema:"It holds the disk only, and no memory or processes. An undo to it or a fork of it boots."`
+		Screenshot bool              `json:"screenshot,omitempty" jsonschema:"It has one, which read_screenshot gives."`
+		Metadata   map[string]string `json:"metadata,omitempty"`
+		Network    []string          `json:"network,omitempty" jsonschema:"The first of its connections."`
 	}
 	machine struct {
 		Branch  string `json:"branch"`
 		Name    string `json:"name,omitempty"`
 		State   string `json:"state"`
 		Commit  string `json:"commit"`
+		Region  string `json:"region,omitempty"`
+		GPU     bool   `json:"gpu,omitempty" jsonschema:"It has one, so its commits hold the disk only."`
 		Current bool   `json:"current,omitempty"`
 	}
 	list[T any] struct {
@@ -66,22 +82,46 @@ func newest[In, Out any](items []In, skip Skip, view func(In) Out) list[Out] {
 	return page
 }
 
+func stepOf(c api.Commit) step {
+	s := step{Commit: c.ID, Did: fmt.Sprintf("%.200s", cmp.Or(c.Command, c.Message, string(c.Kind))), ExitCode: c.ExitCode, RolledBack: c.RolledBack, Metadata: c.Metadata}
+	s.DiskOnly, s.Screenshot = c.DiskOnly, c.Desktop != nil && !c.Expired
+	for _, n := range c.Connections[:min(len(c.Connections), 10)] {
+		verdict := fmt.Sprintf("sent %d bytes, received %d", n.SentBytes, n.ReceivedBytes)
+		if !n.Allowed {
+			verdict = "refused"
+		}
+		s.Network = append(s.Network, strings.TrimSpace(n.Name+" "+n.Address)+": "+verdict)
+	}
+	return s
+}
+
 func (s *session) view(b api.Branch) machine {
-	return machine{Branch: b.ID, Name: b.Name, State: string(b.State), Commit: b.Head, Current: b.ID == s.currentBranch()}
+	return machine{Branch: b.ID, Name: b.Name, State: string(b.State), Commit: b.Head, Region: b.Region, GPU: b.Shape.GPU, Current: b.ID == s.currentBranch()}
 }
 
 func (s *session) addHistoryTools(server *protocol.Server) {
 	tool(server, "history", reads, "List the steps that led to a branch's state, newest first. Each is a commit.", func(ctx context.Context, in historyInput) (list[step], error) {
-		_, steps, err := s.steps(ctx, in.On)
-		return newest(steps, in.Skip, func(c api.Commit) step {
-			return step{c.ID, fmt.Sprintf("%.200s", cmp.Or(c.Command, c.Message, string(c.Kind))), c.ExitCode}
-		}), err
+		b, steps, err := s.steps(ctx, in.On)
+		if err == nil && len(in.Metadata) > 0 {
+			steps, err = s.client.FindCommits(ctx, b, in.Metadata)
+		}
+		return newest(steps, in.Skip, stepOf), err
 	})
 	tool(server, "undo", adds, "Take the machine back, with its files, memory and processes. The result is a new branch, which becomes "+
-		"the current one if the old one was. The old one sleeps, and nothing is lost. What went out over the network is not undone.", s.undo)
-	tool(server, "fork", adds, "Make independent copies of the machine, with its running processes. Name one as branch to work in it.", s.fork)
-	tool(server, "spawn", adds, "Start a fresh machine, beside the current one.", func(ctx context.Context, _ struct{}) (machine, error) {
-		b, err := s.client.Spawn(ctx, s.spawn)
+		"the current one if the old one was. The old one sleeps, and nothing is lost. What went out over the network is not undone. "+
+		"A commit that is disk only brings back the files, and boots.", s.undo)
+	tool(server, "fork", adds, "Make independent copies of the machine, with its running processes. Name one as branch to work in it. "+
+		"Copies of a commit that is disk only have its files, and boot.", s.fork)
+	tool(server, "spawn", adds, "Start a fresh machine, beside the current one.", func(ctx context.Context, in spawnInput) (machine, error) {
+		req := s.spawn
+		req.Region = cmp.Or(strings.TrimSpace(in.Region), req.Region)
+		if in.Desktop {
+			req.Image = desktopImage
+		}
+		if in.GPU != nil {
+			req.Shape.GPU = *in.GPU
+		}
+		b, err := s.client.Spawn(ctx, req)
 		if err == nil {
 			s.adopt(b)
 			s.replace("", b.ID)
@@ -108,7 +148,7 @@ func (s *session) addHistoryTools(server *protocol.Server) {
 	})
 }
 
-// steps returns a branch's commits but for its sleeps, which change nothing.
+// steps returns a branch's commits but for those that Ramet adds unasked.
 func (s *session) steps(ctx context.Context, on On) (b api.Branch, steps []api.Commit, err error) {
 	name, err := s.branch(ctx, on)
 	if err == nil {
@@ -117,7 +157,9 @@ func (s *session) steps(ctx context.Context, on On) (b api.Branch, steps []api.C
 	if err == nil {
 		steps, err = s.client.GetCommits(ctx, b, "")
 	}
-	return b, slices.DeleteFunc(steps, func(c api.Commit) bool { return c.Kind == api.KindHibernate }), err
+	return b, slices.DeleteFunc(steps, func(c api.Commit) bool {
+		return c.Kind == api.KindHibernate || c.Kind == api.KindCheckpoint || c.Kind == api.KindRollback
+	}), err
 }
 
 func (s *session) undo(ctx context.Context, in undoInput) (machine, error) {
@@ -130,7 +172,11 @@ func (s *session) undo(ctx context.Context, in undoInput) (machine, error) {
 	case in.Commit == "" && back >= len(steps):
 		return machine{}, invalid("the branch has only %d steps to undo", len(steps)-1)
 	case in.Commit == "":
-		in.Commit = steps[len(steps)-1-back].ID
+		for _, c := range steps[:len(steps)-back] {
+			if !c.RolledBack { // whose machine the branch never kept
+				in.Commit = c.ID
+			}
+		}
 	}
 	b, err := s.client.Restore(ctx, in.Commit, api.RestoreOptions{Hibernate: old.ID})
 	if err == nil {
@@ -146,7 +192,7 @@ func (s *session) fork(ctx context.Context, in forkInput) (out list[machine], er
 			return out, err
 		}
 	}
-	forks, err := s.client.ForkMany(ctx, in.Commit, int(cmp.Or(in.Count, 1)), api.ForkOptions{})
+	forks, err := s.client.ForkMany(ctx, in.Commit, int(cmp.Or(in.Count, 1)), api.ForkOptions{BranchOptions: api.BranchOptions{Region: in.Region}, NoGPU: in.NoGPU})
 	s.adopt(forks...)
 	for _, b := range forks {
 		out.Items = append(out.Items, s.view(b))

@@ -17,7 +17,8 @@ import (
 
 const instructions = `These tools work in a Linux microVM. After every command and write, the whole machine, memory and disk, is committed, ` +
 	`so any step can be undone, and any state can be forked to try several things. A machine is a branch. Tools use the current branch ` +
-	`unless you name another, and the first call starts one. Each command is a fresh shell: cd and export do not last, but files and background processes do.`
+	`unless you name another, and the first call starts one. Each command is a fresh shell: cd and export do not last, but files and background processes do. ` +
+	`The desktop tools need a machine with a screen, which spawn makes if you ask for a desktop.`
 
 // Config is a server's settings.
 type Config struct {
@@ -51,6 +52,9 @@ func Serve(ctx context.Context, client *ramet.Client, cfg Config) error {
 	s.addCommandTools(server)
 	s.addFileTools(server)
 	s.addHistoryTools(server)
+	s.addQuestionTools(server)
+	s.addTrialTools(server)
+	s.addDesktopTools(server)
 	err := server.Run(ctx, &protocol.StdioTransport{})
 	if ctx.Err() != nil {
 		err = nil
@@ -128,14 +132,22 @@ const (
 
 // tool adds one, whose failures tell the model their code and next step.
 func tool[In, Out any](server *protocol.Server, name string, does effect, description string, handle func(context.Context, In) (Out, error)) {
+	rawTool(server, name, does, description, func(ctx context.Context, in In) (*protocol.CallToolResult, Out, error) {
+		out, err := handle(ctx, in)
+		return nil, out, err
+	})
+}
+
+// rawTool is tool for a handler that may make the result's content itself.
+func rawTool[In, Out any](server *protocol.Server, name string, does effect, description string, handle func(context.Context, In) (*protocol.CallToolResult, Out, error)) {
 	protocol.AddTool(server, &protocol.Tool{
 		Name: name, Description: description, Annotations: &protocol.ToolAnnotations{ReadOnlyHint: does == reads, DestructiveHint: new(does == changes)},
 	}, func(ctx context.Context, _ *protocol.CallToolRequest, in In) (*protocol.CallToolResult, Out, error) {
-		out, err := handle(ctx, in)
+		result, out, err := handle(ctx, in)
 		if e, ok := errors.AsType[*api.Error](err); ok {
 			err = fmt.Errorf("%w [%s] %s", err, e.Code, e.Hint)
 		}
-		return nil, out, err
+		return result, out, err
 	})
 }
 

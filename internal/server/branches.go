@@ -24,16 +24,18 @@ type LabelFilter struct {
 	Labels []string `query:"label,explode" doc:"key=value. A branch must have all of these."`
 }
 
-func (f LabelFilter) labels() (map[string]string, error) {
-	labels := map[string]string{}
-	for _, pair := range f.Labels {
+func (f LabelFilter) labels() (map[string]string, error) { return pairs(f.Labels, "a label") }
+
+func pairs(list []string, what string) (map[string]string, error) {
+	all := map[string]string{}
+	for _, pair := range list {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok {
-			return nil, api.Errorf(api.CodeInvalidRequest, "%.200q is not a label", pair).WithHint("Write key=value.")
+			return nil, api.Errorf(api.CodeInvalidRequest, "%.200q is not %s", pair, what).WithHint("Write key=value.")
 		}
-		labels[key] = value
+		all[key] = value
 	}
-	return labels, nil
+	return all, nil
 }
 
 type branchWith[T any] struct {

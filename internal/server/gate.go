@@ -18,14 +18,23 @@ import (
 
 // forOperator reports whether a path is closed to every key.
 func forOperator(path string) bool {
-	return strings.HasPrefix(path, "/v1/orgs") || slices.Contains([]string{"/v1/stop", "/v1/backup", "/v1/rotate-key"}, path)
+	return strings.HasPrefix(path, "/v1/orgs") || strings.HasPrefix(path, "/v1/hosts") || slices.Contains([]string{"/v1/stop", "/v1/backup", "/v1/rotate-key"}, path)
 }
 
 // gate finds out whom each request is from, and whether they may make it.
 func (s *server) gate(operator bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if issuer, err := s.issuerOf(r); issuer != nil || err != nil {
+			if err == nil {
+				err = issuer.Forward(w, r, engine.FrontAPI)
+			}
+			if err != nil {
+				s.refuse(r.Context(), "other", err).write(w)
+			}
+			return
+		}
 		_, pattern := s.mux.Handler(r)
-		if pattern == healthRoute || pattern == readyRoute {
+		if slices.Contains([]string{healthRoute, readyRoute, rootRoute, pageRoute, signInRoute}, pattern) {
 			s.mux.ServeHTTP(w, r)
 			return
 		}
@@ -36,12 +45,20 @@ func (s *server) gate(operator bool) http.Handler {
 		reply, started := &recorder{ResponseWriter: w}, time.Now()
 		ctx, leave, err := s.identify(r, operator)
 		caller := engine.CallerOf(ctx)
-		defer func() { s.record(r, caller, name, reply.status, time.Since(started), !operator) }()
+		fromPage := isToken(bearer(r))
+		defer func() {
+			// The page's polls would fill the log, and its input would give the rhythm of what is typed.
+			quiet := fromPage && (r.Method == http.MethodGet || name == "writeStdin") && reply.status < http.StatusBadRequest
+			s.record(r, caller, name, reply.status, time.Since(started), !operator && !quiet)
+		}()
 		if err == nil {
 			defer leave()
 			// A handler may be stuck on a client that neither reads nor writes.
 			defer context.AfterFunc(ctx, func() { cutOff(ctx, w) })()
-			err = permit(r, caller, pattern)
+			if err = permit(r, caller, pattern); err == nil && fromPage {
+				guardPage(w.Header())
+				err = permitPage(name, pattern)
+			}
 		}
 		switch {
 		case err != nil:
@@ -54,6 +71,18 @@ func (s *server) gate(operator bool) http.Handler {
 	})
 }
 
+// servePeer answers what another host's gate has let in, and counts.
+func (s *server) servePeer(w http.ResponseWriter, r *http.Request) {
+	ctx, leave, err := s.Engine.EnterForwarded(r)
+	if err != nil {
+		s.turnAway(w, s.refuse(r.Context(), "other", err))
+		return
+	}
+	defer leave()
+	defer context.AfterFunc(ctx, func() { cutOff(ctx, w) })()
+	s.mux.ServeHTTP(w, r.WithContext(context.WithValue(ctx, requestKey{}, r)))
+}
+
 // cutOff gives the connection of a revoked key a moment for its last reply.
 func cutOff(ctx context.Context, w http.ResponseWriter) {
 	if api.CodeOf(context.Cause(ctx)) == api.CodeUnauthorized {
@@ -62,11 +91,21 @@ func cutOff(ctx context.Context, w http.ResponseWriter) {
 	}
 }
 
+// bearer returns a request's key or token, or "".
+func bearer(r *http.Request) string {
+	if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "bearer") {
+		return strings.TrimSpace(secret)
+	}
+	return ""
+}
+
 func (s *server) identify(r *http.Request, operator bool) (_ context.Context, leave func(), err error) {
-	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	switch {
+	scheme, _, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	switch secret := bearer(r); {
+	case isToken(secret):
+		return s.enterPage(r.Context(), secret)
 	case strings.EqualFold(scheme, "bearer"):
-		return s.Engine.Authenticate(r.Context(), strings.TrimSpace(secret))
+		return s.Engine.Authenticate(r.Context(), secret)
 	case !operator:
 		return r.Context(), nil, api.Errorf(api.CodeUnauthorized, "the request has no API key").
 			WithHint("Set RAMET_API_KEY, or send the header `Authorization: Bearer KEY`.")
@@ -78,13 +117,14 @@ func (s *server) identify(r *http.Request, operator bool) (_ context.Context, le
 
 func permit(r *http.Request, c engine.Caller, pattern string) error {
 	_, path, _ := strings.Cut(pattern, " ")
+	reads := r.Method == http.MethodGet || r.Method == http.MethodHead || slices.Contains([]string{ticketRoute, signOutRoute, e2bEnvRoute}, pattern)
 	switch asked := r.Header.Get(api.OrgHeader); {
 	case c.Key.ID == "":
 	case forOperator(path):
 		return api.Errorf(api.CodeForbidden, "only the operator may do this").WithHint("Run it on the daemon's host, without RAMET_URL.")
 	case asked != "" && !strings.EqualFold(asked, c.Key.Org):
 		return api.Errorf(api.CodeForbidden, "the key is for the org %s", c.Key.Org).WithHint("Unset RAMET_ORG, or use another key.")
-	case c.Key.Access == api.AccessMetrics && pattern != metricsRoute, c.Key.Access == api.AccessReadOnly && r.Method != http.MethodGet && r.Method != http.MethodHead:
+	case c.Key.Access == api.AccessMetrics && pattern != metricsRoute, c.Key.Access == api.AccessReadOnly && !reads:
 		return api.Errorf(api.CodeForbidden, "the key's access is %s", c.Key.Access).WithHint("Use a full key.")
 	}
 	return nil
@@ -121,13 +161,15 @@ func (s *server) noRoute(w http.ResponseWriter, r *http.Request) {
 
 // record counts a request, and logs it without its query, which may hold a user's text.
 func (s *server) record(r *http.Request, c engine.Caller, operation string, status int, took time.Duration, log bool) {
+	org := ""
 	if status = cmp.Or(status, http.StatusOK); c.Org != nil {
+		org = c.Org.ID()
 		c.Org.CountRequest(operation, status, took)
 	} else if status == http.StatusUnauthorized {
 		s.strangers.Inc()
 	}
 	if log {
-		s.Log.LogAttrs(r.Context(), slog.LevelInfo, "request", slog.String("org", c.Key.Org), slog.String("key", c.Key.ID), slog.String("operation", operation),
+		s.Log.LogAttrs(r.Context(), slog.LevelInfo, "request", slog.String("org", org), slog.String("key", c.Key.ID), slog.String("operation", operation),
 			slog.String("path", r.URL.Path[:min(len(r.URL.Path), 300)]), slog.Int("status", status), slog.Float64("ms", float64(took.Microseconds())/1000), slog.String("from", r.RemoteAddr))
 	}
 }

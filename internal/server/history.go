@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"time"
 
 	"github.com/ramet-vm/ramet/api"
 )
@@ -18,7 +19,11 @@ type (
 	}
 	commitFilter struct {
 		RefPath
-		Kind api.Kind `query:"kind" enum:"spawn,exec,hibernate,manual,boot,files,resize" doc:"Without one, all."`
+		Kind api.Kind `query:"kind" enum:"spawn,exec,hibernate,manual,boot,files,desktop,resize,checkpoint,rollback" doc:"Without one, all."`
+	}
+	graphFilter struct {
+		RefPath
+		Since time.Time `query:"since" doc:"Leave out the commits that were made before this time."`
 	}
 	tagPath struct {
 		Name string `path:"name" doc:"A tag's name."`
@@ -26,6 +31,7 @@ type (
 )
 
 func (s *server) historyRoutes() {
+	s.questionRoutes()
 	route(s, "POST /branches/{branch}/commits", "commit", "Commit a branch as it is now", func(ctx context.Context, in *newCommit) (api.Commit, error) {
 		return org(ctx).Commit(ctx, in.Branch, in.Body)
 	})
@@ -36,8 +42,8 @@ func (s *server) historyRoutes() {
 		list.Items, err = org(ctx).Log(ctx, in.Ref, in.Kind)
 		return list, err
 	})
-	route(s, "GET /refs/{ref}/graph", "getGraph", "List all that shares a root with a ref", func(ctx context.Context, in *RefPath) (api.Graph, error) {
-		return org(ctx).Graph(ctx, in.Ref)
+	route(s, "GET /refs/{ref}/graph", "getGraph", "List all that shares a root with a ref", func(ctx context.Context, in *graphFilter) (api.Graph, error) {
+		return org(ctx).Graph(ctx, in.Ref, in.Since)
 	})
 	route(s, "POST /tags", "tag", "Name a commit, and keep it", func(ctx context.Context, in *body[api.TagRequest]) (api.Tag, error) {
 		return org(ctx).Tag(ctx, in.Body)

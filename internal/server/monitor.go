@@ -27,6 +27,8 @@ func (s *server) monitorRoutes() {
 	s.mux.HandleFunc(readyRoute, func(w http.ResponseWriter, r *http.Request) {
 		if s.Engine.Stopping() {
 			s.refuse(r.Context(), "ready", engine.ErrStopping).write(w)
+		} else if s.Engine.Draining() {
+			s.refuse(r.Context(), "ready", api.Errorf(api.CodeUnavailable, "the host is drained").WithHint("`ramet fleet undrain` ends that.")).write(w)
 		} else {
 			ok(w, r)
 		}

@@ -18,7 +18,7 @@ var (
 	// ownKeys are the operations that need no receipt, since what they make holds the key.
 	ownKeys = []string{"startExec", "createKey", "createWebhook", "stop"}
 	// volatile are those whose effect is only on a running VM.
-	volatile = []string{"suspend", "resume", "signalExec", "resizeTerminal", "writeStdin", "closeStdin"}
+	volatile = []string{"suspend", "resume", "signalExec", "resizeTerminal", "writeStdin", "closeStdin", "updateHost"}
 )
 
 type requestKey struct{}

@@ -17,6 +17,8 @@ func describe() *huma.OpenAPI {
 			op.Description, op.Security = "Only for the operator: on the Unix socket, and without a key.", []map[string][]string{}
 		}
 	}
+	found := spec.Components.Schemas.Map()["Bisection"].Properties // huma takes no pointer to a struct for nullable
+	found["first_bad"], found["last_good"] = orNull(found["first_bad"]), orNull(found["last_good"])
 	requested := requestedSchemas(spec)
 	for _, s := range spec.Components.Schemas.Map() {
 		if requested[s] {
@@ -41,7 +43,7 @@ func (s *server) specRoutes() {
 // allowEmpty says that an optional query parameter without a value is one left out.
 func allowEmpty(op *huma.Operation) {
 	for _, p := range op.Parameters {
-		if p.In == "query" && !p.Required && (p.Schema.Type != "string" && p.Schema.Type != "array" || p.Schema.Enum != nil || p.Schema.Pattern != "") {
+		if p.In == "query" && !p.Required && (p.Schema.Type != "string" && p.Schema.Type != "array" || p.Schema.Enum != nil || p.Schema.Pattern != "" || p.Schema.Format != "") {
 			p.AllowEmptyValue = true
 		}
 	}
@@ -53,7 +55,7 @@ func allowNulls(s *huma.Schema) {
 		switch {
 		case slices.Contains(s.Required, name):
 		case field.Ref != "":
-			s.Properties[name] = &huma.Schema{Description: field.Description, AnyOf: []*huma.Schema{{Ref: field.Ref}, {Type: "null"}}}
+			s.Properties[name] = orNull(field)
 		case field.Enum != nil:
 			field.Enum = append(field.Enum, nil)
 			fallthrough
@@ -61,6 +63,10 @@ func allowNulls(s *huma.Schema) {
 			field.Nullable = true
 		}
 	}
+}
+
+func orNull(ref *huma.Schema) *huma.Schema {
+	return &huma.Schema{Description: ref.Description, AnyOf: []*huma.Schema{{Ref: ref.Ref}, {Type: "null"}}}
 }
 
 // describeKey adds the header to an operation that changes something.

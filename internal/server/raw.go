@@ -70,25 +70,15 @@ func download[In any](s *server, pattern, id, summary, mediaType string, read fu
 	raw(s, op, func(w http.ResponseWriter, r *http.Request, in *In) error {
 		w.Header().Set("Content-Type", mediaType)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		out := &startWatcher{Writer: w}
+		out := &relay.Watched{Writer: w}
 		err := read(r.Context(), in, out)
-		if err != nil && out.started {
+		if err != nil && out.Started {
 			_ = s.refuse(r.Context(), id, err)        // which logs it
 			_ = http.NewResponseController(w).Flush() // or the client might take it for a lost request
 			panic(http.ErrAbortHandler)
 		}
 		return err
 	})
-}
-
-type startWatcher struct {
-	io.Writer
-	started bool
-}
-
-func (w *startWatcher) Write(p []byte) (int, error) {
-	w.started = true
-	return w.Writer.Write(p)
 }
 
 // tunnel is a connection that was HTTP's.

@@ -4,6 +4,7 @@ package server
 import (
 	"context"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -24,25 +25,39 @@ type Config struct {
 	Stop   func(context.Context) error
 	Backup func(context.Context, io.Writer) error
 	Rotate func(context.Context) (api.Rotation, error)
+	// E2BEnv returns the variables for E2B's SDKs, given the caller's key if it has one.
+	E2BEnv func(r *http.Request, secret string) (map[string]string, error)
 	Log    *slog.Logger
+	Page   fs.FS // the web page's files, or nil if it was not built
+	// PageURL returns the origin at which the operator finds the page, and may start to listen there.
+	PageURL func() (string, error)
 }
 
 type server struct {
 	Config
-	mux        *http.ServeMux
-	api        huma.API
-	operations map[string]*huma.Operation // by the mux's pattern
-	process    *prometheus.Registry       // the series that are no org's
-	strangers  prometheus.Counter
+	mux             *http.ServeMux
+	api             huma.API
+	operations      map[string]*huma.Operation // by the mux's pattern
+	process         *prometheus.Registry       // the series that are no org's
+	strangers       prometheus.Counter
+	tickets, tokens passes
 }
 
-// New returns the API's handlers: one for a socket that only the operator can
-// open, and one for any other, which asks for a key.
-func New(cfg Config) (operator, public http.Handler) {
+// Handlers are the API, for each kind of listener.
+type Handlers struct {
+	Operator http.Handler // a socket that only the operator can open
+	Public   http.Handler // asks for a key
+	Peer     http.Handler // for engine.FrontCaller
+}
+
+// New returns the API's handlers.
+func New(cfg Config) Handlers {
 	s := register(cfg)
 	s.monitorRoutes()
 	s.specRoutes()
-	return s.gate(true), s.gate(false)
+	s.mux.HandleFunc(e2bEnvRoute, s.serveE2BEnv)
+	s.pageRoutes()
+	return Handlers{s.gate(true), s.gate(false), http.HandlerFunc(s.servePeer)}
 }
 
 // org returns the caller's.
@@ -58,16 +73,19 @@ func register(cfg Config) *server {
 	config.Security = []map[string][]string{{"key": {}}}
 	s := &server{Config: cfg, mux: http.NewServeMux(), operations: map[string]*huma.Operation{}}
 	s.api = humago.New(s.mux, config)
+	s.api.UseMiddleware(s.dispatch)
 	s.branchRoutes()
 	s.execRoutes()
 	s.historyRoutes()
 	s.outputRoutes()
 	s.fileRoutes()
+	s.desktopRoutes()
 	s.accessRoutes()
 	s.orgRoutes()
 	s.eventRoutes()
 	s.tenantRoutes()
 	s.storageRoutes()
+	s.fleetRoutes()
 	s.daemonRoutes()
 	for _, op := range operations(s.api.OpenAPI()) {
 		s.operations[op.Method+" "+op.Path] = op
@@ -118,11 +136,23 @@ func (s *server) daemonRoutes() {
 	route(s, "GET /status", "getStatus", "Describe the daemon", func(ctx context.Context, _ *struct{}) (api.Status, error) {
 		status, o := s.Status(), org(ctx)
 		if status.Org, status.Machines, status.Task = o.ID(), o.Machines(), o.Task(); engine.CallerOf(ctx).Key.ID != "" {
-			status.PID, status.Home, status.URL, status.SSH = 0, "", "", ""
+			status.PID, status.Home, status.URL, status.SSH, status.Store = 0, "", "", "", nil
 		}
 		return status, nil
 	})
 	action(s, "POST /stop", "stop", "Hibernate every branch and end the daemon", func(ctx context.Context, _ *struct{}) error {
 		return s.Stop(ctx)
 	})
+}
+
+// e2bEnvRoute is for `ramet e2b env`, and no part of the API.
+const e2bEnvRoute = "POST /e2b/env"
+
+func (s *server) serveE2BEnv(w http.ResponseWriter, r *http.Request) {
+	env, err := s.E2BEnv(r, bearer(r))
+	if err != nil {
+		s.refuse(r.Context(), e2bEnvRoute, err).write(w)
+		return
+	}
+	sendJSON(w, env)
 }

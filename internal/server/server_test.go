@@ -55,8 +55,8 @@ func newSite(t *testing.T) site {
 	e, err := engine.New(t.Context(), engine.Config{Host: machine.Host{Network: &network.Host{}}, Catalog: rows, Pages: store.NewCache(0), Dir: dir, Space: &vfs.Space{Reserve: filepath.Join(t.TempDir(), "reserve")}, Agent: os.DevNull, Log: log})
 	must(t, err)
 	t.Cleanup(func() { must(t, e.Close()) })
-	operator, _ := New(Config{Engine: e, Log: log, Stop: func(context.Context) error { return syscall.ENOSPC }})
-	web := httptest.NewServer(operator)
+	handlers := New(Config{Engine: e, Log: log, Stop: func(context.Context) error { return syscall.ENOSPC }})
+	web := httptest.NewServer(handlers.Operator)
 	t.Cleanup(web.Close)
 	return site{t, web}
 }

@@ -133,7 +133,7 @@ func (c *socket) subscribe(ctx context.Context, from api.Subscription) {
 	})
 }
 
-func (c *socket) follow(ctx context.Context, id string, w *engine.Watch) {
+func (c *socket) follow(ctx context.Context, id string, w engine.Watch) {
 	for over := false; !over && ctx.Err() == nil; {
 		select {
 		case c.turn <- struct{}{}:

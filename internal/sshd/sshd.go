@@ -3,6 +3,7 @@
 package sshd
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -65,7 +66,7 @@ func serve(ctx context.Context, e *engine.Engine, conn net.Conn, branch string, 
 			return nil, errKey
 		}
 		defer leave()
-		if !engine.CallerOf(ctx).Org.Authorized(ctx, key) {
+		if !bytes.Equal(key.Marshal(), hostKey.PublicKey().Marshal()) && !engine.CallerOf(ctx).Org.Authorized(ctx, key) { // as for passOn
 			return nil, errKey
 		}
 		return nil, nil
@@ -90,7 +91,15 @@ func serve(ctx context.Context, e *engine.Engine, conn net.Conn, branch string, 
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	channels.Go(func() { ssh.DiscardRequests(requests) })
 	c := identify(ctx, engine.CallerOf(ctx).Org, branch, login)
+	owner, err := c.org.Route(ctx, c.branch, true)
+	if owner != nil {
+		err = c.passOn(ctx, owner, hostKey, opens, cancel)
+	}
 	for open := range opens {
+		if err != nil {
+			_ = open.Reject(ssh.ConnectionFailed, err.Error())
+			continue
+		}
 		switch open.ChannelType() {
 		case "session":
 			channels.Go(func() { c.session(ctx, open) })

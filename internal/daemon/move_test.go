@@ -1,0 +1,161 @@
+package daemon
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/fleettest"
+	"github.com/ramet-vm/ramet/internal/vfs"
+)
+
+const mood catalog.Setting[string] = "mood"
+
+// mover is a home with the orgs default and second, and an empty fleet.
+type mover struct {
+	*testing.T
+	cfg   Config
+	names map[string]string
+}
+
+// alone opens the home's catalog, as its daemon would.
+func (m mover) alone(use func(*catalog.Catalog)) {
+	keys, err := readKeys(m.cfg.keyFile())
+	must(m.T, err)
+	rows, err := catalog.OpenSQLite(m.Context(), filepath.Join(m.cfg.Home, catalogName), keys...)
+	must(m.T, err)
+	use(rows)
+	must(m.T, rows.Close())
+}
+
+func (m mover) org(rows *catalog.Catalog, id string) *catalog.Org {
+	o, err := rows.Org(m.Context(), id)
+	must(m.T, err)
+	return o
+}
+
+func (m mover) write(org, value string) {
+	m.alone(func(rows *catalog.Catalog) { must(m.T, mood.Put(m.Context(), m.org(rows, org), "", value)) })
+}
+
+func (m mover) fleet() services {
+	keys, err := readKeys(m.cfg.keyFile())
+	must(m.T, err)
+	s, err := m.cfg.Fleet.connect(m.Context(), keys, slog.New(slog.DiscardHandler))
+	must(m.T, err)
+	m.Cleanup(func() { must(m.T, s.Close()) })
+	return s
+}
+
+func (m mover) wantInFleet(org, want string) {
+	m.Helper()
+	if got, err := mood.Get(m.Context(), m.org(m.fleet().rows, org), ""); got != want {
+		m.Errorf("the fleet's %s has %q, %v; want %q", org, got, err, want)
+	}
+}
+
+func (m mover) move() (Moved, error) {
+	return MoveIntoFleet(m.Context(), m.cfg, Move{Names: m.names, Stop: func() error { return nil }, Progress: func(api.Task) {}})
+}
+
+// interrupt runs a move that copies the rows, and then cannot write the home's format.
+func (m mover) interrupt() {
+	obstacle := filepath.Join(m.cfg.Home, formatName+vfs.TempSuffix)
+	must(m.T, os.MkdirAll(filepath.Join(obstacle, "full"), 0o700))
+	if _, err := m.move(); err == nil || !strings.Contains(err.Error(), obstacle) {
+		m.Fatalf("the move gave %v", err)
+	}
+	must(m.T, os.RemoveAll(obstacle))
+}
+
+func (m mover) finish() {
+	m.Helper()
+	moved, err := m.move()
+	must(m.T, err)
+	if version, _ := readFormat(m.cfg.Home); version != fleetHome || len(moved.Orgs) != 2 || moved.Bytes != int64(len("home's")) {
+		m.Errorf("moved %+v, and the format is %d", moved, version)
+	}
+	if _, err := os.Stat(filepath.Join(m.cfg.Home, movingName)); !errors.Is(err, fs.ErrNotExist) {
+		m.Errorf("the note is left: %v", err)
+	}
+}
+
+func (m mover) wantRefused() {
+	m.Helper()
+	_, err := m.move()
+	wantRefusal(m.T, err, api.CodeStoreRefused, "from an earlier move")
+	if version, _ := readFormat(m.cfg.Home); version != ownHome {
+		m.Errorf("the home can no longer be used alone: its format is %d", version)
+	}
+}
+
+func TestAMoveThatEndedAfterItsRowsLosesNothing(t *testing.T) {
+	postgres, s3 := fleettest.StartPostgres(t, fleettest.Loopback, false), fleettest.StartS3(t, fleettest.Loopback)
+	emptyFleet := func(t *testing.T) FleetConfig {
+		folder := s3.Folder()
+		for _, variable := range fleettest.Env(folder) {
+			name, value, _ := strings.Cut(variable, "=")
+			t.Setenv(name, value)
+		}
+		return FleetConfig{Database: postgres.Database(t), Store: folder.URL}
+	}
+	for name, then := range map[string]func(mover){
+		"an unchanged home leaves the fleet's files alone": func(m mover) {
+			s, log := m.fleet(), path.Join(engine.SharedFolder("default"), "log")
+			must(m.T, s.s3.Write(m.Context(), log, []byte("fleet's")))
+			m.alone(func(*catalog.Catalog) {})
+			m.finish()
+			m.wantInFleet("default", "old")
+			if got, err := s.s3.Read(m.Context(), log); got != "fleet's" {
+				m.Errorf("the fleet's file has %q, %v", got, err)
+			}
+		},
+		"a changed home can only go to another fleet": func(m mover) {
+			m.write("default", "new")
+			m.wantRefused()
+			m.wantRefused()
+			first := m
+			m.cfg.Fleet = emptyFleet(m.T)
+			m.interrupt()
+			first.wantRefused()
+			m.finish()
+			m.wantInFleet("default", "new")
+		},
+		"a new org": func(m mover) {
+			m.write("third", "new")
+			m.wantRefused()
+		},
+		"the fleet has only the last org": func(m mover) {
+			must(m.T, m.org(m.fleet().rows, "default").Delete(m.Context()))
+			m.wantRefused()
+		},
+		"a home from a backup": func(m mover) {
+			must(m.T, os.Remove(filepath.Join(m.cfg.Home, movingName)))
+			m.wantRefused()
+		},
+		"another name": func(m mover) {
+			m.names = map[string]string{"second": "other"}
+			_, err := m.move()
+			wantRefusal(m.T, err, api.CodeInvalidRequest, "copied the org second as second")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := mover{T: t, cfg: Config{Home: homeWith(t, files{formatName: format1, keyName: key1}), Fleet: emptyFleet(t)}}
+			m.write("default", "old")
+			m.write("second", "old")
+			folder := filepath.Join(m.cfg.Home, orgsName, "default")
+			must(t, errors.Join(os.MkdirAll(folder, 0o700), os.WriteFile(filepath.Join(folder, "log"), []byte("home's"), 0o600)))
+			m.interrupt()
+			m.wantInFleet("second", "old")
+			then(m)
+		})
+	}
+}
