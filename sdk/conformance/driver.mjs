@@ -8,7 +8,7 @@ const camel = (name) => name.replace(/_([a-z])/g, (_, letter) => letter.toUpperC
 const snake = (name) => name.replace(/[A-Z]/g, (letter) => "_" + letter.toLowerCase());
 
 function mapFields(object, rename, convert) {
-  const own = (name) => name === "env" || name === "labels";
+  const own = (name) => ["env", "labels", "metadata"].includes(name);
   return Object.fromEntries(Object.entries(object).map(([name, value]) => [rename(name), own(name) ? value : convert(value)]));
 }
 
@@ -16,6 +16,7 @@ function native(value) {
   if (Array.isArray(value)) return value.map(native);
   if (typeof value !== "object" || value === null) return value;
   if ("$bytes" in value) return Buffer.from(value.$bytes, "base64");
+  if ("$at" in value) return sdk.at(native(value.$at));
   if ("$ref" in value) return value.$ref.slice(1).reduce((found, step) => found[camel(String(step))], saved.get(value.$ref[0]));
   return mapFields(value, camel, native);
 }
@@ -64,6 +65,7 @@ const own = {
 async function answer({ on, call, args, options, save }) {
   const target = saved.get(on);
   const values = native([...args, options]);
+  if (call === "find_commits") values[0] = args[0]; // its keys are the user's own
   try {
     let value = await (call in own ? own[call](target, ...values) : target[camel(call)](...values));
     if (value?.[Symbol.toStringTag] === "AsyncGenerator") value = await collect(value);

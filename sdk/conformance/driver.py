@@ -4,6 +4,7 @@ import asyncio
 import base64
 import inspect
 import json
+import keyword
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -87,6 +88,8 @@ OWN: dict[str, Callable[..., Any]] = {call.__name__: call for call in (connect, 
 def native(fields: dict[str, Any]) -> Any:
     if "$bytes" in fields:
         return base64.b64decode(fields["$bytes"])
+    if "$at" in fields:
+        return ramet.At(fields["$at"])
     if "$ref" in fields:
         value: Any = saved
         for step in fields["$ref"]:
@@ -101,7 +104,7 @@ def plain(value: Any) -> Any:
             return plain(value.info)
         case msgspec.Struct():
             texts = ("stdout", "stderr") if isinstance(value, ramet.Result) else ()
-            return {name: plain(getattr(value, name)) for name in value.__struct_fields__ + texts}
+            return {name.rstrip("_"): plain(getattr(value, name)) for name in value.__struct_fields__ + texts}
         case list():
             return [plain(item) for item in value]
     return value
@@ -109,6 +112,7 @@ def plain(value: Any) -> Any:
 
 async def answer(request: dict[str, Any]) -> dict[str, Any]:
     on, call, args, options = saved.get(request["on"]), request["call"], request["args"], request["options"]
+    options = {f"{name}_" if keyword.iskeyword(name) else name: value for name, value in options.items()}
     try:
         if call in OWN:
             value = await OWN[call](on, *args, **options)

@@ -1,9 +1,9 @@
 calls:
   # A client's.
-  spawn: / image registry_auth shape name env labels network idle_ms expire_ms keep_last keep_ms
-  fork: ref / cold allow_data_loss shape name env labels network idle_ms expire_ms keep_last keep_ms
-  fork_many: ref count / cold allow_data_loss shape env labels network idle_ms expire_ms keep_last keep_ms
-  restore: ref / hibernate name env labels network idle_ms expire_ms keep_last keep_ms
+  spawn: / image registry_auth shape name env labels region network idle_ms expire_ms keep_last keep_ms
+  fork: ref / cold allow_data_loss no_gpu shape name env labels region network idle_ms expire_ms keep_last keep_ms
+  fork_many: ref count / cold allow_data_loss no_gpu shape env labels region network idle_ms expire_ms keep_last keep_ms
+  restore: ref / hibernate name env labels region network idle_ms expire_ms keep_last keep_ms
   get_branch: branch
   list_branches: / state labels
   update: branch / network idle_ms expire_ms keep_last keep_ms
@@ -14,14 +14,15 @@ calls:
   release: branch
   list_refusals: branch
   # A command is a shell line or argv. Without one, it is the shell itself.
-  exec: branch command / cwd env user timeout_ms stdin terminal
-  run: branch command / cwd env user timeout_ms
+  exec: branch command / cwd env user timeout_ms metadata trace rollback_on_failure stdin terminal
+  run: branch command / cwd env user timeout_ms metadata trace rollback_on_failure
   attach: branch exec
   get_exec: branch exec
   list_execs: branch / state
-  commit: branch / message
+  commit: branch / message metadata
   resolve: ref
   get_commits: ref / kind
+  find_commits: metadata / ref
   get_graph: ref
   tag: ref name / force
   list_tags: ""
@@ -30,15 +31,32 @@ calls:
   replay: ref / after_seq follow
   get_events: branch / after_seq limit
   watch: ""
+  diff: ref / from path stat
+  blame: ref path
+  get_trace: ref
+  bisect: ref check / good each cwd env user timeout_ms
+  dry_run: branch command / cwd env user timeout_ms metadata trace
+  race: branch commands / cwd env user timeout_ms metadata trace
   list_files: branch path
   stat_file: branch path
   read_file: branch path
-  write_file: branch path data / mode
+  write_file: branch path data / mode metadata
   read_tree: branch path
-  write_tree: branch path data / keep_owners
-  make_folder: branch path
-  move_file: branch path to
-  remove_file: branch path / recursive
+  write_tree: branch path data / keep_owners metadata
+  make_folder: branch path / metadata
+  move_file: branch path to / metadata
+  remove_file: branch path / recursive metadata
+  # In Go each action is Act.
+  act: branch / action at to button clicks dx dy text keys hold wait_ms metadata
+  take_screenshot: branch / wait_ms metadata
+  click: branch at / button clicks hold wait_ms metadata
+  move_pointer: branch at / wait_ms metadata
+  drag: branch at to / button hold wait_ms metadata
+  scroll: branch / at dx dy hold wait_ms metadata
+  type_text: branch text / wait_ms metadata
+  press_keys: branch keys / wait_ms metadata
+  get_screenshot: ref
+  get_screen: branch
   publish: branch port / address
   unpublish: branch port
   dial: branch port
@@ -70,6 +88,8 @@ calls:
   create_key: org / name access
   list_keys: org
   revoke_key: org key
+  list_hosts: ""
+  update_host: host / draining
   status: ""
   gc: ""
   get_storage: ""
@@ -129,6 +149,7 @@ scenarios:
       - {call: run, with: {branch: $br, command: "true", cwd: /nowhere}, error: invalid_cwd}
       - {call: spawn, with: {name: team/main}, error: name_taken}
       - {call: spawn, with: {shape: {vcpu: 99}}, error: invalid_shape}
+      - {call: spawn, with: {shape: {gpu: true}}, error: host_unsupported}
       - {call: fork_many, with: {ref: $br, count: 0}, error: invalid_request}
       - {call: send_signal, on: e, with: {signal: TERM}, error: exec_ended}
       - {call: replay, with: {ref: nobody}, error: not_found}
@@ -311,6 +332,7 @@ scenarios:
       - {call: spawn, on: tenant, error: quota_exceeded}
       - {call: list_orgs, on: tenant, error: forbidden}
       - {call: backup, on: tenant, error: forbidden}
+      - {call: list_hosts, on: tenant, error: forbidden}
       - {call: revoke_key, with: {org: $org, key: $key}}
       - {call: status, on: tenant, error: unauthorized}
       - {call: watch, on: tenant, save: w}
@@ -318,6 +340,19 @@ scenarios:
       - {call: take, on: w, error: unauthorized}
       - {call: close, on: w}
       - {call: remove_org, with: {org: $org}}
+
+  - name: a daemon by itself has no hosts, and no region
+    steps:
+      - {call: list_hosts, want: []}
+      - {call: update_host, with: {host: nobody, draining: true}, error: not_found}
+      - {call: update_host, with: {host: nobody, draining: false}, error: not_found}
+      - {call: resolve, with: {ref: $br}, want: {commit: {uploaded: null}}}
+      - {call: spawn, with: {region: mars}, error: no_host}
+      - {call: fork, with: {ref: $br, region: mars}, error: no_host}
+      - {call: fork_many, with: {ref: $br, count: 2, region: mars}, error: no_host}
+      - {call: spawn, with: {region: not a region}, error: invalid_request}
+      # A restore cannot change it.
+      - {call: restore, with: {ref: $br, region: mars}, error: invalid_request}
 
   # A real export is too large to pass through here.
   - name: storage
@@ -328,10 +363,109 @@ scenarios:
       - {call: export_history, with: {ref: nothing}, error: not_found}
       - {call: import_history, with: {data: {$bytes: no export}, name: copy}, error: invalid_request}
       - {call: rotate_key, want: {older_keys: 1}}
+      - {call: gc, want: {branches: 2}}
+
+  - name: metadata
+    steps:
+      - {call: spawn, save: q}
+      - {call: write_file, with: {branch: $q, path: /q/n, data: {$bytes: "1\n"}, metadata: {my_step: a=b &é, myRun: r}}, save: one, want: {metadata: {my_step: a=b &é, myRun: r}}}
+      - {call: run, with: {branch: $q, command: echo 2 >/q/n; echo warm >/dev/shm/m, metadata: {my_step: two, myRun: r}}, save: two}
+      - {call: write_file, with: {branch: $q, path: /q/n, data: {$bytes: "3\n"}}, save: three}
+      - {call: make_folder, with: {branch: $br, path: /m, metadata: {myRun: r}}, want: {metadata: {myRun: r}}}
+      - {call: write_tree, with: {branch: $br, path: /m, data: {$base64: $tree}, metadata: {did: tree}}, want: {metadata: {did: tree}}}
+      - {call: move_file, with: {branch: $br, path: /m, to: /n, metadata: {did: move}}, want: {metadata: {did: move}}}
+      - {call: remove_file, with: {branch: $br, path: /n, recursive: true, metadata: {did: remove}}, want: {metadata: {did: remove}}}
+      - {call: commit, with: {branch: $br, metadata: {did_what: commit}}, want: {kind: manual, metadata: {did_what: commit}}}
+      - {call: find_commits, with: {metadata: {myRun: r}}, want: [{id: $one.id}, {id: $two.commit_id}, {branch: $br.id}]}
+      - {call: find_commits, with: {metadata: {myRun: r}, ref: $one}, want: [{id: $one.id}]}
+      - {call: find_commits, with: {metadata: {myRun: r, my_step: two}}, want: [{id: $two.commit_id}]}
+      - {call: find_commits, with: {metadata: {myRun: r}, ref: ""}, error: invalid_request}
+
+  - name: files at a commit
+    steps:
+      - {call: read_file, with: {branch: {$at: $two}, path: /dev/shm/m}, want: {$bytes: "warm\n"}}
+      - {call: list_files, with: {branch: {$at: $one.id}, path: /dev/shm}, want: []}
+      - {call: stat_file, with: {branch: {$at: $one}, path: /q/n}, want: {name: n, size: 2}}
+      - {call: read_tree, with: {branch: {$at: $one}, path: /q}, save: tree}
+      - {call: write_tree, with: {branch: $br, path: /old, data: {$base64: $tree}}}
+      - {call: read_file, with: {branch: $br, path: /old/q/n}, want: {$bytes: "1\n"}}
+      - {call: read_file, with: {branch: {$at: nobody}, path: /q/n}, error: not_found}
+
+  - name: questions
+    steps:
+      - call: diff
+        with: {ref: $two, path: /q}
+        want: {from: $one.id, to: $two.commit_id, files: [{path: /q/n, change: changed, after: {size: 2}, patch: {$not: ""}}]}
+      - call: diff
+        with: {ref: $q, from: $one, path: /dev/shm, stat: true}
+        want: {from: $one.id, to: $three.id, files: [{path: /dev/shm/m, change: added}]}
+      - call: blame
+        with: {ref: $two, path: /q/n}
+        want: {path: /q/n, items: [{commit: {id: $one.id}, change: added}, {commit: {id: $two.commit_id}, change: changed}]}
+      - call: bisect
+        with: {ref: $q, check: "test $(cat n) -lt $MY_LIMIT", cwd: /q, env: {MY_LIMIT: "3"}, good: $one}
+        want: {first_bad: {id: $three.id}, last_good: {id: $two.commit_id}, probes: {$has: {commit: {id: $three.id}, exit_code: 1}}}
+      - call: bisect
+        with: {ref: $q, check: [cat, /q/n], good: $one, each: true}
+        want: {first_bad: null, last_good: {id: $three.id}, probes: [{score: 2, stdout: "2\n"}, {score: 3}]}
+      - {call: run, with: {branch: $q, command: [cat, /q/none], trace: true}, save: traced, want: {exit_code: 1}}
+      - {call: resolve, with: {ref: $traced}, want: {commit: {traced: true}}}
+      - {call: get_trace, with: {ref: $traced}, want: {programs: {$has: {argv: [cat, /q/none]}}, calls: {$has: {name: openat, result: -1, error: ENOENT}}}}
+
+  - name: trials
+    steps:
+      - call: dry_run
+        with: {branch: $q, command: rm -v n, cwd: /q, metadata: {my_try: dry}}
+        save: dry
+        want: {stdout: "removed 'n'\n", commit: {exit_code: 0, metadata: {my_try: dry}}, diff: {files: {$has: {path: /q/n, change: removed}}}}
+      - {call: get_branch, with: {branch: $dry.commit.branch}, want: {throwaway: true}}
+      - {call: run, with: {branch: $q, command: rm -v /q/n && exit 5, rollback_on_failure: true}, save: undone, want: {exit_code: 5, rolled_back: true}}
+      - {call: resolve, with: {ref: $undone}, want: {commit: {rolled_back: true}}}
+      - {call: get_commits, with: {ref: $q, kind: rollback}, want: [{parent: $undone.commit_id}]}
+      - call: race
+        with: {branch: $q, commands: [[sleep, 1d], {command: echo $MY_WORD | tee -a n, env: {MY_WORD: own}}], cwd: /q, env: {MY_WORD: shared}}
+        save: race
+        want: {winner: 1, trials: [{cancelled: true}, {stdout: "own\n", commit: {exit_code: 0}}]}
+      - {call: race, with: {branch: $q, commands: [exit 4]}, want: {winner: null, trials: [{commit: {exit_code: 4}}]}}
+      - {call: race, with: {branch: $q, commands: []}, error: invalid_request}
+      - {call: get_branch, with: {branch: $q}, want: {head: $race.trials.1.commit.id}}
+      - {call: read_file, with: {branch: $q, path: /q/n}, want: {$bytes: "3\nown\n"}}
+
+  - name: the desktop
+    steps:
+      - {call: take_screenshot, with: {branch: $q}, error: no_desktop}
+      - {call: get_screen, with: {branch: $q}, error: no_desktop}
+      - {call: run, with: {branch: $q, command: [python3, -Sc, $display]}, save: started, want: {exit_code: 0}}
+      - {call: get_screenshot, with: {ref: $started}, error: not_found}
+      - call: take_screenshot
+        with: {branch: $q, wait_ms: 0, metadata: {my_step: look}}
+        save: looked
+        want: {kind: desktop, parent: $started.commit_id, metadata: {my_step: look}, desktop: {action: screenshot, width: 320, height: 200}}
+      - {call: get_screenshot, with: {ref: $looked}, save: before, want: {$png: 320x200}}
+      - call: click
+        with: {branch: $q, at: {x: 0, y: 7}, button: right, clicks: 2, hold: ctrl, wait_ms: 0}
+        want: {parent: $looked.id, desktop: {action: click, at: {x: 0, y: 7}, button: right, clicks: 2, hold: ctrl}}
+      - {call: move_pointer, with: {branch: $q, at: {x: 9, y: 0}, wait_ms: 0}, want: {desktop: {action: move}}}
+      - {call: scroll, with: {branch: $q, dx: -1, dy: 2, wait_ms: 0}, want: {desktop: {at: null, dx: -1, dy: 2}}}
+      - {call: type_text, with: {branch: $q, text: "a山\n", wait_ms: 0}, want: {desktop: {text: "a山\n"}}}
+      - {call: press_keys, with: {branch: $q, keys: ctrl+b, wait_ms: 0}, want: {desktop: {keys: ctrl+b}}}
+      - {call: act, with: {branch: $q, action: click, wait_ms: 0}, want: {desktop: {action: click, at: null}}}
+      - {call: click, with: {branch: $q, at: {x: 320, y: 0}}, error: invalid_request}
+      - {call: act, with: {branch: $q, action: key, keys: a, dy: 1}, error: invalid_request}
+      # Each action was sent twice, and done once.
+      - call: read_file
+        with: {branch: $q, path: /tmp/display.log}
+        want: {$bytes: "move 0,7\nkey ffe3\nbutton 3\nbutton 3\nmove 9,0\nbutton 5\nbutton 5\nbutton 6\nkey 61\nkey 1005c71\nkey ff0d\nkey ffe3\nkey 62\nbutton 1\n"}
+      - call: drag
+        with: {branch: $q, at: {x: 1, y: 2}, to: {x: 3, y: 4}, button: middle, wait_ms: 0}
+        save: dragged
+        want: {desktop: {action: drag, at: {x: 1, y: 2}, to: {x: 3, y: 4}, button: middle}}
+      - {call: get_screenshot, with: {ref: $q}, save: after, want: {$png: 320x200, $not: $before}}
+      - {call: get_screen, with: {branch: $q}, want: $after}
+      - {call: release, with: {branch: $q}, want: {head: $dragged.id}}
 
   - name: the private daemon starts by itself
     steps:
-      - {call: gc, want: {branches: 2}}
       - {call: status, save: before}
       - {call: stop}
       - {call: connect, with: {home: $home, binary: $binary}, save: local}

@@ -130,6 +130,14 @@ func TestAnyTextIsOnePathSegment(t *testing.T) {
 	}
 }
 
+func TestAPictureThatIsCutIsReadAgain(t *testing.T) {
+	c, s := serve(t, ok("\x89P", drop), ok("\x89PNG"))
+	if png, err := c.Screenshot(t.Context(), api.Commit{ID: "x"}); err != nil || string(png) != "\x89PNG" {
+		t.Errorf("got %q, %v", png, err)
+	}
+	s.want(t, "GET /v1/refs/x/screenshot", "GET /v1/refs/x/screenshot")
+}
+
 func TestBadInputIsRefusedBeforeItIsSent(t *testing.T) {
 	c, s := serve(t, drop)
 	ctx, bad := t.Context(), map[string]string{"k": "\xff"}
@@ -141,6 +149,7 @@ func TestBadInputIsRefusedBeforeItIsSent(t *testing.T) {
 		second(c.Exec(WithKey(ctx, "a\nb"), "b", api.ExecRequest{})),
 		second(c.Exec(WithKey(ctx, "padded "), "b", api.ExecRequest{})),
 		second(c.Spawn(ctx, api.SpawnRequest{BranchOptions: api.BranchOptions{Labels: bad}})),
+		second(c.Act(ctx, "b", api.DesktopRequest{DesktopAction: api.DesktopAction{Action: api.DesktopType, Text: "\xff"}})),
 		second(NewWithConfig(Config{URL: "no-scheme:80"})),
 	} {
 		wantCode(t, err, api.CodeInvalidRequest)

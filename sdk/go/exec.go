@@ -3,7 +3,6 @@ package ramet
 import (
 	"bytes"
 	"context"
-	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -30,7 +29,7 @@ type Result struct {
 // Exec starts a command, waking the branch if need be. The command does not
 // depend on the client from then on.
 func (c *Client) Exec(ctx context.Context, branch Ref, req api.ExecRequest) (Execution, error) {
-	if err := errors.Join(checkText(req.Env), checkUTF8(req.Command, req.Cwd, req.User), checkUTF8(req.Argv...)); err != nil {
+	if err := checkCommands(req); err != nil {
 		return Execution{}, err
 	}
 	exec, err := call[api.Exec](ctx, c, request{method: http.MethodPost, path: route("branches", branch, "execs"), body: req})

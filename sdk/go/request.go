@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -25,9 +26,11 @@ import (
 type request struct {
 	method, path string
 	query        url.Values
-	body         any // sent as it is if []byte or a source, and otherwise as JSON
+	body         any               // sent as it is if []byte or a source, and otherwise as JSON
+	metadata     map[string]string // which goes in the query
 	key          string
 	upgrade      bool // the connection is to become a byte stream
+	patient      bool // it may take long, and a repeat would start from nothing
 	once         bool // it cannot be sent again
 }
 
@@ -97,7 +100,7 @@ func fitsHeader(s string) bool {
 	return s == strings.TrimSpace(s) && !strings.ContainsFunc(s, unicode.IsControl)
 }
 
-// call makes a request and decodes its JSON reply.
+// call makes a request and decodes its JSON reply, or for []byte returns it as it is.
 func call[T any](ctx context.Context, c *Client, r request) (out T, err error) {
 	if key, _ := ctx.Value(idempotencyKey{}).(string); r.method != http.MethodGet {
 		if r.key = cmp.Or(key, rand.Text()); !fitsHeader(key) {
@@ -146,7 +149,7 @@ func (c *Client) guard(attempt context.Context, r request, silence time.Duration
 		}
 		if probe.Err() != nil {
 			end(api.Errorf(api.CodeUnavailable, "%s has been silent for %v", c.base, silence+c.silence).WithHint("Check the network, and look at the branch before you try again."))
-		} else if !uploads && !r.once {
+		} else if !uploads && !r.once && !r.patient {
 			end(errSlow)
 		}
 		cancel()
@@ -163,7 +166,9 @@ func (c *Client) exchange(ctx context.Context, r request, out any) error {
 	if err != nil {
 		return lost(err)
 	}
-	if resp.StatusCode != http.StatusNoContent && json.Unmarshal(body, out) != nil {
+	if raw, ok := out.(*[]byte); ok {
+		*raw = body
+	} else if resp.StatusCode != http.StatusNoContent && json.Unmarshal(body, out) != nil {
 		return c.notRamet(resp)
 	}
 	return nil
@@ -223,11 +228,14 @@ func (d download) Close() error {
 	return d.ReadCloser.Close()
 }
 
+func errEmptyRef() error {
+	return api.Errorf(api.CodeInvalidRequest, "an id or a name is empty").WithHint("Check that the command which should have printed it succeeded.")
+}
+
 // send makes a request once, and returns the response if it is a success.
 func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	if strings.Contains(r.path+"/", "//") {
-		return nil, api.Errorf(api.CodeInvalidRequest, "an id or a name is empty").
-			WithHint("Check that the command which should have printed it succeeded.")
+		return nil, errEmptyRef()
 	}
 	var body io.Reader
 	var err error
@@ -251,6 +259,12 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 		return nil, fmt.Errorf("make request: %w", err)
 	}
 	req.URL.RawQuery = r.query.Encode()
+	for _, key := range slices.Sorted(maps.Keys(r.metadata)) {
+		if strings.Contains(key, "=") {
+			return nil, api.Errorf(api.CodeInvalidRequest, "%q cannot be a key of metadata", key).WithHint("Use one without =.")
+		}
+		req.URL.RawQuery += "&metadata=" + url.QueryEscape(key+"="+r.metadata[key])
+	}
 	if maps.Copy(req.Header, c.header); body != nil {
 		req.Header.Set("Content-Type", contentType)
 	}
@@ -264,6 +278,9 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	resp, err := c.http.Do(req)
 	if err != nil {
 		return nil, c.unreachable(err)
+	}
+	if warn, _ := ctx.Value(warningsKey{}).(func(string)); warn != nil && resp.Header.Get(api.WarningHeader) != "" {
+		warn(resp.Header.Get(api.WarningHeader))
 	}
 	if c.reached.Store(true); resp.StatusCode < http.StatusMultipleChoices {
 		return resp, nil

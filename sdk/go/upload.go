@@ -32,7 +32,7 @@ func (c *Client) Upload(ctx context.Context, branch Ref, from, to string, keepOw
 			return api.Commit{}, err
 		}
 	}
-	req := treeRequest(branch, folder, keepOwners)
+	req := treeRequest(ctx, branch, folder, keepOwners)
 	req.body = source(func() (io.ReadCloser, error) {
 		r, w := io.Pipe()
 		go func() { w.CloseWithError(localError(pack(w, from, name))) }() // it ends with r

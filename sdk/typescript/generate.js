@@ -26,7 +26,8 @@ for (const [name, { properties, required = [] }] of Object.entries(spec.componen
   lines.push("", `export interface ${typeName(name)} {`);
   for (const [field, schema] of Object.entries(properties)) {
     const always = required.includes(field);
-    const nullable = always && [schema.type].flat().includes("null");
+    // A reference has no type of its own, so there only the description may say so.
+    const nullable = always && [schema, ...(schema.anyOf ?? [])].flatMap(({ type }) => type).includes("null");
     if (schema.description) lines.push(`  /** ${camel(schema.description)} */`);
     lines.push(`  ${field === "sandbox" ? "sandboxId" : camel(field)}${always ? "" : "?"}: ${typeOf(schema)}${nullable ? " | null" : ""};`);
   }

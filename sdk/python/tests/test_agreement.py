@@ -15,7 +15,7 @@ from ramet import errors, models
 
 PROJECT = Path(__file__).resolve().parents[1]
 ROOT = PROJECT.parents[1]
-REQUEST_PARTS = ("Policies", "OrgSettings", "RegistryAuth", "Subscription", "TerminalSize")
+REQUEST_PARTS = ("Policies", "HostSettings", "OrgSettings", "RegistryAuth", "Subscription", "TerminalSize")
 
 
 def test_the_blocking_client_is_fresh(tmp_path):
@@ -54,7 +54,7 @@ def test_calls_take_what_the_scenarios_list(prefix):
             if parameter.kind is parameter.VAR_KEYWORD:
                 keywords.update(get_type_hints(get_args(parameter.annotation)[0]))
             elif parameter.kind is parameter.KEYWORD_ONLY:
-                keywords.add(name)
+                keywords.add(name.rstrip("_"))
             else:
                 positional.append(name)
         arguments, _, options = calls[call].partition("/")

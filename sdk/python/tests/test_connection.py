@@ -4,17 +4,19 @@ import asyncio
 import gc
 import inspect
 import io
+import json
 import os
 import socket
 import ssl
 import subprocess
 import threading
 import traceback
+import warnings
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from ramet import AsyncRamet, Ramet, errors
+from ramet import AsyncRamet, At, Ramet, RametWarning, errors, models
 
 KEY = "a-very-secret-key"
 IMAGE = b"""{"name": "app", "id": "1", "bytes": 1, "env": [], "work_dir": "", "user": "",
@@ -22,6 +24,10 @@ IMAGE = b"""{"name": "app", "id": "1", "bytes": 1, "env": [], "work_dir": "", "u
 BRANCH = b"""{"id": "br-1", "sandbox": "sb-1", "name": "dev", "state": "hibernated", "head": "c", "base": "c",
     "image": "", "shape": {}, "env": {}, "labels": {}, "network": {}, "ports": [], "active_seconds": 0,
     "created_at": "2026-01-02T03:04:05Z"}"""
+DIFF_OR_BLAME = b"""{"from": "a", "to": "b", "files": [], "started": [], "ended": [], "path": "/f", "items": [],
+    "warnings": ["some have expired"]}"""
+HOST = b"""{"id": "h-1", "region": "eu", "address": "", "version": "1", "draining": true, "machines": 0, "load": 0,
+    "fingerprints": [], "joined_at": "2026-01-02T03:04:05Z"}"""
 FOREVER = 3600
 
 
@@ -61,7 +67,7 @@ def serve():
     def start(answer, tls=None):
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                self.body = b""
+                self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 while "Transfer-Encoding" in self.headers and (size := int(self.rfile.readline(), 16)):
                     self.body += self.rfile.read(size + 2)[:-2]
                 if "Transfer-Encoding" in self.headers:
@@ -73,7 +79,7 @@ def serve():
                     self.end_headers()
                     self.wfile.write(reply[1])
 
-            do_POST = do_DELETE = do_GET
+            do_POST = do_PATCH = do_DELETE = do_GET
 
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         if tls:
@@ -185,6 +191,89 @@ def test_damage_is_a_result_and_no_error(call, serve):
     found = b'{"commits": 2, "read_bytes": 9, "damage": [{"detail": "a page", "commits": ["c"], "images": []}]}'
     url = serve(lambda request: (200, found) if request.path == "/v1/check?read_data=true" else (404, b""))
     assert call("check", options={"read_data": True}, url=url).damage[0].commits == ["c"]
+
+
+@pytest.mark.parametrize("arguments", [["diff", "c"], ["blame", "c", "/f"]])
+def test_a_slow_question_is_asked_once(call, serve, arguments):
+    seen, probed = [], threading.Semaphore(0)
+
+    def answer_after_two_probes(request):
+        if request.path == "/healthz":
+            probed.release()
+            return 200, b""
+        seen.append(request.path)
+        for _ in range(2):
+            probed.acquire(timeout=30)
+        return 200, DIFF_OR_BLAME
+
+    assert call(*arguments, url=serve(answer_after_two_probes), silence=0.5).warnings == ["some have expired"]
+    assert len(seen) == 1
+
+
+@pytest.mark.parametrize(("draining", "sent"), [(True, b'{"draining": true}'), (False, b'{"draining": false}')])
+def test_a_slow_change_to_a_host_is_asked_for_once(call, serve, draining, sent):
+    seen, probed = [], threading.Semaphore(0)
+
+    def answer_after_two_probes(request):
+        if request.path == "/healthz":
+            probed.release()
+            return 200, b""
+        if request.command == "GET":
+            return 200, b'{"items": [%s]}' % HOST
+        seen.append((request.command, request.path, request.body))
+        for _ in range(2):
+            probed.acquire(timeout=30)
+        return 200, HOST
+
+    url = serve(answer_after_two_probes)
+    (host,) = call("list_hosts", url=url)
+    assert call("update_host", host, options={"draining": draining}, url=url, silence=0.5).region == "eu"
+    assert seen == [("PATCH", "/v1/hosts/h-1", sent)]
+
+
+@pytest.mark.parametrize("kind", [errors.NoHost, errors.StoreUnavailable])
+def test_a_refusal_of_the_fleet_is_not_retried(call, serve, kind):
+    replies = [(503, b'{"code": "%s", "message": "why"}' % kind.code.encode()), (200, BRANCH)]
+    with pytest.raises(kind):
+        call("spawn", url=serve(lambda _: replies.pop(0)))
+
+
+@pytest.mark.parametrize(("name", "route"), [("read_file", "content"), ("stream_tree", "tree")])
+def test_a_warning_reaches_the_caller(call, serve, name, route):
+    path = f"/v1/refs/dev~1/files/{route}?path=f"
+    url = serve(lambda request: (200, b"old", ("Ramet-Warning", "disk alone")) if request.path == path else (404, b""))
+    with pytest.warns(RametWarning) as caught:
+        assert call(name, At("dev~1"), "f", url=url) == b"old"
+    assert [(str(warning.message), warning.filename) for warning in caught] == [("disk alone", __file__)]
+    with warnings.catch_warnings(), pytest.raises(RametWarning):
+        warnings.simplefilter("error", RametWarning)
+        call(name, At("dev~1"), "f", url=url)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options"),
+    [
+        (["write_file", At("c"), "/f", b""], {}),
+        (["make_folder", "br-1", "/f"], {"metadata": {"a=b": "c"}}),
+        (["diff", "c"], {"from_": ""}),
+        (["bisect", "c", "true"], {"good": ""}),
+        (["race", "br-1", "make"], {}),
+        (["race", "br-1", [{"cwd": "/"}]], {}),
+        *((["click", "br-1", at], {}) for at in (0, "12", (), (1, 2, 3), (0.5, 0.5), (float("inf"), 1), {"x": 1})),
+    ],
+)
+def test_what_would_be_misread_is_not_sent(call, serve, arguments, options):
+    with pytest.raises(errors.InvalidRequest):
+        call(*arguments, options=options, url=serve(lambda _: (404, b"")))
+
+
+@pytest.mark.parametrize("at", [(0, 7), [0.0, 7.0], {"y": 7, "x": 0}, models.Point(x=0, y=7)])
+def test_a_point_has_several_forms(call, serve, at):
+    seen = []
+    url = serve(lambda request: seen.append(json.loads(request.body)) or (409, b'{"code":"no_desktop","message":"no"}'))
+    with pytest.raises(errors.NoDesktop):
+        call("drag", "br-1", None, at, options={"wait_ms": 0}, url=url)
+    assert seen == [{"action": "drag", "to": {"x": 0, "y": 7}, "wait_ms": 0}]
 
 
 # httpcore leaves a Unix socket that failed to connect to the collector.

@@ -1,32 +1,28 @@
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { type Branch, disposable } from "./branch.js";
+import { DesktopCalls } from "./desktop.js";
 import { Endpoint } from "./endpoint.js";
 import { InvalidRequestError } from "./errors.js";
 import { execution, pending, type PendingExecution, type Result } from "./execution.js";
 import type {
-  BranchFilter, DeliveryFilter, ExecOptions, ForkOptions, PageOptions, RametOptions, ReplayOptions,
-  RestoreOptions, RunOptions, SpawnOptions, UsageFilter, WriteFileOptions,
+  BranchFilter, Command, DeliveryFilter, ExecOptions, FileChangeOptions, ForkOptions, PageOptions, Path,
+  RametOptions, ReplayOptions, RestoreOptions, RunOptions, SpawnOptions, UsageFilter, WriteFileOptions,
 } from "./options.js";
-import { commitOf, type CommitRef, idOf, type Ref } from "./ref.js";
+import { At, commitOf, type CommitRef, idOf, optionalCommit, type Ref } from "./ref.js";
 import { type ChangeOptions, type Content, json, query, type ReadOptions, type Request, upload } from "./request.js";
 import type * as api from "./schemas.js";
-import { StorageCalls } from "./storage.js";
 import { Transport } from "./transport.js";
 import { Watcher } from "./watcher.js";
 
-/** A line for the shell, or a program and its arguments. */
-export type Command = string | readonly string[];
-
-/** A path in a machine. Bytes are for a name that is not UTF-8. */
-export type Path = string | Uint8Array;
-
-const settings = ["url", "apiKey", "caFile", "home", "binary", "org", "silenceMs", "patienceMs"];
+const settings = ["url", "apiKey", "caFile", "home", "binary", "org", "silenceMs", "patienceMs", "onWarning"];
 const at = (branch: Ref, ...rest: (string | number)[]) => ["branches", idOf(branch), ...rest];
+const readable = (branch: Ref | At, ...rest: string[]) =>
+  branch instanceof At ? ["refs", commitOf(branch.ref), "files", ...rest] : at(branch, "files", ...rest);
 const isCommand = (value: unknown): value is Command => typeof value === "string" || Array.isArray(value);
 
 /** A client of one daemon. It connects, and starts a private daemon, on first use. */
-export class Ramet extends StorageCalls {
+export class Ramet extends DesktopCalls {
   readonly #http: Transport;
 
   constructor(options: RametOptions = {}) {
@@ -35,7 +31,8 @@ export class Ramet extends StorageCalls {
       throw new InvalidRequestError("a setting is unknown", `Give an object with some of: ${settings.join(", ")}.`);
     }
     if (options.apiKey?.trim() === "") throw new InvalidRequestError("the API key is empty", "Give one, or leave it out to use RAMET_API_KEY.");
-    const http = new Transport(new Endpoint(options), options.silenceMs || 30_000, options.patienceMs ?? 30_000);
+    const warn = options.onWarning ?? ((message) => process.emitWarning(message, "RametWarning"));
+    const http = new Transport(new Endpoint(options), options.silenceMs || 30_000, options.patienceMs ?? 30_000, warn);
     super(http, (request) => this.#branch(request));
     this.#http = http;
   }
@@ -173,6 +170,11 @@ export class Ramet extends StorageCalls {
     return this.#http.list(query("GET", ["refs", commitOf(ref), "commits"], options));
   }
 
+  /** Lists those that have all of `metadata`, oldest first: in the whole org, or from the root to `ref`. */
+  async findCommits(metadata: Record<string, string>, options?: { ref?: CommitRef } & ReadOptions): Promise<api.Commit[]> {
+    return this.#http.list(query("GET", ["commits"], { ...options, metadata, ref: optionalCommit(options?.ref) }));
+  }
+
   /** Gives every commit and living branch that grew from the same spawn. */
   async getGraph(ref: CommitRef, options?: ReadOptions): Promise<{ commits: api.Commit[]; branches: Branch[] }> {
     const graph = await this.#http.call<api.Graph>(query("GET", ["refs", commitOf(ref), "graph"], options));
@@ -212,24 +214,24 @@ export class Ramet extends StorageCalls {
     return new Watcher(this.#http, options?.signal);
   }
 
-  // Files. Each call wakes the branch, and each change is a commit.
+  // Files. Each call wakes the branch, and each change is a commit. A read also takes `at(ref)`, and then wakes none.
 
-  async listFiles(branch: Ref, path: Path, options?: ReadOptions): Promise<api.FileInfo[]> {
-    return this.#http.list(query("GET", at(branch, "files"), { ...options, path }));
+  async listFiles(branch: Ref | At, path: Path, options?: ReadOptions): Promise<api.FileInfo[]> {
+    return this.#http.list(query("GET", readable(branch), { ...options, path }));
   }
 
   /** Describes a name, and not what it links to. */
-  async statFile(branch: Ref, path: Path, options?: ReadOptions): Promise<api.FileInfo> {
-    return this.#http.call(query("GET", at(branch, "files", "stat"), { ...options, path }));
+  async statFile(branch: Ref | At, path: Path, options?: ReadOptions): Promise<api.FileInfo> {
+    return this.#http.call(query("GET", readable(branch, "stat"), { ...options, path }));
   }
 
-  async readFile(branch: Ref, path: Path, options?: ReadOptions): Promise<Buffer> {
-    return this.#http.bytes(query("GET", at(branch, "files", "content"), { ...options, path }));
+  async readFile(branch: Ref | At, path: Path, options?: ReadOptions): Promise<Buffer> {
+    return this.#http.bytes(query("GET", readable(branch, "content"), { ...options, path }));
   }
 
   /** Gives a file as it comes. The stream fails with `InterruptedError` if it is cut short. */
-  async readFileStream(branch: Ref, path: Path, options?: ReadOptions): Promise<Readable> {
-    return this.#http.download(query("GET", at(branch, "files", "content"), { ...options, path }));
+  async readFileStream(branch: Ref | At, path: Path, options?: ReadOptions): Promise<Readable> {
+    return this.#http.download(query("GET", readable(branch, "content"), { ...options, path }));
   }
 
   /** Replaces a file, whole or not at all, and makes the folders above it. */
@@ -239,31 +241,31 @@ export class Ramet extends StorageCalls {
   }
 
   /** Gives all at a path as a tar file. Its names come from the guest, so they are not to be trusted. */
-  async readTree(branch: Ref, path: Path, options?: ReadOptions): Promise<Buffer> {
-    return this.#http.bytes(query("GET", at(branch, "files", "tree"), { ...options, path }));
+  async readTree(branch: Ref | At, path: Path, options?: ReadOptions): Promise<Buffer> {
+    return this.#http.bytes(query("GET", readable(branch, "tree"), { ...options, path }));
   }
 
   /** Is to `readTree` as `readFileStream` is to `readFile`. */
-  async readTreeStream(branch: Ref, path: Path, options?: ReadOptions): Promise<Readable> {
-    return this.#http.download(query("GET", at(branch, "files", "tree"), { ...options, path }));
+  async readTreeStream(branch: Ref | At, path: Path, options?: ReadOptions): Promise<Readable> {
+    return this.#http.download(query("GET", readable(branch, "tree"), { ...options, path }));
   }
 
   /** Unpacks a tar file in a folder. Without `keepOwners`, all of it belongs to the image's user. */
-  async writeTree(branch: Ref, path: Path, data: Content, options?: { keepOwners?: boolean } & ChangeOptions): Promise<api.Commit> {
+  async writeTree(branch: Ref, path: Path, data: Content, options?: { keepOwners?: boolean } & FileChangeOptions): Promise<api.Commit> {
     return this.#http.call(upload(query("PUT", at(branch, "files", "tree"), { ...options, path }), data));
   }
 
   /** Makes a folder, and those above it. */
-  async makeFolder(branch: Ref, path: Path, options?: ChangeOptions): Promise<api.Commit> {
+  async makeFolder(branch: Ref, path: Path, options?: FileChangeOptions): Promise<api.Commit> {
     return this.#http.call(query("POST", at(branch, "files", "mkdir"), { ...options, path }));
   }
 
-  async moveFile(branch: Ref, path: Path, to: Path, options?: ChangeOptions): Promise<api.Commit> {
+  async moveFile(branch: Ref, path: Path, to: Path, options?: FileChangeOptions): Promise<api.Commit> {
     return this.#http.call(query("POST", at(branch, "files", "move"), { ...options, path, to }));
   }
 
   /** Removes a file or an empty folder, or with `recursive` any folder. */
-  async removeFile(branch: Ref, path: Path, options?: { recursive?: boolean } & ChangeOptions): Promise<api.Commit> {
+  async removeFile(branch: Ref, path: Path, options?: { recursive?: boolean } & FileChangeOptions): Promise<api.Commit> {
     return this.#http.call(query("DELETE", at(branch, "files"), { ...options, path }));
   }
 
@@ -408,6 +410,18 @@ export class Ramet extends StorageCalls {
   /** Removes an API key, and ends its calls and streams. */
   async revokeKey(org: Ref, key: Ref, options?: ChangeOptions): Promise<void> {
     await this.#http.call(query("DELETE", ["orgs", idOf(org), "keys", idOf(key)], options));
+  }
+
+  // The hosts of a fleet. These are the operator's too.
+
+  /** A daemon by itself has none. */
+  async listHosts(options?: ReadOptions): Promise<api.Host[]> {
+    return this.#http.list(query("GET", ["hosts"], options));
+  }
+
+  /** Drains a host, and returns once it owns no branch, or ends a drain. */
+  async updateHost(host: Ref, options: api.HostSettings & ChangeOptions): Promise<api.Host> {
+    return this.#http.call({ ...json("PATCH", ["hosts", idOf(host)], options), patient: true });
   }
 
   // The daemon

@@ -1,11 +1,11 @@
 /// <reference types="node" preserve="true" />
 /// <reference lib="esnext.disposable" preserve="true" />
 export type { Branch } from "./branch.js";
-export { type Command, type Path, Ramet } from "./client.js";
+export { Ramet } from "./client.js";
 export * from "./errors.js";
 export type { Execution, PendingExecution, Result, TextPiece } from "./execution.js";
 export type * from "./options.js";
-export type { CommitRef, Ref } from "./ref.js";
+export { at, type At, type CommitRef, type Ref } from "./ref.js";
 export type { ChangeOptions, Content, ReadOptions } from "./request.js";
 export type * from "./schemas.js";
 export type { StreamOptions } from "./transport.js";

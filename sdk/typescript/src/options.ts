@@ -1,21 +1,57 @@
 // The last argument of the calls that have options of their own.
 import type { Location } from "./endpoint.js";
-import type { Ref } from "./ref.js";
+import type { CommitRef, Ref } from "./ref.js";
 import type { ChangeOptions, ReadOptions } from "./request.js";
 import type * as api from "./schemas.js";
 import type { StreamOptions } from "./transport.js";
+
+/** A line for the shell, or a program and its arguments. */
+export type Command = string | readonly string[];
+
+/** A path in a machine. Bytes are for a name that is not UTF-8. */
+export type Path = string | Uint8Array;
+
+/** A point on a screen, from 0,0 at the top left. */
+export type Pixel = readonly [x: number, y: number] | api.Point;
 
 export interface RametOptions extends Location {
   /** How long the daemon may send nothing before its connection counts as lost. The default is 30 seconds. */
   silenceMs?: number;
   /** How long a call or a stream is tried again without progress. The default is 30 seconds. */
   patienceMs?: number;
+  /**
+   * Is told when a reply is less than was asked for, as when a commit is read from its disk alone.
+   * What it throws fails the call. The default is `process.emitWarning`, with the type RametWarning.
+   */
+  onWarning?: (message: string) => void;
 }
 
 export type SpawnOptions = api.SpawnRequest & ChangeOptions;
 export type ForkOptions = Omit<api.ForkRequest, "ref" | "count"> & ChangeOptions;
 export type ExecOptions = Omit<api.ExecRequest, "command" | "argv" | "shell"> & ChangeOptions;
 export type RunOptions = Omit<ExecOptions, "stdin" | "terminal">;
+export type TrialOptions = Omit<RunOptions, "rollbackOnFailure">;
+
+/** A command of a race, with options that replace those of the race. */
+export interface Racer extends Omit<TrialOptions, keyof ChangeOptions> {
+  command: Command;
+}
+
+export interface BisectOptions extends Omit<TrialOptions, "metadata" | "trace"> {
+  /** An ancestor at which the check is known to pass. Only later commits are tried. */
+  good?: CommitRef;
+  /** Run the check at every commit. */
+  each?: boolean;
+}
+
+export interface DiffOptions extends ReadOptions {
+  /** The default is the parent. */
+  from?: CommitRef;
+  /** Only this file or folder. */
+  path?: Path;
+  /** Leave the patches out. */
+  stat?: boolean;
+}
 
 export interface RestoreOptions extends Omit<api.RestoreRequest, "ref" | "hibernate">, ChangeOptions {
   /** A branch to hibernate once the new one runs. */
@@ -40,10 +76,27 @@ export interface ReplayOptions extends StreamOptions {
   follow?: boolean;
 }
 
-export interface WriteFileOptions extends ChangeOptions {
+export interface FileChangeOptions extends ChangeOptions {
+  /** The commit carries it, and can be found by it. */
+  metadata?: Record<string, string>;
+}
+
+export interface WriteFileOptions extends FileChangeOptions {
   /** As for chmod, such as 0o755. By default a file keeps its own, and a new one has 0o644. */
   mode?: number;
 }
+
+export interface ActOptions extends Omit<api.DesktopRequest, "at" | "to">, ChangeOptions {
+  /** Where to click, move, scroll or start a drag. By default, where the pointer is. */
+  at?: Pixel | null;
+  /** Where a drag ends. */
+  to?: Pixel;
+}
+
+export type DesktopOptions = Pick<ActOptions, "waitMs" | "metadata"> & ChangeOptions;
+export type ClickOptions = Pick<ActOptions, "button" | "clicks" | "hold"> & DesktopOptions;
+export type DragOptions = Pick<ActOptions, "button" | "hold"> & DesktopOptions;
+export type ScrollOptions = Pick<ActOptions, "at" | "dx" | "dy" | "hold"> & DesktopOptions;
 
 export interface UsageFilter extends ReadOptions {
   /** A branch must have all of these. */

@@ -27,6 +27,8 @@ export interface Request {
   uploads?: boolean;
   /** It cannot be sent again. */
   once?: boolean;
+  /** It may take long, and a repeat would start from nothing. */
+  patient?: boolean;
 }
 
 type Fields = ChangeOptions & object;
@@ -45,13 +47,20 @@ function keyHeader(key: string): string {
   return Buffer.from(key).toString("latin1"); // Node writes a header's characters as bytes
 }
 
+/** The daemon splits a pair at its first "=". */
+function metadataKey(key: string): string {
+  if (key.includes("=")) throw new InvalidRequestError(`${JSON.stringify(key)} cannot be a key of metadata`, "Use one without =.");
+  return key;
+}
+
 /** A call whose fields go in the query. */
 // eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- it admits any further fields
 export function query<F extends Fields>(method: Request["method"], route: (string | number)[], fields?: F): Request {
-  const { signal, idempotencyKey, labels, ...rest } = (fields ?? {}) as ChangeOptions & { labels?: Record<string, string> };
+  const { signal, idempotencyKey, labels, metadata, ...rest } = (fields ?? {}) as ChangeOptions & Partial<Record<"labels" | "metadata", Record<string, string>>>;
   const pairs = [
     ...Object.entries(rest as Record<string, Value | undefined>),
     ...Object.entries(labels ?? {}).map(([name, value]) => ["label", `${name}=${value}`] as const),
+    ...Object.entries(metadata ?? {}).map(([name, value]) => ["metadata", `${metadataKey(name)}=${value}`] as const),
   ];
   const search = pairs.flatMap(([name, value]) => (value === undefined ? [] : `${escape(snake(name))}=${escape(value)}`)).join("&");
   return {

@@ -22,12 +22,15 @@ const longestTimerMs = 2 ** 31 - 1;
 
 export class Transport {
   readonly silenceMs: number;
+  readonly #warn: (message: string) => void;
 
   constructor(
     readonly endpoint: Endpoint,
     silenceMs: number,
     readonly patienceMs: number,
+    warn: (message: string) => void,
   ) {
+    this.#warn = warn;
     this.silenceMs = Math.min(silenceMs, longestTimerMs);
   }
 
@@ -147,11 +150,15 @@ export class Transport {
     // Its failure shows when it is read, and must not be an uncaught one before that.
     const source = request.body instanceof Readable ? request.body.on("error", () => undefined) : undefined;
     const patience = new Patience(request.once ? 0 : this.patienceMs, request.signal);
+    const waits = request.uploads || request.once || request.patient;
+    let warned: string | undefined;
     for (let waitMs = this.silenceMs; ; ) {
       const attempt = new Attempt(request.signal);
       try {
-        const reply = this.endpoint.send(request, attempt.signal);
-        return await take(await this.#guard(attempt, reply, request.uploads || request.once ? undefined : waitMs), attempt);
+        const reply = await this.#guard(attempt, this.endpoint.send(request, attempt.signal), waits ? undefined : waitMs);
+        const warning = reply.headers["ramet-warning"]?.toString();
+        if (warning && warning !== warned) this.#warn((warned = warning));
+        return await take(reply, attempt);
       } catch (error) {
         attempt.end();
         source?.destroy();

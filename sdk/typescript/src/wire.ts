@@ -3,8 +3,8 @@ import * as errors from "./errors.js";
 import type { ErrorData } from "./schemas.js";
 
 /** The fields whose keys are the user's own. */
-const tables = new Set(["env", "labels"]);
-const base64 = new Set(["data", "name_bytes", "target_bytes"]);
+const tables = new Set(["env", "labels", "metadata"]);
+const base64 = new Set(["data", "name_bytes", "path_bytes", "target_bytes"]);
 
 export const snake = (name: string) => name.replace(/[A-Z]/g, (letter) => "_" + letter.toLowerCase());
 const camel = (name: string) =>

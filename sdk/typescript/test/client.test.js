@@ -10,7 +10,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { test } from "node:test";
 import { inspect, promisify } from "node:util";
-import { Ramet } from "ramet";
+import { at, Ramet } from "ramet";
 import { WebSocketServer } from "ws";
 
 for (const name of Object.keys(process.env)) if (name.startsWith("RAMET_")) delete process.env[name];
@@ -174,6 +174,90 @@ test("a slow call is repeated under its key while the daemon answers", async (t)
   });
   await new Ramet({ url, silenceMs: 1000, patienceMs: Infinity }).gc({ idempotencyKey: "mine" });
   assert.deepEqual(new Set(keys), new Set(["mine"]));
+});
+
+test("a slow diff or blame is asked for once", async (t) => {
+  const seen = [];
+  const { server, url } = await serve(t, async (req, res) => {
+    if (req.url !== "/healthz") {
+      seen.push(req.url);
+      await once(server, "request");
+      await once(server, "request");
+    }
+    answer(res, 200, { files: [{ path_bytes: "/w==" }] });
+  });
+  const ramet = new Ramet({ url, silenceMs: 500, patienceMs: Infinity });
+  assert.deepEqual(await ramet.diff("c2", { from: { commitId: "c1" } }), { files: [{ pathBytes: Buffer.from([0xff]) }] });
+  await ramet.blame("c2", "f");
+  assert.deepEqual(seen, ["/v1/refs/c2/diff?from=c1", "/v1/refs/c2/blame?path=f"]);
+});
+
+test("a slow change to a host is asked for once", async (t) => {
+  const seen = [];
+  const { server, url } = await serve(t, async (req, res) => {
+    if (req.url !== "/healthz") {
+      seen.push([req.method, req.url, String(await buffer(req))]);
+      await once(server, "request");
+      await once(server, "request");
+    }
+    answer(res, 200, { id: "h-1" });
+  });
+  const ramet = new Ramet({ url, silenceMs: 500, patienceMs: Infinity });
+  await ramet.updateHost(await ramet.updateHost("h-1", { draining: true }), { draining: false });
+  assert.deepEqual(seen, [true, false].map((draining) => ["PATCH", "/v1/hosts/h-1", JSON.stringify({ draining })]));
+});
+
+test("a refusal of the fleet is not retried", async (t) => {
+  for (const code of ["no_host", "store_unavailable"]) {
+    let tries = 0;
+    const { ramet } = await serve(t, (_, res) => (++tries === 1 ? answer(res, 503, { code, message: "why" }) : answer(res, 200, {})));
+    await assert.rejects(ramet.spawn(), { code });
+  }
+});
+
+test("a warning reaches onWarning once, or else the process", async (t) => {
+  const [seen, heard] = [[], []];
+  const { url, ramet } = await serve(t, (req, res) => {
+    res.setHeader("Ramet-Warning", "disk alone");
+    if (seen.push(req.url) === 1) res.write("part", () => res.destroy());
+    else res.end("old");
+  });
+  assert.equal(String(await new Ramet({ url, onWarning: (message) => heard.push(message) }).readFile(at("c1"), "f")), "old");
+  assert.deepEqual([seen, heard], [Array(2).fill("/v1/refs/c1/files/content?path=f"), ["disk alone"]]);
+
+  const strict = new Ramet({ url, onWarning: assert.fail });
+  await assert.rejects(strict.readFileStream(at("c1"), "f"), { message: "disk alone" });
+
+  const emit = t.mock.method(process, "emitWarning", () => undefined);
+  await buffer(await ramet.readTreeStream(at("c1"), "f"));
+  assert.deepEqual(emit.mock.calls.map((call) => call.arguments), [["disk alone", "RametWarning"]]);
+});
+
+test("what would be misread is not sent", async (t) => {
+  const { ramet } = await serve(t, (_, res) => answer(res, 200, {}));
+  for (const call of [
+    () => ramet.writeFile(at("c1"), "/f", ""),
+    () => ramet.makeFolder("br-1", "/f", { metadata: { "a=b": "c" } }),
+    () => ramet.diff("c1", { from: "" }),
+    () => ramet.bisect("c1", "true", { good: "" }),
+    () => ramet.race("br-1", "make"),
+    ...[0, "12", [], [1, 2, 3], [0.5, 0.5], [NaN, 1], { x: 1 }, { button: "right" }].map((at) => () => ramet.click("br-1", at)),
+  ]) {
+    await assert.rejects(call, { code: "invalid_request" });
+  }
+});
+
+test("a point is a pair or an object", async (t) => {
+  const { ramet } = await serve(t, async (req, res) => res.end(await buffer(req)));
+  const sent = await ramet.drag("br-1", [0, 7], { x: 3, y: 0, label: "OK" }, { waitMs: 0 });
+  assert.deepEqual(sent, { action: "drag", at: { x: 0, y: 7 }, to: { x: 3, y: 0 }, waitMs: 0 });
+  assert.deepEqual(await ramet.click("br-1", null, { button: "right" }), { action: "click", button: "right" });
+});
+
+test("a GPU's fields keep their names", async (t) => {
+  const { ramet } = await serve(t, async (req, res) => answer(res, 503, { code: "insufficient_gpu", message: String(await buffer(req)) }));
+  await assert.rejects(ramet.spawn({ shape: { gpu: true } }), { name: "InsufficientGpuError", message: '{"shape":{"gpu":true}}' });
+  await assert.rejects(ramet.fork("c1", { noGpu: true }), { message: /"no_gpu":true/ });
 });
 
 test("a branch is plain data, and leaving a released one is quiet", async (t) => {

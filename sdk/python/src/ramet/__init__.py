@@ -11,8 +11,9 @@ from ramet._sync.client import Ramet
 from ramet._sync.execution import Execution
 from ramet._sync.tunnel import Tunnel
 from ramet._sync.watcher import Watcher
-from ramet.errors import RametError
+from ramet.errors import RametError, RametWarning
 from ramet.models import Commit, Result
+from ramet.options import At
 
 __all__ = [
     "AsyncBranch",
@@ -20,11 +21,13 @@ __all__ = [
     "AsyncRamet",
     "AsyncTunnel",
     "AsyncWatcher",
+    "At",
     "Branch",
     "Commit",
     "Execution",
     "Ramet",
     "RametError",
+    "RametWarning",
     "Result",
     "Tunnel",
     "Watcher",

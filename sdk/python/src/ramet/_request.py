@@ -13,7 +13,7 @@ import msgspec
 
 from ramet import models
 from ramet.errors import InvalidRequest
-from ramet.options import Content, Readable
+from ramet.options import At, Command, Content, Metadata, Readable
 
 T = TypeVar("T")
 
@@ -33,21 +33,43 @@ def id_of(thing: Any) -> str:
             return thing.name
         case models.SSHKey():
             return thing.fingerprint
+        case At():
+            raise InvalidRequest("At is only for reading files", "Give the ref itself, or fork it to change its files.")
         case object(id=str()):
             return str(thing.id)
     raise InvalidRequest(f"a {type(thing).__name__} has no id", "Give an id, a name, or what a call returned.")
 
 
+def _name(thing: object) -> str:
+    if name := id_of(thing):
+        return name
+    raise InvalidRequest("an id or a name is empty", "Check the call that should have given it.")
+
+
+def optional_id(thing: object) -> str | None:
+    """Refuses an empty one, which the daemon would take for none."""
+    return None if thing is None else _name(thing)
+
+
 def route(*segments: object) -> str:
-    names = [id_of(segment) for segment in segments]
-    if "" in names:
-        raise InvalidRequest("an id or a name is empty", "Check the call that should have given it.")
+    names = [_name(segment) for segment in segments]
     # Dots are escaped so that "." and ".." stay names.
     return "/v1/" + "/".join(quote(name, safe="", errors="surrogateescape").replace(".", "%2E") for name in names)
 
 
 def label_filter(labels: Mapping[str, str] | None) -> list[str]:
     return [f"{name}={value}" for name, value in (labels or {}).items()]
+
+
+def metadata_pairs(metadata: Metadata | None) -> list[str]:
+    for key in metadata or {}:
+        if "=" in key:  # the daemon would split the pair there
+            raise InvalidRequest(f"{key!r} cannot be a key of metadata", "Use one without =.")
+    return label_filter(metadata)
+
+
+def command_field(command: Command) -> dict[str, object]:
+    return {"command" if isinstance(command, str) else "argv": command}
 
 
 class Upload:
@@ -80,6 +102,7 @@ class Request:
     headers: dict[str, bytes] = field(default_factory=dict)
     body: bytes | Upload | None = field(default=None, repr=False)
     once: bool = False
+    patient: bool = False  # it may take long, and a repeat would start from nothing
 
 
 def get(path: str, /, **query: object) -> Request:

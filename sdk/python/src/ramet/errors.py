@@ -15,6 +15,10 @@ class RametError(Exception):
         return f"{self.message}\n{self.hint}" if self.hint else self.message
 
 
+class RametWarning(UserWarning):
+    """A reply is less than was asked for, as when a commit is read from its disk alone."""
+
+
 class AlreadyRunning(RametError):
     code = "already_running"
 
@@ -51,6 +55,10 @@ class Forbidden(RametError):
     code = "forbidden"
 
 
+class HeadMoved(RametError):
+    code = "head_moved"
+
+
 class HostUnsupported(RametError):
     code = "host_unsupported"
 
@@ -69,6 +77,10 @@ class IncompatibleCommit(RametError):
 
 class InsufficientCPU(RametError):
     code = "insufficient_cpu"
+
+
+class InsufficientGPU(RametError):
+    code = "insufficient_gpu"
 
 
 class InsufficientMemory(RametError):
@@ -111,6 +123,14 @@ class NameTaken(RametError):
     code = "name_taken"
 
 
+class NoDesktop(RametError):
+    code = "no_desktop"
+
+
+class NoHost(RametError):
+    code = "no_host"
+
+
 class NotFound(RametError):
     code = "not_found"
 
@@ -137,6 +157,10 @@ class StoreDamaged(RametError):
 
 class StoreRefused(RametError):
     code = "store_refused"
+
+
+class StoreUnavailable(RametError):
+    code = "store_unavailable"
 
 
 class Unauthorized(RametError):

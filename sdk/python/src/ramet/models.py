@@ -30,6 +30,7 @@ class Shape(Struct, frozen=True, kw_only=True):
     init: bool = False
     nested: bool = False
     dedicated: bool = False
+    gpu: bool = False
 
 
 class Egress(Struct, frozen=True, kw_only=True):
@@ -42,6 +43,19 @@ class Refusal(Struct, frozen=True, kw_only=True):
     target: str
     reason: str
     time: datetime
+
+
+class Connection(Struct, frozen=True, kw_only=True):
+    """All those of one command to one place."""
+
+    protocol: str
+    name: str = ""
+    address: str = ""
+    allowed: bool
+    reason: str = ""
+    count: int
+    sent_bytes: int
+    received_bytes: int
 
 
 class Port(Struct, frozen=True, kw_only=True):
@@ -69,6 +83,9 @@ class BranchInfo(Struct, frozen=True, kw_only=True):
     expires_at: datetime | None = None
     keep_last: int = 0
     keep_ms: int = 0
+    throwaway: bool = False
+    region: str = ""
+    host: str = ""
     active_seconds: float
     created_at: datetime
 
@@ -97,6 +114,7 @@ class Exec(_Command, frozen=True, kw_only=True):
     stdin: bool
     terminal: bool
     commit_id: str = ""
+    rolled_back: bool = False
     error: Failure | None = None
     refused: list[Refusal] = []
     started_at: datetime
@@ -130,6 +148,30 @@ class Fingerprint(Struct, frozen=True, kw_only=True):
     protocol: int
 
 
+class Point(Struct, frozen=True, kw_only=True):
+    """A pixel, counted from the top left corner of the screen."""
+
+    x: int
+    y: int
+
+
+class DesktopStep(Struct, frozen=True, kw_only=True):
+    """An action on a desktop, and the size of the screenshot after it."""
+
+    action: str
+    at: Point | None = None
+    to: Point | None = None
+    button: str = ""
+    clicks: int = 0
+    dx: int = 0
+    dy: int = 0
+    text: str = ""
+    keys: str = ""
+    hold: str = ""
+    width: int
+    height: int
+
+
 class Commit(_Command, frozen=True, kw_only=True):
     """An immutable machine state. Only one of kind exec has a command and its outcome."""
 
@@ -140,8 +182,15 @@ class Commit(_Command, frozen=True, kw_only=True):
     depth: int
     message: str = ""
     exec_id: str = ""
+    connections: list[Connection] = []
+    traced: bool = False
+    rolled_back: bool = False
+    desktop: DesktopStep | None = None
+    disk_only: bool = False
+    metadata: dict[str, str] = {}
     tags: list[str]
     expired: bool = False
+    uploaded: bool | None = None  # None outside a fleet
     output_seq: int
     stored_bytes: int
     pause_ms: float
@@ -236,6 +285,117 @@ class File(Struct, frozen=True, kw_only=True):
     target: str = ""
     target_bytes: bytes | None = None
     modified_at: datetime
+
+
+class FileChange(Struct, frozen=True, kw_only=True):
+    """One path that differs between two commits. `path_bytes` is set if it is not UTF-8."""
+
+    path: str
+    path_bytes: bytes | None = None
+    change: str
+    before: File | None = None
+    after: File | None = None
+    patch: str = ""
+    omitted: str = ""
+
+
+class Process(Struct, frozen=True, kw_only=True):
+    pid: int
+    uid: int
+    command: str
+
+
+class Diff(Struct, frozen=True, kw_only=True):
+    """The files and processes that differ between two commits."""
+
+    from_: str = field(name="from")
+    to: str
+    files: list[FileChange]
+    started: list[Process]
+    ended: list[Process]
+    truncated: bool = False
+    warnings: list[str] = []
+
+
+class BlameEntry(FileChange, frozen=True, kw_only=True):
+    commit: Commit
+
+
+class Blame(Struct, frozen=True, kw_only=True):
+    path: str
+    items: list[BlameEntry]
+    warnings: list[str] = []
+
+
+class Program(Struct, frozen=True, kw_only=True):
+    at_ms: float
+    pid: int
+    path: str
+    argv: list[str]
+
+
+class SystemCall(Struct, frozen=True, kw_only=True):
+    at_ms: float
+    pid: int
+    name: str
+    args: list[str]
+    result: int | None
+    error: str = ""
+
+
+class Trace(Struct, frozen=True, kw_only=True):
+    programs: list[Program]
+    calls: list[SystemCall]
+    truncated: bool = False
+
+
+class _Printed(Struct, frozen=True, kw_only=True):
+    stdout: str
+    stderr: str
+    truncated: bool = False
+
+
+class DryRun(_Printed, frozen=True, kw_only=True):
+    """What a command would do. `commit` has its outcome, and is no part of the branch."""
+
+    commit: Commit
+    diff: Diff
+
+
+class Trial(_Printed, frozen=True, kw_only=True):
+    """One command of a race. It has a `commit`, with its outcome, or an `error`."""
+
+    commit: Commit | None = None
+    cancelled: bool = False
+    error: Failure | None = None
+
+
+class Race(Struct, frozen=True, kw_only=True):
+    """`winner` is an index of `trials`, which may be 0, or None if no command succeeded."""
+
+    winner: int | None
+    trials: list[Trial]
+
+
+class Probe(_Printed, frozen=True, kw_only=True):
+    """One run of a check, at `commit`."""
+
+    commit: Commit
+    exit_code: int | None
+    signal: str = ""
+    timed_out: bool
+    out_of_memory: bool
+    duration_ms: float
+    score: float
+
+
+class Bisection(Struct, frozen=True, kw_only=True):
+    """`first_bad` is None if the check passes at the end, and `last_good` if it fails from the start."""
+
+    first_bad: Commit | None
+    last_good: Commit | None
+    probes: list[Probe]
+    warnings: list[str] = []
 
 
 class Image(Struct, frozen=True, kw_only=True):
@@ -333,6 +493,7 @@ class Org(Struct, frozen=True, kw_only=True):
     used: Resources
     trusted: bool
     reach: list[str]
+    keep_ended_ms: int = 0
     created_at: datetime
 
 
@@ -348,6 +509,29 @@ class Task(Struct, frozen=True, kw_only=True):
     total: int
 
 
+class Host(Struct, frozen=True, kw_only=True):
+    """One daemon of a fleet."""
+
+    id: str
+    region: str = ""
+    address: str
+    version: str
+    draining: bool
+    machines: int
+    load: float
+    fingerprints: list[Fingerprint]
+    joined_at: datetime
+
+
+class StoreTraffic(Struct, frozen=True, kw_only=True):
+    """A host's requests for objects in S3, since it joined."""
+
+    reads: int
+    read_bytes: int
+    writes: int
+    written_bytes: int
+
+
 class Status(Struct, frozen=True, kw_only=True):
     pid: int = 0
     version: str
@@ -355,6 +539,9 @@ class Status(Struct, frozen=True, kw_only=True):
     org: str
     url: str = ""
     ssh: str = ""
+    host: str = ""
+    region: str = ""
+    store: StoreTraffic | None = None
     driver: str
     driver_reason: str
     vmm_version: str

@@ -2,9 +2,9 @@
 
 from collections.abc import AsyncGenerator
 
-from ramet._request import Upload, change, get, route, submit
+from ramet._request import Upload, change, get, metadata_pairs, route, submit
 from ramet.models import Commit, File, Port
-from ramet.options import BranchRef, Content, GuestPath
+from ramet.options import At, BranchRef, Content, GuestPath, Metadata
 
 from .transport import AsyncTransport
 from .tunnel import AsyncTunnel
@@ -14,31 +14,35 @@ def _files(branch: BranchRef, *segments: str) -> str:
     return route("branches", branch, "files", *segments)
 
 
+def _readable(branch: BranchRef | At, *segments: str) -> str:
+    return route("refs", branch.ref, "files", *segments) if isinstance(branch, At) else _files(branch, *segments)
+
+
 class AsyncAccessCalls:
     _transport: AsyncTransport
 
-    async def list_files(self, branch: BranchRef, path: GuestPath) -> list[File]:
-        """Lists a folder. As all calls on files do, it wakes the branch."""
-        return await self._transport.items(get(_files(branch), path=path), File)
+    async def list_files(self, branch: BranchRef | At, path: GuestPath) -> list[File]:
+        """Lists a folder. As all calls on files do, it wakes the branch. Each read also takes `At(ref)`."""
+        return await self._transport.items(get(_readable(branch), path=path), File)
 
-    async def stat_file(self, branch: BranchRef, path: GuestPath) -> File:
+    async def stat_file(self, branch: BranchRef | At, path: GuestPath) -> File:
         """Describes a name, and not what it links to."""
-        return await self._transport.call(get(_files(branch, "stat"), path=path), File)
+        return await self._transport.call(get(_readable(branch, "stat"), path=path), File)
 
-    async def read_file(self, branch: BranchRef, path: GuestPath) -> bytes:
-        return await self._transport.fetch(get(_files(branch, "content"), path=path))
+    async def read_file(self, branch: BranchRef | At, path: GuestPath) -> bytes:
+        return await self._transport.fetch(get(_readable(branch, "content"), path=path))
 
-    def stream_file(self, branch: BranchRef, path: GuestPath) -> AsyncGenerator[bytes, None]:
+    def stream_file(self, branch: BranchRef | At, path: GuestPath) -> AsyncGenerator[bytes, None]:
         """Gives a file in pieces, and raises Interrupted if it is cut short."""
-        return self._transport.download(get(_files(branch, "content"), path=path))
+        return self._transport.download(get(_readable(branch, "content"), path=path))
 
-    async def read_tree(self, branch: BranchRef, path: GuestPath) -> bytes:
+    async def read_tree(self, branch: BranchRef | At, path: GuestPath) -> bytes:
         """Returns all at a path as a tar file, whose names come from the guest and are not to be trusted."""
-        return await self._transport.fetch(get(_files(branch, "tree"), path=path))
+        return await self._transport.fetch(get(_readable(branch, "tree"), path=path))
 
-    def stream_tree(self, branch: BranchRef, path: GuestPath) -> AsyncGenerator[bytes, None]:
+    def stream_tree(self, branch: BranchRef | At, path: GuestPath) -> AsyncGenerator[bytes, None]:
         """Is `read_tree` in pieces, and raises Interrupted if it is cut short."""
-        return self._transport.download(get(_files(branch, "tree"), path=path))
+        return self._transport.download(get(_readable(branch, "tree"), path=path))
 
     async def write_file(
         self,
@@ -47,6 +51,7 @@ class AsyncAccessCalls:
         data: Content,
         *,
         mode: int | None = None,
+        metadata: Metadata | None = None,
         idempotency_key: str | None = None,
     ) -> Commit:
         """Replaces a file, whole or not at all, and makes the folders above it.
@@ -54,7 +59,15 @@ class AsyncAccessCalls:
         Without `mode` a file keeps its own, and a new one has 0o644.
         """
         octal = None if mode is None else f"{mode & 0o7777:04o}"
-        request = change("PUT", _files(branch, "content"), idempotency_key, Upload(data), path=path, mode=octal)
+        request = change(
+            "PUT",
+            _files(branch, "content"),
+            idempotency_key,
+            Upload(data),
+            path=path,
+            mode=octal,
+            metadata=metadata_pairs(metadata),
+        )
         return await self._transport.call(request, Commit)
 
     async def write_tree(
@@ -64,29 +77,60 @@ class AsyncAccessCalls:
         data: Content,
         *,
         keep_owners: bool = False,
+        metadata: Metadata | None = None,
         idempotency_key: str | None = None,
     ) -> Commit:
         """Unpacks a tar file in a folder. Without `keep_owners`, all of it belongs to the image's user."""
         request = change(
-            "PUT", _files(branch, "tree"), idempotency_key, Upload(data), path=path, keep_owners=keep_owners
+            "PUT",
+            _files(branch, "tree"),
+            idempotency_key,
+            Upload(data),
+            path=path,
+            keep_owners=keep_owners,
+            metadata=metadata_pairs(metadata),
         )
         return await self._transport.call(request, Commit)
 
-    async def make_folder(self, branch: BranchRef, path: GuestPath, *, idempotency_key: str | None = None) -> Commit:
+    async def make_folder(
+        self,
+        branch: BranchRef,
+        path: GuestPath,
+        *,
+        metadata: Metadata | None = None,
+        idempotency_key: str | None = None,
+    ) -> Commit:
         """Makes a folder, and those above it."""
-        return await self._transport.call(change("POST", _files(branch, "mkdir"), idempotency_key, path=path), Commit)
+        request = change("POST", _files(branch, "mkdir"), idempotency_key, path=path, metadata=metadata_pairs(metadata))
+        return await self._transport.call(request, Commit)
 
     async def move_file(
-        self, branch: BranchRef, path: GuestPath, to: GuestPath, *, idempotency_key: str | None = None
+        self,
+        branch: BranchRef,
+        path: GuestPath,
+        to: GuestPath,
+        *,
+        metadata: Metadata | None = None,
+        idempotency_key: str | None = None,
     ) -> Commit:
-        request = change("POST", _files(branch, "move"), idempotency_key, path=path, to=to)
+        request = change(
+            "POST", _files(branch, "move"), idempotency_key, path=path, to=to, metadata=metadata_pairs(metadata)
+        )
         return await self._transport.call(request, Commit)
 
     async def remove_file(
-        self, branch: BranchRef, path: GuestPath, *, recursive: bool = False, idempotency_key: str | None = None
+        self,
+        branch: BranchRef,
+        path: GuestPath,
+        *,
+        recursive: bool = False,
+        metadata: Metadata | None = None,
+        idempotency_key: str | None = None,
     ) -> Commit:
         """Removes a file or an empty folder or, with `recursive`, any folder."""
-        request = change("DELETE", _files(branch), idempotency_key, path=path, recursive=recursive)
+        request = change(
+            "DELETE", _files(branch), idempotency_key, path=path, recursive=recursive, metadata=metadata_pairs(metadata)
+        )
         return await self._transport.call(request, Commit)
 
     async def publish(

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from typing_extensions import Self, Unpack
 
 from ramet._on_asyncio import shield
-from ramet._request import Request, change, get, id_of, label_filter, route, submit
+from ramet._request import Request, change, command_field, get, id_of, label_filter, route, submit
 from ramet.errors import BranchReleased, InvalidRequest, NotFound
 from ramet.models import BranchInfo, Exec, Refusal, Result
 from ramet.options import (
@@ -130,10 +130,7 @@ class AsyncBranchCalls:
         self, branch: BranchRef, command: str | Sequence[str] | None = None, **options: Unpack[ExecOptions]
     ) -> AsyncExecution:
         """Wakes a branch and starts a shell line, a program with its arguments or, without either, the shell."""
-        if command is None:
-            what: dict[str, object] = {"shell": True}
-        else:
-            what = {"command" if isinstance(command, str) else "argv": command}
+        what: Mapping[str, object] = {"shell": True} if command is None else command_field(command)
         request = submit("POST", route("branches", branch, "execs"), **options, **what)
         return AsyncExecution(self._transport, await self._transport.call(request, Exec), owns_input=True)
 

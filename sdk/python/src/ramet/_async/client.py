@@ -6,19 +6,29 @@ from typing_extensions import Self
 
 from ramet._endpoint import Endpoint, LocalPath
 from ramet._on_asyncio import to_thread
-from ramet._request import change, get, route
+from ramet._request import change, get, route, submit
 from ramet.errors import InvalidRequest
-from ramet.models import Status
+from ramet.models import Host, Status
 
 from .access import AsyncAccessCalls
 from .branches import AsyncBranchCalls
+from .desktop import AsyncDesktopCalls
 from .history import AsyncHistoryCalls
 from .orgs import AsyncOrgCalls
+from .questions import AsyncQuestionCalls
 from .storage import AsyncStorageCalls
 from .transport import AsyncTransport
 
 
-class AsyncRamet(AsyncBranchCalls, AsyncHistoryCalls, AsyncAccessCalls, AsyncOrgCalls, AsyncStorageCalls):
+class AsyncRamet(
+    AsyncBranchCalls,
+    AsyncHistoryCalls,
+    AsyncQuestionCalls,
+    AsyncAccessCalls,
+    AsyncDesktopCalls,
+    AsyncOrgCalls,
+    AsyncStorageCalls,
+):
     """Talks to one daemon: that at `url`, or else the private one of `home`, which it starts on first use.
 
     What is not given is read from RAMET_URL, RAMET_API_KEY, RAMET_CA_FILE, RAMET_HOME, RAMET_BIN and RAMET_ORG.
@@ -57,6 +67,15 @@ class AsyncRamet(AsyncBranchCalls, AsyncHistoryCalls, AsyncAccessCalls, AsyncOrg
 
     async def status(self) -> Status:
         return await self._transport.call(get(route("status")), Status)
+
+    async def list_hosts(self) -> list[Host]:
+        """Lists the hosts of the fleet, of which a daemon by itself has none. It is for the operator."""
+        return await self._transport.items(get(route("hosts")), Host)
+
+    async def update_host(self, host: Host | str, *, draining: bool, idempotency_key: str | None = None) -> Host:
+        """Drains a host, and returns once it owns no branch, or ends a drain. It is for the operator."""
+        request = submit("PATCH", route("hosts", host), draining=draining, idempotency_key=idempotency_key)
+        return await self._transport.call(replace(request, patient=True), Host)
 
     async def stop(self, *, idempotency_key: str | None = None) -> bool:
         """Hibernates every branch and ends the daemon, and says whether one was running."""

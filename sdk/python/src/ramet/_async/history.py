@@ -3,9 +3,9 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from ramet._request import change, get, id_of, route, submit
+from ramet._request import change, get, id_of, metadata_pairs, optional_id, route, submit
 from ramet.models import Commit, EventPage, Frame, Graph, OutputPage, Resolved, Tag
-from ramet.options import BranchRef, Ref
+from ramet.options import BranchRef, Metadata, Ref
 
 from .transport import AsyncTransport
 from .watcher import AsyncWatcher
@@ -15,10 +15,21 @@ class AsyncHistoryCalls:
     _transport: AsyncTransport
 
     async def commit(
-        self, branch: BranchRef, *, message: str | None = None, idempotency_key: str | None = None
+        self,
+        branch: BranchRef,
+        *,
+        message: str | None = None,
+        metadata: Metadata | None = None,
+        idempotency_key: str | None = None,
     ) -> Commit:
         """Commits a branch as it is now."""
-        request = submit("POST", route("branches", branch, "commits"), message=message, idempotency_key=idempotency_key)
+        request = submit(
+            "POST",
+            route("branches", branch, "commits"),
+            message=message,
+            metadata=metadata,
+            idempotency_key=idempotency_key,
+        )
         return await self._transport.call(request, Commit)
 
     async def resolve(self, ref: Ref) -> Resolved:
@@ -28,6 +39,11 @@ class AsyncHistoryCalls:
     async def get_commits(self, ref: Ref, *, kind: str | None = None) -> list[Commit]:
         """Lists the commits from the root to a ref."""
         return await self._transport.items(get(route("refs", ref, "commits"), kind=kind), Commit)
+
+    async def find_commits(self, metadata: Metadata, *, ref: Ref | None = None) -> list[Commit]:
+        """Lists those that have all of `metadata`, oldest first: in the whole org, or from the root to `ref`."""
+        request = get(route("commits"), metadata=metadata_pairs(metadata), ref=optional_id(ref))
+        return await self._transport.items(request, Commit)
 
     async def get_graph(self, ref: Ref) -> Graph:
         """Returns every commit and living branch that shares a root with a ref."""

@@ -12,6 +12,7 @@ from ramet._endpoint import Endpoint
 from ramet._on_asyncio import Outcome, every, sleep, to_thread
 from ramet._request import Items, Request, Upload, get
 from ramet._retry import Lost, Patience, TimedOut
+from ramet._warning import pass_on
 from ramet.errors import Interrupted, Unavailable
 from ramet.models import StreamLine
 
@@ -56,7 +57,7 @@ class AsyncTransport:
 
     async def fetch(self, request: Request) -> bytes:
         """Returns a reply's body, and repeats the request until it has all of that."""
-        if not self.endpoint.private and (request.once or isinstance(request.body, Upload)):
+        if not self.endpoint.private and (request.once or request.patient or isinstance(request.body, Upload)):
             return await self._repeat(request, self._fetch_guarded)
         return await self._repeat(request, self._fetch)
 
@@ -64,6 +65,7 @@ class AsyncTransport:
         response = await self._repeat(request, self._open)
         try:
             async with self._reading(response):
+                pass_on(response)
                 async for chunk in response.aiter_bytes():
                     yield chunk
         except Lost:
@@ -138,8 +140,13 @@ class AsyncTransport:
         return False
 
     async def _fetch(self, request: Request, timeout: float | None) -> bytes:
-        async with self._reading(await self._send(self._shared, request, httpx.Timeout(timeout))) as response:
-            return await response.aread()
+        return await self._whole(await self._send(self._shared, request, httpx.Timeout(timeout)))
+
+    async def _whole(self, response: httpx.Response) -> bytes:
+        async with self._reading(response):
+            body = await response.aread()
+        pass_on(response)
+        return body
 
     async def _fetch_guarded(self, request: Request, timeout: float | None) -> bytes:
         """Is for what is costly or wrong to repeat: it waits for as long as the daemon answers /healthz."""
@@ -161,8 +168,7 @@ class AsyncTransport:
         try:
             with ExitStack() as cleanup, every(self.silence, guard):
                 response = await self._send(self._single, request, httpx.Timeout(None, connect=timeout), trace=trace)
-                async with self._reading(response):
-                    return await response.aread()
+                return await self._whole(response)
         except Lost:
             if silent:
                 raise self.endpoint.silent() from None

@@ -7,19 +7,29 @@ from typing_extensions import Self
 
 from ramet._endpoint import Endpoint, LocalPath
 from ramet._on_threads import to_thread
-from ramet._request import change, get, route
+from ramet._request import change, get, route, submit
 from ramet.errors import InvalidRequest
-from ramet.models import Status
+from ramet.models import Host, Status
 
 from .access import AccessCalls
 from .branches import BranchCalls
+from .desktop import DesktopCalls
 from .history import HistoryCalls
 from .orgs import OrgCalls
+from .questions import QuestionCalls
 from .storage import StorageCalls
 from .transport import Transport
 
 
-class Ramet(BranchCalls, HistoryCalls, AccessCalls, OrgCalls, StorageCalls):
+class Ramet(
+    BranchCalls,
+    HistoryCalls,
+    QuestionCalls,
+    AccessCalls,
+    DesktopCalls,
+    OrgCalls,
+    StorageCalls,
+):
     """Talks to one daemon: that at `url`, or else the private one of `home`, which it starts on first use.
 
     What is not given is read from RAMET_URL, RAMET_API_KEY, RAMET_CA_FILE, RAMET_HOME, RAMET_BIN and RAMET_ORG.
@@ -58,6 +68,15 @@ class Ramet(BranchCalls, HistoryCalls, AccessCalls, OrgCalls, StorageCalls):
 
     def status(self) -> Status:
         return self._transport.call(get(route("status")), Status)
+
+    def list_hosts(self) -> list[Host]:
+        """Lists the hosts of the fleet, of which a daemon by itself has none. It is for the operator."""
+        return self._transport.items(get(route("hosts")), Host)
+
+    def update_host(self, host: Host | str, *, draining: bool, idempotency_key: str | None = None) -> Host:
+        """Drains a host, and returns once it owns no branch, or ends a drain. It is for the operator."""
+        request = submit("PATCH", route("hosts", host), draining=draining, idempotency_key=idempotency_key)
+        return self._transport.call(replace(request, patient=True), Host)
 
     def stop(self, *, idempotency_key: str | None = None) -> bool:
         """Hibernates every branch and ends the daemon, and says whether one was running."""

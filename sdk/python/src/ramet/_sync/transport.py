@@ -13,6 +13,7 @@ from ramet._endpoint import Endpoint
 from ramet._on_threads import Outcome, every, sleep, to_thread
 from ramet._request import Items, Request, Upload, get
 from ramet._retry import Lost, Patience, TimedOut
+from ramet._warning import pass_on
 from ramet.errors import Interrupted, Unavailable
 from ramet.models import StreamLine
 
@@ -55,7 +56,7 @@ class Transport:
 
     def fetch(self, request: Request) -> bytes:
         """Returns a reply's body, and repeats the request until it has all of that."""
-        if not self.endpoint.private and (request.once or isinstance(request.body, Upload)):
+        if not self.endpoint.private and (request.once or request.patient or isinstance(request.body, Upload)):
             return self._repeat(request, self._fetch_guarded)
         return self._repeat(request, self._fetch)
 
@@ -63,6 +64,7 @@ class Transport:
         response = self._repeat(request, self._open)
         try:
             with self._reading(response):
+                pass_on(response)
                 yield from response.iter_bytes()
         except Lost:
             raise Interrupted(
@@ -136,8 +138,13 @@ class Transport:
         return False
 
     def _fetch(self, request: Request, timeout: float | None) -> bytes:
-        with self._reading(self._send(self._shared, request, httpx.Timeout(timeout))) as response:
-            return response.read()
+        return self._whole(self._send(self._shared, request, httpx.Timeout(timeout)))
+
+    def _whole(self, response: httpx.Response) -> bytes:
+        with self._reading(response):
+            body = response.read()
+        pass_on(response)
+        return body
 
     def _fetch_guarded(self, request: Request, timeout: float | None) -> bytes:
         """Is for what is costly or wrong to repeat: it waits for as long as the daemon answers /healthz."""
@@ -159,8 +166,7 @@ class Transport:
         try:
             with ExitStack() as cleanup, every(self.silence, guard):
                 response = self._send(self._single, request, httpx.Timeout(None, connect=timeout), trace=trace)
-                with self._reading(response):
-                    return response.read()
+                return self._whole(response)
         except Lost:
             if silent:
                 raise self.endpoint.silent() from None

@@ -1,0 +1,70 @@
+package ramet
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+// Diff says which files and processes differ between ref and opts.From, or its parent.
+func (c *Client) Diff(ctx context.Context, ref Ref, opts api.DiffOptions) (api.Diff, error) {
+	query := url.Values{"from": {opts.From}, "path": {opts.Path}, "stat": {strconv.FormatBool(opts.Stat)}}
+	return call[api.Diff](ctx, c, request{method: http.MethodGet, path: route("refs", ref, "diff"), query: query, patient: true})
+}
+
+// Blame lists the commits up to ref that changed a file, oldest first.
+func (c *Client) Blame(ctx context.Context, ref Ref, path string) (api.Blame, error) {
+	return call[api.Blame](ctx, c, request{method: http.MethodGet, path: route("refs", ref, "blame"), query: url.Values{"path": {path}}, patient: true})
+}
+
+// GetTrace returns the programs and system calls of a command that ran with Trace.
+func (c *Client) GetTrace(ctx context.Context, ref Ref) (api.Trace, error) {
+	return call[api.Trace](ctx, c, request{method: http.MethodGet, path: route("refs", ref, "trace")})
+}
+
+// Bisect finds the first commit up to ref at which a check fails, on throwaway forks.
+func (c *Client) Bisect(ctx context.Context, ref Ref, req api.BisectRequest) (api.Bisection, error) {
+	if err := checkCommands(req.Check); err != nil {
+		return api.Bisection{}, err
+	}
+	return call[api.Bisection](ctx, c, request{method: http.MethodPost, path: route("refs", ref, "bisect"), body: req})
+}
+
+// DryRun says what a command would print and change, and leaves the branch as it is.
+// What the command does over the network is real.
+func (c *Client) DryRun(ctx context.Context, branch Ref, req api.ExecRequest) (api.DryRun, error) {
+	if err := checkCommands(req); err != nil {
+		return api.DryRun{}, err
+	}
+	return call[api.DryRun](ctx, c, request{method: http.MethodPost, path: route("branches", branch, "dry-runs"), body: req})
+}
+
+// Race runs commands at once, each on a fork of the branch. The first to exit with 0
+// becomes the branch's next commit, and the others are killed.
+func (c *Client) Race(ctx context.Context, branch Ref, commands ...api.ExecRequest) (api.Race, error) {
+	if err := checkCommands(commands...); err != nil {
+		return api.Race{}, err
+	}
+	body := api.RaceRequest{Commands: append([]api.ExecRequest{}, commands...)}
+	return call[api.Race](ctx, c, request{method: http.MethodPost, path: route("branches", branch, "races"), body: body})
+}
+
+// FindCommits lists those that have all of some metadata, oldest first: from the root
+// to ref or, if that is nil, in the whole org.
+func (c *Client) FindCommits(ctx context.Context, ref Ref, metadata map[string]string) ([]api.Commit, error) {
+	if ref != nil && idOf(ref) == "" {
+		return nil, errEmptyRef()
+	}
+	return items[api.Commit](ctx, c, request{method: http.MethodGet, path: route("commits"), query: url.Values{"ref": {idOf(ref)}}, metadata: metadata})
+}
+
+func checkCommands(commands ...api.ExecRequest) (err error) {
+	for _, req := range commands {
+		err = errors.Join(err, checkText(req.Env, req.Metadata), checkUTF8(req.Command, req.Cwd, req.User), checkUTF8(req.Argv...))
+	}
+	return err
+}

@@ -1,0 +1,7 @@
+"""The sandbox "ramet" for Inspect AI, which needs the extra `inspect`. docs/inspect.md describes it."""
+
+from ramet.inspect._config import RametConfig
+from ramet.inspect._sandbox import RametSandbox
+from ramet.inspect._steps import Step, steps
+
+__all__ = ["RametConfig", "RametSandbox", "Step", "steps"]

@@ -1,0 +1,49 @@
+"""What the Inspect provider does without a daemon. The tests in e2e run it on VMs."""
+
+import subprocess
+import sys
+
+import pytest
+
+from ramet.inspect import RametConfig
+from ramet.inspect._config import parse
+
+
+def test_the_sdk_does_not_need_inspect():
+    program = "import ramet, sys; assert not {'inspect_ai', 'pydantic'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "field"),
+    [("default", "image"), ("app:v2", "image"), ("cafe", "image"), ("0123456789ab", "commit"), ("dev~2", "commit")],
+)
+def test_a_string_is_an_image_or_a_commit(text, field):
+    assert parse(text) == RametConfig(**{field: text})
+
+
+@pytest.mark.parametrize(
+    ("fields", "complaint"),
+    [
+        ({"image": "a", "commit": "b"}, "both"),
+        ({"commit": ""}, "empty"),
+        ({"commit": "b", "shape": {"vcpu": 2}}, "own shape"),
+        ({"shape": {"cpus": 2}}, "cpus"),
+        ({"network": {"alow": ["example.com"]}}, "alow"),
+        ({"network": {"allow": "example.com"}}, "allow"),
+        ({"expire_ms": -1}, "expire_ms"),
+    ],
+)
+def test_a_wrong_config_is_refused(fields, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        RametConfig(**fields)
+
+
+def test_a_local_path_is_not_pulled(tmp_path):
+    with pytest.raises(ValueError, match="ramet image load"):
+        parse(str(tmp_path))
+
+
+def test_equal_configs_are_one_in_a_set():
+    configs = {RametConfig(env={"A": "1", "B": "2"}), RametConfig(env={"B": "2", "A": "1"}), RametConfig()}
+    assert len(configs) == 2
