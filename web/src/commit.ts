@@ -1,0 +1,134 @@
+// The panel of one commit: its command, and tabs for its output or screenshot, diff and details.
+import { commitActions } from "./actions";
+import { details } from "./details";
+import { loadDiff } from "./diff";
+import { type Child, h, update } from "./dom";
+import { count, duration, lines, moment, oneLine, outcome, size, subject } from "./format";
+import type { History } from "./history";
+import { pause } from "./http";
+import { type Keys, keysOf } from "./keys";
+import { loadOutput } from "./output";
+import { loadScreenshot } from "./picture";
+import type { Branch, Commit } from "./types";
+import { button, diskOnly, failure, notUploaded, waiting } from "./widgets";
+
+export interface Context {
+  history: History;
+  viewed: () => Branch | undefined;
+  select: (commit: string) => void;
+}
+
+interface Tab {
+  name: string;
+  /** How long the selection must rest first, so that a held key does not ask for each commit. */
+  restMs: number;
+  meanwhile: string;
+  load: (commit: Commit, signal: AbortSignal, context: Context) => Child | Promise<Child>;
+}
+
+/** Under a screenshot comes what the machine's programs printed meanwhile, if anything. */
+async function loadResult(commit: Commit, signal: AbortSignal): Promise<Child> {
+  if (!commit.desktop) return loadOutput(commit, signal);
+  return h("div", {}, ...(await Promise.all([loadScreenshot(commit, commit.desktop, signal), loadOutput(commit, signal)])));
+}
+
+const tabs = [
+  { name: "Output", restMs: 60, meanwhile: "Loading", load: loadResult },
+  { name: "Diff", restMs: 300, meanwhile: "Comparing with the parent", load: loadDiff },
+  { name: "Details", restMs: 0, meanwhile: "", load: (commit, _, context) => details(commit, context) },
+] as const satisfies Tab[];
+
+const nameFor = (t: Tab, commit: Commit) => (t === tabs[0] && commit.desktop ? "Screenshot" : t.name);
+
+/** It stays as the user moves between commits and graphs. */
+let tab: Tab = tabs[0];
+
+export class CommitPane {
+  readonly element: HTMLElement;
+  private readonly head = h("header");
+  private readonly body = h("div", { class: "body", role: "tabpanel", tabindex: 0 });
+  private readonly buttons = tabs.map((t, i) => h("button", { role: "tab", "aria-keyshortcuts": i + 1, onclick: () => this.open(t) }, t.name));
+  private commit?: Commit;
+  private loading = new AbortController();
+
+  constructor(
+    private readonly context: Context,
+    signal: AbortSignal,
+  ) {
+    const strip = h("div", { class: "tabs", role: "tablist" }, ...this.buttons);
+    strip.addEventListener("keydown", (event) => {
+      const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+      if (!by) return;
+      const next = (tabs.findIndex((t) => t === tab) + by) % tabs.length;
+      this.buttons.at(next)?.focus();
+      this.buttons.at(next)?.click();
+    });
+    this.element = h("section", { class: "commit card", "aria-label": "Commit" }, this.head, strip, this.body);
+    signal.addEventListener("abort", () => this.loading.abort());
+  }
+
+  get keys(): Keys {
+    const actions = this.commit ? commitActions(this.commit, this.context.viewed) : [];
+    return { ...keysOf(actions), ...Object.fromEntries(tabs.map((t, i) => [i + 1, () => this.open(t)])) };
+  }
+
+  focus(): void {
+    this.body.focus();
+  }
+
+  show(commit: Commit): void {
+    const other = commit.id !== this.commit?.id || (commit.desktop && commit.expired !== this.commit.expired);
+    this.commit = commit;
+    const ran = commit.exit_code !== null;
+    const refused = commit.connections?.filter((c) => !c.allowed).length ?? 0;
+    const reached = (commit.connections?.length ?? 0) - refused;
+    const actions = commitActions(commit, this.context.viewed).map((action) => button(action));
+    update(
+      this.head,
+      h("div", { class: "title" }, h("h2", { class: "mono" }, commit.id.slice(0, 12)), h("div", { class: "actions", "data-commit": commit.id }, ...actions)),
+      h("pre", { class: `command ${commit.command ? "shell" : commit.desktop ? "" : "event"}` }, lines(subject(commit))),
+      h(
+        "div",
+        { class: "facts" },
+        ran ? h("span", { class: `badge ${commit.exit_code ? "bad" : "good"}` }, outcome(commit)) : h("span", { class: "badge" }, oneLine(commit.kind)),
+        commit.rolled_back && h("span", { class: "badge warn" }, "rolled back"),
+        commit.expired && h("span", { class: "badge warn", title: "Retention has dropped its machine" }, "expired"),
+        diskOnly(commit),
+        notUploaded(commit),
+        refused > 0 && h("span", { class: "badge warn" }, `${refused} refused`),
+        [ran && `ran ${duration(commit.duration_ms)}`, `stored ${size(commit.stored_bytes)}`, reached > 0 && count(reached, "connection"), moment(commit.created_at)]
+          .filter(Boolean)
+          .join(" · "),
+      ),
+      commit.disk_only && !commit.expired && h("p", { class: "caveat" }, "The machine has a GPU, so this commit holds its disk and no memory. Whatever starts from it boots."),
+    );
+    if (other) void this.load(tab.restMs);
+  }
+
+  private open(next: Tab): void {
+    if (next === tab) return;
+    tab = next;
+    void this.load(0);
+  }
+
+  private async load(restMs: number): Promise<void> {
+    const { commit, body } = this;
+    if (!commit) return;
+    this.buttons.forEach((element, i) => {
+      update(element, nameFor(tabs[i] ?? tab, commit));
+      element.ariaSelected = String(tabs[i] === tab);
+      element.tabIndex = tabs[i] === tab ? 0 : -1;
+    });
+    this.loading.abort();
+    const { signal } = (this.loading = new AbortController());
+    body.ariaLabel = nameFor(tab, commit);
+    body.replaceChildren(waiting(tab.meanwhile));
+    try {
+      if (restMs) await pause(restMs, signal);
+      const content = await tab.load(commit, signal, this.context);
+      if (!signal.aborted) body.replaceChildren(content || "");
+    } catch (error) {
+      if (!signal.aborted) body.replaceChildren(failure(error, () => void this.load(0)));
+    }
+  }
+}
