@@ -1,42 +1,74 @@
-.PHONY: build sdks deps demo test test-raced test-drivers soak fuzz lab lint bench generate
+.PHONY: build web package sdks deps demo test test-raced test-drivers test-package soak fuzz lab linter lint bench bench-fleet generate
 
-# Without cgo both programs are static, as the guest's agent must be.
+# Without cgo both programs are static, as the guest's agent must be. Whatever needs
+# no race detector is built the same way, so that a package is compiled only once.
+GO = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" go
+
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/...
+	$(GO) build -o bin/ ./cmd/...
+
+# The programs, with the web page in them.
+web:
+	scripts/build-web
+	$(MAKE) --no-print-directory build
+
+# A tarball and a .deb, in dist.
+package:
+	scripts/package
 
 deps:
 	scripts/install-deps
 
-demo: deps build
+demo: deps
+	scripts/build-web || echo "Going on without the web page." >&2
+	$(MAKE) --no-print-directory build
 	bin/ramet demo
 
 bench: deps build
 	bin/ramet bench
 
+# The benchmark's part for a fleet, on a Postgres and an S3 of its own.
+bench-fleet: deps
+	scripts/install-deps postgresql curl
+	scripts/install-conda seaweedfs
+	go test ./e2e -count 1 -timeout 1h -v -soak -run TestBenchOfAFleet
+
 # The packages go to dist, and are installed in build with the tools that test them.
+# The tests and the linters need the web page too.
 sdks:
 	scripts/install-deps python3 python3-venv
 	scripts/build-python
 	scripts/build-typescript
+	scripts/build-web
+	scripts/build-e2b
 
 # -race needs a C compiler.
-TEST_DEPS = postgresql gcc libc6-dev busybox-static git rsync curl openssl
+TEST_DEPS = postgresql gcc libc6-dev busybox-static git rsync curl openssl chromium xvfb openbox iproute2 systemd
+TEST_CONDA = seaweedfs etcd kubernetes-server kubernetes-client kubernetes-helm
 
+# `make lint` has vet, so the tests leave it out.
 test: test-raced test-drivers
 
 test-raced: sdks
 	scripts/install-deps $(TEST_DEPS)
+	scripts/install-conda $(TEST_CONDA)
 	build/venv/bin/pytest -q sdk/python
 	npm --prefix sdk/typescript test
-	go test -race -timeout 40m $$(go list ./... | grep -v /e2e/contract)
+	go test -race -vet=off -timeout 40m $$(go list ./... | grep -v /e2e/contract)
 
 # These compare whole memories, which is too slow under the race detector.
 test-drivers: deps
-	go test -timeout 40m ./e2e/contract
+	$(GO) test -vet=off -timeout 40m ./e2e/contract
 
-# The tests on VMs at their full sizes: 1 GiB of output, 2,000 connections, 1,000 kills.
+# This installs the .deb on this system, as root or with sudo, and purges it.
+test-package: package
+	scripts/install-deps ca-certificates
+	$(GO) test -vet=off -count 1 -timeout 20m ./deploy -run 'TestDeb|TestTarball' -packages
+
+# The tests on VMs, the long ones too, at their full sizes: 1 GiB of output, 2,000 connections, 1,000 kills.
 soak: sdks
 	scripts/install-deps $(TEST_DEPS)
+	scripts/install-conda $(TEST_CONDA)
 	go test -timeout 4h ./e2e ./e2e/contract -soak
 
 FUZZTIME = 1m
@@ -49,17 +81,24 @@ fuzz:
 # RUN picks tests, and VMM one of the VMMs. docs/lab.md has the rest.
 lab:
 	scripts/install-deps qemu-utils
-	go run ./e2e/lab -run '$(value RUN)' -vmm '$(VMM)' $(if $(HEAVY),-heavy)
+	$(GO) run ./e2e/lab -run '$(value RUN)' -vmm '$(VMM)' $(if $(HEAVY),-heavy)
 
 PYTHON_FILES = --config sdk/python/pyproject.toml sdk e2e examples
 
-lint: sdks
+LINTER = $(GO) tool -modfile=tools/go.mod golangci-lint
+
+# With -j, it compiles while the SDKs install.
+linter:
+	$(LINTER) version
+
+lint: sdks linter
 	build/venv/bin/ruff check $(PYTHON_FILES)
 	build/venv/bin/ruff format --check $(PYTHON_FILES)
 	build/venv/bin/mypy --config-file sdk/python/pyproject.toml sdk/python/src
 	npm --prefix sdk/typescript run lint
-	go tool -modfile=tools/go.mod golangci-lint run
-	shellcheck .ci/run scripts/* $$(find examples internal -name '*.sh')
+	npm --prefix web run lint
+	$(LINTER) run
+	shellcheck .ci/run scripts/* deploy/debian/* $$(find examples internal -name '*.sh')
 	go mod tidy -diff
 	go -C tools mod tidy -diff
 

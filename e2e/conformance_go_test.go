@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -38,15 +39,19 @@ func (d *goDriver) call(r sdkRequest) sdkReply {
 	for i, arg := range recode[[]any](d, r.Args) {
 		fields[names[i]] = arg
 	}
-	if argv, ok := fields["command"].([]any); ok {
-		fields["argv"], fields["command"] = argv, nil
+	nameArgv(fields)
+	for _, name := range []string{"from", "good"} { // which in Go are strings
+		if commit, ok := d.native(fields[name]).(api.Commit); ok {
+			fields[name] = commit.ID
+		}
 	}
 	fields["shell"] = r.Call == "exec" && len(r.Args) == 1
 	for name, value := range maps.Clone(fields) {
 		fields[strings.ReplaceAll(name, "_", "")] = value // for the structs that are not JSON's
 	}
 	key, _ := fields["idempotency_key"].(string)
-	value, err := d.dispatch(ramet.WithKey(d.Context(), key), r, names, fields)
+	ctx := ramet.WithMetadata(ramet.WithKey(d.Context(), key), recode[map[string]string](d, fields["metadata"]))
+	value, err := d.dispatch(ctx, r, names, fields)
 	if e, ok := errors.AsType[*api.Error](err); ok {
 		return sdkReply{Error: e}
 	}
@@ -56,6 +61,24 @@ func (d *goDriver) call(r sdkRequest) sdkReply {
 	}
 	d.saved[r.Save] = value
 	return sdkReply{Value: d.plain(value)}
+}
+
+func nameArgv(fields map[string]any) {
+	if argv, ok := fields["command"].([]any); ok {
+		fields["argv"], fields["command"] = argv, nil
+	}
+}
+
+// command joins a shell line, a list, or an object that has either, with a call's options.
+func (d *goDriver) command(given any, options map[string]any) api.ExecRequest {
+	fields := maps.Clone(options)
+	if own, ok := given.(map[string]any); ok {
+		maps.Copy(fields, own)
+	} else {
+		fields["command"] = given
+	}
+	nameArgv(fields)
+	return recode[api.ExecRequest](d, fields)
 }
 
 func (d *goDriver) plain(value any) any {
@@ -77,6 +100,9 @@ func (d *goDriver) native(value any) any {
 		data, err := base64.StdEncoding.DecodeString(encoded)
 		check(d, err)
 		return bytes.NewReader(data)
+	}
+	if ref, ok := fields["$at"]; ok {
+		return ramet.At(d.native(ref))
 	}
 	path, ok := fields["$ref"].([]any)
 	if !ok {
@@ -109,6 +135,21 @@ func (d *goDriver) dispatch(ctx context.Context, r sdkRequest, names []string, f
 		if fields["mode"] == nil {
 			fields["mode"] = ramet.KeepMode
 		}
+	case "take_screenshot", "click", "move_pointer", "drag", "scroll", "type_text", "press_keys":
+		verbs := map[string]string{"take_screenshot": "screenshot", "move_pointer": "move", "type_text": "type", "press_keys": "key"}
+		r.Call, fields["action"] = "act", cmp.Or(verbs[r.Call], r.Call)
+	case "get_screenshot", "get_screen":
+		r.Call = strings.TrimPrefix(r.Call, "get_")
+	case "find_commits":
+		return on.(*ramet.Client).FindCommits(ctx, d.native(fields["ref"]), recode[map[string]string](d, fields["metadata"]))
+	case "bisect":
+		fields["check"] = d.command(fields["check"], fields)
+	case "race":
+		var commands []api.ExecRequest
+		for _, command := range fields["commands"].([]any) {
+			commands = append(commands, d.command(command, fields))
+		}
+		return on.(*ramet.Client).Race(ctx, d.native(fields["branch"]), commands...)
 	case "write":
 		return io.Copy(on.(goExecution).input, data)
 	case "close_stdin":

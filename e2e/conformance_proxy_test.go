@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"bufio"
+	"bytes"
+	"errors"
 	"io"
 	"log"
 	"net/http"
@@ -111,6 +113,15 @@ func (p *faultyProxy) damage(resp *http.Response) error {
 	defer p.mu.Unlock()
 	if p.seen[id]++; p.seen[id] == 1 || r.Method == http.MethodGet && p.seen[id]%2 == 1 {
 		return io.ErrUnexpectedEOF
+	}
+	if r.Method != http.MethodGet && p.seen[id] == 3 && resp.StatusCode == http.StatusServiceUnavailable {
+		body, err := io.ReadAll(resp.Body)
+		err = errors.Join(err, resp.Body.Close())
+		resp.Body = io.NopCloser(bytes.NewReader(body))
+		if bytes.Contains(body, []byte(api.CodeNoHost)) {
+			p.t.Errorf("%s %s was sent again after %s", r.Method, r.URL, api.CodeNoHost)
+		}
+		return err
 	}
 	return nil
 }

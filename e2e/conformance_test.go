@@ -5,10 +5,12 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"image/png"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -78,7 +80,7 @@ func TestConformance(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h := newFastHost(t)
 			p := newFaultyProxy(h)
-			r := &runner{host: h, proxy: p, calls: s.Calls, sdk: driver(t), saved: map[string]any{"url": p.URL, "home": h.home, "binary": plain}}
+			r := &runner{host: h, proxy: p, calls: s.Calls, sdk: driver(t), saved: map[string]any{"url": p.URL, "home": h.home, "binary": plain, "display": display}}
 			for _, scenario := range s.Scenarios {
 				for i, step := range scenario.Steps {
 					if err := r.run(step); err != nil {
@@ -222,6 +224,13 @@ func holds(got, want any) bool {
 			switch printed, events := gather(got); name {
 			case "$not":
 				ok = got != nil && got != "" && !holds(got, field)
+			case "$has":
+				items, _ := got.([]any)
+				ok = slices.ContainsFunc(items, func(item any) bool { return holds(item, field) })
+			case "$png":
+				encoded, _ := got.(string)
+				picture, err := png.Decode(base64.NewDecoder(base64.StdEncoding, strings.NewReader(encoded)))
+				ok = err == nil && fmt.Sprintf("%dx%d", picture.Bounds().Dx(), picture.Bounds().Dy()) == field
 			case "$printed":
 				ok = printed == field
 			case "$events":

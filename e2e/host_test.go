@@ -281,6 +281,14 @@ func heavy(t *testing.T) {
 	}
 }
 
+// long marks a test that `make test` has no time for.
+func long(t *testing.T) {
+	t.Helper()
+	if !*soak {
+		t.Skip("only in the soak")
+	}
+}
+
 // scaled returns the size for `make test`, or that for `make soak`.
 func scaled(quick, full int) int {
 	if *soak {

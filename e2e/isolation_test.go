@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +23,9 @@ var bodies = map[string]string{
 	"spawn": `{"image":"<tag>"}`, "fork": `{"ref":"<ref>"}`, "restore": `{"ref":"<ref>","hibernate":"<branch>"}`, "tag": `{"name":"n","ref":"<ref>"}`,
 	"startExec": `{"command":"true"}`, "signalExec": `{"signal":"KILL"}`, "resizeTerminal": `{"rows":1,"cols":1}`, "resize": `{"vcpu":2}`,
 	"pullImage": `{"reference":"<image>"}`, "setEgress": `{"mode":"none"}`, "setSecret": `{"value":"short","hosts":[]}`,
-	"addSSHKey": `{"key":"none"}`, "createWebhook": `{"url":"none"}`, "createOrg": `{"id":"n"}`,
+	"addSSHKey": `{"key":"none"}`, "createWebhook": `{"url":"none"}`, "createOrg": `{"id":"n"}`, "updateHost": `{"draining":true}`,
+	"dryRun": `{"command":"true"}`, "race": `{"commands":[{"command":"true"}]}`, "bisect": `{"check":{"command":"true"},"good":"<ref>"}`,
+	"actOnDesktop": `{"action":"click"}`,
 }
 
 // request returns the path, body and headers of a call of op.
@@ -38,6 +41,8 @@ func (op operation) request() (path, body string, headers []string) {
 			path = strings.Replace(path, "{"+p.Name+"}", "<"+p.Name+">", 1)
 		} else if p.Name == "path" || p.Name == "to" {
 			path += p.Name + "=/etc/passwd&"
+		} else if p.Name == "metadata" {
+			path += "metadata=their=metadata&"
 		}
 	}
 	if strings.HasPrefix(op.ID, "connect") {
@@ -66,7 +71,9 @@ func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
 	}
 	hook := asJSON[api.Webhook](owner, "webhook", "add", "http://127.0.0.1:9")
 	b := asJSON[api.Branch](owner, "spawn", "--name", "their-branch")
-	done := asJSON[api.Exec](owner, "exec", b.ID, "--", "echo their-output")
+	done := asJSON[api.Exec](owner, "exec", b.ID, "--trace", "--meta", "their=metadata", "--", "echo their-output")
+	owner.ok("exec", b.ID, "--", "python3", "-Sc", display)
+	shot := must(owner.client.Act(ctx, b, api.DesktopRequest{DesktopAction: api.DesktopAction{Action: api.DesktopScreenshot}, WaitMS: new(int64(0))}))
 	owner.ok("tag", b.ID, "their-tag")
 	owner.ok("publish", b.ID, "80")
 	image := asJSON[api.Image](owner, "image", "load", "--name", "their-image", tinyImage(t))
@@ -83,10 +90,10 @@ func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
 	fingerprint := ssh.FingerprintSHA256(signers[owner].PublicKey())
 	ids := map[string]string{
 		"exec": done.ID, "tag": "their-tag", "image": image.Name, "secret": "THEIR_SECRET", "fingerprint": fingerprint, "webhook": hook.ID,
-		"delivery": asJSON[[]api.Delivery](owner, "webhook", "log", hook.ID)[0].ID, "org": api.DefaultOrg, "key": own.ID,
+		"delivery": asJSON[[]api.Delivery](owner, "webhook", "log", hook.ID)[0].ID, "org": api.DefaultOrg, "key": own.ID, "host": "their-host",
 	}
 	state := func() string {
-		return fmt.Sprint(owner.ok("ls"), owner.ok("tag"), owner.ok("secret", "ls"), owner.ok("ssh-key", "ls"), owner.ok("webhook", "ls"), owner.ok("image", "ls"), owner.show(b.ID).Ports)
+		return fmt.Sprint(owner.ok("ls"), owner.ok("tag"), owner.ok("secret", "ls"), owner.ok("ssh-key", "ls"), owner.ok("webhook", "ls"), owner.ok("image", "ls"), owner.show(b.ID).Ports, owner.show(b.ID).Head)
 	}
 	before := state()
 
@@ -94,6 +101,9 @@ func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
 		path, body, headers := op.request()
 		for _, form := range [][2]string{{b.ID, done.CommitID}, {b.Name, "their-tag"}, {b.ID[:11], b.SandboxID}, {b.ID, b.ID}} {
 			ids["branch"], ids["ref"] = form[0], form[1]
+			if op.ID == "getScreenshot" && form[1] == done.CommitID { // which has none
+				ids["ref"] = shot.ID
+			}
 			ask := func(key string, id func(string) string) string {
 				path, body, back := strings.ReplaceAll(path, "<port>", "80"), body, []string{}
 				for name, real := range ids {
@@ -123,10 +133,12 @@ func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
 			has(t, op.ID+" "+ask("", same), op.ID+" 401 ")
 			if op.method != "GET" {
 				has(t, op.ID+" "+ask(reader, same), op.ID+" 403 ")
-			} else if op.ID == "exportHistory" { // which takes long, and finds its ref as the others do
+			} else if op.ID == "exportHistory" || (strings.HasSuffix(op.ID, "At") || slices.Contains([]string{"diff", "blame", "getTrace"}, op.ID)) && form[1] != done.CommitID { // these take long, and find their refs as the others do
 				continue
 			} else if got := ask(own.Secret, same); got[:3] == "404" { // so the ids are good ones
 				t.Errorf("%s: its owner gets %s", op.ID, got)
+			} else if strings.HasPrefix(op.ID, "getScreen") {
+				has(t, got, "\x89PNG")
 			}
 		}
 	}

@@ -18,7 +18,7 @@ var (
 	soak   = flag.Bool("soak", false, "run the long tests, and the others at their full sizes")
 
 	scratch string
-	// plain is ramet as `go install` makes it. raced has the race detector too,
+	// plain is ramet as `make build` makes it. raced has the race detector too,
 	// unless -bin is given.
 	plain, raced string
 	// seed is a home whose image is stored and booted, of which each test gets a copy.
@@ -53,7 +53,7 @@ func prepare() (err error) {
 	if *binDir == "" {
 		plain, raced = filepath.Join(scratch, "ramet"), filepath.Join(scratch, "ramet-raced")
 		if err := errors.Join(
-			setUp("GOBIN="+scratch, "go", "install", "../cmd/..."),
+			setUp("CGO_ENABLED=0", "go", "build", "-trimpath", "-o", scratch+"/", "../cmd/..."),
 			setUp("CGO_ENABLED=1", "go", "build", "-race", "-o", raced, "../cmd/ramet"),
 		); err != nil {
 			return err

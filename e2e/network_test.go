@@ -92,7 +92,7 @@ def serve(c):
     while not data.endswith(b"\r\n\r\n") and (more := c.recv(1 << 16)):
         data += more
     if b"Upgrade: websocket" in data:
-        c.sendall(b"HTTP/1.1 101 Switching Protocols\r\n\r\n")
+        c.sendall(b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
         c.sendall(c.recv(99).upper())
     elif data.startswith(b"GET"):
         c.sendall(b"HTTP/1.0 200 OK\r\n\r\n" + open("/page", "rb").read())

@@ -75,19 +75,23 @@ func TestSchemathesisFindsNothing(t *testing.T) {
 		t.Log(strings.TrimSpace(out[strings.LastIndex(out, "Test cases"):]))
 	}
 	url, key := asJSON[api.Status](h, "status").URL, "Authorization: Bearer "+h.ok("key", "create")
-	// The first few keep made-up ids, since with real ones they would end the branch, or take long.
+	// These keep made-up ids, since with real ones they would end the branch, or take long.
+	madeUp := "release|hibernate|updateBranch|removeWebhook|streamOutput|exportHistory"
+	if !*soak { // each call starts machines
+		madeUp += "|diff|blame|.*At"
+	}
 	real := fmt.Sprintf(`phases.fuzzing.extra-data-sources.responses = false
 [[operations]]
-exclude-operation-id-regex = "^(release|hibernate|updateBranch|removeWebhook|streamOutput|exportHistory)$"
-parameters = {"path.branch" = %q, "path.ref" = %[1]q, "path.exec" = %q, "path.webhook" = %q}
+exclude-operation-id-regex = "^(%[5]s)$"
+parameters = {"path.branch" = %[1]q, "path.ref" = %[1]q, "path.exec" = %[2]q, "path.webhook" = %[3]q}
 [[operations]]
 include-operation-id = "streamOutput" # which for a branch may never end
 parameters = {"path.ref" = %[4]q}
-`, b, exec.ID, hook.ID, exec.CommitID)
-	run(url, real, "--header", key, "--exclude-path-regex", "^/v1/(orgs|stop)")
+`, b, exec.ID, hook.ID, exec.CommitID, madeUp)
+	run(url, real, "--header", key, "--exclude-path-regex", "^/v1/(orgs|hosts|stop)")
 	equal(t, "the branch was used", h.show(b).Head != exec.CommitID, true)
 
 	operator := httptest.NewServer(h.toSocket())
 	defer operator.Close()
-	run(operator.URL, "", "--include-path-regex", "^/v1/orgs")
+	run(operator.URL, "", "--include-path-regex", "^/v1/(orgs|hosts)")
 }

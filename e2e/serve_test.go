@@ -41,7 +41,7 @@ func newTeam(t *testing.T, env ...string) *team {
 }
 
 func (s *team) serve(address string) {
-	serve := s.command("serve", "--announce", "--listen", address, "--ssh", "0", "--tls-cert", s.ca, "--tls-key", s.ca+".key", "--log-format", "json")
+	serve := s.command("serve", "--announce", "--listen", address, "--ssh", "0", "--e2b", "0", "--tls-cert", s.ca, "--tls-key", s.ca+".key", "--log-format", "json")
 	log, err := os.OpenFile(s.log, os.O_WRONLY|os.O_APPEND, 0)
 	check(s, err)
 	defer log.Close()

@@ -11,11 +11,14 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	dns "golang.org/x/net/dns/dnsmessage"
 
 	"github.com/ramet-vm/ramet/internal/network"
+
+	"github.com/ramet-vm/ramet/api"
 )
 
 // record is what a server saw.
@@ -123,4 +126,22 @@ func get(t *testing.T, address string) string {
 		return fmt.Sprint(err)
 	}
 	return string(page)
+}
+
+// gate holds guests until a number of them have run its line.
+type gate struct{ port, line string }
+
+func serveGate(t *testing.T, guests int64) gate {
+	var come atomic.Int64
+	open := make(chan struct{})
+	port := serveTCP(t, func(net.Conn) {
+		if come.Add(1) == guests {
+			close(open)
+		}
+		select {
+		case <-open:
+		case <-t.Context().Done():
+		}
+	})
+	return gate{port, "{ read </dev/tcp/" + api.HostName + "/" + port + "; true; }"}
 }

@@ -20,7 +20,7 @@ func TestDemo(t *testing.T) {
 }
 
 func TestBenchMeasuresEverything(t *testing.T) {
-	heavy(t)
+	long(t)
 	h := newFastHost(t)
 	report := asJSON[bench.Report](h, "bench", "--depth", "3", "--rounds", "1", "--transfer", "4M", "--only", "starts,memory,throughput,store", "--store", "16M")
 	equal(t, "has measures and targets", len(report.Measures) > 0 && len(report.Targets) > 0, true)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -18,14 +19,23 @@ import (
 	"github.com/ramet-vm/ramet/internal/vm/jail"
 )
 
-// setUp turns the default image into a host for Ramet.
+// card stands in for a GPU. Its function 0 is an NVMe drive, and 1 a device that has no
+// reset, like a GPU's sound. The two are one IOMMU group.
+const card = "0000:01:00"
+
+// setUp turns the default image, whose folder's name is $0, into a host for Ramet.
 const setUp = `set -e
-mkdir -p /lab /cache/images /tools /upper /work
-mount /dev/vdb /lab; mount /dev/vdc /cache/images; mount /dev/vdd /tools
+mkdir -p /lab "/cache/images/$0" /tools /upper /work
+mount /dev/vdb /lab; mount /dev/vdc "/cache/images/$0"; mount /dev/vdd /tools
 chmod -R a+rX /lab /cache
 mount -t overlay -o lowerdir=/usr:/tools/usr,upperdir=/upper,workdir=/work overlay /usr
 install -m 4755 /usr/bin/fusermount3 /usr/local/bin/
-modprobe -a kvm_amd fuse
+modprobe -a kvm_amd fuse vfio_pci vfio_iommu_type1
+for d in /sys/bus/pci/devices/` + card + `.?; do
+	echo vfio-pci >$d/driver_override
+	[ ! -e $d/driver ] || basename $d >$d/driver/unbind
+	basename $d >/sys/bus/pci/drivers_probe
+done
 groupadd kvm; useradd -G kvm lab
 chgrp kvm /dev/kvm; chmod 660 /dev/kvm; chmod 666 /dev/fuse`
 
@@ -56,7 +66,10 @@ func (k *kit) boot(ctx context.Context) (*host, error) {
 		"-cpu", "max", "-smp", "1",
 		"-kernel", k.img.Kernel, "-initrd", k.initramfs, "-serial", "stdio",
 		// The lab can lose its timer interrupt while it runs a guest. A steady tick wakes it again.
-		"-append", "console=ttyS0 loglevel=3 panic=-1 nohz=off highres=off mitigations=off init_on_alloc=0 nowatchdog no_timer_check",
+		"-append", "console=ttyS0 loglevel=3 panic=-1 nohz=off highres=off mitigations=off init_on_alloc=0 nowatchdog no_timer_check intel_iommu=on iommu=pt",
+		"-device", "intel-iommu,intremap=on,aw-bits=48", "-device", "pcie-root-port,id=card,chassis=1,addr=10,hotplug=off",
+		"-drive", "if=none,id=nvme,format=raw,cache=unsafe,file=" + strings.ReplaceAll(k.drive, ",", ",,"),
+		"-device", "nvme,bus=card,addr=0.0,multifunction=on,serial=lab,drive=nvme", "-device", "edu,bus=card,addr=0.1",
 		"-device", "virtio-serial-pci", "-chardev", "socket,id=link,fd=3", "-device", "virtserialport,chardev=link,name=" + guestproto.PortName,
 	}
 	// Overlays take the writes, and give the image room to grow.
@@ -85,8 +98,8 @@ func (k *kit) boot(ctx context.Context) (*host, error) {
 			return port, nil
 		}))
 	})
-	if err = h.link.Identify(h.life, "lab"); err == nil {
-		_, err = h.run(nil, "bash", "-c", setUp)
+	if err = h.link.Identify(h.life, "lab", false); err == nil {
+		_, err = h.run(nil, "bash", "-c", setUp, filepath.Base(filepath.Dir(k.img.RootFS)))
 	}
 	if err != nil {
 		h.close()

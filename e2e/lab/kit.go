@@ -23,7 +23,8 @@ type kit struct {
 	dir, bin  string
 	img       *image.Image
 	initramfs string
-	disks     []string // the image, and then /lab, /cache/images and /tools
+	disks     []string // the image, and then /lab, its folder in /cache/images, and /tools
+	drive     string   // what the card stores
 }
 
 func firecrackerDir(i int) string { return "firecracker-" + strconv.Itoa(i) }
@@ -40,6 +41,7 @@ func command(ctx context.Context, argv ...string) error {
 // pack builds the programs of the module that it is run in.
 func pack(ctx context.Context, cfg daemon.Config, dir string) (k *kit, err error) {
 	k = &kit{qemu: cmp.Or(cfg.QEMU.Binary, "qemu-system-x86_64"), dir: dir, bin: filepath.Join(dir, "bin"), initramfs: filepath.Join(dir, "initramfs")}
+	k.drive = filepath.Join(dir, "drive")
 	fmt.Println("== Packing the lab")
 	if k.img, err = image.Default(ctx, cfg.Cache, func(p image.Progress) { fmt.Println(p.Step) }); err != nil {
 		return nil, err
@@ -49,11 +51,12 @@ func pack(ctx context.Context, cfg daemon.Config, dir string) (k *kit, err error
 		return nil, err
 	}
 	steps := [][]string{
-		{"go", "build", "-o", k.bin + "/", "./cmd/..."},
-		{"go", "test", "-c", "-o", k.bin + "/", "./e2e", "./e2e/contract", "./internal/vm/jail"},
+		{"go", "build", "-trimpath", "-o", k.bin + "/", "./cmd/..."}, // as `make build` does, so that they share a cache
+		{"go", "test", "-trimpath", "-c", "-o", k.bin + "/", "./e2e", "./e2e/contract", "./internal/vm/jail"},
 		// The image is slow to store in the lab, so both suites bring it stored.
 		{k.bin + "/contract.test", "-test.run=^$", "-bin=" + k.bin, "-store=" + k.bin + "/store"},
 		{"env", "-u", "RAMET_URL", "RAMET_HOME=" + k.bin + "/seed", "sh", "-c", `"$0" spawn --name seed && "$0" release seed && "$0" gc && "$0" stop`, k.bin + "/ramet"},
+		{"truncate", "-s", "16M", k.drive},
 	}
 	for i, program := range cfg.Firecrackers {
 		to := filepath.Join(k.bin, firecrackerDir(i))
@@ -62,7 +65,7 @@ func pack(ctx context.Context, cfg daemon.Config, dir string) (k *kit, err error
 		steps = append(steps, []string{"install", "--", jailer, filepath.Join(to, "jailer")})
 	}
 	k.disks = []string{k.img.RootFS}
-	for i, tree := range []string{k.bin, filepath.Dir(filepath.Dir(k.img.RootFS)), tools} {
+	for i, tree := range []string{k.bin, filepath.Dir(k.img.RootFS), tools} {
 		k.disks = append(k.disks, filepath.Join(dir, "disk"+strconv.Itoa(i)))
 		steps = append(steps, []string{"/sbin/mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", tree, k.disks[i+1], "16G"})
 	}

@@ -45,7 +45,7 @@ var prebuilt = []string{"-bin=/lab"}
 var suites = []suite{
 	{title: "jail", program: "jail.test"},
 	{title: "contract", program: "contract.test", args: append(prebuilt, "-store=/lab/store")},
-	{title: "end to end", program: "e2e.test", args: prebuilt},
+	{title: "end to end", program: "e2e.test", args: append(prebuilt, "-card="+card)},
 	{title: "end to end, without root", program: "e2e.test", args: prebuilt, user: true, tests: "TestDemo|TestAVMM|TestAnImageFromAFile"},
 	{
 		title: "end to end, without namespaces", program: "e2e.test", args: prebuilt, user: true, tests: "TestAForkHasAll|StartedAhead",
