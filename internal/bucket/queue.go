@@ -120,7 +120,7 @@ func (b *Bucket) uploadAll(files []*staged) error {
 	lanes := map[string][]*staged{}
 	for _, s := range files {
 		lane := s.path
-		if isLog(s.path) {
+		if IsLog(s.path) {
 			lane = path.Dir(s.path)
 		}
 		lanes[lane] = append(lanes[lane], s)

@@ -17,9 +17,9 @@ import (
 // partSuffix ends the name of a file in the spool that is not durable. Any other is named by its escaped path.
 const partSuffix = ".part"
 
-// isLog says that a file has one rightful writer, who replaces what a host that lost
+// IsLog says that a file has one rightful writer, who replaces what a host that lost
 // its lease left under the name, and that its folder's files are uploaded in order.
-func isLog(name string) bool { return path.Ext(name) == ".log" }
+func IsLog(name string) bool { return path.Ext(name) == ".log" }
 
 // staged is a file that this host has written.
 type staged struct {
@@ -77,7 +77,7 @@ func (s *staged) upload(b *Bucket) (v version, err error) {
 	}
 	size := s.size.Load()
 	v, err = b.cfg.Client.add(b.life, s.path, s.local, size)
-	if errors.Is(err, fs.ErrExist) && isLog(s.path) && b.cfg.Fence() == nil {
+	if errors.Is(err, fs.ErrExist) && IsLog(s.path) && b.cfg.Fence() == nil {
 		v, err = b.cfg.Client.put(b.life, s.path, s.local, size, false)
 	}
 	if err != nil {

@@ -196,7 +196,7 @@ func (d *Daemon) join(ctx context.Context, masters []seal.Key, space *vfs.Space)
 		Client: s.s3, Spool: files, Dir: spool, CacheBytes: min(cfg.CacheBytes, space.Free()/2), Later: cfg.Later, Fence: f.Lease.Check, Log: d.log,
 		// Another host may have gone on with a branch's log, unless its head waits for this one.
 		Keep: func(name string) bool {
-			return path.Ext(name) != ".log" || slices.Contains(branches, path.Base(path.Dir(name)))
+			return !bucket.IsLog(name) || slices.Contains(branches, path.Base(path.Dir(name)))
 		},
 	})
 	if err != nil {

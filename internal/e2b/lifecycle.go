@@ -72,7 +72,8 @@ func (s *Server) connect(ctx context.Context, c *call, in struct {
 			c.status, err = http.StatusCreated, in.check()
 		}
 		if n.Paused && err == nil && in.size != (size{}) {
-			if _, err = org(ctx).Resize(ctx, b.id, api.ResizeRequest{VCPU: int(in.CPUCount), MemoryBytes: int64(in.MemoryMB) << 20}); err != nil {
+			shape := in.shape()
+			if _, err = org(ctx).Resize(ctx, b.id, api.ResizeRequest{VCPU: shape.VCPU, MemoryBytes: shape.MemoryBytes}); err != nil {
 				_, sleepErr := org(ctx).Move(ctx, b.id, branch.Hibernate)
 				err = errors.Join(err, sleepErr)
 			}

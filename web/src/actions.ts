@@ -8,9 +8,8 @@ import { refresh } from "./poll";
 import { go } from "./route";
 import { session } from "./session";
 import type { Branch, Commit } from "./types";
-import type { Action } from "./widgets";
+import { type Action, field } from "./widgets";
 
-const field = (label: string, input: HTMLElement) => h("label", { class: "field" }, label, input);
 const nameInput = () => h("input", { placeholder: "Optional", spellcheck: "false", autocomplete: "off" });
 
 const boots = "The machine has a GPU, so only its disk is kept: the new one boots, and its programs do not carry on.";

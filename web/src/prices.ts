@@ -4,6 +4,7 @@ import { h } from "./dom";
 import { refresh } from "./poll";
 import { stored } from "./stored";
 import type { Usage } from "./types";
+import { field } from "./widgets";
 
 // docs/web.md states these.
 const prices = stored("localStorage", "prices", { vcpu: 0.05, gib: 0.016 });
@@ -22,7 +23,7 @@ export function askPrices(): void {
   ask({
     title: "Prices",
     text: "A machine costs while it is running or suspended. These prices are kept in this browser.",
-    fields: [h("label", { class: "field" }, "A vCPU for an hour", vcpu), h("label", { class: "field" }, "A GiB of memory for an hour", gib)],
+    fields: [field("A vCPU for an hour", vcpu), field("A GiB of memory for an hour", gib)],
     verb: "Save",
     run() {
       prices.set({ vcpu: vcpu.valueAsNumber, gib: gib.valueAsNumber });

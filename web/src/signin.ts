@@ -2,7 +2,7 @@
 import { h, update } from "./dom";
 import { call } from "./http";
 import { type Pass, session } from "./session";
-import { explain, prose } from "./widgets";
+import { explain, field, prose } from "./widgets";
 
 export async function redeem(ticket: string): Promise<void> {
   session.start(await call<Pass>("POST", "token", { secret: ticket }));
@@ -36,7 +36,7 @@ export function signInForm(why: unknown, done: () => void): HTMLElement {
       h("h1", {}, "Sign in to Ramet"),
       h("p", {}, ...prose("Run `ramet ui` for a link that signs you in, or paste an API key.")),
       problem,
-      h("label", { class: "field" }, "API key", key),
+      field("API key", key),
       h("button", { class: "button primary" }, "Sign in"),
     ),
   );

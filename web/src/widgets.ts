@@ -81,3 +81,5 @@ export function searchBox(label: string, changed: (text: string) => void, leave:
   });
   return { input, element: h("label", { class: "search" }, icon("search"), input, h("kbd", { "aria-hidden": "true" }, "/")) };
 }
+
+export const field = (label: string, input: HTMLElement) => h("label", { class: "field" }, label, input);

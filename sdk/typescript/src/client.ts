@@ -9,6 +9,7 @@ import type {
   BranchFilter, Command, DeliveryFilter, ExecOptions, FileChangeOptions, ForkOptions, PageOptions, Path,
   RametOptions, ReplayOptions, RestoreOptions, RunOptions, SpawnOptions, UsageFilter, WriteFileOptions,
 } from "./options.js";
+import { commandField } from "./questions.js";
 import { At, commitOf, type CommitRef, idOf, optionalCommit, type Ref } from "./ref.js";
 import { type ChangeOptions, type Content, json, query, type ReadOptions, type Request, upload } from "./request.js";
 import type * as api from "./schemas.js";
@@ -129,7 +130,7 @@ export class Ramet extends DesktopCalls {
   exec(branch: Ref, options: ExecOptions): PendingExecution;
   exec(branch: Ref, second: Command | ExecOptions | undefined, third?: ExecOptions): PendingExecution {
     const options = isCommand(second) ? third : (second ?? third);
-    const what = typeof second === "string" ? { command: second } : isCommand(second) ? { argv: second } : { shell: second && true };
+    const what = isCommand(second) ? commandField(second) : { shell: second && true };
     const start = async () => execution(this.#http, await this.#http.call(json("POST", at(branch, "execs"), { ...options, ...what })), 0);
     return pending(start(), options?.signal);
   }

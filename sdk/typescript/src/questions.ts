@@ -8,7 +8,7 @@ import { StorageCalls } from "./storage.js";
 import type { Transport } from "./transport.js";
 
 const isList = (value: unknown): value is readonly unknown[] => Array.isArray(value);
-const commandField = (command: Command) => (typeof command === "string" ? { command } : { argv: command });
+export const commandField = (command: Command) => (typeof command === "string" ? { command } : { argv: command });
 
 function racer(given: Command | Racer, shared: object): object {
   const { command, ...own } = typeof given === "string" || isList(given) ? { command: given } : given;
