@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/ramet-vm/ramet/internal/daemon"
 	"github.com/ramet-vm/ramet/internal/image"
@@ -29,8 +30,11 @@ type kit struct {
 
 func firecrackerDir(i int) string { return "firecracker-" + strconv.Itoa(i) }
 
+// command gives the program a process group of its own, since a mmdebstrap that fails hangs up its whole group.
 func command(ctx context.Context, argv ...string) error {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", cmd, err, out)
@@ -90,9 +94,12 @@ func fetchTools(ctx context.Context, cache string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = os.RemoveAll(partial) }()
-	const script = `set -o pipefail; mmdebstrap --quiet --mode=unshare --variant=extract --architectures=amd64 --include=qemu-system-x86,fuse3,busybox-static,e2fsprogs \
-		--keyring=/usr/share/keyrings/debian-archive-keyring.gpg trixie - ${RAMET_DEBIAN_MIRROR:+"$RAMET_DEBIAN_MIRROR"} | tar -x -C "$0" ./usr`
-	if err := command(ctx, "bash", "-c", script, partial); err != nil {
+	// Not a pipe: tar leaves the padding at the end unread, and mmdebstrap fails if it cannot write that.
+	const script = `mmdebstrap --quiet --mode=unshare --variant=extract --architectures=amd64 --include=qemu-system-x86,fuse3,busybox-static,e2fsprogs \
+		--keyring=/usr/share/keyrings/debian-archive-keyring.gpg trixie "$0/tools.tar" ${RAMET_DEBIAN_MIRROR:+"$RAMET_DEBIAN_MIRROR"}
+		tar -xf "$0/tools.tar" -C "$0" ./usr
+		rm "$0/tools.tar"`
+	if err := command(ctx, "sh", "-ec", script, partial); err != nil {
 		return "", err
 	}
 	return tools, os.Rename(partial, tools)
