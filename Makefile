@@ -47,6 +47,7 @@ TEST_DEPS = postgresql gcc libc6-dev busybox-static git rsync curl openssl chrom
 TEST_CONDA = seaweedfs etcd kubernetes-server kubernetes-client kubernetes-helm
 
 # `make lint` has vet, so the tests leave it out.
+# The tests on VMs build the agent and the CLI where Go's test cache does not see it, hence -count 1.
 test: test-raced test-drivers
 
 test-raced: sdks
@@ -54,11 +55,11 @@ test-raced: sdks
 	scripts/install-conda $(TEST_CONDA)
 	build/venv/bin/pytest -q sdk/python
 	npm --prefix sdk/typescript test
-	go test -race -vet=off -timeout 40m $$(go list ./... | grep -v /e2e/contract)
+	go test -race -vet=off -count 1 -timeout 40m $$(go list ./... | grep -v /e2e/contract)
 
 # These compare whole memories, which is too slow under the race detector.
 test-drivers: deps
-	$(GO) test -vet=off -timeout 40m ./e2e/contract
+	$(GO) test -vet=off -count 1 -timeout 40m ./e2e/contract
 
 # This installs the .deb on this system, as root or with sudo, and purges it.
 test-package: package
@@ -69,7 +70,7 @@ test-package: package
 soak: sdks
 	scripts/install-deps $(TEST_DEPS)
 	scripts/install-conda $(TEST_CONDA)
-	go test -timeout 4h ./e2e ./e2e/contract -soak
+	go test -count 1 -timeout 4h ./e2e ./e2e/contract -soak
 
 FUZZTIME = 1m
 
