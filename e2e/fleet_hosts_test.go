@@ -138,8 +138,16 @@ func (m *member) end(signal syscall.Signal) {
 	<-m.ended
 }
 
-// machines does not ask the daemon, which may be in no state to answer.
-func (m *member) machines() int { return len(childrenOf(m, m.process.Process.Pid)) }
+// machines counts the children with a guest's memory: a host that tries to join has others, such as `qemu --version`.
+// It does not ask the daemon, which may be in no state to answer.
+func (m *member) machines() (n int) {
+	for _, pid := range childrenOf(m, m.process.Process.Pid) {
+		if maps, _ := os.ReadFile(vmmAt(pid) + "/maps"); bytes.Contains(maps, []byte("/memory")) {
+			n++
+		}
+	}
+	return n
+}
 
 // cut drops what the host sends to one of the bridge's addresses, until mend.
 func (m *member) cut(last string) (mend func()) {

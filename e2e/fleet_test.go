@@ -347,6 +347,7 @@ func (x trio) aHostThatIsCutOffStopsBeforeAnotherStarts() {
 	id := x.runOn(b)
 	some, stop := x.count(c, id)
 	some()
+	equal(x, "its machines", b.machines(), 1)
 	mend := b.cut(postgresIP)
 	eventually(x, "another host runs the branch", func() bool {
 		elsewhere := a.machines() + c.machines() // first, so that a VM on b is seen after these
