@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -23,18 +22,11 @@ var errFull = errors.New("a reply holds no more")
 // Diff says what differs between a ref and an older one.
 func Diff(ctx context.Context, o *engine.Org, ref string, opts api.DiffOptions) (api.Diff, error) {
 	d := api.Diff{Files: []api.FileChange{}, Started: []api.Process{}, Ended: []api.Process{}}
-	to, err := o.Resolve(ctx, ref)
+	pair, err := pickPair(ctx, o, ref, opts.From)
 	if err != nil {
 		return d, err
 	}
-	d.To, d.From = to.Commit.ID, *cmp.Or(to.Commit.Parent, &to.Commit.ID)
-	if opts.From != "" {
-		from, err := o.Resolve(ctx, opts.From)
-		if err != nil {
-			return d, err
-		}
-		d.From = from.Commit.ID
-	}
+	d.From, d.To = pair.from, pair.to
 	if d.From == d.To {
 		return d, nil
 	}
@@ -44,13 +36,9 @@ func Diff(ctx context.Context, o *engine.Org, ref string, opts api.DiffOptions) 
 	}
 	defer older.close()
 	defer newer.close()
-	d.Warnings = slices.Concat(older.warnings, newer.warnings)
-	if opts.From == "" && to.Commit.Kind == api.KindRollback {
-		d.Warnings = append(d.Warnings, fmt.Sprintf("this is what a rollback undid, in reverse. The command that failed is commit %s", d.From))
-	}
+	d.Warnings = slices.Concat(older.warnings, newer.warnings, pair.warnings)
 	if !older.diskOnly && !newer.diskOnly {
-		inLine := descends(ctx, o, to.Commit, d.From)
-		d.Started, d.Ended = newer.runsBeyond(older, inLine), older.runsBeyond(newer, inLine)
+		d.Started, d.Ended = newer.runsBeyond(older, pair.inLine), older.runsBeyond(newer, pair.inLine)
 	}
 	err = compareFiles(&d, older, newer, opts)
 	if d.Truncated = errors.Is(err, errFull); d.Truncated {
@@ -126,17 +114,4 @@ func (v *view) runsBeyond(other *view, inLine bool) []api.Process {
 	}
 	slices.SortFunc(list, func(a, b api.Process) int { return cmp.Compare(a.PID, b.PID) })
 	return list
-}
-
-// DryRun runs a command on a fork of a branch, and says what it printed and changed.
-func DryRun(ctx context.Context, o *engine.Org, branch string, req api.ExecRequest) (api.DryRun, error) {
-	trial, err := o.DryRun(ctx, branch, req)
-	if err != nil {
-		return api.DryRun{}, err
-	}
-	run := api.DryRun{Commit: *trial.Commit, Printed: trial.Printed}
-	if run.Diff, err = Diff(ctx, o, run.Commit.ID, api.DiffOptions{}); err != nil && ctx.Err() == nil {
-		run.Diff.Truncated, run.Diff.Warnings, err = true, []string{"the command ran, but its diff failed: " + err.Error()}, nil
-	}
-	return run, err
 }

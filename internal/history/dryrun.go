@@ -1,0 +1,21 @@
+package history
+
+import (
+	"context"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine"
+)
+
+// DryRun runs a command on a fork of a branch, and says what it printed and changed.
+func DryRun(ctx context.Context, o *engine.Org, branch string, req api.ExecRequest) (api.DryRun, error) {
+	trial, err := o.DryRun(ctx, branch, req)
+	if err != nil {
+		return api.DryRun{}, err
+	}
+	run := api.DryRun{Commit: *trial.Commit, Printed: trial.Printed}
+	if run.Diff, err = Diff(ctx, o, run.Commit.ID, api.DiffOptions{}); err != nil && ctx.Err() == nil {
+		run.Diff.Truncated, run.Diff.Warnings, err = true, []string{"the command ran, but its diff failed: " + err.Error()}, nil
+	}
+	return run, err
+}
