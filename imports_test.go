@@ -36,6 +36,7 @@ var order = strings.Fields(`
 	internal/sshd internal/server internal/mcp internal/e2b
 	internal/daemon internal/bench internal/cli
 	cmd
+	internal/engine/enginetest
 	e2e examples
 `)
 

@@ -120,10 +120,11 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	if d.origins, err = d.readOrigins(ctx); err != nil {
 		return err
 	}
+	outside := cmp.Or(cfg.Network, network.NewHost(cfg.NameServer, cfg.Private))
 	d.engine, err = engine.New(ctx, engine.Config{
-		Host:    machine.Host{Drivers: d.drivers.All, Files: files, Spares: spares, Network: cmp.Or(cfg.Network, network.NewHost(cfg.NameServer, cfg.Private))},
+		Host: engine.RealHost(machine.Host{Drivers: d.drivers.All, Files: files, Spares: spares, Network: outside}), Network: outside,
 		Catalog: d.catalog, Pages: store.NewCache(cfg.PageCache), Space: space, Overcommit: cfg.Overcommit, MinFree: cfg.MinFree, GCInterval: cfg.GCInterval,
-		Dir: dir, GPUs: cfg.GPUs, Region: cfg.Region, Fleet: d.fleet, Cache: cfg.Cache, Agent: cfg.Agent, Log: d.log, LendPort: d.origins.lend,
+		Dir: dir, GPUs: cfg.GPUs, Region: cfg.Region, Fleet: d.fleet, Builds: engine.BuildCache(cfg.Cache), Agent: cfg.Agent, Log: d.log, LendPort: d.origins.lend,
 	})
 	if err != nil {
 		return err

@@ -199,7 +199,7 @@ func (a *actor) commitWith(ctx context.Context, c catalog.Commit, ended *catalog
 // undoes the command, the branch is left without a VM.
 func (a *actor) settle(ctx context.Context) (found bool, err error) {
 	m := a.machine
-	c, found := m.Link.FirstEnded()
+	c, found := m.Link().FirstEnded()
 	if !found {
 		return false, nil
 	}
@@ -212,10 +212,10 @@ func (a *actor) settle(ctx context.Context) (found bool, err error) {
 		return true, err
 	}
 	exec.Invocation, exec.LastSeq, exec.Error, exec.PID = c.Invocation, log.Head(), c.Refusal, pidOf(&c)
-	made := catalog.Commit{Kind: api.KindExec, CommitDetail: catalog.CommitDetail{Metadata: c.Metadata, Connections: m.Network.TakeCount(c.ID)}}
+	made := catalog.Commit{Kind: api.KindExec, CommitDetail: catalog.CommitDetail{Metadata: c.Metadata, Connections: m.Network().TakeCount(c.ID)}}
 	defer a.touch()
 	if c.Outcome != nil {
-		exec.Refused = m.Network.Refusals(c.StartedAt)
+		exec.Refused = m.Network().Refusals(c.StartedAt)
 		if exec.Outcome, exec.EndedAt = *c.Outcome, c.EndedAt; c.Traced {
 			made.Trace = c.Handle
 		}
@@ -235,7 +235,7 @@ func (a *actor) settle(ctx context.Context) (found bool, err error) {
 		exec.State = api.ExecFailed
 		a.note(ctx, a.row, exec)
 	}
-	m.Link.Forget(c.ID)
+	m.Link().Forget(c.ID)
 	return true, err
 }
 
@@ -248,7 +248,7 @@ func (a *actor) sleep(ctx context.Context, message string) (err error) {
 	if a.head.Shape.GPU { // its commits need the link to sync, and no command goes on from them
 		with.amend = func(u *catalog.Update) error { return a.interruptAtSleep(ctx, u) }
 	} else {
-		thaw := a.machine.Link.Freeze()
+		thaw := a.machine.Link().Freeze()
 		defer thaw()
 	}
 	for more := true; more && a.machine != nil; {

@@ -11,7 +11,6 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/output"
 )
 
@@ -42,7 +41,7 @@ type actor struct {
 	lock     sync.Mutex
 	state    branch.State
 	row      catalog.Branch
-	machine  *machine.Machine
+	machine  VM
 	requests map[uint64]*request
 	lastID   uint64
 	cancel   context.CancelFunc // of the action under way
@@ -243,7 +242,7 @@ func (a *actor) noticeDeath() {
 }
 
 // adopt makes m the branch's machine.
-func (a *actor) adopt(m *machine.Machine) {
+func (a *actor) adopt(m VM) {
 	a.lock.Lock()
 	defer a.lock.Unlock()
 	a.machine = m
@@ -287,9 +286,9 @@ func (a *actor) kill() {
 
 // moment is a branch as anyone may see it.
 type moment struct {
-	row          catalog.Branch   // with the present state and active time
-	unmetered    time.Duration    // the part of that time which is not saved
-	machine      *machine.Machine // nil without a VM
+	row          catalog.Branch // with the present state and active time
+	unmetered    time.Duration  // the part of that time which is not saved
+	machine      VM             // nil without a VM
 	unsavedExecs map[string]catalog.Exec
 	unsavedRow   bool
 	changed      <-chan struct{}

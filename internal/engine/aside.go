@@ -24,7 +24,7 @@ import (
 // it grows to the shape's. Without use, it readies the machine for commands. One with
 // a GPU is recorded as it is before its boot, which its branch does.
 func (o *Org) boot(ctx context.Context, kernel *image.Image, shape api.Shape, disk store.Volume,
-	use func(*machine.Machine) error, record func(machine.Commit) error,
+	use func(VM) error, record func(machine.Commit) error,
 ) error {
 	if disk.Size > shape.DiskBytes {
 		return errShrink(disk.Size, shape.DiskBytes)
@@ -35,7 +35,7 @@ func (o *Org) boot(ctx context.Context, kernel *image.Image, shape api.Shape, di
 	}
 	defer grown.Release()
 	if shape.GPU {
-		c, err := o.cfg.Host.Unbooted(shape, grown.Volume())
+		c, err := o.unbooted(shape, grown.Volume())
 		if err != nil {
 			return err
 		}
@@ -46,7 +46,7 @@ func (o *Org) boot(ctx context.Context, kernel *image.Image, shape api.Shape, di
 		return err
 	}
 	if use == nil {
-		use = func(m *machine.Machine) error { return ready(ctx, m, kernel, shape) }
+		use = func(m VM) error { return ready(ctx, m, kernel, shape) }
 	}
 	return o.runAside(ctx, cfg, use, record)
 }
@@ -56,11 +56,11 @@ func (o *Org) bootConfig(kernel *image.Image, shape api.Shape, disk store.Volume
 	if err != nil {
 		return machine.Config{}, err
 	}
-	modules := driver.Info().Modules
+	modules := driver.Modules
 	if shape.Nested {
 		modules = slices.Concat(modules, []string{"kvm_intel", "kvm_amd"})
 	}
-	initramfs, err := kernel.Initramfs(o.cfg.Agent, modules...)
+	initramfs, err := o.cfg.Builds.Initramfs(kernel, o.cfg.Agent, modules...)
 	return machine.Config{
 		From: catalog.Machine{Shape: shape, Disk: disk}, Boot: &vm.Boot{Kernel: kernel.Kernel, Initramfs: initramfs}, Link: guestlink.NewState(),
 	}, err
@@ -76,30 +76,30 @@ const startDesktop = "[ -x /usr/local/bin/ramet-desktop ] && timeout 300 /usr/lo
 
 // ready leaves the shell in the page cache, and nothing for the guest to write
 // back later, which every fork would store again.
-func ready(ctx context.Context, m *machine.Machine, kernel *image.Image, shape api.Shape) error {
+func ready(ctx context.Context, m VM, kernel *image.Image, shape api.Shape) error {
 	ctx, cancel := context.WithTimeout(ctx, vm.Patience)
 	defer cancel()
 	if err := addModules(ctx, m, kernel); err != nil {
 		return err
 	}
 	if shape.GPU {
-		_ = m.Link.Run(ctx, guestproto.Start{Line: loadDrivers, Env: kernel.Config.Env}) // its user may bring them later
+		_ = m.Link().Run(ctx, guestproto.Start{Line: loadDrivers, Env: kernel.Config.Env}) // its user may bring them later
 	}
 	line := "true"
 	if shape.Init {
 		line = awaitSystemd
 	}
-	_ = m.Link.Run(ctx, guestproto.Start{Line: line, Env: kernel.Config.Env}) // an image need not have a shell
-	if m.Link.Run(ctx, guestproto.Start{Line: startDesktop, Env: kernel.Config.Env}) == nil {
-		_ = m.Desktop.Settle(ctx) // a machine whose display is broken still runs commands
+	_ = m.Link().Run(ctx, guestproto.Start{Line: line, Env: kernel.Config.Env}) // an image need not have a shell
+	if m.Link().Run(ctx, guestproto.Start{Line: startDesktop, Env: kernel.Config.Env}) == nil {
+		_ = m.Desktop().Settle(ctx) // a machine whose display is broken still runs commands
 	}
 	return m.Sync(ctx)
 }
 
 // addModules installs the kernel's modules on a disk that lacks them.
-func addModules(ctx context.Context, m *machine.Machine, kernel *image.Image) error {
+func addModules(ctx context.Context, m VM, kernel *image.Image) error {
 	dir := "/lib/modules/" + filepath.Base(kernel.Modules())
-	err := m.Link.Do(ctx, guestlink.Job{
+	err := m.Link().Do(ctx, guestlink.Job{
 		Request: guestproto.Request{Op: guestproto.OpStat, Path: dir + "/modules.dep"},
 		Receive: func(j *guestproto.Job) error { return j.EachEntry(func(*guestproto.Entry) error { return nil }) },
 	})
@@ -109,7 +109,7 @@ func addModules(ctx context.Context, m *machine.Machine, kernel *image.Image) er
 	r, w := io.Pipe()
 	defer r.Close()
 	go func() { w.CloseWithError(tarOf(w, kernel.Modules())) }()
-	return m.Link.Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpUnpack, Path: dir}, Send: func(j *guestproto.Job) error {
+	return m.Link().Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpUnpack, Path: dir}, Send: func(j *guestproto.Job) error {
 		_, err := archive.Send(j, r, archive.Options{})
 		return err
 	}})
@@ -125,7 +125,7 @@ func tarOf(to io.Writer, dir string) error {
 
 // runAside starts a machine that belongs to no branch and has no network, calls
 // use, and ends the machine: with a commit, unless record is nil.
-func (o *Org) runAside(ctx context.Context, cfg machine.Config, use func(*machine.Machine) error, record func(machine.Commit) error) error {
+func (o *Org) runAside(ctx context.Context, cfg machine.Config, use func(VM) error, record func(machine.Commit) error) error {
 	cfg.Store, cfg.Hostname, cfg.Log, cfg.Ended = o.store, cmp.Or(cfg.Hostname, "ramet"), cmp.Or[guestlink.Log](cfg.Log, guestlink.Discard{}), func() {}
 	m, err := o.cfg.Host.Start(ctx, cfg)
 	if err != nil {
@@ -142,6 +142,6 @@ func (o *Org) runAside(ctx context.Context, cfg machine.Config, use func(*machin
 	if record == nil {
 		return nil
 	}
-	m.Link.Freeze()
+	m.Link().Freeze()
 	return m.Commit(machine.CommitOptions{Last: true}, record)
 }

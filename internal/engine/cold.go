@@ -8,7 +8,6 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/image"
 	"github.com/ramet-vm/ramet/internal/machine"
 )
 
@@ -59,7 +58,7 @@ func (a *actor) addMachine(ctx context.Context, kind api.Kind, from catalog.Comm
 }
 
 func (o *Org) bootCold(ctx context.Context, cold *coldStart, from catalog.Machine) error {
-	img, err := image.Default(ctx, o.cfg.Cache, nil)
+	img, err := o.cfg.Builds.Default(ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -101,5 +100,5 @@ func (o *Org) syncCopy(ctx context.Context, from catalog.Machine, record func(ma
 	if err != nil {
 		return err
 	}
-	return o.runAside(ctx, cfg, (*machine.Machine).SealDisk, record)
+	return o.runAside(ctx, cfg, VM.SealDisk, record)
 }

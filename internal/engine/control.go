@@ -37,7 +37,7 @@ func (o *Org) control(ctx context.Context, ref, id string, check func(catalog.Ex
 	}
 	return a.ask(ctx, branch.Use, &task{serve: func(context.Context) error {
 		a.fed.Add(1)
-		return send(a.machine.Link, e.ID)
+		return send(a.machine.Link(), e.ID)
 	}})
 }
 
@@ -96,7 +96,7 @@ func (o *Org) WriteInput(ctx context.Context, ref, id string, offset int64, data
 		}
 		if now.machine != nil {
 			a.fed.Add(1)
-			n, err := now.machine.Link.Write(ctx, e.ID, offset, data)
+			n, err := now.machine.Link().Write(ctx, e.ID, offset, data)
 			if a.fed.Add(1); !errors.Is(err, guestlink.ErrClosed) {
 				return err
 			}

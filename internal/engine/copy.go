@@ -9,7 +9,6 @@ import (
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/guestlink"
 	"github.com/ramet-vm/ramet/internal/guestproto"
-	"github.com/ramet-vm/ramet/internal/image"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/seal"
 	"github.com/ramet-vm/ramet/internal/store"
@@ -53,7 +52,7 @@ func (o *Org) holdCommit(ctx context.Context, id string) (c catalog.Commit, h ho
 
 // copied is a throwaway copy of a commit's machine, whose programs stand still.
 type copied struct {
-	*machine.Machine
+	VM
 	image    catalog.Image
 	protocol int    // of its agent
 	warning  string // set if it was booted from the disk, and so has no memory
@@ -88,9 +87,9 @@ func (o *Org) withCopy(ctx context.Context, id string, log guestlink.Log, use fu
 		o.machines.Add(1)
 		defer o.machines.Add(-1)
 		cfg.Hostname, cfg.Hold, cfg.Log = c.Branch, true, log
-		return o.runAside(ctx, cfg, func(m *machine.Machine) error {
+		return o.runAside(ctx, cfg, func(m VM) error {
 			o.capacity.occupy(seats[0], m.Pin)
-			began, with.Machine = true, m
+			began, with.VM = true, m
 			return use(with)
 		}, nil)
 	}
@@ -127,7 +126,7 @@ func (o *Org) loadable(from catalog.Machine) (cfg machine.Config, err error) {
 
 // bootable returns what boots a plain machine on a disk.
 func (o *Org) bootable(ctx context.Context, disk store.Volume) (cfg machine.Config, err error) {
-	kernel, err := image.Default(ctx, o.cfg.Cache, nil)
+	kernel, err := o.cfg.Builds.Default(ctx, nil)
 	if err != nil {
 		return cfg, err
 	}

@@ -91,7 +91,7 @@ func (o *Org) fork(ctx context.Context, from target, req api.ForkOptions, count 
 		return nil, expired(from.commit.ID)
 	}
 	how := creation{policies: req.Policies}
-	err := o.cfg.Host.CanStart(from.commit.Machine)
+	err := o.canStart(from.commit.Machine)
 	if req.Cold {
 		if err != nil && !req.AllowDataLoss && !from.commit.Shape.GPU {
 			return nil, dataLoss(err)
@@ -115,7 +115,7 @@ func (o *Org) fork(ctx context.Context, from target, req api.ForkOptions, count 
 func (o *Org) Restore(ctx context.Context, req api.RestoreRequest) (api.Branch, error) {
 	from, err := o.resolve(ctx, req.Ref)
 	if err == nil {
-		err = o.cfg.Host.CanStart(from.commit.Machine)
+		err = o.canStart(from.commit.Machine)
 	}
 	if err != nil {
 		return api.Branch{}, err

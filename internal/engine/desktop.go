@@ -21,7 +21,7 @@ func (o *Org) ActOnDesktop(ctx context.Context, ref string, req api.DesktopReque
 		return made, err
 	}
 	defer v.leave()
-	turn, err := v.machine.Desktop.Begin(ctx, action)
+	turn, err := v.machine.Desktop().Begin(ctx, action)
 	if err != nil {
 		return made, err
 	}
@@ -52,7 +52,7 @@ func (o *Org) Screen(ctx context.Context, ref string, w io.Writer) error {
 	if now.machine == nil || now.row.State != api.StateRunning {
 		return api.Errorf(api.CodeNoDesktop, "the branch is %s, so it has no live screen", now.row.State).WithHint("Resume it, or take a screenshot, which wakes it.")
 	}
-	shot, err := now.machine.Desktop.Look(ctx)
+	shot, err := now.machine.Desktop().Look(ctx)
 	if err == nil {
 		_, err = w.Write(shot.PNG)
 	}

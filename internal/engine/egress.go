@@ -69,7 +69,7 @@ func (a *actor) enforce() {
 	a.lock.Lock()
 	defer a.lock.Unlock()
 	if a.machine != nil {
-		a.machine.Network.SetRules(a.rulesOf(a.row))
+		a.machine.Network().SetRules(a.rulesOf(a.row))
 	}
 }
 
@@ -98,7 +98,7 @@ func (o *Org) Refusals(ctx context.Context, ref string) ([]api.Refusal, error) {
 	defer a.done()
 	refusals := []api.Refusal{}
 	if m := a.now().machine; m != nil {
-		refusals = append(refusals, m.Network.Refusals(time.Time{})...)
+		refusals = append(refusals, m.Network().Refusals(time.Time{})...)
 	}
 	return refusals, nil
 }

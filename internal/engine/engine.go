@@ -22,7 +22,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vfs"
 	"github.com/ramet-vm/ramet/internal/vm/vfio"
@@ -30,11 +30,12 @@ import (
 
 // Config is what an Engine works with. It closes none of it.
 type Config struct {
-	Host       machine.Host
+	Host       Host
+	Network    *network.Host // for webhooks and image pulls
+	Builds     Builds
 	Catalog    *catalog.Catalog
 	Pages      *store.Cache
 	Dir        string     // holds a folder for each org
-	Cache      string     // holds built images
 	Agent      string     // the path of ramet-guest
 	Space      *vfs.Space // of Dir
 	Overcommit Overcommit
@@ -44,6 +45,8 @@ type Config struct {
 	Log        *slog.Logger
 	Region     string
 	Fleet      *Fleet // nil for a host by itself
+	// OpenFiles opens an org's folder. If it is nil, the folder is on the host's disk.
+	OpenFiles func(dir string) (MeteredFS, error)
 	// LendPort reports whether a guest may be published at a port of the host.
 	LendPort func(ctx context.Context, port int) bool
 }
@@ -72,6 +75,9 @@ func New(ctx context.Context, cfg Config) (*Engine, error) {
 	agent, err := digestFile(cfg.Agent)
 	if err != nil {
 		return nil, err
+	}
+	if cfg.OpenFiles == nil {
+		cfg.OpenFiles = func(dir string) (MeteredFS, error) { return vfs.NewMeter(dir, cfg.Space) }
 	}
 	e := &Engine{cfg: cfg, agent: agent, started: time.Now(), orgs: map[string]*Org{}, keys: map[[sha256.Size]byte]*liveKey{}}
 	e.waking = make(chan struct{}, runtime.GOMAXPROCS(0))

@@ -175,7 +175,7 @@ func (s *starter) findEarlier(ctx context.Context) error {
 
 // send runs as an action, so no other start comes between its look and its save.
 func (s *starter) send(ctx context.Context) error {
-	s.link = s.machine.Link
+	s.link = s.machine.Link()
 	if err := s.findEarlier(ctx); err != nil || s.exec.ID != "" {
 		return err
 	}
@@ -219,7 +219,7 @@ func (s *starter) send(ctx context.Context) error {
 	if err := s.save(ctx, catalog.Update{Branch: s.row, Execs: []catalog.Exec{s.exec}}); err != nil {
 		return err
 	}
-	s.machine.Network.Count(c.ID)
+	s.machine.Network().Count(c.ID)
 	_ = s.link.Start(ctx, c, start) // fails only for a machine that has ended, which interrupts the exec
 	return nil
 }

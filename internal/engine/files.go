@@ -74,7 +74,7 @@ func (f Files) doJob(ctx context.Context, verb string, job guestlink.Job) (api.C
 		return api.Commit{}, errOldAgent("watch, measure or list deeply")
 	}
 	job.User, job.WorkDir = cmp.Or(f.user, v.image.User), v.image.WorkDir
-	if err := v.machine.Link.Do(ctx, job); errors.Is(err, archive.ErrMalformed) {
+	if err := v.machine.Link().Do(ctx, job); errors.Is(err, archive.ErrMalformed) {
 		return api.Commit{}, invalid("%v", err).WithHint("Send an uncompressed tar file.")
 	} else if err != nil || verb == "" {
 		return api.Commit{}, err
@@ -90,10 +90,10 @@ func (f Files) doInCopy(ctx context.Context, job guestlink.Job) error {
 	return f.org.withCopy(ctx, t.commit.ID, nil, func(c copied) error {
 		job.User, job.WorkDir = c.image.User, c.image.WorkDir
 		if c.warning == "" {
-			return c.Link.Do(ctx, job)
+			return c.Link().Do(ctx, job)
 		}
 		f.warn(c.warning)
-		if err := c.Link.Do(ctx, job); err != nil {
+		if err := c.Link().Do(ctx, job); err != nil {
 			return fmt.Errorf("%w (%s)", err, c.warning)
 		}
 		return nil

@@ -8,7 +8,6 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/guestlink"
-	"github.com/ramet-vm/ramet/internal/image"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/vm"
 	"github.com/ramet-vm/ramet/internal/vm/vfio"
@@ -45,8 +44,8 @@ func (c *capacity) freeGPUs(count int) ([]vm.GPU, error) {
 const loadDrivers = "modprobe -abq $(cat /sys/bus/pci/devices/0000:0[!0]:*/modalias)"
 
 // bootHead returns a machine that is ready for commands, on the head's disk and the seat's GPU.
-func (a *actor) bootHead(ctx context.Context, cfg machine.Config) (*machine.Machine, error) {
-	kernel, err := image.Default(ctx, a.cfg.Cache, nil)
+func (a *actor) bootHead(ctx context.Context, cfg machine.Config) (VM, error) {
+	kernel, err := a.cfg.Builds.Default(ctx, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/output"
 )
 
@@ -25,8 +24,8 @@ var errInUse = errors.New("the branch is in use")
 func (a *actor) touch() { a.used.Store(int64(time.Since(a.started))) }
 
 // untilIdle returns how much longer the branch must go unused before it sleeps.
-func (a *actor) untilIdle(m *machine.Machine, limit time.Duration) time.Duration {
-	if a.visitors.Load() > 0 || m.Link.Busy() {
+func (a *actor) untilIdle(m VM, limit time.Duration) time.Duration {
+	if a.visitors.Load() > 0 || m.Link().Busy() {
 		return limit
 	}
 	return limit - (time.Since(a.started) - time.Duration(a.used.Load()))
@@ -34,7 +33,7 @@ func (a *actor) untilIdle(m *machine.Machine, limit time.Duration) time.Duration
 
 // tend records a machine's usage, and has it sleep when it is idle or
 // stores too much, until it ends.
-func (a *actor) tend(m *machine.Machine, log *output.Log) {
+func (a *actor) tend(m VM, log *output.Log) {
 	printed := log.Written()
 	meter, storage := time.NewTicker(meterPeriod), time.NewTicker(storagePeriod)
 	defer meter.Stop()

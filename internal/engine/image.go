@@ -95,7 +95,7 @@ func (o *Org) PullImage(ctx context.Context, req api.PullRequest) (api.Image, er
 	}
 	var via http.RoundTripper
 	if !o.terms.Load().Trusted {
-		via = o.cfg.Host.Network.Transport(o.rules.Load)
+		via = o.cfg.Network.Transport(o.rules.Load)
 	}
 	source, err := oci.Pull(ctx, name, req.RegistryAuth, via)
 	if err != nil {
@@ -181,14 +181,14 @@ func (o *Org) unpackImage(ctx context.Context, kernel *image.Image, source oci.I
 	if err != nil {
 		return err
 	}
-	unpack := func(m *machine.Machine) error {
+	unpack := func(m VM) error {
 		for i, layer := range layers {
 			o.task.Store(&api.Task{Step: fmt.Sprintf("unpacking layer %d of %d", i+1, len(layers)), Done: i, Total: len(layers) + 1})
 			if err := cmp.Or(applyLayer(ctx, m, layer, &t.Bytes), o.checkStorage()); err != nil {
 				return fmt.Errorf("layer %d: %w", i+1, err)
 			}
 		}
-		if err := m.Link.Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpMkdir, Path: source.WorkDir}}); err != nil {
+		if err := m.Link().Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpMkdir, Path: source.WorkDir}}); err != nil {
 			return err
 		}
 		return errors.Join(addModules(ctx, m, kernel), m.SealDisk())
@@ -201,10 +201,10 @@ func (o *Org) unpackImage(ctx context.Context, kernel *image.Image, source oci.I
 
 // applyLayer adds the size of the layer's files to total. If they do not fit, it
 // doubles the disk and starts again.
-func applyLayer(ctx context.Context, m *machine.Machine, layer v1.Layer, total *int64) error {
+func applyLayer(ctx context.Context, m VM, layer v1.Layer, total *int64) error {
 	for {
 		var bytes int64
-		err := m.Link.Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpLayer}, Send: func(j *guestproto.Job) error {
+		err := m.Link().Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpLayer}, Send: func(j *guestproto.Job) error {
 			r, err := layer.Uncompressed()
 			if err != nil {
 				return err

@@ -44,7 +44,7 @@ func (a *actor) load(ctx context.Context) (err error) {
 	}
 	log, err := a.ownLog(ctx)
 	if err == nil {
-		err = a.cfg.Host.CanStart(a.head.Machine)
+		err = a.canStart(a.head.Machine)
 	}
 	if err != nil {
 		return err

@@ -133,7 +133,7 @@ func (o *Org) Processes(ctx context.Context, ref string) (list []Process, err er
 		return nil, err
 	}
 	defer v.leave()
-	for _, c := range v.machine.Link.Running() {
+	for _, c := range v.machine.Link().Running() {
 		list = append(list, Process{c.ID, pidOf(&c), c.Terminal, c.Invocation, c.Env, c.Metadata})
 	}
 	return list, nil

@@ -29,7 +29,7 @@ type Org struct {
 	Webhooks *webhook.Hooks
 
 	catalog *catalog.Org
-	files   meteredFS
+	files   MeteredFS
 	shared  *sharedFiles // the same, in a fleet
 	store   *store.Store
 	logs    *output.Logs
@@ -76,8 +76,8 @@ type Org struct {
 	expiries  map[string]time.Time // by branch
 }
 
-// meteredFS holds an org's files.
-type meteredFS interface {
+// MeteredFS holds an org's files, and counts their bytes.
+type MeteredFS interface {
 	vfs.FS
 	Bytes() int64
 }
@@ -104,14 +104,14 @@ func (e *Engine) open(ctx context.Context, rows *catalog.Org) (_ *Org, err error
 		o.shared = &sharedFiles{Bucket: e.fleet.Bucket}
 		o.shared.total.Store(rows.StoredBytes)
 		o.files, dir = o.shared, SharedFolder(rows.ID)
-	} else if o.files, err = vfs.NewMeter(dir, e.cfg.Space); err != nil {
+	} else if o.files, err = e.cfg.OpenFiles(dir); err != nil {
 		return nil, err
 	}
 	if o.store, err = store.Open(o.files, filepath.Join(dir, "packs"), rows.Key, e.cfg.Pages); err != nil {
 		return nil, err
 	}
 	o.logs, o.metrics = output.NewLogs(o.files, filepath.Join(dir, "output"), rows.Key), o.newMetrics()
-	o.Webhooks = webhook.New(rows, e.cfg.Host.Network.Transport(o.rules.Load), o.logger, o.metrics.countAttempt)
+	o.Webhooks = webhook.New(rows, e.cfg.Network.Transport(o.rules.Load), o.logger, o.metrics.countAttempt)
 	o.life, o.end = context.WithCancelCause(context.Background())
 	o.setTerms(t)
 	keys, err := rows.APIKeys(ctx)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
-	"github.com/ramet-vm/ramet/internal/image"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/store"
 )
@@ -31,7 +30,7 @@ func (a *actor) reboot(ctx context.Context) {
 }
 
 func (a *actor) bootAgain(ctx context.Context, shape api.Shape, disk store.Volume) error {
-	img, err := image.Default(ctx, a.cfg.Cache, nil)
+	img, err := a.cfg.Builds.Default(ctx, nil)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/guestlink"
-	"github.com/ramet-vm/ramet/internal/machine"
 )
 
 // unchanged reports whether the head is as good as the machine. It is for actions.
@@ -55,7 +54,7 @@ func (a *actor) commitFailure(ctx context.Context, failed catalog.Commit, exec *
 // branch's present one. The commands that it lacks are interrupted.
 func (a *actor) leap(ctx context.Context, u *catalog.Update, parent, c catalog.Commit) error {
 	link, err := a.linkOf(c.Machine)
-	if err = cmp.Or(a.cfg.Host.CanStart(c.Machine), err); err != nil {
+	if err = cmp.Or(a.canStart(c.Machine), err); err != nil {
 		return err
 	}
 	running, err := a.execs(ctx, true)
@@ -73,7 +72,7 @@ func (a *actor) leap(ctx context.Context, u *catalog.Update, parent, c catalog.C
 }
 
 // replace starts a VM from the head, in the place and the state of one that was dropped.
-func (a *actor) replace(ctx context.Context, old *machine.Machine) {
+func (a *actor) replace(ctx context.Context, old VM) {
 	suspended := a.row.State == api.StateSuspended
 	if err := a.load(ctx); err != nil {
 		a.logger.Warn("cannot start a machine again", "branch", a.id, "error", err)

@@ -119,7 +119,7 @@ func (o *Org) runSurvey(ctx context.Context, c copied) error {
 		}
 		defer agent.Close()
 		program = "/dev/.ramet-guest"
-		if err := c.Link.Do(ctx, writeJob(program, 0o700, agent)); err != nil {
+		if err := c.Link().Do(ctx, writeJob(program, 0o700, agent)); err != nil {
 			return err
 		}
 	}
@@ -169,7 +169,7 @@ func (o *Org) Trace(ctx context.Context, ref string) ([]byte, error) {
 		if c.warning != "" {
 			return api.Errorf(api.CodeIncompatibleCommit, "a trace is in its commit's memory, and %s", c.warning).WithHint("Use a host that can load it.")
 		}
-		return c.Link.Do(ctx, readJob(path.Join(guestproto.TraceFolder, strconv.FormatUint(t.commit.Trace, 10)), bounded{&file}))
+		return c.Link().Do(ctx, readJob(path.Join(guestproto.TraceFolder, strconv.FormatUint(t.commit.Trace, 10)), bounded{&file}))
 	})
 	if api.CodeOf(err) == api.CodeNotFound {
 		err = api.Errorf(api.CodeNotFound, "the trace of commit %s is missing", t.commit.ID).WithHint("Its program could not be started, or the guest had no room for the trace, or a command removed that.")

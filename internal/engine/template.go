@@ -48,7 +48,7 @@ func (a *actor) makeRoot(ctx context.Context) error {
 	}
 	made := machine.Commit{Machine: booted.Machine}
 	if err == nil && a.row.Shape.GPU {
-		made, err = a.cfg.Host.Unbooted(a.row.Shape, booted.Disk)
+		made, err = a.unbooted(a.row.Shape, booted.Disk)
 	}
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func (a *actor) makeRoot(ctx context.Context) error {
 func (o *Org) bootedID(kernel *image.Image, build string, s api.Shape) string {
 	var fp api.Fingerprint
 	if driver, err := o.cfg.Host.Booter(s); err == nil {
-		fp = driver.Info().Fingerprint
+		fp = driver.Fingerprint
 	}
 	s.Dedicated = false
 	return "booted-" + digest(fmt.Appendln(nil, kernel.ID, build, o.agent, s, fp))
@@ -107,8 +107,8 @@ func (o *Org) prepare(ctx context.Context, desktop bool, do func(b builds, step 
 		built = p.Total
 		o.task.Store(&api.Task{Step: p.Step, Done: p.Done, Total: built + templateSteps})
 	}
-	if b.kernel, err = image.Default(ctx, o.cfg.Cache, report); err == nil && desktop {
-		b.desktop, err = image.Desktop(ctx, o.cfg.Cache, report)
+	if b.kernel, err = o.cfg.Builds.Default(ctx, report); err == nil && desktop {
+		b.desktop, err = o.cfg.Builds.Desktop(ctx, report)
 	}
 	if err != nil {
 		return err
@@ -120,8 +120,8 @@ func (o *Org) prepare(ctx context.Context, desktop bool, do func(b builds, step 
 
 // cachedBuilds leaves nil what is not built.
 func (o *Org) cachedBuilds() (b builds, err error) {
-	if b.kernel, err = image.Cached(o.cfg.Cache); err == nil {
-		b.desktop, err = image.CachedDesktop(o.cfg.Cache)
+	if b.kernel, err = o.cfg.Builds.Cached(); err == nil {
+		b.desktop, err = o.cfg.Builds.CachedDesktop()
 	}
 	return b, err
 }
@@ -213,7 +213,7 @@ func (o *Org) bootTemplate(ctx context.Context, kernel *image.Image, disk catalo
 		return t, err
 	}
 	t.ID, t.Build, t.Agent = o.bootedID(kernel, disk.Build, shape)+variant(disk.Image), disk.Build, o.agent
-	err = o.boot(ctx, kernel, shape, disk.Disk, func(m *machine.Machine) error {
+	err = o.boot(ctx, kernel, shape, disk.Disk, func(m VM) error {
 		if disk.Image.Name == AccountImage {
 			if err := m.Run(guestproto.Start{Line: addAccount, Env: kernel.Config.Env, Cwd: "/"}); err != nil {
 				return err
@@ -221,7 +221,7 @@ func (o *Org) bootTemplate(ctx context.Context, kernel *image.Image, disk catalo
 		}
 		err := ready(ctx, m, kernel, shape)
 		if err == nil && hasDesktop { // or every spawn would be without one
-			_, err = m.Desktop.Look(ctx)
+			_, err = m.Desktop().Look(ctx)
 		}
 		return err
 	}, func(c machine.Commit) error {

@@ -25,7 +25,7 @@ func CheckTrial(req api.ExecRequest) error {
 
 // throwaways starts forks of a stage, each of which the caller must drop or shelve.
 func (o *Org) throwaways(ctx context.Context, s *stage, count int) ([]*actor, error) {
-	if err := o.cfg.Host.CanStart(s.commit.Machine); err != nil && !s.commit.Expired {
+	if err := o.canStart(s.commit.Machine); err != nil && !s.commit.Expired {
 		return nil, err
 	}
 	var how creation

@@ -13,7 +13,6 @@ import (
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/guestproto"
-	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/relay"
 )
 
@@ -21,7 +20,7 @@ import (
 // branch from counting as idle, but not from a sleep that someone asks for.
 type visit struct {
 	actor    *actor
-	machine  *machine.Machine
+	machine  VM
 	image    catalog.Image
 	protocol int // of its agent
 }
@@ -84,7 +83,7 @@ func (o *Org) ServeSFTP(ctx context.Context, ref, user string, client io.ReadWri
 		return err
 	}
 	defer v.leave()
-	stream, err := v.machine.Link.Open(ctx, guestproto.StreamOpen{Service: guestproto.ServiceSFTP, User: cmp.Or(user, v.image.User), WorkDir: v.image.WorkDir})
+	stream, err := v.machine.Link().Open(ctx, guestproto.StreamOpen{Service: guestproto.ServiceSFTP, User: cmp.Or(user, v.image.User), WorkDir: v.image.WorkDir})
 	if err != nil {
 		return err
 	}
@@ -111,13 +110,13 @@ func (o *Org) Dial(ctx context.Context, ref, host string, port int) (relay.Conn,
 	if addr, err := netip.ParseAddr(host); err == nil {
 		open.Address = addr.AsSlice()
 	} else if host != "" && !strings.EqualFold(host, "localhost") {
-		found, err := v.machine.Network.Lookup(ctx, host)
+		found, err := v.machine.Network().Lookup(ctx, host)
 		if err != nil {
 			return nil, api.Errorf(api.CodePortUnavailable, "%v", err).WithHint("Check the name, and `ramet network %s`.", ref)
 		}
 		open.Address = found[0].AsSlice()
 	}
-	stream, err := v.machine.Link.Open(ctx, open)
+	stream, err := v.machine.Link().Open(ctx, open)
 	if reason, ok := errors.AsType[guestproto.ClosedError](err); ok {
 		err = api.Errorf(api.CodePortUnavailable, "cannot reach port %d in %s: %v", port, ref, reason).WithHint("Start the server first. It may listen on the guest's loopback.")
 	}

@@ -6,23 +6,10 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/guestlink"
 	"github.com/ramet-vm/ramet/internal/guestproto"
-	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vm"
 )
-
-// Unbooted returns the commit of a machine with a GPU that has yet to boot from a disk.
-func (h Host) Unbooted(shape api.Shape, disk store.Volume) (Commit, error) {
-	driver, err := h.Booter(shape)
-	if err != nil {
-		return Commit{}, err
-	}
-	fp := driver.Info().Fingerprint
-	fp.Protocol = guestproto.Version
-	return Commit{Machine: catalog.Machine{Shape: shape, Disk: disk, Fingerprint: fp}}, nil
-}
 
 // Sync has the guest write out what only its memory holds of its files.
 func (m *Machine) Sync(ctx context.Context) error {

@@ -2,7 +2,6 @@ package machine
 
 import (
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/guestproto"
 	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/pagefs"
@@ -35,15 +34,6 @@ func (h Host) Booter(shape api.Shape) (vm.Driver, error) {
 // CanLoad returns an *api.Error if this host cannot load a commit.
 func (h Host) CanLoad(fp api.Fingerprint) error {
 	_, err := h.driverFor(fp)
-	return err
-}
-
-// CanStart is CanLoad for a commit that may have only its disk.
-func (h Host) CanStart(m catalog.Machine) error {
-	if !m.Shape.GPU {
-		return h.CanLoad(m.Fingerprint)
-	}
-	_, err := h.Booter(m.Shape)
 	return err
 }
 

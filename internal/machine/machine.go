@@ -208,14 +208,18 @@ func (m *Machine) supervise(hostname string, hold bool) {
 }
 
 // fail ends the machine, unless it has ended. It does not wait.
-func (m *Machine) fail(cause error) {
-	if errors.Is(cause, vm.ErrRebooted) {
-		cause = ErrRebooted
-	} else if api.CodeOf(cause) == "" && !errors.Is(cause, seal.ErrDamaged) {
-		cause = api.Errorf(api.CodeVMFailed, "the machine ended: %v", cause).
-			WithHint("The branch is back at its last commit, and its next command runs from there.")
+func (m *Machine) fail(cause error) { m.end(Explain(cause)) }
+
+// Explain words the reason why a VM has ended for its users.
+func Explain(cause error) error {
+	switch {
+	case errors.Is(cause, vm.ErrRebooted):
+		return ErrRebooted
+	case api.CodeOf(cause) != "", errors.Is(cause, seal.ErrDamaged):
+		return cause
 	}
-	m.end(cause)
+	return api.Errorf(api.CodeVMFailed, "the machine ended: %v", cause).
+		WithHint("The branch is back at its last commit, and its next command runs from there.")
 }
 
 // call makes one call to the VMM or the agent, whose failure ends the machine.

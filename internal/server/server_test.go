@@ -52,7 +52,7 @@ func newSite(t *testing.T) site {
 	must(t, err)
 	t.Cleanup(func() { must(t, rows.Close()) })
 	seed(t, rows, dir)
-	e, err := engine.New(t.Context(), engine.Config{Host: machine.Host{Network: &network.Host{}}, Catalog: rows, Pages: store.NewCache(0), Dir: dir, Space: &vfs.Space{Reserve: filepath.Join(t.TempDir(), "reserve")}, Agent: os.DevNull, Log: log})
+	e, err := engine.New(t.Context(), engine.Config{Host: engine.RealHost(machine.Host{}), Network: &network.Host{}, Builds: engine.BuildCache(t.TempDir()), Catalog: rows, Pages: store.NewCache(0), Dir: dir, Space: &vfs.Space{Reserve: filepath.Join(t.TempDir(), "reserve")}, Agent: os.DevNull, Log: log})
 	must(t, err)
 	t.Cleanup(func() { must(t, e.Close()) })
 	handlers := New(Config{Engine: e, Log: log, Stop: func(context.Context) error { return syscall.ENOSPC }})

@@ -1,0 +1,100 @@
+package enginetest
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/image"
+	"github.com/ramet-vm/ramet/internal/network"
+	"github.com/ramet-vm/ramet/internal/seal"
+	"github.com/ramet-vm/ramet/internal/store"
+	"github.com/ramet-vm/ramet/internal/vfs"
+	"github.com/ramet-vm/ramet/internal/vfs/vfstest"
+)
+
+// Home is what an engine stores: pages and output in memory, and a catalog in a temporary file.
+type Home struct {
+	Files *vfstest.FS
+	dir   string // on the host, for the catalog
+	orgs  string // the path of the orgs' folders in Files
+}
+
+var masterKey seal.Key
+
+// NewHome returns an empty Home, which is removed at the end of the test.
+func NewHome(t testing.TB) *Home {
+	h := &Home{Files: vfstest.New(), dir: memoryDir(t)}
+	h.orgs = filepath.Join(h.dir, "orgs")
+	empty, err := emptyCatalog()
+	Must(t, err)
+	Must(t, os.WriteFile(h.catalogPath(), empty, 0o600))
+	return h
+}
+
+// memoryDir is t.TempDir on a tmpfs, where SQLite's syncs cost nothing.
+func memoryDir(t testing.TB) string {
+	dir, err := os.MkdirTemp("/dev/shm", "enginetest-")
+	Must(t, err)
+	t.Cleanup(func() { Must(t, os.RemoveAll(dir)) })
+	return dir
+}
+
+// emptyCatalog returns a file that is already migrated, since that takes longer than most tests.
+var emptyCatalog = sync.OnceValues(func() ([]byte, error) {
+	dir, err := os.MkdirTemp("", "enginetest-")
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, "catalog.db")
+	rows, err := catalog.OpenSQLite(context.Background(), path, masterKey)
+	if err == nil {
+		err = rows.Close()
+	}
+	data, readErr := os.ReadFile(path)
+	return data, errors.Join(err, readErr, os.RemoveAll(dir))
+})
+
+func (h *Home) catalogPath() string { return filepath.Join(h.dir, "catalog.db") }
+
+// config returns the settings of an engine on the home. The caller closes its Catalog.
+func (h *Home) config(t testing.TB, host *Host) engine.Config {
+	rows, err := catalog.OpenSQLite(context.Background(), h.catalogPath(), masterKey)
+	Must(t, err)
+	rootFS := filepath.Join(h.dir, "rootfs")
+	Must(t, os.WriteFile(rootFS, make([]byte, store.PageSize), 0o600))
+	return engine.Config{
+		Host: host, Network: &network.Host{}, Builds: builds{&image.Image{Name: image.DefaultName, ID: "00", RootFS: rootFS}},
+		Catalog: rows, Pages: store.NewCache(0), Dir: h.orgs, Agent: os.DevNull,
+		Space:      &vfs.Space{Reserve: filepath.Join(h.dir, "absent", "reserve")}, // which reads as endless room
+		Overcommit: engine.Overcommit{CPU: 1000, Memory: 1000}, Log: slog.New(slog.DiscardHandler),
+		OpenFiles: func(string) (engine.MeteredFS, error) { return meteredFS{h.Files}, nil },
+		LendPort:  func(context.Context, int) bool { return true },
+	}
+}
+
+type meteredFS struct{ *vfstest.FS }
+
+func (m meteredFS) Bytes() int64 { return m.Size() }
+
+// builds has an empty disk for every image.
+type builds struct{ image *image.Image }
+
+func (b builds) Default(context.Context, func(image.Progress)) (*image.Image, error) {
+	return b.image, nil
+}
+
+func (b builds) Desktop(context.Context, func(image.Progress)) (*image.Image, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (b builds) Cached() (*image.Image, error)        { return b.image, nil }
+func (b builds) CachedDesktop() (*image.Image, error) { return nil, nil }
+
+func (builds) Initramfs(*image.Image, string, ...string) ([]byte, error) { return nil, nil }

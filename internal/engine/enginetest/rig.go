@@ -1,0 +1,194 @@
+package enginetest
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/engine"
+)
+
+// Rig is one life of a daemon: an engine on fake VMs, with the operator in its default org.
+// The methods that return no error fail the test if the engine refuses.
+type Rig struct {
+	*engine.Org
+	T       testing.TB
+	Ctx     context.Context // the operator's, which ends at Close
+	Home    *Home
+	Host    *Host
+	Catalog *catalog.Catalog
+
+	options []Option
+	close   func()
+}
+
+// Option changes the settings of a Rig's engine.
+type Option func(*engine.Config)
+
+// Run calls test with a Rig on an empty home. Time is that of testing/synctest, so a test
+// may sleep for hours, and a wait that can never end fails it.
+func Run(t *testing.T, test func(t *testing.T, r *Rig), options ...Option) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { test(t, Open(t, NewHome(t), options...)) })
+}
+
+// Open starts an engine on a home. It is closed at the end of the test, if not before.
+func Open(t testing.TB, home *Home, options ...Option) *Rig {
+	t.Helper()
+	r := &Rig{T: t, Home: home, Host: &Host{}, options: options}
+	cfg := home.config(t, r.Host)
+	for _, option := range options {
+		option(&cfg)
+	}
+	e, err := engine.New(context.Background(), cfg)
+	Must(t, err)
+	calls, endCalls := context.WithCancelCause(context.Background())
+	ctx, leave, err := e.Enter(calls, api.DefaultOrg)
+	Must(t, err)
+	r.Org, r.Ctx, r.Catalog = engine.CallerOf(ctx).Org, ctx, cfg.Catalog
+	r.close = sync.OnceFunc(func() {
+		endCalls(engine.ErrStopping)
+		leave()
+		_ = e.Close() // a test may have made its files fail
+		Must(t, cfg.Catalog.Close())
+	})
+	t.Cleanup(r.close)
+	return r
+}
+
+// Close ends the calls under way, and kills the VMs.
+func (r *Rig) Close() { r.close() }
+
+// Restart stops the daemon in order, and returns the next one.
+func (r *Rig) Restart() *Rig {
+	r.T.Helper()
+	Must(r.T, r.Stop(r.Ctx))
+	r.Close()
+	return Open(r.T, r.Home, r.options...)
+}
+
+// Survivor returns what would be left of the home if the power failed now.
+func (r *Rig) Survivor(seed uint64) *Home {
+	r.T.Helper()
+	synctest.Wait()
+	left := &Home{Files: r.Home.Files.PowerLoss(seed), dir: memoryDir(r.T), orgs: r.Home.orgs}
+	Must(r.T, r.Catalog.CopyTo(r.Ctx, left.catalogPath()))
+	return left
+}
+
+// Crash cuts the daemon's power, and returns the next one.
+func (r *Rig) Crash() *Rig {
+	r.T.Helper()
+	left := r.Survivor(0)
+	r.Close()
+	return Open(r.T, left, r.options...)
+}
+
+// NewBranch spawns a branch, and returns its id.
+func (r *Rig) NewBranch() string {
+	r.T.Helper()
+	b, err := r.Spawn(r.Ctx, api.SpawnRequest{})
+	Must(r.T, err)
+	return b.ID
+}
+
+// ForkOf forks a ref, and returns the fork's id.
+func (r *Rig) ForkOf(ref string) string {
+	r.T.Helper()
+	forks, err := r.Fork(r.Ctx, api.ForkRequest{Ref: ref})
+	Must(r.T, err)
+	return forks[0].ID
+}
+
+// Start starts a command, and returns its id.
+func (r *Rig) Start(branch string, req api.ExecRequest) string {
+	r.T.Helper()
+	e, err := r.StartExec(r.Ctx, branch, req, "")
+	Must(r.T, err)
+	return e.ID
+}
+
+// Result is how a command ended, and all that it printed.
+type Result struct {
+	api.Exec
+	Output string
+}
+
+// Follow waits for a command's end. Like the SDKs, it returns the exec's own error too.
+func (r *Rig) Follow(branch, exec string) (res Result, err error) {
+	out, err := r.ExecOutput(r.Ctx, branch, exec)
+	if err != nil {
+		return res, err
+	}
+	defer out.Close()
+	final, err := out.Stream(r.Ctx, 0, true, func(frames []api.Frame) error {
+		for _, f := range frames {
+			res.Output += string(f.Data)
+		}
+		return nil
+	})
+	if err != nil {
+		return res, err
+	}
+	if res.Exec = *final; final.Error != nil {
+		return res, final.Error
+	}
+	return res, nil
+}
+
+// Do runs a command to its end.
+func (r *Rig) Do(branch string, req api.ExecRequest) (Result, error) {
+	e, err := r.StartExec(r.Ctx, branch, req, "")
+	if err != nil {
+		return Result{}, err
+	}
+	return r.Follow(branch, e.ID)
+}
+
+// Sh runs a line, whatever its exit code, and returns what it printed without the last newline.
+func (r *Rig) Sh(branch, line string) string {
+	r.T.Helper()
+	res, err := r.Do(branch, api.ExecRequest{Command: line})
+	Must(r.T, err)
+	return strings.TrimSuffix(res.Output, "\n")
+}
+
+// Show describes a branch.
+func (r *Rig) Show(branch string) api.Branch {
+	r.T.Helper()
+	b, err := r.Branch(r.Ctx, branch)
+	Must(r.T, err)
+	return b
+}
+
+// Kinds returns the kinds of the commits up to a ref, with spaces between them.
+func (r *Rig) Kinds(ref string) string {
+	r.T.Helper()
+	commits, err := r.Log(r.Ctx, ref, "")
+	Must(r.T, err)
+	kinds := make([]string, len(commits))
+	for i, c := range commits {
+		kinds[i] = string(c.Kind)
+	}
+	return strings.Join(kinds, " ")
+}
+
+// Must ends the test if there is an error.
+func Must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Equal fails the test unless got is what it wants.
+func Equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %#v, want %#v", what, got, want)
+	}
+}

@@ -1,0 +1,196 @@
+package enginetest
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/ramet-vm/ramet/internal/guestproto"
+)
+
+// A fake guest's shell takes statements with "; " between them. Each means what it does in bash:
+//
+//	echo WORDS [> PATH | >> PATH]
+//	cat [PATH] [> PATH | >> PATH]    without a path, it copies the standard input
+//	test -e PATH
+//	rm PATH
+//	sleep SECONDS
+//	sync, true, false, exit CODE, poweroff -f, reboot -f
+//	(STATEMENTS) &                   with ", " between the statements
+//
+// The shell itself, which api.ExecRequest.Shell asks for, runs the lines of its input.
+// Three more statements are faults:
+//
+//	hang     the kernel stops for good
+//	panic    the kernel panics, which ends the VM
+//	stick    the process waits in the kernel for good, and no signal ends it
+//
+// Any other statement exits with 127.
+
+// process is one shell of a fake guest.
+type process struct {
+	Handle     uint64 // zero in the background
+	Statements []string
+	Status     int64
+	StartedAt  time.Duration // on the guest's clock, like WakeAt
+	WakeAt     time.Duration
+	Blocked    bool // it waits for input, or is stuck
+	Stuck      bool
+	ReadsLines bool
+	Input      string
+	InputEnded bool
+
+	fresh bool // this VM started it, so a hold does not stop it
+}
+
+const statusNotFound = 127
+
+func (g *guest) start(m *guestproto.Start) {
+	line := m.Line + strings.Join(m.Argv, " ")
+	g.started(line)
+	p := &process{Handle: m.Handle, StartedAt: g.Memory.Clock, ReadsLines: line == "", InputEnded: !m.Stdin, fresh: true}
+	if line != "" {
+		p.Statements = strings.Split(line, "; ")
+	}
+	g.Memory.Processes = append(g.Memory.Processes, p)
+	g.link.Send(&guestproto.Started{Handle: m.Handle, Cwd: "/", PID: int64(m.Handle)})
+}
+
+func (g *guest) find(handle uint64) *process {
+	for _, p := range g.Memory.Processes {
+		if p.Handle == handle {
+			return p
+		}
+	}
+	return nil
+}
+
+func (g *guest) feed(m *guestproto.Input) {
+	if p := g.find(m.Handle); p != nil {
+		p.Input, p.InputEnded, p.Blocked = p.Input+string(m.Data), m.EOF, p.Stuck
+	}
+}
+
+func (g *guest) signal(m *guestproto.Signal) {
+	if p := g.find(m.Handle); p != nil && !p.Stuck {
+		g.finish(p, syscall.Signal(m.Number))
+	}
+}
+
+func (g *guest) finish(p *process, signal syscall.Signal) {
+	g.Memory.Processes = slices.DeleteFunc(g.Memory.Processes, func(other *process) bool { return other == p })
+	if p.Handle != 0 {
+		g.link.Send(&guestproto.Exited{
+			Handle: p.Handle, Code: p.Status, Signal: int64(signal), Duration: g.Memory.Clock - p.StartedAt, Alone: len(g.Memory.Processes) == 0,
+		})
+	}
+}
+
+func (g *guest) mayRun(p *process) bool { return g.runs() && (p.fresh || !g.held) }
+
+// advance runs a process until it ends or has to wait.
+func (g *guest) advance(p *process) {
+	for g.mayRun(p) && !p.Blocked && p.WakeAt <= g.Memory.Clock {
+		if len(p.Statements) > 0 {
+			statement := p.Statements[0]
+			p.Statements = p.Statements[1:]
+			g.execute(p, statement)
+			continue
+		}
+		line, rest, whole := strings.Cut(p.Input, "\n")
+		switch {
+		case p.ReadsLines && whole:
+			p.Statements, p.Input = strings.Split(line, "; "), rest
+		case p.ReadsLines && !p.InputEnded:
+			p.Blocked = true
+		default:
+			g.finish(p, 0)
+			return
+		}
+	}
+}
+
+func (g *guest) execute(p *process, statement string) {
+	p.Status = 0
+	if inner, ok := strings.CutSuffix(statement, ") &"); ok {
+		g.Memory.Processes = append(g.Memory.Processes, &process{Statements: strings.Split(inner[1:], ", "), InputEnded: true})
+		return
+	}
+	command, write := g.redirect(p, statement)
+	name, argument, _ := strings.Cut(command, " ")
+	switch name {
+	case "echo":
+		write(argument + "\n")
+	case "cat":
+		g.cat(p, statement, argument, write)
+	case "test":
+		if _, found := g.Memory.Files[strings.TrimPrefix(argument, "-e ")]; !found {
+			p.Status = 1
+		}
+	case "rm":
+		delete(g.Memory.Files, argument)
+	case "sleep":
+		length, _ := time.ParseDuration(argument + "s")
+		p.WakeAt = g.Memory.Clock + length
+	case "sync":
+		g.sync()
+	case "true":
+	case "false":
+		p.Status = 1
+	case "exit":
+		p.Status, _ = strconv.ParseInt(argument, 10, 64)
+		p.Statements, p.ReadsLines = nil, false
+	case "poweroff":
+		g.powerOff()
+	case "reboot":
+		g.reboot()
+	case "hang":
+		g.hang()
+	case "panic":
+		g.panic()
+	case "stick":
+		p.Stuck, p.Blocked = true, true
+	default:
+		p.Status = statusNotFound
+	}
+}
+
+// redirect returns a statement without its redirection, and what takes the statement's output.
+func (g *guest) redirect(p *process, statement string) (command string, write func(string)) {
+	if command, path, ok := strings.Cut(statement, " >> "); ok {
+		return command, func(text string) { g.Memory.Files[path] += text }
+	}
+	if command, path, ok := strings.Cut(statement, " > "); ok {
+		return command, func(text string) { g.Memory.Files[path] = text }
+	}
+	return statement, func(text string) {
+		if text != "" {
+			g.link.Send(&guestproto.Output{Handle: p.Handle, Data: []byte(text)})
+		}
+	}
+}
+
+func (g *guest) cat(p *process, statement, path string, write func(string)) {
+	if path == "" {
+		write(p.Input)
+		p.Input = ""
+		if !p.InputEnded {
+			again := strings.Replace(statement, " > ", " >> ", 1)
+			p.Statements, p.Blocked = slices.Insert(p.Statements, 0, again), true
+		}
+		return
+	}
+	text, found := g.Memory.Files[path]
+	if write(text); !found {
+		p.Status = 1
+	}
+}
+
+// sync puts the files on the disk, but for those on the tmpfs.
+func (g *guest) sync() {
+	g.Disk = maps.Clone(g.Memory.Files)
+	maps.DeleteFunc(g.Disk, func(path, _ string) bool { return strings.HasPrefix(path, "/dev/shm/") })
+}

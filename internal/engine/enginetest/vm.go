@@ -1,0 +1,299 @@
+package enginetest
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/desktop"
+	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/network"
+	"github.com/ramet-vm/ramet/internal/store"
+)
+
+// VM is a fake engine.VM.
+type VM struct {
+	host  *Host
+	cfg   machine.Config
+	link  *guestlink.Session
+	guest *guest
+	rules atomic.Pointer[network.Rules]
+
+	life    context.Context // ends with the reason why the VM did
+	end     context.CancelCauseFunc
+	greeted chan struct{}
+	done    chan struct{}
+	left    atomic.Pointer[store.Hold] // the disk, after the guest has shut down
+
+	// As in machine.Machine, these are for one goroutine at a time.
+	shape     api.Shape
+	suspended bool
+	still     stillness
+}
+
+type stillness struct {
+	mark uint64
+	idle bool
+}
+
+func startVM(h *Host, cfg machine.Config) (*VM, error) {
+	var state guestState
+	if err := readJSON(cfg.Store, cfg.From.Disk, &state.Disk); err != nil {
+		return nil, err
+	}
+	if cfg.Boot == nil {
+		if err := readJSON(cfg.Store, cfg.From.Memory, &state.Memory); err != nil {
+			return nil, err
+		}
+	}
+	m := &VM{
+		host: h, cfg: cfg, link: guestlink.New(cfg.Link, cfg.Log, cfg.Ended), shape: cfg.From.Shape,
+		greeted: make(chan struct{}), done: make(chan struct{}),
+	}
+	m.rules.Store(cfg.Rules)
+	m.still.mark, m.still.idle = m.link.Idle("")
+	m.life, m.end = context.WithCancelCause(context.Background())
+	m.guest = newGuest(state, cfg.Boot != nil, m.fail, func(line string) { h.noteCommand(cfg.Hostname, line) })
+	go m.supervise()
+	return m, nil
+}
+
+func (m *VM) supervise() {
+	defer close(m.done)
+	ours, theirs := net.Pipe()
+	var parts sync.WaitGroup
+	parts.Go(func() { m.guest.run(m.life, theirs, m.cfg.Hold) })
+	parts.Go(func() {
+		m.fail(m.link.Serve(m.life, func(context.Context) (io.ReadWriteCloser, error) { return ours, nil }))
+	})
+	parts.Go(func() {
+		defer close(m.greeted)
+		_ = m.host.step(OpGreet, m.cfg.Hostname)
+		_ = m.link.Identify(m.life, m.cfg.Hostname, m.cfg.Hold) // it fails only once the VM has ended
+	})
+	parts.Wait()
+	if errors.Is(m.Err(), machine.ErrRebooted) {
+		if disk, err := m.StoreDisk(); err == nil {
+			m.left.Store(disk)
+		}
+	}
+}
+
+func (m *VM) fail(cause error) { m.end(machine.Explain(cause)) }
+
+// Branch returns the id of the VM's branch, or "" for a VM that belongs to none.
+func (m *VM) Branch() string {
+	if m.cfg.Rules == nil {
+		return ""
+	}
+	return m.cfg.Hostname
+}
+
+// Rules returns the egress rules that are in force, or nil for no network.
+func (m *VM) Rules() *network.Rules { return m.rules.Load() }
+
+// File returns a file as the guest has it now.
+func (m *VM) File(path string) (text string, found bool) { return m.guest.file(path) }
+
+// Hang has the guest stop for good, as a kernel does that panics and stays on.
+func (m *VM) Hang() { m.guest.do(m.guest.hang) }
+
+// Die ends the VM as a kill of its VMM does.
+func (m *VM) Die() { m.fail(errors.New("the VMM was killed")) }
+
+// PowerOff has the guest sync its disk and shut down.
+func (m *VM) PowerOff() { m.guest.do(m.guest.powerOff) }
+
+func (m *VM) Link() *guestlink.Session  { return m.link }
+func (m *VM) Network() engine.Network   { return offline{m} }
+func (m *VM) Desktop() *desktop.Desktop { return desktop.New(offline{m}, false) }
+func (m *VM) Shape() (api.Shape, int)   { return m.shape, 0 }
+func (m *VM) Pin([]int)                 {}
+func (m *VM) Trim() error               { return nil }
+func (m *VM) Spilled() int64            { return 0 }
+func (m *VM) Done() <-chan struct{}     { return m.done }
+func (m *VM) Err() error                { return context.Cause(m.life) }
+func (m *VM) SealDisk() error           { return m.link.SealDisk(m.life) }
+
+func (m *VM) Run(start guestproto.Start) error { return m.link.Run(m.life, start) }
+
+func (m *VM) Sync(ctx context.Context) error {
+	return m.link.Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpSync}})
+}
+
+func (m *VM) Grow(ctx context.Context, shape api.Shape) error {
+	m.shape = shape
+	return m.link.Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpGrow}})
+}
+
+func (m *VM) Ready(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
+	<-m.greeted
+	return m.Err()
+}
+
+func (m *VM) Suspend() error {
+	<-m.greeted
+	m.suspended = true
+	m.setPaused(true)
+	return m.Err()
+}
+
+func (m *VM) Resume() error {
+	m.suspended = false
+	m.setPaused(false)
+	return m.Err()
+}
+
+func (m *VM) setPaused(paused bool) {
+	m.guest.setPaused(paused)
+}
+
+func (m *VM) Kill() {
+	m.end(machine.ErrKilled)
+	if disk := m.TakeDisk(); disk != nil {
+		disk.Release()
+	}
+}
+
+func (m *VM) TakeDisk() *store.Hold {
+	<-m.done
+	return m.left.Swap(nil)
+}
+
+func (m *VM) Unchanged() bool {
+	mark, idle := m.link.Idle("")
+	return idle && m.still == stillness{mark, true}
+}
+
+func (m *VM) Copy(keep func(machine.Commit)) error {
+	return m.commit(machine.CommitOptions{}, func(c machine.Commit) error {
+		if err := m.Err(); err != nil {
+			return err
+		}
+		keep(c)
+		return nil
+	})
+}
+
+func (m *VM) Commit(opts machine.CommitOptions, record func(machine.Commit) error) error {
+	var still stillness
+	still.mark, still.idle = m.link.Idle(opts.Ends)
+	err := m.commit(opts, record)
+	if err == nil {
+		m.still = still
+	}
+	return err
+}
+
+func (m *VM) commit(opts machine.CommitOptions, record func(machine.Commit) error) (err error) {
+	<-m.greeted
+	m.setPaused(true)
+	defer func() { m.setPaused(m.suspended || opts.Last && err == nil) }()
+	_ = m.host.step(OpCapture, m.cfg.Hostname)
+	if err := m.Err(); err != nil {
+		return err
+	}
+	memory, disk := m.guest.snapshot()
+	link, seq, err := m.link.Capture(opts.Ends)
+	if err != nil {
+		return err
+	}
+	m.setPaused(m.suspended || opts.Last)
+	if err := m.host.step(OpStore, m.cfg.Hostname); err != nil {
+		return err
+	}
+
+	w := m.cfg.Store.NewWriter()
+	defer w.Close()
+	c := machine.Commit{OutputSeq: seq, Machine: catalog.Machine{Shape: m.shape, Fingerprint: fingerprint}}
+	c.Machine.Fingerprint.Protocol = guestproto.Version
+	if c.Machine.Memory, err = writeJSON(w, m.shape.MemoryBytes, memory); err != nil {
+		return err
+	}
+	if c.Machine.Disk, err = writeJSON(w, m.shape.DiskBytes, disk); err != nil {
+		return err
+	}
+	if c.Machine.Link, err = w.WriteAll(store.Volume{}, link); err != nil {
+		return err
+	}
+	if err := w.Sync(); err != nil {
+		return err
+	}
+	c.StoredBytes = w.Stored()
+	if err := record(c); err != nil {
+		return err
+	}
+	_ = m.host.step(OpRecord, m.cfg.Hostname)
+	return nil
+}
+
+func (m *VM) StoreDisk() (*store.Hold, error) {
+	_, disk := m.guest.snapshot()
+	w := m.cfg.Store.NewWriter()
+	defer w.Close()
+	v, err := writeJSON(w, m.shape.DiskBytes, disk)
+	if err == nil {
+		err = w.Sync()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return m.cfg.Store.Hold(v), nil
+}
+
+// writeJSON stores a volume that starts with the length of text, and then text.
+func writeJSON(w *store.Writer, size int64, text []byte) (store.Volume, error) {
+	data := append(binary.LittleEndian.AppendUint32(nil, uint32(len(text))), text...)
+	data = append(data, make([]byte, -len(data)&(store.PageSize-1))...)
+	e := w.Edit(store.Volume{Size: size})
+	if err := e.PutRun(0, data); err != nil {
+		return store.Volume{}, err
+	}
+	return e.Finish()
+}
+
+// readJSON decodes what writeJSON stored. A volume of zeros leaves value as it is.
+func readJSON(s *store.Store, v store.Volume, value any) error {
+	var length [4]byte
+	if err := s.ReadAt(v, length[:], 0); err != nil {
+		return err
+	}
+	text := make([]byte, binary.LittleEndian.Uint32(length[:]))
+	if len(text) == 0 {
+		return nil
+	}
+	if err := s.ReadAt(v, text, int64(len(length))); err != nil {
+		return err
+	}
+	return json.Unmarshal(text, value)
+}
+
+// offline is the network and the display of a VM that has neither.
+type offline struct{ vm *VM }
+
+func (n offline) SetRules(rules *network.Rules)   { n.vm.rules.Store(rules) }
+func (offline) Refusals(time.Time) []api.Refusal  { return nil }
+func (offline) Count(string)                      {}
+func (offline) TakeCount(string) []api.Connection { return nil }
+func (offline) Working(context.Context) bool      { return false }
+
+func (offline) Lookup(context.Context, string) ([]netip.Addr, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (offline) DialDisplay(context.Context) (io.ReadWriteCloser, error) {
+	return nil, errors.ErrUnsupported
+}

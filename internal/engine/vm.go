@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"context"
+	"net/netip"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/desktop"
+	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/network"
+	"github.com/ramet-vm/ramet/internal/store"
+	"github.com/ramet-vm/ramet/internal/vm"
+)
+
+// Host starts VMs. RealHost returns the one that a daemon uses, and package enginetest
+// has a fake. Both pass enginetest.Contract.
+type Host interface {
+	// Start returns a VM whose vCPUs run. ctx bounds only the start.
+	Start(ctx context.Context, cfg machine.Config) (VM, error)
+	// CanLoad returns an *api.Error if this host cannot load a commit's memory.
+	CanLoad(api.Fingerprint) error
+	// Booter describes the driver that would boot a machine of the given shape.
+	Booter(api.Shape) (vm.Info, error)
+}
+
+// VM is one running or suspended machine. machine.Machine documents each method.
+type VM interface {
+	Link() *guestlink.Session
+	Network() Network
+	Desktop() *desktop.Desktop
+
+	Ready(context.Context) error
+	Suspend() error
+	Resume() error
+	Shape() (shape api.Shape, timesGrown int)
+	Grow(context.Context, api.Shape) error
+	Pin(cpus []int)
+
+	Run(guestproto.Start) error
+	Sync(context.Context) error
+	SealDisk() error
+
+	Commit(opts machine.CommitOptions, record func(machine.Commit) error) error
+	Copy(keep func(machine.Commit)) error
+	Unchanged() bool
+	Trim() error
+	Spilled() int64
+	StoreDisk() (*store.Hold, error)
+
+	Kill()
+	Done() <-chan struct{}
+	Err() error
+	TakeDisk() *store.Hold
+}
+
+// Network is a VM's way out. network.Stack documents each method.
+type Network interface {
+	SetRules(*network.Rules)
+	Lookup(ctx context.Context, name string) ([]netip.Addr, error)
+	Refusals(after time.Time) []api.Refusal
+	Count(command string)
+	TakeCount(command string) []api.Connection
+}
+
+// RealHost returns the Host whose VMs are VMM processes.
+func RealHost(h machine.Host) Host { return realHost{h} }
+
+type realHost struct{ machine.Host }
+
+func (h realHost) Start(ctx context.Context, cfg machine.Config) (VM, error) {
+	m, err := h.Host.Start(ctx, cfg)
+	if err != nil {
+		return nil, err
+	}
+	return realVM{m}, nil
+}
+
+func (h realHost) Booter(shape api.Shape) (vm.Info, error) {
+	driver, err := h.Host.Booter(shape)
+	if err != nil {
+		return vm.Info{}, err
+	}
+	return driver.Info(), nil
+}
+
+type realVM struct{ *machine.Machine }
+
+func (m realVM) Link() *guestlink.Session  { return m.Machine.Link }
+func (m realVM) Network() Network          { return m.Machine.Network }
+func (m realVM) Desktop() *desktop.Desktop { return m.Machine.Desktop }
+
+// canStart returns an *api.Error if this host can neither load nor boot a commit's machine.
+func (e *Engine) canStart(m catalog.Machine) error {
+	if !m.Shape.GPU {
+		return e.cfg.Host.CanLoad(m.Fingerprint)
+	}
+	_, err := e.cfg.Host.Booter(m.Shape)
+	return err
+}
+
+// unbooted returns a machine that is only a disk, from which each of its VMs boots.
+func (e *Engine) unbooted(shape api.Shape, disk store.Volume) (machine.Commit, error) {
+	driver, err := e.cfg.Host.Booter(shape)
+	if err != nil {
+		return machine.Commit{}, err
+	}
+	fingerprint := driver.Fingerprint
+	fingerprint.Protocol = guestproto.Version
+	return machine.Commit{Machine: catalog.Machine{Shape: shape, Disk: disk, Fingerprint: fingerprint}}, nil
+}
