@@ -104,7 +104,7 @@ type ForkOptions struct {
 
 // ForkRequest asks for new sandboxes at exactly a commit's state.
 type ForkRequest struct {
-	Ref   string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N."`
+	Ref   string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent."`
 	Count int    `json:"count,omitempty" doc:"How many forks to make, all or none. The default is 1."`
 	ForkOptions
 }
@@ -117,6 +117,6 @@ type RestoreOptions struct {
 
 // RestoreRequest asks for a new branch from a commit, in the same sandbox.
 type RestoreRequest struct {
-	Ref string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N."`
+	Ref string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent."`
 	RestoreOptions
 }

@@ -20,6 +20,10 @@ const (
 	KindDesktop    Kind = "desktop"  // an action on the desktop, with the screen after it
 )
 
+// IsStep reports whether a commit of this kind ends a step that a user took, which is what
+// REF~N counts. Ramet makes the others by itself, to keep a machine as it is.
+func (k Kind) IsStep() bool { return k != KindHibernate && k != KindCheckpoint }
+
 // Fingerprint records what ran a machine, and so what can load its commits.
 type Fingerprint struct {
 	VMM         string `json:"vmm"`
@@ -33,7 +37,7 @@ type Fingerprint struct {
 }
 
 // Commit is an immutable machine state. The fields of Invocation, Outcome and
-// Effects are set only in a commit of kind exec.
+// Effects are set only in a commit of kind exec, except for RolledBack.
 type Commit struct {
 	ID      string  `json:"id"`
 	Parent  *string `json:"parent" doc:"Null for a root."`
@@ -45,6 +49,7 @@ type Commit struct {
 	Invocation
 	Outcome
 	Effects
+	Undoes      int64             `json:"undoes,omitempty" doc:"Only in a commit of kind rollback: how many commits before it are undone."`
 	Desktop     *DesktopStep      `json:"desktop,omitempty" doc:"Only in a commit of kind desktop, which has a screenshot until it expires."`
 	DiskOnly    bool              `json:"disk_only,omitempty" doc:"The machine has a GPU, so the commit holds its synced disk and no memory. Whatever starts from it boots."`
 	Metadata    map[string]string `json:"metadata,omitempty" doc:"The caller's own."`
@@ -63,7 +68,7 @@ type Commit struct {
 type Effects struct {
 	Connections []Connection `json:"connections,omitempty" doc:"Those that the machine opened or was refused while it ran."`
 	Traced      bool         `json:"traced,omitempty" doc:"It has a trace."`
-	RolledBack  bool         `json:"rolled_back,omitempty" doc:"It failed, and the next commit undoes it. In a history that goes on to that, also set for the commits that came while it ran."`
+	RolledBack  bool         `json:"rolled_back,omitempty" doc:"A rollback has undone it in the history of the ref that was asked for, whatever its kind. A fork of it keeps its effects. For a commit that is named by its id or a tag: its command failed, and was undone on the branch that ran it."`
 }
 
 // CommitList is a list of commits in which parents come before children.

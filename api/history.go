@@ -58,7 +58,7 @@ type Diff struct {
 
 // DiffOptions narrow a diff.
 type DiffOptions struct {
-	From string // a ref; by default the parent
+	From string // a ref; by default the machine before the last step
 	Path string // only this file or folder
 	Stat bool   // no patches
 }

@@ -339,7 +339,7 @@ components:
           format: double
           type: number
         rolled_back:
-          description: It failed, and the next commit undoes it. In a history that goes on to that, also set for the commits that came while it ran.
+          description: "A rollback has undone it in the history of the ref that was asked for, whatever its kind. A fork of it keeps its effects. For a commit that is named by its id or a tag: its command failed, and was undone on the branch that ran it."
           type: boolean
         shape:
           $ref: "#/components/schemas/Shape"
@@ -359,6 +359,10 @@ components:
         traced:
           description: It has a trace.
           type: boolean
+        undoes:
+          description: "Only in a commit of kind rollback: how many commits before it are undone."
+          format: int64
+          type: integer
         uploaded:
           description: "Only in a fleet: whether it is in S3, and so outlasts its host."
           type: boolean
@@ -1169,7 +1173,7 @@ components:
             - boolean
             - "null"
         ref:
-          description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+          description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           type: string
         region:
           description: Run only on hosts with this label. It is inherited, and a restore cannot change it.
@@ -1967,7 +1971,7 @@ components:
             - $ref: "#/components/schemas/Egress"
             - type: "null"
         ref:
-          description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+          description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           type: string
         region:
           description: Run only on hosts with this label. It is inherited, and a restore cannot change it.
@@ -4671,12 +4675,12 @@ paths:
     get:
       operationId: resolve
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
       responses:
         "200":
@@ -4696,12 +4700,12 @@ paths:
     post:
       operationId: bisect
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - description: A repeat under the same key gets the first reply, and has no effect.
           in: header
@@ -4732,12 +4736,12 @@ paths:
     get:
       operationId: blame
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - description: Any bytes but NUL. A relative path starts where commands do.
           explode: false
@@ -4765,12 +4769,12 @@ paths:
     get:
       operationId: listCommits
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - allowEmptyValue: true
           description: Without one, all.
@@ -4809,19 +4813,19 @@ paths:
     get:
       operationId: diff
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
-        - description: A ref, of any branch. By default the parent.
+        - description: A ref, of any branch. By default the machine before the last step.
           explode: false
           in: query
           name: from
           schema:
-            description: A ref, of any branch. By default the parent.
+            description: A ref, of any branch. By default the machine before the last step.
             type: string
         - description: Only this file or folder.
           explode: false
@@ -4856,12 +4860,12 @@ paths:
     get:
       operationId: exportHistory
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
       responses:
         "200":
@@ -4883,12 +4887,12 @@ paths:
     get:
       operationId: listFilesAt
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - description: Any bytes but NUL. A relative path starts where commands do.
           explode: false
@@ -4916,12 +4920,12 @@ paths:
     get:
       operationId: readFileAt
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - description: Any bytes but NUL. A relative path starts where commands do.
           explode: false
@@ -4951,12 +4955,12 @@ paths:
     get:
       operationId: statFileAt
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - description: Any bytes but NUL. A relative path starts where commands do.
           explode: false
@@ -4984,12 +4988,12 @@ paths:
     get:
       operationId: readTreeAt
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - description: Any bytes but NUL. A relative path starts where commands do.
           explode: false
@@ -5019,12 +5023,12 @@ paths:
     get:
       operationId: getGraph
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - allowEmptyValue: true
           description: Leave out the commits that were made before this time.
@@ -5053,12 +5057,12 @@ paths:
     get:
       operationId: getOutput
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - allowEmptyValue: true
           description: Leave out all up to and including this one.
@@ -5101,12 +5105,12 @@ paths:
       description: "The last line has end or error. A stream that stops before it was cut: open it again with after_seq at the last frame that it gave. An empty line is a heartbeat, sent every 5s."
       operationId: streamOutput
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - allowEmptyValue: true
           description: Leave out all up to and including this one.
@@ -5144,12 +5148,12 @@ paths:
     get:
       operationId: getScreenshot
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
       responses:
         "200":
@@ -5171,12 +5175,12 @@ paths:
     get:
       operationId: getTrace
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
       responses:
         "200":

@@ -63,7 +63,7 @@ func TestAFlippedBitNamesItsCommitsAndSparesTheOthers(t *testing.T) {
 	h.flip("output")
 	equal(t, "the commit whose output is affected", fmt.Sprint(h.affected("--read-data")), fmt.Sprint([]string{loud}))
 	has(t, h.ramet("replay", loud).stderr, string(api.CodeStoreDamaged))
-	h.ok("replay", printed.ID+"~1")
+	h.ok("replay", printed.ID+"^")
 
 	h.ok("stop")
 	for _, path := range must(filepath.Glob(filepath.Join(h.home, "orgs/default/packs/*"))) {

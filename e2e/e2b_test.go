@@ -138,7 +138,7 @@ func TestAnE2BSandboxPausesResumesAndEnds(t *testing.T) {
 	eventually(t, "it has ended", func() bool { return strings.HasPrefix(b.rest("GET ", ""), "404") })
 	equal(t, "VMs", len(s.vmms()), 0)
 
-	auto := b.create(`{"templateID":"` + b.SandboxID + `~1","timeout":0,"autoPause":true,"autoResume":{"enabled":true},"metadata":{"team":"a","odd":"\n"}}`)
+	auto := b.create(`{"templateID":"` + b.SandboxID + `^","timeout":0,"autoPause":true,"autoResume":{"enabled":true},"metadata":{"team":"a","odd":"\n"}}`)
 	eventually(t, "it pauses by itself", func() bool { return strings.Contains(auto.rest("GET ", ""), `"paused"`) })
 	equal(t, "its labels", fmt.Sprint(s.show(auto.SandboxID).Labels), "map[team:a]")
 	s.ok("stop")

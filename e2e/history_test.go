@@ -123,7 +123,7 @@ func TestACommitIsReadAndComparedWithWhatWasOnlyInMemory(t *testing.T) {
 	}
 	equal(t, "a file on tmpfs", h.ok("cat", first+":/dev/shm/f"), "tmpfs")
 	equal(t, "a branch's head", h.ok("cat", b+":/f"), "later")
-	has(t, h.ok("files", "ls", b+"~2:/dev/shm"), "6 B")
+	has(t, h.ok("files", "ls", b+"~1:/dev/shm"), "6 B")
 	out := t.TempDir()
 	h.ok("cp", first[:10]+":/dev/shm", out)
 	equal(t, "a copy", string(must(os.ReadFile(out+"/shm/f"))), "tmpfs\n")

@@ -122,7 +122,7 @@ func TestIdleSleepExpiryAndUsage(t *testing.T) {
 	h := newFastHost(t)
 	b := h.ok("spawn", "--idle", "2s", "--label", "team=a")
 	equal(t, "a long command", h.sh(b, "sleep 10; echo ok"), "ok")
-	equal(t, "with no sleep in it", asJSON[api.Commit](h, "show", asJSON[[]api.Commit](h, "log", b, "--kind", "exec")[0].ID+"~1").Kind, api.KindSpawn)
+	equal(t, "with no sleep in it", asJSON[api.Commit](h, "show", asJSON[[]api.Commit](h, "log", b, "--kind", "exec")[0].ID+"^").Kind, api.KindSpawn)
 	asleep := func() bool { return h.show(b).State == api.StateHibernated }
 	eventually(t, "it sleeps", asleep)
 	h.ok("set", b, "--idle", "200ms")

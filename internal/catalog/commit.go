@@ -40,10 +40,11 @@ type CommitDetail struct {
 	Outcome     api.Outcome       `json:"outcome,omitzero"`
 	Metadata    map[string]string `json:"metadata,omitempty"`
 	Connections []api.Connection  `json:"connections,omitempty"`
-	Trace       uint64            `json:"trace,omitempty"` // names its file in the guest, if it has one
-	RolledBack  bool              `json:"rolled_back,omitempty"`
-	Undoes      int64             `json:"undoes,omitempty"` // of a rollback: how many commits before it
-	Raced       bool              `json:"raced,omitempty"`  // its command ran on a fork
+	Trace       uint64            `json:"trace,omitempty"`       // names its file in the guest, if it has one
+	StartedAt   time.Time         `json:"started_at,omitzero"`   // when its command started; older commits lack it
+	RolledBack  bool              `json:"rolled_back,omitempty"` // its command failed, and its own branch went back
+	Undoes      int64             `json:"undoes,omitempty"`      // of a rollback: how many commits before it
+	Raced       bool              `json:"raced,omitempty"`       // its command ran on a fork
 	Desktop     *api.DesktopStep  `json:"desktop,omitempty"`
 	Screen      store.Volume      `json:"screen,omitzero"` // the PNG that goes with Desktop
 	// Expired says that retention has dropped the machine's volumes.
@@ -150,7 +151,12 @@ func (o *Org) Ancestor(ctx context.Context, id string, depth int64) (Commit, err
 
 // History returns the commits from the root to id.
 func (o *Org) History(ctx context.Context, id string) ([]Commit, error) {
-	return list(o.read(ctx), o.scanCommit, ancestry+selectCommits+`JOIN line ON id = commit_id ORDER BY depth`, o.ID, id, 0)
+	return o.HistoryFrom(ctx, id, 0)
+}
+
+// HistoryFrom returns the history of id from a depth on, oldest first. It reads no older commit.
+func (o *Org) HistoryFrom(ctx context.Context, id string, depth int64) ([]Commit, error) {
+	return list(o.read(ctx), o.scanCommit, ancestry+selectCommits+`JOIN line ON id = commit_id ORDER BY depth`, o.ID, id, depth)
 }
 
 // Family returns the commits that share a root with id, parents first, and the

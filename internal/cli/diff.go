@@ -14,7 +14,7 @@ import (
 
 func (a *app) diffCommand() *cobra.Command {
 	var opts api.DiffOptions
-	cmd := subcommand("diff REF [LATER_REF]", "Show the files and processes that a commit changed, or that differ between two", func(ctx context.Context, c *ramet.Client, args []string) error {
+	cmd := subcommand("diff REF [LATER_REF]", "Show the files and processes that the last step changed, or that differ between two commits", func(ctx context.Context, c *ramet.Client, args []string) error {
 		if len(args) == 2 {
 			opts.From = args[0]
 		}
@@ -24,7 +24,7 @@ func (a *app) diffCommand() *cobra.Command {
 		}
 		return a.report(d, a.formatDiff(d))
 	})
-	cmd.Example = "  ramet diff dev             # what its last command did\n  ramet diff dev~5 other --path /srv"
+	cmd.Example = "  ramet diff dev             # what its last step did\n  ramet diff dev~5 other --path /srv"
 	cmd.Flags().Func("path", "show only the files at this `PATH`, or under it", into(&opts.Path, parseText))
 	cmd.Flags().BoolVar(&opts.Stat, "stat", false, "list the changes without their patches")
 	return cmd

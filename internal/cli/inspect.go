@@ -124,7 +124,7 @@ func (a *app) showCommit(c api.Commit) error {
 		"ran", ran,
 		"metadata", formatPairs(c.Metadata),
 		"trace", map[bool]string{true: "recorded"}[c.Traced],
-		"undone", map[bool]string{true: "by the next commit"}[c.RolledBack],
+		"undone", map[bool]string{true: "on its branch, by a rollback"}[c.RolledBack],
 		"screen", screen,
 		"holds", map[bool]string{true: "disk only, so whatever starts from it boots"}[c.DiskOnly],
 		"pause", formatMillis(c.PauseMS),

@@ -73,12 +73,17 @@ func (p palette) commitHeader() []string {
 
 // did gives a commit's command, or else its kind and message, cut to width.
 func (p palette) did(c api.Commit, width int) string {
-	if c.Kind == api.KindExec && c.RolledBack {
-		return p.faint.Render(clip("(undone) "+c.Command, width))
-	} else if c.Kind == api.KindExec {
-		return clip(c.Command, width)
+	text := c.Command
+	if c.Kind != api.KindExec {
+		text = strings.TrimSpace("(" + string(c.Kind) + ") " + c.Message)
 	}
-	return p.faint.Render(clip(strings.TrimSpace("("+string(c.Kind)+") "+c.Message), width))
+	switch {
+	case c.RolledBack:
+		return p.faint.Render(clip("(undone) "+text, width))
+	case c.Kind == api.KindExec:
+		return clip(text, width)
+	}
+	return p.faint.Render(clip(text, width))
 }
 
 // commitRow describes a commit, with its command cut to width.

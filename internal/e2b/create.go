@@ -144,7 +144,7 @@ func (s *Server) spawn(ctx context.Context, template string, req api.SpawnReques
 		}
 	case api.CodeOf(err) != api.CodeNotFound && api.CodeOf(err) != api.CodeBranchReleased:
 		return api.Branch{}, err
-	case strings.Contains(ref, "~") || strings.HasPrefix(ref, "br-"):
+	case strings.ContainsAny(ref, "~^") || strings.HasPrefix(ref, "br-"):
 		return api.Branch{}, fail(http.StatusNotFound, "template not found: %v", err)
 	case template != "default" && (!strings.ContainsAny(template, ":/") || ref != strings.ReplaceAll(template, ":", "@")):
 		return api.Branch{}, fail(http.StatusNotFound, "template %.200q not found. Give base, a snapshot, a commit's id, a stored image, or an OCI reference with its tag.", template)

@@ -173,6 +173,7 @@ func (a *actor) commitWith(ctx context.Context, c catalog.Commit, ended *catalog
 	}
 	if ended != nil {
 		opts.Ends, c.ExecID, c.Invocation, c.Outcome, c.AfterSeq = ended.ID, ended.ID, ended.Invocation, ended.Outcome, ended.AfterSeq
+		c.StartedAt = ended.StartedAt
 		e := *ended
 		e.State, e.CommitID = api.ExecDone, c.ID
 		u.Execs = []catalog.Exec{e}

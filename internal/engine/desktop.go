@@ -62,6 +62,9 @@ func (o *Org) Screen(ctx context.Context, ref string, w io.Writer) error {
 // Screenshot writes the PNG that a commit holds.
 func (o *Org) Screenshot(ctx context.Context, ref string, w io.Writer) error {
 	t, err := o.resolve(ctx, ref)
+	if err == nil {
+		t.commit, err = o.lastStep(ctx, t.commit)
+	}
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ func (e *Engine) commitView(c catalog.Commit, tags []string) api.Commit {
 		ID: c.ID, Branch: c.Branch, Kind: c.Kind, Depth: c.Depth, Message: c.Message,
 		ExecID: c.ExecID, Invocation: c.Invocation, Outcome: c.Outcome, Tags: append([]string{}, tags...),
 		Effects: api.Effects{Connections: c.Connections, Traced: c.Trace != 0, RolledBack: c.RolledBack}, Metadata: c.Metadata,
-		Desktop: c.Desktop, DiskOnly: c.Shape.GPU,
+		Undoes: c.Undoes, Desktop: c.Desktop, DiskOnly: c.Shape.GPU,
 		Expired: c.Expired, OutputSeq: c.OutputSeq, StoredBytes: c.StoredBytes, PauseMS: float64(c.Pause.Microseconds()) / 1000,
 		Shape: c.Shape, Fingerprint: c.Fingerprint, CreatedAt: c.CreatedAt,
 	}
@@ -70,6 +70,7 @@ func (o *Org) Resolve(ctx context.Context, ref string) (r api.Resolved, err erro
 	if t.isBranch {
 		r.Branch = new(branchView(o.present(t.via)))
 	}
+	t.commit.RolledBack = t.undone
 	views, err := o.commitViews(ctx, t.commit)
 	r.Commit = views[0]
 	return r, err
@@ -85,11 +86,7 @@ func (o *Org) Log(ctx context.Context, ref string, kind api.Kind) ([]api.Commit,
 	if err != nil {
 		return nil, err
 	}
-	var undone int64
-	for i, c := range slices.Backward(commits) { // with a failed command goes all that came while it ran
-		commits[i].RolledBack = c.RolledBack || undone > 0
-		undone = max(undone-1, c.Undoes)
-	}
+	markUndoneInLine(commits)
 	return o.commitViews(ctx, slices.DeleteFunc(commits, func(c catalog.Commit) bool { return kind != "" && c.Kind != kind })...)
 }
 
@@ -108,6 +105,7 @@ func (o *Org) Graph(ctx context.Context, ref string, since time.Time) (g api.Gra
 	for i, row := range rows {
 		g.Branches[i] = branchView(o.present(row))
 	}
+	markUndoneInGraph(commits, t.commit.ID)
 	g.Commits, err = o.commitViews(ctx, commits...)
 	return g, err
 }

@@ -1,10 +1,8 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"strconv"
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
@@ -18,6 +16,7 @@ type target struct {
 	// commit. A new branch inherits from it.
 	via      catalog.Branch
 	isBranch bool // the ref is via itself, and commit its head
+	undone   bool // a rollback has undone commit in via's line of history
 }
 
 // orMissing returns missing in place of catalog.ErrNotFound.
@@ -95,31 +94,36 @@ func (o *Org) living(ctx context.Context, ref string) (*actor, error) {
 	return a, err
 }
 
-// resolve reads a commit id or prefix, a tag, a branch, a sandbox, or one of them and ~N.
-func (o *Org) resolve(ctx context.Context, ref string) (t target, err error) {
-	ref = strings.TrimSpace(ref)
-	parts := strings.Split(ref, "~")
-	var back int64
-	for _, part := range parts[1:] {
-		n, err := strconv.ParseUint(cmp.Or(part, "1"), 10, 31)
-		if err != nil {
-			return t, invalid("%.200q is not a ref", ref).WithHint("After ~, write how many commits to go back, as in main~2.")
-		}
-		back += int64(n)
+// resolve reads a commit id or prefix, a tag, a branch or a sandbox, and any ~N and ^ after it.
+func (o *Org) resolve(ctx context.Context, ref string) (target, error) {
+	name, suffixes, err := splitRef(strings.TrimSpace(ref))
+	if err != nil {
+		return target{}, err
 	}
-	if t, err = o.resolveName(ctx, parts[0]); err == nil && back > 0 {
-		if back > t.commit.Depth {
-			return t, api.Errorf(api.CodeNotFound, "%s goes back past the root, which is %s~%d", ref, parts[0], t.commit.Depth).
-				WithHint("`ramet log %s` lists its commits.", parts[0])
-		}
-		t.commit, err = o.catalog.Ancestor(ctx, t.commit.ID, t.commit.Depth-back)
-	}
-	t.isBranch = t.via.ID != "" && len(parts) == 1
-	if err == nil && t.via.ID == "" {
-		t.via, err = o.catalog.Branch(ctx, t.commit.Branch)
-	}
-	return t, orMissing(err, api.Errorf(api.CodeNotFound, "no commit, tag or branch is named %.200q", parts[0]).
+	t, err := o.resolveFrom(ctx, name, suffixes)
+	return t, orMissing(err, api.Errorf(api.CodeNotFound, "no commit, tag or branch is named %.200q", name).
 		WithHint("`ramet ls` lists the branches, `ramet tag` the tags, and `ramet log BRANCH` the commits."))
+}
+
+func (o *Org) resolveFrom(ctx context.Context, name string, suffixes []suffix) (target, error) {
+	t, err := o.resolveName(ctx, name)
+	if err != nil {
+		return t, err
+	}
+	w := walk{catalog: o.catalog, at: t.commit}
+	for _, s := range suffixes {
+		if err := w.follow(ctx, s); err != nil {
+			return t, err
+		}
+	}
+	t.commit, t.undone = w.at, w.undone > 0
+	if t.via.ID != "" {
+		t.isBranch = len(suffixes) == 0
+		return t, nil
+	}
+	t.undone = t.undone || t.commit.RolledBack
+	t.via, err = o.catalog.Branch(ctx, t.commit.Branch)
+	return t, err
 }
 
 // resolveName sets via only for a branch. A name wins over a commit's prefix.

@@ -97,7 +97,7 @@ func TestBadRefs(t *testing.T) {
 		"a\x00":                      {api.CodeNotFound, `a\x00`},
 		"br-":                        {api.CodeNotFound, "br-"},
 		fullID("a1") + "0":           {api.CodeNotFound, "named"},
-		"main~3":                     {api.CodeNotFound, "the root, which is main~2"},
+		"main~3":                     {api.CodeNotFound, "main has only 2 steps"},
 		"main~2147483647~2147483647": {api.CodeNotFound, "past the root"},
 		"new":                        {api.CodeNotFound, "no commit yet"},
 		"main~-1":                    {api.CodeInvalidRequest, "not a ref"},

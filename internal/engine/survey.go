@@ -155,6 +155,9 @@ const maxTraceBytes = 16 << 20
 // Trace returns a commit's file from guestproto.TraceFolder, which is not to be trusted.
 func (o *Org) Trace(ctx context.Context, ref string) ([]byte, error) {
 	t, err := o.resolve(ctx, ref)
+	if err == nil {
+		t.commit, err = o.lastStep(ctx, t.commit)
+	}
 	if err == nil && t.commit.Kind == api.KindRollback {
 		t, err = o.resolve(ctx, t.commit.Parent)
 	}

@@ -56,7 +56,8 @@ func findAncestor(ctx context.Context, o *engine.Org, ref string, of api.Commit)
 		return nil, nil
 	}
 	named, err := o.Resolve(ctx, ref)
-	if err == nil && (named.Commit.ID == of.ID || !descends(ctx, o, of, named.Commit.ID)) {
+	inLine, _ := o.Descends(ctx, of, named.Commit)
+	if err == nil && (named.Commit.ID == of.ID || !inLine) {
 		err = api.Errorf(api.CodeInvalidRequest, "%s must be an earlier commit than %s, and its ancestor", ref, of.ID).WithHint("`ramet log %s` lists them.", of.ID)
 	}
 	return &named.Commit, err

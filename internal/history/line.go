@@ -31,15 +31,5 @@ func line(ctx context.Context, o *engine.Org, ref string, skip func(api.Commit) 
 	return commits, warnings, nil
 }
 
-// undone is true of a command that was rolled back, and of its rollback.
+// undone reports whether a commit of a line left nothing in it: it is a rollback, or a later one undid it.
 func undone(c api.Commit) bool { return c.RolledBack || c.Kind == api.KindRollback }
-
-// descends reports whether a commit is, or grew from, another. It is false if either has just been collected.
-func descends(ctx context.Context, o *engine.Org, c api.Commit, from string) bool {
-	earlier, err := o.Resolve(ctx, from)
-	if err != nil {
-		return false
-	}
-	there, err := o.Resolve(ctx, fmt.Sprintf("%s~%d", c.ID, max(0, c.Depth-earlier.Commit.Depth)))
-	return err == nil && there.Commit.ID == from
-}

@@ -1,9 +1,10 @@
 package history
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
@@ -16,22 +17,57 @@ type commitPair struct {
 	warnings []string
 }
 
-// pickPair chooses the commits that a diff of ref compares. fromRef may be empty.
+// pickPair chooses the commits that a diff of ref compares. Without fromRef, the diff
+// shows what ref's last step did.
 func pickPair(ctx context.Context, o *engine.Org, ref, fromRef string) (commitPair, error) {
 	to, err := o.Resolve(ctx, ref)
 	if err != nil {
 		return commitPair{}, err
 	}
-	pair := commitPair{to: to.Commit.ID, from: *cmp.Or(to.Commit.Parent, &to.Commit.ID)}
 	if fromRef != "" {
 		from, err := o.Resolve(ctx, fromRef)
 		if err != nil {
 			return commitPair{}, err
 		}
-		pair.from = from.Commit.ID
-	} else if to.Commit.Kind == api.KindRollback {
-		pair.warnings = []string{fmt.Sprintf("this is what a rollback undid, in reverse. The command that failed is commit %s", pair.from)}
+		inLine, err := o.Descends(ctx, to.Commit, from.Commit)
+		return commitPair{from: from.Commit.ID, to: to.Commit.ID, inLine: inLine}, err
 	}
-	pair.inLine = descends(ctx, o, to.Commit, pair.from)
-	return pair, nil
+	madeByRamet := !to.Commit.Kind.IsStep() || to.Commit.Kind == api.KindRollback
+	if madeByRamet && isIDOf(ref, to) && to.Commit.Parent != nil {
+		return pairWithParent(to.Commit), nil
+	}
+	return pairAroundLastStep(ctx, o, to.Commit)
+}
+
+// isIDOf reports whether ref named a commit by its id, or by the start of that.
+func isIDOf(ref string, named api.Resolved) bool {
+	ref = strings.TrimSpace(ref)
+	return named.Branch == nil && !slices.Contains(named.Commit.Tags, ref) && strings.HasPrefix(named.Commit.ID, strings.ToLower(ref))
+}
+
+// pairWithParent is for a sleep, a checkpoint or a rollback that the user picked out by its id.
+func pairWithParent(c api.Commit) commitPair {
+	pair := commitPair{from: *c.Parent, to: c.ID, inLine: true}
+	if c.Kind == api.KindRollback {
+		pair.warnings = []string{fmt.Sprintf("this is what a rollback undid, in reverse. The step that failed is commit %s", pair.from)}
+	}
+	return pair
+}
+
+// pairAroundLastStep compares c with c~1, or with the root if no step has been taken.
+func pairAroundLastStep(ctx context.Context, o *engine.Org, c api.Commit) (commitPair, error) {
+	step, err := o.LastStep(ctx, c.ID)
+	if err != nil {
+		return commitPair{}, err
+	}
+	pair := commitPair{from: step.ID, to: c.ID, inLine: true}
+	if step.Parent == nil {
+		return pair, nil
+	}
+	if step.Kind == api.KindRollback {
+		pair.warnings = []string{fmt.Sprintf("the last step was rolled back. What it had done is in the diff of commit %s", *step.Parent)}
+	}
+	before, err := o.Resolve(ctx, step.ID+"~1")
+	pair.from = before.Commit.ID
+	return pair, err
 }

@@ -41,7 +41,7 @@ type (
 	}
 	undoInput struct {
 		On
-		Steps  uint16 `json:"steps,omitempty" jsonschema:"How many steps of history to undo. The default is 1."`
+		Steps  uint16 `json:"steps,omitempty" jsonschema:"How many steps of history to undo. The default is 1. A command that was rolled back counts."`
 		Commit string `json:"commit,omitempty" jsonschema:"Go to this commit instead. One that was undone works too."`
 	}
 	branchInput struct {
@@ -158,27 +158,27 @@ func (s *session) steps(ctx context.Context, on On) (b api.Branch, steps []api.C
 		steps, err = s.client.GetCommits(ctx, b, "")
 	}
 	return b, slices.DeleteFunc(steps, func(c api.Commit) bool {
-		return c.Kind == api.KindHibernate || c.Kind == api.KindCheckpoint || c.Kind == api.KindRollback
+		return !c.Kind.IsStep() || c.Kind == api.KindRollback
 	}), err
 }
 
 func (s *session) undo(ctx context.Context, in undoInput) (machine, error) {
-	old, steps, err := s.steps(ctx, in.On)
-	switch back := int(cmp.Or(in.Steps, 1)); {
-	case err != nil:
-		return machine{}, err
-	case in.Commit != "" && in.Steps != 0:
+	if in.Commit != "" && in.Steps != 0 {
 		return machine{}, invalid("give steps or commit, and not both")
-	case in.Commit == "" && back >= len(steps):
-		return machine{}, invalid("the branch has only %d steps to undo", len(steps)-1)
-	case in.Commit == "":
-		for _, c := range steps[:len(steps)-back] {
-			if !c.RolledBack { // whose machine the branch never kept
-				in.Commit = c.ID
-			}
-		}
 	}
-	b, err := s.client.Restore(ctx, in.Commit, api.RestoreOptions{Hibernate: old.ID})
+	name, err := s.branch(ctx, in.On)
+	if err != nil {
+		return machine{}, err
+	}
+	old, err := s.client.GetBranch(ctx, name)
+	if err != nil {
+		return machine{}, err
+	}
+	ref := in.Commit
+	if ref == "" {
+		ref = fmt.Sprintf("%s~%d", old.ID, max(in.Steps, 1))
+	}
+	b, err := s.client.Restore(ctx, ref, api.RestoreOptions{Hibernate: old.ID})
 	if err == nil {
 		s.adopt(b)
 		s.replace(old.ID, b.ID)

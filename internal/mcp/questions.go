@@ -49,7 +49,7 @@ func pageOf[In, Out any](items []In, from From, warnings []string, view func(In)
 type (
 	diffInput struct {
 		At
-		From   string `json:"from,omitempty" jsonschema:"The commit or branch to compare with. The default is the commit before."`
+		From   string `json:"from,omitempty" jsonschema:"The commit or branch to compare with. The default is the machine before the last step."`
 		Path   string `json:"path,omitempty" jsonschema:"Only this file or folder."`
 		Offset uint32 `json:"offset,omitempty" jsonschema:"In bytes."`
 	}
@@ -65,7 +65,7 @@ type (
 )
 
 func (s *session) addQuestionTools(server *protocol.Server) {
-	tool(server, "diff", reads, "Show which files and processes a commit changed, or which differ between any two, with patches.", func(ctx context.Context, in diffInput) (out readResult, err error) {
+	tool(server, "diff", reads, "Show which files and processes a step changed, or which differ between any two commits, with patches.", func(ctx context.Context, in diffInput) (out readResult, err error) {
 		ref, err := s.ref(ctx, in.At)
 		if err != nil {
 			return out, err

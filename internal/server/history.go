@@ -9,7 +9,7 @@ import (
 
 // RefPath names a commit.
 type RefPath struct {
-	Ref string `path:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, or REF~N."`
+	Ref string `path:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent."`
 }
 
 type (

@@ -10,7 +10,7 @@ import (
 type (
 	diffQuery struct {
 		RefPath
-		From string `query:"from" doc:"A ref, of any branch. By default the parent."`
+		From string `query:"from" doc:"A ref, of any branch. By default the machine before the last step."`
 		Path string `query:"path" doc:"Only this file or folder."`
 		Stat bool   `query:"stat" doc:"Leave the patches out."`
 	}

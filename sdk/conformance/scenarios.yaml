@@ -367,7 +367,7 @@ scenarios:
 
   - name: metadata
     steps:
-      - {call: spawn, save: q}
+      - {call: spawn, with: {name: my-questions}, save: q}
       - {call: write_file, with: {branch: $q, path: /q/n, data: {$bytes: "1\n"}, metadata: {my_step: a=b &é, myRun: r}}, save: one, want: {metadata: {my_step: a=b &é, myRun: r}}}
       - {call: run, with: {branch: $q, command: echo 2 >/q/n; echo warm >/dev/shm/m, metadata: {my_step: two, myRun: r}}, save: two}
       - {call: write_file, with: {branch: $q, path: /q/n, data: {$bytes: "3\n"}}, save: three}
@@ -399,6 +399,7 @@ scenarios:
       - call: diff
         with: {ref: $q, from: $one, path: /dev/shm, stat: true}
         want: {from: $one.id, to: $three.id, files: [{path: /dev/shm/m, change: added}]}
+      - {call: resolve, with: {ref: my-questions^~1}, want: {commit: {id: $one.id}}}
       - call: blame
         with: {ref: $two, path: /q/n}
         want: {path: /q/n, items: [{commit: {id: $one.id}, change: added}, {commit: {id: $two.commit_id}, change: changed}]}
@@ -421,7 +422,7 @@ scenarios:
       - {call: get_branch, with: {branch: $dry.commit.branch}, want: {throwaway: true}}
       - {call: run, with: {branch: $q, command: rm -v /q/n && exit 5, rollback_on_failure: true}, save: undone, want: {exit_code: 5, rolled_back: true}}
       - {call: resolve, with: {ref: $undone}, want: {commit: {rolled_back: true}}}
-      - {call: get_commits, with: {ref: $q, kind: rollback}, want: [{parent: $undone.commit_id}]}
+      - {call: get_commits, with: {ref: $q, kind: rollback}, want: [{parent: $undone.commit_id, undoes: 1}]}
       - call: race
         with: {branch: $q, commands: [[sleep, 1d], {command: echo $MY_WORD | tee -a n, env: {MY_WORD: own}}], cwd: /q, env: {MY_WORD: shared}}
         save: race

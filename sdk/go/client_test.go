@@ -123,7 +123,7 @@ func TestAnyTextIsOnePathSegment(t *testing.T) {
 		ok(api.Branch{Name: r.PathValue("name")})(w, r)
 	})
 	c, _ := serve(t, mux.ServeHTTP)
-	for _, name := range []string{".", "..", "../tags", "a//b", "v1.2", "a?b=c#d", "100%", "%2F", "a b+c", "größe", "a\nb"} {
+	for _, name := range []string{".", "..", "../tags", "a//b", "v1.2", "a?b=c#d", "100%", "%2F", "a b+c", "a~1^", "größe", "a\nb"} {
 		if got, err := c.GetBranch(t.Context(), name); err != nil || got.Name != name {
 			t.Errorf("%q arrives as %q, %v", name, got.Name, err)
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// Diff says which files and processes differ between ref and opts.From, or its parent.
+// Diff says which files and processes ref's last step changed, or which differ from opts.From.
 func (c *Client) Diff(ctx context.Context, ref Ref, opts api.DiffOptions) (api.Diff, error) {
 	query := url.Values{"from": {opts.From}, "path": {opts.Path}, "stat": {strconv.FormatBool(opts.Stat)}}
 	return call[api.Diff](ctx, c, request{method: http.MethodGet, path: route("refs", ref, "diff"), query: query, patient: true})

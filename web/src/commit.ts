@@ -34,7 +34,7 @@ async function loadResult(commit: Commit, signal: AbortSignal): Promise<Child> {
 
 const tabs = [
   { name: "Output", restMs: 60, meanwhile: "Loading", load: loadResult },
-  { name: "Diff", restMs: 300, meanwhile: "Comparing with the parent", load: loadDiff },
+  { name: "Diff", restMs: 300, meanwhile: "Comparing with the machine before", load: loadDiff },
   { name: "Details", restMs: 0, meanwhile: "", load: (commit, _, context) => details(commit, context) },
 ] as const satisfies Tab[];
 
@@ -91,7 +91,7 @@ export class CommitPane {
         "div",
         { class: "facts" },
         ran ? h("span", { class: `badge ${commit.exit_code ? "bad" : "good"}` }, outcome(commit)) : h("span", { class: "badge" }, oneLine(commit.kind)),
-        commit.rolled_back && h("span", { class: "badge warn" }, "rolled back"),
+        this.context.history.undone.has(commit.id) && h("span", { class: "badge warn" }, "rolled back"),
         commit.expired && h("span", { class: "badge warn", title: "Retention has dropped its machine" }, "expired"),
         diskOnly(commit),
         notUploaded(commit),

@@ -100,6 +100,6 @@ export async function loadDiff(commit: Commit, signal: AbortSignal): Promise<Chi
     processes("started", "added", started),
     processes("ended", "removed", ended),
     files.length > 0 && changed,
-    files.length + started.length + ended.length === 0 && notice("No changes", `No file ${commit.disk_only ? "" : "or process "}differs from the parent's.`),
+    files.length + started.length + ended.length === 0 && notice("No changes", `No file ${commit.disk_only ? "" : "or process "}differs from before.`),
   );
 }

@@ -56,7 +56,7 @@ const kinds: Record<string, string> = {
   boot: "Booted",
   files: "Changed files",
   resize: "Resized",
-  checkpoint: "Before a command that may be undone",
+  checkpoint: "Kept the machine as it was",
   rollback: "Undid the failed command",
 };
 

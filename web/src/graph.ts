@@ -73,6 +73,7 @@ export class GraphPane {
       this.element.style.setProperty("--gutter", `${gutter(this.layout)}px`);
     }
     this.viewed = viewed;
+    this.history.viewFrom(viewed);
     this.heads = new Map(branches.map((branch) => [branch.head, []]));
     for (const branch of branches) this.heads.get(branch.head)?.[branch.id === viewed ? "unshift" : "push"](branch);
     this.list.set(this.layout.places);
@@ -109,7 +110,8 @@ export class GraphPane {
     const heads = this.heads.get(id) ?? [];
     const tags = this.history.tags.get(id) ?? [];
     const hidden = [...heads.slice(mostBadges).map(nameOf), ...tags.slice(mostBadges)];
-    const look = `${commit.command || commit.desktop ? "mono" : "event"} ${commit.rolled_back ? "undone" : ""} ${commit.expired ? "expired" : ""}`;
+    const undone = this.history.undone.has(id);
+    const look = `${commit.command || commit.desktop ? "mono" : "event"} ${undone ? "undone" : ""} ${commit.expired ? "expired" : ""}`;
     const picture = thumbnail(commit);
     return [
       cell(
@@ -120,7 +122,7 @@ export class GraphPane {
         commit.kind !== "exec" && h("span", { class: "kind" }, oneLine(commit.kind)),
         h("span", { class: `text ${look}` }, oneLine(subject(commit).slice(0, longestSubject))),
         !!commit.exit_code && h("span", { class: "badge bad" }, outcome(commit)),
-        commit.rolled_back && h("span", { class: "badge warn" }, "rolled back"),
+        undone && h("span", { class: "badge warn" }, "rolled back"),
         diskOnly(commit),
         notUploaded(commit),
       ),

@@ -1,6 +1,7 @@
 // A copy of one graph, which asks the daemon only for what is new.
 import { codeOf, get, v1 } from "./http";
 import type { Branch, Commit, Graph, Tag } from "./types";
+import { findUndone } from "./undone";
 
 /** A commit has its time before it is durable, so while they come a later one can be seen first. */
 const overlapMs = 5000;
@@ -13,6 +14,8 @@ export class History {
   branches: Branch[] = [];
   /** By commit. */
   tags = new Map<string, string[]>();
+  /** The ids of the commits that a rollback has undone, as seen from the branch that is viewed. */
+  undone = new Set<string>();
   private newest = 0;
   private growing = false;
   private copiedAt = -Infinity;
@@ -31,6 +34,11 @@ export class History {
     if (!complete) await this.copy(signal);
     this.growing = complete && this.commits.size !== before;
     return !complete || this.growing || local.some((c) => this.commits.get(c.id)?.uploaded);
+  }
+
+  /** Brings undone up to date, for the id of the branch that is viewed. */
+  viewFrom(branchId?: string): void {
+    this.undone = findUndone(this.commits, this.branches.find((branch) => branch.id === branchId)?.head);
   }
 
   /** Whether error means that nothing is left of the graph. */

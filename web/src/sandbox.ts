@@ -133,6 +133,7 @@ export class SandboxView implements View {
     this.graph.show(false, id);
     this.showBar();
     this.graph.list.select(this.branch?.head ?? "");
+    this.showCommit();
     this.showScreen(watching);
   }
 

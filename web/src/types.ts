@@ -68,7 +68,8 @@ export interface Commit extends Outcome {
   cwd?: string;
   user?: string;
   connections?: Connection[];
-  rolled_back?: boolean;
+  /** Of a rollback: how many commits before it are undone. */
+  undoes?: number;
   desktop?: DesktopStep;
   disk_only?: boolean;
   metadata?: Record<string, string>;

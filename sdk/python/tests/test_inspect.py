@@ -16,7 +16,8 @@ def test_the_sdk_does_not_need_inspect():
 
 @pytest.mark.parametrize(
     ("text", "field"),
-    [("default", "image"), ("app:v2", "image"), ("cafe", "image"), ("0123456789ab", "commit"), ("dev~2", "commit")],
+    [(name, "image") for name in ("default", "app:v2", "cafe")]
+    + [(ref, "commit") for ref in ("0123456789ab", "dev~2", "dev^")],
 )
 def test_a_string_is_an_image_or_a_commit(text, field):
     assert parse(text) == RametConfig(**{field: text})

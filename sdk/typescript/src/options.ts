@@ -45,7 +45,7 @@ export interface BisectOptions extends Omit<TrialOptions, "metadata" | "trace"> 
 }
 
 export interface DiffOptions extends ReadOptions {
-  /** The default is the parent. */
+  /** The default is the machine before the last step. */
   from?: CommitRef;
   /** Only this file or folder. */
   path?: Path;

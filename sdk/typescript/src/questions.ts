@@ -25,7 +25,7 @@ export abstract class QuestionCalls extends StorageCalls {
     this.#http = http;
   }
 
-  /** Says which files and processes differ from a ref's parent, or from `from`. */
+  /** Says which files and processes a ref's last step changed, or which differ from `from`. */
   async diff(ref: CommitRef, options?: DiffOptions): Promise<api.Diff> {
     const request = query("GET", ["refs", commitOf(ref), "diff"], { ...options, from: optionalCommit(options?.from) });
     return this.#http.call({ ...request, patient: true });

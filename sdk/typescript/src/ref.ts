@@ -3,7 +3,7 @@ import { InvalidRequestError } from "./errors.js";
 /** An id or a name, or an object that has it in the field K. */
 export type Ref<K extends string = "id"> = string | Readonly<Record<K, string>>;
 
-/** A commit, a branch, a tag or a command's result; or as a string the id of one, a sandbox's id, or `REF~N`. */
+/** A commit, a branch, a tag or a command's result; or as a string the id of one, a sandbox's id, `REF~N` or `REF^`. */
 export type CommitRef = Ref | Ref<"commitId"> | Ref<"name">;
 
 /** What `at` gives. */

@@ -185,6 +185,7 @@ class Commit(_Command, frozen=True, kw_only=True):
     connections: list[Connection] = []
     traced: bool = False
     rolled_back: bool = False
+    undoes: int = 0
     desktop: DesktopStep | None = None
     disk_only: bool = False
     metadata: dict[str, str] = {}

@@ -33,7 +33,7 @@ class AsyncHistoryCalls:
         return await self._transport.call(request, Commit)
 
     async def resolve(self, ref: Ref) -> Resolved:
-        """Says what a ref names: a commit id or a unique prefix, a tag, a branch, a sandbox, or REF~N."""
+        """Says what a ref names: a commit id or a unique prefix, a tag, a branch, a sandbox, REF~N or REF^."""
         return await self._transport.call(get(route("refs", ref)), Resolved)
 
     async def get_commits(self, ref: Ref, *, kind: str | None = None) -> list[Commit]:

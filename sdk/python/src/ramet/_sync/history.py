@@ -34,7 +34,7 @@ class HistoryCalls:
         return self._transport.call(request, Commit)
 
     def resolve(self, ref: Ref) -> Resolved:
-        """Says what a ref names: a commit id or a unique prefix, a tag, a branch, a sandbox, or REF~N."""
+        """Says what a ref names: a commit id or a unique prefix, a tag, a branch, a sandbox, REF~N or REF^."""
         return self._transport.call(get(route("refs", ref)), Resolved)
 
     def get_commits(self, ref: Ref, *, kind: str | None = None) -> list[Commit]:

@@ -27,7 +27,7 @@ class QuestionCalls:
     _transport: Transport
 
     def diff(self, ref: Ref, *, from_: Ref | None = None, path: GuestPath | None = None, stat: bool = False) -> Diff:
-        """Says which files and processes differ from a ref's parent, or from `from_`. `stat` leaves patches out."""
+        """Says what a ref's last step changed, or what differs from `from_`. `stat` leaves patches out."""
         request = get(route("refs", ref, "diff"), path=path, stat=stat, **{"from": optional_id(from_)})
         return self._transport.call(replace(request, patient=True), Diff)
 

@@ -12,7 +12,7 @@ from typing_extensions import Self
 from ramet.options import EgressOptions, ShapeOptions
 
 # No tag can have these forms.
-_COMMIT = re.compile(r"[0-9a-f]{12,}|.+~\d*")
+_COMMIT = re.compile(r"[0-9a-f]{12,}|.+[~^]\d*")
 
 
 class RametConfig(BaseModel, frozen=True, extra="forbid"):
