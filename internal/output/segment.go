@@ -31,6 +31,9 @@ var (
 	decompressor, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(unsyncedTail))
 )
 
+// The compressor makes its channels on first use, which must not be inside a test's fake clock.
+func init() { compressor.EncodeAll([]byte{0}, nil) }
+
 // segment is one file of a log.
 type segment struct {
 	first  uint64

@@ -217,3 +217,9 @@ func (s *Store) decode(cache *objectCache, ref Ref, limit int) (*object, error) 
 	}
 	return o, nil
 }
+
+// The compressors make their channels on first use, which must not be inside a test's fake clock.
+func init() {
+	compressor.EncodeAll([]byte{0}, nil)
+	deltaCompressor.EncodeAll([]byte{0}, nil)
+}
