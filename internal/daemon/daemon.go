@@ -46,7 +46,6 @@ type Daemon struct {
 	catalog          *catalog.Catalog
 	engine           *engine.Engine
 	origins          *origins
-	backingUp        sync.Mutex
 	listener         net.Listener
 	public, ssh, e2b net.Listener  // nil unless they were asked for
 	fleet            *engine.Fleet // nil outside one, like peers
@@ -115,7 +114,7 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	_ = os.Remove(filepath.Join(cfg.Home, backupName)) // there is one only after a crash
+	removeScratch(cfg.Home)
 	space.Refill()
 	if d.origins, err = d.readOrigins(ctx); err != nil {
 		return err

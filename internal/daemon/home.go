@@ -23,7 +23,7 @@ const (
 	orgsName    = "orgs"
 	mountName   = "mnt"
 	reserveName = "reserve"
-	backupName  = "backup.tmp"
+	scratchName = "backup*.tmp" // a pattern, since several backups may run at once
 
 	hostName  = "host"
 	spoolName = "spool"

@@ -160,7 +160,7 @@ func planMoves(ctx context.Context, from, to *catalog.Catalog, names map[string]
 
 // sumCatalog returns a line that differs if any of a home's rows does, or the fleet that they go to.
 func sumCatalog(ctx context.Context, home string, own *catalog.Catalog, fleet seal.Key) ([]byte, error) {
-	rows, err := os.OpenFile(filepath.Join(home, backupName), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	rows, err := os.CreateTemp(home, scratchName)
 	if err != nil {
 		return nil, unusableHome(err)
 	}

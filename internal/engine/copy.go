@@ -53,6 +53,7 @@ func (o *Org) holdCommit(ctx context.Context, id string) (c catalog.Commit, h ho
 // copied is a throwaway copy of a commit's machine, whose programs stand still.
 type copied struct {
 	VM
+	slot     *slot
 	image    catalog.Image
 	protocol int    // of its agent
 	warning  string // set if it was booted from the disk, and so has no memory
@@ -61,11 +62,11 @@ type copied struct {
 // withCopy calls use with one. It belongs to no branch, has no network, and counts
 // against the host's memory but no quota.
 func (o *Org) withCopy(ctx context.Context, id string, log guestlink.Log, use func(copied) error) error {
-	give, err := o.copies.take(ctx)
+	slot, err := o.copies.take(ctx)
 	if err != nil {
 		return err
 	}
-	defer give()
+	defer slot.release()
 	c, held, err := o.holdCommit(ctx, id)
 	if err != nil {
 		return err
@@ -75,7 +76,7 @@ func (o *Org) withCopy(ctx context.Context, id string, log guestlink.Log, use fu
 	if err != nil {
 		return err
 	}
-	began, with := false, copied{image: maker.Image, protocol: c.Fingerprint.Protocol}
+	began, with := false, copied{slot: slot, image: maker.Image, protocol: c.Fingerprint.Protocol}
 	run := func(cfg machine.Config) error {
 		shape := cfg.From.Shape
 		shape.Dedicated = false

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/bundle"
 	"github.com/ramet-vm/ramet/internal/catalog"
 )
@@ -14,14 +13,23 @@ import (
 const maxTransfers = 2
 
 // Export writes a commit with its ancestors and their output. It wakes no branch.
-func (o *Org) Export(ctx context.Context, ref string, to io.Writer) error {
-	give, err := o.exports.take(ctx)
+// If some of the output is damaged, it calls warn before it writes, and leaves that out.
+func (o *Org) Export(ctx context.Context, ref string, to io.Writer, warn func(string)) error {
+	t, err := o.resolve(ctx, ref)
 	if err != nil {
 		return err
 	}
-	defer give()
-	t, line, held, err := o.holdHistory(ctx, ref)
+	if err := o.awaitUpload(ctx, t.commit); err != nil {
+		return err
+	}
+	slot, err := o.exports.take(ctx)
+	if err != nil {
+		return err
+	}
+	defer slot.release()
+	var held holds
 	defer held.release()
+	line, printed, err := o.holdHistory(ctx, t.commit.ID, &held)
 	if err != nil {
 		return err
 	}
@@ -29,26 +37,15 @@ func (o *Org) Export(ctx context.Context, ref string, to io.Writer) error {
 	if err != nil {
 		return err
 	}
-	maker, err := o.catalog.Branch(ctx, t.commit.Branch)
-	if err != nil {
-		return err
+	if warning := printed.warning(); warning != "" {
+		warn(warning)
 	}
-	printed, err := (&Output{org: o, last: t.commit.OutputSeq}).open(ctx, maker, t.commit.OutputSeq)
-	if err != nil {
-		return err
-	}
-	defer printed.Close()
 	b := t.via
-	w, err := bundle.NewWriter(to, bundle.Header{Name: b.Name, Labels: b.Labels, Image: b.Image, Env: b.Env, Network: b.Network, Idle: b.Idle})
-	if err == nil {
-		_, err = printed.Stream(ctx, 0, false, func(frames []api.Frame) (err error) {
-			for i := 0; i < len(frames) && err == nil; i++ {
-				err = w.Frame(frames[i])
-			}
-			return err
-		})
-	}
+	w, err := bundle.NewWriter(slot.writer(to), bundle.Header{Name: b.Name, Labels: b.Labels, Image: b.Image, Env: b.Env, Network: b.Network, Idle: b.Idle})
 	if err != nil {
+		return err
+	}
+	if err := printed.writeTo(ctx, w); err != nil {
 		return err
 	}
 	for i, c := range line {
@@ -59,22 +56,27 @@ func (o *Org) Export(ctx context.Context, ref string, to io.Writer) error {
 	return w.End()
 }
 
-func (o *Org) holdHistory(ctx context.Context, ref string) (t target, line []catalog.Commit, held holds, err error) {
+// holdHistory returns a commit's line from the root on, and its output. It adds the
+// line's volumes to held, so that collections can run while a client reads them.
+func (o *Org) holdHistory(ctx context.Context, commit string, held *holds) ([]catalog.Commit, *lineOutput, error) {
 	resume, err := o.pauseGC(ctx)
 	if err != nil {
-		return t, nil, nil, err
+		return nil, nil, err
 	}
 	defer resume()
-	if t, err = o.resolve(ctx, ref); err == nil && t.commit.Expired {
-		err = expired(t.commit.ID)
-	} else if err == nil {
-		err = o.awaitUpload(ctx, t.commit)
+	line, err := o.catalog.History(ctx, commit)
+	if err != nil {
+		return nil, nil, err
 	}
-	if err == nil {
-		line, err = o.catalog.History(ctx, t.commit.ID)
+	if len(line) == 0 {
+		return nil, nil, explainNaming(catalog.ErrNotFound, "", commit)
+	}
+	if line[len(line)-1].Expired {
+		return nil, nil, expired(commit)
 	}
 	for _, c := range line {
 		held.add(o.store, c.Volumes()...)
 	}
-	return t, line, held, err
+	printed, err := o.inspectOutput(ctx, line)
+	return line, printed, err
 }

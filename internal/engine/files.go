@@ -40,7 +40,11 @@ type Files struct {
 	warn     func(string) // set for a commit's
 	metadata map[string]string
 	user     string
+	client   *download // where a read goes, or nil
 }
+
+// download is a client's writer, which a read from a copy wraps once it has its slot.
+type download struct{ io.Writer }
 
 // Files returns a branch's, whose use wakes it. Each change is a commit with metadata.
 func (o *Org) Files(branch string, metadata map[string]string) Files {
@@ -89,6 +93,9 @@ func (f Files) doInCopy(ctx context.Context, job guestlink.Job) error {
 	}
 	return f.org.withCopy(ctx, t.commit.ID, nil, func(c copied) error {
 		job.User, job.WorkDir = c.image.User, c.image.WorkDir
+		if f.client != nil {
+			f.client.Writer = c.slot.writer(f.client.Writer)
+		}
 		if c.warning == "" {
 			return c.Link().Do(ctx, job)
 		}
@@ -157,7 +164,8 @@ func (f Files) StatFile(ctx context.Context, path string) (api.File, error) {
 
 // ReadFile writes a file's content to w.
 func (f Files) ReadFile(ctx context.Context, path string, w io.Writer) error {
-	_, err := f.doJob(ctx, "", readJob(path, w))
+	f.client = &download{w}
+	_, err := f.doJob(ctx, "", readJob(path, f.client))
 	return err
 }
 
@@ -167,8 +175,9 @@ func readJob(path string, to io.Writer) guestlink.Job {
 
 // ReadTree writes all at a path to w, as a tar file.
 func (f Files) ReadTree(ctx context.Context, path string, w io.Writer) error {
+	f.client = &download{w}
 	_, err := f.doJob(ctx, "", guestlink.Job{
-		Request: guestproto.Request{Op: guestproto.OpPack, Path: path}, Receive: func(j *guestproto.Job) error { return archive.Receive(j, w) },
+		Request: guestproto.Request{Op: guestproto.OpPack, Path: path}, Receive: func(j *guestproto.Job) error { return archive.Receive(j, f.client) },
 	})
 	return err
 }

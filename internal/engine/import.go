@@ -24,13 +24,15 @@ const maxStateBytes = 64 << 20
 
 // Import makes a hibernated branch of what Export wrote, whole or not at all.
 func (o *Org) Import(ctx context.Context, name string, file io.Reader) (api.Branch, error) {
-	give, err := o.imports.take(ctx)
+	slot, err := o.imports.take(ctx)
 	if err != nil {
 		return api.Branch{}, err
 	}
-	defer give()
-	row, err := o.importHistory(ctx, strings.TrimSpace(name), file)
+	defer slot.release()
+	row, err := o.importHistory(ctx, strings.TrimSpace(name), slot.reader(file))
 	switch {
+	case err != nil && ctx.Err() != nil: // the file was not at fault for being cut short
+		err = context.Cause(ctx)
 	case errors.Is(err, bundle.ErrMalformed):
 		err = invalid("%v", err).WithHint("Nothing was imported. Give a file as `ramet export` wrote it; a backup is unpacked with tar.")
 	case errors.Is(err, seal.ErrNewer):

@@ -54,7 +54,10 @@ type Caller struct {
 	live *liveKey // nil for the operator
 }
 
-type callerKey struct{}
+type (
+	callerKey  struct{}
+	endCallKey struct{} // of the context.CancelCauseFunc that ends a call, and so its connection
+)
 
 // CallerOf takes a context that Enter or Authenticate returned.
 func CallerOf(ctx context.Context) Caller {
@@ -125,7 +128,7 @@ func (o *Org) enter(ctx context.Context, caller Caller, life context.Context) (_
 	o.calls.Add(1)
 	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, callerKey{}, caller))
 	stop := context.AfterFunc(life, func() { cancel(errBadKey) })
-	return ctx, func() {
+	return context.WithValue(ctx, endCallKey{}, cancel), func() {
 		stop()
 		cancel(nil)
 		o.calls.Done()

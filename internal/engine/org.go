@@ -52,7 +52,8 @@ type Org struct {
 	// collecting holds a token while a collection runs, or none may. Nothing else waits for it.
 	collecting               tokens
 	swept                    atomic.Int64 // for swapSwept
-	exports, imports, copies tokens
+	backups                  atomic.Int64 // under way, which have links to its files
+	exports, imports, copies *slots
 	surveys                  surveys
 	importing                sync.Map // the branches that have a log, and no row yet
 	// rooting is held shared from a template's lookup until a commit has its
@@ -96,7 +97,7 @@ func (e *Engine) open(ctx context.Context, rows *catalog.Org) (_ *Org, err error
 	}
 	o := &Org{
 		Engine: e, catalog: rows, revision: rows.Revision, logger: e.cfg.Log.With("org", rows.ID), pace: rate.NewLimiter(rate.Inf, 0), preparing: make(chan struct{}, 1),
-		collecting: make(tokens, 1), exports: make(tokens, maxTransfers), imports: make(tokens, maxTransfers), copies: make(tokens, maxCopies),
+		collecting: make(tokens, 1), exports: newSlots(maxTransfers), imports: newSlots(maxTransfers), copies: newSlots(maxCopies),
 		actors: map[string]*actor{}, listeners: map[portKey]func(){}, expiries: map[string]time.Time{}, rescheduled: make(chan struct{}, 1),
 	}
 	dir := filepath.Join(e.cfg.Dir, rows.ID)

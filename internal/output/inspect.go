@@ -2,9 +2,11 @@ package output
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 
+	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/seal"
 	"github.com/ramet-vm/ramet/internal/vfs"
 )
@@ -18,43 +20,93 @@ type Loss struct {
 // Inspect looks in a branch's files for the frames past after and up to last, which
 // must be durable. With readData it opens each.
 func (ls *Logs) Inspect(ctx context.Context, branch string, after, last uint64, readData bool) (read int64, losses []Loss, err error) {
-	l := &Log{fs: ls.fs, dir: filepath.Join(ls.dir, branch), name: branch, key: ls.key}
-	if err := l.list(); err != nil {
-		return 0, nil, err
+	s := scan{next: after + 1, last: last, onLoss: func(loss Loss) error {
+		losses = append(losses, loss)
+		return nil
+	}}
+	if readData {
+		s.onFrames = func([]api.Frame) error { return nil }
 	}
-	next := after + 1
-	lose := func(end uint64, err error) {
-		if end = min(end, last+1); next < end {
-			losses, next = append(losses, Loss{next, end - 1, fmt.Errorf("frames %d to %d of the output of %s: %w", next, end-1, branch, err)}), end
+	err = s.run(ctx, ls, branch)
+	return s.read, losses, err
+}
+
+// Salvage goes through the same frames as Inspect, in order. It gives those that can be
+// read to onFrames, and the others to onLoss. An error from either ends it.
+func (ls *Logs) Salvage(ctx context.Context, branch string, after, last uint64, onFrames func([]api.Frame) error, onLoss func(Loss) error) error {
+	s := scan{next: after + 1, last: last, onFrames: onFrames, onLoss: onLoss}
+	return s.run(ctx, ls, branch)
+}
+
+// scan is one pass over a log's files. It uses nothing that an open Log has cached.
+type scan struct {
+	next, last uint64                  // the frames that are yet to be accounted for
+	onFrames   func([]api.Frame) error // nil if blocks are only looked for, and not opened
+	onLoss     func(Loss) error
+
+	log  *Log
+	read int64 // the bytes of the blocks that were opened
+}
+
+var errMissing = fmt.Errorf("%w: they are missing", seal.ErrDamaged)
+
+func (s *scan) run(ctx context.Context, ls *Logs, branch string) error {
+	s.log = &Log{fs: ls.fs, dir: filepath.Join(ls.dir, branch), name: branch, key: ls.key}
+	if err := s.log.list(); err != nil {
+		return err
+	}
+	for i, seg := range s.log.segments {
+		end := s.last + 1
+		if i+1 < len(s.log.segments) {
+			end = min(end, s.log.segments[i+1].first)
+		}
+		if err := s.segment(ctx, seg, end); err != nil {
+			return err
 		}
 	}
-	missing := fmt.Errorf("%w: they are missing", seal.ErrDamaged)
-	for i, seg := range l.segments {
-		end := last + 1
-		if i+1 < len(l.segments) {
-			end = min(end, l.segments[i+1].first)
+	return s.lose(s.last+1, errMissing)
+}
+
+// segment accounts for the frames of seg that come before end.
+func (s *scan) segment(ctx context.Context, seg *segment, end uint64) error {
+	if err := s.lose(seg.first, errMissing); err != nil || s.next >= end {
+		return err
+	}
+	if err := s.log.withFile(seg, false, func(vfs.File) error { return nil }); err != nil {
+		return s.lose(end, err)
+	}
+	for _, b := range seg.blocks {
+		if err := context.Cause(ctx); err != nil || b.first >= end {
+			return err
 		}
-		if lose(seg.first, missing); next >= end {
-			continue
-		}
-		if err := l.withFile(seg, false, func(vfs.File) error { return nil }); err != nil {
-			lose(end, err)
-		}
-		for _, b := range seg.blocks {
-			if err := context.Cause(ctx); err != nil || b.first >= end {
-				break
+		blockEnd := min(b.first+b.count, end)
+		if s.onFrames != nil && s.next < blockEnd {
+			if err := s.openBlock(seg, b, blockEnd); err != nil {
+				return err
 			}
-			if readData {
-				if _, err := l.readBlock(seg, b.first); err != nil {
-					lose(min(b.first+b.count, end), err)
-				}
-				read += b.end - b.start
-			}
-			next = max(next, min(b.first+b.count, end))
 		}
+		s.next = max(s.next, blockEnd)
 	}
-	lose(last+1, missing)
-	return read, losses, context.Cause(ctx)
+	return nil
+}
+
+func (s *scan) openBlock(seg *segment, b block, end uint64) error {
+	s.read += b.end - b.start
+	frames, err := s.log.readBlock(seg, b.first)
+	if err != nil {
+		return s.lose(end, err)
+	}
+	return s.onFrames(frames[s.next-b.first : end-b.first])
+}
+
+// lose reports the frames before end that are not yet accounted for, if there are any.
+func (s *scan) lose(end uint64, cause error) error {
+	first, last := s.next, min(end-1, s.last)
+	if first > last {
+		return nil
+	}
+	s.next = last + 1
+	return s.onLoss(Loss{first, last, fmt.Errorf("frames %d to %d of the output of %s: %w", first, last, s.log.name, cause)})
 }
 
 // SizeAfter returns the bytes that Trim would free.
@@ -72,6 +124,9 @@ func (ls *Logs) SizeAfter(branch string, keep uint64) (size int64, err error) {
 			}
 			return err
 		})
+		if errors.Is(err, seal.ErrDamaged) { // Trim leaves such a segment whole
+			return size, nil
+		}
 	}
 	return size, err
 }

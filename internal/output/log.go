@@ -225,7 +225,7 @@ func (l *Log) Read(first, last uint64) ([]api.Frame, error) {
 	}
 	frames, err := l.readBlock(l.segments[i], first)
 	if err != nil {
-		return nil, fmt.Errorf("read output of %s: %w", l.name, err)
+		return nil, fmt.Errorf("read frame %d of the output of %s: %w", first, l.name, err)
 	}
 	return slices.DeleteFunc(frames, func(f api.Frame) bool { return f.Seq < first || f.Seq > last }), nil
 }

@@ -179,6 +179,9 @@ func (l *Log) truncate(seg *segment, keep uint64) (freed int64, err error) {
 		freed = size - seg.size()
 		return f.Truncate(seg.size())
 	})
+	if errors.Is(err, seal.ErrDamaged) { // it stays whole, and must not keep a collection from freeing the rest
+		return 0, nil
+	}
 	return freed, err
 }
 

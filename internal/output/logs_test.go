@@ -77,3 +77,21 @@ func TestOtherFilesAreNotSegments(t *testing.T) {
 	fsys.Put(testDir+"/"+branch+"/bad", nil)
 	wantText(t, open(t, fsys, 0), 1, "ab")
 }
+
+func TestADamagedSegmentStopsNeitherATrimNorACountOfItsSize(t *testing.T) {
+	fsys := vfstest.New()
+	l := open(t, fsys, 0)
+	say(t, l, "ab")
+	must(t, l.Rest())
+	say(t, l, "c")
+	fsys.Put(segmentPath(1), noise(100))
+
+	logs := NewLogs(fsys, testDir, testKey)
+	size, err := logs.SizeAfter(branch, 2)
+	must(t, err)
+	freed, err := logs.Trim(branch, 2)
+	must(t, err)
+	if freed != size || fsys.Size() != 100 {
+		t.Errorf("Trim freed %d bytes of the promised %d, and left %d; want only the damaged segment left", freed, size, fsys.Size())
+	}
+}

@@ -28,23 +28,28 @@ type FilePath struct {
 
 func (in *FilePath) files(ctx context.Context) engine.Files { return org(ctx).Files(in.Branch, nil) }
 
-// CommitFile names something in a commit.
-type CommitFile struct {
-	RefPath
-	GuestPath
-	setHeader func(name, value string)
-}
+// Warned lets an operation put a warning in its reply, before that has begun.
+type Warned struct{ setHeader func(name, value string) }
 
 // Resolve implements huma.Resolver.
-func (in *CommitFile) Resolve(ctx huma.Context) []error {
+func (in *Warned) Resolve(ctx huma.Context) []error {
 	in.setHeader = ctx.SetHeader
 	return nil
 }
 
+func (in *Warned) warn(warning string) {
+	in.setHeader(api.WarningHeader, strings.Map(func(r rune) rune { return min(max(r, ' '), '~') }, fmt.Sprintf("%.1000s", warning)))
+}
+
+// CommitFile names something in a commit.
+type CommitFile struct {
+	RefPath
+	GuestPath
+	Warned
+}
+
 func (in *CommitFile) files(ctx context.Context) engine.Files {
-	return org(ctx).FilesAt(in.Ref, func(warning string) {
-		in.setHeader(api.WarningHeader, strings.Map(func(r rune) rune { return min(max(r, ' '), '~') }, fmt.Sprintf("%.1000s", warning)))
-	})
+	return org(ctx).FilesAt(in.Ref, in.warn)
 }
 
 // FileChange names something that a commit is to change.

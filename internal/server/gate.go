@@ -83,9 +83,9 @@ func (s *server) servePeer(w http.ResponseWriter, r *http.Request) {
 	s.mux.ServeHTTP(w, r.WithContext(context.WithValue(ctx, requestKey{}, r)))
 }
 
-// cutOff gives the connection of a revoked key a moment for its last reply.
+// cutOff gives the connection of a revoked key, or of a client that has stalled, a moment for its last reply.
 func cutOff(ctx context.Context, w http.ResponseWriter) {
-	if api.CodeOf(context.Cause(ctx)) == api.CodeUnauthorized {
+	if code := api.CodeOf(context.Cause(ctx)); code == api.CodeUnauthorized || code == api.CodeRateLimited {
 		conn, last := http.NewResponseController(w), time.Now().Add(time.Second)
 		_, _ = conn.SetReadDeadline(last), conn.SetWriteDeadline(last) // they fail only on one that is closed
 	}

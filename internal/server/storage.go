@@ -11,6 +11,10 @@ type (
 	checkQuery struct {
 		ReadData bool `query:"read_data" doc:"Read every byte, and not only the structure."`
 	}
+	historyExport struct {
+		RefPath
+		Warned
+	}
 	historyImport struct {
 		Upload
 		Name string `query:"name" doc:"By default the one that it had, if that is free."`
@@ -27,8 +31,8 @@ func (s *server) storageRoutes() {
 	route(s, "POST /check", "check", "Look for damage in what the org stores", func(ctx context.Context, in *checkQuery) (api.Inspection, error) {
 		return org(ctx).Check(ctx, in.ReadData)
 	})
-	download(s, "GET /refs/{ref}/export", "exportHistory", "Read a ref and its history as one file", bytesType, func(ctx context.Context, in *RefPath, w io.Writer) error {
-		return org(ctx).Export(ctx, in.Ref, w)
+	download(s, "GET /refs/{ref}/export", "exportHistory", "Read a ref and its history as one file", bytesType, func(ctx context.Context, in *historyExport, w io.Writer) error {
+		return org(ctx).Export(ctx, in.Ref, w, in.warn)
 	})
 	upload(s, "POST /import", "importHistory", "Make a hibernated branch from an exported file", func(ctx context.Context, in *historyImport) (api.Branch, error) {
 		return org(ctx).Import(ctx, in.Name, in.content)

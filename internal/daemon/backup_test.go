@@ -1,0 +1,109 @@
+package daemon
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/enginetest"
+	"github.com/ramet-vm/ramet/internal/seal"
+)
+
+// rigIn returns an engine on fake VMs whose catalog and files are those of a real home.
+func rigIn(t *testing.T, home string) *enginetest.Rig {
+	keys, err := Config{Home: home}.openHome()
+	must(t, err)
+	return enginetest.Open(t, enginetest.NewHome(t), onDisk(t, home, keys))
+}
+
+func onDisk(t *testing.T, home string, keys []seal.Key) enginetest.Option {
+	return func(cfg *engine.Config) {
+		must(t, cfg.Catalog.Close())
+		rows, err := catalog.OpenSQLite(t.Context(), filepath.Join(home, catalogName), keys...)
+		must(t, err)
+		cfg.Catalog, cfg.Dir, cfg.OpenFiles = rows, filepath.Join(home, orgsName), nil
+	}
+}
+
+func unpack(t *testing.T, file io.Reader) (home string) {
+	home = t.TempDir()
+	for in := tar.NewReader(file); ; {
+		entry, err := in.Next()
+		if errors.Is(err, io.EOF) {
+			return home
+		}
+		must(t, err)
+		path := filepath.Join(home, entry.Name)
+		if entry.Typeflag == tar.TypeDir {
+			must(t, os.MkdirAll(path, 0o700))
+			continue
+		}
+		data, err := io.ReadAll(in)
+		must(t, err)
+		must(t, os.WriteFile(path, data, 0o600))
+	}
+}
+
+// stallingWriter closes stalled at its first write, which like all others waits for its reader.
+type stallingWriter struct {
+	*io.PipeWriter
+	stalled context.CancelFunc
+}
+
+func (w stallingWriter) Write(p []byte) (int, error) {
+	w.stalled()
+	return w.PipeWriter.Write(p)
+}
+
+func TestAStalledBackupHoldsUpNothingAndStillRestores(t *testing.T) {
+	home := t.TempDir()
+	r := rigIn(t, home)
+	d := &Daemon{cfg: Config{Home: home}, engine: r.Engine}
+	b := r.NewBranch()
+	r.Sh(b, "echo early")
+	fork := r.ForkOf(b) // which keeps the start of b's log, so that a collection would cut its file
+	r.Sh(b, "echo late; echo kept > /note")
+	_, err := r.CreateOrg(r.Ctx, api.OrgRequest{ID: "acme"})
+	must(t, err)
+	key, err := r.CreateKey(r.Ctx, "acme", api.KeyRequest{}, "")
+	must(t, err)
+
+	file, pipe := io.Pipe()
+	defer file.Close()
+	began, stalled := context.WithCancel(t.Context())
+	go func() { pipe.CloseWithError(d.backup(r.Ctx, stallingWriter{pipe, stalled})) }()
+	<-began.Done()
+
+	ctx, cancel := context.WithTimeout(r.Ctx, time.Minute)
+	defer cancel()
+	must(t, r.Export(ctx, fork, io.Discard, nil))
+	_, err = r.Storage(ctx)
+	must(t, err)
+	_, err = r.Check(ctx, true)
+	must(t, err)
+	must(t, d.backup(ctx, io.Discard))
+	must(t, r.RevokeKey(ctx, "acme", key.ID))
+	must(t, r.RemoveOrg(ctx, "acme", false))
+	_, err = r.Move(ctx, b, branch.Release)
+	must(t, err)
+	collected, err := r.GC(ctx)
+	must(t, err)
+	enginetest.Equal(t, "a collection freed bytes", collected.FreedBytes > 0, true)
+	must(t, r.Stop(ctx))
+
+	restored := rigIn(t, unpack(t, file))
+	found, err := restored.Check(restored.Ctx, true)
+	must(t, err)
+	enginetest.Equal(t, "faults in the backup", len(found.Damage), 0)
+	enginetest.Equal(t, "the file of the branch that was collected", restored.Sh(b, "cat /note"), "kept")
+	enginetest.Equal(t, "orgs in the backup", len(restored.Orgs()), 2)
+}

@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sort"
+	"strings"
+	"syscall"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/bundle"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/output"
+	"github.com/ramet-vm/ramet/internal/seal"
+)
+
+// lineOutput is all that a line of commits printed, as an export has it. Damaged frames
+// are replaced by empty ones, so that the others keep the numbers by which commits name them.
+type lineOutput struct {
+	logs   *output.Logs
+	line   []catalog.Commit
+	spans  []outputSpan  // oldest first
+	losses []output.Loss // as inspectOutput found them
+}
+
+// outputSpan is the frames of one branch's log that come past after, and up to last.
+type outputSpan struct {
+	branch      string
+	after, last uint64
+}
+
+// inspectOutput reads a line's output once, to find its damage. No collection may run
+// meanwhile, or frames that it frees would be taken for damaged.
+func (o *Org) inspectOutput(ctx context.Context, line []catalog.Commit) (*lineOutput, error) {
+	out, head := &lineOutput{logs: o.logs, line: line}, line[len(line)-1]
+	for branch, last := head.Branch, head.OutputSeq; last > 0; {
+		row, err := o.catalog.Branch(ctx, branch)
+		if err != nil {
+			return nil, err
+		}
+		out.spans = append(out.spans, outputSpan{branch: row.ID, after: row.BaseSeq, last: last})
+		branch, last = row.BaseBranch, min(last, row.BaseSeq)
+	}
+	slices.Reverse(out.spans)
+	for _, span := range out.spans {
+		_, losses, err := o.logs.Inspect(ctx, span.branch, span.after, span.last, true)
+		if err != nil {
+			return nil, err
+		}
+		out.losses = append(out.losses, losses...)
+	}
+	for _, loss := range out.losses {
+		damaged := errors.Is(loss.Err, seal.ErrDamaged) || errors.Is(loss.Err, syscall.EIO)
+		if !damaged { // such as an outage of S3, after which the frames are back
+			return nil, loss.Err
+		}
+	}
+	return out, nil
+}
+
+// warning names the damage, or is empty if there is none.
+func (out *lineOutput) warning() string {
+	if len(out.losses) == 0 {
+		return ""
+	}
+	var parts []string
+	for _, loss := range out.losses {
+		parts = append(parts, loss.Err.Error())
+	}
+	return "the export has every machine, but lacks some output: " + strings.Join(parts, "; ")
+}
+
+func (out *lineOutput) writeTo(ctx context.Context, w *bundle.Writer) error {
+	writeFrames := func(frames []api.Frame) error {
+		for _, f := range frames {
+			if err := w.Frame(f); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for _, span := range out.spans {
+		err := out.logs.Salvage(ctx, span.branch, span.after, span.last, writeFrames, func(loss output.Loss) error { return out.writeStandIns(w, loss) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeStandIns writes a frame for each one that was lost. The first in each commit says
+// so, for whoever replays that commit. It fails for a loss that the caller was not warned of.
+func (out *lineOutput) writeStandIns(w *bundle.Writer, loss output.Loss) error {
+	known := slices.ContainsFunc(out.losses, func(l output.Loss) bool { return l.First <= loss.First && loss.Last <= l.Last })
+	if !known {
+		return loss.Err
+	}
+	told := ""
+	for seq := loss.First; seq <= loss.Last; seq++ {
+		c := out.line[sort.Search(len(out.line), func(i int) bool { return out.line[i].OutputSeq >= seq })]
+		standIn := api.Frame{ExecID: c.ExecID, Stream: api.Stderr, Time: c.CreatedAt}
+		if told != c.ID {
+			told = c.ID
+			standIn.Data = fmt.Appendf(nil, "\nramet: frames %d to %d of the output were lost to damage\n", seq, min(loss.Last, c.OutputSeq))
+		}
+		if err := w.Frame(standIn); err != nil {
+			return err
+		}
+	}
+	return nil
+}
