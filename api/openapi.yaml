@@ -22,6 +22,11 @@ components:
     BisectRequest:
       additionalProperties: false
       properties:
+        allow_network:
+          description: Give the check the network that the branch has. Otherwise it has none.
+          type:
+            - boolean
+            - "null"
         check:
           $ref: "#/components/schemas/ExecRequest"
           description: It passes by exiting with 0. It has no input or terminal.
@@ -31,7 +36,7 @@ components:
             - boolean
             - "null"
         good:
-          description: An ancestor at which it is known to pass. Only later commits are tried.
+          description: An ancestor at which it should pass. No earlier commit is tried.
           type:
             - string
             - "null"
@@ -44,17 +49,27 @@ components:
           anyOf:
             - $ref: "#/components/schemas/Commit"
             - type: "null"
-          description: Null if the check passes at the end. With each, the first of the failures that last until then.
+          description: Null unless the verdict is found. With each, the first of the failures that last until the end.
+        good_probe:
+          $ref: "#/components/schemas/Probe"
+          description: The check at the request's good, which is run only if no later commit passed.
         last_good:
           anyOf:
             - $ref: "#/components/schemas/Commit"
             - type: "null"
-          description: Null if it fails from the start.
+          description: The latest commit at which the check was seen to pass. Null if the verdict is no_pass.
         probes:
           description: In the order they ran or, with each, oldest first.
           items:
             $ref: "#/components/schemas/Probe"
           type: array
+        verdict:
+          description: "found: the check passed at last_good, and failed at first_bad. passes: it passed at the last commit. no_pass: it failed wherever it was tried."
+          enum:
+            - found
+            - passes
+            - no_pass
+          type: string
         warnings:
           items:
             type: string
@@ -62,6 +77,7 @@ components:
             - array
             - "null"
       required:
+        - verdict
         - first_bad
         - last_good
         - probes
@@ -679,6 +695,83 @@ components:
         - diff
         - stdout
         - stderr
+      type: object
+    DryRunRequest:
+      additionalProperties: false
+      properties:
+        allow_network:
+          description: Give it the network that the branch has, so that what it sends is real. Otherwise it has none.
+          type:
+            - boolean
+            - "null"
+        argv:
+          description: A program and its arguments.
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+        command:
+          description: A line for bash, or for sh where the image has no bash.
+          type:
+            - string
+            - "null"
+        cwd:
+          description: Absolute, or relative to the image's working folder.
+          type:
+            - string
+            - "null"
+        env:
+          additionalProperties:
+            type: string
+          type:
+            - object
+            - "null"
+        metadata:
+          additionalProperties:
+            type: string
+          description: The commit carries it, and can be found by it.
+          type:
+            - object
+            - "null"
+        rollback_on_failure:
+          description: Unless it exits with 0, take the whole machine back to before it.
+          type:
+            - boolean
+            - "null"
+        shell:
+          description: Run the shell itself, on standard input.
+          type:
+            - boolean
+            - "null"
+        stdin:
+          description: Keep standard input open for writes. Otherwise it is empty.
+          type:
+            - boolean
+            - "null"
+        terminal:
+          anyOf:
+            - $ref: "#/components/schemas/TerminalSize"
+            - type: "null"
+          description: Run on a terminal of this size. All output is then stdout.
+        timeout_ms:
+          description: Counts only while the machine runs. Zero is no limit.
+          format: int64
+          maximum: 31536000000
+          minimum: 0
+          type:
+            - integer
+            - "null"
+        trace:
+          description: Record the programs that it runs, and their system calls.
+          type:
+            - boolean
+            - "null"
+        user:
+          description: A name or a number, with an optional :group.
+          type:
+            - string
+            - "null"
       type: object
     Egress:
       additionalProperties: false
@@ -2917,7 +3010,7 @@ paths:
         content:
           application/json:
             schema:
-              $ref: "#/components/schemas/ExecRequest"
+              $ref: "#/components/schemas/DryRunRequest"
         required: true
       responses:
         "200":

@@ -144,6 +144,8 @@ func (d *goDriver) dispatch(ctx context.Context, r sdkRequest, names []string, f
 		return on.(*ramet.Client).FindCommits(ctx, d.native(fields["ref"]), recode[map[string]string](d, fields["metadata"]))
 	case "bisect":
 		fields["check"] = d.command(fields["check"], fields)
+	case "dry_run":
+		return on.(*ramet.Client).DryRun(ctx, d.native(fields["branch"]), recode[api.ExecRequest](d, fields), ramet.AllowNetwork(fields["allow_network"] == true))
 	case "race":
 		var commands []api.ExecRequest
 		for _, command := range fields["commands"].([]any) {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"net"
 	"os/exec"
 	"strings"
 	"testing"
@@ -74,6 +75,12 @@ func TestADryRunLeavesTheBranchAsItWas(t *testing.T) {
 	equal(t, "the machine", h.sh(b, askCounter+"; echo /f*"), "1\n/f*")
 	equal(t, "its output", h.ok("replay", b), "1\n/f*")
 	h.wantOnly(1)
+
+	port := serveTCP(t, func(net.Conn) {})
+	h.ok("network", b, "--allow", api.HostName+":"+port)
+	connect := ": </dev/tcp/" + api.HostName + "/" + port
+	has(t, h.ramet("exec", b, "--dry-run", "--", connect).stderr, "no network without --allow-network")
+	h.ok("exec", b, "--dry-run", "--allow-network", "--", connect)
 
 	h.ok("sleep", b)
 	equal(t, "of a branch that sleeps", asJSON[api.DryRun](h, "exec", b, "--dry-run", "--", askCounter).Stdout, "2\n")

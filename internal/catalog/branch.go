@@ -53,6 +53,8 @@ type BranchDetail struct {
 	// TrialOf is set in a throwaway fork, to the sandbox that it was made for. Once it is
 	// released, its commits last as long as the machine of its base.
 	TrialOf string `json:"trial_of,omitempty"`
+	// Offline cuts a throwaway fork off from the network, whatever its rules allow. It is not inherited.
+	Offline bool `json:"offline,omitempty"`
 	// Note is a front end's record of the branch. RetiredAt is when that was done with it.
 	Note      json.RawMessage `json:"note,omitempty"`
 	RetiredAt time.Time       `json:"retired_at,omitzero"`

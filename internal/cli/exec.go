@@ -15,6 +15,7 @@ func (a *app) execCommand() *cobra.Command {
 		req              api.ExecRequest
 		key              string
 		tty, detach, dry bool
+		allowNetwork     bool
 	)
 	cmd := &cobra.Command{
 		Use:   "exec BRANCH [flags] -- COMMAND...",
@@ -35,7 +36,10 @@ code is the command's own, 124 if it timed out, and 125 if Ramet failed.`,
 		if dry && detach {
 			return invalid("--dry-run does not go with --detach").WithHint("Fork the branch, and run the command there.")
 		} else if dry {
-			return a.dryRun(ramet.WithKey(ctx, key), c, args[0], req)
+			return a.dryRun(ramet.WithKey(ctx, key), c, args[0], req, allowNetwork)
+		}
+		if allowNetwork {
+			return invalid("--allow-network goes only with --dry-run").WithHint("Any other command has its branch's network, which `ramet network` changes.")
 		}
 		open := func(ctx context.Context) (api.Exec, error) {
 			started, err := c.Exec(ramet.WithKey(ctx, key), args[0], req)
@@ -59,7 +63,8 @@ code is the command's own, 124 if it timed out, and 125 if Ramet failed.`,
 	stdinFlag(cmd, &req.Stdin)
 	flags.BoolVarP(&tty, "tty", "t", false, "run the command on a terminal")
 	flags.BoolVar(&detach, "detach", false, "print the exec's id and leave the command running")
-	flags.BoolVar(&dry, "dry-run", false, "run it on a throwaway fork, and print its output and its diff")
+	flags.BoolVar(&dry, "dry-run", false, "run it on a throwaway fork that has no network, and print its output and its diff")
+	flags.BoolVar(&allowNetwork, "allow-network", false, "give a dry run the branch's network, so that what it sends is real")
 	flags.BoolVar(&req.RollbackOnFailure, "rollback-on-failure", false, "undo it, processes included, unless it exits with 0")
 	commandFlags(cmd, &req)
 	recordFlags(cmd, &req, &key)

@@ -20,8 +20,11 @@ func (a *app) bisectCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bisect REF [flags] -- CHECK...",
 		Short: "Find the first commit at which a check fails",
-		Long: `Find the first commit at which a check fails. It runs on throwaway forks, and
-passes by exiting with 0. One argument is a shell line.`,
+		Long: `Find the first commit at which a check fails. It runs on throwaway forks that
+have no network, and passes by exiting with 0. One argument is a shell line.
+
+A commit is named only if the check was seen to pass just before it. If it
+passed nowhere, the exit code is 1, except with --each.`,
 		Example: "  ramet bisect dev -- make test\n  ramet bisect dev --each -- ./reward",
 		Args:    func(cmd *cobra.Command, args []string) error { return parseExecArgs(cmd, args, &req.Check) },
 		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
@@ -30,23 +33,54 @@ passes by exiting with 0. One argument is a shell line.`,
 				return err
 			}
 			a.warn(b.Warnings...)
-			return a.report(b, a.formatBisection(b, req.Each))
+			if err := a.report(b, a.formatBisection(b, req.Each)); err != nil {
+				return err
+			}
+			if b.Verdict == api.VerdictNoPass && !req.Each {
+				return exitCode(exitFailed)
+			}
+			return nil
 		}),
 	}
 	helpAfterBranch(cmd)
 	commandFlags(cmd, &req.Check)
-	cmd.Flags().Func("good", "try only the commits after this `REF`, at which the check passes", into(&req.Good, parseName))
+	cmd.Flags().Func("good", "try no commit before this `REF`, at which the check should pass", into(&req.Good, parseName))
 	cmd.Flags().BoolVar(&req.Each, "each", false, "score every commit: by the check's last line if that is a number, and otherwise 1 or 0")
+	cmd.Flags().BoolVar(&req.AllowNetwork, "allow-network", false, "give the check the branch's network")
 	return cmd
 }
 
-func (a *app) formatBisection(b api.Bisection, scores bool) string {
-	rows := [][]string{a.style.header([]string{"COMMIT", "STEP", "CHECK", "COMMAND"})}
-	if scores {
-		rows[0] = a.style.header([]string{"COMMIT", "STEP", "CHECK", "SCORE", "COMMAND"})
+// formatBisection gives a table of the probes, and then what they showed.
+func (a *app) formatBisection(b api.Bisection, each bool) string {
+	probes := b.Probes
+	if b.GoodProbe != nil {
+		probes = append([]api.Probe{*b.GoodProbe}, probes...)
 	}
-	var printed string
-	for _, p := range b.Probes {
+	table := a.formatProbes(probes, each) + "\n"
+	failure, failed := b.Failure()
+	if !failed {
+		return table + "The check passes at the last commit.\n"
+	}
+	var printed strings.Builder
+	for line := range strings.Lines(failure.Stdout + failure.Stderr) {
+		printed.WriteString("  " + a.style.faint.Render(escape(strings.TrimRight(strings.ReplaceAll(line, "\t", "    "), "\r\n"))) + "\n")
+	}
+	if b.FirstBad != nil {
+		return table + fmt.Sprintf("The check first fails at commit %s: %s\n", shortID(b.FirstBad.ID), a.style.did(*b.FirstBad, 4*commandWidth)) + printed.String()
+	}
+	next := "See that the check is right. If it passes only from some step on, name that with --good, or try every commit with --each.\n"
+	if each {
+		next = ""
+	}
+	return table + "The check failed at every commit that was tried, so none is to blame.\n" + printed.String() + next
+}
+
+func (a *app) formatProbes(probes []api.Probe, scores bool) string {
+	rows := [][]string{a.style.header([]string{"COMMIT", "DEPTH", "CHECK", "COMMAND"})}
+	if scores {
+		rows[0] = a.style.header([]string{"COMMIT", "DEPTH", "CHECK", "SCORE", "COMMAND"})
+	}
+	for _, p := range probes {
 		row := []string{a.style.id.Render(shortID(p.Commit.ID)), fmt.Sprint(p.Commit.Depth), a.style.good.Render("passes")}
 		if exit, _ := formatOutcome(p.Outcome); exit != "0" {
 			row[2] = a.style.bad.Render("fails with " + exit)
@@ -54,21 +88,9 @@ func (a *app) formatBisection(b api.Bisection, scores bool) string {
 		if scores {
 			row = append(row, strconv.FormatFloat(p.Score, 'g', -1, 64))
 		}
-		if rows = append(rows, append(row, a.style.did(p.Commit, commandWidth))); b.FirstBad != nil && p.Commit.ID == b.FirstBad.ID {
-			printed = p.Stdout + p.Stderr
-		}
+		rows = append(rows, append(row, a.style.did(p.Commit, commandWidth)))
 	}
-	if b.FirstBad == nil {
-		return columns(rows) + "\nThe check passes at the last commit.\n"
-	}
-	lines := []string{columns(rows), fmt.Sprintf("The check first fails at step %d, commit %s: %s", b.FirstBad.Depth, shortID(b.FirstBad.ID), a.style.did(*b.FirstBad, 4*commandWidth))}
-	for line := range strings.Lines(printed) {
-		lines = append(lines, "  "+a.style.faint.Render(escape(strings.TrimRight(strings.ReplaceAll(line, "\t", "    "), "\r\n"))))
-	}
-	if b.LastGood == nil {
-		lines = append(lines, "That is the earliest commit, and no probe passed. If the check needs a later step's work, name that with --good.")
-	}
-	return strings.Join(lines, "\n") + "\n"
+	return columns(rows)
 }
 
 func (a *app) raceCommand() *cobra.Command {
@@ -158,8 +180,8 @@ func (a *app) printTrial(commit api.Commit, p api.Printed) {
 	_, _ = io.WriteString(a.stderr, p.Stderr)
 }
 
-func (a *app) dryRun(ctx context.Context, c *ramet.Client, branch string, req api.ExecRequest) error {
-	run, err := c.DryRun(ctx, branch, req)
+func (a *app) dryRun(ctx context.Context, c *ramet.Client, branch string, req api.ExecRequest, allowNetwork bool) error {
+	run, err := c.DryRun(ctx, branch, req, ramet.AllowNetwork(allowNetwork))
 	if err != nil {
 		return err
 	}

@@ -61,6 +61,7 @@ func (o *Org) changeRules(ctx context.Context, change func() error) error {
 func (o *Org) rulesOf(row catalog.Branch) *network.Rules {
 	rules := *o.rules.Load()
 	rules.Branch, _, _ = network.Parse(row.Network)
+	rules.Offline = row.Offline
 	return &rules
 }
 

@@ -14,7 +14,7 @@ import (
 
 // Race runs commands on forks of a branch, and makes the first to succeed its head.
 func (o *Org) Race(ctx context.Context, ref string, req api.RaceRequest) (race api.Race, err error) {
-	a, forks, from, err := o.beginTrials(ctx, ref, req.Commands...)
+	a, forks, from, err := o.beginTrials(ctx, ref, withNetwork, req.Commands...)
 	if err != nil {
 		return race, err
 	}

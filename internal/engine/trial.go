@@ -23,8 +23,14 @@ func CheckTrial(req api.ExecRequest) error {
 	return checkExec(req, "")
 }
 
+// trialNetwork says whether throwaway forks have their branch's network.
+type trialNetwork bool
+
+// withNetwork is for a race, whose winner becomes a real step of the branch.
+const withNetwork trialNetwork = true
+
 // throwaways starts forks of a stage, each of which the caller must drop or shelve.
-func (o *Org) throwaways(ctx context.Context, s *stage, count int) ([]*actor, error) {
+func (o *Org) throwaways(ctx context.Context, s *stage, count int, online trialNetwork) ([]*actor, error) {
 	if err := o.canStart(s.commit.Machine); err != nil && !s.commit.Expired {
 		return nil, err
 	}
@@ -38,6 +44,7 @@ func (o *Org) throwaways(ctx context.Context, s *stage, count int) ([]*actor, er
 	for i := range rows {
 		rows[i] = s.child(api.BranchOptions{}, api.EventForked)
 		rows[i].TrialOf = cmp.Or(s.via.TrialOf, s.via.Sandbox)
+		rows[i].Offline = !bool(online)
 	}
 	forks := make([]*actor, 0, count)
 	how.adopt = func(a *actor) {
@@ -90,42 +97,38 @@ func (a *actor) try(ctx, lost context.Context, req api.ExecRequest, outputBytes 
 	return trial, err
 }
 
-// Probe runs a command on a fork of a commit, and leaves nothing. The fork inherits
-// from the branch that ref starts from.
-func (o *Org) Probe(ctx context.Context, ref, commit string, req api.ExecRequest) (api.Outcome, api.Printed, error) {
+// Probe runs a bisection's check on a fork of a commit, and leaves nothing, not even the
+// commit that it describes. The fork inherits from the branch that ref starts from.
+func (o *Org) Probe(ctx context.Context, ref, commit string, req api.BisectRequest) (api.Trial, error) {
 	var s stage
 	var err error
 	if s.target, err = o.resolve(ctx, ref); err == nil {
 		s.commit, err = o.catalog.Commit(ctx, commit)
 	}
 	if err != nil {
-		return api.Outcome{}, api.Printed{}, explainNaming(err, "", commit)
+		return api.Trial{}, explainNaming(err, "", commit)
 	}
-	forks, err := o.throwaways(ctx, &s, 1)
+	forks, err := o.throwaways(ctx, &s, 1, trialNetwork(req.AllowNetwork))
 	if err != nil {
-		return api.Outcome{}, api.Printed{}, err
+		return api.Trial{}, err
 	}
 	defer forks[0].drop(ctx)
-	trial, err := forks[0].try(ctx, context.Background(), req, probeOutputBytes)
-	if err != nil {
-		return api.Outcome{}, trial.Printed, err
-	}
-	return trial.Commit.Outcome, trial.Printed, nil
+	return forks[0].try(ctx, context.Background(), req.Check, probeOutputBytes)
 }
 
 // DryRun runs a command on a fork of a branch as it is now, and leaves the branch alone.
-func (o *Org) DryRun(ctx context.Context, ref string, req api.ExecRequest) (api.Trial, error) {
-	a, forks, _, err := o.beginTrials(ctx, ref, req)
+func (o *Org) DryRun(ctx context.Context, ref string, req api.DryRunRequest) (api.Trial, error) {
+	a, forks, _, err := o.beginTrials(ctx, ref, trialNetwork(req.AllowNetwork), req.ExecRequest)
 	if err != nil {
 		return api.Trial{}, err
 	}
 	a.done()
 	defer forks[0].shelve(ctx)
-	return forks[0].try(ctx, context.Background(), req, trialOutputBytes)
+	return forks[0].try(ctx, context.Background(), req.ExecRequest, trialOutputBytes)
 }
 
 // beginTrials returns a branch's actor, and a fork of it for each command.
-func (o *Org) beginTrials(ctx context.Context, ref string, commands ...api.ExecRequest) (_ *actor, forks []*actor, _ *stage, err error) {
+func (o *Org) beginTrials(ctx context.Context, ref string, online trialNetwork, commands ...api.ExecRequest) (_ *actor, forks []*actor, _ *stage, err error) {
 	for _, req := range commands {
 		if err := CheckTrial(req); err != nil {
 			return nil, nil, nil, err
@@ -138,7 +141,7 @@ func (o *Org) beginTrials(ctx context.Context, ref string, commands ...api.ExecR
 	s, err := a.stage(ctx)
 	defer s.close()
 	if err == nil {
-		forks, err = o.throwaways(ctx, s, len(commands))
+		forks, err = o.throwaways(ctx, s, len(commands), online)
 	}
 	if err == nil {
 		err = o.spendKey(ctx)

@@ -1,12 +1,14 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,7 +19,8 @@ import (
 // maxProbesAtOnce is stated in docs/limits.md.
 const maxProbesAtOnce = 8
 
-// Bisect finds the first commit up to a ref at which a check fails.
+// Bisect finds the first commit up to a ref at which a check fails. It names a commit
+// only if it saw the check pass just before it.
 func Bisect(ctx context.Context, o *engine.Org, ref string, req api.BisectRequest) (api.Bisection, error) {
 	if err := engine.CheckTrial(req.Check); err != nil {
 		return api.Bisection{}, err
@@ -26,41 +29,85 @@ func Bisect(ctx context.Context, o *engine.Org, ref string, req api.BisectReques
 	if err != nil {
 		return api.Bisection{}, err
 	}
-	good, err := findAncestor(ctx, o, req.Good, commits[len(commits)-1])
-	if err != nil {
-		return api.Bisection{}, err
-	}
-	commits = slices.DeleteFunc(commits, func(c api.Commit) bool { return good != nil && c.Depth <= good.Depth })
-	probe := func(ctx context.Context, c api.Commit) (p api.Probe, err error) {
-		if p.Outcome, p.Printed, err = o.Probe(ctx, ref, c.ID, req.Check); err != nil {
-			if code := api.CodeOf(err); code == api.CodeInvalidCwd || code == api.CodeInvalidUser {
-				err = api.Errorf(code, "%v", err).WithHint("Name a commit that has it with --good, so that no earlier one is tried.")
-			}
-			return p, fmt.Errorf("check commit %s: %w", c.ID, err)
+	var good *api.Commit
+	if req.Good != "" {
+		good, err = findGood(ctx, o, req.Good, commits[len(commits)-1])
+		if err != nil {
+			return api.Bisection{}, err
 		}
-		p.Commit, p.Score = c, score(p)
-		return p, nil
+		commits = slices.DeleteFunc(commits, func(c api.Commit) bool { return c.Depth <= good.Depth })
 	}
-	search := bisect
+
+	check := &checker{org: o, ref: ref, req: req}
+	search := halve
 	if req.Each {
 		search = probeEach
 	}
-	b, err := search(ctx, good, commits, probe)
-	b.Warnings = warnings
-	return b, err
+	probes, err := search(ctx, commits, check.probe)
+	if err != nil {
+		return api.Bisection{}, err
+	}
+	b := conclude(probes)
+	if b.Verdict == api.VerdictNoPass && good != nil && !good.Expired {
+		// The caller's word is not enough to blame the commit after good: the check may be misspelt.
+		atGood, err := check.probe(ctx, *good)
+		if err != nil {
+			return api.Bisection{}, err
+		}
+		b = conclude(append([]api.Probe{atGood}, probes...))
+		b.GoodProbe = &atGood
+	}
+	b.Probes, b.Warnings = probes, warnings
+	if check.lackedNetwork.Load() {
+		b.Warnings = append(b.Warnings, "the check failed on a machine that tried to use the network, and had none. If the check needs it, run it again with --allow-network")
+	}
+	return b, nil
 }
 
-// findAncestor returns nil for no ref.
-func findAncestor(ctx context.Context, o *engine.Org, ref string, of api.Commit) (*api.Commit, error) {
-	if ref == "" {
-		return nil, nil
-	}
+// findGood returns the commit that ref names, which must be part of the history before tip.
+func findGood(ctx context.Context, o *engine.Org, ref string, tip api.Commit) (*api.Commit, error) {
 	named, err := o.Resolve(ctx, ref)
-	inLine, _ := o.Descends(ctx, of, named.Commit)
-	if err == nil && (named.Commit.ID == of.ID || !inLine) {
-		err = api.Errorf(api.CodeInvalidRequest, "%s must be an earlier commit than %s, and its ancestor", ref, of.ID).WithHint("`ramet log %s` lists them.", of.ID)
+	if err != nil {
+		return nil, err
 	}
-	return &named.Commit, err
+	history, err := o.Log(ctx, tip.ID, "")
+	if err != nil {
+		return nil, err
+	}
+	at := slices.IndexFunc(history, func(c api.Commit) bool { return c.ID == named.Commit.ID })
+	if at < 0 || named.Commit.ID == tip.ID {
+		return nil, api.Errorf(api.CodeInvalidRequest, "%s must be an earlier commit than %s, and its ancestor", ref, tip.ID).WithHint("`ramet log %s` lists them.", tip.ID)
+	}
+	if history[at].RolledBack {
+		return nil, api.Errorf(api.CodeInvalidRequest, "%s was rolled back, so the later commits did not grow from it", ref).
+			WithHint("Name a commit that `ramet log %s` does not mark as undone.", tip.ID)
+	}
+	return &history[at], nil
+}
+
+// checker runs the check of one bisection. It is safe for concurrent use.
+type checker struct {
+	org *engine.Org
+	ref string
+	req api.BisectRequest
+	// lackedNetwork says that a machine without a network tried to use one while its check failed.
+	lackedNetwork atomic.Bool
+}
+
+func (k *checker) probe(ctx context.Context, c api.Commit) (api.Probe, error) {
+	trial, err := k.org.Probe(ctx, k.ref, c.ID, k.req)
+	if code := api.CodeOf(err); code == api.CodeInvalidCwd || code == api.CodeInvalidUser {
+		err = api.Errorf(code, "%v", err).WithHint("Name a commit that has it with --good, so that no earlier one is tried.")
+	}
+	if err != nil {
+		return api.Probe{}, fmt.Errorf("check commit %s: %w", c.ID, err)
+	}
+	p := api.Probe{Commit: c, Outcome: trial.Commit.Outcome, Printed: trial.Printed}
+	p.Score = score(p)
+	if !passes(p) && !k.req.AllowNetwork && len(trial.Commit.Connections) > 0 {
+		k.lackedNetwork.Store(true)
+	}
+	return p, nil
 }
 
 type prober func(context.Context, api.Commit) (api.Probe, error)
@@ -78,38 +125,54 @@ func score(p api.Probe) float64 {
 	return 0
 }
 
-// conclude takes the index of the first bad commit, or the length if there is none.
-func conclude(good *api.Commit, commits []api.Commit, bad int, probes []api.Probe) api.Bisection {
-	b := api.Bisection{LastGood: good, Probes: probes}
-	if bad > 0 {
-		b.LastGood = &commits[bad-1]
+// conclude says what probes have shown, in whatever order they ran. A commit that was
+// undone is neither to blame nor a proof that the check could pass.
+func conclude(probes []api.Probe) api.Bisection {
+	line := slices.SortedFunc(slices.Values(probes), func(a, b api.Probe) int { return cmp.Compare(a.Commit.Depth, b.Commit.Depth) })
+	var firstBad *api.Commit
+	for _, p := range slices.Backward(line) {
+		switch {
+		case p.Commit.RolledBack:
+		case !passes(p):
+			firstBad = &p.Commit
+		case firstBad == nil:
+			return api.Bisection{Verdict: api.VerdictPasses, LastGood: &p.Commit}
+		default:
+			return api.Bisection{Verdict: api.VerdictFound, LastGood: &p.Commit, FirstBad: firstBad}
+		}
 	}
-	if bad < len(commits) {
-		b.FirstBad = &commits[bad]
-	}
-	return b
+	return api.Bisection{Verdict: api.VerdictNoPass}
 }
 
-// bisect assumes nothing of either end, so both of its answers were seen.
-func bisect(ctx context.Context, good *api.Commit, commits []api.Commit, probe prober) (api.Bisection, error) {
+// halve searches for two neighbours of which the first passes and the second fails.
+// It assumes nothing of either end.
+func halve(ctx context.Context, commits []api.Commit, probe prober) ([]api.Probe, error) {
 	var probes []api.Probe
 	low, high := 0, len(commits)
 	for low < high {
 		middle := (low + high) / 2
 		p, err := probe(ctx, commits[middle])
 		if err != nil {
-			return api.Bisection{}, err
+			return nil, err
 		}
-		if probes = append(probes, p); passes(p) {
+		probes = append(probes, p)
+		if passes(p) {
 			low = middle + 1
 		} else {
 			high = middle
 		}
 	}
-	return conclude(good, commits, low, probes), nil
+	last := commits[len(commits)-1]
+	if low > 0 || probes[0].Commit.ID == last.ID {
+		return probes, nil
+	}
+	// Only the older half was tried, and a later step may have set up what the check needs.
+	p, err := probe(ctx, last)
+	return append(probes, p), err
 }
 
-func probeEach(ctx context.Context, good *api.Commit, commits []api.Commit, probe prober) (api.Bisection, error) {
+// probeEach tries every commit, several at a time.
+func probeEach(ctx context.Context, commits []api.Commit, probe prober) ([]api.Probe, error) {
 	probes := make([]api.Probe, len(commits))
 	for _, atOnce := range []int{min(runtime.NumCPU(), maxProbesAtOnce), 1} { // those that found no room go again, alone
 		group, ctx := errgroup.WithContext(ctx)
@@ -126,12 +189,8 @@ func probeEach(ctx context.Context, good *api.Commit, commits []api.Commit, prob
 			})
 		}
 		if err := group.Wait(); err != nil {
-			return api.Bisection{}, err
+			return nil, err
 		}
 	}
-	bad := len(probes)
-	for bad > 0 && !passes(probes[bad-1]) {
-		bad--
-	}
-	return conclude(good, commits, bad, probes), nil
+	return probes, nil
 }

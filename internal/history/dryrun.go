@@ -8,7 +8,7 @@ import (
 )
 
 // DryRun runs a command on a fork of a branch, and says what it printed and changed.
-func DryRun(ctx context.Context, o *engine.Org, branch string, req api.ExecRequest) (api.DryRun, error) {
+func DryRun(ctx context.Context, o *engine.Org, branch string, req api.DryRunRequest) (api.DryRun, error) {
 	trial, err := o.DryRun(ctx, branch, req)
 	if err != nil {
 		return api.DryRun{}, err

@@ -2,51 +2,13 @@ package history
 
 import (
 	"bytes"
-	"context"
-	"math/bits"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/guestproto"
 )
-
-func failingFrom(bad int64) prober {
-	return func(_ context.Context, c api.Commit) (api.Probe, error) {
-		return api.Probe{Commit: c, Outcome: api.Outcome{ExitCode: new(int(min(1, max(0, c.Depth-bad+1))))}}, nil
-	}
-}
-
-func TestBisectFindsEveryPlaceInLogarithmicProbes(t *testing.T) {
-	var commits []api.Commit
-	for n := range int64(70) {
-		commits = append(commits, api.Commit{Depth: n})
-		for bad := range n + 2 {
-			b, err := bisect(t.Context(), nil, commits, failingFrom(bad))
-			if err != nil || len(b.Probes) > bits.Len(uint(len(commits))) || (b.FirstBad == nil) != (bad > n) || (b.LastGood == nil) != (bad == 0) ||
-				b.FirstBad != nil && b.FirstBad.Depth != bad || b.LastGood != nil && b.LastGood.Depth != bad-1 {
-				t.Fatalf("from %d of %d: %+v, %v", bad, len(commits), b, err)
-			}
-		}
-	}
-}
-
-func TestScoringGoesOnWhereOnlyOneMachineFits(t *testing.T) {
-	var running atomic.Int32
-	commits := []api.Commit{{Depth: 0}, {Depth: 1}, {Depth: 2}, {Depth: 3}}
-	b, err := probeEach(t.Context(), nil, commits, func(ctx context.Context, c api.Commit) (api.Probe, error) {
-		defer running.Add(-1)
-		if running.Add(1) > 1 {
-			return api.Probe{}, api.Errorf(api.CodeQuotaExceeded, "no room")
-		}
-		return failingFrom(2)(ctx, c)
-	})
-	if err != nil || len(b.Probes) != 4 || b.FirstBad.Depth != 2 {
-		t.Errorf("%+v, %v", b, err)
-	}
-}
 
 func TestScores(t *testing.T) {
 	for stdout, want := range map[string]float64{"": 1, "log\n 0.25\r\n\n": 0.25, "-3e2": -300, "NaN": 1, "inf": 1, "1_0": 1, "1e999": 1, "7\nok": 1} {

@@ -7,15 +7,22 @@ import (
 	protocol "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/ramet-vm/ramet/api"
+	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
 // tailBytes is stated in docs/mcp.md.
 const tailBytes = 1 << 10
 
+// Online is the part of an input that gives a throwaway copy a network.
+type Online struct {
+	AllowNetwork bool `json:"allow_network,omitempty" jsonschema:"Give it the branch's network, so that what it sends is real. Otherwise it has none."`
+}
+
 type (
 	dryRunInput struct {
 		On
 		How
+		Online
 		Command string `json:"command" jsonschema:"A line for bash."`
 	}
 	dryRunResult struct {
@@ -41,8 +48,9 @@ type (
 	bisectInput struct {
 		At
 		How
+		Online
 		Check string `json:"check" jsonschema:"A line for bash, which passes by exiting with 0."`
-		Good  string `json:"good,omitempty" jsonschema:"A commit at which it is known to pass."`
+		Good  string `json:"good,omitempty" jsonschema:"A commit at which it should pass. No earlier one is tried."`
 		Each  bool   `json:"each,omitempty" jsonschema:"Score every step: by the check's last line if that is a number, and otherwise 1 or 0."`
 	}
 	probe struct {
@@ -51,11 +59,12 @@ type (
 		Score  float64 `json:"score"`
 	}
 	bisectResult struct {
-		FirstBad *step    `json:"first_bad,omitempty" jsonschema:"Absent if the check passes at the end."`
-		Tail     string   `json:"tail,omitempty" jsonschema:"The end of the check's output there."`
-		LastGood string   `json:"last_good,omitempty" jsonschema:"A commit for undo."`
-		Probes   []probe  `json:"probes"`
-		Warnings []string `json:"warnings,omitempty"`
+		Verdict  api.Verdict `json:"verdict" jsonschema:"found: it passed before first_bad, and fails there. passes: it passes at the end. no_pass: it failed wherever it was tried, so see that the check is right, or give good or each."`
+		FirstBad *step       `json:"first_bad,omitempty"`
+		Tail     string      `json:"tail,omitempty" jsonschema:"The end of the check's output there or, with no_pass, at the last commit."`
+		LastGood string      `json:"last_good,omitempty" jsonschema:"A commit for undo."`
+		Probes   []probe     `json:"probes"`
+		Warnings []string    `json:"warnings,omitempty"`
 	}
 )
 
@@ -65,9 +74,9 @@ func tail(p api.Printed) string {
 }
 
 func (s *session) addTrialTools(server *protocol.Server) {
-	tool(server, "dry_run", adds, "See what a command would print and change, and leave the machine as it is. Its use of the network is real.", s.dryRun)
-	tool(server, "race", changes, "Run several commands at once, each on a copy of the machine. The first to exit with 0 is kept, and the others are dropped.", s.race)
-	tool(server, "bisect", adds, "Find the first step after which a check fails. It runs on throwaway copies of a few steps.", s.bisect)
+	tool(server, "dry_run", adds, "See what a command would print and change, and leave the machine as it is. It has no network unless you allow that.", s.dryRun)
+	tool(server, "race", changes, "Run several commands at once, each on a copy of the machine. The first to exit with 0 is kept, and the others are dropped. Each really uses the network.", s.race)
+	tool(server, "bisect", adds, "Find the first step after which a check fails. It runs on throwaway copies of a few steps, which have no network unless you allow that.", s.bisect)
 }
 
 func (s *session) dryRun(ctx context.Context, in dryRunInput) (out dryRunResult, err error) {
@@ -75,7 +84,7 @@ func (s *session) dryRun(ctx context.Context, in dryRunInput) (out dryRunResult,
 	if err != nil {
 		return out, err
 	}
-	run, err := s.client.DryRun(ctx, branch, in.request(in.Command, Meta{}))
+	run, err := s.client.DryRun(ctx, branch, in.request(in.Command, Meta{}), ramet.AllowNetwork(in.AllowNetwork))
 	seen := &excerpt{}
 	_, _ = io.WriteString(seen, run.Stdout+run.Stderr)
 	if out.Output = text(seen.page); seen.total > pageBytes {
@@ -112,14 +121,29 @@ func (s *session) bisect(ctx context.Context, in bisectInput) (out bisectResult,
 	if err != nil {
 		return out, err
 	}
-	b, err := s.client.Bisect(ctx, ref, api.BisectRequest{Check: in.request(in.Check, Meta{}), Good: in.Good, Each: in.Each})
-	for _, p := range b.Probes {
-		if out.Probes = append(out.Probes, probe{p.Commit.ID, *p.ExitCode == 0, p.Score}); b.FirstBad != nil && p.Commit.ID == b.FirstBad.ID {
-			out.FirstBad, out.Tail = new(stepOf(p.Commit)), tail(p.Printed)
-		}
+	b, err := s.client.Bisect(ctx, ref, api.BisectRequest{Check: in.request(in.Check, Meta{}), Good: in.Good, Each: in.Each, AllowNetwork: in.AllowNetwork})
+	if err != nil {
+		return out, err
 	}
-	if out.Warnings = b.Warnings; b.LastGood != nil {
+	out.Verdict, out.Warnings = b.Verdict, b.Warnings
+	if b.GoodProbe != nil {
+		out.Probes = append(out.Probes, probeOf(*b.GoodProbe))
+	}
+	for _, p := range b.Probes {
+		out.Probes = append(out.Probes, probeOf(p))
+	}
+	if failure, found := b.Failure(); found {
+		out.Tail = tail(failure.Printed)
+	}
+	if b.FirstBad != nil {
+		out.FirstBad = new(stepOf(*b.FirstBad))
+	}
+	if b.LastGood != nil {
 		out.LastGood = b.LastGood.ID
 	}
-	return out, err
+	return out, nil
+}
+
+func probeOf(p api.Probe) probe {
+	return probe{Commit: p.Commit.ID, Passed: *p.ExitCode == 0, Score: p.Score}
 }

@@ -138,9 +138,13 @@ type Rules struct {
 	Confined  bool
 	Secrets   []Secret
 	Authority *Authority // not nil if there is a secret
+	Offline   bool       // refuses everything, whatever the policies allow
 }
 
 func (r *Rules) refuses(t target) string {
+	if r.Offline {
+		return "a dry run or a probe has no network without --allow-network"
+	}
 	if why := r.Org.refuses(t); why != "" {
 		return "the org's " + why
 	}

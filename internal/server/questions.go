@@ -38,7 +38,7 @@ func (s *server) questionRoutes() {
 	route(s, "POST /refs/{ref}/bisect", "bisect", "Find the first commit at which a check fails", func(ctx context.Context, in *refWith[api.BisectRequest]) (api.Bisection, error) {
 		return history.Bisect(ctx, org(ctx), in.Ref, in.Body)
 	})
-	route(s, "POST /branches/{branch}/dry-runs", "dryRun", "Run a command on a throwaway fork, and say what it changed", func(ctx context.Context, in *branchWith[api.ExecRequest]) (api.DryRun, error) {
+	route(s, "POST /branches/{branch}/dry-runs", "dryRun", "Run a command on a throwaway fork, and say what it changed", func(ctx context.Context, in *branchWith[api.DryRunRequest]) (api.DryRun, error) {
 		return history.DryRun(ctx, org(ctx), in.Branch, in.Body)
 	})
 	route(s, "POST /branches/{branch}/races", "race", "Run commands on forks, and keep the first that succeeds", func(ctx context.Context, in *branchWith[api.RaceRequest]) (api.Race, error) {

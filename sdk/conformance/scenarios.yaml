@@ -34,8 +34,8 @@ calls:
   diff: ref / from path stat
   blame: ref path
   get_trace: ref
-  bisect: ref check / good each cwd env user timeout_ms
-  dry_run: branch command / cwd env user timeout_ms metadata trace
+  bisect: ref check / good each allow_network cwd env user timeout_ms
+  dry_run: branch command / allow_network cwd env user timeout_ms metadata trace
   race: branch commands / cwd env user timeout_ms metadata trace
   list_files: branch path
   stat_file: branch path
@@ -405,10 +405,10 @@ scenarios:
         want: {path: /q/n, items: [{commit: {id: $one.id}, change: added}, {commit: {id: $two.commit_id}, change: changed}]}
       - call: bisect
         with: {ref: $q, check: "test $(cat n) -lt $MY_LIMIT", cwd: /q, env: {MY_LIMIT: "3"}, good: $one}
-        want: {first_bad: {id: $three.id}, last_good: {id: $two.commit_id}, probes: {$has: {commit: {id: $three.id}, exit_code: 1}}}
+        want: {verdict: found, first_bad: {id: $three.id}, last_good: {id: $two.commit_id}, probes: {$has: {commit: {id: $three.id}, exit_code: 1}}}
       - call: bisect
-        with: {ref: $q, check: [cat, /q/n], good: $one, each: true}
-        want: {first_bad: null, last_good: {id: $three.id}, probes: [{score: 2, stdout: "2\n"}, {score: 3}]}
+        with: {ref: $q, check: [cat, /q/n], good: $one, each: true, allow_network: true}
+        want: {verdict: passes, first_bad: null, last_good: {id: $three.id}, probes: [{score: 2, stdout: "2\n"}, {score: 3}]}
       - {call: run, with: {branch: $q, command: [cat, /q/none], trace: true}, save: traced, want: {exit_code: 1}}
       - {call: resolve, with: {ref: $traced}, want: {commit: {traced: true}}}
       - {call: get_trace, with: {ref: $traced}, want: {programs: {$has: {argv: [cat, /q/none]}}, calls: {$has: {name: openat, result: -1, error: ENOENT}}}}
@@ -416,7 +416,7 @@ scenarios:
   - name: trials
     steps:
       - call: dry_run
-        with: {branch: $q, command: rm -v n, cwd: /q, metadata: {my_try: dry}}
+        with: {branch: $q, command: rm -v n, cwd: /q, metadata: {my_try: dry}, allow_network: true}
         save: dry
         want: {stdout: "removed 'n'\n", commit: {exit_code: 0, metadata: {my_try: dry}}, diff: {files: {$has: {path: /q/n, change: removed}}}}
       - {call: get_branch, with: {branch: $dry.commit.branch}, want: {throwaway: true}}

@@ -27,6 +27,7 @@ func (c *Client) GetTrace(ctx context.Context, ref Ref) (api.Trace, error) {
 }
 
 // Bisect finds the first commit up to ref at which a check fails, on throwaway forks.
+// The check has no network without req.AllowNetwork.
 func (c *Client) Bisect(ctx context.Context, ref Ref, req api.BisectRequest) (api.Bisection, error) {
 	if err := checkCommands(req.Check); err != nil {
 		return api.Bisection{}, err
@@ -34,13 +35,25 @@ func (c *Client) Bisect(ctx context.Context, ref Ref, req api.BisectRequest) (ap
 	return call[api.Bisection](ctx, c, request{method: http.MethodPost, path: route("refs", ref, "bisect"), body: req})
 }
 
+// DryRunOption changes how a dry run is made.
+type DryRunOption func(*api.DryRunRequest)
+
+// AllowNetwork gives a dry run its branch's network, so that what it sends is real.
+func AllowNetwork(allow bool) DryRunOption {
+	return func(req *api.DryRunRequest) { req.AllowNetwork = allow }
+}
+
 // DryRun says what a command would print and change, and leaves the branch as it is.
-// What the command does over the network is real.
-func (c *Client) DryRun(ctx context.Context, branch Ref, req api.ExecRequest) (api.DryRun, error) {
+// The command has no network without AllowNetwork.
+func (c *Client) DryRun(ctx context.Context, branch Ref, req api.ExecRequest, options ...DryRunOption) (api.DryRun, error) {
 	if err := checkCommands(req); err != nil {
 		return api.DryRun{}, err
 	}
-	return call[api.DryRun](ctx, c, request{method: http.MethodPost, path: route("branches", branch, "dry-runs"), body: req})
+	body := api.DryRunRequest{ExecRequest: req}
+	for _, option := range options {
+		option(&body)
+	}
+	return call[api.DryRun](ctx, c, request{method: http.MethodPost, path: route("branches", branch, "dry-runs"), body: body})
 }
 
 // Race runs commands at once, each on a fork of the branch. The first to exit with 0

@@ -32,13 +32,18 @@ export type ExecOptions = Omit<api.ExecRequest, "command" | "argv" | "shell"> & 
 export type RunOptions = Omit<ExecOptions, "stdin" | "terminal">;
 export type TrialOptions = Omit<RunOptions, "rollbackOnFailure">;
 
+export interface DryRunOptions extends TrialOptions {
+  /** Give the command its branch's network, so that what it sends is real. Otherwise it has none. */
+  allowNetwork?: boolean;
+}
+
 /** A command of a race, with options that replace those of the race. */
 export interface Racer extends Omit<TrialOptions, keyof ChangeOptions> {
   command: Command;
 }
 
-export interface BisectOptions extends Omit<TrialOptions, "metadata" | "trace"> {
-  /** An ancestor at which the check is known to pass. Only later commits are tried. */
+export interface BisectOptions extends Omit<DryRunOptions, "metadata" | "trace"> {
+  /** An ancestor at which the check should pass. No earlier commit is tried. */
   good?: CommitRef;
   /** Run the check at every commit. */
   each?: boolean;

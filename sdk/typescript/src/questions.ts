@@ -1,6 +1,6 @@
 import type { Branch } from "./branch.js";
 import { InvalidRequestError } from "./errors.js";
-import type { BisectOptions, Command, DiffOptions, Path, Racer, TrialOptions } from "./options.js";
+import type { BisectOptions, Command, DiffOptions, DryRunOptions, Path, Racer, TrialOptions } from "./options.js";
 import { commitOf, type CommitRef, idOf, optionalCommit, type Ref } from "./ref.js";
 import { json, query, type ReadOptions, type Request } from "./request.js";
 import type * as api from "./schemas.js";
@@ -41,15 +41,15 @@ export abstract class QuestionCalls extends StorageCalls {
     return this.#http.call(query("GET", ["refs", commitOf(ref), "trace"], options));
   }
 
-  /** Finds the first commit up to a ref at which `check` fails. */
+  /** Finds the first commit up to a ref at which `check` fails. It has no network without `allowNetwork`. */
   async bisect(ref: CommitRef, check: Command, options: BisectOptions = {}): Promise<api.Bisection> {
-    const { signal, idempotencyKey, good, each, ...rest } = options;
-    const fields = { signal, idempotencyKey, check: { ...rest, ...commandField(check) }, good: optionalCommit(good), each };
+    const { signal, idempotencyKey, good, each, allowNetwork, ...rest } = options;
+    const fields = { signal, idempotencyKey, check: { ...rest, ...commandField(check) }, good: optionalCommit(good), each, allowNetwork };
     return this.#http.call(json("POST", ["refs", commitOf(ref), "bisect"], fields));
   }
 
-  /** Says what a command would print and change, and leaves the branch as it is. What it does over the network is real. */
-  async dryRun(branch: Ref, command: Command, options?: TrialOptions): Promise<api.DryRun> {
+  /** Says what a command would print and change, and leaves the branch as it is. It has no network without `allowNetwork`. */
+  async dryRun(branch: Ref, command: Command, options?: DryRunOptions): Promise<api.DryRun> {
     return this.#http.call(json("POST", ["branches", idOf(branch), "dry-runs"], { ...options, ...commandField(command) }));
   }
 

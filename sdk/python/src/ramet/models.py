@@ -391,11 +391,13 @@ class Probe(_Printed, frozen=True, kw_only=True):
 
 
 class Bisection(Struct, frozen=True, kw_only=True):
-    """`first_bad` is None if the check passes at the end, and `last_good` if it fails from the start."""
+    """`verdict` is "found", "passes" (at the last commit) or "no_pass". Only "found" has a `first_bad`."""
 
+    verdict: str
     first_bad: Commit | None
     last_good: Commit | None
     probes: list[Probe]
+    good_probe: Probe | None = None
     warnings: list[str] = []
 
 

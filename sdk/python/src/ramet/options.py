@@ -113,11 +113,15 @@ class _Recorded(_Process, total=False):
 
 
 class CheckOptions(Change, _Process, total=False):
-    pass
+    allow_network: bool | None
 
 
 class TrialOptions(Change, _Recorded, total=False):
     pass
+
+
+class DryRunOptions(TrialOptions, total=False):
+    allow_network: bool | None
 
 
 class Racer(_Recorded):

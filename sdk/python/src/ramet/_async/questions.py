@@ -8,7 +8,7 @@ from typing_extensions import Unpack
 from ramet._request import command_field, get, optional_id, route, submit
 from ramet.errors import InvalidRequest
 from ramet.models import Bisection, Blame, Diff, DryRun, Race, Trace
-from ramet.options import BranchRef, CheckOptions, Command, GuestPath, Racer, Ref, TrialOptions
+from ramet.options import BranchRef, CheckOptions, Command, DryRunOptions, GuestPath, Racer, Ref, TrialOptions
 
 from .transport import AsyncTransport
 
@@ -43,14 +43,21 @@ class AsyncQuestionCalls:
     async def bisect(
         self, ref: Ref, check: Command, *, good: Ref | None = None, each: bool = False, **options: Unpack[CheckOptions]
     ) -> Bisection:
-        """Finds the first commit up to a ref, and after `good`, at which `check` fails. `each` tries them all."""
+        """Finds the first commit up to a ref, and after `good`, at which `check` fails. `each` tries them all.
+
+        The check has no network without `allow_network`.
+        """
         key = options.pop("idempotency_key", None)
-        fields = {"check": _command(check, options), "good": optional_id(good), "each": each}
+        online = options.pop("allow_network", None)
+        fields = {"check": _command(check, options), "good": optional_id(good), "each": each, "allow_network": online}
         request = submit("POST", route("refs", ref, "bisect"), idempotency_key=key, **fields)
         return await self._transport.call(request, Bisection)
 
-    async def dry_run(self, branch: BranchRef, command: Command, **options: Unpack[TrialOptions]) -> DryRun:
-        """Says what a command would print and change, and leaves the branch as it is. Its network is real."""
+    async def dry_run(self, branch: BranchRef, command: Command, **options: Unpack[DryRunOptions]) -> DryRun:
+        """Says what a command would print and change, and leaves the branch as it is.
+
+        It has no network without `allow_network`.
+        """
         request = submit("POST", route("branches", branch, "dry-runs"), **options, **command_field(command))
         return await self._transport.call(request, DryRun)
 
