@@ -92,11 +92,19 @@ func (s *session) run(ctx context.Context, in runInput) (outcome, error) {
 	}
 	req := in.request(in.Command, in.Meta)
 	req.RollbackOnFailure, req.Trace = in.RollbackOnFailure, in.Trace
-	e, err := s.client.Exec(ctx, branch, req)
+	if err := context.Cause(ctx); err != nil {
+		return outcome{}, err
+	}
+	// A cancellation does not cut the start short, since only its reply names the command to kill.
+	e, err := s.client.Exec(context.WithoutCancel(ctx), branch, req)
 	if err != nil {
 		return outcome{}, err
 	}
-	return follow(ctx, e, in.Wait, &excerpt{}, false)
+	out, err := follow(ctx, e, in.Wait, &excerpt{}, false)
+	if cancelledByClient(ctx) {
+		return out, errors.Join(context.Cause(ctx), killCancelled(ctx, e))
+	}
+	return out, err
 }
 
 func (s *session) attach(ctx context.Context, on On, id string) (ramet.Execution, error) {

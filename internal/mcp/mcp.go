@@ -41,6 +41,10 @@ type session struct {
 // Serve answers on standard input and output until either ends, or ctx does. It
 // then hibernates the branches that it made.
 func Serve(ctx context.Context, client *ramet.Client, cfg Config) error {
+	return serve(ctx, client, cfg, &protocol.StdioTransport{})
+}
+
+func serve(ctx context.Context, client *ramet.Client, cfg Config, transport protocol.Transport) error {
 	s := &session{client: client, spawn: cfg.Spawn}
 	if cfg.Branch != "" {
 		b, err := client.GetBranch(ctx, cfg.Branch)
@@ -49,13 +53,14 @@ func Serve(ctx context.Context, client *ramet.Client, cfg Config) error {
 		}
 	}
 	server := protocol.NewServer(&protocol.Implementation{Name: "ramet", Version: cfg.Version}, &protocol.ServerOptions{Instructions: instructions})
+	server.AddReceivingMiddleware(endCallsWith(ctx))
 	s.addCommandTools(server)
 	s.addFileTools(server)
 	s.addHistoryTools(server)
 	s.addQuestionTools(server)
 	s.addTrialTools(server)
 	s.addDesktopTools(server)
-	err := server.Run(ctx, &protocol.StdioTransport{})
+	err := server.Run(ctx, transport)
 	if ctx.Err() != nil {
 		err = nil
 	}

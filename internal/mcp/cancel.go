@@ -1,0 +1,42 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+
+	protocol "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/ramet-vm/ramet/api"
+	ramet "github.com/ramet-vm/ramet/sdk/go"
+)
+
+var errServerEnding = errors.New("the MCP server is ending")
+
+// endCallsWith ends every call under way when life ends. The protocol's server would
+// otherwise wait for them, and a command need never end.
+func endCallsWith(life context.Context) protocol.Middleware {
+	return func(next protocol.MethodHandler) protocol.MethodHandler {
+		return func(ctx context.Context, method string, req protocol.Request) (protocol.Result, error) {
+			ctx, cancel := context.WithCancelCause(ctx)
+			defer cancel(nil)
+			stop := context.AfterFunc(life, func() { cancel(errServerEnding) })
+			defer stop()
+			return next(ctx, method, req)
+		}
+	}
+}
+
+// cancelledByClient reports whether the client has cancelled the call. It is false for a
+// call that ended with the server or its connection, whose command is to go on.
+func cancelledByClient(ctx context.Context) bool {
+	return errors.Is(context.Cause(ctx), context.Canceled)
+}
+
+// killCancelled ends the command of a cancelled call, with all that it started.
+func killCancelled(ctx context.Context, e ramet.Execution) error {
+	err := e.SendSignal(context.WithoutCancel(ctx), "KILL")
+	if api.CodeOf(err) == api.CodeExecEnded {
+		return nil
+	}
+	return err
+}
