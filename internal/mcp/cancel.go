@@ -40,3 +40,30 @@ func killCancelled(ctx context.Context, e ramet.Execution) error {
 	}
 	return err
 }
+
+// spawnMachine spawns a branch. If the call is cancelled, the spawn goes on and its branch is then
+// released: a host's first spawn builds an image, for longer than most clients wait, and a
+// cancelled build would start again at each retry.
+func (s *session) spawnMachine(ctx context.Context, req api.SpawnRequest) (api.Branch, error) {
+	type result struct {
+		branch api.Branch
+		err    error
+	}
+	spawned := make(chan result)
+	s.spawns.Go(func() {
+		b, err := s.client.Spawn(s.life, req)
+		select {
+		case spawned <- result{b, err}:
+		case <-ctx.Done():
+			if err == nil {
+				_, _ = s.client.Release(context.WithoutCancel(ctx), b.ID) // There is nobody to tell of a failure.
+			}
+		}
+	})
+	select {
+	case r := <-spawned:
+		return r.branch, r.err
+	case <-ctx.Done():
+		return api.Branch{}, context.Cause(ctx)
+	}
+}

@@ -3,6 +3,7 @@ package mcp
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -18,22 +19,29 @@ import (
 
 // endless is a server in front of a daemon whose commands never end.
 type endless struct {
-	model *protocol.ClientSession
+	model  *protocol.ClientSession
+	client *ramet.Client
 	// stop ends the server as a signal does, and waits for that.
 	stop func()
 	// waiting gets a value for each request that the daemon holds open, and left one when its client goes.
 	waiting, left chan string
-	// startReply holds back the daemon's reply to the start of a command until it is closed.
+	// startReply holds back the daemon's reply to a spawn or the start of a command until it is closed.
 	startReply chan struct{}
 	signals    chan string
+	released   chan string
 }
 
 func newEndless(t *testing.T) *endless {
-	e := &endless{waiting: make(chan string, 4), left: make(chan string, 4), startReply: make(chan struct{}), signals: make(chan string, 4)}
+	e := &endless{
+		waiting: make(chan string, 4), left: make(chan string, 4), startReply: make(chan struct{}),
+		signals: make(chan string, 4), released: make(chan string, 4),
+	}
 	daemon := httptest.NewServer(e)
 	t.Cleanup(daemon.Close)
 	client, err := ramet.NewWithConfig(ramet.Config{URL: daemon.URL, APIKey: "key"})
 	enginetest.Must(t, err)
+
+	e.client = client
 
 	near, far := protocol.NewInMemoryTransports()
 	life, end := context.WithCancel(t.Context())
@@ -55,7 +63,14 @@ func newEndless(t *testing.T) *endless {
 func (e *endless) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	switch last := path.Base(r.URL.Path); last {
+	case "branches":
+		e.waiting <- last
+		<-e.startReply
+		fallthrough
 	case "br-1":
+		if r.Method == http.MethodDelete {
+			e.released <- last
+		}
 		_ = json.NewEncoder(w).Encode(api.Branch{ID: "br-1"})
 	case "execs":
 		e.waiting <- last
@@ -130,4 +145,19 @@ func TestTheServersEndWaitsForNoCommandAndKillsNone(t *testing.T) {
 	<-e.waiting
 	e.stop()
 	enginetest.Equal(t, "signals", len(e.signals), 0)
+}
+
+func TestASpawnOutlastsAClientThatGivesUp(t *testing.T) {
+	e := newEndless(t)
+	s := &session{client: e.client, life: t.Context()}
+	call, giveUp := context.WithCancel(t.Context())
+	go func() {
+		<-e.waiting
+		giveUp()
+	}()
+	_, err := s.branch(call, On{})
+	close(e.startReply)
+	enginetest.Equal(t, "the call was cancelled", errors.Is(err, context.Canceled), true)
+	s.spawns.Wait()
+	enginetest.Equal(t, "releases of the machine that nobody was told of", len(e.released), 1)
 }

@@ -121,7 +121,7 @@ func (s *session) addHistoryTools(server *protocol.Server) {
 		if in.GPU != nil {
 			req.Shape.GPU = *in.GPU
 		}
-		b, err := s.client.Spawn(ctx, req)
+		b, err := s.spawnMachine(ctx, req)
 		if err == nil {
 			s.adopt(b)
 			s.replace("", b.ID)

@@ -36,6 +36,7 @@ func connect(t *testing.T, s *session, daemon http.HandlerFunc) (call func(tool,
 	}
 	listener := httptest.NewServer(daemon)
 	t.Cleanup(listener.Close)
+	s.life = t.Context()
 	var err error
 	s.client, err = ramet.NewWithConfig(ramet.Config{URL: listener.URL, APIKey: "key"})
 	check(err)

@@ -31,6 +31,8 @@ type Config struct {
 type session struct {
 	client *ramet.Client
 	spawn  api.SpawnRequest
+	life   context.Context // ends with the server
+	spawns sync.WaitGroup  // those under way, which may outlast their calls
 
 	starting sync.Mutex // held while the first branch is spawned
 	mu       sync.Mutex
@@ -45,7 +47,9 @@ func Serve(ctx context.Context, client *ramet.Client, cfg Config) error {
 }
 
 func serve(ctx context.Context, client *ramet.Client, cfg Config, transport protocol.Transport) error {
-	s := &session{client: client, spawn: cfg.Spawn}
+	life, end := context.WithCancel(ctx)
+	defer end()
+	s := &session{client: client, spawn: cfg.Spawn, life: life}
 	if cfg.Branch != "" {
 		b, err := client.GetBranch(ctx, cfg.Branch)
 		if s.current = b.ID; err != nil {
@@ -64,6 +68,8 @@ func serve(ctx context.Context, client *ramet.Client, cfg Config, transport prot
 	if ctx.Err() != nil {
 		err = nil
 	}
+	end()
+	s.spawns.Wait()
 	var sleeps errgroup.Group
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -94,7 +100,7 @@ func (s *session) branch(ctx context.Context, on On) (string, error) {
 	if current := s.currentBranch(); current != "" {
 		return current, nil
 	}
-	b, err := s.client.Spawn(ctx, s.spawn)
+	b, err := s.spawnMachine(ctx, s.spawn)
 	if err != nil {
 		return "", err
 	}
