@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"crypto/rand"
 	"database/sql"
 	"database/sql/driver"
 	"errors"
@@ -31,10 +32,27 @@ const abandonedAfter = 5 * time.Second
 type postgres struct {
 	heart   *sql.DB // for heartbeats, which must not wait behind other work
 	address atomic.Pointer[net.TCPAddr]
+	writers writers
 }
 
 // OpenPostgres is OpenSQLite for a database that hosts share. Every call fails once ctx ends.
 func OpenPostgres(ctx context.Context, url string, masters ...seal.Key) (*Catalog, error) {
+	c, err := connectPostgres(ctx, url, masters)
+	if err != nil {
+		return nil, err
+	}
+	err = c.Alone(ctx, c.migrate)
+	if err == nil {
+		err = c.forgetOldWriters(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open catalog: %w", plain(err)), c.Close())
+	}
+	return c, nil
+}
+
+// connectPostgres makes the pools, and no request.
+func connectPostgres(ctx context.Context, url string, masters []seal.Key) (*Catalog, error) {
 	config, err := pgx.ParseConfig(url)
 	if err != nil { // whose text could have the password
 		return nil, api.Errorf(api.CodeInvalidRequest, "the database's address cannot be read").WithHint("Write postgres://USER:PASSWORD@HOST/DATABASE, with the password percent-encoded.")
@@ -58,9 +76,6 @@ func OpenPostgres(ctx context.Context, url string, masters ...seal.Key) (*Catalo
 	c := newCatalog(ctx, connect(), goose.DialectPostgres, masters)
 	c.postgres = pg
 	c.db.SetConnMaxIdleTime(time.Minute)
-	if err := c.Alone(ctx, c.migrate); err != nil {
-		return nil, errors.Join(fmt.Errorf("open catalog: %w", plain(err)), c.Close())
-	}
 	return c, nil
 }
 
@@ -94,10 +109,14 @@ func lockNumber(org string) int64 {
 	return int64(h.Sum64())
 }
 
-// entry starts every transaction. It takes the org's lock, and fails unless the host's
-// lease stands, which nobody can then end before the transaction does.
-const entry = `SELECT pg_current_xact_id()::text, pg_advisory_xact_lock%s($1)::text
-	WHERE $2::bigint = 0 OR EXISTS (SELECT 1 FROM hosts WHERE epoch = $2 FOR KEY SHARE)`
+// entry starts every transaction. It finds no row unless the host's lease stands, which nobody
+// can then end before the transaction does. It writes the transaction's token, and takes the
+// org's lock. And it has the COMMIT wait for the log, even on a server that by default does not.
+const entry = `INSERT INTO write_tokens (writer, token, written_at) SELECT $3, $4, ` + now + `
+	WHERE $2::bigint = 0 OR EXISTS (SELECT 1 FROM hosts WHERE epoch = $2 FOR KEY SHARE)
+	ON CONFLICT (writer) DO UPDATE SET token = excluded.token, written_at = excluded.written_at
+	RETURNING pg_advisory_xact_lock%s($1)::text,
+		CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END`
 
 var entries = map[turn]string{alone: fmt.Sprintf(entry, ""), beside: fmt.Sprintf(entry, "_shared")}
 
@@ -135,36 +154,23 @@ func (c *Catalog) tryPostgres(org string, turn turn, apply func(tx) error) error
 	if err != nil {
 		return c.explain(err)
 	}
+	writer, token := c.postgres.writers.take(), rand.Text()
+	defer c.postgres.writers.put(writer)
 	defer func() { _ = open.Rollback() }() // which does nothing after a commit
-	var id string
-	err = open.QueryRowContext(c.life, entries[turn], lockNumber(org), c.epoch.Load()).Scan(&id, new(any))
+	err = open.QueryRowContext(c.life, entries[turn], lockNumber(org), c.epoch.Load(), writer, token).Scan(new(any), new(any))
 	if errors.Is(err, sql.ErrNoRows) {
 		return ErrLeaseLost
-	} else if err == nil {
-		err = apply(tx{c.life, c, open})
 	}
-	if err == nil {
-		if err = open.Commit(); err != nil && c.committed(id) {
-			return nil
-		}
+	if err != nil {
+		return c.explain(err)
 	}
-	return c.explain(err)
-}
-
-// committed asks what became of a transaction whose last reply was lost, until it
-// knows or the catalog ends.
-func (c *Catalog) committed(id string) bool {
-	for {
-		var status string
-		if err := c.db.QueryRowContext(c.life, `SELECT COALESCE(pg_xact_status($1::text::xid8), 'aborted')`, id).Scan(&status); err == nil && status != "in progress" {
-			return status == "committed"
-		} else if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == "22023" { // a standby that never saw it has taken over
-			return false
-		}
-		if c.pause(); c.life.Err() != nil {
-			return false
-		}
+	if err := apply(tx{c.life, c, open}); err != nil {
+		return c.explain(err)
 	}
+	if err := open.Commit(); err != nil && !c.committed(writer, token) {
+		return c.explain(err)
+	}
+	return nil
 }
 
 var errAway = api.Errorf(api.CodeUnavailable, "cannot use Postgres").WithHint("Try again once it is back.")

@@ -46,7 +46,8 @@ func freePorts(t testing.TB, n int) (ports []string) {
 }
 
 // start returns once the server has said something, and ends it with the test.
-func start(t testing.TB, server *exec.Cmd, stop syscall.Signal, ready string) {
+// The function that it returns ends it sooner.
+func start(t testing.TB, server *exec.Cmd, stop syscall.Signal, ready string) (end func(syscall.Signal)) {
 	t.Helper()
 	log, err := server.StderrPipe()
 	must(t, err)
@@ -63,11 +64,13 @@ func start(t testing.TB, server *exec.Cmd, stop syscall.Signal, ready string) {
 		_ = server.Wait() // a signal ends it
 		close(ended)
 	}()
-	t.Cleanup(func() {
-		_ = server.Process.Signal(stop) // it may have ended by itself
+	end = func(signal syscall.Signal) {
+		_ = server.Process.Signal(signal) // it may have ended by itself
 		<-ended
-	})
+	}
+	t.Cleanup(func() { end(stop) })
 	if !up {
 		t.Fatalf("%s did not start:\n%s", server, &said)
 	}
+	return end
 }

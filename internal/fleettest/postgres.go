@@ -19,6 +19,8 @@ import (
 type Postgres struct {
 	dir, address string
 	databases    atomic.Int64
+	launch       func()
+	end          func(syscall.Signal)
 }
 
 // StartPostgres starts Debian's. Without durable it never syncs.
@@ -51,10 +53,21 @@ func StartPostgres(t testing.TB, ip string, durable bool) *Postgres {
 	}
 	must(t, os.WriteFile(dir+"/data/pg_hba.conf", []byte("local all all trust\nhost all all all trust\n"), 0o600))
 	port := freePorts(t, 1)[0]
-	server := command(bin+"/postgres", "-D", "data", "-k", dir, "-h", ip, "-p", port, "-c", fmt.Sprint("fsync=", durable))
-	server.Dir, server.Env, server.SysProcAttr = dir, initdb.Env, initdb.SysProcAttr
-	start(t, server, syscall.SIGINT, "ready to accept connections")
-	return &Postgres{dir: dir, address: net.JoinHostPort(ip, port)}
+	p := &Postgres{dir: dir, address: net.JoinHostPort(ip, port)}
+	p.launch = func() {
+		server := command(bin+"/postgres", "-D", "data", "-k", dir, "-h", ip, "-p", port, "-c", fmt.Sprint("fsync=", durable))
+		server.Dir, server.Env, server.SysProcAttr = dir, initdb.Env, initdb.SysProcAttr
+		p.end = start(t, server, syscall.SIGINT, "ready to accept connections")
+	}
+	p.launch()
+	return p
+}
+
+// Crash does what `pg_ctl restart -m immediate` does, so Postgres forgets all that it had
+// not written to its log. It returns once the server has recovered.
+func (p *Postgres) Crash() {
+	p.end(syscall.SIGQUIT)
+	p.launch()
 }
 
 // Database makes an empty one, and returns its URL.
