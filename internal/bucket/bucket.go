@@ -135,12 +135,18 @@ func (b *Bucket) Size(ctx context.Context, dir string) (total int64, err error) 
 	return total, err
 }
 
-// RemoveAll deletes all that is below a folder.
+// HasFiles reports whether anything is uploaded below a folder.
+func (b *Bucket) HasFiles(ctx context.Context, dir string) (bool, error) {
+	return b.cfg.Client.HasFiles(ctx, dir)
+}
+
+// RemoveAll deletes all that is below a folder. It stops when the fence fails, since
+// another host may then give the folder a new use.
 func (b *Bucket) RemoveAll(ctx context.Context, dir string) error {
 	if err := b.Flush(ctx); err != nil {
 		return err
 	}
-	return b.cfg.Client.RemoveAll(ctx, dir)
+	return b.cfg.Client.list(ctx, dir, true, func(name string, _ version) error { return b.Remove(path.Join(dir, name)) })
 }
 
 // Remove implements vfs.FS, and succeeds for a file that is not there.

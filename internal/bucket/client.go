@@ -244,6 +244,15 @@ func (c *Client) Mark(ctx context.Context, name, text string) (string, error) {
 	return c.Read(ctx, name)
 }
 
+// HasFiles reports whether there is any object below a folder.
+func (c *Client) HasFiles(ctx context.Context, dir string) (bool, error) {
+	err := c.list(ctx, dir, true, func(string, version) error { return fs.SkipAll })
+	if errors.Is(err, fs.SkipAll) {
+		return true, nil
+	}
+	return false, err
+}
+
 // RemoveAll deletes all that is below a folder.
 func (c *Client) RemoveAll(ctx context.Context, dir string) error {
 	return c.list(ctx, dir, true, func(name string, _ version) error { return c.remove(ctx, path.Join(dir, name)) })

@@ -116,6 +116,9 @@ func (o *Org) Branches(ctx context.Context, released bool) ([]Branch, error) {
 func (o *Org) AddBranches(ctx context.Context, receipt *Receipt, branches ...Branch) error {
 	named := slices.ContainsFunc(branches, func(b Branch) bool { return b.Name != "" })
 	return o.Catalog.write(ctx, o.ID, turn(named), func(t tx) error {
+		if err := o.checkLiving(t); err != nil {
+			return err
+		}
 		for _, b := range branches {
 			if err := o.addBranch(t, b); err != nil {
 				return err

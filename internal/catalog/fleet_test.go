@@ -29,6 +29,8 @@ func TestAFleetOnPostgres(t *testing.T) {
 		"a catalog is copied in whole":          aCatalogIsCopiedInWhole,
 		"hosts change their master key in turn": hostsChangeTheirMasterKeyInTurn,
 		"hosts may start at once":               hostsMayStartAtOnce,
+		"a lock that failed has no holder":      aLockThatFailedHasNoHolder,
+		"a late host spares a new org":          aLateHostSparesANewOrgOfTheSameName,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, server.Database(t)) })
 	}
@@ -209,6 +211,31 @@ func aCatalogIsCopiedInWhole(t *testing.T, database string) {
 		from.got(list(to.read(from.ctx), scanValue[int], `SELECT COUNT(*) FROM `+table)).is(want)
 	}
 	from.got(len(names), nil).is(len(tables) + len([]string{"orgs", "locks"}))
+}
+
+func aLockThatFailedHasNoHolder(t *testing.T, database string) {
+	w := join(t, database, "a")
+	_, err := w.db.ExecContext(w.ctx, `CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'refused'; END $$;
+		CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON locks INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION refuse()`)
+	must(t, err)
+	if holder, err := w.Lock(w.ctx, "name"); holder != 0 || err == nil {
+		t.Errorf("Lock = %v, %v; want no holder, and an error", holder, err)
+	}
+}
+
+func aLateHostSparesANewOrgOfTheSameName(t *testing.T, database string) {
+	first, late := join(t, database, "a"), join(t, database, "b")
+	must(t, first.Delete(first.ctx))
+	next := join(t, database, "c")
+
+	_, err := late.Lock(late.ctx, "collect")
+	late.fails(ErrOrgRemoved, err)
+	late.fails(ErrOrgRemoved, late.AddBranches(late.ctx, nil, Branch{ID: "x"}))
+	late.fails(ErrOrgRemoved, late.PutAPIKey(late.ctx, APIKey{Digest: []byte{1}}))
+	late.fails(ErrOrgRemoved, late.Delete(late.ctx))
+	kept, err := next.FindOrg(next.ctx, next.ID)
+	must(t, err)
+	next.got(kept.Key, nil).is(next.Key)
 }
 
 func hostsMayStartAtOnce(t *testing.T, database string) {

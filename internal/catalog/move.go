@@ -28,8 +28,8 @@ func (c *Catalog) CopyIn(ctx context.Context, moves []Move) error {
 			return err
 		}
 		for _, m := range moves {
-			n, err := t.exec(`INSERT INTO orgs (org, data_key, created_at, stored_bytes) VALUES ($1, $2, $3, $4) ON CONFLICT (org) DO NOTHING`,
-				m.As, c.wrap(m.As, m.From.Key), m.From.CreatedAt.UnixNano(), m.StoredBytes)
+			n, err := t.exec(`INSERT INTO orgs (org, data_key, created_at, stored_bytes, removed) VALUES ($1, $2, $3, $4, $5::boolean::int) ON CONFLICT (org) DO NOTHING`,
+				m.As, c.wrap(m.As, m.From.Key), m.From.CreatedAt.UnixNano(), m.StoredBytes, m.From.Removed)
 			if err == nil && n == 0 {
 				err = ErrNameTaken
 			}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/klauspost/compress/zstd"
@@ -23,49 +22,69 @@ type Org struct {
 
 	// These are as of the row's reading, and only a fleet keeps the bytes.
 	Revision, StoredBytes int64
+	Removed               bool // but not yet deleted
 }
 
 // Org returns an org, which it makes on first use.
 func (c *Catalog) Org(ctx context.Context, id string) (*Org, error) {
-	find := func() (*Org, error) { return first(list(c.read(ctx), c.scanOrg, selectOrgs+`WHERE org = $1`, id)) }
-	if o, err := find(); !errors.Is(err, ErrNotFound) {
+	if o, err := c.FindOrg(ctx, id); !errors.Is(err, ErrNotFound) {
 		return o, err
 	}
-	key := seal.NewKey()
+	err := c.write(ctx, id, alone, c.newOrg(id).insert)
+	if err != nil && !errors.Is(err, ErrNameTaken) { // another caller may have come first
+		return nil, err
+	}
+	return c.FindOrg(ctx, id)
+}
+
+// CreateOrg makes an org together with its first setting, or fails with ErrNameTaken.
+func CreateOrg[T any](ctx context.Context, c *Catalog, id string, setting Setting[T], value T) (*Org, error) {
+	o := c.newOrg(id)
 	err := c.write(ctx, id, alone, func(t tx) error {
-		_, err := t.exec(`INSERT INTO orgs (org, data_key, created_at) VALUES ($1, $2, $3) ON CONFLICT (org) DO NOTHING`,
-			id, c.wrap(id, key), time.Now().UnixNano())
-		return err
+		if err := o.insert(t); err != nil {
+			return err
+		}
+		return setting.insertIn(t, o, "", value, `DO NOTHING`)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return find() // another caller's key may have come first
+	return o, nil
 }
 
-const selectOrgs = `SELECT org, data_key, created_at, revision, stored_bytes FROM orgs `
+func (c *Catalog) newOrg(id string) *Org {
+	return &Org{Catalog: c, ID: id, Key: seal.NewKey(), CreatedAt: time.Now().UTC()}
+}
+
+func (o *Org) insert(t tx) error {
+	n, err := t.exec(`INSERT INTO orgs (org, data_key, created_at) VALUES ($1, $2, $3) ON CONFLICT (org) DO NOTHING`,
+		o.ID, o.wrap(o.ID, o.Key), o.CreatedAt.UnixNano())
+	if err == nil && n == 0 {
+		return ErrNameTaken
+	}
+	return err
+}
+
+// FindOrg returns an org, or fails with ErrNotFound.
+func (c *Catalog) FindOrg(ctx context.Context, id string) (*Org, error) {
+	return c.findOrg(c.read(ctx), id)
+}
+
+func (c *Catalog) findOrg(t tx, id string) (*Org, error) {
+	return first(list(t, c.scanOrg, selectOrgs+`WHERE org = $1`, id))
+}
+
+const selectOrgs = `SELECT org, data_key, created_at, revision, stored_bytes, removed FROM orgs `
 
 // Orgs returns every org, oldest first.
 func (c *Catalog) Orgs(ctx context.Context) ([]*Org, error) {
 	return list(c.read(ctx), c.scanOrg, selectOrgs+`WHERE org <> $1 ORDER BY created_at`, fleetOrg)
 }
 
-// Delete removes all of the org's rows, and with them its key.
-func (o *Org) Delete(ctx context.Context) error {
-	return o.write(ctx, func(t tx) error {
-		for table := range strings.FieldsSeq("locks webhooks receipts api_keys branch_usage settings templates tags commits branches orgs") {
-			if _, err := t.exec(`DELETE FROM `+table+` WHERE org = $1`, o.ID); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
 func (c *Catalog) scanOrg(rows *sql.Rows) (*Org, error) {
 	o := &Org{Catalog: c}
 	var box []byte
-	err := rows.Scan(&o.ID, &box, nanos{&o.CreatedAt}, &o.Revision, &o.StoredBytes)
+	err := rows.Scan(&o.ID, &box, nanos{&o.CreatedAt}, &o.Revision, &o.StoredBytes, &o.Removed)
 	if err == nil {
 		o.Key, _, err = c.unwrap(o.ID, box)
 	}

@@ -66,14 +66,22 @@ func (o *Org) ActiveElsewhere(ctx context.Context) ([]Branch, error) {
 }
 
 // Lock takes a name for this host unless a host has it, and returns who has it now.
-// It lasts until Unlock, or the end of the lease.
-func (o *Org) Lock(ctx context.Context, name string) (holder Epoch, err error) {
-	err = o.writeBeside(ctx, func(t tx) (err error) {
+// It lasts until Unlock, or the end of the lease. After an error, the holder is zero.
+// It fails with ErrOrgRemoved once the org is deleted.
+func (o *Org) Lock(ctx context.Context, name string) (Epoch, error) {
+	var holder Epoch
+	err := o.writeBeside(ctx, func(t tx) (err error) {
+		if _, err := o.reread(t); err != nil {
+			return err
+		}
 		holder, err = first(list(t, scanValue[Epoch], `INSERT INTO locks AS old (org, name, owner) VALUES ($1, $2, $3)
 			ON CONFLICT (org, name) DO UPDATE SET owner = old.owner RETURNING owner`, o.ID, name, o.Epoch()))
 		return err
 	})
-	return holder, err
+	if err != nil {
+		return 0, err
+	}
+	return holder, nil
 }
 
 // Unlock frees a name, if this host has it.

@@ -45,11 +45,13 @@ func (s Setting[T]) Put(ctx context.Context, o *Org, name string, value T) error
 }
 
 func (s Setting[T]) insert(ctx context.Context, o *Org, name string, value T, onConflict string) error {
-	return o.revise(ctx, func(t tx) error {
-		_, err := t.exec(`INSERT INTO settings (org, kind, name, detail) VALUES ($1, $2, $3, $4) ON CONFLICT (org, kind, name) `+onConflict,
-			o.ID, string(s), name, o.box(s.purpose(name), value))
-		return err
-	})
+	return o.revise(ctx, func(t tx) error { return s.insertIn(t, o, name, value, onConflict) })
+}
+
+func (s Setting[T]) insertIn(t tx, o *Org, name string, value T, onConflict string) error {
+	_, err := t.exec(`INSERT INTO settings (org, kind, name, detail) VALUES ($1, $2, $3, $4) ON CONFLICT (org, kind, name) `+onConflict,
+		o.ID, string(s), name, o.box(s.purpose(name), value))
+	return err
 }
 
 // Only returns the one setting of its kind, which create makes on first use.

@@ -18,8 +18,14 @@ const (
 	beside turn = false // it only needs those that are alone to wait
 )
 
+// write fails with ErrOrgRemoved once the org is marked as removed.
 func (o *Org) write(ctx context.Context, apply func(tx) error) error {
-	return o.Catalog.write(ctx, o.ID, alone, apply)
+	return o.Catalog.write(ctx, o.ID, alone, func(t tx) error {
+		if err := o.checkLiving(t); err != nil {
+			return err
+		}
+		return apply(t)
+	})
 }
 
 func (o *Org) writeBeside(ctx context.Context, apply func(tx) error) error {

@@ -65,6 +65,8 @@ type Engine struct {
 	admin  sync.Mutex // held while orgs or keys change
 	closed bool       // under admin
 
+	removals removals
+
 	mu   sync.Mutex
 	orgs map[string]*Org
 	keys map[[sha256.Size]byte]*liveKey // by the digest of the secret
@@ -182,5 +184,6 @@ func (e *Engine) Close() (err error) {
 	for _, o := range e.everyOrg() {
 		err = errors.Join(err, o.close(ErrStopping))
 	}
+	e.removals.closers.Wait()
 	return err
 }

@@ -136,13 +136,19 @@ func (o *Org) SharedKey(ctx context.Context, name string) (string, error) {
 	for _, k := range all {
 		o.Engine.mu.Lock()
 		live := o.keys[sha256.Sum256([]byte(k.Secret))]
-		if o.Engine.mu.Unlock(); k.Name == name && live != nil {
+		o.Engine.mu.Unlock()
+		if k.Name == name && live != nil {
 			return k.Secret, nil
 		}
 	}
-	made, err := o.CreateKey(ctx, o.ID(), api.KeyRequest{Name: name}, "")
-	if err == nil {
-		err = sharedKeySetting.Put(ctx, o.catalog, name, sharedKey{name, made.Secret})
+	var made api.Key
+	defer o.broadcast(ctx)
+	err = o.Administer(func() (err error) { // not by the org's name, which a new org may have by now
+		made, err = o.putKey(ctx, api.KeyRequest{Name: name}, "")
+		return err
+	})
+	if err != nil {
+		return "", err
 	}
-	return made.Secret, err
+	return made.Secret, sharedKeySetting.Put(ctx, o.catalog, name, sharedKey{name, made.Secret})
 }

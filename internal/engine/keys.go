@@ -158,34 +158,42 @@ func (e *Engine) CreateKey(ctx context.Context, org string, req api.KeyRequest, 
 		return made, invalid("%.200q cannot name a key", req.Name).WithHint("Use printable text.")
 	}
 	defer e.broadcast(ctx)
-	err = e.administer(org, func(o *Org) error {
-		secret := "ramet_" + strings.ToLower(rand.Text())
-		digest := sha256.Sum256([]byte(secret))
-		k := catalog.APIKey{Digest: digest[:], Key: api.Key{
-			ID: catalog.KeyID.For(o.catalog, once), Org: o.ID(), Name: req.Name, Access: cmp.Or(req.Access, api.AccessFull), CreatedAt: time.Now().UTC(),
-		}}
-		all, err := o.catalog.APIKeys(ctx)
-		switch i := slices.IndexFunc(all, func(old catalog.APIKey) bool { return old.ID == k.ID }); {
-		case err != nil:
-			return err
-		case i >= 0:
-			if k.CreatedAt = all[i].CreatedAt; k.Key != all[i].Key {
-				return keyConflict(once)
-			}
-		case len(all) >= maxKeys:
-			return invalid("the org already has %d keys", len(all)).WithHint("Revoke one with `ramet key rm`.")
-		}
-		if err := o.catalog.PutAPIKey(ctx, k); err != nil {
-			return err
-		}
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.expel(func(old api.Key) bool { return old.ID == k.ID })
-		e.admit(k)
-		made, made.Secret = k.Key, secret
-		return nil
+	err = e.administer(org, func(o *Org) (err error) {
+		made, err = o.putKey(ctx, req, once)
+		return err
 	})
 	return made, err
+}
+
+// putKey is called under admin.
+func (o *Org) putKey(ctx context.Context, req api.KeyRequest, once string) (api.Key, error) {
+	secret := "ramet_" + strings.ToLower(rand.Text())
+	digest := sha256.Sum256([]byte(secret))
+	k := catalog.APIKey{Digest: digest[:], Key: api.Key{
+		ID: catalog.KeyID.For(o.catalog, once), Org: o.ID(), Name: req.Name, Access: cmp.Or(req.Access, api.AccessFull), CreatedAt: time.Now().UTC(),
+	}}
+	all, err := o.catalog.APIKeys(ctx)
+	if err != nil {
+		return api.Key{}, err
+	}
+	switch i := slices.IndexFunc(all, func(old catalog.APIKey) bool { return old.ID == k.ID }); {
+	case i >= 0:
+		k.CreatedAt = all[i].CreatedAt
+		if k.Key != all[i].Key {
+			return api.Key{}, keyConflict(once)
+		}
+	case len(all) >= maxKeys:
+		return api.Key{}, invalid("the org already has %d keys", len(all)).WithHint("Revoke one with `ramet key rm`.")
+	}
+	if err := o.catalog.PutAPIKey(ctx, k); err != nil {
+		return api.Key{}, err
+	}
+	o.Engine.mu.Lock()
+	defer o.Engine.mu.Unlock()
+	o.expel(func(old api.Key) bool { return old.ID == k.ID })
+	o.admit(k)
+	k.Secret = secret
+	return k.Key, nil
 }
 
 // RevokeKey removes a key, and ends its calls and streams.

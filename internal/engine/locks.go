@@ -72,7 +72,8 @@ func (o *Org) tryLock(ctx context.Context, name string) (unlock func(), holder c
 		return count
 	}
 	if add(0) == 0 {
-		if holder, err = o.catalog.Lock(ctx, name); holder != o.catalog.Epoch() {
+		holder, err := o.catalog.Lock(ctx, name)
+		if err != nil || holder != o.catalog.Epoch() {
 			return nil, holder, err
 		}
 	}
@@ -80,11 +81,16 @@ func (o *Org) tryLock(ctx context.Context, name string) (unlock func(), holder c
 	return func() {
 		defer o.locks.enter(name)()
 		if add(-1) == 0 {
-			for o.catalog.Unlock(ctx, name) != nil && o.fleet.Lease.Check() == nil { // whose end frees it too
-				time.Sleep(pollPeriod)
-			}
+			o.unlock(ctx, o.catalog, name)
 		}
 	}, 0, nil
+}
+
+// unlock tries to free a name until it succeeds, or until the end of the lease has freed it.
+func (e *Engine) unlock(ctx context.Context, rows *catalog.Org, name string) {
+	for rows.Unlock(ctx, name) != nil && e.fleet.Lease.Check() == nil {
+		time.Sleep(pollPeriod)
+	}
 }
 
 // lock waits until no other host has a name.

@@ -93,7 +93,10 @@ func (e *Engine) open(ctx context.Context, rows *catalog.Org) (_ *Org, err error
 	if t.Removed && e.fleet != nil { // which another host may still be erasing
 		return nil, nil
 	} else if t.Removed {
-		return nil, e.erase(ctx, rows)
+		if err := e.erase(ctx, rows); err != nil { // which must not keep the other orgs closed
+			e.cfg.Log.Error("cannot erase an org", "error", err)
+		}
+		return nil, nil
 	}
 	o := &Org{
 		Engine: e, catalog: rows, revision: rows.Revision, logger: e.cfg.Log.With("org", rows.ID), pace: rate.NewLimiter(rate.Inf, 0), preparing: make(chan struct{}, 1),

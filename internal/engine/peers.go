@@ -265,6 +265,7 @@ type none = struct{}
 
 func (e *Engine) servePeers() {
 	refreshMethod.Serve(e.fleet.mux, Explain, func(ctx context.Context, _ none) (none, error) { return none{}, e.refresh(ctx) })
+	drainMethod.Serve(e.fleet.mux, Explain, e.serveDrain)
 	answer(e, offerMethod, (*Org).offer)
 	answer(e, moveMethod, func(o *Org, ctx context.Context, m move) (api.Branch, error) { return o.Move(ctx, m.Branch, m.Verb) })
 	answer(e, pollMethod, (*Org).poll)

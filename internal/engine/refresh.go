@@ -59,7 +59,7 @@ func (e *Engine) refresh(ctx context.Context) error {
 	}
 	for _, o := range e.everyOrg() {
 		if !slices.ContainsFunc(all, func(rows *catalog.Org) bool { return rows.Key == o.catalog.Key }) {
-			err = errors.Join(err, e.shut(o))
+			e.shut(o)
 		}
 	}
 	for _, rows := range all {
@@ -73,15 +73,6 @@ func (e *Engine) refresh(ctx context.Context) error {
 	return err
 }
 
-// shut ends an org's calls and machines on this host, under admin.
-func (e *Engine) shut(o *Org) error {
-	e.mu.Lock()
-	delete(e.orgs, o.ID())
-	e.expel(func(k api.Key) bool { return k.Org == o.ID() })
-	e.mu.Unlock()
-	return o.close(errBadKey)
-}
-
 // follow is called under admin.
 func (o *Org) follow(ctx context.Context, rows *catalog.Org) error {
 	if err := o.shared.report(ctx, rows); err != nil || rows.Revision == o.revision {
@@ -90,8 +81,10 @@ func (o *Org) follow(ctx context.Context, rows *catalog.Org) error {
 	t, err := readTerms(ctx, rows)
 	if err != nil {
 		return err
-	} else if t.Removed {
-		return o.shut(o)
+	}
+	if t.Removed {
+		o.shut(o)
+		return nil
 	}
 	keys, err := rows.APIKeys(ctx)
 	if err == nil {
@@ -119,28 +112,9 @@ func (o *Org) follow(ctx context.Context, rows *catalog.Org) error {
 	return nil
 }
 
-// finishRemovals erases the orgs whose removal a lost host left halfway, under admin.
-func (e *Engine) finishRemovals(ctx context.Context) error {
-	all, err := e.cfg.Catalog.Orgs(ctx)
-	for i := 0; i < len(all) && err == nil; i++ {
-		rows := all[i]
-		if e.orgs[rows.ID] != nil {
-			continue
-		}
-		var t terms
-		var holder catalog.Epoch
-		if t, err = readTerms(ctx, rows); t.Removed {
-			if holder, err = rows.Lock(ctx, collectLock); holder == rows.Epoch() {
-				err = e.erase(ctx, rows)
-			}
-		}
-	}
-	return err
-}
-
 // Tidy is a fleet's hourly job.
 func (e *Engine) Tidy(ctx context.Context) error {
-	err := e.Administer(func() error { return e.finishRemovals(ctx) })
+	err := e.finishRemovals(ctx)
 	for _, o := range e.everyOrg() {
 		err = errors.Join(err, o.forgetOld(ctx))
 	}

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +14,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/network"
+	"github.com/ramet-vm/ramet/internal/vfs"
 )
 
 // defaultRate is stated in docs/limits.md.
@@ -27,7 +26,7 @@ type terms struct {
 	Trusted   bool          `json:"trusted,omitempty"`
 	Reach     []string      `json:"reach,omitempty"`
 	KeepEnded time.Duration `json:"keep_ended_ns,omitempty"`
-	Removed   bool          `json:"removed,omitempty"` // but perhaps not yet erased
+	Removed   bool          `json:"removed,omitempty"` // but not yet erased. Only catalogs from before the column `removed` store it.
 }
 
 const termsSetting catalog.Setting[terms] = "terms"
@@ -38,7 +37,9 @@ func firstTerms(org string) terms {
 
 func readTerms(ctx context.Context, rows *catalog.Org) (terms, error) {
 	all, err := termsSetting.All(ctx, rows)
-	return append(all, firstTerms(rows.ID))[0], err
+	t := append(all, firstTerms(rows.ID))[0]
+	t.Removed = t.Removed || rows.Removed
+	return t, err
 }
 
 func (t terms) with(s api.OrgSettings) (terms, error) {
@@ -88,7 +89,7 @@ func (e *Engine) lookupOrg(id string) (*Org, error) {
 	return nil, api.Errorf(api.CodeNotFound, "no org is named %.200q", id).WithHint("`ramet org ls` lists them.")
 }
 
-// administer calls do with an org, which cannot be removed meanwhile.
+// administer is Administer for one org, which this host cannot remove meanwhile.
 func (e *Engine) administer(id string, do func(*Org) error) error {
 	e.admin.Lock()
 	defer e.admin.Unlock()
@@ -111,9 +112,10 @@ func CheckOrg(id string) error {
 	return nil
 }
 
-// CreateOrg makes an org, with a data key of its own.
+// CreateOrg makes an org, with a data key of its own. If an earlier org of that name was
+// removed and is not yet erased, it erases that first.
 func (e *Engine) CreateOrg(ctx context.Context, req api.OrgRequest) (api.Org, error) {
-	ctx, id := context.WithoutCancel(ctx), plainOrg(req.ID)
+	id := plainOrg(req.ID)
 	if err := CheckOrg(id); err != nil {
 		return api.Org{}, err
 	}
@@ -121,34 +123,56 @@ func (e *Engine) CreateOrg(ctx context.Context, req api.OrgRequest) (api.Org, er
 	if err != nil {
 		return api.Org{}, err
 	}
+	if _, err := e.finishRemoval(ctx, id); err != nil {
+		return api.Org{}, err
+	}
+	if err := e.checkNoStrayFiles(ctx, id); err != nil {
+		return api.Org{}, err
+	}
+	ctx = context.WithoutCancel(ctx)
 	defer e.broadcast(ctx)
 	e.admin.Lock()
 	defer e.admin.Unlock()
-	taken := e.orgs[id] != nil // which changes only under admin
-	if e.fleet != nil && !taken {
-		if err := e.finishRemovals(ctx); err != nil {
-			return api.Org{}, err
-		}
-		all, err := e.cfg.Catalog.Orgs(ctx)
-		if taken = slices.ContainsFunc(all, func(rows *catalog.Org) bool { return rows.ID == id }); err != nil {
-			return api.Org{}, err
-		}
-	}
-	if taken {
+	rows, err := catalog.CreateOrg(ctx, e.cfg.Catalog, id, termsSetting, t)
+	if errors.Is(err, catalog.ErrNameTaken) {
 		return api.Org{}, api.Errorf(api.CodeNameTaken, "there is already an org %s", id).WithHint("Choose another name, or change it with `ramet org set`.")
-	}
-	rows, err := e.cfg.Catalog.Org(ctx, id)
-	if err == nil {
-		err = termsSetting.Put(ctx, rows, "", t)
 	}
 	if err != nil {
 		return api.Org{}, err
+	}
+	if earlier := e.orgs[id]; earlier != nil { // another host has removed it, and this one has yet to refresh
+		e.shut(earlier)
 	}
 	o, err := e.open(ctx, rows)
 	if err != nil {
-		return api.Org{}, err
+		return api.Org{}, errors.Join(err, rows.MarkRemoved(ctx, false)) // so that the name can be tried again
+	}
+	if o == nil { // another host has removed it already
+		return api.Org{}, catalog.ErrOrgRemoved
 	}
 	return o.Describe(), nil
+}
+
+// checkNoStrayFiles refuses a name that has stored files and no org. They belong to a catalog
+// that was lost or replaced, and a new org's first collection would take them for garbage.
+func (e *Engine) checkNoStrayFiles(ctx context.Context, id string) error {
+	var used bool
+	var err error
+	folder := filepath.Join(e.cfg.Dir, id)
+	if e.fleet != nil {
+		folder = SharedFolder(id)
+		used, err = e.fleet.Bucket.HasFiles(ctx, folder)
+	} else {
+		used, err = vfs.HasFiles(folder)
+	}
+	if err != nil || !used {
+		return err
+	}
+	if _, err := e.cfg.Catalog.FindOrg(ctx, id); !errors.Is(err, catalog.ErrNotFound) {
+		return err // nil for an org that exists, whose name is refused as taken
+	}
+	return api.Errorf(api.CodeStoreRefused, "the store has files in %s, but the catalog has no org %s", folder, id).
+		WithHint("Bring back the catalog that they belong to, or choose another name. If they are not needed, delete that folder.")
 }
 
 // UpdateOrg changes what it is given. A lower quota stops no machine but for storage.
@@ -174,45 +198,4 @@ func (e *Engine) UpdateOrg(ctx context.Context, id string, settings api.OrgSetti
 		})
 	})
 	return view, err
-}
-
-// RemoveOrg destroys an org, with all that it stores. Without force, it must have
-// no living branch and no tag.
-func (e *Engine) RemoveOrg(ctx context.Context, id string, force bool) error {
-	return e.administer(id, func(o *Org) error {
-		branches, err := o.catalog.Branches(ctx, false)
-		tags, tagsErr := o.catalog.Tags(ctx)
-		switch {
-		case err != nil || tagsErr != nil:
-			return cmp.Or(err, tagsErr)
-		case o.ID() == api.DefaultOrg:
-			return invalid("the org %s cannot be removed", o.ID()).WithHint("Revoke its keys instead.")
-		case !force && len(branches)+len(tags) > 0:
-			return api.Errorf(api.CodeOrgNotEmpty, "the org %s has branches (%d) or tags (%d)", o.ID(), len(branches), len(tags)).
-				WithHint("Release them first, or destroy them all with --force.")
-		}
-		resume, err := o.pauseGC(ctx) // a backup may be reading its files
-		if err != nil {
-			return err
-		}
-		defer resume()
-		if err := termsSetting.Put(ctx, o.catalog, "", terms{Removed: true}); err != nil {
-			return err
-		}
-		e.broadcast(ctx)
-		return errors.Join(e.shut(o), e.erase(context.WithoutCancel(ctx), o.catalog))
-	})
-}
-
-func (e *Engine) erase(ctx context.Context, rows *catalog.Org) error {
-	var err error
-	if e.fleet != nil {
-		err = e.fleet.Bucket.RemoveAll(ctx, SharedFolder(rows.ID))
-	} else {
-		err = os.RemoveAll(filepath.Join(e.cfg.Dir, rows.ID))
-	}
-	if err != nil {
-		return err
-	}
-	return rows.Delete(ctx)
 }

@@ -164,3 +164,18 @@ func Delete(fsys FS, path string) (int64, error) {
 	size, err := Size(f)
 	return size, errors.Join(err, f.Close(), fsys.Remove(path))
 }
+
+// HasFiles reports whether there is any file below a folder of the host, which need not exist.
+func HasFiles(dir string) (found bool, err error) {
+	err = fs.WalkDir(os.DirFS(dir), ".", func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			found = true
+			return fs.SkipAll
+		}
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return found, err
+}
