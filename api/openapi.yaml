@@ -362,6 +362,10 @@ components:
         signal:
           description: The signal that ended the process, such as SIGKILL.
           type: string
+        started_at:
+          description: When its command started. Commits of earlier releases lack it.
+          format: date-time
+          type: string
         stored_bytes:
           description: What the commit added to the page store.
           format: int64

@@ -19,7 +19,7 @@ func (e *Engine) commitView(c catalog.Commit, tags []string) api.Commit {
 		Effects: api.Effects{Connections: c.Connections, Traced: c.Trace != 0, RolledBack: c.RolledBack}, Metadata: c.Metadata,
 		Undoes: c.Undoes, Desktop: c.Desktop, DiskOnly: c.Shape.GPU,
 		Expired: c.Expired, OutputSeq: c.OutputSeq, StoredBytes: c.StoredBytes, PauseMS: float64(c.Pause.Microseconds()) / 1000,
-		Shape: c.Shape, Fingerprint: c.Fingerprint, CreatedAt: c.CreatedAt,
+		Shape: c.Shape, Fingerprint: c.Fingerprint, StartedAt: c.StartedAt, CreatedAt: c.CreatedAt,
 	}
 	if e.fleet != nil {
 		view.Uploaded = new(c.OnlyOn == "")

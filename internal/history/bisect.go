@@ -29,6 +29,7 @@ func Bisect(ctx context.Context, o *engine.Org, ref string, req api.BisectReques
 	if err != nil {
 		return api.Bisection{}, err
 	}
+	commits = withoutHalfDone(commits)
 	var good *api.Commit
 	if req.Good != "" {
 		good, err = findGood(ctx, o, req.Good, commits[len(commits)-1])

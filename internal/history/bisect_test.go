@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
 	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
 )
 
@@ -60,6 +61,23 @@ func TestBisectTriesARolledBackCommandInItsFork(t *testing.T) {
 		found, err := Bisect(r.Ctx, r.Org, fork, api.BisectRequest{Check: api.ExecRequest{Command: "test -e /f"}, Good: added})
 		Must(t, err)
 		Equal(t, "the first bad commit", found.FirstBad.ID, removed)
+	})
+}
+
+func TestBisectBlamesACommandAndNotASleepInItsMiddle(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		added := step(r, b, "echo 1 > /f")
+		slow := r.Start(b, api.ExecRequest{Command: "rm /f; sleep 5"})
+		sleep(r, b)
+		_, err := r.Move(r.Ctx, b, branch.Resume)
+		Must(t, err)
+		removed, err := r.Follow(b, slow)
+		Must(t, err)
+		found, err := Bisect(r.Ctx, r.Org, b, api.BisectRequest{Check: api.ExecRequest{Command: "test -e /f"}, Good: added})
+		Must(t, err)
+		Equal(t, "the first bad commit", found.FirstBad.ID, removed.CommitID)
+		Equal(t, "the last good one", found.LastGood.ID, added)
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
@@ -33,3 +34,20 @@ func line(ctx context.Context, o *engine.Org, ref string, skip func(api.Commit) 
 
 // undone reports whether a commit of a line left nothing in it: it is a rollback, or a later one undid it.
 func undone(c api.Commit) bool { return c.RolledBack || c.Kind == api.KindRollback }
+
+// withoutHalfDone drops the sleeps and checkpoints that came while the next step's command ran.
+// They hold a part of that command's work, for which they are not to blame.
+func withoutHalfDone(commits []api.Commit) []api.Commit {
+	var kept []api.Commit
+	var nextStepStarted time.Time // zero if the next step is no command
+	for _, c := range slices.Backward(commits) {
+		if c.Kind.IsStep() {
+			nextStepStarted = c.StartedAt
+		} else if !nextStepStarted.IsZero() && c.CreatedAt.After(nextStepStarted) {
+			continue
+		}
+		kept = append(kept, c)
+	}
+	slices.Reverse(kept)
+	return kept
+}

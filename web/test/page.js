@@ -102,6 +102,13 @@ test("a rollback, metadata and connections are shown", async () => {
   await sees(page, ".details", "seven");
   await sees(page, ".details li", new RegExp(`^refused.*:${port}`));
   await shoot(page, "details");
+
+  const fork = await ramet("fork", "web^");
+  const inFork = await signedIn(fork);
+  await sees(inFork, ".row .kind", "rollback");
+  assert.equal(await inFork.locator(".row .undone").count(), 0, "a fork of the failed command has its effects");
+  await inFork.close();
+  await ramet("release", fork);
 });
 
 test("the terminal is live, lasts through a reload, and ends in a commit", async () => {

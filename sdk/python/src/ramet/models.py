@@ -197,6 +197,7 @@ class Commit(_Command, frozen=True, kw_only=True):
     pause_ms: float
     shape: Shape
     fingerprint: Fingerprint
+    started_at: datetime | None = None  # of its command
     created_at: datetime
 
 
