@@ -48,6 +48,10 @@ func SocketPath(home *os.File) string {
 	return fmt.Sprintf("/proc/self/fd/%d/%s", home.Fd(), SocketName)
 }
 
+// socketPatience is how long a daemon may hold a home and not listen. One that is starting or
+// ending does so for a moment, and one whose socket was deleted for about two seconds.
+const socketPatience = 30 * time.Second
+
 // privateDaemon finds or starts the daemon of one home.
 type privateDaemon struct {
 	home, binary string
@@ -67,17 +71,17 @@ func (p *privateDaemon) dialOrStart(ctx context.Context, _, _ string) (net.Conn,
 	if conn, err := p.dial(ctx); err == nil {
 		return conn, nil
 	}
+	deadline := time.Now().Add(socketPatience)
 	p.starting.Lock()
 	defer p.starting.Unlock()
-	// Another daemon may hold the home while it starts, or hibernates its branches.
-	for deadline := time.Now().Add(30 * time.Minute); ; {
+	for {
 		conn, err := p.dial(ctx)
 		if err == nil || ctx.Err() != nil {
 			return conn, err
 		}
 		if time.Now().After(deadline) {
 			return nil, api.Errorf(api.CodeUnavailable, "the daemon of %s does not answer: %v", p.home, err).
-				WithHint("Read %s.", filepath.Join(p.home, LogName))
+				WithHint("If it is starting, try again. Otherwise send it SIGTERM, which loses nothing. %s has its pid.", filepath.Join(p.home, LogName))
 		}
 		if p.running() {
 			time.Sleep(20 * time.Millisecond)

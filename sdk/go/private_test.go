@@ -1,6 +1,7 @@
 package ramet
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
@@ -105,6 +107,19 @@ func TestADaemonThatCannotStartSaysWhy(t *testing.T) {
 	} {
 		wantCode(t, second(privateClient(t, dir+"/"+tc.home, tc.binary).Status(t.Context())), tc.want)
 	}
+}
+
+func TestADaemonThatHoldsTheHomeWithoutASocketIsGivenUp(t *testing.T) {
+	home := t.TempDir()
+	lock, err := os.Create(filepath.Join(home, LockName))
+	wantCode(t, err, "")
+	defer lock.Close()
+	wantCode(t, unix.FcntlFlock(lock.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}), "")
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second)
+		defer cancel()
+		wantCode(t, second((&privateDaemon{home: home}).dialOrStart(ctx, "", "")), api.CodeUnavailable)
+	})
 }
 
 func TestHome(t *testing.T) {

@@ -13,6 +13,12 @@ import { abortable, describe } from "./retry.js";
 import type { ErrorData } from "./schemas.js";
 import { decode, errorFrom } from "./wire.js";
 
+/**
+ * How long a daemon may hold a home and not listen. One that is starting or ending does so for a moment,
+ * and one whose socket was deleted for about two seconds.
+ */
+const SOCKET_PATIENCE_MS = 30_000;
+
 export class NotListening extends Error {}
 
 /** Finds or starts the daemon of one home. */
@@ -72,12 +78,15 @@ export class PrivateDaemon {
     }
   }
 
-  /** Returns once a daemon listens. Another may hold the home for long, while it starts or hibernates its branches. */
+  /** Returns once a daemon listens. */
   async start(signal: AbortSignal): Promise<void> {
-    const deadline = performance.now() + 30 * 60_000;
+    const deadline = performance.now() + SOCKET_PATIENCE_MS;
     for (let turn = 1; !(await this.#listens()); turn++) {
       signal.throwIfAborted();
-      if (performance.now() > deadline) throw new UnavailableError(`the daemon of ${this.#home} does not answer`, `Read ${this.#log}.`);
+      if (performance.now() > deadline) {
+        const hint = `If it is starting, try again. Otherwise send it SIGTERM, which loses nothing. ${this.#log} has its pid.`;
+        throw new UnavailableError(`the daemon of ${this.#home} does not answer`, hint);
+      }
       // Now and then it launches one anyway, in case the guess about the lock is wrong.
       if (this.#launching || turn % 250 === 0 || !(await this.#locked())) {
         await abortable((this.#launching ??= this.#launch().finally(() => (this.#launching = undefined))), signal);

@@ -16,8 +16,9 @@ from ramet.models import Failure
 
 _MAX_SOCKET_PATH = 107
 _FLOCK = struct.Struct("hhqqi4x")
-# Another daemon may hold the home this long, while it hibernates its branches.
-_MAX_WAIT = 30 * 60
+# How long a daemon may hold a home and not listen. One that is starting or ending does so for a moment,
+# and one whose socket was deleted for about two seconds.
+_MAX_WAIT = 30
 
 
 def find_home(given: str | os.PathLike[str] | None) -> str:
@@ -41,15 +42,17 @@ class PrivateDaemon:
 
     def ensure(self) -> None:
         """Returns once a daemon listens on the socket."""
+        deadline = time.monotonic() + _MAX_WAIT
         with self._starting:
-            deadline = time.monotonic() + _MAX_WAIT
             while True:
                 try:
                     return self._dial()
                 except OSError as error:
                     if time.monotonic() > deadline:
                         raise Unavailable(
-                            f"the daemon of {self.home} does not answer: {error}", f"Read {self._log}."
+                            f"the daemon of {self.home} does not answer: {error}",
+                            "If it is starting, try again. Otherwise send it SIGTERM, which loses nothing. "
+                            f"{self._log} has its pid.",
                         ) from None
                 if self.running():
                     time.sleep(0.02)
