@@ -9,12 +9,13 @@ import (
 
 func (a *app) doctorCommand() *cobra.Command {
 	var fix bool
+	var flags daemon.Config
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this host, and say how to fix what is missing",
 		Args:  operands(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := daemon.FromEnv(version())
+			cfg, err := configure(flags)
 			if err != nil {
 				return err
 			}
@@ -41,5 +42,6 @@ func (a *app) doctorCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&fix, "fix", false, "fetch the official Firecracker, unless a usable one is installed")
+	serviceFlags(cmd, &flags.Fleet)
 	return cmd
 }

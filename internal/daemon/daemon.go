@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
@@ -15,8 +13,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
@@ -29,24 +25,20 @@ import (
 	"github.com/ramet-vm/ramet/internal/sshd"
 	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vfs"
-	ramet "github.com/ramet-vm/ramet/sdk/go"
 	"github.com/ramet-vm/ramet/web"
 )
-
-// homeCheck is how often the daemon looks whether its home was deleted.
-const homeCheck = 5 * time.Second
 
 // Daemon is a home that is open and listening.
 type Daemon struct {
 	cfg              Config
 	log              *slog.Logger
 	started          time.Time
-	lock             *os.File
+	lock             *homeLock
 	drivers          Drivers
 	catalog          *catalog.Catalog
 	engine           *engine.Engine
 	origins          *origins
-	listener         net.Listener
+	listener         *homeSocket
 	public, ssh, e2b net.Listener  // nil unless they were asked for
 	fleet            *engine.Fleet // nil outside one, like peers
 	peers            net.Listener
@@ -84,6 +76,9 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 		return err
 	}
 	d.closers = append(d.closers, d.lock.Close)
+	if _, err := cfg.inspectHome(ctx); err != nil { // only now, when no other daemon may be making the catalog
+		return err
+	}
 	if err := cmp.Or(cfg.checkAgent(), d.listenTCP(ctx)); err != nil {
 		return err
 	}
@@ -137,23 +132,8 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 		}
 		d.closers = append(d.closers, stop)
 	}
-	return d.listen(ctx)
-}
-
-func (d *Daemon) listen(ctx context.Context) (err error) {
-	home, err := os.Open(d.cfg.Home)
-	if err != nil {
-		return err
-	}
-	d.closers = append(d.closers, home.Close) // the listener unlinks through it
-	path := ramet.SocketPath(home)
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if d.listener, err = new(net.ListenConfig).Listen(ctx, "unix", path); err != nil {
-		return unusableHome(err)
-	}
-	return nil
+	d.listener, err = listenInHome(ctx, d.lock)
+	return err
 }
 
 func (d *Daemon) close() (err error) {
@@ -213,7 +193,7 @@ func (d *Daemon) Serve(ctx context.Context) error {
 		case <-serving.Done():
 			done, err = true, d.engine.Stop(calls)
 		case <-time.After(homeCheck):
-			err = d.checkHome()
+			err = d.listener.check(calls, d.log)
 		}
 	}
 	endCalls(engine.ErrStopping)
@@ -225,16 +205,6 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	workers.Wait()
 	d.log.Info("stopped")
 	return errors.Join(err, d.close())
-}
-
-// checkHome fails once the home is deleted. No client could reach the daemon
-// then, and its VMs would run for ever.
-func (d *Daemon) checkHome() error {
-	var stat unix.Stat_t
-	if unix.Fstat(int(d.lock.Fd()), &stat) == nil && stat.Nlink == 0 {
-		return fmt.Errorf("%s was deleted", d.cfg.Home)
-	}
-	return nil
 }
 
 func (d *Daemon) status() api.Status {

@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,19 +40,39 @@ func Doctor(ctx context.Context, cfg Config, fix bool) (checks []api.Check) {
 			checks = append(checks, grade("gpu", "", err))
 		}
 	}
-	home := checkFolder("home", "RAMET_HOME", cfg.Home)
-	if version, _ := readFormat(cfg.Home); version == fleetHome { // whose addresses may be in the flags of its `serve`
-		cfg.Fleet.Database = cmp.Or(cfg.Fleet.Database, "postgres://")
-	}
-	if _, err := cfg.readHome(); err != nil {
-		home = grade("home", "", err)
-	}
-	return append(checks,
+	checks = append(checks,
 		grade("fuse", "a FUSE file system mounts", tryMount(ctx)),
 		grade("agent", cfg.Agent, cfg.checkAgent()),
 		checkImage(cfg.Cache),
-		home,
 	)
+	return append(checks, cfg.checkState(ctx)...)
+}
+
+// checkState checks the home, and that its master key opens the catalog, there or in a fleet.
+func (cfg Config) checkState(ctx context.Context) []api.Check {
+	if err := cfg.Fleet.check(); err != nil {
+		return []api.Check{grade("home", "", err)}
+	}
+	version, _ := readFormat(cfg.Home) // readHome reports its error
+	unaddressed := version == fleetHome && !cfg.Fleet.joins()
+	if unaddressed { // its addresses are in the flags of its `serve`
+		cfg.Fleet.Database = "postgres://"
+	}
+	masters, err := cfg.inspectHome(ctx)
+	if err != nil {
+		return []api.Check{grade("home", "", err)}
+	}
+	checks := []api.Check{checkFolder("home", "RAMET_HOME", cfg.Home)}
+	switch {
+	case unaddressed:
+		return append(checks, api.Check{
+			Name: "database", Status: api.CheckWarn, Detail: "the home is a fleet's, and its Postgres, S3 and master key were not checked",
+			Hint: "Give doctor the --database and --store that `ramet serve` has.",
+		})
+	case cfg.Fleet.joins():
+		return append(checks, cfg.Fleet.diagnose(ctx, masters)...)
+	}
+	return checks
 }
 
 // grade returns a check that passed with detail, or failed with err.

@@ -84,7 +84,7 @@ func (f FleetConfig) connect(ctx context.Context, masters []seal.Key, log *slog.
 	own, err := s.rows.Fleet(ctx)
 	if err == nil {
 		s.secret = own.Key
-		err = f.checkMark(ctx, s, own)
+		err = f.checkMark(ctx, s, own, masters)
 	}
 	if err == nil {
 		err = jobs.Prepare(ctx, s.rows, log)
@@ -100,32 +100,55 @@ const markedSetting catalog.Setting[string] = "store"
 
 // checkMark keeps two fleets out of one folder, where each would collect the other's
 // pages, and one fleet out of two.
-func (f FleetConfig) checkMark(ctx context.Context, s services, own *catalog.Org) error {
-	id := sha256.Sum256(append([]byte("fleet/"), own.Key[:]...))
-	want := fmt.Sprintf(markLine, markVersion, id[:16])
+func (f FleetConfig) checkMark(ctx context.Context, s services, own *catalog.Org, masters []seal.Key) error {
 	marked, err := markedSetting.All(ctx, own)
 	if err != nil {
 		return err
 	}
 	found, err := s.s3.Read(ctx, markName)
-	if errors.Is(err, fs.ErrNotExist) && len(marked) > 0 {
-		return api.Errorf(api.CodeStoreRefused, "%s does not have this fleet's pages, which were put in %s", f.Store, marked[0]).
-			WithHint("Correct --store and AWS_ENDPOINT_URL, or copy all of that folder there.")
-	} else if errors.Is(err, fs.ErrNotExist) {
-		found, err = s.s3.Mark(ctx, markName, want)
+	if errors.Is(err, fs.ErrNotExist) {
+		if len(marked) > 0 {
+			return f.errUnmarked(marked[0])
+		}
+		if err := f.checkNewFleet(ctx, s.s3, masters); err != nil { // or the mark would keep the right database out
+			return err
+		}
+		found, err = s.s3.Mark(ctx, markName, markOf(own.Key))
 	}
-	var version int
-	switch _, _ = fmt.Sscanf(found, "ramet-fleet %d", &version); { // another text is another fleet's
-	case err != nil:
+	if err != nil {
 		return err
-	case version > markVersion:
+	}
+	if err := f.compareMark(found, own.Key); err != nil || len(marked) > 0 {
+		return err
+	}
+	return markedSetting.Put(ctx, own, "", f.Store)
+}
+
+func markOf(secret seal.Key) string {
+	id := sha256.Sum256(append([]byte("fleet/"), secret[:]...))
+	return fmt.Sprintf(markLine, markVersion, id[:16])
+}
+
+// compareMark fails unless a bucket's mark is that of the fleet with a secret.
+func (f FleetConfig) compareMark(found string, secret seal.Key) error {
+	var version int
+	_, _ = fmt.Sscanf(found, "ramet-fleet %d", &version) // another text is another fleet's
+	if version > markVersion {
 		return fmt.Errorf("%s was %w", f.Store, seal.ErrNewer)
-	case found != want:
-		return api.Errorf(api.CodeStoreRefused, "%s belongs to the fleet of another database", f.Store).WithHint("Correct --database, or give --store another prefix.")
-	case len(marked) == 0:
-		return markedSetting.Put(ctx, own, "", f.Store)
+	}
+	if found != markOf(secret) {
+		return f.errForeignMark()
 	}
 	return nil
+}
+
+func (f FleetConfig) errForeignMark() error {
+	return api.Errorf(api.CodeStoreRefused, "%s belongs to the fleet of another database", f.Store).WithHint("Correct --database, or give --store another prefix.")
+}
+
+func (f FleetConfig) errUnmarked(actual string) error {
+	return api.Errorf(api.CodeStoreRefused, "%s does not have this fleet's pages, which were put in %s", f.Store, actual).
+		WithHint("Correct --store and AWS_ENDPOINT_URL, or copy all of that folder there.")
 }
 
 // readHostID returns the home's, which it makes on first use.
@@ -158,6 +181,9 @@ func (d *Daemon) join(ctx context.Context, masters []seal.Key, space *vfs.Space)
 		return err
 	}
 	d.catalog, d.closers = s.rows, append(d.closers, s.Close)
+	if err := cfg.checkNewFleet(ctx, s.s3, masters); err != nil {
+		return err
+	}
 	f := &engine.Fleet{Later: cfg.Later}
 	if f.Peers, err = peer.New(s.secret[:]); err != nil {
 		return err

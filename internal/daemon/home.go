@@ -7,12 +7,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/seal"
 	"github.com/ramet-vm/ramet/internal/vfs"
-	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
 // The entries of a home, and its version. docs/format.md describes them.
@@ -32,28 +29,6 @@ const (
 	fleetHome  = 2 // has only what a host needs to rejoin its fleet
 	formatLine = "ramet-home %d\n"
 )
-
-// lockHome makes the home if need be, and keeps other daemons out of it until
-// the file is closed.
-func lockHome(home string) (*os.File, error) {
-	var f *os.File
-	err := vfs.MkdirAll(vfs.OS{}, home)
-	if err == nil {
-		f, err = os.OpenFile(filepath.Join(home, ramet.LockName), os.O_RDWR|os.O_CREATE, 0o600)
-	}
-	if err != nil {
-		return nil, unusableHome(err)
-	}
-	if err = unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); errors.Is(err, unix.EAGAIN) {
-		err = api.Errorf(api.CodeAlreadyRunning, "a daemon is already running in %s", home).
-			WithHint("Use that one, or end it with `ramet stop`.")
-	}
-	if err != nil {
-		_ = f.Close()
-		return nil, err
-	}
-	return f, nil
-}
 
 func unusableHome(err error) error {
 	return api.Errorf(api.CodeHostUnsupported, "cannot use the state folder: %v", err).WithHint("Set RAMET_HOME to a folder that you can write.")

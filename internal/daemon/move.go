@@ -87,6 +87,9 @@ func MoveIntoFleet(ctx context.Context, cfg Config, how Move) (moved Moved, err 
 		return moved, err
 	}
 	defer lock.Close()
+	if err := cfg.checkCatalog(ctx, masters); err != nil {
+		return moved, err
+	}
 	own, err := catalog.OpenSQLite(ctx, filepath.Join(cfg.Home, catalogName), masters...)
 	if err != nil {
 		return moved, err
@@ -101,6 +104,11 @@ func MoveIntoFleet(ctx context.Context, cfg Config, how Move) (moved Moved, err 
 		return moved, err
 	}
 	note := filepath.Join(cfg.Home, movingName)
+	if copied == 0 && !exists(note) { // with a note, an earlier try may have uploaded the files
+		if err := s.checkFoldersFree(ctx, moves); err != nil {
+			return moved, err
+		}
+	}
 	if copied == 0 {
 		if err = vfs.Replace(vfs.OS{}, note, state); err == nil {
 			err = s.copyIn(ctx, cfg.Home, moves, how.Progress)
@@ -174,6 +182,22 @@ func sumCatalog(ctx context.Context, home string, own *catalog.Catalog, fleet se
 		return nil, fmt.Errorf("copy the catalog: %w", err)
 	}
 	return fmt.Appendf(nil, "%x\n", sum.Sum(nil)), nil
+}
+
+// checkFoldersFree refuses to move an org among files that the fleet's database does not know,
+// which its first collection would take for garbage.
+func (s services) checkFoldersFree(ctx context.Context, moves []catalog.Move) error {
+	for _, m := range moves {
+		used, err := s.s3.HasFiles(ctx, engine.SharedFolder(m.As))
+		if err != nil {
+			return err
+		}
+		if used {
+			return api.Errorf(api.CodeStoreRefused, "the store has files in %s, but the fleet has no org %s", engine.SharedFolder(m.As), m.As).
+				WithHint("Give the org another name, with --rename %s=NAME. If those files are not needed, delete them.", m.From.ID)
+		}
+	}
+	return nil
 }
 
 // copyIn uploads the orgs' files, which sets their StoredBytes, and then adds their rows.

@@ -13,7 +13,6 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/engine"
-	"github.com/ramet-vm/ramet/internal/fleettest"
 	"github.com/ramet-vm/ramet/internal/vfs"
 )
 
@@ -97,16 +96,7 @@ func (m mover) wantRefused() {
 	}
 }
 
-func TestAMoveThatEndedAfterItsRowsLosesNothing(t *testing.T) {
-	postgres, s3 := fleettest.StartPostgres(t, fleettest.Loopback, false), fleettest.StartS3(t, fleettest.Loopback)
-	emptyFleet := func(t *testing.T) FleetConfig {
-		folder := s3.Folder()
-		for _, variable := range fleettest.Env(folder) {
-			name, value, _ := strings.Cut(variable, "=")
-			t.Setenv(name, value)
-		}
-		return FleetConfig{Database: postgres.Database(t), Store: folder.URL}
-	}
+func aMoveThatEndedAfterItsRowsLosesNothing(t *testing.T, emptyFleet func(*testing.T) FleetConfig) {
 	for name, then := range map[string]func(mover){
 		"an unchanged home leaves the fleet's files alone": func(m mover) {
 			s, log := m.fleet(), path.Join(engine.SharedFolder("default"), "log")

@@ -12,15 +12,23 @@ import (
 // farewell is how long the last replies may take to go out.
 const farewell = 2 * time.Second
 
+// connKey is the context's key for a request's net.Conn.
+type connKey struct{}
+
 // webServer is an HTTP server whose handlers can be waited for.
 type webServer struct {
 	http.Server
-	handling sync.RWMutex // held shared by every handler
+	handling sync.RWMutex       // held shared by every handler
+	hangUp   context.CancelFunc // closes the connection of each handler that still runs
 }
 
 // newWebServer returns a server whose calls end with ctx.
 func newWebServer(ctx context.Context, handler http.Handler, log *slog.Logger) *webServer {
-	s := &webServer{}
+	hungUp, hangUp := context.WithCancel(context.Background())
+	s := &webServer{hangUp: hangUp}
+	s.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(ctx, connKey{}, conn)
+	}
 	s.BaseContext = func(net.Listener) context.Context { return ctx }
 	s.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelWarn)
 	s.ReadHeaderTimeout, s.IdleTimeout, s.MaxHeaderBytes = 30*time.Second, 5*time.Minute, 64<<10
@@ -29,6 +37,8 @@ func newWebServer(ctx context.Context, handler http.Handler, log *slog.Logger) *
 			panic(http.ErrAbortHandler)
 		}
 		defer s.handling.RUnlock()
+		conn := r.Context().Value(connKey{}).(net.Conn)
+		defer context.AfterFunc(hungUp, func() { _ = conn.Close() })()
 		handler.ServeHTTP(w, r)
 	})
 	return s
@@ -41,6 +51,8 @@ func (s *webServer) end() {
 	if s.Shutdown(ctx) != nil {
 		_ = s.Close() // on clients that do not read
 	}
+	// The server has forgotten the connections that became byte streams, whose clients may have stalled too.
+	context.AfterFunc(ctx, s.hangUp)
 	s.handling.Lock()
 }
 
