@@ -73,7 +73,11 @@ func (s *homeSocket) check(ctx context.Context, log *slog.Logger) error {
 	if err == nil && s.isGone() {
 		err = s.bind(ctx)
 	}
-	log.Warn("the socket or the lock file was deleted, and is made again", "error", err)
+	if err != nil { // the machines run on, and the next check tries again
+		log.Error("cannot make the socket or the lock file again", "error", err)
+		return nil
+	}
+	log.Warn("the socket or the lock file was deleted, and is made again")
 	s.missed = false
 	return nil
 }
