@@ -2,6 +2,7 @@ package ext4
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -24,23 +25,46 @@ type Comparison struct {
 
 type comparer struct {
 	Comparison
-	marked  map[uint32]bool // nil if the two are unrelated, and any inode may differ
-	entered map[[2]uint32]bool
-	names   int // in memory
+	related  bool            // an inode's number can mean the same file in both
+	suspects map[uint32]bool // Suspects, as a set
+	marked   map[uint32]bool // the inodes that changed, and the folders above them; nil if any may have
+	entered  map[[2]uint32]bool
+	names    int // in memory
 }
 
-// Run reads the inodes that changed, and the folders that lead to them.
+// Run reads the inodes that changed, and the folders that lead to them. If much has
+// changed on the whole disk, a comparison within a folder reads all of that folder instead.
 func (c Comparison) Run() error {
-	w := &comparer{Comparison: c, entered: map[[2]uint32]bool{}}
-	before, err := c.Older.Root()
-	after, otherErr := c.Newer.Root()
-	if err = cmp.Or(err, otherErr); err == nil && c.Older.related(c.Newer) {
-		w.marked, err = mark(c.Older, c.Newer, c.Suspects)
+	w := &comparer{Comparison: c, related: c.Older.related(c.Newer), suspects: map[uint32]bool{}, entered: map[[2]uint32]bool{}}
+	for _, number := range c.Suspects {
+		w.suspects[number] = true
 	}
+	before, err := c.Older.Find(c.Within)
 	if err != nil {
 		return err
 	}
-	return w.compare("/", before, after)
+	after, err := c.Newer.Find(c.Within)
+	if err != nil {
+		return err
+	}
+	if w.related && before.IsFolder() && after.IsFolder() && before.Number == after.Number {
+		if w.marked, err = c.mark(); err != nil {
+			return err
+		}
+	}
+	return w.compare(c.Within, before, after)
+}
+
+// mark returns nil if only a part of the disk is compared, and the rest is too costly or is damaged.
+func (c Comparison) mark() (map[uint32]bool, error) {
+	if c.Within == "/" {
+		return mark(c.Older, c.Newer, c.Suspects)
+	}
+	marked, err := mark(c.Older.limited(maxMarkReads), c.Newer.limited(maxMarkReads), c.Suspects)
+	if errors.Is(err, ErrUnreadable) {
+		return nil, nil
+	}
+	return marked, err
 }
 
 // Under reports whether a path is folder, or is inside it.
@@ -51,11 +75,19 @@ func Under(path, folder string) bool {
 
 func (c *comparer) suspect(number uint32) bool { return c.marked == nil || c.marked[number] }
 
-func (c *comparer) compare(path string, before, after *Inode) (err error) {
-	equal := before == after || !Under(path, c.Within)
-	if !equal && before != nil && after != nil {
-		equal, err = before.Equal(after)
+// equal takes nil for a name that is missing.
+func (c *comparer) equal(before, after *Inode) (bool, error) {
+	switch {
+	case before == nil || after == nil:
+		return before == after, nil
+	case c.related && before.Stamp == after.Stamp && !c.suspects[after.Number]:
+		return true, nil
 	}
+	return before.Equal(after)
+}
+
+func (c *comparer) compare(path string, before, after *Inode) error {
+	equal, err := c.equal(before, after)
 	if !equal && err == nil {
 		err = c.Report(path, before, after)
 	}
@@ -69,7 +101,7 @@ func (c *comparer) compare(path string, before, after *Inode) (err error) {
 	defer func() { c.names -= len(names) }()
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		child, numbers := strings.TrimSuffix(path, "/")+"/"+name, names[name]
-		if numbers[0] == numbers[1] && !c.suspect(numbers[0]) || len(child) > maxPath || !Under(child, c.Within) && !Under(c.Within, child) {
+		if numbers[0] == numbers[1] && !c.suspect(numbers[0]) || len(child) > maxPath {
 			continue
 		}
 		before, err := c.Older.inode(numbers[0])

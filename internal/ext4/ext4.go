@@ -48,6 +48,7 @@ type FS struct {
 	groups         uint32
 	inodesPerGroup uint32
 	firstMetaGroup uint32
+	readsLeft      *int // nil if there is no limit
 }
 
 // Open reads a superblock. Every later read fails once ctx has ended.
@@ -74,7 +75,20 @@ func Open(ctx context.Context, pages Pages, v store.Volume) (*FS, error) {
 	return fs, nil
 }
 
+// limited returns the same file system, which becomes unreadable after a number of reads.
+func (fs *FS) limited(reads int) *FS {
+	other := *fs
+	other.readsLeft = &reads
+	return &other
+}
+
 func (fs *FS) check(first, count int64) error {
+	if fs.readsLeft != nil {
+		if *fs.readsLeft == 0 {
+			return unreadable("it takes too many reads")
+		}
+		*fs.readsLeft--
+	}
 	if first < 0 || first > fs.volume.Pages()-count {
 		return unreadable("block %d is outside the disk", first)
 	}

@@ -179,3 +179,23 @@ func FuzzCompare(f *testing.F) {
 		}
 	})
 }
+
+// Files elsewhere changed in their thousands, or so that they cannot be read.
+func TestAComparisonWithinAFolderIsNotLimitedByTheRest(t *testing.T) {
+	d := &disks{}
+	a := d.make(t, smallTree+"; mkdir many; seq 8000 | split -l1 -a4 -d - many/")
+	change := []string{"sif /d/e/f mode 0100600"}
+	damaged := d.edit(t, a, append(change, "sif /same block[0] 0", "sif /same mtime 20010101")...)
+	if got, err := d.compare(t.Context(), a, damaged, "/d"); got != "/d/e/f" || err != nil {
+		t.Errorf("beside a damaged file: got %q, %v", got, err)
+	}
+
+	for i := range 8000 {
+		change = append(change, fmt.Sprintf("sif /many/%04d mtime 20010101", i))
+	}
+	busy := d.edit(t, a, change...)
+	d.touched = nil
+	if got, err := d.compare(t.Context(), a, busy, "/d"); got != "/d/e/f" || err != nil || len(d.touched) > 2*maxMarkReads {
+		t.Errorf("beside many changes: got %q, %v, in %d reads", got, err, len(d.touched))
+	}
+}

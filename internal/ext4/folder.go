@@ -3,6 +3,7 @@ package ext4
 import (
 	"bytes"
 	"errors"
+	"strings"
 )
 
 // entry is a name in a folder. The name is part of a page.
@@ -66,4 +67,15 @@ func (in *Inode) Child(name string) (*Inode, error) {
 		return in.fs.inode(number)
 	}
 	return nil, err
+}
+
+// Find returns what is at a clean, absolute path, or nil. It follows no symlink.
+func (fs *FS) Find(path string) (*Inode, error) {
+	in, err := fs.Root()
+	for name := range strings.SplitSeq(path, "/") {
+		if name != "" && err == nil {
+			in, err = in.Child(name)
+		}
+	}
+	return in, err
 }

@@ -13,6 +13,8 @@ const (
 	nearby = 512
 	// maxInodes bounds what a comparison keeps in memory.
 	maxInodes = 4 << 20
+	// maxMarkReads bounds the search for changes on the whole disk when only a part of it is compared.
+	maxMarkReads = 10_000
 )
 
 // marks are the inodes of the newer file system that changed, and the folders above them.
