@@ -25,7 +25,7 @@ var order = strings.Fields(`
 	internal/vfs internal/seal internal/quantity internal/relay internal/guestproto internal/archive
 	internal/branch
 	internal/store internal/bucket internal/peer internal/fleettest
-	internal/output internal/catalog internal/bundle internal/ext4
+	internal/output internal/catalog internal/bundle internal/ext4 internal/freeze
 	internal/vm internal/vm/kvm internal/vm/vfio internal/vm/jail internal/vm/qemu internal/vm/firecracker
 	internal/pagefs internal/network internal/image internal/x11 internal/desktop
 	internal/guest internal/guestlink

@@ -133,6 +133,14 @@ func TestACommitIsReadAndComparedWithWhatWasOnlyInMemory(t *testing.T) {
 	h.refused(api.CodeInvalidRequest, "folder", "blame", first+":/etc")
 	equal(t, "the branch", h.show(b).State, api.StateHibernated)
 
+	writer := h.ok("fork", first)
+	// With real-time priority it would be far ahead before the agent of a copy could stop it.
+	busy := h.step(writer, "while :; do echo $((n++)) >>/log; done & until [ -s /log ]; do :; done; chrt -fp 1 $!")
+	h.ok("sleep", writer)
+	lines := strings.Count(h.ok("cat", busy+":/log"), "\n")
+	equal(t, "a busy writer's log, read again", strings.Count(h.ok("cat", busy+":/log"), "\n"), lines)
+	has(t, h.ok("diff", busy, "--path", "/log"), fmt.Sprintf("@@ -0,0 +1,%d @@", lines+1))
+
 	h.forge(b, func(fp *api.Fingerprint) { fp.CPU = "another-cpu" })
 	r := h.ramet("cat", b+":/etc/debian_version")
 	equal(t, fmt.Sprintf("from the disk alone: %+v", r), r.code == 0 && r.stdout != "" && strings.Contains(r.stderr, "warning: ") && strings.Contains(r.stderr, "another-cpu"), true)

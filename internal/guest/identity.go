@@ -44,7 +44,8 @@ func (a *agent) identify(m *guestproto.Identify) error {
 	if err := errors.Join(setClock(m.UnixNanos), reseed(m.Seed)); err != nil {
 		return err
 	}
-	if m.Hostname != a.hostname { // a wake leaves a name that the user chose
+	// A wake leaves a name that the user chose, and a copy that is held leaves the files of its commit.
+	if m.Hostname != a.hostname && !m.Hold {
 		rename(a.hostname, m.Hostname)
 		a.hostname = m.Hostname
 	}

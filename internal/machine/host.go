@@ -15,6 +15,7 @@ type Host struct {
 	Files   *pagefs.FS
 	Network *network.Host
 	Spares  *Spares
+	Kernels *Kernels
 }
 
 // Booter returns the driver that boots machines of a shape.

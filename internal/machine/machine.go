@@ -32,7 +32,7 @@ type Config struct {
 	GPU      vm.GPU // for a shape that has one, which always boots
 	Link     guestlink.State
 	Hostname string
-	Hold     bool           // stop its programs as soon as it runs
+	Hold     bool           // keep its programs from running
 	Rules    *network.Rules // nil for no network
 	Log      guestlink.Log
 	Ended    func() // as for guestlink.New
@@ -53,6 +53,7 @@ type Machine struct {
 	disk   *pagefs.Disk
 	left   atomic.Pointer[store.Hold] // the disk, after a reboot
 
+	hold     hold
 	diskOnly bool // it has a GPU, whose state cannot be saved, so neither is its memory
 
 	life context.Context // ends with the reason why the machine did
@@ -92,11 +93,15 @@ func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
 	if err != nil {
 		return nil, err
 	}
+	held, err := h.planHold(ctx, driver, cfg)
+	if err != nil {
+		return nil, err
+	}
 	m := &Machine{
 		Link:  guestlink.New(cfg.Link, cfg.Log, cfg.Ended),
 		store: cfg.Store, driver: driver, info: driver.Info(), last: cfg.From, done: make(chan struct{}), greeted: make(chan struct{}),
 	}
-	m.diskOnly = spec.Shape.GPU
+	m.diskOnly, m.hold = spec.Shape.GPU, held
 	m.Desktop = desktop.New(desktopGuest{m, spec.Shape.VCPU}, m.info.Fingerprint.Accelerator == api.AcceleratorEmulation)
 	m.still.mark, m.still.idle = m.Link.Idle("")
 	m.life, m.end = context.WithCancelCause(context.Background())
@@ -144,7 +149,7 @@ func (h Host) read(s *store.Store, from catalog.Machine) (driver vm.Driver, devi
 // boot is the same for all machines that descend from one.
 func (m *Machine) launch(ctx context.Context, h Host, spec vm.Spec, boot uint64) (err error) {
 	from, fs := m.last, h.Files
-	m.files = []*pagefs.File{fs.Memory(m.store, from.Memory, m.fail)}
+	m.files = []*pagefs.File{m.openMemory(fs)}
 	spec.Files = vm.Files{Dir: fs.Dir(), Namespace: fs.Namespace(), Memory: m.files[0].Name()}
 	offset, _ := vm.Room(from.Shape, from.Added)
 	for i, size := range from.Added {
@@ -189,6 +194,7 @@ func (m *Machine) supervise(hostname string, hold bool) {
 	link.Go(func() {
 		defer close(m.greeted)
 		_ = m.call(func(ctx context.Context) error { return m.Link.Identify(ctx, hostname, hold) }) // Err has it
+		_ = m.call(m.awaitSystemCalls)
 	})
 	select {
 	case <-m.vm.Done():
