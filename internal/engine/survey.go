@@ -43,24 +43,27 @@ func (s Survey) share() *Survey {
 	return &s
 }
 
-// surveys are an org's latest, by commit. They last until its next collection.
+// surveyKey has the arguments of Org.Survey.
+type surveyKey struct{ commit, within string }
+
+// surveys are an org's latest. They last until its next collection.
 type surveys struct {
 	mu     sync.Mutex
-	latest *simplelru.LRU[string, *Survey]
+	latest *simplelru.LRU[surveyKey, *Survey]
 }
 
 // use calls do under the lock.
-func (all *surveys) use(do func(*simplelru.LRU[string, *Survey])) {
+func (all *surveys) use(do func(*simplelru.LRU[surveyKey, *Survey])) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.latest == nil {
-		all.latest, _ = simplelru.NewLRU(keptSurveys, func(_ string, s *Survey) { s.Close() }) // fails only for a size of 0
+		all.latest, _ = simplelru.NewLRU(keptSurveys, func(_ surveyKey, s *Survey) { s.Close() }) // fails only for a size of 0
 	}
 	do(all.latest)
 }
 
 func (o *Org) forgetSurveys() {
-	o.surveys.use(func(latest *simplelru.LRU[string, *Survey]) {
+	o.surveys.use(func(latest *simplelru.LRU[surveyKey, *Survey]) {
 		if latest.Len() > 0 {
 			latest.Purge()
 			o.swept.Store(0)
@@ -69,9 +72,11 @@ func (o *Org) forgetSurveys() {
 }
 
 // Survey has a copy of a commit sync its disk and describe the rest, unless one lately did.
-func (o *Org) Survey(ctx context.Context, commit string) (s *Survey, err error) {
-	o.surveys.use(func(latest *simplelru.LRU[string, *Survey]) {
-		if known, ok := latest.Get(commit); ok {
+// With a path for within, the Survey has no Disk, and reports only on tmpfs at that path.
+func (o *Org) Survey(ctx context.Context, commit, within string) (s *Survey, err error) {
+	key := surveyKey{commit, within}
+	o.surveys.use(func(latest *simplelru.LRU[surveyKey, *Survey]) {
+		if known, ok := latest.Get(key); ok {
 			s = known.share()
 		}
 	})
@@ -83,14 +88,17 @@ func (o *Org) Survey(ctx context.Context, commit string) (s *Survey, err error) 
 	}
 	s, report := &Survey{Store: o.store}, &report{}
 	err = o.withCopy(ctx, commit, report, func(c copied) error {
-		if err := o.runSurvey(ctx, c); err != nil {
+		if err := o.runSurvey(ctx, c, within); err != nil {
 			return api.Errorf(api.CodeFileFailed, "cannot look into commit %s: %v", commit, err).WithHint("Fork it, and look at the fork.")
 		}
-		disk, err := c.StoreDisk()
-		if err != nil {
-			return err
+		s.Warning = c.warning
+		if within == "" {
+			disk, err := c.StoreDisk()
+			if err != nil {
+				return err
+			}
+			s.Disk, s.held = disk.Volume(), holds{disk}
 		}
-		s.Disk, s.Warning, s.held = disk.Volume(), c.warning, holds{disk}
 		text, err := o.hold(func(w *store.Writer) (store.Volume, error) { return w.WriteAll(store.Volume{}, report.bytes()) })
 		if err == nil {
 			s.Report, s.held = text.Volume(), append(s.held, text)
@@ -101,18 +109,18 @@ func (o *Org) Survey(ctx context.Context, commit string) (s *Survey, err error) 
 		s.Close()
 		return nil, err
 	}
-	o.surveys.use(func(latest *simplelru.LRU[string, *Survey]) {
-		if !latest.Contains(commit) {
-			latest.Add(commit, s.share())
+	o.surveys.use(func(latest *simplelru.LRU[surveyKey, *Survey]) {
+		if !latest.Contains(key) {
+			latest.Add(key, s.share())
 		}
 	})
 	return s, nil
 }
 
-// runSurvey gives this release's program to an agent that is too old to have a survey.
-func (o *Org) runSurvey(ctx context.Context, c copied) error {
+// runSurvey gives this release's program to an agent whose own survey is of an older version.
+func (o *Org) runSurvey(ctx context.Context, c copied, within string) error {
 	program := "/proc/self/exe"
-	if c.protocol < guestproto.HistoryVersion {
+	if c.protocol < guestproto.SurveyVersion {
 		agent, err := os.Open(o.cfg.Agent)
 		if err != nil {
 			return err
@@ -124,7 +132,9 @@ func (o *Org) runSurvey(ctx context.Context, c copied) error {
 		}
 	}
 	return c.Run(guestproto.Start{
-		Argv: []string{program, guestproto.SurveyArgument, c.image.User, c.image.WorkDir}, Env: []string{guestproto.SurveyVariable + "=1", "GOMAXPROCS=1"}, Cwd: "/",
+		Argv: []string{program, guestproto.SurveyArgument, c.image.User, c.image.WorkDir},
+		Env:  []string{guestproto.SurveyVariable + "=1", guestproto.SurveyWithinVariable + "=" + within, "GOMAXPROCS=1"},
+		Cwd:  "/",
 	})
 }
 

@@ -75,6 +75,9 @@ func recordTrace(process, path string) error {
 func writeSurvey(name, workDir string) error {
 	survey.Hold()
 	_ = syscall.Kill(os.Getppid(), syscall.SIGCONT) // the agent, which need not be process 1
+	if within := os.Getenv(guestproto.SurveyWithinVariable); within != "" {
+		return survey.WriteWithin(os.Stdout, within)
+	}
 	start := guestproto.Surveyed{Home: "/"}
 	if who, err := lookupUser(name); err == nil { // a command may have removed the user
 		start.Home = who.Home

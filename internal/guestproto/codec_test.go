@@ -90,13 +90,20 @@ var version2 = []golden{
 	{&Call{At: 1, PID: 2, Program: "p", Number: 3, Args: []string{"a"}, Returned: true, Result: -2}, "1c 01 02 0170 03 010161 01 feffffffffffffffff01"},
 }
 
+// version3 added the kinds from 31 on.
+var version3 = []golden{
+	{&Surveyed{Mounts: "m"}, "18 00 00 016d"},
+	{&MemoryFile{Digest: 3}, "1b 00 00 00 03"},
+	{&Mount{Path: "p", InMemory: true, Changed: 2}, "21 0170 01 02"},
+}
+
 func TestReleasedMessages(t *testing.T) {
 	covered := map[int]bool{}
-	for i, tc := range slices.Concat(version1, version2) {
+	for i, tc := range slices.Concat(version1, version2, version3) {
 		want := unhex(tc.bytes)
 		covered[int(want[0])] = true
 		added, ok := bytes.CutPrefix(encode(tc.message), want)
-		if i < len(version1) {
+		if i < len(version1)+len(version2) {
 			added = bytes.TrimLeft(added, "\x00")
 		}
 		if !ok || len(added) > 0 {

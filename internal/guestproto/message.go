@@ -202,6 +202,7 @@ var blank = [...]func() Message{
 	28: func() Message { return new(Call) },
 	29: func() Message { return new(Event) },
 	30: func() Message { return new(Load) },
+	33: func() Message { return new(Mount) },
 }
 
 func (m *Identify) fields(c *codec) {

@@ -5,130 +5,141 @@ import (
 	"slices"
 	"sort"
 	"strings"
-	"syscall"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-// blamer looks at as few commits as it can, since each look may start a machine.
+// blamer looks at as few commits as it can, since each look may start a machine. It halves
+// the history, and leaves out only a span whose two ends prove that the file was untouched.
 type blamer struct {
-	org     *engine.Org
 	commits []api.Commit
-	path    string
+	// look returns the file as the commit with an index has it.
+	look    func(index int) (sighting, error)
 	patches patcher
 	blame   api.Blame
 }
 
-// sighting is the file at one commit. It must be closed.
-type sighting struct {
-	*view
-	index int
-	file  *file // nil if it is missing
-}
-
 // Blame lists the commits up to a ref that changed a file.
 func Blame(ctx context.Context, o *engine.Org, ref, path string) (api.Blame, error) {
-	b := &blamer{org: o, blame: api.Blame{Items: []api.BlameEntry{}}}
-	var err error
-	if b.commits, b.blame.Warnings, err = line(ctx, o, ref, undone); err == nil {
-		err = b.run(ctx, path)
+	commits, warnings, err := line(ctx, o, ref, undone)
+	if err != nil {
+		return api.Blame{}, err
 	}
-	b.blame.Path = strings.ToValidUTF8(b.path, "\uFFFD")
+	tip, err := open(ctx, o, commits[len(commits)-1].ID)
+	if err != nil {
+		return api.Blame{}, explain(err)
+	}
+	path, err = tip.locate(path, true)
+	if err == nil {
+		err = tip.checkReadable(path)
+	}
+	tip.close()
+	if err != nil {
+		return api.Blame{}, explain(err)
+	}
+	b := &blamer{commits: commits, blame: api.Blame{Path: strings.ToValidUTF8(path, "\uFFFD"), Warnings: warnings}}
+	b.look = func(index int) (sighting, error) {
+		v, err := open(ctx, o, commits[index].ID)
+		if err != nil {
+			return sighting{}, err
+		}
+		s, err := v.sight(path)
+		if err != nil {
+			v.close()
+		}
+		return s, err
+	}
+	err = b.run()
 	return b.blame, explain(err)
 }
 
-func (b *blamer) run(ctx context.Context, path string) error {
+func (b *blamer) run() error {
 	last := len(b.commits) - 1
-	tip, err := open(ctx, b.org, b.commits[last].ID)
+	tip, err := b.look(last)
 	if err != nil {
 		return err
 	}
-	b.path, err = tip.resolve(path, true)
-	if tip.close(); err != nil {
+	tip.close()
+	errFolder := api.Errorf(api.CodeInvalidRequest, "%.200q is a folder", b.blame.Path).WithHint("Name a file. A diff takes a folder.")
+	if tip.file().isFolder() {
+		return errFolder
+	}
+	if err := b.search(beforeFirst, 0); err != nil {
 		return err
 	}
-	seen := last // a file that is gone is looked for in ever longer steps
-	for step := 1; ; step *= 2 {
-		s, err := b.look(ctx, seen)
-		if err != nil {
-			return err
-		}
-		switch s.close(); {
-		case s.file != nil && s.file.Mode&syscall.S_IFMT == syscall.S_IFDIR:
-			return api.Errorf(api.CodeInvalidRequest, "%.200q is a folder", b.path).WithHint("Name a file. A diff takes a folder.")
-		case s.file != nil:
-			if err := b.search(ctx, -1, seen); err != nil {
-				return err
-			}
-			return b.search(ctx, seen, last)
-		case seen == 0:
-			return api.Errorf(api.CodeNotFound, "%.200q is not in commit %s", b.path, b.commits[last].ID).WithHint("If it was removed, name a commit that has it.")
-		}
-		seen = max(0, last-step)
+	if err := b.search(0, last); err != nil {
+		return err
 	}
+	isFile := func(e api.BlameEntry) bool { return e.After != nil && e.After.Type != api.FileFolder }
+	switch {
+	case len(b.blame.Items) == 0:
+		return api.Errorf(api.CodeNotFound, "%.200q is not in commit %s, or in any before it", b.blame.Path, b.commits[last].ID).
+			WithHint("`ramet files ls COMMIT:FOLDER` lists a folder. A relative path starts where commands do.")
+	case !slices.ContainsFunc(b.blame.Items, isFile):
+		return errFolder
+	}
+	return nil
 }
 
-// look takes -1 for the time before the first commit.
-func (b *blamer) look(ctx context.Context, index int) (s sighting, err error) {
-	if s.index = index; index < 0 {
-		s.view = &view{close: func() {}}
-		return s, nil
+// beforeFirst is the index of the time before the first commit, when there were no files.
+const beforeFirst = -1
+
+// search adds the changes after one commit, up to another, oldest first.
+func (b *blamer) search(from, to int) error {
+	if from == to {
+		return nil
 	}
-	if s.view, err = open(ctx, b.org, b.commits[index].ID); err != nil {
-		return s, err
+	middle, mustSplit, err := b.compare(from, to)
+	if err != nil || !mustSplit {
+		return err
 	}
-	for _, warning := range s.warnings {
+	if err := b.search(from, middle); err != nil {
+		return err
+	}
+	return b.search(middle, to)
+}
+
+// compare looks at the two ends of a span. It adds the change if they are neighbours, and
+// otherwise says where to split the span, unless nothing can have happened in it.
+func (b *blamer) compare(from, to int) (middle int, mustSplit bool, err error) {
+	var older sighting
+	if from != beforeFirst {
+		if older, err = b.look(from); err != nil {
+			return 0, false, err
+		}
+		defer older.close()
+	}
+	newer, err := b.look(to)
+	if err != nil {
+		return 0, false, err
+	}
+	defer newer.close()
+	for _, warning := range slices.Concat(older.warnings, newer.warnings) {
 		if !slices.Contains(b.blame.Warnings, warning) {
 			b.blame.Warnings = append(b.blame.Warnings, warning)
 		}
 	}
-	if s.file, err = s.find(b.path); err != nil {
-		s.close()
+	same, err := equal(older.file(), newer.file())
+	switch {
+	case err != nil:
+		return 0, false, err
+	case to > from+1:
+		return b.split(from, to, newer), !same || !untouchedBetween(older, newer), nil
+	case same:
+		return 0, false, nil
 	}
-	return s, err
+	change, err := b.patches.describe(older.file(), newer.file())
+	b.blame.Items = append(b.blame.Items, api.BlameEntry{Commit: b.commits[to], FileChange: change})
+	return 0, false, err
 }
 
-// search adds the changes after one commit, up to another, oldest first.
-func (b *blamer) search(ctx context.Context, from, to int) error {
-	if from == to {
-		return nil
+// split picks a commit between two. The time of the last change at the path mostly names the right one.
+func (b *blamer) split(from, to int, newer sighting) int {
+	changed := newer.lastChange()
+	guess := sort.Search(len(b.commits), func(i int) bool { return b.commits[i].CreatedAt.UnixNano() >= changed })
+	if from < guess && guess <= to {
+		return min(guess, to-1)
 	}
-	older, err := b.look(ctx, from)
-	if err != nil {
-		return err
-	}
-	newer, err := b.look(ctx, to)
-	if err != nil {
-		older.close()
-		return err
-	}
-	same, err := equal(older.file, newer.file)
-	if !same && err == nil && to == from+1 {
-		var change api.FileChange
-		change, err = b.patches.describe(older.file, newer.file)
-		b.blame.Items = append(b.blame.Items, api.BlameEntry{Commit: b.commits[to], FileChange: change})
-	}
-	older.close()
-	newer.close()
-	// A file's ctime only grows, so one with the same stamp was not changed and changed back.
-	if untouched := same && (older.file == nil || older.file.stamp == newer.file.stamp); untouched || err != nil || to == from+1 {
-		return err
-	}
-	middle := b.split(from, newer)
-	if err := b.search(ctx, from, middle); err != nil {
-		return err
-	}
-	return b.search(ctx, middle, to)
-}
-
-// split picks a commit between two. The time of a file's last change mostly names the right one.
-func (b *blamer) split(from int, to sighting) int {
-	if to.file != nil {
-		guess := sort.Search(len(b.commits), func(i int) bool { return b.commits[i].CreatedAt.UnixNano() >= to.file.stamp.Changed })
-		if from < guess && guess <= to.index {
-			return min(guess, to.index-1)
-		}
-	}
-	return (from + to.index) / 2
+	return (from + to) / 2
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -36,11 +37,24 @@ func Diff(ctx context.Context, o *engine.Org, ref string, opts api.DiffOptions) 
 	}
 	defer older.close()
 	defer newer.close()
-	d.Warnings = slices.Concat(older.warnings, newer.warnings, pair.warnings)
-	if !older.diskOnly && !newer.diskOnly {
+	within, err := newer.locate(cmp.Or(opts.Path, "/"), false)
+	if err == nil {
+		err = older.completeWithin(within)
+	}
+	if err != nil {
+		return d, explain(err)
+	}
+	d.Warnings = slices.Concat(older.warningsWithin(within), newer.warningsWithin(within), pair.warnings)
+	if older.diskOnly == "" && newer.diskOnly == "" {
 		d.Started, d.Ended = newer.runsBeyond(older, pair.inLine), older.runsBeyond(newer, pair.inLine)
 	}
-	err = compareFiles(&d, older, newer, opts)
+	if err := newer.checkReadable(within); err != nil {
+		d.Warnings = append(d.Warnings, err.Error())
+	}
+	if older.tooManyProcesses || newer.tooManyProcesses {
+		d.Warnings = append(d.Warnings, fmt.Sprintf("only the first %d processes of each commit are compared", maxProcesses))
+	}
+	err = compareFiles(&d, older, newer, within, opts.Stat)
 	if d.Truncated = errors.Is(err, errFull); d.Truncated {
 		err = nil
 	}
@@ -48,12 +62,8 @@ func Diff(ctx context.Context, o *engine.Org, ref string, opts api.DiffOptions) 
 	return d, explain(err)
 }
 
-func compareFiles(d *api.Diff, older, newer *view, opts api.DiffOptions) error {
-	within, err := newer.resolve(cmp.Or(opts.Path, "/"), false)
-	if err != nil {
-		return err
-	}
-	patches := patcher{stat: opts.Stat}
+func compareFiles(d *api.Diff, older, newer *view, within string, statOnly bool) error {
+	patches := patcher{stat: statOnly}
 	add := func(before, after *file) error {
 		if len(d.Files) == maxChanges {
 			return errFull
@@ -62,7 +72,7 @@ func compareFiles(d *api.Diff, older, newer *view, opts api.DiffOptions) error {
 		d.Files = append(d.Files, change)
 		return err
 	}
-	err = ext4.Comparison{
+	err := ext4.Comparison{
 		Older: older.disk, Newer: newer.disk, Suspects: slices.Concat(older.mapped, newer.mapped), Within: within,
 		Report: func(path string, a, b *ext4.Inode) error {
 			before, err := onDisk(path, a)
@@ -73,14 +83,20 @@ func compareFiles(d *api.Diff, older, newer *view, opts api.DiffOptions) error {
 			return add(before, after)
 		},
 	}.Run()
-	if err != nil || older.diskOnly || newer.diskOnly {
+	if err != nil || older.diskOnly != "" || newer.diskOnly != "" {
 		return err
 	}
+	return compareMemory(older, newer, within, add)
+}
+
+// compareMemory calls add for each path on tmpfs that differs, with nil where it is missing.
+func compareMemory(older, newer *view, within string, add func(before, after *file) error) error {
+	olderHasGap, newerHasGap := older.gapWithin(within) != nil, newer.gapWithin(within) != nil
 	paths := slices.AppendSeq(slices.Collect(maps.Keys(older.memory)), maps.Keys(newer.memory))
 	slices.Sort(paths)
 	for _, path := range slices.Compact(paths) {
 		before, after := older.memory[path], newer.memory[path]
-		if !ext4.Under(path, within) || before == nil && older.partial || after == nil && newer.partial {
+		if !ext4.Under(path, within) || before == nil && olderHasGap || after == nil && newerHasGap {
 			continue
 		}
 		same, err := equal(before, after)

@@ -30,6 +30,7 @@ type file struct {
 	inode      *ext4.Inode // nil in memory
 	content    []byte      // of one in memory
 	hasContent bool
+	digest     uint64 // of the content of one in memory, or 0
 }
 
 // onDisk returns nil for nil.
@@ -54,6 +55,8 @@ func equal(a, b *file) (bool, error) {
 		return false, nil
 	case a.hasContent && b.hasContent:
 		return bytes.Equal(a.content, b.content), nil
+	case a.digest != 0 && b.digest != 0:
+		return a.Size == b.Size && a.digest == b.digest, nil
 	}
 	return !a.HasContent() || a.stamp == b.stamp, nil
 }

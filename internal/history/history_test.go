@@ -41,7 +41,7 @@ func TestPatchesStopAtTheirLimit(t *testing.T) {
 func FuzzWhatAGuestReports(f *testing.F) {
 	for _, messages := range [][]guestproto.Message{
 		{&guestproto.Call{Program: "p"}, &guestproto.Call{Number: 2, Returned: true, Result: -2}},
-		{&guestproto.Surveyed{}, &guestproto.Process{}, &guestproto.MemoryFile{Content: true}, &guestproto.Entry{Path: "/f"}, &guestproto.Chunk{}},
+		{&guestproto.Surveyed{}, &guestproto.Mount{Path: "/"}, &guestproto.Process{}, &guestproto.MemoryFile{Content: true}, &guestproto.Entry{Path: "/f"}, &guestproto.Chunk{}},
 	} {
 		var data bytes.Buffer
 		j := guestproto.NewJob(&data)
@@ -51,8 +51,7 @@ func FuzzWhatAGuestReports(f *testing.F) {
 		f.Add(data.Bytes())
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		v, trace := &view{}, parseTrace(data)
-		_ = v.parse(data)
+		v, trace := parseReport(data), parseTrace(data)
 		if n := len(trace.Calls) + len(trace.Programs) + len(v.memory) + len(v.processes); n > len(data) {
 			t.Errorf("%d bytes became %d things", len(data), n)
 		}

@@ -3,14 +3,13 @@
 package history
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"path"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
@@ -19,110 +18,122 @@ import (
 	"github.com/ramet-vm/ramet/internal/guestproto"
 )
 
-// docs/limits.md states these.
-const (
-	maxReadTime    = 5 * time.Minute
-	maxMemoryFiles = 100_000
-	maxProcesses   = 32_768
-)
+// maxReadTime is stated in docs/limits.md.
+const maxReadTime = 5 * time.Minute
 
 // view is all files and processes of a commit. It must be closed.
 type view struct {
-	guestproto.Surveyed
-	disk      *ext4.FS
-	memory    map[string]*file // by path
-	processes map[guestproto.Process]bool
-	mapped    []uint32
-	// diskOnly is set if the commit's memory is unknown, and partial if some of it is.
-	diskOnly, partial bool
-	warnings          []string
-	close             func()
+	report
+	commit string
+	disk   *ext4.FS
+	// diskOnly says why the commit's memory is unknown, if it is.
+	diskOnly string
+	// surveyWithin has a copy of the commit report on tmpfs at one path.
+	surveyWithin func(path string) (report, error)
+	// surveyed has the paths for which that was done, each with its report's gap.
+	surveyed map[string]error
+	close    func()
 }
 
 func open(ctx context.Context, o *engine.Org, commit string) (*view, error) {
-	s, err := o.Survey(ctx, commit)
+	s, err := o.Survey(ctx, commit, "")
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, maxReadTime, fmt.Errorf("%w in %v", ext4.ErrUnreadable, maxReadTime))
-	v := &view{close: func() { cancel(); s.Close() }}
-	if v.diskOnly = s.Warning != ""; v.diskOnly {
-		v.warnings = []string{s.Warning}
+	reading, cancel := context.WithTimeoutCause(ctx, maxReadTime, fmt.Errorf("%w in %v", ext4.ErrUnreadable, maxReadTime))
+	v := &view{commit: commit, diskOnly: s.Warning, surveyed: map[string]error{}, close: func() { cancel(); s.Close() }}
+	v.surveyWithin = func(path string) (report, error) {
+		narrow, err := o.Survey(ctx, commit, path)
+		if err != nil {
+			return report{}, err
+		}
+		defer narrow.Close()
+		return readReport(narrow)
 	}
-	report, err := s.Store.ReadAll(s.Report)
+	v.report, err = readReport(s)
 	if err == nil {
-		v.disk, err = ext4.Open(ctx, s.Store, s.Disk)
+		v.disk, err = ext4.Open(reading, s.Store, s.Disk)
 	}
 	if err != nil {
 		v.close()
 		return nil, err
 	}
-	if err := v.parse(report); err != nil {
-		v.partial, v.warnings = true, append(v.warnings, fmt.Sprintf("some tmpfs files of commit %s are left out: %.200v", commit, err))
+	if v.diskOnly != "" { // the mounts are those of a new boot, and say nothing of the commit
+		v.Mounts, v.mounts = "", nil
 	}
 	return v, nil
 }
 
-// parse keeps what it has read, even with an error.
-func (v *view) parse(report []byte) error {
-	v.memory, v.processes = map[string]*file{}, map[guestproto.Process]bool{}
-	j := guestproto.NewJob(bytes.NewBuffer(report))
-	for len(v.memory) <= maxMemoryFiles && len(v.processes) <= maxProcesses {
-		m, err := guestproto.Next[guestproto.Message](j)
-		switch m := m.(type) {
-		case *guestproto.Surveyed:
-			v.Surveyed = *m
-		case *guestproto.Process:
-			v.processes[*m] = true
-		case *guestproto.Mapped:
-			v.mapped = append(v.mapped, m.Inode)
-		case *guestproto.MemoryFile:
-			err = v.addMemoryFile(j, m)
+// mountOf returns the mount that a clean, absolute path is on. For the disk, its Path is empty.
+func (v *view) mountOf(name string) guestproto.Mount {
+	for {
+		if mount, found := v.mounts[name]; found || name == "/" {
+			return mount
 		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
+		name = path.Dir(name)
 	}
-	return errors.New("there are too many of them, or of processes")
 }
 
-func (v *view) addMemoryFile(j *guestproto.Job, m *guestproto.MemoryFile) error {
-	e, err := guestproto.Next[*guestproto.Entry](j)
-	var content bytes.Buffer
-	if err == nil && m.Content {
-		err = j.ReceiveContent(&content)
+// checkReadable refuses a path on a mount that is neither the disk nor a tmpfs. An answer
+// about it would be one about whatever the disk has underneath.
+func (v *view) checkReadable(name string) error {
+	if mount := v.mountOf(name); mount.Path != "" && !mount.InMemory {
+		return api.Errorf(api.CodeInvalidRequest, "%.200q is on the mount %.200q, and only the disk and tmpfs are compared", name, mount.Path).
+			WithHint("`ramet cat COMMIT:PATH` and `ramet cp` read any mount of a commit.")
 	}
-	if err == nil {
-		v.memory[e.Path] = &file{Entry: *e, content: content.Bytes(), hasContent: m.Content, stamp: ext4.Stamp{
-			Number: uint32(m.Inode), Mode: e.Mode, UID: e.UID, GID: e.GID, Size: e.Size, Modified: e.Modified, Changed: m.Changed,
-		}}
-	}
-	return err
+	return nil
 }
 
 // find returns what is at a clean, absolute path, or nil. It follows no symlink.
 func (v *view) find(name string) (*file, error) {
-	if f := v.memory[name]; f != nil {
-		return f, nil
-	}
-	in, err := v.disk.Root()
-	for part := range strings.SplitSeq(name, "/") {
-		if part != "" && err == nil {
-			in, err = in.Child(part)
+	if mount := v.mountOf(name); mount.InMemory {
+		if mount.Path == name && v.memory[name] == nil {
+			return &file{Entry: guestproto.Entry{Path: name, Mode: syscall.S_IFDIR}, stamp: ext4.Stamp{Changed: mount.Changed}}, nil
 		}
+		return v.memory[name], nil
 	}
+	in, err := v.disk.Find(name)
 	if err != nil {
 		return nil, err
 	}
 	return onDisk(name, in)
 }
 
+// warningsWithin says what the view lacks at a path.
+func (v *view) warningsWithin(name string) (warnings []string) {
+	if v.diskOnly != "" {
+		warnings = append(warnings, v.diskOnly)
+	}
+	if gap := v.gapWithin(name); gap != nil {
+		warnings = append(warnings, fmt.Sprintf("some tmpfs files of commit %s are left out: %.200v. Name a narrower path", v.commit, gap))
+	}
+	return warnings
+}
+
+// locate is resolve, after which the view has all that is on tmpfs at the path that it returns.
+func (v *view) locate(name string, followLast bool) (string, error) {
+	// Each closer look may show a symlink on tmpfs that leads elsewhere.
+	for range maxLinks {
+		resolved, err := v.resolve(name, followLast)
+		if err != nil || !v.lacksWithin(resolved) {
+			return resolved, err
+		}
+		if err := v.completeWithin(resolved); err != nil {
+			return "", err
+		}
+	}
+	return "", errTooManyLinks(name)
+}
+
+const maxLinks = 40
+
+func errTooManyLinks(name string) error {
+	return api.Errorf(api.CodeFileFailed, "%.200q has too many levels of symlinks", name).WithHint("Name the file itself.")
+}
+
 // resolve makes a user's path clean and absolute, and follows its symlinks: one at its
 // end only if asked, or if a slash comes after that.
 func (v *view) resolve(name string, followLast bool) (string, error) {
-	const maxLinks = 40
 	if err := engine.CheckPath(name); err != nil {
 		return "", err
 	}
@@ -143,7 +154,7 @@ func (v *view) resolve(name string, followLast bool) (string, error) {
 		case f == nil || f.Target == "" || !slash && !followLast:
 			done = next
 		case links == maxLinks:
-			return "", api.Errorf(api.CodeFileFailed, "%.200q has too many levels of symlinks", name).WithHint("Name the file itself.")
+			return "", errTooManyLinks(name)
 		default:
 			if links, rest = links+1, f.Target+"/"+rest; path.IsAbs(f.Target) {
 				done = "/"

@@ -4,6 +4,7 @@ package survey
 
 import (
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -32,16 +33,37 @@ func Hold() {
 // Write writes a survey of a guest that is held.
 func Write(to io.ReadWriter, start guestproto.Surveyed) error {
 	j := guestproto.NewJob(to)
-	err := j.Send(&start)
+	start.Mounts = countMounts()
+	if err := j.Send(&start); err != nil {
+		return err
+	}
+	table, err := readMounts()
+	if err == nil {
+		err = table.send(j)
+	}
 	if err == nil {
 		err = sendProcesses(j)
 	}
 	if err == nil {
-		err = sendMemoryFiles(j)
+		err = sendMemoryFiles(j, table, "/", maxDigestBytes)
 	}
+	return finish(j, err)
+}
+
+// WriteWithin writes a survey of what is on tmpfs at one path.
+func WriteWithin(to io.ReadWriter, path string) error {
+	j := guestproto.NewJob(to)
+	table, err := readMounts()
+	if err == nil {
+		err = sendMemoryFiles(j, table, path, math.MaxInt64)
+	}
+	return finish(j, err)
+}
+
+func finish(j *guestproto.Job, failure error) error {
 	end := &guestproto.End{}
-	if err != nil {
-		end.Failure = err.Error()
+	if failure != nil {
+		end.Failure = failure.Error()
 	}
 	return j.Send(end)
 }
