@@ -45,6 +45,8 @@ func init() {
 		return
 	}
 	runtime.LockOSThread()
+	ignoreShutdownSignals()
+	blockShutdownSignals()
 	fd, _ := strconv.Atoi(os.Args[1])
 	if err := help(fd); err != nil {
 		fmt.Fprint(os.Stderr, err)

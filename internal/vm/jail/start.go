@@ -141,7 +141,10 @@ func (l *launch) run(ctx context.Context, started chan<- error) {
 	for i, name := range l.Files.Added {
 		plan.Memories[Added(i+1)] = name
 	}
-	if err := p.cmd.Start(); err != nil {
+	unblock := blockShutdownSignals()
+	err := p.cmd.Start()
+	unblock()
+	if err != nil {
 		started <- err
 		return
 	}
