@@ -103,6 +103,8 @@ func (a *agent) handle(m guestproto.Message) error {
 		a.withCommand(m.Handle, func(c *command) { c.signal(syscall.Signal(m.Number)) })
 	case *guestproto.Resize:
 		a.withCommand(m.Handle, func(c *command) { c.resize(m.Rows, m.Cols) })
+	case *guestproto.Probe:
+		a.probe(m)
 	case *guestproto.SealDisk:
 		answer := &guestproto.DiskSealed{}
 		if err := sealDisk(); err != nil {

@@ -14,6 +14,7 @@ import (
 const (
 	cgroupRoot    = "/sys/fs/cgroup"
 	commandGroups = cgroupRoot + "/ramet"
+	agentGroup    = cgroupRoot + "/ramet-agent" // only when an init runs
 )
 
 func prepareCgroups() error {
@@ -47,11 +48,11 @@ func (all *cgroups) take() (*cgroup, error) {
 		}
 	}
 	all.made++
-	return makeCgroup(strconv.Itoa(all.made))
+	return makeCgroup(commandGroups + "/" + strconv.Itoa(all.made))
 }
 
-func makeCgroup(name string) (*cgroup, error) {
-	g := &cgroup{path: commandGroups + "/" + name}
+func makeCgroup(path string) (*cgroup, error) {
+	g := &cgroup{path: path}
 	err := os.Mkdir(g.path, 0o755)
 	if err == nil {
 		g.fd, err = unix.Open(g.path, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
@@ -89,6 +90,7 @@ func (g *cgroup) counter(file, name string) int {
 }
 
 func (g *cgroup) empty() bool   { return g.counter("cgroup.events", "populated") == 0 }
+func (g *cgroup) cpu() int64    { return int64(g.counter("cpu.stat", "usage_usec")) }
 func (g *cgroup) oomKills() int { return g.counter("memory.events", "oom_kill") }
 
 func (g *cgroup) kill() {

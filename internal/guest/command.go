@@ -34,8 +34,6 @@ type command struct {
 	cgroup   *cgroup
 	oomKills int // the group's count before the command
 	started  time.Time
-	timer    *time.Timer
-	timedOut bool
 	traced   chan struct{} // closed once its trace is whole; nil without one
 }
 
@@ -116,14 +114,6 @@ func (a *agent) launch(m *guestproto.Start) error {
 	a.commands[c.handle], a.children[c.pid], a.childless = c, c, false
 	if m.Trace {
 		a.trace(c)
-	}
-	if m.Timeout > 0 {
-		c.timer = time.AfterFunc(m.Timeout, func() {
-			a.withCommand(c.handle, func(c *command) {
-				c.timedOut = true
-				c.signal(syscall.SIGKILL)
-			})
-		})
 	}
 	return nil
 }
@@ -218,16 +208,13 @@ func (c *command) signal(sig syscall.Signal) {
 
 // finish reports the end of a command, after the last of its own output.
 func (a *agent) finish(c *command, status syscall.WaitStatus) {
-	exited := &guestproto.Exited{Handle: c.handle, TimedOut: c.timedOut, Duration: time.Since(c.started)}
+	exited := &guestproto.Exited{Handle: c.handle, Duration: time.Since(c.started)}
 	if status.Signaled() {
 		exited.Signal = int64(status.Signal())
 	} else {
 		exited.Code = int64(status.ExitStatus())
 	}
 	exited.OutOfMemory = status != 0 && c.cgroup.oomKills() > c.oomKills
-	if c.timer != nil {
-		c.timer.Stop()
-	}
 	if c.cgroup.killed {
 		c.cgroup.awaitEmpty()
 		a.reap()

@@ -95,7 +95,7 @@ func becomeInit() error {
 	if err := unix.Access(program, unix.X_OK); err != nil {
 		return fmt.Errorf("--init needs %s in the image: %w", program, err)
 	}
-	group, err := makeCgroup("agent")
+	group, err := makeCgroup(agentGroup)
 	if err != nil {
 		return err
 	}

@@ -92,6 +92,8 @@ var version2 = []golden{
 
 // version3 added the kinds from 31 on.
 var version3 = []golden{
+	{&Probe{Handle: 8, Command: 7}, "1f 08 07"},
+	{&Probed{Handle: 8, CPU: UnknownCPU}, "20 08 ffffffffffffffffff01"},
 	{&Surveyed{Mounts: "m"}, "18 00 00 016d"},
 	{&MemoryFile{Digest: 3}, "1b 00 00 00 03"},
 	{&Mount{Path: "p", InMemory: true, Changed: 2}, "21 0170 01 02"},

@@ -16,8 +16,8 @@ const (
 	testNonce = "a1a2a3a4a5a6a7a8"
 
 	helloV1   = "0000000000000000 52414d455448493f" + testNonce + "0100000000000000 0200000000000000 8877665544332211"
-	helloV2   = "0000000000000000 52414d455448493f" + testNonce + "0200000000000000 0200000000000000 8877665544332211"
-	welcomeV2 = "52414d4554484921" + testNonce + "0200000000000000 0500000000000000"
+	helloV3   = "0000000000000000 52414d455448493f" + testNonce + "0300000000000000 0200000000000000 8877665544332211"
+	welcomeV3 = "52414d4554484921" + testNonce + "0300000000000000 0500000000000000"
 	welcomeV1 = "52414d4554484921" + testNonce + "0100000000000000 0500000000000000"
 	// The agent's message 3, a Ready, which acknowledges 5.
 	agentFrameV1 = "02000000 0300000000000000 0500000000000000 0209" + testNonce
@@ -37,7 +37,7 @@ func hostV1() *Link {
 // dialV1 dials, and returns a function that puts the nonce chosen into golden bytes.
 func dialV1(t *testing.T) (*end, func(golden string) []byte) {
 	host := start(t, hostV1().Dial)
-	host.wantSent(host.conn.inNonce(helloV2))
+	host.wantSent(host.conn.inNonce(helloV3))
 	if host.conn.offered < nonceBit {
 		t.Fatalf("the nonce is %x", host.conn.offered)
 	}
@@ -75,7 +75,7 @@ func TestAgentAnswersALaterHostInItsOwnVersion(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		agent := start(t, agentV1().Accept)
 		agent.feed(unhex(strings.Replace(helloV1, testNonce+"01", testNonce+"63", 1)))
-		agent.wantSent(unhex(welcomeV2 + agentFrameV1))
+		agent.wantSent(unhex(welcomeV3 + agentFrameV1))
 	})
 }
 

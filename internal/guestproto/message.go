@@ -9,7 +9,7 @@ package guestproto
 import "time"
 
 // Version is the newest version of the protocol.
-const Version = 2
+const Version = 3
 
 // HistoryVersion brought Hold, Trace, Alone, PID, the survey, Long requests, OpWatch and OpLoad.
 const HistoryVersion = 2
@@ -72,7 +72,7 @@ type Start struct {
 	WorkDir    string // the image's; empty for the user's home
 	Cwd        string // relative to WorkDir
 	User       string
-	Timeout    time.Duration
+	Timeout    time.Duration // only agents before version 3 heed it, and the host now enforces timeouts itself
 	Stdin      bool
 	Rows, Cols uint16 // zero for no terminal
 	Trust      string // a certificate, in PEM, that the command is to trust too
@@ -202,6 +202,8 @@ var blank = [...]func() Message{
 	28: func() Message { return new(Call) },
 	29: func() Message { return new(Event) },
 	30: func() Message { return new(Load) },
+	31: func() Message { return new(Probe) },
+	32: func() Message { return new(Probed) },
 	33: func() Message { return new(Mount) },
 }
 

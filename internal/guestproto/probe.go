@@ -1,0 +1,34 @@
+package guestproto
+
+// ProbeVersion is the version that brought Probe.
+const ProbeVersion = 3
+
+// Probe asks whether the agent is alive, and how much the guest's programs have computed.
+// The agent answers Probed.
+type Probe struct {
+	Handle  uint64 // names the probe
+	Command uint64 // the command to measure, or 0 for every process but the agent
+}
+
+// Probed answers the Probe with the same Handle.
+type Probed struct {
+	Handle uint64
+	// CPU changes whenever a measured process runs. It is UnknownCPU if the agent cannot tell.
+	CPU int64
+}
+
+// UnknownCPU is the CPU of a command that is not running, or whose cgroup is gone.
+const UnknownCPU = -1
+
+func (*Probe) kind() byte  { return 31 }
+func (*Probed) kind() byte { return 32 }
+
+func (m *Probe) fields(c *codec) {
+	number(c, &m.Handle)
+	number(c, &m.Command)
+}
+
+func (m *Probed) fields(c *codec) {
+	number(c, &m.Handle)
+	number(c, &m.CPU)
+}
