@@ -24,6 +24,7 @@ const (
 	CodeNotFound           Code = "not_found"
 	CodeAmbiguousRef       Code = "ambiguous_ref"
 	CodeBranchReleased     Code = "branch_released"
+	CodeBranchHibernated   Code = "branch_hibernated"
 	CodeCommitExpired      Code = "commit_expired"
 	CodeNameTaken          Code = "name_taken"
 	CodeKeyConflict        Code = "key_conflict"

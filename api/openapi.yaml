@@ -2410,6 +2410,9 @@ components:
           description: The final state, at the end of an exec's stream.
         frame:
           $ref: "#/components/schemas/Frame"
+        notice:
+          description: "For a person: why the command stands still. The stream goes on."
+          type: string
       type: object
     Subscription:
       properties:

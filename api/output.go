@@ -34,8 +34,9 @@ const Heartbeat = 5 * time.Second
 // stops before a line with End or Error was cut, and can be opened again after
 // the last frame that it gave.
 type StreamLine struct {
-	Frame *Frame `json:"frame,omitempty"`
-	End   bool   `json:"end,omitempty" doc:"The stream is complete."`
-	Exec  *Exec  `json:"exec,omitempty" doc:"The final state, at the end of an exec's stream."`
-	Error *Error `json:"error,omitempty" doc:"The stream cannot go on."`
+	Frame  *Frame `json:"frame,omitempty"`
+	Notice string `json:"notice,omitempty" doc:"For a person: why the command stands still. The stream goes on."`
+	End    bool   `json:"end,omitempty" doc:"The stream is complete."`
+	Exec   *Exec  `json:"exec,omitempty" doc:"The final state, at the end of an exec's stream."`
+	Error  *Error `json:"error,omitempty" doc:"The stream cannot go on."`
 }

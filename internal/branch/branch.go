@@ -1,8 +1,18 @@
-// Package branch is the life of a branch, as a pure function from a state and an
-// event to a state and effects. It has no I/O, clock or randomness.
+// Package branch decides the whole life of a branch, as a pure function from a state and an
+// event to a state and effects. It has no I/O, clock or randomness. The engine carries out the
+// effects, and reports what came of them.
 //
-// A branch does one Action at a time, and serves requests in the order they
-// came. Only a release goes ahead of others, and cuts short the Action under way.
+// These are its rules:
+//
+//   - A branch does one Action at a time, and serves requests in the order they came.
+//   - A VM that has ended is dealt with before any request. The branch goes back to where it was
+//     last saved, and wakes again by itself if commands go on there or the guest rebooted.
+//   - A branch that loses a second VM without having saved in between gives its commands up, and
+//     stays hibernated. So no guest can make it spin.
+//   - When an action moves the head to another machine, the VM is replaced before any request.
+//   - A branch keeps its place in admission for as long as one VM follows another.
+//   - A release goes ahead of other requests, and commits the machine before it destroys that.
+//   - Neither a release nor a drain waits long for a guest.
 package branch
 
 import (
@@ -13,85 +23,23 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// Verb is what a request asks for.
-type Verb string
+// VM numbers the VMs of one State, from 1. Zero is none.
+type VM uint64
 
-// The verbs.
+// docs/machines.md states these.
 const (
-	Use       Verb = "use" // wake the branch, then Serve the request
-	Resume    Verb = "resume"
-	Suspend   Verb = "suspend"
-	Hibernate Verb = "hibernate"
-	Commit    Verb = "commit"
-	Settle    Verb = "settle"    // a command has ended; this never wakes the branch
-	Configure Verb = "configure" // Amend the branch; this never wakes it
-	Release   Verb = "release"
+	// DrainPatience is how long an action may wait for a guest while the host is drained.
+	DrainPatience = 5 * time.Second
+	// ReleasePatience is how long a release waits for each commit.
+	ReleasePatience = 30 * time.Second
 )
 
-// Action is work for the owner of a State, who reports its end with Finished.
-type Action string
-
-// The actions. One that fails leaves the branch as it was, except Bury. If it
-// fails because the VM has ended, Died must come before Finished.
-const (
-	Load      Action = "load"      // start a VM from the head
-	Pause     Action = "pause"     // stop the vCPUs
-	Unpause   Action = "unpause"   // start them again
-	Serve     Action = "serve"     // let the request use the running VM
-	Amend     Action = "amend"     // let the request change the branch's record, with or without a VM
-	Snapshot  Action = "snapshot"  // commit, and leave the VM running or paused as it is
-	CommitEnd Action = "commitEnd" // the same, for a command that has ended
-	Sleep     Action = "sleep"     // commit, then free the VM
-	Bury      Action = "bury"      // free a VM that has died, and interrupt its commands
-	Destroy   Action = "destroy"   // free any VM, and record the release
+var (
+	// ErrReleased answers every request but a release, once one was asked for.
+	ErrReleased = errors.New("the branch is released")
+	// ErrDrained is why an action is cancelled for a Drain.
+	ErrDrained = errors.New("the host is giving up its branches")
 )
-
-// Event is a Request, Finished or Died.
-type Event interface{ event() }
-
-// Request asks for something, and gets exactly one Reply.
-type Request struct {
-	ID   uint64
-	Verb Verb
-}
-
-// Finished ends the Action under way.
-type Finished struct {
-	Err error
-	At  time.Time
-}
-
-// Died says that the VM has ended unasked.
-type Died struct{ Cause error }
-
-// Effect is a Do, Cancel or Reply.
-type Effect interface{ effect() }
-
-// Do starts an Action: for a request or, if it is Bury, for a Cause.
-type Do struct {
-	Action Action
-	For    uint64
-	Cause  error
-}
-
-// Cancel asks the Action under way to finish early.
-type Cancel struct{}
-
-// Reply answers a Request.
-type Reply struct {
-	To  uint64
-	Err error
-}
-
-func (Request) event()  {}
-func (Finished) event() {}
-func (Died) event()     {}
-func (Do) effect()      {}
-func (Cancel) effect()  {}
-func (Reply) effect()   {}
-
-// ErrReleased answers every request but a release, once one was asked for.
-var ErrReleased = errors.New("the branch is released")
 
 // State is a branch. Step never changes the one that it is given.
 type State struct {
@@ -100,14 +48,25 @@ type State struct {
 	active time.Duration // with a VM, before since
 	since  time.Time     // when it got its VM; zero without one
 
+	vm       VM   // the one that it has, or is starting
+	lastVM   VM   // the highest number so far
+	death    Died // of vm, until it is dealt with
+	stale    bool // vm is no longer the head's machine
+	fragile  bool // it has lost a VM, and saved nothing since
+	admitted bool // it has a place in admission
+
 	doing   Action    // empty while idle
 	serving Request   // whom doing is for
+	chores  []Action  // what an action has left to do before the next request
+	owed    []Reply   // sent once there is no chore
 	queue   []Request // those who wait
-	dead    error     // why the VM ended, until it is buried
 }
 
-// New returns a branch without a VM: creating, hibernated or released.
-func New(phase api.State, active time.Duration) State { return State{Phase: phase, active: active} }
+// New returns a branch without a VM: creating, hibernated or released. One that is
+// creating has its place in admission already.
+func New(phase api.State, active time.Duration) State {
+	return State{Phase: phase, active: active, admitted: phase == api.StateCreating}
+}
 
 // Active returns how long the branch has had a VM.
 func (s State) Active(now time.Time) time.Duration {
@@ -117,28 +76,42 @@ func (s State) Active(now time.Time) time.Duration {
 	return s.active + now.Sub(s.since)
 }
 
-// AtRest reports whether the branch has no VM and nothing to do, so that New
-// could make the same State again.
+// Stored returns the state that the branch's row is to have. A wake is stored as running, so that
+// after a crash the next daemon knows to recover the branch.
+func (s State) Stored() api.State {
+	if s.Phase == api.StateResuming {
+		return api.StateRunning
+	}
+	return s.Phase
+}
+
+// Idle reports whether no action is under way.
+func (s State) Idle() bool { return s.doing == "" }
+
+// AtRest reports whether the branch has no VM and nothing to do.
 func (s State) AtRest() bool {
-	return s.doing == "" && (s.Phase == api.StateHibernated || s.Phase == api.StateReleased)
+	return s.Idle() && (s.Phase == api.StateHibernated || s.Phase == api.StateReleased)
 }
 
 // Step applies an event.
 func Step(s State, e Event) (State, []Effect) {
 	t := transition{State: s}
-	t.queue = slices.Clone(s.queue)
+	t.queue, t.chores, t.owed = slices.Clone(s.queue), slices.Clone(s.chores), slices.Clone(s.owed)
 	switch e := e.(type) {
 	case Request:
 		t.enqueue(e)
 	case Finished:
 		t.finish(e)
 	case Died:
-		if t.dead == nil && (!t.since.IsZero() || t.doing == Load) {
-			t.dead = e.Cause
+		if e.VM == t.vm && !t.dead() {
+			t.death = e
 		}
 	}
-	for t.doing == "" && (t.dead != nil || len(t.queue) > 0) {
-		t.advance()
+	for t.doing == "" && t.advance() {
+	}
+	if t.admitted && t.vm == 0 {
+		// It comes first, so that whoever gets a reply finds the place free.
+		t.admitted, t.effects = false, slices.Insert(t.effects, 0, Effect(Vacate{}))
 	}
 	return t.State, t.effects
 }

@@ -17,15 +17,16 @@ import (
 
 var update = flag.Bool("update", false, "rewrite what the transcripts in testdata expect")
 
-var verbs = []Verb{Use, Resume, Suspend, Hibernate, Commit, Settle, Configure, Release}
+var verbs = []Verb{Use, Resume, Commit, Suspend, Hibernate, Drain, Save, Settle, Configure, Flush, Release, Scrap}
 
 // A transcript has comments, inputs and, indented under each input, its effects
 // and the state that follows. The inputs are:
 //
 //	new PHASE        start again
 //	VERB ID          a Request
-//	finished [ERROR] the action ends
-//	died CAUSE       the VM ends
+//	finished [REPORT] the action ends well; the report is saved, replaced or goOn
+//	failed ERROR     the action fails; the error "unbootable" is reported as that
+//	died VM ENDING   a VM ends
 //	wait DURATION    time passes
 func TestTranscripts(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.txt")
@@ -81,10 +82,6 @@ type player struct {
 
 func (p *player) apply(input string) (effects []Effect, err error) {
 	word, rest, _ := strings.Cut(input, " ")
-	var cause error
-	if rest != "" {
-		cause = errors.New(rest)
-	}
 	switch {
 	case word == "new":
 		p.state = New(api.State(rest), 0)
@@ -93,10 +90,15 @@ func (p *player) apply(input string) (effects []Effect, err error) {
 		d, err = time.ParseDuration(rest)
 		p.now = p.now.Add(d)
 	case word == "finished":
-		p.state, effects = Step(p.state, Finished{Err: cause, At: p.now})
+		p.state, effects = Step(p.state, Finished{At: p.now, Saved: rest == "saved", HeadReplaced: rest == "replaced", CommandsGoOn: rest == "goOn"})
+	case word == "failed":
+		p.state, effects = Step(p.state, Finished{Err: errors.New(rest), At: p.now, Unbootable: rest == "unbootable"})
 	case word == "died":
-		p.state, effects = Step(p.state, Died{Cause: cause})
-	case slices.Contains(verbs, Verb(word)):
+		var died Died
+		_, err = fmt.Sscan(rest, &died.VM, &died.Ending)
+		died.Cause = errors.New(string(died.Ending))
+		p.state, effects = Step(p.state, died)
+	case slices.Contains(verbs, Verb(word)) || Verb(word) == Reclaim:
 		var id uint64
 		id, err = strconv.ParseUint(rest, 10, 64)
 		p.state, effects = Step(p.state, Request{ID: id, Verb: Verb(word)})
@@ -120,15 +122,34 @@ func (p player) String() string {
 func describe(effect Effect) string {
 	switch e := effect.(type) {
 	case Do:
-		if e.Cause != nil {
-			return fmt.Sprintf("do %s: %v", e.Action, e.Cause)
-		}
-		return fmt.Sprintf("do %s for %d", e.Action, e.For)
+		return describeDo(e)
 	case Reply:
 		if e.Err != nil {
 			return fmt.Sprintf("reply to %d: %v", e.To, e.Err)
 		}
 		return fmt.Sprintf("reply to %d: ok", e.To)
+	case Cancel:
+		if e.Kill {
+			return fmt.Sprintf("cancel and kill in %v", e.After)
+		}
+		return fmt.Sprintf("cancel in %v", e.After)
 	}
-	return "cancel"
+	return "vacate"
+}
+
+func describeDo(do Do) string {
+	text := "do " + string(do.Action)
+	if do.VM != 0 {
+		text += fmt.Sprint(" VM ", do.VM)
+	}
+	if do.For.ID != 0 {
+		text += fmt.Sprint(" for ", do.For.ID)
+	}
+	if do.Death.VM != 0 {
+		text += fmt.Sprint(" from ", do.Death.Ending)
+	}
+	if do.GiveUp {
+		text += ", giving up its commands"
+	}
+	return text
 }

@@ -1,61 +1,106 @@
 package branch
 
 import (
-	"cmp"
 	"slices"
-	"time"
 
 	"github.com/ramet-vm/ramet/api"
 )
 
-// transition is a State while one event is applied to it.
+// transition is a State while one event is applied to it. This file chooses the next
+// action, and finish.go takes in the end of one.
 type transition struct {
 	State
 	effects []Effect
 }
 
+func (t *transition) emit(e Effect) { t.effects = append(t.effects, e) }
+
 func (t *transition) reply(r Request, err error) {
-	t.effects = append(t.effects, Reply{To: r.ID, Err: err})
+	if r.ID != 0 {
+		t.emit(Reply{To: r.ID, Err: err})
+	}
 }
 
-func (t *transition) do(action Action, r Request) {
-	t.doing, t.serving = action, r
-	t.effects = append(t.effects, Do{Action: action, For: r.ID})
+func (v Verb) releases() bool { return v == Release || v == Scrap }
+
+func (t *transition) dead() bool { return t.death.VM != 0 }
+
+func (t *transition) releasing() bool { return len(t.queue) > 0 && t.queue[0].Verb.releases() }
+
+func (t *transition) draining() bool {
+	return t.serving.Verb == Drain || slices.ContainsFunc(t.queue, func(r Request) bool { return r.Verb == Drain })
 }
 
-func (t *transition) releasing() bool { return len(t.queue) > 0 && t.queue[0].Verb == Release }
-
+// enqueue takes a request in, and hurries the action under way for one that cannot wait.
 func (t *transition) enqueue(r Request) {
-	if r.Verb != Release {
+	if r.Verb.releases() {
+		t.queue = slices.Insert(t.queue, 0, r)
+	} else {
 		t.queue = append(t.queue, r)
-		return
 	}
-	if t.doing != "" && t.doing != Destroy && !t.releasing() {
-		t.effects = append(t.effects, Cancel{})
+	if t.doing != "" {
+		t.hurry(r.Verb)
 	}
-	t.queue = slices.Insert(t.queue, 0, r)
 }
 
-// advance starts the next action, or answers a request that needs none.
-func (t *transition) advance() {
-	if t.dead != nil && !t.releasing() {
-		t.doing, t.serving = Bury, Request{}
-		t.effects = append(t.effects, Do{Action: Bury, Cause: t.dead})
-		return
+// putBack makes r the next request, after any release.
+func (t *transition) putBack(r Request) {
+	at := 0
+	for at < len(t.queue) && t.queue[at].Verb.releases() && !r.Verb.releases() {
+		at++
 	}
-	r := t.queue[0]
-	t.queue = t.queue[1:]
+	t.queue = slices.Insert(t.queue, at, r)
+}
+
+// hurry limits how long the action under way may keep a request with the given verb waiting.
+func (t *transition) hurry(v Verb) {
+	startsVM := t.doing == Load || t.doing == Greet || t.doing == Replace // so there is no work to save
+	switch {
+	case t.doing == Destroy:
+	case v == Scrap, v == Release && startsVM:
+		t.emit(Cancel{Cause: ErrReleased, Kill: true})
+	case v == Release:
+		t.emit(Cancel{After: ReleasePatience, Cause: ErrReleased, Kill: true})
+	case v == Drain:
+		t.emit(Cancel{After: DrainPatience, Cause: ErrDrained})
+	}
+}
+
+// advance starts the next action, or answers a request that needs none. It reports false
+// if there is nothing to do.
+func (t *transition) advance() bool {
+	switch {
+	case t.stale && !t.releasing():
+		t.start(Replace, Request{})
+	case t.dead() && !t.stale && (!t.releasing() || t.death.Ending.KeepsDisk()):
+		t.chores = nil // they were for the VM, and Recover writes the row
+		t.start(Recover, Request{})
+	case len(t.chores) > 0 && !t.releasing():
+		chore := t.chores[0]
+		t.chores = t.chores[1:]
+		t.start(chore, Request{})
+	case len(t.owed) > 0:
+		t.emit(t.owed[0])
+		t.owed = t.owed[1:]
+	case len(t.queue) > 0:
+		r := t.queue[0]
+		t.queue = t.queue[1:]
+		t.serve(r)
+	default:
+		return false
+	}
+	return true
+}
+
+func (t *transition) serve(r Request) {
 	action := t.actionFor(r.Verb)
 	switch {
-	case t.Phase == api.StateReleased && r.Verb != Release:
+	case t.Phase == api.StateReleased && !r.Verb.releases():
 		t.reply(r, ErrReleased)
 	case action == "":
 		t.reply(r, nil)
 	default:
-		if action == Load && t.Phase == api.StateHibernated {
-			t.Phase = api.StateResuming
-		}
-		t.do(action, r)
+		t.start(action, r)
 	}
 }
 
@@ -64,75 +109,69 @@ func (t *transition) actionFor(v Verb) Action {
 	switch {
 	case t.Phase == api.StateReleased:
 		return ""
-	case v == Release:
+	case v == Release && t.vm != 0 && !t.dead() && !t.stale:
+		return Checkpoint
+	case v.releases():
 		return Destroy
-	case v == Configure && t.Phase != api.StateCreating:
-		return Amend
-	case t.Phase == api.StateHibernated && (v == Suspend || v == Hibernate || v == Settle):
-		return ""
-	case t.Phase == api.StateCreating && v == Settle:
-		return ""
-	case t.Phase == api.StateHibernated || t.Phase == api.StateCreating:
-		return Load
-	case t.Phase == api.StateSuspended && (v == Use || v == Resume):
-		return Unpause
-	case t.Phase == api.StateRunning && v == Suspend:
-		return Pause
 	}
-	return map[Verb]Action{Use: Serve, Commit: Snapshot, Settle: CommitEnd, Hibernate: Sleep}[v]
+	return actions[t.Phase][v]
 }
 
-func (t *transition) finish(e Finished) {
-	action, r, err := t.doing, t.serving, e.Err
-	t.doing, t.serving = "", Request{}
-	switch {
-	case action == "":
-		return
-	case action == Bury:
-		t.loseVM(api.StateHibernated, e.At)
-		return
-	case err != nil && action == Load:
-		t.failLoad(e.At)
-	case err == nil:
-		t.succeed(action, e.At)
-	}
-	if woke := action == Load || action == Unpause; woke {
-		// A request wakes a branch once, or one that always dies would spin.
-		if err = cmp.Or(err, t.dead); err == nil && !t.releasing() {
-			t.queue = slices.Insert(t.queue, 0, r)
-			return
-		}
-		err = cmp.Or(err, ErrReleased)
-	}
-	if err != nil && t.releasing() && action != Destroy {
-		err = ErrReleased
-	}
-	t.reply(r, err)
+// actions has, for each phase in which a branch takes requests, what each verb needs next.
+var actions = map[api.State]map[Verb]Action{
+	// Whoever asks anything of a new branch waits for its VM.
+	api.StateCreating: {Use: Load, Resume: Load, Commit: Load, Suspend: Load, Hibernate: Load, Configure: Load},
+	api.StateHibernated: {
+		Use: Load, Resume: Load, Commit: Load,
+		Save: Checkpoint, Configure: Amend, Flush: Record, Reclaim: Recover,
+	},
+	api.StateRunning: {
+		Use: Serve, Suspend: Pause, Commit: Snapshot,
+		Hibernate: Sleep, Drain: Sleep, Save: Checkpoint, Settle: CommitEnd, Configure: Amend, Flush: Record,
+	},
+	api.StateSuspended: {
+		Use: Unpause, Resume: Unpause, Commit: Snapshot,
+		Hibernate: Sleep, Drain: Sleep, Save: Checkpoint, Settle: CommitEnd, Configure: Amend, Flush: Record,
+	},
 }
 
-func (t *transition) failLoad(at time.Time) {
-	if t.Phase == api.StateResuming {
-		t.loseVM(api.StateHibernated, at)
-	}
-	t.dead = nil
-}
-
-func (t *transition) succeed(action Action, at time.Time) {
+func (t *transition) start(action Action, r Request) {
+	t.doing, t.serving = action, r
+	do := Do{Action: action, For: r}
 	switch action {
-	case Load:
-		t.Phase, t.since = api.StateRunning, at
-	case Unpause:
-		t.Phase = api.StateRunning
-	case Pause:
-		t.Phase = api.StateSuspended
+	case Load, Replace:
+		t.lastVM++
+		t.vm, t.death, t.stale, t.admitted = t.lastVM, Died{}, false, true
+		do.VM = t.vm
+		if t.Phase == api.StateHibernated {
+			t.Phase = api.StateResuming
+		} else if t.Phase == api.StateCreating {
+			do.Then = api.StateRunning
+		}
+	case Recover:
+		do.Then, do.Death, do.GiveUp = api.StateHibernated, t.death, t.givesUp()
 	case Sleep:
-		t.loseVM(api.StateHibernated, at)
+		do.Then = api.StateHibernated
 	case Destroy:
-		t.loseVM(api.StateReleased, at)
-	case Serve, Amend, Snapshot, CommitEnd, Bury:
+		do.Then = api.StateReleased
+	default:
+	}
+	t.emit(do)
+	if r.Verb == Release {
+		t.hurry(Release)
+	} else if t.draining() {
+		t.hurry(Drain)
 	}
 }
 
-func (t *transition) loseVM(phase api.State, at time.Time) {
-	t.Phase, t.active, t.since, t.dead = phase, t.Active(at), time.Time{}, nil
+// givesUp reports whether the saved machine would only fail again, as the VM that has ended did.
+func (t *transition) givesUp() bool {
+	switch t.death.Ending {
+	case Crashed:
+		return t.fragile || t.Phase == api.StateResuming
+	case Lost:
+		return t.fragile
+	default:
+		return false
+	}
 }

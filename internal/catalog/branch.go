@@ -58,8 +58,21 @@ type BranchDetail struct {
 	// Note is a front end's record of the branch. RetiredAt is when that was done with it.
 	Note      json.RawMessage `json:"note,omitempty"`
 	RetiredAt time.Time       `json:"retired_at,omitzero"`
+	// Recovery is the machine as it was last saved, if that was after the head.
+	Recovery *RecoveryPoint `json:"recovery,omitempty"`
+	// PutToSleep says that it was hibernated on purpose, and not by a stop of its daemon or a crash.
+	PutToSleep bool `json:"put_to_sleep,omitempty"`
+
 	// Key is that of the receipt of the call that made it, if that had one.
 	Key string `json:"key,omitempty"`
+}
+
+// RecoveryPoint is a machine that is in no commit, and becomes one if its branch's VM is lost.
+type RecoveryPoint struct {
+	Machine
+	OutputSeq   uint64 `json:"output_seq"`
+	StoredBytes int64  `json:"stored_bytes"`
+	Message     string `json:"message,omitempty"` // for the commit of a machine that is Unbooted
 }
 
 // Image is how an image runs commands unless they ask otherwise.

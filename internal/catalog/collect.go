@@ -128,6 +128,16 @@ func (o *Org) Volumes(ctx context.Context) (volumes []store.Volume, err error) {
 	for _, t := range templates {
 		volumes = append(volumes, t.Volumes()...)
 	}
+	// The branches come before the commits, since a recovery point can become a commit meanwhile.
+	branches, err := o.Branches(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	for _, b := range branches {
+		if b.Recovery != nil {
+			volumes = append(volumes, b.Recovery.Volumes()...)
+		}
+	}
 	_, err = list(o.read(ctx), func(rows *sql.Rows) (struct{}, error) {
 		c, err := o.scanCommit(rows)
 		volumes = append(volumes, c.Volumes()...)

@@ -47,6 +47,8 @@ type CommitDetail struct {
 	Raced       bool              `json:"raced,omitempty"`       // its command ran on a fork
 	Desktop     *api.DesktopStep  `json:"desktop,omitempty"`
 	Screen      store.Volume      `json:"screen,omitzero"` // the PNG that goes with Desktop
+	// Interrupted has the commands that still run in the machine, and are killed as it starts.
+	Interrupted []string `json:"interrupted,omitempty"`
 	// Expired says that retention has dropped the machine's volumes.
 	Expired bool `json:"expired,omitempty"`
 }
@@ -61,7 +63,11 @@ type Machine struct {
 	Shape       api.Shape       `json:"shape"`
 	Added       []int64         `json:"added,omitempty"` // the memory that came after the boot, in order
 	Fingerprint api.Fingerprint `json:"fingerprint"`
+	Unbooted    bool            `json:"unbooted,omitempty"` // its guest has shut down, and has left only the disk
 }
+
+// DiskOnly reports whether the machine has no memory, so that each of its VMs boots.
+func (m Machine) DiskOnly() bool { return m.Unbooted || m.Shape.GPU }
 
 // Volumes returns all that m keeps in the page store.
 func (m Machine) Volumes() []store.Volume {

@@ -32,6 +32,9 @@ type ExecDetail struct {
 	UndoTo     string         `json:"undo_to,omitempty"` // the commit that its failure goes back to
 	PID        int64          `json:"pid,omitempty"`     // once it has ended
 	RolledBack bool           `json:"rolled_back,omitempty"`
+	// InputPosition is how much input it is known to have got. It cannot go on in a saved
+	// machine in which it has got less.
+	InputPosition int64 `json:"input_position,omitempty"`
 	// Its output comes after AfterSeq and, once it has ended, not after LastSeq.
 	AfterSeq uint64 `json:"after_seq"`
 	LastSeq  uint64 `json:"last_seq,omitempty"`

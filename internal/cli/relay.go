@@ -151,7 +151,8 @@ func (r relay) stream(ctx context.Context, abort context.CancelCauseFunc, exec a
 	}
 	done := make(chan api.Exec, 1)
 	go func() {
-		ended, err := r.client.Execution(exec).Frames(ctx, r.after, each)
+		note := func(text string) { r.app.note("ramet: %s\r", escape(text)) } // the terminal may be raw
+		ended, err := r.client.Execution(exec).OnNotice(note).Frames(ctx, r.after, each)
 		if err != nil {
 			abort(err)
 		}

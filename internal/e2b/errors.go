@@ -60,6 +60,7 @@ var statuses = map[api.Code]int{
 	api.CodeNameTaken:          http.StatusConflict,
 	api.CodeKeyConflict:        http.StatusConflict,
 	api.CodeRateLimited:        http.StatusTooManyRequests,
+	api.CodeBranchHibernated:   http.StatusServiceUnavailable,
 	api.CodeInterrupted:        http.StatusServiceUnavailable,
 	api.CodeInsufficientMemory: http.StatusServiceUnavailable,
 	api.CodeInsufficientGPU:    http.StatusServiceUnavailable,

@@ -11,44 +11,60 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/output"
+	"github.com/ramet-vm/ramet/internal/store"
 )
 
-// actor owns one branch. It feeds events to the state machine, and runs each
+// actor owns one branch. It feeds events to the branch's state machine, and runs each
 // action in a goroutine, so a branch that is idle has none.
 type actor struct {
 	*Org
 	id    string
 	users int // guarded by Org.mu; the actor is dropped at 0
 
-	// head is the commit that row names, once an action has read it.
-	head catalog.Commit
-	// log is its output, once it has had a machine.
-	log *output.Log
-	// prelude, if it has one, is set until that has run.
-	prelude prelude
-	// seat is the host's promise to its VM, from before that starts.
-	seat *seat
+	// Only actions use these, and one action runs at a time.
+	head     catalog.Commit          // the commit that row names, once an action has read it
+	log      *output.Log             // its output, once it has had a VM
+	prelude  prelude                 // if it has one, until that has run
+	seat     *seat                   // its place in admission, from before a VM starts
+	commands map[string]catalog.Exec // the rows of the commands that its VM runs
+	keptDisk *store.Hold             // the disk of a guest that shut down, until a row names it
+	report   branch.Finished         // what the action under way will tell the state machine
 
 	used     atomic.Int64 // when, counting from the engine's start
-	fed      atomic.Int64 // counts the input, signals and bytes for ports that its machine was given
 	visitors atomic.Int64
 	gone     atomic.Bool               // the branch has left this host
 	halt     atomic.Pointer[api.Error] // why it was made to sleep, for those who wait for its commands
+	flushDue atomic.Bool               // flushLater is waiting
+	audience audience
 
-	// Only actions change row, machine and the unsaved fields, so they read
-	// them without the lock.
-	lock     sync.Mutex
+	// lock guards the rest, and comes before Org.mu. Only actions change status, so they
+	// read it without the lock.
+	lock sync.Mutex
+	status
 	state    branch.State
-	row      catalog.Branch
-	machine  VM
 	requests map[uint64]*request
 	lastID   uint64
-	cancel   context.CancelFunc // of the action under way
-	changed  chan struct{}      // closed and replaced at every event and save
-	pinned   bool               // the actor counts as one of its own users
-	// What happened, though it is not saved yet, as on a full disk. The next
-	// save writes it too.
+	cancel   func(branch.Cancel) // of the action under way
+	changed  chan struct{}       // closed and replaced at every event and save
+	pinned   bool                // the actor counts as one of its own users
+}
+
+// status is what actions change of a branch, and others may read.
+type status struct {
+	row     catalog.Branch // its State is the last that was stored
+	machine VM             // nil without one
+	vm      branch.VM      // the state machine's number for machine
+
+	// committed is the VM's activity as its head has it, and saved as its head or its
+	// recovery point has it, since savedAt.
+	committed, saved guestlink.Activity
+	savedAt          time.Time
+	spilled          int64 // what the VM wrote to its disk between its head and its recovery point
+
+	// What has happened but could not be written, as on a full disk. The next save writes it too.
 	unsavedRow   bool
 	unsavedExecs map[string]catalog.Exec
 }
@@ -65,88 +81,9 @@ type task struct {
 	serve    func(context.Context) error // for branch.Use and branch.Configure
 	onlyIdle bool                        // for branch.Hibernate
 	metadata map[string]string           // for branch.Commit
-	message  string                      // for branch.Commit and branch.Hibernate
+	message  string                      // for branch.Commit, branch.Hibernate and branch.Drain
+	cause    *api.Error                  // for branch.Reclaim: why the VM ended
 	commit   catalog.Commit              // what branch.Commit made
-}
-
-// newActor returns an actor with one user, for a branch that has none.
-func (o *Org) newActor(row catalog.Branch, phase api.State) *actor {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.addActor(row, phase)
-}
-
-func (o *Org) addActor(row catalog.Branch, phase api.State) *actor {
-	a := &actor{
-		Org: o, id: row.ID, users: 1, row: row, state: branch.New(phase, row.Active),
-		requests: map[uint64]*request{}, changed: make(chan struct{}),
-	}
-	o.actors[row.ID] = a
-	return a
-}
-
-// actorOf returns a branch's actor, which the caller must give up with done.
-// In a fleet it adopts a branch without an owner, and fails with catalog.ErrNotOwner for another host's.
-func (o *Org) actorOf(ctx context.Context, id string) (*actor, error) {
-	for {
-		a, err := o.settledActor(ctx, id)
-		if !errors.Is(err, errUnsettled) {
-			return a, err
-		}
-		if err := cmp.Or(context.Cause(ctx), o.adoptBranch(ctx, id)); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func (o *Org) settledActor(ctx context.Context, id string) (*actor, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.moving.busy(id) {
-		return nil, errUnsettled
-	}
-	if a := o.actors[id]; a != nil {
-		a.users++
-		return a, nil
-	}
-	// Read under the lock, the row is as the last actor left it.
-	row, err := o.catalog.Branch(ctx, id)
-	if errors.Is(err, catalog.ErrNotFound) {
-		err = released(id)
-	} else if err == nil {
-		if err = o.checkOwner(row); o.moving.busy(id) { // since the row was read
-			err = errUnsettled
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	return o.addActor(row, row.State), nil
-}
-
-// activeActor is actorOf for a branch that has a VM. For any other it returns nil.
-func (o *Org) activeActor(id string) *actor {
-	o.mu.Lock()
-	a := o.actors[id]
-	if a != nil {
-		a.users++
-	}
-	o.mu.Unlock()
-	if a != nil && !a.alive() {
-		a.done()
-		return nil
-	}
-	return a
-}
-
-func (a *actor) done() { a.addUser(-1) }
-
-func (a *actor) addUser(n int) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.users += n; a.users == 0 && a.actors[a.id] == a {
-		delete(a.actors, a.id)
-	}
 }
 
 // ask makes a request and waits for its reply. t may be nil. If ctx ends first,
@@ -155,27 +92,37 @@ func (a *actor) ask(ctx context.Context, verb branch.Verb, t *task) error {
 	if verb == branch.Use || verb == branch.Resume || verb == branch.Commit {
 		a.touch()
 	}
-	r := &request{ctx: ctx, task: t, reply: make(chan error, 1)}
-	a.submit(verb, r)
+	r := &request{ctx: ctx, task: cmp.Or(t, &task{}), reply: make(chan error, 1)}
+	a.lock.Lock()
+	a.lastID++
+	a.requests[a.lastID] = r
+	a.noticeDeath()
+	a.step(branch.Request{ID: a.lastID, Verb: verb})
+	a.lock.Unlock()
 	select {
 	case err := <-r.reply:
-		if errors.Is(err, branch.ErrReleased) {
-			return released(a.id)
-		}
-		return err
+		return a.explainRefusal(err)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-// submit makes a request. With a nil r, nobody waits for it.
-func (a *actor) submit(verb branch.Verb, r *request) {
+// explainRefusal words the state machine's own errors for users.
+func (a *actor) explainRefusal(err error) error {
+	switch {
+	case errors.Is(err, branch.ErrReleased):
+		return released(a.id)
+	case errors.Is(err, branch.ErrDrained):
+		return ErrStopping
+	}
+	return err
+}
+
+// tell makes a request for which nobody waits.
+func (a *actor) tell(verb branch.Verb) {
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	if a.lastID++; r != nil {
-		a.requests[a.lastID] = r
-	}
-	a.step(branch.Request{ID: a.lastID, Verb: verb})
+	a.step(branch.Request{Verb: verb})
 }
 
 // step applies an event, under the lock.
@@ -187,12 +134,13 @@ func (a *actor) step(event branch.Event) {
 		case branch.Do:
 			a.start(e)
 		case branch.Cancel:
-			a.cancel()
+			a.cancel(e)
+		case branch.Vacate:
+			a.capacity.release(a.seat)
+			a.seat = nil
 		case branch.Reply:
-			if r := a.requests[e.To]; r != nil {
-				r.reply <- e.Err
-				delete(a.requests, e.To)
-			}
+			a.requests[e.To].reply <- e.Err
+			delete(a.requests, e.To)
 		}
 	}
 	a.notify()
@@ -202,102 +150,147 @@ func (a *actor) step(event branch.Event) {
 func (a *actor) notify() {
 	close(a.changed)
 	a.changed = make(chan struct{})
-	if busy := !a.state.AtRest() || a.unsavedRow; busy != a.pinned {
-		if a.pinned = busy; busy {
-			a.addUser(1)
-		} else {
-			a.addUser(-1)
-		}
+	busy := !a.state.AtRest() || a.unsavedRow
+	if busy == a.pinned {
+		return
+	}
+	a.pinned = busy
+	if busy {
+		a.addUser(1)
+	} else {
+		a.addUser(-1)
 	}
 }
 
+// start runs an action, and then reports its end. It is called under the lock.
 func (a *actor) start(do branch.Do) {
-	ctx, cancel := context.WithCancel(context.Background())
-	r, m := a.requests[do.For], a.machine
-	// A release does not wait for a commit or a VMM, however slow.
-	a.cancel = func() {
-		cancel()
-		if m != nil {
-			a.workers.Go(m.Kill)
-		}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	finished := make(chan struct{}) // it is closed under the lock
+	a.cancel = func(c branch.Cancel) {
+		a.workers.Go(func() {
+			select {
+			case <-finished:
+			case <-time.After(c.After):
+			}
+			a.lock.Lock()
+			defer a.lock.Unlock()
+			select {
+			case <-finished:
+			default:
+				cancel(c.Cause)
+				if c.Kill {
+					a.killMachine()
+				}
+			}
+		})
 	}
+	r := cmp.Or(a.requests[do.For.ID], &request{ctx: ctx, task: &task{}})
+	a.report = branch.Finished{}
 	a.workers.Go(func() {
-		defer cancel()
 		err := a.blame(a.perform(ctx, do, r))
 		if err != nil && ctx.Err() == nil && !errors.Is(err, errInUse) {
 			a.logger.Warn("action failed", "branch", a.id, "action", do.Action, "error", err)
 		}
 		a.lock.Lock()
 		defer a.lock.Unlock()
+		close(finished)
+		cancel(nil)
 		a.noticeDeath()
-		a.step(branch.Finished{Err: err, At: time.Now()})
+		a.report.Err, a.report.At = err, time.Now()
+		a.step(a.report)
 	})
 }
 
 // noticeDeath tells the state machine if the VM has ended, under the lock.
 func (a *actor) noticeDeath() {
-	if a.machine != nil && a.machine.Err() != nil {
-		a.step(branch.Died{Cause: a.machine.Err()})
+	if a.machine == nil {
+		return
+	}
+	if cause := a.machine.Err(); cause != nil {
+		a.step(branch.Died{VM: a.vm, Ending: endingOf(cause), Cause: cause})
 	}
 }
 
-// adopt makes m the branch's machine.
-func (a *actor) adopt(m VM) {
+func endingOf(cause error) branch.Ending {
+	switch {
+	case errors.Is(cause, machine.ErrRebooted):
+		return branch.Rebooted
+	case errors.Is(cause, machine.ErrPoweredOff):
+		return branch.PoweredOff
+	case machine.Crashed(cause):
+		return branch.Crashed
+	case errors.Is(cause, machine.ErrKilled), errors.Is(cause, branch.ErrDrained), errors.Is(cause, branch.ErrReleased):
+		return branch.Killed
+	}
+	return branch.Lost
+}
+
+// attach makes m the branch's VM, and looks after it until it ends. from is the activity
+// of the head, from which it has started.
+func (a *actor) attach(m VM, number branch.VM, from guestlink.Activity) {
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	a.machine = m
+	a.machine, a.vm = m, number
+	a.committed, a.saved, a.savedAt, a.spilled = from, from, time.Now(), 0
 	a.machines.Add(1)
 	a.addUser(1)
 	log := a.log
 	a.workers.Go(func() {
 		defer a.done()
-		a.tend(m, log)
+		var duties sync.WaitGroup
+		defer duties.Wait()
+		duties.Go(func() { a.tend(m, log) })
+		duties.Go(func() { a.keepRecoverable(m, log) })
+		<-m.Done()
 		a.lock.Lock()
 		defer a.lock.Unlock()
 		a.noticeDeath()
 	})
 }
 
-// dropMachine kills the branch's machine, if it has one.
+// dropMachine kills the branch's VM, if it has one.
 func (a *actor) dropMachine() {
-	a.lock.Lock()
+	if a.machine == nil {
+		return
+	}
 	m := a.machine
+	a.lock.Lock()
 	a.machine = nil
 	a.lock.Unlock()
-	if m != nil {
-		m.Kill()
-		a.machines.Add(-1)
-	}
-	a.capacity.release(a.seat)
-	a.seat = nil
+	m.Kill()
+	a.machines.Add(-1)
 }
 
 // kill ends the VM without a commit, from outside an action.
 func (a *actor) kill() {
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	if a.cancel != nil {
-		a.cancel()
+	if !a.state.Idle() {
+		a.cancel(branch.Cancel{Cause: machine.ErrKilled, Kill: true})
 	}
+	a.killMachine()
+}
+
+// killMachine is called under the lock, and does not wait.
+func (a *actor) killMachine() {
 	if a.machine != nil {
 		a.workers.Go(a.machine.Kill)
 	}
 }
 
-// moment is a branch as anyone may see it.
+// moment is a branch as anyone may see it. Its row has the present state and active time.
 type moment struct {
-	row          catalog.Branch // with the present state and active time
-	unmetered    time.Duration  // the part of that time which is not saved
-	machine      VM             // nil without a VM
-	unsavedExecs map[string]catalog.Exec
-	unsavedRow   bool
-	changed      <-chan struct{}
+	status
+	unmetered time.Duration // the part of the active time that is not stored
+	stored    api.State     // what the row is to have
+	atRest    bool
+	changed   <-chan struct{}
 }
 
 func (a *actor) now() moment {
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	m := moment{row: a.row, machine: a.machine, unsavedExecs: a.unsavedExecs, unsavedRow: a.unsavedRow, changed: a.changed}
+	m := moment{status: a.status, stored: a.state.Stored(), atRest: a.state.AtRest(), changed: a.changed}
 	m.row.State, m.row.Active = a.state.Phase, a.state.Active(time.Now())
 	m.unmetered = m.row.Active - a.row.Active
 	return m

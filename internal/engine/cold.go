@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
@@ -42,19 +41,19 @@ func (a *actor) makeCold(ctx context.Context, cold *coldStart) error {
 	if cold.once.Do(func() { cold.err = a.bootCold(ctx, cold, from.Machine) }); cold.err != nil {
 		return cold.err
 	}
-	return a.addMachine(ctx, api.KindBoot, from, from.OutputSeq, cold.booted, cold.message)
+	return a.addMachine(ctx, api.KindBoot, from, cold.booted, cold.message)
 }
 
-// addMachine makes a machine that grew from from, outside the branch, its head.
-// Its output ends at the frame seq.
-func (a *actor) addMachine(ctx context.Context, kind api.Kind, from catalog.Commit, seq uint64, made machine.Commit, message string) error {
+// addMachine gives a new branch, whose head is from, a head with a machine that grew from that elsewhere.
+func (a *actor) addMachine(ctx context.Context, kind api.Kind, from catalog.Commit, made machine.Commit, message string) error {
 	c := catalog.Commit{
-		ID: catalog.CommitID.New(), Branch: a.id, Parent: from.ID, Kind: kind, Depth: from.Depth + 1, OutputSeq: seq, CreatedAt: time.Now().UTC(),
+		Kind: kind, OutputSeq: from.OutputSeq,
 		CommitDetail: catalog.CommitDetail{Machine: made.Machine, Message: message, StoredBytes: made.StoredBytes, AfterSeq: from.OutputSeq},
 	}
-	row := a.row
-	row.Head, row.Shape, row.Reason = c.ID, c.Shape, ""
-	return a.save(ctx, catalog.Update{Branch: row, Commit: &c})
+	a.head = from
+	u := catalog.Update{Branch: a.row}
+	a.appendCommit(&u, c)
+	return a.save(ctx, u)
 }
 
 func (o *Org) bootCold(ctx context.Context, cold *coldStart, from catalog.Machine) error {
@@ -64,7 +63,7 @@ func (o *Org) bootCold(ctx context.Context, cold *coldStart, from catalog.Machin
 	}
 	disk := from.Disk
 	cold.message = "from the synced disk"
-	if !from.Shape.GPU { // or it was synced for its commit
+	if !from.DiskOnly() { // or it was synced for its commit
 		err = o.syncCopy(ctx, from, func(c machine.Commit) error {
 			disk = c.Machine.Disk
 			cold.held.add(o.store, disk)

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -36,8 +35,11 @@ func (o *Org) control(ctx context.Context, ref, id string, check func(catalog.Ex
 		return err
 	}
 	return a.ask(ctx, branch.Use, &task{serve: func(context.Context) error {
-		a.fed.Add(1)
-		return send(a.machine.Link(), e.ID)
+		if err := send(a.machine.Link(), e.ID); err != nil {
+			return err
+		}
+		a.noteInput(ctx, e.ID)
+		return nil
 	}})
 }
 
@@ -76,39 +78,77 @@ func takesInput(e catalog.Exec) error {
 	return nil
 }
 
-// WriteInput gives a command the input that starts at offset or, if that is
-// negative, follows what it has. It wakes the branch, and waits for the command
-// to read. If the branch is put to sleep meanwhile, it waits for the next wake.
+// WriteInput gives a command the input that starts at offset or, if that is negative, follows
+// what it has. It wakes the branch, and waits for the command to read.
 func (o *Org) WriteInput(ctx context.Context, ref, id string, offset int64, data []byte) error {
 	a, err := o.living(ctx, ref)
 	if err != nil {
 		return err
 	}
 	defer a.done()
-	if _, err = a.running(ctx, id, takesInput); err == nil {
-		err = a.ask(ctx, branch.Resume, nil)
+	e, err := a.running(ctx, id, takesInput)
+	if err != nil {
+		return err
 	}
-	for offset = max(offset, guestlink.Append); err == nil; {
+	if err := a.ask(ctx, branch.Resume, nil); err != nil {
+		return err
+	}
+	offset = max(offset, guestlink.Append)
+	for w := (waiter{actor: a}); ; {
 		now := a.now()
-		e, err := a.running(ctx, id, takesInput)
-		if err = cmp.Or(err, a.checkHere()); err != nil {
-			return err
-		}
-		if now.machine != nil {
-			a.fed.Add(1)
+		if now.machine != nil && now.machine.Err() == nil {
 			n, err := now.machine.Link().Write(ctx, e.ID, offset, data)
-			if a.fed.Add(1); !errors.Is(err, guestlink.ErrClosed) {
+			if err == nil {
+				return a.confirmInput(ctx, now.machine, e.ID)
+			}
+			if !errors.Is(err, guestlink.ErrClosed) {
 				return err
 			}
 			if offset == guestlink.Append {
 				data = data[n:]
 			}
 		}
+		again, err := w.attend(ctx, now, e)
+		if err != nil {
+			return err
+		}
 		select {
 		case <-now.changed:
+		case <-again:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
+		if err := a.checkHere(); err != nil {
+			return err
+		}
+		if _, err := a.running(ctx, e.ID, takesInput); err != nil {
+			return err
+		}
 	}
-	return err
+}
+
+// confirmInput is noteInput from outside an action. It asks the branch only if it has to.
+func (a *actor) confirmInput(ctx context.Context, m VM, id string) error {
+	if _, ahead := m.Link().UnnotedInput(id); !ahead {
+		return nil
+	}
+	return a.ask(ctx, branch.Configure, &task{serve: func(ctx context.Context) error {
+		if a.machine == m { // or it was saved with the input, or its recovery has judged the command
+			a.noteInput(ctx, id)
+		}
+		return nil
+	}})
+}
+
+// noteInput records that a command has input which its saved machine lacks, before the caller is
+// told that the input has arrived. After a crash the command must not go on as if it had all.
+func (a *actor) noteInput(ctx context.Context, id string) {
+	link := a.machine.Link()
+	position, ahead := link.UnnotedInput(id)
+	e, running := a.commands[id]
+	if ahead && running {
+		e.InputPosition = position
+		a.note(ctx, a.now().stored, a.row, e)
+		link.NoteInput(id, position)
+	}
 }

@@ -103,7 +103,7 @@ func (o *Org) withCopy(ctx context.Context, id string, log guestlink.Log, use fu
 		return err
 	}
 	with.warning = fmt.Sprintf("commit %s is read from its disk, without unsynced writes, tmpfs or processes, since its memory cannot be loaded: %v", id, err)
-	if c.Shape.GPU {
+	if c.DiskOnly() {
 		with.warning = fmt.Sprintf("commit %s has no tmpfs or processes, since %v", id, err)
 	}
 	if cfg, err = o.bootable(ctx, c.Disk); err != nil {
@@ -115,7 +115,7 @@ func (o *Org) withCopy(ctx context.Context, id string, log guestlink.Log, use fu
 
 // loadable returns what starts a machine again.
 func (o *Org) loadable(from catalog.Machine) (cfg machine.Config, err error) {
-	if from.Shape.GPU {
+	if from.DiskOnly() {
 		return cfg, errDiskOnly
 	}
 	if err = o.cfg.Host.CanLoad(from.Fingerprint); err == nil {

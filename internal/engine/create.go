@@ -51,7 +51,7 @@ func (o *Org) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, erro
 
 // spawnTag is a fork that leaves the labels behind. In another shape it is a cold one.
 func (o *Org) spawnTag(ctx context.Context, name string, req api.SpawnRequest) ([]api.Branch, error) {
-	from, err := o.resolve(ctx, name)
+	from, err := o.resolveNow(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ func (o *Org) Fork(ctx context.Context, req api.ForkRequest) ([]api.Branch, erro
 	case req.Shape != api.Shape{} && !req.Cold:
 		return nil, api.Errorf(api.CodeInvalidShape, "only a cold fork can have another shape").WithHint("Add --cold, or grow the fork with `ramet resize`.")
 	}
-	from, err := o.resolve(ctx, req.Ref)
+	from, err := o.resolveNow(ctx, req.Ref)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (o *Org) fork(ctx context.Context, from target, req api.ForkOptions, count 
 	how := creation{policies: req.Policies}
 	err := o.canStart(from.commit.Machine)
 	if req.Cold {
-		if err != nil && !req.AllowDataLoss && !from.commit.Shape.GPU {
+		if err != nil && !req.AllowDataLoss && !from.commit.DiskOnly() {
 			return nil, dataLoss(err)
 		}
 		from.commit.Shape, err = reshape(from.commit.Shape, req.Shape, req.NoGPU)
@@ -113,7 +113,7 @@ func (o *Org) fork(ctx context.Context, from target, req api.ForkOptions, count 
 
 // Restore makes a running branch from a commit, in the same sandbox.
 func (o *Org) Restore(ctx context.Context, req api.RestoreRequest) (api.Branch, error) {
-	from, err := o.resolve(ctx, req.Ref)
+	from, err := o.resolveNow(ctx, req.Ref)
 	if err == nil {
 		err = o.canStart(from.commit.Machine)
 	}
@@ -256,9 +256,6 @@ func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) 
 	if err == nil && how.then != nil {
 		err = how.then()
 	}
-	if api.CodeOf(err) == api.CodeBranchReleased && o.Stopping() { // so that a client tries another host
-		err = ErrStopping
-	}
 	if err != nil {
 		for _, a := range actors {
 			a.discard(ctx)
@@ -280,7 +277,7 @@ func (o *Org) create(ctx context.Context, how creation, rows ...catalog.Branch) 
 // discard removes a branch of which nothing is to remain.
 func (a *actor) discard(ctx context.Context) {
 	ctx = context.WithoutCancel(ctx)
-	err := a.ask(ctx, branch.Release, nil)
+	err := a.ask(ctx, branch.Scrap, nil)
 	if err == nil {
 		err = a.catalog.Discard(ctx, a.id)
 	}

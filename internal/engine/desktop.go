@@ -30,7 +30,7 @@ func (o *Org) ActOnDesktop(ctx context.Context, ref string, req api.DesktopReque
 		if err := o.spendKey(ctx); err != nil {
 			return made, err
 		}
-		v.actor.fed.Add(1)
+		defer v.machine.Link().BeginWork()()
 	}
 	shot, err := turn.Do(context.WithoutCancel(ctx)) // half an action could leave a key held down
 	if err != nil {

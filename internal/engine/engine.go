@@ -42,6 +42,7 @@ type Config struct {
 	GPUs       vfio.Pool
 	MinFree    MinFree
 	GCInterval time.Duration // zero for never
+	SweepBytes int64         // the least garbage of recovery points that is freed ahead of that; zero for the default
 	Log        *slog.Logger
 	Region     string
 	Fleet      *Fleet // nil for a host by itself
@@ -132,7 +133,7 @@ func (e *Engine) everyActor(do func(*actor) error) error {
 	return group.Wait()
 }
 
-// stopMessage marks the commits that Stop makes. It is stored, so it does not change.
+// stopMessage marks the commits that Stop makes.
 const stopMessage = "the daemon stopped"
 
 // Stop hibernates every branch, and lets none wake. If one cannot be committed,
@@ -148,7 +149,7 @@ func (e *Engine) Stop(ctx context.Context) (err error) {
 		}()
 	}
 	err = e.everyActor(func(a *actor) error {
-		if err := a.hibernateForStop(ctx); err != nil {
+		if err := a.drain(ctx); err != nil {
 			return fmt.Errorf("the daemon runs on, since it cannot hibernate %s: %w", a.id, err)
 		}
 		return nil
@@ -162,17 +163,14 @@ func (e *Engine) Stop(ctx context.Context) (err error) {
 	return err
 }
 
-// hibernateForStop fails only if the branch is left with a VM.
-func (a *actor) hibernateForStop(ctx context.Context) error {
-	verb := branch.Hibernate
-	if a.phase() == api.StateCreating {
-		verb = branch.Release
+// drain hibernates the branch for a stop of the daemon or a drain of its host. It fails only if
+// the branch is left with a VM.
+func (a *actor) drain(ctx context.Context) error {
+	err := a.ask(ctx, branch.Drain, &task{message: stopMessage})
+	if !a.alive() {
+		return nil
 	}
-	err := a.ask(ctx, verb, &task{message: stopMessage})
-	if state := a.phase(); (state == api.StateRunning || state == api.StateSuspended) && a.alive() {
-		return err
-	}
-	return nil
+	return err
 }
 
 // Close kills the VMs that Stop left. No call may be under way.

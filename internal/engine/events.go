@@ -52,8 +52,8 @@ func (o *Org) Events(ctx context.Context, ref string, after uint64, limit int) (
 		return page, err
 	}
 	defer a.done()
-	if now := a.now(); now.unsavedRow && now.row.State == api.StateRunning { // a resume answers before its event is saved
-		_ = a.ask(ctx, branch.Configure, &task{serve: a.catchUp}) // else the page is as of the last save
+	if a.now().unsavedRow { // a resume answers before its event is written
+		_ = a.ask(ctx, branch.Flush, nil) // else the page is as of the last write
 	}
 	page.HeadSeq = a.now().row.LastEvent
 	page.NextSeq = min(after, page.HeadSeq)

@@ -31,7 +31,7 @@ func execView(e catalog.Exec) api.Exec {
 func execOf(branch string, c guestlink.Command) catalog.Exec {
 	return catalog.Exec{
 		Branch: branch, ID: c.ID, State: api.ExecRunning, StartedAt: c.StartedAt,
-		ExecDetail: catalog.ExecDetail{Invocation: c.Invocation, Stdin: c.Stdin, Terminal: c.Terminal, UndoTo: c.UndoTo, AfterSeq: c.AfterSeq},
+		ExecDetail: catalog.ExecDetail{Invocation: c.Invocation, Stdin: c.Stdin, Terminal: c.Terminal, AfterSeq: c.AfterSeq},
 	}
 }
 
@@ -114,13 +114,8 @@ func (o *Org) startExec(ctx context.Context, ref string, s starter) (exec catalo
 	if err := a.ask(ctx, branch.Use, &task{serve: s.send}); err != nil {
 		return exec, err
 	}
-	// If the machine sleeps or dies first, the exec's state will say so.
-	var pid int64
-	err = s.link.Await(ctx, s.exec.ID, func(c *guestlink.Command) bool {
-		pid = pidOf(c)
-		return c.Started
-	})
-	if err != nil && !errors.Is(err, guestlink.ErrClosed) {
+	pid, err := s.awaitStart(ctx)
+	if err != nil {
 		return exec, err
 	}
 	exec, err = a.findExec(ctx, s.exec.ID)
@@ -142,6 +137,23 @@ type starter struct {
 	exec catalog.Exec
 	link *guestlink.Session
 	sent bool // by this call
+}
+
+// awaitStart waits until the guest has started or refused the command. If the machine is suspended,
+// sleeps or ends first, it leaves it to the exec's state to say what becomes of the command.
+func (s *starter) awaitStart(ctx context.Context) (pid int64, err error) {
+	for s.phase() != api.StateSuspended {
+		attempt, cancel := context.WithTimeout(ctx, time.Second)
+		err := s.link.Await(attempt, s.exec.ID, func(c *guestlink.Command) bool {
+			pid = pidOf(c)
+			return c.Started
+		})
+		cancel()
+		if ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+			break
+		}
+	}
+	return pid, context.Cause(ctx)
 }
 
 func (s *starter) digest() []byte {
@@ -179,8 +191,10 @@ func (s *starter) send(ctx context.Context) error {
 	if err := s.findEarlier(ctx); err != nil || s.exec.ID != "" {
 		return err
 	}
-	log, err := s.ownLog(ctx)
-	if err = cmp.Or(err, s.checkStorage(), s.checkMemory()); err != nil {
+	if err := s.checkStorage(); err != nil {
+		return err
+	}
+	if err := s.checkMemory(); err != nil {
 		return err
 	}
 	req, img := s.req, s.row.Image
@@ -190,7 +204,7 @@ func (s *starter) send(ctx context.Context) error {
 	}
 	start := guestproto.Start{
 		Line: req.Command, Argv: req.Argv, Env: environment(img.Env, secrets, s.row.Env, req.Env), Trust: trust, WorkDir: img.WorkDir, Cwd: req.Cwd,
-		User: cmp.Or(req.User, img.User), Timeout: time.Duration(req.TimeoutMS) * time.Millisecond, Stdin: req.Stdin, Trace: req.Trace,
+		User: cmp.Or(req.User, img.User), Stdin: req.Stdin, Trace: req.Trace,
 	}
 	if req.Terminal != nil {
 		start.Rows, start.Cols = uint16(req.Terminal.Rows), uint16(req.Terminal.Cols)
@@ -201,26 +215,29 @@ func (s *starter) send(ctx context.Context) error {
 	if req.Trace && s.head.Fingerprint.Protocol < guestproto.HistoryVersion {
 		return errOldAgent("trace")
 	} else if req.Trace && s.head.Shape.GPU {
-		return invalid("a trace is kept in its commit's memory, and %v", errDiskOnly).WithHint("Run the command under strace, with a file for the output.")
+		return invalid("a trace is kept in its commit's memory, and a machine with a GPU commits its disk only").WithHint("Run the command under strace, with a file for the output.")
 	}
 	var undoTo string
+	var baseline *guestlink.Baseline
 	if req.RollbackOnFailure {
-		if undoTo, err = s.checkpoint(ctx); err != nil {
+		baseline = new(s.link.Baseline(ctx)) // first, so that it does not count what the checkpoint lacks
+		if err := s.checkpoint(ctx); err != nil {
 			return err
 		}
+		undoTo = s.row.Head
 	}
 	c := guestlink.Command{
-		Metadata: req.Metadata, Env: req.Env, Traced: req.Trace, UndoTo: undoTo,
-		ID: catalog.ExecID.New(), Stdin: req.Stdin, Terminal: req.Terminal != nil, StartedAt: time.Now().UTC(), AfterSeq: log.Head(),
+		Metadata: req.Metadata, Env: req.Env, Traced: req.Trace, Baseline: baseline, Timeout: time.Duration(req.TimeoutMS) * time.Millisecond,
+		ID: catalog.ExecID.New(), Stdin: req.Stdin, Terminal: req.Terminal != nil, StartedAt: time.Now().UTC(), AfterSeq: s.log.Head(),
 		Invocation: api.Invocation{Command: cmp.Or(req.Command, quote(req.Argv), api.ShellCommand), Argv: req.Argv, Cwd: req.Cwd, User: start.User},
 	}
 	s.exec, s.sent = execOf(s.id, c), true
-	s.exec.Key, s.exec.Digest = s.key, s.digest()
+	s.exec.Key, s.exec.Digest, s.exec.UndoTo = s.key, s.digest(), undoTo
 	if err := s.save(ctx, catalog.Update{Branch: s.row, Execs: []catalog.Exec{s.exec}}); err != nil {
 		return err
 	}
 	s.machine.Network().Count(c.ID)
-	_ = s.link.Start(ctx, c, start) // fails only for a machine that has ended, which interrupts the exec
+	_ = s.link.Start(context.WithoutCancel(ctx), c, start) // fails only for a machine that has ended, which interrupts the exec
 	return nil
 }
 

@@ -15,7 +15,7 @@ const maxTransfers = 2
 // Export writes a commit with its ancestors and their output. It wakes no branch.
 // If some of the output is damaged, it calls warn before it writes, and leaves that out.
 func (o *Org) Export(ctx context.Context, ref string, to io.Writer, warn func(string)) error {
-	t, err := o.resolve(ctx, ref)
+	t, err := o.resolveNow(ctx, ref)
 	if err != nil {
 		return err
 	}

@@ -87,7 +87,7 @@ func (f Files) doJob(ctx context.Context, verb string, job guestlink.Job) (api.C
 }
 
 func (f Files) doInCopy(ctx context.Context, job guestlink.Job) error {
-	t, err := f.org.resolve(ctx, f.ref)
+	t, err := f.org.resolveNow(ctx, f.ref)
 	if err != nil {
 		return err
 	}

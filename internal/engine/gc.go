@@ -114,21 +114,28 @@ func (o *Org) collect(ctx context.Context, grace time.Duration) (got api.Collect
 	if err != nil {
 		return got, err
 	}
-	o.cfg.Space.Provide(vfs.ReserveBytes - CatalogRoom)
-	defer o.cfg.Space.Refill()
-	before = o.files.Bytes()
-	pages, err := o.store.Collect(ctx, func() ([]store.Volume, error) { return o.roots(ctx) })
-	if got.FreedBytes = logs + pages; err != nil {
+	pages, after, err := o.collectPages(ctx)
+	got.FreedBytes = logs + pages
+	if err != nil {
 		return got, err
-	}
-	after := before - pages
-	if o.fleet != nil {
-		if after, err = o.recount(ctx); err != nil {
-			return got, err
-		}
 	}
 	_, err = o.swapSwept(ctx, after)
 	return got, cmp.Or(err, o.catalog.Shrink(ctx))
+}
+
+// collectPages frees the pages that nothing names or holds, and returns the org's bytes after that.
+// The caller has paused other collections.
+func (o *Org) collectPages(ctx context.Context) (freed, after int64, err error) {
+	o.cfg.Space.Provide(vfs.ReserveBytes - CatalogRoom)
+	defer o.cfg.Space.Refill()
+	o.superseded.Store(0)
+	before := o.files.Bytes()
+	freed, err = o.store.Collect(ctx, func() ([]store.Volume, error) { return o.roots(ctx) })
+	after = before - freed
+	if err == nil && o.fleet != nil {
+		after, err = o.recount(ctx)
+	}
+	return freed, after, err
 }
 
 // trimLogs frees the output of released branches that none of their commits holds.

@@ -1,14 +1,10 @@
 package engine
 
 import (
-	"cmp"
-	"context"
 	"slices"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/guestlink"
-	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/vm"
 	"github.com/ramet-vm/ramet/internal/vm/vfio"
 )
@@ -17,7 +13,7 @@ import (
 // so each of its VMs boots.
 
 // errDiskOnly is why such a commit cannot be loaded.
-var errDiskOnly = api.Errorf(api.CodeIncompatibleCommit, "a machine with a GPU commits its disk only")
+var errDiskOnly = api.Errorf(api.CodeIncompatibleCommit, "a machine that has a GPU or has shut down commits its disk only")
 
 // freeGPUs returns count of those that no seat has, under the lock.
 func (c *capacity) freeGPUs(count int) ([]vm.GPU, error) {
@@ -43,50 +39,13 @@ func (c *capacity) freeGPUs(count int) ([]vm.GPU, error) {
 // loadDrivers does for the devices behind the guest's ports what udev would.
 const loadDrivers = "modprobe -abq $(cat /sys/bus/pci/devices/0000:0[!0]:*/modalias)"
 
-// bootHead returns a machine that is ready for commands, on the head's disk and the seat's GPU.
-func (a *actor) bootHead(ctx context.Context, cfg machine.Config) (VM, error) {
-	kernel, err := a.cfg.Builds.Default(ctx, nil)
-	if err != nil {
-		return nil, err
+// interruptAtSleep adds to a branch's last commit the end of the commands that a disk alone cannot carry on.
+func (a *actor) interruptAtSleep(u *catalog.Update) {
+	if !u.Commit.DiskOnly() {
+		return
 	}
-	boot, err := a.bootConfig(kernel, a.head.Shape, a.head.Disk)
-	if err == nil {
-		err = a.cfg.GPUs.Reset(a.seat.gpu)
-	}
-	if err != nil {
-		return nil, err
-	}
-	cfg.From, cfg.Boot, cfg.GPU, cfg.Log = boot.From, boot.Boot, a.seat.gpu, usersOutput{cfg.Log}
-	m, err := a.cfg.Host.Start(ctx, cfg)
-	if err != nil {
-		return nil, err
-	}
-	if err = m.Ready(ctx); err == nil {
-		err = ready(ctx, m, kernel, a.head.Shape)
-	}
-	if err != nil {
-		defer m.Kill()
-		return nil, cmp.Or(m.Err(), err)
-	}
-	return m, nil
-}
-
-// usersOutput keeps what Ramet's own commands print out of a branch's log.
-type usersOutput struct{ guestlink.Log }
-
-func (l usersOutput) Append(id string, stream api.Stream, data []byte) {
-	if id != guestlink.OwnCommand {
-		l.Log.Append(id, stream, data)
-	}
-}
-
-// interruptAtSleep adds to a branch's last commit the end of the commands that its disk cannot carry on.
-func (a *actor) interruptAtSleep(ctx context.Context, u *catalog.Update) error {
 	why := api.Errorf(api.CodeInterrupted, "the branch was hibernated, and a machine with a GPU keeps only its disk").WithHint("Run the command again, which boots it.")
-	running, err := a.execs(ctx, true)
-	for _, e := range running {
-		e.State, e.LastSeq, e.Error = api.ExecInterrupted, u.Commit.OutputSeq, why
-		u.Execs = append(u.Execs, e)
+	for _, e := range a.commands {
+		u.Execs = append(u.Execs, interrupted(e, why, u.Commit.OutputSeq))
 	}
-	return err
 }

@@ -17,7 +17,7 @@ func (e *Engine) commitView(c catalog.Commit, tags []string) api.Commit {
 		ID: c.ID, Branch: c.Branch, Kind: c.Kind, Depth: c.Depth, Message: c.Message,
 		ExecID: c.ExecID, Invocation: c.Invocation, Outcome: c.Outcome, Tags: append([]string{}, tags...),
 		Effects: api.Effects{Connections: c.Connections, Traced: c.Trace != 0, RolledBack: c.RolledBack}, Metadata: c.Metadata,
-		Undoes: c.Undoes, Desktop: c.Desktop, DiskOnly: c.Shape.GPU,
+		Undoes: c.Undoes, Desktop: c.Desktop, DiskOnly: c.DiskOnly(),
 		Expired: c.Expired, OutputSeq: c.OutputSeq, StoredBytes: c.StoredBytes, PauseMS: float64(c.Pause.Microseconds()) / 1000,
 		Shape: c.Shape, Fingerprint: c.Fingerprint, StartedAt: c.StartedAt, CreatedAt: c.CreatedAt,
 	}
@@ -62,11 +62,15 @@ func (o *Org) Commit(ctx context.Context, ref string, req api.CommitRequest) (ap
 }
 
 // Resolve says what a ref names.
-func (o *Org) Resolve(ctx context.Context, ref string) (r api.Resolved, err error) {
+func (o *Org) Resolve(ctx context.Context, ref string) (api.Resolved, error) {
 	t, err := o.resolve(ctx, ref)
 	if err != nil {
-		return r, err
+		return api.Resolved{}, err
 	}
+	return o.describeTarget(ctx, t)
+}
+
+func (o *Org) describeTarget(ctx context.Context, t target) (r api.Resolved, err error) {
 	if t.isBranch {
 		r.Branch = new(branchView(o.present(t.via)))
 	}
@@ -140,7 +144,7 @@ func (o *Org) Tag(ctx context.Context, req api.TagRequest) (api.Tag, error) {
 	if err := CheckTag(req.Name); err != nil {
 		return api.Tag{}, err
 	}
-	t, err := o.resolve(ctx, req.Ref)
+	t, err := o.resolveNow(ctx, req.Ref)
 	if err != nil {
 		return api.Tag{}, err
 	}

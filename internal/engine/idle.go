@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/guestlink"
 	"github.com/ramet-vm/ramet/internal/output"
 )
 
@@ -25,16 +27,17 @@ func (a *actor) touch() { a.used.Store(int64(time.Since(a.started))) }
 
 // untilIdle returns how much longer the branch must go unused before it sleeps.
 func (a *actor) untilIdle(m VM, limit time.Duration) time.Duration {
-	if a.visitors.Load() > 0 || m.Link().Busy() {
+	inUse := func(c guestlink.Command) bool { return !a.audience.abandoned(c) }
+	if a.visitors.Load() > 0 || slices.ContainsFunc(m.Link().Running(), inUse) {
 		return limit
 	}
 	return limit - (time.Since(a.started) - time.Duration(a.used.Load()))
 }
 
-// tend records a machine's usage, and has it sleep when it is idle or
-// stores too much, until it ends.
+// tend records a machine's usage, commits a terminal that was closed, and has the machine sleep
+// when it is idle or stores too much, until it ends.
 func (a *actor) tend(m VM, log *output.Log) {
-	printed := log.Written()
+	printed, work := log.Written(), m.Link().Activity("").Work
 	meter, storage := time.NewTicker(meterPeriod), time.NewTicker(storagePeriod)
 	defer meter.Stop()
 	defer storage.Stop()
@@ -49,7 +52,12 @@ func (a *actor) tend(m VM, log *output.Log) {
 			return
 		case <-now.changed:
 		case <-storage.C:
-			if err := a.checkGrowth(log.Written() - printed + m.Spilled()); err != nil {
+			if latest := m.Link().Activity("").Work; latest != work { // as when a shell that was left prints
+				work = latest
+				a.touch()
+			}
+			a.commitHangUp(m)
+			if err := a.checkGrowth(log.Written() - printed + now.spilled + m.Spilled()); err != nil {
 				a.halt.Store(Explain(err))
 				if a.ask(context.Background(), branch.Hibernate, &task{message: err.Error()}) != nil { // or at the next look
 					a.halt.Store(nil)

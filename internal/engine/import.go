@@ -139,7 +139,7 @@ func checkImported(c bundle.Commit) error {
 	s.MaxMemoryBytes = max(s.MaxMemoryBytes, s.MemoryBytes) // growth is rounded up, even past the ceiling
 	complete, err := completeShape(s)
 	least := s.MemoryBytes
-	if s.GPU {
+	if c.DiskOnly() {
 		least = 0
 	}
 	var wrong string

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -14,23 +13,108 @@ import (
 	"github.com/ramet-vm/ramet/internal/output"
 )
 
-// load starts a VM from the head.
-func (a *actor) load(ctx context.Context) (err error) {
-	defer func() {
-		if err != nil {
-			a.dropMachine()
+// load starts a VM from the head, for the actions branch.Load and branch.Replace.
+func (a *actor) load(ctx context.Context, do branch.Do) error {
+	err := a.startVM(ctx, do)
+	if err == nil {
+		return nil
+	}
+	a.dropMachine()
+	if a.phase() != api.StateCreating {
+		a.restLog(ctx)
+		if a.row.State != api.StateHibernated { // the row says that it runs, so its users are told why it does not
+			row := a.row
+			row.Reason = Explain(a.explainRefusal(a.blame(err))).Message
+			a.postpone(row)
 		}
-	}()
+	}
+	a.report.Unbootable = a.head.Unbooted && machine.Crashed(err)
+	return err
+}
+
+func (a *actor) startVM(ctx context.Context, do branch.Do) error {
+	if err := a.checkLoad(); err != nil {
+		return err
+	}
+	a.halt.Store(nil)
+	if err := a.prepareHead(ctx); err != nil {
+		return err
+	}
+	log, err := a.ownLog(ctx)
+	if err != nil {
+		return err
+	}
+	if err := a.canStart(a.head.Machine); err != nil {
+		return err
+	}
+	if err := a.takeSeat(ctx); err != nil {
+		return err
+	}
+	link, err := a.prepareLink(ctx, log)
+	if err != nil {
+		return err
+	}
+	endTurn := func() {}
+	if a.phase() != api.StateCreating {
+		endTurn = a.awaitTurn(ctx)
+	}
+	activity, someEnded := link.Activity(), slices.ContainsFunc(link.Commands, (*guestlink.Command).Ended)
+	start := a.cfg.Host.Start
+	if a.head.DiskOnly() {
+		start = a.bootHead
+	}
+	m, err := start(ctx, machine.Config{
+		Store: a.store, From: a.head.Machine, Link: link, Hostname: a.id, Rules: a.rulesOf(a.row), Log: log,
+		Ended: func() { a.tell(branch.Settle) },
+	})
+	if err != nil {
+		endTurn()
+		return err
+	}
+	a.workers.Go(func() {
+		defer endTurn()
+		_ = m.Ready(context.Background()) // whoever needs the guest is told why it failed
+	})
+	a.capacity.occupy(a.seat, m.Pin)
+	a.touch()
+	a.log = log
+	a.attach(m, do.VM, activity)
+	a.enforce() // the org's rules may have changed meanwhile
+	if someEnded {
+		a.tell(branch.Settle)
+	}
+	if do.Then == "" {
+		return nil
+	}
+	u := catalog.Update{Branch: a.row}
+	u.Branch.State = do.Then
+	if err := a.write(ctx, u); err != nil {
+		return err
+	}
+	a.scheduleExpiry(a.row)
+	return nil
+}
+
+// checkLoad says why no VM may start for the branch now.
+func (a *actor) checkLoad() error {
 	if a.stopping.Load() {
 		return ErrStopping
 	}
-	if err := cmp.Or(context.Cause(a.life), a.checkPlace(a.row.Region), a.checkStorage()); err != nil {
+	if err := context.Cause(a.life); err != nil {
 		return err
 	}
-	if a.halt.Store(nil); a.row.Damaged {
+	if err := a.checkPlace(a.row.Region); err != nil {
+		return err
+	}
+	if a.row.Damaged {
 		return api.Errorf(api.CodeStoreDamaged, "the record of branch %s is damaged, and its settings are lost", a.id).
 			WithHint("Its commits may be whole: run `ramet fork %s`, and release it.", a.id)
 	}
+	return a.checkStorage()
+}
+
+// prepareHead gives the branch the head from which its next VM starts.
+func (a *actor) prepareHead(ctx context.Context) error {
 	if a.row.Head == "" {
 		if err := a.makeRoot(ctx); err != nil {
 			return err
@@ -42,66 +126,22 @@ func (a *actor) load(ctx context.Context) (err error) {
 		}
 		a.prelude = nil
 	}
-	log, err := a.ownLog(ctx)
-	if err == nil {
-		err = a.canStart(a.head.Machine)
+	return a.finishRecovery(ctx)
+}
+
+// takeSeat gets the branch a place in admission, unless it has kept one.
+func (a *actor) takeSeat(ctx context.Context) error {
+	if a.seat != nil {
+		return nil
 	}
+	if err := a.updateBudget(ctx); err != nil {
+		return err
+	}
+	seats, err := a.capacity.reserve(&a.budget, a.head.Shape, 1)
 	if err != nil {
 		return err
 	}
-	if a.seat == nil {
-		if err := a.updateBudget(ctx); err != nil {
-			return err
-		}
-		seats, err := a.capacity.reserve(&a.budget, a.head.Shape, 1)
-		if err != nil {
-			return err
-		}
-		a.seat = seats[0]
-	}
-	link, err := a.prepareLink(ctx, log)
-	if err != nil {
-		return err
-	}
-	if a.row.State != api.StateCreating {
-		defer a.awaitTurn(ctx)()
-	}
-	ended := func() { a.submit(branch.Settle, nil) }
-	endedBefore := len(slices.DeleteFunc(slices.Clone(link.Commands), func(c *guestlink.Command) bool { return !c.Ended() }))
-	start := a.cfg.Host.Start
-	if a.head.Shape.GPU {
-		start = a.bootHead
-	}
-	m, err := start(ctx, machine.Config{
-		Store: a.store, From: a.head.Machine, Link: link, Hostname: a.id, Rules: a.rulesOf(a.row), Log: log, Ended: ended,
-	})
-	// A new branch is reported as soon as it runs, and its first use waits instead.
-	if err == nil && a.row.State != api.StateCreating {
-		if err = m.Ready(ctx); err != nil {
-			m.Kill()
-		}
-	}
-	if err != nil {
-		if a.row.State != api.StateCreating {
-			a.restLog(ctx)
-			a.note(ctx, a.in(api.StateHibernated, Explain(a.blame(err)).Message))
-		}
-		return err
-	}
-	a.capacity.occupy(a.seat, m.Pin)
-	a.touch()
-	a.log = log
-	a.adopt(m)
-	a.enforce() // the org's rules may have changed meanwhile
-	if a.row.State == api.StateCreating {
-		if err := a.save(ctx, catalog.Update{Branch: a.in(api.StateRunning, "")}); err != nil {
-			return err
-		}
-		a.scheduleExpiry(a.row)
-	}
-	for range endedBefore {
-		ended()
-	}
+	a.seat = seats[0]
 	return nil
 }
 
@@ -125,9 +165,9 @@ func (e *Engine) awaitTurn(ctx context.Context) (end func()) {
 	}
 }
 
-// linkOf returns the link of the next VM to start from a commit.
+// linkOf returns the link of the next VM to start from a machine.
 func (o *Org) linkOf(m catalog.Machine) (guestlink.State, error) {
-	if m.Shape.GPU {
+	if m.DiskOnly() {
 		return guestlink.NewState(), nil
 	}
 	data, err := o.store.ReadAll(m.Link)
@@ -137,33 +177,83 @@ func (o *Org) linkOf(m catalog.Machine) (guestlink.State, error) {
 	return guestlink.ParseState(data)
 }
 
-// prepareLink returns the head's link, once the catalog knows that its commands
-// are about to run.
+// linkAt is linkOf for a commit, without the commands that must not run on from it.
+func (o *Org) linkAt(c catalog.Commit) (guestlink.State, error) {
+	link, err := o.linkOf(c.Machine)
+	for _, id := range c.Interrupted {
+		link.Abandon(id)
+	}
+	return link, err
+}
+
+// prepareLink returns the head's link, once the catalog has exactly its commands as running.
 func (a *actor) prepareLink(ctx context.Context, log *output.Log) (link guestlink.State, err error) {
-	if link, err = a.linkOf(a.head.Machine); err != nil {
+	if link, err = a.linkAt(a.head); err != nil {
 		return link, err
 	}
-	u := catalog.Update{Branch: a.in(api.StateRunning, "")}
-	for _, c := range link.Commands {
-		known, err := a.findExec(ctx, c.ID)
-		switch {
-		case api.CodeOf(err) == api.CodeNotFound: // it comes from the branch that this one forked
+	u := catalog.Update{Branch: a.row}
+	u.Branch.Reason, u.Branch.PutToSleep = "", false
+	a.commands = map[string]catalog.Exec{}
+	if a.phase() == api.StateCreating {
+		// The commands come from the branch that this one forks. They go on under their ids,
+		// but without their keys and rollbacks, which belong to the calls that started them.
+		for _, c := range link.Commands {
 			c.AfterSeq = min(c.AfterSeq, log.Head())
-		case err != nil:
-			return link, err
-		case known.State == api.ExecRunning:
-			continue
-		default:
-			// It was reported as interrupted, which is final, but the head is from
-			// before that. What the machine does with it now is another exec.
-			c.ID, c.AfterSeq = catalog.ExecID.New(), log.Head()
+			u.Execs = append(u.Execs, execOf(a.id, *c))
 		}
-		u.Execs = append(u.Execs, execOf(a.id, *c))
-	}
-	if a.row.State == api.StateCreating {
-		if u.Branch = a.row; len(u.Execs) == 0 {
+		if len(u.Execs) == 0 {
 			return link, nil
 		}
+	} else if u.Execs, err = a.reconcile(ctx, &link, log); err != nil {
+		return link, err
 	}
 	return link, a.save(ctx, u)
+}
+
+// reconcile makes a link agree with what callers were told, and returns the rows that must change to
+// agree with the link.
+func (a *actor) reconcile(ctx context.Context, link *guestlink.State, log *output.Log) (changed []catalog.Exec, err error) {
+	running, err := a.execs(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range running {
+		if why := whyItCannotGoOn(e, *link, errNotSaved); why != nil {
+			changed = append(changed, interrupted(e, why, log.Head()))
+			link.Abandon(e.ID)
+		} else {
+			a.commands[e.ID] = e
+		}
+	}
+	for _, c := range slices.Clone(link.Commands) {
+		if _, goesOn := a.commands[c.ID]; goesOn {
+			continue
+		}
+		switch _, err := a.findExec(ctx, c.ID); {
+		case err == nil: // it was reported as ended, which is final
+			link.Abandon(c.ID)
+		case api.CodeOf(err) == api.CodeNotFound: // it came with an import
+			changed = append(changed, execOf(a.id, *c))
+		default:
+			return nil, err
+		}
+	}
+	expectOutputAgain(*link, log, a.head.OutputSeq)
+	return changed, nil
+}
+
+// expectOutputAgain tells a link of the frames that came after it was stored.
+func expectOutputAgain(link guestlink.State, log *output.Log, stored uint64) {
+	for last := log.Head(); stored < last && len(link.Commands) > 0; {
+		frames, err := log.Read(stored+1, last)
+		if err != nil {
+			return // at worst a command's output is there twice
+		}
+		for _, f := range frames {
+			if !link.ExpectAgain(f) {
+				return
+			}
+			stored = f.Seq
+		}
+	}
 }

@@ -53,6 +53,8 @@ type Org struct {
 	collecting               tokens
 	swept                    atomic.Int64 // for swapSwept
 	backups                  atomic.Int64 // under way, which have links to its files
+	superseded               atomic.Int64 // the bytes that recovery points have stored since pages were last collected
+	sweeping                 atomic.Bool
 	exports, imports, copies *slots
 	surveys                  surveys
 	importing                sync.Map // the branches that have a log, and no row yet

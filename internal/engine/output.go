@@ -2,11 +2,10 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"slices"
+	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/output"
 )
@@ -14,16 +13,20 @@ import (
 // A page ends with the block that takes it past pageBytes.
 const pageBytes = 1 << 20
 
-// Output reads what a branch, a commit or an exec printed. It never wakes a
-// branch, and never holds one up. It is for one goroutine, and must be closed.
+// Output reads what a branch, a commit or an exec printed. It never holds
+// a branch up. It is for one goroutine, and must be closed.
 type Output struct {
+	// Notice, unless it is nil, is called by Stream when the command that it follows stands still.
+	Notice func(text string)
+
 	org   *Org
 	actor *actor // nil for a commit, whose output is complete
 	parts []part // oldest first
 
-	execID string // if it is not empty, the frames of others are left out
-	after  uint64 // no frame up to this one belongs
-	last   uint64 // nor any past this one, without an actor
+	execID      string // if it is not empty, the frames of others are left out
+	interactive bool   // that exec is a terminal on which somebody can type
+	after       uint64 // no frame up to this one belongs
+	last        uint64 // nor any past this one, without an actor
 }
 
 // part is one branch's own frames, which follow after.
@@ -56,8 +59,7 @@ func (o *Org) Output(ctx context.Context, ref string) (*Output, error) {
 	return out.open(ctx, t.via, c.OutputSeq)
 }
 
-// ExecOutput opens what one command prints. If only a stop of the daemon keeps
-// that from running, it wakes the branch, so that a client rides out a restart.
+// ExecOutput opens what one command prints.
 func (o *Org) ExecOutput(ctx context.Context, ref, id string) (*Output, error) {
 	a, err := o.living(ctx, ref)
 	if err != nil {
@@ -72,15 +74,11 @@ func (o *Org) ExecOutput(ctx context.Context, ref, id string) (*Output, error) {
 	if err == nil {
 		err = o.awaitUpload(ctx, head)
 	}
-	stopped := row.State == api.StateHibernated && head.Kind == api.KindHibernate && head.Message == stopMessage
-	if err == nil && stopped && e.State == api.ExecRunning && CallerOf(ctx).Key.Access != api.AccessReadOnly {
-		err = a.ask(ctx, branch.Resume, nil)
-	}
 	if err != nil {
 		a.done()
 		return nil, err
 	}
-	return (&Output{org: o, actor: a, execID: e.ID, after: e.AfterSeq}).open(ctx, row, head.OutputSeq)
+	return (&Output{org: o, actor: a, execID: e.ID, interactive: e.Terminal && e.Stdin, after: e.AfterSeq}).open(ctx, row, head.OutputSeq)
 }
 
 // open finds the logs of b, whose commits reach frame committed, and of as many
@@ -161,45 +159,82 @@ func (out *Output) Page(after uint64, limit int) (api.OutputPage, error) {
 	return page, nil
 }
 
-// Stream calls each with the frames after a number. With follow it waits for
-// more, until the branch is released or the exec has ended, whose final state
-// it returns.
+// Stream calls each with the frames after a number. With follow it waits for more, until the
+// branch is released or the exec has ended, whose final state it returns.
+//
+// If only a stop or a crash keeps the exec from running, Stream wakes the branch, so that a client
+// rides out a restart. If the branch was put to sleep, it fails with api.CodeBranchHibernated.
 func (out *Output) Stream(ctx context.Context, after uint64, follow bool, each func([]api.Frame) error) (final *api.Exec, err error) {
 	after = max(after, out.after)
-	complete, stale := !follow || out.actor == nil, true
-	var changed <-chan struct{}
+	if !follow || out.actor == nil {
+		return nil, out.send(ctx, &after, out.head(), each)
+	}
+	if out.interactive {
+		defer out.actor.audience.join(out.execID)()
+	}
+	w := waiter{actor: out.actor, notice: out.Notice}
 	for {
-		// In this order, nothing that comes while frames are sent is missed.
-		grew, exec := out.own().Grew(), catalog.Exec{}
-		if !complete && stale {
-			now := out.actor.now()
-			changed, stale = now.changed, false
-			if exec, complete, err = out.look(ctx, now); err != nil {
-				return nil, err
-			}
+		now := out.actor.now()
+		exec, complete, err := out.look(ctx, now)
+		if err != nil {
+			return nil, err
 		}
 		last := out.head()
 		if complete && exec.ID != "" {
 			final, last = new(execView(exec)), min(last, exec.LastSeq)
 		}
-		for after < last && err == nil {
-			var frames []api.Frame
-			if frames, after, err = out.next(after, last); len(frames) > 0 {
-				err = each(frames)
-			}
-			err = errors.Join(err, context.Cause(ctx))
-		}
-		if complete || err != nil {
+		if err := out.send(ctx, &after, last, each); err != nil || complete {
 			return final, err
+		}
+		var again <-chan time.Time
+		if exec.ID != "" {
+			if again, err = w.attend(ctx, now, exec); err != nil {
+				return nil, err
+			}
+		}
+		if err := out.sendUntil(ctx, now.changed, again, &after, each); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// sendUntil sends frames as they come, until the branch has changed or it is time to look again.
+func (out *Output) sendUntil(ctx context.Context, changed <-chan struct{}, again <-chan time.Time, after *uint64, each func([]api.Frame) error) error {
+	for {
+		grew := out.own().Grew() // first, so that nothing is missed that comes while frames are sent
+		if err := out.send(ctx, after, out.head(), each); err != nil {
+			return err
 		}
 		select {
 		case <-grew:
 		case <-changed:
-			stale = true
+			return nil
+		case <-again:
+			return nil
 		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+			return context.Cause(ctx)
 		}
 	}
+}
+
+// send calls each with the frames after a number, which it moves on up to last.
+func (out *Output) send(ctx context.Context, after *uint64, last uint64, each func([]api.Frame) error) error {
+	for *after < last {
+		frames, end, err := out.next(*after, last)
+		if err != nil {
+			return err
+		}
+		*after = end
+		if len(frames) > 0 {
+			if err := each(frames); err != nil {
+				return err
+			}
+		}
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // look reports whether no more output can come.
@@ -212,9 +247,6 @@ func (out *Output) look(ctx context.Context, now moment) (exec catalog.Exec, com
 	}
 	if exec, err = out.actor.findExec(ctx, out.execID); err != nil && out.actor.phase() == api.StateReleased {
 		err = released(out.actor.id)
-	}
-	if why := out.actor.halt.Load(); why != nil && exec.State == api.ExecRunning && now.row.State == api.StateHibernated {
-		err = why
 	}
 	return exec, exec.State != api.ExecRunning, err
 }

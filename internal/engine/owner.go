@@ -100,7 +100,7 @@ func (o *Org) claim(ctx context.Context, id string) (row catalog.Branch, sibling
 	return row, slices.DeleteFunc(siblings, func(other string) bool { return other == id }), nil
 }
 
-var errHostEnded = api.Errorf(api.CodeInterrupted, "the machine's host was lost, or cut off from Postgres").WithHint(crashHint)
+var errHostEnded = api.Errorf(api.CodeInterrupted, "the machine's host was lost, or cut off from Postgres").WithHint(recoveredHint)
 
 func (o *Org) tellMove(id string, note json.RawMessage) {
 	if moved := o.fleet.onMove.Load(); moved != nil {
@@ -116,7 +116,7 @@ func (o *Org) evict(ctx context.Context, id string) error {
 		if a.phase() == api.StateCreating { // which ends by itself, one way or the other
 			return pause(ctx)
 		}
-		if err = a.hibernateForStop(ctx); err == nil {
+		if err = a.drain(ctx); err == nil {
 			err = a.disown(ctx)
 		}
 	}

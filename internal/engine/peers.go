@@ -268,6 +268,7 @@ func (e *Engine) servePeers() {
 	drainMethod.Serve(e.fleet.mux, Explain, e.serveDrain)
 	answer(e, offerMethod, (*Org).offer)
 	answer(e, moveMethod, func(o *Org, ctx context.Context, m move) (api.Branch, error) { return o.Move(ctx, m.Branch, m.Verb) })
+	answer(e, saveMethod, (*Org).saveBranch)
 	answer(e, pollMethod, (*Org).poll)
 	answer(e, staleMethod, func(o *Org, ctx context.Context, _ none) ([]string, error) {
 		if !o.rooting.TryLock() {

@@ -29,7 +29,7 @@ type need struct {
 // needOf returns the need of machines that start from a commit.
 func needOf(from catalog.Machine, region string, count int) need {
 	n := need{Region: region, Shape: from.Shape, Count: count}
-	if !from.Shape.GPU {
+	if !from.DiskOnly() {
 		n.Fingerprint = &from.Fingerprint
 	}
 	return n

@@ -3,13 +3,14 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/output"
 )
 
 // Race runs commands on forks of a branch, and makes the first to succeed its head.
@@ -44,7 +45,7 @@ func (o *Org) Race(ctx context.Context, ref string, req api.RaceRequest) (race a
 	}
 	fork, trial := forks[*race.Winner], &race.Trials[*race.Winner]
 	if err = cmp.Or(awaitCaller(ctx), context.Cause(ctx)); err == nil { // one who left wants no winner
-		err = a.ask(context.WithoutCancel(ctx), branch.Configure, &task{serve: func(ctx context.Context) error { return a.crown(ctx, from, fork, trial.Commit) }})
+		err = a.ask(context.WithoutCancel(ctx), branch.Configure, &task{serve: func(ctx context.Context) error { return a.keepWinner(ctx, from, fork, trial.Commit) }})
 	}
 	if err != nil {
 		fork.shelve(ctx)
@@ -54,12 +55,19 @@ func (o *Org) Race(ctx context.Context, ref string, req api.RaceRequest) (race a
 	return race, nil
 }
 
-// crown makes a commit of fork, with its output, the branch's next. It sets won to that.
-func (a *actor) crown(ctx context.Context, from *stage, fork *actor, won *api.Commit) error {
-	log, err := a.ownLog(ctx)
-	if err == nil {
-		err = a.checkUnused(ctx, from)
+// keepWinner makes a commit of fork, with its output, the branch's next. It sets won to the new commit.
+func (a *actor) keepWinner(ctx context.Context, from *stage, fork *actor, won *api.Commit) (err error) {
+	defer func() {
+		if errors.Is(err, errHeadMoved) {
+			err = errHeadMoved.WithHint("All work is kept. Fork the winner's commit, or race again.")
+		}
+	}()
+	if a.machine == nil {
+		if err := a.finishRecovery(ctx); err != nil {
+			return err
+		}
 	}
+	log, err := a.ownLog(ctx)
 	if err != nil {
 		return err
 	}
@@ -68,64 +76,86 @@ func (a *actor) crown(ctx context.Context, from *stage, fork *actor, won *api.Co
 		return err
 	}
 	defer held.release()
-	exec, err := fork.findExec(ctx, c.ExecID)
+	ended, err := a.endedIn(ctx, fork, c)
 	if err != nil {
 		return err
 	}
-	row := fork.now().row
-	printed, err := (&Output{org: a.Org, after: row.BaseSeq, last: c.OutputSeq}).open(ctx, row, c.OutputSeq)
+	thaw, err := a.freezeIfUnused(ctx, from.commit.ID, from.baseline)
 	if err != nil {
 		return err
 	}
-	defer printed.Close()
-	c.AfterSeq = log.Head()
-	if _, err = printed.Stream(ctx, 0, false, func(frames []api.Frame) error {
-		for _, f := range frames {
-			log.AppendFrame(f)
+	defer func() {
+		if err != nil {
+			thaw()
 		}
-		return log.Sync()
-	}); err != nil {
+	}()
+
+	c.AfterSeq = log.Head()
+	if err := a.copyOutput(ctx, fork, c.OutputSeq, log); err != nil {
 		return err
 	}
 	c.OutputSeq, c.Raced = log.Head(), true
 	u := catalog.Update{Branch: a.row}
-	if err = log.Sync(); err == nil {
-		err = a.leap(ctx, &u, a.head, c)
+	a.appendCommit(&u, c)
+	for _, e := range ended {
+		if e.ID == c.ExecID {
+			e.AfterSeq = c.AfterSeq
+		}
+		e.Branch, e.CommitID, e.LastSeq = a.id, u.Commit.ID, c.OutputSeq
+		u.Execs = append(u.Execs, e)
 	}
-	if err != nil {
-		return err
-	}
-	exec.Branch, exec.CommitID, exec.AfterSeq, exec.LastSeq = a.id, u.Leap.ID, c.AfterSeq, c.OutputSeq
-	u.Execs = append(u.Execs, exec)
 	if err := a.save(ctx, u); err != nil {
 		return err
 	}
-	a.head, *won = *u.Leap, a.commitView(*u.Leap, nil)
-	if old := a.machine; old != nil {
-		a.dropMachine()
-		a.replace(ctx, old)
-	} else {
+	*won = a.commitView(a.head, nil)
+	a.report.HeadReplaced = true
+	if a.machine == nil {
 		a.restLog(ctx)
 	}
 	return nil
 }
 
-// checkUnused fails if the branch was given work since a stage was taken of it,
-// which a fork of the stage would lack.
-func (a *actor) checkUnused(ctx context.Context, since *stage) error {
-	moved := api.Errorf(api.CodeHeadMoved, "branch %s was given other work during the race", a.id).WithHint("Fork the winner's commit, or race again.")
-	isNew := func(e catalog.Exec) bool { return e.StartedAt.After(since.at) }
-	running, err := a.execs(ctx, true)
-	if slices.ContainsFunc(running, isNew) || a.fed.Load() != since.fed {
-		return moved
+// endedIn returns the results that a winning commit brings to the branch: that of its own command,
+// and those of the branch's waiting commands to which that has put an end.
+func (a *actor) endedIn(ctx context.Context, fork *actor, c catalog.Commit) ([]catalog.Exec, error) {
+	winner, err := fork.findExec(ctx, c.ExecID)
+	if err != nil {
+		return nil, err
 	}
-	for c := a.head; err == nil && c.ID != since.commit.ID; c, err = a.catalog.Commit(ctx, c.Parent) {
-		if slices.Contains([]api.Kind{api.KindHibernate, api.KindManual, api.KindCheckpoint}, c.Kind) {
-			continue
-		}
-		if e, err := a.findExec(ctx, c.ExecID); err != nil || isNew(e) || c.Raced {
-			return moved
-		}
+	ended, err := a.commandsMissingFrom(ctx, c)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	for i := range ended {
+		e := &ended[i]
+		there, err := fork.findExec(ctx, e.ID)
+		if err != nil && api.CodeOf(err) != api.CodeNotFound {
+			return nil, err
+		}
+		if there.State != api.ExecDone || e.UndoTo != "" {
+			return nil, errHeadMoved
+		}
+		e.State, e.Outcome, e.EndedAt, e.PID = there.State, there.Outcome, there.EndedAt, there.PID
+	}
+	return append(ended, winner), nil
+}
+
+// copyOutput appends to log what a fork has printed, up to the frame last.
+func (a *actor) copyOutput(ctx context.Context, fork *actor, last uint64, log *output.Log) error {
+	row := fork.now().row
+	printed, err := (&Output{org: a.Org, after: row.BaseSeq, last: last}).open(ctx, row, last)
+	if err != nil {
+		return err
+	}
+	defer printed.Close()
+	_, err = printed.Stream(context.WithoutCancel(ctx), 0, false, func(frames []api.Frame) error {
+		for _, f := range frames {
+			log.AppendFrame(f)
+		}
+		return log.Sync()
+	})
+	if err != nil {
+		return err
+	}
+	return log.Sync() // what the branch itself printed comes before
 }

@@ -1,83 +1,116 @@
 package engine
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/guestlink"
 )
 
-// unchanged reports whether the head is as good as the machine. It is for actions.
-func (a *actor) unchanged() bool {
-	return a.machine == nil || a.visitors.Load() == 0 && a.machine.Unchanged()
-}
+// This file has what a rollback and a race's win share. Each appends a commit whose machine did not
+// grow from the branch's VM, and may do so only if that undoes no other caller's work.
 
-// checkpoint returns a commit of the machine as it is now.
-func (a *actor) checkpoint(ctx context.Context) (id string, err error) {
-	if !a.unchanged() {
-		err = a.commit(ctx, catalog.Commit{Kind: api.KindCheckpoint}, nil)
-	}
-	return a.row.Head, err
-}
+var errHeadMoved = api.Errorf(api.CodeHeadMoved, "another caller has used the branch meanwhile")
 
-// commitFailure records a command's end, and in the same step a commit that has the
-// machine of an earlier one. If it succeeds, the branch is left without a VM.
-func (a *actor) commitFailure(ctx context.Context, failed catalog.Commit, exec *catalog.Exec, earlier string) error {
-	back, held, err := a.holdCommit(ctx, earlier)
-	if err != nil {
-		exec.Error = Explain(fmt.Errorf("the command failed, and could not be undone: %w", err))
+// rollBack records the end of a command that failed, and in the same write a commit with the
+// machine from before the command. If it cannot go back, it keeps all, and the exec says why.
+func (a *actor) rollBack(ctx context.Context, failed catalog.Commit, exec *catalog.Exec, since *guestlink.Baseline) error {
+	keepAll := func(cause error) error {
+		exec.Error = Explain(fmt.Errorf("the command failed, and was not undone: %w", cause))
+		if errors.Is(cause, errHeadMoved) {
+			exec.Error.Hint = fmt.Sprintf("All work is kept. `ramet restore %s` opens the machine from before the command.", exec.UndoTo)
+		}
 		return a.commit(ctx, failed, exec)
 	}
+	if since == nil { // the machine was stored without one, so nobody can tell
+		return keepAll(errHeadMoved)
+	}
+	back, held, err := a.holdCommit(ctx, exec.UndoTo)
+	if err != nil {
+		return keepAll(err)
+	}
 	defer held.release()
+	missing, err := a.commandsMissingFrom(ctx, back)
+	if err != nil {
+		return keepAll(err)
+	}
+	if len(missing) > 1 { // the command itself is one
+		return keepAll(errHeadMoved)
+	}
+	thaw, err := a.freezeIfUnused(ctx, back.ID, *since)
+	if err != nil {
+		return keepAll(err)
+	}
+	if a.head.Shape.GPU { // its commit needs the link, to sync the disk
+		thaw()
+	}
+
 	failed.RolledBack = true
 	err = a.commitWith(ctx, failed, exec, extras{amend: func(u *catalog.Update) error {
-		undo := catalog.Commit{Kind: api.KindRollback, OutputSeq: u.Commit.OutputSeq}
-		undo.Machine, undo.Undoes, undo.AfterSeq, undo.Message = back.Machine, u.Commit.Depth-back.Depth, undo.OutputSeq, "undoes the last commit"
-		if undo.Undoes > 1 {
-			undo.Message = fmt.Sprintf("undoes the last %d commits", undo.Undoes)
-		}
 		u.Execs[0].RolledBack = true
-		return a.leap(ctx, u, *u.Commit, undo)
+		a.appendCommit(u, rollbackTo(back, *u.Commit))
+		return nil
 	}})
-	if err == nil {
-		a.dropMachine()
-	}
-	return err
-}
-
-// leap adds to u a new head after parent, whose machine did not grow from the
-// branch's present one. The commands that it lacks are interrupted.
-func (a *actor) leap(ctx context.Context, u *catalog.Update, parent, c catalog.Commit) error {
-	link, err := a.linkOf(c.Machine)
-	if err = cmp.Or(a.canStart(c.Machine), err); err != nil {
+	if err != nil {
+		thaw()
 		return err
 	}
-	running, err := a.execs(ctx, true)
-	for _, e := range running {
-		goesOn := slices.ContainsFunc(link.Commands, func(c *guestlink.Command) bool { return c.ID == e.ID })
-		if !goesOn && e.ID != parent.ExecID {
-			e.State, e.LastSeq = api.ExecInterrupted, c.OutputSeq
-			e.Error = api.Errorf(api.CodeInterrupted, "a rollback or a race took the branch to a machine that does not run this command").WithHint("Run it again.")
-			u.Execs = append(u.Execs, e)
-		}
-	}
-	c.ID, c.Branch, c.Parent, c.Depth, c.CreatedAt = catalog.CommitID.New(), a.id, parent.ID, parent.Depth+1, time.Now().UTC()
-	u.Leap, u.Branch.Head, u.Branch.Shape = &c, c.ID, c.Shape
-	return err
+	a.report.HeadReplaced = true
+	return nil
 }
 
-// replace starts a VM from the head, in the place and the state of one that was dropped.
-func (a *actor) replace(ctx context.Context, old VM) {
-	suspended := a.row.State == api.StateSuspended
-	if err := a.load(ctx); err != nil {
-		a.logger.Warn("cannot start a machine again", "branch", a.id, "error", err)
-		a.adopt(old) // so that it is buried
-	} else if suspended && a.machine.Suspend() == nil {
-		a.note(ctx, a.in(api.StateSuspended, ""))
+// rollbackTo returns the commit that follows tip, and has the machine of back.
+func rollbackTo(back, tip catalog.Commit) catalog.Commit {
+	undo := catalog.Commit{Kind: api.KindRollback, OutputSeq: tip.OutputSeq}
+	undo.Machine, undo.Interrupted, undo.AfterSeq = back.Machine, back.Interrupted, tip.OutputSeq
+	undo.Undoes, undo.Message = tip.Depth-back.Depth, "undoes the last commit"
+	if undo.Undoes > 1 {
+		undo.Message = fmt.Sprintf("undoes the last %d commits", undo.Undoes)
 	}
+	return undo
+}
+
+// commandsMissingFrom returns the branch's running commands that a commit's machine does not
+// run. It fails if this host cannot start that machine.
+func (a *actor) commandsMissingFrom(ctx context.Context, c catalog.Commit) ([]catalog.Exec, error) {
+	if err := a.canStart(c.Machine); err != nil {
+		return nil, err
+	}
+	link, err := a.linkAt(c)
+	if err != nil {
+		return nil, err
+	}
+	running, err := a.execs(ctx, true)
+	return slices.DeleteFunc(running, func(e catalog.Exec) bool { return link.Find(e.ID) != nil }), err
+}
+
+// freezeIfUnused fails with errHeadMoved if any other caller may have done something on the
+// branch since it had a commit and a baseline. Otherwise nothing more reaches its VM until thaw.
+func (a *actor) freezeIfUnused(ctx context.Context, commit string, since guestlink.Baseline) (thaw func(), err error) {
+	for c := a.head; c.ID != commit; {
+		if c.Kind != api.KindHibernate && c.Kind != api.KindManual && c.Kind != api.KindCheckpoint {
+			return nil, errHeadMoved
+		}
+		if c, err = a.catalog.Commit(ctx, c.Parent); err != nil {
+			return nil, err
+		}
+	}
+	if a.machine != nil {
+		if thaw = a.machine.Link().FreezeIfUnusedSince(ctx, since); thaw == nil {
+			return nil, errHeadMoved
+		}
+		return thaw, nil
+	}
+	link, err := a.linkAt(a.head)
+	if err != nil {
+		return nil, err
+	}
+	if link.UsedSince(since) {
+		return nil, errHeadMoved
+	}
+	return func() {}, nil
 }

@@ -2,19 +2,18 @@ package engine
 
 import (
 	"context"
-	"time"
 
 	"github.com/ramet-vm/ramet/internal/branch"
+	"github.com/ramet-vm/ramet/internal/guestlink"
 	"github.com/ramet-vm/ramet/internal/machine"
 )
 
 // stage is a machine that commands are tried from. It must be closed.
 type stage struct {
 	target
-	live *machine.Commit // a branch's machine, if that has moved on from its head
-	held holds
-	at   time.Time
-	fed  int64
+	live     *machine.Commit // a branch's machine, if that has moved on from its head
+	held     holds
+	baseline guestlink.Baseline // what the branch's callers had done by then
 }
 
 func (s *stage) close() { s.held.release() }
@@ -23,17 +22,31 @@ func (s *stage) close() { s.held.release() }
 func (a *actor) stage(ctx context.Context) (*stage, error) {
 	s := &stage{}
 	err := a.ask(context.WithoutCancel(ctx), branch.Configure, &task{serve: func(ctx context.Context) error {
-		_, err := a.ownLog(ctx)
-		s.fed = a.fed.Load()
-		if s.commit, s.via, s.at = a.head, a.row, time.Now(); err != nil || a.unchanged() {
-			return err
+		if a.machine == nil {
+			return s.takeHead(ctx, a)
 		}
-		return a.machine.Copy(func(c machine.Commit) {
-			s.live = &c
-			s.held.add(a.store, c.Machine.Volumes()...)
-		})
+		s.commit, s.via, s.baseline = a.head, a.row, a.machine.Link().Baseline(ctx)
+		if a.headIsCurrent() {
+			return nil
+		}
+		live, err := a.copyMachine(ctx, &s.held)
+		s.live = &live
+		return err
 	}})
 	return s, err
+}
+
+// takeHead takes a branch that has no VM.
+func (s *stage) takeHead(ctx context.Context, a *actor) error {
+	if err := a.finishRecovery(ctx); err != nil {
+		return err
+	}
+	if _, err := a.ownLog(ctx); err != nil {
+		return err
+	}
+	link, err := a.linkAt(a.head)
+	s.commit, s.via, s.baseline = a.head, a.row, link.Baseline()
+	return err
 }
 
 // drop ends a throwaway fork, and leaves nothing of it.
@@ -45,7 +58,7 @@ func (a *actor) drop(ctx context.Context) {
 // shelve ends one, and leaves its commits.
 func (a *actor) shelve(ctx context.Context) {
 	defer a.done()
-	if err := a.ask(context.WithoutCancel(ctx), branch.Release, nil); err != nil {
+	if err := a.ask(context.WithoutCancel(ctx), branch.Scrap, nil); err != nil {
 		a.logger.Error("cannot release a throwaway fork", "branch", a.id, "error", err)
 	}
 }

@@ -37,7 +37,7 @@ func (o *Org) throwaways(ctx context.Context, s *stage, count int, online trialN
 	var how creation
 	if s.live != nil {
 		how.prelude = func(ctx context.Context, a *actor) error {
-			return a.addMachine(ctx, api.KindCheckpoint, s.commit, s.commit.OutputSeq, *s.live, "")
+			return a.addMachine(ctx, api.KindCheckpoint, s.commit, *s.live, "")
 		}
 	}
 	rows := make([]catalog.Branch, count)

@@ -12,6 +12,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/guestlink"
 	"github.com/ramet-vm/ramet/internal/guestproto"
 	"github.com/ramet-vm/ramet/internal/relay"
 )
@@ -89,8 +90,10 @@ func (o *Org) ServeSFTP(ctx context.Context, ref, user string, client io.ReadWri
 	}
 	defer stream.Close()
 	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
+	endWork := v.machine.Link().BeginWork()
 	go func() { _ = relay.Copy(stream, client) }() // it ends with the client
 	_, copyErr := io.Copy(client, stream)
+	endWork()
 	_, err = v.commitFiles(ctx, "sftp", nil)
 	return cmp.Or(err, copyErr)
 }
@@ -124,13 +127,14 @@ func (o *Org) Dial(ctx context.Context, ref, host string, port int) (relay.Conn,
 		return nil, err
 	}
 	v.actor.addUser(1)
-	return &forwarded{Stream: stream, actor: v.actor, done: sync.OnceFunc(v.actor.done)}, nil
+	return &forwarded{Stream: stream, actor: v.actor, link: v.machine.Link(), done: sync.OnceFunc(v.actor.done)}, nil
 }
 
 // forwarded is a connection that counts as use only while it carries bytes.
 type forwarded struct {
 	*guestproto.Stream
 	actor *actor
+	link  *guestlink.Session
 	done  func()
 }
 
@@ -141,9 +145,9 @@ func (f *forwarded) Read(p []byte) (int, error) {
 
 func (f *forwarded) Write(p []byte) (int, error) {
 	f.actor.touch()
-	f.actor.fed.Add(1)
+	f.link.CountWork()
 	if f.actor.phase() == api.StateSuspended {
-		f.actor.submit(branch.Resume, nil)
+		f.actor.tell(branch.Resume)
 	}
 	return f.Stream.Write(p)
 }

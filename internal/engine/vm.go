@@ -46,15 +46,14 @@ type VM interface {
 
 	Commit(opts machine.CommitOptions, record func(machine.Commit) error) error
 	Copy(keep func(machine.Commit)) error
-	Unchanged() bool
-	Trim() error
+	Trim(context.Context) error
 	Spilled() int64
 	StoreDisk() (*store.Hold, error)
 
 	Kill()
 	Done() <-chan struct{}
 	Err() error
-	TakeDisk() *store.Hold
+	TakeDisk() (*store.Hold, error)
 }
 
 // Network is a VM's way out. network.Stack documents each method.
@@ -95,7 +94,7 @@ func (m realVM) Desktop() *desktop.Desktop { return m.Machine.Desktop }
 
 // canStart returns an *api.Error if this host can neither load nor boot a commit's machine.
 func (e *Engine) canStart(m catalog.Machine) error {
-	if !m.Shape.GPU {
+	if !m.DiskOnly() {
 		return e.cfg.Host.CanLoad(m.Fingerprint)
 	}
 	_, err := e.cfg.Host.Booter(m.Shape)

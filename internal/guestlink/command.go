@@ -22,20 +22,32 @@ type Command struct {
 	Metadata map[string]string `json:"metadata,omitempty"`
 	Env      map[string]string `json:"env,omitempty"` // its own, without the branch's
 	Traced   bool              `json:"traced,omitempty"`
-	UndoTo   string            `json:"undo_to,omitempty"` // the commit that its failure goes back to
+	Baseline *Baseline         `json:"baseline,omitempty"` // if its failure is to be undone: what other callers had done at its start
 
-	Handle      uint64 `json:"handle"`
-	Started     bool   `json:"started,omitempty"`
-	PID         int64  `json:"pid,omitempty"`
-	InputSent   int64  `json:"input_sent,omitempty"`
-	InputTaken  int64  `json:"input_taken,omitempty"`
-	InputClosed bool   `json:"input_closed,omitempty"`
+	// Deadline is on the clock of State, and TimedOut is set once that has passed.
+	Timeout  time.Duration `json:"timeout_ns,omitempty"`
+	Deadline time.Duration `json:"deadline_ns,omitempty"`
+	TimedOut bool          `json:"timed_out,omitempty"`
 
-	// A command that has ended has one of these.
+	Handle      uint64                `json:"handle"`
+	Started     bool                  `json:"started,omitempty"`
+	PID         int64                 `json:"pid,omitempty"`
+	InputSent   int64                 `json:"input_sent,omitempty"`
+	InputTaken  int64                 `json:"input_taken,omitempty"`
+	InputClosed bool                  `json:"input_closed,omitempty"`
+	Signals     int64                 `json:"signals,omitempty"`    // how many its callers have sent
+	InputLost   int64                 `json:"input_lost,omitempty"` // keys that were typed on a VM that was lost
+	Echo        map[api.Stream][]byte `json:"echo,omitempty"`       // output that the log has, and that the guest will send again
+
+	// A command that has ended has one of these or both. With a Refusal, its end is not to be committed.
 	Outcome *api.Outcome `json:"outcome,omitempty"`
 	Refusal *api.Error   `json:"refusal,omitempty"`
 
 	EndedAt time.Time `json:"ended_at,omitzero"` // with Outcome
+
+	captured      bool  // some stored machine may hold it
+	capturedInput int64 // its InputPosition in the latest of those
+	notedInput    int64 // as NoteInput last gave it
 }
 
 // Ended reports whether the guest has said its last about c.
@@ -48,7 +60,10 @@ func (s *Session) Start(ctx context.Context, c Command, start guestproto.Start) 
 	err := s.when(ctx, func() (bool, error) {
 		s.lastHandle++
 		c.Handle, start.Handle = s.lastHandle, s.lastHandle
+		c.Deadline = s.clock.now() + c.Timeout
 		s.commands = append(s.commands, &c)
+		s.countWork(&c)
+		s.alertWatch()
 		start.Recorded = s.commands[0].Handle
 		if refused = !guestproto.Fits(&start); refused {
 			c.Refusal = api.Errorf(api.CodeInvalidRequest, "the command and its variables are too large").
@@ -64,12 +79,7 @@ func (s *Session) Start(ctx context.Context, c Command, start guestproto.Start) 
 	return err
 }
 
-func (s *Session) find(id string) *Command {
-	if i := slices.IndexFunc(s.commands, func(c *Command) bool { return c.ID == id }); i >= 0 {
-		return s.commands[i]
-	}
-	return nil
-}
+func (s *Session) find(id string) *Command { return State{Commands: s.commands}.Find(id) }
 
 // Await waits until reached is true of a command, or the command is forgotten.
 func (s *Session) Await(ctx context.Context, id string, reached func(*Command) bool) error {
@@ -89,26 +99,21 @@ func (s *Session) FirstEnded() (Command, bool) {
 	return Command{}, false
 }
 
-// Running returns the commands that have started, and not ended.
+// Running returns the commands that have not ended.
 func (s *Session) Running() (running []Command) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, c := range s.commands {
-		if c.Started && !c.Ended() {
-			running = append(running, *c)
-		}
+	for _, c := range s.running() {
+		running = append(running, *c)
 	}
 	return running
 }
 
-// Busy reports whether a command is running, or its end is not yet recorded.
-func (s *Session) Busy() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return len(s.commands) > 0
+func (s *Session) running() []*Command {
+	return slices.DeleteFunc(slices.Clone(s.commands), (*Command).Ended)
 }
 
-// AwaitBusy waits until Busy.
+// AwaitBusy waits until a command is running, or has an end that is not yet recorded.
 func (s *Session) AwaitBusy(ctx context.Context) error {
 	return s.when(ctx, func() (bool, error) { return len(s.commands) > 0, nil })
 }
@@ -138,6 +143,8 @@ func Ended(id string) error {
 func (s *Session) Signal(ctx context.Context, id string, number int) error {
 	return s.whenRunning(ctx, id, func(c *Command) (bool, error) {
 		s.link.Send(&guestproto.Signal{Handle: c.Handle, Number: int64(number)})
+		c.Signals++
+		s.countWork(c)
 		return true, nil
 	})
 }
@@ -165,12 +172,15 @@ func (s *Session) Write(ctx context.Context, id string, offset int64, data []byt
 		}
 	}
 	err = s.whenRunning(ctx, id, func(c *Command) (bool, error) {
-		if offset > c.InputSent {
+		if c.Terminal && offset > c.InputSent+c.InputLost {
+			c.InputLost = offset - c.InputSent
+		}
+		if offset > c.InputSent+c.InputLost {
 			return false, api.Errorf(api.CodeInvalidRequest, "input at offset %d would leave a gap after the %d bytes that exec %s got", offset, c.InputSent, id).
 				WithHint("Send the input again from offset %d.", c.InputSent)
 		}
 		if offset != Append {
-			n = int(min(c.InputSent-offset, int64(len(data))))
+			n = int(min(c.InputSent+c.InputLost-offset, int64(len(data))))
 		}
 		if n < len(data) && c.InputClosed {
 			return false, api.Errorf(api.CodeInvalidRequest, "the input of exec %s is closed", id).WithHint("Start another command.")
@@ -181,6 +191,7 @@ func (s *Session) Write(ctx context.Context, id string, offset int64, data []byt
 			s.link.Send(&guestproto.Input{Handle: c.Handle, Data: chunk})
 			c.InputSent += int64(len(chunk))
 			n += len(chunk)
+			s.countWork(c)
 		}
 		return n == len(data), nil
 	})
@@ -193,6 +204,7 @@ func (s *Session) CloseInput(ctx context.Context, id string) error {
 		if !c.InputClosed {
 			s.link.Send(&guestproto.Input{Handle: c.Handle, EOF: true})
 			c.InputClosed = true
+			s.countWork(c)
 			s.notify() // a Write may be waiting for room
 		}
 		return true, nil

@@ -27,23 +27,46 @@ func (s *Session) deliver(m guestproto.Message) (ended bool, err error) {
 	case *guestproto.StreamData, *guestproto.StreamTaken, *guestproto.StreamClose:
 		return false, s.streams.Deliver(m)
 	case *guestproto.Ready:
-		s.ready = m.UnixNanos
+		s.ready, s.booting = m.UnixNanos, false
+	case *guestproto.Probed:
+		if _, awaited := s.probes[m.Handle]; awaited {
+			s.probes[m.Handle] = m
+		}
 	case *guestproto.DiskSealed:
 		s.sealed = m
 	case *guestproto.Started:
-		err = s.about(m.Handle, func(c *Command) { c.Started, c.Invocation.Cwd, c.PID = true, guestText(m.Cwd), m.PID })
+		err = s.about(m.Handle, func(c *Command) { s.started(c, m) })
 	case *guestproto.InputTaken:
 		err = s.about(m.Handle, func(c *Command) { c.InputTaken = max(c.InputTaken, min(m.Total, c.InputSent)) })
 	case *guestproto.Refused:
 		err = s.about(m.Handle, func(c *Command) { c.Refusal, ended = refusal(c, m), true })
 	case *guestproto.Exited:
 		s.files.Used, s.alone = max(m.Used, 0), m.Alone
-		err = s.about(m.Handle, func(c *Command) { c.Outcome, c.EndedAt, ended = outcome(m), time.Now().UTC(), true })
+		err = s.about(m.Handle, func(c *Command) {
+			s.end(c, m)
+			ended = true
+		})
 	default:
 		err = fmt.Errorf("%w: the guest sent %T", guestproto.ErrViolation, m)
 	}
 	s.notify()
 	return ended, err
+}
+
+// started also starts the command's time anew, so that a slow start does not count against it.
+func (s *Session) started(c *Command, m *guestproto.Started) {
+	if !c.Started {
+		c.Deadline = s.clock.now() + c.Timeout
+	}
+	c.Started, c.Invocation.Cwd, c.PID = true, guestText(m.Cwd), m.PID
+}
+
+// end gives a command its outcome. One that exited by itself before the host's kill came has not timed out.
+func (s *Session) end(c *Command, m *guestproto.Exited) {
+	m.TimedOut = m.TimedOut || c.TimedOut && m.Signal == int64(syscall.SIGKILL)
+	c.Outcome, c.EndedAt, s.alone = outcome(m), time.Now().UTC(), m.Alone
+	s.countWork(c)
+	s.notify()
 }
 
 // about applies a message to its command. One that has ended is left alone,
@@ -66,11 +89,15 @@ func (s *Session) print(m *guestproto.Output) (err error) {
 	if m.Stderr {
 		stream = api.Stderr
 	}
+	data := m.Data
 	if m.Handle != 0 {
-		err = s.about(m.Handle, func(c *Command) { id = c.ID })
+		err = s.about(m.Handle, func(c *Command) {
+			id, data = c.ID, c.dropEcho(stream, data)
+			s.countWork(c)
+		})
 	}
-	if err == nil {
-		s.log.Append(id, stream, m.Data)
+	if err == nil && len(data) > 0 {
+		s.log.Append(id, stream, data)
 	}
 	return err
 }

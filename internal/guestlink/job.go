@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"syscall"
 
@@ -14,7 +15,9 @@ import (
 
 // Open returns a stream that the guest has accepted, or its reason as a
 // guestproto.ClosedError. ctx bounds only the opening.
-func (s *Session) Open(ctx context.Context, m guestproto.StreamOpen) (stream *guestproto.Stream, err error) {
+func (s *Session) Open(ctx context.Context, m guestproto.StreamOpen) (*guestproto.Stream, error) {
+	defer s.expectAnswer()()
+	var stream *guestproto.Stream
 	if err := s.when(ctx, func() (bool, error) {
 		s.lastHandle++
 		m.Handle, stream = s.lastHandle, s.streams.Add(s.lastHandle)
@@ -43,8 +46,17 @@ type Job struct {
 	Receive func(*guestproto.Job) error
 }
 
+// changingOps are the jobs after which a machine differs for its users.
+var changingOps = []guestproto.Op{
+	guestproto.OpWrite, guestproto.OpUnpack, guestproto.OpLayer, guestproto.OpMkdir, guestproto.OpMove, guestproto.OpRemove, guestproto.OpGrow,
+}
+
 // Do has the agent do a job.
 func (s *Session) Do(ctx context.Context, job Job) error {
+	defer s.expectAnswer()()
+	if slices.Contains(changingOps, job.Op) {
+		defer s.BeginWork()()
+	}
 	stream, err := s.Open(ctx, guestproto.StreamOpen{Service: guestproto.ServiceJobs, User: job.User, WorkDir: job.WorkDir})
 	if err != nil {
 		return explain(ctx, err)
@@ -93,7 +105,7 @@ func explain(ctx context.Context, err error) error {
 		return api.Errorf(api.CodeFileFailed, "%s", guestText(end.Failure)).WithHint("`ramet files rm -r` removes a folder with all in it.")
 	case failed || errors.As(err, new(guestproto.ClosedError)) || errors.Is(err, guestproto.ErrViolation):
 		return api.Errorf(api.CodeFileFailed, "%s", guestText(err.Error())).WithHint("Look at the path with `ramet files stat`.")
-	case errors.Is(err, ErrClosed):
+	case errors.Is(err, ErrClosed) && !errors.Is(err, ErrHung):
 		return api.Errorf(api.CodeInterrupted, "the machine slept or ended meanwhile").WithHint("Try again. No file is left half written.")
 	}
 	return err

@@ -13,6 +13,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
@@ -30,14 +31,17 @@ type State struct {
 	LastHandle uint64               `json:"last_handle"`
 	Commands   []*Command           `json:"commands"` // oldest first
 	Files      Files                `json:"files,omitzero"`
-	Alone      bool                 `json:"alone,omitempty"` // the last command to end left no process
+	Alone      bool                 `json:"alone,omitempty"`    // the last command to end left no process
+	Protocol   int                  `json:"protocol,omitempty"` // the agent's version; 0 if it is before 3
+	Work       uint64               `json:"work,omitempty"`     // activity.go says what it counts
+	Clock      time.Duration        `json:"clock_ns,omitempty"` // how long the vCPUs have run
 }
 
 // NewState returns the state for a guest that is about to boot.
 func NewState() State {
 	var key [8]byte
 	rand.Read(key[:])
-	return State{Version: stateVersion, Link: guestproto.LinkState{Key: binary.LittleEndian.Uint64(key[:]) | 1}}
+	return State{Version: stateVersion, Protocol: guestproto.Version, Link: guestproto.LinkState{Key: binary.LittleEndian.Uint64(key[:]) | 1}}
 }
 
 // ParseState reads what Capture returned.
@@ -66,11 +70,14 @@ var ErrClosed = errors.New("the machine has stopped")
 
 // Session is the link to one running VM. It is safe for concurrent use.
 type Session struct {
-	link    *guestproto.Link
-	streams *guestproto.Streams
-	log     Log
-	ended   func()
-	over    chan struct{} // closed once the session is
+	link     *guestproto.Link
+	streams  *guestproto.Streams
+	log      Log
+	ended    func()
+	over     chan struct{} // closed once the session is
+	protocol int
+	alert    chan struct{} // has Watch look again
+	heard    atomic.Bool   // a message has come since Watch last looked
 
 	mu         sync.Mutex
 	changed    chan struct{} // closed and replaced at every change but output
@@ -80,26 +87,35 @@ type Session struct {
 	alone      bool
 	ready      int64 // the last Identify that was answered
 	sealed     *guestproto.DiskSealed
+	probes     map[uint64]*guestproto.Probed // by handle; nil until it is answered
+	clock      runClock
+	work       uint64
+	workers    int  // calls of BeginWork that have not ended
+	waiters    int  // calls of expectAnswer that have not ended
+	booting    bool // the agent has never spoken, and may take long to
+	backedUp   bool // the log takes no output, so nothing else is received either
 	frozen     bool
-	closed     bool
+	closed     error // nil while the session is open
 }
 
 // New returns a session that carries on from state, which it keeps. ended is
 // called, with no lock held, each time that a command ends or is refused.
 func New(state State, log Log, ended func()) *Session {
 	link := guestproto.NewLink(state.Link)
-	return &Session{
+	s := &Session{
 		link: link, streams: guestproto.NewStreams(link), log: log, ended: ended, over: make(chan struct{}),
-		changed: make(chan struct{}), lastHandle: state.LastHandle, commands: state.Commands, files: state.Files, alone: state.Alone,
+		protocol: state.Protocol, alert: make(chan struct{}, 1), changed: make(chan struct{}), probes: map[uint64]*guestproto.Probed{},
+		lastHandle: state.LastHandle, commands: state.Commands, files: state.Files, alone: state.Alone,
+		clock: runClock{before: state.Clock}, work: state.Work, booting: state.Link.Received == 0,
 	}
+	s.noteCapture()
+	return s
 }
 
 // Serve carries the link over streams from dial, one after another, until ctx
 // ends, dial fails or the guest breaks the protocol. The session is then closed.
 func (s *Session) Serve(ctx context.Context, dial func(context.Context) (io.ReadWriteCloser, error)) error {
-	defer close(s.over)
-	defer s.streams.Reset(ErrClosed)
-	defer s.update(func() { s.closed = true })
+	defer s.close(ctx)
 	for ctx.Err() == nil {
 		stream, err := dial(ctx)
 		if err != nil {
@@ -112,6 +128,17 @@ func (s *Session) Serve(ctx context.Context, dial func(context.Context) (io.Read
 	return context.Cause(ctx)
 }
 
+// close fails every call from now on. If ctx ended because the guest hangs, the error says so.
+func (s *Session) close(ctx context.Context) {
+	why := ErrClosed
+	if errors.Is(context.Cause(ctx), ErrHung) {
+		why = fmt.Errorf("%w: %w", ErrClosed, ErrHung)
+	}
+	s.update(func() { s.closed = why })
+	s.streams.Reset(why)
+	close(s.over)
+}
+
 func (s *Session) serveStream(ctx context.Context, stream io.ReadWriteCloser) error {
 	conn := s.link.Dial(stream)
 	defer conn.Close()
@@ -121,8 +148,9 @@ func (s *Session) serveStream(ctx context.Context, stream io.ReadWriteCloser) er
 		if err != nil {
 			return err
 		}
+		s.heard.Store(true)
 		if _, prints := m.(*guestproto.Output); prints {
-			if err := s.log.Reserve(ctx); err != nil {
+			if err := s.reserveLog(ctx); err != nil {
 				return err
 			}
 		}
@@ -141,6 +169,18 @@ func (s *Session) serveStream(ctx context.Context, stream io.ReadWriteCloser) er
 	}
 }
 
+// reserveLog waits until the log has room for a frame.
+func (s *Session) reserveLog(ctx context.Context) error {
+	setBackedUp := func(backedUp bool) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.backedUp = backedUp
+	}
+	setBackedUp(true)
+	defer setBackedUp(false)
+	return s.log.Reserve(ctx)
+}
+
 // when calls try under the lock, while the session is not frozen, after every
 // change until it is done or fails.
 func (s *Session) when(ctx context.Context, try func() (done bool, err error)) error {
@@ -148,8 +188,8 @@ func (s *Session) when(ctx context.Context, try func() (done bool, err error)) e
 		var done bool
 		var err error
 		s.mu.Lock()
-		if s.closed {
-			err = ErrClosed
+		if s.closed != nil {
+			err = s.closed
 		} else if !s.frozen {
 			done, err = try()
 		}
@@ -182,8 +222,9 @@ func (s *Session) notify() {
 // called. It is for the last commit of a VM, after which nothing may be lost or
 // happen twice.
 func (s *Session) Freeze() (thaw func()) {
-	s.update(func() { s.frozen = true })
-	return func() { s.update(func() { s.frozen = false }) }
+	var was bool
+	s.update(func() { was, s.frozen = s.frozen, true })
+	return func() { s.update(func() { s.frozen = was }) }
 }
 
 // Capture returns the session's state, and the last frame of output that goes
@@ -192,16 +233,18 @@ func (s *Session) Capture(without string) (state []byte, outputSeq uint64, err e
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	commands := slices.DeleteFunc(slices.Clone(s.commands), func(c *Command) bool { return c.ID == without })
-	state, err = json.Marshal(State{Version: stateVersion, Link: s.link.State(), LastHandle: s.lastHandle, Commands: commands, Files: s.files, Alone: s.alone})
+	state, err = json.Marshal(State{
+		Version: stateVersion, Link: s.link.State(), LastHandle: s.lastHandle, Commands: commands, Files: s.files, Alone: s.alone,
+		Protocol: s.protocol, Work: s.work, Clock: s.clock.now(),
+	})
+	s.noteCapture()
 	return state, s.log.Head(), err
 }
 
-// Idle reports whether nothing runs in the guest. If it did not at two times that
-// give the same mark, nothing ran in between. The command named without is left out.
-func (s *Session) Idle(without string) (mark uint64, idle bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.lastHandle, s.alone && !slices.ContainsFunc(s.commands, func(c *Command) bool { return c.ID != without })
+func (s *Session) noteCapture() {
+	for _, c := range s.commands {
+		c.captured, c.capturedInput = true, c.InputPosition()
+	}
 }
 
 // lateness is the delay beyond which the guest's clock is set again.
@@ -210,6 +253,7 @@ const lateness = 250 * time.Millisecond
 // Identify gives the guest its clock, fresh randomness and its name, and waits
 // until it has them. With hold, it first stops its programs for good.
 func (s *Session) Identify(ctx context.Context, hostname string, hold bool) error {
+	defer s.expectAnswer()()
 	sent := time.Now()
 	m := &guestproto.Identify{UnixNanos: sent.UnixNano(), Seed: make([]byte, 32), Hostname: hostname, Hold: hold}
 	rand.Read(m.Seed)

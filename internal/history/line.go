@@ -13,7 +13,11 @@ import (
 // line returns the commits from the root to a ref that still have their machines,
 // but for those that skip names. The last is never skipped.
 func line(ctx context.Context, o *engine.Org, ref string, skip func(api.Commit) bool) (commits []api.Commit, warnings []string, err error) {
-	if commits, err = o.Log(ctx, ref, ""); err != nil {
+	named, err := o.ResolveNow(ctx, ref)
+	if err != nil {
+		return nil, nil, err
+	}
+	if commits, err = o.Log(ctx, named.Commit.ID, ""); err != nil {
 		return nil, nil, err
 	}
 	tip, expired := commits[len(commits)-1], 0

@@ -20,12 +20,12 @@ type commitPair struct {
 // pickPair chooses the commits that a diff of ref compares. Without fromRef, the diff
 // shows what ref's last step did.
 func pickPair(ctx context.Context, o *engine.Org, ref, fromRef string) (commitPair, error) {
-	to, err := o.Resolve(ctx, ref)
+	to, err := o.ResolveNow(ctx, ref)
 	if err != nil {
 		return commitPair{}, err
 	}
 	if fromRef != "" {
-		from, err := o.Resolve(ctx, fromRef)
+		from, err := o.ResolveNow(ctx, fromRef)
 		if err != nil {
 			return commitPair{}, err
 		}

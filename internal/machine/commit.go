@@ -43,12 +43,10 @@ func (m *Machine) Commit(opts CommitOptions, record func(Commit) error) error {
 	}
 	cut, end := m.startStoring()
 	defer end()
-	var still stillness
-	still.mark, still.idle = m.Link.Idle(opts.Ends)
 	return m.commit(cut, opts, func(c Commit) error {
 		err := record(c)
 		if err == nil {
-			m.last, m.still = c.Machine, still
+			m.last = c.Machine
 			m.ahead.drop()
 		}
 		return err
@@ -63,19 +61,6 @@ func (m *Machine) startStoring() (cut *pagefs.Cut, end func()) {
 		defer m.storing.Unlock()
 		cut.End()
 	}
-}
-
-// stillness is what guestlink.Session.Idle says.
-type stillness struct {
-	mark uint64
-	idle bool
-}
-
-// Unchanged reports whether no process has run since the last commit, but for a
-// job that was under way at it.
-func (m *Machine) Unchanged() bool {
-	mark, idle := m.Link.Idle("")
-	return idle && m.still == stillness{mark, true}
 }
 
 // Copy is Commit for a copy, which the machine does not go on from. keep must hold its volumes.

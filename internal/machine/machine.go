@@ -17,7 +17,6 @@ import (
 	"github.com/ramet-vm/ramet/internal/guestproto"
 	"github.com/ramet-vm/ramet/internal/network"
 	"github.com/ramet-vm/ramet/internal/pagefs"
-	"github.com/ramet-vm/ramet/internal/seal"
 	"github.com/ramet-vm/ramet/internal/store"
 	"github.com/ramet-vm/ramet/internal/vm"
 )
@@ -45,13 +44,14 @@ type Machine struct {
 	Network *network.Stack
 	Desktop *desktop.Desktop
 
-	store  *store.Store
-	driver vm.Driver
-	info   vm.Info
-	vm     vm.VM
-	files  []*pagefs.File // beside the disk
-	disk   *pagefs.Disk
-	left   atomic.Pointer[store.Hold] // the disk, after a reboot
+	store   *store.Store
+	driver  vm.Driver
+	info    vm.Info
+	vm      vm.VM
+	files   []*pagefs.File // beside the disk
+	disk    *pagefs.Disk
+	left    atomic.Pointer[store.Hold] // the disk, after the guest has shut down
+	leftErr error                      // why that could not be stored; set before done is closed
 
 	hold     hold
 	diskOnly bool // it has a GPU, whose state cannot be saved, so neither is its memory
@@ -69,14 +69,10 @@ type Machine struct {
 	dirty   []vm.Extent   // pages that differ from both, and that the VM will not name again
 	rest    time.Duration // between looks for pages to store ahead
 
-	still     stillness // at the last commit
 	suspended bool
 	pausedAt  time.Time     // zero while the vCPUs run
 	behind    time.Duration // how long the guest's clock stood still since it was set
 }
-
-// ErrKilled is why a machine ends at Kill.
-var ErrKilled = errors.New("the machine was stopped")
 
 // Start returns a machine whose vCPUs run. ctx bounds only the start.
 func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
@@ -103,7 +99,6 @@ func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
 	}
 	m.diskOnly, m.hold = spec.Shape.GPU, held
 	m.Desktop = desktop.New(desktopGuest{m, spec.Shape.VCPU}, m.info.Fingerprint.Accelerator == api.AcceleratorEmulation)
-	m.still.mark, m.still.idle = m.Link.Idle("")
 	m.life, m.end = context.WithCancelCause(context.Background())
 	defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
 	err = m.call(func(ctx context.Context) error { return m.launch(ctx, h, spec, cfg.Link.Link.Key) })
@@ -114,6 +109,7 @@ func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
 			m.Network.Count(c.ID)
 		}
 	}
+	m.Link.SetPaused(false)
 	go m.supervise(cfg.Hostname, cfg.Hold)
 	if err != nil {
 		<-m.done
@@ -125,8 +121,12 @@ func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
 // Ready waits until the guest has its clock, its randomness and its name. No
 // command may be sent before. If ctx ends first, so does the machine.
 func (m *Machine) Ready(ctx context.Context) error {
-	defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
-	<-m.greeted
+	select {
+	case <-m.greeted:
+	default:
+		defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
+		<-m.greeted
+	}
 	return m.Err()
 }
 
@@ -191,6 +191,7 @@ func (m *Machine) supervise(hostname string, hold bool) {
 		link.Go(m.workAhead)
 	}
 	link.Go(func() { m.fail(m.Link.Serve(m.life, m.vm.Dial)) })
+	link.Go(func() { m.fail(m.Link.Watch(m.life, m.withheld)) })
 	link.Go(func() {
 		defer close(m.greeted)
 		_ = m.call(func(ctx context.Context) error { return m.Link.Identify(ctx, hostname, hold) }) // Err has it
@@ -208,25 +209,21 @@ func (m *Machine) supervise(hostname string, hold bool) {
 	m.storing.Lock()
 	m.ahead.drop()
 	m.storing.Unlock()
-	if errors.Is(m.Err(), ErrRebooted) {
+	if ShutDown(m.Err()) {
 		m.keepDisk()
 	}
 }
 
+// withheld returns how long the host has kept the guest from running since the last call.
+func (m *Machine) withheld() time.Duration {
+	if m.disk.Stalled() {
+		return vm.Patience
+	}
+	return m.vm.Starved()
+}
+
 // fail ends the machine, unless it has ended. It does not wait.
 func (m *Machine) fail(cause error) { m.end(Explain(cause)) }
-
-// Explain words the reason why a VM has ended for its users.
-func Explain(cause error) error {
-	switch {
-	case errors.Is(cause, vm.ErrRebooted):
-		return ErrRebooted
-	case api.CodeOf(cause) != "", errors.Is(cause, seal.ErrDamaged):
-		return cause
-	}
-	return api.Errorf(api.CodeVMFailed, "the machine ended: %v", cause).
-		WithHint("The branch is back at its last commit, and its next command runs from there.")
-}
 
 // call makes one call to the VMM or the agent, whose failure ends the machine.
 func (m *Machine) call(do func(context.Context) error) error {
@@ -249,7 +246,7 @@ func (m *Machine) Done() <-chan struct{} { return m.done }
 // Kill ends the machine without a commit, and waits for Done.
 func (m *Machine) Kill() {
 	m.end(ErrKilled)
-	if disk := m.TakeDisk(); disk != nil {
+	if disk, _ := m.TakeDisk(); disk != nil {
 		disk.Release()
 	}
 }
@@ -286,6 +283,7 @@ func (m *Machine) pause() error {
 		return nil
 	}
 	m.pausedAt = time.Now()
+	m.Link.SetPaused(true)
 	return m.disk.Drain(func() error { return m.call(m.vm.Pause) })
 }
 
@@ -297,6 +295,7 @@ func (m *Machine) unpause() error {
 	if m.pausedAt.IsZero() || m.suspended {
 		return nil
 	}
+	m.Link.SetPaused(false)
 	if err := m.call(m.vm.Resume); err != nil {
 		return err
 	}

@@ -21,12 +21,12 @@ const (
 // Trim keeps what a guest has deleted out of its next commits, if that is much. It
 // stores the machine, and then zeroes there the pages that the guest calls free. One
 // that the guest has written meanwhile, or writes later, is stored over the zeros.
-func (m *Machine) Trim() error {
+func (m *Machine) Trim(ctx context.Context) error {
 	if m.suspended || m.Link.Deleted(m.disk.Spilled()) < trimBytes {
 		return nil
 	}
 	defer m.Link.Recount()
-	ctx, cancel := context.WithTimeout(m.life, trimPatience)
+	ctx, cancel := context.WithTimeout(ctx, trimPatience)
 	defer cancel()
 	// Blocks are free only once the guest's journal has their release.
 	if err := m.Sync(ctx); err != nil {

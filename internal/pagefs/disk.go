@@ -167,6 +167,13 @@ func (d *Disk) weight() (pages int) {
 	return pages
 }
 
+// Stalled reports whether writes have to wait for the store.
+func (d *Disk) Stalled() bool {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.weight() >= maxPages
+}
+
 // change runs apply on the top layer, once there is room.
 func (d *Disk) change(apply func(top *layer) error) error {
 	d.mu.Lock()

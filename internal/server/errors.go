@@ -28,6 +28,7 @@ var statuses = map[api.Code]int{
 	api.CodeOrgNotEmpty:        http.StatusConflict,
 	api.CodeNotFound:           http.StatusNotFound,
 	api.CodeBranchReleased:     http.StatusGone,
+	api.CodeBranchHibernated:   http.StatusConflict,
 	api.CodeCommitExpired:      http.StatusGone,
 	api.CodeNameTaken:          http.StatusConflict,
 	api.CodeKeyConflict:        http.StatusConflict,

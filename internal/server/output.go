@@ -88,6 +88,7 @@ func (s *server) stream(out *engine.Output, after uint64, follow bool) *huma.Str
 		lines := &lineWriter{w: w}
 		_ = lines.send() // the header; the next send fails too
 		stopBeating := beat(hc.Context(), func() error { return lines.send(api.StreamLine{}) })
+		out.Notice = func(text string) { _ = lines.send(api.StreamLine{Notice: text}) } // the next send fails too
 		exec, err := out.Stream(hc.Context(), after, follow, func(frames []api.Frame) error {
 			batch := make([]api.StreamLine, len(frames))
 			for i := range frames {

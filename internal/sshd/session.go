@@ -127,6 +127,7 @@ func (s *session) relayOutput(ctx context.Context, exec api.Exec) (int, error) {
 		return 0, err
 	}
 	defer out.Close()
+	out.Notice = func(text string) { s.say("%s", text) }
 	final, err := out.Stream(ctx, 0, true, func(frames []api.Frame) (err error) {
 		for i := 0; i < len(frames) && err == nil; i++ {
 			to := io.Writer(s.channel)

@@ -35,8 +35,16 @@ func Room(shape api.Shape, added []int64) (booted, room int64) {
 	return booted, room + -room&(MemoryStep-1)
 }
 
-// ErrRebooted is why a VM ends whose guest restarts in an orderly way.
-var ErrRebooted = errors.New("the guest rebooted")
+// A VM ends with one of these when its guest shuts down in an orderly way.
+var (
+	ErrRebooted   = errors.New("the guest rebooted")
+	ErrPoweredOff = errors.New("the guest powered off")
+)
+
+// CrashError is why a VM ends whose guest's kernel or agent fails.
+type CrashError string
+
+func (e CrashError) Error() string { return string(e) }
 
 // Driver starts VMs of one VMM. It is safe for concurrent use.
 type Driver interface {
@@ -167,6 +175,8 @@ type VM interface {
 	Grow(ctx context.Context, shape api.Shape) error
 	// Pin keeps the VMM to some of the host's CPUs.
 	Pin(cpus []int)
+	// Starved returns how long the VMM has waited for a CPU since the last call. It is for one goroutine.
+	Starved() time.Duration
 	// Card returns the far side of the guest's network card, or nil if it has none.
 	// Each read and write is one Ethernet frame. Kill closes it.
 	Card() *os.File

@@ -18,6 +18,7 @@ import (
 type Execution struct {
 	api.Exec
 	client *Client
+	notice func(text string)
 }
 
 // Result is a command that ended, with all that it printed.
@@ -60,7 +61,7 @@ func (c *Client) Attach(ctx context.Context, branch, exec Ref) (Execution, error
 }
 
 // Execution is Attach for an exec that is at hand.
-func (c *Client) Execution(exec api.Exec) Execution { return Execution{exec, c} }
+func (c *Client) Execution(exec api.Exec) Execution { return Execution{Exec: exec, client: c} }
 
 // ListExecs lists a branch's execs: those in one state, or all if state is empty.
 func (c *Client) ListExecs(ctx context.Context, branch Ref, state api.ExecState) ([]api.Exec, error) {
@@ -69,6 +70,13 @@ func (c *Client) ListExecs(ctx context.Context, branch Ref, state api.ExecState)
 		query.Set("state", string(state))
 	}
 	return items[api.Exec](ctx, c, request{method: http.MethodGet, path: route("branches", branch, "execs"), query: query})
+}
+
+// OnNotice returns an Execution whose Frames calls notice with a sentence for a person whenever the
+// command comes to stand still, as when its branch is suspended.
+func (e Execution) OnNotice(notice func(text string)) Execution {
+	e.notice = notice
+	return e
 }
 
 func (e Execution) route(last string) string { return route("branches", e.Branch, "execs", e.ID, last) }
@@ -81,10 +89,11 @@ func (e Execution) Result(ctx context.Context) (Result, error) {
 }
 
 // Frames calls each with the frames that the command printed after afterSeq, as
-// they come, and returns its final state. It waits through sleeps, and ends none
-// but that of a daemon's restart. An exec that was interrupted or failed comes with its error.
+// they come, and returns its final state. It rides out a restart of the daemon, and fails with
+// api.CodeBranchHibernated if the branch is put to sleep. An exec that was interrupted or failed
+// comes with its error.
 func (e Execution) Frames(ctx context.Context, afterSeq uint64, each func(api.Frame) error) (api.Exec, error) {
-	end, err := e.client.stream(ctx, e.route("stream"), url.Values{}, afterSeq, each)
+	end, err := e.client.stream(ctx, e.route("stream"), url.Values{}, afterSeq, each, e.notice)
 	if err != nil || end.Exec == nil {
 		return e.Exec, err
 	}

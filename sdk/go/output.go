@@ -50,7 +50,7 @@ func (c *Client) Replay(ctx context.Context, ref Ref, opts ReplayOptions, each f
 		ref = target.Branch.ID
 	}
 	query := url.Values{"follow": {strconv.FormatBool(opts.Follow)}}
-	_, err = c.stream(ctx, route("refs", ref, "output", "stream"), query, opts.AfterSeq, each)
+	_, err = c.stream(ctx, route("refs", ref, "output", "stream"), query, opts.AfterSeq, each, nil)
 	return err
 }
 
@@ -68,7 +68,7 @@ func WriteTo(stdout, stderr io.Writer) func(api.Frame) error {
 }
 
 // stream reads a stream to its last line, and resumes it wherever it is cut.
-func (c *Client) stream(ctx context.Context, path string, query url.Values, after uint64, each func(api.Frame) error) (api.StreamLine, error) {
+func (c *Client) stream(ctx context.Context, path string, query url.Values, after uint64, each func(api.Frame) error, notice func(string)) (api.StreamLine, error) {
 	var line api.StreamLine
 	err := retry(ctx, c.patience, func() (progressed bool, err error) {
 		ctx, cancel := context.WithCancel(ctx)
@@ -93,6 +93,8 @@ func (c *Client) stream(ctx context.Context, path string, query url.Values, afte
 				return true, c.refused(line.Error)
 			case line.End:
 				return true, nil
+			case line.Notice != "" && notice != nil:
+				notice(line.Notice)
 			case line.Frame != nil:
 				if err := each(*line.Frame); err != nil {
 					return true, err

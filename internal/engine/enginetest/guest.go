@@ -25,6 +25,7 @@ type guestMemory struct {
 	Files     map[string]string // synced or not
 	Processes []*process
 	Clock     time.Duration // how long the vCPUs have run
+	CPU       int64         // the statements that all processes have run
 	Hung      bool
 }
 
@@ -203,6 +204,8 @@ func (g *guest) handle(m guestproto.Message, jobs *sync.WaitGroup) {
 		g.feed(m)
 	case *guestproto.Signal:
 		g.signal(m)
+	case *guestproto.Probe:
+		g.link.Send(&guestproto.Probed{Handle: m.Handle, CPU: g.cpu(m.Command)})
 	case *guestproto.SealDisk:
 		g.sync()
 		g.link.Send(&guestproto.DiskSealed{})
@@ -220,11 +223,11 @@ func (g *guest) handle(m guestproto.Message, jobs *sync.WaitGroup) {
 
 func (g *guest) hang() { g.Memory.Hung = true }
 
-func (g *guest) panic() { g.stop(errors.New("the guest's kernel panicked")) }
+func (g *guest) panic() { g.stop(vm.CrashError("the guest's kernel panicked")) }
 
 func (g *guest) powerOff() {
 	g.sync()
-	g.stop(errors.New("the guest powered off"))
+	g.stop(vm.ErrPoweredOff)
 }
 
 func (g *guest) reboot() {

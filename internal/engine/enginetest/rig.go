@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/engine"
 )
@@ -157,6 +158,52 @@ func (r *Rig) Sh(branch, line string) string {
 	return strings.TrimSuffix(res.Output, "\n")
 }
 
+// Begin starts a command and follows it, and returns what waits for its end.
+func (r *Rig) Begin(branch string, req api.ExecRequest) (exec string, wait func() (Result, error)) {
+	r.T.Helper()
+	exec = r.Start(branch, req)
+	return exec, Later(func() (Result, error) { return r.Follow(branch, exec) })
+}
+
+// Ask suspends, resumes, hibernates or releases a branch.
+func (r *Rig) Ask(id string, verb branch.Verb) {
+	r.T.Helper()
+	_, err := r.Move(r.Ctx, id, verb)
+	Must(r.T, err)
+}
+
+// State returns an exec's.
+func (r *Rig) State(branch, exec string) api.ExecState {
+	r.T.Helper()
+	e, err := r.Exec(r.Ctx, branch, exec)
+	Must(r.T, err)
+	return e.State
+}
+
+// Cat returns a file of a commit without the last newline, or "" if it is missing.
+func (r *Rig) Cat(ref, path string) string {
+	r.T.Helper()
+	var text strings.Builder
+	if err := r.FilesAt(ref, func(string) {}).ReadFile(r.Ctx, path, &text); api.CodeOf(err) != api.CodeNotFound {
+		Must(r.T, err)
+	}
+	return strings.TrimSuffix(text.String(), "\n")
+}
+
+// SQL runs a statement on the catalog, behind the engine's back.
+func (r *Rig) SQL(statement string) {
+	r.T.Helper()
+	_, err := r.Catalog.DB().ExecContext(context.Background(), statement)
+	Must(r.T, err)
+}
+
+// FailWrites has every write of a branch's row fail, until mend is called.
+func (r *Rig) FailWrites() (mend func()) {
+	r.T.Helper()
+	r.SQL(`CREATE TRIGGER fault BEFORE UPDATE ON branches BEGIN SELECT RAISE(ABORT, 'the catalog fails'); END`)
+	return func() { r.SQL(`DROP TRIGGER fault`) }
+}
+
 // Show describes a branch.
 func (r *Rig) Show(branch string) api.Branch {
 	r.T.Helper()
@@ -190,5 +237,25 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("%s: got %#v, want %#v", what, got, want)
+	}
+}
+
+// WantCode fails the test unless err has a code.
+func WantCode(t testing.TB, what string, err error, code api.Code) {
+	t.Helper()
+	if api.CodeOf(err) != code {
+		t.Errorf("%s: got %v [%s], want %s", what, err, api.CodeOf(err), code)
+	}
+}
+
+// Later calls do beside the test, and returns what waits for its result.
+func Later[T any](do func() (T, error)) (wait func() (T, error)) {
+	var value T
+	var err error
+	var doing sync.WaitGroup
+	doing.Go(func() { value, err = do() })
+	return func() (T, error) {
+		doing.Wait()
+		return value, err
 	}
 }

@@ -35,6 +35,7 @@ type process struct {
 	Handle     uint64 // zero in the background
 	Statements []string
 	Status     int64
+	CPU        int64         // the statements that it has run
 	StartedAt  time.Duration // on the guest's clock, like WakeAt
 	WakeAt     time.Duration
 	Blocked    bool // it waits for input, or is stuck
@@ -68,6 +69,16 @@ func (g *guest) find(handle uint64) *process {
 	return nil
 }
 
+func (g *guest) cpu(command uint64) int64 {
+	if command == 0 {
+		return g.Memory.CPU
+	}
+	if p := g.find(command); p != nil {
+		return p.CPU
+	}
+	return guestproto.UnknownCPU
+}
+
 func (g *guest) feed(m *guestproto.Input) {
 	if p := g.find(m.Handle); p != nil {
 		p.Input, p.InputEnded, p.Blocked = p.Input+string(m.Data), m.EOF, p.Stuck
@@ -97,6 +108,8 @@ func (g *guest) advance(p *process) {
 		if len(p.Statements) > 0 {
 			statement := p.Statements[0]
 			p.Statements = p.Statements[1:]
+			p.CPU++
+			g.Memory.CPU++
 			g.execute(p, statement)
 			continue
 		}

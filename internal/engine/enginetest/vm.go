@@ -1,6 +1,7 @@
 package enginetest
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -36,16 +37,12 @@ type VM struct {
 	greeted chan struct{}
 	done    chan struct{}
 	left    atomic.Pointer[store.Hold] // the disk, after the guest has shut down
+	leftErr error
 
 	// As in machine.Machine, these are for one goroutine at a time.
 	shape     api.Shape
 	suspended bool
-	still     stillness
-}
-
-type stillness struct {
-	mark uint64
-	idle bool
+	stored    int64 // bytes, since the last commit
 }
 
 func startVM(h *Host, cfg machine.Config) (*VM, error) {
@@ -63,9 +60,9 @@ func startVM(h *Host, cfg machine.Config) (*VM, error) {
 		greeted: make(chan struct{}), done: make(chan struct{}),
 	}
 	m.rules.Store(cfg.Rules)
-	m.still.mark, m.still.idle = m.link.Idle("")
 	m.life, m.end = context.WithCancelCause(context.Background())
 	m.guest = newGuest(state, cfg.Boot != nil, m.fail, func(line string) { h.noteCommand(cfg.Hostname, line) })
+	m.link.SetPaused(false)
 	go m.supervise()
 	return m, nil
 }
@@ -78,16 +75,17 @@ func (m *VM) supervise() {
 	parts.Go(func() {
 		m.fail(m.link.Serve(m.life, func(context.Context) (io.ReadWriteCloser, error) { return ours, nil }))
 	})
+	parts.Go(func() { m.fail(m.link.Watch(m.life, func() time.Duration { return 0 })) })
 	parts.Go(func() {
 		defer close(m.greeted)
 		_ = m.host.step(OpGreet, m.cfg.Hostname)
 		_ = m.link.Identify(m.life, m.cfg.Hostname, m.cfg.Hold) // it fails only once the VM has ended
 	})
 	parts.Wait()
-	if errors.Is(m.Err(), machine.ErrRebooted) {
-		if disk, err := m.StoreDisk(); err == nil {
-			m.left.Store(disk)
-		}
+	if machine.ShutDown(m.Err()) {
+		disk, err := m.StoreDisk()
+		m.left.Store(disk)
+		m.leftErr = err
 	}
 }
 
@@ -113,19 +111,22 @@ func (m *VM) Hang() { m.guest.do(m.guest.hang) }
 // Die ends the VM as a kill of its VMM does.
 func (m *VM) Die() { m.fail(errors.New("the VMM was killed")) }
 
+// Reboot has the guest sync its disk and restart.
+func (m *VM) Reboot() { m.guest.do(m.guest.reboot) }
+
 // PowerOff has the guest sync its disk and shut down.
 func (m *VM) PowerOff() { m.guest.do(m.guest.powerOff) }
 
-func (m *VM) Link() *guestlink.Session  { return m.link }
-func (m *VM) Network() engine.Network   { return offline{m} }
-func (m *VM) Desktop() *desktop.Desktop { return desktop.New(offline{m}, false) }
-func (m *VM) Shape() (api.Shape, int)   { return m.shape, 0 }
-func (m *VM) Pin([]int)                 {}
-func (m *VM) Trim() error               { return nil }
-func (m *VM) Spilled() int64            { return 0 }
-func (m *VM) Done() <-chan struct{}     { return m.done }
-func (m *VM) Err() error                { return context.Cause(m.life) }
-func (m *VM) SealDisk() error           { return m.link.SealDisk(m.life) }
+func (m *VM) Link() *guestlink.Session   { return m.link }
+func (m *VM) Network() engine.Network    { return offline{m} }
+func (m *VM) Desktop() *desktop.Desktop  { return desktop.New(offline{m}, false) }
+func (m *VM) Shape() (api.Shape, int)    { return m.shape, 0 }
+func (m *VM) Pin([]int)                  {}
+func (m *VM) Trim(context.Context) error { return nil }
+func (m *VM) Spilled() int64             { return 0 }
+func (m *VM) Done() <-chan struct{}      { return m.done }
+func (m *VM) Err() error                 { return context.Cause(m.life) }
+func (m *VM) SealDisk() error            { return m.link.SealDisk(m.life) }
 
 func (m *VM) Run(start guestproto.Start) error { return m.link.Run(m.life, start) }
 
@@ -139,8 +140,12 @@ func (m *VM) Grow(ctx context.Context, shape api.Shape) error {
 }
 
 func (m *VM) Ready(ctx context.Context) error {
-	defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
-	<-m.greeted
+	select {
+	case <-m.greeted:
+	default:
+		defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
+		<-m.greeted
+	}
 	return m.Err()
 }
 
@@ -158,28 +163,27 @@ func (m *VM) Resume() error {
 }
 
 func (m *VM) setPaused(paused bool) {
+	m.link.SetPaused(paused)
 	m.guest.setPaused(paused)
 }
 
 func (m *VM) Kill() {
 	m.end(machine.ErrKilled)
-	if disk := m.TakeDisk(); disk != nil {
+	if disk, _ := m.TakeDisk(); disk != nil {
 		disk.Release()
 	}
 }
 
-func (m *VM) TakeDisk() *store.Hold {
+func (m *VM) TakeDisk() (*store.Hold, error) {
 	<-m.done
-	return m.left.Swap(nil)
-}
-
-func (m *VM) Unchanged() bool {
-	mark, idle := m.link.Idle("")
-	return idle && m.still == stillness{mark, true}
+	if disk := m.left.Swap(nil); disk != nil {
+		return disk, nil
+	}
+	return nil, cmp.Or(m.leftErr, machine.ErrKilled)
 }
 
 func (m *VM) Copy(keep func(machine.Commit)) error {
-	return m.commit(machine.CommitOptions{}, func(c machine.Commit) error {
+	return m.store(machine.CommitOptions{}, func(c machine.Commit) error {
 		if err := m.Err(); err != nil {
 			return err
 		}
@@ -189,16 +193,14 @@ func (m *VM) Copy(keep func(machine.Commit)) error {
 }
 
 func (m *VM) Commit(opts machine.CommitOptions, record func(machine.Commit) error) error {
-	var still stillness
-	still.mark, still.idle = m.link.Idle(opts.Ends)
-	err := m.commit(opts, record)
+	err := m.store(opts, record)
 	if err == nil {
-		m.still = still
+		m.stored = 0
 	}
 	return err
 }
 
-func (m *VM) commit(opts machine.CommitOptions, record func(machine.Commit) error) (err error) {
+func (m *VM) store(opts machine.CommitOptions, record func(machine.Commit) error) (err error) {
 	<-m.greeted
 	m.setPaused(true)
 	defer func() { m.setPaused(m.suspended || opts.Last && err == nil) }()
@@ -232,7 +234,8 @@ func (m *VM) commit(opts machine.CommitOptions, record func(machine.Commit) erro
 	if err := w.Sync(); err != nil {
 		return err
 	}
-	c.StoredBytes = w.Stored()
+	m.stored += w.Stored()
+	c.StoredBytes = m.stored
 	if err := record(c); err != nil {
 		return err
 	}

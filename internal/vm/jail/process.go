@@ -15,7 +15,7 @@ import (
 )
 
 // errGuestEnded is why a VMM ended that had no trouble of its own.
-var errGuestEnded = errors.New("the guest powered off, or was reset")
+var errGuestEnded = errors.New("the guest was reset")
 
 // halted is a kernel's last line. Not every VMM ends when its guest has.
 var halted = regexp.MustCompile(`\] reboot: (Power down|Power off not available|System halted)`)
@@ -33,6 +33,7 @@ type Process struct {
 
 	cgroup, scratch string // removed by Kill, if not empty
 	freeOnce        sync.Once
+	waited          map[int]time.Duration // for a CPU, by thread, as of the last call of Starved
 }
 
 // Pid is the process that was started. Under Firecracker's jailer, the VMM is its child.
@@ -63,7 +64,7 @@ func (p *Process) Wait(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	if errors.Is(p.err, errGuestEnded) {
+	if errors.Is(p.err, errGuestEnded) || errors.Is(p.err, vm.ErrPoweredOff) {
 		return nil
 	}
 	return p.err
@@ -122,7 +123,7 @@ func (p *Process) explain(exit error) error {
 	}
 	switch stderr := strings.TrimSpace(p.stderr.String()); {
 	case halted.MatchString(console):
-		return errGuestEnded
+		return vm.ErrPoweredOff
 	case oomKilled.Match(events):
 		return fmt.Errorf("%s was killed for lack of memory on the host", p.name)
 	case exit != nil && stderr != "":
@@ -130,13 +131,11 @@ func (p *Process) explain(exit error) error {
 	case exit != nil:
 		return fmt.Errorf("%s ended (%w)", p.name, exit)
 	case agentFailed != "":
-		return fmt.Errorf("the guest's agent failed: %q", firstLine(agentFailed))
+		return vm.CrashError(fmt.Sprintf("the guest's agent failed: %q", firstLine(agentFailed)))
 	case panicked != "":
-		return fmt.Errorf("the guest's kernel panicked: %q", strings.Join(append([]string{firstLine(panicked)}, oops.FindAllString(console, 3)...), "; "))
+		return vm.CrashError(fmt.Sprintf("the guest's kernel panicked: %q", strings.Join(append([]string{firstLine(panicked)}, oops.FindAllString(console, 3)...), "; ")))
 	case strings.Contains(console, "] reboot: Restarting system"):
 		return vm.ErrRebooted
-	case strings.Contains(stderr, "terminating on signal"):
-		return fmt.Errorf("%s was ended by a signal", p.name)
 	}
 	return errGuestEnded
 }

@@ -26,6 +26,7 @@ export class RametError extends Error {
 
 export class AlreadyRunningError extends RametError { static override readonly code = "already_running"; }
 export class AmbiguousRefError extends RametError { static override readonly code = "ambiguous_ref"; }
+export class BranchHibernatedError extends RametError { static override readonly code = "branch_hibernated"; }
 export class BranchReleasedError extends RametError { static override readonly code = "branch_released"; }
 export class CommitExpiredError extends RametError { static override readonly code = "commit_expired"; }
 export class DataLossError extends RametError { static override readonly code = "data_loss"; }

@@ -46,7 +46,7 @@ class Controls {
     this.#offset = offset;
   }
 
-  /** Waits for the command's end, through any sleep, and keeps its output in memory. */
+  /** Waits for the command's end, and keeps its output in memory. It throws if the branch is put to sleep. */
   async result(options?: ReadOptions): Promise<Result> {
     if (this.#result) return this.#result;
     const printed = { stdout: [] as Buffer[], stderr: [] as Buffer[] };

@@ -27,6 +27,10 @@ class AmbiguousRef(RametError):
     code = "ambiguous_ref"
 
 
+class BranchHibernated(RametError):
+    code = "branch_hibernated"
+
+
 class BranchReleased(RametError):
     code = "branch_released"
 

@@ -44,7 +44,7 @@ class AsyncExecution:
         return self._result
 
     async def frames(self, *, after_seq: int = 0) -> AsyncGenerator[Frame, None]:
-        """Gives the output as it comes, through any sleep. An exec that was not committed then raises its error."""
+        """Gives the output as it comes. Raises if the branch is put to sleep, or the exec was not committed."""
         async with aclosing(self._transport.stream(self._path + "/stream", after_seq)) as lines:
             async for line in lines:
                 if line.frame:

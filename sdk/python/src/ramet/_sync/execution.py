@@ -45,7 +45,7 @@ class Execution:
         return self._result
 
     def frames(self, *, after_seq: int = 0) -> Generator[Frame, None]:
-        """Gives the output as it comes, through any sleep. An exec that was not committed then raises its error."""
+        """Gives the output as it comes. Raises if the branch is put to sleep, or the exec was not committed."""
         with closing(self._transport.stream(self._path + "/stream", after_seq)) as lines:
             for line in lines:
                 if line.frame:

@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
+)
+
+// A branch's name means its machine as it is now. So before a commit is taken by that name, this
+// file has the head catch up with the machine.
+
+// resolveNow is resolve for a caller who is to use the machine, and not only read its history.
+func (o *Org) resolveNow(ctx context.Context, ref string) (target, error) {
+	t, err := o.resolve(ctx, ref)
+	if err != nil || !t.isBranch || t.via.State == api.StateHibernated && t.via.Recovery == nil {
+		return t, err
+	}
+	owner, err := o.Route(ctx, t.via.ID, false)
+	if owner != nil {
+		_, err = call(ctx, owner, saveMethod, forOrg[string]{o.ID(), t.via.ID})
+	} else if err == nil {
+		_, err = o.saveBranch(ctx, t.via.ID)
+	}
+	if err != nil && api.CodeOf(err) != api.CodeBranchReleased {
+		failure := Explain(fmt.Errorf("commit the present state of %s: %w", t.via.ID, err))
+		return t, failure.WithHint("%s For its last commit, write %s~0.", failure.Hint, strings.TrimSpace(ref))
+	}
+	return o.resolve(ctx, t.via.ID)
+}
+
+// ResolveNow is Resolve, after a checkpoint if the ref is a branch with uncommitted work.
+func (o *Org) ResolveNow(ctx context.Context, ref string) (api.Resolved, error) {
+	t, err := o.resolveNow(ctx, ref)
+	if err != nil {
+		return api.Resolved{}, err
+	}
+	return o.describeTarget(ctx, t)
+}
+
+const saveMethod orgMethod[string, none] = "save"
+
+// saveBranch has the head of a branch of this host's catch up with its machine.
+func (o *Org) saveBranch(ctx context.Context, id string) (none, error) {
+	a, err := o.actorOf(ctx, id)
+	if err != nil {
+		return none{}, err
+	}
+	defer a.done()
+	return none{}, a.catchUpHead(ctx)
+}
+
+func (a *actor) catchUpHead(ctx context.Context) error {
+	now := a.now()
+	if now.headIsCurrent() {
+		return nil
+	}
+	if now.machine != nil && now.machine.Err() == nil {
+		// A guest that hangs must not become the head, from which the branch could not recover.
+		if err := a.awaitAnswer(ctx, now.machine); err != nil {
+			return err
+		}
+	}
+	return a.ask(ctx, branch.Save, nil)
+}

@@ -1,0 +1,139 @@
+package engine_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
+	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
+	"github.com/ramet-vm/ramet/internal/guestlink"
+)
+
+func line(command string) api.ExecRequest { return api.ExecRequest{Command: command} }
+
+var shell = api.ExecRequest{Shell: true, Stdin: true, Terminal: &api.TerminalSize{Rows: 24, Cols: 80}}
+
+// typeLine sends a line to a command's input, and gives the guest time for it.
+func typeLine(r *Rig, b, exec, text string) {
+	r.T.Helper()
+	Must(r.T, r.WriteInput(r.Ctx, b, exec, guestlink.Append, []byte(text+"\n")))
+	time.Sleep(time.Millisecond)
+}
+
+func TestABranchsNameMeansItsMachineAsItIsNow(t *testing.T) {
+	for name, take := range map[string]func(r *Rig, b string) (ref string){
+		"cat":                 func(_ *Rig, b string) string { return b },
+		"fork":                func(r *Rig, b string) string { return r.ForkOf(b) + "~0" },
+		"fork of its sandbox": func(r *Rig, b string) string { return r.ForkOf(r.Show(b).SandboxID) + "~0" },
+		"restore": func(r *Rig, b string) string {
+			restored, err := r.Restore(r.Ctx, api.RestoreRequest{Ref: b})
+			Must(r.T, err)
+			return restored.Head
+		},
+		"tag": func(r *Rig, b string) string {
+			tag, err := r.Tag(r.Ctx, api.TagRequest{Name: "v1", Ref: b})
+			Must(r.T, err)
+			return tag.Commit
+		},
+		"export": func(r *Rig, b string) string {
+			var file bytes.Buffer
+			Must(r.T, r.Export(r.Ctx, b, &file, func(string) {}))
+			imported, err := r.Import(r.Ctx, "", &file)
+			Must(r.T, err)
+			return imported.Head
+		},
+		"release": func(r *Rig, b string) string {
+			r.Ask(b, branch.Release)
+			return r.Show(b).Head
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			Run(t, func(t *testing.T, r *Rig) {
+				b := r.NewBranch()
+				r.Start(b, line("echo work > /f; sleep 1000"))
+				time.Sleep(time.Second)
+				Equal(t, "the last commit", r.Cat(b+"~0", "/f"), "")
+				Equal(t, "the file", r.Cat(take(r, b), "/f"), "work")
+			})
+		})
+	}
+}
+
+func TestNoCheckpointIsMadeWhenNothingCanHaveRun(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		r.ForkOf(b)
+		r.Sh(b, "echo one > /f")
+		Must(t, r.Files(b, nil).ReadFile(r.Ctx, "/f", io.Discard))
+		_, err := r.Files(b, nil).WriteFile(r.Ctx, "/g", -1, strings.NewReader("two"))
+		Must(t, err)
+		time.Sleep(time.Hour)
+		r.ForkOf(b)
+		Equal(t, "of an idle machine", r.Kinds(b), "spawn exec files")
+
+		r.Sh(b, "(sleep 1000) &")
+		r.Ask(b, branch.Suspend)
+		r.ForkOf(b)
+		r.ForkOf(b)
+		Equal(t, "of a suspended machine, once", r.Kinds(b), "spawn exec files exec checkpoint")
+		Equal(t, "its state", r.Show(b).State, api.StateSuspended)
+
+		r.Ask(b, branch.Hibernate)
+		r.ForkOf(b)
+		Equal(t, "of a hibernated one", r.Kinds(b), "spawn exec files exec checkpoint hibernate")
+		Equal(t, "its state", r.Show(b).State, api.StateHibernated)
+	})
+}
+
+func TestAClosedTerminalIsCommittedAndLetsItsBranchSleep(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		_, err := r.Update(r.Ctx, b, api.Policies{IdleMS: new(int64(60_000))})
+		Must(t, err)
+		sh := r.Start(b, shell)
+		window := *r
+		var closeWindow context.CancelFunc
+		window.Ctx, closeWindow = context.WithCancel(r.Ctx)
+		wait := Later(func() (Result, error) { return window.Follow(b, sh) })
+		typeLine(r, b, sh, "echo work > /f")
+		time.Sleep(time.Hour)
+		Equal(t, "with the terminal open", r.Show(b).State, api.StateRunning)
+
+		closeWindow()
+		_, err = wait()
+		Equal(t, "the wait", err, context.Canceled)
+		time.Sleep(3 * time.Second)
+		Equal(t, "the last commit", r.Cat(b+"~0", "/f"), "work")
+		time.Sleep(2 * time.Minute)
+		Equal(t, "with the terminal closed", r.Show(b).State, api.StateHibernated)
+
+		typeLine(r, b, sh, "cat /f; exit 0")
+		res, err := r.Follow(b, sh)
+		Must(t, err)
+		Equal(t, "the shell, taken up again", res.Output, "work\n")
+	})
+}
+
+func TestAReleaseWorksWhenItsLastCommitFails(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		r.Start(b, line("echo saved > /f; sleep 20; echo later > /f; sleep 1000"))
+		time.Sleep(21 * time.Second)
+		r.Host.SetHook(func(op Op, hostname string) error {
+			if op == OpStore && hostname == b {
+				return syscall.ENOSPC
+			}
+			return nil
+		})
+		_, err := r.Fork(r.Ctx, api.ForkRequest{Ref: b})
+		WantCode(t, "a fork, which must not miss the work", err, api.CodeDiskFull)
+		r.Ask(b, branch.Release)
+		Equal(t, "the head has the recovery point", r.Cat(r.Show(b).Head, "/f"), "saved")
+	})
+}

@@ -1,0 +1,207 @@
+package engine_test
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
+	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
+)
+
+// took returns how long do takes on the fake clock.
+func took(do func()) time.Duration {
+	began := time.Now()
+	do()
+	return time.Since(began)
+}
+
+func within(t *testing.T, what string, limit time.Duration, do func()) {
+	t.Helper()
+	if d := took(do); d > limit {
+		t.Errorf("%s took %v, and the limit is %v", what, d, limit)
+	}
+}
+
+func timed(command string, limit time.Duration) api.ExecRequest {
+	return api.ExecRequest{Command: command, TimeoutMS: limit.Milliseconds()}
+}
+
+func TestTheHostEnforcesATimeout(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		for command, limit := range map[string]time.Duration{"sleep 1000": 3100 * time.Millisecond, "stick": 30 * time.Second} {
+			within(t, command, limit, func() {
+				res, err := r.Do(b, timed(command, 3*time.Second))
+				Must(t, err)
+				Equal(t, command, fmt.Sprint(*res.ExitCode, res.TimedOut), "124 true")
+			})
+		}
+		r.Sh(b, "echo work > /f")
+		within(t, "a guest that hangs", 50*time.Second, func() {
+			_, err := r.Do(b, timed("sleep 19; hang", 20*time.Second))
+			WantCode(t, "a guest that hangs", err, api.CodeVMFailed)
+		})
+		time.Sleep(time.Minute)
+		Equal(t, "the branch works on", r.Sh(b, "sleep 100; cat /f"), "work")
+	})
+}
+
+func TestATimeoutCountsOnlyWhileTheMachineRuns(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		exec := r.Start(b, timed("sleep 1000", 10*time.Second))
+		for _, pause := range []branch.Verb{branch.Suspend, branch.Hibernate} {
+			time.Sleep(3 * time.Second)
+			r.Ask(b, pause)
+			time.Sleep(time.Hour)
+			r.Ask(b, branch.Resume)
+		}
+		left := took(func() {
+			res, err := r.Follow(b, exec)
+			Must(t, err)
+			Equal(t, "timed out", res.TimedOut, true)
+		})
+		Equal(t, "the time that was left", left.Round(time.Second), 4*time.Second)
+	})
+}
+
+func TestEveryCallerOfAHungGuestGetsATypedError(t *testing.T) {
+	for name, call := range map[string]func(r *Rig, b string) error{
+		"exec": func(r *Rig, b string) error {
+			_, err := r.Do(b, line("true"))
+			return err
+		},
+		"read": func(r *Rig, b string) error { return r.Files(b, nil).ReadFile(r.Ctx, "/f", io.Discard) },
+		"dial": func(r *Rig, b string) error {
+			_, err := r.Dial(r.Ctx, b, "", 80)
+			return err
+		},
+		"resize": func(r *Rig, b string) error {
+			_, err := r.Resize(r.Ctx, b, api.ResizeRequest{VCPU: 2})
+			return err
+		},
+		"fork": func(r *Rig, b string) error {
+			_, err := r.Fork(r.Ctx, api.ForkRequest{Ref: b})
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			Run(t, func(t *testing.T, r *Rig) {
+				b := r.NewBranch()
+				r.Sh(b, "echo work > /f; (sleep 1000) &")
+				r.Host.VM(b).Hang()
+				within(t, name, 70*time.Second, func() {
+					WantCode(t, name, call(r, b), api.CodeVMFailed)
+				})
+				Equal(t, "the branch works on", r.Sh(b, "cat /f"), "work")
+			})
+		})
+	}
+}
+
+func TestAGuestThatSleptWhileHungHoldsUpNobody(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b, healthy := r.NewBranch(), r.NewBranch()
+		r.Sh(b, "echo work > /f")
+		exec := r.Start(b, line("sleep 0.5; hang"))
+		time.Sleep(time.Second)
+		r.Ask(b, branch.Hibernate)
+		wait := Later(func() (Result, error) { return r.Do(b, line("true")) })
+		time.Sleep(time.Second)
+		within(t, "another branch", time.Second, func() { r.Sh(healthy, "true") })
+		within(t, "the stop", 6*time.Second, func() { r = r.Restart() })
+		_, err := wait()
+		WantCode(t, "the wake that the stop met", err, api.CodeUnavailable)
+
+		_, err = r.Do(b, line("true"))
+		WantCode(t, "the next wake", err, api.CodeVMFailed)
+		Equal(t, "the command that hung", r.State(b, exec), api.ExecInterrupted)
+		Equal(t, "a read of its disk", r.Cat(b, "/absent"), "")
+		restored, err := r.Restore(r.Ctx, api.RestoreRequest{Ref: b + "^^"})
+		Must(t, err)
+		Equal(t, "a restore", r.Sh(restored.ID, "cat /f"), "work")
+	})
+}
+
+func TestAStopDoesNotWaitForAHungGuest(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		r.Sh(b, "true")
+		r.Host.VM(b).Hang()
+		wait := Later(func() (api.Branch, error) { return r.Resize(r.Ctx, b, api.ResizeRequest{VCPU: 2}) })
+		time.Sleep(time.Second)
+		within(t, "the stop", 6*time.Second, func() { Must(t, r.Stop(r.Ctx)) })
+		_, err := wait()
+		WantCode(t, "the resize", err, api.CodeUnavailable)
+	})
+}
+
+func TestAStopKeepsEverySpawnThatSucceeded(t *testing.T) {
+	for delay := time.Duration(0); delay < 3*time.Millisecond; delay += 250 * time.Microsecond {
+		Run(t, func(t *testing.T, r *Rig) {
+			r.NewBranch() // which boots the image
+			wait := Later(func() (api.Branch, error) { return r.Spawn(r.Ctx, api.SpawnRequest{}) })
+			time.Sleep(delay)
+			Must(t, r.Stop(r.Ctx))
+			if b, err := wait(); err != nil {
+				WantCode(t, "the spawn", err, api.CodeUnavailable)
+			} else {
+				Equal(t, "the branch", r.Show(b.ID).State, api.StateHibernated)
+			}
+		})
+	}
+}
+
+func TestACallerWhoseBranchIsPutToSleepIsTold(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		exec, wait := r.Begin(b, api.ExecRequest{Command: "echo before; sleep 100; echo after", Stdin: true})
+		var notices []string
+		sh := r.Start(b, shell)
+		out, err := r.ExecOutput(r.Ctx, b, sh)
+		Must(t, err)
+		defer out.Close()
+		out.Notice = func(text string) { notices = append(notices, text) }
+		waitForShell := Later(func() (*api.Exec, error) { return out.Stream(r.Ctx, 0, true, func([]api.Frame) error { return nil }) })
+		for _, verb := range []branch.Verb{branch.Suspend, branch.Hibernate} {
+			time.Sleep(time.Second)
+			r.Ask(b, verb)
+		}
+		res, err := wait()
+		WantCode(t, "the wait", err, api.CodeBranchHibernated)
+		Equal(t, "its output so far", res.Output, "before\n")
+		time.Sleep(time.Second)
+
+		typeLine(r, b, sh, "exit 0")
+		_, err = waitForShell()
+		Must(t, err)
+		Equal(t, "what the terminal was told", fmt.Sprint(len(notices), strings.Contains(notices[1], "next key")), "2 true")
+		res, err = r.Follow(b, exec)
+		Must(t, err)
+		Equal(t, "the command", res.Output, "before\nafter\n")
+	})
+}
+
+func TestAStopThatFailsLeavesNoCallerWaiting(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b, stuck := r.NewBranch(), r.NewBranch()
+		_, wait := r.Begin(b, line("sleep 100"))
+		r.Host.SetHook(func(op Op, hostname string) error {
+			time.Sleep(time.Millisecond)
+			if op == OpStore && hostname == stuck {
+				return syscall.ENOSPC
+			}
+			return nil
+		})
+		if r.Stop(r.Ctx) == nil {
+			t.Fatal("the stop did not fail")
+		}
+		_, err := wait()
+		Must(t, err)
+	})
+}
