@@ -94,17 +94,18 @@ func (t mountTable) send(j *guestproto.Job) error {
 }
 
 // countMounts returns guestproto.Surveyed's Mounts. The kernel numbers all the mounts of a boot
-// in order, so the number of one that is made here, and attached nowhere, counts them.
+// in order, so the number of one that is made here, and attached nowhere, counts them. The ctime
+// of /proc tells one boot from another. The kernel's boot_id would not do: it is chosen when it
+// is first read, and so differs in each copy.
 func countMounts() string {
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // a user may have hidden it
-	var mount unix.Statx_t
+	var proc unix.Statx_t
 	fd, err := unix.OpenTree(unix.AT_FDCWD, "/proc", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err == nil {
 		defer unix.Close(fd)
-		err = unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID_UNIQUE, &mount)
+		err = unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID_UNIQUE|unix.STATX_CTIME, &proc)
 	}
 	if err != nil {
 		return fmt.Sprint("unknown at ", time.Now().UnixNano())
 	}
-	return fmt.Sprint(strings.TrimSpace(string(boot)), " ", mount.Mnt_id)
+	return fmt.Sprint(proc.Ctime.Sec, proc.Ctime.Nsec, proc.Mnt_id)
 }
