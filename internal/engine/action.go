@@ -39,6 +39,11 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) error {
 		r.task.commit = a.head
 		return err
 	case branch.Checkpoint:
+		if do.For.Verb == branch.Release && a.machine != nil && !a.headIsCurrent() {
+			if err := a.pause(ctx); err != nil { // or it would do more than its last commit holds
+				return err
+			}
+		}
 		return a.bringHeadUpToDate(ctx)
 	case branch.CommitEnd:
 		return a.commitEnds(ctx)
