@@ -162,7 +162,7 @@ func TestADiffShowsEachKindOfChange(t *testing.T) {
 			m = mmap.mmap(os.open("mapped", os.O_RDWR), 0); m[:1] = b"M"
 			if not os.fork():
 				open("/dev/shm/go").read(); m[1:2] = b"A"; open("/dev/shm/go", "w"); os.read(os.pipe()[0], 1)' >/dev/null 2>&1`)
-	fork := h.ok("fork", b)
+	fork := h.ok("fork", base)
 	h.step(b, `cd /t; cp -p same x; mv x same; touch touched; cat /etc/passwd >/dev/null; chmod 600 mode; chown 7 owner; rm gone; mv moved far; echo more >>linked
 		rm retyped; mkdir retyped; echo RESIZED >resized; mv dir folder; ln -sf b symlink; echo y >>large; echo end >>blocks; printf 'a\0' >binary
 		echo odd >$'odd\n\xff'; kill $(pgrep -x sleep); : >/dev/shm/go; cat /dev/shm/go`)
