@@ -58,7 +58,8 @@ func (k *kit) boot(ctx context.Context) (*host, error) {
 		return nil, err
 	}
 	defer theirs.Close()
-	h := &host{env: append(slices.Clone(k.img.Config.Env), "RAMET_CACHE=/cache")}
+	// A guest in the lab can take minutes over what takes a real one a second.
+	h := &host{env: append(slices.Clone(k.img.Config.Env), "RAMET_CACHE=/cache", "RAMET_HANG_LIMIT=10m")}
 	h.life, h.end = context.WithCancelCause(ctx)
 	args := []string{
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-machine", "q35", "-accel", "tcg", "-m", "6G",

@@ -27,7 +27,10 @@ import (
 // agentName is the agent's file, which is installed beside this program.
 const agentName = "ramet-guest"
 
-const maxSpares = 256
+const (
+	maxSpares    = 256
+	minHangLimit = 10 * time.Second
+)
 
 // DriverVariable is the environment's name for Config.Driver.
 const DriverVariable = "RAMET_DRIVER"
@@ -48,6 +51,7 @@ type Config struct {
 	GPUs            vfio.Pool
 	MinFree         engine.MinFree
 	GCInterval      time.Duration  // zero for never
+	HangLimit       time.Duration  // how long a guest may leave a ping unanswered; zero for the default
 	Spares          int            // VMMs that are started ahead, for each shape
 	PageCache       int64          // the bytes of decoded pages that all orgs share
 	NameServer      netip.AddrPort // for guests; if it is not valid, the host's
@@ -114,6 +118,9 @@ func (cfg *Config) readMachineSettings() (err error) {
 	if cfg.Spares, err = strconv.Atoi(text); err != nil || cfg.Spares < 0 || cfg.Spares > maxSpares {
 		return api.Errorf(api.CodeInvalidRequest, "RAMET_SPARES is %q", text).WithHint("Use a number from 0 to %d.", maxSpares)
 	}
+	if cfg.HangLimit, err = durationSetting("RAMET_HANG_LIMIT", 0, minHangLimit); err != nil {
+		return err
+	}
 	text = strings.TrimSpace(os.Getenv("RAMET_DNS"))
 	if addr, err := netip.ParseAddr(text); err == nil {
 		text = netip.AddrPortFrom(addr, 53).String()
@@ -149,15 +156,23 @@ func (cfg *Config) readStorageSettings() (err error) {
 func (cfg *Config) readFleetSettings() (err error) {
 	f := &cfg.Fleet
 	f.Database, f.Store = strings.TrimSpace(os.Getenv("RAMET_DATABASE")), strings.TrimSpace(os.Getenv("RAMET_STORE"))
-	f.Lease = lease.Default
-	if text := strings.TrimSpace(os.Getenv("RAMET_LEASE")); text != "" {
-		var ok bool
-		if f.Lease, ok = quantity.Duration(text); !ok || f.Lease < lease.Min {
-			return api.Errorf(api.CodeInvalidRequest, "RAMET_LEASE is %q", text).WithHint("Use a duration of at least %v, such as 30s.", lease.Min)
-		}
+	if f.Lease, err = durationSetting("RAMET_LEASE", lease.Default, lease.Min); err != nil {
+		return err
 	}
 	f.CacheBytes, err = sizeSetting("RAMET_STORE_CACHE", bucket.DefaultCacheBytes, bucket.MinCacheBytes)
 	return err
+}
+
+func durationSetting(name string, usual, least time.Duration) (time.Duration, error) {
+	text := strings.TrimSpace(os.Getenv(name))
+	if text == "" {
+		return usual, nil
+	}
+	length, ok := quantity.Duration(text)
+	if !ok || length < least {
+		return 0, api.Errorf(api.CodeInvalidRequest, "%s is %q", name, text).WithHint("Use a duration of at least %v, such as 30s.", least)
+	}
+	return length, nil
 }
 
 func sizeSetting(name string, usual, least int64) (int64, error) {

@@ -52,8 +52,8 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 		xdg + " RAMET_DATABASE=postgres://db RAMET_STORE=s3://b RAMET_LEASE=1m RAMET_STORE_CACHE=4gb": {
 			Home: "/s/ramet", Cache: "/c/ramet", Fleet: FleetConfig{Database: "postgres://db", Store: "s3://b", Lease: time.Minute, CacheBytes: 4 << 30},
 		},
-		xdg + " RAMET_SPARES=16 RAMET_PAGE_CACHE=1gb":           {Home: "/s/ramet", Cache: "/c/ramet", Spares: 16, PageCache: 1 << 30},
-		xdg + " RAMET_DRIVER=QEMU RAMET_FIRECRACKER=/new::/old": {Home: "/s/ramet", Cache: "/c/ramet", Driver: "qemu", Firecrackers: []string{"/new", "/old"}},
+		xdg + " RAMET_SPARES=16 RAMET_PAGE_CACHE=1gb RAMET_HANG_LIMIT=5m": {Home: "/s/ramet", Cache: "/c/ramet", HangLimit: 5 * time.Minute, Spares: 16, PageCache: 1 << 30},
+		xdg + " RAMET_DRIVER=QEMU RAMET_FIRECRACKER=/new::/old":           {Home: "/s/ramet", Cache: "/c/ramet", Driver: "qemu", Firecrackers: []string{"/new", "/old"}},
 	} {
 		want.Version, want.Agent = "1.2.3", filepath.Join(filepath.Dir(self), "ramet-guest")
 		want.Driver, want.Overcommit = cmp.Or(want.Driver, AutoDriver), cmp.Or(want.Overcommit, engine.DefaultOvercommit)
@@ -67,7 +67,7 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 }
 
 func TestMissingSettings(t *testing.T) {
-	for settings, about := range map[string]string{"RAMET_CACHE=/k": "no state folder", "RAMET_HOME=/h": "no cache folder", "RAMET_DRIVER=xen": "xen", "RAMET_OVERCOMMIT_CPU=0": "CPU", "RAMET_DNS=x": "DNS", "RAMET_LEASE=1s": "LEASE", "RAMET_STORE_CACHE=1M": "CACHE", "RAMET_SPARES=-1": "SPARES", "RAMET_PAGE_CACHE=512": "PAGE_CACHE"} {
+	for settings, about := range map[string]string{"RAMET_CACHE=/k": "no state folder", "RAMET_HOME=/h": "no cache folder", "RAMET_DRIVER=xen": "xen", "RAMET_OVERCOMMIT_CPU=0": "CPU", "RAMET_DNS=x": "DNS", "RAMET_LEASE=1s": "LEASE", "RAMET_STORE_CACHE=1M": "CACHE", "RAMET_SPARES=-1": "SPARES", "RAMET_HANG_LIMIT=1s": "HANG_LIMIT", "RAMET_PAGE_CACHE=512": "PAGE_CACHE"} {
 		_, err := fromOnly(t, settings)
 		wantRefusal(t, err, api.CodeInvalidRequest, about)
 	}

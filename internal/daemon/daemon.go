@@ -116,7 +116,10 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	}
 	outside := cmp.Or(cfg.Network, network.NewHost(cfg.NameServer, cfg.Private))
 	d.engine, err = engine.New(ctx, engine.Config{
-		Host: engine.RealHost(machine.Host{Drivers: d.drivers.All, Files: files, Spares: spares, Kernels: machine.NewKernels(), Network: outside}), Network: outside,
+		Host: engine.RealHost(machine.Host{
+			Drivers: d.drivers.All, Files: files, Spares: spares, Kernels: machine.NewKernels(), Network: outside, HangLimit: cfg.HangLimit,
+		}),
+		Network: outside,
 		Catalog: d.catalog, Pages: store.NewCache(cfg.PageCache), Space: space, Overcommit: cfg.Overcommit, MinFree: cfg.MinFree, GCInterval: cfg.GCInterval,
 		Dir: dir, GPUs: cfg.GPUs, Region: cfg.Region, Fleet: d.fleet, Builds: engine.BuildCache(cfg.Cache), Agent: cfg.Agent, Log: d.log, LendPort: d.origins.lend,
 	})

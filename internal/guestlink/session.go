@@ -70,6 +70,9 @@ var ErrClosed = errors.New("the machine has stopped")
 
 // Session is the link to one running VM. It is safe for concurrent use.
 type Session struct {
+	// HangLimit is how long Watch lets the guest leave a ping unanswered. Change it before any other use.
+	HangLimit time.Duration
+
 	link     *guestproto.Link
 	streams  *guestproto.Streams
 	log      Log
@@ -103,7 +106,8 @@ type Session struct {
 func New(state State, log Log, ended func()) *Session {
 	link := guestproto.NewLink(state.Link)
 	s := &Session{
-		link: link, streams: guestproto.NewStreams(link), log: log, ended: ended, over: make(chan struct{}),
+		HangLimit: DefaultHangLimit,
+		link:      link, streams: guestproto.NewStreams(link), log: log, ended: ended, over: make(chan struct{}),
 		protocol: state.Protocol, alert: make(chan struct{}, 1), changed: make(chan struct{}), probes: map[uint64]*guestproto.Probed{},
 		lastHandle: state.LastHandle, commands: state.Commands, files: state.Files, alone: state.Alone,
 		clock: runClock{before: state.Clock}, work: state.Work, booting: state.Link.Received == 0,

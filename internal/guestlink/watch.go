@@ -13,10 +13,10 @@ import (
 const (
 	// pingAfter is how long a guest that somebody waits for may be quiet before it is asked.
 	pingAfter = 5 * time.Second
-	// HangLimit is how long it then has to answer.
-	HangLimit = time.Minute
-	// bootLimit takes its place until the agent of a guest that boots has first spoken.
-	bootLimit = 5 * time.Minute
+	// DefaultHangLimit is how long it then has to answer, unless Session.HangLimit is changed.
+	DefaultHangLimit = time.Minute
+	// bootFactor multiplies that limit until the agent of a guest that boots has first spoken.
+	bootFactor = 5
 	// KillLimit is how long a guest has to end a command whose time is up.
 	KillLimit = 25 * time.Second
 
@@ -131,9 +131,9 @@ func (w *watchdog) look() (wait time.Duration, err error) {
 	}
 	awaited := w.listen(elapsed, excused)
 	wait, ended := w.enforceTimeouts()
-	limit := HangLimit
+	limit := s.HangLimit
 	if s.booting {
-		limit = bootLimit
+		limit *= bootFactor
 	}
 	if !awaited || s.clock.paused() {
 		wait = 0

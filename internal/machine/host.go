@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"time"
+
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/guestproto"
 	"github.com/ramet-vm/ramet/internal/network"
@@ -16,6 +18,8 @@ type Host struct {
 	Network *network.Host
 	Spares  *Spares
 	Kernels *Kernels
+	// HangLimit, unless it is zero, replaces guestlink.DefaultHangLimit.
+	HangLimit time.Duration
 }
 
 // Booter returns the driver that boots machines of a shape.

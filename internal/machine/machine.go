@@ -3,6 +3,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,6 +98,7 @@ func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
 		Link:  guestlink.New(cfg.Link, cfg.Log, cfg.Ended),
 		store: cfg.Store, driver: driver, info: driver.Info(), last: cfg.From, done: make(chan struct{}), greeted: make(chan struct{}),
 	}
+	m.Link.HangLimit = cmp.Or(h.HangLimit, guestlink.DefaultHangLimit)
 	m.diskOnly, m.hold = spec.Shape.GPU, held
 	m.Desktop = desktop.New(desktopGuest{m, spec.Shape.VCPU}, m.info.Fingerprint.Accelerator == api.AcceleratorEmulation)
 	m.life, m.end = context.WithCancelCause(context.Background())
