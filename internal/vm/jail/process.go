@@ -122,6 +122,8 @@ func (p *Process) explain(exit error) error {
 		events, _ = os.ReadFile(p.cgroup + "/memory.events") // only for a better message
 	}
 	switch stderr := strings.TrimSpace(p.stderr.String()); {
+	case strings.Contains(console, "] sysrq: Power Off"): // which syncs nothing, so the disk is not to be kept
+		return vm.CrashError("the guest was powered off without a shutdown")
 	case halted.MatchString(console):
 		return vm.ErrPoweredOff
 	case oomKilled.Match(events):
