@@ -55,17 +55,23 @@ func fork(t *testing.T, from catalog.Machine) *guest {
 	return start(t, from, nil, link)
 }
 
-func boot(t *testing.T, shape api.Shape, disk store.Volume) *guest {
+// kernel returns what a guest boots with.
+func kernel(t *testing.T) *vm.Boot {
 	t.Helper()
 	initramfs, err := img.Initramfs(config.Agent, driver.Modules...)
 	check(t, err)
-	return start(t, catalog.Machine{Shape: shape, Disk: disk}, &vm.Boot{Kernel: img.Kernel, Initramfs: initramfs}, guestlink.NewState())
+	return &vm.Boot{Kernel: img.Kernel, Initramfs: initramfs}
+}
+
+func boot(t *testing.T, shape api.Shape, disk store.Volume) *guest {
+	t.Helper()
+	return start(t, catalog.Machine{Shape: shape, Disk: disk}, kernel(t), guestlink.NewState())
 }
 
 var booted = map[api.Shape]catalog.Machine{}
 
-// spawn returns a fork of a guest that booted once for all tests.
-func spawn(t *testing.T, shape api.Shape) *guest {
+// bootedOnce returns a commit of a guest that booted once for all tests.
+func bootedOnce(t *testing.T, shape api.Shape) catalog.Machine {
 	t.Helper()
 	if _, ok := booted[shape]; !ok {
 		g := boot(t, shape, rootFS)
@@ -73,7 +79,12 @@ func spawn(t *testing.T, shape api.Shape) *guest {
 		booted[shape] = g.commit()
 		g.Kill()
 	}
-	return fork(t, booted[shape])
+	return booted[shape]
+}
+
+func spawn(t *testing.T, shape api.Shape) *guest {
+	t.Helper()
+	return fork(t, bootedOnce(t, shape))
 }
 
 func (g *guest) commit() (made catalog.Machine) {

@@ -98,6 +98,7 @@ func run(ctx context.Context, m *testing.M) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
+	host.Kernels, host.HangLimit = machine.NewKernels(), config.HangLimit
 	host.Network = network.NewHost(config.NameServer, false)
 	host.Drivers, driver = drivers.All[:1], drivers.All[0].Info()
 	fmt.Printf("driver: %+v\n", driver.Fingerprint)

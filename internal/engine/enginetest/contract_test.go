@@ -1,0 +1,23 @@
+package enginetest
+
+import (
+	"testing"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/store"
+	"github.com/ramet-vm/ramet/internal/vfs/vfstest"
+	"github.com/ramet-vm/ramet/internal/vm"
+)
+
+func TestTheFakePassesTheEnginesContract(t *testing.T) {
+	pages, err := store.Open(vfstest.New(), "/packs", masterKey, store.NewCache(0))
+	Must(t, err)
+	t.Cleanup(func() { Must(t, pages.Close()) })
+	c := Contract{Host: &Host{}, Store: pages, Boot: &vm.Boot{}, Panic: "panic"}
+	blank := catalog.Machine{Shape: api.Shape{MemoryBytes: 1 << 20, DiskBytes: 1 << 20}, Disk: store.Volume{Size: 1 << 20}}
+	c.Booted = c.start(t, machine.Config{From: blank, Boot: c.Boot, Link: guestlink.NewState()}).commit()
+	c.Run(t)
+}
