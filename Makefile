@@ -1,4 +1,4 @@
-.PHONY: build web package sdks deps demo test test-raced test-drivers test-package soak fuzz lab linter lint bench bench-fleet generate
+.PHONY: build web package sdks deps demo test test-raced test-drivers simulate test-package soak fuzz lab linter lint bench bench-fleet generate
 
 # Without cgo both programs are static, as the guest's agent must be. Whatever needs
 # no race detector is built the same way, so that a package is compiled only once.
@@ -48,7 +48,7 @@ TEST_CONDA = seaweedfs etcd kubernetes-server kubernetes-client kubernetes-helm
 
 # `make lint` has vet, so the tests leave it out.
 # The tests on VMs build the agent and the CLI where Go's test cache does not see it, hence -count 1.
-test: test-raced test-drivers
+test: test-raced test-drivers simulate
 
 test-raced: sdks
 	scripts/install-deps $(TEST_DEPS)
@@ -61,6 +61,13 @@ test-raced: sdks
 test-drivers: deps
 	$(GO) test -vet=off -count 1 -timeout 40m ./e2e/contract
 
+HISTORIES = 2000
+SEED = 0
+
+# Random histories on fake VMs. test-raced runs a few of them under the race detector.
+simulate:
+	$(GO) test -vet=off -count 1 -timeout 2h ./internal/engine/simulation -histories $(HISTORIES) -seed $(SEED)
+
 # This installs the .deb on this system, as root or with sudo, and purges it.
 test-package: package
 	scripts/install-deps ca-certificates
@@ -71,6 +78,7 @@ soak: sdks
 	scripts/install-deps $(TEST_DEPS)
 	scripts/install-conda $(TEST_CONDA)
 	go test -count 1 -timeout 4h ./e2e ./e2e/contract -soak
+	$(MAKE) --no-print-directory simulate HISTORIES=50000
 
 FUZZTIME = 1m
 

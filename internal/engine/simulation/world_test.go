@@ -3,7 +3,8 @@
 // plain model that no reported work is lost or undone, that nothing runs twice, and that every call ends.
 //
 // A history follows from its seed. Time is that of testing/synctest, and each step takes a time
-// that the seed gives, so the order of events does not depend on the host.
+// that the seed gives. Only goroutines that race within one instant are left to Go's scheduler,
+// which changes about one history in 25, so the command for a replay runs its seed several times.
 package simulation
 
 import (
@@ -54,25 +55,23 @@ func TestHistories(t *testing.T) {
 	}
 }
 
-// play runs one history, and returns what happened in it.
-func play(t *testing.T, seed uint64) (trace []string) {
+// play runs one history.
+func play(t *testing.T, seed uint64) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t, seed: seed, began: time.Now(), up: make(chan struct{}), pending: map[*string]time.Time{}}
 		w.lasting = map[string]bool{}
 		defer func() {
-			trace = w.trace
 			if t.Failed() || *show {
 				t.Log(w.report())
 			}
 		}()
 		w.run()
 	})
-	return trace
 }
 
 // report returns what has happened, and the command that has it happen again.
 func (w *world) report() string {
-	return fmt.Sprintf("%s\nTo replay: go test ./internal/engine/simulation -run TestHistories -v -show -histories 1 -seed %d", strings.Join(w.trace, "\n"), w.seed)
+	return fmt.Sprintf("%s\nTo replay: go test ./internal/engine/simulation -count 20 -failfast -show -histories 1 -seed %d", strings.Join(w.trace, "\n"), w.seed)
 }
 
 // world is one history under way.
