@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -168,6 +169,25 @@ func (h *host) crash() {
 	h.Helper()
 	pids := append(childrenOf(h, h.pid()), h.pid())
 	check(h, syscall.Kill(pids[len(pids)-1], syscall.SIGKILL))
+	h.startAfter(pids)
+}
+
+// signalAll signals the VMMs and the daemon, as a host's shutdown does, and starts another daemon once they have ended.
+func (h *host) signalAll(signal syscall.Signal) {
+	h.Helper()
+	var pids []int
+	for _, child := range childrenOf(h, h.pid()) {
+		pids = append(pids, child, must(strconv.Atoi(filepath.Base(vmmAt(child)))))
+	}
+	pids = append(slices.Compact(pids), h.pid())
+	for _, pid := range pids {
+		check(h, syscall.Kill(pid, signal))
+	}
+	h.startAfter(pids)
+}
+
+func (h *host) startAfter(pids []int) {
+	h.Helper()
 	for _, pid := range pids {
 		eventually(h, "the daemon and its VMMs end", func() bool {
 			p, err := procfs.NewProc(pid)

@@ -99,8 +99,8 @@ func TestTheBranchModelRefusesWhatMustNotHappen(t *testing.T) {
 // storm is work that goes on while the daemon and its VMMs are killed.
 type storm struct {
 	*host
-	clock, crashes, done, interrupted, histories atomic.Int64
-	over                                         atomic.Bool
+	clock, crashes, vmmKills, done, interrupted, histories atomic.Int64
+	over                                                   atomic.Bool
 }
 
 // survived reports whether a call succeeded. It may fail only as a kill makes it.
@@ -127,14 +127,19 @@ type life struct {
 	reported []ramet.Result
 }
 
-// call records a move, and the instants that do returns. After a crash the client sends it again.
+// call records a move, and the instants that do returns. After a crash the client sends it again,
+// and a command that outlives its VM wakes the branch again.
 func (l *life) call(move string, do func() ([]instant, error)) error {
-	crashes, start := l.crashes.Load(), l.clock.Add(1)
+	crashes, vmmKills, start := l.crashes.Load(), l.vmmKills.Load(), l.clock.Add(1)
 	instants, err := do()
 	end := l.clock.Add(1)
 	instants = append(instants, instant{verb: move, maybe: !l.survived(err)})
 	// A repeat shows only where the other client has moved the branch meanwhile, so a few are enough.
-	for range min((l.crashes.Load()+1)/2-crashes/2, 4) {
+	repeats := (l.crashes.Load()+1)/2 - crashes/2
+	if move == "use" {
+		repeats += l.vmmKills.Load() - vmmKills
+	}
+	for range min(repeats, 4) {
 		instants = append(instants, instant{verb: move, maybe: true})
 	}
 	l.mu.Lock()
@@ -156,11 +161,31 @@ func (l *life) move(verb string, do func() (api.Branch, error)) error {
 	})
 }
 
+// run follows a command to its end, though the other client may put the branch to sleep.
+func (l *life) run(line string) (ramet.Result, error) {
+	execution, err := l.client.Exec(l.Context(), l.branch, api.ExecRequest{Command: line})
+	if err != nil {
+		return ramet.Result{}, err
+	}
+	r, err := execution.Result(l.Context())
+	for api.CodeOf(err) == api.CodeBranchHibernated {
+		l.wake()
+		r, err = execution.Result(l.Context())
+	}
+	return r, err
+}
+
+func (l *life) wake() {
+	l.persist(func() error {
+		return l.move("use", func() (api.Branch, error) { return l.client.Resume(l.Context(), l.branch) })
+	})
+}
+
 // exec returns the file as its command saw it.
 func (l *life) exec() (file string, err error) {
 	token := fmt.Sprint("t", l.clock.Add(1))
 	err = l.call("use", func() ([]instant, error) {
-		r, err := l.client.Run(l.Context(), l.branch, api.ExecRequest{Command: "echo " + token + " >>/f; echo $(</f)"})
+		r, err := l.run("echo " + token + " >>/f; echo $(</f)")
 		if file = strings.TrimSpace(string(r.Stdout)); err == nil {
 			l.done.Add(1)
 			l.mu.Lock()
@@ -193,7 +218,7 @@ func (l *life) work() {
 			_, _ = l.exec()
 			continue
 		}
-		l.persist(func() error { return l.move("use", func() (api.Branch, error) { return c.Resume(ctx, b) }) }) // the other may be waiting
+		l.wake() // the other may be waiting
 	}
 }
 
@@ -300,6 +325,7 @@ func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
 			s.crashes.Add(1)
 			kills++
 		} else if len(vmms) > 0 && syscall.Kill(vmms[rand.N(len(vmms))], syscall.SIGKILL) == nil {
+			s.vmmKills.Add(1)
 			kills++
 		}
 	}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -19,12 +20,15 @@ func TestACommandRunningAtASleepFinishesAfterTheWake(t *testing.T) {
 	equal(t, "suspended", h.show(b).State == api.StateSuspended && len(h.vmms()) == 1, true)
 	h.ok("sleep", b)
 	equal(t, "hibernated", h.show(b).State == api.StateHibernated && len(h.vmms()) == 0, true)
+	told := running()
+	equal(t, "the caller", fmt.Sprintf("%d %s", told.code, told.stdout), "125 before\n")
+	has(t, told.stderr, string(api.CodeBranchHibernated))
 	fork := h.ok("fork", b)
+	id := asJSON[[]api.Exec](h, "ps", fork)[0].ID
 
 	h.sh(b, "echo after >/go") // which wakes it
-	equal(t, "result", running(), result{stdout: "before\nafter\n", code: 3})
+	equal(t, "result", h.ramet("attach", b, id), result{stdout: "before\nafter\n", code: 3})
 
-	id := asJSON[[]api.Exec](h, "ps", fork)[0].ID
 	h.sh(fork, "echo forked >/go")
 	equal(t, "in the fork", h.ramet("attach", fork, id), result{stdout: "before\nforked\n", code: 3})
 }

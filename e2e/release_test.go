@@ -116,17 +116,24 @@ func TestAForkThatACrashCutsShortIsMadeOnceByItsRetry(t *testing.T) {
 	equal(t, "forks and branches", fmt.Sprint(len(forks), len(asJSON[[]api.Branch](h, "ls"))), fmt.Sprint(count, count+1))
 }
 
+// metrics returns the whole-numbered series whose names match a pattern.
+func (h *host) metrics(names string) map[string]int {
+	reply := httptest.NewRecorder()
+	h.toSocket().ServeHTTP(reply, httptest.NewRequestWithContext(h.Context(), http.MethodGet, "/metrics", nil))
+	values := map[string]int{}
+	for _, series := range regexp.MustCompile(`(?m)^(`+names+`)\S* (\d+)`).FindAllStringSubmatch(reply.Body.String(), -1) {
+		values[series[1]], _ = strconv.Atoi(series[2])
+	}
+	return values
+}
+
 // resources counts what the daemon holds.
 func (h *host) resources() map[string]int {
 	h.client.Close()
-	metrics := httptest.NewRecorder()
-	h.toSocket().ServeHTTP(metrics, httptest.NewRequestWithContext(h.Context(), http.MethodGet, "/metrics", nil))
+	counts := h.metrics("go_goroutines|process_open_fds|ramet_used_vcpus")
 	mounts, err := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", h.pid()))
 	check(h, err)
-	counts := map[string]int{"processes": len(childrenOf(h, h.pid())), "mounts": bytes.Count(mounts, []byte(h.home))}
-	for _, series := range regexp.MustCompile(`(?m)^(go_goroutines|process_open_fds|ramet_used_vcpus)\S* (\d+)`).FindAllStringSubmatch(metrics.Body.String(), -1) {
-		counts[series[1]], _ = strconv.Atoi(series[2])
-	}
+	counts["processes"], counts["mounts"] = len(childrenOf(h, h.pid())), bytes.Count(mounts, []byte(h.home))
 	eachFile(h.T, h.home, func(string, []byte) { counts["files"]++ })
 	return counts
 }

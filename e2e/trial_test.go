@@ -42,7 +42,7 @@ func TestARollbackUndoesFilesAndProcessesAndKeepsTheCommit(t *testing.T) {
 	h.ok("check", "--read-data")
 }
 
-func TestACommandThatBeganEarlierRunsOnThroughARollback(t *testing.T) {
+func TestARollbackLeavesOtherCallersCommandsAndWork(t *testing.T) {
 	heavy(t)
 	h := newHost(t)
 	b := h.ok("spawn")
@@ -56,9 +56,9 @@ func TestACommandThatBeganEarlierRunsOnThroughARollback(t *testing.T) {
 	h.awaitOutput(b, "fails later")
 	h.sh(b, ": >/meanwhile")
 	h.ok("kill", b)
-	equal(t, "the later failure", wait().code, 143)
-	has(t, h.ok("log", b), "(undone) : >/meanwhile")
-	h.refused(api.CodeNotFound, "/meanwhile", "blame", b+":/meanwhile")
+	later := wait()
+	equal(t, later.stderr, later.code == 125 && strings.Contains(later.stderr, string(api.CodeHeadMoved)), true)
+	equal(t, "the other caller's work", h.sh(b, "echo /meanwh*"), "/meanwhile")
 }
 
 func TestADryRunLeavesTheBranchAsItWas(t *testing.T) {

@@ -16,6 +16,7 @@ type metrics struct {
 	registry                    *prometheus.Registry
 	requests, events, attempts  *prometheus.CounterVec
 	requestSeconds, commitPause *prometheus.HistogramVec
+	recoveryPoints              prometheus.Counter
 }
 
 func (o *Org) newMetrics() metrics {
@@ -51,6 +52,7 @@ func (o *Org) newMetrics() metrics {
 		events:         counter("events_total", "Events of branches.", "type"),
 		attempts:       counter("webhook_attempts_total", "Attempts, by the state in which they left their delivery.", "state"),
 		requestSeconds: histogram("request_seconds", "From a request to the end of its reply.", "operation"),
+		recoveryPoints: counter("recovery_points_total", "Recovery points that were stored.").WithLabelValues(),
 		commitPause:    histogram("commit_pause_seconds", "How long vCPUs stood still for a commit.", "kind"),
 	}
 }

@@ -140,6 +140,7 @@ func (p *pointTaker) take() error {
 			return err
 		}
 		a.report.Saved = true
+		a.metrics.recoveryPoints.Inc()
 		a.lock.Lock()
 		defer a.lock.Unlock()
 		a.saved, a.savedAt = activity, began
@@ -163,14 +164,12 @@ func (a *actor) copyMachine(ctx context.Context, held *holds) (made machine.Comm
 	return made, err
 }
 
-// answerLimit is for a link that the host itself holds up, as on a full disk. A guest that hangs is
-// ended sooner.
-const answerLimit = 2 * guestlink.HangLimit
-
 // awaitAnswer returns once a guest has shown that it does not hang, or cannot be asked because it
 // is suspended or asleep. It fails if the VM ends by itself first.
 func (a *actor) awaitAnswer(ctx context.Context, m VM) error {
-	for began := time.Now(); time.Since(began) < answerLimit && m.Err() == nil && a.phase() != api.StateSuspended; {
+	// The limit is for a link that the host itself holds up, as on a full disk. A guest that hangs is ended sooner.
+	limit := 2 * m.Link().HangLimit
+	for began := time.Now(); time.Since(began) < limit && m.Err() == nil && a.phase() != api.StateSuspended; {
 		attempt, cancel := context.WithTimeout(ctx, pointCheck)
 		_, err := m.Link().Probe(attempt)
 		cancel()
