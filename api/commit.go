@@ -51,7 +51,7 @@ type Commit struct {
 	Effects
 	Undoes      int64             `json:"undoes,omitempty" doc:"Only in a commit of kind rollback: how many commits before it are undone."`
 	Desktop     *DesktopStep      `json:"desktop,omitempty" doc:"Only in a commit of kind desktop, which has a screenshot until it expires."`
-	DiskOnly    bool              `json:"disk_only,omitempty" doc:"The machine has a GPU, so the commit holds its synced disk and no memory. Whatever starts from it boots."`
+	DiskOnly    bool              `json:"disk_only,omitempty" doc:"The machine has a GPU or has shut down, so the commit holds its synced disk and no memory. Whatever starts from it boots."`
 	Metadata    map[string]string `json:"metadata,omitempty" doc:"The caller's own."`
 	Tags        []string          `json:"tags" nullable:"false"`
 	Expired     bool              `json:"expired,omitempty" doc:"Retention has dropped its machine. Its record and output remain."`

@@ -70,7 +70,7 @@ type Exec struct {
 	Terminal   bool      `json:"terminal"`
 	CommitID   string    `json:"commit_id,omitempty" doc:"The durable commit that the command's end made."`
 	RolledBack bool      `json:"rolled_back,omitempty" doc:"It failed, and was undone. Its commit is the parent of the one that undid it."`
-	Error      *Error    `json:"error,omitempty" doc:"Why it was interrupted or failed."`
+	Error      *Error    `json:"error,omitempty" doc:"Why it was interrupted, failed, or could not be rolled back."`
 	Refused    []Refusal `json:"refused,omitempty" doc:"What the egress rules kept the machine from while it ran."`
 	StartedAt  time.Time `json:"started_at"`
 	EndedAt    time.Time `json:"ended_at,omitzero" doc:"When its process ended, by the daemon's clock. The commit comes after that."`

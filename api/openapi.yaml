@@ -306,7 +306,7 @@ components:
           $ref: "#/components/schemas/DesktopStep"
           description: Only in a commit of kind desktop, which has a screenshot until it expires.
         disk_only:
-          description: The machine has a GPU, so the commit holds its synced disk and no memory. Whatever starts from it boots.
+          description: The machine has a GPU or has shut down, so the commit holds its synced disk and no memory. Whatever starts from it boots.
           type: boolean
         duration_ms:
           description: Run time by the guest's clock.
@@ -931,7 +931,7 @@ components:
           type: string
         error:
           $ref: "#/components/schemas/Error"
-          description: Why it was interrupted or failed.
+          description: Why it was interrupted, failed, or could not be rolled back.
         exit_code:
           description: "As a shell reports it: 128+N after signal N, and 124 after a timeout. Null without an outcome."
           format: int64

@@ -66,8 +66,8 @@ func (a *app) rootCommand() *cobra.Command {
 disk, after each one. Any commit can be forked, restored and replayed.
 
 A BRANCH is a branch's id or name. A REF is a commit id or a unique prefix, a
-tag, a branch (its head), a sandbox, REF~N for the machine N steps ago, or REF^
-for the parent. Start with: ramet demo`,
+tag, a branch (as it is now), a sandbox, REF~N for the machine N steps ago, or
+REF^ for the parent. Start with: ramet demo`,
 		Args:                       refuseUnknownCommand,
 		SilenceErrors:              true,
 		SilenceUsage:               true,

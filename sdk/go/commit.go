@@ -14,7 +14,7 @@ func (c *Client) Commit(ctx context.Context, branch Ref, req api.CommitRequest) 
 }
 
 // Resolve says what a ref names. A ref is a commit id or a unique prefix, a
-// tag, a branch (its head), a sandbox (its newest branch), REF~N for the machine N steps
+// tag, a branch (as it is now), a sandbox (its newest branch), REF~N for the machine N steps
 // ago, or REF^ for the parent.
 func (c *Client) Resolve(ctx context.Context, ref Ref) (api.Resolved, error) {
 	return call[api.Resolved](ctx, c, request{method: http.MethodGet, path: route("refs", ref)})

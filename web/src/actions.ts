@@ -12,7 +12,7 @@ import { type Action, field } from "./widgets";
 
 const nameInput = () => h("input", { placeholder: "Optional", spellcheck: "false", autocomplete: "off" });
 
-const boots = "The machine has a GPU, so only its disk is kept: the new one boots, and its programs do not carry on.";
+const boots = "The machine has no memory to copy, so only its disk is kept: the new one boots, and its programs do not carry on.";
 
 function fork(ref: string, what: string, diskOnly = false): void {
   const [name, copies] = [nameInput(), h("input", { type: "number", min: 1, value: 1, required: true })];

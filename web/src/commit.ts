@@ -100,7 +100,7 @@ export class CommitPane {
           .filter(Boolean)
           .join(" · "),
       ),
-      commit.disk_only && !commit.expired && h("p", { class: "caveat" }, "The machine has a GPU, so this commit holds its disk and no memory. Whatever starts from it boots."),
+      commit.disk_only && !commit.expired && h("p", { class: "caveat" }, `The machine ${commit.shape.gpu ? "has a GPU" : "has shut down"}, so this commit holds its disk and no memory. Whatever starts from it boots.`),
     );
     if (other) void this.load(tab.restMs);
   }
