@@ -128,7 +128,7 @@ func TestBadInputIsExplainedAndChangesNothing(t *testing.T) {
 	h.refused(api.CodeNotFound, "nothing", "exec", "nothing", "--", "true")
 	h.refused(api.CodeNotFound, "No Thing", "spawn", "--image", "No Thing")
 	h.refused(api.CodeNotFound, "nothing", "restore", b, "--hibernate", "nothing")
-	h.refused(api.CodeNotFound, "99", "fork", b+"~99")
+	h.refused(api.CodeNotFound, "past the root", "fork", b+"~99")
 	h.refused(api.CodeAmbiguousRef, ambiguous, "fork", ambiguous)
 	h.refused(api.CodeBranchReleased, gone, "exec", gone, "--", "true")
 	h.refused(api.CodeBranchReleased, gone, "resume", gone)

@@ -181,12 +181,18 @@ func (l *life) wake() {
 	})
 }
 
+// lastLine leaves out what a command printed in a VM that was then lost.
+func lastLine(r ramet.Result) string {
+	printed := strings.TrimSpace(string(r.Stdout))
+	return printed[strings.LastIndexByte(printed, '\n')+1:]
+}
+
 // exec returns the file as its command saw it.
 func (l *life) exec() (file string, err error) {
 	token := fmt.Sprint("t", l.clock.Add(1))
 	err = l.call("use", func() ([]instant, error) {
 		r, err := l.run("echo " + token + " >>/f; echo $(</f)")
-		if file = strings.TrimSpace(string(r.Stdout)); err == nil {
+		if file = lastLine(r); err == nil {
 			l.done.Add(1)
 			l.mu.Lock()
 			defer l.mu.Unlock()
@@ -256,7 +262,7 @@ func (l *life) judge() {
 	})
 	l.persist(func() error {
 		r, err := l.client.Run(l.Context(), fork, api.ExecRequest{Command: "echo $(</f)"})
-		equal(l, fmt.Sprintf("a fork has %q, and must have %q", r.Stdout, old.Stdout), err != nil || strings.HasPrefix(string(r.Stdout), strings.TrimSpace(string(old.Stdout))), true)
+		equal(l, fmt.Sprintf("a fork has %q, and must have %q", r.Stdout, old.Stdout), err != nil || strings.HasPrefix(string(r.Stdout), lastLine(old)), true)
 		return err
 	})
 	l.persist(func() error { // until a command that a commit caught has gone on to its end

@@ -4,14 +4,15 @@
 //
 // These are its rules:
 //
-//   - A branch does one Action at a time, and serves requests in the order they came.
+//   - A branch does one Action at a time, and serves requests in the order they came. Only a
+//     release, and a drain that has met a silent guest, go ahead of others.
 //   - A VM that has ended is dealt with before any request. The branch goes back to where it was
 //     last saved, and wakes again by itself if commands go on there or the guest rebooted.
 //   - A branch that loses a second VM without having saved in between gives its commands up, and
 //     stays hibernated. So no guest can make it spin.
 //   - When an action moves the head to another machine, the VM is replaced before any request.
 //   - A branch keeps its place in admission for as long as one VM follows another.
-//   - A release goes ahead of other requests, and commits the machine before it destroys that.
+//   - A release commits the machine before it destroys that.
 //   - Neither a release nor a drain waits long for a guest.
 package branch
 
@@ -48,12 +49,12 @@ type State struct {
 	active time.Duration // with a VM, before since
 	since  time.Time     // when it got its VM; zero without one
 
-	vm       VM   // the one that it has, or is starting
-	lastVM   VM   // the highest number so far
-	death    Died // of vm, until it is dealt with
-	stale    bool // vm is no longer the head's machine
-	fragile  bool // it has lost a VM, and saved nothing since
-	admitted bool // it has a place in admission
+	vm            VM   // the one that it has, or is starting
+	lastVM        VM   // the highest number so far
+	death         Died // of vm, until it is dealt with
+	stale         bool // vm is no longer the head's machine
+	lostSinceSave bool // it has lost a VM, and saved nothing since
+	admitted      bool // it has a place in admission
 
 	doing   Action    // empty while idle
 	serving Request   // whom doing is for

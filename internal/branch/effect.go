@@ -12,8 +12,8 @@ type Effect interface{ effect() }
 // Action is work for the owner of a State, who reports its end with Finished.
 type Action string
 
-// The actions. One that fails leaves the branch as it was, but for Replace and Recover, after which
-// the old VM is gone in any case.
+// The actions. One that fails leaves the branch as it was, except that Greet, Replace, Recover
+// and Destroy end its VM even then.
 const (
 	Load       Action = "load"       // start a VM from the head
 	Greet      Action = "greet"      // wait until the guest of a wake answers
@@ -23,8 +23,8 @@ const (
 	Serve      Action = "serve"      // let the request use the running VM
 	Amend      Action = "amend"      // let the request work on the branch, with or without a VM
 	Snapshot   Action = "snapshot"   // commit, and leave the VM running or paused as it is
-	Checkpoint Action = "checkpoint" // the same, unless the head is as good as the machine
-	CommitEnd  Action = "commitEnd"  // the same, for each command that has ended
+	Checkpoint Action = "checkpoint" // Snapshot, unless the head has all that the machine has done
+	CommitEnd  Action = "commitEnd"  // commit once for each command that has ended
 	Sleep      Action = "sleep"      // commit, then free the VM
 	Recover    Action = "recover"    // free a VM that has ended, and go back to where it was last saved
 	UndoBoot   Action = "undoBoot"   // go back from a disk that does not boot, to the machine before it

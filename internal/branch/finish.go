@@ -2,6 +2,7 @@ package branch
 
 import (
 	"cmp"
+	"errors"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
@@ -14,7 +15,7 @@ func (t *transition) finish(e Finished) {
 		return
 	}
 	if e.Saved {
-		t.fragile = false
+		t.lostSinceSave = false
 	}
 	if e.HeadReplaced && t.vm != 0 {
 		t.stale = true
@@ -30,6 +31,9 @@ func (t *transition) finish(e Finished) {
 		t.failedToStart(e)
 	case action == Greet && !t.dead(): // a guest that has not answered is of no use
 		t.death = Died{VM: t.vm, Ending: Killed, Cause: e.Err}
+	}
+	if errors.Is(e.Err, ErrDrained) { // the guest does not answer, so each request before the drain would wait as long
+		t.moveUp(Drain)
 	}
 	t.carryOn(action, r, e.Err)
 }
@@ -77,10 +81,10 @@ func (t *transition) failedToStart(e Finished) {
 func (t *transition) recovered(e Finished) {
 	ending := t.death.Ending
 	goesOn := ending == Rebooted || e.CommandsGoOn && (ending == Lost || ending == Crashed)
-	if goesOn && !t.fragile && t.Phase != api.StateSuspended && !t.draining() {
+	if goesOn && !t.lostSinceSave && t.Phase != api.StateSuspended && !t.draining() {
 		t.putBack(Request{Verb: Resume})
 	}
-	t.fragile = t.fragile || t.dead() && ending != Killed
+	t.lostSinceSave = t.lostSinceSave || t.dead() && ending != Killed
 	t.loseVM(api.StateHibernated, e.At)
 }
 

@@ -52,6 +52,15 @@ func (t *transition) putBack(r Request) {
 	t.queue = slices.Insert(t.queue, at, r)
 }
 
+// moveUp makes the first request with a verb the next, after any release.
+func (t *transition) moveUp(v Verb) {
+	if at := slices.IndexFunc(t.queue, func(r Request) bool { return r.Verb == v }); at >= 0 {
+		r := t.queue[at]
+		t.queue = slices.Delete(t.queue, at, at+1)
+		t.putBack(r)
+	}
+}
+
 // hurry limits how long the action under way may keep a request with the given verb waiting.
 func (t *transition) hurry(v Verb) {
 	startsVM := t.doing == Load || t.doing == Greet || t.doing == Replace // so there is no work to save
@@ -168,9 +177,9 @@ func (t *transition) start(action Action, r Request) {
 func (t *transition) givesUp() bool {
 	switch t.death.Ending {
 	case Crashed:
-		return t.fragile || t.Phase == api.StateResuming
+		return t.lostSinceSave || t.Phase == api.StateResuming
 	case Lost:
-		return t.fragile
+		return t.lostSinceSave
 	default:
 		return false
 	}

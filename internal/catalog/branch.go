@@ -180,7 +180,7 @@ func (o *Org) checkName(t tx, name string, orTag bool) error {
 type Update struct {
 	Branch  Branch      // all that can change of it is written
 	Commit  *Commit     // a new one, if any
-	Leap    *Commit     // another after that, if any, whose machine is not the branch's VM
+	Second  *Commit     // another after that, if any, whose machine is not the branch's VM
 	Execs   []Exec      // new or changed ones
 	Used    Usage       // since the last update
 	Events  []api.Event // each also gets a delivery for every webhook that wants it
@@ -189,7 +189,7 @@ type Update struct {
 
 // Commits returns the new ones, in order.
 func (u Update) Commits() []*Commit {
-	return slices.DeleteFunc([]*Commit{u.Commit, u.Leap}, func(c *Commit) bool { return c == nil })
+	return slices.DeleteFunc([]*Commit{u.Commit, u.Second}, func(c *Commit) bool { return c == nil })
 }
 
 // Apply writes all of u or nothing. In a fleet, it fails with ErrNotOwner for a branch that is not this host's.

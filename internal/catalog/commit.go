@@ -49,6 +49,8 @@ type CommitDetail struct {
 	Screen      store.Volume      `json:"screen,omitzero"` // the PNG that goes with Desktop
 	// Interrupted has the commands that still run in the machine, and are killed as it starts.
 	Interrupted []string `json:"interrupted,omitempty"`
+	// Unanswered marks the commit of a stop that could not wait to see whether the guest hangs.
+	Unanswered bool `json:"unanswered,omitempty"`
 	// Expired says that retention has dropped the machine's volumes.
 	Expired bool `json:"expired,omitempty"`
 }

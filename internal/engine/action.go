@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
@@ -34,8 +35,7 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) error {
 	case branch.Amend:
 		return r.serve(ctx)
 	case branch.Snapshot:
-		c := catalog.Commit{Kind: api.KindManual, CommitDetail: catalog.CommitDetail{Message: r.task.message, Metadata: r.task.metadata}}
-		err := a.commit(withReceipt(ctx, r.ctx), c, nil)
+		err := a.snapshot(withReceipt(ctx, r.ctx), catalog.CommitDetail{Message: r.task.message, Metadata: r.task.metadata})
 		r.task.commit = a.head
 		return err
 	case branch.Checkpoint:
@@ -69,19 +69,33 @@ func (r *request) serve(ctx context.Context) error {
 	return r.task.serve(ctx)
 }
 
+// snapshot makes a commit that somebody has asked for.
+func (a *actor) snapshot(ctx context.Context, detail catalog.CommitDetail) error {
+	if err := a.confirmAlive(ctx); err != nil {
+		return err
+	}
+	return a.commit(ctx, catalog.Commit{Kind: api.KindManual, CommitDetail: detail}, nil)
+}
+
 func (a *actor) pause(ctx context.Context) error {
-	if err := a.machine.Ready(ctx); err != nil {
+	if err := a.confirmAlive(ctx); err != nil {
 		return err
 	}
 	return a.machine.Suspend()
 }
 
 // sleep commits the commands that have ended too, so that none waits for a wake.
-func (a *actor) sleep(ctx context.Context, do branch.Do, t *task) error {
+func (a *actor) sleep(ctx context.Context, do branch.Do, t *task) (err error) {
 	if t.onlyIdle && (a.row.Idle == 0 || a.untilIdle(a.machine, a.row.Idle) > 0) {
 		return errInUse
 	}
-	if err := a.machine.Ready(ctx); err != nil { // a frozen link would hold back the answer
+	answered := true
+	if do.For.Verb == branch.Drain {
+		answered, err = a.confirmBeforeDrain(ctx)
+	} else {
+		err = a.confirmAlive(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	if !a.head.Shape.GPU { // whose commits need the link, to sync the disk
@@ -91,13 +105,13 @@ func (a *actor) sleep(ctx context.Context, do branch.Do, t *task) error {
 	if err := a.settleAll(ctx); err != nil {
 		return err
 	}
-	putToSleep := do.For.Verb == branch.Hibernate
+	putToSleep := do.For.Verb == branch.Hibernate || a.phase() == api.StateSuspended
 	if a.report.HeadReplaced { // so the VM has nothing more to save
 		row := a.row
 		row.PutToSleep = putToSleep
 		a.note(ctx, do.Then, row)
 	} else {
-		last := catalog.Commit{Kind: api.KindHibernate, CommitDetail: catalog.CommitDetail{Message: t.message}}
+		last := catalog.Commit{Kind: api.KindHibernate, CommitDetail: catalog.CommitDetail{Message: t.message, Unanswered: !answered}}
 		err := a.commitWith(ctx, last, nil, extras{amend: func(u *catalog.Update) error {
 			u.Branch.State, u.Branch.PutToSleep = do.Then, putToSleep
 			a.interruptAtSleep(u)
@@ -120,15 +134,19 @@ func (a *actor) destroy(ctx context.Context, do branch.Do) error {
 	u := catalog.Update{Branch: a.row}
 	u.Branch.State, u.Branch.Reason, u.Branch.Ports, u.Branch.ReleasedAt = do.Then, "", nil, time.Now().UTC()
 	last := a.restLog(ctx)
-	if a.row.Recovery != nil && a.head.ID == a.row.Head {
-		a.appendCommit(&u, a.recoveredCommit())
-	}
 	running, err := a.execs(ctx, true)
 	if err != nil {
 		a.logger.Error("cannot read running execs", "branch", a.id, "error", err)
 	}
+	final := a.recoveredCommit()
+	final.Message = "released"
 	for _, e := range running {
 		u.Execs = append(u.Execs, interrupted(e, released(a.id), last))
+		final.Interrupted = append(slices.Clip(final.Interrupted), e.ID)
+	}
+	// The head can still be forked, unless this is a throwaway fork.
+	if (a.row.Recovery != nil || len(running) > 0) && a.row.TrialOf == "" && a.head.ID == a.row.Head {
+		a.appendCommit(&u, final)
 	}
 	if err := a.write(ctx, u); err != nil {
 		return err

@@ -33,12 +33,12 @@ type actor struct {
 	keptDisk *store.Hold             // the disk of a guest that shut down, until a row names it
 	report   branch.Finished         // what the action under way will tell the state machine
 
-	used     atomic.Int64 // when, counting from the engine's start
-	visitors atomic.Int64
-	gone     atomic.Bool               // the branch has left this host
-	halt     atomic.Pointer[api.Error] // why it was made to sleep, for those who wait for its commands
-	flushDue atomic.Bool               // flushLater is waiting
-	audience audience
+	used        atomic.Int64 // when, counting from the engine's start
+	visitors    atomic.Int64
+	gone        atomic.Bool               // the branch has left this host
+	forcedSleep atomic.Pointer[api.Error] // why it was made to sleep, for those who wait for its commands
+	flushDue    atomic.Bool               // flushLater is waiting
+	audience    audience
 
 	// lock guards the rest, and comes before Org.mu. Only actions change status, so they
 	// read it without the lock.
@@ -62,7 +62,8 @@ type status struct {
 	// recovery point has it, since savedAt.
 	committed, saved guestlink.Activity
 	savedAt          time.Time
-	spilled          int64 // what the VM wrote to its disk between its head and its recovery point
+	spilled          int64  // what the VM wrote to its disk between its head and its recovery point
+	inputsAtStep     uint64 // the VM's Activity.Inputs at its last commit that is no checkpoint
 
 	// What has happened but could not be written, as on a full disk. The next save writes it too.
 	unsavedRow   bool
@@ -230,8 +231,8 @@ func endingOf(cause error) branch.Ending {
 func (a *actor) attach(m VM, number branch.VM, from guestlink.Activity) {
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	a.machine, a.vm = m, number
-	a.committed, a.saved, a.savedAt, a.spilled = from, from, time.Now(), 0
+	a.machine, a.vm, a.inputsAtStep = m, number, 0
+	a.markCommitted(from, time.Now())
 	a.machines.Add(1)
 	a.addUser(1)
 	log := a.log

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/guestlink"
 	"github.com/ramet-vm/ramet/internal/machine"
 )
 
@@ -59,8 +60,16 @@ func (a *actor) commitWith(ctx context.Context, c catalog.Commit, ended *catalog
 	a.report.Saved = true
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	a.committed, a.saved, a.savedAt, a.spilled = activity, activity, began, 0
+	a.markCommitted(activity, began)
+	if c.Kind != api.KindCheckpoint {
+		a.inputsAtStep = activity.Inputs
+	}
 	return nil
+}
+
+// markCommitted notes, under the lock, that the head has the VM as it was at a time.
+func (a *actor) markCommitted(activity guestlink.Activity, at time.Time) {
+	a.committed, a.saved, a.savedAt, a.spilled = activity, activity, at, 0
 }
 
 // headIsCurrent reports whether the head holds all that the branch has done.
@@ -76,7 +85,20 @@ func (a *actor) checkpoint(ctx context.Context) error {
 	if a.headIsCurrent() {
 		return nil
 	}
+	if err := a.confirmAlive(ctx); err != nil {
+		return err
+	}
 	return a.commit(ctx, catalog.Commit{Kind: api.KindCheckpoint}, nil)
+}
+
+// checkpointBeforeStep commits the work that the next step could destroy, and that would not come
+// again in a machine which is restored to before that step: what followed from input, and what
+// has taken long enough to get a recovery point.
+func (a *actor) checkpointBeforeStep(ctx context.Context) error {
+	if a.row.Recovery == nil && a.machine.Link().Activity("").Inputs == a.committed.Inputs {
+		return nil
+	}
+	return a.checkpoint(ctx)
 }
 
 // bringHeadUpToDate is the action branch.Checkpoint.

@@ -21,12 +21,17 @@ func (o *Org) ActOnDesktop(ctx context.Context, ref string, req api.DesktopReque
 		return made, err
 	}
 	defer v.leave()
+	ctx, stop := v.stayAwake(ctx)
+	defer stop()
 	turn, err := v.machine.Desktop().Begin(ctx, action)
 	if err != nil {
 		return made, err
 	}
 	defer turn.End()
 	if action.Action != api.DesktopScreenshot {
+		if err := v.beginStep(ctx); err != nil {
+			return made, err
+		}
 		if err := o.spendKey(ctx); err != nil {
 			return made, err
 		}

@@ -220,11 +220,13 @@ func (s *starter) send(ctx context.Context) error {
 	var undoTo string
 	var baseline *guestlink.Baseline
 	if req.RollbackOnFailure {
-		baseline = new(s.link.Baseline(ctx)) // first, so that it does not count what the checkpoint lacks
+		baseline = new(s.link.Baseline(ctx)) // before the checkpoint, so that work between the two blocks the rollback
 		if err := s.checkpoint(ctx); err != nil {
 			return err
 		}
 		undoTo = s.row.Head
+	} else if err := s.checkpointBeforeStep(ctx); err != nil {
+		return err
 	}
 	c := guestlink.Command{
 		Metadata: req.Metadata, Env: req.Env, Traced: req.Trace, Baseline: baseline, Timeout: time.Duration(req.TimeoutMS) * time.Millisecond,

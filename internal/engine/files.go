@@ -77,6 +77,16 @@ func (f Files) doJob(ctx context.Context, verb string, job guestlink.Job) (api.C
 	if (job.Op >= guestproto.OpWatch || job.Deeper > 0) && v.protocol < guestproto.HistoryVersion {
 		return api.Commit{}, errOldAgent("watch, measure or list deeply")
 	}
+	if verb != "" {
+		if err := v.beginStep(ctx); err != nil {
+			return api.Commit{}, err
+		}
+	}
+	if job.Op != guestproto.OpWatch {
+		var stop func()
+		ctx, stop = v.stayAwake(ctx)
+		defer stop()
+	}
 	job.User, job.WorkDir = cmp.Or(f.user, v.image.User), v.image.WorkDir
 	if err := v.machine.Link().Do(ctx, job); errors.Is(err, archive.ErrMalformed) {
 		return api.Commit{}, invalid("%v", err).WithHint("Send an uncompressed tar file.")

@@ -52,6 +52,13 @@ func (au *audience) abandoned(c guestlink.Command) bool {
 // hangUpDelay lets a client that was only cut off return, or one that detached commit by itself.
 const hangUpDelay = time.Second
 
+// hasHangUp reports whether a terminal was closed, and that is not yet dealt with.
+func (au *audience) hasHangUp() bool {
+	au.mu.Lock()
+	defer au.mu.Unlock()
+	return !au.leftAt.IsZero()
+}
+
 // takeHangUp returns when a terminal was closed, once for each that was, and otherwise the zero time.
 func (au *audience) takeHangUp() (at time.Time) {
 	au.mu.Lock()
@@ -62,16 +69,26 @@ func (au *audience) takeHangUp() (at time.Time) {
 	return at
 }
 
-// commitHangUp commits what was typed on a terminal that was closed while its command runs on.
+// commitHangUp commits a terminal that was closed while its command runs on. If anything was
+// typed, that is a step, as it is when the user leaves the terminal with a key.
 func (a *actor) commitHangUp(m VM) {
 	at := a.audience.takeHangUp()
 	if at.IsZero() || !slices.ContainsFunc(m.Link().Running(), a.audience.abandoned) {
 		return
 	}
-	if now := a.now(); now.row.Recovery == nil && now.savedAt.After(at) {
-		return
-	}
-	if err := a.catchUpHead(a.life); err != nil && m.Err() == nil {
+	a.touch()
+	err := a.ask(a.life, branch.Configure, &task{serve: func(ctx context.Context) error {
+		switch {
+		case a.machine != m:
+			return nil
+		case m.Link().Activity("").Inputs != a.inputsAtStep:
+			return a.snapshot(ctx, catalog.CommitDetail{Message: "a terminal was closed"})
+		case a.row.Recovery == nil && a.savedAt.After(at):
+			return nil
+		}
+		return a.checkpoint(ctx)
+	}})
+	if err != nil && m.Err() == nil {
 		a.logger.Warn("cannot commit a terminal that was closed", "branch", a.id, "error", err)
 	}
 }
@@ -99,8 +116,8 @@ func (w *waiter) attend(ctx context.Context, now moment, e catalog.Exec) (again 
 		if state == api.StateRunning {
 			w.told = state
 		}
-	case a.halt.Load() != nil:
-		return nil, a.halt.Load()
+	case a.forcedSleep.Load() != nil:
+		return nil, a.forcedSleep.Load()
 	case now.row.PutToSleep || CallerOf(ctx).Key.Access == api.AccessReadOnly:
 		if !e.Terminal || !e.Stdin {
 			return nil, api.Errorf(api.CodeBranchHibernated, "branch %s is hibernated, and exec %s sleeps with it", a.id, e.ID).

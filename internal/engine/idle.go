@@ -28,7 +28,7 @@ func (a *actor) touch() { a.used.Store(int64(time.Since(a.started))) }
 // untilIdle returns how much longer the branch must go unused before it sleeps.
 func (a *actor) untilIdle(m VM, limit time.Duration) time.Duration {
 	inUse := func(c guestlink.Command) bool { return !a.audience.abandoned(c) }
-	if a.visitors.Load() > 0 || slices.ContainsFunc(m.Link().Running(), inUse) {
+	if a.visitors.Load() > 0 || a.audience.hasHangUp() || slices.ContainsFunc(m.Link().Running(), inUse) {
 		return limit
 	}
 	return limit - (time.Since(a.started) - time.Duration(a.used.Load()))
@@ -58,13 +58,14 @@ func (a *actor) tend(m VM, log *output.Log) {
 			}
 			a.commitHangUp(m)
 			if err := a.checkGrowth(log.Written() - printed + now.spilled + m.Spilled()); err != nil {
-				a.halt.Store(Explain(err))
-				if a.ask(context.Background(), branch.Hibernate, &task{message: err.Error()}) != nil { // or at the next look
-					a.halt.Store(nil)
+				a.forcedSleep.Store(Explain(err))
+				if a.ask(context.Background(), branch.Hibernate, &task{message: err.Error()}) != nil {
+					a.forcedSleep.Store(nil) // the next tick tries again
 				}
 			}
 		case <-meter.C:
-			_ = a.ask(context.Background(), branch.Configure, &task{serve: func(ctx context.Context) error { // the next save has it too
+			// A failure is harmless, since the next write records this usage too.
+			_ = a.ask(context.Background(), branch.Configure, &task{serve: func(ctx context.Context) error {
 				return a.save(ctx, catalog.Update{Branch: a.row})
 			}})
 		case <-idle:

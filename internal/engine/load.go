@@ -36,7 +36,7 @@ func (a *actor) startVM(ctx context.Context, do branch.Do) error {
 	if err := a.checkLoad(); err != nil {
 		return err
 	}
-	a.halt.Store(nil)
+	a.forcedSleep.Store(nil)
 	if err := a.prepareHead(ctx); err != nil {
 		return err
 	}

@@ -86,15 +86,15 @@ func (o *Org) claim(ctx context.Context, id string) (row catalog.Branch, sibling
 		return row, nil, err
 	}
 	o.logs.Forget(func(branch string) bool { return branch == id })
-	untold, err := o.undoCreations(ctx, []catalog.Branch{row})
+	unreported, err := o.undoCreations(ctx, []catalog.Branch{row})
 	if err != nil {
 		return row, nil, err
 	}
-	o.takeUp(ctx, row, untold[id], errHostEnded)
+	o.takeUp(ctx, row, unreported[id], errHostEnded)
 	if row.Note != nil {
 		o.tellMove(id, row.Note)
 	}
-	for other := range untold {
+	for other := range unreported {
 		siblings = append(siblings, other)
 	}
 	return row, slices.DeleteFunc(siblings, func(other string) bool { return other == id }), nil

@@ -53,15 +53,8 @@ func (o *Org) saveBranch(ctx context.Context, id string) (none, error) {
 }
 
 func (a *actor) catchUpHead(ctx context.Context) error {
-	now := a.now()
-	if now.headIsCurrent() {
+	if a.now().headIsCurrent() {
 		return nil
-	}
-	if now.machine != nil && now.machine.Err() == nil {
-		// A guest that hangs must not become the head, from which the branch could not recover.
-		if err := a.awaitAnswer(ctx, now.machine); err != nil {
-			return err
-		}
 	}
 	return a.ask(ctx, branch.Save, nil)
 }

@@ -110,6 +110,7 @@ func TestAClosedTerminalIsCommittedAndLetsItsBranchSleep(t *testing.T) {
 		Equal(t, "the wait", err, context.Canceled)
 		time.Sleep(3 * time.Second)
 		Equal(t, "the last commit", r.Cat(b+"~0", "/f"), "work")
+		Equal(t, "it is a step", r.Kinds(b), "spawn manual")
 		time.Sleep(2 * time.Minute)
 		Equal(t, "with the terminal closed", r.Show(b).State, api.StateHibernated)
 
@@ -136,4 +137,43 @@ func TestAReleaseWorksWhenItsLastCommitFails(t *testing.T) {
 		r.Ask(b, branch.Release)
 		Equal(t, "the head has the recovery point", r.Cat(r.Show(b).Head, "/f"), "saved")
 	})
+}
+
+func TestTheMachineBeforeAStepHasTheWorkThatWasUncommitted(t *testing.T) {
+	works := map[string]func(r *Rig, b string){
+		"a shell": func(r *Rig, b string) { typeLine(r, b, r.Start(b, shell), "echo work > /f") },
+		"a program in the background": func(r *Rig, b string) {
+			r.Sh(b, "(sleep 10, echo work > /f) &")
+			time.Sleep(time.Minute)
+		},
+	}
+	steps := map[string]func(r *Rig, b string) error{
+		"exec": func(r *Rig, b string) error {
+			_, err := r.Do(b, line("rm /f"))
+			return err
+		},
+		"files rm": func(r *Rig, b string) error {
+			_, err := r.Files(b, nil).RemoveFile(r.Ctx, "/f", false)
+			return err
+		},
+		"race": func(r *Rig, b string) error {
+			_, err := race(r, b, "rm /f")()
+			return err
+		},
+		"resize": func(r *Rig, b string) error {
+			_, err := r.Resize(r.Ctx, b, api.ResizeRequest{VCPU: 2})
+			return err
+		},
+	}
+	for workName, work := range works {
+		for stepName, step := range steps {
+			Run(t, func(t *testing.T, r *Rig) {
+				b := r.NewBranch()
+				work(r, b)
+				time.Sleep(time.Second)
+				Must(t, step(r, b))
+				Equal(t, workName+" before "+stepName, r.Cat(b+"~1", "/f"), "work")
+			})
+		}
+	}
 }

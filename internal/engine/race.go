@@ -15,7 +15,7 @@ import (
 
 // Race runs commands on forks of a branch, and makes the first to succeed its head.
 func (o *Org) Race(ctx context.Context, ref string, req api.RaceRequest) (race api.Race, err error) {
-	a, forks, from, err := o.beginTrials(ctx, ref, withNetwork, req.Commands...)
+	a, forks, from, err := o.beginTrials(ctx, ref, withNetwork, true, req.Commands...)
 	if err != nil {
 		return race, err
 	}
@@ -36,7 +36,7 @@ func (o *Org) Race(ctx context.Context, ref string, req api.RaceRequest) (race a
 				decide()
 			}
 			if race.Trials[i] = trial; !won {
-				fork.shelve(ctx)
+				fork.releaseKeepingCommits(ctx)
 			}
 		})
 	}
@@ -48,7 +48,7 @@ func (o *Org) Race(ctx context.Context, ref string, req api.RaceRequest) (race a
 		err = a.ask(context.WithoutCancel(ctx), branch.Configure, &task{serve: func(ctx context.Context) error { return a.keepWinner(ctx, from, fork, trial.Commit) }})
 	}
 	if err != nil {
-		fork.shelve(ctx)
+		fork.releaseKeepingCommits(ctx)
 		return race, fmt.Errorf("command %d won with commit %s, which did not become the head: %w", *race.Winner+1, trial.Commit.ID, err)
 	}
 	fork.drop(ctx)

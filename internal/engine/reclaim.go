@@ -16,12 +16,12 @@ func (o *Org) recover(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	untold, err := o.undoCreations(ctx, rows)
+	unreported, err := o.undoCreations(ctx, rows)
 	if err != nil {
 		return err
 	}
 	for _, row := range rows {
-		o.takeUp(ctx, row, untold[row.ID], errCrashed)
+		o.takeUp(ctx, row, unreported[row.ID], errCrashed)
 	}
 	return nil
 }
@@ -30,10 +30,10 @@ var errCrashed = api.Errorf(api.CodeInterrupted, "the daemon ended while the mac
 
 // takeUp settles a branch that has no actor and no VM, whatever its row says. One that
 // nobody was told of is removed.
-func (o *Org) takeUp(ctx context.Context, row catalog.Branch, untold bool, why *api.Error) {
+func (o *Org) takeUp(ctx context.Context, row catalog.Branch, unreported bool, why *api.Error) {
 	a := o.newActor(row, api.StateHibernated)
 	defer a.done()
-	if untold {
+	if unreported {
 		a.discard(ctx)
 		return
 	}
@@ -51,10 +51,10 @@ func (o *Org) takeUp(ctx context.Context, row catalog.Branch, untold bool, why *
 // undoCreations frees the keys of the calls that did not make all of their
 // branches, and returns the branches that those calls leave, and the throwaway forks.
 func (o *Org) undoCreations(ctx context.Context, rows []catalog.Branch) (map[string]bool, error) {
-	untold := map[string]bool{}
+	unreported := map[string]bool{}
 	for _, row := range rows {
 		if row.State == api.StateCreating || row.TrialOf != "" {
-			untold[row.ID] = true
+			unreported[row.ID] = true
 		}
 		if row.State != api.StateCreating {
 			continue
@@ -62,7 +62,7 @@ func (o *Org) undoCreations(ctx context.Context, rows []catalog.Branch) (map[str
 		receipt, err := o.catalog.Receipt(ctx, row.Key)
 		if err == nil && slices.Contains(receipt.Branches, row.ID) {
 			for _, id := range receipt.Branches {
-				untold[id] = true
+				unreported[id] = true
 			}
 			err = o.catalog.DeleteReceipt(ctx, row.Key)
 		}
@@ -70,5 +70,5 @@ func (o *Org) undoCreations(ctx context.Context, rows []catalog.Branch) (map[str
 			return nil, err
 		}
 	}
-	return untold, nil
+	return unreported, nil
 }

@@ -158,7 +158,7 @@ func (a *actor) appendCommit(u *catalog.Update, c catalog.Commit) {
 	if u.Commit == nil {
 		u.Commit = &c
 	} else {
-		u.Leap = &c
+		u.Second = &c
 	}
 	u.Branch.Head, u.Branch.Shape = c.ID, c.Shape
 }

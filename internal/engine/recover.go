@@ -27,12 +27,12 @@ func interrupted(e catalog.Exec, why *api.Error, lastSeq uint64) catalog.Exec {
 	return e
 }
 
-// whyItCannotGoOn returns nil if a running command can go on in a saved machine. If the machine
-// does not hold the command, the reason is absent.
-func whyItCannotGoOn(e catalog.Exec, saved guestlink.State, absent *api.Error) *api.Error {
+// whyItCannotGoOn returns nil if a running command can go on in a saved machine. It returns
+// ifMissing if the machine does not hold the command.
+func whyItCannotGoOn(e catalog.Exec, saved guestlink.State, ifMissing *api.Error) *api.Error {
 	switch c := saved.Find(e.ID); {
 	case c == nil:
-		return absent
+		return ifMissing
 	case c.InputPosition() < e.InputPosition:
 		return errInputLost
 	}
@@ -62,11 +62,9 @@ func (l loss) verdict(e catalog.Exec, saved guestlink.State) *api.Error {
 func (a *actor) recoverFrom(ctx context.Context, do branch.Do, t *task) error {
 	ctx = context.WithoutCancel(ctx)
 	l := loss{why: t.cause, giveUp: do.GiveUp}
-	if do.Death.Ending.KeepsDisk() && a.row.Recovery != nil {
-		// The branch comes back to this if the disk does not boot. Without it, it comes back to its head.
-		u := catalog.Update{Branch: a.row}
-		a.appendCommit(&u, a.recoveredCommit())
-		_ = a.save(ctx, u)
+	if do.Death.Ending.KeepsDisk() {
+		// If the disk does not boot, the branch goes back to its head, which should be recent.
+		_ = a.commitRecoveryPoint(ctx)
 	}
 	row := a.row
 	if m := a.machine; m != nil {
@@ -77,12 +75,15 @@ func (a *actor) recoverFrom(ctx context.Context, do branch.Do, t *task) error {
 			}
 		}
 		m.Kill()
+		if do.Death.Ending == branch.Crashed {
+			a.fallBackIfHung(ctx, &row)
+		}
 		for _, c := range m.Link().Running() {
 			l.commands.Commands = append(l.commands.Commands, &c)
 		}
 	}
 	a.logger.Warn("machine ended", "branch", a.id, "reason", l.why.Message)
-	row.Reason, row.PutToSleep = l.why.Message, false
+	row.Reason, row.PutToSleep = l.why.Message, row.State == api.StateSuspended
 	a.postpone(row)
 	err := a.goBack(ctx, do.Then, l)
 	a.dropMachine()
@@ -140,7 +141,7 @@ func (a *actor) goBack(ctx context.Context, state api.State, l loss) error {
 		a.appendCommit(&u, next)
 	}
 	if err := a.write(ctx, u); err != nil {
-		// The others are not reported yet, since after a crash they could still go on.
+		// Report only the commands that the saved machine lacks. The rest could still go on after a crash.
 		a.postpone(a.row, absent...)
 		return err
 	}

@@ -122,6 +122,7 @@ func TestRecoveryPointsDoNotPileUpAndOutliveCollections(t *testing.T) {
 		Must(t, err)
 
 		r = r.Crash()
+		r.Ask(b, branch.Resume)
 		began := time.Now()
 		_, err = r.Follow(b, exec)
 		Must(t, err)
@@ -229,4 +230,34 @@ func TestAFailedReadStrandsNoResult(t *testing.T) {
 		Equal(t, "the command whose commit failed", r.State(b, first), api.ExecFailed)
 		Equal(t, "the next", r.State(b, second), api.ExecDone)
 	})
+}
+
+func TestAnOpenTransferKeepsGettingRecoveryPoints(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		defer r.Host.VM(b).Link().BeginWork()() // as an SFTP session does, whose server is part of the agent
+		time.Sleep(time.Minute)
+		points := 0
+		r.Host.SetHook(func(op Op, _ string) error {
+			if op == OpCapture {
+				points++
+			}
+			return nil
+		})
+		time.Sleep(time.Minute)
+		r.Host.VM(b).Kill()
+		Equal(t, "at least three points in a minute", points >= 3, true)
+	})
+}
+
+func TestACommandThatAReleaseInterruptedNeverRunsOn(t *testing.T) {
+	for _, before := range []branch.Verb{branch.Resume, branch.Hibernate} {
+		Run(t, func(t *testing.T, r *Rig) {
+			b := r.NewBranch()
+			r.Start(b, line("echo before > /f; sleep 100; echo after > /f"))
+			r.Ask(b, before)
+			r.Ask(b, branch.Release)
+			Equal(t, "a fork of its head", r.Sh(r.ForkOf(r.Show(b).Head), "sleep 200; cat /f"), "before")
+		})
+	}
 }

@@ -2,11 +2,9 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
 	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/guestlink"
@@ -67,8 +65,9 @@ func (p *pointTaker) takeIfDue() {
 		return
 	}
 	cpu := p.measureCPU()
-	if cpu != guestproto.UnknownCPU && cpu == p.cpu && activity.Work == p.work && !slices.ContainsFunc(link.Running(), isJob) {
-		p.safeAt = began // its programs have only waited
+	onlyWaited := cpu != guestproto.UnknownCPU && cpu == p.cpu && activity.Work == p.work
+	if onlyWaited && !activity.Transferring && !slices.ContainsFunc(link.Running(), isJob) {
+		p.safeAt = began
 		return
 	}
 	if err := p.take(); err != nil {
@@ -126,7 +125,6 @@ func (p *pointTaker) take() error {
 	if err := a.flush(ctx); err != nil { // another host may be the one to recover the branch
 		return err
 	}
-	// A copy of a guest that hangs must not take the place of one that works.
 	if err := a.awaitAnswer(ctx, p.machine); err != nil {
 		return err
 	}
@@ -148,6 +146,16 @@ func (p *pointTaker) take() error {
 	}})
 }
 
+// commitRecoveryPoint makes the recovery point the head, if there is one.
+func (a *actor) commitRecoveryPoint(ctx context.Context) error {
+	if a.row.Recovery == nil {
+		return nil
+	}
+	u := catalog.Update{Branch: a.row}
+	a.appendCommit(&u, a.recoveredCommit())
+	return a.save(ctx, u)
+}
+
 // copyMachine stores the VM for no commit, and adds the copy's volumes to held. It is for actions.
 func (a *actor) copyMachine(ctx context.Context, held *holds) (made machine.Commit, err error) {
 	if err := a.machine.Ready(ctx); err != nil {
@@ -162,26 +170,4 @@ func (a *actor) copyMachine(ctx context.Context, held *holds) (made machine.Comm
 		a.spilled += spilled // the VM's own count starts anew
 	})
 	return made, err
-}
-
-// awaitAnswer returns once a guest has shown that it does not hang, or cannot be asked because it
-// is suspended or asleep. It fails if the VM ends by itself first.
-func (a *actor) awaitAnswer(ctx context.Context, m VM) error {
-	// The limit is for a link that the host itself holds up, as on a full disk. A guest that hangs is ended sooner.
-	limit := 2 * m.Link().HangLimit
-	for began := time.Now(); time.Since(began) < limit && m.Err() == nil && a.phase() != api.StateSuspended; {
-		attempt, cancel := context.WithTimeout(ctx, pointCheck)
-		_, err := m.Link().Probe(attempt)
-		cancel()
-		if err == nil || ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		if errors.Is(err, guestlink.ErrClosed) {
-			<-m.Done()
-		}
-	}
-	if err := m.Err(); err != nil && endingOf(err) != branch.Killed {
-		return err
-	}
-	return nil
 }

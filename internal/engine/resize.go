@@ -26,6 +26,9 @@ func (o *Org) Resize(ctx context.Context, ref string, req api.ResizeRequest) (ap
 		if err != nil || shape == a.row.Shape {
 			return err
 		}
+		if err := a.checkpointBeforeStep(ctx); err != nil {
+			return err
+		}
 		if err := a.updateBudget(ctx); err != nil {
 			return err
 		}

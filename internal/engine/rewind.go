@@ -26,7 +26,7 @@ func (a *actor) rollBack(ctx context.Context, failed catalog.Commit, exec *catal
 		}
 		return a.commit(ctx, failed, exec)
 	}
-	if since == nil { // the machine was stored without one, so nobody can tell
+	if since == nil { // an earlier release started the command, so other callers' work cannot be detected
 		return keepAll(errHeadMoved)
 	}
 	back, held, err := a.holdCommit(ctx, exec.UndoTo)

@@ -200,3 +200,35 @@ func TestARollbackDuringAStopStrandsNobody(t *testing.T) {
 		Equal(t, "the other command", res.Output, "ended\n")
 	})
 }
+
+func TestAPauseDoesNotMakeAWaitingShellCountAsWork(t *testing.T) {
+	for _, pause := range []branch.Verb{branch.Suspend, branch.Hibernate} {
+		Run(t, func(t *testing.T, r *Rig) {
+			b := r.NewBranch()
+			r.Start(b, shell)
+			r.Ask(b, pause)
+			wait := race(r, b, "sleep 10; echo won > /f")
+			time.Sleep(time.Second)
+			r.Ask(b, branch.Resume)
+			time.Sleep(time.Second)
+			r.Ask(b, pause)
+			_, err := wait()
+			Must(t, err)
+
+			exec := r.Start(b, undoable("echo lost > /f; sleep 1; false"))
+			r.Host.SetHook(func(Op, string) error {
+				time.Sleep(600 * time.Millisecond)
+				return nil
+			})
+			committed := Later(func() (api.Commit, error) { return r.Commit(r.Ctx, b, api.CommitRequest{}) })
+			time.Sleep(time.Second)
+			r.Ask(b, pause) // which is ahead of the command's end
+			_, err = committed()
+			Must(t, err)
+			r.Ask(b, branch.Resume)
+			_, err = r.Follow(b, exec)
+			Must(t, err)
+			Equal(t, "the file", r.Sh(b, "cat /f"), "won")
+		})
+	}
+}

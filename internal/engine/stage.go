@@ -18,14 +18,20 @@ type stage struct {
 
 func (s *stage) close() { s.held.release() }
 
-// stage takes the branch as it is now. It neither wakes it nor moves its head.
-func (a *actor) stage(ctx context.Context) (*stage, error) {
+// stage takes the branch as it is now. It does not wake it, and moves its head only to prepare a step.
+func (a *actor) stage(ctx context.Context, mayBecomeStep bool) (*stage, error) {
 	s := &stage{}
 	err := a.ask(context.WithoutCancel(ctx), branch.Configure, &task{serve: func(ctx context.Context) error {
 		if a.machine == nil {
 			return s.takeHead(ctx, a)
 		}
-		s.commit, s.via, s.baseline = a.head, a.row, a.machine.Link().Baseline(ctx)
+		s.baseline = a.machine.Link().Baseline(ctx)
+		if mayBecomeStep {
+			if err := a.checkpointBeforeStep(ctx); err != nil {
+				return err
+			}
+		}
+		s.commit, s.via = a.head, a.row
 		if a.headIsCurrent() {
 			return nil
 		}
@@ -55,8 +61,8 @@ func (a *actor) drop(ctx context.Context) {
 	a.discard(ctx)
 }
 
-// shelve ends one, and leaves its commits.
-func (a *actor) shelve(ctx context.Context) {
+// releaseKeepingCommits ends a throwaway fork, and keeps its commits.
+func (a *actor) releaseKeepingCommits(ctx context.Context) {
 	defer a.done()
 	if err := a.ask(context.WithoutCancel(ctx), branch.Scrap, nil); err != nil {
 		a.logger.Error("cannot release a throwaway fork", "branch", a.id, "error", err)

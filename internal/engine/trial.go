@@ -29,7 +29,7 @@ type trialNetwork bool
 // withNetwork is for a race, whose winner becomes a real step of the branch.
 const withNetwork trialNetwork = true
 
-// throwaways starts forks of a stage, each of which the caller must drop or shelve.
+// throwaways starts forks of a stage, each of which the caller must drop or release.
 func (o *Org) throwaways(ctx context.Context, s *stage, count int, online trialNetwork) ([]*actor, error) {
 	if err := o.canStart(s.commit.Machine); err != nil && !s.commit.Expired {
 		return nil, err
@@ -118,17 +118,17 @@ func (o *Org) Probe(ctx context.Context, ref, commit string, req api.BisectReque
 
 // DryRun runs a command on a fork of a branch as it is now, and leaves the branch alone.
 func (o *Org) DryRun(ctx context.Context, ref string, req api.DryRunRequest) (api.Trial, error) {
-	a, forks, _, err := o.beginTrials(ctx, ref, trialNetwork(req.AllowNetwork), req.ExecRequest)
+	a, forks, _, err := o.beginTrials(ctx, ref, trialNetwork(req.AllowNetwork), false, req.ExecRequest)
 	if err != nil {
 		return api.Trial{}, err
 	}
 	a.done()
-	defer forks[0].shelve(ctx)
+	defer forks[0].releaseKeepingCommits(ctx)
 	return forks[0].try(ctx, context.Background(), req.ExecRequest, trialOutputBytes)
 }
 
 // beginTrials returns a branch's actor, and a fork of it for each command.
-func (o *Org) beginTrials(ctx context.Context, ref string, online trialNetwork, commands ...api.ExecRequest) (_ *actor, forks []*actor, _ *stage, err error) {
+func (o *Org) beginTrials(ctx context.Context, ref string, online trialNetwork, mayBecomeStep bool, commands ...api.ExecRequest) (_ *actor, forks []*actor, _ *stage, err error) {
 	for _, req := range commands {
 		if err := CheckTrial(req); err != nil {
 			return nil, nil, nil, err
@@ -138,7 +138,7 @@ func (o *Org) beginTrials(ctx context.Context, ref string, online trialNetwork, 
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	s, err := a.stage(ctx)
+	s, err := a.stage(ctx, mayBecomeStep)
 	defer s.close()
 	if err == nil {
 		forks, err = o.throwaways(ctx, s, len(commands), online)

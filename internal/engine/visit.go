@@ -32,9 +32,9 @@ func (o *Org) visit(ctx context.Context, ref string) (*visit, error) {
 	if err != nil {
 		return nil, err
 	}
-	if state := a.phase(); state != api.StateRunning && CallerOf(ctx).Key.Access == api.AccessReadOnly {
+	if err := checkMayWake(ctx, a.phase()); err != nil {
 		a.done()
-		return nil, api.Errorf(api.CodeForbidden, "the branch is %s, and a read-only key cannot wake it", state).WithHint("Resume it with a full key.")
+		return nil, err
 	}
 	a.visitors.Add(1)
 	v := &visit{actor: a}
@@ -48,10 +48,55 @@ func (o *Org) visit(ctx context.Context, ref string) (*visit, error) {
 	return v, nil
 }
 
+// checkMayWake refuses a caller who would have to wake a branch in the given state, and may not.
+func checkMayWake(ctx context.Context, state api.State) error {
+	if state != api.StateRunning && CallerOf(ctx).Key.Access == api.AccessReadOnly {
+		return api.Errorf(api.CodeForbidden, "the branch is %s, and a read-only key cannot wake it", state).WithHint("Resume it with a full key.")
+	}
+	return nil
+}
+
 func (v *visit) leave() {
 	v.actor.touch()
 	v.actor.visitors.Add(-1)
 	v.actor.done()
+}
+
+// beginStep is for a visit that will end in a commit, before it changes anything.
+func (v *visit) beginStep(ctx context.Context) error {
+	return v.actor.ask(ctx, branch.Use, &task{serve: v.actor.checkpointBeforeStep})
+}
+
+// stayAwake resumes the branch whenever it is suspended, until stop, since a transfer would
+// otherwise wait in silence. If the caller may not wake the branch, the returned context ends instead.
+func (v *visit) stayAwake(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var waker sync.WaitGroup
+	waker.Go(func() {
+		for ctx.Err() == nil {
+			now := v.actor.now()
+			if now.row.State == api.StateSuspended && now.machine == v.machine {
+				if err := v.resume(ctx); err != nil {
+					cancel(err)
+				}
+			}
+			select {
+			case <-now.changed:
+			case <-ctx.Done():
+			}
+		}
+	})
+	return ctx, func() {
+		cancel(nil)
+		waker.Wait()
+	}
+}
+
+func (v *visit) resume(ctx context.Context) error {
+	if err := checkMayWake(ctx, api.StateSuspended); err != nil {
+		return err
+	}
+	return v.actor.ask(ctx, branch.Resume, nil)
 }
 
 func (v *visit) commitFiles(ctx context.Context, message string, metadata map[string]string) (api.Commit, error) {
@@ -84,6 +129,9 @@ func (o *Org) ServeSFTP(ctx context.Context, ref, user string, client io.ReadWri
 		return err
 	}
 	defer v.leave()
+	if err := v.beginStep(ctx); err != nil {
+		return err
+	}
 	stream, err := v.machine.Link().Open(ctx, guestproto.StreamOpen{Service: guestproto.ServiceSFTP, User: cmp.Or(user, v.image.User), WorkDir: v.image.WorkDir})
 	if err != nil {
 		return err
@@ -91,7 +139,7 @@ func (o *Org) ServeSFTP(ctx context.Context, ref, user string, client io.ReadWri
 	defer stream.Close()
 	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
 	endWork := v.machine.Link().BeginWork()
-	go func() { _ = relay.Copy(stream, client) }() // it ends with the client
+	go func() { _ = relay.Copy(v.forward(stream, func() {}), client) }() // it ends with the client
 	_, copyErr := io.Copy(client, stream)
 	endWork()
 	_, err = v.commitFiles(ctx, "sftp", nil)
@@ -127,7 +175,12 @@ func (o *Org) Dial(ctx context.Context, ref, host string, port int) (relay.Conn,
 		return nil, err
 	}
 	v.actor.addUser(1)
-	return &forwarded{Stream: stream, actor: v.actor, link: v.machine.Link(), done: sync.OnceFunc(v.actor.done)}, nil
+	return v.forward(stream, v.actor.done), nil
+}
+
+// forward returns a connection that calls done when it is closed.
+func (v *visit) forward(stream *guestproto.Stream, done func()) *forwarded {
+	return &forwarded{Stream: stream, actor: v.actor, link: v.machine.Link(), done: sync.OnceFunc(done)}
 }
 
 // forwarded is a connection that counts as use only while it carries bytes.
@@ -145,7 +198,7 @@ func (f *forwarded) Read(p []byte) (int, error) {
 
 func (f *forwarded) Write(p []byte) (int, error) {
 	f.actor.touch()
-	f.link.CountWork()
+	f.link.CountInput()
 	if f.actor.phase() == api.StateSuspended {
 		f.actor.tell(branch.Resume)
 	}

@@ -104,27 +104,60 @@ func TestEveryCallerOfAHungGuestGetsATypedError(t *testing.T) {
 	}
 }
 
-func TestAGuestThatSleptWhileHungHoldsUpNobody(t *testing.T) {
+// hangAfterAnHour returns a branch whose guest has just hung, in a command that wrote /f an hour before.
+func hangAfterAnHour(r *Rig) string {
+	b := r.NewBranch()
+	r.Start(b, line("echo work > /f; sleep 100000"))
+	time.Sleep(time.Hour)
+	r.Host.VM(b).Hang()
+	return b
+}
+
+func TestAHungGuestNeverReplacesWhatWasSaved(t *testing.T) {
+	for name, call := range map[string]func(r *Rig, b string) error{
+		"hibernate": func(r *Rig, b string) error {
+			_, err := r.Move(r.Ctx, b, branch.Hibernate)
+			return err
+		},
+		"suspend": func(r *Rig, b string) error {
+			_, err := r.Move(r.Ctx, b, branch.Suspend)
+			return err
+		},
+		"commit": func(r *Rig, b string) error {
+			_, err := r.Commit(r.Ctx, b, api.CommitRequest{})
+			return err
+		},
+		"a command with a rollback": func(r *Rig, b string) error {
+			_, err := r.Do(b, undoable("true"))
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			Run(t, func(t *testing.T, r *Rig) {
+				b := hangAfterAnHour(r)
+				within(t, name, 70*time.Second, func() { WantCode(t, name, call(r, b), api.CodeVMFailed) })
+				Equal(t, "the branch works on", r.Sh(b, "cat /f"), "work")
+			})
+		})
+	}
+}
+
+func TestAGuestThatWasStoppedWhileHungHoldsUpNobodyAndRecovers(t *testing.T) {
 	Run(t, func(t *testing.T, r *Rig) {
-		b, healthy := r.NewBranch(), r.NewBranch()
-		r.Sh(b, "echo work > /f")
-		exec := r.Start(b, line("sleep 0.5; hang"))
-		time.Sleep(time.Second)
-		r.Ask(b, branch.Hibernate)
+		healthy := r.NewBranch()
+		b := hangAfterAnHour(r)
+		r = r.Restart()
 		wait := Later(func() (Result, error) { return r.Do(b, line("true")) })
 		time.Sleep(time.Second)
 		within(t, "another branch", time.Second, func() { r.Sh(healthy, "true") })
-		within(t, "the stop", 6*time.Second, func() { r = r.Restart() })
+		within(t, "a stop during the wake", 6*time.Second, func() { r = r.Restart() })
 		_, err := wait()
 		WantCode(t, "the wake that the stop met", err, api.CodeUnavailable)
+		Equal(t, "a read of its disk", r.Cat(b, "/absent"), "")
 
 		_, err = r.Do(b, line("true"))
 		WantCode(t, "the next wake", err, api.CodeVMFailed)
-		Equal(t, "the command that hung", r.State(b, exec), api.ExecInterrupted)
-		Equal(t, "a read of its disk", r.Cat(b, "/absent"), "")
-		restored, err := r.Restore(r.Ctx, api.RestoreRequest{Ref: b + "^^"})
-		Must(t, err)
-		Equal(t, "a restore", r.Sh(restored.ID, "cat /f"), "work")
+		Equal(t, "the branch works on", r.Sh(b, "cat /f"), "work")
 	})
 }
 
@@ -133,11 +166,45 @@ func TestAStopDoesNotWaitForAHungGuest(t *testing.T) {
 		b := r.NewBranch()
 		r.Sh(b, "true")
 		r.Host.VM(b).Hang()
-		wait := Later(func() (api.Branch, error) { return r.Resize(r.Ctx, b, api.ResizeRequest{VCPU: 2}) })
+		var waits []func() (api.Branch, error)
+		for range 3 {
+			waits = append(waits, Later(func() (api.Branch, error) { return r.Resize(r.Ctx, b, api.ResizeRequest{VCPU: 2}) }))
+		}
 		time.Sleep(time.Second)
-		within(t, "the stop", 6*time.Second, func() { Must(t, r.Stop(r.Ctx)) })
+		within(t, "the stop", 9*time.Second, func() { Must(t, r.Stop(r.Ctx)) })
+		for _, wait := range waits {
+			_, err := wait()
+			WantCode(t, "a resize", err, api.CodeUnavailable)
+		}
+	})
+}
+
+func TestATransferWakesABranchThatIsSuspendedUnderIt(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		content, send := io.Pipe()
+		wait := Later(func() (api.Commit, error) { return r.Files(b, nil).WriteFile(r.Ctx, "/f", -1, content) })
+		time.Sleep(time.Second)
+		r.Ask(b, branch.Suspend)
+		_, err := io.WriteString(send, "work")
+		Must(t, err)
+		Must(t, send.Close())
+		_, err = wait()
+		Must(t, err)
+		Equal(t, "the file", r.Cat(b, "/f"), "work")
+	})
+}
+
+func TestAWaiterDoesNotWakeASuspendedBranchWhoseVMIsLost(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		_, wait := r.Begin(b, line("sleep 1000"))
+		time.Sleep(time.Minute)
+		r.Ask(b, branch.Suspend)
+		r.Host.VM(b).Die()
 		_, err := wait()
-		WantCode(t, "the resize", err, api.CodeUnavailable)
+		WantCode(t, "the wait", err, api.CodeBranchHibernated)
+		Equal(t, "VMs", len(r.Host.Live()), 0)
 	})
 }
 

@@ -20,14 +20,20 @@ func (s *Session) countWork(c *Command) {
 	}
 }
 
-// CountWork counts work that is no command, such as bytes for a port.
-func (s *Session) CountWork() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.countWork(nil)
+// countInput is countWork for input.
+func (s *Session) countInput(c *Command) {
+	s.inputs++
+	s.countWork(c)
 }
 
-// BeginWork is CountWork for work that lasts until end is called, such as a transfer of files.
+// CountInput counts input that is for no command, such as bytes for a port.
+func (s *Session) CountInput() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.countInput(nil)
+}
+
+// BeginWork counts work that lasts until end is called, such as a transfer of files.
 func (s *Session) BeginWork() (end func()) {
 	add := func(workers int) {
 		s.mu.Lock()
@@ -41,9 +47,11 @@ func (s *Session) BeginWork() (end func()) {
 
 // Activity is how far a guest has come at one instant.
 type Activity struct {
-	Work  uint64
-	clock time.Duration
-	idle  bool // it has no process but the agent
+	Work         uint64
+	Inputs       uint64 // how often this VM was sent keys, standard input or bytes for a port
+	Transferring bool   // a call of BeginWork has not ended
+	clock        time.Duration
+	idle         bool // it has no process but the agent
 }
 
 // Same reports whether nothing can have run in the guest between two instants.
@@ -56,7 +64,7 @@ func (s *Session) Activity(without string) Activity {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	busy := s.workers > 0 || slices.ContainsFunc(s.commands, func(c *Command) bool { return c.ID != without })
-	return Activity{Work: s.work, clock: s.clock.now(), idle: s.alone && !busy}
+	return Activity{Work: s.work, Inputs: s.inputs, Transferring: s.workers > 0, clock: s.clock.now(), idle: s.alone && !busy}
 }
 
 // Activity returns that of a stored guest.
@@ -81,7 +89,7 @@ const measureLimit = 10 * time.Second
 func (st State) Baseline() Baseline {
 	b := Baseline{Work: st.Work, Clock: st.Clock, CPU: map[uint64]int64{}}
 	for _, c := range st.Commands {
-		b.CPU[c.Handle] = guestproto.UnknownCPU
+		b.CPU[c.Handle] = c.Measured.cpuAt(st.Clock)
 	}
 	return b
 }
@@ -99,23 +107,66 @@ func (s *Session) Baseline(ctx context.Context) Baseline {
 	return b
 }
 
-func (s *Session) measure(ctx context.Context, command uint64) int64 {
+// MeasureCommands notes how much each command has computed, since a guest that is about to be
+// paused or stored can no longer be asked.
+func (s *Session) MeasureCommands(ctx context.Context) { s.Baseline(ctx) }
+
+// Measurement is how much a command had computed at one instant. Its JSON is part of State.
+type Measurement struct {
+	CPU   int64         `json:"cpu"`
+	Clock time.Duration `json:"clock_ns"`
+}
+
+// measurementLife is how long the vCPUs may run before a measurement is out of date. It covers
+// the time from MeasureCommands to the pause that follows.
+const measurementLife = 2 * time.Second
+
+// cpuAt returns guestproto.UnknownCPU if m is nil or out of date.
+func (m *Measurement) cpuAt(clock time.Duration) int64 {
+	if m == nil || clock-m.Clock > measurementLife {
+		return guestproto.UnknownCPU
+	}
+	return m.CPU
+}
+
+// measure returns how much the command with a handle has computed, or guestproto.UnknownCPU.
+func (s *Session) measure(ctx context.Context, handle uint64) int64 {
 	s.mu.Lock()
-	mute := s.clock.paused() || s.frozen
+	canAnswer := !s.clock.paused() && !s.frozen
 	s.mu.Unlock()
-	if mute {
+	var cpu int64
+	if canAnswer {
+		var err error
+		if cpu, err = s.probe(ctx, handle); err != nil {
+			return guestproto.UnknownCPU
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.byHandle(handle)
+	if c == nil {
 		return guestproto.UnknownCPU
 	}
-	cpu, err := s.probe(ctx, command)
-	if err != nil {
-		return guestproto.UnknownCPU
+	if canAnswer {
+		c.Measured = &Measurement{CPU: cpu, Clock: s.clock.now()}
 	}
-	return cpu
+	return c.Measured.cpuAt(s.clock.now())
 }
 
 // UsedSince reports whether the stored guest's callers may have done anything since b.
 func (st State) UsedSince(b Baseline) bool {
-	return st.Work != b.Work || len(b.CPU) > 0 && st.Clock != b.Clock
+	now := st.Baseline()
+	return now.Work != b.Work || now.Clock != b.Clock && !b.sameCPU(func(handle uint64) int64 { return now.CPU[handle] })
+}
+
+// sameCPU reports whether each command of b is known to have computed nothing since.
+func (b Baseline) sameCPU(measure func(handle uint64) int64) bool {
+	for handle, cpu := range b.CPU {
+		if cpu == guestproto.UnknownCPU || measure(handle) != cpu {
+			return false
+		}
+	}
+	return true
 }
 
 // FreezeIfUnusedSince is Freeze, unless the guest's callers may have done anything since b.
@@ -126,10 +177,8 @@ func (s *Session) FreezeIfUnusedSince(ctx context.Context, b Baseline) (thaw fun
 	s.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, measureLimit)
 	defer cancel()
-	for handle, cpu := range b.CPU {
-		if ran && (cpu == guestproto.UnknownCPU || s.measure(ctx, handle) != cpu) {
-			return nil
-		}
+	if ran && !b.sameCPU(func(handle uint64) int64 { return s.measure(ctx, handle) }) {
+		return nil
 	}
 	thaw = s.Freeze()
 	s.mu.Lock()

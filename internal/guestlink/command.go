@@ -38,6 +38,7 @@ type Command struct {
 	Signals     int64                 `json:"signals,omitempty"`    // how many its callers have sent
 	InputLost   int64                 `json:"input_lost,omitempty"` // keys that were typed on a VM that was lost
 	Echo        map[api.Stream][]byte `json:"echo,omitempty"`       // output that the log has, and that the guest will send again
+	Measured    *Measurement          `json:"measured,omitempty"`
 
 	// A command that has ended has one of these or both. With a Refusal, its end is not to be committed.
 	Outcome *api.Outcome `json:"outcome,omitempty"`
@@ -80,6 +81,13 @@ func (s *Session) Start(ctx context.Context, c Command, start guestproto.Start) 
 }
 
 func (s *Session) find(id string) *Command { return State{Commands: s.commands}.Find(id) }
+
+func (s *Session) byHandle(handle uint64) *Command {
+	if i := slices.IndexFunc(s.commands, func(c *Command) bool { return c.Handle == handle }); i >= 0 {
+		return s.commands[i]
+	}
+	return nil
+}
 
 // Await waits until reached is true of a command, or the command is forgotten.
 func (s *Session) Await(ctx context.Context, id string, reached func(*Command) bool) error {
@@ -191,7 +199,7 @@ func (s *Session) Write(ctx context.Context, id string, offset int64, data []byt
 			s.link.Send(&guestproto.Input{Handle: c.Handle, Data: chunk})
 			c.InputSent += int64(len(chunk))
 			n += len(chunk)
-			s.countWork(c)
+			s.countInput(c)
 		}
 		return n == len(data), nil
 	})

@@ -3,7 +3,6 @@ package guestlink
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -75,8 +74,8 @@ func (s *Session) about(handle uint64, apply func(*Command)) error {
 	if handle == 0 || handle > s.lastHandle {
 		return fmt.Errorf("%w: the guest speaks of command %d, which it was never given", guestproto.ErrViolation, handle)
 	}
-	if i := slices.IndexFunc(s.commands, func(c *Command) bool { return c.Handle == handle && !c.Ended() }); i >= 0 {
-		apply(s.commands[i])
+	if c := s.byHandle(handle); c != nil && !c.Ended() {
+		apply(c)
 	}
 	return nil
 }

@@ -31,7 +31,7 @@ type State struct {
 	LastHandle uint64               `json:"last_handle"`
 	Commands   []*Command           `json:"commands"` // oldest first
 	Files      Files                `json:"files,omitzero"`
-	Alone      bool                 `json:"alone,omitempty"`    // the last command to end left no process
+	Alone      bool                 `json:"alone,omitempty"`    // no process but the agent remained when the last command ended
 	Protocol   int                  `json:"protocol,omitempty"` // the agent's version; 0 if it is before 3
 	Work       uint64               `json:"work,omitempty"`     // activity.go says what it counts
 	Clock      time.Duration        `json:"clock_ns,omitempty"` // how long the vCPUs have run
@@ -93,6 +93,7 @@ type Session struct {
 	probes     map[uint64]*guestproto.Probed // by handle; nil until it is answered
 	clock      runClock
 	work       uint64
+	inputs     uint64
 	workers    int  // calls of BeginWork that have not ended
 	waiters    int  // calls of expectAnswer that have not ended
 	booting    bool // the agent has never spoken, and may take long to
@@ -267,6 +268,13 @@ func (s *Session) Identify(ctx context.Context, hostname string, hold bool) erro
 		s.SetClock()
 	}
 	return err
+}
+
+// Identified reports whether this VM's guest has answered Identify.
+func (s *Session) Identified() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ready != 0
 }
 
 // SetClock sets the guest's wall clock to the host's.

@@ -56,6 +56,13 @@ func (s *Session) SetPaused(paused bool) {
 	}
 }
 
+// Paused reports whether the vCPUs stand still.
+func (s *Session) Paused() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.clock.paused()
+}
+
 // expectAnswer notes that somebody waits for the guest, until answered is called.
 func (s *Session) expectAnswer() (answered func()) {
 	s.mu.Lock()
@@ -178,7 +185,7 @@ func (w *watchdog) ping() {
 }
 
 // enforceTimeouts kills each command whose time is up. If the guest has not ended it after
-// KillLimit, the host declares it ended, and leaves the guest to the search for a hang.
+// KillLimit, the host declares it ended, and the detection of a hang goes on.
 func (w *watchdog) enforceTimeouts() (wait time.Duration, ended int) {
 	s := w.session
 	wait = watchPeriod
