@@ -115,5 +115,5 @@ func TestNumberedLinesPassThroughCommitsSuspendsAndSleeps(t *testing.T) {
 	}
 	check(t, in.Close())
 	equal(t, "lines in order", <-received, rounds*lines)
-	equal(t, "result", wait(), result{})
+	equal(t, "its exit code", wait().code, 0)
 }

@@ -52,7 +52,8 @@ func TestOpenSSH(t *testing.T) {
 	_, err = io.WriteString(input, "after a sleep")
 	check(t, err)
 	check(t, input.Close())
-	equal(t, "a session", wait(), result{stdout: "ready\nafter a sleep"})
+	session := wait()
+	equal(t, "a session", fmt.Sprintf("%d %s", session.code, session.stdout), "0 ready\nafter a sleep")
 }
 
 func TestSSHOverTCPTakesOnlyTheOrgsKeys(t *testing.T) {

@@ -119,17 +119,32 @@ func (w *waiter) attend(ctx context.Context, now moment, e catalog.Exec) (again 
 	case a.forcedSleep.Load() != nil:
 		return nil, a.forcedSleep.Load()
 	case now.row.PutToSleep || CallerOf(ctx).Key.Access == api.AccessReadOnly:
-		if !e.Terminal || !e.Stdin {
+		if !a.awaitsInput(ctx, now.row, e) {
 			return nil, api.Errorf(api.CodeBranchHibernated, "branch %s is hibernated, and exec %s sleeps with it", a.id, e.ID).
 				WithHint("The command goes on at the next wake: run `ramet resume %s`, and then `ramet attach %s %s`.", a.id, a.id, e.ID)
 		}
-		w.tell(state, "the branch is hibernated, and the next key wakes it")
+		w.tell(state, "the branch is hibernated, and the next key or other input wakes it")
 	case a.Stopping() || a.Draining(): // the call ends with the daemon or moves with the branch, unless that fails
 		return time.After(time.Second), nil
 	default: // only a stop, a crash or a lost host keeps the command from running
 		return time.After(0), w.wake(ctx)
 	}
 	return nil, nil
+}
+
+// awaitsInput reports whether the input of a hibernated branch's command is still open, so that
+// its caller can wake the branch by writing.
+func (o *Org) awaitsInput(ctx context.Context, row catalog.Branch, e catalog.Exec) bool {
+	if !e.Stdin {
+		return false
+	}
+	head, err := o.catalog.Head(ctx, row)
+	if err != nil {
+		return false
+	}
+	link, err := o.linkAt(head)
+	c := link.Find(e.ID)
+	return err == nil && c != nil && !c.InputClosed
 }
 
 func (w *waiter) tell(state api.State, text string) {

@@ -228,6 +228,8 @@ func TestACallerWhoseBranchIsPutToSleepIsTold(t *testing.T) {
 	Run(t, func(t *testing.T, r *Rig) {
 		b := r.NewBranch()
 		exec, wait := r.Begin(b, api.ExecRequest{Command: "echo before; sleep 100; echo after", Stdin: true})
+		Must(t, r.CloseInput(r.Ctx, b, exec))
+		reader, waitForReader := r.Begin(b, api.ExecRequest{Command: "cat", Stdin: true})
 		var notices []string
 		sh := r.Start(b, shell)
 		out, err := r.ExecOutput(r.Ctx, b, sh)
@@ -251,6 +253,9 @@ func TestACallerWhoseBranchIsPutToSleepIsTold(t *testing.T) {
 		res, err = r.Follow(b, exec)
 		Must(t, err)
 		Equal(t, "the command", res.Output, "before\nafter\n")
+		Must(t, r.CloseInput(r.Ctx, b, reader))
+		_, err = waitForReader() // its input could have woken the branch, so it has waited
+		Must(t, err)
 	})
 }
 
