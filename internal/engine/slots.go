@@ -13,23 +13,25 @@ import (
 const (
 	// slowAfter is how long a call may wait for its client, in all, before it counts as slow.
 	slowAfter = time.Second
-	// stalledAfter is how long a client may move no byte before it can be cut off.
+	// stalledAfter is how long a client may move no byte before its earlier pace no longer counts.
 	stalledAfter = 30 * time.Second
 	// maxSlow is how many slow calls of one kind an org may have, beside those in its slots.
 	maxSlow = 8
 )
 
-var errStalled = api.Errorf(api.CodeRateLimited, "the client moved no data for %v, while the org had too many slow transfers", stalledAfter).
-	WithHint("Try again, and read or send without stopping.")
+var errSlowest = api.Errorf(api.CodeRateLimited, "the org had too many slow transfers, and the slowest was cut off to make room for another call").
+	WithHint("Try again when fewer are under way, and read or send without stopping.")
 
 // slots bounds the calls of one kind that take much memory, and keeps slow clients from
 // holding up the others. A call that turns out slow gives its slot up, and goes on in a
-// slow lane. That is bounded too. When it is full, a stalled client is cut off to make room.
+// slow lane. That is bounded too. When it is full, a slow call keeps its slot only until
+// another call needs one, and then the slowest client is cut off.
 type slots struct {
 	free tokens
 
-	mu   sync.Mutex // guards slow, and the fields of every slot
-	slow map[*slot]bool
+	mu     sync.Mutex // guards what follows, and the fields of every slot
+	demand int        // the calls that have a slot or wait for one
+	slow   map[*slot]bool
 }
 
 // slot is one call's place. Its reader or writer is for one goroutine at a time.
@@ -38,6 +40,7 @@ type slot struct {
 	endCall context.CancelCauseFunc // nil for a call that has no client
 
 	give         func()        // frees the slot; nil once that is done
+	moved        int64         // bytes, to or from the client
 	waited       time.Duration // for the client, before waitingSince
 	waitingSince time.Time     // zero unless the call waits for its client now
 	timer        *time.Timer   // runs while it waits and has the slot
@@ -49,12 +52,20 @@ func newSlots(n int) *slots {
 
 // take waits for a slot, which the caller must release.
 func (s *slots) take(ctx context.Context) (*slot, error) {
+	s.addDemand(1)
 	give, err := s.free.take(ctx)
 	if err != nil {
+		s.addDemand(-1)
 		return nil, err
 	}
 	endCall, _ := ctx.Value(endCallKey{}).(context.CancelCauseFunc)
 	return &slot{of: s, endCall: endCall, give: give}, nil
+}
+
+func (s *slots) addDemand(calls int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.demand += calls
 }
 
 func (s *slot) release() {
@@ -69,6 +80,7 @@ func (s *slot) vacate() {
 	if s.give != nil {
 		s.give()
 		s.give = nil
+		s.of.demand--
 	}
 }
 
@@ -85,6 +97,7 @@ func (s *slot) awaitClient(move func([]byte) (int, error), p []byte) (int, error
 
 	s.of.mu.Lock()
 	defer s.of.mu.Unlock()
+	s.moved += int64(n)
 	s.waited += time.Since(s.waitingSince)
 	s.waitingSince = time.Time{}
 	if s.timer != nil {
@@ -93,33 +106,51 @@ func (s *slot) awaitClient(move func([]byte) (int, error), p []byte) (int, error
 	return n, err
 }
 
-// moveToSlowLane frees the slot of a call that waits for its client. While the lane has
-// no room, it tries again for as long as the call waits.
+// moveToSlowLane frees the slot of a call that waits for its client. While the lane is full
+// and no call needs the slot, it tries again for as long as the call waits.
 func (s *slot) moveToSlowLane() {
 	s.of.mu.Lock()
 	defer s.of.mu.Unlock()
 	if s.give == nil || s.waitingSince.IsZero() {
 		return
 	}
-	if len(s.of.slow) >= maxSlow && !s.of.cutOffStalled() {
-		s.timer.Reset(slowAfter)
-		return
-	}
 	s.of.slow[s] = true
+	if len(s.of.slow) > maxSlow {
+		slowest, needed := s.of.slowest(), s.of.demand > cap(s.of.free)
+		if !needed || slowest == nil {
+			delete(s.of.slow, s)
+			s.timer.Reset(slowAfter)
+			return
+		}
+		slowest.endCall(errSlowest)
+		delete(s.of.slow, slowest)
+	}
 	s.vacate()
 }
 
-// cutOffStalled ends one slow call whose client has stalled, and reports whether there was one.
-// It is called under mu.
-func (s *slots) cutOffStalled() bool {
+// slowest returns the call in the slow lane whose client has the lowest pace, of those that
+// wait for their clients now and can be cut off. It is called under mu.
+func (s *slots) slowest() (slowest *slot) {
 	for call := range s.slow {
-		if call.endCall != nil && !call.waitingSince.IsZero() && time.Since(call.waitingSince) >= stalledAfter {
-			call.endCall(errStalled)
-			delete(s.slow, call)
-			return true
+		if call.endCall == nil || call.waitingSince.IsZero() {
+			continue
+		}
+		if slowest == nil || call.pace() < slowest.pace() {
+			slowest = call
 		}
 	}
-	return false
+	return slowest
+}
+
+// pace returns the bytes that the client has moved for each second that the call waited for it,
+// or 0 if it has stalled. It is called under mu, while the call waits.
+func (s *slot) pace() float64 {
+	waiting := time.Since(s.waitingSince)
+	if waiting >= stalledAfter {
+		return 0
+	}
+	// One byte is added so that, of two clients that have moved nothing, the earlier is the slower.
+	return float64(s.moved+1) / (s.waited + waiting).Seconds()
 }
 
 // clientStream is a client's side of a call, as a reader or as a writer.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
@@ -29,23 +30,54 @@ func exportTo(ctx context.Context, r *Rig, ref string, to io.Writer) (warning st
 	return warning, err
 }
 
+// tricklingClient moves a little every 20 seconds. It sends what it is given, and drops what it receives.
+type tricklingClient struct {
+	ctx   context.Context
+	sends io.Reader
+}
+
+func (c tricklingClient) Read(p []byte) (int, error) {
+	if _, err := c.Write(nil); err != nil {
+		return 0, err
+	}
+	return c.sends.Read(p[:1])
+}
+
+func (c tricklingClient) Write(p []byte) (int, error) {
+	select {
+	case <-time.After(20 * time.Second):
+		return len(p), nil
+	case <-c.ctx.Done():
+		return 0, io.ErrClosedPipe
+	}
+}
+
 func TestStalledClientsHoldUpNoOtherTransfer(t *testing.T) {
-	for name, transfer := range map[string]func(ctx context.Context, r *Rig, commit string, client io.ReadWriter) error{
-		"export": func(ctx context.Context, r *Rig, commit string, client io.ReadWriter) error {
+	for name, kind := range map[string]struct {
+		slots    int
+		transfer func(ctx context.Context, r *Rig, commit string, client io.ReadWriter) error
+	}{
+		"export": {2, func(ctx context.Context, r *Rig, commit string, client io.ReadWriter) error {
 			_, err := exportTo(ctx, r, commit, client)
 			return err
-		},
-		"import": func(ctx context.Context, r *Rig, _ string, client io.ReadWriter) error {
+		}},
+		"import": {2, func(ctx context.Context, r *Rig, _ string, client io.ReadWriter) error {
 			_, err := r.Import(ctx, "", client)
 			return err
-		},
-		"read of a commit": func(ctx context.Context, r *Rig, commit string, client io.ReadWriter) error {
+		}},
+		"read of a commit": {8, func(ctx context.Context, r *Rig, commit string, client io.ReadWriter) error {
 			return r.FilesAt(commit, func(string) {}).ReadFile(ctx, "/note", client)
-		},
+		}},
 	} {
-		// Eight fit in the slow lane. With sixteen, some must be cut off.
-		for stalled, limit := range map[int]time.Duration{8: 10 * time.Second, 16: 2 * time.Minute} {
-			t.Run(name, func(t *testing.T) {
+		const lane = 8
+		for crowd, slow := range map[string]struct{ trickling, stalled, wantCutOff int }{
+			"the lane is full":                   {0, lane, 0},
+			"one slot is left":                   {0, lane + kind.slots - 1, 0},
+			"more stall than there are places":   {0, lane + kind.slots + 5, 6},
+			"the lane trickles, the slots stall": {lane, kind.slots, 1},
+			"all trickle":                        {lane + kind.slots, 0, 1},
+		} {
+			t.Run(name+"/"+crowd, func(t *testing.T) {
 				Run(t, func(t *testing.T, r *Rig) {
 					b := r.NewBranch()
 					r.Sh(b, "echo one > /note")
@@ -53,31 +85,70 @@ func TestStalledClientsHoldUpNoOtherTransfer(t *testing.T) {
 					var prompt bytes.Buffer
 					_, err := exportTo(r.Ctx, r, commit, &prompt)
 					Must(t, err)
+					file := bytes.Clone(prompt.Bytes())
 
 					var clients sync.WaitGroup
 					defer clients.Wait()
-					patience, giveUp := context.WithTimeout(r.Ctx, limit)
+					patience, giveUp := context.WithTimeout(r.Ctx, 15*time.Second)
 					defer giveUp()
-					ends := make(chan error, stalled)
-					for range stalled {
+					ends := make(chan error, slow.trickling+slow.stalled)
+					for i := range cap(ends) {
 						ctx, leave, err := r.Enter(patience, api.DefaultOrg)
 						Must(t, err)
+						var client io.ReadWriter = stalledClient{ctx}
+						if i < slow.trickling {
+							client = tricklingClient{ctx, bytes.NewReader(file)}
+						}
 						clients.Go(func() {
 							defer leave()
-							_ = transfer(ctx, r, commit, stalledClient{ctx})
+							_ = kind.transfer(ctx, r, commit, client)
 							ends <- context.Cause(ctx)
 						})
+						synctest.Wait()
 					}
-					time.Sleep(time.Second / 2)
-					Must(t, transfer(patience, r, commit, &prompt))
-					Equal(t, "some clients were cut off", len(ends) > 0, stalled > 8)
-					if len(ends) > 0 {
-						Equal(t, "their error", api.CodeOf(<-ends), api.CodeRateLimited)
+					Must(t, kind.transfer(patience, r, commit, &prompt))
+					synctest.Wait()
+					Equal(t, "clients that were cut off", len(ends), slow.wantCutOff)
+					for len(ends) > 0 {
+						WantCode(t, "their error", <-ends, api.CodeRateLimited)
 					}
 				})
 			})
 		}
 	}
+}
+
+func TestTheSlowestClientIsTheOneThatIsCutOff(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		var file bytes.Buffer
+		_, err := exportTo(r.Ctx, r, r.NewBranch(), &file)
+		Must(t, err)
+		var clients sync.WaitGroup
+		defer clients.Wait()
+		patience, giveUp := context.WithTimeout(r.Ctx, 10*time.Minute)
+		defer giveUp()
+		const places, silent = 10, 3
+		cutOff := make(chan int, places)
+		for i := range places {
+			ctx, leave, err := r.Enter(patience, api.DefaultOrg)
+			Must(t, err)
+			var client io.Reader = tricklingClient{ctx, bytes.NewReader(file.Bytes())}
+			if i == silent {
+				client = stalledClient{ctx}
+			}
+			clients.Go(func() {
+				defer leave()
+				_, _ = r.Import(ctx, "", client)
+				cutOff <- i
+			})
+			synctest.Wait()
+		}
+		time.Sleep(2 * time.Minute)
+		Equal(t, "clients that were cut off while no call needed a place", len(cutOff), 0)
+		_, err = r.Import(patience, "", bytes.NewReader(file.Bytes()))
+		Must(t, err)
+		Equal(t, "the client that was cut off", <-cutOff, silent)
+	})
 }
 
 func TestDamagedOutputIsNamedAndTheMachineIsStillExported(t *testing.T) {
