@@ -144,8 +144,7 @@ func (w *walk) toBeforeLastStep(ctx context.Context, stepsLeft int64) error {
 			return err
 		}
 	}
-	// A sleep or a checkpoint that came while the step's command ran holds a part of its work.
-	for !step.StartedAt.IsZero() && !w.at.Kind.IsStep() && w.at.Parent != "" && w.at.CreatedAt.After(step.StartedAt) {
+	for w.at.Parent != "" && catalog.MidCommand(w.at.Kind, w.at.CreatedAt, step.StartedAt) {
 		if err := w.toParent(ctx, stepsLeft); err != nil {
 			return err
 		}

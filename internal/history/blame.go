@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
@@ -18,6 +19,8 @@ type blamer struct {
 	look    func(index int) (sighting, error)
 	patches patcher
 	blame   api.Blame
+	// lastFrom is the index of the commit that the last entry of blame compares with.
+	lastFrom int
 }
 
 // Blame lists the commits up to a ref that changed a file.
@@ -103,13 +106,11 @@ func (b *blamer) search(from, to int) error {
 // compare looks at the two ends of a span. It adds the change if they are neighbours, and
 // otherwise says where to split the span, unless nothing can have happened in it.
 func (b *blamer) compare(from, to int) (middle int, mustSplit bool, err error) {
-	var older sighting
-	if from != beforeFirst {
-		if older, err = b.look(from); err != nil {
-			return 0, false, err
-		}
-		defer older.close()
+	older, err := b.lookFrom(from)
+	if err != nil {
+		return 0, false, err
 	}
+	defer older.close()
 	newer, err := b.look(to)
 	if err != nil {
 		return 0, false, err
@@ -129,9 +130,53 @@ func (b *blamer) compare(from, to int) (middle int, mustSplit bool, err error) {
 	case same:
 		return 0, false, nil
 	}
+	return 0, false, b.add(to, older, newer)
+}
+
+// lookFrom is look for the start of a span, which may be beforeFirst.
+func (b *blamer) lookFrom(index int) (sighting, error) {
+	if index == beforeFirst {
+		return sighting{close: func() {}}, nil
+	}
+	return b.look(index)
+}
+
+// add lists a change that first shows in the commit with an index. The changes that one command
+// made before and after a checkpoint become one entry, unless they cancel out.
+func (b *blamer) add(index int, older, newer sighting) error {
+	culprit, from, last := b.culprit(index), index-1, len(b.blame.Items)-1
+	if last >= 0 && b.blame.Items[last].Commit.Depth == culprit.Depth {
+		oldest, err := b.lookFrom(b.lastFrom)
+		if err != nil {
+			return err
+		}
+		defer oldest.close()
+		cancelOut, err := equal(oldest.file(), newer.file())
+		if err != nil {
+			return err
+		}
+		if !cancelOut {
+			older, from, b.blame.Items = oldest, b.lastFrom, b.blame.Items[:last]
+		}
+	}
 	change, err := b.patches.describe(older.file(), newer.file())
-	b.blame.Items = append(b.blame.Items, api.BlameEntry{Commit: b.commits[to], FileChange: change})
-	return 0, false, err
+	b.blame.Items, b.lastFrom = append(b.blame.Items, api.BlameEntry{Commit: culprit, FileChange: change}), from
+	return err
+}
+
+// culprit returns the commit with an index or, if that is a sleep or a checkpoint, the commit
+// of the first command to end of those that were running then, if there is any.
+func (b *blamer) culprit(index int) api.Commit {
+	c := b.commits[index]
+	if c.Kind.IsStep() {
+		return c
+	}
+	for _, later := range b.commits[index+1:] {
+		if catalog.MidCommand(c.Kind, c.CreatedAt, later.StartedAt) {
+			return later
+		}
+	}
+	return c
 }
 
 // split picks a commit between two. The time of the last change at the path mostly names the right one.

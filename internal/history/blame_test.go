@@ -177,6 +177,49 @@ func TestBlameSkipsTheCommitsThatLeftThePathAlone(t *testing.T) {
 	}
 }
 
+func TestBlameNamesTheCommandThatRanDuringACheckpoint(t *testing.T) {
+	// In a script, [ starts a command and ] ends it, s is a whole short command, and c is a
+	// checkpoint. w writes the file, and r removes it.
+	for script, want := range map[string][]int64{
+		"s[wcwcw]":  {3},
+		"s[wc]":     {2},
+		"s[wcs]":    {3},
+		"s[wcr]":    {2, 2},
+		"swc[w]":    {1, 2},
+		"s[w][wc":   {1, 2},
+		"s[w][wcw]": {1, 3},
+	} {
+		m := newModel()
+		var started time.Time
+		commit := func(kind api.Kind, started time.Time) {
+			m.commit()
+			last := &m.commits[len(m.commits)-1]
+			last.Kind, last.StartedAt = kind, started
+		}
+		for _, event := range script {
+			m.now++
+			switch event {
+			case '[':
+				started = time.Unix(0, m.now)
+			case ']':
+				commit(api.KindExec, started)
+			case 's':
+				commit(api.KindExec, time.Unix(0, m.now))
+			case 'c':
+				commit(api.KindCheckpoint, time.Time{})
+			case 'w':
+				m.link(m.at("a", "b"), "f", m.newNode(false))
+				m.at("a", "b", "f").content = fmt.Sprint(m.now)
+			case 'r':
+				m.link(m.at("a", "b"), "f", nil)
+			}
+		}
+		if got, _ := m.blame(t); !slices.Equal(got, want) {
+			t.Errorf("%s: got %v, want %v", script, got, want)
+		}
+	}
+}
+
 func TestBlameFindsAFileOnAMountThatCameAndWent(t *testing.T) {
 	m := newModel()
 	for depth := range 9 {

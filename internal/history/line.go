@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
@@ -47,7 +48,7 @@ func withoutHalfDone(commits []api.Commit) []api.Commit {
 	for _, c := range slices.Backward(commits) {
 		if c.Kind.IsStep() {
 			nextStepStarted = c.StartedAt
-		} else if !nextStepStarted.IsZero() && c.CreatedAt.After(nextStepStarted) {
+		} else if catalog.MidCommand(c.Kind, c.CreatedAt, nextStepStarted) {
 			continue
 		}
 		kept = append(kept, c)
