@@ -45,7 +45,7 @@ type Branch struct {
 	Ports         []Port            `json:"ports" nullable:"false" doc:"Those that are published."`
 	IdleMS        int64             `json:"idle_ms,omitempty" doc:"It hibernates after this long without use."`
 	ExpiresAt     time.Time         `json:"expires_at,omitzero" required:"false" doc:"It is released then."`
-	KeepLast      int64             `json:"keep_last,omitempty" doc:"It keeps the machines of this many of its last commits."`
+	KeepLast      int64             `json:"keep_last,omitempty" doc:"It keeps the machines of this many of its last steps."`
 	KeepMS        int64             `json:"keep_ms,omitempty" doc:"It keeps the machines of its commits for this long."`
 	Throwaway     bool              `json:"throwaway,omitempty" doc:"A bisect, a race or a dry run made it, and releases it."`
 	Region        string            `json:"region,omitempty" doc:"It runs only on hosts with this label."`
@@ -74,7 +74,7 @@ type Policies struct {
 	Network  *Egress `json:"network,omitempty"`
 	IdleMS   *int64  `json:"idle_ms,omitempty" minimum:"0" maximum:"31536000000" doc:"Hibernate after this long without use. Zero is never."`
 	ExpireMS *int64  `json:"expire_ms,omitempty" minimum:"0" maximum:"31536000000" doc:"Release this long from now. Zero is never. Never inherited."`
-	KeepLast *int64  `json:"keep_last,omitempty" minimum:"0" maximum:"1000000000" doc:"Keep the machines of this many last commits. With this and keep_ms zero, all are kept."`
+	KeepLast *int64  `json:"keep_last,omitempty" minimum:"0" maximum:"1000000000" doc:"Keep the machines of this many last steps, and REF~K for each K below that. Sleeps and checkpoints do not count. With this and keep_ms zero, all are kept."`
 	KeepMS   *int64  `json:"keep_ms,omitempty" minimum:"0" maximum:"31536000000" doc:"Keep the machines of commits for this long, beside those of keep_last."`
 }
 

@@ -171,7 +171,7 @@ components:
         image:
           type: string
         keep_last:
-          description: It keeps the machines of this many of its last commits.
+          description: It keeps the machines of this many of its last steps.
           format: int64
           type: integer
         keep_ms:
@@ -1234,7 +1234,7 @@ components:
             - integer
             - "null"
         keep_last:
-          description: Keep the machines of this many last commits. With this and keep_ms zero, all are kept.
+          description: Keep the machines of this many last steps, and REF~K for each K below that. Sleeps and checkpoints do not count. With this and keep_ms zero, all are kept.
           format: int64
           maximum: 1000000000
           minimum: 0
@@ -1724,7 +1724,7 @@ components:
             - integer
             - "null"
         keep_last:
-          description: Keep the machines of this many last commits. With this and keep_ms zero, all are kept.
+          description: Keep the machines of this many last steps, and REF~K for each K below that. Sleeps and checkpoints do not count. With this and keep_ms zero, all are kept.
           format: int64
           maximum: 1000000000
           minimum: 0
@@ -2037,7 +2037,7 @@ components:
             - integer
             - "null"
         keep_last:
-          description: Keep the machines of this many last commits. With this and keep_ms zero, all are kept.
+          description: Keep the machines of this many last steps, and REF~K for each K below that. Sleeps and checkpoints do not count. With this and keep_ms zero, all are kept.
           format: int64
           maximum: 1000000000
           minimum: 0
@@ -2256,7 +2256,7 @@ components:
             - string
             - "null"
         keep_last:
-          description: Keep the machines of this many last commits. With this and keep_ms zero, all are kept.
+          description: Keep the machines of this many last steps, and REF~K for each K below that. Sleeps and checkpoints do not count. With this and keep_ms zero, all are kept.
           format: int64
           maximum: 1000000000
           minimum: 0

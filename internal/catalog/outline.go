@@ -17,7 +17,7 @@ type Outline struct {
 	Commits  []*Node // children before parents
 	Branches []Branch
 	Tags     []api.Tag
-	undoTo   []string // the commits that running commands may go back to, and ""
+	running  []Exec
 	byID     map[string]*Node
 }
 
@@ -30,7 +30,10 @@ type Node struct {
 	// Owner is the one living branch that reaches it, or Shared, or empty if nothing does.
 	Owner string
 
+	kind      api.Kind
 	createdAt time.Time
+	startedAt time.Time // of its command, if it has one
+	undoes    int64
 	expired   bool
 }
 
@@ -62,7 +65,10 @@ func (o *Org) Outline(ctx context.Context) (out Outline, err error) {
 	out.byID = map[string]*Node{}
 	out.Commits, err = list(t, func(rows *sql.Rows) (*Node, error) {
 		c, err := o.scanCommit(rows)
-		n := &Node{ID: c.ID, Branch: c.Branch, Parent: c.Parent, AfterSeq: c.AfterSeq, OutputSeq: c.OutputSeq, Volumes: c.Volumes(), createdAt: c.CreatedAt, expired: c.Expired}
+		n := &Node{
+			ID: c.ID, Branch: c.Branch, Parent: c.Parent, AfterSeq: c.AfterSeq, OutputSeq: c.OutputSeq, Volumes: c.Volumes(),
+			kind: c.Kind, createdAt: c.CreatedAt, startedAt: c.StartedAt, undoes: c.Undoes, expired: c.Expired,
+		}
 		if out.byID[c.ID] = n; errors.Is(err, seal.ErrDamaged) {
 			n.Err, err = err, nil
 		}
@@ -75,9 +81,9 @@ func (o *Org) Outline(ctx context.Context) (out Outline, err error) {
 		out.Tags, err = list(t, scanTag, selectTags, o.ID)
 	}
 	if err == nil {
-		out.undoTo, err = list(t, func(rows *sql.Rows) (string, error) {
+		out.running, err = list(t, func(rows *sql.Rows) (Exec, error) {
 			e, _ := o.scanExec(rows) // one that is damaged can never end
-			return e.UndoTo, nil
+			return e, nil
 		}, selectRunning, o.ID)
 	}
 	out.findOwners()

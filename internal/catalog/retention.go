@@ -31,9 +31,15 @@ type verdict struct {
 // is kept may hide more that should be, so it then lets nothing go.
 func (out Outline) judge(now time.Time, grace time.Duration) (v verdict, err error) {
 	wants, limited := map[string]want{}, map[string]bool{}
+	steps := stepKeeper{byID: out.byID, wants: wants, walked: map[*Node]int64{}}
+	started := map[string][]time.Time{} // of the running commands, by branch
+	for _, e := range out.running {
+		steps.keep(e.UndoTo)
+		started[e.Branch] = append(started[e.Branch], e.StartedAt)
+	}
 	for _, b := range out.Branches {
 		limited[b.ID] = !b.keepsAll()
-		w := want{reached: true, last: max(b.KeepLast, 1), within: b.KeepFor}
+		w := want{reached: true, last: 1, within: b.KeepFor}
 		if b.keepsAll() {
 			w.last = math.MaxInt64
 		}
@@ -41,13 +47,11 @@ func (out Outline) judge(now time.Time, grace time.Duration) (v verdict, err err
 			v.branches = append(v.branches, b.ID)
 		} else {
 			wants[b.Head] = wants[b.Head].and(w)
+			steps.keepBranch(b, started[b.ID])
 		}
 	}
 	for _, tag := range out.Tags {
 		wants[tag.Commit] = wants[tag.Commit].and(want{reached: true, tagged: true, last: 1})
-	}
-	for _, id := range out.undoTo {
-		wants[id] = wants[id].and(want{last: 1})
 	}
 	kept := out.spread(wants, limited, now)
 	own := map[string]int64{} // commits, by branch
@@ -72,6 +76,65 @@ func (out Outline) judge(now time.Time, grace time.Duration) (v verdict, err err
 		}
 	}
 	return v, errors.Join(damage...)
+}
+
+// stepKeeper adds to wants what Branch.KeepLast asks for. It counts steps as REF~N does, so sleeps
+// and checkpoints use up none, and are kept only where such a ref leads to them.
+type stepKeeper struct {
+	byID   map[string]*Node
+	wants  map[string]want
+	walked map[*Node]int64 // how many steps back from a commit are kept already
+}
+
+func (k stepKeeper) keep(id string) { k.wants[id] = k.wants[id].and(want{last: 1}) }
+
+// keepBranch also keeps the commit that BRANCH~1 will name when each running command has ended.
+// started has the times at which those commands started.
+func (k stepKeeper) keepBranch(b Branch, started []time.Time) {
+	head := k.byID[b.Head]
+	k.keepSteps(head, b.KeepLast)
+	if b.KeepLast < 2 {
+		return
+	}
+	for _, t := range started {
+		if before := k.beforeCommand(head, t); before != nil {
+			k.keep(before.ID)
+		}
+	}
+}
+
+// keepSteps keeps the last count steps up to n, and n~K for each K below count.
+func (k stepKeeper) keepSteps(n *Node, count int64) {
+	for ; n != nil && count > k.walked[n]; count-- {
+		k.walked[n] = count
+		k.keep(n.ID)
+		for n != nil && !n.kind.IsStep() {
+			n = k.byID[n.Parent]
+		}
+		if n == nil {
+			return
+		}
+		step := n
+		k.keep(step.ID)
+		n = k.byID[step.Parent]
+		// A rollback and the commits that it undid are one step.
+		for undone := step.undoes; undone > 0 && n != nil; undone-- {
+			if n.kind.IsStep() && count > 1 {
+				k.keep(n.ID)
+			}
+			n = k.byID[n.Parent]
+		}
+		n = k.beforeCommand(n, step.startedAt)
+	}
+}
+
+// beforeCommand goes back from n, which may be nil, over the sleeps and checkpoints that came
+// after a command started.
+func (k stepKeeper) beforeCommand(n *Node, started time.Time) *Node {
+	for n != nil && MidCommand(n.kind, n.createdAt, started) {
+		n = k.byID[n.Parent]
+	}
+	return n
 }
 
 // spread passes wants on to ancestors, and returns the commits whose machines are kept.

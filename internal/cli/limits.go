@@ -23,7 +23,7 @@ func parseLimit(s string) (*int64, error) {
 func limitFlags(cmd *cobra.Command, p *api.Policies) {
 	cmd.Flags().Func("idle", "hibernate it after this `DURATION` without use, or never", into(&p.IdleMS, parseLimit))
 	cmd.Flags().Func("expire", "release it after this `DURATION` from now, or never", into(&p.ExpireMS, parseLimit))
-	cmd.Flags().Func("keep-last", "keep the machines of only its last `N` commits, or off", into(&p.KeepLast, retention(parseKept)))
+	cmd.Flags().Func("keep-last", "keep the machines of only its last `N` steps, or off", into(&p.KeepLast, retention(parseKept)))
 	cmd.Flags().Func("keep-for", "keep the machines of its commits for only this `DURATION`, or off", into(&p.KeepMS, retention(parseMillis)))
 }
 

@@ -21,7 +21,7 @@ func formatStored(c api.Commit) string {
 func formatRetention(b api.Branch) string {
 	var kept []string
 	if b.KeepLast > 0 {
-		kept = append(kept, "its last "+formatCount(int(b.KeepLast), "commit", "commits"))
+		kept = append(kept, "its last "+formatCount(int(b.KeepLast), "step", "steps"))
 	}
 	if b.KeepMS > 0 {
 		kept = append(kept, "the commits of the last "+formatMillis(float64(b.KeepMS)))
