@@ -9,6 +9,10 @@ const (
 	btfHeaderSize = 24
 	btfRecordSize = 12 // of a type, and of each of its members
 
+	// These bound what forged BTF costs. Debian's kernel has about 5 MiB.
+	maxBTFBytes = 16 << 20
+	maxMembers  = 1 << 12 // of one struct, with those of the unnamed structs and unions in it
+
 	kindStruct = 4
 	kindUnion  = 5
 )
@@ -28,41 +32,63 @@ type btfStruct struct {
 	members []byte
 }
 
-// btfTypes are a kernel's structs and unions.
+// btfTypes are a kernel's types.
 type btfTypes struct {
-	names  []byte
-	byID   map[uint32]btfStruct
-	byName map[string]btfStruct
+	records, names []byte
+	starts         []uint32          // where the record of each type is, by its id less one
+	ids            map[string]uint32 // of the structs that were asked for; 0 if there is none
 }
 
-func parseBTF(records, names []byte) (*btfTypes, error) {
-	t := &btfTypes{names: names, byID: map[uint32]btfStruct{}, byName: map[string]btfStruct{}}
-	for id := uint32(1); len(records) >= btfRecordSize; id++ {
-		info := le.Uint32(records[4:])
-		kind, count := info>>24&0x1f, int(info&0xffff)
-		end := btfRecordSize + btfTrailers[kind].fixed + btfTrailers[kind].each*count
-		if end > len(records) {
+// parseBTF indexes the types, and looks for the structs with the wanted names.
+func parseBTF(records, names []byte, wanted []string) (*btfTypes, error) {
+	t := &btfTypes{records: records, names: names, starts: make([]uint32, 0, len(records)/btfRecordSize), ids: map[string]uint32{}}
+	for _, name := range wanted {
+		t.ids[name] = 0
+	}
+	for rest := records; len(rest) >= btfRecordSize; {
+		size, isStruct := measure(rest)
+		if size > len(rest) {
 			return nil, unknown("its BTF is cut short")
 		}
-		if kind == kindStruct || kind == kindUnion {
-			s := btfStruct{size: uint64(le.Uint32(records[8:])), members: records[btfRecordSize:end]}
-			t.byID[id] = s
-			name := t.nameOf(records)
-			if _, taken := t.byName[name]; !taken {
-				t.byName[name] = s
-			}
+		t.starts = append(t.starts, uint32(len(records)-len(rest)))
+		name := t.nameOf(rest)
+		if id, isWanted := t.ids[string(name)]; isStruct && isWanted && id == 0 {
+			t.ids[string(name)] = uint32(len(t.starts))
 		}
-		records = records[end:]
+		rest = rest[size:]
 	}
 	return t, nil
 }
 
+// measure returns the size of a type's record with its trailer, and whether it is a struct or a union.
+func measure(record []byte) (size int, isStruct bool) {
+	info := le.Uint32(record[4:])
+	kind, count := info>>24&0x1f, int(info&0xffff)
+	return btfRecordSize + btfTrailers[kind].fixed + btfTrailers[kind].each*count, kind == kindStruct || kind == kindUnion
+}
+
+// byID returns the zero btfStruct unless id is that of a struct or a union.
+func (t *btfTypes) byID(id uint32) btfStruct {
+	if id == 0 || int(id) > len(t.starts) {
+		return btfStruct{}
+	}
+	record := t.records[t.starts[id-1]:]
+	size, isStruct := measure(record)
+	if !isStruct {
+		return btfStruct{}
+	}
+	return btfStruct{size: uint64(le.Uint32(record[8:])), members: record[btfRecordSize:size]}
+}
+
+// byName knows only the structs that parseBTF was asked for.
+func (t *btfTypes) byName(name string) btfStruct { return t.byID(t.ids[name]) }
+
 // nameOf returns the name of a type's or a member's record, cut to a length that all of ours fit.
-func (t *btfTypes) nameOf(record []byte) string {
+func (t *btfTypes) nameOf(record []byte) []byte {
 	const longest = 64
 	rest := t.names[min(int(le.Uint32(record)), len(t.names)):]
 	name, _, _ := bytes.Cut(rest[:min(len(rest), longest)], []byte{0})
-	return string(name)
+	return name
 }
 
 // offset returns where a member is in a struct, or in an unnamed struct or union inside that.
@@ -71,17 +97,17 @@ func (t *btfTypes) offset(structName, member string) (uint64, bool) {
 		btfStruct
 		start uint64
 	}
-	seen := map[uint32]bool{}
-	for queue := []part{{t.byName[structName], 0}}; len(queue) > 0; queue = queue[1:] {
-		for rest := queue[0].members; len(rest) > 0; rest = rest[btfRecordSize:] {
+	looked := 0
+	for queue := []part{{t.byName(structName), 0}}; len(queue) > 0; queue = queue[1:] {
+		for rest := queue[0].members; len(rest) > 0 && looked < maxMembers; rest = rest[btfRecordSize:] {
+			looked++
 			name, id := t.nameOf(rest), le.Uint32(rest[4:])
 			offset := queue[0].start + uint64(le.Uint32(rest[8:])&0xff_ffff)/8
-			if name == member {
+			if string(name) == member {
 				return offset, true
 			}
-			if name == "" && !seen[id] {
-				seen[id] = true
-				queue = append(queue, part{t.byID[id], offset})
+			if len(name) == 0 {
+				queue = append(queue, part{t.byID(id), offset})
 			}
 		}
 	}

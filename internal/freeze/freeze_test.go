@@ -19,7 +19,10 @@ type kernel struct {
 	root     uint64 // a mount
 }
 
-const structPageSize = 64
+const (
+	structPageSize = 64
+	btfAddress     = imageStart + 16*pageSize - 5 // across two windows of a search
+)
 
 func newKernel() *kernel {
 	k := &kernel{pages: map[int64][]byte{}, at: &Layout{pageStructSize: structPageSize}, next: directMap + imageEnd}
@@ -65,7 +68,7 @@ func (k *kernel) describeTypes() {
 		record("", uint32(2+2*i), 8*8)
 	}
 	header := le.AppendUint32(le.AppendUint32(le.AppendUint32(slices.Clone(btfStart), uint32(len(records))), uint32(len(records))), uint32(len(names)))
-	k.write(kernelImage+imageStart+16*pageSize-5, slices.Concat(header, records, names))
+	k.write(kernelImage+btfAddress, slices.Concat(header, records, names))
 }
 
 func (k *kernel) allocate() uint64 {

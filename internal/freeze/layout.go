@@ -75,21 +75,13 @@ func (l *Layout) members() map[string]*uint64 {
 // FindLayout searches the kernel's image in a guest's memory, of which it reads about 30 MiB.
 func FindLayout(read ReadPage) (*Layout, error) {
 	m := newMemory(read)
-	types, end, err := findBTF(m)
+	records, names, end := findBTF(m)
+	if m.err != nil {
+		return nil, m.err
+	}
+	l, err := layoutFromBTF(records, names)
 	if err != nil {
 		return nil, err
-	}
-	l := &Layout{pageStructSize: types.byName["page"].size}
-	if l.pageStructSize == 0 {
-		return nil, unknown("it has no struct page")
-	}
-	for name, field := range l.members() {
-		structName, member, _ := strings.Cut(name, ".")
-		offset, found := types.offset(structName, member)
-		if !found {
-			return nil, unknown("it has no %s", name)
-		}
-		*field = offset
 	}
 	// The first task is in the kernel's data, which follows its BTF. Only it is its own parent.
 	found := search(m, end, []byte("swapper/0\x00"), func(name uint64) bool {
@@ -103,26 +95,49 @@ func FindLayout(read ReadPage) (*Layout, error) {
 	return l, nil
 }
 
-// findBTF also returns the physical address at which the BTF ends.
-func findBTF(m *memory) (types *btfTypes, end uint64, err error) {
+// layoutFromBTF returns all of a Layout but firstTask.
+func layoutFromBTF(records, names []byte) (*Layout, error) {
+	l := &Layout{}
+	members, structs := l.members(), []string{"page"}
+	for name := range members {
+		structName, _, _ := strings.Cut(name, ".")
+		structs = append(structs, structName)
+	}
+	types, err := parseBTF(records, names, structs)
+	if err != nil {
+		return nil, err
+	}
+	l.pageStructSize = types.byName("page").size
+	if l.pageStructSize == 0 {
+		return nil, unknown("it has no struct page")
+	}
+	for name, field := range members {
+		structName, member, _ := strings.Cut(name, ".")
+		offset, found := types.offset(structName, member)
+		if !found {
+			return nil, unknown("it has no %s", name)
+		}
+		*field = offset
+	}
+	return l, nil
+}
+
+// findBTF returns the two parts of the BTF, and the physical address at which it ends.
+// Its failure is in m.err.
+func findBTF(m *memory) (records, names []byte, end uint64) {
 	var start, recordBytes, nameBytes uint64
 	found := search(m, imageStart, btfStart, func(at uint64) bool {
 		header := copyOut(m, at, btfHeaderSize)
 		start, recordBytes, nameBytes = at+btfHeaderSize, uint64(le.Uint32(header[12:])), uint64(le.Uint32(header[20:]))
 		end = start + recordBytes + nameBytes
 		namesFollow := uint64(le.Uint32(header[16:])) == recordBytes
-		return recordBytes > 0 && namesFollow && end <= imageEnd
+		return recordBytes > 0 && namesFollow && end-start <= maxBTFBytes && end <= imageEnd
 	})
 	if !found {
 		m.fail(unknown("it has no BTF"))
-		return nil, 0, m.err
+		return nil, nil, 0
 	}
-	data := copyOut(m, start, recordBytes+nameBytes)
-	if m.err != nil {
-		return nil, 0, m.err
-	}
-	types, err = parseBTF(data[:recordBytes], data[recordBytes:])
-	return types, end, err
+	return copyOut(m, start, recordBytes), copyOut(m, start+recordBytes, nameBytes), end
 }
 
 // search offers accept each physical address in the kernel's image, from one on, at which

@@ -27,8 +27,9 @@ const (
 
 	// These bound the work and the memory that a guest can ask of the host.
 	maxReads        = 64 << 20
+	maxFetches      = 1 << 19 // the reads that the cache does not answer
 	maxListNodes    = 1 << 20
-	maxChangedPages = 1 << 16
+	maxChangedPages = 1 << 15 // 128 MiB, at about three pages for a process. docs/limits.md states it.
 	maxCachedPages  = 1 << 12
 )
 
@@ -46,6 +47,7 @@ type memory struct {
 	cached    map[int64][]byte
 	changed   map[int64][]byte
 	reads     int
+	fetches   int
 	listNodes int
 	err       error
 }
@@ -78,6 +80,11 @@ func (m *memory) page(physical uint64) []byte {
 	number := int64(physical / pageSize)
 	if page := m.cached[number]; page != nil {
 		return page
+	}
+	m.fetches++
+	if m.fetches > maxFetches {
+		m.fail(unknown("its structures are spread over too many pages"))
+		return zeros
 	}
 	page, err := m.read(number)
 	if err == nil && page == nil {

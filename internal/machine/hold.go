@@ -21,6 +21,9 @@ import (
 
 const (
 	keptLayouts = 1024
+	// planPatience bounds the reading of a guest's kernel, whose pages may each come from S3.
+	// docs/limits.md states it.
+	planPatience = 5 * time.Minute
 	// blockedPatience bounds the wait for a system call that makes no progress. Such a call
 	// may be waiting for a program that is stopped, and then writes nothing more.
 	blockedPatience = 5 * time.Second
@@ -67,6 +70,8 @@ func (h Host) planHold(ctx context.Context, driver vm.Driver, cfg Config) (hold,
 	if !cfg.Hold || cfg.Boot != nil {
 		return hold{}, nil
 	}
+	ctx, cancel := context.WithTimeoutCause(ctx, planPatience, cannotHold(fmt.Errorf("its kernel was not read in %v", planPatience)))
+	defer cancel()
 	booted, _ := vm.Room(cfg.From.Shape, cfg.From.Added)
 	low := driver.LowMemory(booted) / vm.PageSize
 	read := func(number int64) ([]byte, error) {
@@ -85,8 +90,7 @@ func (h Host) planHold(ctx context.Context, driver vm.Driver, cfg Config) (hold,
 	case errors.Is(err, freeze.ErrUnknownKernel) && cfg.Link.Alone && len(cfg.Link.Commands) == 0:
 		return hold{}, nil // it has no program to stop
 	case errors.Is(err, freeze.ErrUnknownKernel):
-		return hold{}, api.Errorf(api.CodeFileFailed, "the commit's programs cannot be kept from running on, since %v", err).
-			WithHint("Fork it, and look at the fork, in which they do run on.")
+		return hold{}, cannotHold(err)
 	case err != nil:
 		return hold{}, err
 	}
@@ -96,6 +100,11 @@ func (h Host) planHold(ctx context.Context, driver vm.Driver, cfg Config) (hold,
 		held.pages[inFile] = page
 	}
 	return held, nil
+}
+
+func cannotHold(cause error) error {
+	return api.Errorf(api.CodeFileFailed, "the commit's programs cannot be kept from running on, since %v", cause).
+		WithHint("Fork it, and look at the fork, in which they do run on.")
 }
 
 // bootedPage translates a guest-physical page number to one in the memory file. It knows only
