@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -33,6 +34,7 @@ func (o *Org) Export(ctx context.Context, ref string, to io.Writer, warn func(st
 	if err != nil {
 		return err
 	}
+	defer printed.release()
 	views, err := o.commitViews(ctx, line...)
 	if err != nil {
 		return err
@@ -46,6 +48,10 @@ func (o *Org) Export(ctx context.Context, ref string, to io.Writer, warn func(st
 		return err
 	}
 	if err := printed.writeTo(ctx, w); err != nil {
+		// In a fleet, another host can collect the output in spite of holdLog.
+		if _, gone := o.catalog.Commit(ctx, t.commit.ID); errors.Is(gone, catalog.ErrNotFound) {
+			return released(b.ID)
+		}
 		return err
 	}
 	for i, c := range line {
@@ -56,8 +62,8 @@ func (o *Org) Export(ctx context.Context, ref string, to io.Writer, warn func(st
 	return w.End()
 }
 
-// holdHistory returns a commit's line from the root on, and its output. It adds the
-// line's volumes to held, so that collections can run while a client reads them.
+// holdHistory returns a commit's line from the root on, and its output, which the caller must
+// release. It adds the line's volumes to held, so that collections can run while a client reads them.
 func (o *Org) holdHistory(ctx context.Context, commit string, held *holds) ([]catalog.Commit, *lineOutput, error) {
 	resume, err := o.pauseGC(ctx)
 	if err != nil {
@@ -77,6 +83,6 @@ func (o *Org) holdHistory(ctx context.Context, commit string, held *holds) ([]ca
 	for _, c := range line {
 		held.add(o.store, c.Volumes()...)
 	}
-	printed, err := o.inspectOutput(ctx, line)
+	printed, err := o.holdOutput(ctx, line)
 	return line, printed, err
 }

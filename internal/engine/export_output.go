@@ -19,10 +19,11 @@ import (
 // lineOutput is all that a line of commits printed, as an export has it. Damaged frames
 // are replaced by empty ones, so that the others keep the numbers by which commits name them.
 type lineOutput struct {
-	logs   *output.Logs
-	line   []catalog.Commit
-	spans  []outputSpan  // oldest first
-	losses []output.Loss // as inspectOutput found them
+	logs     *output.Logs
+	line     []catalog.Commit
+	spans    []outputSpan  // oldest first
+	losses   []output.Loss // as inspect found them
+	releases []func()      // of the holds on the logs
 }
 
 // outputSpan is the frames of one branch's log that come past after, and up to last.
@@ -31,33 +32,62 @@ type outputSpan struct {
 	after, last uint64
 }
 
-// inspectOutput reads a line's output once, to find its damage. No collection may run
-// meanwhile, or frames that it frees would be taken for damaged.
-func (o *Org) inspectOutput(ctx context.Context, line []catalog.Commit) (*lineOutput, error) {
-	out, head := &lineOutput{logs: o.logs, line: line}, line[len(line)-1]
+// holdOutput keeps a line's output from collection until its release, and reads it once, to find
+// its damage. No collection may run meanwhile, or frames that it frees would be taken for damaged.
+func (o *Org) holdOutput(ctx context.Context, line []catalog.Commit) (*lineOutput, error) {
+	out := &lineOutput{logs: o.logs, line: line}
+	err := o.holdSpans(ctx, out)
+	if err == nil {
+		err = out.inspect(ctx)
+	}
+	if err != nil {
+		out.release()
+		return nil, err
+	}
+	return out, nil
+}
+
+// holdSpans finds the spans of out's line, and holds their logs.
+func (o *Org) holdSpans(ctx context.Context, out *lineOutput) error {
+	head := out.line[len(out.line)-1]
 	for branch, last := head.Branch, head.OutputSeq; last > 0; {
 		row, err := o.catalog.Branch(ctx, branch)
 		if err != nil {
-			return nil, err
+			return err
 		}
+		release, err := o.holdLog(ctx, row.ID)
+		if err != nil {
+			return err
+		}
+		out.releases = append(out.releases, release)
 		out.spans = append(out.spans, outputSpan{branch: row.ID, after: row.BaseSeq, last: last})
 		branch, last = row.BaseBranch, min(last, row.BaseSeq)
 	}
 	slices.Reverse(out.spans)
+	return nil
+}
+
+func (out *lineOutput) release() {
+	for _, release := range out.releases {
+		release()
+	}
+}
+
+func (out *lineOutput) inspect(ctx context.Context) error {
 	for _, span := range out.spans {
-		_, losses, err := o.logs.Inspect(ctx, span.branch, span.after, span.last, true)
+		_, losses, err := out.logs.Inspect(ctx, span.branch, span.after, span.last, true)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		out.losses = append(out.losses, losses...)
 	}
 	for _, loss := range out.losses {
 		damaged := errors.Is(loss.Err, seal.ErrDamaged) || errors.Is(loss.Err, syscall.EIO)
 		if !damaged { // such as an outage of S3, after which the frames are back
-			return nil, loss.Err
+			return loss.Err
 		}
 	}
-	return out, nil
+	return nil
 }
 
 // warning names the damage, or is empty if there is none.

@@ -110,7 +110,7 @@ func (o *Org) collect(ctx context.Context, grace time.Duration) (got api.Collect
 			return got, err
 		}
 	}
-	logs, err := o.trimLogs(ctx)
+	logs, someHeld, err := o.trimLogs(ctx)
 	if err != nil {
 		return got, err
 	}
@@ -118,6 +118,9 @@ func (o *Org) collect(ctx context.Context, grace time.Duration) (got api.Collect
 	got.FreedBytes = logs + pages
 	if err != nil {
 		return got, err
+	}
+	if someHeld {
+		after = 0 // the next collection is due, even in an idle org
 	}
 	_, err = o.swapSwept(ctx, after)
 	return got, cmp.Or(err, o.catalog.Shrink(ctx))
@@ -138,15 +141,22 @@ func (o *Org) collectPages(ctx context.Context) (freed, after int64, err error) 
 	return freed, after, err
 }
 
+// errLogHeld says that a log was left as it is, since an export has yet to read it.
+var errLogHeld = errors.New("an export holds the log")
+
 // trimLogs frees the output of released branches that none of their commits holds.
-func (o *Org) trimLogs(ctx context.Context) (freed int64, err error) {
+// It reports whether it had to leave some for an export.
+func (o *Org) trimLogs(ctx context.Context) (freed int64, someHeld bool, err error) {
 	ids, err := o.logs.Branches() // a row is older than its log, so a missing one was collected
 	for i := 0; i < len(ids) && err == nil; i++ {
 		var n int64
 		n, err = o.trimLog(ctx, ids[i])
 		freed += n
+		if errors.Is(err, errLogHeld) {
+			someHeld, err = true, nil
+		}
 	}
-	return freed, err
+	return freed, someHeld, err
 }
 
 func (o *Org) trimLog(ctx context.Context, id string) (freed int64, err error) {
@@ -159,11 +169,18 @@ func (o *Org) trimLog(ctx context.Context, id string) (freed int64, err error) {
 		}
 	}
 	row, err := o.catalog.Branch(ctx, id)
-	if errors.Is(err, catalog.ErrNotFound) {
-		return o.logs.Trim(id, 0)
-	}
-	if err != nil || row.State != api.StateReleased {
+	collected := errors.Is(err, catalog.ErrNotFound)
+	if !collected && (err != nil || row.State != api.StateReleased) {
 		return 0, err
+	}
+	held, err := o.logIsHeld(ctx, id)
+	switch {
+	case err != nil:
+		return 0, err
+	case held:
+		return 0, errLogHeld
+	case collected:
+		return o.logs.Trim(id, 0)
 	}
 	keep, err := o.catalog.LastCommittedSeq(ctx, id)
 	if err != nil {

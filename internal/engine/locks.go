@@ -44,6 +44,7 @@ func (g *gates) busy(name string) bool {
 // The names of an org's locks in the catalog, or their starts.
 const (
 	collectLock = "collect"
+	exportLock  = "export/"
 	importLock  = "import/"
 	keyLock     = "key/"
 )

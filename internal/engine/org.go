@@ -57,6 +57,7 @@ type Org struct {
 	sweeping                 atomic.Bool
 	exports, imports, copies *slots
 	surveys                  surveys
+	heldLogs                 logHolds
 	importing                sync.Map // the branches that have a log, and no row yet
 	// rooting is held shared from a template's lookup until a commit has its
 	// volumes, so that it is not dropped in between.
