@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
@@ -37,9 +38,13 @@ type part struct {
 
 // Output opens all that a branch printed or, if ref is not a branch, what that
 // commit's command printed. For a commit with no command, that is what came
-// since its parent.
+// since its parent. A sleep, a checkpoint or a rollback stands for the last step,
+// unless ref is its id.
 func (o *Org) Output(ctx context.Context, ref string) (*Output, error) {
 	t, err := o.resolve(ctx, ref)
+	if err == nil && !t.isBranch {
+		t.commit, err = o.stepToReplay(ctx, strings.TrimSpace(ref), t.commit)
+	}
 	if err == nil {
 		err = o.awaitUpload(ctx, t.commit)
 	}
@@ -57,6 +62,24 @@ func (o *Org) Output(ctx context.Context, ref string) (*Output, error) {
 		return nil, err
 	}
 	return out.open(ctx, t.via, c.OutputSeq)
+}
+
+// stepToReplay returns the commit whose output is meant by ref, which resolves to c.
+func (o *Org) stepToReplay(ctx context.Context, ref string, c catalog.Commit) (catalog.Commit, error) {
+	if c.Kind.IsStep() && c.Kind != api.KindRollback {
+		return c, nil
+	}
+	if strings.HasPrefix(c.ID, strings.ToLower(ref)) {
+		_, err := o.catalog.Tag(ctx, ref) // a tag can look like the start of an id
+		if err != nil {
+			return c, ignoreMissing(err)
+		}
+	}
+	step, err := o.lastStep(ctx, c)
+	if err != nil || step.Kind != api.KindRollback {
+		return step, err
+	}
+	return o.catalog.Commit(ctx, step.Parent) // the command that failed
 }
 
 // ExecOutput opens what one command prints.

@@ -1,0 +1,29 @@
+package engine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/branch"
+	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
+)
+
+func TestAReplayShowsTheStepThatARefStandsFor(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		r.Sh(b, "echo first; (sleep 100000) &")
+		time.Sleep(time.Second)
+		r.Cat(b, "/f")
+		checkpoint := r.Show(b).Head
+		r.Sh(b, "echo second")
+		r.Ask(b, branch.Hibernate)
+		Equal(t, "before the last step", printedBy(r, b+"~1"), "first\n")
+		Equal(t, "a sleep", printedBy(r, b+"~0"), "second\n")
+		Equal(t, "a checkpoint by its id", printedBy(r, checkpoint), "")
+
+		_, err := r.Do(b, api.ExecRequest{Command: "echo third; exit 1", RollbackOnFailure: true})
+		Must(t, err)
+		Equal(t, "a rollback", printedBy(r, b+"~0"), "third\n")
+	})
+}
