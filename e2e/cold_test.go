@@ -71,6 +71,17 @@ func TestAColdForkHasTheUnsyncedFilesAndNoMemory(t *testing.T) {
 	equal(t, "the source", h.show(b).Head+h.sh(b, "echo $(</f) /dev/shm/*; echo still writes >/f"), source+"unsynced /dev/shm/f")
 }
 
+func TestAColdForkHasExactlyTheFilesOfItsCommitBesideABusyWriter(t *testing.T) {
+	h := newFastHost(t)
+	b := h.ok("spawn")
+	h.ok("exec", b, "--detach", "--", "while :; do echo $((++n)); done >/count")
+	h.sh(b, "until [ -s /count ]; do :; done")
+	source := h.ok("commit", b)
+	h.ok("suspend", b)
+	want := len(h.ok("cat", source+":/count")) + len("\n")
+	equal(t, "the size of the writer's file", h.sh(h.ok("fork", source, "--cold"), "wc -c </count"), fmt.Sprint(want))
+}
+
 func TestAColdForkOfWhatCannotBeWokenNeedsConsent(t *testing.T) {
 	heavy(t)
 	h := newFastHost(t)

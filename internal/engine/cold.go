@@ -64,11 +64,16 @@ func (o *Org) bootCold(ctx context.Context, cold *coldStart, from catalog.Machin
 	disk := from.Disk
 	cold.message = "from the synced disk"
 	if !from.DiskOnly() { // or it was synced for its commit
-		err = o.syncCopy(ctx, from, func(c machine.Commit) error {
+		keepDisk := func(c machine.Commit) error {
 			disk = c.Machine.Disk
 			cold.held.add(o.store, disk)
 			return nil
-		})
+		}
+		err = o.syncCopy(ctx, from, true, keepDisk)
+		if api.CodeOf(err) == api.CodeFileFailed { // Its programs cannot be held, which is no reason to lose its unsynced writes.
+			cold.message = "from the synced disk, after its programs ran on for a moment"
+			err = o.syncCopy(ctx, from, false, keepDisk)
+		}
 	}
 	switch code := api.CodeOf(err); {
 	case ctx.Err() != nil:
@@ -93,11 +98,12 @@ func (o *Org) bootCold(ctx context.Context, cold *coldStart, from catalog.Machin
 }
 
 // syncCopy wakes a copy of a machine that belongs to no branch, has it write out
-// what only its memory holds, and commits it.
-func (o *Org) syncCopy(ctx context.Context, from catalog.Machine, record func(machine.Commit) error) error {
+// what only its memory holds, and commits it. With hold, its programs do not run on.
+func (o *Org) syncCopy(ctx context.Context, from catalog.Machine, hold bool, record func(machine.Commit) error) error {
 	cfg, err := o.loadable(from)
 	if err != nil {
 		return err
 	}
+	cfg.Hold = hold
 	return o.runAside(ctx, cfg, VM.SealDisk, record)
 }
