@@ -289,8 +289,11 @@ def _file_errors(file: str) -> Iterator[None]:
 
 @contextmanager
 def _lost_machines() -> Iterator[None]:
-    """Inspect shows these to the model, which may have caused them. The host's own failures end the sample."""
+    """Inspect shows these to the model, which may have caused them. The host's own failures end the sample.
+
+    A flood of output is one way to have a branch put to sleep. The next call wakes it.
+    """
     try:
         yield
-    except (errors.Interrupted, errors.VMFailed) as error:
+    except (errors.Interrupted, errors.VMFailed, errors.BranchHibernated) as error:
         raise SandboxUnavailableError(error.message) from error
