@@ -70,7 +70,7 @@ export abstract class DesktopCalls extends QuestionCalls {
     return this.act(branch, { ...options, action: "key", keys });
   }
 
-  /** Gives the PNG that an action's commit holds. A branch stands for its head, and not for its screen now. */
+  /** Gives the PNG that an action's commit holds. A branch stands for its last step, not for its screen now. */
   async getScreenshot(ref: CommitRef, options?: ReadOptions): Promise<Buffer> {
     return this.#http.bytes(query("GET", ["refs", commitOf(ref), "screenshot"], options));
   }

@@ -79,7 +79,7 @@ class AsyncDesktopCalls:
         return await self._act(branch, "key", keys=keys, **options)
 
     async def get_screenshot(self, ref: Ref) -> bytes:
-        """Returns the PNG that an action's commit holds. A branch stands for its head, and not for its screen now."""
+        """Returns the PNG that an action's commit holds. A branch stands for its last step, not for its screen now."""
         return await self._transport.fetch(get(route("refs", ref, "screenshot")))
 
     async def get_screen(self, branch: BranchRef) -> bytes:

@@ -80,7 +80,7 @@ class DesktopCalls:
         return self._act(branch, "key", keys=keys, **options)
 
     def get_screenshot(self, ref: Ref) -> bytes:
-        """Returns the PNG that an action's commit holds. A branch stands for its head, and not for its screen now."""
+        """Returns the PNG that an action's commit holds. A branch stands for its last step, not for its screen now."""
         return self._transport.fetch(get(route("refs", ref, "screenshot")))
 
     def get_screen(self, branch: BranchRef) -> bytes:
