@@ -55,7 +55,9 @@ func (cfg Config) checkState(ctx context.Context) []api.Check {
 	}
 	version, _ := readFormat(cfg.Home) // readHome reports its error
 	unaddressed := version == fleetHome && !cfg.Fleet.joins()
-	if unaddressed { // its addresses are in the flags of its `serve`
+	if unaddressed {
+		// The fleet's addresses are in the flags of its `serve`, which doctor was not given. This
+		// placeholder only has inspectHome accept a fleet's home. Nothing connects to it.
 		cfg.Fleet.Database = "postgres://"
 	}
 	masters, err := cfg.inspectHome(ctx)

@@ -8,8 +8,8 @@ import (
 	"sync"
 )
 
-// Administer calls do while no org or API key changes. It must not wait for a client, for
-// an org's calls or for a collection, since Stop waits for it.
+// Administer calls do while no org or API key changes. Stop waits for do to return, so do
+// must not wait for a client, for an org's calls or for a collection.
 func (e *Engine) Administer(do func() error) error {
 	e.admin.Lock()
 	defer e.admin.Unlock()

@@ -38,7 +38,8 @@ func (a *actor) makeCold(ctx context.Context, cold *coldStart) error {
 	if err != nil {
 		return err
 	}
-	if cold.once.Do(func() { cold.err = a.bootCold(ctx, cold, from.Machine) }); cold.err != nil {
+	cold.once.Do(func() { cold.err = a.bootCold(ctx, cold, from.Machine) })
+	if cold.err != nil {
 		return cold.err
 	}
 	return a.addMachine(ctx, api.KindBoot, from, cold.booted, cold.message)

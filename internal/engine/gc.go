@@ -186,7 +186,7 @@ func (o *Org) trimLog(ctx context.Context, id string) (freed int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	if keep > 0 && o.backups.Load() > 0 { // a file that is cut in place is cut in a backup's link too
+	if keep > 0 && o.backups.Load() > 0 { // Truncating the file would also truncate a backup's hard link to it.
 		return 0, nil
 	}
 	return o.logs.Trim(id, keep)

@@ -67,7 +67,8 @@ func (o *Org) tryLock(ctx context.Context, name string) (unlock func(), holder c
 	add := func(n int) int {
 		was, _ := o.locks.users.LoadAndDelete(name)
 		count, _ := was.(int)
-		if count += n; count > 0 {
+		count += n
+		if count > 0 {
 			o.locks.users.Store(name, count)
 		}
 		return count

@@ -219,7 +219,8 @@ func (p *Peer) reach(ctx context.Context) (_ context.Context, leave func()) {
 		cancel(nil)
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if delete(r.calls[epoch], &cancel); len(r.calls[epoch]) == 0 {
+		delete(r.calls[epoch], &cancel)
+		if len(r.calls[epoch]) == 0 {
 			delete(r.calls, epoch)
 		}
 	}
@@ -228,7 +229,8 @@ func (p *Peer) reach(ctx context.Context) (_ context.Context, leave func()) {
 func (r *reached) check(ctx context.Context, rows *catalog.Catalog) error {
 	r.mu.Lock()
 	epochs := slices.Collect(maps.Keys(r.calls))
-	if r.mu.Unlock(); len(epochs) == 0 {
+	r.mu.Unlock()
+	if len(epochs) == 0 {
 		return nil
 	}
 	ended, err := rows.Ended(ctx, epochs)

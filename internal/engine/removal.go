@@ -61,8 +61,8 @@ func (e *Engine) RemoveOrg(ctx context.Context, id string, force bool) error {
 	return refusal
 }
 
-// shut lets no more calls into an org on this host, and has those under way end, with
-// its machines. It is called under admin, and so does not wait for that.
+// shut refuses new calls to an org on this host, and starts to end its running calls and its
+// machines. The caller holds admin, which those calls may need, so shut does not wait for them.
 func (e *Engine) shut(o *Org) {
 	e.mu.Lock()
 	delete(e.orgs, o.ID())

@@ -99,15 +99,15 @@ func (s suffix) pastRoot(done int64) error {
 		WithHint("`ramet log %.200s` lists its commits. Sleeps and checkpoints are not steps.", s.base)
 }
 
-// toParent goes back one commit. The caller means to go back at least needed commits,
+// toParent goes back one commit. The caller means to go back at least readAhead commits,
 // which are read in one query.
-func (w *walk) toParent(ctx context.Context, needed int64) error {
+func (w *walk) toParent(ctx context.Context, readAhead int64) error {
 	if w.at.Parent == "" {
 		return errAtRoot
 	}
 	if len(w.ahead) == 0 {
 		var err error
-		w.ahead, err = w.catalog.HistoryFrom(ctx, w.at.Parent, w.at.Depth-min(needed, maxReadAhead))
+		w.ahead, err = w.catalog.HistoryFrom(ctx, w.at.Parent, w.at.Depth-min(readAhead, maxReadAhead))
 		if err != nil {
 			return err
 		}
@@ -122,9 +122,9 @@ func (w *walk) toParent(ctx context.Context, needed int64) error {
 }
 
 // toLastStep goes back over sleeps and checkpoints. It stops at the root too.
-func (w *walk) toLastStep(ctx context.Context, needed int64) error {
+func (w *walk) toLastStep(ctx context.Context, readAhead int64) error {
 	for w.at.Parent != "" && !w.at.Kind.IsStep() {
-		if err := w.toParent(ctx, needed); err != nil {
+		if err := w.toParent(ctx, readAhead); err != nil {
 			return err
 		}
 	}

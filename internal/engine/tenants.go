@@ -26,7 +26,9 @@ type terms struct {
 	Trusted   bool          `json:"trusted,omitempty"`
 	Reach     []string      `json:"reach,omitempty"`
 	KeepEnded time.Duration `json:"keep_ended_ns,omitempty"`
-	Removed   bool          `json:"removed,omitempty"` // but not yet erased. Only catalogs from before the column `removed` store it.
+	// Removed says that the org was removed, and its data is not yet erased. readTerms sets it from
+	// the catalog's column `removed`. The JSON has it only in catalogs that predate that column.
+	Removed bool `json:"removed,omitempty"`
 }
 
 const termsSetting catalog.Setting[terms] = "terms"

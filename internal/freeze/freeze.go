@@ -177,14 +177,18 @@ func (p *planner) allPageTables(known uint64) []uint64 {
 	return tables
 }
 
-// forbidExecution covers the lower half of a top-level table, which is the program's.
+// forbidExecution marks as non-executable the lower half of a top-level table, which maps the program.
+//
+// With page-table isolation, an address space has two such tables: the kernel uses the one at
+// table, and user mode the one in the next page. Linux itself marks the program's entries in the
+// first as non-executable, so an entry that is marked already means that the second must be changed.
 func (p *planner) forbidExecution(table uint64) {
 	for slot := table; slot < table+pageSize/2; slot += 8 {
 		switch entry := p.u64(slot); {
 		case entry&entryPresent == 0:
 		case entry&entryNoExecute == 0:
 			p.set(slot, entryNoExecute)
-		default: // with page-table isolation the kernel's entry is so already, and the program's is a page on
+		default: // page-table isolation
 			p.set(slot+pageSize, entryNoExecute)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // line returns the commits from the root to a ref that still have their machines,
-// but for those that skip names. The last is never skipped.
+// except those for which skip returns true. The last is never skipped.
 func line(ctx context.Context, o *engine.Org, ref string, skip func(api.Commit) bool) (commits []api.Commit, warnings []string, err error) {
 	named, err := o.ResolveNow(ctx, ref)
 	if err != nil {

@@ -32,8 +32,9 @@ func pickPair(ctx context.Context, o *engine.Org, ref, fromRef string) (commitPa
 		inLine, err := o.Descends(ctx, to.Commit, from.Commit)
 		return commitPair{from: from.Commit.ID, to: to.Commit.ID, inLine: inLine}, err
 	}
-	madeByRamet := !to.Commit.Kind.IsStep() || to.Commit.Kind == api.KindRollback
-	if madeByRamet && isIDOf(ref, to) && to.Commit.Parent != nil {
+	// A sleep, a checkpoint or a rollback stands for the last step, unless ref is its id.
+	standsForLastStep := !to.Commit.Kind.IsStep() || to.Commit.Kind == api.KindRollback
+	if standsForLastStep && isIDOf(ref, to) && to.Commit.Parent != nil {
 		return pairWithParent(to.Commit), nil
 	}
 	return pairAroundLastStep(ctx, o, to.Commit)

@@ -36,6 +36,8 @@ func (v *view) lacksWithin(name string) bool {
 		if !ext4.Under(f.Path, name) || !f.HasContent() || f.hasContent {
 			continue
 		}
+		// The survey had no room for this file's content. A survey of the path always gives a digest,
+		// and if it covers less than all of tmpfs, it may have room for the text of a patch too.
 		if f.digest == 0 || narrower && f.Size <= maxTextBytes {
 			return true
 		}

@@ -156,7 +156,8 @@ func (v *view) resolve(name string, followLast bool) (string, error) {
 		case links == maxLinks:
 			return "", errTooManyLinks(name)
 		default:
-			if links, rest = links+1, f.Target+"/"+rest; path.IsAbs(f.Target) {
+			links, rest = links+1, f.Target+"/"+rest
+			if path.IsAbs(f.Target) {
 				done = "/"
 			}
 		}

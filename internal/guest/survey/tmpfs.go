@@ -145,6 +145,8 @@ func findMemoryFiles(table mountTable, within string) ([]memoryFile, error) {
 	return w.files, nil
 }
 
+// isUnder reports whether a path is folder, or is inside it. It repeats ext4.Under, since that
+// package would bring the host's page store into the agent.
 func isUnder(name, folder string) bool {
 	return strings.HasPrefix(name+"/", strings.TrimSuffix(folder, "/")+"/")
 }
