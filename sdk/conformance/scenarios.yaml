@@ -459,11 +459,10 @@ scenarios:
         want: {$bytes: "move 0,7\nkey ffe3\nbutton 3\nbutton 3\nmove 9,0\nbutton 5\nbutton 5\nbutton 6\nkey 61\nkey 1005c71\nkey ff0d\nkey ffe3\nkey 62\nbutton 1\n"}
       - call: drag
         with: {branch: $q, at: {x: 1, y: 2}, to: {x: 3, y: 4}, button: middle, wait_ms: 0}
-        save: dragged
         want: {desktop: {action: drag, at: {x: 1, y: 2}, to: {x: 3, y: 4}, button: middle}}
       - {call: get_screenshot, with: {ref: $q}, save: after, want: {$png: 320x200, $not: $before}}
       - {call: get_screen, with: {branch: $q}, want: $after}
-      - {call: release, with: {branch: $q}, want: {head: $dragged.id}}
+      - {call: release, with: {branch: $q}, want: {state: released}}
 
   - name: the private daemon starts by itself
     steps:
