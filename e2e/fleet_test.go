@@ -379,7 +379,7 @@ func (x trio) aHostThatIsCutOffStopsBeforeAnotherStarts() {
 
 // cutS3WithPagesOf has the host read a branch's first, since a guest that needs a page from S3 would be ended.
 func (m *member) cutS3WithPagesOf(id string) (mend func()) {
-	m.ok("export", id, m.TempDir()+"/export")
+	m.ok("export", id+"~0", m.TempDir()+"/export")
 	return m.cut(s3IP)
 }
 

@@ -44,7 +44,7 @@ func TestACommandGoesOnFromARecoveryPoint(t *testing.T) {
 func TestAPoweroffKeepsTheDisk(t *testing.T) {
 	h := newFastHost(t)
 	b := h.ok("spawn")
-	h.refused(api.CodeInterrupted, "powered off", "exec", b, "--", "echo kept >/f; poweroff; sleep 1d")
+	h.refused(api.CodeInterrupted, "powered off", "exec", b, "--", "echo kept >/f; poweroff -f")
 	eventually(t, "it is hibernated", func() bool { return h.show(b).State == api.StateHibernated })
 	equal(t, "after the boot", h.sh(b, "echo $(</f)"), "kept")
 }
