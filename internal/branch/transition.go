@@ -154,7 +154,8 @@ func (t *transition) start(action Action, r Request) {
 		do.VM = t.vm
 		if t.Phase == api.StateHibernated {
 			t.Phase = api.StateResuming
-		} else if t.Phase == api.StateCreating {
+		}
+		if t.Phase == api.StateCreating {
 			do.Then = api.StateRunning
 		}
 	case Recover:

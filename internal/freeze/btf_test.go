@@ -48,7 +48,7 @@ func TestAGuestCannotHaveItsPagesFetchedWithoutEnd(t *testing.T) {
 		fetched++
 		return zeros, nil
 	})
-	for i := uint64(0); i < 1<<20; i++ {
+	for i := range uint64(1 << 20) {
 		m.page(i % (maxCachedPages + 1) * pageSize)
 	}
 	if !errors.Is(m.err, ErrUnknownKernel) {

@@ -254,7 +254,7 @@ func (w *world) watch(ctx context.Context) {
 		})
 		for _, l := range lines {
 			if b, err := d.Branch(d.Ctx, l.id); err == nil && b.State == api.StateSuspended {
-				(&caller{world: w, name: "watcher"}).resume(l)
+				_ = (&caller{world: w, name: "watcher"}).resume(l) // the next look tries again
 			}
 		}
 	}
