@@ -61,7 +61,7 @@ type Commit struct {
 	PauseMS     float64           `json:"pause_ms" doc:"How long the vCPUs stood still for it."`
 	Shape       Shape             `json:"shape"`
 	Fingerprint Fingerprint       `json:"fingerprint"`
-	StartedAt   time.Time         `json:"started_at,omitzero" doc:"When its command started. Commits of earlier releases lack it."`
+	StartedAt   time.Time         `json:"started_at,omitzero" doc:"When its command, or the typing that it holds, started. Commits of earlier releases lack it."`
 	CreatedAt   time.Time         `json:"created_at"`
 }
 

@@ -363,7 +363,7 @@ components:
           description: The signal that ended the process, such as SIGKILL.
           type: string
         started_at:
-          description: When its command started. Commits of earlier releases lack it.
+          description: When its command, or the typing that it holds, started. Commits of earlier releases lack it.
           format: date-time
           type: string
         stored_bytes:

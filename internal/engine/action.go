@@ -74,6 +74,7 @@ func (a *actor) snapshot(ctx context.Context, detail catalog.CommitDetail) error
 	if err := a.confirmAlive(ctx); err != nil {
 		return err
 	}
+	detail.StartedAt = a.inputSince.UTC()
 	return a.commit(ctx, catalog.Commit{Kind: api.KindManual, CommitDetail: detail}, nil)
 }
 

@@ -32,6 +32,9 @@ type actor struct {
 	commands map[string]catalog.Exec // the rows of the commands that its VM runs
 	keptDisk *store.Hold             // the disk of a guest that shut down, until a row names it
 	report   branch.Finished         // what the action under way will tell the state machine
+	// inputSince is when the first checkpoint or sleep began that holds input which no step has. It is
+	// the start of the manual commit that follows, so that ~ goes back past all of that input.
+	inputSince time.Time
 
 	used        atomic.Int64 // when, counting from the engine's start
 	visitors    atomic.Int64
@@ -62,8 +65,7 @@ type status struct {
 	// recovery point has it, since savedAt.
 	committed, saved guestlink.Activity
 	savedAt          time.Time
-	spilled          int64  // what the VM wrote to its disk between its head and its recovery point
-	inputsAtStep     uint64 // the VM's Activity.Inputs at its last commit that is no checkpoint
+	spilled          int64 // what the VM wrote to its disk between its head and its recovery point
 
 	// What has happened but could not be written, as on a full disk. The next save writes it too.
 	unsavedRow   bool
@@ -231,7 +233,7 @@ func endingOf(cause error) branch.Ending {
 func (a *actor) attach(m VM, number branch.VM, from guestlink.Activity) {
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	a.machine, a.vm, a.inputsAtStep = m, number, 0
+	a.machine, a.vm = m, number
 	a.markCommitted(from, time.Now())
 	a.machines.Add(1)
 	a.addUser(1)

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/internal/branch"
-	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/guestlink"
 )
 
@@ -72,13 +71,13 @@ func (a *actor) confirmBeforeDrain(ctx context.Context) (answered bool, err erro
 	return false, a.commitRecoveryPoint(ctx)
 }
 
-// fallBackIfHung names the head's parent as the recovery point in row, if the head's guest has
-// answered neither before its commit nor at this wake.
-func (a *actor) fallBackIfHung(ctx context.Context, row *catalog.Branch) {
+// undoIfHung goes back to the head's parent if the head's guest, which has just crashed or hung,
+// has answered neither before its commit nor at this wake.
+func (a *actor) undoIfHung(ctx context.Context) {
 	if !a.head.Unanswered || a.machine.Link().Identified() {
 		return
 	}
-	if parent, err := a.catalog.Commit(ctx, a.head.Parent); err == nil && !parent.Expired {
-		row.Recovery = &catalog.RecoveryPoint{Machine: parent.Machine, OutputSeq: a.head.OutputSeq}
+	if err := a.undoHead(ctx, a.row.Reason); err != nil {
+		a.logger.Error("cannot undo the commit of a guest that hangs", "branch", a.id, "error", err)
 	}
 }

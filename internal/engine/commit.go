@@ -58,13 +58,20 @@ func (a *actor) commitWith(ctx context.Context, c catalog.Commit, ended *catalog
 		return err
 	}
 	a.report.Saved = true
+	if c.Kind.IsStep() {
+		a.inputSince = time.Time{}
+	} else if a.inputSince.IsZero() && activity.Inputs != a.committed.Inputs {
+		a.inputSince = began
+	}
 	a.lock.Lock()
 	defer a.lock.Unlock()
 	a.markCommitted(activity, began)
-	if c.Kind != api.KindCheckpoint {
-		a.inputsAtStep = activity.Inputs
-	}
 	return nil
+}
+
+// hasInputInNoStep reports whether the branch has had input since its last step.
+func (a *actor) hasInputInNoStep() bool {
+	return !a.inputSince.IsZero() || a.machine.Link().Activity("").Inputs != a.committed.Inputs
 }
 
 // markCommitted notes, under the lock, that the head has the VM as it was at a time.

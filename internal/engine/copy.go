@@ -104,7 +104,7 @@ func (o *Org) withCopy(ctx context.Context, id string, log guestlink.Log, use fu
 	}
 	with.warning = fmt.Sprintf("commit %s is read from its disk, without unsynced writes, tmpfs or processes, since its memory cannot be loaded: %v", id, err)
 	if c.DiskOnly() {
-		with.warning = fmt.Sprintf("commit %s has no tmpfs or processes, since %v", id, err)
+		with.warning = fmt.Sprintf("commit %s holds only a disk, so it has no tmpfs or processes", id)
 	}
 	if cfg, err = o.bootable(ctx, c.Disk); err != nil {
 		return err

@@ -37,7 +37,7 @@ func Explain(err error) *api.Error {
 	case errors.Is(err, catalog.ErrWrongKey):
 		return as(api.CodeStoreRefused, "Put its own master.key back in RAMET_HOME, or name that in RAMET_MASTER_KEY_FILE. If the key is right, catalog.db is damaged.")
 	case errors.Is(err, guestlink.ErrClosed), errors.Is(err, machine.ErrKilled):
-		return as(api.CodeVMFailed, "The branch is back at its last commit, and its next command runs from there.")
+		return as(api.CodeVMFailed, "The branch is back where it was last saved, and its next command runs from there.")
 	}
 	return as(api.CodeInternal, "Run `ramet doctor`, and read daemon.log in RAMET_HOME.")
 }

@@ -81,7 +81,7 @@ func (a *actor) commitHangUp(m VM) {
 		switch {
 		case a.machine != m:
 			return nil
-		case m.Link().Activity("").Inputs != a.inputsAtStep:
+		case a.hasInputInNoStep():
 			return a.snapshot(ctx, catalog.CommitDetail{Message: "a terminal was closed"})
 		case a.row.Recovery == nil && a.savedAt.After(at):
 			return nil

@@ -13,7 +13,7 @@ import (
 // so each of its VMs boots.
 
 // errDiskOnly is why such a commit cannot be loaded.
-var errDiskOnly = api.Errorf(api.CodeIncompatibleCommit, "a machine that has a GPU or has shut down commits its disk only")
+var errDiskOnly = api.Errorf(api.CodeIncompatibleCommit, "the commit holds only a disk")
 
 // freeGPUs returns count of those that no seat has, under the lock.
 func (c *capacity) freeGPUs(count int) ([]vm.GPU, error) {

@@ -97,17 +97,12 @@ func TestAClosedTerminalIsCommittedAndLetsItsBranchSleep(t *testing.T) {
 		_, err := r.Update(r.Ctx, b, api.Policies{IdleMS: new(int64(60_000))})
 		Must(t, err)
 		sh := r.Start(b, shell)
-		window := *r
-		var closeWindow context.CancelFunc
-		window.Ctx, closeWindow = context.WithCancel(r.Ctx)
-		wait := Later(func() (Result, error) { return window.Follow(b, sh) })
+		closeWindow := watchTerminal(r, b, sh)
 		typeLine(r, b, sh, "echo work > /f")
 		time.Sleep(time.Hour)
 		Equal(t, "with the terminal open", r.Show(b).State, api.StateRunning)
 
 		closeWindow()
-		_, err = wait()
-		Equal(t, "the wait", err, context.Canceled)
 		time.Sleep(3 * time.Second)
 		Equal(t, "the last commit", r.Cat(b+"~0", "/f"), "work")
 		Equal(t, "it is a step", r.Kinds(b), "spawn manual")
@@ -175,5 +170,37 @@ func TestTheMachineBeforeAStepHasTheWorkThatWasUncommitted(t *testing.T) {
 				Equal(t, workName+" before "+stepName, r.Cat(b+"~1", "/f"), "work")
 			})
 		}
+	}
+}
+
+func TestWhatWasTypedIsOneStepWhateverCheckpointsCameMeanwhile(t *testing.T) {
+	for _, meanwhile := range []branch.Verb{branch.Save, branch.Hibernate} {
+		Run(t, func(t *testing.T, r *Rig) {
+			b := r.NewBranch()
+			r.Sh(b, "echo precious > /f")
+			sh := r.Start(b, shell)
+			closeWindow := watchTerminal(r, b, sh)
+			typeLine(r, b, sh, "rm /f")
+			time.Sleep(time.Second)
+			r.Ask(b, meanwhile)
+			r.Ask(b, branch.Resume)
+			time.Sleep(time.Second)
+			closeWindow()
+			time.Sleep(3 * time.Second)
+			Equal(t, "before the typing", r.Cat(b+"~1", "/f"), "precious")
+		})
+	}
+}
+
+// watchTerminal follows a command, as an open window does, until closeWindow.
+func watchTerminal(r *Rig, b, exec string) (closeWindow func()) {
+	window := *r
+	var cancel context.CancelFunc
+	window.Ctx, cancel = context.WithCancel(r.Ctx)
+	wait := Later(func() (Result, error) { return window.Follow(b, exec) })
+	return func() {
+		cancel()
+		_, err := wait()
+		Equal(r.T, "the wait", err, context.Canceled)
 	}
 }

@@ -80,6 +80,11 @@ func (l usersOutput) Append(id string, stream api.Stream, data []byte) {
 
 // undoBoot is the action branch.UndoBoot. The disk that does not boot stays in the history.
 func (a *actor) undoBoot(ctx context.Context) error {
+	return a.undoHead(ctx, "its disk does not boot, so it is back at the commit before the shutdown: "+a.row.Reason)
+}
+
+// undoHead appends a rollback to the head's parent, for a head whose guest cannot run.
+func (a *actor) undoHead(ctx context.Context, reason string) error {
 	back, held, err := a.holdCommit(ctx, a.head.Parent)
 	if err != nil {
 		return err
@@ -91,11 +96,11 @@ func (a *actor) undoBoot(ctx context.Context) error {
 	}
 	undo := rollbackTo(back, a.head)
 	undo.Interrupted = nil
-	for _, c := range link.Commands { // the shutdown has ended them all
+	for _, c := range link.Commands { // none of them goes on
 		undo.Interrupted = append(undo.Interrupted, c.ID)
 	}
 	u := catalog.Update{Branch: a.row}
-	u.Branch.Reason = "its disk does not boot, so it is back at the commit before the shutdown: " + a.row.Reason
+	u.Branch.Reason = reason
 	a.appendCommit(&u, undo)
 	return a.save(ctx, u)
 }

@@ -65,6 +65,8 @@ func (a *actor) recoverFrom(ctx context.Context, do branch.Do, t *task) error {
 	if do.Death.Ending.KeepsDisk() {
 		// If the disk does not boot, the branch goes back to its head, which should be recent.
 		_ = a.commitRecoveryPoint(ctx)
+	} else if do.Death.Ending == branch.Crashed {
+		a.undoIfHung(ctx)
 	}
 	row := a.row
 	if m := a.machine; m != nil {
@@ -75,8 +77,8 @@ func (a *actor) recoverFrom(ctx context.Context, do branch.Do, t *task) error {
 			}
 		}
 		m.Kill()
-		if do.Death.Ending == branch.Crashed {
-			a.fallBackIfHung(ctx, &row)
+		if row.TrialOf != "" {
+			l.why = l.why.WithHint("This was on a throwaway fork, so the branch is as it was.")
 		}
 		for _, c := range m.Link().Running() {
 			l.commands.Commands = append(l.commands.Commands, &c)

@@ -157,6 +157,7 @@ func TestAGuestThatWasStoppedWhileHungHoldsUpNobodyAndRecovers(t *testing.T) {
 
 		_, err = r.Do(b, line("true"))
 		WantCode(t, "the next wake", err, api.CodeVMFailed)
+		Equal(t, "the hung machine is undone", r.Kinds(b), "spawn checkpoint hibernate rollback")
 		Equal(t, "the branch works on", r.Sh(b, "cat /f"), "work")
 	})
 }

@@ -25,7 +25,9 @@ func Bisect(ctx context.Context, o *engine.Org, ref string, req api.BisectReques
 	if err := engine.CheckTrial(req.Check); err != nil {
 		return api.Bisection{}, err
 	}
-	commits, warnings, err := line(ctx, o, ref, func(c api.Commit) bool { return !req.Each && undone(c) })
+	// A sleep that was undone is never tried, since its guest hangs.
+	skip := func(c api.Commit) bool { return undone(c) && (!req.Each || !c.Kind.IsStep()) }
+	commits, warnings, err := line(ctx, o, ref, skip)
 	if err != nil {
 		return api.Bisection{}, err
 	}

@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sort"
 	"strings"
@@ -54,7 +55,28 @@ func Blame(ctx context.Context, o *engine.Org, ref, path string) (api.Blame, err
 		return s, err
 	}
 	err = b.run()
+	b.blame.Warnings = append(b.blame.Warnings, overlapWarnings(b.blame.Items, commits)...)
 	return b.blame, explain(err)
+}
+
+// overlapWarnings names the entries whose commits also hold work of a command that was still running.
+// Nothing tells which of the two changed the file.
+func overlapWarnings(entries []api.BlameEntry, commits []api.Commit) (warnings []string) {
+	blamed := map[string]bool{}
+	for _, e := range entries {
+		blamed[e.Commit.ID] = true
+	}
+	var earliest api.Commit // of the later commits, the one whose command started first
+	for _, c := range slices.Backward(commits) {
+		if blamed[c.ID] && earliest.ID != "" && earliest.StartedAt.Before(c.CreatedAt) {
+			warnings = append(warnings, fmt.Sprintf("the change in commit %.12s may be by the command of commit %.12s, which was running too", c.ID, earliest.ID))
+		}
+		if !c.StartedAt.IsZero() && (earliest.ID == "" || c.StartedAt.Before(earliest.StartedAt)) {
+			earliest = c
+		}
+	}
+	slices.Reverse(warnings)
+	return warnings
 }
 
 func (b *blamer) run() error {

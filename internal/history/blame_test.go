@@ -282,3 +282,16 @@ func TestAPathOnAnotherMountIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestBlameWarnsOfACommandThatRanBesideTheOneItNames(t *testing.T) {
+	at := func(second int64) time.Time { return time.Unix(second, 0) }
+	commits := []api.Commit{
+		{ID: "alone", Kind: api.KindExec, StartedAt: at(1), CreatedAt: at(2)},
+		{ID: "short", Kind: api.KindExec, StartedAt: at(4), CreatedAt: at(5)},
+		{ID: "long", Kind: api.KindExec, StartedAt: at(3), CreatedAt: at(6)},
+	}
+	warnings := overlapWarnings([]api.BlameEntry{{Commit: commits[0]}, {Commit: commits[1]}, {Commit: commits[2]}}, commits)
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "short") || !strings.Contains(warnings[0], "long") {
+		t.Errorf("got %q, want one warning that names short and long", warnings)
+	}
+}

@@ -20,17 +20,12 @@ type commitPair struct {
 // pickPair chooses the commits that a diff of ref compares. Without fromRef, the diff
 // shows what ref's last step did.
 func pickPair(ctx context.Context, o *engine.Org, ref, fromRef string) (commitPair, error) {
+	if fromRef != "" {
+		return pairOfRefs(ctx, o, fromRef, ref)
+	}
 	to, err := o.ResolveNow(ctx, ref)
 	if err != nil {
 		return commitPair{}, err
-	}
-	if fromRef != "" {
-		from, err := o.ResolveNow(ctx, fromRef)
-		if err != nil {
-			return commitPair{}, err
-		}
-		inLine, err := o.Descends(ctx, to.Commit, from.Commit)
-		return commitPair{from: from.Commit.ID, to: to.Commit.ID, inLine: inLine}, err
 	}
 	// A sleep, a checkpoint or a rollback stands for the last step, unless ref is its id.
 	standsForLastStep := !to.Commit.Kind.IsStep() || to.Commit.Kind == api.KindRollback
@@ -38,6 +33,29 @@ func pickPair(ctx context.Context, o *engine.Org, ref, fromRef string) (commitPa
 		return pairWithParent(to.Commit), nil
 	}
 	return pairAroundLastStep(ctx, o, to.Commit)
+}
+
+// pairOfRefs resolves both refs before it makes a checkpoint for either, which would move BRANCH~0.
+func pairOfRefs(ctx context.Context, o *engine.Org, fromRef, toRef string) (commitPair, error) {
+	refs := []string{fromRef, toRef}
+	named := make([]api.Resolved, len(refs))
+	var err error
+	for i, ref := range refs {
+		if named[i], err = o.Resolve(ctx, ref); err != nil {
+			return commitPair{}, err
+		}
+	}
+	for i, ref := range refs {
+		if named[i].Branch == nil {
+			continue
+		}
+		if named[i], err = o.ResolveNow(ctx, ref); err != nil {
+			return commitPair{}, err
+		}
+	}
+	from, to := named[0].Commit, named[1].Commit
+	inLine, err := o.Descends(ctx, to, from)
+	return commitPair{from: from.ID, to: to.ID, inLine: inLine}, err
 }
 
 // isIDOf reports whether ref named a commit by its id, or by the start of that.

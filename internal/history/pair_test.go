@@ -63,3 +63,15 @@ func TestADiffShowsTheLastStepWhateverCameAfterIt(t *testing.T) {
 		Equal(t, "the failure", pick(b+"^").to, failed)
 	})
 }
+
+func TestADiffOfTheLastCommitAndTheBranchShowsWhatIsUncommitted(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		r.Start(b, api.ExecRequest{Command: "echo 1 > /f; sleep 1000"})
+		last := r.Show(b).Head
+		pair, err := pickPair(r.Ctx, r.Org, b, b+"~0")
+		Must(t, err)
+		Equal(t, "from", pair.from, last)
+		Equal(t, "to", r.Cat(pair.to, "/f"), "1")
+	})
+}

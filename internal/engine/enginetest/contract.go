@@ -34,7 +34,7 @@ type Contract struct {
 func (c Contract) Run(t *testing.T) {
 	t.Run("a commit has memory, disk and commands", c.commit)
 	t.Run("a failed commit loses nothing", c.failedCommit)
-	t.Run("a held copy runs only new commands", c.hold)
+	t.Run("in a held copy only the agent runs", c.hold)
 	t.Run("the host ends a command whose time is up", c.timeout)
 	t.Run("a poweroff leaves the disk", c.powerOff)
 	t.Run("each ending is named", c.endings)
@@ -79,7 +79,14 @@ func (c Contract) hold(t *testing.T) {
 	source.sh("true")
 	held := c.load(t, source.commit(), true)
 	Must(t, held.Link().CloseInput(t.Context(), writer))
-	Equal(t, "the file", held.sh("sleep 1; cat /f"), "before")
+	for range 20 { // each is a round trip, in which the writer would get to run
+		var text strings.Builder
+		Must(t, held.Link().Do(t.Context(), guestlink.Job{
+			Request: guestproto.Request{Op: guestproto.OpRead, Path: "/f"},
+			Receive: func(j *guestproto.Job) error { return j.ReceiveContent(&text) },
+		}))
+		Equal(t, "the file", text.String(), "before\n")
+	}
 }
 
 func (c Contract) timeout(t *testing.T) {
