@@ -62,6 +62,13 @@ func (c *caller) follow(l *line, exec, token string) (final *api.Exec, printed s
 				return err
 			}
 			defer out.Close()
+			ctx, giveUp := context.WithCancelCause(ctx)
+			defer giveUp(nil)
+			out.Notice = func(text string) { // which is all that a command with open input gets
+				if strings.Contains(text, "hibernated") {
+					giveUp(api.Errorf(api.CodeBranchHibernated, "%s", text))
+				}
+			}
 			final, err = out.Stream(ctx, after, true, func(more []api.Frame) error {
 				c.locked(func() {
 					if c.daemon != nil && c.daemon.Org == o {
