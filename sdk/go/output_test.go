@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -34,6 +35,16 @@ func TestCutStreamsResumeAfterTheLastFrame(t *testing.T) {
 		t.Errorf("got %+v", res)
 	}
 	s.want(t, "POST /v1/branches/b/execs", execStream+"0", execStream+"4", execStream+"7")
+}
+
+func TestANoticeIsPassedOnAndTheWaitGoesOn(t *testing.T) {
+	c, _ := serve(t, ok(api.StreamLine{Notice: "it is suspended"}, api.StreamLine{End: true, Exec: &api.Exec{State: api.ExecDone}}))
+	var heard []string
+	exec, err := c.Execution(testExec).OnNotice(func(text string) { heard = append(heard, text) }).Frames(t.Context(), 0, nil)
+	wantCode(t, err, "")
+	if exec.State != api.ExecDone || !slices.Equal(heard, []string{"it is suspended"}) {
+		t.Errorf("the exec is %s, and the notices are %q", exec.State, heard)
+	}
 }
 
 func TestASilentStreamEndsInAnError(t *testing.T) {

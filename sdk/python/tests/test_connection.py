@@ -5,6 +5,7 @@ import gc
 import inspect
 import io
 import json
+import logging
 import os
 import socket
 import ssl
@@ -24,6 +25,9 @@ IMAGE = b"""{"name": "app", "id": "1", "bytes": 1, "env": [], "work_dir": "", "u
 BRANCH = b"""{"id": "br-1", "sandbox": "sb-1", "name": "dev", "state": "hibernated", "head": "c", "base": "c",
     "image": "", "shape": {}, "env": {}, "labels": {}, "network": {}, "ports": [], "active_seconds": 0,
     "created_at": "2026-01-02T03:04:05Z"}"""
+EXEC = b"""{"id": "ex-1", "branch": "br-1", "state": "done", "command": "true", "stdin": false, "terminal": false,
+    "exit_code": 0, "timed_out": false, "out_of_memory": false, "duration_ms": 1,
+    "started_at": "2026-01-02T03:04:05Z"}"""
 DIFF_OR_BLAME = b"""{"from": "a", "to": "b", "files": [], "started": [], "ended": [], "path": "/f", "items": [],
     "warnings": ["some have expired"]}"""
 HOST = b"""{"id": "h-1", "region": "eu", "address": "", "version": "1", "draining": true, "machines": 0, "load": 0,
@@ -248,6 +252,13 @@ def test_a_warning_reaches_the_caller(call, serve, name, route):
     with warnings.catch_warnings(), pytest.raises(RametWarning):
         warnings.simplefilter("error", RametWarning)
         call(name, At("dev~1"), "f", url=url)
+
+
+def test_a_notice_is_logged_and_the_wait_goes_on(call, serve, caplog):
+    stream = b'{"notice": "it is suspended"}\n{"end": true, "exec": %s}\n' % EXEC.replace(b"\n", b"")
+    url = serve(lambda request: (200, stream if "/stream" in request.path else EXEC))
+    assert call("run", "br-1", "true", url=url).exit_code == 0
+    assert caplog.record_tuples == [("ramet", logging.WARNING, "it is suspended")]
 
 
 @pytest.mark.parametrize(

@@ -98,6 +98,7 @@ export class Transport {
           if (!line) throw new Lost("a line is not JSON");
           patience.progress();
           if (line.error) throw this.endpoint.refused(line.error);
+          if (line.notice) process.emitWarning(line.notice, "RametNotice"); // not onWarning, which may throw
           if (line.end) {
             if (reply.complete) await lines.next(); // a reply that is read to its end leaves its connection for reuse
             return line.exec;

@@ -233,6 +233,16 @@ test("a warning reaches onWarning once, or else the process", async (t) => {
   assert.deepEqual(emit.mock.calls.map((call) => call.arguments), [["disk alone", "RametWarning"]]);
 });
 
+test("a notice reaches the process, and the wait goes on", async (t) => {
+  const { url } = await serve(t, (req, res) => {
+    if (req.method === "POST") return answer(res, 200, exec);
+    lines(res, { notice: "it is suspended" }, frame(1, "stdout", 0x61), { end: true, exec });
+  });
+  const emit = t.mock.method(process, "emitWarning", () => undefined);
+  assert.equal((await new Ramet({ url, onWarning: assert.fail }).run("br-1", "true")).stdout, "a");
+  assert.deepEqual(emit.mock.calls.map((call) => call.arguments), [["it is suspended", "RametNotice"]]);
+});
+
 test("what would be misread is not sent", async (t) => {
   const { ramet } = await serve(t, (_, res) => answer(res, 200, {}));
   for (const call of [

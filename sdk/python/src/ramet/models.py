@@ -238,6 +238,7 @@ class StreamLine(Struct, frozen=True, kw_only=True):
     end: bool = False
     exec: Exec | None = None
     error: Failure | None = None
+    notice: str = ""
 
 
 class Event(Struct, frozen=True, kw_only=True):

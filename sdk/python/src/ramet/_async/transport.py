@@ -1,5 +1,6 @@
 """Sends requests, and repeats or resumes them."""
 
+import logging
 import socket
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
@@ -98,6 +99,8 @@ class AsyncTransport:
                         patience.renew()
                         if line.error:
                             raise self.endpoint.refused(line.error)
+                        if line.notice:  # not a RametWarning, which a program may have made an error
+                            logging.getLogger("ramet").warning(line.notice)
                         if line.frame:
                             after_seq = line.frame.seq
                             yield line
