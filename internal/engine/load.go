@@ -238,12 +238,12 @@ func (a *actor) reconcile(ctx context.Context, link *guestlink.State, log *outpu
 			return nil, err
 		}
 	}
-	expectOutputAgain(*link, log, a.head.OutputSeq)
+	expectOutputAgain(link, log, a.head.OutputSeq)
 	return changed, nil
 }
 
 // expectOutputAgain tells a link of the frames that came after it was stored.
-func expectOutputAgain(link guestlink.State, log *output.Log, stored uint64) {
+func expectOutputAgain(link *guestlink.State, log *output.Log, stored uint64) {
 	for last := log.Head(); stored < last && len(link.Commands) > 0; {
 		frames, err := log.Read(stored+1, last)
 		if err != nil {

@@ -109,6 +109,11 @@ func (a *actor) freezeIfUnused(ctx context.Context, commit string, since guestli
 	if err != nil {
 		return nil, err
 	}
+	log, err := a.ownLog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	expectOutputAgain(&link, log, a.head.OutputSeq)
 	if link.UsedSince(since) {
 		return nil, errHeadMoved
 	}

@@ -93,6 +93,51 @@ func TestARaceNeverUndoesOtherCallersWork(t *testing.T) {
 	}
 }
 
+// The recovered machine has not printed yet, so only the log knows of the other command's work.
+func TestGoingBackSeesOutputFromBeforeACrash(t *testing.T) {
+	// Each loses the VM after 6 seconds, and returns the error of the call that would go back.
+	for name, goBack := range map[string]func(r *Rig, b string) error{
+		"a race": func(r *Rig, b string) error {
+			r.Sh(b, "true")
+			wait := race(r, b, "sleep 10")
+			time.Sleep(6 * time.Second)
+			r.Host.VM(b).Die()
+			_, err := wait()
+			return err
+		},
+		"a race on a branch that the crash left asleep": func(r *Rig, b string) error {
+			r.Sh(b, "true")
+			time.Sleep(6 * time.Second)
+			r.Ask(b, branch.Suspend)
+			r.Host.VM(b).Die()
+			_, err := race(r, b, "sleep 10")()
+			return err
+		},
+		"a rollback": func(r *Rig, b string) error {
+			exec := r.Start(b, undoable("sleep 1000"))
+			_, err := r.Commit(r.Ctx, b, api.CommitRequest{})
+			Must(r.T, err)
+			time.Sleep(6 * time.Second)
+			r.Host.VM(b).Die()
+			Must(r.T, r.Signal(r.Ctx, b, exec, "KILL"))
+			_, err = r.Follow(b, exec)
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			Run(t, func(t *testing.T, r *Rig) {
+				b := r.NewBranch()
+				other := r.Start(b, line("sleep 5; echo once; sleep 100"))
+				WantCode(t, "going back", goBack(r, b), api.CodeHeadMoved)
+				r.Ask(b, branch.Resume)
+				res, err := r.Follow(b, other)
+				Must(t, err)
+				Equal(t, "the other command's output", res.Output, "once\n")
+			})
+		})
+	}
+}
+
 func TestGoingBackLeavesAloneWhoeverOnlyWaitsOrReads(t *testing.T) {
 	Run(t, func(t *testing.T, r *Rig) {
 		b := r.NewBranch()

@@ -15,8 +15,15 @@ import (
 // countWork is called under the lock. The work is that of c, unless c is nil.
 func (s *Session) countWork(c *Command) {
 	s.work++
-	if c != nil && c.Baseline != nil {
-		c.Baseline.Work++ // a command does not disturb itself
+	if c != nil {
+		c.excuseWork()
+	}
+}
+
+// excuseWork keeps a piece of the command's own work from counting against its rollback.
+func (c *Command) excuseWork() {
+	if c.Baseline != nil {
+		c.Baseline.Work++
 	}
 }
 

@@ -70,11 +70,16 @@ func (s *Session) NoteInput(id string, position int64) {
 const maxEcho = 4 << 20
 
 // ExpectAgain takes a frame that the lost VM printed after the state was stored. The command
-// is about to print it again, and the log is not to have it twice. ExpectAgain reports
-// whether it has room for more.
-func (st State) ExpectAgain(f api.Frame) (more bool) {
+// is about to print it again, and the log is not to have it twice. The frame counts as work, since
+// callers have seen it. ExpectAgain reports whether it has room for more.
+func (st *State) ExpectAgain(f api.Frame) (more bool) {
 	c := st.Find(f.ExecID)
-	if c == nil || c.Terminal {
+	if c == nil {
+		return true
+	}
+	st.Work++
+	c.excuseWork()
+	if c.Terminal {
 		return true
 	}
 	if c.Echo == nil {
