@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/branch"
@@ -38,8 +39,7 @@ func (o *Org) control(ctx context.Context, ref, id string, check func(catalog.Ex
 		if err := send(a.machine.Link(), e.ID); err != nil {
 			return err
 		}
-		a.noteInput(ctx, e.ID)
-		return nil
+		return a.noteInput(ctx, e.ID)
 	}})
 }
 
@@ -133,22 +133,26 @@ func (a *actor) confirmInput(ctx context.Context, m VM, id string) error {
 		return nil
 	}
 	return a.ask(ctx, branch.Configure, &task{serve: func(ctx context.Context) error {
-		if a.machine == m { // or it was saved with the input, or its recovery has judged the command
-			a.noteInput(ctx, id)
+		if a.machine != m { // it was saved with the input, or its recovery has judged the command
+			return nil
 		}
-		return nil
+		return a.noteInput(ctx, id)
 	}})
 }
 
 // noteInput records that a command has input which its saved machine lacks, before the caller is
 // told that the input has arrived. After a crash the command must not go on as if it had all.
-func (a *actor) noteInput(ctx context.Context, id string) {
+func (a *actor) noteInput(ctx context.Context, id string) error {
 	link := a.machine.Link()
 	position, ahead := link.UnnotedInput(id)
 	e, running := a.commands[id]
-	if ahead && running {
-		e.InputPosition = position
-		a.note(ctx, a.now().stored, a.row, e)
-		link.NoteInput(id, position)
+	if !ahead || !running {
+		return nil
 	}
+	e.InputPosition = position
+	if err := a.save(ctx, catalog.Update{Branch: a.row, Execs: []catalog.Exec{e}}); err != nil {
+		return fmt.Errorf("the command has got the input or signal, but that could not be recorded: %w", err)
+	}
+	link.NoteInput(id, position)
+	return nil
 }

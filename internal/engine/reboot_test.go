@@ -52,6 +52,21 @@ func TestARebootOutlivesACrashInItsBoot(t *testing.T) {
 	})
 }
 
+func TestAPoweroffThatCannotBeRecordedInterruptsNoCommandThatACrashWouldBringBack(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		exec := r.Start(b, line("sleep 100"))
+		time.Sleep(20 * time.Second)
+		mend := r.FailWrites()
+		r.Host.VM(b).PowerOff()
+		time.Sleep(time.Second)
+		Equal(t, "before it is recorded", r.State(b, exec), api.ExecRunning)
+		mend()
+		_, err := r.Follow(b, exec)
+		WantCode(t, "afterwards", err, api.CodeInterrupted)
+	})
+}
+
 func TestADiskThatDoesNotBootIsUndoneAndStaysInTheHistory(t *testing.T) {
 	Run(t, func(t *testing.T, r *Rig) {
 		b := r.NewBranch()

@@ -143,7 +143,11 @@ func (a *actor) goBack(ctx context.Context, state api.State, l loss) error {
 		a.appendCommit(&u, next)
 	}
 	if err := a.write(ctx, u); err != nil {
-		// Report only the commands that the saved machine lacks. The rest could still go on after a crash.
+		// Report only the commands that the saved machine lacks. The rest could still go on after a crash,
+		// and so could any command while that machine is a disk which no row names yet.
+		if a.keptDisk != nil {
+			absent = nil
+		}
 		a.postpone(a.row, absent...)
 		return err
 	}

@@ -172,6 +172,20 @@ func TestACommandThatLostInputIsInterruptedAndKilledInEveryCopy(t *testing.T) {
 	}
 }
 
+func TestInputThatCannotBeRecordedIsNotConfirmed(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		exec := r.Start(b, api.ExecRequest{Command: "cat > /f; sleep 100", Stdin: true})
+		time.Sleep(20 * time.Second)
+		mend := r.FailWrites()
+		Equal(t, "the input is confirmed", r.WriteInput(r.Ctx, b, exec, 0, []byte("once")) == nil, false)
+		Equal(t, "its end is confirmed", r.CloseInput(r.Ctx, b, exec) == nil, false)
+		mend()
+		Must(t, r.CloseInput(r.Ctx, b, exec))
+		Equal(t, "the file", r.Sh(b, "cat /f"), "once")
+	})
+}
+
 func TestACommandThatKeepsCrashingItsGuestIsGivenUp(t *testing.T) {
 	for _, fault := range []string{"panic", "hang"} {
 		Run(t, func(t *testing.T, r *Rig) {
