@@ -169,7 +169,8 @@ func (t *transition) start(action Action, r Request) {
 	t.emit(do)
 	if r.Verb == Release {
 		t.hurry(Release)
-	} else if t.draining() {
+	}
+	if t.draining() {
 		t.hurry(Drain)
 	}
 }

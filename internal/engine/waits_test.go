@@ -180,6 +180,22 @@ func TestAStopDoesNotWaitForAHungGuest(t *testing.T) {
 	})
 }
 
+func TestAStopDoesNotWaitForTheReleaseOfAHungGuest(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		r.Start(b, line("sleep 1000"))
+		time.Sleep(time.Second)
+		r.Host.VM(b).Hang()
+		Later(func() (api.Commit, error) { return r.Commit(r.Ctx, b, api.CommitRequest{}) })
+		time.Sleep(time.Second)
+		released := Later(func() (api.Branch, error) { return r.Move(r.Ctx, b, branch.Release) })
+		time.Sleep(time.Second)
+		within(t, "the stop", 2*branch.DrainPatience+time.Second, func() { Must(t, r.Stop(r.Ctx)) })
+		_, err := released()
+		Must(t, err)
+	})
+}
+
 func TestATransferWakesABranchThatIsSuspendedUnderIt(t *testing.T) {
 	Run(t, func(t *testing.T, r *Rig) {
 		b := r.NewBranch()
