@@ -242,12 +242,14 @@ func (a *actor) reconcile(ctx context.Context, link *guestlink.State, log *outpu
 	return changed, nil
 }
 
-// expectOutputAgain tells a link of the frames that came after it was stored.
+// expectOutputAgain tells a link of the frames that came after it was stored, so that it counts
+// them as work and drops them when they are printed again. It stops at a frame that cannot be
+// read, or once the link has no room for more.
 func expectOutputAgain(link *guestlink.State, log *output.Log, stored uint64) {
 	for last := log.Head(); stored < last && len(link.Commands) > 0; {
 		frames, err := log.Read(stored+1, last)
 		if err != nil {
-			return // at worst a command's output is there twice
+			return // the remaining frames are not counted as work, and may appear twice
 		}
 		for _, f := range frames {
 			if !link.ExpectAgain(f) {

@@ -52,7 +52,8 @@ func TestARebootOutlivesACrashInItsBoot(t *testing.T) {
 	})
 }
 
-func TestAPoweroffThatCannotBeRecordedInterruptsNoCommandThatACrashWouldBringBack(t *testing.T) {
+// Until the poweroff is recorded, a crash would bring back the recovery point, where the command still runs.
+func TestAPoweroffInterruptsACommandOnlyOnceItIsRecorded(t *testing.T) {
 	Run(t, func(t *testing.T, r *Rig) {
 		b := r.NewBranch()
 		exec := r.Start(b, line("sleep 100"))

@@ -143,8 +143,9 @@ func (a *actor) goBack(ctx context.Context, state api.State, l loss) error {
 		a.appendCommit(&u, next)
 	}
 	if err := a.write(ctx, u); err != nil {
-		// Report only the commands that the saved machine lacks. The rest could still go on after a crash,
-		// and so could any command while that machine is a disk which no row names yet.
+		// A crash now would bring back the last machine that the catalog recorded, so only commands
+		// that this machine lacks may be reported as interrupted. After a poweroff, saved describes
+		// the kept disk, which is not recorded yet and so says nothing about those commands.
 		if a.keptDisk != nil {
 			absent = nil
 		}

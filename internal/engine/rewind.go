@@ -113,6 +113,7 @@ func (a *actor) freezeIfUnused(ctx context.Context, commit string, since guestli
 	if err != nil {
 		return nil, err
 	}
+	// Output that was printed after the head and before a crash is work that only the log knows of.
 	expectOutputAgain(&link, log, a.head.OutputSeq)
 	if link.UsedSince(since) {
 		return nil, errHeadMoved

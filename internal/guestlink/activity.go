@@ -20,7 +20,8 @@ func (s *Session) countWork(c *Command) {
 	}
 }
 
-// excuseWork keeps a piece of the command's own work from counting against its rollback.
+// excuseWork advances the command's baseline along with the count of work, so that its rollback
+// does not take the command's own work for another caller's.
 func (c *Command) excuseWork() {
 	if c.Baseline != nil {
 		c.Baseline.Work++
