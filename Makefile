@@ -112,5 +112,5 @@ lint: sdks linter
 	go -C tools mod tidy -diff
 
 generate: sdks
-	go test ./internal/server ./internal/branch -update
+	go test ./internal/frontend/httpapi ./internal/engine/branch -update
 	build/venv/bin/python sdk/python/generate.py

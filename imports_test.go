@@ -22,18 +22,12 @@ const module = "github.com/ramet-vm/ramet/"
 var order = strings.Fields(`
 	api
 	sdk
-	internal/vfs internal/seal internal/quantity internal/relay internal/guestproto internal/archive
-	internal/branch
-	internal/store internal/bucket internal/peer internal/fleettest
-	internal/output internal/catalog internal/bundle internal/ext4 internal/freeze
-	internal/vm internal/vm/kvm internal/vm/vfio internal/vm/jail internal/vm/qemu internal/vm/firecracker
-	internal/pagefs internal/network internal/image internal/x11 internal/desktop
-	internal/guest internal/guestlink
-	internal/machine internal/webhook internal/lease
-	internal/engine
-	internal/history internal/jobs
+	internal/quantity internal/relay
+	internal/storage internal/guest internal/machine
+	internal/fleet/lease internal/fleet/peer
+	internal/engine internal/fleet
 	web
-	internal/sshd internal/server internal/mcp internal/e2b
+	internal/frontend
 	internal/daemon internal/bench internal/cli
 	cmd
 	internal/engine/enginetest
@@ -42,17 +36,17 @@ var order = strings.Fields(`
 
 // barred gives what a package may not import, early in the order though it is.
 var barred = map[string]string{
-	"internal/branch": "context crypto io log math/rand net os sync syscall internal/vfs", // it is a pure function
-	"internal/store":  "internal/guestproto internal/branch",                              // it knows no VM
-	"internal/vm":     "internal/store internal/output internal/catalog",                  // it knows no commit
-	"internal/server": belowEngine,
-	"internal/sshd":   belowEngine,
-	"internal/mcp":    belowEngine,
-	"internal/e2b":    belowEngine,
-	"internal/cli":    belowEngine + " internal/engine", // it goes through the SDK
+	"internal/engine/branch":    "context crypto io log math/rand net os sync syscall internal/storage/vfs", // it is a pure function
+	"internal/storage/store":    "internal/guest/guestproto internal/engine/branch",                         // it knows no VM
+	"internal/machine/vm":       "internal/storage/store internal/storage/output internal/storage/catalog",  // it knows no commit
+	"internal/frontend/httpapi": belowEngine,
+	"internal/frontend/sshd":    belowEngine,
+	"internal/frontend/mcp":     belowEngine,
+	"internal/frontend/e2b":     belowEngine,
+	"internal/cli":              belowEngine + " internal/engine", // it goes through the SDK
 }
 
-const belowEngine = "internal/store internal/output internal/catalog internal/vm internal/pagefs internal/guestlink internal/machine"
+const belowEngine = "internal/storage/store internal/storage/output internal/storage/catalog internal/machine/vm internal/machine/pagefs internal/machine/guestlink"
 
 func within(pkg, dir string) bool { return strings.HasPrefix(pkg+"/", dir+"/") }
 

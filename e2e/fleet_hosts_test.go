@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/fleettest"
+	"github.com/ramet-vm/ramet/internal/storage/storagetest"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -24,7 +24,7 @@ import (
 type fleet struct {
 	*testing.T
 	name, subnet string
-	postgres     *fleettest.Postgres
+	postgres     *storagetest.Postgres
 	env          []string
 	key          string // of the API
 }
@@ -43,8 +43,8 @@ func newFleet(t *testing.T) *fleet {
 	f.ip("addr add %s/24 dev %s", f.subnet+postgresIP, f.name)
 	f.ip("addr add %s/24 dev %s", f.subnet+s3IP, f.name)
 	f.ip("link set %s up", f.name)
-	f.postgres = fleettest.StartPostgres(t, f.subnet+postgresIP, false)
-	f.env = append(fleettest.Env(fleettest.StartS3(t, f.subnet+s3IP).Folder()), "RAMET_DATABASE="+f.postgres.Database(t),
+	f.postgres = storagetest.StartPostgres(t, f.subnet+postgresIP, false)
+	f.env = append(storagetest.Env(storagetest.StartS3(t, f.subnet+s3IP).Folder()), "RAMET_DATABASE="+f.postgres.Database(t),
 		"RAMET_LEASE=9s", "RAMET_GC_INTERVAL=20s", "RAMET_STORE_CACHE=1g", noSpares)
 	return f
 }
@@ -185,8 +185,8 @@ func steps(h *host, branch string) (ids []string) {
 func TestBenchOfAFleet(t *testing.T) {
 	long(t)
 	bench := exec.CommandContext(t.Context(), plain, "bench", "--only", "fleet")
-	bench.Env = append(append(os.Environ(), fleettest.Env(fleettest.StartS3(t, fleettest.Loopback).Folder())...),
-		"RAMET_HOME="+t.TempDir(), "RAMET_DATABASE="+fleettest.StartPostgres(t, fleettest.Loopback, true).Database(t))
+	bench.Env = append(append(os.Environ(), storagetest.Env(storagetest.StartS3(t, storagetest.Loopback).Folder())...),
+		"RAMET_HOME="+t.TempDir(), "RAMET_DATABASE="+storagetest.StartPostgres(t, storagetest.Loopback, true).Database(t))
 	out, err := bench.CombinedOutput()
 	t.Logf("\n%s", out)
 	check(t, err)

@@ -17,7 +17,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/daemon"
-	"github.com/ramet-vm/ramet/internal/network"
+	"github.com/ramet-vm/ramet/internal/machine/network"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 

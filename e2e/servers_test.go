@@ -16,7 +16,7 @@ import (
 
 	dns "golang.org/x/net/dns/dnsmessage"
 
-	"github.com/ramet-vm/ramet/internal/network"
+	"github.com/ramet-vm/ramet/internal/machine/network"
 
 	"github.com/ramet-vm/ramet/api"
 )

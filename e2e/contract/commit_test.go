@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/guestlink"
 	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 )
 
 func TestForksHaveTheCommitAndNothingLater(t *testing.T) {

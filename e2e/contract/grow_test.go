@@ -3,7 +3,7 @@ package contract
 import (
 	"testing"
 
-	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
 )
 
 func TestAGuestGrowsAndItsForksToo(t *testing.T) {

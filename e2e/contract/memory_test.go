@@ -15,8 +15,8 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/ramet-vm/ramet/internal/machine"
-	"github.com/ramet-vm/ramet/internal/store"
-	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
 // findVMM returns the one descendant of this process that maps a memory file, and

@@ -14,9 +14,9 @@ import (
 	"syscall"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/guestlink"
-	"github.com/ramet-vm/ramet/internal/guestproto"
-	"github.com/ramet-vm/ramet/internal/vm/jail"
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
+	"github.com/ramet-vm/ramet/internal/machine/vm/jail"
 )
 
 // card stands in for a GPU. Its function 0 is an NVMe drive, and 1 a device that has no

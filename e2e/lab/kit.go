@@ -15,7 +15,7 @@ import (
 	"syscall"
 
 	"github.com/ramet-vm/ramet/internal/daemon"
-	"github.com/ramet-vm/ramet/internal/image"
+	"github.com/ramet-vm/ramet/internal/machine/image"
 )
 
 // kit is all that the lab boots from.
@@ -56,7 +56,7 @@ func pack(ctx context.Context, cfg daemon.Config, dir string) (k *kit, err error
 	}
 	steps := [][]string{
 		{"go", "build", "-trimpath", "-o", k.bin + "/", "./cmd/..."}, // as `make build` does, so that they share a cache
-		{"go", "test", "-trimpath", "-c", "-o", k.bin + "/", "./e2e", "./e2e/contract", "./internal/vm/jail"},
+		{"go", "test", "-trimpath", "-c", "-o", k.bin + "/", "./e2e", "./e2e/contract", "./internal/machine/vm/jail"},
 		// The image is slow to store in the lab, so both suites bring it stored.
 		{k.bin + "/contract.test", "-test.run=^$", "-bin=" + k.bin, "-store=" + k.bin + "/store"},
 		{"env", "-u", "RAMET_URL", "RAMET_HOME=" + k.bin + "/seed", "sh", "-c", `"$0" spawn --name seed && "$0" release seed && "$0" gc && "$0" stop`, k.bin + "/ramet"},

@@ -16,8 +16,8 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/bucket"
-	"github.com/ramet-vm/ramet/internal/seal"
+	"github.com/ramet-vm/ramet/internal/storage/bucket"
+	"github.com/ramet-vm/ramet/internal/storage/seal"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 

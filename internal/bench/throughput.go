@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/guestlink"
-	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
+	"github.com/ramet-vm/ramet/internal/machine/vm/qemu"
 	"github.com/ramet-vm/ramet/internal/relay"
-	"github.com/ramet-vm/ramet/internal/vm/qemu"
 )
 
 // throughputRounds is few, since each takes seconds.

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/desktop"
+	"github.com/ramet-vm/ramet/internal/machine/desktop"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 

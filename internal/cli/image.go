@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/image/oci"
+	"github.com/ramet-vm/ramet/internal/machine/image/oci"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/ramet-vm/ramet/internal/mcp"
+	"github.com/ramet-vm/ramet/internal/frontend/mcp"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 

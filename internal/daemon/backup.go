@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/vfs"
+	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
 // backup writes a tar file of the home, as it would be after a crash at one instant.

@@ -12,15 +12,15 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/bucket"
 	"github.com/ramet-vm/ramet/internal/engine"
-	"github.com/ramet-vm/ramet/internal/lease"
-	"github.com/ramet-vm/ramet/internal/network"
+	"github.com/ramet-vm/ramet/internal/fleet/lease"
+	"github.com/ramet-vm/ramet/internal/machine/network"
+	"github.com/ramet-vm/ramet/internal/machine/vm/qemu"
+	"github.com/ramet-vm/ramet/internal/machine/vm/vfio"
 	"github.com/ramet-vm/ramet/internal/quantity"
-	"github.com/ramet-vm/ramet/internal/store"
-	"github.com/ramet-vm/ramet/internal/vfs"
-	"github.com/ramet-vm/ramet/internal/vm/qemu"
-	"github.com/ramet-vm/ramet/internal/vm/vfio"
+	"github.com/ramet-vm/ramet/internal/storage/bucket"
+	"github.com/ramet-vm/ramet/internal/storage/store"
+	"github.com/ramet-vm/ramet/internal/storage/vfs"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 

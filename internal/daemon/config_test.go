@@ -12,7 +12,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
-	"github.com/ramet-vm/ramet/internal/vm/qemu"
+	"github.com/ramet-vm/ramet/internal/machine/vm/qemu"
 )
 
 // fromOnly is FromEnv where only these settings, such as "A=1 B=2", are made.

@@ -15,16 +15,16 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/engine"
-	"github.com/ramet-vm/ramet/internal/jobs"
+	"github.com/ramet-vm/ramet/internal/fleet/jobs"
+	"github.com/ramet-vm/ramet/internal/frontend/httpapi"
+	"github.com/ramet-vm/ramet/internal/frontend/sshd"
 	"github.com/ramet-vm/ramet/internal/machine"
-	"github.com/ramet-vm/ramet/internal/network"
-	"github.com/ramet-vm/ramet/internal/pagefs"
-	"github.com/ramet-vm/ramet/internal/server"
-	"github.com/ramet-vm/ramet/internal/sshd"
-	"github.com/ramet-vm/ramet/internal/store"
-	"github.com/ramet-vm/ramet/internal/vfs"
+	"github.com/ramet-vm/ramet/internal/machine/network"
+	"github.com/ramet-vm/ramet/internal/machine/pagefs"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/store"
+	"github.com/ramet-vm/ramet/internal/storage/vfs"
 	"github.com/ramet-vm/ramet/web"
 )
 
@@ -156,7 +156,7 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	defer stopped()
 	page := &pageListener{lateServer: lateServer{daemon: d, calls: calls}}
 	front := d.startE2B(calls)
-	handlers := server.New(server.Config{E2BEnv: front.env, Engine: d.engine, Status: d.status, Log: d.log, Backup: d.backup, Rotate: d.rotate, Page: web.Files(), PageURL: page.url, Stop: func(ctx context.Context) error {
+	handlers := httpapi.New(httpapi.Config{E2BEnv: front.env, Engine: d.engine, Status: d.status, Log: d.log, Backup: d.backup, Rotate: d.rotate, Page: web.Files(), PageURL: page.url, Stop: func(ctx context.Context) error {
 		err := d.engine.Stop(context.WithoutCancel(ctx))
 		if err == nil {
 			stopped()

@@ -14,9 +14,9 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
-	"github.com/ramet-vm/ramet/internal/image"
 	"github.com/ramet-vm/ramet/internal/machine"
-	"github.com/ramet-vm/ramet/internal/pagefs"
+	"github.com/ramet-vm/ramet/internal/machine/image"
+	"github.com/ramet-vm/ramet/internal/machine/pagefs"
 )
 
 // lowDisk is the free space below which a home or a cache gets a warning.

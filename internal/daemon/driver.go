@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/vm"
-	"github.com/ramet-vm/ramet/internal/vm/firecracker"
-	"github.com/ramet-vm/ramet/internal/vm/jail"
-	"github.com/ramet-vm/ramet/internal/vm/qemu"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/machine/vm/firecracker"
+	"github.com/ramet-vm/ramet/internal/machine/vm/jail"
+	"github.com/ramet-vm/ramet/internal/machine/vm/qemu"
 )
 
 // AutoDriver picks Firecracker, then QEMU with KVM, then emulation.

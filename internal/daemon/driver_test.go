@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/vm"
-	"github.com/ramet-vm/ramet/internal/vm/qemu"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/machine/vm/qemu"
 )
 
 type fakeDriver struct {

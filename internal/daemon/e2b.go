@@ -8,9 +8,9 @@ import (
 	"strconv"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/e2b"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/frontend/e2b"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // docs/e2b.md states these.

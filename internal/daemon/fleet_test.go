@@ -8,21 +8,21 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/bucket"
-	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/engine/enginetest"
-	"github.com/ramet-vm/ramet/internal/fleettest"
-	"github.com/ramet-vm/ramet/internal/lease"
-	"github.com/ramet-vm/ramet/internal/seal"
-	"github.com/ramet-vm/ramet/internal/vfs"
+	"github.com/ramet-vm/ramet/internal/fleet/lease"
+	"github.com/ramet-vm/ramet/internal/storage/bucket"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/seal"
+	"github.com/ramet-vm/ramet/internal/storage/storagetest"
+	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
 func TestHostsOnPostgresAndS3(t *testing.T) {
-	postgres, s3 := fleettest.StartPostgres(t, fleettest.Loopback, false), fleettest.StartS3(t, fleettest.Loopback)
+	postgres, s3 := storagetest.StartPostgres(t, storagetest.Loopback, false), storagetest.StartS3(t, storagetest.Loopback)
 	emptyFleet := func(t *testing.T) FleetConfig {
 		folder := s3.Folder()
-		for _, variable := range fleettest.Env(folder) {
+		for _, variable := range storagetest.Env(folder) {
 			name, value, _ := strings.Cut(variable, "=")
 			t.Setenv(name, value)
 		}

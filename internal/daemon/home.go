@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/seal"
-	"github.com/ramet-vm/ramet/internal/vfs"
+	"github.com/ramet-vm/ramet/internal/storage/seal"
+	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
 // The entries of a home, and its version. docs/format.md describes them.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
-	"github.com/ramet-vm/ramet/internal/seal"
+	"github.com/ramet-vm/ramet/internal/storage/seal"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // maxPagePorts is stated in docs/web.md.

@@ -9,11 +9,11 @@ import (
 	"slices"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/bucket"
-	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/engine"
-	"github.com/ramet-vm/ramet/internal/seal"
-	"github.com/ramet-vm/ramet/internal/vfs"
+	"github.com/ramet-vm/ramet/internal/storage/bucket"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/seal"
+	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
 // This file refuses stored pages that the catalog does not know. Such a catalog is a cut or an

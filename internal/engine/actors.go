@@ -6,8 +6,8 @@ import (
 	"errors"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/branch"
-	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/engine/branch"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // This file keeps an org's table of actors, which has one for each branch that is in use.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/ramet-vm/ramet/internal/branch"
-	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/engine/branch"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 )
 
 // A copy of a guest that hangs would hang again at every wake, so it must not take the place of a

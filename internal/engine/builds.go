@@ -3,7 +3,7 @@ package engine
 import (
 	"context"
 
-	"github.com/ramet-vm/ramet/internal/image"
+	"github.com/ramet-vm/ramet/internal/machine/image"
 )
 
 // Builds supplies the images that Ramet builds itself. The default image has the kernel of

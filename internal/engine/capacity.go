@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/vm"
-	"github.com/ramet-vm/ramet/internal/vm/vfio"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/machine/vm/vfio"
 )
 
 // Overcommit is how many times over the host's cores and memory may be promised.

@@ -6,8 +6,8 @@ import (
 	"sync"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // coldStart is the boot from a commit's disk that the forks of one call share.

@@ -6,8 +6,8 @@ import (
 	"io"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/desktop"
+	"github.com/ramet-vm/ramet/internal/machine/desktop"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // ActOnDesktop wakes a branch, does one action on its desktop, and commits it with the screen after it.

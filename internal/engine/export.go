@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/ramet-vm/ramet/internal/bundle"
-	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/bundle"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // maxTransfers is how many exports an org runs at once, and how many imports. Each takes much memory.

@@ -10,10 +10,10 @@ import (
 	"syscall"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/bundle"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/output"
-	"github.com/ramet-vm/ramet/internal/seal"
+	"github.com/ramet-vm/ramet/internal/storage/bundle"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/output"
+	"github.com/ramet-vm/ramet/internal/storage/seal"
 )
 
 // lineOutput is all that a line of commits printed, as an export has it. Damaged frames

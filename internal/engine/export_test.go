@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ramet-vm/ramet/internal/branch"
+	"github.com/ramet-vm/ramet/internal/engine/branch"
 	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
 )
 

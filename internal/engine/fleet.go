@@ -13,10 +13,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/bucket"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/lease"
-	"github.com/ramet-vm/ramet/internal/peer"
+	"github.com/ramet-vm/ramet/internal/fleet/lease"
+	"github.com/ramet-vm/ramet/internal/fleet/peer"
+	"github.com/ramet-vm/ramet/internal/storage/bucket"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // Fleet is what an engine has when other hosts share its catalog and its pages. docs/fleet.md

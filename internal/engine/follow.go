@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/branch"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/engine/branch"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // This file has what those who wait for a command mean to its branch, and it to them.

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/vm"
-	"github.com/ramet-vm/ramet/internal/vm/vfio"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/machine/vm/vfio"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // This file has what differs for a machine with a GPU. Its commits hold only its disk,

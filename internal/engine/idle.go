@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/branch"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/guestlink"
-	"github.com/ramet-vm/ramet/internal/output"
+	"github.com/ramet-vm/ramet/internal/engine/branch"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/output"
 )
 
 // meterPeriod bounds the usage that a crash loses.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // docs/limits.md states these.

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/branch"
+	"github.com/ramet-vm/ramet/internal/engine/branch"
 	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
 )
 

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // gates are mutexes, by name.

@@ -7,8 +7,8 @@ import (
 	"io"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/guestlink"
-	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 )
 
 // ErrGuestFull is in the chain of a change for which the guest's disk had no room.

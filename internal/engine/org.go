@@ -15,12 +15,12 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/network"
-	"github.com/ramet-vm/ramet/internal/output"
-	"github.com/ramet-vm/ramet/internal/store"
-	"github.com/ramet-vm/ramet/internal/vfs"
-	"github.com/ramet-vm/ramet/internal/webhook"
+	"github.com/ramet-vm/ramet/internal/engine/tenant/webhook"
+	"github.com/ramet-vm/ramet/internal/machine/network"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/output"
+	"github.com/ramet-vm/ramet/internal/storage/store"
+	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
 // Org is one tenant's branches. It is safe for concurrent use.

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/peer"
+	"github.com/ramet-vm/ramet/internal/fleet/peer"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // The headers of a request that one host passes to another.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // This file chooses the host for a request. Each function gives nil for this one, and

@@ -10,8 +10,8 @@ import (
 	"sync"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/relay"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // maxPorts is stated in docs/limits.md.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/branch"
+	"github.com/ramet-vm/ramet/internal/engine/branch"
 )
 
 // A branch's name means its machine as it is now. So before a commit is taken by that name, this

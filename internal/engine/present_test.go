@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/branch"
+	"github.com/ramet-vm/ramet/internal/engine/branch"
 	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
-	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 )
 
 func line(command string) api.ExecRequest { return api.ExecRequest{Command: command} }

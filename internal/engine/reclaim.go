@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/branch"
-	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/engine/branch"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // recover settles the branches whose VMs died with an earlier daemon.

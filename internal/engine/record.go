@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/branch"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/output"
+	"github.com/ramet-vm/ramet/internal/engine/branch"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/output"
 )
 
 // This file writes a branch's row, with its commits, execs and events. Only actions call it.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/peer"
+	"github.com/ramet-vm/ramet/internal/fleet/peer"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // This file keeps what a host has in memory of the orgs in step with the other hosts' changes.

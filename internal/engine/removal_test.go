@@ -8,9 +8,9 @@ import (
 	"testing/synctest"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/engine"
 	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // enterNewOrg makes the org acme, and starts a call in it.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // commitEnds is the action branch.CommitEnd.

@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/bucket"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/store"
-	"github.com/ramet-vm/ramet/internal/vfs"
+	"github.com/ramet-vm/ramet/internal/storage/bucket"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/store"
+	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
 // This file has what follows from other hosts' using an org's pages.

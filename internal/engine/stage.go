@@ -3,9 +3,9 @@ package engine
 import (
 	"context"
 
-	"github.com/ramet-vm/ramet/internal/branch"
-	"github.com/ramet-vm/ramet/internal/guestlink"
+	"github.com/ramet-vm/ramet/internal/engine/branch"
 	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 )
 
 // stage is a machine that commands are tried from. It must be closed.

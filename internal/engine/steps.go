@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // A suffix is one ~N or ^ of a ref. It goes back either by steps or by parents.

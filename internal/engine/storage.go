@@ -6,8 +6,8 @@ import (
 	"errors"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
-	"github.com/ramet-vm/ramet/internal/store"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
 // Storage says what releasing each branch would free. It walks all that the org stores.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
-	"github.com/ramet-vm/ramet/internal/network"
+	"github.com/ramet-vm/ramet/internal/machine/network"
 )
 
 func TestOnlyARaceHasANetworkUnasked(t *testing.T) {

@@ -3,7 +3,7 @@ package engine
 import (
 	"slices"
 
-	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // A commit is undone only in the lines of history that go on to its rollback: a fork of a

@@ -7,7 +7,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 func usageOf(shape api.Shape, d time.Duration) catalog.Usage {

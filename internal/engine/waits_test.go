@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/branch"
+	"github.com/ramet-vm/ramet/internal/engine/branch"
 	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
 )
 

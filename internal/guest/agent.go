@@ -14,8 +14,8 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 	"github.com/ramet-vm/ramet/internal/guest/survey"
-	"github.com/ramet-vm/ramet/internal/guestproto"
 )
 
 type agent struct {

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
 const endOfTransmission = 4 // Ctrl-D

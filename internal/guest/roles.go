@@ -9,11 +9,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 	"github.com/ramet-vm/ramet/internal/guest/job"
 	"github.com/ramet-vm/ramet/internal/guest/sftp"
 	"github.com/ramet-vm/ramet/internal/guest/survey"
 	"github.com/ramet-vm/ramet/internal/guest/trace"
-	"github.com/ramet-vm/ramet/internal/guestproto"
 )
 
 // self is this program, which is on no file system that the guest can see.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/ramet-vm/ramet/internal/store"
-	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
 // While a command runs, its written pages are looked for this often. Each look

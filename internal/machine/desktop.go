@@ -4,9 +4,9 @@ import (
 	"context"
 	"io"
 
-	"github.com/ramet-vm/ramet/internal/desktop"
-	"github.com/ramet-vm/ramet/internal/guestlink"
-	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/machine/desktop"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 )
 
 // desktopGuest is a machine as its desktop sees it.

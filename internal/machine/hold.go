@@ -11,12 +11,12 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/freeze"
-	"github.com/ramet-vm/ramet/internal/guestlink"
-	"github.com/ramet-vm/ramet/internal/guestproto"
-	"github.com/ramet-vm/ramet/internal/pagefs"
-	"github.com/ramet-vm/ramet/internal/store"
-	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/machine/freeze"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
+	"github.com/ramet-vm/ramet/internal/machine/pagefs"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ramet-vm/ramet/internal/store"
-	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
 const chunkPages = 512

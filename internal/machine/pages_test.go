@@ -10,10 +10,10 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/ramet-vm/ramet/internal/seal"
-	"github.com/ramet-vm/ramet/internal/store"
-	"github.com/ramet-vm/ramet/internal/vfs/vfstest"
-	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/storage/seal"
+	"github.com/ramet-vm/ramet/internal/storage/store"
+	"github.com/ramet-vm/ramet/internal/storage/vfs/vfstest"
 )
 
 // dirtySets are extents as a snapshot has them: in order, and perhaps touching.

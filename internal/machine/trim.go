@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/ramet-vm/ramet/internal/pagefs"
-	"github.com/ramet-vm/ramet/internal/store"
-	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/machine/pagefs"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
 const (

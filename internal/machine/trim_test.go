@@ -5,7 +5,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
 )
 
 func TestAGuestsAddressesStayWithinItsMemoryFile(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ramet-vm/ramet/internal/guestproto"
-	"github.com/ramet-vm/ramet/internal/vm"
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
 )
 
 // guestState is all that a commit holds of a fake guest.

@@ -9,14 +9,14 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/ramet-vm/ramet/internal/catalog"
 	"github.com/ramet-vm/ramet/internal/engine"
-	"github.com/ramet-vm/ramet/internal/image"
-	"github.com/ramet-vm/ramet/internal/network"
-	"github.com/ramet-vm/ramet/internal/seal"
-	"github.com/ramet-vm/ramet/internal/store"
-	"github.com/ramet-vm/ramet/internal/vfs"
-	"github.com/ramet-vm/ramet/internal/vfs/vfstest"
+	"github.com/ramet-vm/ramet/internal/machine/image"
+	"github.com/ramet-vm/ramet/internal/machine/network"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/seal"
+	"github.com/ramet-vm/ramet/internal/storage/store"
+	"github.com/ramet-vm/ramet/internal/storage/vfs"
+	"github.com/ramet-vm/ramet/internal/storage/vfs/vfstest"
 )
 
 // Home is what an engine stores: pages and output in memory, and a catalog in a temporary file.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
 var errNoFile = &guestproto.End{Errno: int64(syscall.ENOENT), Failure: "no such file or directory"}

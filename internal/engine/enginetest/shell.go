@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ramet-vm/ramet/internal/guestproto"
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
 // A fake guest's shell takes statements with "; " between them. Each means what it does in bash:

@@ -1,0 +1,77 @@
+package history
+
+import (
+	"testing"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/branch"
+	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
+)
+
+// step runs a line to its end, and returns its commit.
+func step(r *Rig, b, line string) string {
+	r.T.Helper()
+	res, err := r.Do(b, api.ExecRequest{Command: line})
+	Must(r.T, err)
+	return res.CommitID
+}
+
+// failedStep is step for a line that fails and is rolled back.
+func failedStep(r *Rig, b, line string) string {
+	r.T.Helper()
+	res, err := r.Do(b, api.ExecRequest{Command: line + "; false", RollbackOnFailure: true})
+	Must(r.T, err)
+	return res.CommitID
+}
+
+func sleep(r *Rig, b string) (head string) {
+	r.T.Helper()
+	asleep, err := r.Move(r.Ctx, b, branch.Hibernate)
+	Must(r.T, err)
+	return asleep.Head
+}
+
+func TestADiffShowsTheLastStepWhateverCameAfterIt(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		pick := func(ref string) commitPair {
+			pair, err := pickPair(r.Ctx, r.Org, ref, "")
+			Must(t, err)
+			return pair
+		}
+		b := r.NewBranch()
+		root := r.Show(b).Head
+		sleep(r, b)
+		Equal(t, "before any step", pick(b).from, root)
+
+		first := step(r, b, "echo 1 > /f")
+		second := step(r, b, "echo 2 > /f")
+		asleep := sleep(r, b)
+		Equal(t, "after a sleep", pick(b).from, first)
+		Equal(t, "the sleep, by its id", pick(asleep[:12]).from, second)
+
+		slow := r.Start(b, api.ExecRequest{Command: "echo 3 > /f; sleep 5"})
+		sleep(r, b)
+		_, err := r.Move(r.Ctx, b, branch.Resume)
+		Must(t, err)
+		res, err := r.Follow(b, slow)
+		Must(t, err)
+		Equal(t, "after a sleep in the middle of the command", pick(b).from, asleep)
+
+		failed := failedStep(r, b, "echo 4 > /f")
+		Equal(t, "after a rollback", pick(b).from, res.CommitID)
+		Equal(t, "its warnings", len(pick(b).warnings), 1)
+		Equal(t, "the failure", pick(b+"^").to, failed)
+	})
+}
+
+func TestADiffOfTheLastCommitAndTheBranchShowsWhatIsUncommitted(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		r.Start(b, api.ExecRequest{Command: "echo 1 > /f; sleep 1000"})
+		last := r.Show(b).Head
+		pair, err := pickPair(r.Ctx, r.Org, b, b+"~0")
+		Must(t, err)
+		Equal(t, "from", pair.from, last)
+		Equal(t, "to", r.Cat(pair.to, "/f"), "1")
+	})
+}

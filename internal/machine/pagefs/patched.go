@@ -1,0 +1,26 @@
+package pagefs
+
+import "github.com/ramet-vm/ramet/internal/storage/store"
+
+// PatchedMemory is Memory with some pages replaced, by their numbers in v. The file is for
+// one VM, and nothing is written to the store.
+func (f *FS) PatchedMemory(s *store.Store, v store.Volume, pages map[int64][]byte, fail func(error)) *File {
+	read := func(p []byte, off int64) error {
+		if err := s.ReadAt(v, p, off); err != nil {
+			return err
+		}
+		for done := int64(0); done < int64(len(p)); {
+			number, within := (off+done)/store.PageSize, (off+done)%store.PageSize
+			if page := pages[number]; page != nil {
+				copy(p[done:], page[within:])
+			}
+			done += store.PageSize - within
+		}
+		return nil
+	}
+	hold := s.Hold(v)
+	t := f.files
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.use(t.add("memory-", v.Size, read), fail, hold.Release)
+}

@@ -1,0 +1,318 @@
+package catalog
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/storage/seal"
+	"github.com/ramet-vm/ramet/internal/storage/storagetest"
+)
+
+func TestAFleetOnPostgres(t *testing.T) {
+	server := storagetest.StartPostgres(t, storagetest.Loopback, false)
+	for name, test := range map[string]func(*testing.T, string){
+		"only the owner moves a head":           onlyTheOwnerMovesAHead,
+		"a branch is claimed once":              aBranchIsClaimedOnce,
+		"hosts race for a name":                 hostsRaceForAName,
+		"a cut transaction is applied once":     aCutTransactionIsAppliedOnce,
+		"a catalog is copied in whole":          aCatalogIsCopiedInWhole,
+		"hosts change their master key in turn": hostsChangeTheirMasterKeyInTurn,
+		"hosts may start at once":               hostsMayStartAtOnce,
+		"a lock that failed has no holder":      aLockThatFailedHasNoHolder,
+		"a late host spares a new org":          aLateHostSparesANewOrgOfTheSameName,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, server.Database(t)) })
+	}
+}
+
+func openerOf(t testing.TB, database string) opener {
+	return func(master seal.Key) (*Catalog, error) { return OpenPostgres(t.Context(), database, master) }
+}
+
+func join(t *testing.T, database, id string) world {
+	w := enter(t, openerOf(t, database), "one")
+	_, err := w.Join(w.ctx, api.Host{ID: id}, time.Hour)
+	must(t, err)
+	return w
+}
+
+func (w world) advance(branch, commit string) error {
+	b, err := w.Branch(w.ctx, branch)
+	must(w.t, err)
+	c := Commit{ID: commit, Branch: branch, Parent: b.Head}
+	b.Head = commit
+	return w.Apply(w.ctx, Update{Branch: b, Commit: &c})
+}
+
+func onlyTheOwnerMovesAHead(t *testing.T, database string) {
+	a, b := join(t, database, "a"), join(t, database, "b")
+	a.branch("x", "")
+	a.got(a.Lock(a.ctx, "name")).is(a.Epoch())
+	must(t, a.advance("x", "1"))
+	b.fails(ErrNotOwner, b.advance("x", "2"))
+	b.fails(ErrNotOwner, b.Claim(b.ctx, "x"))
+	b.got(b.Lock(b.ctx, "name")).is(a.Epoch())
+	b.got(b.EndExpired(b.ctx)).is([]string(nil))
+
+	must(t, a.Renew(a.ctx, api.Host{ID: "a"}, -time.Second))
+	b.got(b.EndExpired(b.ctx)).is([]string{"a"})
+	b.got(b.Ended(b.ctx, []Epoch{a.Epoch(), b.Epoch()})).is([]Epoch{a.Epoch()})
+	b.got(b.Unowned(b.ctx, 9)).is([]BranchRef{{"one", "x"}})
+	a.fails(ErrLeaseLost, a.Renew(a.ctx, api.Host{ID: "a"}, time.Hour))
+	a.fails(ErrLeaseLost, a.advance("x", "2"))
+	a.fails(ErrLeaseLost, a.AddTemplate(a.ctx, Template{ID: "t"}))
+	b.got(b.Lock(b.ctx, "name")).is(b.Epoch())
+	must(t, b.Claim(b.ctx, "x"))
+	must(t, b.advance("x", "3"))
+
+	again := join(t, database, "a") // whose epoch is new
+	again.fails(ErrNotOwner, again.advance("x", "4"))
+	join(t, database, "b")
+	b.fails(ErrLeaseLost, b.advance("x", "4"))
+	b.got(b.History(b.ctx, "3")).has("1 3")
+}
+
+// race returns how many of the hosts succeed. The others must fail with refusal.
+func race(hosts []world, refusal error, try func(int, world) error) int64 {
+	var won atomic.Int64
+	var all sync.WaitGroup
+	for i, w := range hosts {
+		all.Go(func() {
+			if err := try(i, w); err == nil {
+				won.Add(1)
+			} else {
+				w.fails(refusal, err)
+			}
+		})
+	}
+	all.Wait()
+	return won.Load()
+}
+
+func aBranchIsClaimedOnce(t *testing.T, database string) {
+	hosts := []world{join(t, database, "a"), join(t, database, "b"), join(t, database, "c")}
+	for i := range 30 {
+		id, w := fmt.Sprint(i), hosts[0]
+		w.branch(id, "")
+		must(t, w.Disown(w.ctx, id))
+		w.got(race(hosts, ErrNotOwner, func(_ int, w world) error { return w.Claim(w.ctx, id) }), nil).is(int64(1))
+	}
+}
+
+func hostsRaceForAName(t *testing.T, database string) {
+	hosts := []world{join(t, database, "a"), join(t, database, "b"), join(t, database, "c")}
+	hosts[0].branch("x", "")
+	must(t, hosts[0].advance("x", "1"))
+	for round := range 30 {
+		name := fmt.Sprint("name", round)
+		hosts[0].got(race(hosts, ErrNameTaken, func(i int, w world) error {
+			if i == 0 {
+				return w.PutTag(w.ctx, api.Tag{Name: name, Commit: "1"}, false)
+			}
+			return w.AddBranches(w.ctx, nil, Branch{ID: fmt.Sprint(name, i), Name: name})
+		}), nil).is(int64(1))
+	}
+}
+
+// cutAtCommit returns the URL of a proxy that, when armed, cuts the next connection to
+// send a commit: after it has passed that on, or before.
+func cutAtCommit(t *testing.T, database string, armed, passed *atomic.Bool) string {
+	u, err := url.Parse(database + "?sslmode=disable")
+	must(t, err)
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	server := u.Host
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go func() {
+				defer client.Close()
+				upstream, err := new(net.Dialer).DialContext(t.Context(), "tcp", server)
+				if err != nil {
+					return
+				}
+				defer upstream.Close()
+				go func() { _, _ = io.Copy(client, upstream) }()
+				buf := make([]byte, 1<<16)
+				for n, err := client.Read(buf); err == nil; n, err = client.Read(buf) {
+					cut := bytes.Contains(buf[:n], []byte("commit\x00")) && armed.Swap(false)
+					if cut {
+						_ = client.Close()
+					}
+					if !cut || passed.Load() {
+						_, _ = upstream.Write(buf[:n])
+					}
+				}
+			}()
+		}
+	}()
+	u.Host = listener.Addr().String()
+	return u.String()
+}
+
+func aCutTransactionIsAppliedOnce(t *testing.T, database string) {
+	var armed, passed atomic.Bool
+	w := join(t, cutAtCommit(t, database, &armed, &passed), "a")
+	w.branch("x", "")
+	for _, id := range []string{"resent", "kept"} { // a second insert of the one that arrived would fail
+		armed.Store(true)
+		passed.Store(id == "kept")
+		must(t, w.advance("x", id))
+		w.got(armed.Load(), nil).is(false)
+	}
+	w.got(w.History(w.ctx, "kept")).has("resent kept")
+}
+
+func aCatalogIsCopiedInWhole(t *testing.T, database string) {
+	from := enter(t, newSQLite(t), "one")
+	must(t, from.AddWebhook(from.ctx, api.Webhook{ID: "hook"}))
+	s := newSample()
+	s.write(from)
+	from.branch("long", "")
+	for i := range 300 {
+		from.commit("long", fmt.Sprint(999-i))
+	}
+	b, err := from.Branch(from.ctx, "long")
+	must(t, errors.Join(err, from.Apply(from.ctx, Update{Branch: b, Events: []api.Event{{Branch: "long", Seq: 1}}})))
+
+	c, err := OpenPostgres(t.Context(), database, seal.Key{9})
+	must(t, err)
+	defer c.Close()
+	var queued []string
+	c.Queue = func(_ context.Context, _ *sql.Tx, d DeliveryRef) error {
+		queued = append(queued, d.Org+" "+d.Webhook)
+		return nil
+	}
+	from.fails(ErrNameTaken, c.CopyIn(from.ctx, []Move{{From: from.Org, As: "two"}, {From: from.Org, As: "two"}}))
+	from.got(c.Orgs(from.ctx)).is([]*Org(nil))
+	queued = nil
+	must(t, c.CopyIn(from.ctx, []Move{{From: from.Org, As: "two"}}))
+	from.got(queued, nil).is([]string{"two hook"})
+	to, err := c.Org(from.ctx, "two")
+	must(t, err)
+	from.got(to.Commit(from.ctx, s.commit.ID)).is(s.commit)
+	from.got(to.InspectRows(from.ctx)).is([]error{})
+	names, err := list(from.read(from.ctx), scanValue[string], `SELECT m.name FROM sqlite_master AS m, pragma_table_info(m.name) AS c WHERE c.name = 'org' AND m.type = 'table'`)
+	must(t, err)
+	for _, table := range names {
+		want, err := list(from.read(from.ctx), scanValue[int], `SELECT COUNT(*) FROM `+table)
+		must(t, err)
+		from.got(list(to.read(from.ctx), scanValue[int], `SELECT COUNT(*) FROM `+table)).is(want)
+	}
+	from.got(len(names), nil).is(len(tables) + len([]string{"orgs", "locks"}))
+}
+
+func aLockThatFailedHasNoHolder(t *testing.T, database string) {
+	w := join(t, database, "a")
+	_, err := w.db.ExecContext(w.ctx, `CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'refused'; END $$;
+		CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON locks INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION refuse()`)
+	must(t, err)
+	if holder, err := w.Lock(w.ctx, "name"); holder != 0 || err == nil {
+		t.Errorf("Lock = %v, %v; want no holder, and an error", holder, err)
+	}
+}
+
+func aLateHostSparesANewOrgOfTheSameName(t *testing.T, database string) {
+	first, late := join(t, database, "a"), join(t, database, "b")
+	must(t, first.Delete(first.ctx))
+	next := join(t, database, "c")
+
+	_, err := late.Lock(late.ctx, "collect")
+	late.fails(ErrOrgRemoved, err)
+	late.fails(ErrOrgRemoved, late.AddBranches(late.ctx, nil, Branch{ID: "x"}))
+	late.fails(ErrOrgRemoved, late.PutAPIKey(late.ctx, APIKey{Digest: []byte{1}}))
+	late.fails(ErrOrgRemoved, late.Delete(late.ctx))
+	kept, err := next.FindOrg(next.ctx, next.ID)
+	must(t, err)
+	next.got(kept.Key, nil).is(next.Key)
+}
+
+func hostsMayStartAtOnce(t *testing.T, database string) {
+	keys := make([]seal.Key, 3)
+	var hosts sync.WaitGroup
+	for i := range keys {
+		hosts.Go(func() {
+			w := join(t, database, fmt.Sprint(i))
+			own, err := w.Fleet(w.ctx)
+			must(t, err)
+			keys[i] = own.Key
+			orgs, err := w.Orgs(w.ctx)
+			w.got(len(orgs), err).is(1)
+		})
+	}
+	if hosts.Wait(); keys[0] != keys[1] || keys[0] != keys[2] {
+		t.Error("the hosts have different secrets")
+	}
+}
+
+func hostsChangeTheirMasterKeyInTurn(t *testing.T, database string) {
+	old, next := testKey, seal.Key{7}
+	start := func(masters ...seal.Key) *Catalog {
+		c, err := OpenPostgres(t.Context(), database, masters...)
+		must(t, err)
+		t.Cleanup(func() { must(t, c.Close()) })
+		return c
+	}
+	w := join(t, database, "a")
+	halfway := start(old, next)
+	start(next, old)
+	for _, c := range []*Catalog{halfway, start(next)} {
+		o, err := c.Org(t.Context(), w.ID)
+		w.got(o.Key, err).is(w.Key)
+	}
+	_, err := OpenPostgres(t.Context(), database, old)
+	w.fails(ErrWrongKey, err)
+}
+
+// BenchmarkCommands makes the two transactions of a command, from 32 branches of 4 hosts at once.
+func BenchmarkCommands(b *testing.B) {
+	database, ctx := storagetest.StartPostgres(b, storagetest.Loopback, true).Database(b), b.Context()
+	var left atomic.Int64
+	var runners []func()
+	check := func(err error) {
+		if err != nil {
+			panic(err)
+		}
+	}
+	for host := range 4 {
+		c, err := openerOf(b, database)(testKey)
+		check(err)
+		defer c.Close()
+		o, err := c.Org(ctx, "one")
+		check(err)
+		_, err = c.Join(ctx, api.Host{ID: fmt.Sprint(host)}, time.Hour)
+		check(err)
+		for range 8 {
+			row := Branch{ID: BranchID.New(), State: api.StateRunning}
+			check(o.AddBranches(ctx, nil, row))
+			runners = append(runners, func() {
+				for n := left.Add(-1); n >= 0; n = left.Add(-1) {
+					e, made, used := Exec{Branch: row.ID, ID: ExecID.New()}, newSample().commit, Usage{Seconds: 1}
+					check(o.Apply(ctx, Update{Branch: row, Execs: []Exec{e}, Used: used}))
+					made.ID, made.Branch, made.Parent, made.Metadata = CommitID.New(), row.ID, row.Head, nil
+					row.Head = made.ID
+					check(o.Apply(ctx, Update{Branch: row, Commit: &made, Execs: []Exec{e}, Used: used, Events: []api.Event{{Branch: row.ID, Seq: uint64(n)}}}))
+				}
+			})
+		}
+	}
+	left.Store(int64(b.N))
+	b.ResetTimer()
+	var all sync.WaitGroup
+	for _, run := range runners {
+		all.Go(run)
+	}
+	all.Wait()
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "commands/s")
+}

@@ -1,0 +1,76 @@
+// Package storagetest starts real Postgres and S3 servers, for tests.
+package storagetest
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// Loopback is the usual address for a server.
+const Loopback = "127.0.0.1"
+
+// command returns one that ends with the test's process.
+func command(argv ...string) *exec.Cmd {
+	cmd := exec.CommandContext(context.Background(), argv[0], argv[1:]...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// freePorts returns some from below the range that the kernel gives out, where nothing else takes them.
+func freePorts(t testing.TB, n int) (ports []string) {
+	t.Helper()
+	for len(ports) < n {
+		port := strconv.Itoa(10000 + rand.N(20000))
+		if l, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:"+port); err == nil {
+			defer l.Close()
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}
+
+// start returns once the server has said something, and ends it with the test.
+// The function that it returns ends it sooner.
+func start(t testing.TB, server *exec.Cmd, stop syscall.Signal, ready string) (end func(syscall.Signal)) {
+	t.Helper()
+	log, err := server.StderrPipe()
+	must(t, err)
+	must(t, server.Start())
+	var said strings.Builder
+	up := false
+	for lines := bufio.NewScanner(log); !up && lines.Scan(); {
+		fmt.Fprintln(&said, lines.Text())
+		up = strings.Contains(lines.Text(), ready)
+	}
+	ended := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(io.Discard, log)
+		_ = server.Wait() // a signal ends it
+		close(ended)
+	}()
+	end = func(signal syscall.Signal) {
+		_ = server.Process.Signal(signal) // it may have ended by itself
+		<-ended
+	}
+	t.Cleanup(func() { end(stop) })
+	if !up {
+		t.Fatalf("%s did not start:\n%s", server, &said)
+	}
+	return end
+}
