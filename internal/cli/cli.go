@@ -23,12 +23,20 @@ type app struct {
 	style          palette
 	json           bool // --json
 	parsed         bool // the command line was accepted, so a failure is not one of usage
+
+	backend *daemon.Backend // for `ramet serve`; nil means the VMMs of this host
 }
 
 // Main runs a command line, given without the program's name, and returns the
 // exit code.
-func Main(args []string) int {
-	return newApp(os.Stdin, os.Stdout, os.Stderr).run(context.Background(), args)
+func Main(args []string) int { return MainWithBackend(args, nil) }
+
+// MainWithBackend is Main for a program whose daemon runs its machines on backend, as the
+// end-to-end tests do with fake VMs. A nil backend means the VMMs of this host.
+func MainWithBackend(args []string, backend *daemon.Backend) int {
+	a := newApp(os.Stdin, os.Stdout, os.Stderr)
+	a.backend = backend
+	return a.run(context.Background(), args)
 }
 
 func newApp(stdin io.Reader, stdout, stderr io.Writer) *app {

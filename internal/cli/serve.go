@@ -54,6 +54,7 @@ SIGTERM and SIGINT hibernate every branch first.`,
 				return err
 			}
 			cfg.Unasked = announce && flags.Fleet.Database == ""
+			cfg.Backend = a.backend
 			return daemon.Run(ctx, cfg, a.daemonLog(logFormat), opened)
 		},
 	}

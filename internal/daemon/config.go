@@ -66,6 +66,7 @@ type Config struct {
 	Unasked bool // a command that found no daemon starts it, which is not how a host joins a fleet
 
 	Network *network.Host // the way out; if it is nil, this host's
+	Backend *Backend      // what runs the machines; if it is nil, this host's VMMs
 }
 
 // FromEnv returns the settings that the environment gives.

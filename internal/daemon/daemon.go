@@ -19,9 +19,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/fleet/jobs"
 	"github.com/ramet-vm/ramet/internal/frontend/httpapi"
 	"github.com/ramet-vm/ramet/internal/frontend/sshd"
-	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/machine/network"
-	"github.com/ramet-vm/ramet/internal/machine/pagefs"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/store"
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
@@ -82,16 +80,12 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	if err := cmp.Or(cfg.checkAgent(), d.listenTCP(ctx)); err != nil {
 		return err
 	}
-	if d.drivers, err = cfg.Drivers(ctx); err != nil {
-		return err
-	}
-	files, err := pagefs.Mount(ctx, filepath.Join(cfg.Home, mountName))
+	outside := cmp.Or(cfg.Network, network.NewHost(cfg.NameServer, cfg.Private))
+	backend, err := d.openBackend(ctx, outside)
 	if err != nil {
 		return err
 	}
-	d.closers = append(d.closers, files.Close)
-	spares := machine.NewSpares(files, cfg.Spares, d.log)
-	d.closers = append(d.closers, spares.Close)
+	d.drivers = backend.Drivers
 
 	masters, err := cfg.openHome()
 	if err != nil {
@@ -114,14 +108,11 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	if d.origins, err = d.readOrigins(ctx); err != nil {
 		return err
 	}
-	outside := cmp.Or(cfg.Network, network.NewHost(cfg.NameServer, cfg.Private))
 	d.engine, err = engine.New(ctx, engine.Config{
-		Host: engine.RealHost(machine.Host{
-			Drivers: d.drivers.All, Files: files, Spares: spares, Kernels: machine.NewKernels(), Network: outside, HangLimit: cfg.HangLimit,
-		}),
+		Host:    backend.Host,
 		Network: outside,
 		Catalog: d.catalog, Pages: store.NewCache(cfg.PageCache), Space: space, Overcommit: cfg.Overcommit, MinFree: cfg.MinFree, GCInterval: cfg.GCInterval,
-		Dir: dir, GPUs: cfg.GPUs, Region: cfg.Region, Fleet: d.fleet, Builds: engine.BuildCache(cfg.Cache), Agent: cfg.Agent, Log: d.log, LendPort: d.origins.lend,
+		Dir: dir, GPUs: cfg.GPUs, Region: cfg.Region, Fleet: d.fleet, Builds: backend.Builds, Agent: cfg.Agent, Log: d.log, LendPort: d.origins.lend,
 	})
 	if err != nil {
 		return err

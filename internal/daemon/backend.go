@@ -1,0 +1,47 @@
+package daemon
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/machine/network"
+	"github.com/ramet-vm/ramet/internal/machine/pagefs"
+)
+
+// Backend is what runs a daemon's machines. The end-to-end tests supply one with fake VMs.
+type Backend struct {
+	Host   engine.Host
+	Builds engine.Builds
+	// Drivers describes the VMMs in the daemon's status. It needs at least one driver and one check.
+	Drivers Drivers
+}
+
+// openBackend returns Config.Backend or, if that is nil, the VMMs of this host.
+// Their guests reach the world through outside.
+func (d *Daemon) openBackend(ctx context.Context, outside *network.Host) (Backend, error) {
+	if d.cfg.Backend != nil {
+		return *d.cfg.Backend, nil
+	}
+	drivers, err := d.cfg.Drivers(ctx)
+	if err != nil {
+		return Backend{}, err
+	}
+	files, err := pagefs.Mount(ctx, filepath.Join(d.cfg.Home, mountName))
+	if err != nil {
+		return Backend{}, err
+	}
+	d.closers = append(d.closers, files.Close)
+	spares := machine.NewSpares(files, d.cfg.Spares, d.log)
+	d.closers = append(d.closers, spares.Close)
+	host := engine.RealHost(machine.Host{
+		Drivers:   drivers.All,
+		Files:     files,
+		Spares:    spares,
+		Kernels:   machine.NewKernels(),
+		Network:   outside,
+		HangLimit: d.cfg.HangLimit,
+	})
+	return Backend{Host: host, Builds: engine.BuildCache(d.cfg.Cache), Drivers: drivers}, nil
+}
