@@ -242,20 +242,29 @@ func (a *actor) reconcile(ctx context.Context, link *guestlink.State, log *outpu
 	return changed, nil
 }
 
-// expectOutputAgain tells a link of the frames that came after it was stored, so that it counts
-// them as work and drops them when they are printed again. It stops at a frame that cannot be
-// read, or once the link has no room for more.
+// expectOutputAgain tells a link of the frames that were printed after it was stored, so that it
+// counts them as work and drops them when they are printed again.
 func expectOutputAgain(link *guestlink.State, log *output.Log, stored uint64) {
+	type source struct {
+		exec   string
+		stream api.Stream
+	}
+	full := map[source]bool{}
 	for last := log.Head(); stored < last && len(link.Commands) > 0; {
 		frames, err := log.Read(stored+1, last)
 		if err != nil {
-			return // the remaining frames are not counted as work, and may appear twice
+			// Any caller may have printed the remaining frames, so nobody may undo them.
+			link.Work++
+			return
 		}
-		for _, f := range frames {
-			if !link.ExpectAgain(f) {
-				return
+		for _, frame := range frames {
+			from := source{frame.ExecID, frame.Stream}
+			if full[from] {
+				// The link has no room for more of this stream, but the frame still counts as work.
+				frame.Data = nil
 			}
-			stored = f.Seq
+			full[from] = !link.ExpectAgain(frame)
+			stored = frame.Seq
 		}
 	}
 }

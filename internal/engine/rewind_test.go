@@ -138,6 +138,49 @@ func TestGoingBackSeesOutputFromBeforeACrash(t *testing.T) {
 	}
 }
 
+func TestGoingBackSeesOutputBehindAFloodFromBeforeACrash(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		_, err := r.Files(b, nil).WriteFile(r.Ctx, "/flood", -1, strings.NewReader(strings.Repeat("x", 64<<10)))
+		Must(t, err)
+		other := r.Start(b, line("sleep 5; echo once; sleep 100"))
+		exec := r.Start(b, undoable("sleep 2; "+strings.Repeat("cat /flood; ", 80)+"sleep 1000"))
+		_, err = r.Commit(r.Ctx, b, api.CommitRequest{})
+		Must(t, err)
+		time.Sleep(6 * time.Second)
+		r.Host.VM(b).Die()
+		Must(t, r.Signal(r.Ctx, b, exec, "KILL"))
+		_, err = r.Follow(b, exec)
+		WantCode(t, "going back", err, api.CodeHeadMoved)
+		res, err := r.Follow(b, other)
+		Must(t, err)
+		Equal(t, "the other command's output", res.Output, "once\n")
+	})
+}
+
+func TestOutputThatCannotBeReadAfterACrashCountsAsWork(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b := r.NewBranch()
+		r.Start(b, line("sleep 5; echo once; sleep 100"))
+		r.Sh(b, "true")
+		time.Sleep(6 * time.Second)
+		r.Ask(b, branch.Suspend)
+		r.Host.VM(b).Die()
+		time.Sleep(time.Second)
+		damaged := 0
+		for path, data := range r.Home.Files.Files() {
+			if strings.Contains(path, "/output/"+b+"/") {
+				data[len(data)-1] ^= 1
+				r.Home.Files.Put(path, data)
+				damaged++
+			}
+		}
+		Equal(t, "the log's files", damaged, 1)
+		_, err := race(r, b, "sleep 10")()
+		WantCode(t, "going back", err, api.CodeHeadMoved)
+	})
+}
+
 func TestGoingBackLeavesAloneWhoeverOnlyWaitsOrReads(t *testing.T) {
 	Run(t, func(t *testing.T, r *Rig) {
 		b := r.NewBranch()
