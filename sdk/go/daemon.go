@@ -13,20 +13,28 @@ func (c *Client) Status(ctx context.Context) (api.Status, error) {
 	return call[api.Status](ctx, c, request{method: http.MethodGet, path: route("status")})
 }
 
-// Stop hibernates every branch and ends the daemon, and reports whether one
-// was running. If a branch cannot be committed, the daemon keeps running.
+// Stop hibernates every branch and ends the daemon, and reports whether a daemon was running.
+// If a branch cannot be committed, the daemon keeps running.
 func (c *Client) Stop(ctx context.Context) (wasRunning bool, err error) {
-	if c.private != nil && !c.private.running() {
+	if c.private != nil && !HomeInUse(c.private.home) {
 		return false, nil
 	}
 	if err := c.do(ctx, request{method: http.MethodPost, path: route("stop"), once: true}); err != nil {
 		return true, err
 	}
 	c.Close()
-	// The lock is the last thing that the daemon gives up. Another client may
-	// start a new daemon at once, so the wait has an end.
-	for deadline := time.Now().Add(10 * time.Second); c.private != nil && c.private.running() && time.Now().Before(deadline); {
-		time.Sleep(5 * time.Millisecond)
+	if c.private != nil {
+		waitForUnlock(c.private.home)
 	}
 	return true, nil
+}
+
+// waitForUnlock waits until a daemon that is ending has given up its home. The wait is limited,
+// because another client may start the next daemon at once.
+func waitForUnlock(home string) {
+	const limit, pollInterval = 10 * time.Second, 5 * time.Millisecond
+	deadline := time.Now().Add(limit)
+	for HomeInUse(home) && time.Now().Before(deadline) {
+		time.Sleep(pollInterval)
+	}
 }

@@ -13,6 +13,7 @@ import subprocess
 import threading
 import traceback
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -293,11 +294,29 @@ def test_a_daemon_that_cannot_start_says_why(call, tmp_path):
     with pytest.raises(errors.MissingTool):
         call("status", home=tmp_path, binary=tmp_path / "absent")
     binary = tmp_path / "ramet"
-    binary.write_text("""#!/bin/sh\necho '{"code": "store_refused", "message": "too new"}'\n""")
+    report = '{"error": {"code": "store_refused", "message": "too new"}}'
+    binary.write_text(f"""#!/bin/sh\n[ "$* $RAMET_HOME" = "start --json {tmp_path}" ] && echo '{report}'; exit 1""")
     binary.chmod(0o700)
     with pytest.raises(errors.StoreRefused, match="too new"):
         call("status", home=tmp_path, binary=binary)
-    gc.collect()  # while the filter holds
+    binary.write_text("#!/bin/sh\necho some other program >&2; exit 2")
+    with pytest.raises(errors.Unavailable, match="some other program"):
+        call("status", home=tmp_path, binary=binary)
+    # The sockets must be collected while the filter holds.
+    gc.collect()
+
+
+@pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning")
+def test_threads_share_a_start_that_fails(tmp_path):
+    binary = tmp_path / "ramet"
+    binary.write_text('#!/bin/sh\necho ran >>"$RAMET_HOME/runs"; sleep 2; exit 1')
+    binary.chmod(0o700)
+    with Ramet(home=tmp_path, binary=binary) as client, ThreadPoolExecutor(4) as threads:
+        calls = [threads.submit(client.status) for _ in range(4)]
+        assert all(isinstance(call.exception(), errors.Unavailable) for call in calls)
+    assert (tmp_path / "runs").read_text() == "ran\n"
+    del calls
+    gc.collect()
 
 
 def test_an_empty_key_is_not_the_environments():

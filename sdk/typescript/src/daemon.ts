@@ -1,40 +1,39 @@
+// Finds the private daemon of a home, and has `ramet start` start it if need be.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, mkdirSync, openSync } from "node:fs";
+import { closeSync, openSync } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
 import { connect, type Socket } from "node:net";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { createInterface } from "node:readline";
-import type { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { HostUnsupportedError, MissingToolError, UnavailableError } from "./errors.js";
+import { MissingToolError, UnavailableError } from "./errors.js";
 import { abortable, describe } from "./retry.js";
 import type { ErrorData } from "./schemas.js";
 import { decode, errorFrom } from "./wire.js";
 
-/**
- * How long a daemon may hold a home and not listen. One that is starting or ending does so for a moment,
- * and one whose socket was deleted for about two seconds.
- */
-const SOCKET_PATIENCE_MS = 30_000;
+const UNLOCK_LIMIT_MS = 10_000;
+const UNLOCK_POLL_MS = 5;
 
+/** No daemon listens on the home's socket. */
 export class NotListening extends Error {}
 
-/** Finds or starts the daemon of one home. */
+/** The daemon of one home, which need not be running. */
 export class PrivateDaemon {
   readonly #home: string;
-  readonly #log: string;
   readonly #binary: string;
-  #launching: Promise<void> | undefined;
+  /** The run of `ramet start` that is under way, which all the calls that find no daemon share. */
+  #starting: Promise<void> | undefined;
 
   constructor(home?: string, binary?: string) {
     const { env } = process;
-    this.#home = resolve(home || env.RAMET_HOME || join(env.XDG_STATE_HOME || join(homedir(), ".local", "state"), "ramet"));
-    this.#log = join(this.#home, "daemon.log");
+    const stateFolder = () => env.XDG_STATE_HOME || join(homedir(), ".local", "state");
+    this.#home = resolve(home || env.RAMET_HOME || join(stateFolder(), "ramet"));
     this.#binary = binary || env.RAMET_BIN || "ramet";
   }
 
+  /** Connects to the daemon, or throws NotListening. */
   async dial(): Promise<Socket> {
     let folder: number | undefined;
     try {
@@ -50,77 +49,70 @@ export class PrivateDaemon {
     }
   }
 
-  #listens(): Promise<boolean> {
-    return this.dial().then((socket) => socket.destroy().destroyed, () => false);
+  /** Returns once a daemon listens. The signal ends only the wait, and not the start. */
+  start(signal: AbortSignal): Promise<void> {
+    this.#starting ??= this.#runStart().finally(() => {
+      this.#starting = undefined;
+    });
+    return abortable(this.#starting, signal);
+  }
+
+  async running(): Promise<boolean> {
+    try {
+      const socket = await this.dial();
+      socket.destroy();
+      return true;
+    } catch {
+      return this.#homeIsLocked();
+    }
   }
 
   /**
-   * Guesses whether a daemon holds the home's lock, since Node has no fcntl to ask with.
-   * The device is not compared: btrfs and overlayfs give another one to stat.
+   * Waits until a daemon that is ending has given up its home.
+   * The wait is limited, because another client may start the next daemon at once.
    */
-  async #locked(): Promise<boolean> {
+  async ended(signal?: AbortSignal): Promise<void> {
+    const deadline = performance.now() + UNLOCK_LIMIT_MS;
+    while ((await this.#homeIsLocked()) && performance.now() < deadline) {
+      await abortable(sleep(UNLOCK_POLL_MS), signal);
+    }
+  }
+
+  /**
+   * Guesses from /proc/locks whether a daemon holds the home's lock, because Node has no fcntl to ask with.
+   * Only the inode is compared, since btrfs and overlayfs tell stat another device than they show there.
+   */
+  async #homeIsLocked(): Promise<boolean> {
     try {
       const { ino } = await stat(join(this.#home, "lock"), { bigint: true });
-      return new RegExp(`OFDLCK +ADVISORY +WRITE .*:${ino.toString()} 0 EOF`).test(await readFile("/proc/locks", "utf8"));
+      const locks = await readFile("/proc/locks", "utf8");
+      return new RegExp(`OFDLCK +ADVISORY +WRITE .*:${ino.toString()} 0 EOF`).test(locks);
     } catch {
       return false;
     }
   }
 
-  async running(): Promise<boolean> {
-    return (await this.#listens()) || this.#locked();
-  }
-
-  /** The lock is the last thing that a daemon gives up. Another may take it at once, so the wait has an end. */
-  async ended(signal?: AbortSignal): Promise<void> {
-    for (const deadline = performance.now() + 10_000; (await this.#locked()) && performance.now() < deadline; ) {
-      await abortable(sleep(5), signal);
-    }
-  }
-
-  /** Returns once a daemon listens. */
-  async start(signal: AbortSignal): Promise<void> {
-    const deadline = performance.now() + SOCKET_PATIENCE_MS;
-    for (let turn = 1; !(await this.#listens()); turn++) {
-      signal.throwIfAborted();
-      if (performance.now() > deadline) {
-        const hint = `If it is starting, try again. Otherwise send it SIGTERM, which loses nothing. ${this.#log} has its pid.`;
-        throw new UnavailableError(`the daemon of ${this.#home} does not answer`, hint);
-      }
-      // Now and then it launches one anyway, in case the guess about the lock is wrong.
-      if (this.#launching || turn % 250 === 0 || !(await this.#locked())) {
-        await abortable((this.#launching ??= this.#launch().finally(() => (this.#launching = undefined))), signal);
-      }
-      await sleep(20);
-    }
-  }
-
-  /** Runs the daemon, which prints one line: null once it listens, or the error that stopped it. */
-  async #launch(): Promise<void> {
-    let log: number;
+  /** Runs `ramet start`, and throws the error that the command reports. */
+  async #runStart(): Promise<void> {
+    let command;
     try {
-      mkdirSync(this.#home, { recursive: true, mode: 0o700 });
-      log = openSync(this.#log, "a", 0o600);
+      // In a session of its own, the command does not get a Ctrl-C that this program may handle.
+      command = spawn(this.#binary, ["start", "--json"], {
+        env: { ...process.env, RAMET_HOME: this.#home },
+        detached: true,
+        stdio: ["ignore", "pipe", "pipe"],
+      });
+      await once(command, "spawn");
     } catch (error) {
-      throw new HostUnsupportedError(`cannot use the state folder: ${describe(error)}`, "Set RAMET_HOME to a folder that you can write.");
+      const hint = "Install ramet on PATH, or set RAMET_BIN or RAMET_URL.";
+      throw new MissingToolError(`cannot start the daemon: ${describe(error)}`, hint);
     }
-    let announcement: Readable;
-    try {
-      const env = { ...process.env, RAMET_HOME: this.#home };
-      const child = spawn(this.#binary, ["serve", "--announce", "--private"], { env, detached: true, stdio: ["ignore", "pipe", log] });
-      child.unref();
-      await once(child, "spawn");
-      announcement = child.stdout as Readable;
-    } catch (error) {
-      throw new MissingToolError(`cannot start the daemon: ${describe(error)}`, "Install ramet on PATH, or set RAMET_BIN or RAMET_URL.");
-    } finally {
-      closeSync(log);
-    }
-    const line = String((await createInterface(announcement)[Symbol.asyncIterator]().next()).value);
-    announcement.destroy();
-    if (line === "null") return;
-    const failure = decode(line) as ErrorData | undefined;
-    if (!failure?.code) throw new UnavailableError("the daemon ended while it started", `Read ${this.#log}.`);
-    if (failure.code !== "already_running") throw errorFrom(failure);
+    const [stdout, stderr] = await Promise.all([text(command.stdout), text(command.stderr), once(command, "exit")]);
+    if (command.exitCode === 0) return;
+
+    const report = decode(stdout) as { error?: ErrorData } | undefined;
+    if (report?.error) throw errorFrom(report.error);
+    const hint = "Check that RAMET_BIN, or the ramet on PATH, is Ramet's program.";
+    throw new UnavailableError(`\`${this.#binary} start\` failed: ${stderr.trim()}`, hint);
   }
 }

@@ -27,6 +27,13 @@ function folder(t) {
   return path;
 }
 
+/** Writes a shell script that stands in for the ramet program, and returns its path. */
+function script(t, text) {
+  const path = join(folder(t), "ramet");
+  writeFileSync(path, `#!/bin/sh\n${text}\n`, { mode: 0o755 });
+  return path;
+}
+
 /** Its client would wait for ever, so a test ends only if nothing is retried that should not be. */
 async function serve(t, handler, tls) {
   const server = (tls ? https : http).createServer({ ...tls }, handler).listen(0, "127.0.0.1");
@@ -285,28 +292,42 @@ test("a branch is plain data, and leaving a released one is quiet", async (t) =>
 });
 
 test("a program starts one daemon in a long home, watches on its socket, and ends before it", async (t) => {
-  const [binary, home] = [join(folder(t), "ramet.mjs"), join(folder(t), "h".repeat(120))];
-  const fake = `#!${process.execPath}
+  const daemon = join(folder(t), "daemon.mjs");
+  const daemonSource = `
     import http from "node:http";
     import { WebSocketServer } from "${import.meta.resolve("ws")}";
-    process.chdir(process.env.RAMET_HOME);
-    const server = http.createServer({ keepAliveTimeout: 0 }, (req, res) => res.end(JSON.stringify({ pid: process.pid })));
+    const status = JSON.stringify({ pid: process.pid });
+    const server = http.createServer({ keepAliveTimeout: 0 }, (req, res) => res.end(status));
     (${greetWatchers})(server);
-    console.error(process.argv.slice(2).join(" "));
-    server.listen("ramet.sock", () => console.log("null"));
+    server.listen("ramet.sock", () => console.log("listening"));
     setTimeout(process.exit, 60_000);`;
-  writeFileSync(binary, fake, { mode: 0o755 });
+  writeFileSync(daemon, daemonSource);
+  const binary = script(
+    t,
+    `mkdir -p "$RAMET_HOME" && cd "$RAMET_HOME" && echo "$*" >>runs && mkfifo ready
+    "${process.execPath}" "${daemon}" >ready 2>&1 &
+    read -r line <ready`,
+  );
   const program = `
     import { Ramet } from "${import.meta.resolve("ramet")}";
     const ramet = new Ramet(), watcher = ramet.watch();
     watcher.subscribe("br-1");
     console.log((await Promise.all([ramet.status(), ramet.status(), watcher.next()]))[0].pid);`;
-  const env = { RAMET_HOME: home, RAMET_BIN: binary };
+  const home = join(folder(t), "h".repeat(120));
+  const env = { PATH: process.env.PATH, RAMET_HOME: home, RAMET_BIN: binary };
   assert.equal(await new Ramet({ home, binary }).stop(), false);
-  await assert.rejects(new Ramet({ home, binary: binary + ".missing" }).status(), { code: "missing_tool" });
   const { stdout } = await run(process.execPath, ["--input-type=module", "-e", program], { env });
   assert.ok(Number(stdout) > 0 && process.kill(Number(stdout)));
-  assert.equal(readFileSync(join(home, "daemon.log"), "utf8"), "serve --announce --private\n");
+  assert.equal(readFileSync(join(home, "runs"), "utf8"), "start --json\n");
+});
+
+test("a daemon that cannot start says why", async (t) => {
+  const status = (binary) => new Ramet({ home: folder(t), binary }).status();
+  await assert.rejects(status(join(folder(t), "missing")), { code: "missing_tool" });
+  const refuses = script(t, `echo '{"error": {"code": "store_refused", "message": "too new"}}'; exit 1`);
+  await assert.rejects(status(refuses), { name: "StoreRefusedError", message: "too new" });
+  const stranger = script(t, "echo some other program >&2; exit 2");
+  await assert.rejects(status(stranger), { code: "unavailable", message: /some other program/ });
 });
 
 test("a setting that would be ignored is refused", () => {
