@@ -64,7 +64,7 @@ func (a *app) fleetCommand() *cobra.Command {
 
 func (a *app) moveCommand() *cobra.Command {
 	var flags daemon.Config
-	var how daemon.Move
+	var how daemon.MoveOptions
 	cmd := &cobra.Command{
 		Use:   "move",
 		Short: "Stop the daemon of RAMET_HOME, and copy all that it has into a fleet",

@@ -70,7 +70,7 @@ SIGTERM and SIGINT hibernate every branch first.`,
 	cmd.Flags().Func("region", "give the host this `LABEL`, for spawn --region", into(&flags.Region, parseRegion))
 	cmd.Flags().Func("report", "report a commit `WHEN` it is uploaded, or already when it is local", func(text string) error {
 		when, err := parseChoice("uploaded", "local")(text)
-		flags.Fleet.Later = when == "local"
+		flags.Fleet.ReportBeforeUpload = when == "local"
 		return err
 	})
 	cmd.Flags().Func("log-format", "write the log as `FORMAT`: text or json", into(&logFormat, parseChoice("text", "json")))
@@ -104,7 +104,7 @@ func configure(flags daemon.Config) (daemon.Config, error) {
 	cfg.Private, cfg.SSH, cfg.Listen, cfg.TLSCert, cfg.TLSKey = flags.Private, flags.SSH, flags.Listen, flags.TLSCert, flags.TLSKey
 	cfg.E2B, cfg.Region = flags.E2B, flags.Region
 	f := &cfg.Fleet
-	f.Database, f.Store, f.Peer, f.Later = cmp.Or(flags.Fleet.Database, f.Database), cmp.Or(flags.Fleet.Store, f.Store), flags.Fleet.Peer, flags.Fleet.Later
+	f.Database, f.Store, f.Peer, f.ReportBeforeUpload = cmp.Or(flags.Fleet.Database, f.Database), cmp.Or(flags.Fleet.Store, f.Store), flags.Fleet.Peer, flags.Fleet.ReportBeforeUpload
 	return cfg, err
 }
 

@@ -32,9 +32,9 @@ func (d *Daemon) openBackend(ctx context.Context, outside *network.Host) (Backen
 	if err != nil {
 		return Backend{}, err
 	}
-	d.closers = append(d.closers, files.Close)
+	d.onClose(files.Close)
 	spares := machine.NewSpares(files, d.cfg.Spares, d.log)
-	d.closers = append(d.closers, spares.Close)
+	d.onClose(spares.Close)
 	host := engine.RealHost(machine.Host{
 		Drivers:   drivers.All,
 		Files:     files,

@@ -15,23 +15,25 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
-// backup writes a tar file of the home, as it would be after a crash at one instant.
-// It first makes a snapshot of hard links, so that nothing waits for a slow reader.
+// backup writes a tar file of the home, as a crash at one instant would leave it. It first takes a
+// snapshot made of hard links, so that a slow reader of the tar file holds up no other work.
 func (d *Daemon) backup(ctx context.Context, w io.Writer) error {
 	if d.fleet != nil {
-		return api.Errorf(api.CodeInvalidRequest, "a fleet's state is in Postgres and S3").WithHint("Back those up, as docs/fleet.md describes, or use `ramet export`.")
+		return api.Errorf(api.CodeInvalidRequest, "a fleet's state is in Postgres and S3").
+			WithHint("Back those up, as docs/fleet.md describes, or use `ramet export`.")
 	}
 	home := d.cfg.Home
-	snapshot, err := os.MkdirTemp(home, scratchName)
+	snapshot, err := os.MkdirTemp(home, scratchPattern)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(snapshot) }() // or the next start does
-	rows := filepath.Join(snapshot, catalogName)
-	if err := os.WriteFile(rows, nil, 0o600); err != nil {
+	// If this removal fails, the next start removes the folder.
+	defer func() { _ = os.RemoveAll(snapshot) }()
+	catalogCopy := filepath.Join(snapshot, catalogName)
+	if err := os.WriteFile(catalogCopy, nil, 0o600); err != nil {
 		return err
 	}
-	release, err := d.engine.Snapshot(ctx, rows, func(folder string) error {
+	release, err := d.engine.Snapshot(ctx, catalogCopy, func(folder string) error {
 		return linkTree(folder, filepath.Join(snapshot, orgsName, filepath.Base(folder)))
 	})
 	if err != nil {
@@ -44,7 +46,8 @@ func (d *Daemon) backup(ctx context.Context, w io.Writer) error {
 	return nil
 }
 
-// writeBackup puts the catalog after the pages, so that a part of the file makes no home.
+// writeBackup writes a snapshot to the tar file. The catalog comes after the pages, so a file that was
+// cut short unpacks to a home that the daemon refuses, and never to one whose commits lack pages.
 func writeBackup(out *tar.Writer, home, snapshot string) error {
 	orgs := filepath.Join(snapshot, orgsName)
 	err := filepath.WalkDir(orgs, func(path string, _ fs.DirEntry, err error) error {
@@ -60,7 +63,8 @@ func writeBackup(out *tar.Writer, home, snapshot string) error {
 		return err
 	}
 	key := filepath.Join(home, keyName)
-	if info, err := os.Lstat(key); err == nil && info.Mode().IsRegular() { // a link leads to one that is kept outside
+	// A link means that the key is kept outside the home on purpose, so it stays out of the backup.
+	if info, err := os.Lstat(key); err == nil && info.Mode().IsRegular() {
 		if err := addToTar(out, keyName, key); err != nil {
 			return err
 		}
@@ -71,7 +75,7 @@ func writeBackup(out *tar.Writer, home, snapshot string) error {
 	return out.Close()
 }
 
-// linkTree gives each file below from a second name below to.
+// linkTree copies the folder from to the path to, using hard links. It leaves out temporary files.
 func linkTree(from, to string) error {
 	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
 		target := to + strings.TrimPrefix(path, from)
@@ -86,7 +90,8 @@ func linkTree(from, to string) error {
 		if os.Link(path, target) == nil {
 			return nil
 		}
-		return copyFile(path, target) // for a file system without hard links, or another one below the home
+		// The file system has no hard links, or the file is on another file system than the snapshot.
+		return copyFile(path, target)
 	})
 }
 
@@ -104,30 +109,25 @@ func copyFile(from, to string) error {
 	return errors.Join(err, target.Close())
 }
 
-// removeScratch removes what a crash during a backup or a move left in a home.
-func removeScratch(home string) {
-	left, _ := fs.Glob(os.DirFS(home), scratchName) // fails only for a malformed pattern
-	for _, name := range left {
-		_ = os.RemoveAll(filepath.Join(home, name)) // or the next start does
-	}
-}
-
-// addToTar adds as much of a growing file as there is now.
+// addToTar adds the file or folder at path under a name. Of a file that is still growing, it adds the
+// bytes that exist when it is opened.
 func addToTar(out *tar.Writer, name, path string) error {
-	f, err := os.Open(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	info, err := f.Stat()
+	defer file.Close()
+	info, err := file.Stat()
 	if err != nil {
 		return err
 	}
 	if info.IsDir() {
 		return out.WriteHeader(&tar.Header{Name: name + "/", Mode: 0o700, ModTime: info.ModTime()})
 	}
-	if err = out.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: info.Size(), ModTime: info.ModTime()}); err == nil {
-		_, err = io.CopyN(out, f, info.Size())
+	header := &tar.Header{Name: name, Mode: 0o600, Size: info.Size(), ModTime: info.ModTime()}
+	if err := out.WriteHeader(header); err != nil {
+		return err
 	}
+	_, err = io.CopyN(out, file, info.Size())
 	return err
 }

@@ -18,9 +18,9 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 )
 
-// rigIn returns an engine on fake VMs whose catalog and files are those of a real home.
-func rigIn(t *testing.T, home string) *enginetest.Rig {
-	keys, err := Config{Home: home}.openHome()
+// engineIn returns an engine on fake VMs whose catalog and files are those of a real home.
+func engineIn(t *testing.T, home string) *enginetest.Rig {
+	keys, err := Config{Home: home}.initHome()
 	must(t, err)
 	return enginetest.Open(t, enginetest.NewHome(t), onDisk(t, home, keys))
 }
@@ -53,7 +53,7 @@ func unpack(t *testing.T, file io.Reader) (home string) {
 	}
 }
 
-// stallingWriter closes stalled at its first write, which like all others waits for its reader.
+// stallingWriter calls stalled at each write, and then waits for the pipe's reader.
 type stallingWriter struct {
 	*io.PipeWriter
 	stalled context.CancelFunc
@@ -66,11 +66,12 @@ func (w stallingWriter) Write(p []byte) (int, error) {
 
 func TestAStalledBackupHoldsUpNothingAndStillRestores(t *testing.T) {
 	home := t.TempDir()
-	r := rigIn(t, home)
+	r := engineIn(t, home)
 	d := &Daemon{cfg: Config{Home: home}, engine: r.Engine}
 	b := r.NewBranch()
 	r.Sh(b, "echo early")
-	fork := r.ForkOf(b) // which keeps the start of b's log, so that a collection would cut its file
+	// The fork keeps only the start of b's log, so a collection would cut the log's file.
+	fork := r.ForkOf(b)
 	r.Sh(b, "echo late; echo kept > /note")
 	_, err := r.CreateOrg(r.Ctx, api.OrgRequest{ID: "acme"})
 	must(t, err)
@@ -100,7 +101,7 @@ func TestAStalledBackupHoldsUpNothingAndStillRestores(t *testing.T) {
 	enginetest.Equal(t, "a collection freed bytes", collected.FreedBytes > 0, true)
 	must(t, r.Stop(ctx))
 
-	restored := rigIn(t, unpack(t, file))
+	restored := engineIn(t, unpack(t, file))
 	found, err := restored.Check(restored.Ctx, true)
 	must(t, err)
 	enginetest.Equal(t, "faults in the backup", len(found.Damage), 0)

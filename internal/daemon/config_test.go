@@ -15,8 +15,8 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/vm/qemu"
 )
 
-// fromOnly is FromEnv where only these settings, such as "A=1 B=2", are made.
-func fromOnly(t *testing.T, settings string) (Config, error) {
+// configFrom calls FromEnv with only the given variables set. They are written as in "A=1 B=2".
+func configFrom(t *testing.T, settings string) (Config, error) {
 	for _, pair := range os.Environ() {
 		if name, _, _ := strings.Cut(pair, "="); name == "HOME" || strings.HasPrefix(name, "RAMET_") || strings.HasPrefix(name, "XDG_") {
 			t.Setenv(name, "")
@@ -55,20 +55,36 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 		xdg + " RAMET_SPARES=16 RAMET_PAGE_CACHE=1gb RAMET_HANG_LIMIT=5m": {Home: "/s/ramet", Cache: "/c/ramet", HangLimit: 5 * time.Minute, Spares: 16, PageCache: 1 << 30},
 		xdg + " RAMET_DRIVER=QEMU RAMET_FIRECRACKER=/new::/old":           {Home: "/s/ramet", Cache: "/c/ramet", Driver: "qemu", Firecrackers: []string{"/new", "/old"}},
 	} {
-		want.Version, want.Agent = "1.2.3", filepath.Join(filepath.Dir(self), "ramet-guest")
-		want.Driver, want.Overcommit = cmp.Or(want.Driver, AutoDriver), cmp.Or(want.Overcommit, engine.DefaultOvercommit)
-		want.Spares, want.PageCache = cmp.Or(want.Spares, 2), cmp.Or(want.PageCache, 96<<20)
-		want.MinFree, want.GCInterval = cmp.Or(want.MinFree, engine.DefaultMinFree), cmp.Or(want.GCInterval, 30*time.Minute)
+		want.Version = "1.2.3"
+		want.HangLimit = cmp.Or(want.HangLimit, time.Minute)
+		want.Agent = filepath.Join(filepath.Dir(self), "ramet-guest")
+		want.Driver = cmp.Or(want.Driver, AutoDriver)
+		want.Overcommit = cmp.Or(want.Overcommit, engine.DefaultOvercommit)
+		want.Spares = cmp.Or(want.Spares, 2)
+		want.PageCache = cmp.Or(want.PageCache, 96<<20)
+		want.MinFree = cmp.Or(want.MinFree, engine.DefaultMinFree)
+		want.GCInterval = cmp.Or(want.GCInterval, 30*time.Minute)
 		want.Fleet = cmp.Or(want.Fleet, FleetConfig{Lease: 15 * time.Second, CacheBytes: 10 << 30})
-		if got, err := fromOnly(t, settings); fmt.Sprint(got) != fmt.Sprint(want) || err != nil {
+		if got, err := configFrom(t, settings); fmt.Sprint(got) != fmt.Sprint(want) || err != nil {
 			t.Errorf("%s:\ngot  %+v, %v\nwant %+v", settings, got, err, want)
 		}
 	}
 }
 
 func TestMissingSettings(t *testing.T) {
-	for settings, about := range map[string]string{"RAMET_CACHE=/k": "no state folder", "RAMET_HOME=/h": "no cache folder", "RAMET_DRIVER=xen": "xen", "RAMET_OVERCOMMIT_CPU=0": "CPU", "RAMET_DNS=x": "DNS", "RAMET_LEASE=1s": "LEASE", "RAMET_STORE_CACHE=1M": "CACHE", "RAMET_SPARES=-1": "SPARES", "RAMET_HANG_LIMIT=1s": "HANG_LIMIT", "RAMET_PAGE_CACHE=512": "PAGE_CACHE"} {
-		_, err := fromOnly(t, settings)
+	for settings, about := range map[string]string{
+		"RAMET_CACHE=/k":         "no state folder",
+		"RAMET_HOME=/h":          "no cache folder",
+		"RAMET_DRIVER=xen":       "xen",
+		"RAMET_OVERCOMMIT_CPU=0": "CPU",
+		"RAMET_DNS=x":            "DNS",
+		"RAMET_LEASE=1s":         "LEASE",
+		"RAMET_STORE_CACHE=1M":   "CACHE",
+		"RAMET_SPARES=-1":        "SPARES",
+		"RAMET_HANG_LIMIT=1s":    "HANG_LIMIT",
+		"RAMET_PAGE_CACHE=512":   "PAGE_CACHE",
+	} {
+		_, err := configFrom(t, settings)
 		wantRefusal(t, err, api.CodeInvalidRequest, about)
 	}
 }

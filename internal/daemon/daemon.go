@@ -1,4 +1,10 @@
-// Package daemon wires a home, a driver and the engine to a socket.
+// Package daemon puts a running Ramet together: it locks a home (the state folder), chooses a VMM,
+// opens the catalog or joins a fleet, starts the engine, and serves the front ends. It decides
+// nothing about branches.
+//
+// Start with Open in daemon.go and Serve in serve.go. settings.go declares the environment's
+// variables. The package also holds the work on a home as a whole: Doctor, MoveIntoFleet, backups
+// and the master key.
 package daemon
 
 import (
@@ -7,51 +13,58 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/fleet/jobs"
-	"github.com/ramet-vm/ramet/internal/frontend/httpapi"
-	"github.com/ramet-vm/ramet/internal/frontend/sshd"
 	"github.com/ramet-vm/ramet/internal/machine/network"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/seal"
 	"github.com/ramet-vm/ramet/internal/storage/store"
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
-	"github.com/ramet-vm/ramet/web"
 )
 
-// Daemon is a home that is open and listening.
+// Daemon is a home that is locked, recovered and listening. Open sets all of its fields, and nothing
+// changes them afterwards.
 type Daemon struct {
-	cfg              Config
-	log              *slog.Logger
-	started          time.Time
-	lock             *homeLock
-	drivers          Drivers
-	catalog          *catalog.Catalog
-	engine           *engine.Engine
-	origins          *origins
-	listener         *homeSocket
-	public, ssh, e2b net.Listener  // nil unless they were asked for
-	fleet            *engine.Fleet // nil outside one, like peers
-	peers            net.Listener
-	leased           context.Context // ends if the host loses its lease
-	lose             context.CancelCauseFunc
-	closers          []func() error // run in reverse
+	cfg     Config
+	log     *slog.Logger
+	started time.Time
+	lock    *homeLock
+	drivers Drivers
+	catalog *catalog.Catalog
+	engine  *engine.Engine
+	origins *origins
+
+	// socket is the operator's way in. Whoever can open it needs no key.
+	socket *homeSocket
+	// Each of these listeners is nil unless the Config gives it an address.
+	apiListener, sshListener, e2bListener net.Listener
+
+	// fleet and peerListener are nil unless the host is in a fleet.
+	fleet        *engine.Fleet
+	peerListener net.Listener
+	// leaseCtx ends when the host loses its lease or the daemon closes. endLease ends it.
+	leaseCtx context.Context
+	endLease context.CancelCauseFunc
+
+	// closers undo the steps of Open. They run in reverse order.
+	closers []func() error
 }
 
-// Open takes a home, recovers it and listens. Its errors are *api.Error.
+// Open locks a home, recovers its branches and opens the listeners. The caller must then call Serve,
+// which closes the daemon at its end. Every error of Open is an *api.Error.
 func Open(ctx context.Context, cfg Config, log *slog.Logger) (*Daemon, error) {
-	if version, _ := readFormat(cfg.Home); cfg.Unasked && version == ownHome { // it is yet to be moved
+	// A standalone home keeps working on demand while the fleet's variables are set, as they are just
+	// before `ramet fleet move`. An error of readFormat comes up again in readHome.
+	if version, _ := readFormat(cfg.Home); cfg.Unasked && version == standaloneHome {
 		cfg.Fleet = FleetConfig{}
 	}
 	d := &Daemon{cfg: cfg, log: log, started: time.Now().UTC()}
-	d.leased, d.lose = context.WithCancelCause(context.Background())
+	d.leaseCtx, d.endLease = context.WithCancelCause(context.Background())
 	if err := d.open(ctx); err != nil {
 		if ctx.Err() != nil {
 			err = api.Errorf(api.CodeInterrupted, "the start was interrupted: %v", err).WithHint("Start it again.")
@@ -61,166 +74,138 @@ func Open(ctx context.Context, cfg Config, log *slog.Logger) (*Daemon, error) {
 	return d, nil
 }
 
+// open takes the steps of Open in order. The checks of the host come before any step that writes the
+// home's state, and the socket comes last, since clients take it to mean that the daemon is ready.
 func (d *Daemon) open(ctx context.Context) (err error) {
-	cfg := d.cfg
-	if err := cfg.Fleet.check(); err != nil {
+	if err := d.claimHome(ctx); err != nil {
 		return err
 	}
-	// A home that is refused is left as it was, without even a lock file.
-	if _, err := cfg.readHome(); err != nil {
+	if err := d.cfg.checkAgent(); err != nil {
 		return err
 	}
-	if d.lock, err = lockHome(cfg.Home); err != nil {
+	if err := d.listenTCP(ctx); err != nil {
 		return err
 	}
-	d.closers = append(d.closers, d.lock.Close)
-	if _, err := cfg.inspectHome(ctx); err != nil { // only now, when no other daemon may be making the catalog
-		return err
-	}
-	if err := cmp.Or(cfg.checkAgent(), d.listenTCP(ctx)); err != nil {
-		return err
-	}
-	outside := cmp.Or(cfg.Network, network.NewHost(cfg.NameServer, cfg.Private))
+	outside := cmp.Or(d.cfg.Network, network.NewHost(d.cfg.NameServer, d.cfg.Private))
 	backend, err := d.openBackend(ctx, outside)
 	if err != nil {
 		return err
 	}
 	d.drivers = backend.Drivers
-
-	masters, err := cfg.openHome()
+	space, err := d.openStorage(ctx)
 	if err != nil {
 		return err
 	}
-	space := &vfs.Space{Reserve: filepath.Join(cfg.Home, reserveName)}
-	space.Provide(engine.CatalogRoom)
-	dir := filepath.Join(cfg.Home, orgsName)
-	if cfg.Fleet.joins() {
-		dir, err = filepath.Join(cfg.Home, spoolName), d.join(ctx, masters, space)
-	} else if d.catalog, err = catalog.OpenSQLite(ctx, filepath.Join(cfg.Home, catalogName), masters...); err == nil {
-		d.closers = append(d.closers, d.catalog.Close)
-		d.catalog.MakeRoom = func() { space.Provide(engine.CatalogRoom) }
-	}
-	if err != nil {
-		return err
-	}
-	removeScratch(cfg.Home)
-	space.Refill()
 	if d.origins, err = d.readOrigins(ctx); err != nil {
 		return err
 	}
+	if err := d.startEngine(ctx, backend, outside, space); err != nil {
+		return err
+	}
+	d.socket, err = listenInHome(ctx, d.lock)
+	return err
+}
+
+// claimHome checks that the daemon can use the home, and locks it.
+func (d *Daemon) claimHome(ctx context.Context) (err error) {
+	if err := d.cfg.Fleet.check(); err != nil {
+		return err
+	}
+	// This check comes before the lock, so that a refused home is left without even a lock file.
+	if _, err := d.cfg.readHome(); err != nil {
+		return err
+	}
+	if d.lock, err = lockHome(d.cfg.Home); err != nil {
+		return err
+	}
+	d.onClose(d.lock.Close)
+	// The catalog is checked under the lock, since another daemon might otherwise be creating it.
+	_, err = d.cfg.inspectHome(ctx)
+	return err
+}
+
+// openStorage sets d.catalog to the home's own catalog, or joins the fleet and uses the fleet's. It
+// returns the keeper of the home's reserve of disk space.
+func (d *Daemon) openStorage(ctx context.Context) (*vfs.Space, error) {
+	masterKeys, err := d.cfg.initHome()
+	if err != nil {
+		return nil, err
+	}
+	space := &vfs.Space{Reserve: filepath.Join(d.cfg.Home, reserveName)}
+	space.Provide(engine.CatalogRoom)
+	if d.cfg.Fleet.enabled() {
+		err = d.joinFleet(ctx, masterKeys, space)
+	} else {
+		err = d.openOwnCatalog(ctx, masterKeys, space)
+	}
+	if err != nil {
+		return nil, err
+	}
+	removeScratch(d.cfg.Home)
+	space.Refill()
+	return space, nil
+}
+
+func (d *Daemon) openOwnCatalog(ctx context.Context, masterKeys []seal.Key, space *vfs.Space) (err error) {
+	d.catalog, err = catalog.OpenSQLite(ctx, filepath.Join(d.cfg.Home, catalogName), masterKeys...)
+	if err != nil {
+		return err
+	}
+	d.onClose(d.catalog.Close)
+	d.catalog.MakeRoom = func() { space.Provide(engine.CatalogRoom) }
+	return nil
+}
+
+// startEngine recovers the branches, and in a fleet also starts the background jobs.
+func (d *Daemon) startEngine(ctx context.Context, backend Backend, outside *network.Host, space *vfs.Space) (err error) {
+	cfg := d.cfg
+	dir := filepath.Join(cfg.Home, orgsName)
+	if d.fleet != nil {
+		dir = filepath.Join(cfg.Home, spoolName)
+	}
 	d.engine, err = engine.New(ctx, engine.Config{
-		Host:    backend.Host,
-		Network: outside,
-		Catalog: d.catalog, Pages: store.NewCache(cfg.PageCache), Space: space, Overcommit: cfg.Overcommit, MinFree: cfg.MinFree, GCInterval: cfg.GCInterval,
-		Dir: dir, GPUs: cfg.GPUs, Region: cfg.Region, Fleet: d.fleet, Builds: backend.Builds, Agent: cfg.Agent, Log: d.log, LendPort: d.origins.lend,
+		Host:       backend.Host,
+		Network:    outside,
+		Catalog:    d.catalog,
+		Dir:        dir,
+		Pages:      store.NewCache(cfg.PageCache),
+		Space:      space,
+		Overcommit: cfg.Overcommit,
+		MinFree:    cfg.MinFree,
+		GCInterval: cfg.GCInterval,
+		GPUs:       cfg.GPUs,
+		Region:     cfg.Region,
+		Fleet:      d.fleet,
+		Builds:     backend.Builds,
+		Agent:      cfg.Agent,
+		Log:        d.log,
+		LendPort:   d.origins.lendToGuest,
 	})
 	if err != nil {
 		return err
 	}
-	d.closers = append(d.closers, d.engine.Close)
-	if d.fleet != nil {
-		context.AfterFunc(d.leased, d.engine.Halt)
-		stop, err := jobs.Start(d.leased, d.catalog, d.engine, cfg.GCInterval, d.log)
-		if err != nil {
-			return err
-		}
-		d.closers = append(d.closers, stop)
+	d.onClose(d.engine.Close)
+	if d.fleet == nil {
+		return nil
 	}
-	d.listener, err = listenInHome(ctx, d.lock)
-	return err
+	// Once the lease is lost, other hosts may take over the branches, so their VMs must stop at once.
+	context.AfterFunc(d.leaseCtx, d.engine.Halt)
+	stopJobs, err := jobs.Start(d.leaseCtx, d.catalog, d.engine, cfg.GCInterval, d.log)
+	if err != nil {
+		return err
+	}
+	d.onClose(stopJobs)
+	return nil
 }
 
+// onClose adds a function that close runs before all that were added earlier.
+func (d *Daemon) onClose(closer func() error) { d.closers = append(d.closers, closer) }
+
+// close runs every closer, even after a failure, and returns all of their errors.
 func (d *Daemon) close() (err error) {
-	defer d.lose(nil)
+	defer d.endLease(nil)
 	for _, closer := range slices.Backward(d.closers) {
 		err = errors.Join(err, closer())
 	}
 	return err
-}
-
-// Serve answers until it is told to stop or ctx ends. Either way it hibernates
-// every branch, and closes the daemon.
-func (d *Daemon) Serve(ctx context.Context) error {
-	calls, endCalls := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer endCalls(nil)
-	serving, stopped := context.WithCancel(ctx)
-	defer stopped()
-	page := &pageListener{lateServer: lateServer{daemon: d, calls: calls}}
-	front := d.startE2B(calls)
-	handlers := httpapi.New(httpapi.Config{E2BEnv: front.env, Engine: d.engine, Status: d.status, Log: d.log, Backup: d.backup, Rotate: d.rotate, Page: web.Files(), PageURL: page.url, Stop: func(ctx context.Context) error {
-		err := d.engine.Stop(context.WithoutCancel(ctx))
-		if err == nil {
-			stopped()
-		}
-		return err
-	}})
-	page.handler = handlers.Public
-	var webs []*webServer
-	failed := make(chan error, 3)
-	peers := d.peerHandler(map[engine.Front]http.Handler{engine.FrontCaller: handlers.Peer, engine.FrontAPI: handlers.Public, engine.FrontE2B: front.server})
-	for listener, handler := range map[net.Listener]http.Handler{d.listener: handlers.Operator, d.public: handlers.Public, d.peers: peers} {
-		if listener != nil {
-			web := newWebServer(calls, handler, d.log)
-			webs = append(webs, web)
-			go func() { failed <- web.Serve(listener) }()
-		}
-	}
-	d.log.Info("listening", "home", d.cfg.Home, "pid", os.Getpid(), "version", d.cfg.Version, "driver", d.drivers.Checks[0].Detail)
-	if d.public != nil {
-		d.log.Info("serving keys", "url", d.url())
-	}
-	var workers sync.WaitGroup
-	if d.fleet != nil {
-		workers.Go(func() { d.engine.Tend(calls) })
-	}
-	if d.ssh != nil {
-		d.log.Info("serving SSH", "address", d.ssh.Addr().String())
-		workers.Go(func() { sshd.Listen(calls, d.engine, d.ssh) })
-	}
-
-	var err error
-	for done := false; err == nil && !done; {
-		select {
-		case err = <-failed:
-		case <-d.leased.Done():
-			err = context.Cause(d.leased)
-		case <-serving.Done():
-			done, err = true, d.engine.Stop(calls)
-		case <-time.After(homeCheck):
-			err = d.listener.check(calls, d.log)
-		}
-	}
-	endCalls(engine.ErrStopping)
-	for _, web := range webs {
-		web.end()
-	}
-	page.end()
-	front.end()
-	workers.Wait()
-	d.log.Info("stopped")
-	return errors.Join(err, d.close())
-}
-
-func (d *Daemon) status() api.Status {
-	fp := d.drivers.All[0].Info().Fingerprint
-	s := api.Status{
-		PID: os.Getpid(), Version: d.cfg.Version, Home: d.cfg.Home,
-		Driver: fp.VMM, DriverReason: d.drivers.Reason, VMMVersion: fp.Version, Accelerator: fp.Accelerator,
-		Host: d.hostID(), Region: d.cfg.Region, Notices: []string{}, StartedAt: d.started, URL: d.url(),
-	}
-	if d.fleet != nil {
-		s.Store = new(d.fleet.Bucket.Traffic())
-	}
-	if d.ssh != nil {
-		s.SSH = d.ssh.Addr().String()
-	}
-	for _, check := range d.drivers.Checks {
-		if check.Status != api.CheckOK {
-			s.Notices = append(s.Notices, check.Detail)
-		}
-	}
-	if err := d.engine.CheckDisk(); err != nil {
-		s.Notices = append(s.Notices, err.Error())
-	}
-	return s
 }

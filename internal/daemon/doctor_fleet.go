@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io/fs"
 	"path"
 
@@ -17,32 +16,32 @@ import (
 // probeFolder is where doctor writes its trial object in the bucket.
 const probeFolder = "doctor"
 
-// diagnose checks a fleet's Postgres, and its S3. It makes no table, and leaves no object.
-func (f FleetConfig) diagnose(ctx context.Context, masters []seal.Key) []api.Check {
-	known, err := catalog.PeekPostgres(ctx, f.Database, masters...)
+// diagnose checks a fleet's Postgres and S3. It creates no table, and leaves no object behind.
+func (f FleetConfig) diagnose(ctx context.Context, masterKeys []seal.Key) []api.Check {
+	contents, err := catalog.PeekPostgres(ctx, f.Database, masterKeys...)
 	if errors.Is(err, catalog.ErrWrongKey) {
 		err = errForeignKey
 	}
 	detail := "it takes writes, and the master key opens its orgs"
-	if known.FleetSecret == nil {
+	if contents.FleetSecret == nil {
 		detail = "it takes writes, and has no fleet yet"
 	}
-	database := grade("database", detail, err)
+	database := newCheck("database", detail, err)
 
 	s3, err := bucket.NewClient(bucket.LocationFromEnv(f.Store))
 	if err != nil {
-		return []api.Check{database, grade("store", "", err)}
+		return []api.Check{database, newCheck("store", "", err)}
 	}
 	defer s3.Close()
-	err = probe(ctx, s3)
+	err = probeBucket(ctx, s3)
 	if err == nil && database.Status == api.CheckOK {
-		err = f.checkPairing(ctx, s3, known, masters)
+		err = f.checkPairing(ctx, s3, contents, masterKeys)
 	}
-	return []api.Check{database, grade("store", fmt.Sprintf("%s can be written, read, listed and deleted from", f.Store), err)}
+	return []api.Check{database, newCheck("store", f.Store+" can be written, read, listed and deleted from", err)}
 }
 
-// probe makes each kind of request that a host needs, a conditional write included.
-func probe(ctx context.Context, s3 *bucket.Client) error {
+// probeBucket makes each kind of request that a host needs, a conditional write included.
+func probeBucket(ctx context.Context, s3 *bucket.Client) error {
 	folder := path.Join(probeFolder, rand.Text())
 	if _, err := s3.Mark(ctx, path.Join(folder, "probe"), "ramet doctor\n"); err != nil {
 		return err
@@ -50,21 +49,23 @@ func probe(ctx context.Context, s3 *bucket.Client) error {
 	return s3.RemoveAll(ctx, folder)
 }
 
-// checkPairing fails as a host's start would, unless the bucket and the database belong together.
-func (f FleetConfig) checkPairing(ctx context.Context, s3 *bucket.Client, known catalog.Contents, masters []seal.Key) error {
-	found, err := s3.Read(ctx, markName)
+// checkPairing fails unless the bucket and the database belong together. It gives the errors that
+// ensureMark would give at a host's start, but writes no mark.
+func (f FleetConfig) checkPairing(ctx context.Context, s3 *bucket.Client, contents catalog.Contents, masterKeys []seal.Key) error {
+	mark, err := s3.Read(ctx, markName)
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && len(known.Orgs) > 0:
+	case errors.Is(err, fs.ErrNotExist) && len(contents.Orgs) > 0:
 		return f.errUnmarked("another folder")
 	case errors.Is(err, fs.ErrNotExist):
+		// The fleet is new, and its first host will write the mark.
 	case err != nil:
 		return err
-	case known.FleetSecret == nil:
+	case contents.FleetSecret == nil:
 		return f.errForeignMark()
 	default:
-		if err := f.compareMark(found, *known.FleetSecret); err != nil {
+		if err := f.compareMark(mark, *contents.FleetSecret); err != nil {
 			return err
 		}
 	}
-	return f.checkNewFleet(ctx, s3, masters)
+	return f.checkBucketIsKnown(ctx, s3, masterKeys)
 }

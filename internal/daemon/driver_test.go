@@ -13,14 +13,14 @@ import (
 
 type fakeDriver struct {
 	vm.Driver
-	fp api.Fingerprint
+	fingerprint api.Fingerprint
 }
 
-func (f *fakeDriver) Info() vm.Info { return vm.Info{Fingerprint: f.fp} }
+func (f *fakeDriver) Info() vm.Info { return vm.Info{Fingerprint: f.fingerprint} }
 
 func TestTheChoiceOfDriver(t *testing.T) {
 	works := func(vmm, version, accelerator string) candidate {
-		return candidate{driver: &fakeDriver{fp: api.Fingerprint{VMM: vmm, Version: version, Accelerator: accelerator}}}
+		return candidate{driver: &fakeDriver{fingerprint: api.Fingerprint{VMM: vmm, Version: version, Accelerator: accelerator}}}
 	}
 	var (
 		newer, older  = works("firecracker", "new", "kvm"), works("firecracker", "old", "kvm")
@@ -32,7 +32,8 @@ func TestTheChoiceOfDriver(t *testing.T) {
 		driver, accelerator string
 		firecrackers        []candidate
 		qemu                candidate
-		want, reason        string // without want, reason is the error's
+		// want lists the drivers' versions in order. If it is empty, reason is part of the error.
+		want, reason string
 	}{
 		{"auto", "", []candidate{newer, older}, kvm, "new old kvm", "KVM works"},
 		{"auto", "", []candidate{absent, older}, absent, "old", "KVM works"},
@@ -44,7 +45,7 @@ func TestTheChoiceOfDriver(t *testing.T) {
 		{"firecracker", "", []candidate{noKVM}, emulated, "", "asked for, but there is no KVM"},
 		{"firecracker", "tcg", []candidate{newer}, emulated, "", "cannot emulate"},
 	} {
-		d, err := Config{Driver: c.driver, QEMU: qemu.Config{Accelerator: c.accelerator}}.choose(c.firecrackers, c.qemu)
+		d, err := Config{Driver: c.driver, QEMU: qemu.Config{Accelerator: c.accelerator}}.chooseDrivers(c.firecrackers, c.qemu)
 		var versions []string
 		for _, driver := range d.All {
 			versions = append(versions, driver.Info().Fingerprint.Version)

@@ -13,98 +13,134 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
-// docs/e2b.md states these.
+// Without --e2b, `ramet e2b env` takes the first free loopback port in this range.
 const (
 	firstE2BPort = 7720
 	lastE2BPort  = 7735
 )
 
-// e2bSetting is the loopback port that `ramet e2b env` last opened.
-const e2bSetting catalog.Setting[int] = "e2b-port"
+// e2bPortSetting is the loopback port that `ramet e2b env` last opened, or zero.
+const e2bPortSetting catalog.Setting[int] = "e2b-port"
 
-// e2bFront serves E2B's protocol: on --e2b, or else on the loopback once it was asked for.
-type e2bFront struct {
-	lateServer
-	server *e2b.Server
+// e2bServer serves E2B's protocol on the address of --e2b. Without that flag, it serves on the
+// loopback once the operator has run `ramet e2b env`.
+type e2bServer struct {
+	onDemandServer
+	handler *e2b.Server
 }
 
-// startE2B takes the port of earlier daemons again, so that exported variables stay good.
-func (d *Daemon) startE2B(calls context.Context) *e2bFront {
-	f := &e2bFront{lateServer: lateServer{daemon: d, calls: calls}, server: e2b.New(calls, d.engine, d.log)}
-	if d.e2b != nil {
-		f.serve(d.e2b)
-		return f
+// startE2B returns the server, which is already listening if it has an address.
+func (d *Daemon) startE2B(requests context.Context) *e2bServer {
+	s := &e2bServer{
+		onDemandServer: onDemandServer{daemon: d, requests: requests},
+		handler:        e2b.New(requests, d.engine, d.log),
 	}
-	org, err := d.catalog.Org(calls, api.DefaultOrg)
-	var port int
-	if err == nil {
-		port, err = e2bSetting.Get(calls, org, d.hostID())
-	}
-	if port > 0 {
-		var listener net.Listener
-		if listener, err = listenOnLoopback(calls, port, port); err == nil {
-			f.serve(listener)
-		}
-	}
-	if err != nil {
+	if d.e2bListener != nil {
+		s.serve(d.e2bListener)
+	} else if err := s.serveOnEarlierPort(requests); err != nil {
 		d.log.Warn("cannot serve E2B where it was, until the next `ramet e2b env`", "error", err)
 	}
-	return f
+	return s
 }
 
-func (f *e2bFront) serve(listener net.Listener) {
-	f.start("E2B", listener, f.server)
-	f.daemon.log.Info("serving E2B", "address", listener.Addr().String())
+// serveOnEarlierPort takes the port that an earlier daemon opened, if there is one, so that the
+// variables in the user's shell stay valid across a restart.
+func (s *e2bServer) serveOnEarlierPort(ctx context.Context) error {
+	org, err := s.daemon.catalog.Org(ctx, api.DefaultOrg)
+	if err != nil {
+		return err
+	}
+	port, err := e2bPortSetting.Get(ctx, org, s.daemon.hostID())
+	if err != nil || port <= 0 {
+		return err
+	}
+	listener, err := listenOnLoopback(ctx, port, port)
+	if err != nil {
+		return err
+	}
+	s.serve(listener)
+	return nil
 }
 
-func (f *e2bFront) address(ctx context.Context, mayOpen bool) (*net.TCPAddr, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if err := context.Cause(f.calls); err != nil {
+// serveOnNewPort takes a free loopback port, and records it for later daemons. The caller holds s.mu.
+func (s *e2bServer) serveOnNewPort(ctx context.Context) error {
+	org, err := s.daemon.catalog.Org(ctx, api.DefaultOrg)
+	if err != nil {
+		return err
+	}
+	listener, err := listenOnLoopback(ctx, firstE2BPort, lastE2BPort)
+	if err != nil {
+		return api.Errorf(api.CodePortUnavailable, "no port from %d to %d is free: %v", firstE2BPort, lastE2BPort, err).
+			WithHint("Free one, or run `ramet serve --e2b PORT`.")
+	}
+	if err := e2bPortSetting.Put(ctx, org, s.daemon.hostID(), tcpAddress(listener).Port); err != nil {
+		_ = listener.Close()
+		return err
+	}
+	s.serve(listener)
+	return nil
+}
+
+func (s *e2bServer) serve(listener net.Listener) {
+	s.start("E2B", listener, s.handler)
+	s.daemon.log.Info("serving E2B", "address", listener.Addr().String())
+}
+
+// address returns where the server listens. If it does not listen yet, it starts only if mayStart.
+func (s *e2bServer) address(ctx context.Context, mayStart bool) (*net.TCPAddr, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := context.Cause(s.requests); err != nil {
 		return nil, err
 	}
-	if f.listener == nil && !mayOpen {
-		return nil, api.Errorf(api.CodeNotFound, "the daemon does not serve E2B's protocol").WithHint("Its operator turns that on with `ramet serve --e2b ADDRESS`.")
-	}
-	if f.listener == nil {
-		org, err := f.daemon.catalog.Org(ctx, api.DefaultOrg)
-		if err != nil {
+	if s.listener == nil {
+		if !mayStart {
+			return nil, api.Errorf(api.CodeNotFound, "the daemon does not serve E2B's protocol").
+				WithHint("Its operator turns that on with `ramet serve --e2b ADDRESS`.")
+		}
+		if err := s.serveOnNewPort(ctx); err != nil {
 			return nil, err
 		}
-		listener, err := listenOnLoopback(ctx, firstE2BPort, lastE2BPort)
-		if err != nil {
-			return nil, api.Errorf(api.CodePortUnavailable, "no port from %d to %d is free: %v", firstE2BPort, lastE2BPort, err).WithHint("Free one, or run `ramet serve --e2b PORT`.")
-		}
-		if err := e2bSetting.Put(ctx, org, f.daemon.hostID(), listener.Addr().(*net.TCPAddr).Port); err != nil {
-			_ = listener.Close()
-			return nil, err
-		}
-		f.serve(listener)
 	}
-	return f.listener.Addr().(*net.TCPAddr), nil
+	return tcpAddress(s.listener), nil
 }
 
-// env returns the variables for a caller, whose secret is empty if it is the operator.
-func (f *e2bFront) env(r *http.Request, secret string) (map[string]string, error) {
-	ctx, caller := r.Context(), engine.CallerOf(r.Context())
-	address, err := f.address(ctx, secret == "")
+// env returns the variables that point E2B's SDKs at this daemon. secret is the caller's API key,
+// and is empty for the operator, who is given the org's shared key.
+func (s *e2bServer) env(r *http.Request, secret string) (map[string]string, error) {
+	ctx := r.Context()
+	caller := engine.CallerOf(ctx)
+	isOperator := secret == ""
+	address, err := s.address(ctx, isOperator)
 	if err != nil {
 		return nil, err
 	}
-	origin := f.daemon.originOf(address, f.daemon.e2b != nil)
-	if secret == "" {
-		secret, err = caller.Org.SharedKey(ctx, "e2b")
-	} else if address.IP.IsUnspecified() { // it is where the caller found the API
-		origin.Host = net.JoinHostPort((&url.URL{Host: r.Host}).Hostname(), strconv.Itoa(address.Port))
+	// A port that was opened on demand never has TLS.
+	origin := s.daemon.originOf(address, s.daemon.e2bListener != nil && s.daemon.usesTLS())
+	if isOperator {
+		if secret, err = caller.Org.SharedKey(ctx, "e2b"); err != nil {
+			return nil, err
+		}
+	} else if address.IP.IsUnspecified() {
+		// The listener is on every interface, so the name by which the caller reached the API works for it.
+		apiHost := (&url.URL{Host: r.Host}).Hostname()
+		origin.Host = net.JoinHostPort(apiHost, strconv.Itoa(address.Port))
 	}
-	if err == nil && caller.Key.Access != api.AccessReadOnly { // the first boot takes longer than an SDK waits
-		err = caller.Org.Warm(ctx, engine.AccountImage, api.Shape{})
+	if caller.Key.Access != api.AccessReadOnly {
+		// Boot the image now, since its first boot takes longer than E2B's SDKs wait for a sandbox.
+		if err := caller.Org.Warm(ctx, engine.AccountImage, api.Shape{}); err != nil {
+			return nil, err
+		}
 	}
-	return map[string]string{"E2B_API_URL": origin.String(), "E2B_SANDBOX_URL": origin.String(), "E2B_API_KEY": e2b.Key(secret)}, err
+	return map[string]string{
+		"E2B_API_URL":     origin.String(),
+		"E2B_SANDBOX_URL": origin.String(),
+		"E2B_API_KEY":     e2b.Key(secret),
+	}, nil
 }
 
-// end returns once nothing runs. The calls must have ended.
-func (f *e2bFront) end() {
-	f.lateServer.end()
-	f.server.Wait()
+// stop returns once no handler and no background work runs. The requests' context must have ended.
+func (s *e2bServer) stop() {
+	s.onDemandServer.stop()
+	s.handler.Wait()
 }

@@ -38,33 +38,34 @@ func TestHostsOnPostgresAndS3(t *testing.T) {
 	}
 }
 
-// joinFleet returns a daemon that has done only that.
-func joinFleet(t *testing.T, fleet FleetConfig) (*Daemon, error) {
+// joinedDaemon returns a daemon that has joined a fleet, and has taken no other step of Open.
+func joinedDaemon(t *testing.T, fleet FleetConfig) (*Daemon, error) {
 	d := &Daemon{cfg: Config{Home: t.TempDir(), Fleet: fleet}, log: quiet}
-	d.leased, d.lose = context.WithCancelCause(context.Background())
+	d.leaseCtx, d.endLease = context.WithCancelCause(context.Background())
 	t.Cleanup(func() { must(t, d.close()) })
-	return d, d.join(t.Context(), []seal.Key{{0xab}}, &vfs.Space{Reserve: path.Join(d.cfg.Home, reserveName)})
+	return d, d.joinFleet(t.Context(), []seal.Key{{0xab}}, &vfs.Space{Reserve: path.Join(d.cfg.Home, reserveName)})
 }
 
 // startHost returns an engine on fake VMs that answers the other hosts of a fleet.
 func startHost(t *testing.T, fleet FleetConfig) *enginetest.Rig {
-	d, err := joinFleet(t, fleet)
+	d, err := joinedDaemon(t, fleet)
 	must(t, err)
 	r := enginetest.Open(t, enginetest.NewHome(t), func(cfg *engine.Config) {
 		must(t, cfg.Catalog.Close())
 		cfg.Catalog, cfg.Fleet = d.catalog, d.fleet
 	})
 	d.engine = r.Engine
-	web := newWebServer(t.Context(), d.peerHandler(nil), quiet)
-	go func() { _ = web.Serve(d.peers) }()
+	server := newHTTPServer(t.Context(), d.peerHandler(nil), quiet)
+	go func() { _ = server.Serve(d.peerListener) }()
 	t.Cleanup(func() {
-		web.end()
-		must(t, d.fleet.Lease.Close()) // before the rig closes the catalog
+		server.stop()
+		// The lease must end before the rig closes the catalog.
+		must(t, d.fleet.Lease.Close())
 	})
 	return r
 }
 
-func clientOf(t *testing.T, fleet FleetConfig) *bucket.Client {
+func bucketOf(t *testing.T, fleet FleetConfig) *bucket.Client {
 	s3, err := bucket.NewClient(bucket.LocationFromEnv(fleet.Store))
 	must(t, err)
 	t.Cleanup(func() { must(t, s3.Close()) })
@@ -74,13 +75,14 @@ func clientOf(t *testing.T, fleet FleetConfig) *bucket.Client {
 func aUsedBucketNeedsItsDatabase(t *testing.T, emptyFleet func(*testing.T) FleetConfig) {
 	for _, marked := range []bool{false, true} {
 		fleet := emptyFleet(t)
-		if marked { // and so the database has the fleet's own row, and no org
-			_, err := joinFleet(t, fleet)
+		if marked {
+			// Joining marks the bucket, and gives the database the fleet's own row but no org.
+			_, err := joinedDaemon(t, fleet)
 			must(t, err)
 		}
-		s3 := clientOf(t, fleet)
+		s3 := bucketOf(t, fleet)
 		must(t, s3.Write(t.Context(), "orgs/default/packs/1.pack", []byte("pages")))
-		_, err := joinFleet(t, fleet)
+		_, err := joinedDaemon(t, fleet)
 		wantRefusal(t, err, api.CodeStoreRefused, "has pages, which the database does not know")
 		_, err = s3.Read(t.Context(), markName)
 		enginetest.Equal(t, "the bucket has a mark", err == nil, marked)
@@ -88,10 +90,10 @@ func aUsedBucketNeedsItsDatabase(t *testing.T, emptyFleet func(*testing.T) Fleet
 
 	fleet := emptyFleet(t)
 	r := startHost(t, fleet)
-	must(t, clientOf(t, fleet).Write(t.Context(), "orgs/acme/packs/1.pack", []byte("pages")))
+	must(t, bucketOf(t, fleet).Write(t.Context(), "orgs/acme/packs/1.pack", []byte("pages")))
 	_, err := r.CreateOrg(r.Ctx, api.OrgRequest{ID: "acme"})
 	wantRefusal(t, err, api.CodeStoreRefused, "orgs/acme")
-	m := mover{T: t, cfg: Config{Home: homeWith(t, files{formatName: format1, keyName: key1}), Fleet: fleet}}
+	m := moveFixture{T: t, cfg: Config{Home: homeWith(t, files{formatName: format1, keyName: key1}), Fleet: fleet}}
 	m.write("acme", "old")
 	_, err = m.move()
 	wantRefusal(t, err, api.CodeStoreRefused, "orgs/acme")
@@ -106,7 +108,7 @@ func doctorChecksPostgresAndS3(t *testing.T, emptyFleet func(*testing.T) FleetCo
 	cfg := with(fleet.Database, fleet.Store)
 	wantCheck(t, cfg, "database", api.CheckOK, "no fleet yet")
 	wantCheck(t, cfg, "store", api.CheckOK, fleet.Store)
-	left, err := clientOf(t, fleet).HasFiles(t.Context(), probeFolder)
+	left, err := bucketOf(t, fleet).HasFiles(t.Context(), probeFolder)
 	must(t, err)
 	enginetest.Equal(t, "the probe is left", left, false)
 
@@ -134,7 +136,8 @@ func anOrgIsRemovedOnEveryHost(t *testing.T, emptyFleet func(*testing.T) FleetCo
 		_, err = engine.CallerOf(ctx).Org.Spawn(ctx, api.SpawnRequest{})
 		must(t, err)
 	}
-	for range 2 { // the second org has the first one's name
+	// The second round shows that the name of a removed org can be used again.
+	for range 2 {
 		_, err := a.CreateOrg(a.Ctx, api.OrgRequest{ID: "acme"})
 		must(t, err)
 		spawnIn(b)
@@ -142,7 +145,7 @@ func anOrgIsRemovedOnEveryHost(t *testing.T, emptyFleet func(*testing.T) FleetCo
 		enginetest.Equal(t, "a removal without force", api.CodeOf(a.RemoveOrg(a.Ctx, "acme", false)), api.CodeOrgNotEmpty)
 		must(t, a.RemoveOrg(a.Ctx, "acme", true))
 		enginetest.Equal(t, "VMs on the other host", len(b.Host.Live()), 0)
-		left, err := clientOf(t, fleet).HasFiles(t.Context(), engine.SharedFolder("acme"))
+		left, err := bucketOf(t, fleet).HasFiles(t.Context(), engine.SharedFolder("acme"))
 		must(t, err)
 		enginetest.Equal(t, "files are left", left, false)
 		_, err = a.Catalog.FindOrg(a.Ctx, "acme")

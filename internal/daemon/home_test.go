@@ -15,7 +15,7 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-// These are spelled out, since homes like this exist.
+// These are spelled out, and not built from the constants, because released homes hold these bytes.
 const (
 	format1 = "ramet-home 1\n"
 	key1    = "ramet-key-1:ab00000000000000000000000000000000000000000000000000000000000000\n"
@@ -65,7 +65,7 @@ func wantFiles(t *testing.T, home string, want files) {
 }
 
 func firstKey(home string) (seal.Key, error) {
-	keys, err := Config{Home: home}.openHome()
+	keys, err := Config{Home: home}.initHome()
 	return append(keys, seal.Key{})[0], err
 }
 
@@ -78,7 +78,7 @@ func TestPagesWithoutACatalogAreRefused(t *testing.T) {
 
 func TestANewHomeKeepsItsKeyOutside(t *testing.T) {
 	cfg := Config{Home: t.TempDir(), KeyFile: filepath.Join(t.TempDir(), "key")}
-	keys, err := cfg.openHome()
+	keys, err := cfg.initHome()
 	must(t, err)
 	wantFiles(t, cfg.Home, files{formatName: format1})
 	wantFiles(t, filepath.Dir(cfg.KeyFile), files{"key": fmt.Sprintf("ramet-key-1:%x\n", keys[0][:])})
@@ -93,7 +93,8 @@ func TestAKeyIsWrittenThroughALink(t *testing.T) {
 
 func TestNoHintOverwritesAnotherHomesKey(t *testing.T) {
 	_, err := Config{Home: homeWith(t, files{keyName: key1}), KeyFile: filepath.Join(homeWith(t, files{"key": key1}), "key")}.readHome()
-	if wantRefusal(t, err, api.CodeStoreRefused, "still has"); strings.Contains(engine.Explain(err).Hint, "Move") {
+	wantRefusal(t, err, api.CodeStoreRefused, "still has")
+	if strings.Contains(engine.Explain(err).Hint, "Move") {
 		t.Errorf("the hint is %q", engine.Explain(err).Hint)
 	}
 }
@@ -102,7 +103,8 @@ func TestOneDaemonHoldsAHome(t *testing.T) {
 	home := t.TempDir()
 	first, err := lockHome(home)
 	must(t, err)
-	for range 2 { // a refusal must not undo the lock
+	// The second round shows that a refusal does not undo the lock.
+	for range 2 {
 		_, err = lockHome(home)
 		wantRefusal(t, err, api.CodeAlreadyRunning, home)
 	}

@@ -14,35 +14,50 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
-const (
-	keyVariable = "RAMET_MASTER_KEY_FILE"
-	keyPrefix   = "ramet-key-1:"
-)
+// keyPrefix starts each line of a key file that Ramet writes. A line of bare hex digits, such as
+// `openssl rand -hex 32` prints, is a key too.
+const keyPrefix = "ramet-key-1:"
 
+// keyFile returns the path of the file that holds the master keys.
 func (cfg Config) keyFile() string { return cmp.Or(cfg.KeyFile, filepath.Join(cfg.Home, keyName)) }
 
-// readKeys returns at least one, and the newest first.
-func readKeys(path string) (keys []seal.Key, err error) {
+// readKeys returns the master keys in a file, newest first. It fails unless there is at least one.
+func readKeys(path string) ([]seal.Key, error) {
 	text, err := os.ReadFile(path)
-	lines := strings.Fields(string(text))
-	for _, line := range lines {
-		if raw, err := hex.DecodeString(strings.TrimPrefix(line, keyPrefix)); err == nil && len(raw) == len(seal.Key{}) {
-			keys = append(keys, seal.Key(raw))
+	if err != nil {
+		return nil, errUnreadableKey(err)
+	}
+	keys, ok := parseKeys(string(text))
+	if !ok {
+		return nil, errUnreadableKey(fmt.Errorf("%s does not hold a key on each line", path))
+	}
+	return keys, nil
+}
+
+func parseKeys(text string) (keys []seal.Key, ok bool) {
+	for line := range strings.FieldsSeq(text) {
+		raw, err := hex.DecodeString(strings.TrimPrefix(line, keyPrefix))
+		if err != nil || len(raw) != len(seal.Key{}) {
+			return nil, false
 		}
+		keys = append(keys, seal.Key(raw))
 	}
-	if len(keys) > 0 && len(keys) == len(lines) {
-		return keys, nil
-	}
-	return nil, api.Errorf(api.CodeStoreRefused, "cannot read the master key: %v", cmp.Or(err, fmt.Errorf("%s does not hold a key on each line", path))).
+	return keys, len(keys) > 0
+}
+
+func errUnreadableKey(cause error) error {
+	return api.Errorf(api.CodeStoreRefused, "cannot read the master key: %v", cause).
 		WithHint("Put it back from a backup, or name its file in %s. Nothing in this home opens without it.", keyVariable)
 }
 
+// writeKeys replaces a key file atomically.
 func writeKeys(path string, keys []seal.Key) error {
 	var text []byte
 	for _, key := range keys {
 		text = fmt.Appendf(text, "%s%x\n", keyPrefix, key[:])
 	}
-	if target, err := filepath.EvalSymlinks(path); err == nil { // or the key would come to lie where the link is
+	// A link keeps the key outside the home. Replacing the link itself would bring the key inside.
+	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
 	if err := vfs.Replace(vfs.OS{}, path, text); err != nil {
@@ -52,10 +67,11 @@ func writeKeys(path string, keys []seal.Key) error {
 	return nil
 }
 
-// rotate writes the file first. After a crash in between, the next start does the rest.
-func (d *Daemon) rotate(ctx context.Context) (done api.Rotation, err error) {
+// rotateKey makes a new master key. It adds the key to the file first, and then has the catalog use
+// it. After a crash between the two, the next start finishes the rotation.
+func (d *Daemon) rotateKey(ctx context.Context) (rotation api.Rotation, err error) {
 	if d.fleet != nil {
-		return done, api.Errorf(api.CodeInvalidRequest, "a host cannot change the key files of the others").
+		return rotation, api.Errorf(api.CodeInvalidRequest, "a host cannot change the key files of the others").
 			WithHint("Add a new last line to every host's, and restart them. Then make it the first line, and restart them again.")
 	}
 	err = d.engine.Administer(func() error {
@@ -67,8 +83,8 @@ func (d *Daemon) rotate(ctx context.Context) (done api.Rotation, err error) {
 		if err := writeKeys(d.cfg.keyFile(), append([]seal.Key{key}, older...)); err != nil {
 			return err
 		}
-		done = api.Rotation{KeyFile: d.cfg.keyFile(), OlderKeys: len(older)}
+		rotation = api.Rotation{KeyFile: d.cfg.keyFile(), OlderKeys: len(older)}
 		return d.catalog.Rotate(context.WithoutCancel(ctx), key)
 	})
-	return done, err
+	return rotation, err
 }

@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/docker/go-units"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
@@ -28,218 +29,299 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
-// movingName is the file in which a move that has not ended keeps the sum of the catalog that it copies.
-const movingName = "moving"
+// moveNoteName is a file in the home that exists while a move is unfinished. It holds the checksum
+// of the catalog that the move copies.
+const moveNoteName = "moving"
 
-// Move is how a home goes into a fleet.
-type Move struct {
-	Names    map[string]string // the orgs that get another name there
-	KeyFile  string            // of the fleet's master key, if that is not the home's
-	Stop     func() error      // ends the home's daemon, once nothing else stands in the way
+const (
+	// maxUploadBytes limits the bytes of the uploads that run at once, so that each of them ends in
+	// time on a slow link too.
+	maxUploadBytes = 64 * units.MiB
+	// maxUploads limits the uploads of small files that run at once.
+	maxUploads = 16
+)
+
+// MoveOptions says how MoveIntoFleet moves a home.
+type MoveOptions struct {
+	// Names gives the new name of each org that is to have another name in the fleet.
+	Names map[string]string
+	// KeyFile holds the fleet's master key. If it is empty, the fleet has the home's key.
+	KeyFile string
+	// Stop ends the home's daemon. It is called only after the fleet has been reached.
+	Stop func() error
+	// Progress is told of each step.
 	Progress func(api.Task)
 }
 
-// Moved is what went.
-type Moved struct {
+// MoveResult lists the orgs that were moved, by their names in the fleet, and the size of their files.
+type MoveResult struct {
 	Orgs  []string `json:"orgs"`
 	Bytes int64    `json:"bytes"`
 }
 
-// MoveIntoFleet copies all of a home, and makes it a host's. The rows go last and
-// at once, so after a failure it can be run again. If the rows had arrived by then,
-// it copies nothing, since the fleet may have gone on from them, and it refuses a
-// home that has gone on too.
-func MoveIntoFleet(ctx context.Context, cfg Config, how Move) (moved Moved, err error) {
+// MoveIntoFleet copies everything in a standalone home into the fleet that cfg names, and turns the
+// home into that of a fleet's host.
+//
+// The files go first, and the catalog's rows go last in one transaction, so a move that failed can be
+// run again. If the rows had already arrived, the second run copies nothing, since the fleet may have
+// changed them since. It then fails if the home has changed too.
+func MoveIntoFleet(ctx context.Context, cfg Config, options MoveOptions) (MoveResult, error) {
 	fleet := cfg.Fleet
-	if cfg.Fleet = (FleetConfig{}); !fleet.joins() {
-		fleet.Store = "none"
+	if !fleet.enabled() {
+		return MoveResult{}, errIncompleteFleet()
 	}
 	if err := fleet.check(); err != nil {
-		return moved, err
+		return MoveResult{}, err
 	}
-	if version, _ := readFormat(cfg.Home); version == fleetHome {
-		return moved, api.Errorf(api.CodeInvalidRequest, "%s is already in a fleet", cfg.Home).WithHint("Start it with `ramet serve`.")
-	}
-	masters, err := cfg.readHome()
+	// The home is still standalone, and must be read as such.
+	cfg.Fleet = FleetConfig{}
+	homeKeys, err := cfg.readMovableHome()
 	if err != nil {
-		return moved, err
-	} else if !exists(filepath.Join(cfg.Home, catalogName)) {
-		return moved, api.Errorf(api.CodeNotFound, "%s has nothing to move", cfg.Home).WithHint("Set RAMET_HOME to a daemon's home.")
+		return MoveResult{}, err
 	}
-	fleetKeys := masters
-	if how.KeyFile != "" {
-		if fleetKeys, err = readKeys(how.KeyFile); err != nil {
-			return moved, err
+	fleetKeys := homeKeys
+	if options.KeyFile != "" {
+		if fleetKeys, err = readKeys(options.KeyFile); err != nil {
+			return MoveResult{}, err
 		}
 	}
-	s, err := fleet.connect(ctx, fleetKeys, slog.New(slog.DiscardHandler))
+	services, err := fleet.connect(ctx, fleetKeys, slog.New(slog.DiscardHandler))
 	if errors.Is(err, errForeignKey) {
-		return moved, errForeignKey.WithHint("Name the fleet's with --fleet-key.")
-	} else if err != nil {
-		return moved, err
+		return MoveResult{}, errForeignKey.WithHint("Name the fleet's with --fleet-key.")
 	}
-	defer s.Close()
-	if err := how.Stop(); err != nil {
-		return moved, err
+	if err != nil {
+		return MoveResult{}, err
+	}
+	defer services.Close()
+
+	if err := options.Stop(); err != nil {
+		return MoveResult{}, err
 	}
 	lock, err := lockHome(cfg.Home)
 	if err != nil {
-		return moved, err
+		return MoveResult{}, err
 	}
 	defer lock.Close()
-	if err := cfg.checkCatalog(ctx, masters); err != nil {
-		return moved, err
-	}
-	own, err := catalog.OpenSQLite(ctx, filepath.Join(cfg.Home, catalogName), masters...)
+	moves, err := cfg.copyHome(ctx, homeKeys, services, options)
 	if err != nil {
-		return moved, err
+		return MoveResult{}, err
 	}
-	defer own.Close()
-	moves, copied, err := planMoves(ctx, own, s.rows, how.Names)
-	if err != nil {
-		return moved, err
+	if err := writeFormat(cfg.Home, fleetHome); err != nil {
+		return MoveResult{}, err
 	}
-	state, err := sumCatalog(ctx, cfg.Home, own, s.secret)
-	if err != nil {
-		return moved, err
+	// A note that stays behind does no harm, since nothing reads it in a fleet's home.
+	_ = os.Remove(filepath.Join(cfg.Home, moveNoteName))
+
+	var result MoveResult
+	for _, move := range moves {
+		result.Orgs = append(result.Orgs, move.As)
+		result.Bytes += move.StoredBytes
 	}
-	note := filepath.Join(cfg.Home, movingName)
-	if copied == 0 && !exists(note) { // with a note, an earlier try may have uploaded the files
-		if err := s.checkFoldersFree(ctx, moves); err != nil {
-			return moved, err
-		}
-	}
-	if copied == 0 {
-		if err = vfs.Replace(vfs.OS{}, note, state); err == nil {
-			err = s.copyIn(ctx, cfg.Home, moves, how.Progress)
-		}
-	} else if then, _ := os.ReadFile(note); copied < len(moves) || !bytes.Equal(then, state) { // without a note, nothing shows that they are the same
-		err = api.Errorf(api.CodeStoreRefused, "the fleet has a copy of %s from an earlier move, which may lack what the home has now", cfg.Home).
-			WithHint("Move the home to an empty database and store. Or bring its newer branches over with `ramet export` and `ramet import`, and give the host an empty RAMET_HOME.")
-	}
-	if err == nil {
-		err = writeFormat(cfg.Home, fleetHome)
-	}
-	if err != nil {
-		return moved, err
-	}
-	_ = os.Remove(note) // nothing reads it in a fleet's home
-	for _, m := range moves {
-		moved.Orgs, moved.Bytes = append(moved.Orgs, m.As), moved.Bytes+m.StoredBytes
-	}
-	return moved, nil
+	return result, nil
 }
 
-// planMoves also counts the orgs that an earlier run has copied, which it knows by their keys.
-func planMoves(ctx context.Context, from, to *catalog.Catalog, names map[string]string) (moves []catalog.Move, copied int, err error) {
-	orgs, err := from.Orgs(ctx)
-	if err != nil {
-		return nil, 0, err
+// readMovableHome returns the master keys of a standalone home that has a catalog.
+func (cfg Config) readMovableHome() ([]seal.Key, error) {
+	// An error of readFormat comes up again in readHome.
+	if version, _ := readFormat(cfg.Home); version == fleetHome {
+		return nil, api.Errorf(api.CodeInvalidRequest, "%s is already in a fleet", cfg.Home).
+			WithHint("Start it with `ramet serve`.")
 	}
-	for old := range names {
-		if !slices.ContainsFunc(orgs, func(o *catalog.Org) bool { return o.ID == old }) {
-			return nil, 0, api.Errorf(api.CodeNotFound, "the home has no org %.200q", old).WithHint("`ramet org ls` lists them.")
+	keys, err := cfg.readHome()
+	if err != nil {
+		return nil, err
+	}
+	if !cfg.hasCatalog() {
+		return nil, api.Errorf(api.CodeNotFound, "%s has nothing to move", cfg.Home).
+			WithHint("Set RAMET_HOME to a daemon's home.")
+	}
+	return keys, nil
+}
+
+// copyHome makes sure that the fleet has every org of the home, and returns their moves. The caller
+// holds the home's lock.
+func (cfg Config) copyHome(ctx context.Context, homeKeys []seal.Key, fleet fleetServices, options MoveOptions) ([]catalog.Move, error) {
+	if err := cfg.checkCatalog(ctx, homeKeys); err != nil {
+		return nil, err
+	}
+	source, err := catalog.OpenSQLite(ctx, filepath.Join(cfg.Home, catalogName), homeKeys...)
+	if err != nil {
+		return nil, err
+	}
+	defer source.Close()
+	moves, alreadyCopied, err := planMoves(ctx, source, fleet.catalog, options.Names)
+	if err != nil {
+		return nil, err
+	}
+	checksum, err := checksumCatalog(ctx, cfg.Home, source, fleet.secret)
+	if err != nil {
+		return nil, err
+	}
+
+	note := filepath.Join(cfg.Home, moveNoteName)
+	if alreadyCopied > 0 {
+		// Only the note can show that the home is as it was, so a note that is missing counts as a change.
+		earlierChecksum, _ := os.ReadFile(note)
+		if alreadyCopied < len(moves) || !bytes.Equal(earlierChecksum, checksum) {
+			return nil, api.Errorf(api.CodeStoreRefused, "the fleet has a copy of %s from an earlier move, which may lack what the home has now", cfg.Home).
+				WithHint("Move the home to an empty database and store. Or bring its newer branches over with " +
+					"`ramet export` and `ramet import`, and give the host an empty RAMET_HOME.")
+		}
+		return moves, nil
+	}
+	// If there is a note, the files in the bucket may be those of an earlier attempt.
+	if !exists(note) {
+		if err := fleet.checkFoldersFree(ctx, moves); err != nil {
+			return nil, err
 		}
 	}
-	there, err := to.Orgs(ctx)
+	if err := vfs.Replace(vfs.OS{}, note, checksum); err != nil {
+		return nil, err
+	}
+	return moves, fleet.copyIn(ctx, cfg.Home, moves, options.Progress)
+}
+
+// planMoves returns a move for each org of the source. It also counts the orgs that an earlier run
+// has already copied, which it recognises by their encryption keys.
+func planMoves(ctx context.Context, source, target *catalog.Catalog, names map[string]string) (moves []catalog.Move, alreadyCopied int, err error) {
+	orgs, err := source.Orgs(ctx)
 	if err != nil {
 		return nil, 0, err
 	}
-	for _, o := range orgs {
-		m := catalog.Move{From: o, As: cmp.Or(names[o.ID], o.ID)}
-		if err := engine.CheckOrg(m.As); err != nil {
+	for oldName := range names {
+		if !hasOrg(orgs, oldName) {
+			return nil, 0, api.Errorf(api.CodeNotFound, "the home has no org %.200q", oldName).
+				WithHint("`ramet org ls` lists them.")
+		}
+	}
+	fleetOrgs, err := target.Orgs(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	for _, org := range orgs {
+		move := catalog.Move{From: org, As: cmp.Or(names[org.ID], org.ID)}
+		if err := engine.CheckOrg(move.As); err != nil {
 			return nil, 0, err
 		}
-		switch twin := slices.IndexFunc(there, func(other *catalog.Org) bool { return other.Key == o.Key }); {
-		case twin >= 0 && there[twin].ID != m.As:
-			return nil, 0, api.Errorf(api.CodeInvalidRequest, "an earlier move copied the org %s as %s", o.ID, there[twin].ID).
-				WithHint("Finish that one, with --rename %s=%s.", o.ID, there[twin].ID)
-		case twin >= 0:
-			m.StoredBytes = there[twin].StoredBytes
-			copied++
-		case slices.ContainsFunc(there, func(other *catalog.Org) bool { return other.ID == m.As }),
-			slices.ContainsFunc(moves, func(other catalog.Move) bool { return other.As == m.As }):
-			return nil, 0, api.Errorf(api.CodeNameTaken, "the fleet already has an org %s", m.As).WithHint("Give this one another name, with --rename %s=NAME.", o.ID)
+		copyIndex := slices.IndexFunc(fleetOrgs, func(other *catalog.Org) bool { return other.Key == org.Key })
+		namePlanned := slices.ContainsFunc(moves, func(other catalog.Move) bool { return other.As == move.As })
+		if copyIndex >= 0 {
+			copied := fleetOrgs[copyIndex]
+			if copied.ID != move.As {
+				return nil, 0, api.Errorf(api.CodeInvalidRequest, "an earlier move copied the org %s as %s", org.ID, copied.ID).
+					WithHint("Finish that one, with --rename %s=%s.", org.ID, copied.ID)
+			}
+			move.StoredBytes = copied.StoredBytes
+			alreadyCopied++
+		} else if namePlanned || hasOrg(fleetOrgs, move.As) {
+			return nil, 0, api.Errorf(api.CodeNameTaken, "the fleet already has an org %s", move.As).
+				WithHint("Give this one another name, with --rename %s=NAME.", org.ID)
 		}
-		moves = append(moves, m)
+		moves = append(moves, move)
 	}
-	return moves, copied, nil
+	return moves, alreadyCopied, nil
 }
 
-// sumCatalog returns a line that differs if any of a home's rows does, or the fleet that they go to.
-func sumCatalog(ctx context.Context, home string, own *catalog.Catalog, fleet seal.Key) ([]byte, error) {
-	rows, err := os.CreateTemp(home, scratchName)
+func hasOrg(orgs []*catalog.Org, id string) bool {
+	return slices.ContainsFunc(orgs, func(org *catalog.Org) bool { return org.ID == id })
+}
+
+// checksumCatalog returns a line of text that changes if any row of the catalog changes, or if the
+// rows go to another fleet.
+func checksumCatalog(ctx context.Context, home string, source *catalog.Catalog, fleetSecret seal.Key) ([]byte, error) {
+	// The catalog's own file changes even when no row does, so the checksum is of a fresh copy.
+	scratch, err := os.CreateTemp(home, scratchPattern)
 	if err != nil {
-		return nil, unusableHome(err)
+		return nil, errUnusableHome(err)
 	}
-	defer func() { _ = os.Remove(rows.Name()) }() // or the next start does
-	defer rows.Close()
-	sum := hmac.New(sha256.New, fleet[:])
-	if err = own.CopyTo(ctx, rows.Name()); err == nil { // the file itself also changes when no row does
-		_, err = io.Copy(sum, rows)
+	// If this removal fails, the next start removes the file.
+	defer func() { _ = os.Remove(scratch.Name()) }()
+	defer scratch.Close()
+	if err := source.CopyTo(ctx, scratch.Name()); err != nil {
+		return nil, fmt.Errorf("copy the catalog: %w", err)
 	}
-	if err != nil {
+	sum := hmac.New(sha256.New, fleetSecret[:])
+	if _, err := io.Copy(sum, scratch); err != nil {
 		return nil, fmt.Errorf("copy the catalog: %w", err)
 	}
 	return fmt.Appendf(nil, "%x\n", sum.Sum(nil)), nil
 }
 
-// checkFoldersFree refuses to move an org among files that the fleet's database does not know,
-// which its first collection would take for garbage.
-func (s services) checkFoldersFree(ctx context.Context, moves []catalog.Move) error {
-	for _, m := range moves {
-		used, err := s.s3.HasFiles(ctx, engine.SharedFolder(m.As))
+// checkFoldersFree refuses to move an org into a folder of the bucket that already has files. The
+// fleet's database does not know those files, so the org's first collection would delete them.
+func (s fleetServices) checkFoldersFree(ctx context.Context, moves []catalog.Move) error {
+	for _, move := range moves {
+		folder := engine.SharedFolder(move.As)
+		used, err := s.s3.HasFiles(ctx, folder)
 		if err != nil {
 			return err
 		}
 		if used {
-			return api.Errorf(api.CodeStoreRefused, "the store has files in %s, but the fleet has no org %s", engine.SharedFolder(m.As), m.As).
-				WithHint("Give the org another name, with --rename %s=NAME. If those files are not needed, delete them.", m.From.ID)
+			return api.Errorf(api.CodeStoreRefused, "the store has files in %s, but the fleet has no org %s", folder, move.As).
+				WithHint("Give the org another name, with --rename %s=NAME. If those files are not needed, delete them.", move.From.ID)
 		}
 	}
 	return nil
 }
 
-// copyIn uploads the orgs' files, which sets their StoredBytes, and then adds their rows.
-func (s services) copyIn(ctx context.Context, home string, moves []catalog.Move, progress func(api.Task)) (err error) {
-	for i, m := range moves {
-		if moves[i].StoredBytes, err = uploadFolder(ctx, s.s3, filepath.Join(home, orgsName, m.From.ID), m.As, progress); err != nil {
+// copyIn uploads the orgs' files, sets StoredBytes in each move, and then adds the orgs' rows.
+func (s fleetServices) copyIn(ctx context.Context, home string, moves []catalog.Move, progress func(api.Task)) (err error) {
+	for i, move := range moves {
+		dir := filepath.Join(home, orgsName, move.From.ID)
+		if moves[i].StoredBytes, err = uploadFolder(ctx, s.s3, dir, move.As, progress); err != nil {
 			return err
 		}
 	}
 	progress(api.Task{Step: "copying the catalog"})
-	return s.rows.CopyIn(ctx, moves)
+	return s.catalog.CopyIn(ctx, moves)
 }
 
-// uploadFolder returns the bytes of an org's files.
-func uploadFolder(ctx context.Context, to *bucket.Client, dir, org string, progress func(api.Task)) (total int64, err error) {
-	const atOnce = 64 << 20 // of bytes, so that a slow link still ends each upload in time
-	sizes := map[string]int64{}
-	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		var info fs.FileInfo
-		if err == nil && entry.Type().IsRegular() && !strings.HasSuffix(name, vfs.TempSuffix) {
-			if info, err = entry.Info(); err == nil {
-				sizes[name], total = info.Size(), total+info.Size()
-			}
-		}
-		return err
-	})
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+// uploadFolder uploads the files below dir to an org's folder in the bucket, and returns their size.
+func uploadFolder(ctx context.Context, s3 *bucket.Client, dir, org string, progress func(api.Task)) (int64, error) {
+	sizes, total, err := fileSizes(dir)
+	if err != nil {
 		return 0, err
 	}
-	group, uploading := errgroup.WithContext(ctx)
-	room, started := semaphore.NewWeighted(atOnce), int64(0)
+	uploads, uploadCtx := errgroup.WithContext(ctx)
+	room := semaphore.NewWeighted(maxUploadBytes)
+	var startedBytes int64
 	for name, size := range sizes {
-		weight := min(max(size, atOnce/16), atOnce)
-		if room.Acquire(uploading, weight) != nil {
+		weight := min(max(size, maxUploadBytes/maxUploads), maxUploadBytes)
+		if room.Acquire(uploadCtx, weight) != nil {
+			// An upload has failed or ctx has ended. Both are reported below.
 			break
 		}
-		progress(api.Task{Step: "uploading the org " + org, Done: int(started >> 20), Total: int(total >> 20)})
-		started += size
-		group.Go(func() error {
+		progress(api.Task{Step: "uploading the org " + org, Done: int(startedBytes / units.MiB), Total: int(total / units.MiB)})
+		startedBytes += size
+		uploads.Go(func() error {
 			defer room.Release(weight)
-			return to.Upload(uploading, path.Join(engine.SharedFolder(org), name), filepath.Join(dir, name))
+			return s3.Upload(uploadCtx, path.Join(engine.SharedFolder(org), name), filepath.Join(dir, name))
 		})
 	}
-	return total, cmp.Or(group.Wait(), context.Cause(ctx))
+	if err := uploads.Wait(); err != nil {
+		return 0, err
+	}
+	return total, context.Cause(ctx)
+}
+
+// fileSizes returns the size of each file below dir by its relative path, and their sum. It leaves
+// out temporary files. A folder that does not exist has no files.
+func fileSizes(dir string) (sizes map[string]int64, total int64, err error) {
+	sizes = map[string]int64{}
+	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() || strings.HasSuffix(name, vfs.TempSuffix) {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		sizes[name] = info.Size()
+		total += info.Size()
+		return nil
+	})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, 0, err
+	}
+	return sizes, total, nil
 }

@@ -14,16 +14,19 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-// homeCheck is how often the daemon looks whether its home or its socket was deleted.
-const homeCheck = time.Second
+// homeCheckInterval is how often the daemon checks whether its home or its socket was deleted.
+const homeCheckInterval = time.Second
 
-// homeSocket is the operator's net.Listener. It goes on accepting when its file is made anew.
-// Only Accept and Addr may be called beside its other methods.
+// homeSocket is the net.Listener on the Unix socket in the home. If the socket's file is deleted,
+// check binds a new one, and Accept carries on with that. Accept and Addr are safe for concurrent
+// use. Only one goroutine at a time may call the other methods.
 type homeSocket struct {
 	lock    *homeLock
 	current atomic.Pointer[net.UnixListener]
-	file    fs.FileInfo // of current
-	missed  bool        // the last check found a file gone
+	// file identifies the file of the current listener.
+	file fs.FileInfo
+	// missing says that the last check found the socket or the lock file deleted.
+	missing bool
 }
 
 func listenInHome(ctx context.Context, lock *homeLock) (*homeSocket, error) {
@@ -31,7 +34,7 @@ func listenInHome(ctx context.Context, lock *homeLock) (*homeSocket, error) {
 	return s, s.bind(ctx)
 }
 
-// bind makes the socket's file. Connections that came through an earlier one stay open.
+// bind creates the socket's file, and listens on it. Connections to an earlier listener stay open.
 func (s *homeSocket) bind(ctx context.Context) error {
 	path := s.lock.path(ramet.SocketName)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -39,16 +42,19 @@ func (s *homeSocket) bind(ctx context.Context) error {
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "unix", path)
 	if err != nil {
-		return unusableHome(err)
+		return errUnusableHome(err)
 	}
-	s.file, _ = os.Lstat(path) // if it is gone already, the next check finds that
+	// If the file is already gone again, the next check notices.
+	s.file, _ = os.Lstat(path)
 	if earlier := s.current.Swap(listener.(*net.UnixListener)); earlier != nil {
+		// The path now belongs to the new listener, so closing the earlier one must not remove it.
 		earlier.SetUnlinkOnClose(false)
-		_ = earlier.Close() // nobody could reach it
+		_ = earlier.Close()
 	}
 	return nil
 }
 
+// isGone reports whether the socket's file has been deleted or replaced.
 func (s *homeSocket) isGone() bool {
 	found, err := os.Lstat(s.lock.path(ramet.SocketName))
 	return err != nil || !os.SameFile(found, s.file)
@@ -60,10 +66,11 @@ func (s *homeSocket) check(ctx context.Context, log *slog.Logger) error {
 	if s.lock.homeIsGone() {
 		return fmt.Errorf("%s was deleted", s.lock.home)
 	}
-	// A file must be gone at two checks, or a new one could fail an `rm -r` of the home.
-	missedBefore := s.missed
-	s.missed = s.isGone() || s.lock.fileIsGone()
-	if !s.missed || !missedBefore {
+	// A file must be missing at two checks in a row. If an `rm -r` of the home is under way, a new file
+	// would make it fail.
+	wasMissing := s.missing
+	s.missing = s.isGone() || s.lock.fileIsGone()
+	if !s.missing || !wasMissing {
 		return nil
 	}
 	var err error
@@ -73,15 +80,17 @@ func (s *homeSocket) check(ctx context.Context, log *slog.Logger) error {
 	if err == nil && s.isGone() {
 		err = s.bind(ctx)
 	}
-	if err != nil { // the machines run on, and the next check tries again
+	if err != nil {
+		// The machines keep running, and the next check tries again.
 		log.Error("cannot make the socket or the lock file again", "error", err)
 		return nil
 	}
 	log.Warn("the socket or the lock file was deleted, and is made again")
-	s.missed = false
+	s.missing = false
 	return nil
 }
 
+// Accept waits for a connection. If bind replaces the listener meanwhile, it waits on the new one.
 func (s *homeSocket) Accept() (net.Conn, error) {
 	for {
 		listener := s.current.Load()

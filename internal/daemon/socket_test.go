@@ -54,9 +54,9 @@ func TestADeletedSocketAndLockAreMadeAgain(t *testing.T) {
 }
 
 func TestAStalledByteStreamDoesNotKeepAServerFromEnding(t *testing.T) {
-	calls, endCalls := context.WithCancel(t.Context())
+	requests, endRequests := context.WithCancel(t.Context())
 	hijacked := make(chan struct{})
-	web := newWebServer(calls, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	server := newHTTPServer(requests, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, err := http.NewResponseController(w).Hijack()
 		close(hijacked)
 		for err == nil {
@@ -65,13 +65,13 @@ func TestAStalledByteStreamDoesNotKeepAServerFromEnding(t *testing.T) {
 	}), quiet)
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, err)
-	go func() { _ = web.Serve(listener) }()
+	go func() { _ = server.Serve(listener) }()
 	client, err := new(net.Dialer).DialContext(t.Context(), "tcp", listener.Addr().String())
 	must(t, err)
 	defer client.Close()
 	_, err = client.Write([]byte("GET / HTTP/1.1\r\nHost: ramet\r\n\r\n"))
 	must(t, err)
 	<-hijacked
-	endCalls()
-	web.end()
+	endRequests()
+	server.stop()
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,38 +14,30 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// certificateCheck is how soon a renewed certificate is served.
-const certificateCheck = time.Minute
+// certificateReloadInterval is how often the certificate's files are read again, so that a renewed
+// certificate is served without a restart.
+const certificateReloadInterval = time.Minute
 
-// listenTCP opens the listeners that were asked for.
+// listenTCP opens the listeners for which the Config gives an address.
 func (d *Daemon) listenTCP(ctx context.Context) (err error) {
 	cfg := d.cfg
-	secure := cfg.TLSCert != "" || cfg.TLSKey != ""
-	if secure && (cfg.TLSCert == "" || cfg.TLSKey == "" || cfg.Listen+cfg.E2B == "") {
+	wantsTLS := cfg.TLSCert != "" || cfg.TLSKey != ""
+	servesHTTP := cfg.Listen != "" || cfg.E2B != ""
+	if wantsTLS && (cfg.TLSCert == "" || cfg.TLSKey == "" || !servesHTTP) {
 		return api.Errorf(api.CodeInvalidRequest, "TLS needs --listen, --tls-cert and --tls-key").WithHint("Give all three.")
 	}
-	if d.ssh, err = d.listenAt(ctx, "--ssh", cfg.SSH, "127.0.0.1:2222"); err != nil {
+	if d.sshListener, err = d.listenAt(ctx, "--ssh", cfg.SSH, "127.0.0.1:2222"); err != nil {
 		return err
 	}
-	for _, l := range []struct {
-		listener               *net.Listener
-		flag, address, example string
-	}{{&d.public, "--listen", cfg.Listen, "127.0.0.1:7700"}, {&d.e2b, "--e2b", cfg.E2B, "127.0.0.1:7720"}} {
-		switch *l.listener, err = d.listenAt(ctx, l.flag, l.address, l.example); {
-		case *l.listener == nil:
-		case secure:
-			*l.listener, err = d.addTLS(*l.listener)
-		case !(*l.listener).Addr().(*net.TCPAddr).IP.IsLoopback():
-			d.log.Warn("keys and data cross the network in the clear, without --tls-cert and --tls-key")
-		}
-		if err != nil {
-			return err
-		}
+	if d.apiListener, err = d.listenForHTTP(ctx, "--listen", cfg.Listen, "127.0.0.1:7700"); err != nil {
+		return err
 	}
-	return nil
+	d.e2bListener, err = d.listenForHTTP(ctx, "--e2b", cfg.E2B, "127.0.0.1:7720")
+	return err
 }
 
-// listenAt returns nil for an empty address.
+// listenAt opens a listener that is closed with the daemon. It returns nil for an empty address. The
+// flag and the example of an address go into the hint of an error.
 func (d *Daemon) listenAt(ctx context.Context, flag, address, example string) (net.Listener, error) {
 	if address == "" {
 		return nil, nil
@@ -55,48 +46,77 @@ func (d *Daemon) listenAt(ctx context.Context, flag, address, example string) (n
 	if err != nil {
 		return nil, api.Errorf(api.CodePortUnavailable, "%v", err).WithHint("Give %s a free address, such as %s.", flag, example)
 	}
-	d.closers = append(d.closers, func() error {
-		_ = listener.Close() // its server may have
+	d.onClose(func() error {
+		// The listener's server has usually closed it already.
+		_ = listener.Close()
 		return nil
 	})
 	return listener, nil
 }
 
-// addTLS offers HTTP/1.1 alone, whose connections can become byte streams.
-func (d *Daemon) addTLS(plain net.Listener) (net.Listener, error) {
-	pair, err := tls.LoadX509KeyPair(d.cfg.TLSCert, d.cfg.TLSKey)
-	if err != nil {
-		return nil, api.Errorf(api.CodeInvalidRequest, "cannot use the certificate: %v", err).WithHint("Give a PEM certificate chain, and its key.")
+// listenForHTTP is listenAt, with TLS if the Config has a certificate.
+func (d *Daemon) listenForHTTP(ctx context.Context, flag, address, example string) (net.Listener, error) {
+	listener, err := d.listenAt(ctx, flag, address, example)
+	if err != nil || listener == nil {
+		return nil, err
 	}
+	if d.usesTLS() {
+		return d.withTLS(listener)
+	}
+	if !tcpAddress(listener).IP.IsLoopback() {
+		d.log.Warn("keys and data cross the network in the clear, without --tls-cert and --tls-key")
+	}
+	return listener, nil
+}
+
+// usesTLS reports whether the listeners of --listen and --e2b use TLS.
+func (d *Daemon) usesTLS() bool { return d.cfg.TLSCert != "" }
+
+// withTLS wraps a listener in TLS. It offers only HTTP/1.1, since an HTTP/2 connection cannot be
+// upgraded to a byte stream.
+func (d *Daemon) withTLS(plain net.Listener) (net.Listener, error) {
+	current, err := d.loadCertificate()
+	if err != nil {
+		return nil, api.Errorf(api.CodeInvalidRequest, "cannot use the certificate: %v", err).
+			WithHint("Give a PEM certificate chain, and its key.")
+	}
+	// mu guards current and loadedAt.
 	var mu sync.Mutex
-	current, read := &pair, time.Now()
-	return tls.NewListener(plain, &tls.Config{NextProtos: []string{"http/1.1"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	loadedAt := time.Now()
+	getCertificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 		mu.Lock()
 		defer mu.Unlock()
-		if time.Since(read) > certificateCheck {
-			read = time.Now()
-			if pair, err := tls.LoadX509KeyPair(d.cfg.TLSCert, d.cfg.TLSKey); err == nil {
-				current = &pair
+		if time.Since(loadedAt) > certificateReloadInterval {
+			loadedAt = time.Now()
+			if renewed, err := d.loadCertificate(); err == nil {
+				current = renewed
 			} else {
 				d.log.Warn("cannot read the certificate again, and keep the old one", "error", err)
 			}
 		}
 		return current, nil
-	}}), nil
-}
-
-// url returns that of the listener for keys, or "".
-func (d *Daemon) url() string {
-	switch {
-	case d.public == nil:
-		return ""
-	case d.cfg.TLSCert != "":
-		return "https://" + d.public.Addr().String()
 	}
-	return "http://" + d.public.Addr().String()
+	return tls.NewListener(plain, &tls.Config{NextProtos: []string{"http/1.1"}, GetCertificate: getCertificate}), nil
 }
 
-// listenOnLoopback takes the first free port of a range.
+func (d *Daemon) loadCertificate() (*tls.Certificate, error) {
+	certificate, err := tls.LoadX509KeyPair(d.cfg.TLSCert, d.cfg.TLSKey)
+	return &certificate, err
+}
+
+// apiURL returns the URL of the --listen address, or "" if there is none.
+func (d *Daemon) apiURL() string {
+	switch {
+	case d.apiListener == nil:
+		return ""
+	case d.usesTLS():
+		return "https://" + d.apiListener.Addr().String()
+	}
+	return "http://" + d.apiListener.Addr().String()
+}
+
+// listenOnLoopback takes the first free port from first to last. If none is free, it returns the
+// error of the last port.
 func listenOnLoopback(ctx context.Context, first, last int) (listener net.Listener, err error) {
 	for port := first; port <= last && listener == nil; port++ {
 		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", port))
@@ -104,19 +124,34 @@ func listenOnLoopback(ctx context.Context, first, last int) (listener net.Listen
 	return listener, err
 }
 
-// originOf gives a listener a host that a client can open, and will trust. One from a flag may have TLS.
-func (d *Daemon) originOf(address *net.TCPAddr, fromFlag bool) *url.URL {
-	scheme, host := "http", address.IP.String()
+func tcpAddress(listener net.Listener) *net.TCPAddr { return listener.Addr().(*net.TCPAddr) }
+
+// originOf returns a URL by which a client on this host can reach a listener's address.
+func (d *Daemon) originOf(address *net.TCPAddr, secure bool) *url.URL {
+	scheme := "http"
+	host := address.IP.String()
 	if address.IP.IsUnspecified() {
 		host = "127.0.0.1"
 	}
-	if fromFlag && d.cfg.TLSCert != "" {
+	if secure {
 		scheme = "https"
-		if pair, err := tls.LoadX509KeyPair(d.cfg.TLSCert, d.cfg.TLSKey); err == nil && pair.Leaf.VerifyHostname(host) != nil {
-			if i := slices.IndexFunc(pair.Leaf.DNSNames, func(name string) bool { return !strings.HasPrefix(name, "*") }); i >= 0 {
-				host = pair.Leaf.DNSNames[i]
-			}
-		}
+		host = d.certifiedHost(host)
 	}
 	return &url.URL{Scheme: scheme, Host: net.JoinHostPort(host, strconv.Itoa(address.Port))}
+}
+
+// certifiedHost returns a host that a client will accept the certificate for. That is the given
+// host if the certificate covers it, and otherwise the certificate's first name without a wildcard.
+// If there is no such name, it returns the given host.
+func (d *Daemon) certifiedHost(host string) string {
+	certificate, err := d.loadCertificate()
+	if err != nil || certificate.Leaf.VerifyHostname(host) == nil {
+		return host
+	}
+	for _, name := range certificate.Leaf.DNSNames {
+		if !strings.HasPrefix(name, "*") {
+			return name
+		}
+	}
+	return host
 }

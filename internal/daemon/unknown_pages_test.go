@@ -13,7 +13,8 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 )
 
-// homeWithPages returns one whose orgs default and acme have a pack each, and whose catalog has orgs.
+// homeWithPages returns a home in which the orgs default and acme have a pack each. Its catalog knows
+// only the given orgs.
 func homeWithPages(t *testing.T, orgs ...string) Config {
 	home := homeWith(t, files{formatName: format1, keyName: key1})
 	rows, err := catalog.OpenSQLite(t.Context(), filepath.Join(home, catalogName), seal.Key{0xab})
