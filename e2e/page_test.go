@@ -7,7 +7,6 @@ import (
 	"image"
 	"image/png"
 	"net/url"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -22,13 +21,11 @@ import (
 )
 
 // longHistory returns an export of n commits, a minute apart. Every other one is a click
-// on a desktop. Only the last 200 have a machine, which is the fixture's few pages.
+// on a desktop. Only the last 200 have a machine, which is all zeros.
 func longHistory(t *testing.T, n int) *bytes.Buffer {
 	pages := must(store.Open(vfstest.New(), "/packs", seal.Key{}, store.NewCache(0)))
-	r := must(bundle.NewReader(bytes.NewReader(must(os.ReadFile("testdata/release-1/dev.ramet")))))
-	defer r.Close()
-	check(t, r.Frames(func(api.Frame) error { return nil }))
-	line := must(r.Commits(pages, func(bundle.Commit) error { return nil }))
+	shape := api.Shape{VCPU: 1, MaxVCPU: 1, MemoryBytes: 1 << 30, MaxMemoryBytes: 1 << 30, DiskBytes: 20 << 30}
+	machine := catalog.Machine{Shape: shape, Memory: store.Volume{Size: shape.MemoryBytes}, Disk: store.Volume{Size: shape.DiskBytes}}
 
 	var picture, file bytes.Buffer
 	check(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 1280, 800))))
@@ -40,7 +37,7 @@ func longHistory(t *testing.T, n int) *bytes.Buffer {
 	w := must(bundle.NewWriter(&file, bundle.Header{Name: "long"}))
 	for i := range n {
 		c := bundle.Commit{ID: catalog.CommitID.New(), Kind: api.KindExec, CreatedAt: time.Now().Add(time.Duration(i-n) * time.Minute)}
-		c.Machine, c.Expired = line[len(line)-1].Machine, i < n-200
+		c.Machine, c.Expired = machine, i < n-200
 		if i%2 == 0 {
 			c.Invocation.Command = fmt.Sprintf("step %04d", i)
 		} else {
