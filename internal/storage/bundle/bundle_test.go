@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"testing"
 	"time"
 
@@ -132,6 +133,17 @@ func TestAFileThatIsCutOrChangedIsRefused(t *testing.T) {
 			if _, _, err := read(t, bad, into); !errors.Is(err, ErrMalformed) && !errors.Is(err, seal.ErrNewer) && (err != nil || how != "changed" || !bytes.Equal(records(bad), records(file))) {
 				t.Errorf("%s at %d: got %v", how, at, err)
 			}
+		}
+	}
+}
+
+func TestAVersionThatNoReleaseWroteIsRefusedByItsHeader(t *testing.T) {
+	for _, old := range []uint32{0, 1} {
+		file := sample(t)
+		le.PutUint32(file[len(magic):], old)
+		_, err := NewReader(bytes.NewReader(file))
+		if !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), fmt.Sprint("version ", old)) {
+			t.Errorf("version %d: got %v", old, err)
 		}
 	}
 }

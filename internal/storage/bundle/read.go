@@ -49,10 +49,11 @@ func NewReader(in io.Reader) (*Reader, error) {
 	if _, err := io.ReadFull(in, start); err != nil || !bytes.HasPrefix(start, []byte(magic)) {
 		return nil, malformed("it does not start with %s", magic)
 	}
-	if found := le.Uint32(start[len(magic):]); found > version {
+	switch found := le.Uint32(start[len(magic):]); {
+	case found > version:
 		return nil, fmt.Errorf("the export was %w, in version %d", seal.ErrNewer, found)
-	} else if found == 0 {
-		return nil, malformed("it has version 0")
+	case found < version:
+		return nil, malformed("it has version %d, which no release of Ramet wrote", found)
 	}
 	z, err := zstd.NewReader(in, zstd.WithDecoderMaxWindow(window), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
 	if err != nil {

@@ -121,8 +121,13 @@ func (o *Org) scanCommit(rows *sql.Rows) (c Commit, err error) {
 		return c, err
 	}
 	sealed := sealedCommit{CommitDetail: &c.CommitDetail}
-	if err = o.unbox("commits/"+c.ID, detail, &sealed); err == nil && sealed.Sum != 0 && sealed.Sum != c.sum() {
-		err = fmt.Errorf("read commits/%s: %w: its row has changed", c.ID, seal.ErrDamaged)
+	err = o.unbox("commits/"+c.ID, detail, &sealed)
+	if err == nil && sealed.Sum != c.sum() {
+		cause := "its row has changed"
+		if sealed.Sum == 0 {
+			cause = "it has no checksum, so no release of Ramet wrote it"
+		}
+		err = fmt.Errorf("read commits/%s: %w: %s", c.ID, seal.ErrDamaged, cause)
 	}
 	if err != nil && c.Parent != "" { // which no log can then show
 		err = fmt.Errorf("%w (its parent is %s)", err, c.Parent)

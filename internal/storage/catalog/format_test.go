@@ -16,8 +16,8 @@ import (
 
 const secret = "hunter2"
 
-// sample is a row of each table, with every field of version 1 set. It is what
-// testdata/v1 holds, so it does not change.
+// sample is a branch with two commits, an exec, a tag and a template. The first release
+// wrote the same rows to testdata/migration-5, so they must not change.
 type sample struct {
 	branch       Branch
 	root, commit Commit
@@ -110,14 +110,33 @@ func sampleFile(t *testing.T, edit string) []byte {
 	return data
 }
 
-func TestVersion1StillOpens(t *testing.T) {
-	fsys := vfstest.Fixture(t, "testdata/v1", func(fsys *vfstest.FS) { fsys.Put("/catalog.db", sampleFile(t, "VACUUM")) })
+func TestTheFirstReleasesCatalogStillOpens(t *testing.T) {
+	fsys := vfstest.Fixture(t, "testdata/migration-5", func(fsys *vfstest.FS) { fsys.Put("/catalog.db", sampleFile(t, "VACUUM")) })
 	_, open := sqliteWith(t, fsys.Files()["/catalog.db"])
 	w, s := enter(t, open, "one"), newSample()
 	s.verify(w)
 	w.commit(s.branch.ID, "next")
 	w.collect(0, 0)
 	w.got(w.History(w.ctx, "next")).has(s.root.ID + " " + s.commit.ID + " next")
+}
+
+func TestACommitWithoutAChecksumIsRefused(t *testing.T) {
+	w, s := enter(t, newSQLite(t), "one"), newSample()
+	s.write(w)
+	withoutSum := w.box("commits/"+s.commit.ID, s.commit.CommitDetail)
+	_, err := w.db.ExecContext(w.ctx, `UPDATE commits SET detail = $1 WHERE id = $2`, withoutSum, s.commit.ID)
+	must(t, err)
+
+	_, err = w.Commit(w.ctx, s.commit.ID)
+	w.fails(seal.ErrDamaged, err)
+	if err == nil || !strings.Contains(err.Error(), "no checksum") {
+		t.Errorf("got %v, want an error that names the cause", err)
+	}
+	// Such a commit must stop a collection, which would otherwise free its pages.
+	_, err = w.Collect(w.ctx, 0)
+	w.fails(seal.ErrDamaged, err)
+	_, err = w.Volumes(w.ctx)
+	w.fails(seal.ErrDamaged, err)
 }
 
 func TestDetailsAreNotInTheClear(t *testing.T) {
