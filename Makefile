@@ -1,40 +1,44 @@
-.PHONY: build web package sdks deps demo test test-raced test-drivers simulate test-package soak fuzz lab linter lint bench bench-fleet generate
+.PHONY: build web package sdks deps demo test test-all test-tools simulate test-package soak fuzz lab linter lint bench bench-fleet generate
 
-# Without cgo both programs are static, as the guest's agent must be. Whatever needs
-# no race detector is built the same way, so that a package is compiled only once.
+# Without cgo both programs are static, which the guest's agent must be. Everything else that does
+# not need the race detector is built with the same settings, so each package is compiled only once.
 GO = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath" go
 
+# Builds ramet and ramet-guest into bin.
 build:
 	$(GO) build -o bin/ ./cmd/...
 
-# The programs, with the web page in them.
+# Builds the web page, and then the programs, which embed it. This needs Node.
 web:
 	scripts/build-web
 	$(MAKE) --no-print-directory build
 
-# A tarball and a .deb, in dist.
+# Builds a tarball and a .deb into dist.
 package:
 	scripts/package
 
+# Installs the distribution's packages that Ramet needs to run.
 deps:
 	scripts/install-deps
 
+# Builds Ramet, with the web page if Node is installed, and runs the demo.
 demo: deps
 	scripts/build-web || echo "Going on without the web page." >&2
 	$(MAKE) --no-print-directory build
 	bin/ramet demo
 
+# Measures this host.
 bench: deps build
 	bin/ramet bench
 
-# The benchmark's part for a fleet, on a Postgres and an S3 of its own.
+# Measures a fleet, on a Postgres and an S3 server that it starts itself.
 bench-fleet: deps
 	scripts/install-deps postgresql curl
 	scripts/install-conda seaweedfs
-	go test ./e2e -count 1 -timeout 1h -v -soak -run TestBenchOfAFleet
+	RAMET_TEST_ALL=1 go test ./e2e -count 1 -timeout 1h -v -soak -run TestBenchOfAFleet
 
-# The packages go to dist, and are installed in build with the tools that test them.
-# The tests and the linters need the web page too.
+# Builds the Python and TypeScript SDKs into dist, and installs them in build with the tools that
+# test them. It also builds the web page and installs E2B's clients, for the tests and the linters.
 sdks:
 	scripts/install-deps python3 python3-venv
 	scripts/build-python
@@ -42,52 +46,59 @@ sdks:
 	scripts/build-web
 	scripts/build-e2b
 
-# -race needs a C compiler.
-TEST_DEPS = postgresql gcc libc6-dev busybox-static git rsync curl openssl chromium xvfb openbox iproute2 systemd
-TEST_CONDA = seaweedfs etcd kubernetes-server kubernetes-client kubernetes-helm
+# The tests come in two tiers. `make test` needs only Go and the distribution's packages. It skips
+# the tests that call testenv.OnlyInTestAll, which run when RAMET_TEST_ALL is 1.
+#
+# The tests leave vet to `make lint`. They need -count 1 because the end-to-end tests build the
+# programs themselves, so Go's test cache would not notice a change to those.
+TEST = test -vet=off -count 1
 
-# `make lint` has vet, so the tests leave it out.
-# The tests on VMs build the agent and the CLI where Go's test cache does not see it, hence -count 1.
-test: test-raced test-drivers simulate
+test:
+	scripts/install-deps git
+	$(GO) $(TEST) -timeout 30m ./...
 
-test-raced: sdks
-	scripts/install-deps $(TEST_DEPS)
-	scripts/install-conda $(TEST_CONDA)
+# `make test`, and then both tiers under the race detector. The drivers' contract is left out of
+# that second run, because it compares whole memories, which the race detector makes too slow.
+test-all: test test-tools package simulate
 	build/venv/bin/pytest -q sdk/python
 	npm --prefix sdk/typescript test
-	go test -race -vet=off -count 1 -timeout 40m $$(go list ./... | grep -v /e2e/contract)
+	RAMET_TEST_ALL=1 go $(TEST) -race -timeout 60m $$(go list ./... | grep -v /e2e/contract)
 
-# These compare whole memories, which is too slow under the race detector.
-test-drivers: deps
-	$(GO) test -vet=off -count 1 -timeout 40m ./e2e/contract
+# Installs what the second tier needs. The C compiler is for the race detector.
+test-tools: sdks
+	scripts/install-deps postgresql gcc libc6-dev busybox-static git rsync curl openssl chromium xvfb openbox iproute2 systemd
+	scripts/install-conda seaweedfs etcd kubernetes-server kubernetes-client kubernetes-helm
+
+# Installs the .deb on this system, as root or with sudo, tests it and purges it. `make test-all`
+# tests the packages without installing them, and leaves this to CI and to those who ask for it.
+test-package: package
+	scripts/install-deps ca-certificates systemd
+	RAMET_TEST_ALL=1 $(GO) $(TEST) -timeout 20m ./deploy -run '^TestDeb$$' -install
 
 HISTORIES = 2000
 SEED = 0
 
-# Random histories on fake VMs. test-raced runs a few of them under the race detector.
+# Runs HISTORIES random histories on fake VMs, starting at SEED. `make test` runs only a few.
 simulate:
-	$(GO) test -vet=off -count 1 -timeout 2h ./internal/engine/simulation -histories $(HISTORIES) -seed $(SEED)
+	$(GO) $(TEST) -timeout 2h ./internal/engine/simulation -histories $(HISTORIES) -seed $(SEED)
 
-# This installs the .deb on this system, as root or with sudo, and purges it.
-test-package: package
-	scripts/install-deps ca-certificates
-	$(GO) test -vet=off -count 1 -timeout 20m ./deploy -run 'TestDeb|TestTarball' -packages
-
-# The tests on VMs, the long ones too, at their full sizes: 1 GiB of output, 2,000 connections, 1,000 kills.
-soak: sdks
-	scripts/install-deps $(TEST_DEPS)
-	scripts/install-conda $(TEST_CONDA)
-	go test -count 1 -timeout 4h ./e2e ./e2e/contract -soak
+# Runs the end-to-end tests at their full sizes (1 GiB of output, 2,000 connections, 1,000 kills),
+# with the long ones that no other target runs, and many more random histories.
+soak: test-tools
+	RAMET_TEST_ALL=1 go $(TEST) -race -timeout 4h ./e2e -soak
+	RAMET_TEST_ALL=1 $(GO) $(TEST) -timeout 4h ./e2e/contract -soak
 	$(MAKE) --no-print-directory simulate HISTORIES=50000
 
 FUZZTIME = 1m
 
+# Runs each fuzzer for FUZZTIME.
 fuzz:
 	grep -rHoE '^func Fuzz\w+' internal | while IFS=': ' read -r file _ name; do \
 		go test "./$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x || exit; \
 	done
 
-# RUN picks tests, and VMM one of the VMMs. docs/lab.md has the rest.
+# Runs the tests with KVM inside an emulated host. RUN picks tests by name, and VMM picks one VMM.
+# docs/internals/lab.md describes the lab.
 lab:
 	scripts/install-deps qemu-utils
 	$(GO) run ./e2e/lab -run '$(value RUN)' -vmm '$(VMM)' $(if $(HEAVY),-heavy)
@@ -96,10 +107,11 @@ PYTHON_FILES = --config sdk/python/pyproject.toml sdk e2e examples
 
 LINTER = $(GO) tool -modfile=tools/go.mod golangci-lint
 
-# With -j, it compiles while the SDKs install.
+# Compiles golangci-lint. This is a target of its own so that `make -j lint` builds the SDKs meanwhile.
 linter:
 	$(LINTER) version
 
+# Runs the linters and the checks of formatting for every language.
 lint: sdks linter
 	build/venv/bin/ruff check $(PYTHON_FILES)
 	build/venv/bin/ruff format --check $(PYTHON_FILES)
@@ -111,6 +123,7 @@ lint: sdks linter
 	go mod tidy -diff
 	go -C tools mod tidy -diff
 
+# Rewrites the generated files.
 generate: sdks
 	go test ./internal/frontend/httpapi ./internal/engine/branch -update
 	build/venv/bin/python sdk/python/generate.py

@@ -22,7 +22,7 @@ const module = "github.com/ramet-vm/ramet/"
 var order = strings.Fields(`
 	api
 	sdk
-	internal/quantity internal/relay
+	internal/quantity internal/relay internal/testenv
 	internal/storage internal/guest internal/machine
 	internal/fleet/lease internal/fleet/peer
 	internal/engine internal/fleet

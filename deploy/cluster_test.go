@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/ramet-vm/ramet/internal/testenv"
 )
 
 func conda(t *testing.T, program string) string {
@@ -29,6 +31,7 @@ type cluster struct {
 
 // newClients returns a cluster that is not started. Its clients cannot find the user's own.
 func newClients(t *testing.T) cluster {
+	testenv.OnlyInTestAll(t, "needs Helm and Kubernetes")
 	// Helm reads the chart in a process of its own, where the test cache does not see it.
 	check(filepath.WalkDir(".", func(path string, _ fs.DirEntry, _ error) error {
 		_, err := os.Stat(path)

@@ -9,14 +9,15 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/ramet-vm/ramet/internal/testenv"
 )
 
-var packages = flag.Bool("packages", false, "test the packages in dist, which installs the .deb on this system and purges it")
+var install = flag.Bool("install", false, "run TestDeb, which installs the .deb on this system and purges it")
 
+// built returns the one file in dist that matches pattern.
 func built(t *testing.T, pattern string) string {
-	if !*packages {
-		t.Skip("`make test-package` runs this")
-	}
+	testenv.OnlyInTestAll(t, "needs the packages, which `make package` builds")
 	found := must(filepath.Glob("../dist/" + pattern))
 	if len(found) != 1 {
 		t.Fatalf("dist has %v for %s. Run: make package", found, pattern)
@@ -40,7 +41,18 @@ func asRoot(args ...string) []string {
 	return args
 }
 
+func TestTheDebDependsOnWhatRametNeeds(t *testing.T) {
+	deb := built(t, "ramet_*_amd64.deb")
+	script := must(os.ReadFile("../scripts/install-deps"))
+	needed := regexp.MustCompile(`(?m)^set -- (.+) "\$@"$`).FindSubmatch(script)[1]
+	depends := shell{T: t}.ok("dpkg-deb", "--field", deb, "Depends")
+	equal(t, "what it depends on", strings.Split(depends, ", "), append(strings.Fields(string(needed)), "ca-certificates"))
+}
+
 func TestDeb(t *testing.T) {
+	if !*install {
+		t.Skip("This test installs the .deb on this system and purges it, so only `make test-package` runs it.")
+	}
 	const ramet, settings, state = "/usr/bin/ramet", "/etc/default/ramet", "/var/lib/ramet"
 	deb := built(t, "ramet_*_amd64.deb")
 	for _, path := range []string{ramet, settings, state} {
@@ -49,9 +61,6 @@ func TestDeb(t *testing.T) {
 		}
 	}
 	s, home := newHome(t)
-
-	needed := regexp.MustCompile(`(?m)^set -- (.+) "\$@"$`).FindSubmatch(must(os.ReadFile("../scripts/install-deps")))[1]
-	equal(t, "what it depends on", strings.Split(s.ok("dpkg-deb", "--field", deb, "Depends"), ", "), append(strings.Fields(string(needed)), "ca-certificates"))
 
 	t.Cleanup(func() {
 		s.ok(asRoot("dpkg", "--purge", "ramet")...)

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/ramet-vm/ramet/internal/testenv"
 )
 
 // verify returns systemd's complaints about a unit, in a root that has only these programs.
@@ -40,6 +42,7 @@ func verify(t *testing.T, unit string, programs ...string) (complaints []string)
 }
 
 func TestUnit(t *testing.T) {
+	testenv.OnlyInTestAll(t, "needs systemd")
 	unit := string(must(os.ReadFile("ramet.service")))
 	equal(t, "the complaints with the .deb's program", verify(t, unit, "usr/bin/sh", "usr/bin/ramet"), nil)
 	equal(t, "the complaints with the tarball's program", verify(t, unit, "usr/bin/sh", "usr/local/bin/ramet"), nil)

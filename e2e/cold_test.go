@@ -41,7 +41,7 @@ func (h *host) forge(branch string, change func(*api.Fingerprint)) {
 
 func TestACommitFromAnotherCPUIsRefusedAndStaysReadable(t *testing.T) {
 	heavy(t)
-	h := newFastHost(t)
+	h := newFakeHost(t)
 	b := h.ok("spawn")
 	h.sh(b, "echo printed")
 	h.forge(b, func(fp *api.Fingerprint) { fp.CPU = "another-cpu" })
@@ -72,6 +72,7 @@ func TestAColdForkHasTheUnsyncedFilesAndNoMemory(t *testing.T) {
 }
 
 func TestAColdForkHasExactlyTheFilesOfItsCommitBesideABusyWriter(t *testing.T) {
+	onlyInTestAll(t, slow)
 	h := newFastHost(t)
 	b := h.ok("spawn")
 	h.ok("exec", b, "--detach", "--", "while :; do echo $((++n)); done >/count")
@@ -83,6 +84,7 @@ func TestAColdForkHasExactlyTheFilesOfItsCommitBesideABusyWriter(t *testing.T) {
 }
 
 func TestAColdForkOfWhatCannotBeWokenNeedsConsent(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn")

@@ -59,6 +59,7 @@ func built(t *testing.T, path string) string {
 }
 
 func TestConformance(t *testing.T) {
+	onlyInTestAll(t, "needs the SDKs, which `make sdks` builds")
 	heavy(t)
 	t.Parallel()
 	var s suite

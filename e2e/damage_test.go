@@ -33,6 +33,7 @@ func (h *host) affected(args ...string) (commits []string) {
 }
 
 func TestAFlippedBitNamesItsCommitsAndSparesTheOthers(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn")

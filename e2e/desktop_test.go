@@ -30,6 +30,7 @@ func (h *host) spawnDisplay(flags ...string) string {
 }
 
 func TestADisplayGoesOnInForksAndAfterASleep(t *testing.T) {
+	onlyInTestAll(t, slow)
 	h := newHost(t)
 	b := h.spawnDisplay()
 	typed := h.ok("desktop", "type", b, "é", "--key", "once")
@@ -47,6 +48,7 @@ func TestADisplayGoesOnInForksAndAfterASleep(t *testing.T) {
 }
 
 func TestScreenshotsAreKeptAndExpiredWithTheirCommits(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.spawnDisplay("--keep-last", "1")

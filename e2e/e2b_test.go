@@ -20,6 +20,7 @@ import (
 )
 
 func TestE2BsOwnSDKs(t *testing.T) {
+	onlyInTestAll(t, "needs clients from PyPI or npm, which `make sdks` installs")
 	heavy(t)
 	t.Parallel()
 	python := func(version, style string) []string {
@@ -112,31 +113,35 @@ func (s *team) e2b(key string) *e2bClient {
 	return &e2bClient{T: s.T, web: s.web, url: "https://" + string(addresses[len(addresses)-1][1]), key: key}
 }
 
-func TestAnE2BSandboxPausesResumesAndEnds(t *testing.T) {
+func TestAnE2BSandboxPausesAndResumes(t *testing.T) {
 	s := newTeam(t)
-	key := s.ok("key", "create")
-	b := s.e2b(key).create(`{"templateID":"default","timeout":9000}`)
+	b := s.e2b(s.ok("key", "create")).create(`{"templateID":"default","timeout":9000}`)
 	equal(t, "a command", b.run("echo kept >/dev/shm/f; echo $USER"), "root")
 	equal(t, "a pause", b.rest("POST /pause", ""), "204 ")
 	has(t, b.run("true"), `502 {"code":502,"message":"The sandbox was not found`)
-	equal(t, "VMs", len(s.vmms()), 0)
-	if !testing.Short() {
-		has(t, b.rest("POST /connect", `{"cpuCount":999}`), "400 ")
-		equal(t, "VMs after a refused connect", len(s.vmms()), 0)
-	}
+	equal(t, "VMs", s.countVMs(), 0)
 	has(t, b.rest("POST /connect", `{"timeout":9000}`), "201 ")
 	equal(t, "a file", b.inside("GET /files?path=/dev/shm/f", ""), "200 kept\n")
-	if testing.Short() {
-		return
-	}
+}
+
+func TestAnE2BSandboxEndsOrPausesAtItsTimeout(t *testing.T) {
+	heavy(t)
+	s := newFakeTeam(t)
+	key := s.ok("key", "create")
+	b := s.e2b(key).create(`{"templateID":"default","timeout":9000}`)
+	b.run("echo kept >/dev/shm/f")
+	equal(t, "a pause", b.rest("POST /pause", ""), "204 ")
+	has(t, b.rest("POST /connect", `{"cpuCount":999}`), "400 ")
+	equal(t, "VMs after a refused connect", s.countVMs(), 0)
+	has(t, b.rest("POST /connect", `{"timeout":9000}`), "201 ")
 
 	wait := make(chan string)
-	go func() { wait <- b.run(": >/began; exec sleep 1d") }()
+	go func() { wait <- b.run("echo >/began; sleep 86400") }()
 	eventually(t, "the command runs", func() bool { return strings.HasPrefix(b.inside("GET /files?path=/began", ""), "200") })
 	equal(t, "a timeout", b.rest("POST /timeout", `{"timeout":0}`), "204 ")
 	has(t, <-wait, "was not found")
 	eventually(t, "it has ended", func() bool { return strings.HasPrefix(b.rest("GET ", ""), "404") })
-	equal(t, "VMs", len(s.vmms()), 0)
+	equal(t, "VMs", s.countVMs(), 0)
 
 	auto := b.create(`{"templateID":"` + b.SandboxID + `^","timeout":0,"autoPause":true,"autoResume":{"enabled":true},"metadata":{"team":"a","odd":"\n"}}`)
 	eventually(t, "it pauses by itself", func() bool { return strings.Contains(auto.rest("GET ", ""), `"paused"`) })
@@ -158,14 +163,20 @@ func TestAnE2BSandboxPausesResumesAndEnds(t *testing.T) {
 	has(t, auto.rest("GET ", ""), "404 ")
 }
 
-func TestE2BKeepsToKeysTokensAndRules(t *testing.T) {
+// privateSandbox returns the request for a sandbox whose ports need a token,
+// and which may reach nothing but one port of the host.
+func privateSandbox(port string) string {
+	return `{"templateID":"default","network":{"allowPublicTraffic":false,"denyOut":["0.0.0.0/0","::/0"],` +
+		`"allowOut":["` + api.HostName + ":" + port + `"]}}`
+}
+
+func TestE2BKeepsToKeysAndTokens(t *testing.T) {
 	heavy(t)
-	s := newTeam(t)
+	s := newFakeTeam(t)
 	s.ok("org", "create", "other")
 	key := s.ok("key", "create")
 	owner, reader, intruder := s.e2b(key), s.e2b(s.ok("key", "create", "--read-only")), s.e2b(s.ok("key", "create", "--org", "other"))
-	server := serveTCP(t, echo)
-	request := `{"templateID":"default","network":{"allowPublicTraffic":false,"denyOut":["0.0.0.0/0","::/0"],"allowOut":["` + api.HostName + ":" + server + `"]}}`
+	request := privateSandbox(serveTCP(t, echo))
 	b := owner.create(request, "Idempotency-Key: k")
 	equal(t, "a repeat", owner.create(request, "Idempotency-Key: k"), b)
 
@@ -185,6 +196,24 @@ func TestE2BKeepsToKeysTokensAndRules(t *testing.T) {
 	has(t, b.rest("POST /pause", `{"memory":false}`), "501 ")
 	has(t, b.rest("POST /timeout", `{"timeout":"soon"}`), "400 ")
 
+	s.ok("tag", b.SandboxID, "mine")
+	has(t, b.rest("POST /snapshots", `{"name":"mine"}`), "409 ")
+	has(t, owner.call("DELETE /templates/mine", ""), "404 ")
+	equal(t, "snapshots", owner.call("GET /snapshots", ""), "200 []\n")
+
+	env := asJSON[map[string]string](s.as(reader.key), "e2b", "env")
+	equal(t, "a key's own variables", env["E2B_SANDBOX_URL"], owner.url)
+	has(t, s.e2b(env["E2B_API_KEY"]).call("DELETE /sandboxes/"+b.SandboxID, ""), "403 ")
+}
+
+func TestAnE2BSandboxsRulesFilesAndPorts(t *testing.T) {
+	onlyInTestAll(t, slow)
+	heavy(t)
+	s := newTeam(t)
+	owner := s.e2b(s.ok("key", "create"))
+	server := serveTCP(t, echo)
+	b := owner.create(privateSandbox(server))
+
 	talk := "exec 2>/dev/null 3<>/dev/tcp/" + api.HostName + "/" + server + " && echo open || echo closed"
 	equal(t, "what is allowed", b.run(talk), "open")
 	equal(t, "a change of the rules", b.rest("PUT /network", `{"allow_internet_access":false}`), "204 ")
@@ -200,11 +229,6 @@ func TestE2BKeepsToKeysTokensAndRules(t *testing.T) {
 	has(t, b.inside("POST /files?path=/loop", "x"), "400 ")
 	has(t, b.inside("POST /files?path=/proc/sys/vm/swappiness", "7"), "200 ")
 	equal(t, "what was written", b.run("echo $(stat -c '%F %a' /dangling /a/new; cat /proc/sys/vm/swappiness)"), "symbolic link 777 regular file 644 7")
-
-	s.ok("tag", b.SandboxID, "mine")
-	has(t, b.rest("POST /snapshots", `{"name":"mine"}`), "409 ")
-	has(t, owner.call("DELETE /templates/mine", ""), "404 ")
-	equal(t, "snapshots", owner.call("GET /snapshots", ""), "200 []\n")
 
 	b.run("mkdir /small; mount -t tmpfs -o size=4k none /small")
 	has(t, b.inside("POST /files?path=/small/f", strings.Repeat("x", 1<<16)), "507 ")
@@ -224,8 +248,4 @@ func TestE2BKeepsToKeysTokensAndRules(t *testing.T) {
 	equal(t, "an upgrade", resp.StatusCode, http.StatusSwitchingProtocols)
 	must(io.WriteString(resp.Body.(io.Writer), "both ways\n"))
 	equal(t, "its bytes", must(bufio.NewReader(resp.Body).ReadString('\n')), "BOTH WAYS\n")
-
-	env := asJSON[map[string]string](s.as(reader.key), "e2b", "env")
-	equal(t, "a key's own variables", env["E2B_SANDBOX_URL"], owner.url)
-	has(t, s.e2b(env["E2B_API_KEY"]).call("DELETE /sandboxes/"+b.SandboxID, ""), "403 ")
 }

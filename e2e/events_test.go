@@ -20,7 +20,7 @@ import (
 
 func TestWebhooksOutliveACrashAndObeyTheRules(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFakeHost(t)
 	var hook atomic.Pointer[api.Webhook]
 	var up atomic.Bool
 	var tries atomic.Int64
@@ -78,7 +78,7 @@ fork 2 branch.state_changed released`)
 
 func TestASocketThatIsNotReadDelaysNobody(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFakeHost(t)
 	branches := append([]string{h.ok("spawn", "--name", "first")}, h.ok("fork", "first"))
 	const size = 2 << 20 // more than sockets hold
 	watch := func(copies int) (*ramet.Watcher, map[string]string) {

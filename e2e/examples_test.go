@@ -17,6 +17,7 @@ func (h *host) outside(argv ...string) string {
 
 // Each example checks its own claims.
 func TestTheSDKExamples(t *testing.T) {
+	onlyInTestAll(t, "needs the SDKs, which `make sdks` builds")
 	heavy(t)
 	t.Parallel()
 	python := built(t, "venv/bin/python")
@@ -34,6 +35,7 @@ func TestTheSDKExamples(t *testing.T) {
 }
 
 func TestMCPWithTheOfficialClient(t *testing.T) {
+	onlyInTestAll(t, "needs clients from PyPI or npm, which `make sdks` installs")
 	heavy(t)
 	h := newFastHost(t)
 	h.outside(built(t, "venv/bin/python"), "mcp_client.py", plain)
@@ -41,6 +43,7 @@ func TestMCPWithTheOfficialClient(t *testing.T) {
 }
 
 func TestTheDevServerExample(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	printed := local(t, "../examples/dev-server", `RAMET_HOME=$1 PATH=$2:$PATH ./run.sh`, h.home, filepath.Dir(plain))

@@ -66,6 +66,7 @@ func TestExec(t *testing.T) {
 }
 
 func TestAResultSaysHowTheCommandEnded(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn", "--memory", "512M")
@@ -117,6 +118,7 @@ func TestBytesAreExact(t *testing.T) {
 }
 
 func TestLargeOutputAndInput(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn")
@@ -165,10 +167,10 @@ func TestTerminal(t *testing.T) {
 
 func TestOverlappingExecsEachCommit(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFakeHost(t)
 	b := h.ok("spawn")
 	h.sh(b, "mkfifo /meet")
-	reader := h.begin(h.command("exec", b, "--", "cat /meet"))
+	reader := h.begin(h.command("exec", b, "--", "read word </meet; echo $word"))
 	h.sh(b, "echo met >/meet")
 	equal(t, "reader", reader(), result{stdout: "met\n"})
 	equal(t, "commits", len(asJSON[[]api.Commit](h, "log", b, "--kind", "exec")), 3)

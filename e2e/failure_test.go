@@ -62,7 +62,7 @@ func TestEveryReportedCommitForksAfterTheDaemonIsKilled(t *testing.T) {
 }
 
 func TestAKeyRunsItsCommandOnceAcrossACrash(t *testing.T) {
-	h := newHost(t)
+	h := newFakeHost(t)
 	b := h.ok("spawn")
 	done := []string{"exec", b, "--key", "done", "--", "echo once >>/f; echo $RANDOM; exit 4"}
 	first := h.ramet(done...)
@@ -105,7 +105,7 @@ func TestABranchWhoseVMEndsIsBackAtItsLastCommit(t *testing.T) {
 
 func TestBadInputIsExplainedAndChangesNothing(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFakeHost(t)
 	b, gone := h.ok("spawn", "--name", "taken"), h.ok("spawn")
 	h.ok("release", gone)
 	ambiguous := ""
@@ -120,7 +120,7 @@ func TestBadInputIsExplainedAndChangesNothing(t *testing.T) {
 	state := func() string {
 		branches, err := h.client.ListBranches(t.Context(), ramet.Filter{})
 		check(t, err)
-		return fmt.Sprint(len(branches), branches[0].Head, len(asJSON[[]api.Branch](h, "ls", "--state", "released")), h.vmms(), h.ok("tag"))
+		return fmt.Sprint(len(branches), branches[0].Head, len(asJSON[[]api.Branch](h, "ls", "--state", "released")), h.countVMs(), h.ok("tag"))
 	}
 	before := state()
 

@@ -39,6 +39,7 @@ func TestFileOperationsAreCommits(t *testing.T) {
 }
 
 func TestWritesAreWholeOrNotAtAll(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b, ctx := h.ok("spawn"), t.Context()

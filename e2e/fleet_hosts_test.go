@@ -36,6 +36,7 @@ func newFleet(t *testing.T) *fleet {
 	if os.Geteuid() != 0 {
 		t.Skip("network namespaces need root")
 	}
+	check(t, prepareSeed())
 	n := rand.N(512)
 	f := &fleet{T: t, name: fmt.Sprint("ramet", n), subnet: fmt.Sprintf("198.%d.%d", 18+n/256, n%256)} // which is set aside for tests
 	f.ip("link add %s type bridge", f.name)

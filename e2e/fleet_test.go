@@ -59,6 +59,7 @@ func (x trio) step(name string, part func(trio)) {
 }
 
 func TestAFleetOfThree(t *testing.T) {
+	onlyInTestAll(t, "needs Postgres and S3")
 	x := newTrio(t)
 	x.step("joining", trio.onlyTheFleetsOwnJoinIt)
 	x.step("forks", trio.aForkOnAnotherHostHasTheRunningProcess)

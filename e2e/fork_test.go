@@ -83,6 +83,7 @@ func TestUnsyncedAppendsSurviveManySleeps(t *testing.T) {
 }
 
 func TestForksHaveTheirOwnRandomness(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn")
@@ -118,6 +119,7 @@ func TestTheClockIsRightAfterAWait(t *testing.T) {
 }
 
 func TestCommitsWithoutTheKernelsWriteTracking(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t, "RAMET_SLOW_COMMITS=1")
 	if status := asJSON[api.Status](h, "status"); status.Driver != "qemu" {
@@ -135,6 +137,7 @@ func TestCommitsWithoutTheKernelsWriteTracking(t *testing.T) {
 }
 
 func TestTheShapeIsWhatWasAskedFor(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn", "--vcpu", "2", "--memory", "1gb", "--disk", "30GiB")

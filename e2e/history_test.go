@@ -67,6 +67,7 @@ func (h *host) wantOnly(n int) {
 const noWriteback = "echo 0 >/proc/sys/vm/dirty_writeback_centisecs; "
 
 func TestBisectDiffAndBlameFindTheStepThatBrokeATest(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn")
@@ -151,6 +152,7 @@ func TestACommitIsReadAndComparedWithWhatWasOnlyInMemory(t *testing.T) {
 }
 
 func TestADiffShowsEachKindOfChange(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newHost(t)
 	b := h.ok("spawn")
@@ -212,6 +214,7 @@ ended sleep 1d`)
 
 // The guest's own listing is the oracle.
 func TestDiffsAgreeWithTheGuestOverRandomChanges(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn")
@@ -255,6 +258,7 @@ func TestDiffsAgreeWithTheGuestOverRandomChanges(t *testing.T) {
 }
 
 func TestACommitHasItsConnectionsItsTraceAndItsMetadata(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	resolver, _ := serveNames(t)
 	h := newFastHost(t, resolver)
@@ -263,10 +267,6 @@ func TestACommitHasItsConnectionsItsTraceAndItsMetadata(t *testing.T) {
 	talked := h.step(b, fmt.Sprintf("exec 3<>/dev/tcp/good.test/%s; echo hello >&3; read <&3; : </dev/tcp/bad.test/80; /bin/cat /missing", port),
 		"--trace", "--meta", "call=a=1", "--meta", "turn=7")
 	quiet := h.step(b, "true", "--meta", "turn=7")
-	h.ok("files", "mkdir", b+":/d", "--meta", "call=mkdir")
-	manual := h.ok("commit", b, "--meta", "call=by hand")
-	fork := h.ok("fork", talked)
-	h.step(fork, "true", "--meta", "turn=7")
 	h.restart(resolver)
 
 	var made []string
@@ -284,19 +284,35 @@ func TestACommitHasItsConnectionsItsTraceAndItsMetadata(t *testing.T) {
 	}
 	h.refused(api.CodeNotFound, "no trace", "replay", "--trace", quiet)
 
+	other, file := h.another(), t.TempDir()+"/export"
+	h.ok("export", talked, file)
+	imported := must(other.client.FindCommits(t.Context(), other.ok("import", file), map[string]string{"call": "a=1"}))[0]
+	equal(t, "after an import", fmt.Sprint(len(imported.Connections), len(asJSON[[]api.Commit](other, "find", "turn=7"))), "2 1")
+	has(t, fmt.Sprint(must(other.client.GetTrace(t.Context(), imported)).Programs), "/missing")
+}
+
+func TestCommitsAreFoundByTheirMetadata(t *testing.T) {
+	heavy(t)
+	h := newFakeHost(t)
+	b := h.ok("spawn")
+	first := h.step(b, "true", "--meta", "call=a=1", "--meta", "turn=7")
+	second := h.step(b, "true", "--meta", "turn=7")
+	h.ok("files", "mkdir", b+":/d", "--meta", "call=mkdir")
+	manual := h.ok("commit", b, "--meta", "call=by hand")
+	fork := h.ok("fork", first)
+	h.step(fork, "true", "--meta", "turn=7")
+	h.restart()
+
 	find := func(args ...string) (ids []string) {
 		for _, c := range asJSON[[]api.Commit](h, "find", args...) {
 			ids = append(ids, c.ID)
 		}
 		return ids
 	}
-	equal(t, "by two keys", fmt.Sprint(find("turn=7", "call=a=1")), fmt.Sprint([]string{talked}))
+	equal(t, "by two keys", fmt.Sprint(find("turn=7", "call=a=1")), fmt.Sprint([]string{first}))
 	equal(t, "in the org", len(find("turn=7")), 3)
-	equal(t, "in a branch", fmt.Sprint(find("turn=7", "--in", b), find("call=by hand"), len(find("call=mkdir")), find("call=a")), fmt.Sprint([]string{talked, quiet}, []string{manual}, 1, []string{}))
-
-	other, file := h.another(), t.TempDir()+"/export"
-	h.ok("export", talked, file)
-	imported := must(other.client.FindCommits(t.Context(), other.ok("import", file), map[string]string{"call": "a=1"}))[0]
-	equal(t, "after an import", fmt.Sprint(len(imported.Connections), len(asJSON[[]api.Commit](other, "find", "turn=7"))), "2 1")
-	has(t, fmt.Sprint(must(other.client.GetTrace(t.Context(), imported)).Programs), "/missing")
+	equal(t, "in a branch", fmt.Sprint(find("turn=7", "--in", b)), fmt.Sprint([]string{first, second}))
+	equal(t, "a manual commit", fmt.Sprint(find("call=by hand")), fmt.Sprint([]string{manual}))
+	equal(t, "a commit of files", len(find("call=mkdir")), 1)
+	equal(t, "a part of a value", len(find("call=a")), 0)
 }

@@ -5,88 +5,94 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
-
-	"github.com/prometheus/procfs"
 
 	"github.com/ramet-vm/ramet/api"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-// host is a home of one test's own, and its daemon.
+// host is a home that belongs to one test, and the daemon of that home. Its methods run the
+// command line against the daemon, and client calls it through the Go SDK.
+//
+// Each constructor makes the test parallel, so a test calls only one. At the end of the test the
+// daemon is stopped, and its log is printed if the test failed.
 type host struct {
 	*testing.T
 	home    string
-	program string   // the ramet that runs the daemon
-	env     []string // the daemon's, beside the test's own
+	program string   // the ramet that runs the daemon: plain, raced or fake
+	env     []string // variables for each command, and so for the daemon that a command starts
 	client  *ramet.Client
 }
 
-// newHost starts a daemon with the race detector.
+// newFakeHost starts a daemon on fake VMs, which need no VMM and no image, and take milliseconds.
+// Use it unless the test is about what a guest or a VMM does.
+func newFakeHost(t *testing.T, env ...string) *host { return newHostIn(t, t.TempDir(), fake, env...) }
+
+// newHost starts a daemon on real VMs. Under `go test -race` the daemon has the race detector too.
 func newHost(t *testing.T, env ...string) *host { return newHostIn(t, t.TempDir(), raced, env...) }
 
-// newFastHost is for tests that the race detector would make too slow.
-func newFastHost(t *testing.T, env ...string) *host { return newHostIn(t, t.TempDir(), plain, env...) }
+// newFastHost is newHost for a test that moves too much data for the race detector.
+func newFastHost(t *testing.T, env ...string) *host {
+	t.Helper()
+	skipPointlessRepeat(t)
+	return newHostIn(t, t.TempDir(), plain, env...)
+}
 
+// newHostIn has program run a daemon whose home is in dir. For real VMs the home is a copy of seed.
 func newHostIn(t *testing.T, dir, program string, env ...string) *host {
 	t.Helper()
 	t.Parallel()
-	if testing.Short() && !slices.Contains(env, withSpares) { // in the lab they would take the only core
+	// In the lab, spares would take the only core.
+	if testing.Short() && !slices.Contains(env, withSpares) {
 		env = append(env, noSpares)
 	}
 	h := &host{T: t, home: filepath.Join(dir, "home"), program: program, env: env}
-	check(t, os.CopyFS(h.home, os.DirFS(seed)))
-	var err error
-	h.client, err = ramet.NewWithConfig(ramet.Config{Home: h.home, Binary: plain})
-	check(t, err)
-	t.Cleanup(func() {
-		if _, err := h.client.Stop(context.Background()); err != nil {
-			t.Errorf("stop: %v", err)
-		}
-		log, _ := os.ReadFile(filepath.Join(h.home, ramet.LogName))
-		if t.Failed() || bytes.Contains(log, []byte("DATA RACE")) || bytes.Contains(log, []byte("panic:")) {
-			t.Errorf("the daemon's log:\n%s", log)
-		}
-	})
+	if program != fake {
+		check(t, prepareSeed())
+		check(t, os.CopyFS(h.home, os.DirFS(seed)))
+	}
+	h.connect()
 	h.start()
 	return h
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+// another returns a host with the same settings and a second home, which is empty.
+// Its daemon starts at the first command.
+func (h *host) another() *host {
+	other := &host{T: h.T, home: h.TempDir(), program: h.program, env: h.env}
+	other.connect()
+	return other
 }
 
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %#v, want %#v", what, got, want)
-	}
-}
-
-// eventually waits for something that gives no event. The limit is only there
-// to end a test that would hang.
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(5 * time.Minute); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never true: %s", what)
+// connect sets the client, and has the daemon stopped and its log checked at the end of the test.
+func (h *host) connect() {
+	h.client = must(ramet.NewWithConfig(ramet.Config{Home: h.home, Binary: h.cli()}))
+	h.Cleanup(func() {
+		if _, err := h.client.Stop(context.Background()); err != nil {
+			h.Errorf("stop: %v", err)
 		}
-	}
+		log, _ := os.ReadFile(filepath.Join(h.home, ramet.LogName))
+		if h.Failed() || bytes.Contains(log, []byte("DATA RACE")) || bytes.Contains(log, []byte("panic:")) {
+			h.Errorf("the daemon's log:\n%s", log)
+		}
+	})
 }
 
+// cli returns the ramet that runs commands. A command that finds no daemon starts one from the same program.
+func (h *host) cli() string {
+	if h.program == fake {
+		return fake
+	}
+	return plain
+}
+
+// start starts the daemon, unless one runs.
 func (h *host) start() {
 	h.Helper()
 	cmd := h.command("status")
@@ -96,7 +102,7 @@ func (h *host) start() {
 	}
 }
 
-// restart stops the daemon, and starts one with other variables.
+// restart stops the daemon, and starts one that has env in place of the earlier variables.
 func (h *host) restart(env ...string) {
 	h.Helper()
 	h.ok("stop")
@@ -104,116 +110,21 @@ func (h *host) restart(env ...string) {
 	h.start()
 }
 
-func (h *host) pid() int { return asJSON[api.Status](h, "status").PID }
-
-// noSpares is for tests that need every VMM to be a machine's, from its start.
-const noSpares = "RAMET_SPARES=0"
-
-const withSpares = "RAMET_SPARES=1"
-
-// vmms returns the daemon's children that have a guest.
-func (h *host) vmms() []int { return slices.DeleteFunc(childrenOf(h, h.pid()), h.isSpare) }
-
-// isSpare is also true of a VMM that is still starting, unless the host has no spares.
-func (h *host) isSpare(pid int) bool {
-	maps, _ := os.ReadFile(vmmAt(pid) + "/maps")
-	_, err := os.Lstat(vmmAt(pid) + "/cwd/late")
-	return !slices.Contains(h.env, noSpares) && !bytes.Contains(maps, []byte("/memory-")) && (err == nil || !bytes.Contains(maps, []byte("/memory\n")))
-}
-
-// awaitSpares returns them once there are n, and they have come to rest.
-func (h *host) awaitSpares(n int) (pids []int) {
-	h.Helper()
-	last := ""
-	eventually(h, "VMMs are started ahead", func() bool {
-		pids = slices.DeleteFunc(childrenOf(h, h.pid()), func(pid int) bool { return !h.isSpare(pid) })
-		before := last
-		last = fmt.Sprint(pids)
-		for _, pid := range pids {
-			spent, _ := os.ReadFile(vmmAt(pid) + "/schedstat")
-			last += string(spent)
-		}
-		time.Sleep(500 * time.Millisecond)
-		return len(pids) == n && last == before
-	})
-	return pids
-}
-
-// vmmAt returns a VMM's folder in /proc. Under Firecracker's jailer it is a child of pid.
-func vmmAt(pid int) string {
-	for _, list := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))) {
-		if child, _ := os.ReadFile(list); len(child) > 0 {
-			return "/proc/" + strings.TrimSpace(string(child))
-		}
-	}
-	return fmt.Sprint("/proc/", pid)
-}
-
-// childrenOf leaves out the one that prefetches.
-func childrenOf(t testing.TB, daemon int) (pids []int) {
-	t.Helper()
-	procs, err := procfs.AllProcs()
-	check(t, err)
-	for _, p := range procs {
-		if stat, err := p.Stat(); err == nil && stat.PPID == daemon {
-			if args, _ := p.CmdLine(); !slices.Contains(args, "ramet-prefetch") {
-				pids = append(pids, p.PID)
-			}
-		}
-	}
-	return pids
-}
-
-// crash kills the daemon, waits until its VMs have died with it, and starts another.
-func (h *host) crash() {
-	h.Helper()
-	pids := append(childrenOf(h, h.pid()), h.pid())
-	check(h, syscall.Kill(pids[len(pids)-1], syscall.SIGKILL))
-	h.startAfter(pids)
-}
-
-// signalAll signals the VMMs and the daemon, as a host's shutdown does, and starts another daemon once they have ended.
-func (h *host) signalAll(signal syscall.Signal) {
-	h.Helper()
-	var pids []int
-	for _, child := range childrenOf(h, h.pid()) {
-		pids = append(pids, child, must(strconv.Atoi(filepath.Base(vmmAt(child)))))
-	}
-	pids = append(slices.Compact(pids), h.pid())
-	for _, pid := range pids {
-		check(h, syscall.Kill(pid, signal))
-	}
-	h.startAfter(pids)
-}
-
-func (h *host) startAfter(pids []int) {
-	h.Helper()
-	for _, pid := range pids {
-		eventually(h, "the daemon and its VMMs end", func() bool {
-			p, err := procfs.NewProc(pid)
-			if err != nil {
-				return true
-			}
-			stat, err := p.Stat()
-			return err != nil || stat.State == "Z" && stat.NumThreads == 1
-		})
-	}
-	h.client.Close()
-	h.start()
-}
-
+// result is what a program printed, and its exit code. The code is -1 if a signal ended the program.
 type result struct {
 	stdout, stderr string
 	code           int
 }
 
+// command returns `ramet ARGS` for this host, not yet started. The end of the test kills it.
 func (h *host) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(h.Context(), plain, args...)
-	cmd.Env = append(append(os.Environ(), "RAMET_HOME="+h.home), h.env...)
+	cmd := exec.CommandContext(h.Context(), h.cli(), args...)
+	cmd.Env = slices.Concat(os.Environ(), []string{"RAMET_HOME=" + h.home}, h.env)
 	return cmd
 }
 
-// begin starts cmd, and returns what waits for it.
+// begin starts cmd, and returns a function that waits for its end. If the caller has set
+// cmd.Stdout, the result's stdout is empty.
 func (h *host) begin(cmd *exec.Cmd) (wait func() result) {
 	h.Helper()
 	var stdout, stderr strings.Builder
@@ -230,17 +141,20 @@ func (h *host) begin(cmd *exec.Cmd) (wait func() result) {
 	}
 }
 
+// finish runs cmd to its end, whatever its exit code.
 func (h *host) finish(cmd *exec.Cmd) result { return h.begin(cmd)() }
 
+// ramet runs `ramet ARGS` to its end, whatever its exit code.
 func (h *host) ramet(args ...string) result { return h.finish(h.command(args...)) }
 
+// feed is the method ramet with a standard input.
 func (h *host) feed(stdin io.Reader, args ...string) result {
 	cmd := h.command(args...)
 	cmd.Stdin = stdin
 	return h.finish(cmd)
 }
 
-// ok returns what a command that must succeed printed, without the last newline.
+// ok runs `ramet ARGS`, which must succeed, and returns its standard output without the last newline.
 func (h *host) ok(args ...string) string {
 	h.Helper()
 	r := h.ramet(args...)
@@ -250,12 +164,13 @@ func (h *host) ok(args ...string) string {
 	return strings.TrimSuffix(r.stdout, "\n")
 }
 
+// sh runs a shell line in a branch's guest. Like ok, it wants success and returns the output.
 func (h *host) sh(branch, line string) string {
 	h.Helper()
 	return h.ok("exec", branch, "--", line)
 }
 
-// asJSON returns a command's JSON, whatever its exit code.
+// asJSON runs `ramet --json COMMAND ARGS`, and decodes what it printed, whatever its exit code.
 func asJSON[T any](h *host, command string, args ...string) (value T) {
 	h.Helper()
 	r := h.ramet(append([]string{"--json", command}, args...)...)
@@ -265,10 +180,10 @@ func asJSON[T any](h *host, command string, args ...string) (value T) {
 	return value
 }
 
+// show returns a branch as `ramet show` has it.
 func (h *host) show(branch string) api.Branch { return asJSON[api.Branch](h, "show", branch) }
 
-// refused checks that a command fails with a code, a cause that has the given
-// words, and a next step.
+// refused checks that `ramet COMMAND ARGS` fails with code, with a message that contains cause, and with a hint.
 func (h *host) refused(code api.Code, cause, command string, args ...string) {
 	h.Helper()
 	e := asJSON[struct{ Error api.Error }](h, command, args...).Error
@@ -277,13 +192,14 @@ func (h *host) refused(code api.Code, cause, command string, args ...string) {
 	}
 }
 
-// awaitOutput returns once a branch has printed text.
+// awaitOutput returns once text is in a branch's output, which includes all that it printed earlier.
 func (h *host) awaitOutput(branch, text string) {
 	h.Helper()
 	var seen bytes.Buffer
 	found := errors.New("found")
 	err := h.client.Replay(h.Context(), branch, ramet.ReplayOptions{Follow: true}, func(f api.Frame) error {
-		if seen.Write(f.Data); bytes.Contains(seen.Bytes(), []byte(text)) {
+		seen.Write(f.Data)
+		if bytes.Contains(seen.Bytes(), []byte(text)) {
 			return found
 		}
 		return nil
@@ -291,28 +207,4 @@ func (h *host) awaitOutput(branch, text string) {
 	if !errors.Is(err, found) {
 		h.Fatalf("%q was never printed: %v", text, err)
 	}
-}
-
-// heavy marks a test that the lab is too slow for.
-func heavy(t *testing.T) {
-	t.Helper()
-	if testing.Short() {
-		t.Skip("not a light test")
-	}
-}
-
-// long marks a test that `make test` has no time for.
-func long(t *testing.T) {
-	t.Helper()
-	if !*soak {
-		t.Skip("only in the soak")
-	}
-}
-
-// scaled returns the size for `make test`, or that for `make soak`.
-func scaled(quick, full int) int {
-	if *soak {
-		return full
-	}
-	return quick
 }

@@ -16,6 +16,7 @@ func (h *host) pytest(file string) {
 }
 
 func TestInspectEvals(t *testing.T) {
+	onlyInTestAll(t, "needs clients from PyPI or npm, which `make sdks` installs")
 	heavy(t)
 	newFastHost(t, noSpares).pytest("inspect_evals.py")
 }
@@ -23,6 +24,7 @@ func TestInspectEvals(t *testing.T) {
 // The check gives adduser 10 seconds, and an emulated guest needs several. As the
 // subtest of a test that is not parallel, it runs beside no other.
 func TestInspectsSelfCheck(t *testing.T) {
+	onlyInTestAll(t, "needs clients from PyPI or npm, which `make sdks` installs")
 	heavy(t)
 	t.Run("alone", func(t *testing.T) { newFastHost(t, noSpares).pytest("inspect_self_check.py") })
 }

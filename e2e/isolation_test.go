@@ -60,6 +60,7 @@ func unknown(id string) string {
 }
 
 func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	s := newTeam(t)
 	ctx := t.Context()

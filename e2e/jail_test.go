@@ -18,7 +18,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// vmmAt returns the /proc folder of the VMM that is pid, or under the jailer its child.
+// procField returns the word that follows name in a file of the folder proc.
 func procField(t *testing.T, proc, file, name string) string {
 	text, err := os.ReadFile(filepath.Join(proc, file))
 	check(t, err)
@@ -124,13 +124,6 @@ func (h *host) checkJail(checks map[string]api.Check, vmm, other string) {
 		}
 		equal(t, "its own disk opens", swapDisk(t, vmm+"/root/api", "disk"), "")
 	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func swapDisk(t *testing.T, socket, path string) (answer string) {

@@ -298,6 +298,7 @@ func (s *storm) live() {
 }
 
 func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	s := &storm{host: newFastHost(t)}
 	s.ok("release", s.ok("spawn"))

@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -48,18 +46,6 @@ func TestANewClientReachesADetachedCommandAfterARestart(t *testing.T) {
 	h.ok("kill", b)
 	equal(t, "result", attached(), result{stdout: "serving\nbye\n", code: 5})
 	equal(t, "still running", len(asJSON[[]api.Exec](h, "ps", b)), 0)
-}
-
-// eachFile calls visit with the content of every file under dir.
-func eachFile(t *testing.T, dir string, visit func(path string, data []byte)) {
-	check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() {
-			return err
-		}
-		data, err := os.ReadFile(path)
-		visit(path, data)
-		return err
-	}))
 }
 
 func TestCollectionKeepsWhatForksAndTagsReachAndFreesTheRest(t *testing.T) {

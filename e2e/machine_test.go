@@ -22,6 +22,7 @@ func TestARebootKeepsTheBranchAndItsDisk(t *testing.T) {
 }
 
 func TestSystemdAndLoopDevices(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn", "--init")
@@ -42,6 +43,7 @@ func TestSystemdAndLoopDevices(t *testing.T) {
 }
 
 func TestANestedVMLivesOnInAFork(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn", "--nested")
@@ -68,6 +70,7 @@ for i in range(2):
 }
 
 func TestResize(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn")
@@ -80,26 +83,40 @@ func TestResize(t *testing.T) {
 		equal(t, "its shape", h.show(branch).Shape, api.Shape{VCPU: 4, MaxVCPU: 4, MemoryBytes: 8 << 30, MaxMemoryBytes: 8 << 30, DiskBytes: 80 << 30})
 	}
 	equal(t, "an earlier commit", h.sh(h.ok("fork", b+"~3"), measure), "1 1 2")
-	h.refused(api.CodeInvalidShape, "ceiling", "resize", b, "--vcpu", "5")
-	h.refused(api.CodeInvalidShape, "shrink", "resize", b, "--memory", "1G")
-	h.refused(api.CodeInvalidShape, "shrink", "fork", b, "--cold", "--disk", "20G")
-	h.refused(api.CodeInvalidShape, "cold", "fork", b, "--vcpu", "1")
 	h.sh(b, "echo unsynced >/f")
 	equal(t, "scaled down", h.sh(h.ok("fork", b, "--cold", "--vcpu", "1", "--memory", "512M"), "cat /f; "+measure), "unsynced\n1 0 7")
 }
 
-func TestAdmissionAndDedicatedCores(t *testing.T) {
+func TestAShapeNeitherShrinksNorPassesItsCeiling(t *testing.T) {
+	heavy(t)
+	h := newFakeHost(t)
+	b := h.ok("spawn")
+	h.ok("resize", b, "--vcpu", "4", "--memory", "3G", "--disk", "80G")
+	h.refused(api.CodeInvalidShape, "ceiling", "resize", b, "--vcpu", "5")
+	h.refused(api.CodeInvalidShape, "shrink", "resize", b, "--memory", "1G")
+	h.refused(api.CodeInvalidShape, "shrink", "fork", b, "--cold", "--disk", "20G")
+	h.refused(api.CodeInvalidShape, "cold", "fork", b, "--vcpu", "1")
+}
+
+func TestAdmissionRefusesTheVCPUsThatTheHostLacks(t *testing.T) {
+	heavy(t)
+	cores := runtime.NumCPU()
+	h := newFakeHost(t, fmt.Sprint("RAMET_OVERCOMMIT_CPU=", 2.5/float64(cores)))
+	b := h.ok("spawn")
+	h.refused(api.CodeInsufficientCPU, "3 vCPUs", "fork", b, "-n", "2")
+	h.refused(api.CodeInsufficientCPU, "3 vCPUs", "resize", b, "--vcpu", "3")
+	h.refused(api.CodeInsufficientCPU, "dedicated", "spawn", "--dedicated", "--vcpu", fmt.Sprint(min(cores, 32)))
+	equal(t, "all or none", h.countVMs(), 1)
+}
+
+func TestADedicatedMachineHasACoreOfItsOwn(t *testing.T) {
 	heavy(t)
 	cores := runtime.NumCPU()
 	if cores < 2 {
 		t.Skip("one core cannot be dedicated")
 	}
-	h := newHost(t, fmt.Sprint("RAMET_OVERCOMMIT_CPU=", 2.5/float64(cores)))
-	b := h.ok("spawn")
-	h.refused(api.CodeInsufficientCPU, "3 vCPUs", "fork", b, "-n", "2")
-	h.refused(api.CodeInsufficientCPU, "3 vCPUs", "resize", b, "--vcpu", "3")
-	h.refused(api.CodeInsufficientCPU, "dedicated", "spawn", "--dedicated", "--vcpu", fmt.Sprint(min(cores, 32)))
-	equal(t, "all or none", len(h.vmms()), 1)
+	h := newHost(t, noSpares)
+	h.ok("spawn")
 	shared := h.vmms()[0]
 
 	own := h.ok("spawn", "--dedicated")
@@ -119,7 +136,7 @@ func TestAdmissionAndDedicatedCores(t *testing.T) {
 
 func TestIdleSleepExpiryAndUsage(t *testing.T) {
 	heavy(t)
-	h := newFastHost(t)
+	h := newFakeHost(t)
 	b := h.ok("spawn", "--idle", "2s", "--label", "team=a")
 	equal(t, "a long command", h.sh(b, "sleep 10; echo ok"), "ok")
 	equal(t, "with no sleep in it", asJSON[api.Commit](h, "show", asJSON[[]api.Commit](h, "log", b, "--kind", "exec")[0].ID+"^").Kind, api.KindSpawn)
@@ -128,10 +145,10 @@ func TestIdleSleepExpiryAndUsage(t *testing.T) {
 	h.ok("set", b, "--idle", "200ms")
 	equal(t, "a setting wakes nothing", asleep(), true)
 	for i := range 8 { // around the deadline
-		h.sh(b, "echo >>/ran")
+		h.sh(b, "echo x >>/ran")
 		time.Sleep(time.Duration(160+10*i) * time.Millisecond)
 	}
-	equal(t, "each ran once", h.sh(b, "wc -l </ran"), "8")
+	equal(t, "each ran once", strings.Count(h.sh(b, "cat /ran"), "x"), 8)
 	eventually(t, "it sleeps again", asleep)
 
 	usage := func(args ...string) api.UsageReport { return asJSON[api.UsageReport](h, "usage", args...) }
@@ -140,7 +157,7 @@ func TestIdleSleepExpiryAndUsage(t *testing.T) {
 	forks := strings.Fields(h.ok("fork", b, "-n", "2", "--label", "team=b", "--idle", "never"))
 	equal(t, "it counts while resident", usage("--label", "team=b").Total.ActiveSeconds < usage("--label", "team=b").Total.ActiveSeconds, true)
 	h.ok("sleep", "--label", "team=b")
-	equal(t, "VMs", len(h.vmms()), 0)
+	equal(t, "VMs", h.countVMs(), 0)
 
 	h.ok("set", forks[0], "--expire", "1s")
 	h.restart()

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -12,22 +11,10 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
-	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-// another returns a host for a second home, which is empty.
-func (h *host) another() *host {
-	other := &host{T: h.T, home: h.TempDir(), program: h.program, env: h.env}
-	other.client = must(ramet.NewWithConfig(ramet.Config{Home: other.home, Binary: plain}))
-	h.Cleanup(func() {
-		if _, err := other.client.Stop(context.Background()); err != nil {
-			h.Errorf("stop: %v", err)
-		}
-	})
-	return other
-}
-
 func TestAnExportOpensInAnotherHomeAndOrg(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	parent := h.ok("spawn", "--env", "V=inherited")
@@ -75,7 +62,7 @@ func TestAnExportOpensInAnotherHomeAndOrg(t *testing.T) {
 
 func TestABackupOfABusyDaemonRestores(t *testing.T) {
 	heavy(t)
-	h := newFastHost(t)
+	h := newFakeHost(t)
 	b := h.ok("spawn", "--name", "dev")
 	h.ok("org", "create", "other")
 	before := asJSON[api.Exec](h, "exec", b, "--", "echo 0 | tee /f").CommitID

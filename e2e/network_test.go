@@ -172,6 +172,7 @@ func TestForwardedAndPublishedPorts(t *testing.T) {
 }
 
 func TestManyConnections(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	const size = 64 << 10

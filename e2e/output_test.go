@@ -14,7 +14,7 @@ import (
 
 func TestOutputIsTheSameHoweverItIsRead(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFakeHost(t)
 	b := h.ok("spawn")
 	before := h.begin(h.command("replay", b, "--follow"))
 	h.sh(b, "mkfifo /go; echo first")
@@ -57,7 +57,7 @@ func TestOutputIsTheSameHoweverItIsRead(t *testing.T) {
 
 func TestAReaderThatNeverReadsDelaysNobody(t *testing.T) {
 	heavy(t)
-	h := newFastHost(t)
+	h := newFakeHost(t)
 	b := h.ok("spawn")
 	h.sh(b, "echo start")
 	unread, pipe, err := os.Pipe()
@@ -75,6 +75,7 @@ func TestAReaderThatNeverReadsDelaysNobody(t *testing.T) {
 }
 
 func TestNumberedLinesPassThroughCommitsSuspendsAndSleeps(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newHost(t)
 	b, ctx := h.ok("spawn"), t.Context()

@@ -52,6 +52,7 @@ func longHistory(t *testing.T, n int) *bytes.Buffer {
 
 // web/test/page.js has the steps. The page must be built: see `make web`.
 func TestThePageInChromium(t *testing.T) {
+	onlyInTestAll(t, "needs the web page, which `make web` builds")
 	heavy(t)
 	h := newFastHost(t)
 	imported := h.feed(longHistory(t, 5000), "import", "-")
@@ -73,8 +74,9 @@ func (s *team) signIn(h *host) (ticket, token string) {
 }
 
 func TestThePagesTokenIsLimited(t *testing.T) {
+	onlyInTestAll(t, "needs the web page, which `make web` builds")
 	heavy(t)
-	s := newTeam(t, noSpares)
+	s := newFakeTeam(t)
 	has(t, s.send("", "GET", "/", ""), "200 ", "<title>Ramet", "default-src 'none'; script-src 'self';", "frame-ancestors 'none'")
 	has(t, s.send("", "POST", "/ui/tickets", ""), "401 ")
 	has(t, s.send("", "GET", "/ui/assets/", ""), "404 ")
@@ -101,10 +103,11 @@ func TestThePagesTokenIsLimited(t *testing.T) {
 
 // A browser would let a guest that once had the origin keep a hold on it.
 func TestNoGuestGetsAPortOfThePage(t *testing.T) {
+	onlyInTestAll(t, "needs the web page, which `make web` builds")
 	heavy(t)
-	s := newTeam(t, noSpares)
+	s := newFakeTeam(t)
 	b, listened := s.ok("spawn"), must(url.Parse(s.URL)).Port()
-	s.restart(noSpares)
+	s.restart()
 	var lent string
 	for port := 7701; port <= 7715 && lent == ""; port++ { // other tests may have some
 		if h := s.ramet("publish", b, fmt.Sprint(port, ":80")); h.code == 0 {
@@ -112,10 +115,10 @@ func TestNoGuestGetsAPortOfThePage(t *testing.T) {
 		}
 	}
 	s.ok("unpublish", b, "80")
-	s.restart(noSpares)
+	s.restart()
 	taken := must(url.Parse(s.ok("ui", "--no-open"))).Port()
 	equal(t, "the page is not at "+lent, lent != "" && taken != lent, true)
-	s.restart(noSpares)
+	s.restart()
 	for _, port := range []string{listened, taken} {
 		s.refused(api.CodePortUnavailable, "kept for the web page", "publish", b, port+":80")
 	}

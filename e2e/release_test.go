@@ -25,6 +25,7 @@ import (
 )
 
 func TestNoVMRunsOnceAReleaseHasAnswered(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newHost(t, noSpares)
 	ctx := t.Context()
@@ -60,6 +61,7 @@ func (h *host) hang(cmd *exec.Cmd) (wait func() result) {
 }
 
 func TestAReleaseWorksInEveryStateAndFreesTheNameAndTheQuota(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t, noSpares)
 	h.ok("org", "set", "default", "--vcpu", "1")
@@ -95,6 +97,7 @@ func TestAReleaseWorksInEveryStateAndFreesTheNameAndTheQuota(t *testing.T) {
 }
 
 func TestAForkThatACrashCutsShortIsMadeOnceByItsRetry(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn")
@@ -139,6 +142,7 @@ func (h *host) resources() map[string]int {
 }
 
 func TestCyclesWithFailuresLeaveNothingBehind(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	ctx, daemon := t.Context(), h.pid()

@@ -53,7 +53,7 @@ func (h *host) digests(dir string) map[string][32]byte {
 
 func TestTheMasterKeyMovesOutAndRotatesWithoutAnyPageRewritten(t *testing.T) {
 	heavy(t)
-	h := newFastHost(t)
+	h := newFakeHost(t)
 	b := h.ok("spawn")
 	h.sh(b, "echo kept >/f")
 	h.ok("org", "create", "other")

@@ -12,11 +12,11 @@ func (h *host) stored() int64 { return asJSON[api.Org](h, "org", "show").Used.St
 
 func TestRetentionExpiresOldMachinesAndKeepsTagsAndOutput(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFakeHost(t)
 	b := h.ok("spawn", "--keep-last", "2")
 	var commits []string
 	for i := range 5 {
-		commits = append(commits, asJSON[api.Exec](h, "exec", b, "--", fmt.Sprintf("head -c 2M /dev/urandom >/dev/shm/f; echo %d | tee /n", i)).CommitID)
+		commits = append(commits, asJSON[api.Exec](h, "exec", b, "--", fmt.Sprintf("head -c 3M /dev/urandom >/dev/shm/f; echo %d | tee /n", i)).CommitID)
 	}
 	h.ok("tag", commits[1], "kept")
 	got := asJSON[api.Collected](h, "gc")
@@ -33,6 +33,7 @@ func TestRetentionExpiresOldMachinesAndKeepsTagsAndOutput(t *testing.T) {
 }
 
 func TestSpaceComesBackAfterAGuestDeletesFiles(t *testing.T) {
+	onlyInTestAll(t, slow)
 	h := newFastHost(t)
 	megabytes := int64(48)
 	args := []string{"spawn", "--keep-last", "1"}
@@ -57,6 +58,7 @@ func TestSpaceComesBackAfterAGuestDeletesFiles(t *testing.T) {
 }
 
 func TestUsageSaysWhatAReleaseFreesAndCollectionRunsByItself(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t, "RAMET_GC_INTERVAL=never")
 	parent := h.ok("spawn")

@@ -36,6 +36,7 @@ func newSmallHost(t *testing.T, program string, env ...string) (h *host, leave f
 }
 
 func TestAFullDiskFailsTheCommitAndLosesNothing(t *testing.T) {
+	onlyInTestAll(t, slow)
 	h, leave := newSmallHost(t, raced, "RAMET_MIN_FREE_DISK=80M")
 	b := h.ok("spawn")
 	h.sh(b, "true")
@@ -55,6 +56,7 @@ func TestAFullDiskFailsTheCommitAndLosesNothing(t *testing.T) {
 }
 
 func TestAFullDiskRefusesWorkEarlyAndCanBeFreed(t *testing.T) {
+	onlyInTestAll(t, slow)
 	h, leave := newSmallHost(t, plain)
 	kept, gone := h.ok("spawn"), h.ok("spawn")
 	h.sh(kept, "head -c 8M /dev/urandom >/dev/shm/f; md5sum /dev/shm/f >/sum") // in one pack with the other's
@@ -78,15 +80,23 @@ func TestAFullDiskRefusesWorkEarlyAndCanBeFreed(t *testing.T) {
 
 func TestLowMemoryRefusesACommandAndTheVMLives(t *testing.T) {
 	heavy(t)
-	h := newHost(t, "RAMET_MIN_FREE_MEMORY=1000T")
+	h := newFakeHost(t, "RAMET_MIN_FREE_MEMORY=1000T")
 	b := h.ok("spawn")
 	h.refused(api.CodeInsufficientMemory, "a new command needs", "exec", b, "--", "true")
 	equal(t, "state", h.show(b).State, api.StateRunning)
-	equal(t, "the host would kill a VMM first", string(must(os.ReadFile(vmmAt(h.vmms()[0])+"/oom_score_adj"))), "800\n")
+	equal(t, "VMs", h.countVMs(), 1)
 	h.ok("sleep", b)
 }
 
+func TestAHostShortOfMemoryWouldKillAVMMFirst(t *testing.T) {
+	heavy(t)
+	h := newHost(t, noSpares)
+	h.ok("spawn")
+	equal(t, "its oom_score_adj", string(must(os.ReadFile(vmmAt(h.vmms()[0])+"/oom_score_adj"))), "800\n")
+}
+
 func TestAnOutputFloodPutsOnlyItsBranchToSleep(t *testing.T) {
+	onlyInTestAll(t, slow)
 	h, leave := newSmallHost(t, plain)
 	loud, other := h.ok("spawn"), h.ok("spawn")
 	good := asJSON[api.Exec](h, "exec", loud, "--", "head -c 8M /dev/urandom >/dev/shm/f").CommitID
@@ -105,6 +115,7 @@ func TestAnOutputFloodPutsOnlyItsBranchToSleep(t *testing.T) {
 }
 
 func TestAForkBombAndAFullGuestDiskHurtOnlyTheirBranch(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b, other := h.ok("spawn"), h.ok("spawn")

@@ -48,6 +48,7 @@ func (h *host) serveOffline() {
 }
 
 func TestSchemathesisFindsNothing(t *testing.T) {
+	onlyInTestAll(t, "needs clients from PyPI or npm, which `make sdks` installs")
 	heavy(t)
 	h := newFastHost(t)
 	// As an org that is not trusted, its pulls go through the dialer too. The

@@ -23,18 +23,6 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
-// local runs a shell line on the host, and returns what it printed.
-func local(t *testing.T, dir, line string, args ...string) string {
-	t.Helper()
-	cmd := exec.CommandContext(t.Context(), "bash", append([]string{"-ec", line, "local"}, args...)...)
-	cmd.Dir = dir
-	out, err := cmd.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", line, err, out)
-	}
-	return strings.TrimSuffix(string(out), "\n")
-}
-
 // decrypted returns which of texts are in any page of a stopped home's commits.
 func (h *host) decrypted(texts ...string) (found []string) {
 	file, err := os.ReadFile(filepath.Join(h.home, "master.key"))
@@ -95,6 +83,7 @@ func (h *host) decrypted(texts ...string) (found []string) {
 }
 
 func TestASecretReachesItsHostAndNeverTheGuest(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	value, repos, seen := "token-"+rand.Text(), t.TempDir(), &record{}
 	local(t, repos, "git init -q p; cd p; echo cloned >file; git add file; git -c user.name=t -c user.email=t@example.com commit -qm first")

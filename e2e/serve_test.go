@@ -30,8 +30,16 @@ type team struct {
 	web     *http.Client
 }
 
-func newTeam(t *testing.T, env ...string) *team {
-	h, dir := newHost(t, env...), t.TempDir()
+// newTeam starts `ramet serve` on real VMs.
+func newTeam(t *testing.T, env ...string) *team { return serveTeam(newHost(t, env...)) }
+
+// newFakeTeam starts `ramet serve` on fake VMs.
+func newFakeTeam(t *testing.T, env ...string) *team { return serveTeam(newFakeHost(t, env...)) }
+
+// serveTeam replaces a host's private daemon with one that serves the API, SSH and E2B's protocol on free ports.
+func serveTeam(h *host) *team {
+	t := h.T
+	dir := t.TempDir()
 	h.ok("stop")
 	s := &team{host: h, ca: filepath.Join(dir, "cert.pem"), log: filepath.Join(h.home, ramet.LogName)}
 	s.web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: selfSign(t, s.ca, s.ca+".key")}}}
@@ -103,17 +111,8 @@ func (s *team) send(key, method, path, body string, headers ...string) string {
 	return fmt.Sprint(resp.StatusCode, " ", resp.Header, " ", string(text))
 }
 
-func has(t testing.TB, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in %.2000q", part, text)
-		}
-	}
-}
-
 func TestKeys(t *testing.T) {
-	s := newTeam(t)
+	s := newFakeTeam(t)
 	full, reader, scraper := asJSON[api.Key](s.host, "key", "create"), s.ok("key", "create", "--read-only"), s.ok("key", "create", "--metrics")
 	s.ok("org", "create", "Acme\r")
 	other := s.ok("key", "create", "--org", "acme")
@@ -177,18 +176,22 @@ func TestKeys(t *testing.T) {
 	equal(t, "keys after a restart", len(asJSON[[]api.Key](s.host, "key", "ls")), 2)
 }
 
-func TestAClientRidesOutARestartAndAnInterruptedSpawnLeavesNothing(t *testing.T) {
+func TestAClientRidesOutARestart(t *testing.T) {
 	heavy(t)
-	s := newTeam(t, noSpares)
+	s := newFakeTeam(t)
 	user := s.as(s.ok("key", "create"))
 	b := user.ok("spawn")
-	waiting := user.begin(user.command("exec", b, "--", "echo before; read -t 3 <> <(:); echo after"))
+	waiting := user.begin(user.command("exec", b, "--", "echo before; sleep 3; echo after"))
 	user.awaitOutput(b, "before")
 	s.ok("stop")
 	s.serve(strings.TrimPrefix(s.URL, "https://"))
 	equal(t, "result", waiting(), result{stdout: "before\nafter\n"})
+}
 
-	s.ok("release", b)
+func TestAnInterruptedSpawnLeavesNothing(t *testing.T) {
+	heavy(t)
+	s := newTeam(t, noSpares)
+	user := s.as(s.ok("key", "create"))
 	spawn := user.command("spawn", "--memory", "1G") // which has to boot
 	ended := s.hang(spawn)
 	check(t, spawn.Process.Signal(os.Interrupt))
@@ -201,7 +204,7 @@ func TestAClientRidesOutARestartAndAnInterruptedSpawnLeavesNothing(t *testing.T)
 
 func TestQuotas(t *testing.T) {
 	heavy(t)
-	h := newFastHost(t)
+	h := newFakeHost(t)
 	h.ok("org", "set", "default", "--vcpu", "2", "--memory", "5gb")
 	b := h.ok("spawn")
 	h.refused(api.CodeQuotaExceeded, "3 vCPUs", "fork", b, "-n", "2")
@@ -215,7 +218,7 @@ func TestQuotas(t *testing.T) {
 	used := asJSON[api.Org](h, "org", "show").Used
 	equal(t, "vCPUs and memory", fmt.Sprint(used.VCPU, used.MemoryBytes), fmt.Sprint(2, 4<<30))
 	h.ok("org", "set", "default", "--storage", fmt.Sprint(used.StoredBytes+8<<20))
-	h.sh(forks[1], "head -c 10M /dev/urandom >/dev/shm/f")
+	h.sh(forks[1], "head -c 16M /dev/urandom >/dev/shm/f")
 	h.refused(api.CodeQuotaExceeded, "stores", "exec", b, "--", "true")
 	eventually(t, "the machines sleep", func() bool { return len(asJSON[[]api.Branch](h, "ls", "--state", "hibernated")) == 2 })
 	has(t, h.ok("log", b), "its quota is")
@@ -229,28 +232,37 @@ func TestQuotas(t *testing.T) {
 	equal(t, "stored bytes", asJSON[api.Org](h, "org", "show").Used.StoredBytes, onDisk)
 }
 
-func TestAnotherOrgHasItsOwnMachinesAndCannotOpenTheHost(t *testing.T) {
+func TestAnotherOrgsGuestReachesTheHostOnlyIfTheOperatorAllows(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	h.ok("org", "create", "acme")
-	operator := h.env
 	h.env = append(h.env, "RAMET_ORG=acme")
 	port := serveTCP(t, func(conn net.Conn) { _, _ = io.WriteString(conn, "hello\n") })
 	target := api.HostName + ":" + port
 	b := h.ok("spawn", "--allow", target)
 	line := "cat </dev/tcp/" + api.HostName + "/" + port
 	has(t, h.ramet("exec", b, "--", line).stderr, "unless the operator allows")
-	h.refused(api.CodeImageUnavailable, "unless the operator allows", "image", "pull", "127.0.0.1:"+port+"/app")
-	h.refused(api.CodeForbidden, "trusted", "publish", b, "127.0.0.1:8080:80")
 	h.ok("org", "set", "acme", "--reach", target)
 	equal(t, "once the operator allows it", h.sh(b, line), "hello")
+}
+
+func TestAnotherOrgHasItsOwnMachinesAndCannotOpenTheHost(t *testing.T) {
+	heavy(t)
+	h := newFakeHost(t)
+	h.ok("org", "create", "acme")
+	operator := h.env
+	h.env = append(h.env, "RAMET_ORG=acme")
+	b := h.ok("spawn")
+	h.refused(api.CodeImageUnavailable, "unless the operator allows", "image", "pull", "127.0.0.1:"+serveTCP(t, echo)+"/app")
+	h.refused(api.CodeForbidden, "trusted", "publish", b, "127.0.0.1:8080:80")
 
 	h.env = operator
 	h.refused(api.CodeNotFound, b, "show", b)
 	h.refused(api.CodeOrgNotEmpty, "branches (1)", "org", "rm", "acme")
 	h.ok("org", "rm", "acme", "--force")
 	_, err := os.Stat(filepath.Join(h.home, "orgs", "acme"))
-	equal(t, "nothing is left", errors.Is(err, os.ErrNotExist) && len(h.vmms()) == 0, true)
+	equal(t, "nothing is left", errors.Is(err, os.ErrNotExist) && h.countVMs() == 0, true)
 	h.restart()
 	equal(t, "orgs", len(asJSON[[]api.Org](h, "org", "ls")), 1)
 }

@@ -32,7 +32,7 @@ func TestAForkTakesAVMMThatWasStartedAhead(t *testing.T) {
 
 func TestAResumeHasItsEventOnceItHasAnswered(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFakeHost(t)
 	b := h.ok("spawn")
 	for range 20 {
 		must(h.client.Suspend(t.Context(), b))

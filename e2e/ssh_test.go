@@ -18,6 +18,7 @@ import (
 )
 
 func TestOpenSSH(t *testing.T) {
+	onlyInTestAll(t, "needs rsync")
 	heavy(t)
 	h, dir := newHost(t), t.TempDir()
 	b := h.ok("spawn", "--name", "dev")
@@ -58,7 +59,7 @@ func TestOpenSSH(t *testing.T) {
 
 func TestSSHOverTCPTakesOnlyTheOrgsKeys(t *testing.T) {
 	heavy(t)
-	h, dir := newHost(t), t.TempDir()
+	h, dir := newFakeHost(t), t.TempDir()
 	h.ok("spawn", "--name", "dev")
 	h.ok("stop")
 	serve := h.command("serve", "--ssh", "127.0.0.1:0")

@@ -44,7 +44,7 @@ func TestARollbackUndoesFilesAndProcessesAndKeepsTheCommit(t *testing.T) {
 
 func TestARollbackLeavesOtherCallersCommandsAndWork(t *testing.T) {
 	heavy(t)
-	h := newHost(t)
+	h := newFakeHost(t)
 	b := h.ok("spawn")
 	wait := h.begin(h.command("exec", b, "--", "mkfifo /go; echo waits; read </go; echo ended"))
 	h.awaitOutput(b, "waits")
@@ -54,11 +54,11 @@ func TestARollbackLeavesOtherCallersCommandsAndWork(t *testing.T) {
 
 	wait = h.begin(h.command("exec", b, "--rollback-on-failure", "--", "echo fails later; read </go; false"))
 	h.awaitOutput(b, "fails later")
-	h.sh(b, ": >/meanwhile")
+	h.sh(b, "echo work >/meanwhile")
 	h.ok("kill", b)
 	later := wait()
 	equal(t, later.stderr, later.code == 125 && strings.Contains(later.stderr, string(api.CodeHeadMoved)), true)
-	equal(t, "the other caller's work", h.sh(b, "echo /meanwh*"), "/meanwhile")
+	equal(t, "the other caller's work", h.sh(b, "cat /meanwhile"), "work")
 }
 
 func TestADryRunLeavesTheBranchAsItWas(t *testing.T) {
@@ -122,6 +122,7 @@ func TestARaceKeepsTheFirstSuccessAndTheLosersStayReadable(t *testing.T) {
 }
 
 func TestARaceLosesNoOtherWorkAndLeavesNoMachine(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t, noSpares)
 	b := h.ok("spawn")

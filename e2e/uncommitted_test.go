@@ -42,6 +42,7 @@ func TestACommandGoesOnFromARecoveryPoint(t *testing.T) {
 }
 
 func TestAPoweroffKeepsTheDisk(t *testing.T) {
+	onlyInTestAll(t, slow)
 	h := newFastHost(t)
 	b := h.ok("spawn")
 	h.refused(api.CodeInterrupted, "powered off", "exec", b, "--", "echo kept >/f; poweroff -f")
@@ -50,6 +51,7 @@ func TestAPoweroffKeepsTheDisk(t *testing.T) {
 }
 
 func TestAHungGuestIsNoticedAndItsBranchRecovers(t *testing.T) {
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t, "RAMET_HANG_LIMIT=15s")
 	b := h.ok("spawn")

@@ -126,7 +126,7 @@ func (k *kit) test(ctx context.Context, v vmm, summary *tabwriter.Writer) error 
 			continue
 		}
 		fmt.Printf("\n== %s: %s\n", v.name, s.title)
-		line := `cd /tmp; export HOME=/tmp/$(id -u); /lab/ramet doctor && /lab/"$0" "$@"`
+		line := `cd /tmp; export HOME=/tmp/$(id -u) RAMET_TEST_ALL=1; /lab/ramet doctor && /lab/"$0" "$@"`
 		argv := append([]string{"bash", "-c", line, s.program, "-test.v", "-test.timeout=2h", "-test.run=" + tests, fmt.Sprint("-test.short=", !*heavy)}, s.args...)
 		if s.user {
 			argv = append([]string{"setpriv", "--reuid=lab", "--regid=lab", "--init-groups"}, argv...)

@@ -64,7 +64,8 @@ func (g *guest) doJob(j *guestproto.Job, req *guestproto.Request) error {
 		g.do(func() { delete(g.Memory.Files, req.Path) })
 	case guestproto.OpSync:
 		g.do(g.sync)
-	case guestproto.OpGrow:
+	case guestproto.OpGrow, guestproto.OpMkdir:
+		// A fake guest has neither hardware to take up nor folders.
 	default:
 		return errors.ErrUnsupported
 	}

@@ -1,7 +1,12 @@
 package enginetest
 
 import (
+	"cmp"
+	cryptorand "crypto/rand"
+	"encoding/base64"
+	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,14 +18,19 @@ import (
 
 // A fake guest's shell takes statements with "; " between them. Each means what it does in bash:
 //
-//	echo WORDS [> PATH | >> PATH]
-//	cat [PATH] [> PATH | >> PATH]    without a path, it copies the standard input
+//	echo WORDS                       where $RANDOM and the variable of the last read are expanded
+//	cat [PATH]                       without a path, it copies the standard input
+//	head -c SIZE /dev/zero           or /dev/urandom, which gives random text; SIZE may end in M
+//	seq [FIRST] LAST
+//	mkfifo PATH
+//	read [NAME] <PATH                waits for a line in the file and takes it out, as from a FIFO
 //	test -e PATH
 //	rm PATH
 //	sleep SECONDS
-//	sync, true, false, exit CODE, poweroff -f, reboot -f
+//	whoami, sync, true, false, exit CODE, poweroff -f, reboot -f
 //	(STATEMENTS) &                   with ", " between the statements
 //
+// A statement that prints may end in ">PATH", ">>PATH", ">&2", "| tee PATH" or "| tee -a PATH".
 // The shell itself, which api.ExecRequest.Shell asks for, runs the lines of its input.
 // Three more statements are faults:
 //
@@ -43,6 +53,9 @@ type process struct {
 	ReadsLines bool
 	Input      string
 	InputEnded bool
+	User       string `json:",omitempty"`
+	Variable   string `json:",omitempty"` // the name that the last read set to Value
+	Value      string `json:",omitempty"`
 
 	fresh bool // this VM started it, so a hold does not stop it
 }
@@ -51,8 +64,10 @@ const statusNotFound = 127
 
 func (g *guest) start(m *guestproto.Start) {
 	line := m.Line + strings.Join(m.Argv, " ")
+	line = strings.TrimPrefix(line, "bash -c ")
 	g.started(line)
 	p := &process{Handle: m.Handle, StartedAt: g.Memory.Clock, ReadsLines: line == "", InputEnded: !m.Stdin, fresh: true}
+	p.User = m.User
 	if line != "" {
 		p.Statements = strings.Split(line, "; ")
 	}
@@ -136,7 +151,17 @@ func (g *guest) execute(p *process, statement string) {
 	name, argument, _ := strings.Cut(command, " ")
 	switch name {
 	case "echo":
-		write(argument + "\n")
+		write(p.expand(argument) + "\n")
+	case "head":
+		write(head(argument))
+	case "seq":
+		write(sequence(argument))
+	case "whoami":
+		write(cmp.Or(p.User, "root") + "\n")
+	case "mkfifo":
+		g.Memory.Files[argument] = ""
+	case "read":
+		g.read(p, statement, argument)
 	case "cat":
 		g.cat(p, statement, argument, write)
 	case "test":
@@ -173,17 +198,102 @@ func (g *guest) execute(p *process, statement string) {
 
 // redirect returns a statement without its redirection, and what takes the statement's output.
 func (g *guest) redirect(p *process, statement string) (command string, write func(string)) {
-	if command, path, ok := strings.Cut(statement, " >> "); ok {
-		return command, func(text string) { g.Memory.Files[path] += text }
+	if command, ok := strings.CutSuffix(statement, " >&2"); ok {
+		return command, func(text string) { g.print(p, text, true) }
 	}
-	if command, path, ok := strings.Cut(statement, " > "); ok {
-		return command, func(text string) { g.Memory.Files[path] = text }
-	}
-	return statement, func(text string) {
-		if text != "" {
-			g.link.Send(&guestproto.Output{Handle: p.Handle, Data: []byte(text)})
+	for _, r := range redirections {
+		command, path, ok := strings.Cut(statement, r.operator)
+		if !ok {
+			continue
+		}
+		return command, func(text string) {
+			g.writeFile(strings.TrimSpace(path), text, r.appends)
+			if r.prints {
+				g.print(p, text, false)
+			}
 		}
 	}
+	return statement, func(text string) { g.print(p, text, false) }
+}
+
+// redirections are the ways to send output to a file. An operator comes before any that it starts with.
+var redirections = []struct {
+	operator        string
+	appends, prints bool
+}{
+	{operator: " | tee -a ", appends: true, prints: true},
+	{operator: " | tee ", prints: true},
+	{operator: " >>", appends: true},
+	{operator: " >"},
+}
+
+func (g *guest) print(p *process, text string, stderr bool) {
+	for data := range slices.Chunk([]byte(text), guestproto.MaxData) {
+		g.link.Send(&guestproto.Output{Handle: p.Handle, Stderr: stderr, Data: data})
+	}
+}
+
+// writeFile also has every process that waits in a read look at its file again.
+func (g *guest) writeFile(path, text string, appends bool) {
+	if appends {
+		text = g.Memory.Files[path] + text
+	}
+	g.Memory.Files[path] = text
+	for _, p := range g.Memory.Processes {
+		if !p.Stuck && len(p.Statements) > 0 && strings.HasPrefix(p.Statements[0], "read ") {
+			p.Blocked = false
+		}
+	}
+}
+
+func (g *guest) read(p *process, statement, argument string) {
+	name, path, _ := strings.Cut(argument, "<")
+	path = strings.TrimSpace(path)
+	line, rest, whole := strings.Cut(g.Memory.Files[path], "\n")
+	if !whole {
+		p.Statements = slices.Insert(p.Statements, 0, statement)
+		p.Blocked = true
+		return
+	}
+	g.Memory.Files[path] = rest
+	p.Variable = strings.TrimSpace(name)
+	p.Value = line
+}
+
+func (p *process) expand(words string) string {
+	if p.Variable != "" {
+		words = strings.ReplaceAll(words, "$"+p.Variable, p.Value)
+	}
+	return strings.ReplaceAll(words, "$RANDOM", strconv.Itoa(rand.N(1<<15)))
+}
+
+// head returns the output of `head -c SIZE DEVICE`. Random data is text, because a commit
+// stores files as JSON strings. It compresses to about three quarters of its size.
+func head(argument string) string {
+	size, device, _ := strings.Cut(strings.TrimPrefix(argument, "-c "), " ")
+	digits, inMiB := strings.CutSuffix(size, "M")
+	length, _ := strconv.Atoi(digits)
+	if inMiB {
+		length <<= 20
+	}
+	data := make([]byte, length)
+	if device == "/dev/zero" {
+		return string(data)
+	}
+	cryptorand.Read(data)
+	return base64.StdEncoding.EncodeToString(data)[:length]
+}
+
+// sequence returns the output of `seq [FIRST] LAST`.
+func sequence(argument string) string {
+	bounds := strings.Fields("1 " + argument)
+	first, _ := strconv.Atoi(bounds[len(bounds)-2])
+	last, _ := strconv.Atoi(bounds[len(bounds)-1])
+	var lines strings.Builder
+	for n := first; n <= last; n++ {
+		fmt.Fprintln(&lines, n)
+	}
+	return lines.String()
 }
 
 func (g *guest) cat(p *process, statement, path string, write func(string)) {
@@ -191,13 +301,17 @@ func (g *guest) cat(p *process, statement, path string, write func(string)) {
 		write(p.Input)
 		p.Input = ""
 		if !p.InputEnded {
-			again := strings.Replace(statement, " > ", " >> ", 1)
+			again := statement
+			if !strings.Contains(statement, " >>") && !strings.HasSuffix(statement, " >&2") {
+				again = strings.Replace(statement, " >", " >>", 1)
+			}
 			p.Statements, p.Blocked = slices.Insert(p.Statements, 0, again), true
 		}
 		return
 	}
 	text, found := g.Memory.Files[path]
-	if write(text); !found {
+	write(text)
+	if !found {
 		p.Status = 1
 	}
 }

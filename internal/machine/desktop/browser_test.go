@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/testenv"
 )
 
 // patience only ends a test that would hang.
@@ -121,6 +122,7 @@ func (r *rig) wantScreen(colour string) {
 }
 
 func TestABrowserSeesEachAction(t *testing.T) {
+	testenv.OnlyInTestAll(t, "needs Chromium and an X server")
 	r := newRig(t)
 	at := func(x, y int) *api.Point { return &api.Point{X: x, Y: y} }
 	press := func(keys string) { r.do(api.DesktopAction{Action: "key", Keys: keys}) }

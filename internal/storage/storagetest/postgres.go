@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/ramet-vm/ramet/internal/testenv"
 )
 
 // Postgres is a server of one test's own.
@@ -26,6 +28,7 @@ type Postgres struct {
 // StartPostgres starts Debian's. Without durable it never syncs.
 func StartPostgres(t testing.TB, ip string, durable bool) *Postgres {
 	t.Helper()
+	testenv.OnlyInTestAll(t, "needs Postgres")
 	bins, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if len(bins) == 0 {
 		t.Fatal("Postgres is not installed. Run `scripts/install-deps postgresql`.")

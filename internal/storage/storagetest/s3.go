@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/internal/storage/bucket"
+	"github.com/ramet-vm/ramet/internal/testenv"
 )
 
 // S3 is a SeaweedFS of one test's own, with one bucket.
@@ -26,6 +27,7 @@ const key, secret = "ramet", "ramet-secret"
 // StartS3 starts the one that `scripts/install-conda seaweedfs` installs, or else that on PATH.
 func StartS3(t testing.TB, ip string) *S3 {
 	t.Helper()
+	testenv.OnlyInTestAll(t, "needs an S3 server")
 	_, here, _, _ := runtime.Caller(0)
 	weed, err := exec.LookPath(filepath.Join(here, "../../../../build/conda/bin/weed"))
 	if err != nil {
