@@ -54,7 +54,7 @@ sdks:
 TEST = test -vet=off -count 1
 
 test:
-	scripts/install-deps git
+	scripts/install-deps git busybox-static
 	$(GO) $(TEST) -timeout 30m ./...
 
 # `make test`, and then both tiers under the race detector. The drivers' contract is left out of
@@ -66,7 +66,7 @@ test-all: test test-tools package simulate
 
 # Installs what the second tier needs. The C compiler is for the race detector.
 test-tools: sdks
-	scripts/install-deps postgresql gcc libc6-dev busybox-static git rsync curl openssl chromium xvfb openbox iproute2 systemd
+	scripts/install-deps postgresql gcc libc6-dev busybox-static rsync curl openssl chromium xvfb openbox iproute2 systemd
 	scripts/install-conda seaweedfs etcd kubernetes-server kubernetes-client kubernetes-helm
 
 # Installs the .deb on this system, as root or with sudo, tests it and purges it. `make test-all`

@@ -68,7 +68,7 @@ func makeImage(t *testing.T, architecture string, config v1.Config, layers ...[]
 }
 
 func TestAnImageFromARegistry(t *testing.T) {
-	onlyInTestAll(t, "needs BusyBox")
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	images := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
@@ -147,7 +147,7 @@ func TestAnImageFromARegistry(t *testing.T) {
 }
 
 func TestAnImageFromAFileWithNoShell(t *testing.T) {
-	onlyInTestAll(t, "needs BusyBox")
+	onlyInTestAll(t, slow)
 	heavy(t)
 	h, dir := newFastHost(t), t.TempDir()
 	img := makeImage(t, "amd64", v1.Config{}, []entry{busybox(t), file("note", "no shell")})
