@@ -125,5 +125,5 @@ lint: sdks linter
 
 # Rewrites the generated files.
 generate: sdks
-	go test ./internal/frontend/httpapi ./internal/engine/branch -update
+	go test ./internal/frontend/httpapi ./internal/engine/branch ./docs -update
 	build/venv/bin/python sdk/python/generate.py
