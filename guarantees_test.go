@@ -23,7 +23,7 @@ func TestEveryGuaranteeNamesTestsThatExist(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	page, err := os.ReadFile("docs/guarantees.md")
+	page, err := os.ReadFile("docs/reference/guarantees.md")
 	names := regexp.MustCompile(`\b(Test|Fuzz)[A-Z]\w+`).FindAllString(string(page), -1)
 	if len(names) == 0 {
 		t.Fatalf("no test is named: %v", err)
