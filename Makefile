@@ -124,6 +124,6 @@ lint: sdks linter
 	go -C tools mod tidy -diff
 
 # Rewrites the generated files.
-generate: sdks
+generate:
 	go test ./internal/frontend/httpapi ./internal/engine/branch ./docs -update
-	build/venv/bin/python sdk/python/generate.py
+	scripts/generate-sdks

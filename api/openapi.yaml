@@ -386,6 +386,7 @@ components:
         uploaded:
           description: "Only in a fleet: whether it is in S3, and so outlasts its host."
           type: boolean
+          x-absent-is-not-zero: true
         user:
           type: string
       required:
@@ -832,6 +833,7 @@ components:
         exit_code:
           format: int64
           type: integer
+          x-absent-is-not-zero: true
         kind:
           description: Of a new commit, like the fields that follow.
           type: string

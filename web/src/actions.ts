@@ -7,7 +7,7 @@ import { call, v1 } from "./http";
 import { refresh } from "./poll";
 import { go } from "./route";
 import { session } from "./session";
-import type { Branch, Commit } from "./types";
+import type { Branch, Commit } from "./schemas";
 import { type Action, field } from "./widgets";
 
 const nameInput = () => h("input", { placeholder: "Optional", spellcheck: "false", autocomplete: "off" });

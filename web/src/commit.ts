@@ -9,7 +9,7 @@ import { pause } from "./http";
 import { type Keys, keysOf } from "./keys";
 import { loadOutput } from "./output";
 import { loadScreenshot } from "./picture";
-import type { Branch, Commit } from "./types";
+import type { Branch, Commit } from "./schemas";
 import { button, diskOnly, failure, notUploaded, waiting } from "./widgets";
 
 export interface Context {

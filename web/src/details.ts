@@ -2,7 +2,7 @@
 import type { Context } from "./commit";
 import { type Child, h } from "./dom";
 import { duration, moment, nameOf, oneLine, shape, size } from "./format";
-import type { Commit, Connection } from "./types";
+import type { Commit, Connection } from "./schemas";
 
 function facts(title: string, rows: [string, Child][]): Child {
   const given = rows.filter(([, value]) => value);
@@ -42,7 +42,7 @@ export function details(commit: Commit, { history, select }: Context): Child {
       ["Made", moment(commit.created_at)],
     ]),
     facts("Machine", [
-      ["Shape", `${shape(commit.shape)} · ${size(commit.shape.disk_bytes)} disk`],
+      ["Shape", `${shape(commit.shape)} · ${size(commit.shape.disk_bytes ?? 0)} disk`],
       ["Holds", commit.disk_only && !commit.expired && "The disk, and no memory"],
       ["Paused for", duration(commit.pause_ms)],
       ["Stored", size(commit.stored_bytes)],

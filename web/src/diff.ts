@@ -3,7 +3,7 @@ import { appendLazily } from "./chunks";
 import { type Child, h } from "./dom";
 import { count, lines, oneLine, size } from "./format";
 import { get, v1 } from "./http";
-import type { Commit, Diff, FileChange, Process } from "./types";
+import type { Commit, Diff, FileChange, Process } from "./schemas";
 import { notice } from "./widgets";
 
 const partFiles = 50;

@@ -5,7 +5,7 @@ import { nameOf, outcome, shortId } from "./format";
 import { call, v1 } from "./http";
 import { icon } from "./icons";
 import { refresh } from "./poll";
-import type { Branch, Commit } from "./types";
+import type { Branch, Commit } from "./schemas";
 import { button, explain } from "./widgets";
 
 export const dock = h("section", { class: "dock card", "aria-label": "Terminal", hidden: true });

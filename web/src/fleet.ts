@@ -8,7 +8,7 @@ import { cell, List } from "./list";
 import { poll, refresh } from "./poll";
 import { askPrices, cost, priceList } from "./prices";
 import { go } from "./route";
-import type { Branch, Org, Usage, UsageReport } from "./types";
+import type { Branch, Org, Usage, UsageReport } from "./schemas";
 import { button, failure, labels, notice, pairs, searchBox, state, waiting, whereabouts } from "./widgets";
 
 const columns = { name: "Branch", status: "State", labels: "Labels", machine: "Machine", created: "Created", active: "Active", cost: "Cost", actions: "" };

@@ -1,5 +1,5 @@
 // Turns values into text for people.
-import type { Branch, Commit, Outcome, Shape } from "./types";
+import type { Branch, Commit, Exec, Shape } from "./schemas";
 
 const spelt: Record<string, string> = { "\n": "\\n", "\t": "\\t", "\r": "\\r" };
 const spell = (c: string) => spelt[c] ?? `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`;
@@ -41,9 +41,9 @@ export function ago(time: string): string {
 const dateTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 export const moment = (time: string) => dateTime.format(new Date(time));
 
-export const shape = (s: Shape) => `${s.vcpu} vCPU · ${size(s.memory_bytes)}${s.gpu ? " · GPU" : ""}`;
+export const shape = (s: Shape) => `${s.vcpu ?? 0} vCPU · ${size(s.memory_bytes ?? 0)}${s.gpu ? " · GPU" : ""}`;
 
-export function outcome(o: Outcome): string {
+export function outcome(o: Commit | Exec): string {
   if (o.timed_out) return "timed out";
   if (o.out_of_memory) return "out of memory";
   return o.signal ? oneLine(o.signal) : `exit ${o.exit_code ?? "?"}`;

@@ -8,7 +8,7 @@ import type { Keys } from "./keys";
 import { type Layout, layOut, type Place } from "./layout";
 import { cell, List } from "./list";
 import { fillThumbnails, thumbnail } from "./thumbnails";
-import type { Branch } from "./types";
+import type { Branch } from "./schemas";
 import { diskOnly, notUploaded, pairs, searchBox } from "./widgets";
 
 const mostBadges = 2;

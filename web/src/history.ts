@@ -1,6 +1,6 @@
 // A copy of one graph, which asks the daemon only for what is new.
 import { codeOf, get, v1 } from "./http";
-import type { Branch, Commit, Graph, Tag } from "./types";
+import type { Branch, Commit, Graph, Tag } from "./schemas";
 import { findUndone } from "./undone";
 
 /** A commit has its time before it is durable, so while they come a later one can be seen first. */

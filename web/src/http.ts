@@ -1,6 +1,6 @@
 // Calls the daemon.
 import { session } from "./session";
-import type { Failure, StreamLine } from "./types";
+import type { Failure, StreamLine } from "./schemas";
 
 export class ApiError extends Error {
   readonly code: string;

@@ -1,5 +1,5 @@
 // Places a tree of commits in rows, newest first, and in lanes. It knows no pixels.
-import type { Commit } from "./types";
+import type { Commit } from "./schemas";
 
 /** More forks of one commit than this share a stem, so that a hundred do not take a hundred lanes. */
 const stemFrom = 4;

@@ -12,7 +12,7 @@ import { SandboxView } from "./sandbox";
 import { session } from "./session";
 import { redeem, signInForm, signOut } from "./signin";
 import { applyTheme, switchTheme } from "./theme";
-import type { Org } from "./types";
+import type { Org } from "./schemas";
 import { type Action, button } from "./widgets";
 
 const tools: Action[] = [

@@ -4,7 +4,7 @@ import { appendLazily } from "./chunks";
 import { complain } from "./dialog";
 import { type Child, h } from "./dom";
 import { bytesOf, get, pause, v1 } from "./http";
-import type { Commit, Frame, OutputPage } from "./types";
+import type { Commit, Frame, OutputPage } from "./schemas";
 import { notice } from "./widgets";
 
 /** A part ends after this many spans, or characters. */

@@ -3,7 +3,7 @@
 import { show } from "./dialog";
 import { type Child, h, svg } from "./dom";
 import { download, v1 } from "./http";
-import type { Commit, DesktopStep } from "./types";
+import type { Commit, DesktopStep } from "./schemas";
 import { notice } from "./widgets";
 
 export const fetchScreenshot = (commit: string, signal: AbortSignal) => download(v1`/refs/${commit}/screenshot`, signal);

@@ -3,7 +3,7 @@ import { ask } from "./dialog";
 import { h } from "./dom";
 import { refresh } from "./poll";
 import { stored } from "./stored";
-import type { Usage } from "./types";
+import type { Usage } from "./schemas";
 import { field } from "./widgets";
 
 // docs/web.md states these.

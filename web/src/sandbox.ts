@@ -10,7 +10,7 @@ import { bindKeys, keysOf } from "./keys";
 import { poll, refresh } from "./poll";
 import { go, note, type Route } from "./route";
 import { ScreenPane } from "./screen";
-import type { Branch, Commit } from "./types";
+import type { Branch, Commit } from "./schemas";
 import { type Action, button, explain, failure, labels, notice, state, waiting, whereabouts } from "./widgets";
 
 /** Browsers limit how often the address may change. */

@@ -6,7 +6,7 @@ import { download, pause, v1 } from "./http";
 import { icon } from "./icons";
 import { paint } from "./picture";
 import { session } from "./session";
-import type { Branch } from "./types";
+import type { Branch } from "./schemas";
 import { button, explain, notice, waiting } from "./widgets";
 
 // docs/web.md states these.

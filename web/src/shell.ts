@@ -1,7 +1,7 @@
 // A shell in a machine, over the exec routes.
 import { ApiError, bytesOf, call, get, passing, pause, stream, v1 } from "./http";
 import { stored } from "./stored";
-import type { Exec, OutputPage } from "./types";
+import type { Exec, OutputPage } from "./schemas";
 
 /** How many of the branch's frames a shell that is taken up again shows. */
 const scrollback = 500;

@@ -7,7 +7,7 @@ import { h } from "./dom";
 import { codeOf } from "./http";
 import { Shell } from "./shell";
 import { themeEvents } from "./theme";
-import type { Exec } from "./types";
+import type { Exec } from "./schemas";
 
 const hyperlinkCode = 8;
 

@@ -3,7 +3,7 @@
 import { type Child, h } from "./dom";
 import { passing, pause } from "./http";
 import { fetchScreenshot } from "./picture";
-import type { Commit } from "./types";
+import type { Commit } from "./schemas";
 
 /** Twice the size on the page. */
 const [width, height] = [90, 56];

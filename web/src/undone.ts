@@ -1,5 +1,5 @@
 // Says which commits a rollback has undone. That depends on the line of history: a fork of a failed command keeps its effects.
-import type { Commit } from "./types";
+import type { Commit } from "./schemas";
 
 /**
  * Gives the ids of the undone commits. One in the history of tip is undone if a rollback in that

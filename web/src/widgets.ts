@@ -3,7 +3,7 @@ import { type Child, h } from "./dom";
 import { lines, oneLine } from "./format";
 import { ApiError } from "./http";
 import { type Icon, icon } from "./icons";
-import type { Branch, Commit } from "./types";
+import type { Branch, Commit } from "./schemas";
 
 export interface Action {
   label: string;

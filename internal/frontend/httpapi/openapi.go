@@ -27,6 +27,7 @@ func describe() *huma.OpenAPI {
 			s.AdditionalProperties = nil
 		}
 	}
+	markAbsentFields(spec.Components.Schemas)
 	return spec
 }
 

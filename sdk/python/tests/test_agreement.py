@@ -3,6 +3,7 @@
 import inspect
 import re
 import runpy
+from datetime import datetime
 from pathlib import Path
 from typing import get_args, get_type_hints
 
@@ -18,12 +19,13 @@ ROOT = PROJECT.parents[1]
 REQUEST_PARTS = ("Policies", "HostSettings", "OrgSettings", "RegistryAuth", "Subscription", "TerminalSize")
 
 
-def test_the_blocking_client_is_fresh(tmp_path):
+def test_the_generated_files_are_fresh(tmp_path):
     runpy.run_path(str(PROJECT / "generate.py"))["generate"](tmp_path)
-    fresh, committed = (
-        {p.name: p.read_text() for p in d.glob("*.py")} for d in (tmp_path, PROJECT / "src/ramet/_sync")
-    )
-    assert committed == fresh, "run sdk/python/generate.py"
+    package = PROJECT / "src/ramet"
+    names = {path.relative_to(tmp_path) for path in tmp_path.rglob("*.py")}
+    names |= {path.relative_to(package) for path in package.glob("_sync/*.py")}
+    for name in names:
+        assert (package / name).read_text() == (tmp_path / name).read_text(), f"{name} is stale: run `make generate`"
 
 
 def test_each_code_has_a_class():
@@ -41,6 +43,21 @@ def test_models_have_the_fields_of_their_schemas():
         fields = msgspec.structs.fields(getattr(models, {"Branch": "BranchInfo", "Error": "Failure"}.get(name, name)))
         assert {f.encode_name for f in fields} == set(schema["properties"]), name
         assert {f.encode_name for f in fields if f.required} == set(schema.get("required", [])), name
+
+
+def test_a_field_that_is_left_out_is_zero_unless_zero_is_a_value():
+    common = {"seq": 1, "type": "", "org": "", "branch": "", "state": "", "commit_id": ""}
+    event = msgspec.convert({**common, "time": "2026-01-02T03:04:05Z"}, models.Event)
+    assert (event.name, event.output_seq, event.exit_code) == ("", 0, None)
+    assert (models.Egress().allow, models.Shape().gpu) == ([], False)
+
+
+def test_the_generated_structs_have_their_hand_written_methods():
+    assert isinstance(models.Failure(code="not_found", message="why").exception(), errors.NotFound)
+    key = models.Key(id="k-1", org="", name="", access="", secret="hush", created_at=datetime.now())
+    assert "k-1" in repr(key) and "hush" not in repr(key)
+    required = {f.name: [] for f in msgspec.structs.fields(ramet.Branch) if f.required}
+    assert hash(ramet.Branch(**required | {"id": "br-1"})) == hash("br-1")
 
 
 @pytest.mark.parametrize("prefix", ["", "Async"])

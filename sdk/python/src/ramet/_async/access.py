@@ -2,9 +2,11 @@
 
 from collections.abc import AsyncGenerator
 
+from typing_extensions import Unpack
+
 from ramet._request import Upload, change, get, metadata_pairs, route, submit
 from ramet.models import Commit, File, Port
-from ramet.options import At, BranchRef, Content, GuestPath, Metadata
+from ramet.options import At, BranchRef, Content, GuestPath, Metadata, PublishOptions
 
 from .transport import AsyncTransport
 from .tunnel import AsyncTunnel
@@ -133,13 +135,9 @@ class AsyncAccessCalls:
         )
         return await self._transport.call(request, Commit)
 
-    async def publish(
-        self, branch: BranchRef, port: int, *, address: str | None = None, idempotency_key: str | None = None
-    ) -> Port:
+    async def publish(self, branch: BranchRef, port: int, **options: Unpack[PublishOptions]) -> Port:
         """Has the daemon's host listen for a guest's port. A connection wakes the branch."""
-        request = submit(
-            "PUT", route("branches", branch, "ports", port), address=address, idempotency_key=idempotency_key
-        )
+        request = submit("PUT", route("branches", branch, "ports", port), **options)
         return await self._transport.call(request, Port)
 
     async def unpublish(self, branch: BranchRef, port: int, *, idempotency_key: str | None = None) -> None:

@@ -3,9 +3,11 @@
 
 from collections.abc import Generator
 
+from typing_extensions import Unpack
+
 from ramet._request import Upload, change, get, metadata_pairs, route, submit
 from ramet.models import Commit, File, Port
-from ramet.options import At, BranchRef, Content, GuestPath, Metadata
+from ramet.options import At, BranchRef, Content, GuestPath, Metadata, PublishOptions
 
 from .transport import Transport
 from .tunnel import Tunnel
@@ -134,13 +136,9 @@ class AccessCalls:
         )
         return self._transport.call(request, Commit)
 
-    def publish(
-        self, branch: BranchRef, port: int, *, address: str | None = None, idempotency_key: str | None = None
-    ) -> Port:
+    def publish(self, branch: BranchRef, port: int, **options: Unpack[PublishOptions]) -> Port:
         """Has the daemon's host listen for a guest's port. A connection wakes the branch."""
-        request = submit(
-            "PUT", route("branches", branch, "ports", port), address=address, idempotency_key=idempotency_key
-        )
+        request = submit("PUT", route("branches", branch, "ports", port), **options)
         return self._transport.call(request, Port)
 
     def unpublish(self, branch: BranchRef, port: int, *, idempotency_key: str | None = None) -> None:

@@ -4,9 +4,11 @@
 from collections.abc import Generator
 from contextlib import closing
 
+from typing_extensions import Unpack
+
 from ramet._request import change, get, id_of, metadata_pairs, optional_id, route, submit
 from ramet.models import Commit, EventPage, Frame, Graph, OutputPage, Resolved, Tag
-from ramet.options import BranchRef, Metadata, Ref
+from ramet.options import BranchRef, CommitOptions, Metadata, Ref, TagOptions
 
 from .transport import Transport
 from .watcher import Watcher
@@ -15,23 +17,9 @@ from .watcher import Watcher
 class HistoryCalls:
     _transport: Transport
 
-    def commit(
-        self,
-        branch: BranchRef,
-        *,
-        message: str | None = None,
-        metadata: Metadata | None = None,
-        idempotency_key: str | None = None,
-    ) -> Commit:
+    def commit(self, branch: BranchRef, **options: Unpack[CommitOptions]) -> Commit:
         """Commits a branch as it is now."""
-        request = submit(
-            "POST",
-            route("branches", branch, "commits"),
-            message=message,
-            metadata=metadata,
-            idempotency_key=idempotency_key,
-        )
-        return self._transport.call(request, Commit)
+        return self._transport.call(submit("POST", route("branches", branch, "commits"), **options), Commit)
 
     def resolve(self, ref: Ref) -> Resolved:
         """Says what a ref names: a commit id or a unique prefix, a tag, a branch, a sandbox, REF~N or REF^."""
@@ -50,10 +38,9 @@ class HistoryCalls:
         """Returns every commit and living branch that shares a root with a ref."""
         return self._transport.call(get(route("refs", ref, "graph")), Graph)
 
-    def tag(self, ref: Ref, name: str, *, force: bool = False, idempotency_key: str | None = None) -> Tag:
-        """Names a commit, and keeps it. With `force`, it moves a tag that names another."""
-        request = submit("POST", route("tags"), ref=id_of(ref), name=name, force=force, idempotency_key=idempotency_key)
-        return self._transport.call(request, Tag)
+    def tag(self, ref: Ref, name: str, **options: Unpack[TagOptions]) -> Tag:
+        """Names a commit, and keeps it. With `force`, it moves a tag that names another commit."""
+        return self._transport.call(submit("POST", route("tags"), ref=id_of(ref), name=name, **options), Tag)
 
     def list_tags(self) -> list[Tag]:
         return self._transport.items(get(route("tags")), Tag)

@@ -7,7 +7,7 @@ from typing_extensions import Unpack
 
 from ramet._request import Upload, change, get, label_filter, route, submit
 from ramet.models import Delivery, DeliveryPage, Egress, Image, Key, Org, Secret, SSHKey, SSHKeys, UsageReport, Webhook
-from ramet.options import Content, OrgEgress, OrgSettings, RegistryAuth
+from ramet.options import Content, KeyOptions, OrgEgress, OrgSettings, PullOptions, WebhookOptions
 
 from .transport import Transport
 
@@ -29,17 +29,9 @@ class OrgCalls:
     def list_images(self) -> list[Image]:
         return self._transport.items(get(route("images")), Image)
 
-    def pull_image(
-        self, reference: str, *, registry_auth: RegistryAuth | None = None, idempotency_key: str | None = None
-    ) -> Image:
+    def pull_image(self, reference: str, **options: Unpack[PullOptions]) -> Image:
         """Stores what a reference names now. `spawn` pulls only what is not stored."""
-        request = submit(
-            "POST",
-            route("images", "pull"),
-            reference=reference,
-            registry_auth=registry_auth,
-            idempotency_key=idempotency_key,
-        )
+        request = submit("POST", route("images", "pull"), reference=reference, **options)
         return self._transport.call(request, Image)
 
     def load_image(self, data: Content, *, name: str | None = None, idempotency_key: str | None = None) -> Image:
@@ -74,12 +66,9 @@ class OrgCalls:
         """Reports on the branches that have all of `labels`: on each, or on each value of the label `by`."""
         return self._transport.call(get(route("usage"), label=label_filter(labels), by=by), UsageReport)
 
-    def create_webhook(
-        self, url: str, *, events: Sequence[str] | None = None, idempotency_key: str | None = None
-    ) -> Webhook:
-        """Has the org's events posted to a URL. No later call gives its secret."""
-        request = submit("POST", route("webhooks"), url=url, events=events, idempotency_key=idempotency_key)
-        return self._transport.call(request, Webhook)
+    def create_webhook(self, url: str, **options: Unpack[WebhookOptions]) -> Webhook:
+        """Has the org's events posted to a URL. No later call gives the webhook's secret."""
+        return self._transport.call(submit("POST", route("webhooks"), url=url, **options), Webhook)
 
     def list_webhooks(self) -> list[Webhook]:
         return self._transport.items(get(route("webhooks")), Webhook)
@@ -122,12 +111,9 @@ class OrgCalls:
         """Destroys an org, with all that it stores. Without `force`, it must have no living branch and no tag."""
         self._transport.do(change("DELETE", route("orgs", org), idempotency_key, force=force))
 
-    def create_key(
-        self, org: Org | str, *, name: str | None = None, access: str | None = None, idempotency_key: str | None = None
-    ) -> Key:
+    def create_key(self, org: Org | str, **options: Unpack[KeyOptions]) -> Key:
         """Makes an API key, whose secret no later call gives."""
-        request = submit("POST", route("orgs", org, "keys"), name=name, access=access, idempotency_key=idempotency_key)
-        return self._transport.call(request, Key)
+        return self._transport.call(submit("POST", route("orgs", org, "keys"), **options), Key)
 
     def list_keys(self, org: Org | str) -> list[Key]:
         return self._transport.items(get(route("orgs", org, "keys")), Key)
