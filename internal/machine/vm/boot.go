@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
@@ -12,17 +13,19 @@ import (
 
 // Boot is a kernel to boot.
 type Boot struct {
-	Kernel    string // the path of an ELF file with a PVH entry point
+	// Kernel is the path of an ELF file with a PVH entry point.
+	Kernel    string
 	Initramfs []byte
 }
 
-// The names under which Install makes a Boot's files.
+// These are the names of the files that Boot.Install creates.
 const (
 	KernelFile    = "kernel"
 	InitramfsFile = "initramfs"
 )
 
-// Install copies the kernel and the initramfs to where a VMM can read them.
+// Install copies the kernel and the initramfs by calling create, which must put each file where the
+// VMM can read it.
 func (b *Boot) Install(create func(name string, content io.Reader) error) error {
 	kernel, err := os.Open(b.Kernel)
 	if err != nil {
@@ -35,17 +38,33 @@ func (b *Boot) Install(create func(name string, content io.Reader) error) error 
 	return create(InitramfsFile, bytes.NewReader(b.Initramfs))
 }
 
-// KernelArgs returns the part of a guest's command line that is the same on every VMM.
+// KernelArgs returns the part of a guest's kernel command line that is the same on every VMM.
 func KernelArgs(shape api.Shape) string {
-	args := fmt.Sprintf("console=ttyS0 quiet panic=-1 maxcpus=%d memhp_default_state=online_movable", shape.VCPU)
-	if shape.Init { // without udev, systemd would wait for the console's device
-		args += " " + guestproto.InitVariable + "=1 systemd.getty_auto=no systemd.firstboot=no systemd.show_status=no net.ifnames=0"
+	args := []string{
+		"console=ttyS0", "quiet", "panic=-1",
+		fmt.Sprintf("maxcpus=%d", shape.VCPU),
+		"memhp_default_state=online_movable",
 	}
-	return args +
-		" transparent_hugepage=madvise" + // a huge page makes 2 MiB dirty for one byte
-		" swiotlb=noforce" + // every device reaches all of memory, so 64 MiB of bounce buffers would idle
-		" lsm=landlock,lockdown,yama,apparmor,bpf" + // the others have no policy, and only add to every exec
-		" GODEBUG=asyncpreemptoff=1" + // for the agent alone, which then takes no signals from its runtime
-		" noautogroup" + // each command is a session, which would make and free a scheduler's group
-		" no_timer_check nowatchdog cryptomgr.notests"
+	if shape.Init {
+		args = append(args,
+			guestproto.InitVariable+"=1",
+			// Without udev, systemd would wait for the console's device to start a getty on it.
+			"systemd.getty_auto=no",
+			"systemd.firstboot=no", "systemd.show_status=no", "net.ifnames=0",
+		)
+	}
+	args = append(args,
+		// Writing one byte of a huge page would make 2 MiB dirty.
+		"transparent_hugepage=madvise",
+		// Every device reaches all of memory, so 64 MiB of bounce buffers would go unused.
+		"swiotlb=noforce",
+		// The other security modules have no policy here, and only slow every exec down.
+		"lsm=landlock,lockdown,yama,apparmor,bpf",
+		// Only the agent gets this variable. It stops the Go runtime from sending the agent signals.
+		"GODEBUG=asyncpreemptoff=1",
+		// Each command is a session, for which the scheduler would make and free a group.
+		"noautogroup",
+		"no_timer_check", "nowatchdog", "cryptomgr.notests",
+	)
+	return strings.Join(args, " ")
 }

@@ -7,18 +7,19 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// StockSpec is a VM as its VMM runs it without Ramet: on ordinary RAM and
-// ordinary files, with the same devices.
+// StockSpec describes a VM as its VMM would run it without Ramet: with the same devices, but on
+// ordinary RAM and ordinary files. The benchmark measures Ramet against such a VM.
 type StockSpec struct {
 	Shape api.Shape
-	Disk  string // the path of a raw disk
+	// Disk is the path of a raw disk.
+	Disk string
 	// Snapshot is the folder that Save writes, and that is loaded if Boot is nil.
 	Snapshot string
 	Boot     *Boot
 }
 
-// Stock is a VM that takes its VMM's own full snapshots. Its other methods are
-// those of VM.
+// Stock is a VM that takes its VMM's own full snapshots. The methods other than Save behave as in
+// VM.
 type Stock interface {
 	// Save writes all memory and devices of a paused VM to an empty folder. It
 	// syncs only what the VMM itself does.

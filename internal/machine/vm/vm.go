@@ -1,5 +1,9 @@
-// Package vm is what Ramet needs from a virtual machine monitor. A driver runs
-// VMs on files, and knows nothing of commits or the store.
+// Package vm defines what Ramet needs from a virtual machine monitor (VMM). A driver runs VMs on
+// files, and knows nothing of commits or the store.
+//
+// Start with the interfaces Driver and VM. The packages qemu and firecracker implement them, and
+// both start their VMM through the package jail. The tests in e2e/contract say what every driver
+// must do.
 package vm
 
 import (
@@ -12,11 +16,11 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// PageSize is the unit of an Extent.
+// PageSize is the size in bytes of the pages that an Extent counts.
 const PageSize = 4096
 
-// Patience bounds a start and each call to a VMM. It is there for one that hangs,
-// and must be far beyond what the slowest host needs.
+// Patience is the time limit for starting a VMM and for each call to it. It only catches a VMM that
+// hangs, so it must be far beyond what the slowest host needs.
 const Patience = 10 * time.Minute
 
 // Memory is added in multiples of MemoryStep, at most MemorySlots times.
@@ -25,26 +29,38 @@ const (
 	MemorySlots = 16
 )
 
-// Room returns the memory that a machine booted with, and how much may be added to that.
+// Room returns how much memory a machine booted with, and the size of the range into which more can
+// be plugged, which is a multiple of MemoryStep. added holds the sizes of the parts that were
+// plugged in since the boot.
 func Room(shape api.Shape, added []int64) (booted, room int64) {
 	booted = shape.MemoryBytes
 	for _, size := range added {
 		booted -= size
 	}
 	room = shape.MaxMemoryBytes - booted
-	return booted, room + -room&(MemoryStep-1)
+	padding := -room & (MemoryStep - 1)
+	return booted, room + padding
 }
 
-// A VM ends with one of these when its guest shuts down in an orderly way.
+// VM.Err returns one of these errors after the guest has shut down in an orderly way.
 var (
 	ErrRebooted   = errors.New("the guest rebooted")
 	ErrPoweredOff = errors.New("the guest powered off")
 )
 
-// CrashError is why a VM ends whose guest's kernel or agent fails.
+// CrashError is what VM.Err returns after the guest's kernel or agent has failed.
 type CrashError string
 
 func (e CrashError) Error() string { return string(e) }
+
+// RefusedError is a VMM's own answer to a request that it would not carry out. Unlike a broken
+// connection, it shows that the VMM is still alive.
+type RefusedError string
+
+func (e RefusedError) Error() string { return string(e) }
+
+// IsRefused reports whether err is or wraps a RefusedError.
+func IsRefused(err error) bool { return errors.As(err, new(RefusedError)) }
 
 // Driver starts VMs of one VMM. It is safe for concurrent use.
 type Driver interface {
@@ -52,88 +68,105 @@ type Driver interface {
 	// CanLoad returns an error with api.CodeIncompatibleCommit if this host
 	// cannot load a snapshot that was taken under the given fingerprint.
 	CanLoad(api.Fingerprint) error
-	// MemorySize is the size of the memory file for a shape, as in a Spec.
+	// MemorySize returns the size of the memory file for a Spec with this Shape and Added.
 	MemorySize(shape api.Shape, added ...int64) int64
-	// LowMemory is how much of the memory that a guest boots with lies below 4 GiB.
+	// LowMemory returns how much of the memory that a guest boots with lies below 4 GiB.
 	LowMemory(booted int64) int64
 	// Start returns a running VM, which dies with this process. ctx bounds only
 	// the start.
 	Start(ctx context.Context, spec Spec) (VM, error)
-	// StartAhead returns a VMM that waits for a snapshot. Its spec has no Boot or
-	// Devices, and its Files have Late in place of Memory and Added.
+	// StartAhead starts a VMM that waits for a snapshot to load. spec has neither Boot nor Devices,
+	// and spec.Files has Late in place of Memory and Added.
 	StartAhead(ctx context.Context, spec Spec) (Spare, error)
-	// StartStock is Start for the benchmark's baseline.
+	// StartStock starts a VM without Ramet's files, as the benchmark's baseline.
 	StartStock(ctx context.Context, spec StockSpec) (Stock, error)
 }
 
-// Spare is a VMM that has done all that it can without a snapshot.
+// Spare is a VMM that was started ahead of need, and has not had a guest yet.
 type Spare interface {
-	// Load is Driver.Start. The memory files are in the spare's Late folder by now,
-	// and its disk has the snapshot's content. If that fails, it kills the VMM.
+	// Load loads a snapshot and returns the running VM, as Driver.Start would. The caller must
+	// first put the memory files in the spare's Late folder, and the snapshot's content on its
+	// disk. If Load fails, it kills the VMM.
 	Load(ctx context.Context, spec Spec) (VM, error)
+	// Err says why the VMM ended. It is nil while the VMM runs.
 	Err() error
+	// Kill ends the VMM and waits for it.
 	Kill()
 }
 
 // Info describes a driver on this host.
 type Info struct {
-	Fingerprint api.Fingerprint // without Protocol, which is the agent's
+	// Fingerprint leaves Protocol unset, because the protocol depends on the agent and not on the VMM.
+	Fingerprint api.Fingerprint
 	Tracking    Tracking
-	Nests       bool        // it can run a shape that is Nested
-	Passes      bool        // it can run a shape with a GPU
-	Modules     []string    // those that a guest's kernel needs for the VMM's devices
-	Checks      []api.Check // what the driver found, and what is slower or weaker
+	// Nests is true if the driver can run a shape with nested virtualization.
+	Nests bool
+	// Passes is true if the driver can pass a GPU through to a guest.
+	Passes bool
+	// Modules are the modules that a guest's kernel needs for the VMM's devices.
+	Modules []string
+	// Checks report what the driver found on this host, and what is slower or weaker here.
+	Checks []api.Check
 }
 
-// Tracking is how a driver finds a VM's written pages.
+// Tracking says which pages a driver reports as dirty.
 type Tracking int
 
 const (
-	// SinceStart names all that were written since Start.
+	// SinceStart reports every page that was written since the VM started.
 	SinceStart Tracking = iota
-	// SinceSnapshot names only those written since the last Snapshot.
+	// SinceSnapshot reports only the pages written since the last Snapshot.
 	SinceSnapshot
-	// Copied names those written since Stored. The VMM copies them in the pause,
-	// and ReadMemory gives them as they were then.
+	// Copied reports the pages written since the last call of VM.Stored. The VMM copies them during
+	// the pause, and ReadMemory returns them as they were then.
 	Copied
 )
 
 // Spec is a VM to start. It has either Boot or Devices.
 type Spec struct {
 	Shape api.Shape
-	Added []int64 // the parts of the shape's memory that came after the boot, in order
+	// Added holds the sizes of the parts of the shape's memory that were plugged in after the boot,
+	// in order.
+	Added []int64
 	Files Files
 
-	Boot    *Boot
-	Devices []byte // from a Snapshot, whose memory and disk are the files' content
-	// GPU goes with Boot and a shape that has one. Such a VM's memory is no file,
-	// and it has no Snapshot, Written, TakeDirty or ReadMemory.
+	// Boot is the kernel to boot, or nil to load a snapshot.
+	Boot *Boot
+	// Devices comes from a Snapshot. Files must hold that snapshot's memory and disk.
+	Devices []byte
+	// GPU is set only with Boot, for a shape that has a GPU. Such a VM's memory is not a file, and
+	// its Snapshot, Written, TakeDirty and ReadMemory must not be called.
 	GPU GPU
 }
 
-// PCIDevices is where the host's kernel has a folder for each.
+// PCIDevices is the sysfs folder that has an entry for each of the host's PCI devices.
 const PCIDevices = "/sys/bus/pci/devices"
 
 // GPU is one IOMMU group of the host, which VFIO holds.
 type GPU struct {
-	Group   string   // its number
-	Devices []string // their PCI addresses, in order
+	// Group is the number of the IOMMU group.
+	Group string
+	// Devices are the PCI addresses of the group's devices, in order.
+	Devices []string
 }
 
 // Node returns the group's device file.
 func (g GPU) Node() string { return "/dev/vfio/" + g.Group }
 
-// Files is a VM's memory and disk. They may be on a FUSE mount that this process
-// serves, so only another may look at them.
+// Files is a VM's memory and disk. They may be on a FUSE mount that this process serves, and then
+// only other processes may open them: a process that is killed while it waits on its own mount can
+// never end.
 type Files struct {
+	// Dir is the folder to which the names below are relative.
 	Dir *os.File
-	// Namespace is the mount namespace in which Dir is mounted, if there is one.
-	// Any uid may then use the files.
+	// Namespace is the mount namespace in which Dir is mounted, or nil if the mount is detached.
+	// With a namespace, any uid may use the files.
 	Namespace *os.File
 	// Memory names the guest's RAM regions, end to end. It is mapped privately,
 	// never written, and may be shared with other VMs.
 	Memory string
-	// Added names each of Spec.Added by itself, for a VMM that maps files only from their start.
+	// Added names a separate file for each part of Spec.Added, for a VMM that can map a file only
+	// from its start.
 	Added []string
 	// Disk names a raw disk, to be used through the page cache, with no sync.
 	Disk string
@@ -146,42 +179,48 @@ type Extent struct{ First, Count int64 }
 
 // Snapshot is what a paused VM holds beside its memory and disk.
 type Snapshot struct {
-	Devices []byte // plaintext, which must not reach a disk
-	// Dirty covers every page written since Start or the last Snapshot, in
-	// order. Those pages may not be named again, so the caller must remember them
-	// until they are stored.
+	// Devices is the state of the vCPUs and devices. It is not encrypted, so it must not be written
+	// to a disk.
+	Devices []byte
+	// Dirty covers every page written since Start or the last Snapshot, in ascending order. The
+	// driver need not report these pages again, so the caller must remember them until they are
+	// stored.
 	Dirty []Extent
 }
 
-// VM is one VMM process. Snapshot, Written, TakeDirty, Stored and Grow are for one goroutine
-// at a time, as are Pause, Resume, Snapshot and Grow. After any of them fails, the VM is good only for Kill.
+// VM is one VMM process.
+//
+// The caller must serialize two groups of methods: Snapshot, Written, TakeDirty, Stored and Grow;
+// and Pause, Resume, Snapshot and Grow. After any of them fails, the caller can only Kill the VM.
 type VM interface {
 	// Pause stops the vCPUs and finishes all disk I/O. Until Resume, nothing
 	// changes the guest's memory or disk.
 	Pause(ctx context.Context) error
 	Resume(ctx context.Context) error
-	// Snapshot needs the VM to be paused.
+	// Snapshot returns the state of the devices and the dirty pages. The VM must be paused.
 	Snapshot(ctx context.Context) (Snapshot, error)
 	// Written estimates how many pages were written since the last Snapshot or TakeDirty.
 	Written() int64
-	// TakeDirty is Snapshot.Dirty for a VM that may be running, whose Tracking is SinceSnapshot.
+	// TakeDirty returns and resets the set of dirty pages, as Snapshot does, but the VM may be
+	// running. The driver's Tracking must be SinceSnapshot.
 	TakeDirty() ([]Extent, error)
 	// ReadMemory fills buf with dirty pages, end to end. If the VM is running, a
 	// page that changes meanwhile is dirty in the next Snapshot.
 	ReadMemory(buf []byte, extents []Extent) error
-	// Stored says that the pages of all snapshots so far will not be read again.
+	// Stored tells the driver that the pages of all snapshots so far will not be read again.
 	Stored() error
-	// Grow offers a running guest a larger shape. Its disk file has the new size.
+	// Grow offers a running guest a larger shape. The disk file must already have the new size.
 	Grow(ctx context.Context, shape api.Shape) error
-	// Pin keeps the VMM to some of the host's CPUs.
+	// Pin restricts the VMM to the given CPUs of the host.
 	Pin(cpus []int)
-	// Starved returns how long the VMM has waited for a CPU since the last call. It is for one goroutine.
+	// Starved returns how long the VMM has waited for a CPU since the last call. Only one goroutine
+	// may call it.
 	Starved() time.Duration
-	// Card returns the far side of the guest's network card, or nil if it has none.
-	// Each read and write is one Ethernet frame. Kill closes it.
+	// Card returns the host's end of the guest's network card, or nil if the guest has none. Each
+	// read and write is one Ethernet frame. Kill closes the file.
 	Card() *os.File
-	// Dial opens a byte stream to the agent, once the one before is closed. It
-	// may start with bytes from an earlier stream, and fail at any snapshot.
+	// Dial opens a byte stream to the agent. The previous stream must be closed first. The new
+	// stream may start with bytes left from an earlier stream, and may fail at any snapshot.
 	Dial(ctx context.Context) (io.ReadWriteCloser, error)
 	// Done is closed once the process has ended, and Err then says why.
 	Done() <-chan struct{}

@@ -5,16 +5,23 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/ramet-vm/ramet/internal/machine/vm"
 )
 
-const apiSocket = "api"
+const (
+	// apiSocket is the name of Firecracker's HTTP socket in its working folder.
+	apiSocket = "api"
+	// maxReplyBytes bounds how much of a reply is read.
+	maxReplyBytes = 64 << 10
+)
 
+// object is a JSON object.
 type object = map[string]any
 
 // put is one PUT request.
@@ -23,12 +30,8 @@ type put struct {
 	body object
 }
 
-// refusedError is an answer from Firecracker.
-type refusedError string
-
-func (e refusedError) Error() string { return string(e) }
-
-// dialAPI waits for Firecracker to listen, of which it gives no sign.
+// dialAPI connects to the API socket. Firecracker gives no sign when it starts to listen, so
+// dialAPI tries until it succeeds.
 func (m *machine) dialAPI(ctx context.Context, _, _ string) (net.Conn, error) {
 	for start := time.Now(); ; {
 		conn, err := m.Folder.Dial(ctx, apiSocket)
@@ -41,8 +44,9 @@ func (m *machine) dialAPI(ctx context.Context, _, _ string) (net.Conn, error) {
 	}
 }
 
-// backOff sleeps for a small part of the time that has been waited since start,
-// so that a fast host loses no time and a slow one no CPU.
+// backOff sleeps for an eighth of the time since start, and for a second at most. A fast host thus
+// loses little time between tries, and a slow host spends little CPU on them. It returns an error
+// if the VMM or ctx ends first.
 func (m *machine) backOff(ctx context.Context, start time.Time) error {
 	select {
 	case <-time.After(min(time.Since(start)/8+100*time.Microsecond, time.Second)):
@@ -54,11 +58,12 @@ func (m *machine) backOff(ctx context.Context, start time.Time) error {
 	}
 }
 
-// request makes one call, and decodes its answer unless that is nil.
+// request makes one call to the API, and decodes the reply into answer. body and answer may be nil.
 func (m *machine) request(ctx context.Context, method, path string, body object, answer any) error {
 	var content []byte
 	if body != nil {
-		content, _ = json.Marshal(body) // it holds only plain values
+		// The body holds only plain values, which always encode.
+		content, _ = json.Marshal(body)
 	}
 	req, err := http.NewRequestWithContext(ctx, method, "http://firecracker"+path, bytes.NewReader(content))
 	if err != nil {
@@ -69,13 +74,14 @@ func (m *machine) request(ctx context.Context, method, path string, body object,
 		return m.Blame(ctx, err)
 	}
 	defer resp.Body.Close()
-	reply := json.NewDecoder(io.LimitReader(resp.Body, 64<<10))
+	reply := json.NewDecoder(io.LimitReader(resp.Body, maxReplyBytes))
 	if resp.StatusCode >= http.StatusMultipleChoices {
 		var fault struct {
 			Message string `json:"fault_message"`
 		}
-		_ = reply.Decode(&fault) // the status says enough
-		return fmt.Errorf("%s %s: %w", method, path, refusedError(cmp.Or(fault.Message, resp.Status)))
+		// If the message cannot be decoded, the status takes its place.
+		_ = reply.Decode(&fault)
+		return fmt.Errorf("%s %s: %w", method, path, vm.RefusedError(cmp.Or(fault.Message, resp.Status)))
 	}
 	if answer == nil {
 		return nil
@@ -83,6 +89,7 @@ func (m *machine) request(ctx context.Context, method, path string, body object,
 	return reply.Decode(answer)
 }
 
+// putAll makes the requests in order, and stops at the first that fails.
 func (m *machine) putAll(ctx context.Context, calls ...put) error {
 	for _, call := range calls {
 		if err := m.request(ctx, http.MethodPut, call.path, call.body, nil); err != nil {
@@ -95,5 +102,3 @@ func (m *machine) putAll(ctx context.Context, calls ...put) error {
 func (m *machine) setState(ctx context.Context, state string) error {
 	return m.request(ctx, http.MethodPatch, "/vm", object{"state": state}, nil)
 }
-
-func refused(err error) bool { return errors.As(err, new(refusedError)) }

@@ -10,8 +10,9 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 )
 
-// dataExtents returns the pages that a diff holds. A hole is a page that did not
-// change, and a page that was zeroed is data.
+// dataExtents returns the pages that a diff holds. A diff is a sparse file as long as the guest's
+// memory, whose length is size. A hole in it is a page that did not change. A page that the guest
+// zeroed is data, and not a hole.
 func dataExtents(diff *os.File, size int64) (extents []vm.Extent, err error) {
 	info, err := diff.Stat()
 	if err != nil {
@@ -25,9 +26,10 @@ func dataExtents(diff *os.File, size int64) (extents []vm.Extent, err error) {
 		if errors.Is(err, unix.ENXIO) {
 			return extents, nil
 		}
-		if err == nil {
-			end, err = diff.Seek(start, unix.SEEK_HOLE)
+		if err != nil {
+			return nil, err
 		}
+		end, err = diff.Seek(start, unix.SEEK_HOLE)
 		if err != nil {
 			return nil, err
 		}
@@ -38,6 +40,7 @@ func dataExtents(diff *os.File, size int64) (extents []vm.Extent, err error) {
 	}
 }
 
+// readExtents fills buf with the given pages of a diff, end to end.
 func readExtents(diff *os.File, buf []byte, extents []vm.Extent) error {
 	for _, e := range extents {
 		if _, err := diff.ReadAt(buf[:e.Count*vm.PageSize], e.First*vm.PageSize); err != nil {

@@ -2,6 +2,9 @@
 //
 // Firecracker writes a VM's changed pages to a sparse file itself. That file is
 // in memory, and the driver reads the pages from it after the pause.
+//
+// Start with machine.go, which starts and snapshots a VM. driver.go checks the program and the
+// host, and layout.go defines the virtual hardware.
 package firecracker
 
 import (
@@ -28,15 +31,18 @@ const Name = "firecracker"
 const minVersion = "v1.16.1"
 
 // InstallHint says how to get a Firecracker.
-const InstallHint = "Run `ramet doctor --fix` to fetch the official release, or put " + minVersion + " or later on PATH or in RAMET_FIRECRACKER. It needs KVM, which `ramet doctor` checks."
+const InstallHint = "Run `ramet doctor --fix` to fetch the official release, or put " + minVersion +
+	" or later on PATH or in RAMET_FIRECRACKER. It needs KVM, which `ramet doctor` checks."
 
-// machinePrefix and the version of the snapshot format make the machine type.
+// machinePrefix, followed by the version of the snapshot format, is the machine type in a
+// fingerprint.
 const machinePrefix = "snapshot-"
 
 // Driver implements vm.Driver.
 type Driver struct {
 	binary string
-	jailer string // empty if it is not used
+	// jailer is the path of Firecracker's jailer, or empty if no jailer is used.
+	jailer string
 	jail   *jail.Jail
 	info   vm.Info
 }
@@ -47,28 +53,36 @@ func New(ctx context.Context, program string, j *jail.Jail) (*Driver, error) {
 	ctx, cancel := context.WithTimeout(ctx, vm.Patience)
 	defer cancel()
 	d := &Driver{jail: j, info: vm.Info{
-		Fingerprint: api.Fingerprint{VMM: Name, Accelerator: api.AcceleratorKVM, Layout: layoutVersion, HostKernel: vm.HostKernel()},
-		Tracking:    vm.Copied, Modules: []string{"virtio_mmio", "vmw_vsock_virtio_transport", "virtio_mem", "virtio_net"},
+		Fingerprint: api.Fingerprint{
+			VMM:         Name,
+			Accelerator: api.AcceleratorKVM,
+			Layout:      layoutVersion,
+			HostKernel:  vm.HostKernel(),
+		},
+		Tracking: vm.Copied,
+		Modules:  []string{"virtio_mmio", "vmw_vsock_virtio_transport", "virtio_mem", "virtio_net"},
 	}}
 	if err := d.inspect(ctx, program); err != nil {
 		return nil, api.Errorf(api.CodeMissingTool, "%s is no usable Firecracker: %v", program, err).WithHint(InstallHint)
 	}
-	cpu, lack := kvm.ThisHost.Probe(func() error { return d.runTestGuest(ctx) })
-	if lack != nil {
-		return nil, lack
+	cpu, unusable := kvm.ThisHost.Probe(func() error { return d.runTestGuest(ctx) })
+	if unusable != nil {
+		return nil, unusable
 	}
 	d.info.Fingerprint.CPU = cpu
 	if err := j.CheckTap(ctx); err != nil {
 		d.info.Fingerprint.Layout = offlineLayout
 		d.info.Checks = append(d.info.Checks, api.Check{
-			Name: "network", Status: api.CheckWarn, Detail: fmt.Sprintf("Firecracker's guests have no network, since it gets no TAP (%v).", err),
-			Hint: "Run the daemon as root, or allow user namespaces and /dev/net/tun. QEMU needs neither: `--driver qemu`.",
+			Name:   "network",
+			Status: api.CheckWarn,
+			Detail: fmt.Sprintf("Firecracker's guests have no network, since it gets no TAP (%v).", err),
+			Hint:   "Run the daemon as root, or allow user namespaces and /dev/net/tun. QEMU needs neither: `--driver qemu`.",
 		})
 	}
 	return d, nil
 }
 
-// inspect learns all about a program that takes no KVM.
+// inspect finds the program and its jailer, and checks all that can be checked without KVM.
 func (d *Driver) inspect(ctx context.Context, program string) error {
 	found, err := exec.LookPath(program)
 	if err != nil {
@@ -95,11 +109,13 @@ func (d *Driver) inspect(ctx context.Context, program string) error {
 	if semver.Compare("v"+answer.Version, minVersion) < 0 {
 		return fmt.Errorf("its version is %.50s, which is too old", answer.Version)
 	}
-	fp := &d.info.Fingerprint
-	fp.Version, fp.Machine = answer.Version, machinePrefix+format
-	d.info.Checks = []api.Check{{Name: Name, Status: api.CheckOK, Detail: fmt.Sprintf("%s, version %s", d.binary, fp.Version)}}
+	d.info.Fingerprint.Version = answer.Version
+	d.info.Fingerprint.Machine = machinePrefix + format
+	detail := fmt.Sprintf("%s, version %s", d.binary, answer.Version)
+	d.info.Checks = []api.Check{{Name: Name, Status: api.CheckOK, Detail: detail}}
 	if builtForGlibc(d.binary) {
-		d.warn("seccomp", "Firecracker %s was built for glibc, which leaves out its seccomp filter, so it may make any system call.", fp.Version)
+		d.warn("seccomp", "Firecracker %s was built for glibc, which leaves out its seccomp filter, "+
+			"so it may make any system call.", answer.Version)
 	}
 	if d.jail.OwnUser() {
 		d.findJailer(ctx, found)
@@ -107,22 +123,28 @@ func (d *Driver) inspect(ctx context.Context, program string) error {
 	return nil
 }
 
+// warn records a weakness that the official release does not have.
 func (d *Driver) warn(name, format string, args ...any) {
 	d.info.Checks = append(d.info.Checks, api.Check{
-		Name: name, Status: api.CheckWarn, Detail: fmt.Sprintf(format, args...),
-		Hint: "Use the official release, with its jailer in the same folder. `ramet doctor --fix` fetches it if no other is installed.",
+		Name:   name,
+		Status: api.CheckWarn,
+		Detail: fmt.Sprintf(format, args...),
+		Hint: "Use the official release, with its jailer in the same folder. " +
+			"`ramet doctor --fix` fetches it if no other is installed.",
 	})
 }
 
+// firstLine runs a program and returns the first line that it prints. It ignores a failure, because
+// its callers check the text.
 func firstLine(ctx context.Context, program string, args ...string) string {
-	out, _ := exec.CommandContext(ctx, program, args...).CombinedOutput() // the text is what is checked
+	out, _ := exec.CommandContext(ctx, program, args...).CombinedOutput()
 	line, _, _ := strings.Cut(string(out), "\n")
 	return line
 }
 
-// builtForGlibc reports whether a program has glibc's mark. Firecracker has a
-// seccomp policy only for musl. Otherwise it installs one that allows everything,
-// which the kernel does not show as such.
+// builtForGlibc reports whether a program was linked with glibc. Firecracker has a seccomp policy
+// only when it is built for musl. A build for glibc installs a filter that allows everything, and
+// the kernel's status of the process does not show the difference.
 func builtForGlibc(program string) bool {
 	f, err := elf.Open(program)
 	if err != nil {
@@ -132,7 +154,8 @@ func builtForGlibc(program string) bool {
 	return f.Section(".note.ABI-tag") != nil
 }
 
-// findJailer looks beside the program, as it was named and as links resolve.
+// findJailer looks for a jailer of the same version as Firecracker. It looks beside the program's
+// real path, and then beside named, which is the path before links were resolved.
 func (d *Driver) findJailer(ctx context.Context, named string) {
 	version := d.info.Fingerprint.Version
 	if !jail.Static(d.binary) {
@@ -152,8 +175,10 @@ func (d *Driver) findJailer(ctx context.Context, named string) {
 }
 
 func (d *Driver) jailSpec() jail.Spec {
-	// Its log shares the console's stream, and tells of every call unless it is kept to errors.
-	return jail.Spec{Name: "Firecracker", Program: d.binary, Jailer: d.jailer, Args: []string{"--api-sock", apiSocket, "--level", "error"}}
+	// Firecracker logs to the stream of the guest's console. At its default level it would log
+	// every call.
+	args := []string{"--api-sock", apiSocket, "--level", "error"}
+	return jail.Spec{Name: "Firecracker", Program: d.binary, Jailer: d.jailer, Args: args}
 }
 
 // Info implements vm.Driver.
@@ -165,8 +190,10 @@ func (d *Driver) CanLoad(fp api.Fingerprint) error {
 	if err := vm.Compare(fp, here); err != nil {
 		return err
 	}
-	theirs, ours := strings.TrimPrefix(fp.Machine, machinePrefix), strings.TrimPrefix(here.Machine, machinePrefix)
-	if semver.Major(theirs) != semver.Major(ours) || semver.Compare(semver.MajorMinor(theirs), semver.MajorMinor(ours)) > 0 {
+	theirFormat := strings.TrimPrefix(fp.Machine, machinePrefix)
+	ourFormat := strings.TrimPrefix(here.Machine, machinePrefix)
+	isNewer := semver.Compare(semver.MajorMinor(theirFormat), semver.MajorMinor(ourFormat)) > 0
+	if semver.Major(theirFormat) != semver.Major(ourFormat) || isNewer {
 		return vm.Incompatible("machine type", fp.Machine, here.Machine,
 			"Add Firecracker "+fp.Version+" to RAMET_FIRECRACKER, after a colon, and run `ramet stop`.")
 	}
@@ -176,8 +203,10 @@ func (d *Driver) CanLoad(fp api.Fingerprint) error {
 	return nil
 }
 
+// series returns the major and minor version of a kernel's release, such as "6.12". A release that
+// cannot be parsed gives "0.0", which is no real kernel's series.
 func series(release string) string {
 	var major, minor int
-	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor) // a strange one is 0.0, which matches no host
+	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor)
 	return fmt.Sprintf("%d.%d", major, minor)
 }

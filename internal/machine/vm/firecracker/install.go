@@ -25,15 +25,16 @@ import (
 const (
 	// Releases is where the official releases are published.
 	Releases = "https://github.com/firecracker-microvm/firecracker/releases/download"
-	// release is the one that Install fetches.
+	// release is the version that Install fetches.
 	release     = "v1.16.1"
 	maxDownload = 256 << 20
 )
 
-// Installed returns the Firecracker on PATH, and then those that Install has put
-// in a cache, newest first.
+// Installed returns the paths of the Firecrackers on this host: first the program on PATH, if there
+// is any, and then the releases that Install has put in cache, newest first.
 func Installed(cache string) (programs []string) {
-	entries, _ := os.ReadDir(filepath.Join(cache, Name)) // there may be none
+	// The folder does not exist until a release is installed.
+	entries, _ := os.ReadDir(filepath.Join(cache, Name))
 	slices.SortFunc(entries, func(a, b os.DirEntry) int { return semver.Compare(b.Name(), a.Name()) })
 	if found, err := exec.LookPath(Name); err == nil {
 		programs = append(programs, found)
@@ -46,8 +47,8 @@ func Installed(cache string) (programs []string) {
 	return programs
 }
 
-// Install fetches a release and its jailer into a cache, all or nothing, and
-// returns the program's path.
+// Install fetches a release and its jailer into cache, and returns the program's path. releases is
+// the URL to fetch from: Releases, or a mirror of it. If Install fails, nothing is installed.
 func Install(ctx context.Context, releases, cache string) (string, error) {
 	url := fmt.Sprintf("%s/%s/%s-%[2]s-x86_64.tgz", strings.TrimRight(releases, "/"), release, Name)
 	archive, err := download(ctx, url)
@@ -60,8 +61,10 @@ func Install(ctx context.Context, releases, cache string) (string, error) {
 			WithHint("Check the network, or set RAMET_FIRECRACKER_RELEASES to a mirror of %s.", Releases)
 	}
 	sum := fmt.Sprintf("%x", sha256.Sum256(archive))
-	if want, _, _ := strings.Cut(strings.TrimSpace(string(published)), " "); !strings.EqualFold(want, sum) {
-		return "", api.Errorf(api.CodeMissingTool, "%s has the checksum %s, and the published one is %.64q", path.Base(url), sum, want).
+	want, _, _ := strings.Cut(strings.TrimSpace(string(published)), " ")
+	if !strings.EqualFold(want, sum) {
+		return "", api.Errorf(api.CodeMissingTool, "%s has the checksum %s, and the published one is %.64q",
+			path.Base(url), sum, want).
 			WithHint("Nothing was installed. Try again, and distrust the source if it stays so.")
 	}
 	dir := filepath.Join(cache, Name, release)
@@ -85,9 +88,12 @@ func download(ctx context.Context, url string) ([]byte, error) {
 	if resp.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("%s: %s", req.URL.Redacted(), resp.Status)
 	}
-	return io.ReadAll(io.LimitReader(resp.Body, maxDownload)) // one that is cut fails its checksum
+	// A download that is cut off at the limit fails its checksum.
+	return io.ReadAll(io.LimitReader(resp.Body, maxDownload))
 }
 
+// unpack extracts Firecracker and its jailer into a temporary folder, and then renames that folder
+// to dir.
 func unpack(archive []byte, dir string) error {
 	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return err
@@ -108,6 +114,7 @@ func unpack(archive []byte, dir string) error {
 	return os.Rename(partial, dir)
 }
 
+// extract writes the archive's file with the given base name to the path to, as a program.
 func extract(archive []byte, name, to string) error {
 	unzipped, err := gzip.NewReader(bytes.NewReader(archive))
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/vm/jail"
 )
 
-// Everything in this file is frozen into commits, the name of the vsock's socket
-// too. To change it, raise the version and go on loading this one.
+// Commits depend on everything in this file, even the name of the vsock's socket. To change any of
+// it, add a layout version, and keep loading the commits of the earlier versions.
 const (
 	layoutVersion = 1
 	// offlineLayout lacks the network card, for a host that cannot give it a TAP.
@@ -21,39 +21,57 @@ const (
 	mib = 1 << 20
 )
 
-// MemorySize implements vm.Driver. The room for more memory is a region from the start.
+// MemorySize implements vm.Driver. Firecracker maps the whole range for pluggable memory from the
+// start, so the memory file covers that range too.
 func (d *Driver) MemorySize(shape api.Shape, added ...int64) int64 {
 	booted, room := vm.Room(shape, added)
 	return booted + room
 }
 
-// LowMemory implements vm.Driver. The last GiB is for devices.
+// LowMemory implements vm.Driver. The last GiB below 4 GiB is kept for devices.
 func (d *Driver) LowMemory(booted int64) int64 { return min(booted, 3<<30) }
 
-// cpuAndMemory gives a machine all its vCPUs, as none can be added. The spare ones stay offline.
+// cpuAndMemory returns the requests that configure a machine's vCPUs and memory. Firecracker cannot
+// add a vCPU later, so the machine gets its maximum now, and the guest leaves the extra vCPUs
+// offline.
 func cpuAndMemory(shape api.Shape) []put {
-	hide := func(leaf string, bit int) object {
-		bitmap := "0b" + strings.Repeat("x", 31-bit) + "0" + strings.Repeat("x", bit)
-		return object{"leaf": leaf, "subleaf": "0x0", "flags": 0, "modifiers": []object{{"register": "ecx", "bitmap": bitmap}}}
-	}
+	// The guest must not run VMs of its own, because a snapshot leaves out their state.
+	hideVMX := clearCPUIDBit("0x1", 5)
+	hideSVM := clearCPUIDBit("0x80000001", 2)
 	return []put{
-		{"/machine-config", object{"vcpu_count": shape.MaxVCPU, "mem_size_mib": shape.MemoryBytes / mib, "track_dirty_pages": true}},
-		// VMX and SVM, since a snapshot leaves out the state of a nested VM.
-		{"/cpu-config", object{"cpuid_modifiers": []object{hide("0x1", 5), hide("0x80000001", 2)}}},
+		{"/machine-config", object{
+			"vcpu_count":        shape.MaxVCPU,
+			"mem_size_mib":      shape.MemoryBytes / mib,
+			"track_dirty_pages": true,
+		}},
+		{"/cpu-config", object{"cpuid_modifiers": []object{hideVMX, hideSVM}}},
 	}
+}
+
+// clearCPUIDBit returns a modifier that clears one bit of ECX in a CPUID leaf.
+func clearCPUIDBit(leaf string, bit int) object {
+	bitmap := "0b" + strings.Repeat("x", 31-bit) + "0" + strings.Repeat("x", bit)
+	return object{"leaf": leaf, "subleaf": "0x0", "flags": 0, "modifiers": []object{{"register": "ecx", "bitmap": bitmap}}}
 }
 
 var instanceStart = put{"/actions", object{"action_type": "InstanceStart"}}
 
+// bootCalls returns the requests that configure a new machine and boot it.
 func bootCalls(shape api.Shape, disk string, tap bool) []put {
-	// A reboot through the keyboard controller, which does nothing else, ends Firecracker.
+	// The guest reboots through the keyboard controller, which makes Firecracker exit. The
+	// controller has no other use.
 	args := vm.KernelArgs(shape) + " reboot=k i8042.noaux i8042.nomux i8042.nokbd " + guestproto.VsockVariable + "=1"
 	calls := append(cpuAndMemory(shape),
 		put{"/boot-source", object{"kernel_image_path": vm.KernelFile, "initrd_path": vm.InitramfsFile, "boot_args": args}},
-		// Sync has no I/O in flight at a pause. Unsafe only drops flushes: what
-		// makes a disk durable is a commit.
+		// The Sync engine has no I/O in flight during a pause. The Unsafe cache only ignores
+		// flushes, which is harmless because a commit is what makes a disk durable.
 		put{"/drives/disk", object{
-			"drive_id": "disk", "path_on_host": disk, "is_root_device": false, "is_read_only": false, "io_engine": "Sync", "cache_type": "Unsafe",
+			"drive_id":       "disk",
+			"path_on_host":   disk,
+			"is_root_device": false,
+			"is_read_only":   false,
+			"io_engine":      "Sync",
+			"cache_type":     "Unsafe",
 		}},
 		put{"/vsock", object{"guest_cid": 3, "uds_path": vsockSocket}},
 	)

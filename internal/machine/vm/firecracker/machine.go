@@ -15,24 +15,31 @@ import (
 )
 
 const (
+	// devicesFile and diffFile are the two files of a snapshot, in the working folder.
 	devicesFile = "devices"
 	diffFile    = "diff"
-	// overhead bounds Firecracker's own memory, and the kernel's for it.
+	// overhead bounds the memory that Firecracker itself uses, and that the host's kernel uses for it.
 	overhead = 256 << 20
 )
 
-// machine implements vm.VM and vm.Spare.
+// machine is one Firecracker process. It implements vm.VM and vm.Spare.
 type machine struct {
 	*jail.Process
-	api        *http.Transport
-	link       link
-	shape      api.Shape
-	booted     int64 // the memory that it booted with
+	api   *http.Transport
+	link  link
+	shape api.Shape
+	// bootMemory is how much memory the guest booted with.
+	bootMemory int64
+	// memorySize is the size of the memory file, and so of the diff.
 	memorySize int64
-	devices    []byte // as of this pause
+	// devices is the state of the devices at the latest pause.
+	devices []byte
 
-	mu   sync.Mutex
-	diff *os.File // every snapshot since Stored, merged; nil if there was none
+	// mu guards diff.
+	mu sync.Mutex
+	// diff holds the pages of every snapshot since the last call of Stored, which Firecracker
+	// merges into one file. It is nil if there was no such snapshot.
+	diff *os.File
 }
 
 // launch starts a Firecracker with no VM in it.
@@ -55,18 +62,26 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 	return m.Load(ctx, spec)
 }
 
-// StartAhead implements vm.Driver. It takes the files of a Start too.
+// StartAhead implements vm.Driver. Start uses it too, so spec.Files may have Memory in place of
+// Late.
 func (d *Driver) StartAhead(ctx context.Context, spec vm.Spec) (vm.Spare, error) {
+	memorySize := d.MemorySize(spec.Shape, spec.Added...)
 	run := d.jailSpec()
-	run.Files, run.KVM, run.Tap = spec.Files, true, d.info.Fingerprint.Layout != offlineLayout
+	run.Files = spec.Files
+	// Firecracker maps all memory from the one memory file.
 	run.Files.Added = nil
-	run.VCPU, run.MemoryBytes, run.Room = spec.Shape.VCPU, memoryLimit(spec.Shape), d.MemorySize(spec.Shape, spec.Added...)+overhead
+	run.KVM = true
+	run.Tap = d.info.Fingerprint.Layout != offlineLayout
+	run.VCPU = spec.Shape.VCPU
+	run.MemoryBytes = memoryLimit(spec.Shape)
+	run.FolderBytes = memorySize + overhead
 	m, err := d.launch(ctx, d.jail, run)
 	if err != nil {
 		return nil, err
 	}
-	m.shape, m.memorySize = spec.Shape, d.MemorySize(spec.Shape, spec.Added...)
-	m.booted, _ = vm.Room(spec.Shape, spec.Added)
+	m.shape = spec.Shape
+	m.memorySize = memorySize
+	m.bootMemory, _ = vm.Room(spec.Shape, spec.Added)
 	return m, nil
 }
 
@@ -87,43 +102,55 @@ func (m *machine) Load(ctx context.Context, spec vm.Spec) (_ vm.VM, err error) {
 	return m, nil
 }
 
-// memoryLimit allows for a diff, which can be as large as the memory.
+// memoryLimit returns the limit for Firecracker's cgroup. It allows for the diff, which is in
+// memory and can be as large as the guest's memory.
 func memoryLimit(shape api.Shape) int64 { return 2*shape.MemoryBytes + overhead }
 
+// Card implements vm.VM.
 func (m *machine) Card() *os.File { return m.Process.Card }
 
+// Grow implements vm.VM.
 func (m *machine) Grow(ctx context.Context, shape api.Shape) error {
-	was := m.shape
+	old := m.shape
 	m.shape = shape
-	err := m.Limit(shape.VCPU, memoryLimit(shape))
-	if err == nil && shape.DiskBytes > was.DiskBytes {
-		err = m.request(ctx, http.MethodPatch, "/drives/disk", object{"drive_id": "disk", "path_on_host": jail.Disk}, nil)
+	if err := m.Limit(shape.VCPU, memoryLimit(shape)); err != nil {
+		return err
 	}
-	if err == nil && shape.MemoryBytes > was.MemoryBytes {
-		err = m.request(ctx, http.MethodPatch, "/hotplug/memory", object{"requested_size_mib": (shape.MemoryBytes - m.booted) / mib}, nil)
+	if shape.DiskBytes > old.DiskBytes {
+		// Naming the same file again makes Firecracker read its new size.
+		drive := object{"drive_id": "disk", "path_on_host": jail.Disk}
+		if err := m.request(ctx, http.MethodPatch, "/drives/disk", drive, nil); err != nil {
+			return err
+		}
 	}
-	return err
+	if shape.MemoryBytes > old.MemoryBytes {
+		plugged := object{"requested_size_mib": (shape.MemoryBytes - m.bootMemory) / mib}
+		return m.request(ctx, http.MethodPatch, "/hotplug/memory", plugged, nil)
+	}
+	return nil
 }
 
+// boot configures the machine and starts its kernel. disk is the path that Firecracker opens.
 func (m *machine) boot(ctx context.Context, boot *vm.Boot, shape api.Shape, disk string) error {
-	err := boot.Install(m.Folder.Create)
-	if err == nil {
-		err = m.putAll(ctx, bootCalls(shape, disk, m.Card() != nil)...)
+	if err := boot.Install(m.Folder.Create); err != nil {
+		return err
 	}
-	if err != nil {
+	if err := m.putAll(ctx, bootCalls(shape, disk, m.Card() != nil)...); err != nil {
 		return err
 	}
 	return m.Folder.Remove(vm.KernelFile, vm.InitramfsFile)
 }
 
-func (m *machine) loadDevices(ctx context.Context, devices []byte, memory string) error {
-	err := m.Folder.Create(devicesFile, bytes.NewReader(devices))
-	if err == nil {
-		err = m.load(ctx, devicesFile, memory)
+// loadDevices loads a commit's snapshot, given the state of its devices and the path of its memory
+// file.
+func (m *machine) loadDevices(ctx context.Context, devices []byte, memoryPath string) error {
+	if err := m.Folder.Create(devicesFile, bytes.NewReader(devices)); err != nil {
+		return err
 	}
-	if refused(err) {
-		return api.Errorf(api.CodeIncompatibleCommit, "this Firecracker cannot load the commit: %v", err).
-			WithHint("Add the version that `ramet show` gives for the commit to RAMET_FIRECRACKER, and run `ramet stop`. %s", vm.ColdHint)
+	err := m.loadSnapshot(ctx, devicesFile, memoryPath)
+	if vm.IsRefused(err) {
+		return vm.LoadFailed("Firecracker", err,
+			"Add the version that `ramet show` gives for the commit to RAMET_FIRECRACKER, and run `ramet stop`.")
 	}
 	if err != nil {
 		return err
@@ -131,30 +158,38 @@ func (m *machine) loadDevices(ctx context.Context, devices []byte, memory string
 	return m.Folder.Remove(devicesFile)
 }
 
-func (m *machine) load(ctx context.Context, devices, memory string) error {
+// loadSnapshot loads a snapshot from two files, and starts the vCPUs.
+func (m *machine) loadSnapshot(ctx context.Context, devicesPath, memoryPath string) error {
 	return m.putAll(ctx, put{"/snapshot/load", object{
-		"snapshot_path": devices, "mem_backend": object{"backend_type": "File", "backend_path": memory}, "resume_vm": true,
-		// A snapshot does not remember this. Without it, a diff silently loses pages.
+		"snapshot_path": devicesPath,
+		"mem_backend":   object{"backend_type": "File", "backend_path": memoryPath},
+		"resume_vm":     true,
+		// A snapshot does not remember this setting. Without it, a diff silently loses pages.
 		"track_dirty_pages": true,
 	}})
 }
 
-func (m *machine) save(ctx context.Context, kind, devices, memory string) error {
-	return m.putAll(ctx, put{"/snapshot/create", object{"snapshot_type": kind, "snapshot_path": devices, "mem_file_path": memory}})
+// saveSnapshot writes a snapshot of the paused VM to two files. kind is "Diff" or "Full".
+func (m *machine) saveSnapshot(ctx context.Context, kind, devicesPath, memoryPath string) error {
+	return m.putAll(ctx, put{"/snapshot/create", object{
+		"snapshot_type": kind,
+		"snapshot_path": devicesPath,
+		"mem_file_path": memoryPath,
+	}})
 }
 
-// Pause takes the pause's one snapshot at once. A second would change the
-// guest's memory, and without any, the vsock of 1.16.1 hangs after the resume.
-func (m *machine) Pause(ctx context.Context) error {
-	m.link.cut()
-	err := m.setState(ctx, "Paused")
-	if err == nil {
-		err = m.save(ctx, "Diff", devicesFile, diffFile)
+// Pause implements vm.VM. It takes the snapshot at once, because every pause needs exactly one. A
+// second snapshot would change the guest's memory, and without any, the vsock of Firecracker 1.16.1
+// hangs after the resume.
+func (m *machine) Pause(ctx context.Context) (err error) {
+	m.link.pause()
+	if err := m.setState(ctx, "Paused"); err != nil {
+		return err
 	}
-	if err == nil {
-		m.devices, err = m.Folder.Take(devicesFile)
+	if err := m.saveSnapshot(ctx, "Diff", devicesFile, diffFile); err != nil {
+		return err
 	}
-	if err != nil {
+	if m.devices, err = m.Folder.Take(devicesFile); err != nil {
 		return err
 	}
 	m.mu.Lock()
@@ -165,26 +200,31 @@ func (m *machine) Pause(ctx context.Context) error {
 	return err
 }
 
+// Resume implements vm.VM.
 func (m *machine) Resume(ctx context.Context) error {
-	defer m.link.allow()
+	defer m.link.resume()
 	return m.setState(ctx, "Resumed")
 }
 
+// Snapshot implements vm.VM. It returns the snapshot that Pause took.
 func (m *machine) Snapshot(context.Context) (s vm.Snapshot, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s.Devices = m.devices; m.diff != nil {
+	s.Devices = m.devices
+	if m.diff != nil {
 		s.Dirty, err = dataExtents(m.diff, m.memorySize)
 	}
 	return s, err
 }
 
+// ReadMemory implements vm.VM.
 func (m *machine) ReadMemory(buf []byte, extents []vm.Extent) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return readExtents(m.diff, buf, extents)
 }
 
+// Stored implements vm.VM. It removes the diff, so the next snapshot starts an empty file.
 func (m *machine) Stored() error {
 	if !m.closeDiff() {
 		return nil
@@ -195,17 +235,24 @@ func (m *machine) Stored() error {
 func (m *machine) closeDiff() (wasOpen bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	diff := m.diff
+	if m.diff == nil {
+		return false
+	}
+	_ = m.diff.Close()
 	m.diff = nil
-	return !errors.Is(diff.Close(), os.ErrInvalid)
+	return true
 }
 
+// Kill implements vm.VM.
 func (m *machine) Kill() {
 	m.Process.Kill()
 	m.api.CloseIdleConnections()
 	m.closeDiff()
 }
 
-// Firecracker gives its dirty log only with a snapshot, in a pause.
-func (m *machine) Written() int64                  { return 0 }
+// Written implements vm.VM. It has no estimate, because Firecracker reports dirty pages only in a
+// snapshot.
+func (m *machine) Written() int64 { return 0 }
+
+// TakeDirty implements vm.VM. It always fails, since this driver's Tracking is vm.Copied.
 func (m *machine) TakeDirty() ([]vm.Extent, error) { return nil, errors.ErrUnsupported }

@@ -13,7 +13,10 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 )
 
-// runTestGuest boots a kernel that prints one character and reboots.
+// testMark is the character that the test guest prints.
+const testMark = '~'
+
+// runTestGuest proves that KVM works, by booting a kernel that prints testMark and reboots.
 func (d *Driver) runTestGuest(ctx context.Context) error {
 	spec := d.jailSpec()
 	spec.KVM = true
@@ -25,58 +28,86 @@ func (d *Driver) runTestGuest(ctx context.Context) error {
 	if err := errors.Join(m.checkHoles(), m.Folder.Create(vm.KernelFile, bytes.NewReader(testKernel()))); err != nil {
 		return err
 	}
-	calls := append(cpuAndMemory(api.Shape{MaxVCPU: 1, MemoryBytes: 32 * mib}), put{"/boot-source", object{"kernel_image_path": vm.KernelFile}})
+	calls := cpuAndMemory(api.Shape{MaxVCPU: 1, MemoryBytes: 32 * mib})
+	calls = append(calls, put{"/boot-source", object{"kernel_image_path": vm.KernelFile}})
 	if err := m.putAll(ctx, calls...); err != nil {
 		return err
 	}
-	startErr := m.putAll(ctx, instanceStart) // it may end before it has answered
-	if refused(startErr) {
+	// Firecracker may exit before it has answered, so only a refusal counts as a failure.
+	startErr := m.putAll(ctx, instanceStart)
+	if vm.IsRefused(startErr) {
 		return startErr
 	}
-	if err := m.Wait(ctx); err != nil || strings.Contains(m.Console(), "~") {
+	if err := m.Wait(ctx); err != nil {
 		return err
 	}
-	return errors.New("it printed nothing")
+	if !strings.ContainsRune(m.Console(), testMark) {
+		return errors.New("it printed nothing")
+	}
+	return nil
 }
 
-// checkHoles makes sure that the working folder tells a page that was written
-// from one that was not. Otherwise a diff would zero its pages' neighbours.
+// checkHoles makes sure that a sparse file in the working folder tells a page that was written from
+// the holes around it. Otherwise a diff would seem to zero the neighbours of its pages.
 func (m *machine) checkHoles() error {
-	const name = "holes"
-	sparse, err := m.Folder.NewFile(name)
+	const size, writtenPage = 8 * mib, 3
+	sparse, err := m.Folder.NewFile("holes")
 	if err != nil {
 		return err
 	}
 	defer sparse.Close()
-	err = sparse.Truncate(8 * mib)
-	if err == nil {
-		_, err = sparse.WriteAt([]byte{1}, 3*vm.PageSize)
+	if err := sparse.Truncate(size); err != nil {
+		return err
 	}
+	if _, err := sparse.WriteAt([]byte{1}, writtenPage*vm.PageSize); err != nil {
+		return err
+	}
+	found, err := dataExtents(sparse, size)
 	if err != nil {
 		return err
 	}
-	if got, err := dataExtents(sparse, 8*mib); err != nil || slices.Equal(got, []vm.Extent{{First: 3, Count: 1}}) {
-		return err
+	if !slices.Equal(found, []vm.Extent{{First: writtenPage, Count: 1}}) {
+		return errors.New("tmpfs has huge pages, which hide the holes in a diff; " +
+			"see shmem_enabled under /sys/kernel/mm/transparent_hugepage")
 	}
-	return errors.New("tmpfs has huge pages, which hide the holes in a diff; see shmem_enabled under /sys/kernel/mm/transparent_hugepage")
+	return nil
 }
 
+// testKernel returns an ELF kernel that prints testMark on the serial port and reboots.
 func testKernel() []byte {
-	const address, headerSize, programSize = 16 * mib, 64, 56
+	const (
+		loadAddress       = 16 * mib
+		headerSize        = 64
+		programHeaderSize = 56
+	)
 	code := []byte{
-		0x66, 0xba, 0xf8, 0x03, 0xb0, '~', 0xee, // mov dx, the serial port; mov al, '~'; out dx, al
-		0xb0, 0xfe, 0xe6, 0x64, 0xf4, // mov al, reset; out the keyboard controller, al; hlt
+		0x66, 0xba, 0xf8, 0x03, // mov dx, 0x3f8 (the serial port)
+		0xb0, testMark, // mov al, testMark
+		0xee,       // out dx, al
+		0xb0, 0xfe, // mov al, 0xfe (reset)
+		0xe6, 0x64, // out 0x64 (the keyboard controller), al
+		0xf4, // hlt
 	}
-	file, _ := binary.Append(nil, binary.LittleEndian, struct { // fails only for a type with no fixed size
-		elf.Header64
-		elf.Prog64
-	}{
-		elf.Header64{
-			Ident: [elf.EI_NIDENT]byte{0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT)},
-			Type:  uint16(elf.ET_EXEC), Machine: uint16(elf.EM_X86_64), Version: uint32(elf.EV_CURRENT),
-			Entry: address, Phoff: headerSize, Ehsize: headerSize, Phentsize: programSize, Phnum: 1,
-		},
-		elf.Prog64{Type: uint32(elf.PT_LOAD), Off: headerSize + programSize, Paddr: address, Filesz: uint64(len(code)), Memsz: uint64(len(code))},
-	})
+	header := elf.Header64{
+		Ident:     [elf.EI_NIDENT]byte{0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT)},
+		Type:      uint16(elf.ET_EXEC),
+		Machine:   uint16(elf.EM_X86_64),
+		Version:   uint32(elf.EV_CURRENT),
+		Entry:     loadAddress,
+		Phoff:     headerSize,
+		Ehsize:    headerSize,
+		Phentsize: programHeaderSize,
+		Phnum:     1,
+	}
+	segment := elf.Prog64{
+		Type:   uint32(elf.PT_LOAD),
+		Off:    headerSize + programHeaderSize,
+		Paddr:  loadAddress,
+		Filesz: uint64(len(code)),
+		Memsz:  uint64(len(code)),
+	}
+	// Append fails only for a type without a fixed size.
+	file, _ := binary.Append(nil, binary.LittleEndian, header)
+	file, _ = binary.Append(file, binary.LittleEndian, segment)
 	return append(file, code...)
 }

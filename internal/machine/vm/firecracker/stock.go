@@ -8,7 +8,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/vm/jail"
 )
 
-// stock implements vm.Stock, by full snapshots.
+// stock implements vm.Stock with Firecracker's full snapshots.
 type stock struct {
 	*machine
 	devicesPath, memoryPath string
@@ -20,13 +20,17 @@ func (d *Driver) StartStock(ctx context.Context, spec vm.StockSpec) (vm.Stock, e
 	if err != nil {
 		return nil, err
 	}
-	s := &stock{m, filepath.Join(spec.Snapshot, devicesFile), filepath.Join(spec.Snapshot, jail.Memory)}
+	s := &stock{
+		machine:     m,
+		devicesPath: filepath.Join(spec.Snapshot, devicesFile),
+		memoryPath:  filepath.Join(spec.Snapshot, jail.Memory),
+	}
 	if spec.Boot != nil {
-		// A full snapshot would write out the room for more memory too.
+		// The guest gets no range for pluggable memory, which a full snapshot would write out too.
 		spec.Shape.MaxMemoryBytes = spec.Shape.MemoryBytes
 		err = m.boot(ctx, spec.Boot, spec.Shape, spec.Disk)
 	} else {
-		err = m.load(ctx, s.devicesPath, s.memoryPath)
+		err = m.loadSnapshot(ctx, s.devicesPath, s.memoryPath)
 	}
 	if err != nil {
 		m.Kill()
@@ -35,11 +39,13 @@ func (d *Driver) StartStock(ctx context.Context, spec vm.StockSpec) (vm.Stock, e
 	return s, nil
 }
 
+// Pause implements vm.Stock. Unlike machine.Pause, it takes no snapshot.
 func (s *stock) Pause(ctx context.Context) error {
-	s.link.cut()
+	s.link.pause()
 	return s.setState(ctx, "Paused")
 }
 
+// Save implements vm.Stock.
 func (s *stock) Save(ctx context.Context) error {
-	return s.save(ctx, "Full", s.devicesPath, s.memoryPath)
+	return s.saveSnapshot(ctx, "Full", s.devicesPath, s.memoryPath)
 }

@@ -8,65 +8,55 @@ import (
 	"net"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/machine/vm"
 )
 
 const (
-	// A CONNECT may go unanswered. Each try gets twice the time of the last,
-	// starting from a multiple of what the one before needed on this host.
+	// A CONNECT may go unanswered, so each try has a time limit between these bounds. The first try
+	// gets four times what the last successful CONNECT took, and each timeout doubles the limit.
 	minConnectWait = 50 * time.Millisecond
 	maxConnectWait = time.Minute
 )
 
-// link is the host's end of the vsock. A snapshot resets every connection and
-// tells nobody, so the driver closes its own.
+// link is the host's end of the vsock. A snapshot resets every vsock connection without telling the
+// host's end, so the driver closes that end itself at each pause.
 type link struct {
-	mu      sync.Mutex
-	conn    net.Conn      // the newest
-	resumed chan struct{} // non-nil while paused
-
-	took time.Duration // the last CONNECT; for Dial alone
+	gate vm.PauseGate
+	// conn is the newest connection, or nil. It is set only through gate, and closed only while
+	// gate is shut.
+	conn net.Conn
+	// lastConnect is how long the last successful CONNECT took. Only Dial uses it.
+	lastConnect time.Duration
 }
 
-func (l *link) cut() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// pause closes the connection, and allows no new connection before resume.
+func (l *link) pause() {
+	l.gate.Pause()
 	if l.conn != nil {
-		_ = l.conn.Close() // the guest link resends what is lost
-	}
-	if l.conn = nil; l.resumed == nil {
-		l.resumed = make(chan struct{})
-	}
-}
-
-func (l *link) allow() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.resumed != nil {
-		close(l.resumed)
-		l.resumed = nil
+		// The guest protocol sends again whatever is lost with the connection.
+		_ = l.conn.Close()
+		l.conn = nil
 	}
 }
 
-// adopt has the next cut close conn. In a pause it returns what to wait for instead.
-func (l *link) adopt(conn net.Conn) (resumed <-chan struct{}) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.resumed == nil {
-		l.conn = conn
-	}
-	return l.resumed
+func (l *link) resume() { l.gate.Resume() }
+
+// setConn makes conn the connection that the next pause closes, and returns nil. During a pause it
+// changes nothing, and returns a channel that is closed at the resume.
+func (l *link) setConn(conn net.Conn) (resumed <-chan struct{}) {
+	return l.gate.IfRunning(func() { l.conn = conn })
 }
 
 // Dial implements vm.VM. It tries for as long as the VM lives, since the guest
 // may be booting, or too busy to answer.
 func (m *machine) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
-	wait, start := max(minConnectWait, 4*m.link.took), time.Now()
+	wait := max(minConnectWait, 4*m.link.lastConnect)
+	start := time.Now()
 	for {
-		if resumed := m.link.adopt(nil); resumed != nil {
+		if resumed := m.link.setConn(nil); resumed != nil {
 			select {
 			case <-resumed:
 				start = time.Now()
@@ -89,6 +79,7 @@ func (m *machine) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
 	}
 }
 
+// connect makes one try at a connection to the agent, which has wait to answer.
 func (m *machine) connect(ctx context.Context, wait time.Duration) (net.Conn, error) {
 	conn, err := m.Folder.Dial(ctx, vsockSocket)
 	if err != nil {
@@ -96,17 +87,19 @@ func (m *machine) connect(ctx context.Context, wait time.Duration) (net.Conn, er
 	}
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	start := time.Now()
-	if err = net.ErrClosed; m.link.adopt(conn) == nil {
-		err = handshake(conn, start.Add(wait))
+	if paused := m.link.setConn(conn) != nil; paused {
+		_ = conn.Close()
+		return nil, net.ErrClosed
 	}
-	if err != nil {
+	if err := handshake(conn, start.Add(wait)); err != nil {
 		_ = conn.Close()
 		return nil, err
 	}
-	m.link.took = min(time.Since(start), maxConnectWait/4)
+	m.link.lastConnect = min(time.Since(start), maxConnectWait/4)
 	return conn, nil
 }
 
+// handshake asks Firecracker to join conn to the agent's vsock port.
 func handshake(conn net.Conn, deadline time.Time) error {
 	_, err := fmt.Fprintf(conn, "CONNECT %d\n", guestproto.VsockPort)
 	if err = errors.Join(err, conn.SetReadDeadline(deadline)); err != nil {

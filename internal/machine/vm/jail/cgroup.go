@@ -19,8 +19,8 @@ import (
 
 const cgroupMount = "/sys/fs/cgroup"
 
-// findCgroups looks for the nearest cgroup, at or above this program's own,
-// under which VMMs can be given limits.
+// findCgroups sets j.cgroups to a folder in the nearest cgroup, at or above this program's own,
+// under which VMMs can be given limits. It reports the outcome as a check.
 func (j *Jail) findCgroups(ctx context.Context) api.Check {
 	dir, err := ownCgroup()
 	for ; strings.HasPrefix(dir, cgroupMount); dir = filepath.Dir(dir) {
@@ -30,16 +30,20 @@ func (j *Jail) findCgroups(ctx context.Context) api.Check {
 		}
 		if err == nil {
 			sweep(j.cgroups, os.Remove)
-			return api.Check{Name: "limits", Status: api.CheckOK, Detail: "each VMM's CPU and memory are limited, under " + j.cgroups}
+			detail := "each VMM's CPU and memory are limited, under " + j.cgroups
+			return api.Check{Name: "limits", Status: api.CheckOK, Detail: detail}
 		}
 	}
 	j.cgroups = ""
 	return api.Check{
-		Name: "limits", Status: api.CheckWarn, Detail: fmt.Sprintf("Nothing limits a VMM's CPU and memory but its guest's size (%v).", err),
-		Hint: "On a host with cgroup v2, run the daemon as root, or with `systemd-run --user ramet serve`.",
+		Name:   "limits",
+		Status: api.CheckWarn,
+		Detail: fmt.Sprintf("Nothing limits a VMM's CPU and memory but its guest's size (%v).", err),
+		Hint:   "On a host with cgroup v2, run the daemon as root, or with `systemd-run --user ramet serve`.",
 	}
 }
 
+// ownCgroup returns the folder of this program's cgroup, in the version 2 hierarchy.
 func ownCgroup() (string, error) {
 	var mount unix.Statfs_t
 	if unix.Statfs(cgroupMount, &mount) != nil || mount.Type != unix.CGROUP2_SUPER_MAGIC {
@@ -56,8 +60,8 @@ func ownCgroup() (string, error) {
 	return "", errors.Join(errors.New("this program is in no cgroup"), err)
 }
 
-// prepareParent makes a cgroup whose children have both controllers. While it
-// uses them, a service manager cannot turn them off above it.
+// prepareParent makes a cgroup whose children have the CPU and memory controllers. While this
+// cgroup uses the controllers, a service manager cannot turn them off above it.
 func prepareParent(dir string) error {
 	enable := func(dir string) error {
 		return os.WriteFile(filepath.Join(dir, "cgroup.subtree_control"), []byte("+cpu +memory"), 0)
@@ -83,8 +87,8 @@ func makeCgroup(dir string, spec Spec) (*os.File, error) {
 	return os.Open(dir)
 }
 
-// Limit sets those of the VMM's limits that are not 0, if the host has any. It
-// gets half a CPU more, for its devices.
+// Limit sets the VMM's limits on CPU and memory. A zero leaves that limit as it is. The VMM gets
+// half a CPU more than vcpu, to emulate its devices. On a host without cgroups, Limit does nothing.
 func (p *Process) Limit(vcpu int, memoryBytes int64) error {
 	if p.cgroup == "" {
 		return nil
@@ -92,13 +96,18 @@ func (p *Process) Limit(vcpu int, memoryBytes int64) error {
 	return limit(p.cgroup, vcpu, memoryBytes)
 }
 
-func limit(dir string, vcpu int, memoryBytes int64) (err error) {
-	const period = 100_000 // microseconds
+// cpuPeriod is the time over which a cgroup's CPU quota is counted, in microseconds.
+const cpuPeriod = 100_000
+
+func limit(dir string, vcpu int, memoryBytes int64) error {
 	if vcpu > 0 {
-		err = os.WriteFile(filepath.Join(dir, "cpu.max"), fmt.Appendf(nil, "%d %d", vcpu*period+period/2, period), 0)
+		quota := vcpu*cpuPeriod + cpuPeriod/2
+		if err := os.WriteFile(filepath.Join(dir, "cpu.max"), fmt.Appendf(nil, "%d %d", quota, cpuPeriod), 0); err != nil {
+			return err
+		}
 	}
-	if err == nil && memoryBytes > 0 {
-		err = os.WriteFile(filepath.Join(dir, "memory.max"), strconv.AppendInt(nil, memoryBytes, 10), 0)
+	if memoryBytes > 0 {
+		return os.WriteFile(filepath.Join(dir, "memory.max"), strconv.AppendInt(nil, memoryBytes, 10), 0)
 	}
-	return err
+	return nil
 }

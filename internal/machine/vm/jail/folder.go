@@ -12,27 +12,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Folder is a VMM's working folder, which is in memory. The VMM may put anything
-// in it, so nothing here follows a link or waits on a pipe.
+// Folder is a VMM's working folder, which is in memory. A VMM that was taken over may put anything
+// in it, so no method follows a link or waits on a pipe. All methods fail once the VMM has been
+// killed.
 type Folder struct{ dir *os.File }
 
 func fdPath(fd uintptr) string { return "/proc/self/fd/" + strconv.Itoa(int(fd)) }
 
-// at calls use with the folder's descriptor, unless the VMM has been killed.
-func (f *Folder) at(use func(dir int) error) error {
-	raw, err := f.dir.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var useErr error
-	err = raw.Control(func(dir uintptr) { useErr = use(int(dir)) })
-	return errors.Join(err, useErr)
-}
-
-// open refuses a mount too: that is a FUSE file, which this process must not use.
+// open refuses links. It also refuses to cross a mount, because the mounts in the folder are FUSE
+// files that this process serves and must not use.
 func (f *Folder) open(name string, flags uint64) (file *os.File, err error) {
-	err = f.at(func(dir int) error {
-		fd, err := unix.Openat2(dir, name, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV})
+	err = WithDescriptor(f.dir, func(dir int) error {
+		fd, err := unix.Openat2(dir, name, &unix.OpenHow{
+			Flags:   flags | unix.O_CLOEXEC,
+			Resolve: unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV,
+		})
 		if err != nil {
 			return &os.PathError{Op: "open", Path: name, Err: err}
 		}
@@ -42,7 +36,7 @@ func (f *Folder) open(name string, flags uint64) (file *os.File, err error) {
 	return file, err
 }
 
-// NewFile makes an empty file.
+// NewFile makes an empty file, and opens it for reading and writing. It fails if the name is taken.
 func (f *Folder) NewFile(name string) (*os.File, error) {
 	return f.open(name, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL)
 }
@@ -69,7 +63,7 @@ func (f *Folder) Open(name string) (*os.File, error) {
 	return file, nil
 }
 
-// Take reads the state of a machine's devices, and removes the file.
+// Take reads a file of less than 64 MiB, such as the state of a machine's devices, and removes it.
 func (f *Folder) Take(name string) ([]byte, error) {
 	const limit = 64 << 20
 	file, err := f.Open(name)
@@ -84,9 +78,9 @@ func (f *Folder) Take(name string) ([]byte, error) {
 	return data, errors.Join(err, f.Remove(name))
 }
 
-// Remove removes files.
+// Remove removes the named files. It tries them all, even if some fail.
 func (f *Folder) Remove(names ...string) error {
-	return f.at(func(dir int) (err error) {
+	return WithDescriptor(f.dir, func(dir int) (err error) {
 		for _, name := range names {
 			err = errors.Join(err, unix.Unlinkat(dir, name, 0))
 		}
@@ -94,7 +88,7 @@ func (f *Folder) Remove(names ...string) error {
 	})
 }
 
-// Dial connects to a socket.
+// Dial connects to a Unix socket in the folder.
 func (f *Folder) Dial(ctx context.Context, name string) (net.Conn, error) {
 	socket, err := f.open(name, unix.O_PATH)
 	if err != nil {

@@ -18,28 +18,39 @@ import (
 // helperName is argv[0] when this program runs as the helper.
 const helperName = "ramet-jail"
 
-// plan is what the helper is to build.
+// plan tells the helper what jail to build. It is sent as JSON. A field without a comment is the
+// same as in Spec.
 type plan struct {
-	Walls    walls
-	UID      int    // for ownUser
-	Program  string // empty for a trial
-	Args     []string
-	Jailer   string
-	Reads    []string
-	Devices  []string
-	KVM, Tap bool
-	Locked   uint64 // the memory that it may lock; 0 for what it inherits
-	Room     int64  // in the working folder; 0 for the kernel's default
+	Level level
+	// UID is the VMM's uid and gid at the level ownUser.
+	UID     int
+	Program string
+	Args    []string
+	Jailer  string
+	// Reads includes the program's libraries.
+	Reads   []string
+	Devices []string
+	KVM     bool
+	Tap     bool
+	// LockedBytes is how much memory the VMM may lock. Zero keeps the limit that it inherits.
+	LockedBytes uint64
+	FolderBytes int64
 
-	FilesDir, FilesNamespace int               // descriptors, or 0
-	Memories                 map[string]string // the names in FilesDir, by those in the working folder
-	Disk                     string
-	MemoryOpensForWriting    bool
+	// FilesDir and FilesNamespace are the helper's descriptors for vm.Files.Dir and Namespace. Zero
+	// means that there is none.
+	FilesDir       int
+	FilesNamespace int
+	// Memories maps a name in the working folder to the memory file or folder in FilesDir that
+	// appears there.
+	Memories map[string]string
+	// Disk is the name of the disk in FilesDir.
+	Disk                  string
+	MemoryOpensForWriting bool
 }
 
-// The helper takes over before main, so that every program with this package in
-// it can be one. That is also on the first thread, the one that Pdeathsig and
-// tracing are set on. What it sets is that thread's alone, which exec then keeps.
+// init runs the helper in place of main, so any program that imports this package can be the
+// helper. It also runs on the first thread, which is the thread that Pdeathsig and tracing are set
+// on. The restrictions that the helper sets apply to that thread alone, and exec then keeps them.
 func init() {
 	if len(os.Args) != 2 || os.Args[0] != helperName {
 		return
@@ -48,14 +59,17 @@ func init() {
 	ignoreShutdownSignals()
 	blockShutdownSignals()
 	fd, _ := strconv.Atoi(os.Args[1])
-	if err := help(fd); err != nil {
+	if err := runHelper(fd); err != nil {
 		fmt.Fprint(os.Stderr, err)
 		syscall.Exit(1)
 	}
 	syscall.Exit(0)
 }
 
-func help(controlFD int) error {
+// runHelper is the helper's side of launch.directHelper. It reads a plan from the control socket,
+// builds the jail, sends one byte to say so, and waits for the order to start. Then it becomes the
+// VMM.
+func runHelper(controlFD int) error {
 	syscall.CloseOnExec(controlFD)
 	control := os.NewFile(uintptr(controlFD), "control")
 	orders := json.NewDecoder(control)
@@ -63,13 +77,8 @@ func help(controlFD int) error {
 	if err := orders.Decode(&p); err != nil {
 		return err
 	}
-	syscall.Umask(0o022)
-	// Out of memory, the host should end one machine, and not the daemon with all of them.
-	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("800"), 0)
-	if p.Locked > 0 {
-		if err := unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: p.Locked, Max: p.Locked}); err != nil {
-			return fmt.Errorf("allow it to lock its memory, which takes root: %w", err)
-		}
+	if err := p.configureProcess(); err != nil {
+		return err
 	}
 	var rights []byte
 	if p.Tap {
@@ -82,27 +91,55 @@ func help(controlFD int) error {
 	if err := p.build(); err != nil {
 		return err
 	}
-	// A change of uid cleared Pdeathsig. If the parent died before this, no order comes.
-	err := errors.Join(unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0), unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}))
-	if err == nil {
-		err = unix.Sendmsg(controlFD, []byte{0}, rights, nil, 0)
-	}
-	if err == nil {
-		err = orders.Decode(new(bool))
-	}
-	switch {
-	case err != nil || p.Program == "":
+	// A change of uid has cleared Pdeathsig. If the parent died before it is set again, the order
+	// to start never comes, and the helper exits.
+	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
 		return err
-	case p.Jailer != "":
-		return p.superviseJailer()
 	}
-	return fmt.Errorf("run %s: %w", p.Program, syscall.Exec(p.Program, append([]string{p.Program}, p.Args...), nil))
+	if err := unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}); err != nil {
+		return err
+	}
+	if err := unix.Sendmsg(controlFD, []byte{0}, rights, nil, 0); err != nil {
+		return err
+	}
+	if err := orders.Decode(new(bool)); err != nil {
+		return err
+	}
+	return p.runProgram()
 }
 
-// build leaves this thread in the VMM's working folder and, unless the jailer is
-// to do that, with no way out.
+// configureProcess sets the umask, the OOM score and the limit on locked memory, which the VMM
+// inherits.
+func (p *plan) configureProcess() error {
+	syscall.Umask(0o022)
+	// A host that runs out of memory should kill one machine, and not the daemon with all of them.
+	_ = os.WriteFile("/proc/self/oom_score_adj", []byte("800"), 0)
+	if p.LockedBytes == 0 {
+		return nil
+	}
+	if err := unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: p.LockedBytes, Max: p.LockedBytes}); err != nil {
+		return fmt.Errorf("allow it to lock its memory, which takes root: %w", err)
+	}
+	return nil
+}
+
+// runProgram replaces the helper with the VMM, or runs the VMM under Firecracker's jailer.
+func (p *plan) runProgram() error {
+	if p.Program == "" {
+		return nil
+	}
+	if p.Jailer != "" {
+		return p.superviseJailer()
+	}
+	// Exec returns only if it fails.
+	err := syscall.Exec(p.Program, append([]string{p.Program}, p.Args...), nil)
+	return fmt.Errorf("run %s: %w", p.Program, err)
+}
+
+// build makes the VMM's working folder, and confines this thread to it. If the plan has a jailer,
+// build only fills the folder, and leaves the confinement to the jailer.
 func (p *plan) build() error {
-	if p.Walls < landlockOnly {
+	if p.Level.hasNamespaces() {
 		if err := p.makeRoot(); err != nil {
 			return fmt.Errorf("make a root folder: %w", err)
 		}
@@ -113,7 +150,7 @@ func (p *plan) build() error {
 	if p.Jailer != "" {
 		return nil
 	}
-	if p.Walls < landlockOnly {
+	if p.Level.hasNamespaces() {
 		if err := p.enterRoot(); err != nil {
 			return fmt.Errorf("enter the root folder: %w", err)
 		}
@@ -121,32 +158,42 @@ func (p *plan) build() error {
 	if err := p.dropPrivileges(); err != nil {
 		return fmt.Errorf("drop privileges: %w", err)
 	}
-	if err := p.restrict(); err != nil {
+	if err := p.applyLandlock(); err != nil {
 		return fmt.Errorf("apply Landlock: %w", err)
 	}
 	return nil
 }
 
 func (p *plan) dropPrivileges() error {
-	if p.Walls == ownUser {
-		err := errors.Join(os.Chown(".", p.UID, p.UID), syscall.Setgroups(nil), syscall.Setgid(p.UID), syscall.Setuid(p.UID))
+	if p.Level == ownUser {
+		err := errors.Join(
+			os.Chown(".", p.UID, p.UID),
+			syscall.Setgroups(nil),
+			syscall.Setgid(p.UID),
+			syscall.Setuid(p.UID),
+		)
 		if err != nil {
 			return err
 		}
 	}
+	var noCapabilities [2]unix.CapUserData
 	return errors.Join(
 		unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
-		unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]),
+		unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &noCapabilities[0]),
 	)
 }
 
-// restrict applies as much of Landlock as the kernel has.
-func (p *plan) restrict() error {
+// applyLandlock applies as much of Landlock as the kernel has.
+func (p *plan) applyLandlock() error {
 	memory := landlock.ROFiles
 	if p.MemoryOpensForWriting {
 		memory = landlock.RWFiles
 	}
-	rules := []landlock.Rule{landlock.RWDirs("."), landlock.RWFiles(Disk).IgnoreIfMissing(), landlock.RWFiles(p.devices()...).WithIoctlDev()}
+	rules := []landlock.Rule{
+		landlock.RWDirs("."),
+		landlock.RWFiles(Disk).IgnoreIfMissing(),
+		landlock.RWFiles(p.devices()...).WithIoctlDev(),
+	}
 	for name := range p.Memories {
 		rules = append(rules, memory(name).IgnoreIfMissing())
 	}
@@ -168,6 +215,7 @@ func (p *plan) restrict() error {
 	return nil
 }
 
+// devices returns the device files that the VMM may use.
 func (p *plan) devices() []string {
 	paths := append([]string{"/dev/null", "/dev/urandom"}, p.Devices...)
 	if p.KVM {
@@ -179,7 +227,7 @@ func (p *plan) devices() []string {
 	return paths
 }
 
-// reads returns the paths that the VMM may read, of those that exist.
+// reads returns the paths that the VMM may read. It leaves out those that do not exist.
 func (p *plan) reads() []string {
 	paths := slices.Compact(slices.Sorted(slices.Values(append([]string{p.Program}, p.Reads...))))
 	return slices.DeleteFunc(paths, func(path string) bool { return unix.Access(path, unix.F_OK) != nil })
@@ -187,13 +235,17 @@ func (p *plan) reads() []string {
 
 func isFolder(path string) bool { return unix.Access(path+"/.", unix.F_OK) == nil }
 
-// superviseJailer runs Firecracker's jailer as a child, and returns how that
-// ended. It cannot take this process's place: its change of uid would clear
-// Pdeathsig. When this process dies, all in its pid namespace do.
+// superviseJailer runs Firecracker's jailer as a child, and returns an error unless it exits with
+// 0. The jailer cannot replace the helper, because its change of uid would clear Pdeathsig. The
+// helper is the first process of its pid namespace, so the VMM dies when the helper does.
 func (p *plan) superviseJailer() error {
 	uid := strconv.Itoa(p.UID)
-	args := []string{p.Jailer, "--id", jailID, "--exec-file", p.Program, "--uid", uid, "--gid", uid, "--chroot-base-dir", sharedMemory, "--"}
-	child, err := os.StartProcess(p.Jailer, append(args, p.Args...), &os.ProcAttr{Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}})
+	args := []string{
+		p.Jailer, "--id", jailID, "--exec-file", p.Program,
+		"--uid", uid, "--gid", uid, "--chroot-base-dir", sharedMemory, "--",
+	}
+	attr := &os.ProcAttr{Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}}
+	child, err := os.StartProcess(p.Jailer, append(args, p.Args...), attr)
 	if err != nil {
 		return err
 	}

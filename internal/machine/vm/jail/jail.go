@@ -1,8 +1,10 @@
-// Package jail runs a VMM so that it reaches only its own machine's files, stays
-// within its share of the host, and cannot outlive this program.
+// Package jail runs a VMM so that it reaches only its own machine's files, stays within its share
+// of the host, and cannot outlive this program.
 //
-// A jail is built from the inside, by this same program run again as a helper,
-// which then becomes the VMM. docs/confinement.md says what each host gets.
+// A jail is built from the inside. Jail.Start (start.go) runs this same program again as a helper,
+// in new namespaces, and sends it a plan. The helper (helper.go) builds the root folder (root.go),
+// drops its privileges, and then becomes the VMM by exec. docs/confinement.md says which
+// protections each kind of host gets.
 package jail
 
 import (
@@ -20,69 +22,87 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 )
 
-// The names of a machine's files in its VMM's working folder.
+// These are the names of a machine's files in its VMM's working folder.
 const (
 	Memory = "memory"
 	Disk   = "disk"
-	Late   = "late" // a folder, which it may only read
+	// Late is a read-only folder, in which the memory files of a vm.Spare appear.
+	Late = "late"
 )
 
-// Added names the nth of vm.Files.Added, from 1.
+// Added returns the name in the working folder of the nth file of vm.Files.Added, counting from 1.
 func Added(n int) string { return Memory + strconv.Itoa(n) }
 
-// walls is what keeps a VMM in. Every kind but the last has Landlock too, where
-// the kernel does.
-type walls int
+// level says how strongly a VMM is confined. The levels go from the strongest to the weakest. Every
+// level but unconfined also applies Landlock, if the kernel has it.
+type level int
 
 const (
-	ownUser       walls = iota // namespaces, an empty root, and a uid of its own
-	userNamespace              // namespaces and an empty root, under this program's uid
+	// ownUser gives the VMM namespaces, an empty root folder, and a uid of its own.
+	ownUser level = iota
+	// userNamespace gives the VMM namespaces and an empty root folder, under this program's uid.
+	userNamespace
+	// landlockOnly is for a host that allows no namespaces.
 	landlockOnly
-	none
+	// unconfined runs the VMM as an ordinary program, without the helper.
+	unconfined
 )
+
+// hasNamespaces reports whether a VMM gets its own namespaces and root folder at this level.
+func (l level) hasNamespaces() bool { return l < landlockOnly }
 
 // Jail starts VMMs as well confined as this host allows. It is safe for concurrent use.
 type Jail struct {
-	walls   walls
-	cgroups string // the parent of the VMMs' cgroups; empty if there is none
+	level level
+	// cgroups is the parent of the VMMs' cgroups. It is empty if the host allows no limits.
+	cgroups string
 	checks  []api.Check
 }
 
 // Unconfined starts VMMs as ordinary programs, for the benchmark's baseline.
-var Unconfined = &Jail{walls: none}
+var Unconfined = &Jail{level: unconfined}
 
 // Spec is a VMM to start.
 type Spec struct {
-	Name    string // for messages
-	Program string // from Resolve
+	// Name is what error messages call the VMM.
+	Name string
+	// Program is a path that Resolve returned. If it is empty, the jail is built and nothing runs
+	// in it.
+	Program string
 	Args    []string
-	// Jailer is Firecracker's, if that is to build the last of the jail. It
-	// needs OwnUser and a static Program, and passes on no Inherit.
+	// Jailer is the path of Firecracker's jailer, if the jailer is to finish building the jail. It
+	// needs Jail.OwnUser and a static Program, and it does not pass Inherit on.
 	Jailer string
-	// Reads are the host's files and folders that it may read, beside its libraries.
+	// Reads are the host's files and folders that the VMM may read, besides its libraries.
 	Reads []string
-	KVM   bool
-	// Devices are more of the host's device files that it may use.
+	// KVM lets the VMM use /dev/kvm.
+	KVM bool
+	// Devices are further device files of the host that the VMM may use.
 	Devices []string
-	// LocksMemory lets it lock up to MemoryBytes, which takes root.
+	// LocksMemory lets the VMM lock up to MemoryBytes. This takes root.
 	LocksMemory bool
-	// Tap gives it the device Tap, whose far side is Process.Card.
+	// Tap gives the VMM the network device named Tap, whose other end is Process.Card.
 	Tap bool
 
-	// Files, unless its Dir is nil, gives it Disk, and Memory or Late.
+	// Files puts Disk, and either Memory or Late, in the working folder. If Files.Dir is nil, the
+	// VMM gets no files.
 	Files vm.Files
-	// MemoryOpensForWriting is for a VMM that insists, though it never writes.
+	// MemoryOpensForWriting is for a VMM that opens its memory files for writing, though it never
+	// writes to them.
 	MemoryOpensForWriting bool
-	Inherit               []*os.File // its descriptors, from 3 on
-	// VCPU and MemoryBytes are as for Process.Limit. Room bounds its working
-	// folder, unless it is 0.
-	VCPU              int
-	MemoryBytes, Room int64
+	// Inherit become the VMM's descriptors, from 3 on.
+	Inherit []*os.File
 
-	// Prepare may fill its working folder before it starts.
+	// VCPU and MemoryBytes are the VMM's first limits, as for Process.Limit.
+	VCPU        int
+	MemoryBytes int64
+	// FolderBytes limits the size of the working folder. Zero leaves the kernel's default.
+	FolderBytes int64
+
+	// Prepare, if it is not nil, fills the working folder before the VMM starts.
 	Prepare func(*Folder) error
-	// AtExec is called with it stopped before its first instruction, on the
-	// thread that traces it, unless the host forbids tracing.
+	// AtExec, if it is not nil, is called while the VMM is stopped before its first instruction, on
+	// the thread that traces the VMM. It is not called if the host forbids tracing.
 	AtExec func(pid int)
 }
 
@@ -91,24 +111,25 @@ func New(ctx context.Context) (*Jail, error) {
 	sweep(sharedMemory, os.RemoveAll)
 	j := &Jail{}
 	if os.Geteuid() != 0 {
-		j.walls = userNamespace
+		j.level = userNamespace
 	}
-	var lack error
-	for ; ; j.walls++ {
+	var strongerErr error
+	for ; ; j.level++ {
 		err := j.try(ctx)
 		if err == nil {
 			break
 		}
-		if lack = err; j.walls == landlockOnly || ctx.Err() != nil {
+		strongerErr = err
+		if j.level == landlockOnly || ctx.Err() != nil {
 			return nil, api.Errorf(api.CodeHostUnsupported, "no VMM can be started: %v", err).
 				WithHint("Mount /proc, and a tmpfs that all may write at %s.", sharedMemory)
 		}
 	}
-	j.checks = []api.Check{j.describe(lack), j.findCgroups(ctx)}
+	j.checks = []api.Check{j.describe(strongerErr), j.findCgroups(ctx)}
 	return j, nil
 }
 
-// try builds a jail with nothing in it.
+// try builds a jail with no program in it, to see whether the host allows that.
 func (j *Jail) try(ctx context.Context) error {
 	_, err := j.Run(ctx, Spec{Name: "a trial jail"})
 	return err
@@ -125,35 +146,42 @@ func (j *Jail) Run(ctx context.Context, spec Spec) (string, error) {
 	return p.Console(), err
 }
 
-// describe grades the walls. lack is why the next stronger ones failed.
-func (j *Jail) describe(lack error) api.Check {
+// describe reports how well the jail confines a VMM. strongerErr is why the next stronger level
+// failed, or nil if no stronger level was tried.
+func (j *Jail) describe(strongerErr error) api.Check {
 	check := api.Check{Name: "jail", Status: api.CheckWarn}
-	abi, _ := landlock.LandlockGetABIVersion()
+	landlockABI, _ := landlock.LandlockGetABIVersion()
 	switch {
-	case j.walls == ownUser:
-		check.Status, check.Detail = api.CheckOK, "each VMM has its own namespaces, root folder and uid"
-	case j.walls == userNamespace:
-		check.Detail = "Each VMM has its own namespaces and root folder, but runs under the daemon's uid, and without Firecracker's jailer."
-		if check.Hint = "Run the daemon as root to give each a uid of its own."; lack != nil {
-			check.Hint = fmt.Sprintf("Give the daemon all of root's capabilities and uids (%v).", lack)
+	case j.level == ownUser:
+		check.Status = api.CheckOK
+		check.Detail = "each VMM has its own namespaces, root folder and uid"
+	case j.level == userNamespace:
+		check.Detail = "Each VMM has its own namespaces and root folder, " +
+			"but runs under the daemon's uid, and without Firecracker's jailer."
+		check.Hint = "Run the daemon as root to give each a uid of its own."
+		if strongerErr != nil {
+			check.Hint = fmt.Sprintf("Give the daemon all of root's capabilities and uids (%v).", strongerErr)
 		}
-	case abi > 0:
-		check.Detail = fmt.Sprintf("VMMs have no namespaces (%v). Landlock keeps each to its own files, but one that a guest took over could reach the host's network and sockets.", lack)
-		check.Hint = "Run the daemon as root, or allow user namespaces. On Ubuntu: `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
+	case landlockABI > 0:
+		check.Detail = fmt.Sprintf("VMMs have no namespaces (%v). Landlock keeps each to its own files, "+
+			"but one that a guest took over could reach the host's network and sockets.", strongerErr)
+		check.Hint = "Run the daemon as root, or allow user namespaces. " +
+			"On Ubuntu: `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
 	default:
-		check.Detail = fmt.Sprintf("VMMs have neither namespaces (%v) nor Landlock. One that a guest took over could read all that the daemon can.", lack)
+		check.Detail = fmt.Sprintf("VMMs have neither namespaces (%v) nor Landlock. "+
+			"One that a guest took over could read all that the daemon can.", strongerErr)
 		check.Hint = "Run the daemon as root, allow user namespaces, or use a kernel with Landlock."
 	}
 	return check
 }
 
-// Checks says what confines a VMM here, and what is weaker.
+// Checks reports what confines a VMM on this host, and which protections are missing.
 func (j *Jail) Checks() []api.Check { return j.checks }
 
 // OwnUser reports whether each VMM gets a uid of its own, which takes root.
-func (j *Jail) OwnUser() bool { return j.walls == ownUser }
+func (j *Jail) OwnUser() bool { return j.level == ownUser }
 
-// Resolve returns a program's path as a Spec needs it.
+// Resolve returns a program's absolute path without symbolic links, which Spec.Program needs.
 func Resolve(program string) (string, error) {
 	program, err := filepath.Abs(program)
 	if err != nil {
@@ -162,7 +190,7 @@ func Resolve(program string) (string, error) {
 	return filepath.EvalSymlinks(program)
 }
 
-// Static reports whether a program needs no other file to run.
+// Static reports whether a program is statically linked.
 func Static(program string) bool {
 	f, err := elf.Open(program)
 	if err != nil {
@@ -172,11 +200,14 @@ func Static(program string) bool {
 	return !slices.ContainsFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
 }
 
-// libraries returns where a program's libraries may be. Some may not exist.
+// libraries returns the paths that a program may need for loading its libraries. Some may not
+// exist.
 func libraries(program string) []string {
 	if program == "" || Static(program) {
 		return nil
 	}
 	prefix := filepath.Dir(filepath.Dir(program))
-	return []string{"/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", filepath.Join(prefix, "lib"), "/etc/ld.so.cache"}
+	return []string{
+		"/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", filepath.Join(prefix, "lib"), "/etc/ld.so.cache",
+	}
 }

@@ -25,11 +25,11 @@ func TestMain(m *testing.M) {
 	}
 	for _, order := range os.Args[2:] {
 		verb, object, _ := strings.Cut(order, " ")
-		fmt.Println(obey(verb, object))
+		fmt.Println(carryOut(verb, object))
 	}
 }
 
-func obey(verb, object string) any {
+func carryOut(verb, object string) any {
 	switch verb {
 	case "read":
 		if data, err := os.ReadFile(object); err == nil {
@@ -60,6 +60,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// inmate returns a spec that runs the test program in place of a VMM. The program carries out each
+// order, and prints the result on a line.
 func inmate(orders ...string) Spec {
 	return Spec{Name: "the inmate", Program: must(Resolve(must(os.Executable()))), Args: append([]string{"inmate"}, orders...)}
 }
@@ -79,9 +81,9 @@ func startWaiting(t *testing.T, j *Jail, spec Spec) *Process {
 }
 
 func eachJail(t *testing.T, test func(*testing.T, *Jail)) {
-	for name, w := range map[string]walls{"own user": ownUser, "user namespace": userNamespace, "Landlock only": landlockOnly} {
+	for name, w := range map[string]level{"own user": ownUser, "user namespace": userNamespace, "Landlock only": landlockOnly} {
 		t.Run(name, func(t *testing.T) {
-			j := &Jail{walls: w}
+			j := &Jail{level: w}
 			if abi, err := landlock.LandlockGetABIVersion(); w == landlockOnly && abi <= 0 {
 				t.Skip("the kernel has no Landlock:", err)
 			}
@@ -99,7 +101,8 @@ func TestAnInmateOpensOnlyItsOwnFiles(t *testing.T) {
 		dir := must(os.MkdirTemp("", "ramet-jail-"))
 		t.Cleanup(func() { _ = os.RemoveAll(dir) })
 		for _, name := range []string{"memory-a", "disk-a", "memory-b", "disk-b", "master.key"} {
-			must(0, errors.Join(os.WriteFile(filepath.Join(dir, name), []byte(name), 0o600), os.Chmod(filepath.Join(dir, name), 0o666), os.Chmod(dir, 0o777)))
+			path := filepath.Join(dir, name)
+			must(0, errors.Join(os.WriteFile(path, []byte(name), 0o600), os.Chmod(path, 0o666), os.Chmod(dir, 0o777)))
 		}
 		files := must(os.Open(dir))
 		defer files.Close()
@@ -113,10 +116,13 @@ func TestAnInmateOpensOnlyItsOwnFiles(t *testing.T) {
 			fmt.Sprintf("/proc/%d/cwd/diff", pid), fmt.Sprintf("/proc/%d/root%s/master.key", os.Getpid(), dir),
 			fmt.Sprintf("/proc/%d/fd/%d/memory-b", os.Getpid(), files.Fd()), "/etc/passwd",
 		} {
-			spec.Args, want = append(spec.Args, "read "+path), want+"refused\n"
+			spec.Args = append(spec.Args, "read "+path)
+			want += "refused\n"
 		}
-		for fd := range 10 { // the folder's descriptor must not be left open
-			spec.Args, want = append(spec.Args, fmt.Sprintf("read /%s/self/fd/%d/memory-b", ownProc, fd)), want+"refused\n"
+		// The folder's descriptor must not be left open.
+		for fd := range 10 {
+			spec.Args = append(spec.Args, fmt.Sprintf("read /%s/self/fd/%d/memory-b", ownProc, fd))
+			want += "refused\n"
 		}
 		if abi, _ := landlock.LandlockGetABIVersion(); abi <= 0 {
 			want = strings.Replace(want, "false", "true", 1)
@@ -138,10 +144,10 @@ func TestNamespacesHideTheHostsNetworkAndProcesses(t *testing.T) {
 	if got, err := Unconfined.Run(t.Context(), spec); got != "true\ntrue\n" || err != nil {
 		t.Fatalf("without a jail: %q, %v", got, err)
 	}
-	for _, w := range []walls{ownUser, userNamespace} {
-		if j := (&Jail{walls: w}); j.try(t.Context()) == nil {
+	for _, w := range []level{ownUser, userNamespace} {
+		if j := (&Jail{level: w}); j.try(t.Context()) == nil {
 			if got, err := j.Run(t.Context(), spec); got != "false\nfalse\n" || err != nil {
-				t.Errorf("walls %d: %q, %v", w, got, err)
+				t.Errorf("level %d: %q, %v", w, got, err)
 			}
 		}
 	}
@@ -173,7 +179,10 @@ func TestASignalDoesNotRunAProcessOnPastItsStep(t *testing.T) {
 	spec, moved := inmate("say ran"), uint64(0)
 	spec.AtExec = func(pid int) {
 		var before, after syscall.PtraceRegs
-		must(0, errors.Join(syscall.PtraceGetRegs(pid, &before), syscall.Kill(pid, syscall.SIGURG), Step(pid), syscall.PtraceGetRegs(pid, &after)))
+		must(0, syscall.PtraceGetRegs(pid, &before))
+		must(0, syscall.Kill(pid, syscall.SIGURG))
+		must(0, Step(pid))
+		must(0, syscall.PtraceGetRegs(pid, &after))
 		moved = after.Rip - before.Rip
 	}
 	if got, err := must(New(t.Context())).Run(t.Context(), spec); got != "ran\n" || err != nil || moved == 0 {
@@ -214,7 +223,11 @@ func TestLimits(t *testing.T) {
 func TestASweepRemovesOnlyWhatDeadProgramsLeft(t *testing.T) {
 	dir := t.TempDir()
 	const noPid = 1 << 30
-	kept := map[string]bool{ownedName(): true, fmt.Sprintf("%s%d-x", ownerPrefix(), noPid): false, fmt.Sprintf("ramet-1-%d-x", noPid): true}
+	kept := map[string]bool{
+		ownedName(): true,
+		fmt.Sprintf("%s%d-x", ownerPrefix(), noPid): false,
+		fmt.Sprintf("ramet-1-%d-x", noPid):          true,
+	}
 	for name := range kept {
 		must(0, os.Mkdir(filepath.Join(dir, name), 0o700))
 	}

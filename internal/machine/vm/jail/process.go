@@ -14,32 +14,43 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 )
 
-// errGuestEnded is why a VMM ended that had no trouble of its own.
+// errGuestEnded is the error of a VMM that exited with 0, and whose console does not say why.
 var errGuestEnded = errors.New("the guest was reset")
 
-// halted is a kernel's last line. Not every VMM ends when its guest has.
+// halted matches the last line of a kernel that has shut down. Not every VMM exits then, so the
+// jail watches for this line and kills the VMM.
 var halted = regexp.MustCompile(`\] reboot: (Power down|Power off not available|System halted)`)
 
 // Process is a running VMM, whose standard output is its guest's console.
 type Process struct {
 	Folder *Folder
-	Card   *os.File // each read and write is a frame of its TAP; nil if it has none
+	// Card is the host's end of the VMM's TAP, or nil if there is no TAP. Each read and write is
+	// one Ethernet frame.
+	Card *os.File
 
-	name            string
-	cmd             *exec.Cmd
-	console, stderr tail
-	done            chan struct{}
-	err             error // why it ended; set before done is closed
+	name    string
+	cmd     *exec.Cmd
+	console tail
+	stderr  tail
+	done    chan struct{}
+	// err says why the process ended. It is set before done is closed.
+	err error
 
-	cgroup, scratch string // removed by Kill, if not empty
-	freeOnce        sync.Once
-	waited          map[int]time.Duration // for a CPU, by thread, as of the last call of Starved
+	// cgroup and scratch are folders on the host that Kill removes. Either may be empty. scratch is
+	// the working folder of a VMM without namespaces.
+	cgroup   string
+	scratch  string
+	freeOnce sync.Once
+
+	// waited holds how long each thread had waited for a CPU at the last call of Starved.
+	waited map[int]time.Duration
 }
 
-// Pid is the process that was started. Under Firecracker's jailer, the VMM is its child.
+// Pid returns the id of the process that was started. Under Firecracker's jailer, the VMM is that
+// process's child.
 func (p *Process) Pid() int { return p.cmd.Process.Pid }
 
-// Console returns the last that the guest printed on its console.
+// Console returns the end of what the guest has printed on its console.
 func (p *Process) Console() string { return p.console.String() }
 
 // Done is closed once the process has ended.
@@ -55,7 +66,8 @@ func (p *Process) Err() error {
 	}
 }
 
-// Wait waits for a trial to end, and returns nil if that was without trouble.
+// Wait waits for a program that ends by itself, such as a test guest. It returns nil if the program
+// exited with 0 or its guest powered off.
 func (p *Process) Wait(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, vm.Patience, fmt.Errorf("%s did not end in %v", p.name, vm.Patience))
 	defer cancel()
@@ -70,8 +82,12 @@ func (p *Process) Wait(ctx context.Context) error {
 	return p.err
 }
 
-// Blame returns the best reason for err, which is not an answer from the VMM. A
-// broken socket or a vanished page table usually means that it is ending.
+// exitGrace is how long Blame waits for the process to end.
+const exitGrace = 30 * time.Second
+
+// Blame returns the most useful reason for err, which must not be a vm.RefusedError. A broken
+// socket or a vanished page table usually means that the VMM is ending, so Blame waits for the end
+// and returns its cause. If the VMM lives on, or err is nil, Blame returns err.
 func (p *Process) Blame(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
@@ -81,7 +97,7 @@ func (p *Process) Blame(ctx context.Context, err error) error {
 		return p.err
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case <-time.After(30 * time.Second):
+	case <-time.After(exitGrace):
 		return err
 	}
 }
@@ -89,44 +105,43 @@ func (p *Process) Blame(ctx context.Context, err error) error {
 // Kill ends the process, waits for that, and frees its folder. It may be called
 // more than once.
 func (p *Process) Kill() {
-	_ = p.cmd.Process.Kill() // fails only if it has ended
+	// Kill fails only if the process has already ended.
+	_ = p.cmd.Process.Kill()
 	<-p.done
 	p.freeOnce.Do(p.free)
 }
 
-// free leaves what it cannot remove to a later sweep.
+// free releases what the process had on the host. What it cannot remove is left to a later sweep.
 func (p *Process) free() {
 	if p.Folder != nil {
 		_ = p.Folder.dir.Close()
 	}
-	_ = p.Card.Close() // harmless for nil
+	// Closing a nil file is harmless.
+	_ = p.Card.Close()
 	_ = os.Remove(p.cgroup)
 	_ = os.RemoveAll(p.scratch)
 }
 
 var (
+	// oomKilled matches the memory.events of a cgroup in which the kernel has killed a process.
 	oomKilled = regexp.MustCompile(`oom_kill [1-9]`)
-	oops      = regexp.MustCompile(`(BUG|Oops|RIP): [^\r\n]*`)
+	// oops matches the lines of a kernel's panic that say what went wrong and where.
+	oops = regexp.MustCompile(`(BUG|Oops|RIP): [^\r\n]*`)
 )
 
+// explain returns why the process ended, given the result of waiting for it. It never returns nil.
 func (p *Process) explain(exit error) error {
 	console := p.Console()
+	stderr := strings.TrimSpace(p.stderr.String())
 	_, panicked, _ := strings.Cut(console, "Kernel panic - not syncing: ")
 	_, agentFailed, _ := strings.Cut(console, "ramet-guest: ")
-	firstLine := func(s string) string {
-		line, _, _ := strings.Cut(s, "\n")
-		return strings.TrimSpace(line)
-	}
-	var events []byte
-	if p.cgroup != "" {
-		events, _ = os.ReadFile(p.cgroup + "/memory.events") // only for a better message
-	}
-	switch stderr := strings.TrimSpace(p.stderr.String()); {
-	case strings.Contains(console, "] sysrq: Power Off"): // which syncs nothing, so the disk is not to be kept
+	switch {
+	case strings.Contains(console, "] sysrq: Power Off"):
+		// This way of powering off syncs nothing. It counts as a crash, so that the disk is not kept.
 		return vm.CrashError("the guest was powered off without a shutdown")
 	case halted.MatchString(console):
 		return vm.ErrPoweredOff
-	case oomKilled.Match(events):
+	case p.wasOOMKilled():
 		return fmt.Errorf("%s was killed for lack of memory on the host", p.name)
 	case exit != nil && stderr != "":
 		return fmt.Errorf("%s ended (%w): %s", p.name, exit, stderr)
@@ -135,35 +150,24 @@ func (p *Process) explain(exit error) error {
 	case agentFailed != "":
 		return vm.CrashError(fmt.Sprintf("the guest's agent failed: %q", firstLine(agentFailed)))
 	case panicked != "":
-		return vm.CrashError(fmt.Sprintf("the guest's kernel panicked: %q", strings.Join(append([]string{firstLine(panicked)}, oops.FindAllString(console, 3)...), "; ")))
+		lines := append([]string{firstLine(panicked)}, oops.FindAllString(console, 3)...)
+		return vm.CrashError(fmt.Sprintf("the guest's kernel panicked: %q", strings.Join(lines, "; ")))
 	case strings.Contains(console, "] reboot: Restarting system"):
 		return vm.ErrRebooted
 	}
 	return errGuestEnded
 }
 
-// tail keeps the end of what is written to it.
-type tail struct {
-	mu    sync.Mutex
-	buf   []byte
-	lines func(recent []byte) // if not nil, is called when a line has ended
+// wasOOMKilled reports false if it cannot tell, which only costs a better error message.
+func (p *Process) wasOOMKilled() bool {
+	if p.cgroup == "" {
+		return false
+	}
+	events, _ := os.ReadFile(p.cgroup + "/memory.events")
+	return oomKilled.Match(events)
 }
 
-func (t *tail) Write(p []byte) (int, error) {
-	const keep, longLine = 8 << 10, 128
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.buf = append(t.buf, p...); t.lines != nil && strings.ContainsRune(string(p), '\n') {
-		t.lines(t.buf[max(0, len(t.buf)-len(p)-longLine):])
-	}
-	if len(t.buf) > 2*keep {
-		t.buf = append(t.buf[:0], t.buf[len(t.buf)-keep:]...)
-	}
-	return len(p), nil
-}
-
-func (t *tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return string(t.buf)
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return strings.TrimSpace(line)
 }

@@ -11,26 +11,29 @@ import (
 )
 
 const (
-	// sharedMemory holds working folders. With namespaces, each jail covers it
-	// with a tmpfs of its own.
+	// sharedMemory holds the working folders. A jail with namespaces mounts a tmpfs of its own over
+	// it.
 	sharedMemory = "/dev/shm"
-	jailID       = "vm"
-	// ownProc shows the VMM only itself, for links to its descriptors. It leaves
-	// /proc free for single files of the host's.
+	// jailID is the id given to Firecracker's jailer, which makes it part of the root folder's path.
+	jailID = "vm"
+	// ownProc is where a procfs that shows only the jail's processes is mounted, for links to the
+	// VMM's descriptors. It is not /proc, because single files of the host's /proc are mounted
+	// there.
 	ownProc = "own"
 
 	readOnly = unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
 )
 
-// makeRoot makes an empty folder, where the jailer would, and changes into it.
+// makeRoot makes an empty folder on a new tmpfs, and changes into it. The path is the one that
+// Firecracker's jailer takes as its root.
 func (p *plan) makeRoot() error {
 	// A huge page would hide the holes in a file of changed pages.
 	options := "mode=755,huge=never"
 	if _, err := os.Stat("/sys/kernel/mm/transparent_hugepage"); err != nil {
 		options = "mode=755"
 	}
-	if p.Room > 0 {
-		options += fmt.Sprintf(",size=%d", p.Room)
+	if p.FolderBytes > 0 {
+		options += fmt.Sprintf(",size=%d", p.FolderBytes)
 	}
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
@@ -46,21 +49,24 @@ func (p *plan) makeRoot() error {
 	return errors.Join(unix.Mount(root, root, "", unix.MS_BIND, ""), os.Chdir(root))
 }
 
-// mountsFiles says whether the machine's files are mounts in the working folder.
-// Otherwise they are links to descriptors, since their own mount is detached.
-func (p *plan) mountsFiles() bool { return p.Walls == ownUser && p.FilesNamespace != 0 }
+// mountsFiles reports whether the machine's files are mounted in the working folder. That takes
+// root, and a FUSE mount that is not detached. Otherwise the files are symbolic links to
+// descriptors that the VMM inherits.
+func (p *plan) mountsFiles() bool { return p.Level == ownUser && p.FilesNamespace != 0 }
 
+// files maps each name in the working folder to the machine's file in FilesDir that appears there.
 func (p *plan) files() map[string]string {
 	files := maps.Clone(p.Memories)
 	files[Disk] = p.Disk
 	return files
 }
 
+// addMachineFiles puts the machine's memory and disk in the working folder.
 func (p *plan) addMachineFiles() error {
 	if p.FilesDir == 0 {
 		return nil
 	}
-	// It leads to every machine's files.
+	// This descriptor leads to every machine's files, so the VMM must not inherit it.
 	defer unix.Close(p.FilesDir)
 	if p.FilesNamespace != 0 {
 		defer unix.Close(p.FilesNamespace)
@@ -69,22 +75,23 @@ func (p *plan) addMachineFiles() error {
 		return p.mountMachineFiles()
 	}
 	proc := "/proc"
-	if p.Walls < landlockOnly {
+	if p.Level.hasNamespaces() {
 		proc = "/" + ownProc
 	}
 	for name, source := range p.files() {
 		fd, err := unix.Openat(p.FilesDir, source, unix.O_PATH, 0)
-		if err == nil {
-			err = os.Symlink(fmt.Sprintf("%s/self/fd/%d", proc, fd), name)
-		}
 		if err != nil {
+			return err
+		}
+		if err := os.Symlink(fmt.Sprintf("%s/self/fd/%d", proc, fd), name); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// mountMachineFiles visits the files' namespace, as a mount can be copied only there.
+// mountMachineFiles mounts the machine's files in the working folder. A mount can be copied only
+// from within its own namespace, so this thread enters the files' namespace, and then returns.
 func (p *plan) mountMachineFiles() error {
 	root, err := os.Getwd()
 	if err != nil {
@@ -118,18 +125,22 @@ func (p *plan) mountMachineFiles() error {
 	return err
 }
 
+// copyMount returns the descriptor of a detached copy of the mounts at a path, with the given
+// attributes set.
 func copyMount(dir int, path string, attributes uint64) (int, error) {
 	tree, err := unix.OpenTree(dir, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
-	if err == nil {
-		err = unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes, Propagation: unix.MS_PRIVATE})
+	if err != nil {
+		return tree, err
 	}
-	return tree, err
+	attr := &unix.MountAttr{Attr_set: attributes, Propagation: unix.MS_PRIVATE}
+	return tree, unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, attr)
 }
 
 // attach mounts tree at a path in the working folder, and closes it.
 func attach(tree int, at string, folder bool) error {
 	defer unix.Close(tree)
-	if unix.Access(at, unix.F_OK) != nil { // else an earlier mount has it
+	// The mount point exists already if it lies inside an earlier mount.
+	if unix.Access(at, unix.F_OK) != nil {
 		err := os.MkdirAll(filepath.Dir(at), 0o755)
 		if folder {
 			err = errors.Join(err, os.Mkdir(at, 0o755))
@@ -155,16 +166,20 @@ func bind(path string, attributes uint64) error {
 	return nil
 }
 
-// addDevice makes a node where it can, since the host's may be closed to the VMM's uid.
+// addDevice puts a device file in the working folder. A VMM with its own uid gets a new node that
+// it owns, because it may have no access to the host's node.
 func (p *plan) addDevice(path string) error {
-	if p.Walls != ownUser {
+	if p.Level != ownUser {
 		return bind(path, 0)
 	}
 	var stat unix.Stat_t
 	if err := errors.Join(unix.Stat(path, &stat), os.MkdirAll("."+filepath.Dir(path), 0o755)); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	return errors.Join(unix.Mknod("."+path, unix.S_IFCHR|0o600, int(stat.Rdev)), os.Chown("."+path, p.UID, p.UID))
+	return errors.Join(
+		unix.Mknod("."+path, unix.S_IFCHR|0o600, int(stat.Rdev)),
+		os.Chown("."+path, p.UID, p.UID),
+	)
 }
 
 // enterRoot adds what the program needs to the working folder, and makes that the root.
@@ -176,12 +191,14 @@ func (p *plan) enterRoot() (err error) {
 		err = errors.Join(err, p.addDevice(path))
 	}
 	if !p.mountsFiles() {
-		err = errors.Join(err, os.Mkdir(ownProc, 0o755), unix.Mount("proc", ownProc, "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "subset=pid"))
-	}
-	if err == nil {
-		err = unix.PivotRoot(".", ".")
+		const flags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+		err = errors.Join(err, os.Mkdir(ownProc, 0o755), unix.Mount("proc", ownProc, "proc", flags, "subset=pid"))
 	}
 	if err != nil {
+		return err
+	}
+	// The pivot stacks the old root on top of the new root, from where the unmount removes it.
+	if err := unix.PivotRoot(".", "."); err != nil {
 		return err
 	}
 	return errors.Join(unix.Unmount(".", unix.MNT_DETACH), os.Chdir("/"))

@@ -1,7 +1,6 @@
 package jail
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,189 +16,259 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// firstUID is where the VMMs' uids start. Each adds its pid, so no two on a host
-// have the same. The range is one that systemd leaves unused.
+// firstUID is where the VMMs' uids start. A VMM's uid is firstUID plus its pid, so no two VMMs on a
+// host share a uid. systemd leaves this range unused.
 const firstUID = 0x7000_0000
 
 // Start returns a running VMM. ctx bounds only the start.
 func (j *Jail) Start(ctx context.Context, spec Spec) (*Process, error) {
-	l := &launch{Spec: spec, walls: j.walls, p: &Process{name: spec.Name, done: make(chan struct{})}}
+	l := &launch{Spec: spec, level: j.level, process: &Process{name: spec.Name, done: make(chan struct{})}}
 	defer l.closeTemporary()
-	err := l.describe(ctx, j.cgroups)
+	err := l.prepareCommand(ctx, j.cgroups)
 	if err == nil {
 		started := make(chan error)
 		go l.run(ctx, started)
 		err = <-started
 	}
 	if err != nil {
-		l.p.free()
+		l.process.free()
 		return nil, fmt.Errorf("start %s: %w", spec.Name, err)
 	}
-	return l.p, nil
+	return l.process, nil
 }
 
-// launch is a Start under way.
+// launch holds the state of one call of Start.
 type launch struct {
 	Spec
-	walls walls
-	p     *Process
+	level   level
+	process *Process
 
-	control, helperEnd *os.File // of a socket to the helper
+	// The files below are needed only until the VMM runs. Any of them may be nil.
+
+	// control and helperEnd are the two ends of the socket to the helper.
+	control, helperEnd *os.File
 	cgroup             *os.File
 }
 
 func (l *launch) closeTemporary() {
 	for _, f := range []*os.File{l.control, l.helperEnd, l.cgroup} {
-		_ = f.Close() // harmless for nil
+		// Closing a nil file is harmless.
+		_ = f.Close()
 	}
 }
 
-// describe makes the command, and what it needs on the host.
-func (l *launch) describe(ctx context.Context, cgroups string) (err error) {
-	p := l.p
+// prepareCommand sets up the command that starts the VMM, and makes what that needs on the host.
+// cgroups is the parent of the VMM's cgroup, or empty for no limits.
+func (l *launch) prepareCommand(ctx context.Context, cgroups string) error {
+	p := l.process
 	p.cmd = exec.CommandContext(context.WithoutCancel(ctx), l.Program, l.Args...)
-	// Its own session keeps a terminal's Ctrl-C from it, so that it can be committed first.
-	attr := &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setsid: true}
-	p.cmd.SysProcAttr, p.cmd.Stdout, p.cmd.Stderr = attr, &p.console, &p.stderr
-	p.cmd.Env, p.cmd.ExtraFiles = []string{}, slices.Clone(l.Inherit)
-	p.console.lines = func(recent []byte) {
+	// A session of its own keeps a terminal's Ctrl-C from the VMM, so that the daemon can commit
+	// the guest first.
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setsid: true}
+	p.cmd.Stdout = &p.console
+	p.cmd.Stderr = &p.stderr
+	p.cmd.Env = []string{}
+	p.cmd.ExtraFiles = slices.Clone(l.Inherit)
+	p.console.onLine = func(recent []byte) {
 		if halted.Match(recent) {
 			_ = p.cmd.Process.Kill()
 		}
 	}
 	if cgroups != "" {
-		p.cgroup = filepath.Join(cgroups, ownedName())
-		if l.cgroup, err = makeCgroup(p.cgroup, l.Spec); err != nil {
-			return err
-		}
-		attr.UseCgroupFD, attr.CgroupFD = true, int(l.cgroup.Fd())
-	}
-	if l.walls < landlockOnly {
-		attr.Cloneflags = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
-	} else {
-		p.scratch = filepath.Join(sharedMemory, ownedName())
-		p.cmd.Dir = p.scratch
-		if err := os.Mkdir(p.scratch, 0o700); err != nil {
+		if err := l.useCgroup(cgroups); err != nil {
 			return err
 		}
 	}
-	if l.walls == userNamespace {
-		// Any id but 0, which would get its capabilities back at exec.
-		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: 1, HostID: os.Geteuid(), Size: 1}}
-		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: 1, HostID: os.Getegid(), Size: 1}}
-		attr.Cloneflags, attr.AmbientCaps = attr.Cloneflags|unix.CLONE_NEWUSER, []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_RAW}
-	}
-	if l.walls == none {
-		return l.openFolder(p.scratch)
-	}
-	if l.control, l.helperEnd, err = SocketPair(); err != nil {
+	if l.level.hasNamespaces() {
+		l.useNamespaces()
+	} else if err := l.useScratchFolder(); err != nil {
 		return err
 	}
-	p.cmd.Path, p.cmd.Args, p.cmd.Err = "/proc/self/exe", []string{helperName, strconv.Itoa(l.pass(l.helperEnd))}, nil
-	p.cmd.Env = []string{"GOMAXPROCS=1"}
+	if l.level == unconfined {
+		return l.openFolder(p.scratch)
+	}
+	return l.useHelper()
+}
+
+// useCgroup has the command start in a new cgroup with the spec's limits.
+func (l *launch) useCgroup(parent string) (err error) {
+	p := l.process
+	p.cgroup = filepath.Join(parent, ownedName())
+	if l.cgroup, err = makeCgroup(p.cgroup, l.Spec); err != nil {
+		return err
+	}
+	p.cmd.SysProcAttr.UseCgroupFD = true
+	p.cmd.SysProcAttr.CgroupFD = int(l.cgroup.Fd())
 	return nil
 }
 
-// pass has the helper inherit f, and returns its descriptor there, or 0 for nil.
-func (l *launch) pass(f *os.File) int {
+// useNamespaces has the command start in new namespaces.
+func (l *launch) useNamespaces() {
+	attr := l.process.cmd.SysProcAttr
+	attr.Cloneflags = unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+		unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+	if l.level != userNamespace {
+		return
+	}
+	attr.Cloneflags |= unix.CLONE_NEWUSER
+	// Any id would do but 0, which would get its capabilities back at exec.
+	attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: 1, HostID: os.Geteuid(), Size: 1}}
+	attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: 1, HostID: os.Getegid(), Size: 1}}
+	// The helper needs these to mount and to make a TAP. It drops them before the VMM starts.
+	attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_RAW}
+}
+
+// useScratchFolder makes a working folder on the host, for a VMM that cannot have a tmpfs of its
+// own.
+func (l *launch) useScratchFolder() error {
+	p := l.process
+	p.scratch = filepath.Join(sharedMemory, ownedName())
+	p.cmd.Dir = p.scratch
+	return os.Mkdir(p.scratch, 0o700)
+}
+
+// useHelper has the command run the helper in place of the VMM.
+func (l *launch) useHelper() (err error) {
+	if l.control, l.helperEnd, err = SocketPair(); err != nil {
+		return err
+	}
+	cmd := l.process.cmd
+	cmd.Path = "/proc/self/exe"
+	cmd.Args = []string{helperName, strconv.Itoa(l.inherit(l.helperEnd))}
+	cmd.Env = []string{"GOMAXPROCS=1"}
+	// A failure to look up Program no longer matters. A trial jail has no Program at all.
+	cmd.Err = nil
+	return nil
+}
+
+// inherit has the helper inherit f, and returns f's descriptor in the helper. It returns 0 if f is
+// nil.
+func (l *launch) inherit(f *os.File) int {
 	if f == nil {
 		return 0
 	}
-	l.p.cmd.ExtraFiles = append(l.p.cmd.ExtraFiles, f)
-	return 2 + len(l.p.cmd.ExtraFiles)
+	cmd := l.process.cmd
+	cmd.ExtraFiles = append(cmd.ExtraFiles, f)
+	return unix.Stderr + len(cmd.ExtraFiles)
 }
 
+// openFolder opens the VMM's working folder, and lets Spec.Prepare fill it.
 func (l *launch) openFolder(path string) error {
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("open its folder: %w", err)
 	}
-	if l.p.Folder = (&Folder{os.NewFile(uintptr(fd), l.Name)}); l.Prepare == nil {
+	l.process.Folder = &Folder{dir: os.NewFile(uintptr(fd), l.Name)}
+	if l.Prepare == nil {
 		return nil
 	}
-	return l.Prepare(l.p.Folder)
+	return l.Prepare(l.process.Folder)
 }
 
-// run starts the process, and stays until it has ended.
+// makePlan returns the helper's plan, all but its UID. It adds to the files that the command
+// inherits, so it must be called before the command starts.
+func (l *launch) makePlan() plan {
+	p := plan{
+		Level:       l.level,
+		Program:     l.Program,
+		Args:        l.Args,
+		Jailer:      l.Jailer,
+		Reads:       append(libraries(l.Program), l.Reads...),
+		Devices:     l.Devices,
+		KVM:         l.KVM,
+		Tap:         l.Tap,
+		FolderBytes: l.FolderBytes,
+
+		FilesDir:              l.inherit(l.Files.Dir),
+		FilesNamespace:        l.inherit(l.Files.Namespace),
+		Memories:              map[string]string{Memory: l.Files.Memory},
+		Disk:                  l.Files.Disk,
+		MemoryOpensForWriting: l.MemoryOpensForWriting,
+	}
+	if l.LocksMemory {
+		p.LockedBytes = uint64(l.MemoryBytes)
+	}
+	if l.Files.Late != "" {
+		p.Memories = map[string]string{Late: l.Files.Late}
+		p.MemoryOpensForWriting = false
+	}
+	for i, name := range l.Files.Added {
+		p.Memories[Added(i+1)] = name
+	}
+	return p
+}
+
+// run starts the process, and sends the outcome to started. If the process did start, run returns
+// only when it has ended.
 func (l *launch) run(ctx context.Context, started chan<- error) {
 	// Tracing and Pdeathsig both belong to the thread that starts the process.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	p := l.p
-	plan := plan{
-		Walls: l.walls, Program: l.Program, Args: l.Args, Jailer: l.Jailer, KVM: l.KVM, Tap: l.Tap,
-		Reads: append(libraries(l.Program), l.Reads...), Devices: l.Devices, Room: l.Room,
-		FilesDir: l.pass(l.Files.Dir), FilesNamespace: l.pass(l.Files.Namespace),
-		Memories: map[string]string{Memory: l.Files.Memory}, Disk: l.Files.Disk, MemoryOpensForWriting: l.MemoryOpensForWriting,
-	}
-	if l.LocksMemory {
-		plan.Locked = uint64(l.MemoryBytes)
-	}
-	if l.Files.Late != "" {
-		plan.Memories, plan.MemoryOpensForWriting = map[string]string{Late: l.Files.Late}, false
-	}
-	for i, name := range l.Files.Added {
-		plan.Memories[Added(i+1)] = name
-	}
-	unblock := blockShutdownSignals()
-	err := p.cmd.Start()
-	unblock()
+	err := l.start(ctx)
+	started <- err
 	if err != nil {
-		started <- err
 		return
 	}
-	if l.walls != none {
-		plan.UID = firstUID + p.Pid()
-		if err := l.guide(ctx, plan); err != nil {
-			_ = p.cmd.Process.Kill()
-			_ = p.cmd.Wait()
-			if said := p.stderr.String(); said != "" {
-				err = errors.New(said)
-			}
-			started <- cmp.Or(context.Cause(ctx), err)
-			return
-		}
-	}
-	started <- nil
+	p := l.process
 	p.err = p.explain(p.cmd.Wait())
 	close(p.done)
 }
 
-// guide gives the helper its plan, waits for the jail, and lets the VMM start.
-func (l *launch) guide(ctx context.Context, plan plan) error {
-	_ = l.helperEnd.Close() // so that the helper's end shows here
-	defer context.AfterFunc(ctx, func() { _ = l.p.cmd.Process.Kill() })()
-	err := json.NewEncoder(l.control).Encode(plan)
+// start starts the command, and takes the helper as far as its exec. If it fails, no process is
+// left.
+func (l *launch) start(ctx context.Context) error {
+	p := l.process
+	plan := l.makePlan()
+	unblock := blockShutdownSignals()
+	err := p.cmd.Start()
+	unblock()
+	if err != nil || l.level == unconfined {
+		return err
+	}
+	plan.UID = firstUID + p.Pid()
+	err = l.directHelper(ctx, plan)
 	if err == nil {
-		l.p.Card, err = awaitReady(l.control)
+		return nil
 	}
-	if err == nil {
-		err = l.openFolder(fmt.Sprintf("/proc/%d/cwd", l.p.Pid()))
+	_ = p.cmd.Process.Kill()
+	_ = p.cmd.Wait()
+	if cause := context.Cause(ctx); cause != nil {
+		return cause
 	}
-	if err != nil {
-		return err
+	// The helper's own message says more than the error of its socket.
+	if message := p.stderr.String(); message != "" {
+		return errors.New(message)
 	}
-	traced := l.AtExec != nil && seize(l.p.Pid()) == nil
-	if err := json.NewEncoder(l.control).Encode(true); err != nil || !traced {
-		return err
-	}
-	if err := awaitExec(l.p.Pid()); err != nil {
-		return err
-	}
-	l.AtExec(l.p.Pid())
-	return unix.PtraceDetach(l.p.Pid())
+	return err
 }
 
-// SocketPair returns two connected sockets that support deadlines.
-func SocketPair() (ours, theirs *os.File, err error) { return socketPair(unix.SOCK_STREAM) }
-
-// DatagramPair is SocketPair for sockets that keep writes apart.
-func DatagramPair() (ours, theirs *os.File, err error) { return socketPair(unix.SOCK_DGRAM) }
-
-func socketPair(kind int) (ours, theirs *os.File, err error) {
-	fds, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
-		return nil, nil, fmt.Errorf("socketpair: %w", err)
+// directHelper is the parent's side of runHelper. It sends the plan, waits until the jail is built,
+// and then orders the helper to start the VMM.
+func (l *launch) directHelper(ctx context.Context, plan plan) (err error) {
+	p := l.process
+	// With this copy closed, a read of the control socket ends when the helper does.
+	_ = l.helperEnd.Close()
+	defer context.AfterFunc(ctx, func() { _ = p.cmd.Process.Kill() })()
+	orders := json.NewEncoder(l.control)
+	if err := orders.Encode(plan); err != nil {
+		return err
 	}
-	return os.NewFile(uintptr(fds[0]), "socket"), os.NewFile(uintptr(fds[1]), "socket"), nil
+	if p.Card, err = awaitReady(l.control); err != nil {
+		return err
+	}
+	if err := l.openFolder(fmt.Sprintf("/proc/%d/cwd", p.Pid())); err != nil {
+		return err
+	}
+	traced := l.AtExec != nil && seize(p.Pid()) == nil
+	if err := orders.Encode(true); err != nil {
+		return err
+	}
+	if !traced {
+		return nil
+	}
+	if err := awaitExec(p.Pid()); err != nil {
+		return err
+	}
+	l.AtExec(p.Pid())
+	return unix.PtraceDetach(p.Pid())
 }

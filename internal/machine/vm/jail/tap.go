@@ -11,21 +11,27 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// Tap names the TAP device in a jail's own network, which leads nowhere else.
+// Tap is the name of the TAP device in a jail. It is in the jail's own network namespace, which has
+// no other way out.
 const Tap = "tap0"
 
-const tunDevice = "/dev/net/tun"
+const (
+	tunDevice = "/dev/net/tun"
+	// tapBufferBytes is the size of the buffer for frames that the guest has sent.
+	tapBufferBytes = 4 << 20
+)
 
-// CheckTap says why a jail on this host cannot have a TAP.
+// CheckTap returns nil if a jail on this host can have a TAP, and otherwise the reason why not.
 func (j *Jail) CheckTap(ctx context.Context) error {
-	if j.walls >= landlockOnly {
+	if !j.level.hasNamespaces() {
 		return errors.New("VMMs have no namespaces")
 	}
 	_, err := j.Run(ctx, Spec{Name: "a trial jail", Tap: true})
 	return err
 }
 
-// makeTap leaves a TAP that the VMM may open, and returns a socket on its far side.
+// makeTap makes a persistent TAP that the VMM may open. It returns a packet socket that is bound to
+// the TAP, through which the daemon exchanges frames with the guest.
 func (p *plan) makeTap() (int, error) {
 	tun, err := unix.Open(tunDevice, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -36,51 +42,61 @@ func (p *plan) makeTap() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	req, _ := unix.NewIfreq(Tap) // fails only for a long name
+	// NewIfreq fails only for a name that is too long.
+	req, _ := unix.NewIfreq(Tap)
 	set := func(fd int, request uint, value uint16) error {
 		req.SetUint16(value)
 		return unix.IoctlIfreq(fd, request, req)
 	}
 	owner := os.Geteuid()
-	if p.Walls == ownUser {
+	if p.Level == ownUser {
 		owner = p.UID
 	}
 	err = errors.Join(
 		set(tun, unix.TUNSETIFF, unix.IFF_TAP|unix.IFF_NO_PI|unix.IFF_VNET_HDR),
-		unix.IoctlSetInt(tun, unix.TUNSETOWNER, owner), unix.IoctlSetInt(tun, unix.TUNSETPERSIST, 1),
+		unix.IoctlSetInt(tun, unix.TUNSETOWNER, owner),
+		unix.IoctlSetInt(tun, unix.TUNSETPERSIST, 1),
 	)
-	_ = os.WriteFile("/proc/sys/net/ipv6/conf/"+Tap+"/disable_ipv6", []byte("1"), 0) // it would only chatter
-	err = errors.Join(err, set(socket, unix.SIOCSIFMTU, guestproto.MTU), set(socket, unix.SIOCSIFFLAGS, unix.IFF_UP), set(socket, unix.SIOCGIFINDEX, 0))
+	// With IPv6 on, the host's kernel would send the guest frames of its own.
+	_ = os.WriteFile("/proc/sys/net/ipv6/conf/"+Tap+"/disable_ipv6", []byte("1"), 0)
+	err = errors.Join(err,
+		set(socket, unix.SIOCSIFMTU, guestproto.MTU),
+		set(socket, unix.SIOCSIFFLAGS, unix.IFF_UP),
+		// This request leaves the TAP's index in req.
+		set(socket, unix.SIOCGIFINDEX, 0),
+	)
 	if err != nil {
 		return 0, err
 	}
 	// A full buffer drops frames. Only root gets more than the host's limit.
 	for _, option := range []int{unix.SO_RCVBUF, unix.SO_RCVBUFFORCE} {
-		_ = unix.SetsockoptInt(socket, unix.SOL_SOCKET, option, 4<<20)
+		_ = unix.SetsockoptInt(socket, unix.SOL_SOCKET, option, tapBufferBytes)
 	}
-	const ipv4 = 0x0008 // in network order
+	// This is ETH_P_IP in network byte order.
+	const ipv4 = 0x0008
 	return socket, unix.Bind(socket, &unix.SockaddrLinklayer{Protocol: ipv4, Ifindex: int(req.Uint32())})
 }
 
-// awaitReady reads the helper's byte, and the socket that may come with it.
+// awaitReady waits for the byte by which the helper says that the jail is built. It returns the
+// TAP's socket, which comes with that byte, or nil if the jail has no TAP.
 func awaitReady(control *os.File) (card *os.File, err error) {
 	raw, err := control.SyscallConn()
 	if err != nil {
 		return nil, err
 	}
-	var n, extra int
+	var n, rightsLen int
 	rights := make([]byte, unix.CmsgSpace(4))
 	waitErr := raw.Read(func(fd uintptr) bool {
-		n, extra, _, _, err = unix.Recvmsg(int(fd), []byte{0}, rights, unix.MSG_CMSG_CLOEXEC)
+		n, rightsLen, _, _, err = unix.Recvmsg(int(fd), []byte{0}, rights, unix.MSG_CMSG_CLOEXEC)
 		return !errors.Is(err, unix.EAGAIN)
 	})
 	if err = errors.Join(err, waitErr); err != nil || n == 0 {
 		return nil, errors.Join(errors.New("the helper ended"), err)
 	}
-	if extra == 0 {
+	if rightsLen == 0 {
 		return nil, nil
 	}
-	messages, err := unix.ParseSocketControlMessage(rights[:extra])
+	messages, err := unix.ParseSocketControlMessage(rights[:rightsLen])
 	if err != nil {
 		return nil, err
 	}

@@ -10,17 +10,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Pin keeps the VMM's threads, and those that they start, to some of the host's CPUs.
+// Pin restricts the VMM's threads to the given CPUs of the host. Threads that start later inherit
+// the restriction.
 func (p *Process) Pin(cpus []int) {
 	var set unix.CPUSet
 	for _, cpu := range cpus {
 		set.Set(cpu)
 	}
-	p.eachThread(func(id int) { _ = unix.SchedSetaffinity(id, &set) }) // it fails for a thread that has ended
+	// The call fails for a thread that has ended, which does not matter.
+	p.eachThread(func(id int) { _ = unix.SchedSetaffinity(id, &set) })
 }
 
 // Starved returns the longest that any of the VMM's threads has waited for a CPU since the last
-// call. It is for one goroutine at a time.
+// call. It is not safe for concurrent use.
 func (p *Process) Starved() (longest time.Duration) {
 	waited := map[int]time.Duration{}
 	p.eachThread(func(id int) {
@@ -43,7 +45,8 @@ func (p *Process) eachThread(visit func(id int)) {
 	}
 }
 
-// eachThread ignores errors, which come from threads that have ended.
+// eachThread visits the threads of a process and of its descendants. It ignores errors, which come
+// from threads that have ended.
 func eachThread(pid string, visit func(id int)) {
 	threads, _ := os.ReadDir("/proc/" + pid + "/task")
 	for _, thread := range threads {

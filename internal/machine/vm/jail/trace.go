@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// seize starts tracing a thread without stopping it. The thread stops by itself at its next exec.
 func seize(pid int) error {
 	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_SEIZE, uintptr(pid), 0, unix.PTRACE_O_TRACEEXEC, 0, 0); errno != 0 {
 		return errno
@@ -15,8 +16,9 @@ func seize(pid int) error {
 	return nil
 }
 
-// Interrupt calls use with one thread of a VMM stopped and traced. That must not
-// be its first thread, whose stops the wait for its end would take.
+// Interrupt stops and traces one thread of a VMM, calls use, and lets the thread run on. It must
+// not be the VMM's first thread, because the goroutine that waits for the process to end would
+// consume that thread's stops.
 func Interrupt(thread int, use func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -31,7 +33,7 @@ func Interrupt(thread int, use func() error) error {
 		err = use()
 	}
 	if unix.PtraceDetach(thread) != nil {
-		// It was killed, and its process cannot end until its tracer has seen that.
+		// The thread was killed. Its process cannot end until the tracer has waited for the thread.
 		_ = awaitTrap(thread, func(unix.Signal) error { return nil })
 	}
 	return err
@@ -42,10 +44,11 @@ func awaitExec(pid int) error {
 	if err := awaitTrap(pid, func(sig unix.Signal) error { return unix.PtraceCont(pid, int(sig)) }); err != nil {
 		return err
 	}
-	return Step(pid) // out of execve, with no instruction run
+	// This step returns from execve, and runs no instruction of the new program.
+	return Step(pid)
 }
 
-// Step lets the thread of Spec.AtExec or Interrupt run one instruction.
+// Step runs one instruction of a thread that is stopped for Spec.AtExec or Interrupt.
 func Step(pid int) error {
 	if err := unix.PtraceSingleStep(pid); err != nil {
 		return err
@@ -54,8 +57,9 @@ func Step(pid int) error {
 	return awaitTrap(pid, func(unix.Signal) error { return unix.PtraceSingleStep(pid) })
 }
 
-// awaitTrap calls goOn for each signal that stops the process first.
-func awaitTrap(pid int, goOn func(unix.Signal) error) error {
+// awaitTrap waits until a traced thread stops with SIGTRAP. Whenever another signal stops the
+// thread first, awaitTrap calls resume, which must set the thread going again.
+func awaitTrap(pid int, resume func(unix.Signal) error) error {
 	for {
 		var status unix.WaitStatus
 		_, err := unix.Wait4(pid, &status, unix.WALL, nil)
@@ -63,14 +67,13 @@ func awaitTrap(pid int, goOn func(unix.Signal) error) error {
 		case errors.Is(err, unix.EINTR):
 			continue
 		case err != nil:
+			return fmt.Errorf("trace: %w", err)
 		case !status.Stopped():
-			err = fmt.Errorf("it ended with status %#x", uint32(status))
+			return fmt.Errorf("trace: it ended with status %#x", uint32(status))
 		case status.StopSignal() == unix.SIGTRAP:
 			return nil
-		default:
-			err = goOn(status.StopSignal())
 		}
-		if err != nil {
+		if err := resume(status.StopSignal()); err != nil {
 			return fmt.Errorf("trace: %w", err)
 		}
 	}

@@ -10,8 +10,10 @@ import (
 
 func fakeHost(t *testing.T, flags, device string) Host {
 	h := Host{Proc: t.TempDir(), Dev: t.TempDir()}
-	err := os.WriteFile(filepath.Join(h.Proc, "cpuinfo"), []byte("processor\t: 0\nvendor_id\t: Maker\ncpu family\t: 6\nmodel\t\t: 7\nflags\t\t: sse "+flags+"\n"), 0o600)
-	switch kvm := filepath.Join(h.Dev, "kvm"); device {
+	cpuinfo := "processor\t: 0\nvendor_id\t: Maker\ncpu family\t: 6\nmodel\t\t: 7\nflags\t\t: sse " + flags + "\n"
+	err := os.WriteFile(filepath.Join(h.Proc, "cpuinfo"), []byte(cpuinfo), 0o600)
+	kvm := filepath.Join(h.Dev, "kvm")
+	switch device {
 	case "file":
 		err = errors.Join(err, os.WriteFile(kvm, nil, 0o600))
 	case "folder":

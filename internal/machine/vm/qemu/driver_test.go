@@ -14,7 +14,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/vm/kvm"
 )
 
-func write(t *testing.T, path, text string) string {
+func writeFile(t *testing.T, path, text string) string {
 	t.Helper()
 	if err := os.WriteFile(path, []byte(text), 0o700); err != nil {
 		t.Fatal(err)
@@ -24,7 +24,8 @@ func write(t *testing.T, path, text string) string {
 
 func TestWithoutKVMItEmulatesUnlessKVMIsAskedFor(t *testing.T) {
 	d, noCPU := &Driver{}, kvm.Host{Proc: t.TempDir()}
-	if err := d.chooseAccelerator(t.Context(), "auto", noCPU); err != nil || !d.emulated() || !strings.Contains(d.info.Checks[0].Detail, "not a security boundary") {
+	err := d.chooseAccelerator(t.Context(), "auto", noCPU)
+	if err != nil || !d.emulated() || !strings.Contains(d.info.Checks[0].Detail, "not a security boundary") {
 		t.Errorf("got %+v, %v", d.info, err)
 	}
 	for want, code := range map[string]api.Code{" KVM\r": api.CodeHostUnsupported, "xen": api.CodeInvalidRequest} {
@@ -41,11 +42,12 @@ func TestAProgramThatIsNoUsableQEMUIsRefused(t *testing.T) {
 	}
 	for cause, binary := range map[string]string{
 		"was not found":          filepath.Join(t.TempDir(), "absent"),
-		"too old":                write(t, filepath.Join(t.TempDir(), "old"), "#!/bin/sh\necho QEMU emulator version 6.2.0"),
-		"does not run in a jail": write(t, filepath.Join(t.TempDir(), "script"), "#!/bin/sh\necho QEMU emulator version 9.0.0"),
-		"does not report":        write(t, filepath.Join(t.TempDir(), "other"), "#!/bin/sh\necho hello"),
+		"too old":                writeFile(t, filepath.Join(t.TempDir(), "old"), "#!/bin/sh\necho QEMU emulator version 6.2.0"),
+		"does not run in a jail": writeFile(t, filepath.Join(t.TempDir(), "script"), "#!/bin/sh\necho QEMU emulator version 9.0.0"),
+		"does not report":        writeFile(t, filepath.Join(t.TempDir(), "other"), "#!/bin/sh\necho hello"),
 	} {
-		if _, err := New(t.Context(), Config{Binary: binary}, j); api.CodeOf(err) != api.CodeMissingTool || !strings.Contains(err.Error(), cause) {
+		_, err := New(t.Context(), Config{Binary: binary}, j)
+		if api.CodeOf(err) != api.CodeMissingTool || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v", cause, err)
 		}
 	}
@@ -66,7 +68,7 @@ func TestQEMUIsRefusedAnotherMachinesMemoryAndTheKey(t *testing.T) {
 	const size = 64 << 20
 	// Their modes keep nobody out, so only the jail can.
 	for _, name := range []string{"memory-a", "disk-a", "memory-b", "master.key"} {
-		path := write(t, filepath.Join(dir, name), "")
+		path := writeFile(t, filepath.Join(dir, name), "")
 		must(t, errors.Join(os.Truncate(path, size), os.Chmod(path, 0o666), os.Chmod(dir, 0o777)))
 	}
 	files, err := os.Open(dir)
@@ -74,11 +76,14 @@ func TestQEMUIsRefusedAnotherMachinesMemoryAndTheKey(t *testing.T) {
 	defer files.Close()
 	m := &machine{}
 	defer m.Kill()
-	spec := vm.Spec{Shape: api.Shape{MaxVCPU: 1, MemoryBytes: size}, Files: vm.Files{Dir: files, Memory: "memory-a", Disk: "disk-a"}}
+	spec := vm.Spec{
+		Shape: api.Shape{MaxVCPU: 1, MemoryBytes: size},
+		Files: vm.Files{Dir: files, Memory: "memory-a", Disk: "disk-a"},
+	}
 	err = m.launch(t.Context(), d, j, spec, backing{memory: privateFile(0, jail.Memory, size), disk: jail.Disk})
 	must(t, err)
 	open := func(path string) error {
-		return m.call(t.Context(), "blockdev-add", map[string]any{"driver": "file", "node-name": "n", "read-only": true, "filename": path})
+		return m.call(t.Context(), "blockdev-add", object{"driver": "file", "node-name": "n", "read-only": true, "filename": path})
 	}
 	for _, path := range []string{dir + "/memory-b", dir + "/master.key", fmt.Sprintf("/proc/%d/fd/%d/memory-b", os.Getpid(), files.Fd())} {
 		if err := open(path); err == nil || !strings.Contains(err.Error(), "Could not open") {

@@ -9,42 +9,57 @@ import (
 	"strconv"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 	"github.com/ramet-vm/ramet/internal/machine/vm/jail"
 )
 
 const (
+	// devicesFile is where QEMU saves the state of the devices, in its working folder.
 	devicesFile = "devices"
 	// overhead bounds QEMU's own memory, of which translated code is 256 MiB.
 	overhead = 768 << 20
 )
 
-// machine implements vm.VM and vm.Spare.
+// memoryLimit returns the limit for QEMU's cgroup.
+func memoryLimit(shape api.Shape) int64 { return shape.MemoryBytes + overhead }
+
+// machine is one QEMU process. It implements vm.VM and vm.Spare.
 type machine struct {
+	// Process is nil until QEMU has started.
 	*jail.Process
 	qmp   *monitor
 	port  port
 	card  *os.File
 	shape api.Shape
 	ram   *ram
-	uffd  *os.File // nil if writes are not tracked
+	// uffd is a userfaultfd for QEMU's memory. It is nil if the host's kernel does not track writes.
+	uffd *os.File
 
-	incoming   *os.File // from which it loads a snapshot
-	incomingFD int      // QEMU's end of that
+	// incoming is the socket from which QEMU loads a snapshot, and incomingFD is QEMU's descriptor
+	// for the other end. A machine that boots has neither.
+	incoming   *os.File
+	incomingFD int
 
-	owned     []*os.File // closed by Kill
+	// owned holds the files that Kill closes.
+	owned     []*os.File
 	closeOnce sync.Once
 }
 
-// connect makes a socket whose other end QEMU inherits.
-func (m *machine) connect(pair func() (_, _ *os.File, _ error), inherited *[]*os.File) (ours *os.File, theirFD int, err error) {
+// connect makes a pair of sockets, and adds QEMU's end to inherited. It returns this program's end,
+// which Kill closes, and the descriptor that the other end will have in QEMU.
+func (m *machine) connect(
+	pair func() (ours, theirs *os.File, err error), inherited *[]*os.File,
+) (ours *os.File, theirFD int, err error) {
 	ours, theirs, err := pair()
 	if err != nil {
 		return nil, 0, err
 	}
-	m.owned, *inherited = append(m.owned, ours), append(*inherited, theirs)
-	return ours, 2 + len(*inherited), nil
+	m.owned = append(m.owned, ours)
+	*inherited = append(*inherited, theirs)
+	return ours, unix.Stderr + len(*inherited), nil
 }
 
 // Start implements vm.Driver.
@@ -61,7 +76,8 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 	return m, nil
 }
 
-// prepare starts QEMU, and finds its RAM.
+// prepare starts QEMU and finds the guest's RAM in it. Unless spec boots a kernel, it leaves QEMU
+// waiting for a snapshot. If it fails, the caller must call Kill.
 func (m *machine) prepare(ctx context.Context, d *Driver, spec vm.Spec) error {
 	booted, _ := vm.Room(spec.Shape, spec.Added)
 	if spec.Shape.GPU {
@@ -73,24 +89,31 @@ func (m *machine) prepare(ctx context.Context, d *Driver, spec vm.Spec) error {
 		return err
 	}
 	if m.ram, err = findRAM(m.Pid(), append([]int64{booted}, spec.Added...), m.uffd); err != nil {
-		return m.failed(ctx, fmt.Errorf("find guest memory: %w", err))
+		return m.explain(ctx, fmt.Errorf("find guest memory: %w", err))
 	}
-	if m.owned = append(m.owned, m.ram.pagemap); spec.Boot != nil {
+	m.owned = append(m.owned, m.ram.pagemap)
+	if spec.Boot != nil {
 		return nil
 	}
-	if err := m.call(ctx, "migrate-incoming", map[string]any{"uri": "fd:" + strconv.Itoa(m.incomingFD)}); err != nil {
+	if err := m.call(ctx, "migrate-incoming", object{"uri": "fd:" + strconv.Itoa(m.incomingFD)}); err != nil {
 		return err
 	}
-	return m.call(ctx, "cont", nil) // which takes effect after the load
+	// QEMU defers this command, and starts the vCPUs as soon as it has loaded the snapshot.
+	return m.call(ctx, "cont", nil)
 }
 
+// run starts to track writes, loads the snapshot if spec has no kernel to boot, and starts the
+// vCPUs.
 func (m *machine) run(ctx context.Context, spec vm.Spec) error {
 	for i := range m.ram.regions {
 		m.ram.track(&m.ram.regions[i])
 	}
 	if spec.Boot == nil {
-		if err := m.load(ctx, spec.Devices); err != nil || m.qmp.resumed {
+		if err := m.load(ctx, spec.Devices); err != nil {
 			return err
+		}
+		if m.qmp.resumed {
+			return nil
 		}
 	}
 	return m.Resume(ctx)
@@ -102,13 +125,13 @@ func (m *machine) launch(ctx context.Context, d *Driver, j *jail.Jail, spec vm.S
 	closeInherited := sync.OnceFunc(func() { closeAll(inherited) })
 	defer closeInherited()
 	var qmp *os.File
-	if qmp, b.qmp, err = m.connect(jail.SocketPair, &inherited); err != nil {
+	if qmp, b.qmpFD, err = m.connect(jail.SocketPair, &inherited); err != nil {
 		return err
 	}
-	if m.port.socket, b.link, err = m.connect(jail.SocketPair, &inherited); err != nil {
+	if m.port.socket, b.linkFD, err = m.connect(jail.SocketPair, &inherited); err != nil {
 		return err
 	}
-	if m.card, b.card, err = m.connect(jail.DatagramPair, &inherited); err != nil {
+	if m.card, b.cardFD, err = m.connect(jail.DatagramPair, &inherited); err != nil {
 		return err
 	}
 	args := d.machineArgs(spec.Shape, spec.Added, b)
@@ -121,76 +144,99 @@ func (m *machine) launch(ctx context.Context, d *Driver, j *jail.Jail, spec vm.S
 		args = append(args, "-incoming", "defer")
 	}
 
+	run := m.jailSpec(d, spec, args)
+	run.Inherit = inherited
+	if m.Process, err = j.Start(ctx, run); err != nil {
+		return err
+	}
+	// With these copies closed, a read of any of the sockets ends when QEMU does.
+	closeInherited()
+	m.qmp = newMonitor(qmp)
+	if err := m.call(ctx, "qmp_capabilities", nil); err != nil {
+		return err
+	}
+	events := object{"capability": "events", "state": true}
+	return m.call(ctx, "migrate-set-capabilities", object{"capabilities": []object{events}})
+}
+
+// jailSpec returns the spec of the jail in which QEMU runs this machine.
+func (m *machine) jailSpec(d *Driver, spec vm.Spec, args []string) jail.Spec {
 	run := d.jailSpec(args...)
-	run.Files, run.MemoryOpensForWriting, run.Inherit = spec.Files, true, inherited
-	run.KVM, run.VCPU, run.MemoryBytes = !d.emulated(), spec.Shape.VCPU, spec.Shape.MemoryBytes+overhead
-	if run.Room = overhead; spec.Boot != nil {
+	run.Files = spec.Files
+	run.MemoryOpensForWriting = true
+	run.KVM = !d.emulated()
+	run.VCPU = spec.Shape.VCPU
+	run.MemoryBytes = memoryLimit(spec.Shape)
+	run.FolderBytes = overhead
+	if spec.Boot != nil {
 		run.Prepare = func(f *jail.Folder) error { return spec.Boot.Install(f.Create) }
 	}
 	if spec.Shape.GPU {
 		passThrough(&run, spec.GPU)
 	} else if d.info.Tracking == vm.SinceSnapshot {
-		run.AtExec = func(pid int) {
-			// Where a sandbox forbids this, commits take the slower way.
-			if fd, err := stealUserfaultfd(pid); err == nil {
-				m.uffd = os.NewFile(uintptr(fd), "userfaultfd")
-				m.owned = append(m.owned, m.uffd)
-			}
-		}
+		run.AtExec = m.takeUserfaultfd
 	}
-	if m.Process, err = j.Start(ctx, run); err != nil {
-		return err
-	}
-	closeInherited() // so that QEMU's end shows here as the end of its sockets
-	m.qmp = newMonitor(qmp)
-	if err := m.call(ctx, "qmp_capabilities", nil); err != nil {
-		return err
-	}
-	return m.call(ctx, "migrate-set-capabilities", map[string]any{"capabilities": []any{map[string]any{"capability": "events", "state": true}}})
+	return run
 }
 
+// takeUserfaultfd sets m.uffd. If the host forbids that, m.uffd stays nil, and commits find the
+// written pages in the slower way.
+func (m *machine) takeUserfaultfd(pid int) {
+	if fd, err := stealUserfaultfd(pid); err == nil {
+		m.uffd = os.NewFile(uintptr(fd), "userfaultfd")
+		m.owned = append(m.owned, m.uffd)
+	}
+}
+
+// load sends QEMU the state of the devices, and waits until QEMU has loaded it.
 func (m *machine) load(ctx context.Context, devices []byte) error {
 	socket := m.incoming
 	var writer sync.WaitGroup
 	writer.Go(func() {
-		_, _ = socket.Write(devices) // QEMU reports a state that is cut short
+		// If the write fails, QEMU reports that the state is cut short.
+		_, _ = socket.Write(devices)
 		_ = socket.Close()
 	})
-	err := m.failed(ctx, m.qmp.awaitMigration(ctx))
+	err := m.explain(ctx, m.qmp.awaitMigration(ctx))
 	_ = socket.Close()
 	writer.Wait()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.Exited() {
-		return api.Errorf(api.CodeIncompatibleCommit, "this QEMU cannot load the commit: %v", err).
-			WithHint("Set RAMET_QEMU to the version that `ramet show` gives for the commit, and run `ramet stop`. %s", vm.ColdHint)
+		return vm.LoadFailed("QEMU", err,
+			"Set RAMET_QEMU to the version that `ramet show` gives for the commit, and run `ramet stop`.")
 	}
 	return err
 }
 
-func (m *machine) call(ctx context.Context, command string, args map[string]any) error {
-	return m.failed(ctx, m.qmp.call(ctx, command, args))
+// call runs a QMP command whose answer is not needed.
+func (m *machine) call(ctx context.Context, command string, args object) error {
+	return m.explain(ctx, m.qmp.call(ctx, command, args))
 }
 
-// failed returns the best reason for err.
-func (m *machine) failed(ctx context.Context, err error) error {
-	if _, alive := errors.AsType[refusedError](err); alive {
+// explain returns the most useful reason for err, or nil if err is nil. Unless QEMU itself refused,
+// that is usually why QEMU ended.
+func (m *machine) explain(ctx context.Context, err error) error {
+	if vm.IsRefused(err) {
 		return err
 	}
 	return m.Blame(ctx, err)
 }
 
+// Pause implements vm.VM.
 func (m *machine) Pause(ctx context.Context) error {
-	m.port.freeze()
+	m.port.gate.Pause()
 	return m.call(ctx, "stop", nil)
 }
 
+// Resume implements vm.VM.
 func (m *machine) Resume(ctx context.Context) error {
-	defer m.port.thaw()
+	defer m.port.gate.Resume()
 	return m.call(ctx, "cont", nil)
 }
 
+// Snapshot implements vm.VM.
 func (m *machine) Snapshot(ctx context.Context) (s vm.Snapshot, err error) {
 	// Despite its name this needs no Xen. It is the one command that leaves out RAM.
-	if err := m.call(ctx, "xen-save-devices-state", map[string]any{"filename": devicesFile, "live": false}); err != nil {
+	if err := m.call(ctx, "xen-save-devices-state", object{"filename": devicesFile, "live": false}); err != nil {
 		return s, err
 	}
 	if s.Devices, err = m.Folder.Take(devicesFile); err != nil {
@@ -198,27 +244,33 @@ func (m *machine) Snapshot(ctx context.Context) (s vm.Snapshot, err error) {
 	}
 	s.Dirty, err = m.ram.dirty()
 	if err == nil && len(s.Dirty) == 0 {
-		// The page table of a process that is dying reads as empty.
+		// The page table of a dying process reads as empty, so make sure that QEMU is alive.
 		err = m.call(ctx, "query-status", nil)
 	}
-	return s, m.failed(ctx, err)
+	return s, m.explain(ctx, err)
 }
 
+// Written implements vm.VM.
 func (m *machine) Written() int64 { return m.ram.faults() - m.ram.faultsAtScan }
 
+// TakeDirty implements vm.VM.
 func (m *machine) TakeDirty() ([]vm.Extent, error) {
 	dirty, err := m.ram.dirty()
-	return dirty, m.failed(context.Background(), err)
+	return dirty, m.explain(context.Background(), err)
 }
 
+// ReadMemory implements vm.VM.
 func (m *machine) ReadMemory(buf []byte, extents []vm.Extent) error {
-	return m.failed(context.Background(), m.ram.read(buf, extents))
+	return m.explain(context.Background(), m.ram.read(buf, extents))
 }
 
+// Card implements vm.VM.
 func (m *machine) Card() *os.File { return m.card }
 
+// Stored implements vm.VM. This driver keeps no copy of pages, so it has nothing to free.
 func (m *machine) Stored() error { return nil }
 
+// Kill implements vm.VM.
 func (m *machine) Kill() {
 	if m.Process != nil {
 		m.Process.Kill()
@@ -228,6 +280,7 @@ func (m *machine) Kill() {
 
 func closeAll(files []*os.File) {
 	for _, f := range files {
-		_ = f.Close() // sockets and memory, with nothing to flush
+		// None of these files has anything to flush.
+		_ = f.Close()
 	}
 }

@@ -1,15 +1,16 @@
 package qemu
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/machine/vm/jail"
 )
 
 // port is the host's end of the guest's serial port, which stays connected for
@@ -20,48 +21,30 @@ import (
 // memory, which would then disagree with the saved devices.
 type port struct {
 	socket *os.File
-
-	mu     sync.Mutex
-	thawed chan struct{} // non-nil while paused
+	gate   vm.PauseGate
 }
 
-func (p *port) freeze() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.thawed == nil {
-		p.thawed = make(chan struct{})
-	}
-}
-
-func (p *port) thaw() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.thawed != nil {
-		close(p.thawed)
-		p.thawed = nil
-	}
-}
-
-// Dial implements vm.VM.
+// Dial implements vm.VM. Each stream is a duplicate of the port's socket, so closing a stream
+// leaves the port connected.
 func (m *machine) Dial(context.Context) (io.ReadWriteCloser, error) {
-	raw, err := m.port.socket.SyscallConn()
+	var duplicate int
+	err := jail.WithDescriptor(m.port.socket, func(fd int) (err error) {
+		duplicate, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		return err
+	})
 	if err != nil {
-		return nil, err
-	}
-	var dup int
-	var dupErr error
-	err = raw.Control(func(fd uintptr) { dup, dupErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
-	if err = errors.Join(err, dupErr); err != nil {
 		return nil, fmt.Errorf("open guest port: %w", err)
 	}
-	s := &portStream{File: os.NewFile(uintptr(dup), "guest port"), port: &m.port}
+	s := &portStream{File: os.NewFile(uintptr(duplicate), "guest port"), gate: &m.port.gate}
 	s.open, s.cancel = context.WithCancel(context.Background())
 	return s, nil
 }
 
+// portStream is a stream on the port whose reads wait while the VM is paused.
 type portStream struct {
 	*os.File
-	port   *port
+	gate *vm.PauseGate
+	// open is cancelled by Close, which ends a read that waits for the VM to resume.
 	open   context.Context
 	cancel context.CancelFunc
 }
@@ -71,32 +54,44 @@ func (s *portStream) Close() error {
 	return s.File.Close()
 }
 
-func (s *portStream) Read(buf []byte) (n int, err error) {
-	raw, err := s.SyscallConn()
-	for err == nil {
-		var thawed chan struct{}
-		var readErr error
-		err = raw.Read(func(fd uintptr) bool {
-			s.port.mu.Lock()
-			defer s.port.mu.Unlock()
-			if thawed = s.port.thawed; thawed == nil {
-				n, readErr = unix.Read(int(fd), buf)
-			}
-			return thawed != nil || !errors.Is(readErr, unix.EAGAIN)
-		})
-		switch {
-		case err != nil:
-		case thawed != nil:
-			select {
-			case <-thawed:
-			case <-s.open.Done():
-				err = os.ErrClosed
-			}
-		case n > 0:
+func (s *portStream) Read(buf []byte) (int, error) {
+	for {
+		n, resumed, err := s.readUnlessPaused(buf)
+		if err != nil {
+			return 0, err
+		}
+		if resumed == nil {
 			return n, nil
-		default:
-			err = cmp.Or(readErr, io.EOF)
+		}
+		select {
+		case <-resumed:
+		case <-s.open.Done():
+			return 0, os.ErrClosed
 		}
 	}
-	return 0, err
+}
+
+// readUnlessPaused waits for bytes and reads them. If it finds the VM paused, it reads nothing, and
+// returns a channel that is closed at the resume.
+func (s *portStream) readUnlessPaused(buf []byte) (n int, resumed <-chan struct{}, err error) {
+	raw, err := s.SyscallConn()
+	if err != nil {
+		return 0, nil, err
+	}
+	var readErr error
+	err = raw.Read(func(fd uintptr) (done bool) {
+		resumed = s.gate.IfRunning(func() { n, readErr = unix.Read(int(fd), buf) })
+		return resumed != nil || !errors.Is(readErr, unix.EAGAIN)
+	})
+	switch {
+	case err != nil:
+		return 0, nil, err
+	case resumed != nil:
+		return 0, resumed, nil
+	case readErr != nil:
+		return 0, nil, readErr
+	case n == 0:
+		return 0, nil, io.EOF
+	}
+	return n, nil, nil
 }

@@ -9,40 +9,45 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/machine/vm/jail"
 )
 
-// monitor is a QMP connection, for one goroutine at a time. It is of no use
-// after a cancelled call.
+// object is a JSON object, such as the arguments of a command.
+type object = map[string]any
+
+// monitor is a connection to QEMU's machine protocol, QMP. It is not safe for concurrent use, and
+// cannot be used again after a call was cancelled.
 type monitor struct {
-	socket    *os.File
-	replies   *json.Decoder
-	returned  json.RawMessage // by the last command
-	resumed   bool            // there was a RESUME event
-	migration string          // the status in the last MIGRATION event
+	socket  *os.File
+	replies *json.Decoder
+	// returned is the answer to the last command.
+	returned json.RawMessage
+	// resumed is true once QEMU has sent a RESUME event.
+	resumed bool
+	// migration is the status in the last MIGRATION event.
+	migration string
 }
 
 func newMonitor(socket *os.File) *monitor {
 	return &monitor{socket: socket, replies: json.NewDecoder(socket)}
 }
 
-// refusedError is an answer from a QEMU that is still alive.
-type refusedError string
-
-func (e refusedError) Error() string { return string(e) }
-
-// ask is call for a command whose answer matters.
-func (m *monitor) ask(ctx context.Context, command string, args map[string]any, answer any) error {
+// query runs a command, and decodes what it returns into answer.
+func (m *monitor) query(ctx context.Context, command string, args object, answer any) error {
 	if err := m.call(ctx, command, args); err != nil {
 		return err
 	}
 	return json.Unmarshal(m.returned, answer)
 }
 
-// call runs a command.
-func (m *monitor) call(ctx context.Context, command string, args map[string]any) error {
+// call runs a command, and waits for its answer. If QEMU refuses the command, the error wraps a
+// vm.RefusedError.
+func (m *monitor) call(ctx context.Context, command string, args object) error {
 	request := struct {
-		Execute   string         `json:"execute"`
-		Arguments map[string]any `json:"arguments,omitempty"`
+		Execute   string `json:"execute"`
+		Arguments object `json:"arguments,omitempty"`
 	}{command, args}
 	err := json.NewEncoder(m.socket).Encode(request)
 	for answered := false; err == nil && !answered; {
@@ -56,17 +61,14 @@ func (m *monitor) call(ctx context.Context, command string, args map[string]any)
 
 // giveFile hands QEMU a descriptor, which a later command takes by name.
 func (m *monitor) giveFile(ctx context.Context, name string, f *os.File) error {
-	raw, err := m.socket.SyscallConn()
-	if err != nil {
-		return err
-	}
 	// The descriptor travels with white space ahead of the command.
-	var sendErr error
-	err = raw.Control(func(fd uintptr) { sendErr = unix.Sendmsg(int(fd), []byte{' '}, unix.UnixRights(int(f.Fd())), nil, 0) })
-	if err = errors.Join(err, sendErr); err != nil {
+	err := jail.WithDescriptor(m.socket, func(fd int) error {
+		return unix.Sendmsg(fd, []byte{' '}, unix.UnixRights(int(f.Fd())), nil, 0)
+	})
+	if err != nil {
 		return fmt.Errorf("qmp getfd: %w", err)
 	}
-	return m.call(ctx, "getfd", map[string]any{"fdname": name})
+	return m.call(ctx, "getfd", object{"fdname": name})
 }
 
 // next reads one message, and reports whether it was a command's answer.
@@ -82,7 +84,7 @@ func (m *monitor) next(ctx context.Context) (answered bool, err error) {
 		return false, err
 	}
 	if message.Error != nil {
-		return true, refusedError(message.Error.Desc)
+		return true, vm.RefusedError(message.Error.Desc)
 	}
 	if message.Event == "MIGRATION" {
 		m.migration = fmt.Sprint(message.Data.Status)
@@ -92,21 +94,25 @@ func (m *monitor) next(ctx context.Context) (answered bool, err error) {
 	return message.Return != nil, nil
 }
 
-// migrate runs migrate or migrate-incoming to its end.
+// migrate runs the command "migrate" or "migrate-incoming", and waits until the migration has
+// ended.
 func (m *monitor) migrate(ctx context.Context, command, uri string) error {
 	m.migration = ""
-	if err := m.call(ctx, command, map[string]any{"uri": uri}); err != nil {
+	if err := m.call(ctx, command, object{"uri": uri}); err != nil {
 		return err
 	}
 	return m.awaitMigration(ctx)
 }
 
-func (m *monitor) awaitMigration(ctx context.Context) (err error) {
-	for err == nil && m.migration != "completed" {
+// awaitMigration reads events until QEMU reports that the migration has completed or failed.
+func (m *monitor) awaitMigration(ctx context.Context) error {
+	for m.migration != "completed" {
 		if m.migration == "failed" {
 			return errors.New("the migration failed")
 		}
-		_, err = m.next(ctx)
+		if _, err := m.next(ctx); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }

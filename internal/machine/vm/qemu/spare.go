@@ -12,12 +12,14 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/vm/jail"
 )
 
-// StartAhead implements vm.Driver. With no memory files in its folder, QEMU makes
-// empty ones, which Load replaces under it. It does not use RAM before a load.
+// StartAhead implements vm.Driver. QEMU finds no memory files in its folder, so it makes empty
+// files and maps those. It does not touch the guest's RAM before it loads a snapshot, which lets
+// Load map the real files in their place.
 func (d *Driver) StartAhead(ctx context.Context, spec vm.Spec) (vm.Spare, error) {
 	m := &machine{shape: spec.Shape}
 	err := m.prepare(ctx, d, spec)
-	if err == nil { // a host may forbid tracing
+	if err == nil {
+		// A host may forbid tracing. Find that out now, and not when the spare is needed.
 		err = m.inject(func(*injector) error { return nil })
 	}
 	if err != nil {
@@ -45,18 +47,28 @@ func (m *machine) Load(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 	return m, nil
 }
 
+// inject calls use with an injector for the first of QEMU's threads that is waiting in a system
+// call.
 func (m *machine) inject(use func(*injector) error) error {
-	threads, err := procfs.AllThreads(m.Pid())
-	if err == nil {
-		err = errBusy
-	}
-	for i := 0; i < len(threads) && errors.Is(err, errBusy); i++ {
-		if threads[i].PID != m.Pid() {
-			err = inWaitingThread(threads[i].PID, use)
-		}
-	}
-	if err != nil {
+	if err := inAnyWaitingThread(m.Pid(), use); err != nil {
 		return fmt.Errorf("map the guest's memory: %w", err)
 	}
 	return nil
+}
+
+func inAnyWaitingThread(pid int, use func(*injector) error) error {
+	threads, err := procfs.AllThreads(pid)
+	if err != nil {
+		return err
+	}
+	for _, thread := range threads {
+		// jail.Interrupt cannot stop a process's first thread.
+		if thread.PID == pid {
+			continue
+		}
+		if err := inWaitingThread(thread.PID, use); !errors.Is(err, errBusy) {
+			return err
+		}
+	}
+	return errBusy
 }

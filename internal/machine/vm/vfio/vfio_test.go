@@ -30,17 +30,18 @@ func fakeHost(t *testing.T, pool string, devices ...string) Pool {
 	for _, line := range devices {
 		f := strings.Fields(line)
 		address, group, driver, kind := "0000:"+f[0], f[1], f[2], f[3]
-		write(p.device(address, "class"), map[bool]string{true: "0x060400\n", false: "0x030200\n"}[kind == "bridge"])
+		write(p.sysfsPath(address, "class"), map[bool]string{true: "0x060400\n", false: "0x030200\n"}[kind == "bridge"])
 		if kind == "reset" {
-			write(p.device(address, "reset"), "")
+			write(p.sysfsPath(address, "reset"), "")
 		}
 		if driver != "-" {
-			must(t, os.Symlink("../../drivers/"+driver, p.device(address, "driver")))
+			must(t, os.Symlink("../../drivers/"+driver, p.sysfsPath(address, "driver")))
 		}
-		if folder := filepath.Join(p.Root, "groups", group); group != "-" {
+		if group != "-" {
+			folder := filepath.Join(p.Root, "groups", group)
 			write(filepath.Join(folder, "devices", address), "")
 			write(filepath.Join(p.Root, vm.GPU{Group: group}.Node()), "")
-			must(t, os.Symlink(folder, p.device(address, "iommu_group")))
+			must(t, os.Symlink(folder, p.sysfsPath(address, "iommu_group")))
 		}
 	}
 	return p
@@ -60,14 +61,15 @@ func TestAddressesAreReadAsToolsPrintThem(t *testing.T) {
 
 func TestAGroupIsLentWholeAndOnceAndIsReset(t *testing.T) {
 	p := fakeHost(t, "01:00.0 01:00.1 02:00.0",
-		"00:01.0 7 pcieport bridge", "01:00.0 7 vfio-pci reset", "01:00.1 7 vfio-pci -", "01:00.2 7 vfio-pci reset", "02:00.0 8 vfio-pci reset")
+		"00:01.0 7 pcieport bridge", "01:00.0 7 vfio-pci reset", "01:00.1 7 vfio-pci -",
+		"01:00.2 7 vfio-pci reset", "02:00.0 8 vfio-pci reset")
 	gpus, err := p.Usable()
 	if got := fmt.Sprint(gpus, err); got != "[{7 [0000:01:00.0 0000:01:00.1 0000:01:00.2]} {8 [0000:02:00.0]}] <nil>" {
 		t.Fatal(got)
 	}
 	must(t, p.Reset(gpus[0]))
 	for address, want := range map[string]string{"0000:01:00.0": "1", "0000:01:00.2": "1", "0000:02:00.0": ""} {
-		if got, err := os.ReadFile(p.device(address, "reset")); string(got) != want || err != nil {
+		if got, err := os.ReadFile(p.sysfsPath(address, "reset")); string(got) != want || err != nil {
 			t.Errorf("the reset of %s got %q, %v", address, got, err)
 		}
 	}
@@ -86,8 +88,10 @@ func TestAFlawIsNamedAndSparesTheOtherGPUs(t *testing.T) {
 		if gpus, err := p.Usable(); len(gpus) != 1 || gpus[0].Group != "8" || !strings.Contains(fmt.Sprint(err), about) {
 			t.Errorf("%s: got %v, %v", about, gpus, err)
 		}
-		if c := p.Checks(); c[0].Status != api.CheckFail || !strings.Contains(c[0].Detail, about) || c[0].Hint == "" || c[1].Status != api.CheckOK {
-			t.Errorf("%s: got %+v", about, c)
+		checks := p.Checks()
+		bad, good := checks[0], checks[1]
+		if bad.Status != api.CheckFail || !strings.Contains(bad.Detail, about) || bad.Hint == "" || good.Status != api.CheckOK {
+			t.Errorf("%s: got %+v", about, checks)
 		}
 	}
 }
