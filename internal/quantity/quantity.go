@@ -1,4 +1,5 @@
-// Package quantity reads amounts as people type them.
+// Package quantity reads sizes and durations as people type them, such as "4 GiB" or "1.5d". Start
+// with Size and Duration.
 package quantity
 
 import (
@@ -10,25 +11,28 @@ import (
 	"github.com/docker/go-units"
 )
 
-// JoinUnit closes the gap between a number and its unit. "1 5" stays apart.
-func JoinUnit(number string) string {
-	if parts := strings.Fields(number); len(parts) == 2 && !strings.ContainsAny(parts[1], "0123456789.") {
+// JoinUnit trims s, and removes the space between a number and its unit, so that "4 GiB" becomes
+// "4GiB". It does not join "1 5" into 15.
+func JoinUnit(s string) string {
+	if parts := strings.Fields(s); len(parts) == 2 && !strings.ContainsAny(parts[1], "0123456789.") {
 		return parts[0] + parts[1]
 	}
-	return strings.TrimSpace(number)
+	return strings.TrimSpace(s)
 }
 
-// Size reads a number of bytes above zero. Every unit is binary.
+// Size reads a positive number of bytes. Every unit is binary, so "1GB" and "1GiB" are the same.
 func Size(s string) (bytes int64, ok bool) {
 	s = strings.ToLower(JoinUnit(s))
-	if strings.HasSuffix(s, "i") { // 4Gi, as Kubernetes writes it
+	// Kubernetes writes 4Gi for 4GiB.
+	if strings.HasSuffix(s, "i") {
 		s += "b"
 	}
 	n, err := units.RAMInBytes(s)
 	return n, err == nil && n > 0
 }
 
-// Duration reads one above zero, in seconds if it has no unit.
+// Duration reads a positive duration. Besides Go's units it knows "sec", "min", and "d" for days. A
+// number without a unit is in seconds.
 func Duration(s string) (d time.Duration, ok bool) {
 	s = strings.ToLower(JoinUnit(s))
 	if _, err := strconv.ParseFloat(s, 64); err == nil {
@@ -42,7 +46,7 @@ func Duration(s string) (d time.Duration, ok bool) {
 	return d, err == nil && d > 0
 }
 
-// Never reports whether s turns a limit off.
+// Never reports whether s is one of the words that turn a limit off.
 func Never(s string) bool {
 	return slices.Contains([]string{"never", "off", "0"}, strings.ToLower(strings.TrimSpace(s)))
 }

@@ -7,10 +7,13 @@ import (
 	"net/http"
 )
 
-// Peek returns as much of a request's JSON as it can read, and leaves the body whole for its handler.
+// Peek decodes the JSON at the start of a request's body, reading at most limit bytes, and leaves
+// the whole body for the request's handler to read. If the JSON is malformed, the value may be zero
+// or incomplete.
 func Peek[T any](r *http.Request, limit int64) (value T) {
 	var seen bytes.Buffer
-	_ = json.NewDecoder(io.TeeReader(io.LimitReader(r.Body, limit), &seen)).Decode(&value) // the handler says what is wrong
+	// It is for the handler to report a malformed body.
+	_ = json.NewDecoder(io.TeeReader(io.LimitReader(r.Body, limit), &seen)).Decode(&value)
 	r.Body = struct {
 		io.Reader
 		io.Closer

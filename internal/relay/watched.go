@@ -2,7 +2,8 @@ package relay
 
 import "io"
 
-// Watched notes whether a copy to it has begun, after which a failure can only cut it short.
+// Watched is a writer that notes whether anything was written to it. Once a reply has started, a
+// handler can no longer report a failure with a status, and can only cut the reply short.
 type Watched struct {
 	io.Writer
 	Started bool

@@ -14,25 +14,33 @@ import (
 // Authority signs the certificates that a guest sees for the hosts of secrets.
 // Its JSON is stored.
 type Authority struct {
-	Certificate []byte `json:"certificate"` // DER
-	Key         []byte `json:"key"`         // SEC 1
+	// Certificate is the authority's own certificate, in DER.
+	Certificate []byte `json:"certificate"`
+	// Key is the private key, in the DER form of SEC 1.
+	Key []byte `json:"key"`
 }
 
-// NewAuthority makes one that does not expire, since commits keep it for good.
+// NewAuthority makes an authority with a new key. Its certificate does not expire, because the
+// guests in commits trust it for as long as those commits are kept.
 func NewAuthority() (*Authority, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
 	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: "Ramet secrets"},
-		NotBefore: time.Now().AddDate(0, 0, -1), NotAfter: time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC),
-		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
+		Subject:               pkix.Name{CommonName: "Ramet secrets"},
+		NotBefore:             time.Now().AddDate(0, 0, -1),
+		NotAfter:              time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC),
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		MaxPathLenZero:        true,
+		KeyUsage:              x509.KeyUsageCertSign,
 	}
 	a := &Authority{}
-	if a.Certificate, err = x509.CreateCertificate(rand.Reader, template, template, key.Public(), key); err == nil {
-		a.Key, err = x509.MarshalECPrivateKey(key)
+	if a.Certificate, err = x509.CreateCertificate(rand.Reader, template, template, key.Public(), key); err != nil {
+		return nil, err
 	}
+	a.Key, err = x509.MarshalECPrivateKey(key)
 	return a, err
 }
 
@@ -55,10 +63,14 @@ func (a *Authority) Issue(name string) (*tls.Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	leaf, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
-		Subject: pkix.Name{Organization: []string{"Ramet"}}, DNSNames: []string{name},
-		NotBefore: time.Now().AddDate(0, 0, -1), NotAfter: time.Now().AddDate(0, 1, 0),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
-	}, parent, key.Public(), signer)
+	template := &x509.Certificate{
+		Subject:     pkix.Name{Organization: []string{"Ramet"}},
+		DNSNames:    []string{name},
+		NotBefore:   time.Now().AddDate(0, 0, -1),
+		NotAfter:    time.Now().AddDate(0, 1, 0),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+	leaf, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
 	return &tls.Certificate{Certificate: [][]byte{leaf}, PrivateKey: key}, err
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
-	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -18,110 +17,174 @@ import (
 )
 
 const (
-	nameTTL         = 30 // seconds
+	// dnsPort is where the stack's name server listens, at the gateway's address.
+	dnsPort = 53
+	// nameTTL is how long a guest may cache an answer, in seconds.
+	nameTTL = 30
+	// namesPerAddress is how many of the names that resolved to an address are remembered.
 	namesPerAddress = 16
-	// A resolver asks its questions for one name together, and then drops its socket.
-	questionsIdle = 2 * time.Second
+	// queryIdle is how long a UDP socket waits for another query. A resolver sends its queries for
+	// one name together, and then drops its socket.
+	queryIdle = 2 * time.Second
+
+	maxUDPQuery  = 1500
+	maxUDPAnswer = 512
+	maxTCPAnswer = 1<<16 - 1
+	// maxTXTString is the longest string in a TXT record. A longer text is split.
+	maxTXTString = 255
 )
 
-func (s *Stack) serveNamesUDP(ctx context.Context, guest net.Conn) {
-	for query := make([]byte, 1500); guest.SetReadDeadline(time.Now().Add(questionsIdle)) == nil; {
+// serveDNSOverUDP answers the queries from one of the guest's sockets, until that socket falls
+// idle.
+func (s *Stack) serveDNSOverUDP(ctx context.Context, guest net.Conn) {
+	query := make([]byte, maxUDPQuery)
+	for {
+		if err := guest.SetReadDeadline(time.Now().Add(queryIdle)); err != nil {
+			return
+		}
 		n, err := guest.Read(query)
 		if err != nil {
 			return
 		}
-		if answer := s.answer(ctx, query[:n], 512); answer != nil {
-			_, _ = guest.Write(answer) // a resolver asks again
+		if answer := s.answer(ctx, query[:n], maxUDPAnswer); answer != nil {
+			// If the answer is lost, the resolver asks again.
+			_, _ = guest.Write(answer)
 		}
 	}
 }
 
-func (s *Stack) serveNamesTCP(ctx context.Context, guest net.Conn) {
+// serveDNSOverTCP answers the queries on one connection. Each message is preceded by its length.
+func (s *Stack) serveDNSOverTCP(ctx context.Context, guest net.Conn) {
 	var size uint16
 	for binary.Read(guest, binary.BigEndian, &size) == nil {
 		query := make([]byte, size)
 		if _, err := io.ReadFull(guest, query); err != nil {
 			return
 		}
-		answer := s.answer(ctx, query, 1<<16-1)
-		_, _ = guest.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(answer))), answer...)) // the next read fails too
+		answer := s.answer(ctx, query, maxTCPAnswer)
+		// If the write fails, so does the next read.
+		_, _ = guest.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(answer))), answer...))
 	}
 }
 
-// answer returns nil for what is no question.
-func (s *Stack) answer(ctx context.Context, query []byte, limit int) []byte {
-	var m dns.Message
-	if m.Unpack(query) != nil || m.Response || len(m.Questions) != 1 {
+// answer returns the reply to a query, or nil if the query is malformed. A reply longer than limit
+// loses its records, and is marked as truncated.
+func (s *Stack) answer(ctx context.Context, packed []byte, limit int) []byte {
+	var query dns.Message
+	if query.Unpack(packed) != nil || query.Response || len(query.Questions) != 1 {
 		return nil
 	}
-	q := m.Questions[0]
-	m = dns.Message{Header: dns.Header{ID: m.ID, Response: true, RecursionDesired: m.RecursionDesired, RecursionAvailable: true}, Questions: m.Questions}
-	records, err := s.records(ctx, plainName(q.Name.String()), q.Type)
-	switch failure, _ := errors.AsType[*net.DNSError](err); {
-	case err == nil:
-	case failure == nil || !failure.IsNotFound:
-		m.RCode = dns.RCodeServerFailure
-	case q.Type == dns.TypeA || failure.Err == refusedName: // the host does not say whether a name has other records
-		m.RCode = dns.RCodeNameError
+	question := query.Questions[0]
+	records, err := s.records(ctx, plainName(question.Name.String()), question.Type)
+	reply := dns.Message{
+		Header: dns.Header{
+			ID:                 query.ID,
+			Response:           true,
+			RecursionDesired:   query.RecursionDesired,
+			RecursionAvailable: true,
+			RCode:              responseCode(question.Type, err),
+		},
+		Questions: query.Questions,
 	}
+	header := dns.ResourceHeader{Name: question.Name, Class: dns.ClassINET, TTL: nameTTL}
 	for _, record := range records {
-		m.Answers = append(m.Answers, dns.Resource{Header: dns.ResourceHeader{Name: q.Name, Class: dns.ClassINET, TTL: nameTTL}, Body: record})
+		reply.Answers = append(reply.Answers, dns.Resource{Header: header, Body: record})
 	}
-	answer, _ := m.Pack() // nil if the host gave a name that is none
+	// Packing fails, and gives nil, if the host's resolver returned a malformed name.
+	answer, _ := reply.Pack()
 	if len(answer) > limit {
-		m.Truncated, m.Answers = true, nil
-		answer, _ = m.Pack()
+		reply.Truncated = true
+		reply.Answers = nil
+		answer, _ = reply.Pack()
 	}
 	return answer
 }
 
+// responseCode returns the code of the reply to a lookup that ended with err.
+func responseCode(kind dns.Type, err error) dns.RCode {
+	failure, _ := errors.AsType[*net.DNSError](err)
+	switch {
+	case err == nil:
+		return dns.RCodeSuccess
+	case failure == nil || !failure.IsNotFound:
+		return dns.RCodeServerFailure
+	case kind == dns.TypeA || failure.Err == refusedName:
+		return dns.RCodeNameError
+	default:
+		// The host's resolver does not say whether the name exists with records of other types, so
+		// the reply is empty and does not deny the name.
+		return dns.RCodeSuccess
+	}
+}
+
+// refusedName is the text of the net.DNSError for a name that the rules refuse.
 const refusedName = "the egress rules refuse it"
 
-// checkName keeps a name that is refused from the host's resolver too, since a
-// lookup can carry data out.
+// checkName records a refusal and returns an error if the rules refuse a name. Such a name must not
+// even reach the host's resolver, because a lookup can carry data out.
 func (s *Stack) checkName(name string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t := target{name: name}
-	if why := s.rules.Load().refuses(t); why != "" && name != api.HostName {
-		c := &connection{protocol: "dns", target: t, tallies: slices.Collect(maps.Values(s.tallies))}
-		s.refuseLocked(c, why)
-		c.settle()
-		return &net.DNSError{Err: refusedName, Name: name, IsNotFound: true}
+	reason := s.rules.Load().refusal(t)
+	if reason == "" || name == api.HostName {
+		return nil
 	}
-	return nil
+	c := &connection{protocol: "dns", target: t, tallies: s.runningTalliesLocked()}
+	s.refuseLocked(c, reason)
+	c.addToTalliesLocked()
+	return &net.DNSError{Err: refusedName, Name: name, IsNotFound: true}
 }
 
-// Lookup returns the addresses that the guest would get for a name.
-func (s *Stack) Lookup(ctx context.Context, name string) (addrs []netip.Addr, err error) {
+// Lookup returns the addresses that the guest would get for a name. The stack remembers the name
+// for each address, so that rules about names can apply to the connections that follow.
+func (s *Stack) Lookup(ctx context.Context, name string) ([]netip.Addr, error) {
 	name = plainName(name)
-	if addrs = []netip.Addr{loopback}; name != api.HostName {
-		if err = s.checkName(name); err == nil {
-			addrs, err = s.host.Resolver.LookupNetIP(ctx, "ip4", name+".")
-		}
-		if err != nil {
-			return nil, err
-		}
+	addrs, err := s.resolve(ctx, name)
+	if err != nil {
+		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, addr := range addrs {
-		if addrs[i] = addr.Unmap(); addrs[i] == loopback {
-			addrs[i] = hostAddr
+		addr = addr.Unmap()
+		if addr == loopback {
+			// The guest has a loopback of its own, and reaches the host's at hostAddr.
+			addr = hostAddr
 		}
-		old, _ := s.names.Get(addrs[i])
-		names := append([]string{name}, slices.DeleteFunc(slices.Clone(old), func(n string) bool { return n == name })...)
-		s.names.Add(addrs[i], names[:min(len(names), namesPerAddress)])
+		addrs[i] = addr
+		s.rememberNameLocked(addr, name)
 	}
 	return addrs, nil
 }
 
-// records has none of the other types. A guest has no IPv6.
+// resolve returns a name's addresses as the host sees them, if the rules allow the lookup.
+func (s *Stack) resolve(ctx context.Context, name string) ([]netip.Addr, error) {
+	if name == api.HostName {
+		return []netip.Addr{loopback}, nil
+	}
+	if err := s.checkName(name); err != nil {
+		return nil, err
+	}
+	return s.host.Resolver.LookupNetIP(ctx, "ip4", name+".")
+}
+
+// rememberNameLocked makes name the newest of the names of an address.
+func (s *Stack) rememberNameLocked(addr netip.Addr, name string) {
+	earlier, _ := s.names.Get(addr)
+	others := slices.DeleteFunc(slices.Clone(earlier), func(other string) bool { return other == name })
+	names := append([]string{name}, others...)
+	s.names.Add(addr, names[:min(len(names), namesPerAddress)])
+}
+
+// records returns a name's records of one type. It finds none of the types that it does not list,
+// such as AAAA, since a guest has no IPv6.
 func (s *Stack) records(ctx context.Context, name string, kind dns.Type) ([]dns.ResourceBody, error) {
 	if kind == dns.TypePTR {
 		return nil, nil
 	}
-	if kind == dns.TypeA { // Lookup checks the name itself
+	if kind == dns.TypeA {
+		// Lookup checks the name against the rules itself.
 		found, err := s.Lookup(ctx, name)
 		return convert(found, func(a netip.Addr) dns.ResourceBody { return &dns.AResource{A: a.As4()} }), err
 	}
@@ -138,7 +201,9 @@ func (s *Stack) records(ctx context.Context, name string, kind dns.Type) ([]dns.
 		return []dns.ResourceBody{&dns.CNAMEResource{CNAME: wireName(found)}}, nil
 	case dns.TypeMX:
 		found, err := r.LookupMX(ctx, full)
-		return convert(found, func(mx *net.MX) dns.ResourceBody { return &dns.MXResource{Pref: mx.Pref, MX: wireName(mx.Host)} }), err
+		return convert(found, func(mx *net.MX) dns.ResourceBody {
+			return &dns.MXResource{Pref: mx.Pref, MX: wireName(mx.Host)}
+		}), err
 	case dns.TypeNS:
 		found, err := r.LookupNS(ctx, full)
 		return convert(found, func(ns *net.NS) dns.ResourceBody { return &dns.NSResource{NS: wireName(ns.Host)} }), err
@@ -151,7 +216,7 @@ func (s *Stack) records(ctx context.Context, name string, kind dns.Type) ([]dns.
 		found, err := r.LookupTXT(ctx, full)
 		return convert(found, func(text string) dns.ResourceBody {
 			var record dns.TXTResource
-			for part := range slices.Chunk([]byte(text), 255) {
+			for part := range slices.Chunk([]byte(text), maxTXTString) {
 				record.TXT = append(record.TXT, string(part))
 			}
 			return &record
@@ -162,10 +227,12 @@ func (s *Stack) records(ctx context.Context, name string, kind dns.Type) ([]dns.
 }
 
 func wireName(name string) dns.Name {
-	n, _ := dns.NewName(name) // one that is too long fails the packing
+	// A name that is too long comes back empty, and then fails the packing of the reply.
+	n, _ := dns.NewName(name)
 	return n
 }
 
+// convert turns each result of a lookup into a record.
 func convert[T any](found []T, record func(T) dns.ResourceBody) (records []dns.ResourceBody) {
 	for _, item := range found {
 		records = append(records, record(item))

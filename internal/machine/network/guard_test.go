@@ -40,7 +40,8 @@ func policy(t *testing.T, e api.Egress) Policy {
 func attempt(t *testing.T, openPrivate bool, rules Rules, name, to string) string {
 	dialed := make(chan string, 1)
 	h := &Host{
-		OpenPrivate: openPrivate, Owns: func(a netip.Addr) bool { return a.String() == "203.0.113.9" || a.String() == "10.0.0.9" },
+		OpenPrivate: openPrivate,
+		Owns:        func(a netip.Addr) bool { return a.String() == "203.0.113.9" || a.String() == "10.0.0.9" },
 		Dial: func(_ context.Context, _, address string) (net.Conn, error) {
 			dialed <- address
 			return nil, errors.New("refused")
@@ -48,24 +49,31 @@ func attempt(t *testing.T, openPrivate bool, rules Rules, name, to string) strin
 	}
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK, 0)
 	must(t, err)
-	guest, remote := os.NewFile(uintptr(ends[0]), "guest"), netip.MustParseAddrPort(to)
+	remote := netip.MustParseAddrPort(to)
+	guest := os.NewFile(uintptr(ends[0]), "guest")
 	defer guest.Close()
 	var state State
 	if name != "" {
-		state.Names = []learned{{remote.Addr(), []string{name}}}
+		state.Names = []resolvedAddress{{remote.Addr(), []string{name}}}
 	}
 	s := h.Attach(os.NewFile(uintptr(ends[1]), "card"), state, &rules)
 	defer s.Close()
 
 	frame := slices.Concat(frameHeader, make([]byte, 40))
 	ip := header.IPv4(frame[len(frameHeader):])
-	ip.Encode(&header.IPv4Fields{TotalLength: 40, TTL: 64, Protocol: 6, SrcAddr: tcpip.AddrFrom4(guestproto.GuestIP), DstAddr: tcpip.AddrFrom4(remote.Addr().As4())})
+	ip.Encode(&header.IPv4Fields{
+		TotalLength: 40, TTL: 64, Protocol: 6,
+		SrcAddr: tcpip.AddrFrom4(guestproto.GuestIP), DstAddr: tcpip.AddrFrom4(remote.Addr().As4()),
+	})
 	ip.SetChecksum(^ip.CalculateChecksum())
-	header.TCP(ip.Payload()).Encode(&header.TCPFields{SrcPort: 4000, DstPort: remote.Port(), DataOffset: 20, Flags: header.TCPFlagSyn, WindowSize: 1024})
+	header.TCP(ip.Payload()).Encode(&header.TCPFields{
+		SrcPort: 4000, DstPort: remote.Port(), DataOffset: 20, Flags: header.TCPFlagSyn, WindowSize: 1024,
+	})
 	_, err = guest.Write(frame)
 	must(t, errors.Join(err, guest.SetReadDeadline(time.Now().Add(time.Minute))))
 	_, err = guest.Read(frame)
-	if must(t, err); !header.TCP(ip.Payload()).Flags().Contains(header.TCPFlagRst) {
+	must(t, err)
+	if !header.TCP(ip.Payload()).Flags().Contains(header.TCPFlagRst) {
 		t.Fatalf("%s was not reset", to)
 	}
 	if refusals := s.Refusals(time.Time{}); len(refusals) > 0 && len(dialed) == 0 {
@@ -113,14 +121,18 @@ func TestWhatAGuestCanReach(t *testing.T) {
 		{org: api.Egress{Deny: []string{"198.51.100.0/24"}}, branch: only("a.test"), name: "a.test", to: "198.51.100.1:1", want: "org's rules deny"},
 		{branch: api.Egress{Mode: api.EgressNone, Allow: []string{"0.0.0.0/0"}}, to: "198.51.100.1:1", want: "network is off"},
 	} {
-		if got := attempt(t, c.private, Rules{Org: policy(t, c.org), Branch: policy(t, c.branch)}, c.name, c.to); !strings.Contains(got, c.want) {
+		rules := Rules{Org: policy(t, c.org), Branch: policy(t, c.branch)}
+		if got := attempt(t, c.private, rules, c.name, c.to); !strings.Contains(got, c.want) {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}
 }
 
 func TestWhatIsNoRule(t *testing.T) {
-	for _, text := range []string{"", "*", "https://a.test", "a.test/path", "a.test:0", "a.test:65536", "10.0.0.0/33", "10.0.0.256", "::1", "a b", "localhost:80", "a.*.test"} {
+	for _, text := range []string{
+		"", "*", "https://a.test", "a.test/path", "a.test:0", "a.test:65536",
+		"10.0.0.0/33", "10.0.0.256", "::1", "a b", "localhost:80", "a.*.test",
+	} {
 		if _, _, err := Parse(api.Egress{Deny: []string{text}}); api.CodeOf(err) != api.CodeInvalidRequest {
 			t.Errorf("%q: %v", text, err)
 		}
@@ -133,7 +145,9 @@ func TestWhatTheDaemonReachesForAnOrg(t *testing.T) {
 		Owns: func(netip.Addr) bool { return false },
 		Dial: func(context.Context, string, string) (net.Conn, error) { return nil, errDialed },
 		// Names come from the hosts file alone.
-		Resolver: &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("looked up") }},
+		Resolver: &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+			return nil, errors.New("looked up")
+		}},
 	}
 	opens := func(allow ...string) Policy { return policy(t, api.Egress{Mode: api.EgressOpen, Allow: allow}) }
 	for _, c := range []struct {
@@ -153,7 +167,8 @@ func TestWhatTheDaemonReachesForAnOrg(t *testing.T) {
 		{Rules{Confined: true, Reach: opens("10.1.0.0/16")}, "10.1.2.3:80", "dialed"},
 		{Rules{Reach: opens("10.1.0.0/16"), Org: policy(t, api.Egress{Mode: api.EgressNone})}, "10.1.2.3:80", "network is off"},
 	} {
-		if _, err := h.Transport(func() *Rules { return &c.rules }).DialContext(t.Context(), "tcp", c.to); !strings.Contains(err.Error(), c.want) {
+		transport := h.Transport(func() *Rules { return &c.rules })
+		if _, err := transport.DialContext(t.Context(), "tcp", c.to); !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.to, err, c.want)
 		}
 	}

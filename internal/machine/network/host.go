@@ -1,5 +1,9 @@
-// Package network is a guest's way out: a user-mode stack for each VM, which
-// ends its connections and makes the allowed ones again from the host.
+// Package network connects a guest to the outside. Each VM has a TCP/IP stack in user mode, which
+// ends the guest's connections and makes the allowed ones again from the host.
+//
+// Start with Stack (stack.go), and follow a connection through Stack.acceptTCP (forward.go).
+// Host.judge (guard.go) decides every connection, by the rules in policy.go. dns.go answers the
+// guest's lookups, and intercept.go puts secrets into its HTTPS requests.
 package network
 
 import (
@@ -11,19 +15,22 @@ import (
 	"time"
 )
 
-// Host is how all stacks reach the outside.
+// Host is how all stacks reach the outside. Tests replace its functions.
 type Host struct {
-	// Dial returns a connection that has CloseWrite, if it is TCP.
+	// Dial connects from the host. A TCP connection that it returns must implement relay.Conn.
 	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
 	Resolver *net.Resolver
 	// Owns reports whether an address is one of the host's.
-	Owns        func(netip.Addr) bool
-	Roots       *x509.CertPool // for the servers that get secrets; nil for the system's
+	Owns func(netip.Addr) bool
+	// Roots verifies the servers that get secrets, and those that Transport reaches. Nil means the
+	// system's roots.
+	Roots *x509.CertPool
+	// OpenPrivate lets guests reach private address ranges without a rule that allows them.
 	OpenPrivate bool
 }
 
-// NewHost returns this host. Unless nameServer is valid, it resolves names as
-// its own programs do.
+// NewHost returns a Host that uses this machine's network. It resolves names at nameServer, or as
+// the machine's own programs do if nameServer is the zero value.
 func NewHost(nameServer netip.AddrPort, openPrivate bool) *Host {
 	dialer := &net.Dialer{Timeout: time.Minute}
 	h := &Host{Dial: dialer.DialContext, Resolver: net.DefaultResolver, Owns: isOwn, OpenPrivate: openPrivate}
@@ -35,7 +42,8 @@ func NewHost(nameServer netip.AddrPort, openPrivate bool) *Host {
 	return h
 }
 
-// isOwn says yes when it cannot tell.
+// isOwn reports whether one of the host's interfaces has an address. If it cannot tell, it reports
+// true, which keeps the address closed.
 func isOwn(addr netip.Addr) bool {
 	own, err := net.InterfaceAddrs()
 	return err != nil || slices.ContainsFunc(own, func(a net.Addr) bool {

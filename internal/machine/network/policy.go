@@ -14,21 +14,31 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// maxRules is stated in docs/limits.md.
+// maxRules is the most rules that one policy may have. docs/limits.md states it.
 const maxRules = 1024
 
-// rule matches a name or a range of addresses, on one port or on all.
+// rule matches a name or a range of addresses.
 type rule struct {
-	text   string
-	name   string // may start with "*."
+	// text is the rule as the user wrote it.
+	text string
+	// name may start with "*.". It is empty in a rule for addresses.
+	name string
+	// prefix is not valid in a rule for a name.
 	prefix netip.Prefix
-	port   uint16
+	// port is 0 in a rule for all ports.
+	port uint16
 }
+
+// maxNameLength is the length of the longest name in the DNS.
+const maxNameLength = 253
 
 var namePattern = regexp.MustCompile(`^(\*\.)?([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*$`)
 
+// plainName returns a name in the form in which names are compared: in lower case, and without a
+// final dot.
 func plainName(name string) string { return strings.TrimSuffix(strings.ToLower(name), ".") }
 
+// parseRule reads one entry of a list of allowed or denied targets.
 func parseRule(text string) (r rule, err error) {
 	r.text = strings.TrimSpace(text)
 	bad := api.Errorf(api.CodeInvalidRequest, "%.200q is not a rule", text).
@@ -36,14 +46,18 @@ func parseRule(text string) (r rule, err error) {
 	target := r.text
 	if host, port, err := net.SplitHostPort(target); err == nil {
 		number, err := strconv.ParseUint(port, 10, 16)
-		if target, r.port = host, uint16(number); err != nil || number == 0 {
+		if err != nil || number == 0 {
 			return r, bad
 		}
+		target = host
+		r.port = uint16(number)
 	}
 	if addr, err := netip.ParseAddr(target); err == nil {
 		target = netip.PrefixFrom(addr, addr.BitLen()).String()
 	}
-	if r.name, _ = idna.ToASCII(plainName(target)); r.name == api.HostName {
+	r.name, _ = idna.ToASCII(plainName(target))
+	if r.name == api.HostName {
+		// A connection to the host's name is judged by the host's loopback address.
 		target = netip.PrefixFrom(loopback, 32).String()
 	}
 	if r.name == "localhost" {
@@ -51,12 +65,14 @@ func parseRule(text string) (r rule, err error) {
 	}
 	if r.prefix, err = netip.ParsePrefix(target); err == nil && r.prefix.Addr().Is4() {
 		r.name = ""
-	} else if len(r.name) > 253 || !namePattern.MatchString(r.name) {
+	} else if len(r.name) > maxNameLength || !namePattern.MatchString(r.name) {
 		return r, bad
 	}
 	return r, nil
 }
 
+// matchName reports whether a name matches a pattern, which may start with "*.". The empty name
+// matches nothing.
 func matchName(pattern, name string) bool {
 	if suffix, ok := strings.CutPrefix(pattern, "*"); ok {
 		return strings.HasSuffix(name, suffix)
@@ -64,8 +80,9 @@ func matchName(pattern, name string) bool {
 	return pattern == name && name != ""
 }
 
-// target is what a guest asks for. A lookup has only a name, and a connection to
-// an address that it did not look up has none.
+// target is what a guest asks to reach. The target of a lookup has only a name. The target of a
+// connection has an address, and a name too if the guest looked the address up or named the server
+// in its TLS hello.
 type target struct {
 	name string
 	addr netip.AddrPort
@@ -88,131 +105,105 @@ type Policy struct {
 	allow, deny []rule
 }
 
-// Parse returns a policy, and the same rules with their mode filled in.
+// Parse checks and compiles rules. It also returns e with its mode filled in: an allowlist if e
+// allows anything, and otherwise open.
 func Parse(e api.Egress) (p Policy, _ api.Egress, err error) {
 	if e.Mode == "" && len(e.Allow) > 0 {
 		e.Mode = api.EgressAllowlist
 	}
 	e.Mode = cmp.Or(e.Mode, api.EgressOpen)
-	if p.mode = e.Mode; len(e.Allow)+len(e.Deny) > maxRules {
-		return p, e, api.Errorf(api.CodeInvalidRequest, "there are %d rules", len(e.Allow)+len(e.Deny)).WithHint("Use at most %d.", maxRules)
+	p.mode = e.Mode
+	if count := len(e.Allow) + len(e.Deny); count > maxRules {
+		return p, e, api.Errorf(api.CodeInvalidRequest, "there are %d rules", count).WithHint("Use at most %d.", maxRules)
 	}
-	for i, text := range slices.Concat(e.Allow, e.Deny) {
-		r, err := parseRule(text)
-		switch {
-		case err != nil:
-			return p, e, err
-		case i < len(e.Allow):
-			p.allow = append(p.allow, r)
-		default:
-			p.deny = append(p.deny, r)
-		}
+	if p.allow, err = parseRules(e.Allow); err != nil {
+		return p, e, err
 	}
-	return p, e, nil
+	p.deny, err = parseRules(e.Deny)
+	return p, e, err
 }
 
-// refuses returns why the policy refuses t, or "".
-func (p Policy) refuses(t target) string {
+// parseRules stops at the first text that is not a rule, and returns the rules before it with the
+// error.
+func parseRules(texts []string) (rules []rule, _ error) {
+	for _, text := range texts {
+		r, err := parseRule(text)
+		if err != nil {
+			return rules, err
+		}
+		rules = append(rules, r)
+	}
+	return rules, nil
+}
+
+// refusal returns why the policy refuses t, or "" if it allows t.
+func (p Policy) refusal(t target) string {
 	if p.mode == api.EgressNone {
 		return "network is off"
 	}
 	if i := slices.IndexFunc(p.deny, func(r rule) bool { return r.matches(t) }); i >= 0 {
 		return "rules deny " + p.deny[i].text
 	}
-	if p.mode == api.EgressAllowlist && !slices.ContainsFunc(p.allow, func(r rule) bool {
-		if !t.addr.IsValid() { // a lookup has no port yet
-			r.port = 0
-		}
-		return r.matches(t)
-	}) {
+	if p.mode == api.EgressAllowlist && !p.listsAsAllowed(t) {
 		return "allowlist lacks it"
 	}
 	return ""
 }
 
-// Rules is all that a machine's traffic is subject to.
-type Rules struct {
-	Org, Branch Policy
-	// Reach allows closed addresses. Unless Confined is set, so do the other two.
-	Reach     Policy
-	Confined  bool
-	Secrets   []Secret
-	Authority *Authority // not nil if there is a secret
-	Offline   bool       // refuses everything, whatever the policies allow
-}
-
-func (r *Rules) refuses(t target) string {
-	if r.Offline {
-		return "a dry run or a probe has no network without --allow-network"
-	}
-	if why := r.Org.refuses(t); why != "" {
-		return "the org's " + why
-	}
-	if why := r.Branch.refuses(t); why != "" {
-		return "the branch's " + why
-	}
-	return ""
-}
-
-// names reports whether a rule allows t by a range of at least bits, or by its
-// name if that may count.
-func (r *Rules) names(t target, bits int, byName bool) bool {
-	opening := r.Reach.allow
-	if !r.Confined {
-		opening = slices.Concat(opening, r.Org.allow, r.Branch.allow)
-	}
-	return slices.ContainsFunc(opening, func(r rule) bool {
-		return r.matches(t) && (r.name != "" && byName || r.prefix.Bits() >= bits)
+// listsAsAllowed reports whether one of the allow rules matches t.
+func (p Policy) listsAsAllowed(t target) bool {
+	return slices.ContainsFunc(p.allow, func(r rule) bool {
+		if !t.addr.IsValid() {
+			// A lookup has no port yet, so a rule for any one port allows it.
+			r.port = 0
+		}
+		return r.matches(t)
 	})
 }
 
-var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-
-func prefixes(texts ...string) (all []netip.Prefix) {
-	for _, text := range texts {
-		all = append(all, netip.MustParsePrefix(text))
-	}
-	return all
+// Rules is everything that a machine's traffic is subject to. A Rules must not be changed once a
+// stack has it.
+type Rules struct {
+	// Org and Branch must both allow a target.
+	Org, Branch Policy
+	// Reach is the operator's list of the addresses that are opened though they are closed by
+	// default. Only its allow rules count. See Host.judge.
+	Reach Policy
+	// Confined means that only Reach opens such addresses. Otherwise the allow rules of Org and
+	// Branch open them too.
+	Confined bool
+	Secrets  []Secret
+	// Authority must not be nil if there is a secret.
+	Authority *Authority
+	// Offline refuses everything, whatever the policies allow.
+	Offline bool
 }
 
-var (
-	// unroutable is what no rule opens.
-	unroutable = prefixes("0.0.0.0/8", "224.0.0.0/3")
-	// guarded is link-local addresses, and the others at which clouds serve a host's credentials.
-	guarded = prefixes("169.254.0.0/16", "192.0.0.0/24", "100.100.100.200/32", "168.63.129.16/32")
-	private = prefixes("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "198.18.0.0/15")
-)
-
-func find(ranges []netip.Prefix, addr netip.Addr) (bits int, found bool) {
-	for _, r := range ranges {
-		if r.Contains(addr) {
-			return r.Bits(), true
-		}
+// dependOnNames reports whether a server's name can change how a connection to it is treated.
+func (r *Rules) dependOnNames() bool {
+	if len(r.Secrets) > 0 {
+		return true
 	}
-	return 0, false
+	all := slices.Concat(r.Org.allow, r.Org.deny, r.Branch.allow, r.Branch.deny)
+	return slices.ContainsFunc(all, func(r rule) bool { return r.name != "" })
 }
 
-// judge returns why a connection is refused, or "". No name opens the host or a
-// guarded address, since whoever owns a name chooses where it points.
-func (h *Host) judge(r *Rules, t target) string {
-	if why := r.refuses(t); why != "" {
-		return why
+// secretsFor returns the secrets that may be sent to the server with this name.
+func (r *Rules) secretsFor(name string) []Secret {
+	return slices.DeleteFunc(slices.Clone(r.Secrets), func(s Secret) bool { return !s.goesTo(name) })
+}
+
+// refusal returns why the org's or the branch's policy refuses t, or "" if both allow it. A
+// connection must pass Host.judge, which checks more.
+func (r *Rules) refusal(t target) string {
+	if r.Offline {
+		return "a dry run or a probe has no network without --allow-network"
 	}
-	addr, rule := t.addr.Addr(), "a rule"
-	if r.Confined {
-		rule = "the operator"
+	if reason := r.Org.refusal(t); reason != "" {
+		return "the org's " + reason
 	}
-	if _, found := find(unroutable, addr); found || !addr.Is4() {
-		return "it is no IPv4 address of a single host"
-	}
-	if (addr.IsLoopback() || h.Owns(addr)) && !r.names(t, 32, false) {
-		return "the host is closed unless " + rule + " allows its address, or " + api.HostName
-	}
-	if bits, found := find(guarded, addr); found && !r.names(t, bits, false) {
-		return "link-local and metadata addresses are closed unless " + rule + " allows them"
-	}
-	if bits, found := find(private, addr); found && !h.OpenPrivate && !r.names(t, bits, true) {
-		return "private ranges are closed unless " + rule + " allows them"
+	if reason := r.Branch.refusal(t); reason != "" {
+		return "the branch's " + reason
 	}
 	return ""
 }

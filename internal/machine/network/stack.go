@@ -3,8 +3,6 @@ package network
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/netip"
 	"os"
 	"slices"
@@ -25,108 +23,115 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
-	"github.com/ramet-vm/ramet/internal/storage/seal"
 )
 
-// docs/limits.md states these.
+// docs/limits.md states these limits of each stack.
 const (
 	maxConnections = 4096
-	maxNames       = 1024 // addresses whose names are remembered
-	maxRefusals    = 64
+	// maxNames is the number of addresses whose names are remembered.
+	maxNames    = 1024
+	maxRefusals = 64
 )
 
+// queuedPackets is how many packets may wait to be written to the guest.
+const queuedPackets = 1024
+
 var (
-	gateway  = netip.AddrFrom4(guestproto.Gateway)
+	// gateway is the guest's router and name server.
+	gateway = netip.AddrFrom4(guestproto.Gateway)
+	// hostAddr is the address at which the guest reaches the host's loopback.
 	hostAddr = netip.AddrFrom4(guestproto.HostIP)
 )
 
-const stateVersion = 1
-
-// State is what a commit keeps of a stack.
-type State struct {
-	Version int       `json:"version"`
-	Names   []learned `json:"names,omitempty"` // oldest first
-	Flows   []flow    `json:"flows,omitempty"`
-	// Tallies are those of the running commands, by their ids.
-	Tallies map[string]tally `json:"tallies,omitempty"`
-}
-
-// learned is the names whose lookups gave an address, newest first.
-type learned struct {
-	Addr  netip.Addr `json:"addr"`
-	Names []string   `json:"names"`
-}
-
-// ParseState reads what Encode returned.
-func ParseState(data []byte) (s State, err error) {
-	if len(data) == 0 {
-		return s, nil
-	}
-	if err = json.Unmarshal(data, &s); s.Version > stateVersion {
-		return s, fmt.Errorf("%w: network state version %d", seal.ErrNewer, s.Version)
-	} else if err != nil {
-		return s, fmt.Errorf("%w: the network's state: %w", seal.ErrDamaged, err)
-	}
-	return s, nil
-}
-
 // Stack is one VM's network. It is safe for concurrent use.
 type Stack struct {
-	host  *Host
-	card  *os.File // nil fails every call
+	host *Host
+	// card is nil if the VM has no network card. Every read and write then fails, which is harmless.
+	card  *os.File
 	link  *channel.Endpoint
 	stack *stack.Stack
+	// rules may be loaded at any time, but is replaced only under mu.
 	rules atomic.Pointer[Rules]
 
+	// life lasts until Close calls end. Close then waits for jobs, which counts the stack's
+	// goroutines and its open connections.
 	life context.Context
 	end  context.CancelFunc
 	jobs sync.WaitGroup
 
-	mu       sync.Mutex
-	names    *simplelru.LRU[netip.Addr, []string]
-	flows    map[flowID]*flow
-	open     map[*connection]struct{}
+	// mu guards the fields below.
+	mu sync.Mutex
+	// names holds the names that resolved to each address, with the newest first.
+	names *simplelru.LRU[netip.Addr, []string]
+	flows map[flowID]*flow
+	open  map[*connection]struct{}
+	// refusals has the latest refusal of each target, with the oldest first.
 	refusals []api.Refusal
-	tallies  map[string]*tally // by command
-	earlier  map[string]tally  // from the commit
+	// tallies belong to the running commands, and inheritedTallies to the commands in the commit
+	// that the VM started from. The keys are the commands' ids.
+	tallies          map[string]*tally
+	inheritedTallies map[string]tally
 }
 
-// Attach serves a card, each read and write of which is one Ethernet frame. The
-// stack closes it. Without rules, nothing is allowed.
-// Connections that were open in from fail once Probe is called.
+// Attach starts a stack that serves a guest's network card. Each read and write of card is one
+// Ethernet frame, and the stack's Close closes it. If rules is nil, nothing is allowed.
+//
+// from is the state in the commit that the VM starts from. The guest's ends of the connections that
+// were open in that commit fail once Probe is called.
 func (h *Host) Attach(card *os.File, from State, rules *Rules) *Stack {
-	s := &Stack{host: h, card: card, link: channel.New(1024, guestproto.MTU, ""), flows: map[flowID]*flow{}, open: map[*connection]struct{}{}, tallies: map[string]*tally{}, earlier: from.Tallies}
+	s := &Stack{
+		host:             h,
+		card:             card,
+		flows:            map[flowID]*flow{},
+		open:             map[*connection]struct{}{},
+		tallies:          map[string]*tally{},
+		inheritedTallies: from.Tallies,
+	}
 	s.life, s.end = context.WithCancel(context.Background())
 	s.rules.Store(cmp.Or(rules, &Rules{Branch: Policy{mode: api.EgressNone}}))
-	s.names, _ = simplelru.NewLRU[netip.Addr, []string](maxNames, nil) // fails only for a size of 0
-	for _, l := range from.Names {
-		s.names.Add(l.Addr, l.Names)
+	// NewLRU fails only for a size that is not positive.
+	s.names, _ = simplelru.NewLRU[netip.Addr, []string](maxNames, nil)
+	for _, resolved := range from.Names {
+		s.names.Add(resolved.Addr, resolved.Names)
 	}
 	for _, f := range from.Flows {
 		s.flows[f.flowID] = &f
 	}
-	// A card that offloads its checksums leaves them unfinished, and no wire is in between.
-	s.link.LinkEPCapabilities = stack.CapabilityRXChecksumOffload
-	s.stack = stack.New(stack.Options{
-		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol},
-		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol, icmp.NewProtocol4},
-	})
-	s.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(s.stack, 0, maxConnections, s.acceptTCP).HandlePacket)
-	s.stack.SetTransportProtocolHandler(udp.ProtocolNumber, udp.NewForwarder(s.stack, s.acceptUDP).HandlePacket)
-	// The stack stands in for every address. None of these calls can fail on a new one.
-	const nic = 1
-	_ = s.stack.SetTransportProtocolOption(tcp.ProtocolNumber, new(tcpip.TCPSACKEnabled(true)))
-	// RACK takes the pauses of a busy guest for losses.
-	_ = s.stack.SetTransportProtocolOption(tcp.ProtocolNumber, new(tcpip.TCPRecovery(0)))
-	_ = s.stack.CreateNIC(nic, s.link)
-	_ = s.stack.SetPromiscuousMode(nic, true)
-	_ = s.stack.SetSpoofing(nic, true)
-	s.stack.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nic}})
+	s.startProtocols()
 	s.jobs.Go(s.fromGuest)
 	s.jobs.Go(s.toGuest)
 	return s
 }
 
+// startProtocols sets up gVisor's TCP/IP stack, which hands every new connection to acceptTCP or
+// acceptUDP.
+func (s *Stack) startProtocols() {
+	s.link = channel.New(queuedPackets, guestproto.MTU, "")
+	// Checksums are not verified. A card that offloads them leaves them unfinished, and there is no
+	// wire that could corrupt a packet.
+	s.link.LinkEPCapabilities = stack.CapabilityRXChecksumOffload
+	s.stack = stack.New(stack.Options{
+		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol},
+		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol, icmp.NewProtocol4},
+	})
+	tcpForwarder := tcp.NewForwarder(s.stack, 0, maxConnections, s.acceptTCP)
+	s.stack.SetTransportProtocolHandler(tcp.ProtocolNumber, tcpForwarder.HandlePacket)
+	udpForwarder := udp.NewForwarder(s.stack, s.acceptUDP)
+	s.stack.SetTransportProtocolHandler(udp.ProtocolNumber, udpForwarder.HandlePacket)
+
+	// None of the calls below can fail on a new stack.
+	_ = s.stack.SetTransportProtocolOption(tcp.ProtocolNumber, new(tcpip.TCPSACKEnabled(true)))
+	// RACK is turned off, because it mistakes the delays of a busy guest for lost packets.
+	_ = s.stack.SetTransportProtocolOption(tcp.ProtocolNumber, new(tcpip.TCPRecovery(0)))
+	const nic = 1
+	_ = s.stack.CreateNIC(nic, s.link)
+	// The stack stands in for every address, so it must accept packets to any and send from any.
+	_ = s.stack.SetPromiscuousMode(nic, true)
+	_ = s.stack.SetSpoofing(nic, true)
+	s.stack.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nic}})
+}
+
+// fromGuest passes the guest's IPv4 packets to the stack, until the card is closed.
 func (s *Stack) fromGuest() {
 	frame := make([]byte, header.EthernetMinimumSize+1<<16)
 	for {
@@ -138,8 +143,13 @@ func (s *Stack) fromGuest() {
 			continue
 		}
 		ip := header.IPv4(frame[header.EthernetMinimumSize:n])
-		if !ip.IsValid(len(ip)) || ip.TransportProtocol() == icmp.ProtocolNumber4 && address(ip.DestinationAddress()) != gateway {
-			continue // the stack would answer a ping for any address
+		if !ip.IsValid(len(ip)) {
+			continue
+		}
+		// Only the gateway may be pinged. The stack would answer for any address, whether it exists
+		// or not.
+		if ip.TransportProtocol() == icmp.ProtocolNumber4 && address(ip.DestinationAddress()) != gateway {
+			continue
 		}
 		s.observe(ip)
 		packet := stack.NewPacketBuffer(stack.PacketBufferOptions{Payload: buffer.MakeWithData(ip)})
@@ -148,9 +158,11 @@ func (s *Stack) fromGuest() {
 	}
 }
 
-// frameHeader comes before every packet to the guest. Its source is no card's.
+// frameHeader is the Ethernet header of every packet to the guest: the guest's address, a made-up
+// source address, and the type of IPv4.
 var frameHeader = slices.Concat(guestproto.GuestMAC[:], []byte{2, 0, 0, 0, 0, 1, 0x08, 0x00})
 
+// toGuest writes the stack's packets to the guest, until the stack is closed.
 func (s *Stack) toGuest() {
 	frame := slices.Clone(frameHeader)
 	for packet := s.link.ReadContext(s.life); packet != nil; packet = s.link.ReadContext(s.life) {
@@ -159,13 +171,14 @@ func (s *Stack) toGuest() {
 			frame = append(frame, part...)
 		}
 		packet.DecRef()
-		_, _ = s.card.Write(frame) // a network may lose packets
+		// A failed write is a lost packet, which IP allows.
+		_, _ = s.card.Write(frame)
 	}
 }
 
 func address(a tcpip.Address) netip.Addr { return netip.AddrFrom4(a.As4()) }
 
-// SetRules also ends the connections that rules do not allow.
+// SetRules replaces the rules, and ends the open connections that the new rules refuse.
 func (s *Stack) SetRules(rules *Rules) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -174,65 +187,38 @@ func (s *Stack) SetRules(rules *Rules) {
 		if !c.target.addr.IsValid() {
 			continue
 		}
-		if why := s.host.judge(rules, c.target); why != "" {
-			s.refuseLocked(c, why)
+		if reason := s.host.judge(rules, c.target); reason != "" {
+			s.refuseLocked(c, reason)
 			c.abort()
 		}
 	}
 }
 
-func (s *Stack) refuseLocked(c *connection, why string) {
-	c.refused = why
-	r := api.Refusal{Target: c.target.String(), Reason: why, Time: time.Now().UTC()}
-	s.refusals = append(slices.DeleteFunc(s.refusals, func(old api.Refusal) bool { return old.Target == r.Target }), r)
+// refuseLocked records why c was refused, in c and in the list that Refusals returns.
+func (s *Stack) refuseLocked(c *connection, reason string) {
+	c.refusal = reason
+	latest := api.Refusal{Target: c.target.String(), Reason: reason, Time: time.Now().UTC()}
+	s.refusals = slices.DeleteFunc(s.refusals, func(old api.Refusal) bool { return old.Target == latest.Target })
+	s.refusals = append(s.refusals, latest)
 	s.refusals = s.refusals[max(0, len(s.refusals)-maxRefusals):]
 }
 
-// Refusals returns the latest, each target once, that came after a time.
+// Refusals returns the latest refusal of each target, leaving out those before the given time.
 func (s *Stack) Refusals(after time.Time) []api.Refusal {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(s.refusals), func(r api.Refusal) bool { return r.Time.Before(after) })
 }
 
-// Capture returns the state for a commit.
-func (s *Stack) Capture() State {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	state := State{Version: stateVersion, Tallies: map[string]tally{}}
-	for id, t := range s.tallies {
-		if sum := s.sum(t); len(sum) > 0 {
-			state.Tallies[id] = sum
-		}
-	}
-	for _, addr := range s.names.Keys() {
-		names, _ := s.names.Peek(addr)
-		state.Names = append(state.Names, learned{addr, names})
-	}
-	for _, f := range s.flows {
-		if !f.finished() {
-			state.Flows = append(state.Flows, *f)
-		}
-	}
-	return state
-}
-
-// Encode returns nothing until the network is used.
-func (s State) Encode() []byte {
-	if len(s.Names)+len(s.Flows)+len(s.Tallies) == 0 {
-		return nil
-	}
-	data, _ := json.Marshal(s) // its fields all can be
-	return data
-}
-
-// Close ends every connection, and waits for that.
+// Close ends every connection, and waits until all the stack's goroutines have returned.
 func (s *Stack) Close() {
 	s.mu.Lock()
 	s.end()
 	s.mu.Unlock()
 	_ = s.card.Close()
-	// A handshake that the guest left unanswered ends only with its endpoint.
+	// A handshake that the guest leaves unanswered ends only when its endpoint is closed. Another
+	// may begin just after the endpoints were closed, so they are closed again until all jobs have
+	// ended.
 	ended := make(chan struct{})
 	go func() {
 		s.jobs.Wait()
@@ -243,7 +229,7 @@ func (s *Stack) Close() {
 		select {
 		case <-ended:
 			waiting = false
-		case <-time.After(100 * time.Millisecond): // one may have begun since
+		case <-time.After(100 * time.Millisecond):
 		}
 	}
 	s.stack.Destroy()
