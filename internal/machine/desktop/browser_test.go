@@ -30,14 +30,16 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// rig is the desktop image's programs, on this host. The page tells what it saw.
+// rig runs the desktop image's programs on this host, with a page that reports each event that it
+// sees.
 type rig struct {
 	*testing.T
 	desktop *Desktop
 	env     []string
-	told    chan string
+	reports chan string
 	display string
-	work    int // how many more times the guest is found working
+	// work is how many more times Working reports true.
+	work int
 }
 
 func (r *rig) DialDisplay(ctx context.Context) (io.ReadWriteCloser, error) {
@@ -55,9 +57,12 @@ func (r *rig) Working(context.Context) bool {
 // start runs a program until the test ends, and returns what it prints.
 func (r *rig) start(argv ...string) io.Reader {
 	cmd := exec.CommandContext(r.Context(), argv[0], argv[1:]...)
-	cmd.Env, cmd.SysProcAttr = r.env, &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	cmd.Env = r.env
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	cmd.WaitDelay, cmd.Stderr = time.Minute, io.Discard // so that Wait waits for its children too
+	// With a pipe for its errors, Wait also waits for the program's children.
+	cmd.Stderr = io.Discard
+	cmd.WaitDelay = time.Minute
 	out := must(cmd.StdoutPipe())
 	if err := cmd.Start(); err != nil {
 		r.Fatal(err)
@@ -67,20 +72,22 @@ func (r *rig) start(argv ...string) io.Reader {
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{T: t, told: make(chan string, 100), env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "LANG=C.UTF-8"}}
+	env := []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "LANG=C.UTF-8"}
+	r := &rig{T: t, reports: make(chan string, 100), env: env}
 	must(fmt.Fscan(r.start("Xvfb", "-displayfd", "1", "-screen", "0", "800x600x24", "-noreset"), &r.display))
 	r.env = append(r.env, "DISPLAY=:"+r.display)
 	r.desktop = New(r, true)
 	must(fmt.Fscan(r.start("openbox", "--startup", "echo managing"), new(string)))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if req.Method == http.MethodPost {
-			r.told <- string(must(io.ReadAll(req.Body)))
+			r.reports <- string(must(io.ReadAll(req.Body)))
 		} else {
 			http.ServeFile(w, req, "testdata/page.html")
 		}
 	}))
 	t.Cleanup(server.Close)
-	r.start("chromium", "--no-sandbox", "--test-type", "--no-first-run", "--disable-gpu", "--disable-background-networking", "--password-store=basic",
+	r.start("chromium", "--no-sandbox", "--test-type", "--no-first-run", "--disable-gpu",
+		"--disable-background-networking", "--password-store=basic",
 		"--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--kiosk", server.URL)
 	r.want("ready")
 	r.do(api.DesktopAction{Action: "screenshot"})
@@ -97,7 +104,7 @@ func (r *rig) want(reports ...string) {
 	r.Helper()
 	for _, want := range reports {
 		select {
-		case got := <-r.told:
+		case got := <-r.reports:
 			if got != want {
 				r.Fatalf("the page saw %q, want %q", got, want)
 			}
@@ -153,10 +160,12 @@ func TestABrowserSeesEachAction(t *testing.T) {
 	r.want("wheel 0 1", "wheel -1 0")
 
 	r.work = 3
-	if r.do(api.DesktopAction{Action: "screenshot"}); r.work > 0 {
+	r.do(api.DesktopAction{Action: "screenshot"})
+	if r.work > 0 {
 		t.Error("a picture was taken while the guest still worked")
 	}
-	if _, err := r.desktop.Begin(t.Context(), must(Parse(api.DesktopAction{Action: "click", At: at(800, 0)}, nil))); !strings.Contains(fmt.Sprint(err), "800x600") {
+	offScreen := must(Parse(api.DesktopAction{Action: "click", At: at(800, 0)}, nil))
+	if _, err := r.desktop.Begin(t.Context(), offScreen); !strings.Contains(fmt.Sprint(err), "800x600") {
 		t.Errorf("a click off the screen: %v", err)
 	}
 }

@@ -21,7 +21,7 @@ var recipe embed.FS
 
 const suite = "trixie"
 
-// packages are installed on top of Debian's required ones.
+// packages are installed on top of the packages that Debian marks as required.
 var packages = []string{
 	"apt", "ca-certificates", "curl", "git", "iproute2", "kmod", "less", "openssh-client", "procps", "rsync", "sudo",
 	"python3", "python-is-python3", "python3-pip", "python3-venv",
@@ -39,25 +39,28 @@ var steps = []struct{ name, marker string }{
 	{"packing the file system", ""},
 }
 
-// build is one attempt at an image, made while holding lock.
+// build is one attempt to build an image.
 type build struct {
 	flavor flavor
 	host   host
+	// lock is the locked file that keeps other builds of this flavor out. The build's tools inherit
+	// it.
 	lock   *os.File
 	report func(Progress)
 	// out is the folder in the cache that becomes the image.
 	out string
-	// scratchLink is a link in the cache to the scratch folder. It is made
-	// before the folder, so that a killed build's is always found.
+	// scratchLink is a link in the cache to the scratch folder. It is made before the folder, so
+	// that the scratch folder of a killed build can always be found.
 	scratchLink string
 }
 
-// Entries of the scratch folder, beside the recipe's files.
+// These are the entries of the scratch folder, besides the recipe.
 const (
 	treeName = "tree"
 	keysName = "keys"
 )
 
+// run builds the image into b.out.
 func (b *build) run(ctx context.Context) error {
 	if err := os.Mkdir(b.out, 0o700); err != nil {
 		return err
@@ -78,18 +81,25 @@ func (b *build) run(ctx context.Context) error {
 	if err := b.pack(ctx, scratch); err != nil {
 		return err
 	}
-	var id [16]byte
-	_, _ = rand.Read(id[:]) // It never fails.
-	data, err := json.Marshal(manifest{ID: hex.EncodeToString(id[:]), KernelRelease: release})
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(filepath.Join(b.out, manifestName), data, 0o644); err != nil {
+	if err := b.writeManifest(release); err != nil {
 		return err
 	}
 	return os.Chmod(b.out, 0o755)
 }
 
+// writeManifest gives the image a random id.
+func (b *build) writeManifest(kernelRelease string) error {
+	var id [16]byte
+	// rand.Read never fails.
+	_, _ = rand.Read(id[:])
+	data, err := json.Marshal(manifest{ID: hex.EncodeToString(id[:]), KernelRelease: kernelRelease})
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(b.out, manifestName), data, 0o644)
+}
+
+// begin reports that the step with this index in steps has begun.
 func (b *build) begin(step int) {
 	b.report(Progress{Step: steps[step].name, Done: step, Total: len(steps)})
 }
@@ -133,8 +143,8 @@ func (b *build) bootstrap(ctx context.Context, scratch string) error {
 	args := []string{
 		"--mode=unshare", "--format=directory", "--architectures=amd64", "--variant=minbase",
 		"--include=" + strings.Join(slices.Concat(packages, b.flavor.packages), ","),
-		// A file and a folder, to replace both of the places where the host's
-		// apt keeps the keys that it trusts.
+		// The keyring is given as a file and as a folder, to replace both of the places where the
+		// host's apt keeps the keys that it trusts.
 		"--keyring=" + filepath.Join(scratch, keysName, "debian.gpg"),
 		"--keyring=" + filepath.Join(scratch, keysName),
 		"--skip=check/signed-by",
@@ -178,7 +188,7 @@ func (b *build) pack(ctx context.Context, scratch string) (err error) {
 	return b.mmdebstrap(ctx, []string{"--unshare-helper", "sh", script, tree, passedFilePath, b.flavor.size}, f, nil)
 }
 
-// clean removes what this build, or a killed one before it, has left.
+// clean removes what this build, or an earlier build that was killed, has left behind.
 func (b *build) clean(ctx context.Context) error {
 	if err := os.RemoveAll(b.out); err != nil {
 		return err
@@ -215,6 +225,7 @@ func (b *build) removeScratch(ctx context.Context, scratch string) error {
 	return os.RemoveAll(scratch)
 }
 
+// ownedFolder reports whether path is a folder, and not a link, that belongs to this user.
 func ownedFolder(path string) bool {
 	info, err := os.Lstat(path)
 	return err == nil && info.IsDir() && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()

@@ -1,7 +1,6 @@
 package image
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,11 +14,15 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
+// image returns a flavor's image from the cache, and builds it first if it is not there.
 func (h host) image(ctx context.Context, f flavor, cacheDir string, report func(Progress)) (*Image, error) {
 	if img, err := f.cached(cacheDir); img != nil || err != nil {
 		return img, err
 	}
-	if err := cmp.Or(h.check(), h.checkMirror()); err != nil {
+	if err := h.check(); err != nil {
+		return nil, err
+	}
+	if err := h.checkMirror(); err != nil {
 		return nil, err
 	}
 	if report == nil {
@@ -33,12 +36,14 @@ func (h host) image(ctx context.Context, f flavor, cacheDir string, report func(
 		return nil, fmt.Errorf("build the %s image: %w", f.name, ctx.Err())
 	default:
 		return nil, api.Errorf(api.CodeImageBuildFailed, "build the %s image: %v", f.name, err).
-			WithHint("Check that a Debian mirror can be reached (RAMET_DEBIAN_MIRROR names another) and that %s and %s are writable with %s free, then try again. docs/image.md lists what a build needs.", h.tempDir, cacheDir, f.space)
+			WithHint("Check that a Debian mirror can be reached (RAMET_DEBIAN_MIRROR names another) "+
+				"and that %s and %s are writable with %s free, then try again. "+
+				"docs/image.md lists what a build needs.", h.tempDir, cacheDir, f.space)
 	}
 }
 
-// buildOnce builds and publishes the image, unless another process has by the
-// time the lock is free.
+// buildOnce takes the flavor's lock, and then builds and publishes the image, unless another
+// process has built it meanwhile.
 func (h host) buildOnce(ctx context.Context, f flavor, cacheDir string, report func(Progress)) (*Image, error) {
 	dir, err := f.dir(cacheDir)
 	if err != nil {
@@ -68,7 +73,7 @@ func (h host) buildOnce(ctx context.Context, f flavor, cacheDir string, report f
 	if err == nil {
 		err = publish(b.out, dir)
 	}
-	// What this fails to remove, the next build finds and reports.
+	// If this fails, the next build tries again and reports the failure.
 	_ = b.clean(context.WithoutCancel(ctx))
 	if err != nil {
 		return nil, err
@@ -95,7 +100,7 @@ func flock(ctx context.Context, f *os.File, waiting func()) error {
 	}
 }
 
-// publish makes the folder from durable, then renames it to dir.
+// publish syncs the folder from and all in it, and then renames it to dir.
 func publish(from, dir string) error {
 	err := filepath.WalkDir(from, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil {
@@ -106,7 +111,7 @@ func publish(from, dir string) error {
 	if err != nil {
 		return err
 	}
-	// Only the remains of an image can be here.
+	// If dir exists, it holds only the remains of a damaged image.
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}

@@ -60,11 +60,13 @@ func (h host) check() error {
 	var missing, packages []string
 	for _, t := range tools {
 		if h.find(t.name) == "" {
-			missing, packages = append(missing, t.name), append(packages, t.pkg)
+			missing = append(missing, t.name)
+			packages = append(packages, t.pkg)
 		}
 	}
 	if _, err := os.Stat(h.keyring); err != nil {
-		missing, packages = append(missing, h.keyring), append(packages, "debian-archive-keyring")
+		missing = append(missing, h.keyring)
+		packages = append(packages, "debian-archive-keyring")
 	}
 	if len(missing) > 0 {
 		return api.Errorf(api.CodeMissingTool, "building the default image needs %s", strings.Join(missing, ", ")).
@@ -73,6 +75,7 @@ func (h host) check() error {
 	return h.checkSubIDs()
 }
 
+// checkSubIDs checks that this user has the subordinate ids that a build without root needs.
 func (h host) checkSubIDs() error {
 	for _, file := range h.subIDs {
 		u, err := user.Current()
@@ -84,8 +87,10 @@ func (h host) checkSubIDs() error {
 		data, _ := os.ReadFile(file)
 		grants := func(line string) bool { return strings.HasPrefix(line, u.Username+":") }
 		if !slices.ContainsFunc(strings.Split(string(data), "\n"), grants) {
-			return api.Errorf(api.CodeMissingTool, "building the default image without root needs a range of ids for %s in %s", u.Username, file).
-				WithHint("Run `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 %s`, with another range if a user has that one.", u.Username)
+			return api.Errorf(api.CodeMissingTool,
+				"building the default image without root needs a range of ids for %s in %s", u.Username, file).
+				WithHint("Run `sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 %s`, "+
+					"with another range if a user has that one.", u.Username)
 		}
 	}
 	return nil
@@ -101,7 +106,8 @@ func (h host) checkMirror() error {
 	}
 	// The value is not quoted, because it may hold a password.
 	return api.Errorf(api.CodeImageBuildFailed, "RAMET_DEBIAN_MIRROR is not an HTTP or HTTPS URL").
-		WithHint("Set it to the URL of the folder that holds a mirror's dists, or unset it. Then run `ramet stop`, so that the daemon reads it again.")
+		WithHint("Set it to the URL of the folder that holds a mirror's dists, or unset it. " +
+			"Then run `ramet stop`, so that the daemon reads it again.")
 }
 
 // find returns the path of a tool, or "" if the host lacks it.

@@ -1,6 +1,9 @@
 // Package image builds and caches what a VM boots from: a root file system, a
 // kernel, and an initramfs that holds the agent. docs/image.md describes the
 // default image and the cache.
+//
+// Start with Default. cache.go finds or publishes an image, build.go runs mmdebstrap with the
+// scripts in the folder recipe, and initramfs.go packs the agent.
 package image
 
 import (
@@ -13,13 +16,15 @@ import (
 	"path/filepath"
 )
 
-// The entries of a built image's folder.
+// These are the entries of a built image's folder.
 const (
 	manifestName = "image.json"
 	rootFSName   = "rootfs.ext4"
 	kernelName   = "vmlinux"
 	modulesName  = "modules"
 )
+
+const defaultPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // Config is how commands run in an image unless they ask otherwise.
 type Config struct {
@@ -44,6 +49,9 @@ type Image struct {
 	modules string
 }
 
+// Modules returns the folder of the kernel's modules, which is named for the kernel's release.
+func (img *Image) Modules() string { return img.modules }
+
 // Progress says that Step has begun, and that Done of Total steps are over.
 type Progress struct {
 	Step        string
@@ -66,7 +74,7 @@ func Default(ctx context.Context, cacheDir string, report func(Progress)) (*Imag
 	return thisHost().image(ctx, defaultFlavor, cacheDir, report)
 }
 
-// Desktop is Default for the image with a display and a browser.
+// Desktop returns the image with a display and a browser, in the same way as Default.
 func Desktop(ctx context.Context, cacheDir string, report func(Progress)) (*Image, error) {
 	return thisHost().image(ctx, desktopFlavor, cacheDir, report)
 }
@@ -76,9 +84,10 @@ func Desktop(ctx context.Context, cacheDir string, report func(Progress)) (*Imag
 // as not built.
 func Cached(cacheDir string) (*Image, error) { return defaultFlavor.cached(cacheDir) }
 
-// CachedDesktop is Cached for the image that Desktop builds.
+// CachedDesktop returns the desktop image if it is built, in the same way as Cached.
 func CachedDesktop(cacheDir string) (*Image, error) { return desktopFlavor.cached(cacheDir) }
 
+// cached returns the flavor's image, or nil, nil if it is not built or is damaged.
 func (f flavor) cached(cacheDir string) (*Image, error) {
 	dir, err := f.dir(cacheDir)
 	if err != nil {
@@ -94,6 +103,7 @@ func (f flavor) cached(cacheDir string) (*Image, error) {
 	return img, nil
 }
 
+// load reads the image in dir, and checks that its files exist.
 func (f flavor) load(dir string) (*Image, error) {
 	data, err := os.ReadFile(filepath.Join(dir, manifestName))
 	if err != nil {
@@ -109,7 +119,7 @@ func (f flavor) load(dir string) (*Image, error) {
 		RootFS: filepath.Join(dir, rootFSName),
 		Kernel: filepath.Join(dir, kernelName),
 		Config: Config{
-			Env:  append([]string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8"}, f.env...),
+			Env:  append([]string{defaultPath, "LANG=C.UTF-8"}, f.env...),
 			User: "root",
 		},
 		modules: filepath.Join(dir, modulesName, m.KernelRelease),

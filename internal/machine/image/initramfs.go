@@ -43,7 +43,7 @@ func (img *Image) Initramfs(agent string, drivers ...string) ([]byte, error) {
 	return encodeCPIO(entries), nil
 }
 
-// cpioEntry is a file that root owns. major and minor are a device node's.
+// cpioEntry is a file that root owns. major and minor are set only for a device node.
 type cpioEntry struct {
 	name         string
 	mode         int
@@ -59,8 +59,9 @@ func encodeCPIO(entries []cpioEntry) (out []byte) {
 	for i, e := range append(entries, cpioEntry{name: "TRAILER!!!"}) {
 		name := e.name + "\x00"
 		header := []byte("070701")
-		// inode, mode, uid, gid, links, mtime, size, the holding device, this
-		// device, the name's size, checksum.
+		// The fields are the inode, mode, uid, gid, number of links, mtime, size, the major and
+		// minor of the holding device, the major and minor of this device, the size of the name,
+		// and a checksum.
 		for _, field := range []int{i + 1, e.mode, 0, 0, 1, 0, len(e.data), 0, 0, e.major, e.minor, len(name), 0} {
 			header = fmt.Appendf(header, "%08X", field)
 		}

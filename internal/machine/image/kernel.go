@@ -38,7 +38,7 @@ func copyKernel(tree, out string) (release string, err error) {
 	return release, os.CopyFS(filepath.Join(out, modulesName), os.DirFS(modules))
 }
 
-// Offsets in a bzImage, from the kernel's x86 boot protocol.
+// These offsets in a bzImage come from the kernel's x86 boot protocol.
 const (
 	bzSetupSectors  = 0x1f1
 	bzMagic         = 0x202

@@ -11,8 +11,8 @@ import (
 	"github.com/ulikunitz/xz"
 )
 
-// loadOrder returns the paths, in a module tree, of the named modules and all
-// that they need, each after its dependencies. Built-in ones are left out.
+// loadOrder returns the paths, in a module tree, of the named modules and of all that they need,
+// each after its dependencies. It leaves out the modules that are built into the kernel.
 func loadOrder(tree fs.FS, names []string) ([]string, error) {
 	builtin, err := fs.ReadFile(tree, "modules.builtin")
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -16,33 +17,23 @@ const passedFilePath = "/proc/self/fd/4"
 // tailLines is how much of a failed tool's output its error quotes.
 const tailLines = 20
 
-// mmdebstrap runs that tool and calls onLine with each line that it prints.
-// file and onLine may be nil.
+// mmdebstrap runs mmdebstrap, and calls onLine with each line that it prints. The tool finds file
+// at passedFilePath. file and onLine may be nil.
 //
-// The tool forks, changes ids and ignores polite signals, so a parent-death
-// signal would not stop it. It joins the process group of a guard instead,
-// which kills the group when its input ends: on return, on cancellation, or
-// when this process dies. The group includes the first process of the tool's
-// PID namespace, which takes all the others with it. They inherit the cache's
-// lock, so no other build starts before the last of them is gone.
+// The tool forks, changes ids and ignores polite signals, so a parent-death signal would not stop
+// it. It joins the process group of a guard instead, which kills the group on return, on
+// cancellation, or when this process dies. The group includes the first process of the tool's PID
+// namespace, which takes all the others with it. They inherit the cache's lock, so no other build
+// starts before the last of them is gone.
 func (b *build) mmdebstrap(ctx context.Context, args []string, file *os.File, onLine func(string)) error {
-	guard := exec.CommandContext(ctx, "/bin/sh", "-c", "read -r _; kill -s KILL 0")
-	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	lifeline, err := guard.StdinPipe()
+	group, killGroup, err := startGuard(ctx)
 	if err != nil {
 		return err
 	}
-	guard.Cancel = lifeline.Close
-	if err := guard.Start(); err != nil {
-		return err
-	}
-	defer func() {
-		_ = lifeline.Close()
-		_ = guard.Wait() // It ends by its own signal.
-	}()
+	defer killGroup()
 
 	cmd := exec.CommandContext(ctx, b.host.find("mmdebstrap"), args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: guard.Process.Pid}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
 	cmd.Dir = "/"
 	cmd.Env = b.host.environ()
 	cmd.ExtraFiles = []*os.File{b.lock, file}
@@ -54,9 +45,39 @@ func (b *build) mmdebstrap(ctx context.Context, args []string, file *os.File, on
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	var tail []string
-	for r := bufio.NewReader(output); ; {
-		line, err := r.ReadString('\n')
+	tail := readLines(output, onLine)
+	if err := cmd.Wait(); err != nil {
+		return fmt.Errorf("mmdebstrap: %w; its last lines:\n%s", err, strings.Join(tail, "\n"))
+	}
+	return nil
+}
+
+// startGuard starts a shell that leads a new process group, and that kills the whole group once its
+// input ends. The input ends when killGroup is called, when ctx ends, or when this process dies.
+func startGuard(ctx context.Context) (group int, killGroup func(), err error) {
+	guard := exec.CommandContext(ctx, "/bin/sh", "-c", "read -r _; kill -s KILL 0")
+	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	input, err := guard.StdinPipe()
+	if err != nil {
+		return 0, nil, err
+	}
+	guard.Cancel = input.Close
+	if err := guard.Start(); err != nil {
+		return 0, nil, err
+	}
+	return guard.Process.Pid, func() {
+		_ = input.Close()
+		// Wait always returns an error, because the guard dies of its own signal.
+		_ = guard.Wait()
+	}, nil
+}
+
+// readLines reads output to its end, and returns the last tailLines lines. It calls onLine, unless
+// that is nil, with each line. Blank lines are skipped.
+func readLines(output io.Reader, onLine func(string)) (tail []string) {
+	lines := bufio.NewReader(output)
+	for {
+		line, err := lines.ReadString('\n')
 		if line = strings.TrimSpace(line); line != "" {
 			tail = append(tail[max(0, len(tail)+1-tailLines):], line)
 			if onLine != nil {
@@ -64,11 +85,7 @@ func (b *build) mmdebstrap(ctx context.Context, args []string, file *os.File, on
 			}
 		}
 		if err != nil {
-			break
+			return tail
 		}
 	}
-	if err := cmd.Wait(); err != nil {
-		return fmt.Errorf("mmdebstrap: %w; its last lines:\n%s", err, strings.Join(tail, "\n"))
-	}
-	return nil
 }

@@ -2,7 +2,7 @@ package x11
 
 import "image"
 
-// Bounds returns those of the screen.
+// Bounds returns the bounds of the screen. It fails for a screen larger than MaxWidth by MaxHeight.
 func (c *Conn) Bounds() (image.Rectangle, error) {
 	c.send(opGetGeometry, 0, c.root)
 	r, err := c.reply(0)
@@ -22,7 +22,8 @@ func (c *Conn) Read(frame *image.RGBA, part image.Rectangle) error {
 	if part = part.Intersect(frame.Rect); part.Empty() {
 		return nil
 	}
-	c.pictures.send(opGetImage, zPixmap, c.root, []uint16{uint16(part.Min.X), uint16(part.Min.Y), uint16(part.Dx()), uint16(part.Dy())}, allPlanes)
+	area := []uint16{uint16(part.Min.X), uint16(part.Min.Y), uint16(part.Dx()), uint16(part.Dy())}
+	c.pictures.send(opGetImage, zPixmap, c.root, area, allPlanes)
 	size := 4 * part.Dx() * part.Dy()
 	r, err := c.pictures.reply(size)
 	if err != nil {
@@ -33,29 +34,36 @@ func (c *Conn) Read(frame *image.RGBA, part image.Rectangle) error {
 		return unfit("its pixels are not of 32 bits")
 	}
 	for y := part.Min.Y; y < part.Max.Y; y++ {
-		for to := frame.Pix[frame.PixOffset(part.Min.X, y):][:4*part.Dx()]; len(to) > 0; to, from = to[4:], from[4:] {
+		row := frame.Pix[frame.PixOffset(part.Min.X, y):][:4*part.Dx()]
+		for to := row; len(to) > 0; to, from = to[4:], from[4:] {
+			// The server's pixels are blue, green, red and an unused byte.
 			to[0], to[1], to[2], to[3] = from[2], from[1], from[0], 0xff
 		}
 	}
 	return nil
 }
 
-// damage follows what is drawn. The server reports the box around all since the
-// last request to forget it, and only when that box grows.
+// damage tracks what is drawn, through the DAMAGE extension. The server keeps a box around all that
+// was drawn since the client last reset it, and sends an event whenever that box grows.
 type damage struct {
+	// opcode and event are the extension's codes on this server.
 	opcode, event byte
-	id            uint32
-	forget        uint16          // the last such request
-	before, after image.Rectangle // it
+	// id names the server's damage object.
+	id uint32
+	// resetSeq is the sequence number of the last request to reset the box.
+	resetSeq uint16
+	// before and after cover what was drawn before and after that request.
+	before, after image.Rectangle
 }
 
-// The requests of the DAMAGE extension.
+// These are the requests of the DAMAGE extension.
 const (
 	damageQueryVersion = 0
 	damageCreate       = 1
 	damageSubtract     = 3
 )
 
+// watchDamage asks the server to report what is drawn on the screen. id is an unused resource id.
 func (c *Conn) watchDamage(id uint32) (err error) {
 	const reportBoundingBox = 2
 	d := &c.damage
@@ -71,9 +79,10 @@ func (c *Conn) watchDamage(id uint32) (err error) {
 	return nil
 }
 
+// note adds the box in a damage event to before or after.
 func (d *damage) note(event []byte) {
 	box := &d.before
-	if le.Uint16(event[2:]) == d.forget {
+	if le.Uint16(event[2:]) == d.resetSeq {
 		box = &d.after
 	}
 	*box = box.Union(rectangle(event[16:]))
@@ -83,9 +92,10 @@ func (d *damage) note(event []byte) {
 func (c *Conn) Drawn() (image.Rectangle, error) {
 	d := &c.damage
 	c.send(d.opcode, damageSubtract, []uint32{d.id, 0, 0})
-	d.forget = c.seq
+	d.resetSeq = c.seq
 	err := c.Sync()
 	drawn := d.before
-	d.before, d.after = d.after, image.Rectangle{}
+	d.before = d.after
+	d.after = image.Rectangle{}
 	return drawn, err
 }

@@ -9,8 +9,9 @@ import (
 	"testing"
 )
 
-// honest returns what a server with a screen of 2x1 says to converse on each stream, up to the picture.
-func honest() (said, pictures []byte) {
+// goodServer returns what a correct server with a screen of 2x1 says to converse on each stream, up
+// to the picture.
+func goodServer() (said, pictures []byte) {
 	setup := make([]byte, 72)
 	setup[26], setup[27], setup[32+38] = 8, 8, 24
 	reply := func(seq byte, at int, field []byte, extra ...byte) []byte {
@@ -20,7 +21,11 @@ func honest() (said, pictures []byte) {
 		return append(packet, extra...)
 	}
 	greeting := append([]byte{1, 0, 0, 0, 0, 0, 18, 0}, setup...)
-	return slices.Concat(greeting, reply(1, 8, []byte{1, 130}), reply(2, 8, []byte{1, 131, 91}), reply(3, 8, nil), reply(5, 16, []byte{2, 0, 1})),
+	xtest := reply(1, 8, []byte{1, 130})
+	damage := reply(2, 8, []byte{1, 131, 91})
+	damageVersion := reply(3, 8, nil)
+	geometry := reply(5, 16, []byte{2, 0, 1})
+	return slices.Concat(greeting, xtest, damage, damageVersion, geometry),
 		slices.Concat(greeting, reply(1, 8, nil, 1, 2, 3, 0, 4, 5, 6, 0))
 }
 
@@ -52,11 +57,11 @@ func converse(said, pictures []byte) (frame *image.RGBA, err error) {
 }
 
 func TestAServerGetsNoMoreMemoryThanTheRequestCallsFor(t *testing.T) {
-	if frame, err := converse(honest()); err != nil || !bytes.Equal(frame.Pix, []byte{3, 2, 1, 255, 6, 5, 4, 255}) {
+	if frame, err := converse(goodServer()); err != nil || !bytes.Equal(frame.Pix, []byte{3, 2, 1, 255, 6, 5, 4, 255}) {
 		t.Fatalf("got %v, %v", frame, err)
 	}
 	const greeting = 80
-	said, pictures := honest()
+	said, pictures := goodServer()
 	wide, long := slices.Clone(said), slices.Clone(pictures)
 	wide[greeting+3*packetSize+17], long[greeting+7] = 0xff, 0xff
 	if _, err := converse(wide, pictures); !errors.Is(err, ErrUnfit) {
@@ -68,7 +73,7 @@ func TestAServerGetsNoMoreMemoryThanTheRequestCallsFor(t *testing.T) {
 }
 
 func FuzzWhatADisplaySays(f *testing.F) {
-	said, pictures := honest()
+	said, pictures := goodServer()
 	f.Add(said, pictures)
 	f.Add(append(said, bytes.Repeat(said[80:], 4)...), pictures)
 	f.Fuzz(func(t *testing.T, said, pictures []byte) {
