@@ -1,5 +1,8 @@
 // Package bench measures Ramet through its public API, beside the same VMM's
 // stock full snapshots in the same run. docs/performance.md gives the method.
+//
+// Start with run.measure, which lists the parts. Each part adds samples of the quantities in
+// quantities.go. report.go sums the samples up, and targets.go compares them with their limits.
 package bench
 
 import (
@@ -16,42 +19,56 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-// Config is one run.
+// Config describes one run of the benchmark.
 type Config struct {
-	Daemon daemon.Config // the run uses a new home inside this one's, and removes it
-	Binary string        // the ramet program
-	Depth  int           // how many commits are made, and the depth of the deep forks
-	Rounds int           // how many times all else is measured
-	Bytes  int64         // what each transfer moves, in whole MiB
-
-	Crowd int      // how many machines run at once
-	Store int64    // the bytes of pages that are stored, in whole MiB
-	Parts []string // some of Parts, or none for all
+	// Daemon configures the run's own daemon. The run makes a new home inside Daemon.Home, and
+	// removes it at the end.
+	Daemon daemon.Config
+	// Binary is the path of the ramet program.
+	Binary string
+	// Depth is how many commits are made in a row, and so the depth of the deep forks.
+	Depth int
+	// Rounds is how many times everything else is measured.
+	Rounds int
+	// Bytes is how much each transfer moves. It must be a whole number of MiB.
+	Bytes int64
+	// Crowd is how many machines run at once in the part "crowd".
+	Crowd int
+	// Store is how many bytes of pages the part "store" stores. It must be a whole number of MiB.
+	Store int64
+	// Parts selects some of the package's Parts. If it is empty, all are run.
+	Parts []string
 	// Spawn makes the first branch, which may have to build the image.
-	Spawn    func(context.Context, *ramet.Client, api.SpawnRequest) (api.Branch, error)
+	Spawn func(context.Context, *ramet.Client, api.SpawnRequest) (api.Branch, error)
+	// Progress is called as each step begins. It must not be nil.
 	Progress func(api.Task)
 }
 
 // Parts names what a run measures, in order.
 var Parts = []string{"commits", "starts", "load", "memory", "throughput", "diff", "crowd", "store", "fleet"}
 
-func (cfg Config) has(parts ...string) bool {
-	return len(cfg.Parts) == 0 || slices.ContainsFunc(parts, func(part string) bool { return slices.Contains(cfg.Parts, part) })
+// wants reports whether any of the given parts was selected.
+func (cfg Config) wants(parts ...string) bool {
+	selected := func(part string) bool { return slices.Contains(cfg.Parts, part) }
+	return len(cfg.Parts) == 0 || slices.ContainsFunc(parts, selected)
 }
 
 // run is a benchmark under way.
 type run struct {
 	Config
 	samples
+	// dir is the run's temporary folder.
 	dir    string
 	client *ramet.Client
-	stock  *baseline
-	daemon int          // its pid
-	branch api.Branch   // the one whose commits are measured
-	line   []api.Commit // its commits, from depth 1
+	// stock is nil until snapshotStock has run.
+	stock     *baseline
+	daemonPID int
+	// branch is the branch whose commits are measured, and history is those commits, from depth 1 on.
+	branch  api.Branch
+	history []api.Commit
 }
 
-// Run measures, on a daemon of its own.
+// Run starts a daemon of its own, measures it, and stops it again.
 func Run(ctx context.Context, cfg Config) (report Report, err error) {
 	r := &run{Config: cfg, samples: samples{}}
 	if err := os.MkdirAll(cfg.Daemon.Home, 0o700); err != nil {
@@ -79,46 +96,56 @@ func Run(ctx context.Context, cfg Config) (report Report, err error) {
 		return report, err
 	}
 	return Report{
-		Fingerprint: root.Commit.Fingerprint, Cores: runtime.NumCPU(), Shape: r.branch.Shape, Depth: cfg.Depth,
-		Measures: r.measures(), Targets: r.targets(root.Commit.Fingerprint.Accelerator), Curves: r.curves(),
+		Fingerprint: root.Commit.Fingerprint,
+		Cores:       runtime.NumCPU(),
+		Shape:       r.branch.Shape,
+		Depth:       cfg.Depth,
+		Measures:    r.measures(),
+		Targets:     r.targets(root.Commit.Fingerprint.Accelerator),
+		Curves:      r.curves(),
 	}, nil
 }
 
+// measure runs the selected parts, and the steps that they depend on, in order.
 func (r *run) measure(ctx context.Context) error {
 	status, err := r.client.Status(ctx)
-	if r.daemon = status.PID; err == nil && r.has("commits", "starts") {
-		err = r.commits(ctx)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = r.client.Hibernate(ctx, r.branch.ID)
-	}
-	for _, part := range []struct {
+	r.daemonPID = status.PID
+	for _, step := range []struct {
 		wanted bool
 		run    func(context.Context) error
 	}{
-		{r.has("commits", "starts", "load", "throughput"), r.snapshotStock},
-		{r.has("load"), r.load},
-		{r.has("starts"), r.starts},
-		{r.has("memory"), r.memory},
-		{r.has("throughput"), r.throughput},
-		{r.has("throughput"), r.stockThroughput},
-		{r.has("diff"), r.diffs},
-		{r.has("crowd"), r.crowd},
-		{r.has("store"), r.store},
-		{r.has("fleet") && r.Daemon.Fleet.Database != "", r.fleet},
+		{r.wants("commits", "starts"), r.commits},
+		{true, func(ctx context.Context) error { return r.hibernate(ctx, r.branch.ID) }},
+		{r.wants("commits", "starts", "load", "throughput"), r.snapshotStock},
+		{r.wants("load"), r.load},
+		{r.wants("starts"), r.starts},
+		{r.wants("memory"), r.memory},
+		{r.wants("throughput"), r.throughput},
+		{r.wants("throughput"), r.stockThroughput},
+		{r.wants("diff"), r.diffs},
+		{r.wants("crowd"), r.crowd},
+		{r.wants("store"), r.store},
+		{r.wants("fleet") && r.Daemon.Fleet.Database != "", r.fleet},
 	} {
-		if err == nil && part.wanted {
-			err = part.run(ctx)
+		if !step.wanted {
+			continue
+		}
+		if err := step.run(ctx); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-// shell returns once a line has run and its commit is durable.
+// shell runs a shell line on the run's own daemon, and returns once the line's commit is durable.
 func (r *run) shell(ctx context.Context, branch, line string) (ramet.Result, error) {
 	return shell(ctx, r.client, branch, line)
 }
 
+// shell runs a shell line through any client. It returns an error unless the line exits with 0.
 func shell(ctx context.Context, c *ramet.Client, branch, line string) (ramet.Result, error) {
 	result, err := c.Run(ctx, branch, api.ExecRequest{Command: line})
 	if err == nil && *result.ExitCode != 0 {
@@ -127,25 +154,40 @@ func shell(ctx context.Context, c *ramet.Client, branch, line string) (ramet.Res
 	return result, err
 }
 
-// with calls use with a new branch, which it then releases.
-func (r *run) with(ctx context.Context, shape api.Shape, use func(branch string) error) error {
-	branch, err := r.client.Spawn(ctx, api.SpawnRequest{Shape: shape})
-	if err == nil {
-		err = use(branch.ID)
-	}
-	if err == nil {
-		_, err = r.client.Release(ctx, branch.ID)
-	}
+func (r *run) hibernate(ctx context.Context, branch string) error {
+	_, err := r.client.Hibernate(ctx, branch)
 	return err
+}
+
+func (r *run) release(ctx context.Context, branch string) error {
+	_, err := r.client.Release(ctx, branch)
+	return err
+}
+
+// withBranch calls use with a new branch, and then releases the branch. A failure ends the whole
+// run, so it needs no release.
+func (r *run) withBranch(ctx context.Context, shape api.Shape, use func(branch string) error) error {
+	branch, err := r.client.Spawn(ctx, api.SpawnRequest{Shape: shape})
+	if err != nil {
+		return err
+	}
+	if err := use(branch.ID); err != nil {
+		return err
+	}
+	return r.release(ctx, branch.ID)
 }
 
 func (r *run) home() string { return filepath.Join(r.dir, "home") }
 
-// repeat calls do n times, as one step of the progress.
-func (r *run) repeat(step string, n int, do func() error) error {
+// slowRounds is how many times the slowest measurements are repeated.
+func (r *run) slowRounds() int { return (r.Rounds + 3) / 4 }
+
+// repeat calls do with each round from 0 to n-1, and reports those rounds as the progress of one
+// step.
+func (r *run) repeat(step string, n int, do func(round int) error) error {
 	for i := range n {
 		r.Progress(api.Task{Step: step, Done: i, Total: n})
-		if err := do(); err != nil {
+		if err := do(i); err != nil {
 			return err
 		}
 	}

@@ -23,32 +23,37 @@ func diskUse(dir string) (bytes int64, err error) {
 	return bytes, err
 }
 
-// commit runs a line, and notes how long its commit paused the machine and took.
-func (r *run) commit(ctx context.Context, branch, line string, as cost) (api.Commit, error) {
+// commit runs a shell line, and records its commit's pause and time to become durable as samples of
+// kind.
+func (r *run) commit(ctx context.Context, branch, line string, kind commitCost) (api.Commit, error) {
 	result, err := r.shell(ctx, branch, line)
 	if err != nil {
 		return api.Commit{}, err
 	}
-	r.since(as.durable, result.EndedAt)
+	r.since(kind.durable, result.EndedAt)
 	made, err := r.client.Resolve(ctx, result.CommitID)
-	r.add(as.pause, made.Commit.PauseMS)
+	r.add(kind.pause, made.Commit.PauseMS)
 	return made.Commit, err
 }
 
-// commits makes a line of commits.
+// commits makes Depth commits in a row on the run's branch.
 func (r *run) commits(ctx context.Context) error {
 	before, err := diskUse(r.home())
 	if err != nil {
 		return err
 	}
-	if err := r.repeat("committing after `true`", r.Depth, func() error {
+	err = r.repeat("committing after `true`", r.Depth, func(int) error {
 		start := time.Now()
 		made, err := r.commit(ctx, r.branch.ID, "true", afterTrue)
+		if err != nil {
+			return err
+		}
 		r.since(execDurable, start)
 		r.add(commitStored, float64(made.StoredBytes))
-		r.line = append(r.line, made)
-		return err
-	}); err != nil {
+		r.history = append(r.history, made)
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	after, err := diskUse(r.home())
@@ -56,29 +61,31 @@ func (r *run) commits(ctx context.Context) error {
 	return err
 }
 
-// fill returns a line that writes pages to the guest's memory. They all differ, from
-// each other and from those of any other call, and do not compress.
-func fill(file string, mib int) string {
+// fillLine returns a shell line that writes mib MiB to a file in the guest's memory. Its pages do
+// not compress, and differ from each other and from those of any other run of the line.
+func fillLine(file string, mib int) string {
 	return fmt.Sprintf(`mkdir -p /ram; mountpoint -q /ram || mount -t tmpfs -o size=90%% ram /ram
 perl -e '$r = pack("C*", map { rand 256 } 1..4088); print pack("Q", $_), $r for 1..%d' >/ram/%s`, mib*256, file)
 }
 
-// load measures commits after much was dirtied, and with much in use.
+// load measures commits after much memory was dirtied, and then commits with much memory in use.
 func (r *run) load(ctx context.Context) error {
-	return r.with(ctx, api.Shape{}, func(branch string) error {
-		err := r.repeat("dirtying memory", (r.Rounds+3)/4, func() (err error) {
-			for i := 0; i < len(dirtyMiB) && err == nil; i++ {
-				_, err = r.commit(ctx, branch, fill(strconv.Itoa(i), dirtyMiB[i]), afterDirty[i])
+	return r.withBranch(ctx, api.Shape{}, func(branch string) error {
+		err := r.repeat("dirtying memory", r.slowRounds(), func(int) error {
+			for i, mib := range dirtyMiB {
+				if _, err := r.commit(ctx, branch, fillLine(strconv.Itoa(i), mib), afterDirty[i]); err != nil {
+					return err
+				}
 			}
-			return err
+			return nil
 		})
-		if err == nil {
-			_, err = r.shell(ctx, branch, "rm /ram/*; "+fill("used", inUseMiB))
-		}
 		if err != nil {
 			return err
 		}
-		return r.repeat("committing with much in use", 3*r.Rounds, func() error {
+		if _, err := r.shell(ctx, branch, "rm /ram/*; "+fillLine("used", inUseMiB)); err != nil {
+			return err
+		}
+		return r.repeat("committing with much in use", 3*r.Rounds, func(int) error {
 			_, err := r.commit(ctx, branch, "true", withMuchInUse)
 			return err
 		})

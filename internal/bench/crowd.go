@@ -11,68 +11,110 @@ import (
 )
 
 const (
+	// sharedMiB is the size of the file in memory that all the forks of a crowd share.
 	sharedMiB = 1024
-	idleTime  = 10 * time.Second
+	// idleTime is how long the CPU use of idle branches is watched.
+	idleTime = 10 * time.Second
 )
 
-// crowd measures many forks of one commit: their memory, their wakes, and their rest.
-func (r *run) crowd(ctx context.Context) error {
-	var forks []api.Branch
-	var before float64
-	err := r.with(ctx, api.Shape{}, func(branch string) error {
-		_, err := r.shell(ctx, branch, fill("shared", sharedMiB))
-		if err == nil {
-			_, err = r.client.Hibernate(ctx, branch)
-		}
-		if before = r.resident(); err == nil {
-			forks, err = r.client.ForkMany(ctx, branch, r.Crowd, api.ForkOptions{})
-		}
-		return err
-	})
-	each := func(step string, atOnce int, forks []api.Branch, do func(id string) error) {
-		var group errgroup.Group
-		group.SetLimit(atOnce)
-		for i := 0; i < len(forks) && err == nil; i++ {
-			r.Progress(api.Task{Step: step, Done: i, Total: len(forks)})
-			group.Go(func() error { return do(forks[i].ID) })
-		}
-		if failure := group.Wait(); err == nil {
-			err = failure
-		}
-	}
-	all := func(step string, call func(context.Context, any) (api.Branch, error)) {
-		each(step, runtime.NumCPU(), forks, func(id string) error { _, err := call(ctx, id); return err })
-	}
-	wake := func(q Quantity, atOnce int, forks []api.Branch) {
-		r.settle(ctx)
-		used := r.cpu()
-		each("waking", atOnce, forks, func(id string) error { _, err := r.shell(ctx, id, "true"); return err })
-		r.settle(ctx)
-		r.add(q, (r.cpu()-used).Seconds()*1000/float64(len(forks)))
-	}
+// branchCall does something to one branch.
+type branchCall func(ctx context.Context, branch string) error
 
-	each("reading shared memory", runtime.NumCPU(), forks, func(id string) error {
-		_, err := r.shell(ctx, id, "dd if=/ram/shared of=/dev/null bs=64K")
-		return err
-	})
-	r.add(forkMemory, (r.resident()-before-sharedMiB<<20)/float64(r.Crowd))
-	all("hibernating", r.client.Hibernate)
+// crowd measures many forks of one commit: their memory, the CPU that they use when idle, and the
+// CPU of their wakes.
+func (r *run) crowd(ctx context.Context) error {
+	forks, residentBefore, err := r.forkCrowd(ctx)
 	if err != nil {
 		return err
 	}
+	cores := runtime.NumCPU()
+	readShared := r.shellCall("dd if=/ram/shared of=/dev/null bs=64K")
+	if err := r.forEach(ctx, "reading shared memory", forks, cores, readShared); err != nil {
+		return err
+	}
+	r.add(forkMemory, (r.resident()-residentBefore-sharedMiB<<20)/float64(r.Crowd))
+
+	if err := r.forEach(ctx, "hibernating", forks, cores, r.hibernate); err != nil {
+		return err
+	}
 	r.settle(ctx)
-	r.add(idleHibernated, r.share(ctx, idleTime)/float64(r.Crowd))
-	for i := range min(r.Rounds, r.Crowd) {
-		wake(wakeAlone, 1, forks[i:i+1])
-		if i == 0 {
-			r.add(idleRunning, r.share(ctx, idleTime))
+	r.add(idleHibernated, r.cpuShare(ctx, idleTime)/float64(r.Crowd))
+
+	if err := r.wakeOneByOne(ctx, forks[:min(r.Rounds, r.Crowd)]); err != nil {
+		return err
+	}
+	if err := r.forEach(ctx, "hibernating", forks, cores, r.hibernate); err != nil {
+		return err
+	}
+	if err := r.wakeAtOnce(ctx, forks, wakeTogether); err != nil {
+		return err
+	}
+	return r.forEach(ctx, "releasing", forks, cores, r.release)
+}
+
+// forkCrowd makes Crowd forks of a guest that holds the shared file. It also returns how much
+// memory the daemon and its children had just before the forks.
+func (r *run) forkCrowd(ctx context.Context) (forks []api.Branch, residentBefore float64, err error) {
+	err = r.withBranch(ctx, api.Shape{}, func(branch string) (err error) {
+		if _, err := r.shell(ctx, branch, fillLine("shared", sharedMiB)); err != nil {
+			return err
 		}
-		if err == nil { // it keeps its memory, so that each takes fresh pages, as in a crowd
-			_, err = r.client.Suspend(ctx, forks[i].ID)
+		if err := r.hibernate(ctx, branch); err != nil {
+			return err
+		}
+		residentBefore = r.resident()
+		forks, err = r.client.ForkMany(ctx, branch, r.Crowd, api.ForkOptions{})
+		return err
+	})
+	return forks, residentBefore, err
+}
+
+// wakeOneByOne measures the wake of each fork by itself, and the idle CPU use of the first.
+func (r *run) wakeOneByOne(ctx context.Context, forks []api.Branch) error {
+	for i, fork := range forks {
+		if err := r.wakeAtOnce(ctx, []api.Branch{fork}, wakeAlone); err != nil {
+			return err
+		}
+		if i == 0 {
+			r.add(idleRunning, r.cpuShare(ctx, idleTime))
+		}
+		// A suspended fork keeps its memory, so the next wake takes fresh pages from the host, as
+		// it would in a crowd.
+		if _, err := r.client.Suspend(ctx, fork.ID); err != nil {
+			return err
 		}
 	}
-	all("hibernating", r.client.Hibernate)
-	wake(wakeTogether, r.Crowd, forks)
-	all("releasing", r.client.Release)
-	return err
+	return nil
+}
+
+// wakeAtOnce wakes all the forks together, and records the mean CPU time of a wake as a sample of
+// q.
+func (r *run) wakeAtOnce(ctx context.Context, forks []api.Branch, q Quantity) error {
+	r.settle(ctx)
+	before := r.cpuTime()
+	if err := r.forEach(ctx, "waking", forks, len(forks), r.shellCall("true")); err != nil {
+		return err
+	}
+	r.settle(ctx)
+	r.add(q, milliseconds(r.cpuTime()-before)/float64(len(forks)))
+	return nil
+}
+
+// shellCall returns a call that runs a shell line.
+func (r *run) shellCall(line string) branchCall {
+	return func(ctx context.Context, branch string) error {
+		_, err := r.shell(ctx, branch, line)
+		return err
+	}
+}
+
+// forEach makes a call for every fork, up to atOnce at a time, and returns the first error.
+func (r *run) forEach(ctx context.Context, step string, forks []api.Branch, atOnce int, call branchCall) error {
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for i, fork := range forks {
+		r.Progress(api.Task{Step: step, Done: i, Total: len(forks)})
+		group.Go(func() error { return call(ctx, fork.ID) })
+	}
+	return group.Wait()
 }

@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -9,42 +8,50 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-// coldFork is the cost of a fork on a host that has none of a guest's pages.
-type coldFork struct{ stored, read, reads, first Quantity }
+// coldFork is what is measured of a fork on a host that has none of a guest's pages.
+type coldFork struct{ storedBytes, readBytes, requests, firstCommand Quantity }
 
 func coldForkOf(name, title string) coldFork {
 	return coldFork{
-		measured(name+"_stored", "fleet: what is stored of "+title, Bytes), measured(name+"_read", "  a cold fork reads, until a first command is committed", Bytes),
-		measured(name+"_reads", "  in requests", Count), measured(name+"_first", "  in the time", Millis),
+		storedBytes:  measured(name+"_stored", "fleet: what is stored of "+title, Bytes),
+		readBytes:    measured(name+"_read", "  a cold fork reads, until a first command is committed", Bytes),
+		requests:     measured(name+"_reads", "  in requests", Count),
+		firstCommand: measured(name+"_first", "  in the time", Millis),
 	}
 }
 
-// fleetMiB is what the 1 GiB guest holds in its memory once it is in use.
+// fleetMiB is how much the fleet's 1 GiB guest holds in its memory once it is in use.
 const fleetMiB = 768
 
+// fleet measures a fleet on the user's Postgres and S3. The host "near" owns the guest, and hosts
+// named "far" come and go.
 func (r *run) fleet(ctx context.Context) error {
 	return r.withServices(ctx, func(s services) error {
-		return s.withHost(ctx, "near", func(near *ramet.Client) error {
-			shape := api.Shape{MemoryBytes: 1 << 30}
-			b, err := near.Spawn(ctx, api.SpawnRequest{Shape: shape})
-			if err == nil {
-				err = s.coldForks(ctx, near, b.ID, "true", coldFresh)
-			}
-			if err == nil {
-				err = r.with(ctx, shape, func(alone string) error { return s.commits(ctx, near, b.ID, alone) })
-			}
-			if err == nil {
-				err = s.upkeep(ctx, near, b.ID)
-			}
-			if err != nil {
-				return err
-			}
-			return s.coldForks(ctx, near, b.ID, fill("used", fleetMiB), coldInUse)
-		})
+		return s.withHost(ctx, "near", func(near *ramet.Client) error { return s.measureFleet(ctx, near) })
 	})
 }
 
-func traffic(ctx context.Context, c *ramet.Client) (api.StoreTraffic, error) {
+func (s services) measureFleet(ctx context.Context, near *ramet.Client) error {
+	shape := api.Shape{MemoryBytes: 1 << 30}
+	branch, err := near.Spawn(ctx, api.SpawnRequest{Shape: shape})
+	if err != nil {
+		return err
+	}
+	if err := s.coldForks(ctx, near, branch.ID, "true", coldFresh); err != nil {
+		return err
+	}
+	err = s.withBranch(ctx, shape, func(alone string) error { return s.fleetCommits(ctx, near, branch.ID, alone) })
+	if err != nil {
+		return err
+	}
+	if err := s.secondHost(ctx, near, branch.ID); err != nil {
+		return err
+	}
+	return s.coldForks(ctx, near, branch.ID, fillLine("used", fleetMiB), coldInUse)
+}
+
+// storeTraffic returns what a host has read from and written to S3 so far.
+func storeTraffic(ctx context.Context, c *ramet.Client) (api.StoreTraffic, error) {
 	status, err := c.Status(ctx)
 	if err != nil {
 		return api.StoreTraffic{}, err
@@ -52,52 +59,67 @@ func traffic(ctx context.Context, c *ramet.Client) (api.StoreTraffic, error) {
 	return *status.Store, nil
 }
 
-// coldForks runs a line, and forks that commit on new hosts.
-func (s services) coldForks(ctx context.Context, near *ramet.Client, branch, line string, as coldFork) error {
+// coldForks runs a shell line, and then forks its commit on a new host in each round.
+func (s services) coldForks(ctx context.Context, near *ramet.Client, branch, line string, kind coldFork) error {
 	s.Progress(api.Task{Step: "preparing a guest in the fleet"})
 	if _, err := shell(ctx, near, branch, line); err != nil {
 		return err
 	}
-	return s.repeat("forking on a cold host", (s.Rounds+3)/4, func() error {
-		_, err := near.GC(ctx)
-		var stored api.Storage
-		if err == nil {
-			stored, err = near.GetStorage(ctx)
-		}
-		if s.add(as.stored, float64(stored.StoredBytes)); err != nil {
+	return s.repeat("forking on a cold host", s.slowRounds(), func(int) error {
+		if _, err := near.GC(ctx); err != nil {
 			return err
 		}
-		return s.withHost(ctx, "far", func(far *ramet.Client) error {
-			start := time.Now()
-			fork, err := far.Fork(ctx, branch, api.ForkOptions{BranchOptions: api.BranchOptions{Region: "far"}})
-			if err == nil {
-				_, err = shell(ctx, far, fork.ID, "true")
-			}
-			if s.since(as.first, start); err != nil {
-				return err
-			}
-			used, err := traffic(ctx, far)
-			s.add(as.read, float64(used.ReadBytes))
-			if s.add(as.reads, float64(used.Reads)); err == nil {
-				_, err = far.Release(ctx, fork.ID)
-			}
+		stored, err := near.GetStorage(ctx)
+		if err != nil {
 			return err
-		})
+		}
+		s.add(kind.storedBytes, float64(stored.StoredBytes))
+		return s.withHost(ctx, "far", func(far *ramet.Client) error { return s.forkOnColdHost(ctx, far, branch, kind) })
 	})
 }
 
-func (s services) ask(ctx context.Context, query string) (value float64, err error) {
+func (s services) forkOnColdHost(ctx context.Context, far *ramet.Client, branch string, kind coldFork) error {
+	start := time.Now()
+	fork, err := far.Fork(ctx, branch, api.ForkOptions{BranchOptions: api.BranchOptions{Region: "far"}})
+	if err != nil {
+		return err
+	}
+	if _, err := shell(ctx, far, fork.ID, "true"); err != nil {
+		return err
+	}
+	s.since(kind.firstCommand, start)
+	traffic, err := storeTraffic(ctx, far)
+	if err != nil {
+		return err
+	}
+	s.add(kind.readBytes, float64(traffic.ReadBytes))
+	s.add(kind.requests, float64(traffic.Reads))
+	_, err = far.Release(ctx, fork.ID)
+	return err
+}
+
+// queryNumber runs a query whose result is one number.
+func (s services) queryNumber(ctx context.Context, query string) (value float64, err error) {
 	err = s.db.QueryRow(ctx, query).Scan(&value)
 	return value, err
 }
 
-// commits has a branch in the fleet and one of a host by itself take turns.
-func (s services) commits(ctx context.Context, near *ramet.Client, branch, alone string) error {
-	const logged = `SELECT pg_current_wal_insert_lsn() - '0/0'`
-	n := 10 * s.Rounds
-	before, err := traffic(ctx, near)
-	logBefore, failure := s.ask(ctx, logged)
-	if err = cmp.Or(err, failure); err != nil {
+// written returns a host's traffic with S3 so far, and how many bytes Postgres has written to its
+// log.
+func (s services) written(ctx context.Context, host *ramet.Client) (_ api.StoreTraffic, logBytes float64, _ error) {
+	traffic, err := storeTraffic(ctx, host)
+	if err != nil {
+		return traffic, 0, err
+	}
+	logBytes, err = s.queryNumber(ctx, `SELECT pg_current_wal_insert_lsn() - '0/0'`)
+	return traffic, logBytes, err
+}
+
+// fleetCommits compares commits of branch, in the fleet, with commits of alone, on a host outside
+// it. The two take turns.
+func (s services) fleetCommits(ctx context.Context, near *ramet.Client, branch, alone string) error {
+	before, logBefore, err := s.written(ctx, near)
+	if err != nil {
 		return err
 	}
 	commit := func(c *ramet.Client, branch string, q Quantity) error {
@@ -107,48 +129,90 @@ func (s services) commits(ctx context.Context, near *ramet.Client, branch, alone
 		}
 		return err
 	}
-	err = s.repeat("committing in the fleet", n, func() error {
-		return cmp.Or(commit(near, branch, fleetDurable), commit(s.client, alone, aloneDurable))
+	n := 10 * s.Rounds
+	err = s.repeat("committing in the fleet", n, func(int) error {
+		if err := commit(near, branch, fleetDurable); err != nil {
+			return err
+		}
+		return commit(s.client, alone, aloneDurable)
 	})
-	after, failure := traffic(ctx, near)
-	logAfter, another := s.ask(ctx, logged)
+	if err != nil {
+		return err
+	}
+	after, logAfter, err := s.written(ctx, near)
+	if err != nil {
+		return err
+	}
 	s.add(fleetWrites, float64(after.Writes-before.Writes)/float64(n))
 	s.add(fleetWritten, float64(after.WrittenBytes-before.WrittenBytes)/float64(n))
 	s.add(fleetLogged, (logAfter-logBefore)/float64(n))
-	return cmp.Or(err, failure, another)
+	return nil
 }
 
-// upkeep measures a second host: its calls to the first, its idle life, and a collection.
-func (s services) upkeep(ctx context.Context, near *ramet.Client, branch string) error {
+// secondHost starts a second host, and measures its requests to the first, its idle load on
+// Postgres, and a collection.
+func (s services) secondHost(ctx context.Context, near *ramet.Client, branch string) error {
 	return s.withHost(ctx, "far", func(far *ramet.Client) error {
-		read := func(c *ramet.Client, q Quantity) error {
-			defer s.since(q, time.Now())
-			_, err := c.GetBranch(ctx, branch)
+		if err := s.forwardedRequests(ctx, near, far, branch); err != nil {
 			return err
 		}
-		if err := s.repeat("passing requests on", 10*s.Rounds, func() error { return cmp.Or(read(near, fleetDirect), read(far, fleetPassed)) }); err != nil {
+		if err := s.idleTransactions(ctx); err != nil {
 			return err
 		}
-		s.Progress(api.Task{Step: "watching idle hosts"})
-		const hosts, span = 2, 30 * time.Second // Postgres counts with a delay of up to 10
-		var counts [2]float64
-		for i, wait := range []time.Duration{span / 2, span} {
-			select {
-			case <-time.After(wait):
-			case <-ctx.Done():
-			}
-			var err error
-			if counts[i], err = s.ask(ctx, `SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()`); err != nil {
-				return err
-			}
-		}
-		s.add(fleetIdle, (counts[1]-counts[0])/hosts/span.Seconds())
-		start := time.Now()
-		_, err := far.GC(ctx)
-		s.since(fleetCollect, start)
-		used, failure := traffic(ctx, far)
-		s.add(fleetCollectReads, float64(used.Reads))
-		s.add(fleetCollectRead, float64(used.ReadBytes))
-		return cmp.Or(err, failure)
+		return s.collect(ctx, far)
 	})
+}
+
+// forwardedRequests times a request to a branch's owner, and the same request through another host.
+func (s services) forwardedRequests(ctx context.Context, owner, other *ramet.Client, branch string) error {
+	get := func(c *ramet.Client, q Quantity) error {
+		defer s.since(q, time.Now())
+		_, err := c.GetBranch(ctx, branch)
+		return err
+	}
+	return s.repeat("passing requests on", 10*s.Rounds, func(int) error {
+		if err := get(owner, fleetDirect); err != nil {
+			return err
+		}
+		return get(other, fleetPassed)
+	})
+}
+
+// idleTransactions counts the transactions that each of two idle hosts makes in a second.
+func (s services) idleTransactions(ctx context.Context) error {
+	const (
+		hosts = 2
+		span  = 30 * time.Second
+		query = `SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()`
+	)
+	s.Progress(api.Task{Step: "watching idle hosts"})
+	// Postgres's statistics lag by up to 10 seconds, so first let them take in the earlier work.
+	sleep(ctx, span/2)
+	before, err := s.queryNumber(ctx, query)
+	if err != nil {
+		return err
+	}
+	sleep(ctx, span)
+	after, err := s.queryNumber(ctx, query)
+	if err != nil {
+		return err
+	}
+	s.add(fleetIdle, (after-before)/hosts/span.Seconds())
+	return nil
+}
+
+// collect measures a collection on a host that has read no pages yet.
+func (s services) collect(ctx context.Context, far *ramet.Client) error {
+	start := time.Now()
+	if _, err := far.GC(ctx); err != nil {
+		return err
+	}
+	s.since(fleetCollect, start)
+	traffic, err := storeTraffic(ctx, far)
+	if err != nil {
+		return err
+	}
+	s.add(fleetCollectReads, float64(traffic.Reads))
+	s.add(fleetCollectRead, float64(traffic.ReadBytes))
+	return nil
 }

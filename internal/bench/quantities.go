@@ -2,26 +2,34 @@ package bench
 
 import "fmt"
 
-// quantities is all that measured has named, in the order of the report.
+// quantities lists every quantity that measured has declared, in the order of the report.
 var quantities []Quantity
 
+// measured declares a quantity. name is its key in the JSON report. A title that starts with spaces
+// continues the title above it.
 func measured(name, title string, unit Unit) Quantity {
 	quantities = append(quantities, Quantity{name, title, unit})
 	return quantities[len(quantities)-1]
 }
 
-// cost is that of commits of one kind.
-type cost struct{ pause, durable Quantity }
+// commitCost is what is measured of one kind of commit: its pause, and the time from its command's
+// end until it is durable.
+type commitCost struct{ pause, durable Quantity }
 
-func costOf(name, title string) cost {
-	return cost{measured(name+"_pause", "pause to commit "+title, Millis), measured(name+"_durable", "  from the command's end to its durable commit", Millis)}
+func costOf(name, title string) commitCost {
+	return commitCost{
+		pause:   measured(name+"_pause", "pause to commit "+title, Millis),
+		durable: measured(name+"_durable", "  from the command's end to its durable commit", Millis),
+	}
 }
 
-const inUseMiB = 1434 // 1.4 GiB
+// inUseMiB is the 1.4 GiB that a guest holds when it has much memory in use.
+const inUseMiB = 1434
 
+// dirtyMiB lists the amounts of memory that are dirtied before a commit.
 var dirtyMiB = [...]int{4, 16, 64, 256}
 
-func dirtyCosts() (costs [len(dirtyMiB)]cost) {
+func dirtyCosts() (costs [len(dirtyMiB)]commitCost) {
 	for i, mib := range dirtyMiB {
 		costs[i] = costOf(fmt.Sprint("dirty_", mib), fmt.Sprintf("after %d MiB were dirtied", mib))
 	}
@@ -79,9 +87,10 @@ var (
 	fleetCollectReads = measured("fleet_collect_reads", "  its requests", Count)
 	fleetCollectRead  = measured("fleet_collect_read", "  what it reads", Bytes)
 
-	// The peaks of the daemon, the client and the agent, under a transfer and under a larger one.
-	smallPeaks = peaks("small", "a transfer")
-	largePeaks = peaks("large", "one 8 times as large")
+	// These are the peaks of the daemon, the client and the agent, under a transfer and under a
+	// larger transfer.
+	smallPeaks = peaksOf("small", "a transfer")
+	largePeaks = peaksOf("large", "one 8 times as large")
 
 	stockPause     = measured("stock_pause", "stock: pause for a full snapshot", Millis)
 	stockSynced    = measured("stock_synced", "stock: the same, synced", Millis)

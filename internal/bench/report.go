@@ -25,7 +25,7 @@ type Curves struct {
 	DirtyMiB []Point `json:"dirty_mib,omitempty"`
 }
 
-// Point has the medians at one place of a curve.
+// Point holds the medians at one place on a curve.
 type Point struct {
 	At        int     `json:"at"`
 	PauseMS   float64 `json:"pause_ms"`
@@ -35,7 +35,7 @@ type Point struct {
 // Unit is what a figure counts.
 type Unit string
 
-// The units.
+// These are the units of a report.
 const (
 	Millis Unit = "ms"
 	Bytes  Unit = "bytes"
@@ -60,7 +60,8 @@ type Measure struct {
 	P99     float64 `json:"p99"`
 }
 
-// Target is a figure that must not exceed a limit, or must reach it.
+// Target compares a figure with its limit. The limit is an upper bound, or a lower bound if AtLeast
+// is set.
 type Target struct {
 	Quantity
 	Value   float64 `json:"value"`
@@ -69,13 +70,18 @@ type Target struct {
 	Met     bool    `json:"met"`
 }
 
+// samples holds every value that was measured of each quantity, in order.
 type samples map[Quantity][]float64
 
 func (s samples) add(q Quantity, value float64) { s[q] = append(s[q], value) }
 
-func (s samples) since(q Quantity, start time.Time) { s.add(q, time.Since(start).Seconds()*1000) }
+// since adds the time since start as a sample.
+func (s samples) since(q Quantity, start time.Time) { s.add(q, milliseconds(time.Since(start))) }
 
-// percentile is by nearest rank, so it is always a value that was seen, or NaN.
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+// percentile uses the nearest rank, so it returns a value that was measured. Without samples it
+// returns NaN.
 func (s samples) percentile(q Quantity, p float64) float64 { return percentile(s[q], p) }
 
 func percentile(values []float64, p float64) float64 {
@@ -88,7 +94,8 @@ func percentile(values []float64, p float64) float64 {
 
 func (s samples) measures() (all []Measure) {
 	for _, q := range quantities {
-		if len(s[q]) == 0 { // it was not asked for, or cannot be measured here
+		// A quantity has no samples if it was not asked for, or cannot be measured on this host.
+		if len(s[q]) == 0 {
 			continue
 		}
 		all = append(all, Measure{Quantity: q, Samples: len(s[q]), P50: s.percentile(q, 50), P99: s.percentile(q, 99)})
@@ -96,16 +103,26 @@ func (s samples) measures() (all []Measure) {
 	return all
 }
 
-// curves gives the cost of a commit for each tenth of the line, and for each dirty size.
+// curves returns the cost of a commit for each tenth of the history, and for each amount of dirty
+// memory.
 func (s samples) curves() (c Curves) {
 	pauses, times := s[afterTrue.pause], s[afterTrue.durable]
-	for from, step := 0, (len(pauses)+9)/10; from < len(pauses); from += step {
-		to := min(from+step, len(pauses))
-		c.Depth = append(c.Depth, Point{to, percentile(pauses[from:to], 50), percentile(times[from:to], 50)})
+	tenth := (len(pauses) + 9) / 10
+	for from := 0; from < len(pauses); from += tenth {
+		to := min(from+tenth, len(pauses))
+		c.Depth = append(c.Depth, Point{
+			At:        to,
+			PauseMS:   percentile(pauses[from:to], 50),
+			DurableMS: percentile(times[from:to], 50),
+		})
 	}
-	for i, as := range afterDirty {
-		if len(s[as.pause]) > 0 {
-			c.DirtyMiB = append(c.DirtyMiB, Point{dirtyMiB[i], s.percentile(as.pause, 50), s.percentile(as.durable, 50)})
+	for i, kind := range afterDirty {
+		if len(s[kind.pause]) > 0 {
+			c.DirtyMiB = append(c.DirtyMiB, Point{
+				At:        dirtyMiB[i],
+				PauseMS:   s.percentile(kind.pause, 50),
+				DurableMS: s.percentile(kind.durable, 50),
+			})
 		}
 	}
 	return c

@@ -21,7 +21,10 @@ func TestPercentilesAreValuesThatWereSeen(t *testing.T) {
 }
 
 func TestATargetIsMetUpToItsLimitAndLeftOutIfNotMeasured(t *testing.T) {
-	s := samples{afterTrue.pause: {11}, stockPause: {150}, commitGrowth: {64 << 10}, forkDeep: {1, 12, 900}, forkShallow: {10}, wakeFirst: {251}}
+	s := samples{
+		afterTrue.pause: {11}, stockPause: {150}, commitGrowth: {64 << 10},
+		forkDeep: {1, 12, 900}, forkShallow: {10}, wakeFirst: {251},
+	}
 	for accelerator, want := range map[string]map[string]bool{
 		api.AcceleratorEmulation: {"pause": false, "stored": true, "depth": true},
 		api.AcceleratorKVM:       {"fork": true, "wake_first": false, "stored": true, "depth": true},
@@ -42,7 +45,8 @@ func TestTheDepthCurveCoversEveryCommit(t *testing.T) {
 		s.add(afterTrue.pause, float64(i))
 		s.add(afterTrue.durable, float64(10*i))
 	}
-	if got, want := s.curves().Depth, []Point{{2, 0, 0}, {4, 2, 20}, {6, 4, 40}, {8, 6, 60}, {10, 8, 80}, {11, 10, 100}}; !slices.Equal(got, want) {
+	want := []Point{{2, 0, 0}, {4, 2, 20}, {6, 4, 40}, {8, 6, 60}, {10, 8, 80}, {11, 10, 100}}
+	if got := s.curves().Depth; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

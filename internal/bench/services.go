@@ -24,15 +24,21 @@ import (
 // services are a schema in the user's Postgres and a folder in their S3, for one run.
 type services struct {
 	*run
-	db              *pgx.Conn
+	db *pgx.Conn
+	// database and store are the addresses of the schema and the folder, as `ramet serve` takes them.
 	database, store string
 	keyFile         string
 }
 
-// withServices leaves nothing in either.
+// withServices makes the schema and the folder, calls use, and removes both.
 func (r *run) withServices(ctx context.Context, use func(services) error) (err error) {
-	name, fleet := "bench_"+strings.ToLower(rand.Text()[:10]), r.Daemon.Fleet
-	s := services{run: r, store: strings.TrimRight(fleet.Store, "/") + "/" + name, keyFile: filepath.Join(r.dir, "fleet.key")}
+	name := "bench_" + strings.ToLower(rand.Text()[:10])
+	fleet := r.Daemon.Fleet
+	s := services{
+		run:     r,
+		store:   strings.TrimRight(fleet.Store, "/") + "/" + name,
+		keyFile: filepath.Join(r.dir, "fleet.key"),
+	}
 	s3, err := bucket.NewClient(bucket.LocationFromEnv(s.store))
 	if err != nil {
 		return err
@@ -40,19 +46,20 @@ func (r *run) withServices(ctx context.Context, use func(services) error) (err e
 	defer s3.Close()
 	address, err := url.Parse(fleet.Database)
 	if err != nil {
-		return api.Errorf(api.CodeInvalidRequest, "the database's address cannot be read").WithHint("Write postgres://USER:PASSWORD@HOST/DATABASE, with the password percent-encoded.")
+		return api.Errorf(api.CodeInvalidRequest, "the database's address cannot be read").
+			WithHint("Write postgres://USER:PASSWORD@HOST/DATABASE, with the password percent-encoded.")
 	}
 	if s.db, err = pgx.Connect(ctx, fleet.Database); err != nil {
 		return api.Errorf(api.CodeUnavailable, "cannot use Postgres: %v", err).WithHint("Check RAMET_DATABASE.")
 	}
-	after := context.WithoutCancel(ctx)
-	defer func() { _ = s.db.Close(after) }()
+	cleanupCtx := context.WithoutCancel(ctx)
+	defer func() { _ = s.db.Close(cleanupCtx) }()
 	if _, err := s.db.Exec(ctx, "CREATE SCHEMA "+name); err != nil {
 		return err
 	}
 	defer func() {
-		_, failure := s.db.Exec(after, "DROP SCHEMA "+name+" CASCADE")
-		err = errors.Join(err, failure, s3.RemoveAll(after, ""))
+		_, failure := s.db.Exec(cleanupCtx, "DROP SCHEMA "+name+" CASCADE")
+		err = errors.Join(err, failure, s3.RemoveAll(cleanupCtx, ""))
 	}()
 	query := address.Query()
 	query.Set("search_path", name)
@@ -64,27 +71,31 @@ func (r *run) withServices(ctx context.Context, use func(services) error) (err e
 	return use(s)
 }
 
-// withHost calls use with a host whose cache is empty, and whose region is its name.
+// withHost starts a host of the fleet with an empty cache, in the region name. It calls use with a
+// client of that host, and then stops the host.
 func (s services) withHost(ctx context.Context, name string, use func(*ramet.Client) error) (err error) {
 	home := filepath.Join(s.dir, name)
-	serve := exec.CommandContext(context.WithoutCancel(ctx), s.Binary, "serve", "--announce", "--database", s.database, "--store", s.store, "--region", name)
+	serve := exec.CommandContext(context.WithoutCancel(ctx), s.Binary,
+		"serve", "--announce", "--database", s.database, "--store", s.store, "--region", name)
 	serve.Env = append(os.Environ(), "RAMET_HOME="+home, "RAMET_MASTER_KEY_FILE="+s.keyFile)
 	serve.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	announced, err := serve.StdoutPipe()
-	if err == nil {
-		err = serve.Start()
-	}
 	if err != nil {
 		return err
 	}
+	if err := serve.Start(); err != nil {
+		return err
+	}
 	defer func() {
-		_ = serve.Process.Signal(syscall.SIGTERM) // it may have failed to start
+		// The signal fails if the host has already exited.
+		_ = serve.Process.Signal(syscall.SIGTERM)
 		_ = serve.Wait()
 	}()
 	var failure *api.Error
 	if err := json.NewDecoder(announced).Decode(&failure); err != nil {
 		return fmt.Errorf("start a host: %w", err)
-	} else if failure != nil {
+	}
+	if failure != nil {
 		return failure
 	}
 	c, err := ramet.NewWithConfig(ramet.Config{Home: home, Binary: s.Binary})

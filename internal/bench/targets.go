@@ -6,66 +6,121 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// targets returns those whose figures were measured.
-func (s samples) targets(accelerator string) (targets []Target) {
-	median := func(q Quantity) float64 { return s.percentile(q, 50) }
-	add := func(t Target) {
-		if t.Met = t.Value <= t.Limit; t.AtLeast {
-			t.Met = t.Value >= t.Limit
-		}
-		if !math.IsNaN(t.Value) {
-			targets = append(targets, t)
-		}
-	}
-	most := func(name, title string, q Quantity, limit float64) {
-		add(Target{Quantity: Quantity{name, title, q.Unit}, Value: median(q), Limit: limit})
-	}
-	ratio := func(name, title string, q, against Quantity, limit float64) {
-		add(Target{Quantity: Quantity{name, title, Ratio}, Value: median(q) / median(against), Limit: limit})
-	}
-	firsts := []struct {
-		name string
-		Quantity
-	}{{"spawn", spawnFirst}, {"fork", forkFirst}, {"wake", wakeFirst}}
-
+// targets compares the samples with Ramet's targets. It leaves out a target whose figures were not
+// measured.
+func (s samples) targets(accelerator string) []Target {
+	l := &targetList{samples: s}
 	if accelerator == api.AcceleratorKVM {
-		most("fork", "fork, to vCPUs running", forkDeep, 20)
-		most("resume", "resume from suspend", resume, 10)
-		for _, first := range firsts {
-			most(first.Name, first.name+", to a first command", first.Quantity, 250)
-		}
+		l.addLatencyTargets()
 	} else {
-		ratio("pause", "pause, against the stock snapshot's", afterTrue.pause, stockPause, 1.0/20)
-		ratio("pause_in_use", "the same with 1.4 GiB in use", withMuchInUse.pause, stockPause, 1.0/20)
-		ratio("pause_dirty", "pause after 256 MiB, against after `true`", afterDirty[len(afterDirty)-1].pause, afterTrue.pause, 2)
-		ratio("durable", "end to durable commit, against stock synced", afterTrue.durable, stockSynced, 1.0/15)
-		add(Target{Quantity: Quantity{"fork", "fork to vCPUs running, against stock", Ratio}, Value: max(median(forkShallow), median(forkDeep)) / median(stockRestore), Limit: 1.0 / 8})
-		for _, first := range firsts {
-			ratio(first.Name, first.name+" to a first command, against stock", first.Quantity, stockFirst, 0.6)
-		}
-		add(Target{Quantity: Quantity{"resume", "resume, against 2 VMM calls and a round trip", Ratio}, Value: median(resume) / (2*median(stockResume) + median(roundTrip)), Limit: 1})
+		l.addTargetsAgainstStock()
 	}
-	most("stored", "growth of the home per commit", commitGrowth, 64<<10)
-	ratio("depth_commit", "commit at full depth, against depth 1", deep.durable, shallow.durable, 1.2)
-	ratio("depth", "fork at full depth, against depth 1", forkDeep, forkShallow, 1.2)
-	ratio("large_commit", "commit with 16 GiB, against 2 GiB", withLarge.durable, shallow.durable, 1.5)
-	ratio("large_fork", "fork with 16 GiB, against 2 GiB", forkLarge, forkShallow, 1.5)
-	ratio("diff", "diff beside 100,000 files, against 1,000", largeTree.first, smallTree.first, 2)
-	ratio("cold", "what a cold fork reads, against all that is stored", coldInUse.read, coldInUse.stored, 0.1)
-	ratio("cold_fresh", "the same for a guest that has only booted", coldFresh.read, coldFresh.stored, 0.1)
-	most("fork_memory", "memory of each fork in a crowd", forkMemory, 80<<20)
-	ratio("wake_cpu", "CPU of a wake in a crowd, against alone", wakeTogether, wakeAlone, 1.2)
-	most("daemon_memory", "the daemon's memory with 100 GiB stored", storeScaled, 512<<20)
-	most("idle_running", "an idle running branch", idleRunning, 0.02)
-	most("idle_hibernated", "a hibernated branch", idleHibernated, 0.0001)
-	for _, t := range []struct {
+	l.addCommonTargets()
+	return l.targets
+}
+
+// targetList collects the targets of one report.
+type targetList struct {
+	samples samples
+	targets []Target
+}
+
+func (l *targetList) median(q Quantity) float64 { return l.samples.percentile(q, 50) }
+
+// add decides whether a target is met, and appends it unless its value is NaN.
+func (l *targetList) add(t Target) {
+	if math.IsNaN(t.Value) {
+		return
+	}
+	if t.AtLeast {
+		t.Met = t.Value >= t.Limit
+	} else {
+		t.Met = t.Value <= t.Limit
+	}
+	l.targets = append(l.targets, t)
+}
+
+// atMost adds an upper bound on the median of q.
+func (l *targetList) atMost(name, title string, q Quantity, limit float64) {
+	l.add(Target{Quantity: Quantity{name, title, q.Unit}, Value: l.median(q), Limit: limit})
+}
+
+// ratio adds an upper bound on the median of q, divided by the median of against.
+func (l *targetList) ratio(name, title string, q, against Quantity, limit float64) {
+	l.add(Target{Quantity: Quantity{name, title, Ratio}, Value: l.median(q) / l.median(against), Limit: limit})
+}
+
+// firstCommands lists each way to start a machine, with its time until a first command is
+// committed.
+var firstCommands = []struct {
+	way  string
+	time Quantity
+}{{"spawn", spawnFirst}, {"fork", forkFirst}, {"wake", wakeFirst}}
+
+// addLatencyTargets adds the targets in milliseconds, which apply only on KVM.
+func (l *targetList) addLatencyTargets() {
+	l.atMost("fork", "fork, to vCPUs running", forkDeep, 20)
+	l.atMost("resume", "resume from suspend", resume, 10)
+	for _, first := range firstCommands {
+		l.atMost(first.time.Name, first.way+", to a first command", first.time, 250)
+	}
+}
+
+// addTargetsAgainstStock adds the targets for emulation, which are relative to the same VMM's own
+// snapshots.
+func (l *targetList) addTargetsAgainstStock() {
+	mostDirty := afterDirty[len(afterDirty)-1]
+	l.ratio("pause", "pause, against the stock snapshot's", afterTrue.pause, stockPause, 1.0/20)
+	l.ratio("pause_in_use", "the same with 1.4 GiB in use", withMuchInUse.pause, stockPause, 1.0/20)
+	l.ratio("pause_dirty", "pause after 256 MiB, against after `true`", mostDirty.pause, afterTrue.pause, 2)
+	l.ratio("durable", "end to durable commit, against stock synced", afterTrue.durable, stockSynced, 1.0/15)
+	l.add(Target{
+		Quantity: Quantity{"fork", "fork to vCPUs running, against stock", Ratio},
+		Value:    max(l.median(forkShallow), l.median(forkDeep)) / l.median(stockRestore),
+		Limit:    1.0 / 8,
+	})
+	for _, first := range firstCommands {
+		l.ratio(first.time.Name, first.way+" to a first command, against stock", first.time, stockFirst, 0.6)
+	}
+	l.add(Target{
+		Quantity: Quantity{"resume", "resume, against 2 VMM calls and a round trip", Ratio},
+		Value:    l.median(resume) / (2*l.median(stockResume) + l.median(roundTrip)),
+		Limit:    1,
+	})
+}
+
+// addCommonTargets adds the targets that apply with any accelerator.
+func (l *targetList) addCommonTargets() {
+	l.atMost("stored", "growth of the home per commit", commitGrowth, 64<<10)
+	l.ratio("depth_commit", "commit at full depth, against depth 1", deep.durable, shallow.durable, 1.2)
+	l.ratio("depth", "fork at full depth, against depth 1", forkDeep, forkShallow, 1.2)
+	l.ratio("large_commit", "commit with 16 GiB, against 2 GiB", withLarge.durable, shallow.durable, 1.5)
+	l.ratio("large_fork", "fork with 16 GiB, against 2 GiB", forkLarge, forkShallow, 1.5)
+	l.ratio("diff", "diff beside 100,000 files, against 1,000", largeTree.first, smallTree.first, 2)
+	l.ratio("cold", "what a cold fork reads, against all that is stored", coldInUse.readBytes, coldInUse.storedBytes, 0.1)
+	l.ratio("cold_fresh", "the same for a guest that has only booted", coldFresh.readBytes, coldFresh.storedBytes, 0.1)
+	l.atMost("fork_memory", "memory of each fork in a crowd", forkMemory, 80<<20)
+	l.ratio("wake_cpu", "CPU of a wake in a crowd, against alone", wakeTogether, wakeAlone, 1.2)
+	l.atMost("daemon_memory", "the daemon's memory with 100 GiB stored", storeScaled, 512<<20)
+	l.atMost("idle_running", "an idle running branch", idleRunning, 0.02)
+	l.atMost("idle_hibernated", "a hibernated branch", idleHibernated, 0.0001)
+	for _, rate := range []struct {
 		ramet, stock Quantity
 		floor        float64
-	}{{diskWrite, stockDiskWrite, 0.5}, {diskRead, stockDiskRead, 0.5}, {download, stockDownload, 1}, {upload, stockUpload, 1}} {
-		add(Target{Quantity: Quantity{t.ramet.Name, t.ramet.Title + ", against stock", Ratio}, Value: median(t.ramet) / median(t.stock), Limit: t.floor, AtLeast: true})
+	}{
+		{diskWrite, stockDiskWrite, 0.5},
+		{diskRead, stockDiskRead, 0.5},
+		{download, stockDownload, 1},
+		{upload, stockUpload, 1},
+	} {
+		l.add(Target{
+			Quantity: Quantity{rate.ramet.Name, rate.ramet.Title + ", against stock", Ratio},
+			Value:    l.median(rate.ramet) / l.median(rate.stock),
+			Limit:    rate.floor,
+			AtLeast:  true,
+		})
 	}
-	for i, part := range movers {
-		ratio(part+"_flat", "the "+part+"'s memory, under 8 times the bytes", largePeaks[i], smallPeaks[i], 1.5)
+	for i, program := range transferPrograms {
+		l.ratio(program+"_flat", "the "+program+"'s memory, under 8 times the bytes", largePeaks[i], smallPeaks[i], 1.5)
 	}
-	return targets
 }
