@@ -71,14 +71,16 @@ func TestAChainOfForksUnderADiskWriter(t *testing.T) {
 	g.sh(": >/dev/shm/synced")
 	g.begin(diskWriter)
 	records, forks := 0, 8
-	if *soak || driver.Fingerprint.Accelerator == api.AcceleratorKVM { // as in the lab
+	// The lab, which has KVM, makes the full chain too.
+	if *soak || driver.Fingerprint.Accelerator == api.AcceleratorKVM {
 		forks = 30
 	}
 	for depth := 1; depth <= forks; depth++ {
 		g.sh(awaitRecord)
 		next := g.commit()
 		g.Kill()
-		if g = fork(t, next); depth%10 == 0 || !testing.Short() {
+		g = fork(t, next)
+		if depth%10 == 0 || !testing.Short() {
 			n, err := strconv.Atoi(g.sh(verifyDisk))
 			check(t, err)
 			equal(t, "the writer went on", n > records, true)
@@ -96,7 +98,8 @@ func TestAGuestThatEndsIsReported(t *testing.T) {
 		"killed":      "",
 	} {
 		g := spawn(t, small)
-		if g.begin(line); line == "" {
+		g.begin(line)
+		if line == "" {
 			pid, _ := findVMM(t)
 			check(t, syscall.Kill(pid, syscall.SIGKILL))
 		}

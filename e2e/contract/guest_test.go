@@ -16,14 +16,17 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
-// guest is a machine in a test.
+// guest is a machine in a test. It is also the machine's log, and collects what each command
+// prints.
 type guest struct {
 	*machine.Machine
-	t    *testing.T
-	base catalog.Machine // what it started from
+	t *testing.T
+	// base is the commit that the machine started from.
+	base catalog.Machine
 
-	mu      sync.Mutex
-	printed map[string]string // by command
+	mu sync.Mutex
+	// printed holds each command's output, by the command's id. mu guards it.
+	printed map[string]string
 }
 
 func (*guest) Reserve(context.Context) error { return nil }
@@ -39,7 +42,9 @@ func start(t *testing.T, from catalog.Machine, boot *vm.Boot, link guestlink.Sta
 	t.Helper()
 	g := &guest{t: t, base: from, printed: map[string]string{}}
 	var err error
-	g.Machine, err = host.Start(t.Context(), machine.Config{Store: pages, From: from, Boot: boot, Link: link, Hostname: "test", Log: g, Ended: func() {}})
+	g.Machine, err = host.Start(t.Context(), machine.Config{
+		Store: pages, From: from, Boot: boot, Link: link, Hostname: "test", Log: g, Ended: func() {},
+	})
 	check(t, err)
 	t.Cleanup(g.Kill)
 	check(t, g.Ready(t.Context()))
@@ -100,7 +105,8 @@ func (g *guest) commit() (made catalog.Machine) {
 func (g *guest) begin(line string) string {
 	g.t.Helper()
 	id := rand.Text()
-	check(g.t, g.Link.Start(g.t.Context(), guestlink.Command{ID: id}, guestproto.Start{Line: line, Env: img.Config.Env, Stdin: true}))
+	request := guestproto.Start{Line: line, Env: img.Config.Env, Stdin: true}
+	check(g.t, g.Link.Start(g.t.Context(), guestlink.Command{ID: id}, request))
 	return id
 }
 
@@ -108,7 +114,11 @@ func (g *guest) begin(line string) string {
 func (g *guest) wait(id string) string {
 	g.t.Helper()
 	var end guestlink.Command
-	if err := g.Link.Await(g.t.Context(), id, func(c *guestlink.Command) bool { end = *c; return c.Ended() }); err != nil {
+	ended := func(c *guestlink.Command) bool {
+		end = *c
+		return c.Ended()
+	}
+	if err := g.Link.Await(g.t.Context(), id, ended); err != nil {
 		<-g.Done()
 		g.t.Fatal(g.Err())
 	}
@@ -121,6 +131,7 @@ func (g *guest) wait(id string) string {
 	return strings.TrimSuffix(g.printed[id], "\n")
 }
 
+// sh runs a shell line that must succeed, and returns what it printed.
 func (g *guest) sh(line string) string {
 	g.t.Helper()
 	return g.wait(g.begin(line))

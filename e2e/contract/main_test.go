@@ -1,5 +1,6 @@
-// Package contract holds what every driver must do. It runs real VMs on the
-// real store and FUSE files, with the driver that the environment selects.
+// Package contract tests what every driver must do. It runs real VMs on the real store and FUSE
+// files, with the driver that the environment selects. Start with guest_test.go, which has the
+// helpers that every test uses.
 package contract
 
 import (
@@ -42,10 +43,11 @@ var (
 
 	// readDelay is added to every read of the store's files.
 	readDelay atomic.Int64
-	// appended counts the bytes written to them.
+	// appended counts the bytes written to the store's files.
 	appended atomic.Int64
 )
 
+// slowFS is the real file system, with readDelay and appended applied to the files that it creates.
 type slowFS struct{ vfs.OS }
 
 type slowFile struct{ vfs.File }
@@ -87,10 +89,12 @@ func run(ctx context.Context, m *testing.M) (code int, err error) {
 	if config, err = daemon.FromEnv("test"); err != nil {
 		return 0, err
 	}
-	config.Home, config.Agent = dir, filepath.Join(*binDir, "ramet-guest")
+	config.Home = dir
+	config.Agent = filepath.Join(*binDir, "ramet-guest")
 	if *binDir == "" {
 		config.Agent = filepath.Join(dir, "ramet-guest")
-		if out, err := exec.CommandContext(ctx, "go", "build", "-o", config.Agent, "../../cmd/ramet-guest").CombinedOutput(); err != nil {
+		build := exec.CommandContext(ctx, "go", "build", "-o", config.Agent, "../../cmd/ramet-guest")
+		if out, err := build.CombinedOutput(); err != nil {
 			return 0, fmt.Errorf("build the agent: %w\n%s", err, out)
 		}
 	}
@@ -98,9 +102,11 @@ func run(ctx context.Context, m *testing.M) (code int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	host.Kernels, host.HangLimit = machine.NewKernels(), config.HangLimit
+	host.Kernels = machine.NewKernels()
+	host.HangLimit = config.HangLimit
 	host.Network = network.NewHost(config.NameServer, false)
-	host.Drivers, driver = drivers.All[:1], drivers.All[0].Info()
+	host.Drivers = drivers.All[:1]
+	driver = host.Drivers[0].Info()
 	fmt.Printf("driver: %+v\n", driver.Fingerprint)
 	if img, err = image.Default(ctx, config.Cache, nil); err != nil {
 		return 0, err
@@ -116,9 +122,11 @@ func run(ctx context.Context, m *testing.M) (code int, err error) {
 	return m.Run(), nil
 }
 
-// openStore returns a store that holds the image. It imports that unless an earlier run did.
+// openStore returns a store and the image's disk in it. It imports the image unless an earlier run
+// did.
 func openStore(ctx context.Context, dir string) (s *store.Store, disk store.Volume, err error) {
-	if s, err = store.Open(slowFS{}, filepath.Join(dir, "packs"), seal.Key{}, store.NewCache(store.DefaultCacheBytes)); err != nil {
+	s, err = store.Open(slowFS{}, filepath.Join(dir, "packs"), seal.Key{}, store.NewCache(store.DefaultCacheBytes))
+	if err != nil {
 		return nil, disk, err
 	}
 	note := filepath.Join(dir, "disk.json")

@@ -34,7 +34,8 @@ func findVMM(t *testing.T) (pid int, maps []*procfs.ProcMap) {
 		if parent := parents[p.PID]; parent != os.Getpid() && parents[parent] != os.Getpid() {
 			continue
 		}
-		if args, _ := p.CmdLine(); slices.Contains(args, "ramet-prefetch") { // which may map as much as was added
+		// The prefetching helper maps the memory file too.
+		if args, _ := p.CmdLine(); slices.Contains(args, "ramet-prefetch") {
 			continue
 		}
 		all, err := p.ProcMaps()
@@ -42,12 +43,14 @@ func findVMM(t *testing.T) (pid int, maps []*procfs.ProcMap) {
 		for _, m := range all {
 			// QEMU has added memory in a file of its own, or in none until a load.
 			name := path.Base(m.Pathname)
-			added := strings.HasPrefix(name, "memory1") || driver.Fingerprint.VMM == "qemu" && m.Pathname == "" && m.Perms.Write && m.EndAddr-m.StartAddr == vm.MemoryStep
+			anonymous := m.Pathname == "" && m.Perms.Write && m.EndAddr-m.StartAddr == vm.MemoryStep
+			added := strings.HasPrefix(name, "memory1") || driver.Fingerprint.VMM == "qemu" && anonymous
 			if added {
 				m.Offset = small.MemoryBytes
 			}
 			if added || strings.HasPrefix(name, "memory") {
-				pid, maps = p.PID, append(maps, m)
+				pid = p.PID
+				maps = append(maps, m)
 			}
 		}
 	}
@@ -75,8 +78,11 @@ func (g *guest) verifyMemory() (written map[int64]int) {
 	check(t, err)
 	defer mem.Close()
 
-	const step, present, swapped, file = 2 << 20, 1 << 63, 1 << 62, 1 << 61
-	live, stored, entries := make([]byte, step), make([]byte, step), make([]byte, 8*step/vm.PageSize)
+	const step = 2 << 20
+	// These are bits of an entry in /proc/PID/pagemap.
+	const present, swapped, file = 1 << 63, 1 << 62, 1 << 61
+	live, stored := make([]byte, step), make([]byte, step)
+	entries := make([]byte, 8*step/vm.PageSize)
 	written = map[int64]int{}
 	covered := int64(0)
 	for _, m := range maps {
@@ -85,7 +91,8 @@ func (g *guest) verifyMemory() (written map[int64]int) {
 			if off >= made.Memory.Size {
 				break
 			}
-			if clear(live); off < g.base.Memory.Size {
+			clear(live)
+			if off < g.base.Memory.Size {
 				check(t, pages.ReadAt(g.base.Memory, live, off))
 			}
 			check(t, pages.ReadAt(made.Memory, stored, off))
@@ -134,7 +141,7 @@ func TestScatteredWritesAllOverMemory(t *testing.T) {
 		t.Skip("it runs in `make soak`")
 	}
 	g := spawn(t, large)
-	// One byte in each huge page of nearly all memory, and then others.
+	// For each line of input, the program writes one byte in each huge page of nearly all memory.
 	id := g.begin(`python3 -c '
 import mmap, os, sys
 m = mmap.mmap(-1, 4400 << 20, mmap.MAP_PRIVATE)
@@ -173,7 +180,8 @@ func TestPagesCopiedAheadUnderColdReads(t *testing.T) {
 }
 
 func TestPagesStoredWhileACommandRuns(t *testing.T) {
-	if heavy(t); driver.Tracking != vm.SinceSnapshot {
+	heavy(t)
+	if driver.Tracking != vm.SinceSnapshot {
 		t.Skip("this driver finds written pages only in a pause")
 	}
 	g := spawn(t, small)

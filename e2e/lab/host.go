@@ -19,11 +19,13 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/vm/jail"
 )
 
-// card stands in for a GPU. Its function 0 is an NVMe drive, and 1 a device that has no
-// reset, like a GPU's sound. The two are one IOMMU group.
+// card is the PCI address of an emulated card that stands in for a GPU. Its function 0 is an NVMe
+// drive. Its function 1 cannot be reset, like the sound device of a GPU. The two make one IOMMU
+// group.
 const card = "0000:01:00"
 
-// setUp turns the default image, whose folder's name is $0, into a host for Ramet.
+// setUp is the script that turns the default image into a host for Ramet. $0 is the name of the
+// image's folder in the cache.
 const setUp = `set -e
 mkdir -p /lab "/cache/images/$0" /tools /upper /work
 mount /dev/vdb /lab; mount /dev/vdc "/cache/images/$0"; mount /dev/vdd /tools
@@ -44,61 +46,42 @@ type host struct {
 	guestlink.Discard
 	link *guestlink.Session
 	env  []string
+	// life ends, with the cause, when QEMU or the link does. jobs counts the goroutines that wait
+	// for those two.
 	life context.Context
 	end  context.CancelCauseFunc
 	jobs sync.WaitGroup
 
+	// mu guards printed, which is what the running command has printed.
 	mu      sync.Mutex
 	printed strings.Builder
 }
 
+// boot starts the lab and sets it up. The caller must close it.
 func (k *kit) boot(ctx context.Context) (*host, error) {
 	port, theirs, err := jail.SocketPair()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
-	// A guest in the lab can take minutes over what takes a real one a second.
+	drives, err := k.makeOverlays(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// A guest in the lab can take minutes for what takes a second on real hardware.
 	h := &host{env: append(slices.Clone(k.img.Config.Env), "RAMET_CACHE=/cache", "RAMET_HANG_LIMIT=10m")}
 	h.life, h.end = context.WithCancelCause(ctx)
-	args := []string{
-		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-machine", "q35", "-accel", "tcg", "-m", "6G",
-		// With two vCPUs, a guest in the lab now and then triple-faults.
-		"-cpu", "max", "-smp", "1",
-		"-kernel", k.img.Kernel, "-initrd", k.initramfs, "-serial", "stdio",
-		// The lab can lose its timer interrupt while it runs a guest. A steady tick wakes it again.
-		"-append", "console=ttyS0 loglevel=3 panic=-1 nohz=off highres=off mitigations=off init_on_alloc=0 nowatchdog no_timer_check intel_iommu=on iommu=pt",
-		"-device", "intel-iommu,intremap=on,aw-bits=48", "-device", "pcie-root-port,id=card,chassis=1,addr=10,hotplug=off",
-		"-drive", "if=none,id=nvme,format=raw,cache=unsafe,file=" + strings.ReplaceAll(k.drive, ",", ",,"),
-		"-device", "nvme,bus=card,addr=0.0,multifunction=on,serial=lab,drive=nvme", "-device", "edu,bus=card,addr=0.1",
-		"-device", "virtio-serial-pci", "-chardev", "socket,id=link,fd=3", "-device", "virtserialport,chardev=link,name=" + guestproto.PortName,
-	}
-	// Overlays take the writes, and give the image room to grow.
-	for i, disk := range k.disks {
-		overlay := fmt.Sprintf("%s/overlay%d", k.dir, i)
-		if err := command(ctx, "qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", disk, overlay, "32G"); err != nil {
-			return nil, err
-		}
-		args = append(args, "-drive", "if=virtio,format=qcow2,cache=unsafe,file="+strings.ReplaceAll(overlay, ",", ",,"))
-	}
-	qemu := exec.CommandContext(h.life, k.qemu, args...)
-	qemu.ExtraFiles, qemu.Stdout, qemu.Stderr = []*os.File{theirs}, os.Stderr, os.Stderr
+	qemu := exec.CommandContext(h.life, k.qemu, append(k.machineArgs(), drives...)...)
+	qemu.ExtraFiles = []*os.File{theirs}
+	qemu.Stdout = os.Stderr
+	qemu.Stderr = os.Stderr
 	qemu.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := qemu.Start(); err != nil {
 		return nil, err
 	}
 	h.link = guestlink.New(guestlink.NewState(), h, func() {})
 	h.jobs.Go(func() { h.end(errors.Join(errors.New("the lab ended"), qemu.Wait())) })
-	h.jobs.Go(func() {
-		dialed := false
-		h.end(h.link.Serve(h.life, func(context.Context) (io.ReadWriteCloser, error) {
-			if dialed {
-				return nil, errors.New("the lab's port closed")
-			}
-			dialed = true
-			return port, nil
-		}))
-	})
+	h.jobs.Go(func() { h.end(h.serveLink(port)) })
 	if err = h.link.Identify(h.life, "lab", false); err == nil {
 		_, err = h.run(nil, "bash", "-c", setUp, filepath.Base(filepath.Dir(k.img.RootFS)))
 	}
@@ -109,6 +92,55 @@ func (k *kit) boot(ctx context.Context) (*host, error) {
 	return h, nil
 }
 
+// machineArgs returns QEMU's command line without the disks. The agent's port is descriptor 3.
+func (k *kit) machineArgs() []string {
+	return []string{
+		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-machine", "q35", "-accel", "tcg", "-m", "6G",
+		// With two vCPUs, a guest in the lab now and then triple-faults.
+		"-cpu", "max", "-smp", "1",
+		"-kernel", k.img.Kernel, "-initrd", k.initramfs, "-serial", "stdio",
+		// The lab can lose its timer interrupt while it runs a guest. A steady tick wakes it again.
+		"-append", "console=ttyS0 loglevel=3 panic=-1 nohz=off highres=off " +
+			"mitigations=off init_on_alloc=0 nowatchdog no_timer_check intel_iommu=on iommu=pt",
+		"-device", "intel-iommu,intremap=on,aw-bits=48",
+		"-device", "pcie-root-port,id=card,chassis=1,addr=10,hotplug=off",
+		"-drive", "if=none,id=nvme,format=raw,cache=unsafe,file=" + escapeOption(k.drive),
+		"-device", "nvme,bus=card,addr=0.0,multifunction=on,serial=lab,drive=nvme",
+		"-device", "edu,bus=card,addr=0.1",
+		"-device", "virtio-serial-pci",
+		"-chardev", "socket,id=link,fd=3",
+		"-device", "virtserialport,chardev=link,name=" + guestproto.PortName,
+	}
+}
+
+// makeOverlays makes a new overlay for each disk, and returns QEMU's arguments for them. The
+// overlays take the writes, and give the image room to grow.
+func (k *kit) makeOverlays(ctx context.Context) (args []string, _ error) {
+	for i, disk := range k.disks {
+		overlay := fmt.Sprintf("%s/overlay%d", k.dir, i)
+		if err := command(ctx, "qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", disk, overlay, "32G"); err != nil {
+			return nil, err
+		}
+		args = append(args, "-drive", "if=virtio,format=qcow2,cache=unsafe,file="+escapeOption(overlay))
+	}
+	return args, nil
+}
+
+// escapeOption doubles the commas in the value of one of QEMU's options.
+func escapeOption(value string) string { return strings.ReplaceAll(value, ",", ",,") }
+
+// serveLink runs the link to the agent until port closes. The port cannot be opened again.
+func (h *host) serveLink(port *os.File) error {
+	dialed := false
+	return h.link.Serve(h.life, func(context.Context) (io.ReadWriteCloser, error) {
+		if dialed {
+			return nil, errors.New("the lab's port closed")
+		}
+		dialed = true
+		return port, nil
+	})
+}
+
 // Append implements guestlink.Log.
 func (h *host) Append(_ string, _ api.Stream, data []byte) {
 	h.mu.Lock()
@@ -116,7 +148,8 @@ func (h *host) Append(_ string, _ api.Stream, data []byte) {
 	_, _ = io.MultiWriter(os.Stdout, &h.printed).Write(data)
 }
 
-// run shows what a command prints, and returns that too.
+// run runs a command in the lab, with env added to its environment. It shows what the command
+// prints, and returns that too.
 func (h *host) run(env []string, argv ...string) (string, error) {
 	err := h.link.Run(h.life, guestproto.Start{Line: argv[0], Argv: argv, Env: slices.Concat(h.env, env)})
 	h.mu.Lock()

@@ -20,17 +20,23 @@ import (
 
 // kit is all that the lab boots from.
 type kit struct {
-	qemu      string
+	qemu string
+	// dir is the kit's temporary folder. bin is the folder in it that becomes /lab.
 	dir, bin  string
 	img       *image.Image
 	initramfs string
-	disks     []string // the image, and then /lab, its folder in /cache/images, and /tools
-	drive     string   // what the card stores
+	// disks are the files of the root disk, of /lab, of the image's folder in /cache/images, and of
+	// /tools.
+	disks []string
+	// drive is the file behind the card's NVMe drive.
+	drive string
 }
 
+// firecrackerDir names the folder in /lab for the Firecracker with this index in RAMET_FIRECRACKER.
 func firecrackerDir(i int) string { return "firecracker-" + strconv.Itoa(i) }
 
-// command gives the program a process group of its own, since a mmdebstrap that fails hangs up its whole group.
+// command runs a program on the real host. The program gets a process group of its own, because a
+// mmdebstrap that fails sends SIGHUP to its whole group.
 func command(ctx context.Context, argv ...string) error {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -42,10 +48,15 @@ func command(ctx context.Context, argv ...string) error {
 	return nil
 }
 
-// pack builds the programs of the module that it is run in.
+// pack makes a kit in dir. It builds the programs of the module in the working folder.
 func pack(ctx context.Context, cfg daemon.Config, dir string) (k *kit, err error) {
-	k = &kit{qemu: cmp.Or(cfg.QEMU.Binary, "qemu-system-x86_64"), dir: dir, bin: filepath.Join(dir, "bin"), initramfs: filepath.Join(dir, "initramfs")}
-	k.drive = filepath.Join(dir, "drive")
+	k = &kit{
+		qemu:      cmp.Or(cfg.QEMU.Binary, "qemu-system-x86_64"),
+		dir:       dir,
+		bin:       filepath.Join(dir, "bin"),
+		initramfs: filepath.Join(dir, "initramfs"),
+		drive:     filepath.Join(dir, "drive"),
+	}
 	fmt.Println("== Packing the lab")
 	if k.img, err = image.Default(ctx, cfg.Cache, func(p image.Progress) { fmt.Println(p.Step) }); err != nil {
 		return nil, err
@@ -55,11 +66,15 @@ func pack(ctx context.Context, cfg daemon.Config, dir string) (k *kit, err error
 		return nil, err
 	}
 	steps := [][]string{
-		{"go", "build", "-trimpath", "-o", k.bin + "/", "./cmd/..."}, // as `make build` does, so that they share a cache
+		// The flags are those of `make build`, so that the two share Go's build cache.
+		{"go", "build", "-trimpath", "-o", k.bin + "/", "./cmd/..."},
 		{"go", "test", "-trimpath", "-c", "-o", k.bin + "/", "./e2e", "./e2e/contract", "./internal/machine/vm/jail"},
 		// The image is slow to store in the lab, so both suites bring it stored.
 		{k.bin + "/contract.test", "-test.run=^$", "-bin=" + k.bin, "-store=" + k.bin + "/store"},
-		{"env", "-u", "RAMET_URL", "RAMET_HOME=" + k.bin + "/seed", "sh", "-c", `"$0" spawn --name seed && "$0" release seed && "$0" gc && "$0" stop`, k.bin + "/ramet"},
+		{
+			"env", "-u", "RAMET_URL", "RAMET_HOME=" + k.bin + "/seed",
+			"sh", "-c", `"$0" spawn --name seed && "$0" release seed && "$0" gc && "$0" stop`, k.bin + "/ramet",
+		},
 		{"truncate", "-s", "16M", k.drive},
 	}
 	for i, program := range cfg.Firecrackers {
@@ -94,7 +109,8 @@ func fetchTools(ctx context.Context, cache string) (string, error) {
 		return "", err
 	}
 	defer func() { _ = os.RemoveAll(partial) }()
-	// Not a pipe: tar leaves the padding at the end unread, and mmdebstrap fails if it cannot write that.
+	// The archive goes through a file and not a pipe. tar leaves the padding at the end unread, and
+	// mmdebstrap fails if it cannot write that padding.
 	const script = `mmdebstrap --quiet --mode=unshare --variant=extract --architectures=amd64 --include=qemu-system-x86,fuse3,busybox-static,e2fsprogs \
 		--keyring=/usr/share/keyrings/debian-archive-keyring.gpg trixie "$0/tools.tar" ${RAMET_DEBIAN_MIRROR:+"$RAMET_DEBIAN_MIRROR"}
 		tar -xf "$0/tools.tar" -C "$0" ./usr
@@ -105,7 +121,8 @@ func fetchTools(ctx context.Context, cache string) (string, error) {
 	return tools, os.Rename(partial, tools)
 }
 
-// list returns a pattern for the tests of s that were asked for, or "" for none.
+// list returns a pattern that matches exactly the suite's tests that -run asks for, or "" if there
+// are none.
 func (k *kit) list(ctx context.Context, s suite) (string, error) {
 	out, err := exec.CommandContext(ctx, filepath.Join(k.bin, s.program), "-test.list", cmp.Or(*pattern, ".")).CombinedOutput()
 	if err != nil {

@@ -1,5 +1,7 @@
 // Lab runs the tests that need KVM on a host that has none. It boots an emulated
 // machine whose CPU offers AMD-V, and runs them in there. docs/lab.md describes it.
+//
+// Start with run. kit.go builds what the machine boots from, and host.go boots it.
 package main
 
 import (
@@ -25,31 +27,45 @@ var (
 	only    = flag.String("vmm", "", "run only qemu, only firecracker, or only the Firecracker at this path")
 )
 
-// vmm is one run of the lab.
+// vmm is a VMM to test, with the environment that selects it. The lab boots once for each.
 type vmm struct {
 	name string
 	env  []string
 }
 
-// suite is a test program, run by one user.
+// suite is one run of a test program in the lab.
 type suite struct {
 	title, program string
 	args           []string
-	user           bool
-	before         string // a shell line for root
-	tests          string // narrows the pattern
+	// withoutRoot runs the program as an ordinary user.
+	withoutRoot bool
+	// before is a shell line that root runs first, or empty.
+	before string
+	// tests is a pattern that a test must match besides that of -run. If it is empty, all tests match.
+	tests string
 }
 
+// prebuilt has a suite use the programs that were built outside the lab.
 var prebuilt = []string{"-bin=/lab"}
 
 var suites = []suite{
 	{title: "jail", program: "jail.test"},
 	{title: "contract", program: "contract.test", args: append(prebuilt, "-store=/lab/store")},
 	{title: "end to end", program: "e2e.test", args: append(prebuilt, "-card="+card)},
-	{title: "end to end, without root", program: "e2e.test", args: prebuilt, user: true, tests: "TestDemo|TestAVMM|TestAnImageFromAFile"},
 	{
-		title: "end to end, without namespaces", program: "e2e.test", args: prebuilt, user: true, tests: "TestAForkHasAll|StartedAhead",
-		before: "sysctl user.max_user_namespaces=0",
+		title:       "end to end, without root",
+		program:     "e2e.test",
+		args:        prebuilt,
+		withoutRoot: true,
+		tests:       "TestDemo|TestAVMM|TestAnImageFromAFile",
+	},
+	{
+		title:       "end to end, without namespaces",
+		program:     "e2e.test",
+		args:        prebuilt,
+		withoutRoot: true,
+		tests:       "TestAForkHasAll|StartedAhead",
+		before:      "sysctl user.max_user_namespaces=0",
 	},
 }
 
@@ -57,7 +73,8 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := run(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "lab:", err)
 		os.Exit(1)
 	}
@@ -94,7 +111,8 @@ func run(ctx context.Context) (err error) {
 	return errors.Join(err, summary.Flush())
 }
 
-// choose gives each Firecracker a run in which it comes first, and the others after it.
+// choose returns the VMMs that -vmm asks for. Each Firecracker gets a run in which it is first in
+// RAMET_FIRECRACKER, with the other Firecrackers after it.
 func choose(firecrackers []string) (vmms []vmm) {
 	if *only == "" || *only == "qemu" {
 		vmms = append(vmms, vmm{"qemu", []string{"RAMET_DRIVER=qemu", "RAMET_ACCEL=kvm"}})
@@ -112,7 +130,7 @@ func choose(firecrackers []string) (vmms []vmm) {
 	return vmms
 }
 
-// test boots the lab, and runs every suite on one VMM.
+// test boots the lab, runs every suite on one VMM, and adds a line for each suite to summary.
 func (k *kit) test(ctx context.Context, v vmm, summary *tabwriter.Writer) error {
 	h, err := k.boot(ctx)
 	if err != nil {
@@ -122,29 +140,48 @@ func (k *kit) test(ctx context.Context, v vmm, summary *tabwriter.Writer) error 
 	ran := false
 	for _, s := range suites {
 		tests, listErr := k.list(ctx, s)
-		if err = errors.Join(err, listErr); tests == "" {
+		err = errors.Join(err, listErr)
+		if tests == "" {
 			continue
 		}
-		fmt.Printf("\n== %s: %s\n", v.name, s.title)
-		line := `cd /tmp; export HOME=/tmp/$(id -u) RAMET_TEST_ALL=1; /lab/ramet doctor && /lab/"$0" "$@"`
-		argv := append([]string{"bash", "-c", line, s.program, "-test.v", "-test.timeout=2h", "-test.run=" + tests, fmt.Sprint("-test.short=", !*heavy)}, s.args...)
-		if s.user {
-			argv = append([]string{"setpriv", "--reuid=lab", "--regid=lab", "--init-groups"}, argv...)
-		}
-		if s.before != "" {
-			argv = append([]string{"bash", "-c", s.before + ` && exec "$@"`, "before"}, argv...)
-		}
-		start, verdict := time.Now(), "ok"
-		printed, runErr := h.run(v.env, argv...)
-		if ran = true; runErr != nil {
-			verdict, err = "FAILED", errors.Join(err, fmt.Errorf("%s: %s: %w", v.name, s.title, runErr))
-		}
-		count := func(word string) int { return strings.Count(printed, "\n--- "+word+": ") }
-		_, _ = fmt.Fprintf(summary, "%s\t%s\t%s\t%d passed\t%d failed\t%d skipped\t%s\n",
-			v.name, s.title, verdict, count("PASS"), count("FAIL"), count("SKIP"), time.Since(start).Round(time.Second))
+		ran = true
+		err = errors.Join(err, h.runSuite(v, s, tests, summary))
 	}
 	if !ran && err == nil {
 		return fmt.Errorf("no test matches %q", *pattern)
 	}
 	return err
+}
+
+// runSuite runs the suite's tests that match a pattern, and adds the outcome to summary.
+func (h *host) runSuite(v vmm, s suite, tests string, summary *tabwriter.Writer) error {
+	fmt.Printf("\n== %s: %s\n", v.name, s.title)
+	start := time.Now()
+	printed, err := h.run(v.env, s.commandLine(tests)...)
+	verdict := "ok"
+	if err != nil {
+		verdict = "FAILED"
+		err = fmt.Errorf("%s: %s: %w", v.name, s.title, err)
+	}
+	count := func(word string) int { return strings.Count(printed, "\n--- "+word+": ") }
+	_, _ = fmt.Fprintf(summary, "%s\t%s\t%s\t%d passed\t%d failed\t%d skipped\t%s\n",
+		v.name, s.title, verdict, count("PASS"), count("FAIL"), count("SKIP"), time.Since(start).Round(time.Second))
+	return err
+}
+
+// commandLine returns the command that runs the suite's tests that match a pattern, inside the lab.
+func (s suite) commandLine(tests string) []string {
+	const script = `cd /tmp; export HOME=/tmp/$(id -u) RAMET_TEST_ALL=1; /lab/ramet doctor && /lab/"$0" "$@"`
+	argv := []string{
+		"bash", "-c", script, s.program,
+		"-test.v", "-test.timeout=2h", "-test.run=" + tests, fmt.Sprint("-test.short=", !*heavy),
+	}
+	argv = append(argv, s.args...)
+	if s.withoutRoot {
+		argv = append([]string{"setpriv", "--reuid=lab", "--regid=lab", "--init-groups"}, argv...)
+	}
+	if s.before != "" {
+		argv = append([]string{"bash", "-c", s.before + ` && exec "$@"`, "before"}, argv...)
+	}
+	return argv
 }
