@@ -43,9 +43,7 @@ func skipPointlessRepeat(t *testing.T) {
 // heavy marks a test that the lab is too slow for. The lab runs the tests with -short.
 func heavy(t *testing.T) {
 	t.Helper()
-	if testing.Short() {
-		t.Skip("This test is too slow for the lab. `make lab HEAVY=1` runs it.")
-	}
+	testenv.Heavy(t)
 }
 
 // long marks a test that even `make test-all` has no time for.

@@ -17,6 +17,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 	"github.com/ramet-vm/ramet/internal/storage/store"
+	"github.com/ramet-vm/ramet/internal/testenv"
 )
 
 // findVMM returns the one descendant of this process that maps a memory file, and
@@ -166,7 +167,7 @@ for line in sys.stdin:
 // A commit of more than 8 MiB copies pages while the guest runs. The VMM is
 // then filling other pages from the disk.
 func TestPagesCopiedAheadUnderColdReads(t *testing.T) {
-	heavy(t)
+	testenv.Heavy(t)
 	g := spawn(t, small)
 	readDelay.Store(int64(100 * time.Microsecond))
 	defer readDelay.Store(0)
@@ -180,7 +181,7 @@ func TestPagesCopiedAheadUnderColdReads(t *testing.T) {
 }
 
 func TestPagesStoredWhileACommandRuns(t *testing.T) {
-	heavy(t)
+	testenv.Heavy(t)
 	if driver.Tracking != vm.SinceSnapshot {
 		t.Skip("this driver finds written pages only in a pause")
 	}
@@ -196,12 +197,4 @@ func TestPagesStoredWhileACommandRuns(t *testing.T) {
 	refusal := errors.New("not recorded")
 	equal(t, "a commit that fails", g.Commit(machine.CommitOptions{}, func(machine.Commit) error { return refusal }), refusal)
 	g.verifyMemory()
-}
-
-// heavy marks a test that writes more memory than the lab can in good time.
-func heavy(t *testing.T) {
-	t.Helper()
-	if testing.Short() {
-		t.Skip("not a light test")
-	}
 }
