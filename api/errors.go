@@ -1,5 +1,3 @@
-// Package api holds the wire types of Ramet's HTTP API, which openapi.yaml in
-// this folder describes. Fields and error codes are only ever added.
 package api
 
 import (
@@ -10,7 +8,7 @@ import (
 // Code names a kind of failure. Programs may rely on it; messages may change.
 type Code string
 
-// The error codes. docs/api.md says when each occurs.
+// The error codes. docs/reference/api.md says when each occurs.
 const (
 	CodeInvalidRequest     Code = "invalid_request"
 	CodeInvalidShape       Code = "invalid_shape"
@@ -57,9 +55,9 @@ const (
 // Error is a failure that a user can act on, and the body of every HTTP
 // response that is not a success.
 type Error struct {
-	Code    Code   `json:"code" doc:"Stable name of the kind of failure."`
-	Message string `json:"message" doc:"The cause."`
-	Hint    string `json:"hint,omitempty" doc:"The next step."`
+	Code    Code   `json:"code" doc:"A stable name for the kind of failure. More codes may be added."`
+	Message string `json:"message" doc:"The cause, in words for a person."`
+	Hint    string `json:"hint,omitempty" doc:"The next step to take, if one is known."`
 }
 
 // Errorf returns an Error whose message is formatted as by fmt.Sprintf.

@@ -2,10 +2,10 @@ package api
 
 import "time"
 
-// HostName is a guest's name for the host's loopback.
+// HostName is the name by which a guest reaches the host's loopback.
 const HostName = "host.ramet.internal"
 
-// StreamProtocol is the Upgrade of the routes that become a byte stream.
+// StreamProtocol is the value of the Upgrade header for the operations that become a byte stream.
 const StreamProtocol = "ramet-stream"
 
 // SSHImageUser is the SSH login that stands for the image's user.
@@ -14,86 +14,88 @@ const SSHImageUser = "default"
 // EgressMode says what a machine may reach without a rule.
 type EgressMode string
 
-// The modes.
+// The egress modes.
 const (
 	EgressOpen      EgressMode = "open"
 	EgressAllowlist EgressMode = "allowlist"
 	EgressNone      EgressMode = "none"
 )
 
-// Egress is the rules of an org or a branch. A connection must pass both's.
+// Egress holds the rules for outgoing connections of an org or of a branch. A connection must pass
+// both the org's rules and the branch's.
 type Egress struct {
-	Mode  EgressMode `json:"mode,omitempty" enum:"open,allowlist,none" doc:"By default allowlist if there is an allow rule, and otherwise open."`
-	Allow []string   `json:"allow,omitempty" doc:"Each is a name, *.name, an address or a CIDR range, with an optional :port."`
-	Deny  []string   `json:"deny,omitempty" doc:"As allow, over which they win."`
+	Mode  EgressMode `json:"mode,omitempty" enum:"open,allowlist,none" doc:"What may be reached without a rule. The default is allowlist if there is an allow rule, and open otherwise."`
+	Allow []string   `json:"allow,omitempty" doc:"What may be reached. Each rule is a name, *.name, an address or a CIDR range, with an optional :port."`
+	Deny  []string   `json:"deny,omitempty" doc:"What may not be reached, in the same form as allow. A deny rule wins over an allow rule."`
 }
 
-// Refusal is a name or an address that the egress rules kept a machine from.
+// Refusal is a name or an address that the egress rules kept a machine from reaching.
 type Refusal struct {
-	Target string    `json:"target"`
-	Reason string    `json:"reason"`
-	Time   time.Time `json:"time" doc:"Of the last try."`
+	Target string    `json:"target" doc:"The name or the address that was refused."`
+	Reason string    `json:"reason" doc:"Why it was refused."`
+	Time   time.Time `json:"time" doc:"When the machine last tried to reach it."`
 }
 
-// Connection is all those of one command to one place.
+// Connection sums up all the connections that were made to one destination while a command ran.
 type Connection struct {
-	Protocol      string `json:"protocol" enum:"tcp,udp,dns" doc:"dns is a lookup that was refused."`
-	Name          string `json:"name,omitempty" doc:"That the guest looked up, or gave in its TLS hello."`
-	Address       string `json:"address,omitempty" doc:"IP:PORT. With no name either, this entry sums up those past the limit."`
-	Allowed       bool   `json:"allowed"`
-	Reason        string `json:"reason,omitempty" doc:"Why it was refused."`
-	Count         int64  `json:"count"`
-	SentBytes     int64  `json:"sent_bytes"`
-	ReceivedBytes int64  `json:"received_bytes"`
+	Protocol      string `json:"protocol" enum:"tcp,udp,dns" doc:"The protocol. The value dns stands for a lookup that was refused."`
+	Name          string `json:"name,omitempty" doc:"The name that the guest looked up, or gave in its TLS hello."`
+	Address       string `json:"address,omitempty" doc:"The destination, as IP:PORT. An entry with neither an address nor a name sums up all destinations past the limit."`
+	Allowed       bool   `json:"allowed" doc:"Whether the egress rules allowed the connections."`
+	Reason        string `json:"reason,omitempty" doc:"Why the connections were refused."`
+	Count         int64  `json:"count" doc:"The number of connections."`
+	SentBytes     int64  `json:"sent_bytes" doc:"The number of bytes that the guest sent."`
+	ReceivedBytes int64  `json:"received_bytes" doc:"The number of bytes that the guest received."`
 }
 
 // RefusalList is a list of refusals, oldest first.
 type RefusalList struct {
-	Items []Refusal `json:"items" nullable:"false"`
+	Items []Refusal `json:"items" nullable:"false" doc:"The refusals."`
 }
 
-// Port is a guest's TCP port that the host listens for.
+// Port is a guest's TCP port that is published on the host.
 type Port struct {
-	Port    int    `json:"port"`
-	Address string `json:"address" doc:"On the daemon's host."`
+	Port    int    `json:"port" doc:"The port in the guest."`
+	Address string `json:"address" doc:"The address at which the daemon's host listens for it."`
 }
 
 // PublishRequest asks the host to listen for a guest's port.
 type PublishRequest struct {
-	Address string `json:"address,omitempty" doc:"IP:PORT on the daemon's host. The default is a free port on its loopback."`
+	Address string `json:"address,omitempty" doc:"Where to listen on the daemon's host, as IP:PORT. The default is a free port on the host's loopback."`
 }
 
-// Secret is a value that the host puts into a guest's HTTPS requests.
+// Secret describes a value that the host puts into a guest's HTTPS requests. The guest never sees
+// the value.
 type Secret struct {
-	Name        string   `json:"name" doc:"The variable that holds the placeholder, in every command."`
-	Hosts       []string `json:"hosts" nullable:"false"`
-	Placeholder string   `json:"placeholder"`
+	Name        string   `json:"name" doc:"The name of the environment variable that holds the placeholder in every command."`
+	Hosts       []string `json:"hosts" nullable:"false" doc:"The hosts to which the value may be sent."`
+	Placeholder string   `json:"placeholder" doc:"The text that the guest sees, and that the host replaces with the value."`
 }
 
-// SecretList is a list of secrets, by name.
+// SecretList is a list of secrets, sorted by name.
 type SecretList struct {
-	Items []Secret `json:"items" nullable:"false"`
+	Items []Secret `json:"items" nullable:"false" doc:"The secrets."`
 }
 
-// SecretRequest sets a secret, whose value no route gives back.
+// SecretRequest sets a secret.
 type SecretRequest struct {
-	Value string   `json:"value"`
-	Hosts []string `json:"hosts" doc:"Each is a name or *.name."`
+	Value string   `json:"value" doc:"The secret's value. No operation ever returns it."`
+	Hosts []string `json:"hosts" doc:"The hosts to which the value may be sent. Each is a name or *.name."`
 }
 
 // SSHKey is a public key that may open any of an org's branches.
 type SSHKey struct {
-	Fingerprint string `json:"fingerprint"`
-	Key         string `json:"key" doc:"As a line of authorized_keys."`
+	Fingerprint string `json:"fingerprint" doc:"The key's fingerprint, which identifies it."`
+	Key         string `json:"key" doc:"The public key, as a line of authorized_keys."`
 }
 
-// SSHKeyRequest adds a key.
+// SSHKeyRequest asks to add a public key.
 type SSHKeyRequest struct {
-	Key string `json:"key" doc:"The content of a .pub file."`
+	Key string `json:"key" doc:"The public key, as the content of a .pub file."`
 }
 
-// SSHKeys is what an SSH client needs.
+// SSHKeys holds the public keys of the SSH server and of an org's users.
 type SSHKeys struct {
 	HostKey string   `json:"host_key" doc:"The server's own public key."`
-	Items   []SSHKey `json:"items" nullable:"false"`
+	Items   []SSHKey `json:"items" nullable:"false" doc:"The keys that may open the org's branches."`
 }

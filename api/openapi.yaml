@@ -1,18 +1,21 @@
 components:
   schemas:
     Attempt:
+      description: Attempt is one try at a delivery.
       properties:
         duration_ms:
+          description: How long the attempt took, in milliseconds.
           format: double
           type: number
         error:
-          description: Why there is no status.
+          description: Why there was no reply.
           type: string
         status:
-          description: The receiver's HTTP status.
+          description: The HTTP status of the receiver's reply.
           format: int64
           type: integer
         time:
+          description: When the attempt was made.
           format: date-time
           type: string
       required:
@@ -21,22 +24,23 @@ components:
       type: object
     BisectRequest:
       additionalProperties: false
+      description: BisectRequest asks where a check starts to fail.
       properties:
         allow_network:
-          description: Give the check the network that the branch has. Otherwise it has none.
+          description: Gives the check the branch's network. Otherwise it has no network.
           type:
             - boolean
             - "null"
         check:
           $ref: "#/components/schemas/ExecRequest"
-          description: It passes by exiting with 0. It has no input or terminal.
+          description: The command to run at each commit that is tried. It passes by exiting with 0, and may not have input or a terminal.
         each:
-          description: Run it at every commit.
+          description: Runs the check at every commit, instead of searching.
           type:
             - boolean
             - "null"
         good:
-          description: An ancestor at which it should pass. No earlier commit is tried.
+          description: A ref for an ancestor at which the check should pass. No earlier commit is tried.
           type:
             - string
             - "null"
@@ -44,33 +48,35 @@ components:
         - check
       type: object
     Bisection:
+      description: Bisection is the answer to a BisectRequest.
       properties:
         first_bad:
           anyOf:
             - $ref: "#/components/schemas/Commit"
             - type: "null"
-          description: Null unless the verdict is found. With each, the first of the failures that last until the end.
+          description: The commit at which the check starts to fail. It is null unless the verdict is found. If every commit was checked, it is the first of the failures that last until the end.
         good_probe:
           $ref: "#/components/schemas/Probe"
-          description: The check at the request's good, which is run only if no later commit passed.
+          description: The run of the check at the request's good commit, which is made only if no later commit passed.
         last_good:
           anyOf:
             - $ref: "#/components/schemas/Commit"
             - type: "null"
-          description: The latest commit at which the check was seen to pass. Null if the verdict is no_pass.
+          description: The latest commit at which the check was seen to pass. It is null if the verdict is no_pass.
         probes:
-          description: In the order they ran or, with each, oldest first.
+          description: The runs of the check, in the order in which they ran. If every commit was checked, the oldest commit comes first.
           items:
             $ref: "#/components/schemas/Probe"
           type: array
         verdict:
-          description: "found: the check passed at last_good, and failed at first_bad. passes: it passed at the last commit. no_pass: it failed wherever it was tried."
+          description: What the probes showed. With found, the check passed at last_good and failed at first_bad. With passes, it passed at the last commit. With no_pass, it failed wherever it was tried.
           enum:
             - found
             - passes
             - no_pass
           type: string
         warnings:
+          description: Reasons why the answer may be incomplete.
           items:
             type: string
           type:
@@ -83,16 +89,18 @@ components:
         - probes
       type: object
     Blame:
+      description: Blame lists the commits that changed a file.
       properties:
         items:
-          description: Oldest first. A file of the image is added by the root.
+          description: The changes, oldest first. A file that came with the image counts as added by the root commit.
           items:
             $ref: "#/components/schemas/BlameEntry"
           type: array
         path:
-          description: Absolute, with symlinks followed.
+          description: The file's absolute path, with symlinks followed.
           type: string
         warnings:
+          description: Reasons why the answer may be incomplete.
           items:
             type: string
           type:
@@ -103,12 +111,16 @@ components:
         - items
       type: object
     BlameEntry:
+      description: BlameEntry is the change that one commit made to a file.
       properties:
         after:
           $ref: "#/components/schemas/File"
+          description: The file as it became. It is absent if the file was removed.
         before:
           $ref: "#/components/schemas/File"
+          description: The file as it was. It is absent if the file was added.
         change:
+          description: What happened to the file. It counts as changed if its content, target, type, mode or owner differs, but not if only its times do.
           enum:
             - added
             - changed
@@ -116,20 +128,22 @@ components:
           type: string
         commit:
           $ref: "#/components/schemas/Commit"
+          description: The commit that made the change.
         omitted:
-          description: Why there is no patch.
+          description: Why there is no patch. With binary, the file is not UTF-8 or holds a NUL. With large, the file, or all patches together, exceeded a limit.
           enum:
             - binary
             - large
           type: string
         patch:
-          description: A unified diff of the text.
+          description: A unified diff of the file's text.
           type: string
         path:
+          description: The file's path in the guest.
           type: string
         path_bytes:
           contentEncoding: base64
-          description: Set if the path is not UTF-8.
+          description: The exact bytes of the path, if it is not UTF-8.
           type: string
       required:
         - commit
@@ -137,72 +151,82 @@ components:
         - change
       type: object
     Branch:
+      description: Branch is a line of commits with a head, an output log and at most one VM.
       properties:
         active_seconds:
-          description: How long the branch has had a VM.
+          description: How long the branch has had a VM, in seconds.
           format: double
           type: number
         base:
-          description: The commit that the branch started from.
+          description: The id of the commit that the branch started from.
           type: string
         created_at:
+          description: When the branch was made.
           format: date-time
           type: string
         env:
           additionalProperties:
             type: string
+          description: The environment variables that every command gets.
           type: object
         expires_at:
-          description: It is released then.
+          description: When the branch will be released.
           format: date-time
           type: string
         head:
-          description: The newest commit.
+          description: The id of the branch's newest commit.
           type: string
         host:
-          description: In a fleet, the host that owns it.
+          description: In a fleet, the host that owns the branch.
           type: string
         id:
+          description: The branch's id.
           type: string
         idle_ms:
-          description: It hibernates after this long without use.
+          description: The branch hibernates after this many milliseconds without use.
           format: int64
           type: integer
         image:
+          description: The image that the machine was spawned from.
           type: string
         keep_last:
-          description: It keeps the machines of this many of its last steps.
+          description: The branch keeps the machines of this many of its last steps.
           format: int64
           type: integer
         keep_ms:
-          description: It keeps the machines of its commits for this long.
+          description: The branch keeps the machines of its commits for this many milliseconds.
           format: int64
           type: integer
         labels:
           additionalProperties:
             type: string
+          description: The caller's own labels, by which branches can be listed and usage reported.
           type: object
         name:
+          description: The branch's name, which is empty if it has none.
           type: string
         network:
           $ref: "#/components/schemas/Egress"
+          description: The branch's own egress rules. The org's rules apply as well.
         ports:
-          description: Those that are published.
+          description: The guest's ports that are published on the host.
           items:
             $ref: "#/components/schemas/Port"
           type: array
         reason:
-          description: Why the VM ended, if it was not asked to.
+          description: Why the branch's VM ended, if it was not asked to.
           type: string
         region:
-          description: It runs only on hosts with this label.
+          description: The branch runs only on hosts that have this region.
           type: string
         sandbox:
-          description: Shared by the branches that restores opened from one another.
+          description: The id of the branch's sandbox, which is shared by the branches that restores opened from one another.
           type: string
         shape:
           $ref: "#/components/schemas/Shape"
+          description: The machine's size and features.
         state:
+          description: Where the branch is in its life.
           enum:
             - creating
             - running
@@ -212,7 +236,7 @@ components:
             - released
           type: string
         throwaway:
-          description: A bisect, a race or a dry run made it, and releases it.
+          description: Whether a bisection, a race or a dry run made the branch, and will release it.
           type: boolean
       required:
         - id
@@ -231,8 +255,10 @@ components:
         - created_at
       type: object
     BranchList:
+      description: BranchList is a list of branches, oldest first.
       properties:
         items:
+          description: The branches.
           items:
             $ref: "#/components/schemas/Branch"
           type: array
@@ -240,11 +266,13 @@ components:
         - items
       type: object
     BranchStorage:
+      description: BranchStorage is one branch's share of what an org stores.
       properties:
         branch:
+          description: The branch's id.
           type: string
         exclusive_bytes:
-          description: What releasing it, and no other, would free.
+          description: How many bytes releasing this branch, and no other, would free.
           format: int64
           type: integer
       required:
@@ -252,18 +280,22 @@ components:
         - exclusive_bytes
       type: object
     Collected:
+      description: Collected says what a garbage collection freed.
       properties:
         branches:
+          description: How many released branches were removed.
           format: int64
           type: integer
         commits:
+          description: How many commits were removed.
           format: int64
           type: integer
         expired:
-          description: Commits whose machines retention dropped.
+          description: How many commits had their machines dropped by retention.
           format: int64
           type: integer
         freed_bytes:
+          description: How many bytes were freed.
           format: int64
           type: integer
       required:
@@ -273,121 +305,133 @@ components:
         - freed_bytes
       type: object
     Commit:
+      description: Commit is a whole machine at one instant, and never changes. The fields that describe a command and its outcome are set only in a commit of kind exec.
       properties:
         argv:
+          description: The program and its arguments, if the command was given in that form.
           items:
             type: string
           type:
             - array
             - "null"
         branch:
-          description: The branch that made the commit.
+          description: The id of the branch that made the commit.
           type: string
         command:
-          description: The shell line, or argv quoted as one.
+          description: The command line, or the argv quoted as a command line.
           type: string
         connections:
-          description: Those that the machine opened or was refused while it ran.
+          description: The connections that the machine opened, or was refused, while the command ran.
           items:
             $ref: "#/components/schemas/Connection"
           type:
             - array
             - "null"
         created_at:
+          description: When the commit was made.
           format: date-time
           type: string
         cwd:
+          description: The folder that the command was run in.
           type: string
         depth:
-          description: The number of ancestors.
+          description: The number of the commit's ancestors.
           format: int64
           type: integer
         desktop:
           $ref: "#/components/schemas/DesktopStep"
-          description: Only in a commit of kind desktop, which has a screenshot until it expires.
+          description: The action of a commit of kind desktop. Such a commit has a screenshot until it expires.
         disk_only:
-          description: The machine has a GPU or has shut down, so the commit holds its synced disk and no memory. Whatever starts from it boots.
+          description: Whether the commit holds only a synced disk and no memory, because the machine has a GPU or has shut down. Whatever starts from such a commit boots.
           type: boolean
         duration_ms:
-          description: Run time by the guest's clock.
+          description: How long the command ran by the guest's clock, in milliseconds.
           format: double
           type: number
         exec_id:
+          description: The id of the exec whose end made the commit.
           type: string
         exit_code:
-          description: "As a shell reports it: 128+N after signal N, and 124 after a timeout. Null without an outcome."
+          description: "The exit code as a shell reports it: 128+N after signal N, and 124 after a timeout. It is null if there is no outcome."
           format: int64
           type:
             - integer
             - "null"
         expired:
-          description: Retention has dropped its machine. Its record and output remain.
+          description: Whether retention has dropped the commit's machine. Its record and its output remain.
           type: boolean
         fingerprint:
           $ref: "#/components/schemas/Fingerprint"
+          description: What ran the machine.
         id:
+          description: The commit's id.
           type: string
         kind:
-          description: spawn, exec, files, desktop, resize, boot, hibernate, manual, checkpoint or rollback. More may be added.
+          description: "What made the commit: spawn, exec, files, desktop, resize, boot, hibernate, manual, checkpoint or rollback. More kinds may be added."
           type: string
         message:
+          description: A note on the commit, from the caller or from Ramet.
           type: string
         metadata:
           additionalProperties:
             type: string
-          description: The caller's own.
+          description: The metadata that the caller gave for the commit.
           type: object
         out_of_memory:
-          description: The command failed after the guest killed one of its processes for lack of memory.
+          description: Whether the command failed after the guest killed one of its processes for lack of memory.
           type: boolean
         output_seq:
-          description: The last frame of output that the commit holds.
+          description: The number of the last frame of output that the commit holds.
           format: int64
           minimum: 0
           type: integer
         parent:
-          description: Null for a root.
+          description: The id of the parent commit. It is null for a root.
           type:
             - string
             - "null"
         pause_ms:
-          description: How long the vCPUs stood still for it.
+          description: How long the vCPUs were paused for the commit, in milliseconds.
           format: double
           type: number
         rolled_back:
-          description: "A rollback has undone it in the history of the ref that was asked for, whatever its kind. A fork of it keeps its effects. For a commit that is named by its id or a tag: its command failed, and was undone on the branch that ran it."
+          description: Whether a rollback has undone the commit, of whatever kind, in the history of the ref that was asked for. A fork of it keeps its effects. For a commit that is named by its id or a tag, it means that its command failed and was undone on the branch that ran it.
           type: boolean
         shape:
           $ref: "#/components/schemas/Shape"
+          description: The machine's size and features at this commit.
         signal:
           description: The signal that ended the process, such as SIGKILL.
           type: string
         started_at:
-          description: When its command, or the typing that it holds, started. Commits of earlier releases lack it.
+          description: When the commit's command, or the typing that it holds, started. Commits of earlier releases lack it.
           format: date-time
           type: string
         stored_bytes:
-          description: What the commit added to the page store.
+          description: How many bytes the commit added to the page store.
           format: int64
           type: integer
         tags:
+          description: The names of the tags that point to the commit.
           items:
             type: string
           type: array
         timed_out:
+          description: Whether the command was ended by its timeout.
           type: boolean
         traced:
-          description: It has a trace.
+          description: Whether the command has a trace.
           type: boolean
         undoes:
-          description: "Only in a commit of kind rollback: how many commits before it are undone."
+          description: In a commit of kind rollback, how many of the commits before it are undone.
           format: int64
           type: integer
         uploaded:
-          description: "Only in a fleet: whether it is in S3, and so outlasts its host."
+          description: In a fleet, whether the commit is in S3, and so outlasts its host. It is absent outside a fleet.
           type: boolean
           x-absent-is-not-zero: true
         user:
+          description: The user that the command was run as.
           type: string
       required:
         - id
@@ -409,8 +453,10 @@ components:
         - duration_ms
       type: object
     CommitList:
+      description: CommitList is a list of commits in which parents come before children.
       properties:
         items:
+          description: The commits.
           items:
             $ref: "#/components/schemas/Commit"
           type: array
@@ -419,8 +465,10 @@ components:
       type: object
     CommitRequest:
       additionalProperties: false
+      description: CommitRequest asks for a commit of a branch as it is now.
       properties:
         message:
+          description: A note to store with the commit.
           maxLength: 4096
           type:
             - string
@@ -428,38 +476,43 @@ components:
         metadata:
           additionalProperties:
             type: string
-          description: The commit carries it, and can be found by it.
+          description: Metadata to store with the commit, by which it can be found later.
           type:
             - object
             - "null"
       type: object
     Connection:
+      description: Connection sums up all the connections that were made to one destination while a command ran.
       properties:
         address:
-          description: IP:PORT. With no name either, this entry sums up those past the limit.
+          description: The destination, as IP:PORT. An entry with neither an address nor a name sums up all destinations past the limit.
           type: string
         allowed:
+          description: Whether the egress rules allowed the connections.
           type: boolean
         count:
+          description: The number of connections.
           format: int64
           type: integer
         name:
-          description: That the guest looked up, or gave in its TLS hello.
+          description: The name that the guest looked up, or gave in its TLS hello.
           type: string
         protocol:
-          description: dns is a lookup that was refused.
+          description: The protocol. The value dns stands for a lookup that was refused.
           enum:
             - tcp
             - udp
             - dns
           type: string
         reason:
-          description: Why it was refused.
+          description: Why the connections were refused.
           type: string
         received_bytes:
+          description: The number of bytes that the guest received.
           format: int64
           type: integer
         sent_bytes:
+          description: The number of bytes that the guest sent.
           format: int64
           type: integer
       required:
@@ -470,14 +523,18 @@ components:
         - received_bytes
       type: object
     Damage:
+      description: Damage is one fault, and what cannot be read because of it.
       properties:
         commits:
+          description: The ids of the commits that the fault affects.
           items:
             type: string
           type: array
         detail:
+          description: What is wrong, in words for a person.
           type: string
         images:
+          description: The images that the fault affects.
           items:
             type: string
           type: array
@@ -487,28 +544,32 @@ components:
         - images
       type: object
     Delivery:
+      description: Delivery is one event on its way to one webhook.
       properties:
         attempts:
-          description: The latest, oldest first.
+          description: The latest attempts, oldest first.
           items:
             $ref: "#/components/schemas/Attempt"
           type: array
         event:
           $ref: "#/components/schemas/Event"
+          description: The event to deliver.
         id:
-          description: The header webhook-id of every attempt.
+          description: The delivery's id, which every attempt sends in the header webhook-id.
           type: string
         next_at:
-          description: When a pending one is tried.
+          description: When a pending delivery will be tried next.
           format: date-time
           type: string
         state:
+          description: How far the delivery has come.
           enum:
             - pending
             - delivered
             - failed
           type: string
         webhook:
+          description: The webhook's id.
           type: string
       required:
         - id
@@ -518,70 +579,73 @@ components:
         - attempts
       type: object
     DeliveryPage:
+      description: DeliveryPage is one page of a webhook's log.
       properties:
         items:
+          description: The deliveries, newest first.
           items:
             $ref: "#/components/schemas/Delivery"
           type: array
         next:
-          description: The before of the next page, if there is one.
+          description: The value to pass as before for the next page. It is absent on the last page.
           type: string
       required:
         - items
       type: object
     DesktopRequest:
       additionalProperties: false
+      description: DesktopRequest asks for an action, and for a commit with the screen after it.
       properties:
         action:
-          description: screenshot, click, move, drag, scroll, type or key.
+          description: "What to do: screenshot, click, move, drag, scroll, type or key."
           type: string
         at:
           anyOf:
             - $ref: "#/components/schemas/Point"
             - type: "null"
-          description: Where to click, move, scroll or start a drag. By default, where the pointer is.
+          description: Where to click, move, scroll or start a drag. By default it is where the pointer is.
         button:
-          description: "For click and drag: left, which is the default, middle or right."
+          description: "For click and drag, the button: left, middle or right. The default is left."
           type:
             - string
             - "null"
         clicks:
-          description: "For click: 1, which is the default, 2 or 3."
+          description: "For click, the number of clicks: 1, 2 or 3. The default is 1."
           format: int64
           type:
             - integer
             - "null"
         dx:
-          description: "For scroll: notches of the wheel to the right, or if negative to the left."
+          description: For scroll, how many notches to turn the wheel to the right. A negative number turns it to the left.
           format: int64
           type:
             - integer
             - "null"
         dy:
-          description: "For scroll: notches down, or if negative up."
+          description: For scroll, how many notches to turn the wheel down. A negative number turns it up.
           format: int64
           type:
             - integer
             - "null"
         hold:
-          description: "For click, drag and scroll: keys to hold down meanwhile, such as \"ctrl+shift\"."
+          description: For click, drag and scroll, the keys to hold down meanwhile, as in "ctrl+shift".
           type:
             - string
             - "null"
         keys:
-          description: "For key: presses with spaces between them, such as \"ctrl+a Delete\"."
+          description: For key, the presses, with spaces between them, as in "ctrl+a Delete".
           type:
             - string
             - "null"
         metadata:
           additionalProperties:
             type: string
-          description: The commit carries it, and can be found by it.
+          description: Metadata to store with the commit, by which it can be found later.
           type:
             - object
             - "null"
         text:
-          description: "For type: any Unicode. A line break presses Enter, and a tab Tab."
+          description: For type, any Unicode text. A line break presses Enter, and a tab character presses Tab.
           type:
             - string
             - "null"
@@ -591,7 +655,7 @@ components:
             - type: "null"
           description: Where a drag ends.
         wait_ms:
-          description: How long after the action the screenshot is taken. By default, as soon as the screen is still.
+          description: How many milliseconds after the action the screenshot is taken. By default it is taken as soon as the screen is still.
           format: int64
           type:
             - integer
@@ -600,45 +664,47 @@ components:
         - action
       type: object
     DesktopStep:
+      description: DesktopStep is what a commit of kind desktop records beside its screenshot.
       properties:
         action:
-          description: screenshot, click, move, drag, scroll, type or key.
+          description: "What to do: screenshot, click, move, drag, scroll, type or key."
           type: string
         at:
           $ref: "#/components/schemas/Point"
-          description: Where to click, move, scroll or start a drag. By default, where the pointer is.
+          description: Where to click, move, scroll or start a drag. By default it is where the pointer is.
         button:
-          description: "For click and drag: left, which is the default, middle or right."
+          description: "For click and drag, the button: left, middle or right. The default is left."
           type: string
         clicks:
-          description: "For click: 1, which is the default, 2 or 3."
+          description: "For click, the number of clicks: 1, 2 or 3. The default is 1."
           format: int64
           type: integer
         dx:
-          description: "For scroll: notches of the wheel to the right, or if negative to the left."
+          description: For scroll, how many notches to turn the wheel to the right. A negative number turns it to the left.
           format: int64
           type: integer
         dy:
-          description: "For scroll: notches down, or if negative up."
+          description: For scroll, how many notches to turn the wheel down. A negative number turns it up.
           format: int64
           type: integer
         height:
+          description: The screenshot's height, in pixels.
           format: int64
           type: integer
         hold:
-          description: "For click, drag and scroll: keys to hold down meanwhile, such as \"ctrl+shift\"."
+          description: For click, drag and scroll, the keys to hold down meanwhile, as in "ctrl+shift".
           type: string
         keys:
-          description: "For key: presses with spaces between them, such as \"ctrl+a Delete\"."
+          description: For key, the presses, with spaces between them, as in "ctrl+a Delete".
           type: string
         text:
-          description: "For type: any Unicode. A line break presses Enter, and a tab Tab."
+          description: For type, any Unicode text. A line break presses Enter, and a tab character presses Tab.
           type: string
         to:
           $ref: "#/components/schemas/Point"
           description: Where a drag ends.
         width:
-          description: Of the screenshot, in pixels.
+          description: The screenshot's width, in pixels.
           format: int64
           type: integer
       required:
@@ -647,28 +713,34 @@ components:
         - action
       type: object
     Diff:
+      description: Diff is everything that differs between two commits.
       properties:
         ended:
+          description: The processes that run only in the first commit.
           items:
             $ref: "#/components/schemas/Process"
           type: array
         files:
-          description: By path.
+          description: The files that differ, sorted by path.
           items:
             $ref: "#/components/schemas/FileChange"
           type: array
         from:
+          description: The id of the commit that the comparison starts from.
           type: string
         started:
+          description: The processes that run only in the second commit.
           items:
             $ref: "#/components/schemas/Process"
           type: array
         to:
+          description: The id of the commit that is compared with it.
           type: string
         truncated:
-          description: More files differ than a reply holds. Ask for one folder at a time.
+          description: Whether more files differ than one reply can hold. If so, ask for one folder at a time.
           type: boolean
         warnings:
+          description: Reasons why the answer may be incomplete.
           items:
             type: string
           type:
@@ -682,18 +754,22 @@ components:
         - ended
       type: object
     DryRun:
+      description: DryRun is what a command would do.
       properties:
         commit:
           $ref: "#/components/schemas/Commit"
-          description: With the command and its outcome. It is no part of the branch.
+          description: The commit that holds the command and its outcome. It is not part of the branch.
         diff:
           $ref: "#/components/schemas/Diff"
+          description: What the command changed.
         stderr:
+          description: The end of the command's standard error, as text.
           type: string
         stdout:
+          description: The end of the command's standard output, as text.
           type: string
         truncated:
-          description: Earlier output is left out.
+          description: Whether earlier output is left out.
           type: boolean
       required:
         - commit
@@ -703,9 +779,10 @@ components:
       type: object
     DryRunRequest:
       additionalProperties: false
+      description: DryRunRequest asks what a command would do.
       properties:
         allow_network:
-          description: Give it the network that the branch has, so that what it sends is real. Otherwise it has none.
+          description: Gives the command the branch's network, so that whatever it sends is really sent. Otherwise it has no network.
           type:
             - boolean
             - "null"
@@ -717,40 +794,41 @@ components:
             - array
             - "null"
         command:
-          description: A line for bash, or for sh where the image has no bash.
+          description: A command line for bash, or for sh if the image has no bash.
           type:
             - string
             - "null"
         cwd:
-          description: Absolute, or relative to the image's working folder.
+          description: The folder to run in. It is absolute, or relative to the image's working folder.
           type:
             - string
             - "null"
         env:
           additionalProperties:
             type: string
+          description: Environment variables for this command, in addition to the branch's.
           type:
             - object
             - "null"
         metadata:
           additionalProperties:
             type: string
-          description: The commit carries it, and can be found by it.
+          description: Metadata to store with the commit, by which it can be found later.
           type:
             - object
             - "null"
         rollback_on_failure:
-          description: Unless it exits with 0, take the whole machine back to before it.
+          description: Takes the whole machine back to its state before the command, unless the command exits with 0.
           type:
             - boolean
             - "null"
         shell:
-          description: Run the shell itself, on standard input.
+          description: Runs the shell itself, which reads its commands from standard input.
           type:
             - boolean
             - "null"
         stdin:
-          description: Keep standard input open for writes. Otherwise it is empty.
+          description: Keeps standard input open for writes. Otherwise the input is empty.
           type:
             - boolean
             - "null"
@@ -758,9 +836,9 @@ components:
           anyOf:
             - $ref: "#/components/schemas/TerminalSize"
             - type: "null"
-          description: Run on a terminal of this size. All output is then stdout.
+          description: Runs the command on a terminal of this size. All of its output is then on stdout.
         timeout_ms:
-          description: Counts only while the machine runs. Zero is no limit.
+          description: Ends the command after this many milliseconds, which count only while the machine runs. Zero means no limit.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -768,35 +846,36 @@ components:
             - integer
             - "null"
         trace:
-          description: Record the programs that it runs, and their system calls.
+          description: Records the programs that the command runs, and their system calls.
           type:
             - boolean
             - "null"
         user:
-          description: A name or a number, with an optional :group.
+          description: "The user to run as: a name or a number, with an optional :group."
           type:
             - string
             - "null"
       type: object
     Egress:
       additionalProperties: false
+      description: Egress holds the rules for outgoing connections of an org or of a branch. A connection must pass both the org's rules and the branch's.
       properties:
         allow:
-          description: Each is a name, *.name, an address or a CIDR range, with an optional :port.
+          description: What may be reached. Each rule is a name, *.name, an address or a CIDR range, with an optional :port.
           items:
             type: string
           type:
             - array
             - "null"
         deny:
-          description: As allow, over which they win.
+          description: What may not be reached, in the same form as allow. A deny rule wins over an allow rule.
           items:
             type: string
           type:
             - array
             - "null"
         mode:
-          description: By default allowlist if there is an allow rule, and otherwise open.
+          description: What may be reached without a rule. The default is allowlist if there is an allow rule, and open otherwise.
           enum:
             - open
             - allowlist
@@ -807,62 +886,69 @@ components:
             - "null"
       type: object
     Error:
+      description: Error is a failure that a user can act on, and the body of every HTTP response that is not a success.
       properties:
         code:
-          description: Stable name of the kind of failure.
+          description: A stable name for the kind of failure. More codes may be added.
           type: string
         hint:
-          description: The next step.
+          description: The next step to take, if one is known.
           type: string
         message:
-          description: The cause.
+          description: The cause, in words for a person.
           type: string
       required:
         - code
         - message
       type: object
     Event:
+      description: Event is something that happened in a branch's life. The event is durable, and so is everything that it names.
       properties:
         branch:
+          description: The branch's id.
           type: string
         commit_id:
-          description: The branch's head, from then on.
+          description: The id of the branch's head after the event.
           type: string
         exec_id:
+          description: For a command's commit, the exec's id.
           type: string
         exit_code:
+          description: For a command's commit, the exit code.
           format: int64
           type: integer
           x-absent-is-not-zero: true
         kind:
-          description: Of a new commit, like the fields that follow.
+          description: For a new commit, its kind.
           type: string
         name:
-          description: The branch's.
+          description: The branch's name, if it has one.
           type: string
         org:
+          description: The id of the branch's org.
           type: string
         output_seq:
+          description: For a new commit, the number of the last frame of output that it holds.
           format: int64
           minimum: 0
           type: integer
         previous:
-          description: The state that a change left.
+          description: For a change of state, the state that the branch left.
           enum:
             - running
             - suspended
             - hibernated
           type: string
         reason:
-          description: Why the VM ended, if it was not asked to.
+          description: Why the branch's VM ended, if it was not asked to.
           type: string
         seq:
-          description: Counts from 1 in each branch.
+          description: The event's number, which counts from 1 in each branch.
           format: int64
           minimum: 0
           type: integer
         state:
-          description: The branch's, from then on.
+          description: The branch's state after the event.
           enum:
             - running
             - suspended
@@ -870,10 +956,11 @@ components:
             - released
           type: string
         time:
+          description: When it happened.
           format: date-time
           type: string
         type:
-          description: branch.spawned, branch.forked, branch.restored, branch.state_changed or commit.created. More may be added.
+          description: "What happened: branch.spawned, branch.forked, branch.restored, branch.state_changed or commit.created. More types may be added."
           type: string
       required:
         - seq
@@ -885,18 +972,20 @@ components:
         - commit_id
       type: object
     EventPage:
+      description: EventPage is one page of a branch's events.
       properties:
         head_seq:
-          description: The newest event.
+          description: The number of the branch's newest event.
           format: int64
           minimum: 0
           type: integer
         items:
+          description: The events, oldest first.
           items:
             $ref: "#/components/schemas/Event"
           type: array
         next_seq:
-          description: The after_seq of the next page. It equals head_seq on the last one.
+          description: The after_seq to pass for the next page. It equals head_seq on the last page.
           format: int64
           minimum: 0
           type: integer
@@ -906,62 +995,69 @@ components:
         - head_seq
       type: object
     Exec:
+      description: Exec is one run of a command on one branch.
       properties:
         argv:
+          description: The program and its arguments, if the command was given in that form.
           items:
             type: string
           type:
             - array
             - "null"
         branch:
+          description: The id of the branch that the command runs on.
           type: string
         command:
-          description: The shell line, or argv quoted as one.
+          description: The command line, or the argv quoted as a command line.
           type: string
         commit_id:
-          description: The durable commit that the command's end made.
+          description: The id of the durable commit that the command's end made.
           type: string
         cwd:
+          description: The folder that the command was run in.
           type: string
         duration_ms:
-          description: Run time by the guest's clock.
+          description: How long the command ran by the guest's clock, in milliseconds.
           format: double
           type: number
         ended_at:
-          description: When its process ended, by the daemon's clock. The commit comes after that.
+          description: When the command's process ended, by the daemon's clock. Its commit is made after that.
           format: date-time
           type: string
         error:
           $ref: "#/components/schemas/Error"
-          description: Why it was interrupted, failed, or could not be rolled back.
+          description: Why the exec was interrupted or failed. An exec that is done has the error head_moved if it was to be rolled back and could not be.
         exit_code:
-          description: "As a shell reports it: 128+N after signal N, and 124 after a timeout. Null without an outcome."
+          description: "The exit code as a shell reports it: 128+N after signal N, and 124 after a timeout. It is null if there is no outcome."
           format: int64
           type:
             - integer
             - "null"
         id:
+          description: The exec's id.
           type: string
         out_of_memory:
-          description: The command failed after the guest killed one of its processes for lack of memory.
+          description: Whether the command failed after the guest killed one of its processes for lack of memory.
           type: boolean
         refused:
-          description: What the egress rules kept the machine from while it ran.
+          description: What the egress rules kept the machine from reaching while the command ran.
           items:
             $ref: "#/components/schemas/Refusal"
           type:
             - array
             - "null"
         rolled_back:
-          description: It failed, and was undone. Its commit is the parent of the one that undid it.
+          description: Whether the command failed and was undone. Its commit is then the parent of the commit that undid it.
           type: boolean
         signal:
           description: The signal that ended the process, such as SIGKILL.
           type: string
         started_at:
+          description: When the command started.
           format: date-time
           type: string
         state:
+          description: Every state but running is final. With done, the command ended with any exit code, and its output and its commit are durable. With interrupted, its VM ended first, and the command never runs on. With failed, it ended or timed out but could not be committed.
           enum:
             - running
             - done
@@ -969,13 +1065,16 @@ components:
             - failed
           type: string
         stdin:
-          description: It was started with standard input open.
+          description: Whether the command was started with standard input open.
           type: boolean
         terminal:
+          description: Whether the command was started on a terminal.
           type: boolean
         timed_out:
+          description: Whether the command was ended by its timeout.
           type: boolean
         user:
+          description: The user that the command was run as.
           type: string
       required:
         - id
@@ -991,8 +1090,10 @@ components:
         - duration_ms
       type: object
     ExecList:
+      description: ExecList is a list of execs, oldest first.
       properties:
         items:
+          description: The execs.
           items:
             $ref: "#/components/schemas/Exec"
           type: array
@@ -1001,6 +1102,7 @@ components:
       type: object
     ExecRequest:
       additionalProperties: false
+      description: ExecRequest asks to run a command. Exactly one of command, argv and shell must be given.
       properties:
         argv:
           description: A program and its arguments.
@@ -1010,40 +1112,41 @@ components:
             - array
             - "null"
         command:
-          description: A line for bash, or for sh where the image has no bash.
+          description: A command line for bash, or for sh if the image has no bash.
           type:
             - string
             - "null"
         cwd:
-          description: Absolute, or relative to the image's working folder.
+          description: The folder to run in. It is absolute, or relative to the image's working folder.
           type:
             - string
             - "null"
         env:
           additionalProperties:
             type: string
+          description: Environment variables for this command, in addition to the branch's.
           type:
             - object
             - "null"
         metadata:
           additionalProperties:
             type: string
-          description: The commit carries it, and can be found by it.
+          description: Metadata to store with the commit, by which it can be found later.
           type:
             - object
             - "null"
         rollback_on_failure:
-          description: Unless it exits with 0, take the whole machine back to before it.
+          description: Takes the whole machine back to its state before the command, unless the command exits with 0.
           type:
             - boolean
             - "null"
         shell:
-          description: Run the shell itself, on standard input.
+          description: Runs the shell itself, which reads its commands from standard input.
           type:
             - boolean
             - "null"
         stdin:
-          description: Keep standard input open for writes. Otherwise it is empty.
+          description: Keeps standard input open for writes. Otherwise the input is empty.
           type:
             - boolean
             - "null"
@@ -1051,9 +1154,9 @@ components:
           anyOf:
             - $ref: "#/components/schemas/TerminalSize"
             - type: "null"
-          description: Run on a terminal of this size. All output is then stdout.
+          description: Runs the command on a terminal of this size. All of its output is then on stdout.
         timeout_ms:
-          description: Counts only while the machine runs. Zero is no limit.
+          description: Ends the command after this many milliseconds, which count only while the machine runs. Zero means no limit.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -1061,19 +1164,21 @@ components:
             - integer
             - "null"
         trace:
-          description: Record the programs that it runs, and their system calls.
+          description: Records the programs that the command runs, and their system calls.
           type:
             - boolean
             - "null"
         user:
-          description: A name or a number, with an optional :group.
+          description: "The user to run as: a name or a number, with an optional :group."
           type:
             - string
             - "null"
       type: object
     File:
+      description: File describes a file, folder or other entry in a guest. JSON cannot hold text that is not UTF-8, so such a name or target is also given as bytes.
       properties:
         gid:
+          description: The owning group's id.
           format: int32
           minimum: 0
           type: integer
@@ -1083,25 +1188,29 @@ components:
           minimum: 0
           type: integer
         modified_at:
+          description: When the content was last changed.
           format: date-time
           type: string
         name:
+          description: The entry's name.
           type: string
         name_bytes:
           contentEncoding: base64
-          description: Set if the name is not UTF-8.
+          description: The exact bytes of the name, if it is not UTF-8.
           type: string
         size:
+          description: The size, in bytes.
           format: int64
           type: integer
         target:
-          description: Of a symlink.
+          description: For a symlink, the path that it points to.
           type: string
         target_bytes:
           contentEncoding: base64
-          description: Set if the target is not UTF-8.
+          description: The exact bytes of the target, if it is not UTF-8.
           type: string
         type:
+          description: What kind of entry it is.
           enum:
             - file
             - folder
@@ -1109,6 +1218,7 @@ components:
             - other
           type: string
         uid:
+          description: The owner's user id.
           format: int32
           minimum: 0
           type: integer
@@ -1122,39 +1232,46 @@ components:
         - modified_at
       type: object
     FileChange:
+      description: FileChange is one path that differs between two commits.
       properties:
         after:
           $ref: "#/components/schemas/File"
+          description: The file as it became. It is absent if the file was removed.
         before:
           $ref: "#/components/schemas/File"
+          description: The file as it was. It is absent if the file was added.
         change:
+          description: What happened to the file. It counts as changed if its content, target, type, mode or owner differs, but not if only its times do.
           enum:
             - added
             - changed
             - removed
           type: string
         omitted:
-          description: Why there is no patch.
+          description: Why there is no patch. With binary, the file is not UTF-8 or holds a NUL. With large, the file, or all patches together, exceeded a limit.
           enum:
             - binary
             - large
           type: string
         patch:
-          description: A unified diff of the text.
+          description: A unified diff of the file's text.
           type: string
         path:
+          description: The file's path in the guest.
           type: string
         path_bytes:
           contentEncoding: base64
-          description: Set if the path is not UTF-8.
+          description: The exact bytes of the path, if it is not UTF-8.
           type: string
       required:
         - path
         - change
       type: object
     FileList:
+      description: FileList is the content of a folder, sorted by name.
       properties:
         items:
+          description: The folder's entries.
           items:
             $ref: "#/components/schemas/File"
           type: array
@@ -1162,27 +1279,33 @@ components:
         - items
       type: object
     Fingerprint:
+      description: Fingerprint records what ran a machine, which decides the hosts that can load its commits.
       properties:
         accelerator:
+          description: Either kvm, or tcg for software emulation.
           type: string
         cpu:
+          description: The CPU that the guest saw.
           type: string
         host_kernel:
+          description: The version of the host's kernel.
           type: string
         layout:
-          description: Version of the set of devices.
+          description: The version of the set of virtual devices.
           format: int64
           type: integer
         machine:
           description: The VMM's machine type.
           type: string
         protocol:
-          description: Version of the guest protocol.
+          description: The version of the guest protocol.
           format: int64
           type: integer
         version:
+          description: The VMM's version.
           type: string
         vmm:
+          description: The name of the virtual machine monitor.
           type: string
       required:
         - vmm
@@ -1196,19 +1319,20 @@ components:
       type: object
     ForkRequest:
       additionalProperties: false
+      description: ForkRequest asks for new sandboxes at exactly a commit's state.
       properties:
         allow_data_loss:
-          description: "With cold: if no copy can be woken, go on without the unsynced writes."
+          description: Lets a cold fork go on without the unsynced writes, if no copy of the machine can be woken.
           type:
             - boolean
             - "null"
         cold:
-          description: Boot from the commit's disk, once a copy of the machine has synced it. No program keeps running.
+          description: Boots from the commit's disk, after a copy of the machine has synced it. No program keeps running.
           type:
             - boolean
             - "null"
         count:
-          description: How many forks to make, all or none. The default is 1.
+          description: How many forks to make. The default is 1.
           format: int64
           type:
             - integer
@@ -1216,11 +1340,12 @@ components:
         env:
           additionalProperties:
             type: string
+          description: Environment variables for every command. They are added to any that are inherited.
           type:
             - object
             - "null"
         expire_ms:
-          description: Release this long from now. Zero is never. Never inherited.
+          description: Releases the branch this many milliseconds from now. Zero means never. It is never inherited.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -1228,7 +1353,7 @@ components:
             - integer
             - "null"
         idle_ms:
-          description: Hibernate after this long without use. Zero is never.
+          description: Hibernates the branch after this many milliseconds without use. Zero means never.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -1236,7 +1361,7 @@ components:
             - integer
             - "null"
         keep_last:
-          description: Keep the machines of this many last steps, and REF~K for each K below that. Sleeps and checkpoints do not count. With this and keep_ms zero, all are kept.
+          description: Keeps the machines of this many last steps, and REF~K for each K below that number. Sleeps and checkpoints do not count. If this and keep_ms are both zero, all machines are kept.
           format: int64
           maximum: 1000000000
           minimum: 0
@@ -1244,7 +1369,7 @@ components:
             - integer
             - "null"
         keep_ms:
-          description: Keep the machines of commits for this long, beside those of keep_last.
+          description: Keeps the machines of commits for this many milliseconds, in addition to those that keep_last keeps.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -1254,11 +1379,12 @@ components:
         labels:
           additionalProperties:
             type: string
+          description: Labels of the caller's own. They are added to any that are inherited.
           type:
             - object
             - "null"
         name:
-          description: Works wherever the id does. Never inherited.
+          description: A name that works wherever the branch's id does. It is never inherited.
           type:
             - string
             - "null"
@@ -1266,8 +1392,9 @@ components:
           anyOf:
             - $ref: "#/components/schemas/Egress"
             - type: "null"
+          description: The branch's egress rules.
         no_gpu:
-          description: Boot without the GPU that the commit's shape has. It implies cold.
+          description: Boots without the GPU that the commit's shape has. It implies cold.
           type:
             - boolean
             - "null"
@@ -1275,7 +1402,7 @@ components:
           description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           type: string
         region:
-          description: Run only on hosts with this label. It is inherited, and a restore cannot change it.
+          description: Runs the branch only on hosts that have this region. It is inherited, and a restore cannot change it.
           type:
             - string
             - "null"
@@ -1283,29 +1410,33 @@ components:
           anyOf:
             - $ref: "#/components/schemas/Shape"
             - type: "null"
-          description: "With cold: what is to differ from the commit's shape. A disk cannot shrink."
+          description: For a cold fork, the parts of the shape that are to differ from the commit's. A disk cannot shrink.
       required:
         - ref
       type: object
     Frame:
+      description: Frame is a piece of a branch's output. It may end inside a UTF-8 character.
       properties:
         data:
           contentEncoding: base64
+          description: The bytes that were printed.
           type: string
         exec_id:
-          description: Absent for what a command's children print after it has ended.
+          description: The id of the exec that printed the frame. It is absent for what a command's children print after the command has ended.
           type: string
         seq:
-          description: Counts from 1 along the branch's history.
+          description: The frame's number, which counts from 1 along the branch's history.
           format: int64
           minimum: 0
           type: integer
         stream:
+          description: Which of the command's two outputs the frame is from.
           enum:
             - stdout
             - stderr
           type: string
         time:
+          description: When the frame was recorded.
           format: date-time
           type: string
       required:
@@ -1315,13 +1446,15 @@ components:
         - time
       type: object
     Graph:
+      description: Graph is everything that grew from one spawn.
       properties:
         branches:
+          description: The branches that have not been released.
           items:
             $ref: "#/components/schemas/Branch"
           type: array
         commits:
-          description: Parents come before children.
+          description: The commits, with parents before their children.
           items:
             $ref: "#/components/schemas/Commit"
           type: array
@@ -1330,34 +1463,39 @@ components:
         - branches
       type: object
     Host:
+      description: Host is one daemon of a fleet.
       properties:
         address:
-          description: Where the other hosts reach it.
+          description: The address at which the other hosts reach this host.
           type: string
         draining:
-          description: It takes no branch.
+          description: Whether the host is drained, or being drained, and so takes no branch.
           type: boolean
         fingerprints:
-          description: Those of its VMMs.
+          description: The fingerprint of each VMM that the host has.
           items:
             $ref: "#/components/schemas/Fingerprint"
           type: array
         id:
+          description: The host's id.
           type: string
         joined_at:
+          description: When the host joined the fleet.
           format: date-time
           type: string
         load:
-          description: The memory of those, as a multiple of its own.
+          description: The memory of those VMs, as a multiple of the host's own memory.
           format: double
           type: number
         machines:
-          description: Its resident VMs, as of its last heartbeat.
+          description: How many VMs the host had in memory at its last heartbeat.
           format: int64
           type: integer
         region:
+          description: The host's region, if it has one.
           type: string
         version:
+          description: The host's release of Ramet.
           type: string
       required:
         - id
@@ -1370,8 +1508,10 @@ components:
         - joined_at
       type: object
     HostList:
+      description: HostList is a list of hosts, sorted by id.
       properties:
         items:
+          description: The hosts.
           items:
             $ref: "#/components/schemas/Host"
           type: array
@@ -1380,35 +1520,41 @@ components:
       type: object
     HostSettings:
       additionalProperties: false
+      description: HostSettings is what the operator can change about a host.
       properties:
         draining:
-          description: True hibernates its branches, and leaves them to the other hosts.
+          description: True hibernates the host's branches, and leaves them to the other hosts. False lets the host take branches again.
           type: boolean
       required:
         - draining
       type: object
     Image:
+      description: Image is a root file system that an org has stored.
       properties:
         bytes:
-          description: The size of its layers' files.
+          description: The total size of the files in the image's layers.
           format: int64
           type: integer
         created_at:
-          description: When it was stored.
+          description: When the image was stored.
           format: date-time
           type: string
         env:
+          description: The environment variables that the image sets, each as NAME=value.
           items:
             type: string
           type: array
         id:
-          description: The digest of its OCI configuration.
+          description: The digest of the image's OCI configuration.
           type: string
         name:
+          description: The name under which the image is stored.
           type: string
         user:
+          description: The user that the image runs commands as.
           type: string
         work_dir:
+          description: The image's working folder.
           type: string
       required:
         - name
@@ -1420,8 +1566,10 @@ components:
         - created_at
       type: object
     ImageList:
+      description: ImageList is a list of images, sorted by name.
       properties:
         items:
+          description: The images.
           items:
             $ref: "#/components/schemas/Image"
           type: array
@@ -1429,18 +1577,19 @@ components:
         - items
       type: object
     Inspection:
+      description: Inspection is what a check of an org's data found.
       properties:
         commits:
-          description: How many were checked.
+          description: How many commits were checked.
           format: int64
           type: integer
         damage:
-          description: Empty if all is whole.
+          description: The faults that were found. It is empty if everything is whole.
           items:
             $ref: "#/components/schemas/Damage"
           type: array
         read_bytes:
-          description: Of pages and output, if every byte was read.
+          description: How many bytes of pages and output were read, if the check was to read every byte.
           format: int64
           type: integer
       required:
@@ -1449,24 +1598,30 @@ components:
         - damage
       type: object
     Key:
+      description: Key is an API key.
       properties:
         access:
+          description: What the key may do. A full key may do anything in its org. A read-only key may make GET requests, and wakes no branch. A metrics key may only read /metrics, for every org.
           enum:
             - full
             - read-only
             - metrics
           type: string
         created_at:
+          description: When the key was made.
           format: date-time
           type: string
         id:
+          description: The key's id, which is not secret.
           type: string
         name:
+          description: A note on whose key it is.
           type: string
         org:
+          description: The id of the org that the key belongs to.
           type: string
         secret:
-          description: Only in the reply that makes the key.
+          description: The secret to send as the bearer. Only the reply that makes the key has it.
           type: string
       required:
         - id
@@ -1476,8 +1631,10 @@ components:
         - created_at
       type: object
     KeyList:
+      description: KeyList is a list of keys, oldest first.
       properties:
         items:
+          description: The keys.
           items:
             $ref: "#/components/schemas/Key"
           type: array
@@ -1486,9 +1643,10 @@ components:
       type: object
     KeyRequest:
       additionalProperties: false
+      description: KeyRequest asks for an API key.
       properties:
         access:
-          description: The default is full.
+          description: What the key may do. The default is full.
           enum:
             - full
             - read-only
@@ -1498,54 +1656,62 @@ components:
             - string
             - "null"
         name:
-          description: A note on whose it is.
+          description: A note on whose key it is.
           maxLength: 128
           type:
             - string
             - "null"
       type: object
     Notice:
+      description: Notice is the daemon's message on the WebSocket. An empty notice is a heartbeat.
       properties:
         branch:
-          description: The branch's id, once that is known.
+          description: The id of the subscription's branch, once that is known.
           type: string
         end:
-          description: "The subscription is over: the branch is released, or the client unsubscribed."
+          description: Whether the subscription is over, because the branch was released or the client unsubscribed.
           type: boolean
         error:
           $ref: "#/components/schemas/Error"
-          description: The subscription is over or, without one, the socket.
+          description: Why the subscription is over. If the notice names no subscription, the whole socket is about to close.
         event:
           $ref: "#/components/schemas/Event"
+          description: The next event.
         frame:
           $ref: "#/components/schemas/Frame"
+          description: The next frame of output.
         subscription:
-          description: Its id.
+          description: The id of the subscription that the notice is for.
           type: string
       type: object
     Org:
+      description: Org is a tenant, with its own branches, tags, images, secrets and keys.
       properties:
         created_at:
+          description: When the org was made.
           format: date-time
           type: string
         id:
+          description: The org's id.
           type: string
         keep_ended_ms:
-          description: An E2B sandbox that was killed or timed out is released after this long.
+          description: An E2B sandbox that was killed or timed out is released after this many milliseconds.
           format: int64
           type: integer
         quotas:
           $ref: "#/components/schemas/Quotas"
+          description: The most that the org may use.
         reach:
-          description: The closed addresses that the operator has opened to it.
+          description: The addresses, otherwise closed, that the operator has opened to the org.
           items:
             type: string
           type: array
         trusted:
-          description: It may open the host's and private addresses with its own rules, and publish ports on any address.
+          description: Whether the org may open the host's addresses and private ones with its own rules, and publish ports on any address.
           type: boolean
         used:
           $ref: "#/components/schemas/Resources"
+          description: What the org uses now.
       required:
         - id
         - quotas
@@ -1555,8 +1721,10 @@ components:
         - created_at
       type: object
     OrgList:
+      description: OrgList is a list of orgs, sorted by id.
       properties:
         items:
+          description: The orgs.
           items:
             $ref: "#/components/schemas/Org"
           type: array
@@ -1565,12 +1733,13 @@ components:
       type: object
     OrgRequest:
       additionalProperties: false
+      description: OrgRequest asks for a new org.
       properties:
         id:
-          description: Up to 63 letters, digits and hyphens.
+          description: The org's id, which is up to 63 letters, digits and hyphens.
           type: string
         keep_ended_ms:
-          description: Release an E2B sandbox this long after its kill or timeout. Zero is never.
+          description: Releases an E2B sandbox this many milliseconds after it was killed or timed out. Zero means never.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -1578,6 +1747,7 @@ components:
             - integer
             - "null"
         memory_bytes:
+          description: The quota of memory over running and suspended machines, in bytes. Zero means no limit.
           format: int64
           maximum: 1125899906842624
           minimum: 0
@@ -1585,13 +1755,14 @@ components:
             - integer
             - "null"
         reach:
-          description: Each is written as an egress rule.
+          description: The addresses, otherwise closed, to open to the org. Each is written as an egress rule.
           items:
             type: string
           type:
             - array
             - "null"
         requests_per_second:
+          description: The quota of requests per second from all of the org's keys together. Zero means no limit.
           format: int64
           maximum: 1000000
           minimum: 0
@@ -1599,6 +1770,7 @@ components:
             - integer
             - "null"
         stored_bytes:
+          description: The quota of stored pages, images and output, in bytes. Zero means no limit.
           format: int64
           maximum: 1125899906842624
           minimum: 0
@@ -1606,11 +1778,12 @@ components:
             - integer
             - "null"
         trusted:
+          description: Lets the org open the host's addresses and private ones with its own rules, and publish ports on any address.
           type:
             - boolean
             - "null"
         vcpu:
-          description: A quota, like the next three. Zero is no limit.
+          description: The quota of vCPUs over running and suspended machines. Zero means no limit.
           format: int64
           maximum: 1000000
           minimum: 0
@@ -1622,9 +1795,10 @@ components:
       type: object
     OrgSettings:
       additionalProperties: false
+      description: OrgSettings are what the operator chooses for an org. A setting that is left out stays as it is.
       properties:
         keep_ended_ms:
-          description: Release an E2B sandbox this long after its kill or timeout. Zero is never.
+          description: Releases an E2B sandbox this many milliseconds after it was killed or timed out. Zero means never.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -1632,6 +1806,7 @@ components:
             - integer
             - "null"
         memory_bytes:
+          description: The quota of memory over running and suspended machines, in bytes. Zero means no limit.
           format: int64
           maximum: 1125899906842624
           minimum: 0
@@ -1639,13 +1814,14 @@ components:
             - integer
             - "null"
         reach:
-          description: Each is written as an egress rule.
+          description: The addresses, otherwise closed, to open to the org. Each is written as an egress rule.
           items:
             type: string
           type:
             - array
             - "null"
         requests_per_second:
+          description: The quota of requests per second from all of the org's keys together. Zero means no limit.
           format: int64
           maximum: 1000000
           minimum: 0
@@ -1653,6 +1829,7 @@ components:
             - integer
             - "null"
         stored_bytes:
+          description: The quota of stored pages, images and output, in bytes. Zero means no limit.
           format: int64
           maximum: 1125899906842624
           minimum: 0
@@ -1660,11 +1837,12 @@ components:
             - integer
             - "null"
         trusted:
+          description: Lets the org open the host's addresses and private ones with its own rules, and publish ports on any address.
           type:
             - boolean
             - "null"
         vcpu:
-          description: A quota, like the next three. Zero is no limit.
+          description: The quota of vCPUs over running and suspended machines. Zero means no limit.
           format: int64
           maximum: 1000000
           minimum: 0
@@ -1673,18 +1851,20 @@ components:
             - "null"
       type: object
     OutputPage:
+      description: OutputPage is one page of output.
       properties:
         head_seq:
-          description: Where the output ends at present.
+          description: The number of the frame at which the output ends now.
           format: int64
           minimum: 0
           type: integer
         items:
+          description: The frames, oldest first.
           items:
             $ref: "#/components/schemas/Frame"
           type: array
         next_seq:
-          description: The after_seq of the next page. It equals head_seq on the last one.
+          description: The after_seq to pass for the next page. It equals head_seq on the last page.
           format: int64
           minimum: 0
           type: integer
@@ -1695,11 +1875,14 @@ components:
       type: object
     Point:
       additionalProperties: false
+      description: Point is a pixel, counted from the top left corner of the screen.
       properties:
         x:
+          description: The distance from the left edge, in pixels.
           format: int64
           type: integer
         "y":
+          description: The distance from the top edge, in pixels.
           format: int64
           type: integer
       required:
@@ -1708,9 +1891,10 @@ components:
       type: object
     Policies:
       additionalProperties: false
+      description: Policies are the settings that can change while a branch lives. A policy that is left out stays as it is.
       properties:
         expire_ms:
-          description: Release this long from now. Zero is never. Never inherited.
+          description: Releases the branch this many milliseconds from now. Zero means never. It is never inherited.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -1718,7 +1902,7 @@ components:
             - integer
             - "null"
         idle_ms:
-          description: Hibernate after this long without use. Zero is never.
+          description: Hibernates the branch after this many milliseconds without use. Zero means never.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -1726,7 +1910,7 @@ components:
             - integer
             - "null"
         keep_last:
-          description: Keep the machines of this many last steps, and REF~K for each K below that. Sleeps and checkpoints do not count. With this and keep_ms zero, all are kept.
+          description: Keeps the machines of this many last steps, and REF~K for each K below that number. Sleeps and checkpoints do not count. If this and keep_ms are both zero, all machines are kept.
           format: int64
           maximum: 1000000000
           minimum: 0
@@ -1734,7 +1918,7 @@ components:
             - integer
             - "null"
         keep_ms:
-          description: Keep the machines of commits for this long, beside those of keep_last.
+          description: Keeps the machines of commits for this many milliseconds, in addition to those that keep_last keeps.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -1745,13 +1929,16 @@ components:
           anyOf:
             - $ref: "#/components/schemas/Egress"
             - type: "null"
+          description: The branch's egress rules.
       type: object
     Port:
+      description: Port is a guest's TCP port that is published on the host.
       properties:
         address:
-          description: On the daemon's host.
+          description: The address at which the daemon's host listens for it.
           type: string
         port:
+          description: The port in the guest.
           format: int64
           type: integer
       required:
@@ -1759,38 +1946,42 @@ components:
         - address
       type: object
     Probe:
+      description: Probe is one run of a bisection's check.
       properties:
         commit:
           $ref: "#/components/schemas/Commit"
-          description: The one that was checked.
+          description: The commit that was checked.
         duration_ms:
-          description: Run time by the guest's clock.
+          description: How long the command ran by the guest's clock, in milliseconds.
           format: double
           type: number
         exit_code:
-          description: "As a shell reports it: 128+N after signal N, and 124 after a timeout. Null without an outcome."
+          description: "The exit code as a shell reports it: 128+N after signal N, and 124 after a timeout. It is null if there is no outcome."
           format: int64
           type:
             - integer
             - "null"
         out_of_memory:
-          description: The command failed after the guest killed one of its processes for lack of memory.
+          description: Whether the command failed after the guest killed one of its processes for lack of memory.
           type: boolean
         score:
-          description: The last line of stdout, if that is a number. Otherwise 1 for a pass, and 0.
+          description: The last line of stdout, if that is a number. Otherwise it is 1 if the check passed, and 0 if it failed.
           format: double
           type: number
         signal:
           description: The signal that ended the process, such as SIGKILL.
           type: string
         stderr:
+          description: The end of the command's standard error, as text.
           type: string
         stdout:
+          description: The end of the command's standard output, as text.
           type: string
         timed_out:
+          description: Whether the command was ended by its timeout.
           type: boolean
         truncated:
-          description: Earlier output is left out.
+          description: Whether earlier output is left out.
           type: boolean
       required:
         - commit
@@ -1803,14 +1994,17 @@ components:
         - stderr
       type: object
     Process:
+      description: Process is a process that was running in a guest at a commit.
       properties:
         command:
-          description: Its arguments, with spaces between.
+          description: The process's arguments, with spaces between them.
           type: string
         pid:
+          description: The process id.
           format: int64
           type: integer
         uid:
+          description: The id of the user that the process ran as.
           format: int32
           minimum: 0
           type: integer
@@ -1820,18 +2014,22 @@ components:
         - command
       type: object
     Program:
+      description: Program is a program that a traced command ran.
       properties:
         argv:
+          description: The program's arguments.
           items:
             type: string
           type: array
         at_ms:
-          description: Since the command started.
+          description: When it was run, in milliseconds since the command started.
           format: double
           type: number
         path:
+          description: The path of the program's file.
           type: string
         pid:
+          description: The id of the process that ran it.
           format: int64
           type: integer
       required:
@@ -1842,41 +2040,46 @@ components:
       type: object
     PublishRequest:
       additionalProperties: false
+      description: PublishRequest asks the host to listen for a guest's port.
       properties:
         address:
-          description: IP:PORT on the daemon's host. The default is a free port on its loopback.
+          description: Where to listen on the daemon's host, as IP:PORT. The default is a free port on the host's loopback.
           type:
             - string
             - "null"
       type: object
     PullRequest:
       additionalProperties: false
+      description: PullRequest asks to store the image that a reference names now.
       properties:
         reference:
+          description: The OCI reference of the image to pull.
           type: string
         registry_auth:
           anyOf:
             - $ref: "#/components/schemas/RegistryAuth"
             - type: "null"
+          description: Credentials for the registry.
       required:
         - reference
       type: object
     Quotas:
+      description: Quotas is the most that an org may use. Zero means no limit.
       properties:
         memory_bytes:
-          description: Of resident machines.
+          description: The memory of running and suspended machines, in bytes.
           format: int64
           type: integer
         requests_per_second:
-          description: For all of its keys together.
+          description: The requests per second from all of the org's keys together.
           format: int64
           type: integer
         stored_bytes:
-          description: Pages, images and output.
+          description: The stored pages, images and output, in bytes.
           format: int64
           type: integer
         vcpu:
-          description: Of resident machines.
+          description: The vCPUs of running and suspended machines.
           format: int64
           type: integer
       required:
@@ -1886,14 +2089,15 @@ components:
         - stored_bytes
       type: object
     Race:
+      description: Race is the result of a race between commands.
       properties:
         trials:
-          description: In the order of the commands.
+          description: The result of each command, in the order of the request.
           items:
             $ref: "#/components/schemas/Trial"
           type: array
         winner:
-          description: The index of the first to exit with 0, whose commit is now the branch's head. Null if none did.
+          description: The index of the first command to exit with 0, whose commit is now the branch's head. It is null if none did.
           format: int64
           type:
             - integer
@@ -1904,9 +2108,10 @@ components:
       type: object
     RaceRequest:
       additionalProperties: false
+      description: RaceRequest asks to run commands at once, each on a fork of a branch.
       properties:
         commands:
-          description: None has input or a terminal.
+          description: The commands to race. None of them may have input or a terminal.
           items:
             $ref: "#/components/schemas/ExecRequest"
           maxItems: 64
@@ -1916,13 +2121,16 @@ components:
         - commands
       type: object
     Refusal:
+      description: Refusal is a name or an address that the egress rules kept a machine from reaching.
       properties:
         reason:
+          description: Why it was refused.
           type: string
         target:
+          description: The name or the address that was refused.
           type: string
         time:
-          description: Of the last try.
+          description: When the machine last tried to reach it.
           format: date-time
           type: string
       required:
@@ -1931,8 +2139,10 @@ components:
         - time
       type: object
     RefusalList:
+      description: RefusalList is a list of refusals, oldest first.
       properties:
         items:
+          description: The refusals.
           items:
             $ref: "#/components/schemas/Refusal"
           type: array
@@ -1941,66 +2151,77 @@ components:
       type: object
     RegistryAuth:
       additionalProperties: false
+      description: RegistryAuth holds the credentials for one pull. They are not stored.
       properties:
         identity_token:
+          description: A token that is exchanged for access to the registry.
           type:
             - string
             - "null"
         password:
+          description: The user's password.
           type:
             - string
             - "null"
         registry_token:
+          description: A bearer token that is sent to the registry as it is.
           type:
             - string
             - "null"
         username:
+          description: The user's name at the registry.
           type:
             - string
             - "null"
       type: object
     ResizeRequest:
       additionalProperties: false
+      description: ResizeRequest asks to grow a machine. A size that is zero or left out stays as it is.
       properties:
         disk_bytes:
+          description: The new size of the disk, in bytes.
           format: int64
           type:
             - integer
             - "null"
         memory_bytes:
-          description: What is added is rounded up to 128 MiB.
+          description: The new size of the memory, in bytes. The amount that is added is rounded up to a multiple of 128 MiB.
           format: int64
           type:
             - integer
             - "null"
         vcpu:
+          description: The new number of vCPUs.
           format: int64
           type:
             - integer
             - "null"
       type: object
     Resolved:
+      description: Resolved is what a ref names.
       properties:
         branch:
           $ref: "#/components/schemas/Branch"
-          description: Set when the ref is a branch, whose head is the commit.
+          description: The branch, if the ref is one. The commit is then its head.
         commit:
           $ref: "#/components/schemas/Commit"
+          description: The commit that the ref names.
       required:
         - commit
       type: object
     Resources:
+      description: Resources is an amount of each thing that an org has a quota for.
       properties:
         memory_bytes:
-          description: Of resident machines.
+          description: The memory of running and suspended machines, in bytes.
           format: int64
           type: integer
         stored_bytes:
-          description: Pages, images and output.
+          description: The stored pages, images and output, in bytes.
           format: int64
           type: integer
         vcpu:
-          description: Of resident machines.
+          description: The vCPUs of running and suspended machines.
           format: int64
           type: integer
       required:
@@ -2010,15 +2231,17 @@ components:
       type: object
     RestoreRequest:
       additionalProperties: false
+      description: RestoreRequest asks for a new branch from a commit, in the same sandbox.
       properties:
         env:
           additionalProperties:
             type: string
+          description: Environment variables for every command. They are added to any that are inherited.
           type:
             - object
             - "null"
         expire_ms:
-          description: Release this long from now. Zero is never. Never inherited.
+          description: Releases the branch this many milliseconds from now. Zero means never. It is never inherited.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -2026,12 +2249,12 @@ components:
             - integer
             - "null"
         hibernate:
-          description: A branch to hibernate once the new one runs.
+          description: A branch to hibernate once the new branch runs.
           type:
             - string
             - "null"
         idle_ms:
-          description: Hibernate after this long without use. Zero is never.
+          description: Hibernates the branch after this many milliseconds without use. Zero means never.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -2039,7 +2262,7 @@ components:
             - integer
             - "null"
         keep_last:
-          description: Keep the machines of this many last steps, and REF~K for each K below that. Sleeps and checkpoints do not count. With this and keep_ms zero, all are kept.
+          description: Keeps the machines of this many last steps, and REF~K for each K below that number. Sleeps and checkpoints do not count. If this and keep_ms are both zero, all machines are kept.
           format: int64
           maximum: 1000000000
           minimum: 0
@@ -2047,7 +2270,7 @@ components:
             - integer
             - "null"
         keep_ms:
-          description: Keep the machines of commits for this long, beside those of keep_last.
+          description: Keeps the machines of commits for this many milliseconds, in addition to those that keep_last keeps.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -2057,11 +2280,12 @@ components:
         labels:
           additionalProperties:
             type: string
+          description: Labels of the caller's own. They are added to any that are inherited.
           type:
             - object
             - "null"
         name:
-          description: Works wherever the id does. Never inherited.
+          description: A name that works wherever the branch's id does. It is never inherited.
           type:
             - string
             - "null"
@@ -2069,11 +2293,12 @@ components:
           anyOf:
             - $ref: "#/components/schemas/Egress"
             - type: "null"
+          description: The branch's egress rules.
         ref:
           description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
           type: string
         region:
-          description: Run only on hosts with this label. It is inherited, and a restore cannot change it.
+          description: Runs the branch only on hosts that have this region. It is inherited, and a restore cannot change it.
           type:
             - string
             - "null"
@@ -2081,11 +2306,13 @@ components:
         - ref
       type: object
     Rotation:
+      description: Rotation says where a new master key is.
       properties:
         key_file:
+          description: The path of the file that holds the new master key.
           type: string
         older_keys:
-          description: How many follow it in that file, for earlier backups.
+          description: How many older keys follow it in that file. They are kept to open earlier backups.
           format: int64
           type: integer
       required:
@@ -2093,11 +2320,13 @@ components:
         - older_keys
       type: object
     SSHKey:
+      description: SSHKey is a public key that may open any of an org's branches.
       properties:
         fingerprint:
+          description: The key's fingerprint, which identifies it.
           type: string
         key:
-          description: As a line of authorized_keys.
+          description: The public key, as a line of authorized_keys.
           type: string
       required:
         - fingerprint
@@ -2105,19 +2334,22 @@ components:
       type: object
     SSHKeyRequest:
       additionalProperties: false
+      description: SSHKeyRequest asks to add a public key.
       properties:
         key:
-          description: The content of a .pub file.
+          description: The public key, as the content of a .pub file.
           type: string
       required:
         - key
       type: object
     SSHKeys:
+      description: SSHKeys holds the public keys of the SSH server and of an org's users.
       properties:
         host_key:
           description: The server's own public key.
           type: string
         items:
+          description: The keys that may open the org's branches.
           items:
             $ref: "#/components/schemas/SSHKey"
           type: array
@@ -2126,15 +2358,18 @@ components:
         - items
       type: object
     Secret:
+      description: Secret describes a value that the host puts into a guest's HTTPS requests. The guest never sees the value.
       properties:
         hosts:
+          description: The hosts to which the value may be sent.
           items:
             type: string
           type: array
         name:
-          description: The variable that holds the placeholder, in every command.
+          description: The name of the environment variable that holds the placeholder in every command.
           type: string
         placeholder:
+          description: The text that the guest sees, and that the host replaces with the value.
           type: string
       required:
         - name
@@ -2142,8 +2377,10 @@ components:
         - placeholder
       type: object
     SecretList:
+      description: SecretList is a list of secrets, sorted by name.
       properties:
         items:
+          description: The secrets.
           items:
             $ref: "#/components/schemas/Secret"
           type: array
@@ -2152,15 +2389,17 @@ components:
       type: object
     SecretRequest:
       additionalProperties: false
+      description: SecretRequest sets a secret.
       properties:
         hosts:
-          description: Each is a name or *.name.
+          description: The hosts to which the value may be sent. Each is a name or *.name.
           items:
             type: string
           type:
             - array
             - "null"
         value:
+          description: The secret's value. No operation ever returns it.
           type: string
       required:
         - value
@@ -2168,51 +2407,54 @@ components:
       type: object
     Shape:
       additionalProperties: false
+      description: Shape is the size and the features of a machine. In a request, zero asks for the default.
       properties:
         dedicated:
-          description: Each vCPU has a host core that no other machine uses.
+          description: Whether each vCPU has a host core that no other machine uses.
           type:
             - boolean
             - "null"
         disk_bytes:
+          description: The size of the disk, in bytes.
           format: int64
           type:
             - integer
             - "null"
         gpu:
-          description: Experimental. It has a PCI device from the host's pool, runs on QEMU, and commits its disk only.
+          description: Whether the machine has a PCI device from the host's pool. This is experimental. Such a machine runs on QEMU, and commits only its disk.
           type:
             - boolean
             - "null"
         init:
-          description: The image's /sbin/init, such as systemd, is process 1.
+          description: Whether the image's /sbin/init, such as systemd, runs as process 1.
           type:
             - boolean
             - "null"
         max_memory_bytes:
-          description: Ceiling on memory, fixed for all descendants.
+          description: The most memory that a resize may give the machine. It is fixed for all of its descendants.
           format: int64
           type:
             - integer
             - "null"
         max_vcpu:
-          description: Ceiling on vCPUs, fixed for all descendants.
+          description: The most vCPUs that a resize may give the machine. It is fixed for all of its descendants.
           format: int64
           type:
             - integer
             - "null"
         memory_bytes:
+          description: The size of the memory, in bytes.
           format: int64
           type:
             - integer
             - "null"
         nested:
-          description: The guest has /dev/kvm. It runs on QEMU.
+          description: Whether the guest has /dev/kvm. Such a machine runs on QEMU.
           type:
             - boolean
             - "null"
         vcpu:
-          description: vCPUs online.
+          description: The number of vCPUs that are online.
           format: int64
           type:
             - integer
@@ -2220,24 +2462,27 @@ components:
       type: object
     SignalRequest:
       additionalProperties: false
+      description: SignalRequest asks to signal a command.
       properties:
         signal:
-          description: "A name or number: TERM, SIGTERM, 15. KILL reaches every process that the command started; the others reach its process group."
+          description: The signal's name or number, such as TERM, SIGTERM or 15. KILL reaches every process that the command started, and the other signals reach its process group.
           type: string
       required:
         - signal
       type: object
     SpawnRequest:
       additionalProperties: false
+      description: SpawnRequest asks for a new sandbox from an image.
       properties:
         env:
           additionalProperties:
             type: string
+          description: Environment variables for every command. They are added to any that are inherited.
           type:
             - object
             - "null"
         expire_ms:
-          description: Release this long from now. Zero is never. Never inherited.
+          description: Releases the branch this many milliseconds from now. Zero means never. It is never inherited.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -2245,7 +2490,7 @@ components:
             - integer
             - "null"
         idle_ms:
-          description: Hibernate after this long without use. Zero is never.
+          description: Hibernates the branch after this many milliseconds without use. Zero means never.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -2253,12 +2498,12 @@ components:
             - integer
             - "null"
         image:
-          description: "\"default\", a tag, a stored image, or an OCI reference to pull."
+          description: "The image to start from: \"default\", a tag, a stored image, or an OCI reference to pull."
           type:
             - string
             - "null"
         keep_last:
-          description: Keep the machines of this many last steps, and REF~K for each K below that. Sleeps and checkpoints do not count. With this and keep_ms zero, all are kept.
+          description: Keeps the machines of this many last steps, and REF~K for each K below that number. Sleeps and checkpoints do not count. If this and keep_ms are both zero, all machines are kept.
           format: int64
           maximum: 1000000000
           minimum: 0
@@ -2266,7 +2511,7 @@ components:
             - integer
             - "null"
         keep_ms:
-          description: Keep the machines of commits for this long, beside those of keep_last.
+          description: Keeps the machines of commits for this many milliseconds, in addition to those that keep_last keeps.
           format: int64
           maximum: 31536000000
           minimum: 0
@@ -2276,11 +2521,12 @@ components:
         labels:
           additionalProperties:
             type: string
+          description: Labels of the caller's own. They are added to any that are inherited.
           type:
             - object
             - "null"
         name:
-          description: Works wherever the id does. Never inherited.
+          description: A name that works wherever the branch's id does. It is never inherited.
           type:
             - string
             - "null"
@@ -2288,8 +2534,9 @@ components:
           anyOf:
             - $ref: "#/components/schemas/Egress"
             - type: "null"
+          description: The branch's egress rules.
         region:
-          description: Run only on hosts with this label. It is inherited, and a restore cannot change it.
+          description: Runs the branch only on hosts that have this region. It is inherited, and a restore cannot change it.
           type:
             - string
             - "null"
@@ -2297,28 +2544,33 @@ components:
           anyOf:
             - $ref: "#/components/schemas/RegistryAuth"
             - type: "null"
+          description: Credentials for the registry, if the image has to be pulled.
         shape:
           anyOf:
             - $ref: "#/components/schemas/Shape"
             - type: "null"
+          description: The machine's size and features.
       type: object
     Status:
+      description: Status describes a daemon.
       properties:
         accelerator:
-          description: kvm, or tcg for software emulation.
+          description: Either kvm, or tcg for software emulation.
           type: string
         driver:
+          description: The driver on which new machines run.
           type: string
         driver_reason:
           description: Why new machines run on that driver.
           type: string
         home:
+          description: The folder in which the daemon keeps its data. Only the operator is given it.
           type: string
         host:
-          description: Its id in a fleet.
+          description: In a fleet, this host's id.
           type: string
         machines:
-          description: The org's VMs that are resident now.
+          description: How many of the org's VMs are in memory now.
           format: int64
           type: integer
         notices:
@@ -2327,32 +2579,36 @@ components:
             type: string
           type: array
         org:
-          description: The caller's.
+          description: The id of the caller's org.
           type: string
         pid:
-          description: Only for the operator, like home and the addresses.
+          description: The daemon's process id. Only the operator is given it.
           format: int64
           type: integer
         region:
+          description: This host's region, if it has one.
           type: string
         ssh:
-          description: Where it serves SSH.
+          description: The address at which the daemon serves SSH. Only the operator is given it.
           type: string
         started_at:
+          description: When the daemon started.
           format: date-time
           type: string
         store:
           $ref: "#/components/schemas/StoreTraffic"
-          description: In a fleet, and only for the operator.
+          description: In a fleet, this host's traffic with S3. Only the operator is given it.
         task:
           $ref: "#/components/schemas/Task"
-          description: Slow preparation that a spawn is waiting for.
+          description: Slow preparation that a spawn is waiting for, if there is any.
         url:
-          description: Where it listens for keys.
+          description: Where the daemon listens for requests with API keys. Only the operator is given it.
           type: string
         version:
+          description: The daemon's release of Ramet.
           type: string
         vmm_version:
+          description: The version of that driver's virtual machine monitor.
           type: string
       required:
         - version
@@ -2366,13 +2622,15 @@ components:
         - started_at
       type: object
     Storage:
+      description: Storage says how much room an org's pages and output take.
       properties:
         items:
-          description: One for each living branch.
+          description: One entry for each living branch.
           items:
             $ref: "#/components/schemas/BranchStorage"
           type: array
         stored_bytes:
+          description: The org's total, in bytes.
           format: int64
           type: integer
       required:
@@ -2380,17 +2638,22 @@ components:
         - items
       type: object
     StoreTraffic:
+      description: StoreTraffic counts a host's requests for objects in S3, since it joined the fleet.
       properties:
         read_bytes:
+          description: The number of bytes that were read.
           format: int64
           type: integer
         reads:
+          description: The number of reads.
           format: int64
           type: integer
         writes:
+          description: The number of writes.
           format: int64
           type: integer
         written_bytes:
+          description: The number of bytes that were written.
           format: int64
           type: integer
       required:
@@ -2400,64 +2663,73 @@ components:
         - written_bytes
       type: object
     StreamLine:
+      description: StreamLine is one line of a stream. An empty line is a heartbeat. A stream that stops before a line with end or error was cut off, and can be opened again after the last frame that it gave.
       properties:
         end:
-          description: The stream is complete.
+          description: Whether the stream is complete.
           type: boolean
         error:
           $ref: "#/components/schemas/Error"
-          description: The stream cannot go on.
+          description: Why the stream cannot go on.
         exec:
           $ref: "#/components/schemas/Exec"
-          description: The final state, at the end of an exec's stream.
+          description: The exec's final state, on the last line of an exec's stream.
         frame:
           $ref: "#/components/schemas/Frame"
+          description: The next frame of output.
         notice:
-          description: "For a person: why the command stands still. The stream goes on."
+          description: Tells a person why the command stands still. The stream goes on.
           type: string
       type: object
     Subscription:
+      description: Subscription asks for a branch's output and events, from a given place onward.
       properties:
         after_event:
+          description: Leaves out the events whose number is this or lower.
           format: int64
           minimum: 0
           type: integer
         after_seq:
+          description: Leaves out the frames whose number is this or lower.
           format: int64
           minimum: 0
           type: integer
         branch:
+          description: "The branch to follow: its id, a unique prefix of its id, or its name."
           type: string
         events_only:
+          description: Leaves out all frames.
           type: boolean
         id:
-          description: The client's name for the subscription. The default is branch.
+          description: The client's name for the subscription. The default is the value of branch.
           type: string
       required:
         - branch
       type: object
     SystemCall:
+      description: SystemCall is a system call that a traced command made.
       properties:
         args:
-          description: Paths are quoted, and addresses spelt out. The rest are numbers.
+          description: The call's arguments. Paths are quoted, addresses are spelt out, and the rest are numbers.
           items:
             type: string
           type: array
         at_ms:
-          description: Since the command started.
+          description: When it was made, in milliseconds since the command started.
           format: double
           type: number
         error:
-          description: Such as ENOENT.
+          description: The name of the error, such as ENOENT.
           type: string
         name:
+          description: The call's name.
           type: string
         pid:
-          description: Of the thread.
+          description: The id of the thread that made the call.
           format: int64
           type: integer
         result:
-          description: Null if it did not return, and -1 with an error.
+          description: The call's result. It is -1 if the call failed, and null if it did not return.
           format: int64
           type:
             - integer
@@ -2470,13 +2742,17 @@ components:
         - result
       type: object
     Tag:
+      description: Tag is a name that keeps a commit, its ancestors and their output.
       properties:
         commit:
+          description: The id of the commit that the tag names.
           type: string
         created_at:
+          description: When the tag was made.
           format: date-time
           type: string
         name:
+          description: The tag's name.
           type: string
       required:
         - name
@@ -2484,8 +2760,10 @@ components:
         - created_at
       type: object
     TagList:
+      description: TagList is a list of tags, sorted by name.
       properties:
         items:
+          description: The tags.
           items:
             $ref: "#/components/schemas/Tag"
           type: array
@@ -2494,28 +2772,35 @@ components:
       type: object
     TagRequest:
       additionalProperties: false
+      description: TagRequest asks for a tag.
       properties:
         force:
-          description: Move the tag if it names another commit.
+          description: Moves the tag if it already names another commit.
           type:
             - boolean
             - "null"
         name:
+          description: The tag's name.
           type: string
         ref:
+          description: A ref for the commit to tag.
           type: string
       required:
         - name
         - ref
       type: object
     Task:
+      description: Task is the progress of building, importing or booting an image.
       properties:
         done:
+          description: How many units of the work are done.
           format: int64
           type: integer
         step:
+          description: What is being done now, in words for a person.
           type: string
         total:
+          description: How many units the work has in all.
           format: int64
           type: integer
       required:
@@ -2525,13 +2810,16 @@ components:
       type: object
     TerminalSize:
       additionalProperties: false
+      description: TerminalSize is the size of a terminal, in characters.
       properties:
         cols:
+          description: The terminal's width.
           format: int64
           maximum: 65535
           minimum: 1
           type: integer
         rows:
+          description: The terminal's height.
           format: int64
           maximum: 65535
           minimum: 1
@@ -2541,55 +2829,63 @@ components:
         - cols
       type: object
     Trace:
+      description: Trace is what a command and all of its children did until the command ended.
       properties:
         calls:
-          description: In the order in which they returned.
+          description: The system calls, in the order in which they returned.
           items:
             $ref: "#/components/schemas/SystemCall"
           type: array
         programs:
+          description: The programs that were run.
           items:
             $ref: "#/components/schemas/Program"
           type: array
         truncated:
-          description: It reached its limit, and the rest was not recorded.
+          description: Whether the trace reached its limit, so that the rest was not recorded.
           type: boolean
       required:
         - programs
         - calls
       type: object
     Trial:
+      description: Trial is a command that ran on a throwaway fork. Its commit can be replayed, read, compared and forked for as long as the commit that it started from is kept.
       properties:
         cancelled:
-          description: It was killed, since another had won.
+          description: Whether the command was killed because another one had won.
           type: boolean
         commit:
           $ref: "#/components/schemas/Commit"
-          description: With the command and its outcome. Absent with an error.
+          description: The commit that holds the command and its outcome. It is absent if there is an error.
         error:
           $ref: "#/components/schemas/Error"
-          description: Why it has no commit.
+          description: Why the trial has no commit.
         stderr:
+          description: The end of the command's standard error, as text.
           type: string
         stdout:
+          description: The end of the command's standard output, as text.
           type: string
         truncated:
-          description: Earlier output is left out.
+          description: Whether earlier output is left out.
           type: boolean
       required:
         - stdout
         - stderr
       type: object
     Usage:
+      description: Usage is what machines used while they were running or suspended.
       properties:
         active_seconds:
+          description: How long the machines had a VM, in seconds.
           format: double
           type: number
         gib_hours:
-          description: Of memory.
+          description: The GiB of memory multiplied by the hours for which they were held.
           format: double
           type: number
         vcpu_hours:
+          description: The number of vCPUs multiplied by the hours for which they were held.
           format: double
           type: number
       required:
@@ -2598,21 +2894,24 @@ components:
         - gib_hours
       type: object
     UsageLine:
+      description: UsageLine is the usage of one branch, or of all branches that have the same value for a label.
       properties:
         active_seconds:
+          description: How long the machines had a VM, in seconds.
           format: double
           type: number
         gib_hours:
-          description: Of memory.
+          description: The GiB of memory multiplied by the hours for which they were held.
           format: double
           type: number
         key:
           description: The branch's id, or the label's value.
           type: string
         name:
-          description: The branch's.
+          description: The branch's name, if it has one.
           type: string
         vcpu_hours:
+          description: The number of vCPUs multiplied by the hours for which they were held.
           format: double
           type: number
       required:
@@ -2622,45 +2921,54 @@ components:
         - gib_hours
       type: object
     UsageReport:
+      description: UsageReport covers an org's branches, including released ones.
       properties:
         items:
+          description: One line for each branch, or for each value of the label.
           items:
             $ref: "#/components/schemas/UsageLine"
           type: array
         org:
+          description: The org's id.
           type: string
         total:
           $ref: "#/components/schemas/Usage"
+          description: The sum of all the lines.
       required:
         - org
         - total
         - items
       type: object
     WatchRequest:
+      description: WatchRequest is a client's message on the WebSocket. Exactly one of its fields is set.
       properties:
         subscribe:
           $ref: "#/components/schemas/Subscription"
-          description: Replaces any that has its id.
+          description: Starts a subscription, which replaces any that has the same id.
         unsubscribe:
-          description: A subscription's id.
+          description: The id of a subscription to end.
           type: string
       type: object
     Webhook:
+      description: Webhook is a URL to which an org's events are posted.
       properties:
         created_at:
+          description: When the webhook was made.
           format: date-time
           type: string
         events:
-          description: If it is empty, all.
+          description: The types of event that are sent. If it is empty, all are.
           items:
             type: string
           type: array
         id:
+          description: The webhook's id.
           type: string
         secret:
-          description: Signs its deliveries. Only in the reply that makes the webhook.
+          description: The secret that signs the deliveries. Only the reply that makes the webhook has it.
           type: string
         url:
+          description: The URL that events are posted to.
           type: string
       required:
         - id
@@ -2669,8 +2977,10 @@ components:
         - created_at
       type: object
     WebhookList:
+      description: WebhookList is a list of webhooks, oldest first.
       properties:
         items:
+          description: The webhooks.
           items:
             $ref: "#/components/schemas/Webhook"
           type: array
@@ -2678,13 +2988,17 @@ components:
         - items
       type: object
     WebhookPayload:
+      description: WebhookPayload is the body that is posted to a webhook's URL.
       properties:
         data:
           $ref: "#/components/schemas/Event"
+          description: The event.
         timestamp:
+          description: When the event happened.
           format: date-time
           type: string
         type:
+          description: The event's type.
           type: string
       required:
         - type
@@ -2693,15 +3007,17 @@ components:
       type: object
     WebhookRequest:
       additionalProperties: false
+      description: WebhookRequest asks for a webhook.
       properties:
         events:
-          description: The types to send. The default is all.
+          description: The types of event to send. By default, all are sent.
           items:
             type: string
           type:
             - array
             - "null"
         url:
+          description: The URL to post events to.
           maxLength: 2048
           type: string
       required:
@@ -2713,14 +3029,99 @@ components:
       scheme: bearer
       type: http
 info:
-  description: Runs commands in microVMs, and commits the whole machine after each one. Replies may gain fields, and errors new codes. docs/api.md is the manual.
+  description: |-
+    Ramet runs commands in microVMs, and commits the whole machine after each one. The command line and the SDKs do everything through this API. A daemon serves the API's description at `/openapi.yaml` and `/openapi.json`. Fields and error codes are only ever added, so a client should ignore those that it does not know.
+
+    ## Connecting
+
+    Every daemon listens on the Unix socket `ramet.sock` in `RAMET_HOME`, which asks for no key. Whoever can open the socket is the operator. The operator acts in the org that the header `Ramet-Org` names, or else in the org `default`. `ramet serve --listen` adds a TCP listener, on which every request needs the header `Authorization: Bearer KEY`.
+
+    ```sh
+    SOCKET=$(ramet status --json | jq -r .home)/ramet.sock    # status starts the daemon
+    api() { route=$1; shift; curl -sSN --unix-socket "$SOCKET" "http://localhost/v1$route" "$@"; }
+
+    api /branches --json '{"name": "web"}'
+    EXEC=$(api /branches/web/execs --json '{"command": "uname -r"}' | jq -r .id)
+    api "/branches/web/execs/$EXEC/stream"
+    api /forks --json '{"ref": "web", "count": 2}'
+    api /branches/web -X DELETE
+    ```
+
+    `--json` needs curl 7.82. With an older curl, write `-H 'Content-Type: application/json' -d` in its place. A socket's path holds at most 107 bytes, so if yours is longer, change to its folder first.
+
+    ## Requests and replies
+
+    - A body is JSON of up to 1 MiB, unless it is a file. An operation that takes fields needs a body, even if that is only `{}`.
+    - Unknown fields and query parameters are refused. An optional field that is `null`, or an optional query parameter that is empty, counts as left out.
+    - A successful reply is 200 with JSON or a file, or 204 with no body.
+    - A list has the form `{"items": [...]}`. It is complete, unless its operation takes `limit`.
+    - A `{ref}` is a commit's id or a unique prefix of it, a tag, a branch, or a sandbox's id. A branch stands for its machine as it is now, and a sandbox for its newest living branch. Any of these may be followed by `~N`, for the machine N steps ago, or by `^`, for the parent commit.
+    - In a path, write a `/` that is part of a name as `%2F`, and `^` as `%5E`.
+    - A `GET` does not wake a branch, with two exceptions: reading the branch's files, and streaming a command that was put to sleep by a stop or a crash of the daemon. A `GET` that reads a branch's machine through a `{ref}` may add a commit of kind `checkpoint`.
+
+    ## Retries
+
+    An operation that changes something takes an `Idempotency-Key` header of up to 256 bytes of printable text. It then takes effect only once, however often it is sent:
+
+    ```sh
+    api /branches/web/execs -H 'Idempotency-Key: deploy-7' --json '{"command": "./deploy"}'
+    ```
+
+    - A repeat gets the first call's reply, with any branches and execs in their present state. If the first call is still under way, the repeat waits for it.
+    - A call with a key goes on for 5 seconds after its caller has gone, so that a retry can join it. If no retry does, the branches that the call was making are removed.
+    - Using the same key for a different request, or with different content, fails with `key_conflict`. Only a terminal's size may differ.
+    - A call that fails, for example with `invalid_cwd`, leaves its key unused. A dry run or a race has used its key as soon as its forks run, so a repeat gets the same failure, or `interrupted` after a crash.
+
+    | A key for | Belongs to | How long it lasts |
+    |---|---|---|
+    | An exec | The branch, but not its forks | It lasts as long as the branch. It is durable before the command starts, so after a crash a repeat returns the same exec, either running or `interrupted`. |
+    | A spawn, fork, restore, import, commit, change to files, dry run or race | The org | It lasts 24 hours. It is written together with the effect, so it holds across a crash. |
+    | A webhook or an API key | The org | It lasts as long as what it made. An API key's secret is not stored, so a repeat gives that key a new secret. |
+    | A suspend, resume, signal, terminal size, input or change to a host | The org | It lasts until the daemon ends, or for 16,384 such calls. |
+    | Anything else | The org | It lasts 24 hours. It is written after the effect, so if the daemon crashes in between, a repeat acts again. A removal then answers `not_found`. |
+
+    ## Output
+
+    Output is a series of frames, numbered from 1 along a branch's history. A number never names two different frames of a branch, even after a crash.
+
+    ```json
+    {"seq": 1, "exec_id": "ex-0123456789abcdef", "stream": "stdout", "data": "aGkK", "time": "2026-01-02T03:04:05Z"}
+    ```
+
+    `data` is base64, and may end in the middle of a UTF-8 character. What a command's children print after the command has ended has no `exec_id`.
+
+    ### Pages
+
+    A page of output or of events has the form `{"items": [...], "next_seq": N, "head_seq": N}`. It holds up to `limit` items, which is at most 1,000, and it ends sooner once it holds 1 MiB. Pass `next_seq` as the next request's `after_seq`, until it equals `head_seq`.
+
+    ### Streams
+
+    A stream has the type `application/x-ndjson`, with one object on each line:
+
+    | Line | Meaning |
+    |---|---|
+    | `{"frame": {...}}` | This is the next frame. |
+    | `{}` | This is a heartbeat, which is sent every 5 seconds. |
+    | `{"notice": "..."}` | This tells a person why the command stands still, as in a suspended branch. The stream goes on. |
+    | `{"end": true}` | The stream is complete. For an exec, this line also holds its final state, as `exec`. |
+    | `{"error": {...}}` | The stream cannot go on. |
+
+    A stream that stops before a line with `end` or `error` was cut off. Open it again with `after_seq` set to the last frame that it gave. A slow reader never holds up a command.
+
+    ## Errors
+
+    Every failure has the body below. Programs can rely on `code`. `message` gives the cause, and `hint`, which may be absent, gives the next step. The wording of both may change.
+
+    ```json
+    {"code": "not_found", "message": "no branch has the id or name \"wbe\"", "hint": "`ramet ls` lists the branches."}
+    ```
   title: Ramet
   version: "1"
 openapi: 3.1.0
 paths:
   /v1/backup:
     get:
-      description: "Only for the operator: on the Unix socket, and without a key."
+      description: Returns a copy of the daemon's whole home, as a tar file. Only the operator may call this, on the Unix socket and without a key.
       operationId: backup
       responses:
         "200":
@@ -2738,18 +3139,21 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       security: []
-      summary: Read a copy of the home, as a tar file
+      summary: Back up the home
+      tags:
+        - Stored data
   /v1/branches:
     get:
+      description: Lists the org's branches, oldest first. Released branches are listed only if `state` asks for them.
       operationId: listBranches
       parameters:
         - allowEmptyValue: true
-          description: Without one, all but the released.
+          description: Lists only the branches in this state. By default, all that are not released are listed.
           explode: false
           in: query
           name: state
           schema:
-            description: Without one, all but the released.
+            description: Lists only the branches in this state. By default, all that are not released are listed.
             enum:
               - creating
               - running
@@ -2758,12 +3162,12 @@ paths:
               - resuming
               - released
             type: string
-        - description: key=value. A branch must have all of these.
+        - description: A label, as key=value. It may be repeated, and a branch must have all of them.
           explode: true
           in: query
           name: label
           schema:
-            description: key=value. A branch must have all of these.
+            description: A label, as key=value. It may be repeated, and a branch must have all of them.
             items:
               type: string
             type:
@@ -2783,10 +3187,13 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: List branches
+      tags:
+        - Branches
     post:
+      description: Starts a branch in a new sandbox, and waits until it runs. The first spawn of an image builds and boots it. Meanwhile, `task` in the daemon's status gives the progress.
       operationId: spawn
       parameters:
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -2810,19 +3217,22 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Start a branch in a new sandbox
+      summary: Start a branch from an image
+      tags:
+        - Branches
   /v1/branches/{branch}:
     delete:
+      description: Ends a branch for good. Its forks live on, and garbage collection frees whatever no living branch or tag keeps.
       operationId: release
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -2840,16 +3250,19 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Destroy a branch
+      summary: Release a branch
+      tags:
+        - Branches
     get:
+      description: Returns a branch, even one that has been released.
       operationId: getBranch
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
       responses:
         "200":
@@ -2865,17 +3278,20 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Describe a branch
+      tags:
+        - Branches
     patch:
+      description: Replaces the policies that the body gives, and leaves the others as they are. It does not wake the branch.
       operationId: updateBranch
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -2899,19 +3315,22 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Change a branch's policies, without waking it
+      summary: Change a branch's policies
+      tags:
+        - Branches
   /v1/branches/{branch}/commits:
     post:
+      description: Commits a branch's machine as it is now. The commit is of kind `manual`.
       operationId: commit
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -2935,19 +3354,22 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Commit a branch as it is now
+      summary: Commit a branch
+      tags:
+        - History
   /v1/branches/{branch}/desktop/actions:
     post:
+      description: Wakes the branch, uses its pointer or its keyboard, and commits with a screenshot of the result.
       operationId: actOnDesktop
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -2971,17 +3393,20 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Use the pointer or the keyboard, take a screenshot, and commit
+      summary: Act on the desktop
+      tags:
+        - Desktop
   /v1/branches/{branch}/desktop/screen:
     get:
+      description: Returns the screen of a running branch as a PNG. It makes no commit, and does not keep the branch awake.
       operationId: getScreen
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
       responses:
         "200":
@@ -2998,19 +3423,22 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Look at a running branch's screen, without a commit and without keeping it awake
+      summary: Look at the live screen
+      tags:
+        - Desktop
   /v1/branches/{branch}/dry-runs:
     post:
+      description: Runs a command on a throwaway fork of the branch, and says what it changed there.
       operationId: dryRun
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3034,36 +3462,39 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Run a command on a throwaway fork, and say what it changed
+      summary: Try a command without keeping it
+      tags:
+        - Questions and trials
   /v1/branches/{branch}/events:
     get:
+      description: Returns the next events of a branch, oldest first.
       operationId: getEvents
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
         - allowEmptyValue: true
-          description: Leave out all up to and including this one.
+          description: Leaves out every item whose number is this or lower.
           explode: false
           in: query
           name: after_seq
           schema:
-            description: Leave out all up to and including this one.
+            description: Leaves out every item whose number is this or lower.
             format: uint64
             minimum: 0
             type: integer
         - allowEmptyValue: true
-          description: The most items that the page holds.
+          description: The largest number of items that the page may hold.
           explode: false
           in: query
           name: limit
           schema:
             default: 1000
-            description: The most items that the page holds.
+            description: The largest number of items that the page may hold.
             format: int64
             maximum: 1000
             minimum: 1
@@ -3082,24 +3513,27 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Read a page of a branch's events
+      tags:
+        - Events and webhooks
   /v1/branches/{branch}/execs:
     get:
+      description: Lists the commands that were started on a branch, oldest first.
       operationId: listExecs
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
         - allowEmptyValue: true
-          description: Without one, all.
+          description: Lists only the execs in this state. By default, all are listed.
           explode: false
           in: query
           name: state
           schema:
-            description: Without one, all.
+            description: Lists only the execs in this state. By default, all are listed.
             enum:
               - running
               - done
@@ -3120,21 +3554,24 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: List a branch's execs
+      tags:
+        - Execs
     post:
+      description: Wakes the branch and starts a command, without waiting for it to end. Stream the exec to get its output and its result.
       operationId: startExec
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: A key that was used on this branch before returns that exec, and runs nothing.
+        - description: If this key was used on this branch before, the call returns that exec and runs nothing.
           in: header
           name: Idempotency-Key
           schema:
-            description: A key that was used on this branch before returns that exec, and runs nothing.
+            description: If this key was used on this branch before, the call returns that exec and runs nothing.
             type: string
       requestBody:
         content:
@@ -3155,24 +3592,27 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Start a command, and return without waiting for its end
+      summary: Start a command
+      tags:
+        - Execs
   /v1/branches/{branch}/execs/{exec}:
     get:
+      description: Returns a command's present state, with its outcome if it has ended.
       operationId: getExec
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: An exec's id, or a unique prefix.
+        - description: The exec's id, or a unique prefix of its id.
           in: path
           name: exec
           required: true
           schema:
-            description: An exec's id, or a unique prefix.
+            description: The exec's id, or a unique prefix of its id.
             type: string
       responses:
         "200":
@@ -3188,25 +3628,28 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Describe an exec
+      tags:
+        - Execs
   /v1/branches/{branch}/execs/{exec}/signal:
     post:
+      description: Sends a signal to a command. It fails with `exec_ended` if the command is no longer running.
       operationId: signalExec
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: An exec's id, or a unique prefix.
+        - description: The exec's id, or a unique prefix of its id.
           in: path
           name: exec
           required: true
           schema:
-            description: An exec's id, or a unique prefix.
+            description: The exec's id, or a unique prefix of its id.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3227,25 +3670,28 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Signal a running command
+      tags:
+        - Execs
   /v1/branches/{branch}/execs/{exec}/stdin:
     delete:
+      description: Ends a running command's standard input.
       operationId: closeStdin
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: An exec's id, or a unique prefix.
+        - description: The exec's id, or a unique prefix of its id.
           in: path
           name: exec
           required: true
           schema:
-            description: An exec's id, or a unique prefix.
+            description: The exec's id, or a unique prefix of its id.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3259,36 +3705,39 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: End a running command's input
+      summary: Close a command's input
+      tags:
+        - Execs
     post:
+      description: Writes the body, which is up to 1 MiB of raw bytes, to a running command's standard input, as fast as the command reads it. A write that has `offset` is safe to repeat even without an idempotency key.
       operationId: writeStdin
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: An exec's id, or a unique prefix.
+        - description: The exec's id, or a unique prefix of its id.
           in: path
           name: exec
           required: true
           schema:
-            description: An exec's id, or a unique prefix.
+            description: The exec's id, or a unique prefix of its id.
             type: string
         - allowEmptyValue: true
-          description: Where the bytes start in the whole input; those that the command already got are skipped. With -1 they follow whatever came before.
+          description: The position of the body's first byte in the whole input. Bytes that the command already got are skipped, and a gap is refused. With -1, the bytes follow whatever came before.
           explode: false
           in: query
           name: offset
           schema:
             default: -1
-            description: Where the bytes start in the whole input; those that the command already got are skipped. With -1 they follow whatever came before.
+            description: The position of the body's first byte in the whole input. Bytes that the command already got are skipped, and a gap is refused. With -1, the bytes follow whatever came before.
             format: int64
             minimum: -1
             type: integer
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3310,33 +3759,35 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Write up to 1 MiB to a running command
+      summary: Write to a command's input
+      tags:
+        - Execs
   /v1/branches/{branch}/execs/{exec}/stream:
     get:
-      description: "The last line has end or error. A stream that stops before it was cut: open it again with after_seq at the last frame that it gave. An empty line is a heartbeat, sent every 5s."
+      description: Sends what a command prints, and then its final state. The stream stays open until the command ends. If the branch is put to sleep, the stream ends with the error `branch_hibernated`, unless the command's input is still open. In that case the stream gets a notice, and the next input wakes the branch.
       operationId: streamExec
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: An exec's id, or a unique prefix.
+        - description: The exec's id, or a unique prefix of its id.
           in: path
           name: exec
           required: true
           schema:
-            description: An exec's id, or a unique prefix.
+            description: The exec's id, or a unique prefix of its id.
             type: string
         - allowEmptyValue: true
-          description: Leave out all up to and including this one.
+          description: Leaves out every item whose number is this or lower.
           explode: false
           in: query
           name: after_seq
           schema:
-            description: Leave out all up to and including this one.
+            description: Leaves out every item whose number is this or lower.
             format: uint64
             minimum: 0
             type: integer
@@ -3346,33 +3797,36 @@ paths:
             application/x-ndjson:
               schema:
                 $ref: "#/components/schemas/StreamLine"
-          description: One JSON object on each line.
+          description: Each line is one JSON object, and the last has `end` or `error`.
         default:
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Stream a command's output, and then its result
+      summary: Stream a command's output and result
+      tags:
+        - Execs
   /v1/branches/{branch}/execs/{exec}/terminal:
     put:
+      description: Changes the size of the terminal on which a running command was started.
       operationId: resizeTerminal
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: An exec's id, or a unique prefix.
+        - description: The exec's id, or a unique prefix of its id.
           in: path
           name: exec
           required: true
           schema:
-            description: An exec's id, or a unique prefix.
+            description: The exec's id, or a unique prefix of its id.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3392,46 +3846,49 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Resize a running command's terminal
+      summary: Resize a command's terminal
+      tags:
+        - Execs
   /v1/branches/{branch}/files:
     delete:
+      description: Removes a file or a folder, and commits. A folder must be empty unless `recursive` is set.
       operationId: removeFile
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
-        - description: key=value, for the commit.
+        - description: Metadata for the commit, as key=value. It may be repeated.
           explode: true
           in: query
           name: metadata
           schema:
-            description: key=value, for the commit.
+            description: Metadata for the commit, as key=value. It may be repeated.
             items:
               type: string
             type:
               - array
               - "null"
         - allowEmptyValue: true
-          description: Remove a folder with all in it.
+          description: Removes a folder with everything in it.
           explode: false
           in: query
           name: recursive
           schema:
-            description: Remove a folder with all in it.
+            description: Removes a folder with everything in it.
             type: boolean
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3449,24 +3906,27 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Remove a file or a folder, and commit
+      summary: Remove a file or a folder
+      tags:
+        - Files
     get:
+      description: Lists the entries of a folder in the branch's machine, sorted by name.
       operationId: listFiles
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
       responses:
         "200":
@@ -3482,24 +3942,27 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: List a folder
+      tags:
+        - Files
   /v1/branches/{branch}/files/content:
     get:
+      description: Returns the bytes of a file in the branch's machine.
       operationId: readFile
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
       responses:
         "200":
@@ -3517,45 +3980,48 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Read a file
+      tags:
+        - Files
     put:
+      description: Replaces a file with the request's body, makes the folders above it, and commits. The file is written whole or not at all.
       operationId: writeFile
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
-        - description: key=value, for the commit.
+        - description: Metadata for the commit, as key=value. It may be repeated.
           explode: true
           in: query
           name: metadata
           schema:
-            description: key=value, for the commit.
+            description: Metadata for the commit, as key=value. It may be repeated.
             items:
               type: string
             type:
               - array
               - "null"
         - allowEmptyValue: true
-          description: In octal. By default the file's own, or 644.
+          description: The file's permission bits, in octal. By default an existing file keeps its mode, and a new one gets 644.
           explode: false
           in: query
           name: mode
           schema:
-            description: In octal. By default the file's own, or 644.
+            description: The file's permission bits, in octal. By default an existing file keeps its mode, and a new one gets 644.
             pattern: ^[0-7]{3,4}$
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3580,38 +4046,41 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Replace a file, whole or not at all, and commit
+      summary: Write a file
+      tags:
+        - Files
   /v1/branches/{branch}/files/mkdir:
     post:
+      description: Makes a folder and any that are missing above it, and commits.
       operationId: makeFolder
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
-        - description: key=value, for the commit.
+        - description: Metadata for the commit, as key=value. It may be repeated.
           explode: true
           in: query
           name: metadata
           schema:
-            description: key=value, for the commit.
+            description: Metadata for the commit, as key=value. It may be repeated.
             items:
               type: string
             type:
               - array
               - "null"
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3629,46 +4098,49 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Make a folder and those above it, and commit
+      summary: Make a folder
+      tags:
+        - Files
   /v1/branches/{branch}/files/move:
     post:
+      description: Renames a file or a folder, or moves it into another folder, and commits.
       operationId: moveFile
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
-        - description: key=value, for the commit.
+        - description: Metadata for the commit, as key=value. It may be repeated.
           explode: true
           in: query
           name: metadata
           schema:
-            description: key=value, for the commit.
+            description: Metadata for the commit, as key=value. It may be repeated.
             items:
               type: string
             type:
               - array
               - "null"
-        - description: The new path.
+        - description: The new path, or a folder to move into.
           explode: false
           in: query
           name: to
           required: true
           schema:
-            description: The new path.
+            description: The new path, or a folder to move into.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3686,25 +4158,28 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Move a file or a folder, and commit
+      summary: Move a file or a folder
+      tags:
+        - Files
   /v1/branches/{branch}/files/stat:
     get:
+      description: Describes a file, folder or other entry in the branch's machine, without following a symlink.
       operationId: statFile
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
       responses:
         "200":
@@ -3719,25 +4194,28 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Describe a name, without following a symlink
+      summary: Describe a file
+      tags:
+        - Files
   /v1/branches/{branch}/files/tree:
     get:
+      description: Returns everything at a path in the branch's machine, as a tar file. The guest chooses the names in it, so do not trust them.
       operationId: readTree
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
       responses:
         "200":
@@ -3754,45 +4232,48 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Read all at a path, as a tar file
+      summary: Read a tree of files
+      tags:
+        - Files
     put:
+      description: Unpacks the request's body, which is a tar file, in a folder, and commits.
       operationId: writeTree
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
-        - description: key=value, for the commit.
+        - description: Metadata for the commit, as key=value. It may be repeated.
           explode: true
           in: query
           name: metadata
           schema:
-            description: key=value, for the commit.
+            description: Metadata for the commit, as key=value. It may be repeated.
             items:
               type: string
             type:
               - array
               - "null"
         - allowEmptyValue: true
-          description: Otherwise all belongs to the image's user.
+          description: Keeps the owners that the tar file gives. Otherwise everything belongs to the image's user.
           explode: false
           in: query
           name: keep_owners
           schema:
-            description: Otherwise all belongs to the image's user.
+            description: Keeps the owners that the tar file gives. Otherwise everything belongs to the image's user.
             type: boolean
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3817,19 +4298,22 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Unpack a tar file in a folder, and commit
+      summary: Write a tree of files
+      tags:
+        - Files
   /v1/branches/{branch}/hibernate:
     post:
+      description: Commits the branch, and then frees its VM.
       operationId: hibernate
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3847,17 +4331,20 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Commit a branch, and free its VM
+      summary: Hibernate a branch
+      tags:
+        - Branches
   /v1/branches/{branch}/ports/{port}:
     delete:
+      description: Has the daemon's host stop listening for a port that was published.
       operationId: unpublishPort
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
         - description: A TCP port in the guest.
           in: path
@@ -3869,7 +4356,7 @@ paths:
             maximum: 65535
             minimum: 1
             type: integer
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3883,16 +4370,19 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Close a published port
+      summary: Unpublish a port
+      tags:
+        - Ports and SSH
     put:
+      description: Has the daemon's host listen on an address, and pass its connections to a TCP port in the guest.
       operationId: publishPort
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
         - description: A TCP port in the guest.
           in: path
@@ -3904,7 +4394,7 @@ paths:
             maximum: 65535
             minimum: 1
             type: integer
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3928,18 +4418,20 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Have the host listen for a guest's port
+      summary: Publish a port
+      tags:
+        - Ports and SSH
   /v1/branches/{branch}/ports/{port}/connect:
     post:
-      description: "Needs the headers `Connection: Upgrade` and `Upgrade: ramet-stream`. Send nothing before the reply."
+      description: "Turns the HTTP connection into a connection to a TCP port in the guest. Send the headers `Connection: Upgrade` and `Upgrade: ramet-stream`, and send nothing more before the reply."
       operationId: connectPort
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
         - description: A TCP port in the guest.
           in: path
@@ -3953,7 +4445,7 @@ paths:
             type: integer
       responses:
         "101":
-          description: The connection now carries the bytes.
+          description: The connection now carries the bytes, and either side may end its writing first.
         default:
           content:
             application/json:
@@ -3961,18 +4453,21 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Connect to a guest's port
+      tags:
+        - Ports and SSH
   /v1/branches/{branch}/races:
     post:
+      description: Runs each command on its own fork of the branch, all at once, and keeps the first that succeeds as the branch's head.
       operationId: race
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -3996,17 +4491,20 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Run commands on forks, and keep the first that succeeds
+      summary: Race several commands
+      tags:
+        - Questions and trials
   /v1/branches/{branch}/refusals:
     get:
+      description: Lists the names and addresses that the egress rules have lately kept the branch's VM from reaching.
       operationId: listRefusals
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
       responses:
         "200":
@@ -4021,19 +4519,22 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: List what the egress rules lately refused a machine
+      summary: List refused connections
+      tags:
+        - Branches
   /v1/branches/{branch}/resize:
     post:
+      description: Adds vCPUs, memory or disk to a running machine, and commits it.
       operationId: resize
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4057,19 +4558,22 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Grow a running machine, and commit it
+      summary: Grow a machine
+      tags:
+        - Branches
   /v1/branches/{branch}/resume:
     post:
+      description: Wakes a branch that is suspended or hibernated.
       operationId: resume
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4087,22 +4591,24 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Wake a suspended or hibernated branch
+      summary: Resume a branch
+      tags:
+        - Branches
   /v1/branches/{branch}/ssh:
     post:
-      description: "Needs the headers `Connection: Upgrade` and `Upgrade: ramet-stream`. Send nothing before the reply."
+      description: "Turns the HTTP connection into an SSH connection to the branch. The login `default` stands for the image's user. Send the headers `Connection: Upgrade` and `Upgrade: ramet-stream`, and send nothing more before the reply."
       operationId: connectSSH
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
       responses:
         "101":
-          description: The connection now carries the bytes.
+          description: The connection now carries the bytes, and either side may end its writing first.
         default:
           content:
             application/json:
@@ -4110,18 +4616,21 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Connect to a branch's SSH server
+      tags:
+        - Ports and SSH
   /v1/branches/{branch}/suspend:
     post:
+      description: Pauses the branch's vCPUs. Its VM stays in memory.
       operationId: suspend
       parameters:
-        - description: A branch's id, a unique prefix of that, or its name.
+        - description: The branch's id, a unique prefix of its id, or its name.
           in: path
           name: branch
           required: true
           schema:
-            description: A branch's id, a unique prefix of that, or its name.
+            description: The branch's id, a unique prefix of its id, or its name.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4139,20 +4648,23 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Pause a branch, and keep its VM resident
+      summary: Suspend a branch
+      tags:
+        - Branches
   /v1/check:
     post:
+      description: "Looks for damage in what the org stores. Finding damage is not a failure: the reply lists it."
       operationId: check
       parameters:
         - allowEmptyValue: true
-          description: Read every byte, and not only the structure.
+          description: Reads every stored byte, and not only the structure.
           explode: false
           in: query
           name: read_data
           schema:
-            description: Read every byte, and not only the structure.
+            description: Reads every stored byte, and not only the structure.
             type: boolean
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4170,29 +4682,32 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Look for damage in what the org stores
+      summary: Check for damage
+      tags:
+        - Stored data
   /v1/commits:
     get:
+      description: Lists the commits that have all of the given metadata.
       operationId: findCommits
       parameters:
-        - description: key=value. A commit must have all of these.
+        - description: Metadata, as key=value. It may be repeated, and a commit must have all of them.
           explode: true
           in: query
           name: metadata
           required: true
           schema:
-            description: key=value. A commit must have all of these.
+            description: Metadata, as key=value. It may be repeated, and a commit must have all of them.
             items:
               type: string
             type:
               - array
               - "null"
-        - description: Look only from the root to this.
+        - description: Searches only the commits from the root to this ref.
           explode: false
           in: query
           name: ref
           schema:
-            description: Look only from the root to this.
+            description: Searches only the commits from the root to this ref.
             type: string
       responses:
         "200":
@@ -4207,9 +4722,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: List the commits that have some metadata
+      summary: Find commits by their metadata
+      tags:
+        - Questions and trials
   /v1/egress:
     get:
+      description: Returns the rules that apply to all of the org's machines, beside each branch's own.
       operationId: getEgress
       responses:
         "200":
@@ -4225,10 +4743,13 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Describe the org's egress rules
+      tags:
+        - The org
     put:
+      description: Replaces the rules that apply to all of the org's machines.
       operationId: setEgress
       parameters:
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4253,11 +4774,14 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Replace the org's egress rules
+      tags:
+        - The org
   /v1/forks:
     post:
+      description: Starts new sandboxes whose machines are exactly in a commit's state. Either all of the forks are made or none is.
       operationId: fork
       parameters:
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4281,12 +4805,15 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Start new sandboxes at a commit's state
+      summary: Fork a commit
+      tags:
+        - Branches
   /v1/gc:
     post:
+      description: Frees whatever no living branch or tag keeps.
       operationId: collect
       parameters:
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4304,10 +4831,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Free what no living branch or tag keeps
+      summary: Collect garbage
+      tags:
+        - Stored data
   /v1/hosts:
     get:
-      description: "Only for the operator: on the Unix socket, and without a key."
+      description: Lists the hosts of the fleet, sorted by id. A daemon that is in no fleet has none. Only the operator may call this, on the Unix socket and without a key.
       operationId: listHosts
       responses:
         "200":
@@ -4323,20 +4852,22 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       security: []
-      summary: List the hosts of the fleet, of which a daemon by itself has none
+      summary: List the hosts of the fleet
+      tags:
+        - The daemon
   /v1/hosts/{host}:
     patch:
-      description: "Only for the operator: on the Unix socket, and without a key."
+      description: With `draining` true, hibernates the host's branches and returns once it owns none. With `draining` false, lets the host take branches again. Only the operator may call this, on the Unix socket and without a key.
       operationId: updateHost
       parameters:
-        - description: A host's id.
+        - description: The host's id.
           in: path
           name: host
           required: true
           schema:
-            description: A host's id.
+            description: The host's id.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4361,9 +4892,12 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       security: []
-      summary: Drain a host, or let it take branches again
+      summary: Drain a host, or end its draining
+      tags:
+        - The daemon
   /v1/images:
     get:
+      description: Lists the images that the org has stored, sorted by name.
       operationId: listImages
       responses:
         "200":
@@ -4379,18 +4913,21 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: List the stored images
+      tags:
+        - The org
   /v1/images/load:
     post:
+      description: Stores the image in the request's body, which is a file that `docker save` wrote.
       operationId: loadImage
       parameters:
-        - description: By default its own tag, or else its id.
+        - description: The name to store the image under. By default it is the image's own tag, or else its id.
           explode: false
           in: query
           name: name
           schema:
-            description: By default its own tag, or else its id.
+            description: The name to store the image under. By default it is the image's own tag, or else its id.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4415,12 +4952,15 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Store a file from docker save
+      summary: Load an image from a file
+      tags:
+        - The org
   /v1/images/pull:
     post:
+      description: Pulls the image that an OCI reference names now, and stores it.
       operationId: pullImage
       parameters:
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4444,19 +4984,22 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Store what a reference names now
+      summary: Pull an image
+      tags:
+        - The org
   /v1/images/{name}:
     delete:
+      description: Removes an image from those that the org has stored.
       operationId: removeImage
       parameters:
-        - description: As the list gives it.
+        - description: The name, as the list gives it.
           in: path
           name: name
           required: true
           schema:
-            description: As the list gives it.
+            description: The name, as the list gives it.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4471,18 +5014,21 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Remove a stored image
+      tags:
+        - The org
   /v1/import:
     post:
+      description: Makes a hibernated branch from the request's body, which is a file that an export wrote.
       operationId: importHistory
       parameters:
-        - description: By default the one that it had, if that is free.
+        - description: The new branch's name. By default it is the name that the exported branch had, if that is free.
           explode: false
           in: query
           name: name
           schema:
-            description: By default the one that it had, if that is free.
+            description: The new branch's name. By default it is the name that the exported branch had, if that is free.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4507,9 +5053,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Make a hibernated branch from an exported file
+      summary: Import an exported file
+      tags:
+        - Stored data
   /v1/org:
     get:
+      description: Returns the org in which the caller acts, with its quotas and how much of them it uses.
       operationId: getOwnOrg
       responses:
         "200":
@@ -4524,10 +5073,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Describe the caller's org, with its quotas
+      summary: Describe the caller's org
+      tags:
+        - The org
   /v1/orgs:
     get:
-      description: "Only for the operator: on the Unix socket, and without a key."
+      description: Lists all orgs, sorted by id. Only the operator may call this, on the Unix socket and without a key.
       operationId: listOrgs
       responses:
         "200":
@@ -4544,11 +5095,13 @@ paths:
           description: Error
       security: []
       summary: List the orgs
+      tags:
+        - Orgs and keys
     post:
-      description: "Only for the operator: on the Unix socket, and without a key."
+      description: Makes an org with the given id and settings. Only the operator may call this, on the Unix socket and without a key.
       operationId: createOrg
       parameters:
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4574,27 +5127,29 @@ paths:
           description: Error
       security: []
       summary: Make an org
+      tags:
+        - Orgs and keys
   /v1/orgs/{org}:
     delete:
-      description: "Only for the operator: on the Unix socket, and without a key."
+      description: Destroys an org with all that it stores. If it has branches or tags, this needs `force`. Only the operator may call this, on the Unix socket and without a key.
       operationId: removeOrg
       parameters:
-        - description: An org's id.
+        - description: The org's id.
           in: path
           name: org
           required: true
           schema:
-            description: An org's id.
+            description: The org's id.
             type: string
         - allowEmptyValue: true
-          description: Destroy its living branches and tags too.
+          description: Destroys the org's living branches and tags too.
           explode: false
           in: query
           name: force
           schema:
-            description: Destroy its living branches and tags too.
+            description: Destroys the org's living branches and tags too.
             type: boolean
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4609,17 +5164,19 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       security: []
-      summary: Destroy an org, with all that it stores
+      summary: Remove an org
+      tags:
+        - Orgs and keys
     get:
-      description: "Only for the operator: on the Unix socket, and without a key."
+      description: Returns any org, with its quotas and how much of them it uses. Only the operator may call this, on the Unix socket and without a key.
       operationId: getOrg
       parameters:
-        - description: An org's id.
+        - description: The org's id.
           in: path
           name: org
           required: true
           schema:
-            description: An org's id.
+            description: The org's id.
             type: string
       responses:
         "200":
@@ -4636,18 +5193,20 @@ paths:
           description: Error
       security: []
       summary: Describe an org
+      tags:
+        - Orgs and keys
     patch:
-      description: "Only for the operator: on the Unix socket, and without a key."
+      description: Changes the settings that the body gives, and leaves the others as they are. Only the operator may call this, on the Unix socket and without a key.
       operationId: updateOrg
       parameters:
-        - description: An org's id.
+        - description: The org's id.
           in: path
           name: org
           required: true
           schema:
-            description: An org's id.
+            description: The org's id.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4672,18 +5231,20 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       security: []
-      summary: Change an org's quotas and trust
+      summary: Change an org's settings
+      tags:
+        - Orgs and keys
   /v1/orgs/{org}/keys:
     get:
-      description: "Only for the operator: on the Unix socket, and without a key."
+      description: Lists an org's API keys, oldest first and without their secrets. Only the operator may call this, on the Unix socket and without a key.
       operationId: listKeys
       parameters:
-        - description: An org's id.
+        - description: The org's id.
           in: path
           name: org
           required: true
           schema:
-            description: An org's id.
+            description: The org's id.
             type: string
       responses:
         "200":
@@ -4700,22 +5261,24 @@ paths:
           description: Error
       security: []
       summary: List an org's API keys
+      tags:
+        - Orgs and keys
     post:
-      description: "Only for the operator: on the Unix socket, and without a key."
+      description: Makes an API key for an org. Only this reply holds the key's `secret`. Only the operator may call this, on the Unix socket and without a key.
       operationId: createKey
       parameters:
-        - description: An org's id.
+        - description: The org's id.
           in: path
           name: org
           required: true
           schema:
-            description: An org's id.
+            description: The org's id.
             type: string
-        - description: A repeat gives the same key a new secret.
+        - description: A repeat with the same idempotency key returns the same API key, with a new secret.
           in: header
           name: Idempotency-Key
           schema:
-            description: A repeat gives the same key a new secret.
+            description: A repeat with the same idempotency key returns the same API key, with a new secret.
             type: string
       requestBody:
         content:
@@ -4737,27 +5300,29 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       security: []
-      summary: Make an API key, and show its secret once
+      summary: Make an API key
+      tags:
+        - Orgs and keys
   /v1/orgs/{org}/keys/{key}:
     delete:
-      description: "Only for the operator: on the Unix socket, and without a key."
+      description: Revokes an API key, and ends its open calls and streams. Only the operator may call this, on the Unix socket and without a key.
       operationId: revokeKey
       parameters:
-        - description: An org's id.
+        - description: The org's id.
           in: path
           name: org
           required: true
           schema:
-            description: An org's id.
+            description: The org's id.
             type: string
-        - description: A key's id.
+        - description: The key's id.
           in: path
           name: key
           required: true
           schema:
-            description: A key's id.
+            description: The key's id.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4772,9 +5337,12 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       security: []
-      summary: Revoke an API key, and end its streams
+      summary: Revoke an API key
+      tags:
+        - Orgs and keys
   /v1/refs/{ref}:
     get:
+      description: Returns the commit that a ref names, and also the branch if the ref is a branch.
       operationId: resolve
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -4797,9 +5365,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Say what a ref names
+      summary: Resolve a ref
+      tags:
+        - History
   /v1/refs/{ref}/bisect:
     post:
+      description: Runs a check on throwaway forks of the commits in the ref's history, to find where it starts to fail.
       operationId: bisect
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -4809,7 +5380,7 @@ paths:
           schema:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -4834,8 +5405,11 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Find the first commit at which a check fails
+      tags:
+        - Questions and trials
   /v1/refs/{ref}/blame:
     get:
+      description: Lists the commits in the ref's history that added, changed or removed a file.
       operationId: blame
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -4845,13 +5419,13 @@ paths:
           schema:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
       responses:
         "200":
@@ -4867,8 +5441,11 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: List the commits that changed a file
+      tags:
+        - Questions and trials
   /v1/refs/{ref}/commits:
     get:
+      description: Lists the commits from the root to the ref, oldest first.
       operationId: listCommits
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -4879,12 +5456,12 @@ paths:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - allowEmptyValue: true
-          description: Without one, all.
+          description: Lists only the commits of this kind. By default, all are listed.
           explode: false
           in: query
           name: kind
           schema:
-            description: Without one, all.
+            description: Lists only the commits of this kind. By default, all are listed.
             enum:
               - spawn
               - exec
@@ -4910,9 +5487,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: List the commits from the root to a ref
+      summary: List a ref's history
+      tags:
+        - History
   /v1/refs/{ref}/diff:
     get:
+      description: Says which files and processes the ref's last step changed. With `from`, it compares the ref with that commit instead.
       operationId: diff
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -4922,27 +5502,27 @@ paths:
           schema:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
-        - description: A ref, of any branch. By default the machine before the last step.
+        - description: The ref to compare with, which may be of any branch. By default it is the machine before the last step.
           explode: false
           in: query
           name: from
           schema:
-            description: A ref, of any branch. By default the machine before the last step.
+            description: The ref to compare with, which may be of any branch. By default it is the machine before the last step.
             type: string
-        - description: Only this file or folder.
+        - description: Compares only this file or folder.
           explode: false
           in: query
           name: path
           schema:
-            description: Only this file or folder.
+            description: Compares only this file or folder.
             type: string
         - allowEmptyValue: true
-          description: Leave the patches out.
+          description: Leaves the patches out.
           explode: false
           in: query
           name: stat
           schema:
-            description: Leave the patches out.
+            description: Leaves the patches out.
             type: boolean
       responses:
         "200":
@@ -4957,9 +5537,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Say which files and processes differ from another commit's
+      summary: Compare two commits
+      tags:
+        - Questions and trials
   /v1/refs/{ref}/export:
     get:
+      description: Returns a commit and its history as one file. If the file lacks output that is damaged, the reply has the header `Ramet-Warning`.
       operationId: exportHistory
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -4984,9 +5567,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Read a ref and its history as one file
+      summary: Export a commit with its history
+      tags:
+        - Stored data
   /v1/refs/{ref}/files:
     get:
+      description: Lists the entries of a folder as a commit has it, sorted by name.
       operationId: listFilesAt
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -4996,13 +5582,13 @@ paths:
           schema:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
       responses:
         "200":
@@ -5018,8 +5604,11 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: List a folder of a commit
+      tags:
+        - Files
   /v1/refs/{ref}/files/content:
     get:
+      description: Returns the bytes of a file as a commit has it.
       operationId: readFileAt
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -5029,13 +5618,13 @@ paths:
           schema:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
       responses:
         "200":
@@ -5053,8 +5642,11 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Read a file of a commit
+      tags:
+        - Files
   /v1/refs/{ref}/files/stat:
     get:
+      description: Describes a file, folder or other entry as a commit has it, without following a symlink.
       operationId: statFileAt
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -5064,13 +5656,13 @@ paths:
           schema:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
       responses:
         "200":
@@ -5085,9 +5677,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Describe a name of a commit, without following a symlink
+      summary: Describe a file of a commit
+      tags:
+        - Files
   /v1/refs/{ref}/files/tree:
     get:
+      description: Returns everything at a path as a commit has it, as a tar file. The guest chooses the names in it, so do not trust them.
       operationId: readTreeAt
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -5097,13 +5692,13 @@ paths:
           schema:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
-        - description: Any bytes but NUL. A relative path starts where commands do.
+        - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
           in: query
           name: path
           required: true
           schema:
-            description: Any bytes but NUL. A relative path starts where commands do.
+            description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
       responses:
         "200":
@@ -5120,9 +5715,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Read all at a path of a commit, as a tar file
+      summary: Read a tree of files of a commit
+      tags:
+        - Files
   /v1/refs/{ref}/graph:
     get:
+      description: Lists the commits and the living branches that grew from the same spawn as the ref.
       operationId: getGraph
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -5133,12 +5731,12 @@ paths:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - allowEmptyValue: true
-          description: Leave out the commits that were made before this time.
+          description: Leaves out the commits that were made before this time, which is in the form of RFC 3339.
           explode: false
           in: query
           name: since
           schema:
-            description: Leave out the commits that were made before this time.
+            description: Leaves out the commits that were made before this time, which is in the form of RFC 3339.
             format: date-time
             type: string
       responses:
@@ -5154,9 +5752,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: List all that shares a root with a ref
+      summary: Read the graph of commits
+      tags:
+        - History
   /v1/refs/{ref}/output:
     get:
+      description: Returns the next frames of what a branch, or one commit's command, printed.
       operationId: getOutput
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -5167,23 +5768,23 @@ paths:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - allowEmptyValue: true
-          description: Leave out all up to and including this one.
+          description: Leaves out every item whose number is this or lower.
           explode: false
           in: query
           name: after_seq
           schema:
-            description: Leave out all up to and including this one.
+            description: Leaves out every item whose number is this or lower.
             format: uint64
             minimum: 0
             type: integer
         - allowEmptyValue: true
-          description: The most items that the page holds.
+          description: The largest number of items that the page may hold.
           explode: false
           in: query
           name: limit
           schema:
             default: 1000
-            description: The most items that the page holds.
+            description: The largest number of items that the page may hold.
             format: int64
             maximum: 1000
             minimum: 1
@@ -5201,10 +5802,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Read a page of what a branch, or one commit's command, printed
+      summary: Read a page of output
+      tags:
+        - Reading output
   /v1/refs/{ref}/output/stream:
     get:
-      description: "The last line has end or error. A stream that stops before it was cut: open it again with after_seq at the last frame that it gave. An empty line is a heartbeat, sent every 5s."
+      description: Sends what a branch, or one commit's command, printed. The stream ends where the output ends now, unless the ref is a branch and `follow` is set.
       operationId: streamOutput
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -5215,22 +5818,22 @@ paths:
             description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - allowEmptyValue: true
-          description: Leave out all up to and including this one.
+          description: Leaves out every item whose number is this or lower.
           explode: false
           in: query
           name: after_seq
           schema:
-            description: Leave out all up to and including this one.
+            description: Leaves out every item whose number is this or lower.
             format: uint64
             minimum: 0
             type: integer
         - allowEmptyValue: true
-          description: If the ref is a branch, wait for more until it is released.
+          description: If the ref is a branch, keeps the stream open for more output until the branch is released.
           explode: false
           in: query
           name: follow
           schema:
-            description: If the ref is a branch, wait for more until it is released.
+            description: If the ref is a branch, keeps the stream open for more output until the branch is released.
             type: boolean
       responses:
         "200":
@@ -5238,16 +5841,19 @@ paths:
             application/x-ndjson:
               schema:
                 $ref: "#/components/schemas/StreamLine"
-          description: One JSON object on each line.
+          description: Each line is one JSON object, and the last has `end` or `error`.
         default:
           content:
             application/json:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Stream what a branch, or one commit's command, printed
+      summary: Stream output
+      tags:
+        - Reading output
   /v1/refs/{ref}/screenshot:
     get:
+      description: Returns the screenshot of a commit of kind `desktop` as a PNG.
       operationId: getScreenshot
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -5272,9 +5878,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Read the screenshot of a commit of kind desktop
+      summary: Read a commit's screenshot
+      tags:
+        - Desktop
   /v1/refs/{ref}/trace:
     get:
+      description: Lists the programs that a commit's command ran and the system calls that it made. The command must have been started with `trace`.
       operationId: getTrace
       parameters:
         - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
@@ -5297,12 +5906,15 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: List the programs and system calls of a traced command
+      summary: Read a command's trace
+      tags:
+        - Questions and trials
   /v1/restores:
     post:
+      description: Starts a new branch at a commit's state, in the same sandbox. The old branch is left as it is, unless `hibernate` names it.
       operationId: restore
       parameters:
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -5326,13 +5938,15 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Start a branch at a commit's state, in the same sandbox
+      summary: Restore a commit
+      tags:
+        - Branches
   /v1/rotate-key:
     post:
-      description: "Only for the operator: on the Unix socket, and without a key."
+      description: Makes a new master key, and seals the orgs' data keys with it. Only the operator may call this, on the Unix socket and without a key.
       operationId: rotateKey
       parameters:
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -5351,9 +5965,12 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       security: []
-      summary: Seal the data keys with a new master key
+      summary: Rotate the master key
+      tags:
+        - Stored data
   /v1/secrets:
     get:
+      description: Lists the org's secrets, sorted by name and without their values.
       operationId: listSecrets
       responses:
         "200":
@@ -5368,19 +5985,22 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: List the secrets, without their values
+      summary: List the secrets
+      tags:
+        - The org
   /v1/secrets/{name}:
     delete:
+      description: Removes one of the org's secrets.
       operationId: removeSecret
       parameters:
-        - description: As the list gives it.
+        - description: The name, as the list gives it.
           in: path
           name: name
           required: true
           schema:
-            description: As the list gives it.
+            description: The name, as the list gives it.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -5395,17 +6015,20 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Remove a secret
+      tags:
+        - The org
     put:
+      description: Stores a value that the host puts into guests' HTTPS requests to the given hosts. A guest sees only a placeholder.
       operationId: setSecret
       parameters:
-        - description: As the list gives it.
+        - description: The name, as the list gives it.
           in: path
           name: name
           required: true
           schema:
-            description: As the list gives it.
+            description: The name, as the list gives it.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -5430,8 +6053,11 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Add or change a secret
+      tags:
+        - The org
   /v1/ssh-keys:
     get:
+      description: Lists the public keys that may open the org's branches, and gives the server's own key.
       operationId: listSSHKeys
       responses:
         "200":
@@ -5447,10 +6073,13 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: List the org's SSH keys
+      tags:
+        - Ports and SSH
     post:
+      description: Lets the holder of a public key open any of the org's branches over SSH.
       operationId: addSSHKey
       parameters:
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -5474,19 +6103,22 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Let a public key open the org's branches
+      summary: Add an SSH key
+      tags:
+        - Ports and SSH
   /v1/ssh-keys/{fingerprint}:
     delete:
+      description: Removes a public key from those that may open the org's branches.
       operationId: removeSSHKey
       parameters:
-        - description: As the list gives it.
+        - description: The key's fingerprint, as the list of keys gives it.
           in: path
           name: fingerprint
           required: true
           schema:
-            description: As the list gives it.
+            description: The key's fingerprint, as the list of keys gives it.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -5501,8 +6133,11 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Remove an SSH key
+      tags:
+        - Ports and SSH
   /v1/status:
     get:
+      description: Returns the daemon's version, driver and addresses, and any slow preparation that a spawn is waiting for.
       operationId: getStatus
       responses:
         "200":
@@ -5518,9 +6153,11 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Describe the daemon
+      tags:
+        - The daemon
   /v1/stop:
     post:
-      description: "Only for the operator: on the Unix socket, and without a key."
+      description: Hibernates every branch and ends the daemon. If a branch cannot be committed, the call fails and the daemon carries on. Only the operator may call this, on the Unix socket and without a key.
       operationId: stop
       responses:
         "204":
@@ -5532,9 +6169,12 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       security: []
-      summary: Hibernate every branch and end the daemon
+      summary: Stop the daemon
+      tags:
+        - The daemon
   /v1/storage:
     get:
+      description: Reports how much the org stores, and how much releasing each branch would free.
       operationId: getStorage
       responses:
         "200":
@@ -5549,9 +6189,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Report what releasing each branch would free
+      summary: Report storage
+      tags:
+        - Stored data
   /v1/tags:
     get:
+      description: Lists the org's tags, sorted by name.
       operationId: listTags
       responses:
         "200":
@@ -5567,10 +6210,13 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: List tags
+      tags:
+        - History
     post:
+      description: Gives a commit a name, which keeps the commit, its ancestors and their output from being collected.
       operationId: tag
       parameters:
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -5594,19 +6240,22 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Name a commit, and keep it
+      summary: Tag a commit
+      tags:
+        - History
   /v1/tags/{name}:
     delete:
+      description: Removes a tag. Its commits can then be collected, unless something else keeps them.
       operationId: untag
       parameters:
-        - description: A tag's name.
+        - description: The tag's name.
           in: path
           name: name
           required: true
           schema:
-            description: A tag's name.
+            description: The tag's name.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -5621,27 +6270,30 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Remove a tag
+      tags:
+        - History
   /v1/usage:
     get:
+      description: Reports the time, vCPUs and memory that the org's branches have used, including released branches.
       operationId: getUsage
       parameters:
-        - description: key=value. A branch must have all of these.
+        - description: A label, as key=value. It may be repeated, and a branch must have all of them.
           explode: true
           in: query
           name: label
           schema:
-            description: key=value. A branch must have all of these.
+            description: A label, as key=value. It may be repeated, and a branch must have all of them.
             items:
               type: string
             type:
               - array
               - "null"
-        - description: A label, for each of whose values there is a line. Otherwise each branch has one.
+        - description: A label's key. The report then has a line for each value of that label, and not for each branch.
           explode: false
           in: query
           name: by
           schema:
-            description: A label, for each of whose values there is a line. Otherwise each branch has one.
+            description: A label's key. The report then has a line for each value of that label, and not for each branch.
             type: string
       responses:
         "200":
@@ -5656,10 +6308,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Report what machines have used
+      summary: Report usage
+      tags:
+        - The org
   /v1/watch:
     get:
-      description: "Each text message is one JSON object: a WatchRequest from the client, and a Notice from the daemon."
+      description: "Opens a WebSocket that carries the output and the events of any number of branches. Each text message is one JSON object: a `WatchRequest` from the client, or a `Notice` from the daemon."
       operationId: watch
       responses:
         "101":
@@ -5676,9 +6330,12 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Follow the output and events of many branches, on a WebSocket
+      summary: Follow many branches on a WebSocket
+      tags:
+        - Events and webhooks
   /v1/webhooks:
     get:
+      description: Lists the org's webhooks, oldest first and without their secrets.
       operationId: listWebhooks
       responses:
         "200":
@@ -5694,14 +6351,17 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: List the webhooks
+      tags:
+        - Events and webhooks
     post:
+      description: Has the org's events posted to a URL. Only this reply holds the `secret` that signs the deliveries.
       operationId: createWebhook
       parameters:
-        - description: A repeat returns the same webhook.
+        - description: A repeat with the same key returns the same webhook.
           in: header
           name: Idempotency-Key
           schema:
-            description: A repeat returns the same webhook.
+            description: A repeat with the same key returns the same webhook.
             maxLength: 256
             type: string
       requestBody:
@@ -5723,19 +6383,22 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Have each event posted to a URL
+      summary: Add a webhook
+      tags:
+        - Events and webhooks
   /v1/webhooks/{webhook}:
     delete:
+      description: Removes a webhook together with its log of deliveries.
       operationId: removeWebhook
       parameters:
-        - description: A webhook's id.
+        - description: The webhook's id.
           in: path
           name: webhook
           required: true
           schema:
-            description: A webhook's id.
+            description: The webhook's id.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -5749,45 +6412,48 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Remove a webhook, with its log
+      summary: Remove a webhook
+      tags:
+        - Events and webhooks
   /v1/webhooks/{webhook}/deliveries:
     get:
+      description: Returns a webhook's deliveries, newest first. Pass the reply's `next` as `before` to get the following page.
       operationId: getDeliveries
       parameters:
-        - description: A webhook's id.
+        - description: The webhook's id.
           in: path
           name: webhook
           required: true
           schema:
-            description: A webhook's id.
+            description: The webhook's id.
             type: string
         - allowEmptyValue: true
-          description: Without one, all.
+          description: Lists only the deliveries in this state. By default, all are listed.
           explode: false
           in: query
           name: state
           schema:
-            description: Without one, all.
+            description: Lists only the deliveries in this state. By default, all are listed.
             enum:
               - pending
               - delivered
               - failed
             type: string
-        - description: The next of the page before.
+        - description: The previous page's value of next. By default, the page starts at the newest delivery.
           explode: false
           in: query
           name: before
           schema:
-            description: The next of the page before.
+            description: The previous page's value of next. By default, the page starts at the newest delivery.
             type: string
         - allowEmptyValue: true
-          description: The most items that the page holds.
+          description: The largest number of items that the page may hold.
           explode: false
           in: query
           name: limit
           schema:
             default: 1000
-            description: The most items that the page holds.
+            description: The largest number of items that the page may hold.
             format: int64
             maximum: 1000
             minimum: 1
@@ -5805,26 +6471,29 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Read a page of a webhook's log, newest first
+      summary: Read a page of a webhook's log
+      tags:
+        - Events and webhooks
   /v1/webhooks/{webhook}/deliveries/{delivery}/retry:
     post:
+      description: Sends a delivery again now.
       operationId: retryDelivery
       parameters:
-        - description: A webhook's id.
+        - description: The webhook's id.
           in: path
           name: webhook
           required: true
           schema:
-            description: A webhook's id.
+            description: The webhook's id.
             type: string
-        - description: A delivery's id.
+        - description: The delivery's id.
           in: path
           name: delivery
           required: true
           schema:
-            description: A delivery's id.
+            description: The delivery's id.
             type: string
-        - description: A repeat under the same key gets the first reply, and has no effect.
+        - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
           name: Idempotency-Key
           schema:
@@ -5842,12 +6511,42 @@ paths:
               schema:
                 $ref: "#/components/schemas/Error"
           description: Error
-      summary: Send a delivery again, now
+      summary: Retry a delivery
+      tags:
+        - Events and webhooks
 security:
   - key: []
+tags:
+  - description: A branch is a line of commits with a head, an output log and at most one VM. Its policies are `network`, `idle_ms`, `expire_ms`, `keep_last` and `keep_ms`, and they can change while it lives. A value of 0 turns a policy off.
+    name: Branches
+  - description: An exec is one run of a command on a branch. The command runs on when its caller goes away, and its end makes a commit. A command that exits with a code other than 0 is not a failure of the API. The `state` of an `Exec` says how it ended.
+    name: Execs
+  - description: What these operations return depends on the ref. For a branch, it is all that the branch and its ancestors printed. For a commit of kind `exec`, it is what that command printed, and the numbers skip the frames of overlapping commands. For any other commit, it is what was printed since its parent.
+    name: Reading output
+  - description: An operation under `/branches` wakes the branch and uses its machine as it is now, and each change makes one commit of kind `files`. An operation under `/refs` reads a throwaway copy of a commit, and wakes nothing. If only that commit's disk could be read, the reply has the header `Ramet-Warning`.
+    name: Files
+  - description: These operations use the screen, the pointer and the keyboard of a machine that has a display.
+    name: Desktop
+  - description: These operations let programs outside a machine connect to it.
+    name: Ports and SSH
+  - description: These operations make, name and list commits. A commit is a whole machine at one instant, and never changes.
+    name: History
+  - description: These operations ask what a step did, or what a command would do. A command in a bisection, a dry run or a race has the fields of an exec, except for `shell`, `stdin`, `terminal` and `rollback_on_failure`.
+    name: Questions and trials
+  - description: Each branch numbers its events from 1. A client can read them in pages, follow them on a WebSocket, or have each posted to a URL as a `WebhookPayload`.
+    name: Events and webhooks
+  - description: "These operations manage what all branches of the caller's org share: images, egress rules, secrets and usage."
+    name: The org
+  - description: An org is a tenant, with its own branches, tags, images and secrets. The operator manages the orgs and their API keys.
+    name: Orgs and keys
+  - description: These operations measure, free, check and copy what is stored.
+    name: Stored data
+  - description: These operations concern the daemon itself, and the fleet that it may belong to.
+    name: The daemon
 webhooks:
   event:
     post:
+      description: The daemon signs this request as the Standard Webhooks specification describes.
       requestBody:
         content:
           application/json:
@@ -5856,5 +6555,126 @@ webhooks:
         required: true
       responses:
         2XX:
-          description: It is delivered.
-      summary: What a webhook gets, signed as Standard Webhooks has it
+          description: The event counts as delivered.
+      summary: Deliver an event to a webhook
+x-error-codes:
+  - code: invalid_request
+    description: The request is malformed or exceeds a limit. The status is 413 for a body that is too large, and 415 for a `Content-Type` that is not JSON.
+    status: 400
+  - code: invalid_shape
+    description: A machine's size is out of range, exceeds its ceiling, or would shrink.
+    status: 400
+  - code: invalid_cwd
+    description: The command cannot run in the given folder.
+    status: 400
+  - code: invalid_user
+    description: The command cannot run as the given user.
+    status: 400
+  - code: ambiguous_ref
+    description: Several ids start with the given prefix.
+    status: 400
+  - code: unauthorized
+    description: The API key is missing, unknown or revoked.
+    status: 401
+  - code: forbidden
+    description: The key's access or the org's trust does not allow the request.
+    status: 403
+  - code: quota_exceeded
+    description: The org would exceed its quota of vCPUs or memory, or has used up its quota of storage.
+    status: 403
+  - code: not_found
+    description: The org has no such thing, or there is no such route. The status is 405 if the path has routes for other methods.
+    status: 404
+  - code: org_not_empty
+    description: The org has branches or tags, and `force` is not set.
+    status: 409
+  - code: name_taken
+    description: A living branch, a tag or an org already has the name.
+    status: 409
+  - code: key_conflict
+    description: The idempotency key was already used for a different request.
+    status: 409
+  - code: head_moved
+    description: A race or a rollback would have undone another caller's work, so everything was kept.
+    status: 409
+  - code: exec_ended
+    description: A signal, input or a change of the terminal's size came after the command had ended.
+    status: 409
+  - code: interrupted
+    description: The daemon ended or the guest shut down while a command ran, or the machine slept during a transfer.
+    status: 409
+  - code: file_failed
+    description: The guest's file system refused the operation, and the message says why.
+    status: 409
+  - code: port_unavailable
+    description: Nothing listens on the guest's port, or the host's address is taken.
+    status: 409
+  - code: no_desktop
+    description: The machine has no display that answers, or the live screen was asked of a branch that is not running.
+    status: 409
+  - code: incompatible_commit
+    description: This host's VMM, CPU or release of Ramet cannot load the commit.
+    status: 409
+  - code: data_loss
+    description: A cold fork cannot sync the commit's disk, and `allow_data_loss` is not set.
+    status: 409
+  - code: branch_hibernated
+    description: The branch was put to sleep while the call waited for a command. The command goes on at the next wake.
+    status: 409
+  - code: already_running
+    description: Another daemon holds the home. This error comes from a daemon that is starting.
+    status: 409
+  - code: branch_released
+    description: The branch has been released.
+    status: 410
+  - code: commit_expired
+    description: The retention policy has dropped the commit's machine.
+    status: 410
+  - code: image_unavailable
+    description: An image cannot be pulled, read or unpacked, or is for another platform.
+    status: 422
+  - code: host_unsupported
+    description: The host lacks FUSE, a writable home, or the KVM, nesting or GPU that was asked for.
+    status: 422
+  - code: rate_limited
+    description: The org has too many requests, open calls or subscriptions. The header `Retry-After` says when to try again.
+    status: 429
+  - code: image_build_failed
+    description: The default image or the desktop image could not be built.
+    status: 500
+  - code: vm_failed
+    description: The VM ended without being asked to, hung, or could not start the command.
+    status: 500
+  - code: store_damaged
+    description: Stored data fails its integrity check.
+    status: 500
+  - code: store_refused
+    description: The home belongs to a newer release or to another program, its master key is missing or wrong, or a fleet's database, store and key do not belong together.
+    status: 500
+  - code: internal
+    description: Something else went wrong, and `daemon.log` has the error.
+    status: 500
+  - code: insufficient_memory
+    description: The host has too little memory for the machine or the command.
+    status: 503
+  - code: insufficient_cpu
+    description: The host has too few cores.
+    status: 503
+  - code: insufficient_gpu
+    description: No GPU of the host's pool is free.
+    status: 503
+  - code: missing_tool
+    description: A program that Ramet needs is missing or too old.
+    status: 503
+  - code: store_unavailable
+    description: A fleet's S3 store cannot be reached or refuses requests, or a commit is only on a host that cannot be reached.
+    status: 503
+  - code: no_host
+    description: No host has the region that was asked for, or all hosts that have it are drained.
+    status: 503
+  - code: unavailable
+    description: The daemon is stopping, or the branch is moving between the hosts of a fleet. An SDK also gives this code when it cannot reach the daemon.
+    status: 503
+  - code: disk_full
+    description: The disk that holds the home is full, or nearly full.
+    status: 507

@@ -8,7 +8,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/relay"
 )
 
-// PortPath names a guest's TCP port.
+// PortPath holds the path parameters that name a guest's TCP port.
 type PortPath struct {
 	BranchPath
 	Port int `path:"port" minimum:"1" maximum:"65535" doc:"A TCP port in the guest."`
@@ -19,50 +19,97 @@ type (
 		PortPath
 		Body api.PublishRequest
 	}
-	keyPath struct {
-		Fingerprint string `path:"fingerprint" doc:"As the list gives it."`
+	sshKeyPath struct {
+		Fingerprint string `path:"fingerprint" doc:"The key's fingerprint, as the list of keys gives it."`
 	}
 )
 
-// accessRoutes are the ways into a guest.
 func (s *server) accessRoutes() {
-	const port = " /branches/{branch}/ports/{port}"
-	route(s, "PUT"+port, "publishPort", "Have the host listen for a guest's port", func(ctx context.Context, in *portPublish) (api.Port, error) {
+	sec := s.section("Ports and SSH",
+		"These operations let programs outside a machine connect to it.")
+
+	route(sec, operation{
+		id:          "publishPort",
+		pattern:     "PUT /branches/{branch}/ports/{port}",
+		summary:     "Publish a port",
+		description: "Has the daemon's host listen on an address, and pass its connections to a TCP port in the guest.",
+		policy:      policy{placement: ownerWithoutWaking},
+	}, func(ctx context.Context, in *portPublish) (api.Port, error) {
 		return org(ctx).Publish(ctx, in.Branch, in.Port, in.Body)
 	})
-	action(s, "DELETE"+port, "unpublishPort", "Close a published port", func(ctx context.Context, in *PortPath) error {
+
+	action(sec, operation{
+		id:          "unpublishPort",
+		pattern:     "DELETE /branches/{branch}/ports/{port}",
+		summary:     "Unpublish a port",
+		description: "Has the daemon's host stop listening for a port that was published.",
+		policy:      policy{placement: ownerWithoutWaking},
+	}, func(ctx context.Context, in *PortPath) error {
 		return org(ctx).Unpublish(ctx, in.Branch, in.Port)
 	})
-	upgraded(s, "POST"+port+"/connect", "connectPort", "Connect to a guest's port", func(ctx context.Context, in *PortPath, accept func() (tunnel, error)) error {
+
+	byteStream(sec, operation{
+		id:          "connectPort",
+		pattern:     "POST /branches/{branch}/ports/{port}/connect",
+		summary:     "Connect to a guest's port",
+		description: "Turns the HTTP connection into a connection to a TCP port in the guest.",
+	}, func(ctx context.Context, in *PortPath, accept acceptFunc) error {
 		guest, err := org(ctx).Dial(ctx, in.Branch, "", in.Port)
 		if err != nil {
 			return err
 		}
 		defer guest.Close()
 		client, err := accept()
-		if err == nil {
-			relay.JoinWithin(ctx, client, guest)
+		if err != nil {
+			return err
 		}
-		return err
+		relay.JoinWithin(ctx, client, guest)
+		return nil
 	})
-	upgraded(s, "POST /branches/{branch}/ssh", "connectSSH", "Connect to a branch's SSH server", func(ctx context.Context, in *BranchPath, accept func() (tunnel, error)) error {
+
+	byteStream(sec, operation{
+		id:      "connectSSH",
+		pattern: "POST /branches/{branch}/ssh",
+		summary: "Connect to a branch's SSH server",
+		description: "Turns the HTTP connection into an SSH connection to the branch. The login `default` stands for " +
+			"the image's user.",
+	}, func(ctx context.Context, in *BranchPath, accept acceptFunc) error {
 		b, err := org(ctx).Branch(ctx, in.Branch)
 		if err != nil {
 			return err
 		}
 		client, err := accept()
-		if err == nil {
-			sshd.Serve(ctx, org(ctx), client, b.ID)
+		if err != nil {
+			return err
 		}
-		return err
+		sshd.Serve(ctx, org(ctx), client, b.ID)
+		return nil
 	})
-	route(s, "GET /ssh-keys", "listSSHKeys", "List the org's SSH keys", func(ctx context.Context, _ *struct{}) (api.SSHKeys, error) {
+
+	route(sec, operation{
+		id:          "listSSHKeys",
+		pattern:     "GET /ssh-keys",
+		summary:     "List the org's SSH keys",
+		description: "Lists the public keys that may open the org's branches, and gives the server's own key.",
+	}, func(ctx context.Context, _ *struct{}) (api.SSHKeys, error) {
 		return org(ctx).SSHKeys(ctx)
 	})
-	route(s, "POST /ssh-keys", "addSSHKey", "Let a public key open the org's branches", func(ctx context.Context, in *body[api.SSHKeyRequest]) (api.SSHKey, error) {
+
+	route(sec, operation{
+		id:          "addSSHKey",
+		pattern:     "POST /ssh-keys",
+		summary:     "Add an SSH key",
+		description: "Lets the holder of a public key open any of the org's branches over SSH.",
+	}, func(ctx context.Context, in *body[api.SSHKeyRequest]) (api.SSHKey, error) {
 		return org(ctx).AddSSHKey(ctx, in.Body)
 	})
-	action(s, "DELETE /ssh-keys/{fingerprint}", "removeSSHKey", "Remove an SSH key", func(ctx context.Context, in *keyPath) error {
+
+	action(sec, operation{
+		id:          "removeSSHKey",
+		pattern:     "DELETE /ssh-keys/{fingerprint}",
+		summary:     "Remove an SSH key",
+		description: "Removes a public key from those that may open the org's branches.",
+	}, func(ctx context.Context, in *sshKeyPath) error {
 		return org(ctx).RemoveSSHKey(ctx, in.Fingerprint)
 	})
 }

@@ -8,25 +8,25 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 )
 
-// BranchPath is exported, like the other parts of requests, so that huma can
-// fill it in where it is embedded.
+// BranchPath is the path parameter that names a branch.
 type BranchPath struct {
-	Branch string `path:"branch" doc:"A branch's id, a unique prefix of that, or its name."`
+	Branch string `path:"branch" doc:"The branch's id, a unique prefix of its id, or its name."`
 }
 
 type branchFilter struct {
-	State api.State `query:"state" enum:"creating,running,suspended,hibernated,resuming,released" doc:"Without one, all but the released."`
+	State api.State `query:"state" enum:"creating,running,suspended,hibernated,resuming,released" doc:"Lists only the branches in this state. By default, all that are not released are listed."`
 	LabelFilter
 }
 
-// LabelFilter selects branches.
+// LabelFilter is the query parameter that selects branches by their labels.
 type LabelFilter struct {
-	Labels []string `query:"label,explode" doc:"key=value. A branch must have all of these."`
+	Labels []string `query:"label,explode" doc:"A label, as key=value. It may be repeated, and a branch must have all of them."`
 }
 
-func (f LabelFilter) labels() (map[string]string, error) { return pairs(f.Labels, "a label") }
+func (f LabelFilter) labels() (map[string]string, error) { return parsePairs(f.Labels, "a label") }
 
-func pairs(list []string, what string) (map[string]string, error) {
+// parsePairs turns key=value strings into a map. what names one of them in an error message.
+func parsePairs(list []string, what string) (map[string]string, error) {
 	all := map[string]string{}
 	for _, pair := range list {
 		key, value, ok := strings.Cut(pair, "=")
@@ -38,55 +38,147 @@ func pairs(list []string, what string) (map[string]string, error) {
 	return all, nil
 }
 
+// branchWith is the input of an operation that takes a branch and a JSON body.
 type branchWith[T any] struct {
 	BranchPath
 	Body T
 }
 
 func (s *server) branchRoutes() {
-	route(s, "POST /branches", "spawn", "Start a branch in a new sandbox", func(ctx context.Context, in *body[api.SpawnRequest]) (api.Branch, error) {
+	sec := s.section("Branches",
+		"A branch is a line of commits with a head, an output log and at most one VM. Its policies are "+
+			"`network`, `idle_ms`, `expire_ms`, `keep_last` and `keep_ms`, and they can change while it "+
+			"lives. A value of 0 turns a policy off.")
+
+	route(sec, operation{
+		id:      "spawn",
+		pattern: "POST /branches",
+		summary: "Start a branch from an image",
+		description: "Starts a branch in a new sandbox, and waits until it runs. The first spawn of an image builds " +
+			"and boots it. Meanwhile, `task` in the daemon's status gives the progress.",
+		policy: policy{placement: hostForSpawn},
+	}, func(ctx context.Context, in *body[api.SpawnRequest]) (api.Branch, error) {
 		return org(ctx).Spawn(ctx, in.Body)
 	})
-	route(s, "POST /forks", "fork", "Start new sandboxes at a commit's state", func(ctx context.Context, in *body[api.ForkRequest]) (list api.BranchList, err error) {
+
+	route(sec, operation{
+		id:      "fork",
+		pattern: "POST /forks",
+		summary: "Fork a commit",
+		description: "Starts new sandboxes whose machines are exactly in a commit's state. Either all of the forks are " +
+			"made or none is.",
+		policy: policy{page: pageAllowed, placement: hostForFork},
+	}, func(ctx context.Context, in *body[api.ForkRequest]) (list api.BranchList, err error) {
 		list.Items, err = org(ctx).Fork(ctx, in.Body)
 		return list, err
 	})
-	route(s, "POST /restores", "restore", "Start a branch at a commit's state, in the same sandbox", func(ctx context.Context, in *body[api.RestoreRequest]) (api.Branch, error) {
+
+	route(sec, operation{
+		id:      "restore",
+		pattern: "POST /restores",
+		summary: "Restore a commit",
+		description: "Starts a new branch at a commit's state, in the same sandbox. The old branch is left as it is, " +
+			"unless `hibernate` names it.",
+		policy: policy{page: pageAllowed, placement: hostForFork},
+	}, func(ctx context.Context, in *body[api.RestoreRequest]) (api.Branch, error) {
 		return org(ctx).Restore(ctx, in.Body)
 	})
-	route(s, "GET /branches", "listBranches", "List branches", s.listBranches)
-	route(s, "GET /branches/{branch}", "getBranch", "Describe a branch", func(ctx context.Context, in *BranchPath) (api.Branch, error) {
+
+	route(sec, operation{
+		id:      "listBranches",
+		pattern: "GET /branches",
+		summary: "List branches",
+		description: "Lists the org's branches, oldest first. Released branches are listed only if `state` asks for " +
+			"them.",
+		policy: policy{page: pageAllowed},
+	}, func(ctx context.Context, in *branchFilter) (list api.BranchList, err error) {
+		labels, err := in.labels()
+		if err != nil {
+			return list, err
+		}
+		list.Items, err = org(ctx).Branches(ctx, in.State, labels)
+		return list, err
+	})
+
+	route(sec, operation{
+		id:          "getBranch",
+		pattern:     "GET /branches/{branch}",
+		summary:     "Describe a branch",
+		description: "Returns a branch, even one that has been released.",
+		policy:      policy{placement: ownerWithoutWaking},
+	}, func(ctx context.Context, in *BranchPath) (api.Branch, error) {
 		return org(ctx).Branch(ctx, in.Branch)
 	})
-	route(s, "PATCH /branches/{branch}", "updateBranch", "Change a branch's policies, without waking it", func(ctx context.Context, in *branchWith[api.Policies]) (api.Branch, error) {
+
+	route(sec, operation{
+		id:      "updateBranch",
+		pattern: "PATCH /branches/{branch}",
+		summary: "Change a branch's policies",
+		description: "Replaces the policies that the body gives, and leaves the others as they are. It does not wake " +
+			"the branch.",
+		policy: policy{placement: ownerWithoutWaking},
+	}, func(ctx context.Context, in *branchWith[api.Policies]) (api.Branch, error) {
 		return org(ctx).Update(ctx, in.Branch, in.Body)
 	})
-	route(s, "POST /branches/{branch}/resize", "resize", "Grow a running machine, and commit it", func(ctx context.Context, in *branchWith[api.ResizeRequest]) (api.Branch, error) {
+
+	route(sec, operation{
+		id:          "resize",
+		pattern:     "POST /branches/{branch}/resize",
+		summary:     "Grow a machine",
+		description: "Adds vCPUs, memory or disk to a running machine, and commits it.",
+	}, func(ctx context.Context, in *branchWith[api.ResizeRequest]) (api.Branch, error) {
 		return org(ctx).Resize(ctx, in.Branch, in.Body)
 	})
-	route(s, "GET /branches/{branch}/refusals", "listRefusals", "List what the egress rules lately refused a machine", func(ctx context.Context, in *BranchPath) (list api.RefusalList, err error) {
+
+	route(sec, operation{
+		id:      "listRefusals",
+		pattern: "GET /branches/{branch}/refusals",
+		summary: "List refused connections",
+		description: "Lists the names and addresses that the egress rules have lately kept the branch's VM from " +
+			"reaching.",
+		policy: policy{placement: ownerWithoutWaking},
+	}, func(ctx context.Context, in *BranchPath) (list api.RefusalList, err error) {
 		list.Items, err = org(ctx).Refusals(ctx, in.Branch)
 		return list, err
 	})
-	for _, move := range []struct {
-		verb             branch.Verb
-		pattern, summary string
-	}{
-		{branch.Suspend, "POST /branches/{branch}/suspend", "Pause a branch, and keep its VM resident"},
-		{branch.Resume, "POST /branches/{branch}/resume", "Wake a suspended or hibernated branch"},
-		{branch.Hibernate, "POST /branches/{branch}/hibernate", "Commit a branch, and free its VM"},
-		{branch.Release, "DELETE /branches/{branch}", "Destroy a branch"},
-	} {
-		route(s, move.pattern, string(move.verb), move.summary, func(ctx context.Context, in *BranchPath) (api.Branch, error) {
-			return org(ctx).Move(ctx, in.Branch, move.verb)
-		})
-	}
+
+	route(sec, operation{
+		id:          "suspend",
+		pattern:     "POST /branches/{branch}/suspend",
+		summary:     "Suspend a branch",
+		description: "Pauses the branch's vCPUs. Its VM stays in memory.",
+		policy:      policy{idempotency: memoryReceipt, placement: ownerWithoutWaking},
+	}, moveBranch(branch.Suspend))
+
+	route(sec, operation{
+		id:          "resume",
+		pattern:     "POST /branches/{branch}/resume",
+		summary:     "Resume a branch",
+		description: "Wakes a branch that is suspended or hibernated.",
+		policy:      policy{page: pageAllowed, idempotency: memoryReceipt},
+	}, moveBranch(branch.Resume))
+
+	route(sec, operation{
+		id:          "hibernate",
+		pattern:     "POST /branches/{branch}/hibernate",
+		summary:     "Hibernate a branch",
+		description: "Commits the branch, and then frees its VM.",
+		policy:      policy{page: pageAllowed, placement: ownerWithoutWaking},
+	}, moveBranch(branch.Hibernate))
+
+	route(sec, operation{
+		id:      "release",
+		pattern: "DELETE /branches/{branch}",
+		summary: "Release a branch",
+		description: "Ends a branch for good. Its forks live on, and garbage collection frees whatever no living " +
+			"branch or tag keeps.",
+		policy: policy{page: pageAllowed, placement: ownerWithoutWaking},
+	}, moveBranch(branch.Release))
 }
 
-func (s *server) listBranches(ctx context.Context, in *branchFilter) (list api.BranchList, err error) {
-	labels, err := in.labels()
-	if err == nil {
-		list.Items, err = org(ctx).Branches(ctx, in.State, labels)
+// moveBranch returns the handler of an operation that changes a branch's state.
+func moveBranch(verb branch.Verb) func(context.Context, *BranchPath) (api.Branch, error) {
+	return func(ctx context.Context, in *BranchPath) (api.Branch, error) {
+		return org(ctx).Move(ctx, in.Branch, verb)
 	}
-	return list, err
 }

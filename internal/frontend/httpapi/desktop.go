@@ -7,17 +7,37 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-const pngType = "image/png"
-
 func (s *server) desktopRoutes() {
-	route(s, "POST /branches/{branch}/desktop/actions", "actOnDesktop", "Use the pointer or the keyboard, take a screenshot, and commit",
-		func(ctx context.Context, in *branchWith[api.DesktopRequest]) (api.Commit, error) {
-			return org(ctx).ActOnDesktop(ctx, in.Branch, in.Body)
-		})
-	download(s, "GET /branches/{branch}/desktop/screen", "getScreen", "Look at a running branch's screen, without a commit and without keeping it awake", pngType,
-		func(ctx context.Context, in *BranchPath, w io.Writer) error {
-			return org(ctx).Screen(ctx, in.Branch, w)
-		})
-	download(s, "GET /refs/{ref}/screenshot", "getScreenshot", "Read the screenshot of a commit of kind desktop", pngType,
-		func(ctx context.Context, in *RefPath, w io.Writer) error { return org(ctx).Screenshot(ctx, in.Ref, w) })
+	sec := s.section("Desktop",
+		"These operations use the screen, the pointer and the keyboard of a machine that has a display.")
+
+	route(sec, operation{
+		id:          "actOnDesktop",
+		pattern:     "POST /branches/{branch}/desktop/actions",
+		summary:     "Act on the desktop",
+		description: "Wakes the branch, uses its pointer or its keyboard, and commits with a screenshot of the result.",
+	}, func(ctx context.Context, in *branchWith[api.DesktopRequest]) (api.Commit, error) {
+		return org(ctx).ActOnDesktop(ctx, in.Branch, in.Body)
+	})
+
+	download(sec, operation{
+		id:      "getScreen",
+		pattern: "GET /branches/{branch}/desktop/screen",
+		summary: "Look at the live screen",
+		description: "Returns the screen of a running branch as a PNG. It makes no commit, and does not keep the " +
+			"branch awake.",
+		policy: policy{page: pageAllowed, placement: ownerWithoutWaking},
+	}, pngType, func(ctx context.Context, in *BranchPath, w io.Writer) error {
+		return org(ctx).Screen(ctx, in.Branch, w)
+	})
+
+	download(sec, operation{
+		id:          "getScreenshot",
+		pattern:     "GET /refs/{ref}/screenshot",
+		summary:     "Read a commit's screenshot",
+		description: "Returns the screenshot of a commit of kind `desktop` as a PNG.",
+		policy:      policy{page: pageAllowed},
+	}, pngType, func(ctx context.Context, in *RefPath, w io.Writer) error {
+		return org(ctx).Screenshot(ctx, in.Ref, w)
+	})
 }

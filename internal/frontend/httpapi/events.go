@@ -9,9 +9,9 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// WebhookPath names a webhook.
+// WebhookPath is the path parameter that names a webhook.
 type WebhookPath struct {
-	Webhook string `path:"webhook" doc:"A webhook's id."`
+	Webhook string `path:"webhook" doc:"The webhook's id."`
 }
 
 type (
@@ -21,57 +21,116 @@ type (
 		PageSize
 	}
 	webhookCreation struct {
-		Once string `header:"Idempotency-Key" maxLength:"256" doc:"A repeat returns the same webhook."`
-		Body api.WebhookRequest
+		IdempotencyKey string `header:"Idempotency-Key" maxLength:"256" doc:"A repeat with the same key returns the same webhook."`
+		Body           api.WebhookRequest
 	}
 	deliveryPage struct {
 		WebhookPath
-		State  api.DeliveryState `query:"state" enum:"pending,delivered,failed" doc:"Without one, all."`
-		Before string            `query:"before" doc:"The next of the page before."`
+		State  api.DeliveryState `query:"state" enum:"pending,delivered,failed" doc:"Lists only the deliveries in this state. By default, all are listed."`
+		Before string            `query:"before" doc:"The previous page's value of next. By default, the page starts at the newest delivery."`
 		PageSize
 	}
 	deliveryPath struct {
 		WebhookPath
-		Delivery string `path:"delivery" doc:"A delivery's id."`
+		Delivery string `path:"delivery" doc:"The delivery's id."`
 	}
 )
 
 func (s *server) eventRoutes() {
-	route(s, "GET /branches/{branch}/events", "getEvents", "Read a page of a branch's events", func(ctx context.Context, in *eventPage) (api.EventPage, error) {
+	sec := s.section("Events and webhooks",
+		"Each branch numbers its events from 1. A client can read them in pages, follow them on a "+
+			"WebSocket, or have each posted to a URL as a `WebhookPayload`.")
+
+	route(sec, operation{
+		id:          "getEvents",
+		pattern:     "GET /branches/{branch}/events",
+		summary:     "Read a page of a branch's events",
+		description: "Returns the next events of a branch, oldest first.",
+		policy:      policy{placement: ownerWithoutWaking},
+	}, func(ctx context.Context, in *eventPage) (api.EventPage, error) {
 		return org(ctx).Events(ctx, in.Branch, in.AfterSeq, in.Limit)
 	})
-	watch := operation("GET /watch", "watch", "Follow the output and events of many branches, on a WebSocket")
-	watch.Description = "Each text message is one JSON object: a WatchRequest from the client, and a Notice from the daemon."
-	spec := s.api.OpenAPI()
-	schemas := spec.Components.Schemas
-	asJSON := func(schema *huma.Schema) map[string]*huma.MediaType {
-		return map[string]*huma.MediaType{"application/json": {Schema: schema}}
-	}
-	watch.DefaultStatus, watch.Responses = http.StatusSwitchingProtocols, map[string]*huma.Response{"101": {
-		Description: "The connection is now a WebSocket, with these messages.",
-		Content:     asJSON(&huma.Schema{AnyOf: []*huma.Schema{schemaOf[api.WatchRequest](schemas), schemaOf[api.Notice](schemas)}}),
-	}}
-	raw(s, watch, s.watch)
-	spec.Webhooks = map[string]*huma.PathItem{"event": {Post: &huma.Operation{
-		Summary:     "What a webhook gets, signed as Standard Webhooks has it",
-		RequestBody: &huma.RequestBody{Required: true, Content: asJSON(schemaOf[api.WebhookPayload](schemas))},
-		Responses:   map[string]*huma.Response{"2XX": {Description: "It is delivered."}},
-	}}}
 
-	route(s, "GET /webhooks", "listWebhooks", "List the webhooks", func(ctx context.Context, _ *struct{}) (list api.WebhookList, err error) {
+	raw(sec, operation{
+		id:      "watch",
+		pattern: "GET /watch",
+		summary: "Follow many branches on a WebSocket",
+		description: "Opens a WebSocket that carries the output and the events of any number of branches. Each text " +
+			"message is one JSON object: a `WatchRequest` from the client, or a `Notice` from the daemon.",
+	}, describeWatch(s.api.OpenAPI()), s.serveWatch)
+
+	route(sec, operation{
+		id:          "listWebhooks",
+		pattern:     "GET /webhooks",
+		summary:     "List the webhooks",
+		description: "Lists the org's webhooks, oldest first and without their secrets.",
+	}, func(ctx context.Context, _ *struct{}) (list api.WebhookList, err error) {
 		list.Items, err = org(ctx).Webhooks.List(ctx)
 		return list, err
 	})
-	route(s, "POST /webhooks", "createWebhook", "Have each event posted to a URL", func(ctx context.Context, in *webhookCreation) (api.Webhook, error) {
-		return org(ctx).Webhooks.Add(ctx, in.Body, in.Once)
+
+	route(sec, operation{
+		id:      "createWebhook",
+		pattern: "POST /webhooks",
+		summary: "Add a webhook",
+		description: "Has the org's events posted to a URL. Only this reply holds the `secret` that signs the " +
+			"deliveries.",
+		policy: policy{idempotency: handlerOwnsKey},
+	}, func(ctx context.Context, in *webhookCreation) (api.Webhook, error) {
+		return org(ctx).Webhooks.Add(ctx, in.Body, in.IdempotencyKey)
 	})
-	action(s, "DELETE /webhooks/{webhook}", "removeWebhook", "Remove a webhook, with its log", func(ctx context.Context, in *WebhookPath) error {
+
+	action(sec, operation{
+		id:          "removeWebhook",
+		pattern:     "DELETE /webhooks/{webhook}",
+		summary:     "Remove a webhook",
+		description: "Removes a webhook together with its log of deliveries.",
+	}, func(ctx context.Context, in *WebhookPath) error {
 		return org(ctx).Webhooks.Remove(ctx, in.Webhook)
 	})
-	route(s, "GET /webhooks/{webhook}/deliveries", "getDeliveries", "Read a page of a webhook's log, newest first", func(ctx context.Context, in *deliveryPage) (api.DeliveryPage, error) {
+
+	route(sec, operation{
+		id:      "getDeliveries",
+		pattern: "GET /webhooks/{webhook}/deliveries",
+		summary: "Read a page of a webhook's log",
+		description: "Returns a webhook's deliveries, newest first. Pass the reply's `next` as `before` to get the " +
+			"following page.",
+	}, func(ctx context.Context, in *deliveryPage) (api.DeliveryPage, error) {
 		return org(ctx).Webhooks.Deliveries(ctx, in.Webhook, in.State, in.Before, in.Limit)
 	})
-	route(s, "POST /webhooks/{webhook}/deliveries/{delivery}/retry", "retryDelivery", "Send a delivery again, now", func(ctx context.Context, in *deliveryPath) (api.Delivery, error) {
+
+	route(sec, operation{
+		id:          "retryDelivery",
+		pattern:     "POST /webhooks/{webhook}/deliveries/{delivery}/retry",
+		summary:     "Retry a delivery",
+		description: "Sends a delivery again now.",
+	}, func(ctx context.Context, in *deliveryPath) (api.Delivery, error) {
 		return org(ctx).Webhooks.Retry(ctx, in.Webhook, in.Delivery)
 	})
+
+	describeWebhookDelivery(s.api.OpenAPI())
+}
+
+// describeWatch describes the messages of the WebSocket, which huma cannot see in its handler's type.
+func describeWatch(spec *huma.OpenAPI) huma.Operation {
+	schemas := spec.Components.Schemas
+	message := &huma.Schema{AnyOf: []*huma.Schema{schemaOf[api.WatchRequest](schemas), schemaOf[api.Notice](schemas)}}
+	return huma.Operation{
+		DefaultStatus: http.StatusSwitchingProtocols,
+		Responses: map[string]*huma.Response{"101": {
+			Description: "The connection is now a WebSocket, with these messages.",
+			Content:     map[string]*huma.MediaType{jsonType: {Schema: message}},
+		}},
+	}
+}
+
+// describeWebhookDelivery adds the request that the daemon sends to a webhook's URL.
+func describeWebhookDelivery(spec *huma.OpenAPI) {
+	payload := schemaOf[api.WebhookPayload](spec.Components.Schemas)
+	spec.Webhooks = map[string]*huma.PathItem{"event": {Post: &huma.Operation{
+		Summary:     "Deliver an event to a webhook",
+		Description: "The daemon signs this request as the Standard Webhooks specification describes.",
+		RequestBody: &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{jsonType: {Schema: payload}}},
+		Responses:   map[string]*huma.Response{"2XX": {Description: "The event counts as delivered."}},
+	}}}
 }

@@ -2,64 +2,48 @@ package httpapi
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"strconv"
-	"strings"
-
-	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-// GuestPath names something in a guest.
+// GuestPath is the query parameter that names a file or a folder in a guest.
 type GuestPath struct {
-	Path string `query:"path" required:"true" doc:"Any bytes but NUL. A relative path starts where commands do."`
+	Path string `query:"path" required:"true" doc:"A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do."`
 }
 
-func (in *GuestPath) path() string { return in.Path }
-
-// FilePath names something in a branch's machine.
-type FilePath struct {
+// BranchFile holds the parameters that name a file in a branch's live machine.
+type BranchFile struct {
 	BranchPath
 	GuestPath
 }
 
-func (in *FilePath) files(ctx context.Context) engine.Files { return org(ctx).Files(in.Branch, nil) }
-
-// Warned lets an operation put a warning in its reply, before that has begun.
-type Warned struct{ setHeader func(name, value string) }
-
-// Resolve implements huma.Resolver.
-func (in *Warned) Resolve(ctx huma.Context) []error {
-	in.setHeader = ctx.SetHeader
-	return nil
+func (in *BranchFile) locate(ctx context.Context) (engine.Files, string) {
+	return org(ctx).Files(in.Branch, nil), in.Path
 }
 
-func (in *Warned) warn(warning string) {
-	in.setHeader(api.WarningHeader, strings.Map(func(r rune) rune { return min(max(r, ' '), '~') }, fmt.Sprintf("%.1000s", warning)))
-}
-
-// CommitFile names something in a commit.
+// CommitFile holds the parameters that name a file in a commit.
 type CommitFile struct {
 	RefPath
 	GuestPath
-	Warned
+	Warnings
 }
 
-func (in *CommitFile) files(ctx context.Context) engine.Files {
-	return org(ctx).FilesAt(in.Ref, in.warn)
+func (in *CommitFile) locate(ctx context.Context) (engine.Files, string) {
+	return org(ctx).FilesAt(in.Ref, in.warn), in.Path
 }
 
-// FileChange names something that a commit is to change.
+// FileChange holds the parameters of every operation that changes a file and commits.
 type FileChange struct {
-	FilePath
-	Metadata []string `query:"metadata,explode" doc:"key=value, for the commit."`
+	BranchFile
+	Metadata []string `query:"metadata,explode" doc:"Metadata for the commit, as key=value. It may be repeated."`
 }
 
+// commit calls change with the branch's files, set up to give their commit the request's metadata.
 func (in *FileChange) commit(ctx context.Context, change func(engine.Files) (api.Commit, error)) (api.Commit, error) {
-	metadata, err := pairs(in.Metadata, "metadata")
+	metadata, err := parsePairs(in.Metadata, "metadata")
 	if err != nil {
 		return api.Commit{}, err
 	}
@@ -70,67 +54,181 @@ type (
 	fileWrite struct {
 		FileChange
 		Upload
-		Mode string `query:"mode" pattern:"^[0-7]{3,4}$" doc:"In octal. By default the file's own, or 644."`
+		Mode string `query:"mode" pattern:"^[0-7]{3,4}$" doc:"The file's permission bits, in octal. By default an existing file keeps its mode, and a new one gets 644."`
 	}
 	treeWrite struct {
 		FileChange
 		Upload
-		KeepOwners bool `query:"keep_owners" doc:"Otherwise all belongs to the image's user."`
+		KeepOwners bool `query:"keep_owners" doc:"Keeps the owners that the tar file gives. Otherwise everything belongs to the image's user."`
 	}
 	fileMove struct {
 		FileChange
-		To string `query:"to" required:"true" doc:"The new path."`
+		To string `query:"to" required:"true" doc:"The new path, or a folder to move into."`
 	}
 	fileRemove struct {
 		FileChange
-		Recursive bool `query:"recursive" doc:"Remove a folder with all in it."`
+		Recursive bool `query:"recursive" doc:"Removes a folder with everything in it."`
 	}
 )
 
-const tarType = "application/x-tar"
+func (s *server) fileRoutes() {
+	sec := s.section("Files",
+		"An operation under `/branches` wakes the branch and uses its machine as it is now, and each "+
+			"change makes one commit of kind `files`. An operation under `/refs` reads a throwaway copy of a "+
+			"commit, and wakes nothing. If only that commit's disk could be read, the reply has the header "+
+			"`Ramet-Warning`.")
 
-// readRoutes adds the routes that read files, of a branch or of a commit.
-func readRoutes[In any, P interface {
-	*In
-	files(context.Context) engine.Files
-	path() string
-}](s *server, files, suffix, where string) {
-	route(s, "GET"+files, "listFiles"+suffix, "List a folder"+where, func(ctx context.Context, in *In) (list api.FileList, err error) {
-		list.Items, err = P(in).files(ctx).ListFiles(ctx, P(in).path())
-		return list, err
+	route(sec, operation{
+		id:          "listFiles",
+		pattern:     "GET /branches/{branch}/files",
+		summary:     "List a folder",
+		description: "Lists the entries of a folder in the branch's machine, sorted by name.",
+	}, listFiles[*BranchFile])
+
+	route(sec, operation{
+		id:          "statFile",
+		pattern:     "GET /branches/{branch}/files/stat",
+		summary:     "Describe a file",
+		description: "Describes a file, folder or other entry in the branch's machine, without following a symlink.",
+	}, statFile[*BranchFile])
+
+	download(sec, operation{
+		id:          "readFile",
+		pattern:     "GET /branches/{branch}/files/content",
+		summary:     "Read a file",
+		description: "Returns the bytes of a file in the branch's machine.",
+	}, bytesType, readFile[*BranchFile])
+
+	download(sec, operation{
+		id:      "readTree",
+		pattern: "GET /branches/{branch}/files/tree",
+		summary: "Read a tree of files",
+		description: "Returns everything at a path in the branch's machine, as a tar file. The guest chooses the names " +
+			"in it, so do not trust them.",
+	}, tarType, readTree[*BranchFile])
+
+	route(sec, operation{
+		id:          "listFilesAt",
+		pattern:     "GET /refs/{ref}/files",
+		summary:     "List a folder of a commit",
+		description: "Lists the entries of a folder as a commit has it, sorted by name.",
+		policy:      policy{placement: hostForRefCopy},
+	}, listFiles[*CommitFile])
+
+	route(sec, operation{
+		id:          "statFileAt",
+		pattern:     "GET /refs/{ref}/files/stat",
+		summary:     "Describe a file of a commit",
+		description: "Describes a file, folder or other entry as a commit has it, without following a symlink.",
+		policy:      policy{placement: hostForRefCopy},
+	}, statFile[*CommitFile])
+
+	download(sec, operation{
+		id:          "readFileAt",
+		pattern:     "GET /refs/{ref}/files/content",
+		summary:     "Read a file of a commit",
+		description: "Returns the bytes of a file as a commit has it.",
+		policy:      policy{placement: hostForRefCopy},
+	}, bytesType, readFile[*CommitFile])
+
+	download(sec, operation{
+		id:      "readTreeAt",
+		pattern: "GET /refs/{ref}/files/tree",
+		summary: "Read a tree of files of a commit",
+		description: "Returns everything at a path as a commit has it, as a tar file. The guest chooses the names in " +
+			"it, so do not trust them.",
+		policy: policy{placement: hostForRefCopy},
+	}, tarType, readTree[*CommitFile])
+
+	upload(sec, operation{
+		id:      "writeFile",
+		pattern: "PUT /branches/{branch}/files/content",
+		summary: "Write a file",
+		description: "Replaces a file with the request's body, makes the folders above it, and commits. The file is " +
+			"written whole or not at all.",
+	}, func(ctx context.Context, in *fileWrite) (api.Commit, error) {
+		return in.commit(ctx, func(files engine.Files) (api.Commit, error) {
+			return files.WriteFile(ctx, in.Path, in.mode(), in.content)
+		})
 	})
-	route(s, "GET"+files+"/stat", "statFile"+suffix, "Describe a name"+where+", without following a symlink", func(ctx context.Context, in *In) (api.File, error) {
-		return P(in).files(ctx).StatFile(ctx, P(in).path())
+
+	upload(sec, operation{
+		id:          "writeTree",
+		pattern:     "PUT /branches/{branch}/files/tree",
+		summary:     "Write a tree of files",
+		description: "Unpacks the request's body, which is a tar file, in a folder, and commits.",
+	}, func(ctx context.Context, in *treeWrite) (api.Commit, error) {
+		return in.commit(ctx, func(files engine.Files) (api.Commit, error) {
+			return files.WriteTree(ctx, in.Path, in.KeepOwners, in.content)
+		})
 	})
-	download(s, "GET"+files+"/content", "readFile"+suffix, "Read a file"+where, bytesType, func(ctx context.Context, in *In, w io.Writer) error {
-		return P(in).files(ctx).ReadFile(ctx, P(in).path(), w)
+
+	route(sec, operation{
+		id:          "makeFolder",
+		pattern:     "POST /branches/{branch}/files/mkdir",
+		summary:     "Make a folder",
+		description: "Makes a folder and any that are missing above it, and commits.",
+	}, func(ctx context.Context, in *FileChange) (api.Commit, error) {
+		return in.commit(ctx, func(files engine.Files) (api.Commit, error) {
+			return files.MakeFolder(ctx, in.Path)
+		})
 	})
-	download(s, "GET"+files+"/tree", "readTree"+suffix, "Read all at a path"+where+", as a tar file", tarType, func(ctx context.Context, in *In, w io.Writer) error {
-		return P(in).files(ctx).ReadTree(ctx, P(in).path(), w)
+
+	route(sec, operation{
+		id:          "moveFile",
+		pattern:     "POST /branches/{branch}/files/move",
+		summary:     "Move a file or a folder",
+		description: "Renames a file or a folder, or moves it into another folder, and commits.",
+	}, func(ctx context.Context, in *fileMove) (api.Commit, error) {
+		return in.commit(ctx, func(files engine.Files) (api.Commit, error) {
+			return files.MoveFile(ctx, in.Path, in.To)
+		})
+	})
+
+	route(sec, operation{
+		id:          "removeFile",
+		pattern:     "DELETE /branches/{branch}/files",
+		summary:     "Remove a file or a folder",
+		description: "Removes a file or a folder, and commits. A folder must be empty unless `recursive` is set.",
+	}, func(ctx context.Context, in *fileRemove) (api.Commit, error) {
+		return in.commit(ctx, func(files engine.Files) (api.Commit, error) {
+			return files.RemoveFile(ctx, in.Path, in.Recursive)
+		})
 	})
 }
 
-func (s *server) fileRoutes() {
-	const files = " /branches/{branch}/files"
-	readRoutes[FilePath](s, files, "", "")
-	readRoutes[CommitFile](s, " /refs/{ref}/files", "At", " of a commit")
-	upload(s, "PUT"+files+"/content", "writeFile", "Replace a file, whole or not at all, and commit", func(ctx context.Context, in *fileWrite) (api.Commit, error) {
-		mode, err := strconv.ParseInt(in.Mode, 8, 0)
-		if err != nil {
-			mode = -1
-		}
-		return in.commit(ctx, func(f engine.Files) (api.Commit, error) { return f.WriteFile(ctx, in.Path, int(mode), in.content) })
-	})
-	upload(s, "PUT"+files+"/tree", "writeTree", "Unpack a tar file in a folder, and commit", func(ctx context.Context, in *treeWrite) (api.Commit, error) {
-		return in.commit(ctx, func(f engine.Files) (api.Commit, error) { return f.WriteTree(ctx, in.Path, in.KeepOwners, in.content) })
-	})
-	route(s, "POST"+files+"/mkdir", "makeFolder", "Make a folder and those above it, and commit", func(ctx context.Context, in *FileChange) (api.Commit, error) {
-		return in.commit(ctx, func(f engine.Files) (api.Commit, error) { return f.MakeFolder(ctx, in.Path) })
-	})
-	route(s, "POST"+files+"/move", "moveFile", "Move a file or a folder, and commit", func(ctx context.Context, in *fileMove) (api.Commit, error) {
-		return in.commit(ctx, func(f engine.Files) (api.Commit, error) { return f.MoveFile(ctx, in.Path, in.To) })
-	})
-	route(s, "DELETE"+files, "removeFile", "Remove a file or a folder, and commit", func(ctx context.Context, in *fileRemove) (api.Commit, error) {
-		return in.commit(ctx, func(f engine.Files) (api.Commit, error) { return f.RemoveFile(ctx, in.Path, in.Recursive) })
-	})
+// mode returns the permission bits that the request asks for, or -1 if it leaves them to the guest.
+func (in *fileWrite) mode() int {
+	mode, err := strconv.ParseInt(in.Mode, 8, 0)
+	if err != nil {
+		// huma has checked the parameter's pattern, so the parameter is absent.
+		return -1
+	}
+	return int(mode)
+}
+
+// fileLocator is a *BranchFile or a *CommitFile. The operations that read serve both alike.
+type fileLocator interface {
+	locate(context.Context) (files engine.Files, path string)
+}
+
+func listFiles[In fileLocator](ctx context.Context, in In) (list api.FileList, err error) {
+	files, path := in.locate(ctx)
+	list.Items, err = files.ListFiles(ctx, path)
+	return list, err
+}
+
+func statFile[In fileLocator](ctx context.Context, in In) (api.File, error) {
+	files, path := in.locate(ctx)
+	return files.StatFile(ctx, path)
+}
+
+func readFile[In fileLocator](ctx context.Context, in In, w io.Writer) error {
+	files, path := in.locate(ctx)
+	return files.ReadFile(ctx, path, w)
+}
+
+func readTree[In fileLocator](ctx context.Context, in In, w io.Writer) error {
+	files, path := in.locate(ctx)
+	return files.ReadTree(ctx, path, w)
 }

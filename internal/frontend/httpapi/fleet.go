@@ -1,9 +1,7 @@
 package httpapi
 
 import (
-	"context"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -15,83 +13,91 @@ import (
 	"github.com/ramet-vm/ramet/internal/relay"
 )
 
-type hostPatch struct {
-	Host string `path:"host" doc:"A host's id."`
-	Body api.HostSettings
-}
-
-// fleetRoutes are the operator's.
-func (s *server) fleetRoutes() {
-	route(s, "GET /hosts", "listHosts", "List the hosts of the fleet, of which a daemon by itself has none", func(ctx context.Context, _ *struct{}) (list api.HostList, err error) {
-		list.Items, err = s.Engine.Hosts(ctx)
-		return list, err
-	})
-	route(s, "PATCH /hosts/{host}", "updateHost", "Drain a host, or let it take branches again", func(ctx context.Context, in *hostPatch) (api.Host, error) {
-		return s.Engine.UpdateHost(ctx, in.Host, in.Body)
-	})
-}
-
-var (
-	// sleepers are the operations on a branch that need no machine.
-	sleepers = []string{
-		"getBranch", "updateBranch", "listRefusals", "suspend", "hibernate", "release",
-		"listExecs", "getExec", "getEvents", "publishPort", "unpublishPort", "getScreen",
-	}
-	// copiers are those that start machines from a ref.
-	copiers = []string{"listFilesAt", "statFileAt", "readFileAt", "readTreeAt", "diff", "blame", "getTrace", "bisect"}
-)
-
-// dispatch has another host answer a request, if that is the one to.
+// dispatch is the middleware that forwards a request if another host of the fleet should answer it.
 func (s *server) dispatch(hc huma.Context, next func(huma.Context)) {
-	r, w := humago.Unwrap(hc)
 	if !s.Engine.InFleet() {
 		next(hc)
 		return
 	}
-	ctx, id := r.Context(), hc.Operation().OperationID
-	to, err := s.hostFor(r, id, hc.Param)
-	// The owner of a branch sees every repeat. For other calls, hosts agree on who has the key.
-	if to == nil && err == nil && r.Method != http.MethodGet && hc.Param("branch") == "" && id != "stop" {
-		var leave func()
-		if to, leave, err = org(ctx).RouteKey(ctx, r.Header.Get(keyHeader)); leave != nil {
-			defer leave()
-		}
-	}
-	if to != nil {
-		err = to.Forward(w, r, engine.FrontCaller)
-	} else if err == nil {
-		next(hc)
-	}
-	if err != nil {
-		s.refuse(ctx, id, err).write(w)
+	if err := s.serveOrForward(hc, next); err != nil {
+		r, w := humago.Unwrap(hc)
+		s.failureOf(r.Context(), hc.Operation().OperationID, err).write(w)
 	}
 }
 
-func (s *server) hostFor(r *http.Request, operation string, param func(string) string) (*engine.Peer, error) {
-	ctx, o := r.Context(), org(r.Context())
-	switch {
-	case param("branch") != "":
-		return o.Route(ctx, param("branch"), !slices.Contains(sleepers, operation))
-	case param("host") != "":
+func (s *server) serveOrForward(hc huma.Context, serve func(huma.Context)) error {
+	r, w := humago.Unwrap(hc)
+	ctx := r.Context()
+	rules := s.endpoints[patternOf(hc.Operation())].policy
+	peer, err := s.hostFor(r, rules.placement, hc.Param)
+	if err != nil {
+		return err
+	}
+
+	// Every repeat of a call on a branch reaches the branch's owner. A repeat of any other call
+	// could land anywhere, so the hosts must agree on which of them runs its idempotency key.
+	usesKey := r.Method != http.MethodGet && rules.idempotency != ignoresKey
+	if peer == nil && usesKey && hc.Param("branch") == "" {
+		var releaseKey func()
+		peer, releaseKey, err = org(ctx).RouteKey(ctx, r.Header.Get(idempotencyHeader))
+		if releaseKey != nil {
+			defer releaseKey()
+		}
+		if err != nil {
+			return err
+		}
+	}
+
+	if peer != nil {
+		return peer.Forward(w, r, engine.FrontCaller)
+	}
+	serve(hc)
+	return nil
+}
+
+// hostFor returns the host that a placement chooses for a request, or nil if that is this host.
+// param returns the request's path parameters by name.
+func (s *server) hostFor(r *http.Request, where placement, param func(string) string) (*engine.Peer, error) {
+	ctx := r.Context()
+	switch where {
+	case ownerOrHere, ownerWithoutWaking:
+		if branch := param("branch"); branch != "" {
+			wakes := where == ownerOrHere
+			return org(ctx).Route(ctx, branch, wakes)
+		}
+	case ownerOfRef:
+		return org(ctx).RouteRef(ctx, param("ref"))
+	case hostForRefCopy:
+		return org(ctx).PlaceFork(ctx, api.ForkRequest{Ref: param("ref")})
+	case hostForSpawn:
+		return org(ctx).PlaceSpawn(ctx, relay.Peek[api.SpawnRequest](r, maxBodyBytes))
+	case hostForFork:
+		return org(ctx).PlaceFork(ctx, relay.Peek[api.ForkRequest](r, maxBodyBytes))
+	case hostInPath:
 		return s.Engine.RouteToHost(ctx, param("host"))
-	case operation == "getOutput", operation == "streamOutput":
-		return o.RouteRef(ctx, param("ref"))
-	case slices.Contains(copiers, operation):
-		return o.PlaceFork(ctx, api.ForkRequest{Ref: param("ref")})
-	case operation == "spawn":
-		return o.PlaceSpawn(ctx, relay.Peek[api.SpawnRequest](r, api.MaxStdinChunk))
-	case operation == "fork", operation == "restore":
-		return o.PlaceFork(ctx, relay.Peek[api.ForkRequest](r, api.MaxStdinChunk))
 	}
 	return nil, nil
 }
 
-// issuerOf returns the other host that gave out a request's ticket or token, and alone knows it.
-func (s *server) issuerOf(r *http.Request) (*engine.Peer, error) {
+// forwardToIssuer forwards a request whose ticket or token came from another host, because only
+// that host knows it. It reports whether the request has been answered.
+func (s *server) forwardToIssuer(w http.ResponseWriter, r *http.Request) bool {
 	secret := bearer(r)
 	if !isToken(secret) && !strings.HasPrefix(secret, ticketPrefix) {
-		return nil, nil
+		return false
 	}
-	epoch, _ := strconv.ParseInt(secret[strings.LastIndex(secret, "_")+1:], 10, 64) // or it is this host's to refuse
-	return s.Engine.PeerAt(r.Context(), epoch)
+	// The secret ends with the epoch of its issuer's lease. If no live peer has that epoch, or it
+	// is no number, the request stays here, where an unknown secret is refused.
+	epoch, _ := strconv.ParseInt(secret[strings.LastIndex(secret, "_")+1:], 10, 64)
+	issuer, err := s.Engine.PeerAt(r.Context(), epoch)
+	if err == nil && issuer == nil {
+		return false
+	}
+	if err == nil {
+		err = issuer.Forward(w, r, engine.FrontAPI)
+	}
+	if err != nil {
+		s.failureOf(r.Context(), otherOperation, err).write(w)
+	}
+	return true
 }

@@ -1,12 +1,9 @@
 package httpapi
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"log/slog"
 	"maps"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,179 +13,208 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-// forOperator reports whether a path is closed to every key.
-func forOperator(path string) bool {
-	return strings.HasPrefix(path, "/v1/orgs") || strings.HasPrefix(path, "/v1/hosts") || slices.Contains([]string{"/v1/stop", "/v1/backup", "/v1/rotate-key"}, path)
-}
+// listener says where a request arrived, which decides what it means for it to have no key.
+type listener int
 
-// gate finds out whom each request is from, and whether they may make it.
-func (s *server) gate(operator bool) http.Handler {
+const (
+	publicListener listener = iota
+	operatorSocket
+)
+
+// otherOperation stands for the operation's id, in logs and metrics, if a request is for none.
+const otherOperation = "other"
+
+// gate returns a handler that finds out who sent each request and whether the route's policy
+// allows it, and then passes it to the mux.
+func (s *server) gate(from listener) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if issuer, err := s.issuerOf(r); issuer != nil || err != nil {
-			if err == nil {
-				err = issuer.Forward(w, r, engine.FrontAPI)
-			}
-			if err != nil {
-				s.refuse(r.Context(), "other", err).write(w)
-			}
+		if s.forwardToIssuer(w, r) {
 			return
 		}
+		// A request that matches no route has the empty pattern, and so the zero policy.
 		_, pattern := s.mux.Handler(r)
-		if slices.Contains([]string{healthRoute, readyRoute, rootRoute, pageRoute, signInRoute}, pattern) {
+		if s.endpoints[pattern].policy.access == anyone {
 			s.mux.ServeHTTP(w, r)
 			return
 		}
-		name := "other"
-		if op := s.operations[pattern]; op != nil {
-			name = op.OperationID
-		}
-		reply, started := &recorder{ResponseWriter: w}, time.Now()
-		ctx, leave, err := s.identify(r, operator)
-		caller := engine.CallerOf(ctx)
-		fromPage := isToken(bearer(r))
-		defer func() {
-			// The page's polls would fill the log, and its input would give the rhythm of what is typed.
-			quiet := fromPage && (r.Method == http.MethodGet || name == "writeStdin") && reply.status < http.StatusBadRequest
-			s.record(r, caller, name, reply.status, time.Since(started), !operator && !quiet)
-		}()
-		if err == nil {
-			defer leave()
-			// A handler may be stuck on a client that neither reads nor writes.
-			defer context.AfterFunc(ctx, func() { cutOff(ctx, w) })()
-			if err = permit(r, caller, pattern); err == nil && fromPage {
-				guardPage(w.Header())
-				err = permitPage(name, pattern)
-			}
-		}
-		switch {
-		case err != nil:
-			s.turnAway(reply, s.refuse(r.Context(), name, err))
-		case pattern == "":
-			s.noRoute(reply, r)
-		default:
-			s.mux.ServeHTTP(reply, r.WithContext(context.WithValue(ctx, requestKey{}, r)))
-		}
+		s.serveCaller(w, r, from, pattern)
 	})
 }
 
-// servePeer answers what another host's gate has let in, and counts.
-func (s *server) servePeer(w http.ResponseWriter, r *http.Request) {
-	ctx, leave, err := s.Engine.EnterForwarded(r)
+// serveCaller authenticates, checks, serves and records a request for a route that needs a caller.
+func (s *server) serveCaller(w http.ResponseWriter, r *http.Request, from listener, pattern string) {
+	started := time.Now()
+	rules := s.endpoints[pattern].policy
+	name := cmp.Or(s.endpoints[pattern].operationID, otherOperation)
+	fromPage := isToken(bearer(r))
+	reply := &recorder{ResponseWriter: w}
+
+	ctx, leave, err := s.authenticate(r, from, rules)
+	caller := engine.CallerOf(ctx)
+	defer func() {
+		done := servedRequest{
+			request:   r,
+			caller:    caller,
+			operation: name,
+			status:    cmp.Or(reply.status, http.StatusOK),
+			took:      time.Since(started),
+		}
+		s.count(done)
+		quiet := fromPage && isRoutineForPage(done, rules)
+		if from == publicListener && !quiet {
+			s.log(done)
+		}
+	}()
 	if err != nil {
-		s.turnAway(w, s.refuse(r.Context(), "other", err))
+		s.failureOf(r.Context(), name, err).reject(reply)
 		return
 	}
 	defer leave()
-	defer context.AfterFunc(ctx, func() { cutOff(ctx, w) })()
-	s.mux.ServeHTTP(w, r.WithContext(context.WithValue(ctx, requestKey{}, r)))
+	stopWatching := context.AfterFunc(ctx, func() { cutOff(ctx, w) })
+	defer stopWatching()
+
+	err = checkAccess(r, caller, rules.access)
+	if err == nil && fromPage {
+		setBrowserHeaders(w.Header())
+		err = checkPageAccess(rules.page)
+	}
+	switch {
+	case err != nil:
+		s.failureOf(r.Context(), name, err).reject(reply)
+	case pattern == "":
+		s.serveNoRoute(reply, r)
+	default:
+		s.mux.ServeHTTP(reply, r.WithContext(withRequest(ctx, r)))
+	}
 }
 
-// cutOff gives the connection of a revoked key, or of a client that has stalled, a moment for its last reply.
+// servePeer answers a request that the gate of another host has already checked and counted.
+func (s *server) servePeer(w http.ResponseWriter, r *http.Request) {
+	ctx, leave, err := s.Engine.EnterForwarded(r)
+	if err != nil {
+		s.failureOf(r.Context(), otherOperation, err).reject(w)
+		return
+	}
+	defer leave()
+	stopWatching := context.AfterFunc(ctx, func() { cutOff(ctx, w) })
+	defer stopWatching()
+	s.mux.ServeHTTP(w, r.WithContext(withRequest(ctx, r)))
+}
+
+// lastReplyTime is how long a handler has to send its error once its call has been ended.
+const lastReplyTime = time.Second
+
+// cutOff sets a deadline on the connection of a call that was ended because its key was revoked or
+// its client stalled. Otherwise the handler could wait forever on a client that neither reads nor
+// writes.
 func cutOff(ctx context.Context, w http.ResponseWriter) {
-	if code := api.CodeOf(context.Cause(ctx)); code == api.CodeUnauthorized || code == api.CodeRateLimited {
-		conn, last := http.NewResponseController(w), time.Now().Add(time.Second)
-		_, _ = conn.SetReadDeadline(last), conn.SetWriteDeadline(last) // they fail only on one that is closed
+	code := api.CodeOf(context.Cause(ctx))
+	if code != api.CodeUnauthorized && code != api.CodeRateLimited {
+		return
 	}
+	conn := http.NewResponseController(w)
+	deadline := time.Now().Add(lastReplyTime)
+	// These fail only if the connection is already closed.
+	_ = conn.SetReadDeadline(deadline)
+	_ = conn.SetWriteDeadline(deadline)
 }
 
-// bearer returns a request's key or token, or "".
+// cutBearer returns a request's key, ticket or token, and whether it uses the Bearer scheme at all.
+func cutBearer(r *http.Request) (secret string, found bool) {
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "bearer") {
+		return "", false
+	}
+	return strings.TrimSpace(secret), true
+}
+
+// bearer returns a request's key, ticket or token, or "" if it has none.
 func bearer(r *http.Request) string {
-	if scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "bearer") {
-		return strings.TrimSpace(secret)
-	}
-	return ""
+	secret, _ := cutBearer(r)
+	return secret
 }
 
-func (s *server) identify(r *http.Request, operator bool) (_ context.Context, leave func(), err error) {
-	scheme, _, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	switch secret := bearer(r); {
+// isOperator reports whether a caller came in without a key, which only the operator can.
+func isOperator(c engine.Caller) bool { return c.Key.ID == "" }
+
+// authenticate starts a call in the engine for the sender of a request. The context that it
+// returns names the caller. Unless it fails, leave must be called when the request is over.
+func (s *server) authenticate(r *http.Request, from listener, rules policy) (_ context.Context, leave func(), _ error) {
+	ctx := r.Context()
+	secret, hasBearer := cutBearer(r)
+	switch {
 	case isToken(secret):
-		return s.enterPage(r.Context(), secret)
-	case strings.EqualFold(scheme, "bearer"):
-		return s.Engine.Authenticate(r.Context(), secret)
-	case !operator:
-		return r.Context(), nil, api.Errorf(api.CodeUnauthorized, "the request has no API key").
+		return s.authenticateToken(ctx, secret)
+	case hasBearer:
+		return s.Engine.Authenticate(ctx, secret)
+	case from != operatorSocket:
+		return ctx, nil, api.Errorf(api.CodeUnauthorized, "the request has no API key").
 			WithHint("Set RAMET_API_KEY, or send the header `Authorization: Bearer KEY`.")
-	case forOperator(r.URL.Path): // not from within an org that it may remove
-		return s.Engine.Enter(r.Context(), api.DefaultOrg)
+	case rules.access == operatorOnly:
+		// The header is ignored, so that a call that removes an org does not run inside that org.
+		return s.Engine.Enter(ctx, api.DefaultOrg)
+	default:
+		return s.Engine.Enter(ctx, cmp.Or(r.Header.Get(api.OrgHeader), api.DefaultOrg))
 	}
-	return s.Engine.Enter(r.Context(), cmp.Or(r.Header.Get(api.OrgHeader), api.DefaultOrg))
 }
 
-func permit(r *http.Request, c engine.Caller, pattern string) error {
-	_, path, _ := strings.Cut(pattern, " ")
-	reads := r.Method == http.MethodGet || r.Method == http.MethodHead || slices.Contains([]string{ticketRoute, signOutRoute, e2bEnvRoute}, pattern)
-	switch asked := r.Header.Get(api.OrgHeader); {
-	case c.Key.ID == "":
-	case forOperator(path):
-		return api.Errorf(api.CodeForbidden, "only the operator may do this").WithHint("Run it on the daemon's host, without RAMET_URL.")
-	case asked != "" && !strings.EqualFold(asked, c.Key.Org):
-		return api.Errorf(api.CodeForbidden, "the key is for the org %s", c.Key.Org).WithHint("Unset RAMET_ORG, or use another key.")
-	case c.Key.Access == api.AccessMetrics && pattern != metricsRoute, c.Key.Access == api.AccessReadOnly && !reads:
+// checkAccess returns an error if a route is closed to the caller's key.
+func checkAccess(r *http.Request, c engine.Caller, allowed access) error {
+	if isOperator(c) {
+		return nil
+	}
+	if allowed == operatorOnly {
+		return api.Errorf(api.CodeForbidden, "only the operator may do this").
+			WithHint("Run it on the daemon's host, without RAMET_URL.")
+	}
+	if asked := r.Header.Get(api.OrgHeader); asked != "" && !strings.EqualFold(asked, c.Key.Org) {
+		return api.Errorf(api.CodeForbidden, "the key is for the org %s", c.Key.Org).
+			WithHint("Unset RAMET_ORG, or use another key.")
+	}
+	onlyReads := r.Method == http.MethodGet || r.Method == http.MethodHead || allowed == readOnlyKeysToo
+	beyondReadOnlyKey := c.Key.Access == api.AccessReadOnly && !onlyReads
+	beyondMetricsKey := c.Key.Access == api.AccessMetrics && allowed != metricsKeysToo
+	if beyondReadOnlyKey || beyondMetricsKey {
 		return api.Errorf(api.CodeForbidden, "the key's access is %s", c.Key.Access).WithHint("Use a full key.")
 	}
 	return nil
 }
 
-func (s *server) turnAway(w http.ResponseWriter, f *failure) {
-	switch f.status {
-	case http.StatusUnauthorized:
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		w.Header().Set("Connection", "close") // so that a stranger's body is not read
-	case http.StatusTooManyRequests:
-		w.Header().Set("Retry-After", "1")
+// checkPageAccess returns an error if a route is closed to the web page's token.
+func checkPageAccess(allowed pageAccess) error {
+	if allowed == pageForbidden {
+		return api.Errorf(api.CodeForbidden, "the web page may not do this").
+			WithHint("Use the command line, or an API key.")
 	}
-	f.write(w)
+	return nil
 }
 
-func (s *server) noRoute(w http.ResponseWriter, r *http.Request) {
-	f := failure{*api.Errorf(api.CodeNotFound, "there is no route %.20s %.200q", r.Method, r.URL.Path).
-		WithHint("GET /openapi.yaml lists the routes, and RAMET_URL ends before /v1. After an upgrade, run `ramet stop`."), http.StatusNotFound}
-	// Of the paths that match, the one that is spelt out counts, and sorts before a "{".
+// serveNoRoute answers 405 if the request's path has routes for other methods, and otherwise 404.
+func (s *server) serveNoRoute(w http.ResponseWriter, r *http.Request) {
+	err := api.Errorf(api.CodeNotFound, "there is no route %.20s %.200q", r.Method, r.URL.Path).
+		WithHint("GET /openapi.yaml lists the routes, and RAMET_URL ends before /v1. After an upgrade, run `ramet stop`.")
+	reply := failure{wireError: *err, status: http.StatusNotFound}
+	if methods := s.methodsFor(r); len(methods) > 0 {
+		reply.status = http.StatusMethodNotAllowed
+		w.Header().Set("Allow", strings.Join(methods, ", "))
+	}
+	reply.write(w)
+}
+
+// methodsFor returns the methods that have a route for a request's path.
+func (s *server) methodsFor(r *http.Request) []string {
 	byPath := map[string][]string{}
 	for _, method := range []string{"GET", "POST", "PUT", "PATCH", "DELETE"} {
-		if _, pattern := s.mux.Handler(&http.Request{Method: method, URL: r.URL, Host: r.Host}); pattern != "" {
+		_, pattern := s.mux.Handler(&http.Request{Method: method, URL: r.URL, Host: r.Host})
+		if pattern != "" {
 			path := strings.TrimPrefix(pattern, method+" ")
 			byPath[path] = append(byPath[path], method)
 		}
 	}
-	if len(byPath) > 0 {
-		f.status = http.StatusMethodNotAllowed
-		w.Header().Set("Allow", strings.Join(byPath[slices.Min(slices.Collect(maps.Keys(byPath)))], ", "))
+	if len(byPath) == 0 {
+		return nil
 	}
-	f.write(w)
-}
-
-// record counts a request, and logs it without its query, which may hold a user's text.
-func (s *server) record(r *http.Request, c engine.Caller, operation string, status int, took time.Duration, log bool) {
-	org := ""
-	if status = cmp.Or(status, http.StatusOK); c.Org != nil {
-		org = c.Org.ID()
-		c.Org.CountRequest(operation, status, took)
-	} else if status == http.StatusUnauthorized {
-		s.strangers.Inc()
-	}
-	if log {
-		s.Log.LogAttrs(r.Context(), slog.LevelInfo, "request", slog.String("org", org), slog.String("key", c.Key.ID), slog.String("operation", operation),
-			slog.String("path", r.URL.Path[:min(len(r.URL.Path), 300)]), slog.Int("status", status), slog.Float64("ms", float64(took.Microseconds())/1000), slog.String("from", r.RemoteAddr))
-	}
-}
-
-// recorder notes a reply's status.
-type recorder struct {
-	http.ResponseWriter
-	status int
-}
-
-func (r *recorder) WriteHeader(status int) {
-	r.status = status
-	r.ResponseWriter.WriteHeader(status)
-}
-
-// Unwrap is for http.ResponseController.
-func (r *recorder) Unwrap() http.ResponseWriter { return r.ResponseWriter }
-
-func (r *recorder) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	r.status = http.StatusSwitchingProtocols
-	return http.NewResponseController(r.ResponseWriter).Hijack()
+	// If both /images/pull and /images/{name} match, the literal path counts. Letters sort before "{".
+	mostLiteral := slices.Min(slices.Collect(maps.Keys(byPath)))
+	return byPath[mostLiteral]
 }

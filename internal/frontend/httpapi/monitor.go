@@ -12,33 +12,43 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-const (
-	healthRoute  = "GET /healthz"
-	readyRoute   = "GET /readyz"
-	metricsRoute = "GET /metrics"
-)
+var errDrained = api.Errorf(api.CodeUnavailable, "the host is drained").WithHint("`ramet fleet undrain` ends that.")
 
-// monitorRoutes are for a service manager and Prometheus, and no part of the API.
+// monitorRoutes adds the routes for a service manager, a load balancer and Prometheus.
 func (s *server) monitorRoutes() {
-	s.process, s.strangers = prometheus.NewRegistry(), prometheus.NewCounter(prometheus.CounterOpts{Name: "ramet_unauthorized_total", Help: "Requests without a good key."})
-	s.process.MustRegister(s.strangers, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	ok := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
-	s.mux.HandleFunc(healthRoute, ok)
-	s.mux.HandleFunc(readyRoute, func(w http.ResponseWriter, r *http.Request) {
-		if s.Engine.Stopping() {
-			s.refuse(r.Context(), "ready", engine.ErrStopping).write(w)
-		} else if s.Engine.Draining() {
-			s.refuse(r.Context(), "ready", api.Errorf(api.CodeUnavailable, "the host is drained").WithHint("`ramet fleet undrain` ends that.")).write(w)
-		} else {
-			ok(w, r)
-		}
+	s.unauthorized = prometheus.NewCounter(prometheus.CounterOpts{
+		Name: "ramet_unauthorized_total",
+		Help: "Requests without a good key.",
 	})
-	s.mux.HandleFunc(metricsRoute, func(w http.ResponseWriter, r *http.Request) {
+	processMetrics := prometheus.NewRegistry()
+	processMetrics.MustRegister(
+		s.unauthorized,
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
+
+	s.handle("GET /healthz", policy{access: anyone}, serveOK)
+	s.handle("GET /readyz", policy{access: anyone}, s.serveReadiness)
+	s.handle("GET /metrics", policy{access: metricsKeysToo}, func(w http.ResponseWriter, r *http.Request) {
+		// An org's key sees only that org's series. The operator and a metrics key see them all.
 		caller := engine.CallerOf(r.Context())
 		series := caller.Org.Metrics()
-		if caller.Key.ID == "" || caller.Key.Access == api.AccessMetrics {
-			series = append(s.Engine.AllMetrics(), s.process)
+		if isOperator(caller) || caller.Key.Access == api.AccessMetrics {
+			series = append(s.Engine.AllMetrics(), processMetrics)
 		}
 		promhttp.HandlerFor(series, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	})
+}
+
+func serveOK(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
+
+func (s *server) serveReadiness(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case s.Engine.Stopping():
+		s.failureOf(r.Context(), "ready", engine.ErrStopping).write(w)
+	case s.Engine.Draining():
+		s.failureOf(r.Context(), "ready", errDrained).write(w)
+	default:
+		serveOK(w, r)
+	}
 }

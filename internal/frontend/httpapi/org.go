@@ -6,9 +6,9 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// NamePath names an image or a secret.
+// NamePath is the path parameter that names an image or a secret.
 type NamePath struct {
-	Name string `path:"name" doc:"As the list gives it."`
+	Name string `path:"name" doc:"The name, as the list gives it."`
 }
 
 type (
@@ -18,48 +18,120 @@ type (
 	}
 	imageLoad struct {
 		Upload
-		Name string `query:"name" doc:"By default its own tag, or else its id."`
+		Name string `query:"name" doc:"The name to store the image under. By default it is the image's own tag, or else its id."`
 	}
 	usageQuery struct {
 		LabelFilter
-		By string `query:"by" doc:"A label, for each of whose values there is a line. Otherwise each branch has one."`
+		By string `query:"by" doc:"A label's key. The report then has a line for each value of that label, and not for each branch."`
 	}
 )
 
-// orgRoutes are for what all of an org's branches share.
 func (s *server) orgRoutes() {
-	route(s, "GET /org", "getOwnOrg", "Describe the caller's org, with its quotas", func(ctx context.Context, _ *struct{}) (api.Org, error) {
+	sec := s.section("The org",
+		"These operations manage what all branches of the caller's org share: images, egress rules, "+
+			"secrets and usage.")
+
+	route(sec, operation{
+		id:          "getOwnOrg",
+		pattern:     "GET /org",
+		summary:     "Describe the caller's org",
+		description: "Returns the org in which the caller acts, with its quotas and how much of them it uses.",
+		policy:      policy{page: pageAllowed},
+	}, func(ctx context.Context, _ *struct{}) (api.Org, error) {
 		return org(ctx).Describe(), nil
 	})
-	route(s, "GET /images", "listImages", "List the stored images", func(ctx context.Context, _ *struct{}) (list api.ImageList, err error) {
+
+	route(sec, operation{
+		id:          "listImages",
+		pattern:     "GET /images",
+		summary:     "List the stored images",
+		description: "Lists the images that the org has stored, sorted by name.",
+	}, func(ctx context.Context, _ *struct{}) (list api.ImageList, err error) {
 		list.Items, err = org(ctx).Images(ctx)
 		return list, err
 	})
-	route(s, "POST /images/pull", "pullImage", "Store what a reference names now", func(ctx context.Context, in *body[api.PullRequest]) (api.Image, error) {
+
+	route(sec, operation{
+		id:          "pullImage",
+		pattern:     "POST /images/pull",
+		summary:     "Pull an image",
+		description: "Pulls the image that an OCI reference names now, and stores it.",
+	}, func(ctx context.Context, in *body[api.PullRequest]) (api.Image, error) {
 		return org(ctx).PullImage(ctx, in.Body)
 	})
-	upload(s, "POST /images/load", "loadImage", "Store a file from docker save", func(ctx context.Context, in *imageLoad) (api.Image, error) {
+
+	upload(sec, operation{
+		id:          "loadImage",
+		pattern:     "POST /images/load",
+		summary:     "Load an image from a file",
+		description: "Stores the image in the request's body, which is a file that `docker save` wrote.",
+	}, func(ctx context.Context, in *imageLoad) (api.Image, error) {
 		return org(ctx).LoadImage(ctx, in.Name, in.content)
 	})
-	action(s, "DELETE /images/{name}", "removeImage", "Remove a stored image", func(ctx context.Context, in *NamePath) error {
+
+	action(sec, operation{
+		id:          "removeImage",
+		pattern:     "DELETE /images/{name}",
+		summary:     "Remove a stored image",
+		description: "Removes an image from those that the org has stored.",
+	}, func(ctx context.Context, in *NamePath) error {
 		return org(ctx).RemoveImage(ctx, in.Name)
 	})
-	route(s, "GET /egress", "getEgress", "Describe the org's egress rules", func(ctx context.Context, _ *struct{}) (api.Egress, error) {
+
+	route(sec, operation{
+		id:          "getEgress",
+		pattern:     "GET /egress",
+		summary:     "Describe the org's egress rules",
+		description: "Returns the rules that apply to all of the org's machines, beside each branch's own.",
+	}, func(ctx context.Context, _ *struct{}) (api.Egress, error) {
 		return org(ctx).Egress(ctx)
 	})
-	route(s, "PUT /egress", "setEgress", "Replace the org's egress rules", func(ctx context.Context, in *body[api.Egress]) (api.Egress, error) {
+
+	route(sec, operation{
+		id:          "setEgress",
+		pattern:     "PUT /egress",
+		summary:     "Replace the org's egress rules",
+		description: "Replaces the rules that apply to all of the org's machines.",
+	}, func(ctx context.Context, in *body[api.Egress]) (api.Egress, error) {
 		return org(ctx).SetEgress(ctx, in.Body)
 	})
-	route(s, "GET /secrets", "listSecrets", "List the secrets, without their values", func(ctx context.Context, _ *struct{}) (api.SecretList, error) {
+
+	route(sec, operation{
+		id:          "listSecrets",
+		pattern:     "GET /secrets",
+		summary:     "List the secrets",
+		description: "Lists the org's secrets, sorted by name and without their values.",
+	}, func(ctx context.Context, _ *struct{}) (api.SecretList, error) {
 		return api.SecretList{Items: org(ctx).Secrets()}, nil
 	})
-	route(s, "PUT /secrets/{name}", "setSecret", "Add or change a secret", func(ctx context.Context, in *secretPut) (api.Secret, error) {
+
+	route(sec, operation{
+		id:      "setSecret",
+		pattern: "PUT /secrets/{name}",
+		summary: "Add or change a secret",
+		description: "Stores a value that the host puts into guests' HTTPS requests to the given hosts. A guest sees " +
+			"only a placeholder.",
+	}, func(ctx context.Context, in *secretPut) (api.Secret, error) {
 		return org(ctx).SetSecret(ctx, in.Name, in.Body)
 	})
-	action(s, "DELETE /secrets/{name}", "removeSecret", "Remove a secret", func(ctx context.Context, in *NamePath) error {
+
+	action(sec, operation{
+		id:          "removeSecret",
+		pattern:     "DELETE /secrets/{name}",
+		summary:     "Remove a secret",
+		description: "Removes one of the org's secrets.",
+	}, func(ctx context.Context, in *NamePath) error {
 		return org(ctx).RemoveSecret(ctx, in.Name)
 	})
-	route(s, "GET /usage", "getUsage", "Report what machines have used", func(ctx context.Context, in *usageQuery) (api.UsageReport, error) {
+
+	route(sec, operation{
+		id:      "getUsage",
+		pattern: "GET /usage",
+		summary: "Report usage",
+		description: "Reports the time, vCPUs and memory that the org's branches have used, including released " +
+			"branches.",
+		policy: policy{page: pageAllowed},
+	}, func(ctx context.Context, in *usageQuery) (api.UsageReport, error) {
 		labels, err := in.labels()
 		if err != nil {
 			return api.UsageReport{}, err

@@ -2,30 +2,18 @@ package httpapi
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"net/http"
-	"reflect"
-	"sync"
-	"time"
-
-	"github.com/danielgtaylor/huma/v2"
-	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-const linesType = "application/x-ndjson"
-
-// Cursor is a place in some output.
+// Cursor is the query parameter that says where to start in numbered frames or events.
 type Cursor struct {
-	AfterSeq uint64 `query:"after_seq" format:"uint64" doc:"Leave out all up to and including this one."`
+	AfterSeq uint64 `query:"after_seq" format:"uint64" doc:"Leaves out every item whose number is this or lower."`
 }
 
-// PageSize bounds a page.
+// PageSize is the query parameter that limits the length of a page.
 type PageSize struct {
-	Limit int `query:"limit" default:"1000" minimum:"1" maximum:"1000" doc:"The most items that the page holds."`
+	Limit int `query:"limit" default:"1000" minimum:"1" maximum:"1000" doc:"The largest number of items that the page may hold."`
 }
 
 type (
@@ -37,16 +25,24 @@ type (
 	outputStream struct {
 		RefPath
 		Cursor
-		Follow bool `query:"follow" doc:"If the ref is a branch, wait for more until it is released."`
-	}
-	execStream struct {
-		ExecPath
-		Cursor
+		Follow bool `query:"follow" doc:"If the ref is a branch, keeps the stream open for more output until the branch is released."`
 	}
 )
 
 func (s *server) outputRoutes() {
-	route(s, "GET /refs/{ref}/output", "getOutput", "Read a page of what a branch, or one commit's command, printed", func(ctx context.Context, in *outputPage) (api.OutputPage, error) {
+	sec := s.section("Reading output",
+		"What these operations return depends on the ref. For a branch, it is all that the branch and its "+
+			"ancestors printed. For a commit of kind `exec`, it is what that command printed, and the numbers "+
+			"skip the frames of overlapping commands. For any other commit, it is what was printed since its "+
+			"parent.")
+
+	route(sec, operation{
+		id:          "getOutput",
+		pattern:     "GET /refs/{ref}/output",
+		summary:     "Read a page of output",
+		description: "Returns the next frames of what a branch, or one commit's command, printed.",
+		policy:      policy{page: pageAllowed, placement: ownerOfRef},
+	}, func(ctx context.Context, in *outputPage) (api.OutputPage, error) {
 		out, err := org(ctx).Output(ctx, in.Ref)
 		if err != nil {
 			return api.OutputPage{}, err
@@ -54,90 +50,16 @@ func (s *server) outputRoutes() {
 		defer out.Close()
 		return out.Page(in.AfterSeq, in.Limit)
 	})
-	add(s, s.streamOperation("GET /refs/{ref}/output/stream", "streamOutput", "Stream what a branch, or one commit's command, printed"),
-		func(ctx context.Context, in *outputStream) (*huma.StreamResponse, error) {
-			out, err := org(ctx).Output(ctx, in.Ref)
-			return s.stream(out, in.AfterSeq, in.Follow), err
-		})
-	add(s, s.streamOperation("GET /branches/{branch}/execs/{exec}/stream", "streamExec", "Stream a command's output, and then its result"),
-		func(ctx context.Context, in *execStream) (*huma.StreamResponse, error) {
-			out, err := org(ctx).ExecOutput(ctx, in.Branch, in.Exec)
-			return s.stream(out, in.AfterSeq, true), err
-		})
-}
 
-func schemaOf[T any](r huma.Registry) *huma.Schema { return r.Schema(reflect.TypeFor[T](), true, "") }
-
-func (s *server) streamOperation(pattern, id, summary string) huma.Operation {
-	op := operation(pattern, id, summary)
-	op.Description = fmt.Sprintf("The last line has end or error. A stream that stops before it was cut: "+
-		"open it again with after_seq at the last frame that it gave. An empty line is a heartbeat, sent every %v.", api.Heartbeat)
-	op.Responses = map[string]*huma.Response{"200": {
-		Description: "One JSON object on each line.",
-		Content:     map[string]*huma.MediaType{linesType: {Schema: schemaOf[api.StreamLine](s.api.OpenAPI().Components.Schemas)}},
-	}}
-	return op
-}
-
-// stream sends out as lines, and closes it.
-func (s *server) stream(out *engine.Output, after uint64, follow bool) *huma.StreamResponse {
-	return &huma.StreamResponse{Body: func(hc huma.Context) {
-		defer out.Close()
-		_, w := humago.Unwrap(hc)
-		w.Header().Set("Content-Type", linesType)
-		lines := &lineWriter{w: w}
-		_ = lines.send() // the header; the next send fails too
-		stopBeating := beat(hc.Context(), func() error { return lines.send(api.StreamLine{}) })
-		out.Notice = func(text string) { _ = lines.send(api.StreamLine{Notice: text}) } // the next send fails too
-		exec, err := out.Stream(hc.Context(), after, follow, func(frames []api.Frame) error {
-			batch := make([]api.StreamLine, len(frames))
-			for i := range frames {
-				batch[i].Frame = &frames[i]
-			}
-			return lines.send(batch...)
-		})
-		stopBeating()
-		last := api.StreamLine{End: true, Exec: exec}
-		if err != nil {
-			last = api.StreamLine{Error: &s.refuse(hc.Context(), hc.Operation().OperationID, err).wireError}
-		}
-		_ = lines.send(last) // a client that misses it takes the stream for cut
-	}}
-}
-
-// lineWriter is safe for concurrent use.
-type lineWriter struct {
-	mu sync.Mutex
-	w  http.ResponseWriter
-}
-
-func (e *lineWriter) send(lines ...api.StreamLine) error {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	enc := json.NewEncoder(e.w)
-	for _, line := range lines {
-		if err := enc.Encode(line); err != nil {
-			return err
-		}
-	}
-	return http.NewResponseController(e.w).Flush()
-}
-
-// beat sends heartbeats until one fails, or stop is called.
-func beat(ctx context.Context, send func() error) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var beating sync.WaitGroup
-	beating.Go(func() {
-		for err := error(nil); err == nil; err = send() {
-			select {
-			case <-time.After(api.Heartbeat):
-			case <-ctx.Done():
-				return
-			}
-		}
+	lines(sec, operation{
+		id:      "streamOutput",
+		pattern: "GET /refs/{ref}/output/stream",
+		summary: "Stream output",
+		description: "Sends what a branch, or one commit's command, printed. The stream ends where the output ends " +
+			"now, unless the ref is a branch and `follow` is set.",
+		policy: policy{placement: ownerOfRef},
+	}, func(ctx context.Context, in *outputStream) (outputRange, error) {
+		output, err := org(ctx).Output(ctx, in.Ref)
+		return outputRange{output: output, afterSeq: in.AfterSeq, follow: in.Follow}, err
 	})
-	return func() {
-		cancel()
-		beating.Wait()
-	}
 }

@@ -1,11 +1,10 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"io/fs"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,16 +12,10 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-// These are for the web page and `ramet ui`, and no part of the API.
-const (
-	rootRoute    = "GET /{$}"
-	pageRoute    = "GET /ui/"
-	ticketRoute  = "POST /ui/tickets"
-	signInRoute  = "POST /ui/token" // with a ticket as the bearer
-	signOutRoute = "DELETE /ui/token"
-)
+// The web page never sees an API key. `ramet ui` asks for a ticket and puts it in a link. The page
+// trades the ticket for a token, with which it calls the operations whose policy allows that.
 
-// docs/web.md states these.
+// The manual states these limits.
 const (
 	ticketLife = 5 * time.Minute
 	tokenLife  = 12 * time.Hour
@@ -33,36 +26,47 @@ const (
 	tokenPrefix  = "page_"
 )
 
-// pageOperations is all that a token may call.
-var pageOperations = []string{
-	"getOwnOrg", "getUsage", "listBranches", "listTags", "resolve", "getGraph", "getOutput", "diff",
-	"fork", "restore", "hibernate", "resume", "release", "commit",
-	"startExec", "getExec", "streamExec", "writeStdin", "resizeTerminal", "getScreen", "getScreenshot",
+// contentSecurityPolicy allows inline styles because xterm.js needs them. The other directives
+// keep a style from loading anything from another origin.
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; " +
+	"font-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; " +
+	"frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+var errNoPage = api.Errorf(api.CodeNotFound, "the daemon was built without the web page").
+	WithHint("Run `make web`, which needs Node and npm. Then run `ramet stop`, so that the new program takes over.")
+
+var errBadTicket = api.Errorf(api.CodeUnauthorized, "the link was already used, or is too old").
+	WithHint("Run `ramet ui` for a new one.")
+
+var errBadToken = api.Errorf(api.CodeUnauthorized, "the sign-in has ended").
+	WithHint("Run `ramet ui` to sign in again.")
+
+func (s *server) pageRoutes() {
+	s.handlePage("GET /{$}", policy{access: anyone}, redirectToPage)
+	s.handlePage("GET /ui/", policy{access: anyone}, s.servePageFile)
+	s.handlePage("POST /ui/tickets", policy{access: readOnlyKeysToo}, s.issueTicket)
+	// signIn checks the request's ticket itself.
+	s.handlePage("POST /ui/token", policy{access: anyone}, s.signIn)
+	s.handlePage("DELETE /ui/token", policy{access: readOnlyKeysToo, page: pageAllowed}, s.signOut)
 }
 
-// pagePolicy has inline styles for xterm.js. No style can load anything from elsewhere.
-const pagePolicy = "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; font-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
-
-var (
-	errNoPage = api.Errorf(api.CodeNotFound, "the daemon was built without the web page").
-			WithHint("Run `make web`, which needs Node and npm. Then run `ramet stop`, so that the new program takes over.")
-	errBadTicket = api.Errorf(api.CodeUnauthorized, "the link was already used, or is too old").WithHint("Run `ramet ui` for a new one.")
-	errBadToken  = api.Errorf(api.CodeUnauthorized, "the sign-in has ended").WithHint("Run `ramet ui` to sign in again.")
-)
-
-func isToken(secret string) bool { return strings.HasPrefix(secret, tokenPrefix) }
-
-func permitPage(operation, pattern string) error {
-	if slices.Contains(pageOperations, operation) || pattern == signOutRoute {
-		return nil
-	}
-	return api.Errorf(api.CodeForbidden, "the web page may not do this").WithHint("Use the command line, or an API key.")
+// handlePage adds a route that sets the browser's headers, and fails if the page was not built.
+func (s *server) handlePage(pattern string, p policy, serve func(http.ResponseWriter, *http.Request) error) {
+	s.handle(pattern, p, func(w http.ResponseWriter, r *http.Request) {
+		setBrowserHeaders(w.Header())
+		var err error = errNoPage
+		if s.Page != nil {
+			err = serve(w, r)
+		}
+		if err != nil {
+			s.failureOf(r.Context(), pattern, err).reject(w)
+		}
+	})
 }
 
-// guardPage sets the headers of every reply that a browser gets.
-func guardPage(h http.Header) {
-	h.Set("Content-Security-Policy", pagePolicy)
+// setBrowserHeaders sets the security headers of every reply that a browser gets.
+func setBrowserHeaders(h http.Header) {
+	h.Set("Content-Security-Policy", contentSecurityPolicy)
 	h.Set("X-Frame-Options", "DENY")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "no-referrer")
@@ -71,78 +75,34 @@ func guardPage(h http.Header) {
 	h.Set("Cache-Control", "no-store")
 }
 
-// enterPage is Engine.Authenticate for a token, whose end ends the context.
-func (s *server) enterPage(ctx context.Context, token string) (_ context.Context, leave func(), err error) {
-	p := s.tokens.find(token)
-	if p == nil {
-		return ctx, nil, errBadToken
-	}
-	ctx, exit, err := s.Engine.Reenter(ctx, p.caller)
-	if api.CodeOf(err) == api.CodeUnauthorized {
-		err = errBadToken
-	}
-	if err != nil {
-		return ctx, nil, err
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(p.life, func() { cancel(errBadToken) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-		exit()
-	}, nil
+func redirectToPage(w http.ResponseWriter, _ *http.Request) error {
+	// The location is relative, so that it also works behind a proxy that adds a prefix.
+	w.Header().Set("Location", "ui/")
+	w.WriteHeader(http.StatusFound)
+	return nil
 }
 
-func (s *server) pageRoutes() {
-	handle := func(pattern string, serve func(http.ResponseWriter, *http.Request) error) {
-		s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			guardPage(w.Header())
-			var err error = errNoPage
-			if s.Page != nil {
-				err = serve(w, r)
-			}
-			if err != nil {
-				s.turnAway(w, s.refuse(r.Context(), pattern, err))
-			}
-		})
-	}
-	handle(rootRoute, func(w http.ResponseWriter, _ *http.Request) error {
-		w.Header().Set("Location", "ui/") // relative, for a proxy that adds a prefix
-		w.WriteHeader(http.StatusFound)
-		return nil
-	})
-	handle(pageRoute, s.servePage)
-	handle(ticketRoute, s.issueTicket)
-	handle(signInRoute, s.signIn)
-	handle(signOutRoute, func(w http.ResponseWriter, r *http.Request) error {
-		if p := s.tokens.take(bearer(r)); p != nil {
-			p.end()
-		}
-		w.WriteHeader(http.StatusNoContent)
-		return nil
-	})
-}
-
-func (s *server) servePage(w http.ResponseWriter, r *http.Request) error {
-	name := strings.TrimPrefix(r.URL.Path, "/ui/")
-	if name == "" {
-		name = "index.html"
-	}
+func (s *server) servePageFile(w http.ResponseWriter, r *http.Request) error {
+	name := cmp.Or(strings.TrimPrefix(r.URL.Path, "/ui/"), "index.html")
 	if info, err := fs.Stat(s.Page, name); err != nil || info.IsDir() {
 		return api.Errorf(api.CodeNotFound, "the page has no file %.200q", name).WithHint("Open /ui/.")
 	}
-	if strings.HasPrefix(name, "assets/") { // each is named by its hash
+	// An asset's name includes a hash of its content, so a browser may keep it for a year.
+	if strings.HasPrefix(name, "assets/") {
 		w.Header().Set("Cache-Control", "max-age=31536000, immutable")
 	}
 	http.ServeFileFS(w, r, s.Page, name)
 	return nil
 }
 
-// issueTicket tells only the operator where the page is. A key's holder has reached it.
-func (s *server) issueTicket(w http.ResponseWriter, r *http.Request) (err error) {
-	caller, origin := engine.CallerOf(r.Context()), ""
-	if caller.Key.ID == "" {
-		if origin, err = s.PageURL(); err != nil {
+func (s *server) issueTicket(w http.ResponseWriter, r *http.Request) error {
+	caller := engine.CallerOf(r.Context())
+	// Only the operator needs to be told the page's origin. A key's holder uses the one that it called.
+	origin := ""
+	if isOperator(caller) {
+		var err error
+		origin, err = s.PageURL()
+		if err != nil {
 			return err
 		}
 	}
@@ -151,19 +111,49 @@ func (s *server) issueTicket(w http.ResponseWriter, r *http.Request) (err error)
 	return nil
 }
 
+// signIn uses up the ticket that is the request's bearer, and replies with a token.
 func (s *server) signIn(w http.ResponseWriter, r *http.Request) error {
 	ticket := s.tickets.take(bearer(r))
 	if ticket == nil {
-		s.strangers.Inc()
+		s.unauthorized.Inc()
 		return errBadTicket
 	}
-	ticket.end()
+	ticket.revoke()
 	token, expiry := s.tokens.issue(tokenPrefix, ticket.caller, tokenLife)
-	sendJSON(w, map[string]any{"token": token, "read_only": ticket.caller.Key.Access == api.AccessReadOnly, "expires_at": expiry})
+	readOnly := ticket.caller.Key.Access == api.AccessReadOnly
+	sendJSON(w, map[string]any{"token": token, "read_only": readOnly, "expires_at": expiry})
 	return nil
 }
 
-func sendJSON(w http.ResponseWriter, value any) {
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(value) // the client may have left
+func (s *server) signOut(w http.ResponseWriter, r *http.Request) error {
+	if token := s.tokens.take(bearer(r)); token != nil {
+		token.revoke()
+	}
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func isToken(secret string) bool { return strings.HasPrefix(secret, tokenPrefix) }
+
+// authenticateToken starts a call for the caller that a token was issued to. The context that it
+// returns also ends when the token expires or is revoked.
+func (s *server) authenticateToken(ctx context.Context, secret string) (_ context.Context, leave func(), _ error) {
+	token := s.tokens.find(secret)
+	if token == nil {
+		return ctx, nil, errBadToken
+	}
+	ctx, leaveEngine, err := s.Engine.Reenter(ctx, token.caller)
+	if api.CodeOf(err) == api.CodeUnauthorized {
+		return ctx, nil, errBadToken
+	}
+	if err != nil {
+		return ctx, nil, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	stopWatching := context.AfterFunc(token.valid, func() { cancel(errBadToken) })
+	return ctx, func() {
+		stopWatching()
+		cancel(nil)
+		leaveEngine()
+	}, nil
 }

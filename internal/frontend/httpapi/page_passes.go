@@ -13,67 +13,83 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-// maxPasses is how many one caller has at once. docs/web.md states it.
+// maxPasses is how many tickets, and how many tokens, one caller may hold. The manual states it.
 const maxPasses = 32
 
-// pass stands for a caller, until its life ends.
+// pass is a ticket or a token: a secret that stands in for a caller for a limited time.
 type pass struct {
 	caller engine.Caller
-	life   context.Context
-	end    context.CancelFunc
 	expiry time.Time
+	// valid ends at the expiry, or when revoke is called.
+	valid  context.Context
+	revoke context.CancelFunc
 }
 
-// passes is a set of secrets that end with the daemon, if not sooner.
+// passes is a set of passes. It is kept only in memory, so they all end with the daemon.
+// The zero value is an empty set.
 type passes struct {
+	// mu guards byDigest, whose keys are the hashes of the secrets.
 	mu       sync.Mutex
 	byDigest map[[sha256.Size]byte]*pass
 }
 
-// issue ends the oldest pass of a caller who has too many.
+// issue adds a pass and returns its secret, which starts with prefix.
 func (ps *passes) issue(prefix string, caller engine.Caller, life time.Duration) (secret string, expiry time.Time) {
+	secret = prefix + strings.ToLower(rand.Text())
+	if caller.Org != nil && caller.Org.InFleet() {
+		// The suffix tells forwardToIssuer, on any other host, which host knows the pass.
+		secret += fmt.Sprint("_", caller.Org.Epoch())
+	}
+
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	var own []*pass
-	for digest, p := range ps.byDigest {
-		if p.life.Err() != nil {
-			delete(ps.byDigest, digest)
-		} else if p.caller == caller {
-			own = append(own, p)
-		}
-	}
-	if len(own) >= maxPasses {
-		slices.MinFunc(own, func(a, b *pass) int { return a.expiry.Compare(b.expiry) }).end()
-	}
+	ps.makeRoomFor(caller)
+	p := &pass{caller: caller, expiry: time.Now().Add(life)}
+	p.valid, p.revoke = context.WithDeadline(context.Background(), p.expiry)
 	if ps.byDigest == nil {
 		ps.byDigest = map[[sha256.Size]byte]*pass{}
-	}
-	p := &pass{caller: caller, expiry: time.Now().Add(life)}
-	p.life, p.end = context.WithDeadline(context.Background(), p.expiry)
-	secret = prefix + strings.ToLower(rand.Text())
-	if caller.Org != nil && caller.Org.InFleet() { // for issuerOf
-		secret += fmt.Sprint("_", caller.Org.Epoch())
 	}
 	ps.byDigest[sha256.Sum256([]byte(secret))] = p
 	return secret, p.expiry.UTC()
 }
 
-// find returns nil for a secret that is unknown, or has ended.
+// makeRoomFor forgets every pass that has ended, and revokes the caller's oldest pass if it
+// already holds maxPasses. It needs ps.mu to be held.
+func (ps *passes) makeRoomFor(caller engine.Caller) {
+	var held []*pass
+	for digest, p := range ps.byDigest {
+		if p.valid.Err() != nil {
+			delete(ps.byDigest, digest)
+		} else if p.caller == caller {
+			held = append(held, p)
+		}
+	}
+	if len(held) >= maxPasses {
+		oldest := slices.MinFunc(held, func(a, b *pass) int { return a.expiry.Compare(b.expiry) })
+		oldest.revoke()
+	}
+}
+
+// find returns the pass for a secret, or nil if the secret is unknown or its pass has ended.
 func (ps *passes) find(secret string) *pass { return ps.lookUp(secret, false) }
 
-// take is find for the last time.
+// take is like find, and also removes the pass from the set.
 func (ps *passes) take(secret string) *pass { return ps.lookUp(secret, true) }
 
-func (ps *passes) lookUp(secret string, forget bool) *pass {
+func (ps *passes) lookUp(secret string, remove bool) *pass {
 	digest := sha256.Sum256([]byte(secret))
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	p := ps.byDigest[digest]
-	if forget {
+	if remove {
 		delete(ps.byDigest, digest)
 	}
-	// The second clock runs on while the host sleeps.
-	if p == nil || p.life.Err() != nil || time.Now().After(p.expiry.Round(0)) {
+	if p == nil || p.valid.Err() != nil {
+		return nil
+	}
+	// The context's deadline follows the monotonic clock, which stands still while the host
+	// sleeps. Round(0) makes this comparison use the wall clock.
+	if time.Now().After(p.expiry.Round(0)) {
 		return nil
 	}
 	return p

@@ -16,95 +16,121 @@ import (
 	"github.com/ramet-vm/ramet/internal/relay"
 )
 
-const bytesType = "application/octet-stream"
+// This file adds the operations whose request or reply is a stream of bytes and not JSON.
 
-func binary(mediaType string) map[string]*huma.MediaType {
+const (
+	bytesType = "application/octet-stream"
+	pngType   = "image/png"
+	tarType   = "application/x-tar"
+)
+
+// binaryContent describes a body of raw bytes for the OpenAPI file.
+func binaryContent(mediaType string) map[string]*huma.MediaType {
 	return map[string]*huma.MediaType{mediaType: {Schema: &huma.Schema{Type: "string", Format: "binary"}}}
 }
 
-// Upload gives a request's body as a stream.
+// Upload, embedded in an input, gives the handler the request's body as a stream of any length.
 type Upload struct {
 	content io.Reader
-	sum     hash.Hash
+	// digest hashes all that has been read from content.
+	digest hash.Hash
 }
 
 // Resolve implements huma.Resolver.
 func (u *Upload) Resolve(ctx huma.Context) []error {
-	u.sum = sha256.New()
-	u.content = io.TeeReader(ctx.BodyReader(), u.sum)
+	u.digest = sha256.New()
+	u.content = io.TeeReader(ctx.BodyReader(), u.digest)
 	return nil
 }
 
-// finish reads what is left, and returns a digest of the whole.
-func (u *Upload) finish() ([]byte, error) {
+// digestContent reads the rest of the body, and returns a hash of the whole of it.
+func (u *Upload) digestContent() ([]byte, error) {
 	_, err := io.Copy(io.Discard, u.content)
-	return u.sum.Sum(nil), err
+	return u.digest.Sum(nil), err
 }
 
-// upload is route for an operation whose In has an Upload.
-func upload[In, Out any](s *server, pattern, id, summary string, handle func(context.Context, *In) (Out, error)) {
-	route(s, pattern, id, summary, handle)
-	for _, op := range operations(s.api.OpenAPI()) {
-		if op.OperationID == id { // only now, or huma would read the body itself
-			op.RequestBody = &huma.RequestBody{Content: binary(bytesType)}
-		}
-	}
+// upload adds an operation whose input embeds Upload, and whose reply is JSON.
+func upload[In, Out any](sec section, op operation, handle func(context.Context, *In) (Out, error)) {
+	spec := route(sec, op, handle)
+	// If the body were described before the registration, huma would read it itself.
+	spec.RequestBody = &huma.RequestBody{Content: binaryContent(bytesType)}
 }
 
-// raw adds an operation that writes its own reply, unless it fails.
-func raw[In any](s *server, op huma.Operation, handle func(http.ResponseWriter, *http.Request, *In) error) {
-	add(s, op, func(_ context.Context, in *In) (*huma.StreamResponse, error) {
+// raw adds an operation whose handler writes the reply itself, which spec describes. The handler
+// may return an error only if it has written nothing. Idempotency keys have no effect on it.
+func raw[In any](sec section, op operation, spec huma.Operation, handle func(http.ResponseWriter, *http.Request, *In) error) {
+	op.policy.idempotency = ignoresKey
+	add(sec, op, spec, func(_ context.Context, in *In) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(hc huma.Context) {
 			r, w := humago.Unwrap(hc)
 			if err := handle(w, r, in); err != nil {
-				s.refuse(r.Context(), op.OperationID, err).write(w)
+				sec.server.failureOf(r.Context(), op.id, err).write(w)
 			}
 		}}, nil
 	})
 }
 
-// download adds an operation whose reply is what read writes.
-func download[In any](s *server, pattern, id, summary, mediaType string, read func(context.Context, *In, io.Writer) error) {
-	op := operation(pattern, id, summary)
-	op.Responses = map[string]*huma.Response{"200": {Description: "A failure after the first byte cuts the connection.", Content: binary(mediaType)}}
-	raw(s, op, func(w http.ResponseWriter, r *http.Request, in *In) error {
+// download adds an operation whose reply is the bytes that handle writes.
+func download[In any](sec section, op operation, mediaType string, handle func(context.Context, *In, io.Writer) error) {
+	spec := huma.Operation{Responses: map[string]*huma.Response{"200": {
+		Description: "A failure after the first byte cuts the connection.",
+		Content:     binaryContent(mediaType),
+	}}}
+	raw(sec, op, spec, func(w http.ResponseWriter, r *http.Request, in *In) error {
 		w.Header().Set("Content-Type", mediaType)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		out := &relay.Watched{Writer: w}
-		err := read(r.Context(), in, out)
+		err := handle(r.Context(), in, out)
 		if err != nil && out.Started {
-			_ = s.refuse(r.Context(), id, err)        // which logs it
-			_ = http.NewResponseController(w).Flush() // or the client might take it for a lost request
+			// It is too late to send the error, but failureOf still logs an unexpected one.
+			_ = sec.server.failureOf(r.Context(), op.id, err)
+			// A client that got no byte at all would think that its request was lost.
+			_ = http.NewResponseController(w).Flush()
 			panic(http.ErrAbortHandler)
 		}
 		return err
 	})
 }
 
-// tunnel is a connection that was HTTP's.
+// tunnel is a client's connection, taken over from the HTTP server.
 type tunnel interface {
 	net.Conn
 	relay.Conn
 }
 
-// upgraded adds an operation whose connection becomes a byte stream. open may call
-// accept, and fails only before that.
-func upgraded[In any](s *server, pattern, id, summary string, open func(ctx context.Context, in *In, accept func() (tunnel, error)) error) {
-	op := operation(pattern, id, summary)
-	op.Description = "Needs the headers `Connection: Upgrade` and `Upgrade: " + api.StreamProtocol + "`. Send nothing before the reply."
-	op.DefaultStatus, op.Responses = http.StatusSwitchingProtocols, map[string]*huma.Response{"101": {Description: "The connection now carries the bytes."}}
-	raw(s, op, func(w http.ResponseWriter, r *http.Request, in *In) error {
+// acceptFunc sends the reply 101 and takes over the client's connection.
+type acceptFunc func() (tunnel, error)
+
+const upgradeHint = "Needs the headers `Connection: Upgrade` and `Upgrade: " + api.StreamProtocol + "`. " +
+	"Send nothing before the reply."
+
+// byteStream adds an operation whose connection becomes a two-way stream of bytes. The handler
+// calls accept when it is ready, and must not return an error once that has succeeded.
+func byteStream[In any](sec section, op operation, handle func(context.Context, *In, acceptFunc) error) {
+	op.description += " Send the headers `Connection: Upgrade` and `Upgrade: " + api.StreamProtocol + "`, " +
+		"and send nothing more before the reply."
+	spec := huma.Operation{
+		DefaultStatus: http.StatusSwitchingProtocols,
+		Responses: map[string]*huma.Response{"101": {
+			Description: "The connection now carries the bytes, and either side may end its writing first.",
+		}},
+	}
+	raw(sec, op, spec, func(w http.ResponseWriter, r *http.Request, in *In) error {
 		if !strings.EqualFold(r.Header.Get("Upgrade"), api.StreamProtocol) {
-			return api.Errorf(api.CodeInvalidRequest, "this route is a byte stream").WithHint("%s", op.Description)
+			return api.Errorf(api.CodeInvalidRequest, "this route is a byte stream").WithHint("%s", upgradeHint)
 		}
-		return open(r.Context(), in, func() (tunnel, error) {
-			conn, _, err := http.NewResponseController(w).Hijack()
-			if err != nil {
-				return nil, err
-			}
-			// If this fails, so does the next use.
-			_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+api.StreamProtocol+"\r\n\r\n")
-			return conn.(tunnel), nil
-		})
+		return handle(r.Context(), in, func() (tunnel, error) { return switchProtocols(w) })
 	})
+}
+
+func switchProtocols(w http.ResponseWriter) (tunnel, error) {
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return nil, err
+	}
+	// If this write fails, the handler's first use of the connection fails too.
+	_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\n"+
+		"Connection: Upgrade\r\n"+
+		"Upgrade: "+api.StreamProtocol+"\r\n\r\n")
+	return conn.(tunnel), nil
 }

@@ -1,13 +1,22 @@
-// Package httpapi is the HTTP API. Its routes are the source of api/openapi.yaml.
+// Package httpapi serves Ramet's HTTP API, the web page, and the routes for monitoring.
+//
+// Start at branches.go, which shows how operations are declared. Each has its path, its
+// documentation, its policy (policy.go) and its handler in one place. A request passes the gate
+// (gate.go), which authenticates it, then the choice of a host in a fleet (fleet.go), then the
+// check of its idempotency key (once.go), and then reaches its handler, which calls the engine.
+// errors.go turns an error into a reply.
+//
+// api/openapi.yaml and docs/reference/api.md are generated from these declarations, from the types
+// in package api and from introduction.md. `make generate` rewrites both.
 package httpapi
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"io/fs"
 	"log/slog"
 	"net/http"
-	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -17,142 +26,125 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-// Config is what the server answers from.
+// Config holds the engine, and the parts of the daemon that the API exposes.
 type Config struct {
 	Engine *engine.Engine
-	Status func() api.Status // the parts that are no org's
-	// Stop hibernates every branch and, unless that fails, has the daemon end.
-	Stop   func(context.Context) error
-	Backup func(context.Context, io.Writer) error
-	Rotate func(context.Context) (api.Rotation, error)
-	// E2BEnv returns the variables for E2B's SDKs, given the caller's key if it has one.
-	E2BEnv func(r *http.Request, secret string) (map[string]string, error)
 	Log    *slog.Logger
-	Page   fs.FS // the web page's files, or nil if it was not built
+
+	// Status returns the daemon's status, without the fields that depend on the caller's org.
+	Status func() api.Status
+	// Stop hibernates every branch and, if that succeeds, tells the daemon to end.
+	Stop func(context.Context) error
+	// Backup writes a copy of the home as a tar file.
+	Backup func(context.Context, io.Writer) error
+	// Rotate replaces the master key.
+	Rotate func(context.Context) (api.Rotation, error)
+	// E2BEnv returns the variables for E2B's SDKs. secret is the caller's key, or "" if it has none.
+	E2BEnv func(r *http.Request, secret string) (map[string]string, error)
+
+	// Page holds the web page's files. It is nil if the page was not built.
+	Page fs.FS
 	// PageURL returns the origin at which the operator finds the page, and may start to listen there.
 	PageURL func() (string, error)
 }
 
-type server struct {
-	Config
-	mux             *http.ServeMux
-	api             huma.API
-	operations      map[string]*huma.Operation // by the mux's pattern
-	process         *prometheus.Registry       // the series that are no org's
-	strangers       prometheus.Counter
-	tickets, tokens passes
+// Handlers holds one handler for each kind of listener. They all serve the same routes.
+type Handlers struct {
+	// Operator is for the Unix socket. It takes a request without a key to be the operator's.
+	Operator http.Handler
+	// Public is for a TCP listener, and requires a key.
+	Public http.Handler
+	// Peer is for requests that another host has authenticated and forwarded to engine.FrontCaller.
+	Peer http.Handler
 }
 
-// Handlers are the API, for each kind of listener.
-type Handlers struct {
-	Operator http.Handler // a socket that only the operator can open
-	Public   http.Handler // asks for a key
-	Peer     http.Handler // for engine.FrontCaller
+// server holds the routes. Only tickets and tokens change once New has returned.
+type server struct {
+	Config
+	mux *http.ServeMux
+	api huma.API
+	// operations lists the API's operations in the order in which they were added.
+	operations []*huma.Operation
+	// endpoints describes every route of the mux, by its pattern.
+	endpoints map[string]endpoint
+
+	// unauthorized counts the requests that had no valid key, and so belong to no org's metrics.
+	unauthorized prometheus.Counter
+
+	// A ticket is in the link that `ramet ui` opens. The page trades it, once, for a token.
+	tickets passes
+	tokens  passes
+}
+
+// endpoint is what the gate knows of a route.
+type endpoint struct {
+	// operationID is empty for a route that is not part of the API.
+	operationID string
+	policy      policy
 }
 
 // New returns the API's handlers.
 func New(cfg Config) Handlers {
-	s := register(cfg)
-	s.monitorRoutes()
-	s.specRoutes()
-	s.mux.HandleFunc(e2bEnvRoute, s.serveE2BEnv)
-	s.pageRoutes()
-	return Handlers{s.gate(true), s.gate(false), http.HandlerFunc(s.servePeer)}
+	s := newServer(cfg)
+	return Handlers{
+		Operator: s.gate(operatorSocket),
+		Public:   s.gate(publicListener),
+		Peer:     http.HandlerFunc(s.servePeer),
+	}
 }
 
-// org returns the caller's.
-func org(ctx context.Context) *engine.Org { return engine.CallerOf(ctx).Org }
+func newServer(cfg Config) *server {
+	s := &server{Config: cfg, mux: http.NewServeMux(), endpoints: map[string]endpoint{}}
 
-func register(cfg Config) *server {
 	config := huma.DefaultConfig("Ramet", "1")
-	config.Info.Description = "Runs commands in microVMs, and commits the whole machine after each one. " +
-		"Replies may gain fields, and errors new codes. docs/api.md is the manual."
-	config.OpenAPIPath, config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", "", nil
 	config.RejectUnknownQueryParameters = true
-	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer", Description: "An API key. The Unix socket needs none."}}
-	config.Security = []map[string][]string{{"key": {}}}
-	s := &server{Config: cfg, mux: http.NewServeMux(), operations: map[string]*huma.Operation{}}
+	// Turn off huma's own routes, and the hook that would add a $schema field to every reply.
+	config.OpenAPIPath = ""
+	config.DocsPath = ""
+	config.SchemasPath = ""
+	config.CreateHooks = nil
+	config.OnAddOperation = append(config.OnAddOperation, func(_ *huma.OpenAPI, op *huma.Operation) {
+		s.operations = append(s.operations, op)
+	})
 	s.api = humago.New(s.mux, config)
 	s.api.UseMiddleware(s.dispatch)
+
 	s.branchRoutes()
 	s.execRoutes()
-	s.historyRoutes()
 	s.outputRoutes()
 	s.fileRoutes()
 	s.desktopRoutes()
 	s.accessRoutes()
-	s.orgRoutes()
+	s.historyRoutes()
+	s.questionRoutes()
 	s.eventRoutes()
+	s.orgRoutes()
 	s.tenantRoutes()
 	s.storageRoutes()
-	s.fleetRoutes()
 	s.daemonRoutes()
-	for _, op := range operations(s.api.OpenAPI()) {
-		s.operations[op.Method+" "+op.Path] = op
-	}
+
+	// The remaining routes are not part of the API.
+	s.monitorRoutes()
+	s.openAPIRoutes()
+	s.pageRoutes()
+	s.handle("POST /e2b/env", policy{access: readOnlyKeysToo}, s.serveE2BEnv)
 	return s
 }
 
-// body is a reply of JSON.
-type body[T any] struct{ Body T }
-
-// route adds an operation whose reply is JSON. Its pattern is a method and a path.
-func route[In, Out any](s *server, pattern, id, summary string, handle func(context.Context, *In) (Out, error)) {
-	add(s, operation(pattern, id, summary), func(ctx context.Context, in *In) (*body[Out], error) {
-		out, err := once(ctx, id, in, handle)
-		return &body[Out]{out}, err
-	})
-}
-
-// action adds an operation that replies with nothing.
-func action[In any](s *server, pattern, id, summary string, handle func(context.Context, *In) error) {
-	add(s, operation(pattern, id, summary), func(ctx context.Context, in *In) (*struct{}, error) {
-		_, err := once(ctx, id, in, func(ctx context.Context, in *In) (struct{}, error) { return struct{}{}, handle(ctx, in) })
-		return nil, err
-	})
-}
-
-func operation(pattern, id, summary string) huma.Operation {
-	method, path, _ := strings.Cut(pattern, " ")
-	return huma.Operation{
-		Method: method, Path: "/v1" + path, OperationID: id, Summary: summary,
-		MaxBodyBytes: api.MaxStdinChunk,
-		// A deadline would outlast the body, and end a slow call with it.
-		BodyReadTimeout: -1,
-	}
-}
-
-func add[In, Out any](s *server, op huma.Operation, handle func(context.Context, *In) (*Out, error)) {
-	huma.Register(s.api, op, func(ctx context.Context, in *In) (*Out, error) {
-		out, err := handle(ctx, in)
-		if err != nil {
-			return nil, s.refuse(ctx, op.OperationID, err)
-		}
-		return out, nil
-	})
-}
-
-func (s *server) daemonRoutes() {
-	route(s, "GET /status", "getStatus", "Describe the daemon", func(ctx context.Context, _ *struct{}) (api.Status, error) {
-		status, o := s.Status(), org(ctx)
-		if status.Org, status.Machines, status.Task = o.ID(), o.Machines(), o.Task(); engine.CallerOf(ctx).Key.ID != "" {
-			status.PID, status.Home, status.URL, status.SSH, status.Store = 0, "", "", "", nil
-		}
-		return status, nil
-	})
-	action(s, "POST /stop", "stop", "Hibernate every branch and end the daemon", func(ctx context.Context, _ *struct{}) error {
-		return s.Stop(ctx)
-	})
-}
-
-// e2bEnvRoute is for `ramet e2b env`, and no part of the API.
-const e2bEnvRoute = "POST /e2b/env"
-
+// serveE2BEnv answers `ramet e2b env`.
 func (s *server) serveE2BEnv(w http.ResponseWriter, r *http.Request) {
 	env, err := s.E2BEnv(r, bearer(r))
 	if err != nil {
-		s.refuse(r.Context(), e2bEnvRoute, err).write(w)
+		s.failureOf(r.Context(), r.Pattern, err).write(w)
 		return
 	}
 	sendJSON(w, env)
+}
+
+const jsonType = "application/json"
+
+func sendJSON(w http.ResponseWriter, value any) {
+	w.Header().Set("Content-Type", jsonType)
+	// This fails only if the client has left, and then there is nobody to tell.
+	_ = json.NewEncoder(w).Encode(value)
 }

@@ -27,9 +27,9 @@ import (
 )
 
 const (
-	branchID = "br-0123456789abcdef"
-	execID   = "ex-0123456789abcdef"
-	frames   = 5000
+	branchID   = "br-0123456789abcdef"
+	execID     = "ex-0123456789abcdef"
+	frameCount = 5000
 )
 
 func must(t *testing.T, err error) {
@@ -39,20 +39,31 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// site is the API over a real engine that has no VMM. Its one branch, "team/web",
-// is hibernated after a command that printed frames frames.
+// site serves the API over a real engine that has no VMM. Its one branch, "team/web",
+// is hibernated after a command that printed frameCount frames.
 type site struct {
 	t *testing.T
 	*httptest.Server
 }
 
 func newSite(t *testing.T) site {
-	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
+	dir := t.TempDir()
+	log := slog.New(slog.DiscardHandler)
 	rows, err := catalog.OpenSQLite(t.Context(), filepath.Join(dir, "catalog.db"), seal.NewKey())
 	must(t, err)
 	t.Cleanup(func() { must(t, rows.Close()) })
-	seed(t, rows, dir)
-	e, err := engine.New(t.Context(), engine.Config{Host: engine.RealHost(machine.Host{}), Network: &network.Host{}, Builds: engine.BuildCache(t.TempDir()), Catalog: rows, Pages: store.NewCache(0), Dir: dir, Space: &vfs.Space{Reserve: filepath.Join(t.TempDir(), "reserve")}, Agent: os.DevNull, Log: log})
+	seedBranch(t, rows, dir)
+	e, err := engine.New(t.Context(), engine.Config{
+		Host:    engine.RealHost(machine.Host{}),
+		Network: &network.Host{},
+		Builds:  engine.BuildCache(t.TempDir()),
+		Catalog: rows,
+		Pages:   store.NewCache(0),
+		Dir:     dir,
+		Space:   &vfs.Space{Reserve: filepath.Join(t.TempDir(), "reserve")},
+		Agent:   os.DevNull,
+		Log:     log,
+	})
 	must(t, err)
 	t.Cleanup(func() { must(t, e.Close()) })
 	handlers := New(Config{Engine: e, Log: log, Stop: func(context.Context) error { return syscall.ENOSPC }})
@@ -61,21 +72,23 @@ func newSite(t *testing.T) site {
 	return site{t, web}
 }
 
-func seed(t *testing.T, rows *catalog.Catalog, dir string) {
+// seedBranch stores the branch that site describes.
+func seedBranch(t *testing.T, rows *catalog.Catalog, dir string) {
 	org, err := rows.Org(t.Context(), api.DefaultOrg)
 	must(t, err)
 	log, err := output.NewLogs(vfs.OS{}, filepath.Join(dir, api.DefaultOrg, "output"), org.Key).Log(branchID, 0)
 	must(t, err)
-	for i := range frames {
+	for i := range frameCount {
 		must(t, log.Reserve(t.Context()))
 		log.Append(execID, api.Stdout, fmt.Appendf(nil, "%1000d", i+1))
 	}
 	must(t, log.Rest())
 
-	head := catalog.Commit{ID: catalog.CommitID.New(), Branch: branchID, Kind: api.KindExec, OutputSeq: frames}
+	head := catalog.Commit{ID: catalog.CommitID.New(), Branch: branchID, Kind: api.KindExec, OutputSeq: frameCount}
 	b := catalog.Branch{ID: branchID, Name: "team/web", State: api.StateHibernated, Head: head.ID, Labels: map[string]string{"a": "1,2", "b": ""}}
 	exec := catalog.Exec{Branch: branchID, ID: execID, Key: "once", State: api.ExecDone}
-	exec.CommitID, exec.LastSeq = head.ID, frames
+	exec.CommitID = head.ID
+	exec.LastSeq = frameCount
 	must(t, org.AddBranches(t.Context(), nil, b))
 	must(t, org.Apply(t.Context(), catalog.Update{Branch: b, Commit: &head, Execs: []catalog.Exec{exec}}))
 }
@@ -88,11 +101,23 @@ func (s site) open(request, body, header string) (status int, reply io.ReadClose
 	must(s.t, err)
 	name, value, _ := strings.Cut(cmp.Or(header, "Content-Type: application/json"), ": ")
 	req.Header.Set(name, value)
-	resp, err := s.Client().Do(req) //nolint:bodyclose // the caller does
+	resp, err := s.Client().Do(req) //nolint:bodyclose // The caller closes it.
 	must(s.t, err)
 	return resp.StatusCode, resp.Body
 }
 
+// getJSON decodes the reply for a path that need not be under /v1.
+func (s site) getJSON(path string, reply any) {
+	s.t.Helper()
+	req, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, s.URL+path, nil)
+	must(s.t, err)
+	resp, err := s.Client().Do(req)
+	must(s.t, err)
+	defer resp.Body.Close()
+	must(s.t, json.NewDecoder(resp.Body).Decode(reply))
+}
+
+// call sends a request as open does, checks the status, and returns the decoded reply.
 func call[T any](s site, request, body, header string, wantStatus int) (out T) {
 	s.t.Helper()
 	status, reply := s.open(request, body, header)
@@ -157,14 +182,15 @@ func TestPagesJoinUp(t *testing.T) {
 	s := newSite(t)
 	var seen uint64
 	pages := 0
-	for ; seen < frames; pages++ {
+	for ; seen < frameCount; pages++ {
 		page := call[api.OutputPage](s, fmt.Sprint("GET /refs/team%2Fweb/output?after_seq=", seen), "", "", 200)
 		for _, f := range page.Items {
-			if seen++; f.Seq != seen || strings.TrimSpace(string(f.Data)) != fmt.Sprint(seen) {
+			seen++
+			if f.Seq != seen || strings.TrimSpace(string(f.Data)) != fmt.Sprint(seen) {
 				t.Fatalf("got frame %d in place of %d", f.Seq, seen)
 			}
 		}
-		if len(page.Items) == 0 || page.NextSeq != seen || page.HeadSeq != frames {
+		if len(page.Items) == 0 || page.NextSeq != seen || page.HeadSeq != frameCount {
 			t.Fatalf("a page of %d ends at %d, with next_seq %d and head_seq %d", len(page.Items), seen, page.NextSeq, page.HeadSeq)
 		}
 	}
@@ -174,7 +200,7 @@ func TestPagesJoinUp(t *testing.T) {
 }
 
 func TestStreams(t *testing.T) {
-	const after = frames - 2
+	const after = frameCount - 2
 	for name, c := range map[string]struct {
 		path            string
 		follow, hasExec bool
@@ -190,12 +216,13 @@ func TestStreams(t *testing.T) {
 			defer reply.Close()
 			events := json.NewDecoder(reply)
 			next := func() (e api.StreamLine) {
-				for e == (api.StreamLine{}) { // a heartbeat
+				// An empty line is a heartbeat.
+				for e == (api.StreamLine{}) {
 					must(t, events.Decode(&e))
 				}
 				return e
 			}
-			for want := uint64(after + 1); want <= frames; want++ {
+			for want := uint64(after + 1); want <= frameCount; want++ {
 				if e := next(); e.Frame == nil || e.Frame.Seq != want {
 					t.Fatalf("got %+v, want frame %d", e, want)
 				}

@@ -9,38 +9,85 @@ import (
 
 type (
 	checkQuery struct {
-		ReadData bool `query:"read_data" doc:"Read every byte, and not only the structure."`
+		ReadData bool `query:"read_data" doc:"Reads every stored byte, and not only the structure."`
 	}
 	historyExport struct {
 		RefPath
-		Warned
+		Warnings
 	}
 	historyImport struct {
 		Upload
-		Name string `query:"name" doc:"By default the one that it had, if that is free."`
+		Name string `query:"name" doc:"The new branch's name. By default it is the name that the exported branch had, if that is free."`
 	}
 )
 
 func (s *server) storageRoutes() {
-	route(s, "POST /gc", "collect", "Free what no living branch or tag keeps", func(ctx context.Context, _ *struct{}) (api.Collected, error) {
+	sec := s.section("Stored data",
+		"These operations measure, free, check and copy what is stored.")
+
+	route(sec, operation{
+		id:          "collect",
+		pattern:     "POST /gc",
+		summary:     "Collect garbage",
+		description: "Frees whatever no living branch or tag keeps.",
+	}, func(ctx context.Context, _ *struct{}) (api.Collected, error) {
 		return org(ctx).GC(ctx)
 	})
-	route(s, "GET /storage", "getStorage", "Report what releasing each branch would free", func(ctx context.Context, _ *struct{}) (api.Storage, error) {
+
+	route(sec, operation{
+		id:          "getStorage",
+		pattern:     "GET /storage",
+		summary:     "Report storage",
+		description: "Reports how much the org stores, and how much releasing each branch would free.",
+	}, func(ctx context.Context, _ *struct{}) (api.Storage, error) {
 		return org(ctx).Storage(ctx)
 	})
-	route(s, "POST /check", "check", "Look for damage in what the org stores", func(ctx context.Context, in *checkQuery) (api.Inspection, error) {
+
+	route(sec, operation{
+		id:          "check",
+		pattern:     "POST /check",
+		summary:     "Check for damage",
+		description: "Looks for damage in what the org stores. Finding damage is not a failure: the reply lists it.",
+	}, func(ctx context.Context, in *checkQuery) (api.Inspection, error) {
 		return org(ctx).Check(ctx, in.ReadData)
 	})
-	download(s, "GET /refs/{ref}/export", "exportHistory", "Read a ref and its history as one file", bytesType, func(ctx context.Context, in *historyExport, w io.Writer) error {
+
+	download(sec, operation{
+		id:      "exportHistory",
+		pattern: "GET /refs/{ref}/export",
+		summary: "Export a commit with its history",
+		description: "Returns a commit and its history as one file. If the file lacks output that is damaged, the " +
+			"reply has the header `Ramet-Warning`.",
+	}, bytesType, func(ctx context.Context, in *historyExport, w io.Writer) error {
 		return org(ctx).Export(ctx, in.Ref, w, in.warn)
 	})
-	upload(s, "POST /import", "importHistory", "Make a hibernated branch from an exported file", func(ctx context.Context, in *historyImport) (api.Branch, error) {
+
+	upload(sec, operation{
+		id:          "importHistory",
+		pattern:     "POST /import",
+		summary:     "Import an exported file",
+		description: "Makes a hibernated branch from the request's body, which is a file that an export wrote.",
+	}, func(ctx context.Context, in *historyImport) (api.Branch, error) {
 		return org(ctx).Import(ctx, in.Name, in.content)
 	})
-	download(s, "GET /backup", "backup", "Read a copy of the home, as a tar file", tarType, func(ctx context.Context, _ *struct{}, w io.Writer) error {
+
+	download(sec, operation{
+		id:          "backup",
+		pattern:     "GET /backup",
+		summary:     "Back up the home",
+		description: "Returns a copy of the daemon's whole home, as a tar file.",
+		policy:      policy{access: operatorOnly},
+	}, tarType, func(ctx context.Context, _ *struct{}, w io.Writer) error {
 		return s.Backup(ctx, w)
 	})
-	route(s, "POST /rotate-key", "rotateKey", "Seal the data keys with a new master key", func(ctx context.Context, _ *struct{}) (api.Rotation, error) {
+
+	route(sec, operation{
+		id:          "rotateKey",
+		pattern:     "POST /rotate-key",
+		summary:     "Rotate the master key",
+		description: "Makes a new master key, and seals the orgs' data keys with it.",
+		policy:      policy{access: operatorOnly},
+	}, func(ctx context.Context, _ *struct{}) (api.Rotation, error) {
 		return s.Rotate(ctx)
 	})
 }

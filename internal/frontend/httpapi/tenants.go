@@ -6,9 +6,9 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// OrgPath names an org.
+// OrgPath is the path parameter that names an org.
 type OrgPath struct {
-	Org string `path:"org" doc:"An org's id."`
+	Org string `path:"org" doc:"The org's id."`
 }
 
 type (
@@ -18,44 +18,103 @@ type (
 	}
 	orgRemoval struct {
 		OrgPath
-		Force bool `query:"force" doc:"Destroy its living branches and tags too."`
+		Force bool `query:"force" doc:"Destroys the org's living branches and tags too."`
 	}
 	keyCreation struct {
 		OrgPath
-		Once string `header:"Idempotency-Key" doc:"A repeat gives the same key a new secret."`
-		Body api.KeyRequest
+		IdempotencyKey string `header:"Idempotency-Key" doc:"A repeat with the same idempotency key returns the same API key, with a new secret."`
+		Body           api.KeyRequest
 	}
 	apiKeyPath struct {
 		OrgPath
-		Key string `path:"key" doc:"A key's id."`
+		Key string `path:"key" doc:"The key's id."`
 	}
 )
 
-// tenantRoutes are the operator's.
 func (s *server) tenantRoutes() {
-	route(s, "GET /orgs", "listOrgs", "List the orgs", func(context.Context, *struct{}) (api.OrgList, error) {
+	sec := s.section("Orgs and keys",
+		"An org is a tenant, with its own branches, tags, images and secrets. The operator manages the "+
+			"orgs and their API keys.")
+
+	route(sec, operation{
+		id:          "listOrgs",
+		pattern:     "GET /orgs",
+		summary:     "List the orgs",
+		description: "Lists all orgs, sorted by id.",
+		policy:      policy{access: operatorOnly},
+	}, func(context.Context, *struct{}) (api.OrgList, error) {
 		return api.OrgList{Items: s.Engine.Orgs()}, nil
 	})
-	route(s, "POST /orgs", "createOrg", "Make an org", func(ctx context.Context, in *body[api.OrgRequest]) (api.Org, error) {
+
+	route(sec, operation{
+		id:          "createOrg",
+		pattern:     "POST /orgs",
+		summary:     "Make an org",
+		description: "Makes an org with the given id and settings.",
+		policy:      policy{access: operatorOnly},
+	}, func(ctx context.Context, in *body[api.OrgRequest]) (api.Org, error) {
 		return s.Engine.CreateOrg(ctx, in.Body)
 	})
-	route(s, "GET /orgs/{org}", "getOrg", "Describe an org", func(ctx context.Context, in *OrgPath) (api.Org, error) {
+
+	route(sec, operation{
+		id:          "getOrg",
+		pattern:     "GET /orgs/{org}",
+		summary:     "Describe an org",
+		description: "Returns any org, with its quotas and how much of them it uses.",
+		policy:      policy{access: operatorOnly},
+	}, func(ctx context.Context, in *OrgPath) (api.Org, error) {
+		// An update that sets nothing returns the org as it is.
 		return s.Engine.UpdateOrg(ctx, in.Org, api.OrgSettings{})
 	})
-	route(s, "PATCH /orgs/{org}", "updateOrg", "Change an org's quotas and trust", func(ctx context.Context, in *orgPatch) (api.Org, error) {
+
+	route(sec, operation{
+		id:          "updateOrg",
+		pattern:     "PATCH /orgs/{org}",
+		summary:     "Change an org's settings",
+		description: "Changes the settings that the body gives, and leaves the others as they are.",
+		policy:      policy{access: operatorOnly},
+	}, func(ctx context.Context, in *orgPatch) (api.Org, error) {
 		return s.Engine.UpdateOrg(ctx, in.Org, in.Body)
 	})
-	action(s, "DELETE /orgs/{org}", "removeOrg", "Destroy an org, with all that it stores", func(ctx context.Context, in *orgRemoval) error {
+
+	action(sec, operation{
+		id:          "removeOrg",
+		pattern:     "DELETE /orgs/{org}",
+		summary:     "Remove an org",
+		description: "Destroys an org with all that it stores. If it has branches or tags, this needs `force`.",
+		policy:      policy{access: operatorOnly},
+	}, func(ctx context.Context, in *orgRemoval) error {
 		return s.Engine.RemoveOrg(ctx, in.Org, in.Force)
 	})
-	route(s, "GET /orgs/{org}/keys", "listKeys", "List an org's API keys", func(ctx context.Context, in *OrgPath) (list api.KeyList, err error) {
+
+	route(sec, operation{
+		id:          "listKeys",
+		pattern:     "GET /orgs/{org}/keys",
+		summary:     "List an org's API keys",
+		description: "Lists an org's API keys, oldest first and without their secrets.",
+		policy:      policy{access: operatorOnly},
+	}, func(ctx context.Context, in *OrgPath) (list api.KeyList, err error) {
 		list.Items, err = s.Engine.Keys(ctx, in.Org)
 		return list, err
 	})
-	route(s, "POST /orgs/{org}/keys", "createKey", "Make an API key, and show its secret once", func(ctx context.Context, in *keyCreation) (api.Key, error) {
-		return s.Engine.CreateKey(ctx, in.Org, in.Body, in.Once)
+
+	route(sec, operation{
+		id:          "createKey",
+		pattern:     "POST /orgs/{org}/keys",
+		summary:     "Make an API key",
+		description: "Makes an API key for an org. Only this reply holds the key's `secret`.",
+		policy:      policy{access: operatorOnly, idempotency: handlerOwnsKey},
+	}, func(ctx context.Context, in *keyCreation) (api.Key, error) {
+		return s.Engine.CreateKey(ctx, in.Org, in.Body, in.IdempotencyKey)
 	})
-	action(s, "DELETE /orgs/{org}/keys/{key}", "revokeKey", "Revoke an API key, and end its streams", func(ctx context.Context, in *apiKeyPath) error {
+
+	action(sec, operation{
+		id:          "revokeKey",
+		pattern:     "DELETE /orgs/{org}/keys/{key}",
+		summary:     "Revoke an API key",
+		description: "Revokes an API key, and ends its open calls and streams.",
+		policy:      policy{access: operatorOnly},
+	}, func(ctx context.Context, in *apiKeyPath) error {
 		return s.Engine.RevokeKey(ctx, in.Org, in.Key)
 	})
 }

@@ -17,139 +17,197 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-// maxMessage is stated in docs/limits.md.
+// maxMessage is the most bytes in one message from a client. The manual states it.
 const maxMessage = 4096
 
-// socket is one client's WebSocket. Its subscriptions read the logs at the
-// client's pace, so a slow one holds one block of output, and delays nobody.
-type socket struct {
-	*server
-	conn *websocket.Conn
-	open context.Context // a write that is cancelled would close the socket
-	turn chan struct{}   // holds a token while a subscription reads and writes
+// watchSocket is one client's WebSocket. Its subscriptions take turns to read from the logs and
+// write to the client. A slow client therefore holds one block of output, and delays nobody else.
+//
+// Most writes go unchecked: when one fails the socket is closed, and the next read ends listen.
+type watchSocket struct {
+	server *server
+	conn   *websocket.Conn
+	// ioCtx is for reads and writes on conn, which closes if one is cancelled. It outlives the
+	// request's context, so that the client can still be told why the request ended.
+	ioCtx context.Context
+	// turn holds a token while one subscription reads and writes.
+	turn       chan struct{}
+	goroutines sync.WaitGroup
 
-	followers sync.WaitGroup
-	mu        sync.Mutex
-	byID      map[string]*subscription
+	// mu guards subscriptions, whose keys are the ids that the client chose.
+	mu            sync.Mutex
+	subscriptions map[string]*subscription
 }
 
+// subscription is the handle of the goroutine that follows one branch.
 type subscription struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 }
 
-func (s *server) watch(w http.ResponseWriter, r *http.Request, _ *struct{}) error {
+// serveWatch upgrades a request to a WebSocket, and serves it until either side ends it.
+func (s *server) serveWatch(w http.ResponseWriter, r *http.Request, _ *struct{}) error {
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		return api.Errorf(api.CodeInvalidRequest, "this route is a WebSocket").WithHint("Connect with a WebSocket client.")
 	}
 	conn, err := websocket.Accept(w, r, nil)
 	if err != nil {
-		return nil // it has answered
+		// Accept has already sent the client an error.
+		return nil
 	}
 	conn.SetReadLimit(maxMessage)
-	open, closed := context.WithCancel(context.WithoutCancel(r.Context()))
-	ctx, end := context.WithCancel(r.Context())
-	c := &socket{server: s, conn: conn, open: open, turn: make(chan struct{}, 1), byID: map[string]*subscription{}}
-	stopBeating := beat(ctx, func() error { return c.send(api.Notice{}) })
-	c.followers.Go(func() {
+	ioCtx, cancelIO := context.WithCancel(context.WithoutCancel(r.Context()))
+	socket := &watchSocket{
+		server:        s,
+		conn:          conn,
+		ioCtx:         ioCtx,
+		turn:          make(chan struct{}, 1),
+		subscriptions: map[string]*subscription{},
+	}
+
+	ctx, cancel := context.WithCancel(r.Context())
+	stopHeartbeats := sendHeartbeats(ctx, func() error { return socket.send(api.Notice{}) })
+	socket.goroutines.Go(func() {
 		<-ctx.Done()
-		defer closed()
-		defer time.AfterFunc(time.Second, closed).Stop()
+		defer cancelIO()
+		// If the request itself was ended, as by the revocation of its key, tell the client why.
 		if r.Context().Err() != nil {
-			c.fail(r.Context(), "", nil)
+			giveUp := time.AfterFunc(lastReplyTime, cancelIO)
+			defer giveUp.Stop()
+			socket.sendError(r.Context(), "", nil)
 		}
 	})
-	c.listen(ctx)
-	end()
-	stopBeating()
-	c.followers.Wait()
+	socket.listen(ctx)
+	cancel()
+	stopHeartbeats()
+	socket.goroutines.Wait()
 	_ = conn.CloseNow()
 	return nil
 }
 
-func (c *socket) send(n api.Notice) error { return wsjson.Write(c.open, c.conn, n) }
+func (c *watchSocket) send(notice api.Notice) error { return wsjson.Write(c.ioCtx, c.conn, notice) }
 
-func (c *socket) fail(ctx context.Context, id string, err error) {
-	_ = c.send(api.Notice{Subscription: id, Error: &c.refuse(ctx, "watch", err).wireError}) // the next read fails too
+// sendError reports the end of a subscription, or of the whole socket if id is empty.
+// If ctx has ended, its cause is sent in place of err.
+func (c *watchSocket) sendError(ctx context.Context, id string, err error) {
+	_ = c.send(api.Notice{Subscription: id, Error: &c.server.failureOf(ctx, "watch", err).wireError})
 }
 
-// listen carries out the client's requests, until it leaves or makes a bad one.
-func (c *socket) listen(ctx context.Context) {
+// listen carries out the client's requests until it leaves or sends a malformed one.
+func (c *watchSocket) listen(ctx context.Context) {
 	for {
-		_, text, err := c.conn.Read(c.open)
+		_, message, err := c.conn.Read(c.ioCtx)
 		if err != nil {
 			return
 		}
-		var req api.WatchRequest
-		decoder := json.NewDecoder(bytes.NewReader(text))
-		decoder.DisallowUnknownFields()
-		switch err := decoder.Decode(&req); {
-		case err == nil && req.Subscribe != nil && req.Subscribe.Branch != "" && req.Unsubscribe == "":
-			req.Subscribe.ID = cmp.Or(req.Subscribe.ID, req.Subscribe.Branch)
-			c.drop(req.Subscribe.ID)
-			c.subscribe(ctx, *req.Subscribe)
-		case err == nil && req.Subscribe == nil && req.Unsubscribe != "":
-			if c.drop(req.Unsubscribe) {
-				_ = c.send(api.Notice{Subscription: req.Unsubscribe, End: true}) // as above
-			}
-		default:
-			c.fail(ctx, "", api.Errorf(api.CodeInvalidRequest, "%.200q is not a request", text).WithHint(`Send {"subscribe": {"branch": ID}} or {"unsubscribe": ID}.`))
+		req, err := parseWatchRequest(message)
+		if err != nil {
+			c.sendError(ctx, "", err)
 			return
+		}
+		if req.Subscribe != nil {
+			c.subscribe(ctx, *req.Subscribe)
+			continue
+		}
+		if existed := c.unsubscribe(req.Unsubscribe); existed {
+			_ = c.send(api.Notice{Subscription: req.Unsubscribe, End: true})
 		}
 	}
 }
 
-// drop ends a subscription, and reports whether there was one.
-func (c *socket) drop(id string) bool {
-	c.mu.Lock()
-	sub := c.byID[id]
-	c.mu.Unlock()
-	if sub != nil {
-		sub.cancel()
-		<-sub.done
+// parseWatchRequest returns a request in which exactly one field is set.
+func parseWatchRequest(message []byte) (api.WatchRequest, error) {
+	var req api.WatchRequest
+	decoder := json.NewDecoder(bytes.NewReader(message))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&req)
+	subscribes := req.Subscribe != nil && req.Subscribe.Branch != "" && req.Unsubscribe == ""
+	unsubscribes := req.Subscribe == nil && req.Unsubscribe != ""
+	if err == nil && (subscribes || unsubscribes) {
+		return req, nil
 	}
-	return sub != nil
+	return req, api.Errorf(api.CodeInvalidRequest, "%.200q is not a request", message).
+		WithHint(`Send {"subscribe": {"branch": ID}} or {"unsubscribe": ID}.`)
 }
 
-func (c *socket) subscribe(ctx context.Context, from api.Subscription) {
-	w, err := org(ctx).Watch(ctx, from)
+// unsubscribe ends a subscription and waits for its goroutine. It reports whether there was one.
+func (c *watchSocket) unsubscribe(id string) bool {
+	c.mu.Lock()
+	sub := c.subscriptions[id]
+	c.mu.Unlock()
+	if sub == nil {
+		return false
+	}
+	sub.cancel()
+	<-sub.done
+	return true
+}
+
+// subscribe starts a subscription, in place of any that has the same id.
+func (c *watchSocket) subscribe(ctx context.Context, req api.Subscription) {
+	req.ID = cmp.Or(req.ID, req.Branch)
+	c.unsubscribe(req.ID)
+	watch, err := org(ctx).Watch(ctx, req)
 	if err != nil {
-		c.fail(ctx, from.ID, err)
+		c.sendError(ctx, req.ID, err)
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	sub := &subscription{cancel, make(chan struct{})}
+	sub := &subscription{cancel: cancel, done: make(chan struct{})}
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.byID[from.ID] = sub
-	c.followers.Go(func() {
+	c.subscriptions[req.ID] = sub
+	c.mu.Unlock()
+
+	c.goroutines.Go(func() {
 		defer close(sub.done)
 		defer cancel()
-		defer w.Close()
-		c.follow(ctx, from.ID, w)
+		defer watch.Close()
+		c.follow(ctx, req.ID, watch)
 		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.byID, from.ID)
+		delete(c.subscriptions, req.ID)
+		c.mu.Unlock()
 	})
 }
 
-func (c *socket) follow(ctx context.Context, id string, w engine.Watch) {
-	for over := false; !over && ctx.Err() == nil; {
+// follow sends a subscription's notices until it is over or ctx ends.
+func (c *watchSocket) follow(ctx context.Context, id string, watch engine.Watch) {
+	for ctx.Err() == nil {
 		select {
 		case c.turn <- struct{}{}:
 		case <-ctx.Done():
 			return
 		}
-		notices, err := w.Next(ctx)
-		if over = err != nil; over && ctx.Err() == nil {
-			c.fail(ctx, id, err)
+		sent, over := c.sendNextBatch(ctx, id, watch)
+		<-c.turn
+		if over {
+			return
 		}
-		for i := 0; i < len(notices) && !over; i++ {
-			notices[i].Subscription, notices[i].Branch = id, w.Branch()
-			over = c.send(notices[i]) != nil || notices[i].End
-		}
-		if <-c.turn; len(notices) == 0 && !over {
-			w.Wait(ctx)
+		if sent == 0 {
+			watch.Wait(ctx)
 		}
 	}
+}
+
+// sendNextBatch sends the notices that are ready. It returns their number, and whether the
+// subscription is over. The caller must hold the turn.
+func (c *watchSocket) sendNextBatch(ctx context.Context, id string, watch engine.Watch) (sent int, over bool) {
+	notices, err := watch.Next(ctx)
+	if err != nil {
+		if ctx.Err() == nil {
+			c.sendError(ctx, id, err)
+		}
+		return 0, true
+	}
+	for _, notice := range notices {
+		notice.Subscription = id
+		notice.Branch = watch.Branch()
+		if err := c.send(notice); err != nil {
+			return sent, true
+		}
+		sent++
+		if notice.End {
+			return sent, true
+		}
+	}
+	return sent, false
 }
