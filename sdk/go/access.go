@@ -15,7 +15,7 @@ type Conn interface {
 }
 
 // Dial wakes a branch and connects to a TCP port in it, which may be on its
-// loopback. The connection lasts through commits, and ends at a sleep.
+// loopback. The connection lasts through commits, and ends when the branch sleeps.
 func (c *Client) Dial(ctx context.Context, branch Ref, port int) (Conn, error) {
 	return c.upgrade(ctx, route("branches", branch, "ports", port, "connect"))
 }
@@ -33,32 +33,33 @@ func (c *Client) upgrade(ctx context.Context, path string) (Conn, error) {
 	conn, ok := body.(Conn)
 	if !ok {
 		_ = body.Close()
-		return nil, api.Errorf(api.CodeUnavailable, "%s did not switch protocols", c.base).WithHint("Have the proxy in between pass the Upgrade header on.")
+		return nil, api.Errorf(api.CodeUnavailable, "%s did not switch protocols", c.base).
+			WithHint("Have the proxy in between pass the Upgrade header on.")
 	}
 	return conn, nil
 }
 
 // Publish has the daemon's host listen for a guest's port. A connection wakes the branch.
 func (c *Client) Publish(ctx context.Context, branch Ref, port int, req api.PublishRequest) (api.Port, error) {
-	return call[api.Port](ctx, c, request{method: http.MethodPut, path: route("branches", branch, "ports", port), body: req})
+	return call[api.Port](ctx, c, put(route("branches", branch, "ports", port), req))
 }
 
 // Unpublish closes a published port.
 func (c *Client) Unpublish(ctx context.Context, branch Ref, port int) error {
-	return c.remove(ctx, "branches", branch, "ports", port)
+	return c.do(ctx, del(route("branches", branch, "ports", port)))
 }
 
-// ListSSHKeys lists the org's SSH keys, with the server's own.
+// ListSSHKeys lists the org's SSH keys, and the SSH server's host key.
 func (c *Client) ListSSHKeys(ctx context.Context) (api.SSHKeys, error) {
-	return call[api.SSHKeys](ctx, c, request{method: http.MethodGet, path: route("ssh-keys")})
+	return call[api.SSHKeys](ctx, c, get(route("ssh-keys")))
 }
 
 // AddSSHKey lets a public key open the org's branches.
 func (c *Client) AddSSHKey(ctx context.Context, req api.SSHKeyRequest) (api.SSHKey, error) {
-	return call[api.SSHKey](ctx, c, request{method: http.MethodPost, path: route("ssh-keys"), body: req})
+	return call[api.SSHKey](ctx, c, post(route("ssh-keys"), req))
 }
 
-// RemoveSSHKey keeps a key from new connections.
+// RemoveSSHKey removes a public key, which then opens no new connection.
 func (c *Client) RemoveSSHKey(ctx context.Context, key Ref) error {
-	return c.remove(ctx, "ssh-keys", key)
+	return c.do(ctx, del(route("ssh-keys", key)))
 }

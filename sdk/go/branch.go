@@ -2,8 +2,6 @@ package ramet
 
 import (
 	"context"
-	"net/http"
-	"net/url"
 
 	"github.com/ramet-vm/ramet/api"
 )
@@ -11,55 +9,61 @@ import (
 // Spawn makes a running branch in a new sandbox. The first spawn of an image
 // or a shape builds and boots it, and Status reports the progress.
 func (c *Client) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, error) {
-	if err := checkText(req.Env, req.Labels); err != nil {
+	if err := checkMaps(req.Env, req.Labels); err != nil {
 		return api.Branch{}, err
 	}
-	return call[api.Branch](ctx, c, request{method: http.MethodPost, path: route("branches"), body: req})
+	return call[api.Branch](ctx, c, post(route("branches"), req))
 }
 
 // Fork makes a running branch in a new sandbox, at a commit's state.
 func (c *Client) Fork(ctx context.Context, ref Ref, opts api.ForkOptions) (api.Branch, error) {
 	forks, err := c.ForkMany(ctx, ref, 1, opts)
-	return append(forks, api.Branch{})[0], err
+	if len(forks) == 0 {
+		return api.Branch{}, err
+	}
+	return forks[0], err
 }
 
-// ForkMany makes count forks, all or none.
+// ForkMany makes count forks. If any of them fails, it makes none.
 func (c *Client) ForkMany(ctx context.Context, ref Ref, count int, opts api.ForkOptions) ([]api.Branch, error) {
-	if err := checkText(opts.Env, opts.Labels); err != nil {
+	if err := checkMaps(opts.Env, opts.Labels); err != nil {
 		return nil, err
 	}
 	if count < 1 {
 		return nil, api.Errorf(api.CodeInvalidRequest, "cannot make %d forks", count).WithHint("Ask for 1 or more.")
 	}
-	return items[api.Branch](ctx, c, request{method: http.MethodPost, path: route("forks"), body: api.ForkRequest{Ref: idOf(ref), Count: count, ForkOptions: opts}})
+	body := api.ForkRequest{Ref: idOf(ref), Count: count, ForkOptions: opts}
+	return items[api.Branch](ctx, c, post(route("forks"), body))
 }
 
 // Restore makes a running branch at a commit's state, in the same sandbox.
 func (c *Client) Restore(ctx context.Context, ref Ref, opts api.RestoreOptions) (api.Branch, error) {
-	if err := checkText(opts.Env, opts.Labels); err != nil {
+	if err := checkMaps(opts.Env, opts.Labels); err != nil {
 		return api.Branch{}, err
 	}
-	return call[api.Branch](ctx, c, request{method: http.MethodPost, path: route("restores"), body: api.RestoreRequest{Ref: idOf(ref), RestoreOptions: opts}})
+	body := api.RestoreRequest{Ref: idOf(ref), RestoreOptions: opts}
+	return call[api.Branch](ctx, c, post(route("restores"), body))
 }
 
 // Filter selects branches. The zero Filter selects all but the released.
 type Filter struct {
-	State  api.State
-	Labels map[string]string // a branch must have all of these
+	State api.State
+	// Labels selects the branches that have all of them.
+	Labels map[string]string
 }
 
 // ListBranches lists branches, oldest first.
-func (c *Client) ListBranches(ctx context.Context, f Filter) ([]api.Branch, error) {
-	query := labelQuery(f.Labels)
-	if f.State != "" {
-		query.Set("state", string(f.State))
+func (c *Client) ListBranches(ctx context.Context, filter Filter) ([]api.Branch, error) {
+	r := get(route("branches")).withLabels(filter.Labels)
+	if filter.State != "" {
+		r = r.with("state", filter.State)
 	}
-	return items[api.Branch](ctx, c, request{method: http.MethodGet, path: route("branches"), query: query})
+	return items[api.Branch](ctx, c, r)
 }
 
-// GetBranch describes a branch, given its id or name. It may be a released one.
+// GetBranch describes a branch, given its id or name. The branch may have been released.
 func (c *Client) GetBranch(ctx context.Context, branch Ref) (api.Branch, error) {
-	return call[api.Branch](ctx, c, request{method: http.MethodGet, path: route("branches", branch)})
+	return call[api.Branch](ctx, c, get(route("branches", branch)))
 }
 
 // Suspend pauses a branch's vCPUs and keeps its VM resident.
@@ -78,33 +82,25 @@ func (c *Client) Hibernate(ctx context.Context, branch Ref) (api.Branch, error) 
 }
 
 func (c *Client) transition(ctx context.Context, branch Ref, verb string) (api.Branch, error) {
-	return call[api.Branch](ctx, c, request{method: http.MethodPost, path: route("branches", branch, verb)})
+	return call[api.Branch](ctx, c, post(route("branches", branch, verb), nil))
 }
 
 // Release destroys a branch. Forks and tags keep the commits that they reach.
 func (c *Client) Release(ctx context.Context, branch Ref) (api.Branch, error) {
-	return call[api.Branch](ctx, c, request{method: http.MethodDelete, path: route("branches", branch)})
-}
-
-func labelQuery(labels map[string]string) url.Values {
-	query := url.Values{}
-	for k, v := range labels {
-		query.Add("label", k+"="+v)
-	}
-	return query
+	return call[api.Branch](ctx, c, del(route("branches", branch)))
 }
 
 // Update changes a branch's policies, and does not wake it.
-func (c *Client) Update(ctx context.Context, branch Ref, p api.Policies) (api.Branch, error) {
-	return call[api.Branch](ctx, c, request{method: http.MethodPatch, path: route("branches", branch), body: p})
+func (c *Client) Update(ctx context.Context, branch Ref, policies api.Policies) (api.Branch, error) {
+	return call[api.Branch](ctx, c, patch(route("branches", branch), policies))
 }
 
 // Resize grows a machine while its programs run, and commits it.
 func (c *Client) Resize(ctx context.Context, branch Ref, req api.ResizeRequest) (api.Branch, error) {
-	return call[api.Branch](ctx, c, request{method: http.MethodPost, path: route("branches", branch, "resize"), body: req})
+	return call[api.Branch](ctx, c, post(route("branches", branch, "resize"), req))
 }
 
-// ListRefusals lists what the egress rules lately kept a branch's VM from.
+// ListRefusals lists a branch's recent connections and lookups that the egress rules refused.
 func (c *Client) ListRefusals(ctx context.Context, branch Ref) ([]api.Refusal, error) {
-	return items[api.Refusal](ctx, c, request{method: http.MethodGet, path: route("branches", branch, "refusals")})
+	return items[api.Refusal](ctx, c, get(route("branches", branch, "refusals")))
 }

@@ -9,11 +9,13 @@
 //
 // A command's non-zero exit is a result. Errors that the daemon reports are of
 // type *api.Error. A call whose reply is lost is repeated, and takes effect once.
+//
+// To read the code, start with Spawn in branch.go. Each method describes a request (request.go)
+// and hands it to call (call.go), which sends it (send.go) as often as retry (retry.go) allows.
 package ramet
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"net/http"
@@ -26,51 +28,62 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// Config says where the daemon is. An empty field is read from the environment.
+// Config says where the daemon is. A string that is empty is read from the environment variable
+// that its comment names.
 type Config struct {
-	URL    string // RAMET_URL; without one, the client uses the private daemon
-	APIKey string // RAMET_API_KEY, for URL
-	CAFile string // RAMET_CA_FILE: the PEM certificates to trust, in place of the system's
-	Home   string // RAMET_HOME: the private daemon's state folder
-	Binary string // RAMET_BIN, or ramet on PATH: what starts the private daemon
-	Org    string // RAMET_ORG: the org to act in, without a key
+	// URL (RAMET_URL) is the daemon's address. Without a URL, the client uses the private daemon.
+	URL string
+	// APIKey (RAMET_API_KEY) is sent only to a URL.
+	APIKey string
+	// CAFile (RAMET_CA_FILE) holds the PEM certificates to trust, in place of the system's.
+	CAFile string
+	// Home (RAMET_HOME) is the private daemon's state folder. Giving it here overrides RAMET_URL.
+	Home string
+	// Binary (RAMET_BIN) is the program that starts the private daemon. The default is ramet on PATH.
+	Binary string
+	// Org (RAMET_ORG) is the org to act in, for a client that has no key.
+	Org string
 
-	// Silence is how long the daemon may send nothing before its connection counts
-	// as lost, and Patience how long one that is lost is tried again. Both are 30
-	// seconds by default. A stream has a heartbeat every 5.
-	Silence, Patience time.Duration
+	// Silence is how long the daemon may send nothing before its connection counts as lost.
+	// Zero means 30 seconds. A stream has a heartbeat every 5 seconds.
+	Silence time.Duration
+	// Patience is how long a call is tried again while it makes no progress. Zero means 30 seconds.
+	Patience time.Duration
 }
 
 // Client talks to one daemon. It is safe for concurrent use.
 type Client struct {
-	base              string
-	header            http.Header // of every request
-	http              *http.Client
-	private           *privateDaemon // nil with a URL
-	silence, patience time.Duration
-	reached           atomic.Bool // the daemon has answered once
+	// base is the URL that paths are appended to.
+	base string
+	// header has what every request carries.
+	header http.Header
+	http   *http.Client
+	// private is nil for a client with a URL.
+	private  *privateDaemon
+	silence  time.Duration
+	patience time.Duration
+	// reached is set once the daemon has answered anything.
+	reached atomic.Bool
 }
 
-// New returns a client that finds the daemon as the command line does: at
-// RAMET_URL if that is set, or else a private one, started on first use.
+// New returns a client that finds the daemon as the command line does. It uses RAMET_URL if
+// that is set, and otherwise the private daemon, which it starts on first use.
 func New() (*Client, error) { return NewWithConfig(Config{}) }
-
-func setting(given, variable string) string {
-	return strings.TrimSpace(cmp.Or(given, os.Getenv(variable)))
-}
 
 // NewWithConfig is New with settings that override the environment.
 func NewWithConfig(cfg Config) (*Client, error) {
-	const wait = 6 * api.Heartbeat
+	const defaultWait = 6 * api.Heartbeat
 	transport := &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}
 	c := &Client{
-		http: &http.Client{Transport: transport, CheckRedirect: keepMethod}, header: http.Header{},
-		silence: cmp.Or(cfg.Silence, wait), patience: cmp.Or(cfg.Patience, wait),
+		header:   http.Header{},
+		http:     &http.Client{Transport: transport, CheckRedirect: keepMethod},
+		silence:  cmp.Or(cfg.Silence, defaultWait),
+		patience: cmp.Or(cfg.Patience, defaultWait),
 	}
 	if org := setting(cfg.Org, "RAMET_ORG"); org != "" {
 		c.header.Set(api.OrgHeader, org)
 	}
-	if cfg.URL != "" || cfg.Home == "" && setting("", "RAMET_URL") != "" {
+	if cfg.URL != "" || (cfg.Home == "" && setting("", "RAMET_URL") != "") {
 		return c, c.useURL(cfg, transport)
 	}
 	home, err := Home(cfg.Home)
@@ -83,27 +96,46 @@ func NewWithConfig(cfg Config) (*Client, error) {
 	return c, nil
 }
 
+// setting returns the given value or else the environment variable's, without space at its ends.
+func setting(given, variable string) string {
+	return strings.TrimSpace(cmp.Or(given, os.Getenv(variable)))
+}
+
+// useURL sets the client and its transport up for a daemon at a URL.
 func (c *Client) useURL(cfg Config, transport *http.Transport) error {
-	c.base, transport.Proxy = strings.TrimRight(setting(cfg.URL, "RAMET_URL"), "/"), http.ProxyFromEnvironment
-	if u, err := url.Parse(c.base); err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Host == "" {
-		return api.Errorf(api.CodeInvalidRequest, "%q is not an http or https URL", c.base).WithHint("Correct RAMET_URL, or unset it to use the private daemon.")
+	c.base = strings.TrimRight(setting(cfg.URL, "RAMET_URL"), "/")
+	parsed, err := url.Parse(c.base)
+	if err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") || parsed.Host == "" {
+		return api.Errorf(api.CodeInvalidRequest, "%q is not an http or https URL", c.base).
+			WithHint("Correct RAMET_URL, or unset it to use the private daemon.")
 	}
-	if key := setting(cfg.APIKey, "RAMET_API_KEY"); !fitsHeader(key) {
-		return api.Errorf(api.CodeInvalidRequest, "the API key has a control character").WithHint("Set RAMET_API_KEY to the key alone.")
-	} else if key != "" {
+	transport.Proxy = http.ProxyFromEnvironment
+
+	key := setting(cfg.APIKey, "RAMET_API_KEY")
+	if !fitsHeader(key) {
+		return api.Errorf(api.CodeInvalidRequest, "the API key has a control character").
+			WithHint("Set RAMET_API_KEY to the key alone.")
+	}
+	if key != "" {
 		c.header.Set("Authorization", "Bearer "+key)
 	}
-	if file := setting(cfg.CAFile, "RAMET_CA_FILE"); file != "" {
-		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-		if pem, err := os.ReadFile(file); err != nil || !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
-			return api.Errorf(api.CodeInvalidRequest, "cannot read a certificate from %s", file).WithHint("Set RAMET_CA_FILE to a PEM file, or unset it.")
-		}
+
+	caFile := setting(cfg.CAFile, "RAMET_CA_FILE")
+	if caFile == "" {
+		return nil
 	}
+	trusted := x509.NewCertPool()
+	pem, err := os.ReadFile(caFile)
+	if err != nil || !trusted.AppendCertsFromPEM(pem) {
+		return api.Errorf(api.CodeInvalidRequest, "cannot read a certificate from %s", caFile).
+			WithHint("Set RAMET_CA_FILE to a PEM file, or unset it.")
+	}
+	transport.TLSClientConfig = &tls.Config{RootCAs: trusted}
 	return nil
 }
 
-// keepMethod follows no redirect that turns a call into a GET, whose success
-// would pass for the call's.
+// keepMethod refuses a redirect that would turn a change into a GET, because the GET's success
+// would pass for the change's.
 func keepMethod(req *http.Request, via []*http.Request) error {
 	const maxRedirects = 10
 	if req.Method != via[0].Method || len(via) >= maxRedirects {
@@ -114,11 +146,3 @@ func keepMethod(req *http.Request, via []*http.Request) error {
 
 // Close drops idle connections. It leaves the daemon and its branches alone.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
-
-type idempotencyKey struct{}
-
-// WithKey gives the one change that is made with the context an idempotency key,
-// so that a program which starts again can repeat it. Otherwise each has a random one.
-func WithKey(ctx context.Context, key string) context.Context {
-	return context.WithValue(ctx, idempotencyKey{}, key)
-}

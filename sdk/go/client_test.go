@@ -23,10 +23,10 @@ type script struct {
 	handlers []http.HandlerFunc
 
 	mu       sync.Mutex
-	requests []seen
+	requests []seenRequest
 }
 
-type seen struct {
+type seenRequest struct {
 	line, body string
 	header     http.Header
 }
@@ -35,13 +35,13 @@ func (s *script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	s.mu.Lock()
 	handler := s.handlers[min(len(s.requests), len(s.handlers)-1)]
-	s.requests = append(s.requests, seen{r.Method + " " + r.RequestURI, string(body), r.Header})
+	s.requests = append(s.requests, seenRequest{r.Method + " " + r.RequestURI, string(body), r.Header})
 	s.mu.Unlock()
 	handler(w, r)
 }
 
 // want checks the request lines so far, and returns the requests.
-func (s *script) want(t *testing.T, lines ...string) []seen {
+func (s *script) want(t *testing.T, lines ...string) []seenRequest {
 	t.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -89,7 +89,7 @@ func reply(status int, values ...any) http.HandlerFunc {
 
 func ok(values ...any) http.HandlerFunc { return reply(http.StatusOK, values...) }
 
-// wantCode takes "" for no error.
+// wantCode checks an error's code. The code "" asks for no error.
 func wantCode(t *testing.T, err error, code api.Code) {
 	t.Helper()
 	if api.CodeOf(err) != code || (code == "" && err != nil) {
@@ -97,18 +97,26 @@ func wantCode(t *testing.T, err error, code api.Code) {
 	}
 }
 
-func second[T any](_ T, err error) error { return err }
+// errorOf returns the error of a call that has two results.
+func errorOf[T any](_ T, err error) error { return err }
 
 var testExec = api.Exec{ID: "e", Branch: "b"}
 
 func TestACallTakesAnObjectOrItsID(t *testing.T) {
 	c, s := serve(t, ok("{}"))
-	refs := []Ref{"x", api.Branch{ID: "x"}, &api.Commit{ID: "x"}, api.Tag{Name: "x", Commit: "y"}, Result{Exec: api.Exec{ID: "y", CommitID: "x"}}}
-	for _, ref := range refs {
-		wantCode(t, second(c.Resolve(t.Context(), ref)), "")
+	refs := []Ref{
+		"x",
+		api.Branch{ID: "x"},
+		&api.Commit{ID: "x"},
+		api.Host{ID: "x"},
+		api.Tag{Name: "x", Commit: "y"},
+		Result{Exec: api.Exec{ID: "y", CommitID: "x"}},
 	}
-	for _, ref := range []Ref{nil, (*api.Branch)(nil), 1.5} {
-		wantCode(t, second(c.Resolve(t.Context(), ref)), api.CodeInvalidRequest)
+	for _, ref := range refs {
+		wantCode(t, errorOf(c.Resolve(t.Context(), ref)), "")
+	}
+	for _, ref := range []Ref{nil, (*api.Branch)(nil), 1.5, api.Shape{}} {
+		wantCode(t, errorOf(c.Resolve(t.Context(), ref)), api.CodeInvalidRequest)
 	}
 	for _, r := range s.want(t, slices.Repeat([]string{"GET /v1/refs/x"}, len(refs))...) {
 		if got := r.header.Get("Authorization"); got != "Bearer secret" {
@@ -140,17 +148,19 @@ func TestAPictureThatIsCutIsReadAgain(t *testing.T) {
 
 func TestBadInputIsRefusedBeforeItIsSent(t *testing.T) {
 	c, s := serve(t, drop)
-	ctx, bad := t.Context(), map[string]string{"k": "\xff"}
+	ctx := t.Context()
+	bad := map[string]string{"k": "\xff"}
 	for _, err := range []error{
-		second(c.GetBranch(ctx, "")), // which would list them all
-		second(c.Suspend(ctx, "")),
-		second(c.Exec(ctx, "b", api.ExecRequest{Argv: []string{"\xff"}})),
-		second(c.Exec(ctx, "b", api.ExecRequest{Env: bad})),
-		second(c.Exec(WithKey(ctx, "a\nb"), "b", api.ExecRequest{})),
-		second(c.Exec(WithKey(ctx, "padded "), "b", api.ExecRequest{})),
-		second(c.Spawn(ctx, api.SpawnRequest{BranchOptions: api.BranchOptions{Labels: bad}})),
-		second(c.Act(ctx, "b", api.DesktopRequest{DesktopAction: api.DesktopAction{Action: api.DesktopType, Text: "\xff"}})),
-		second(NewWithConfig(Config{URL: "no-scheme:80"})),
+		// Sent as it is, this call would list every branch.
+		errorOf(c.GetBranch(ctx, "")),
+		errorOf(c.Suspend(ctx, "")),
+		errorOf(c.Exec(ctx, "b", api.ExecRequest{Argv: []string{"\xff"}})),
+		errorOf(c.Exec(ctx, "b", api.ExecRequest{Env: bad})),
+		errorOf(c.Exec(WithKey(ctx, "a\nb"), "b", api.ExecRequest{})),
+		errorOf(c.Exec(WithKey(ctx, "padded "), "b", api.ExecRequest{})),
+		errorOf(c.Spawn(ctx, api.SpawnRequest{BranchOptions: api.BranchOptions{Labels: bad}})),
+		errorOf(c.Act(ctx, "b", api.DesktopRequest{DesktopAction: api.DesktopAction{Action: api.DesktopType, Text: "\xff"}})),
+		errorOf(NewWithConfig(Config{URL: "no-scheme:80"})),
 	} {
 		wantCode(t, err, api.CodeInvalidRequest)
 	}
@@ -159,7 +169,13 @@ func TestBadInputIsRefusedBeforeItIsSent(t *testing.T) {
 
 func TestLostRepliesAreRetriedWithTheSameKey(t *testing.T) {
 	const line = "POST /v1/branches/b/execs"
-	c, s := serve(t, drop, ok(`{"id":`, drop), reply(http.StatusBadGateway, "<html>"), reply(http.StatusConflict, `{"co`, drop), ok(testExec))
+	c, s := serve(t,
+		drop,
+		ok(`{"id":`, drop),
+		reply(http.StatusBadGateway, "<html>"),
+		reply(http.StatusConflict, `{"co`, drop),
+		ok(testExec),
+	)
 	for _, key := range []string{"", "", "mine"} {
 		if got, err := c.Exec(WithKey(t.Context(), key), "b", api.ExecRequest{Command: "make"}); err != nil || got.ID != "e" {
 			t.Fatalf("Start = %+v, %v", got, err)
@@ -167,7 +183,8 @@ func TestLostRepliesAreRetriedWithTheSameKey(t *testing.T) {
 	}
 	var keys []string
 	for _, r := range s.want(t, slices.Repeat([]string{line}, 7)...) {
-		if keys = append(keys, r.header.Get("Idempotency-Key")); r.body != `{"command":"make"}` {
+		keys = append(keys, r.header.Get("Idempotency-Key"))
+		if r.body != `{"command":"make"}` {
 			t.Errorf("the body is %q", r.body)
 		}
 	}
@@ -179,8 +196,8 @@ func TestLostRepliesAreRetriedWithTheSameKey(t *testing.T) {
 func TestAnUploadIsRepeatedOnlyIfItCanBeReadAgain(t *testing.T) {
 	const line = "PUT /v1/branches/b/files/content?path=f"
 	c, s := serve(t, drop, drop, ok("{}"))
-	wantCode(t, second(c.WriteFile(t.Context(), "b", "f", io.MultiReader(strings.NewReader("once")), KeepMode)), api.CodeUnavailable)
-	wantCode(t, second(c.WriteFile(t.Context(), "b", "f", strings.NewReader("twice"), KeepMode)), "")
+	wantCode(t, errorOf(c.WriteFile(t.Context(), "b", "f", io.MultiReader(strings.NewReader("once")), KeepMode)), api.CodeUnavailable)
+	wantCode(t, errorOf(c.WriteFile(t.Context(), "b", "f", strings.NewReader("twice"), KeepMode)), "")
 	if got := s.want(t, line, line, line)[2].body; got != "twice" {
 		t.Errorf("the repeat carries %q", got)
 	}
@@ -189,27 +206,27 @@ func TestAnUploadIsRepeatedOnlyIfItCanBeReadAgain(t *testing.T) {
 func TestASlowCallIsRepeatedWhileTheDaemonAnswers(t *testing.T) {
 	c, s := serve(t, hang, ok("ok"), ok(api.Branch{ID: "b"}))
 	c.silence = time.Second
-	wantCode(t, second(c.Spawn(t.Context(), api.SpawnRequest{})), "")
+	wantCode(t, errorOf(c.Spawn(t.Context(), api.SpawnRequest{})), "")
 	s.want(t, "POST /v1/branches", "GET /healthz", "POST /v1/branches")
 
 	c, _ = serve(t, hang)
 	c.silence = 20 * time.Millisecond
-	wantCode(t, second(c.Spawn(t.Context(), api.SpawnRequest{})), api.CodeUnavailable)
-	wantCode(t, second(c.ReadFile(t.Context(), "b", "f")), api.CodeUnavailable)
+	wantCode(t, errorOf(c.Spawn(t.Context(), api.SpawnRequest{})), api.CodeUnavailable)
+	wantCode(t, errorOf(c.ReadFile(t.Context(), "b", "f")), api.CodeUnavailable)
 }
 
 func TestARateLimitIsWaitedOut(t *testing.T) {
 	limited := reply(http.StatusTooManyRequests, api.Error{Code: api.CodeRateLimited})
 	c, _ := serve(t, limited, ok("{}"), limited)
-	wantCode(t, second(c.GC(t.Context())), "")
+	wantCode(t, errorOf(c.GC(t.Context())), "")
 	c.patience = 0
-	wantCode(t, second(c.GC(t.Context())), api.CodeRateLimited)
+	wantCode(t, errorOf(c.GC(t.Context())), api.CodeRateLimited)
 }
 
 func TestRefusalsAreReturnedAsTheyAre(t *testing.T) {
 	want := api.Error{Code: api.CodeDiskFull, Message: "full", Hint: "Free some."}
 	c, s := serve(t, reply(http.StatusInsufficientStorage, want))
-	if got, _ := errors.AsType[*api.Error](second(c.Status(t.Context()))); got == nil || *got != want {
+	if got, _ := errors.AsType[*api.Error](errorOf(c.Status(t.Context()))); got == nil || *got != want {
 		t.Errorf("got %+v", got)
 	}
 	s.want(t, "GET /v1/status")
@@ -218,7 +235,7 @@ func TestRefusalsAreReturnedAsTheyAre(t *testing.T) {
 func TestAnotherKindOfServerIsReportedAtOnce(t *testing.T) {
 	for _, status := range []int{http.StatusOK, http.StatusNotFound} {
 		c, s := serve(t, reply(status, "<html>"), ok("{}"))
-		wantCode(t, second(c.Status(t.Context())), api.CodeUnavailable)
+		wantCode(t, errorOf(c.Status(t.Context())), api.CodeUnavailable)
 		s.want(t, "GET /v1/status")
 	}
 }
@@ -227,8 +244,8 @@ func TestAnotherKindOfServerIsReportedAtOnce(t *testing.T) {
 func TestARedirectNeverChangesTheMethod(t *testing.T) {
 	redirect := func(status int) http.HandlerFunc { return http.RedirectHandler("/moved", status).ServeHTTP }
 	c, s := serve(t, redirect(http.StatusMovedPermanently), redirect(http.StatusPermanentRedirect), ok("{}"))
-	wantCode(t, second(c.Release(t.Context(), "b")), api.CodeUnavailable)
-	wantCode(t, second(c.Release(t.Context(), "b")), "")
+	wantCode(t, errorOf(c.Release(t.Context(), "b")), api.CodeUnavailable)
+	wantCode(t, errorOf(c.Release(t.Context(), "b")), "")
 	s.want(t, "DELETE /v1/branches/b", "DELETE /v1/branches/b", "DELETE /moved")
 }
 
@@ -252,7 +269,7 @@ func TestStdinSendsEachChunkWithItsOffset(t *testing.T) {
 		t.Fatalf("Write = %d, %v", n, err)
 	}
 	wantCode(t, in.Close(), "")
-	wantCode(t, second(io.WriteString(in, "d")), api.CodeExecEnded)
+	wantCode(t, errorOf(io.WriteString(in, "d")), api.CodeExecEnded)
 	post := func(offset int) string { return fmt.Sprint("POST", path, "?offset=", offset) }
 	requests := s.want(t, post(0), post(api.MaxStdinChunk), post(api.MaxStdinChunk), "DELETE"+path, post(api.MaxStdinChunk+2))
 	if requests[2].body != "bc" {

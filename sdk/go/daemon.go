@@ -10,7 +10,7 @@ import (
 
 // Status describes the daemon.
 func (c *Client) Status(ctx context.Context) (api.Status, error) {
-	return call[api.Status](ctx, c, request{method: http.MethodGet, path: route("status")})
+	return call[api.Status](ctx, c, get(route("status")))
 }
 
 // Stop hibernates every branch and ends the daemon, and reports whether a daemon was running.

@@ -55,13 +55,17 @@ func TestAGuestCannotWriteOutsideADownload(t *testing.T) {
 		if err := errors.Join(os.WriteFile(victim, []byte("mine"), 0o600), os.Chmod(dir, 0o700)); err != nil {
 			t.Fatal(err)
 		}
-		_ = unpack(archiveOf(t, tree(dir)...), filepath.Join(dir, "copy"), false) // some are harmless
+		// Some of the archives are harmless, and unpack without an error.
+		_ = unpack(archiveOf(t, tree(dir)...), filepath.Join(dir, "copy"), false)
 		content, _ := os.ReadFile(victim)
 		_ = filepath.Walk(dir, func(path string, info fs.FileInfo, _ error) error {
 			inside, _ := filepath.Rel(filepath.Join(dir, "copy"), path)
 			outside := !filepath.IsLocal(inside)
-			if outside && (path != dir && path != victim || info.Mode().Perm()&0o077 != 0) || info.Mode()&fs.ModeSetuid != 0 || string(content) != "mine" ||
-				!outside && info.Size() == 4 && info.Mode().IsRegular() {
+			createdOutside := outside && path != dir && path != victim
+			openedUp := outside && info.Mode().Perm()&0o077 != 0
+			setuid := info.Mode()&fs.ModeSetuid != 0
+			linkedToVictim := !outside && info.Mode().IsRegular() && info.Size() == int64(len("mine"))
+			if createdOutside || openedUp || setuid || linkedToVictim || string(content) != "mine" {
 				t.Errorf("%s: %s is %v, and the victim holds %q", name, path, info.Mode(), content)
 			}
 			return nil

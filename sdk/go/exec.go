@@ -4,21 +4,17 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"maps"
-	"net/http"
-	"net/url"
 	"slices"
-	"strconv"
-	"unicode/utf8"
 
 	"github.com/ramet-vm/ramet/api"
 )
 
-// Execution is a command that was started. Its Exec is as it was then.
+// Execution is a command that was started. Its Exec is a snapshot, which is never updated.
 type Execution struct {
 	api.Exec
 	client *Client
-	notice func(text string)
+	// onNotice may be nil.
+	onNotice func(text string)
 }
 
 // Result is a command that ended, with all that it printed.
@@ -33,11 +29,11 @@ func (c *Client) Exec(ctx context.Context, branch Ref, req api.ExecRequest) (Exe
 	if err := checkCommands(req); err != nil {
 		return Execution{}, err
 	}
-	exec, err := call[api.Exec](ctx, c, request{method: http.MethodPost, path: route("branches", branch, "execs"), body: req})
+	exec, err := call[api.Exec](ctx, c, post(route("branches", branch, "execs"), req))
 	return c.Execution(exec), err
 }
 
-// Run is Exec and then Result.
+// Run starts a command and waits for its end. It is Exec, followed by Execution.Result.
 func (c *Client) Run(ctx context.Context, branch Ref, req api.ExecRequest) (Result, error) {
 	e, err := c.Exec(ctx, branch, req)
 	if err != nil {
@@ -48,10 +44,11 @@ func (c *Client) Run(ctx context.Context, branch Ref, req api.ExecRequest) (Resu
 
 // GetExec describes an exec, given its id or a unique prefix.
 func (c *Client) GetExec(ctx context.Context, branch, exec Ref) (api.Exec, error) {
-	if result, ok := exec.(Result); ok { // which elsewhere stands for its commit
+	// In every other call, a Result stands for its commit.
+	if result, ok := exec.(Result); ok {
 		exec = result.ID
 	}
-	return call[api.Exec](ctx, c, request{method: http.MethodGet, path: route("branches", branch, "execs", exec)})
+	return call[api.Exec](ctx, c, get(route("branches", branch, "execs", exec)))
 }
 
 // Attach returns a command that any client started.
@@ -60,22 +57,22 @@ func (c *Client) Attach(ctx context.Context, branch, exec Ref) (Execution, error
 	return c.Execution(found), err
 }
 
-// Execution is Attach for an exec that is at hand.
+// Execution is like Attach for an exec that the caller already has, and makes no request.
 func (c *Client) Execution(exec api.Exec) Execution { return Execution{Exec: exec, client: c} }
 
 // ListExecs lists a branch's execs: those in one state, or all if state is empty.
 func (c *Client) ListExecs(ctx context.Context, branch Ref, state api.ExecState) ([]api.Exec, error) {
-	query := url.Values{}
+	r := get(route("branches", branch, "execs"))
 	if state != "" {
-		query.Set("state", string(state))
+		r = r.with("state", state)
 	}
-	return items[api.Exec](ctx, c, request{method: http.MethodGet, path: route("branches", branch, "execs"), query: query})
+	return items[api.Exec](ctx, c, r)
 }
 
-// OnNotice returns an Execution whose Frames calls notice with a sentence for a person whenever the
-// command comes to stand still, as when its branch is suspended.
+// OnNotice returns a copy of the Execution whose waits call notice whenever the command is held
+// up, as when its branch is suspended. The text is a sentence to show to a person.
 func (e Execution) OnNotice(notice func(text string)) Execution {
-	e.notice = notice
+	e.onNotice = notice
 	return e
 }
 
@@ -88,12 +85,19 @@ func (e Execution) Result(ctx context.Context) (Result, error) {
 	return Result{Exec: exec, Stdout: stdout.Bytes(), Stderr: stderr.Bytes()}, err
 }
 
-// Frames calls each with the frames that the command printed after afterSeq, as
-// they come, and returns its final state. It rides out a restart of the daemon, and fails with
-// api.CodeBranchHibernated if the branch is put to sleep. An exec that was interrupted or failed
-// comes with its error.
+// Frames calls each with the frames that the command printed after afterSeq, as they come, and
+// returns the exec's final state. It goes on through a restart of the daemon, and fails with
+// api.CodeBranchHibernated if the branch is put to sleep. If the exec was interrupted or failed,
+// Frames returns both its state and its error.
 func (e Execution) Frames(ctx context.Context, afterSeq uint64, each func(api.Frame) error) (api.Exec, error) {
-	end, err := e.client.stream(ctx, e.route("stream"), url.Values{}, afterSeq, each, e.notice)
+	reader := streamReader{
+		client:   e.client,
+		request:  get(e.route("stream")),
+		afterSeq: afterSeq,
+		onFrame:  each,
+		onNotice: e.onNotice,
+	}
+	end, err := reader.readToEnd(ctx)
 	if err != nil || end.Exec == nil {
 		return e.Exec, err
 	}
@@ -105,12 +109,12 @@ func (e Execution) Frames(ctx context.Context, afterSeq uint64, each func(api.Fr
 
 // SendSignal sends the command a signal, given its name or number.
 func (e Execution) SendSignal(ctx context.Context, signal string) error {
-	return e.client.do(ctx, request{method: http.MethodPost, path: e.route("signal"), body: api.SignalRequest{Signal: signal}})
+	return e.client.do(ctx, post(e.route("signal"), api.SignalRequest{Signal: signal}))
 }
 
 // ResizeTerminal changes the size of the command's terminal.
 func (e Execution) ResizeTerminal(ctx context.Context, size api.TerminalSize) error {
-	return e.client.do(ctx, request{method: http.MethodPut, path: e.route("terminal"), body: size})
+	return e.client.do(ctx, put(e.route("terminal"), size))
 }
 
 // Input returns a writer for the whole of the command's standard input, which
@@ -118,29 +122,33 @@ func (e Execution) ResizeTerminal(ctx context.Context, size api.TerminalSize) er
 // the same key, are not given to it again. Writes wait for the command to
 // read, and fail with api.CodeExecEnded once it has ended.
 func (e Execution) Input(ctx context.Context) io.WriteCloser {
-	return &stdin{ctx: WithKey(ctx, ""), Execution: e}
+	return &stdinWriter{ctx: WithKey(ctx, ""), execution: e}
 }
 
 // AppendInput is Input for a client that joins later: its bytes follow whatever
 // the command got before.
 func (e Execution) AppendInput(ctx context.Context) io.WriteCloser {
-	return &stdin{ctx: WithKey(ctx, ""), Execution: e, appends: true}
+	return &stdinWriter{ctx: WithKey(ctx, ""), execution: e, appends: true}
 }
 
-type stdin struct {
-	Execution
-	ctx     context.Context
+// stdinWriter writes to a command's standard input. Its context has no idempotency key, because
+// every write is a change of its own.
+type stdinWriter struct {
+	ctx       context.Context
+	execution Execution
+	// appends sends no offsets, so the bytes follow whatever the command got before.
 	appends bool
-	offset  int
+	// offset counts the bytes that were written so far.
+	offset int
 }
 
-func (s *stdin) Write(p []byte) (n int, err error) {
+func (s *stdinWriter) Write(p []byte) (n int, err error) {
 	for chunk := range slices.Chunk(p, api.MaxStdinChunk) {
-		query := url.Values{}
+		r := post(s.execution.route("stdin"), chunk)
 		if !s.appends {
-			query.Set("offset", strconv.Itoa(s.offset))
+			r = r.with("offset", s.offset)
 		}
-		if err := s.client.do(s.ctx, request{method: http.MethodPost, path: s.route("stdin"), query: query, body: chunk}); err != nil {
+		if err := s.execution.client.do(s.ctx, r); err != nil {
 			return n, err
 		}
 		s.offset += len(chunk)
@@ -149,25 +157,6 @@ func (s *stdin) Write(p []byte) (n int, err error) {
 	return n, nil
 }
 
-func (s *stdin) Close() error {
-	return s.client.do(s.ctx, request{method: http.MethodDelete, path: s.route("stdin")})
-}
-
-// checkUTF8 refuses bytes that JSON would silently replace.
-func checkUTF8(texts ...string) error {
-	for _, s := range texts {
-		if !utf8.ValidString(s) {
-			return api.Errorf(api.CodeInvalidRequest, "%q is not UTF-8", s).
-				WithHint("Send raw bytes on standard input, or write them as shell escapes such as $'\\xff'.")
-		}
-	}
-	return nil
-}
-
-func checkText(tables ...map[string]string) error {
-	var texts []string
-	for _, t := range tables {
-		texts = slices.AppendSeq(slices.AppendSeq(texts, maps.Keys(t)), maps.Values(t))
-	}
-	return checkUTF8(texts...)
+func (s *stdinWriter) Close() error {
+	return s.execution.client.do(s.ctx, del(s.execution.route("stdin")))
 }

@@ -2,28 +2,24 @@ package ramet
 
 import (
 	"context"
-	"errors"
-	"net/http"
-	"net/url"
-	"strconv"
 
 	"github.com/ramet-vm/ramet/api"
 )
 
 // Diff says which files and processes ref's last step changed, or which differ from opts.From.
 func (c *Client) Diff(ctx context.Context, ref Ref, opts api.DiffOptions) (api.Diff, error) {
-	query := url.Values{"from": {opts.From}, "path": {opts.Path}, "stat": {strconv.FormatBool(opts.Stat)}}
-	return call[api.Diff](ctx, c, request{method: http.MethodGet, path: route("refs", ref, "diff"), query: query, patient: true})
+	r := get(route("refs", ref, "diff")).with("from", opts.From).with("path", opts.Path).with("stat", opts.Stat)
+	return call[api.Diff](ctx, c, r.patiently())
 }
 
 // Blame lists the commits up to ref that changed a file, oldest first.
 func (c *Client) Blame(ctx context.Context, ref Ref, path string) (api.Blame, error) {
-	return call[api.Blame](ctx, c, request{method: http.MethodGet, path: route("refs", ref, "blame"), query: url.Values{"path": {path}}, patient: true})
+	return call[api.Blame](ctx, c, get(route("refs", ref, "blame")).with("path", path).patiently())
 }
 
 // GetTrace returns the programs and system calls of a command that ran with Trace.
 func (c *Client) GetTrace(ctx context.Context, ref Ref) (api.Trace, error) {
-	return call[api.Trace](ctx, c, request{method: http.MethodGet, path: route("refs", ref, "trace")})
+	return call[api.Trace](ctx, c, get(route("refs", ref, "trace")))
 }
 
 // Bisect finds the first commit up to ref at which a check fails, on throwaway forks.
@@ -32,7 +28,7 @@ func (c *Client) Bisect(ctx context.Context, ref Ref, req api.BisectRequest) (ap
 	if err := checkCommands(req.Check); err != nil {
 		return api.Bisection{}, err
 	}
-	return call[api.Bisection](ctx, c, request{method: http.MethodPost, path: route("refs", ref, "bisect"), body: req})
+	return call[api.Bisection](ctx, c, post(route("refs", ref, "bisect"), req))
 }
 
 // DryRunOption changes how a dry run is made.
@@ -53,7 +49,7 @@ func (c *Client) DryRun(ctx context.Context, branch Ref, req api.ExecRequest, op
 	for _, option := range options {
 		option(&body)
 	}
-	return call[api.DryRun](ctx, c, request{method: http.MethodPost, path: route("branches", branch, "dry-runs"), body: body})
+	return call[api.DryRun](ctx, c, post(route("branches", branch, "dry-runs"), body))
 }
 
 // Race runs commands at once, each on a fork of the branch. The first to exit with 0
@@ -62,22 +58,18 @@ func (c *Client) Race(ctx context.Context, branch Ref, commands ...api.ExecReque
 	if err := checkCommands(commands...); err != nil {
 		return api.Race{}, err
 	}
+	// A nil slice would be sent as null, which the API does not take for an empty list.
 	body := api.RaceRequest{Commands: append([]api.ExecRequest{}, commands...)}
-	return call[api.Race](ctx, c, request{method: http.MethodPost, path: route("branches", branch, "races"), body: body})
+	return call[api.Race](ctx, c, post(route("branches", branch, "races"), body))
 }
 
-// FindCommits lists those that have all of some metadata, oldest first: from the root
-// to ref or, if that is nil, in the whole org.
+// FindCommits lists the commits that have all of the metadata, oldest first. It searches from
+// the root to ref or, if ref is nil, the whole org.
 func (c *Client) FindCommits(ctx context.Context, ref Ref, metadata map[string]string) ([]api.Commit, error) {
 	if ref != nil && idOf(ref) == "" {
 		return nil, errEmptyRef()
 	}
-	return items[api.Commit](ctx, c, request{method: http.MethodGet, path: route("commits"), query: url.Values{"ref": {idOf(ref)}}, metadata: metadata})
-}
-
-func checkCommands(commands ...api.ExecRequest) (err error) {
-	for _, req := range commands {
-		err = errors.Join(err, checkText(req.Env, req.Metadata), checkUTF8(req.Command, req.Cwd, req.User), checkUTF8(req.Argv...))
-	}
-	return err
+	r := get(route("commits")).with("ref", idOf(ref))
+	r.metadata = metadata
+	return items[api.Commit](ctx, c, r)
 }

@@ -4,38 +4,35 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"net/http"
-	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
 )
 
-// Page selects a run of frames or events. The zero Page is the first, at full size.
+// Page selects a run of frames or events. The zero Page is the first page, of the largest size.
 type Page struct {
 	AfterSeq uint64
 	Limit    int
 }
 
-func (p Page) query() url.Values {
-	query := url.Values{"after_seq": {strconv.FormatUint(p.AfterSeq, 10)}}
-	if p.Limit != 0 {
-		query.Set("limit", strconv.Itoa(p.Limit))
+func (r request) withPage(page Page) request {
+	if page.Limit != 0 {
+		r = r.with("limit", page.Limit)
 	}
-	return query
+	return r.with("after_seq", page.AfterSeq)
 }
 
 // GetOutput returns the next page of what a branch printed or, if ref is not a
 // branch, of what that commit's command printed.
 func (c *Client) GetOutput(ctx context.Context, ref Ref, page Page) (api.OutputPage, error) {
-	return call[api.OutputPage](ctx, c, request{method: http.MethodGet, path: route("refs", ref, "output"), query: page.query()})
+	return call[api.OutputPage](ctx, c, get(route("refs", ref, "output")).withPage(page))
 }
 
 // ReplayOptions select a part of the output.
 type ReplayOptions struct {
 	AfterSeq uint64
-	Follow   bool // wait for more until the branch is released
+	// Follow waits for more output until the branch is released.
+	Follow bool
 }
 
 // Replay calls each with every frame that GetOutput would page through.
@@ -49,8 +46,13 @@ func (c *Client) Replay(ctx context.Context, ref Ref, opts ReplayOptions, each f
 	if target.Branch != nil {
 		ref = target.Branch.ID
 	}
-	query := url.Values{"follow": {strconv.FormatBool(opts.Follow)}}
-	_, err = c.stream(ctx, route("refs", ref, "output", "stream"), query, opts.AfterSeq, each, nil)
+	reader := streamReader{
+		client:   c,
+		request:  get(route("refs", ref, "output", "stream")).with("follow", opts.Follow),
+		afterSeq: opts.AfterSeq,
+		onFrame:  each,
+	}
+	_, err = reader.readToEnd(ctx)
 	return err
 }
 
@@ -67,41 +69,61 @@ func WriteTo(stdout, stderr io.Writer) func(api.Frame) error {
 	}
 }
 
-// stream reads a stream to its last line, and resumes it wherever it is cut.
-func (c *Client) stream(ctx context.Context, path string, query url.Values, after uint64, each func(api.Frame) error, notice func(string)) (api.StreamLine, error) {
-	var line api.StreamLine
-	err := retry(ctx, c.patience, func() (progressed bool, err error) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		watchdog := time.AfterFunc(c.silence, cancel)
-		defer watchdog.Stop()
-		query.Set("after_seq", strconv.FormatUint(after, 10))
-		resp, err := c.send(ctx, request{method: http.MethodGet, path: path, query: query})
-		if err != nil {
-			return false, err
-		}
-		defer resp.Body.Close()
-		for lines := json.NewDecoder(resp.Body); ; progressed = true {
-			line = api.StreamLine{}
-			watchdog.Reset(c.silence)
-			if err := lines.Decode(&line); err != nil {
-				return progressed, lost(err)
-			}
-			watchdog.Stop() // the time that each takes is not the daemon's silence
-			switch {
-			case line.Error != nil:
-				return true, c.refused(line.Error)
-			case line.End:
-				return true, nil
-			case line.Notice != "" && notice != nil:
-				notice(line.Notice)
-			case line.Frame != nil:
-				if err := each(*line.Frame); err != nil {
-					return true, err
-				}
-				after = line.Frame.Seq
-			}
-		}
+// streamReader reads a stream of frames, and resumes it wherever it is cut.
+type streamReader struct {
+	client  *Client
+	request request
+	// afterSeq is the number of the last frame that onFrame has taken.
+	afterSeq uint64
+	onFrame  func(api.Frame) error
+	// onNotice may be nil.
+	onNotice func(text string)
+}
+
+// readToEnd passes on every frame and notice, and returns the stream's last line.
+func (s *streamReader) readToEnd(ctx context.Context) (last api.StreamLine, err error) {
+	err = retry(ctx, s.client.patience, func() (progressed bool, err error) {
+		last, progressed, err = s.readOnce(ctx)
+		return progressed, err
 	})
-	return line, err
+	return last, err
+}
+
+// readOnce reads from one connection, until the stream ends or the connection is lost. Any
+// whole line counts as progress, even a heartbeat.
+func (s *streamReader) readOnce(ctx context.Context) (last api.StreamLine, progressed bool, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watchdog := time.AfterFunc(s.client.silence, cancel)
+	defer watchdog.Stop()
+	resp, err := s.client.send(ctx, s.request.with("after_seq", s.afterSeq))
+	if err != nil {
+		return last, false, err
+	}
+	defer resp.Body.Close()
+
+	lines := json.NewDecoder(resp.Body)
+	for {
+		var line api.StreamLine
+		watchdog.Reset(s.client.silence)
+		if err := lines.Decode(&line); err != nil {
+			return last, progressed, lost(err)
+		}
+		// The time that the callbacks take is not the daemon's silence.
+		watchdog.Stop()
+		progressed = true
+		switch {
+		case line.Error != nil:
+			return last, true, s.client.refused(line.Error)
+		case line.End:
+			return line, true, nil
+		case line.Notice != "" && s.onNotice != nil:
+			s.onNotice(line.Notice)
+		case line.Frame != nil:
+			if err := s.onFrame(*line.Frame); err != nil {
+				return last, true, err
+			}
+			s.afterSeq = line.Frame.Seq
+		}
+	}
 }

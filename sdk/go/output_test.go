@@ -26,7 +26,8 @@ func TestCutStreamsResumeAfterTheLastFrame(t *testing.T) {
 	c, s := serve(t,
 		ok(testExec),
 		ok(frame(4, api.Stdout, "a\xff"), api.StreamLine{}, `{"frame":{"seq":5,`, drop),
-		ok(frame(7, api.Stderr, "b")), // ends cleanly, but too soon
+		// This reply ends cleanly, but before the stream's last line.
+		ok(frame(7, api.Stderr, "b")),
 		ok(frame(8, api.Stdout, "c"), api.StreamLine{End: true, Exec: &done}),
 	)
 	res, err := c.Run(t.Context(), "b", api.ExecRequest{})
@@ -52,7 +53,7 @@ func TestASilentStreamEndsInAnError(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c, _ := serve(t, handler, hang)
 			c.silence, c.patience = 20*time.Millisecond, 20*time.Millisecond
-			wantCode(t, second(c.Execution(testExec).Frames(t.Context(), 0, nil)), api.CodeUnavailable)
+			wantCode(t, errorOf(c.Execution(testExec).Frames(t.Context(), 0, nil)), api.CodeUnavailable)
 		})
 	}
 }
@@ -65,11 +66,13 @@ func TestStreamErrorsAreNotRetried(t *testing.T) {
 		ok(frame(3, api.Stdout, "a"), hang),
 	)
 	exec, err := c.Execution(testExec).Frames(t.Context(), 0, nil)
-	if wantCode(t, err, api.CodeInterrupted); exec.State != api.ExecInterrupted {
+	wantCode(t, err, api.CodeInterrupted)
+	if exec.State != api.ExecInterrupted {
 		t.Errorf("the exec is %+v", exec)
 	}
-	wantCode(t, second(c.Execution(testExec).Frames(t.Context(), 1, nil)), api.CodeStoreDamaged)
-	if _, err := c.Execution(testExec).Frames(t.Context(), 2, func(api.Frame) error { return io.ErrClosedPipe }); !errors.Is(err, io.ErrClosedPipe) {
+	wantCode(t, errorOf(c.Execution(testExec).Frames(t.Context(), 1, nil)), api.CodeStoreDamaged)
+	_, err = c.Execution(testExec).Frames(t.Context(), 2, func(api.Frame) error { return io.ErrClosedPipe })
+	if !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("the callback's error became %v", err)
 	}
 	s.want(t, execStream+"0", execStream+"1", execStream+"2")
@@ -83,7 +86,8 @@ func TestReplayResumesByIDAndNotByName(t *testing.T) {
 			ok(frame(4, api.Stderr, "b"), api.StreamLine{End: true}),
 		)
 		var out bytes.Buffer
-		if err := c.Replay(t.Context(), "name", ReplayOptions{AfterSeq: 2, Follow: true}, WriteTo(&out, &out)); err != nil || out.String() != "ab" {
+		err := c.Replay(t.Context(), "name", ReplayOptions{AfterSeq: 2, Follow: true}, WriteTo(&out, &out))
+		if err != nil || out.String() != "ab" {
 			t.Fatalf("replayed %q, %v", &out, err)
 		}
 		stream := "GET /v1/refs/" + id + "/output/stream?after_seq="

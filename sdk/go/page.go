@@ -2,31 +2,34 @@ package ramet
 
 import (
 	"context"
-	"net/http"
 	"net/url"
 	"time"
 )
 
 // PageLink opens the web page, signed in as the client that asked for it.
 type PageLink struct {
-	URL       string    `json:"url"` // it works once
+	// URL works only once.
+	URL       string    `json:"url"`
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
-// PageLink returns a link to the graph at ref or, if that is nil, to the fleet.
+// PageLink returns a link to the graph at ref or, if ref is nil, to the list of all branches.
 func (c *Client) PageLink(ctx context.Context, ref Ref) (PageLink, error) {
-	reply, err := call[struct {
-		Ticket, Origin string
-		ExpiresAt      time.Time `json:"expires_at"`
-	}](ctx, c, request{method: http.MethodPost, path: "/ui/tickets"})
+	type ticketReply struct {
+		Ticket    string    `json:"ticket"`
+		Origin    string    `json:"origin"`
+		ExpiresAt time.Time `json:"expires_at"`
+	}
+	reply, err := call[ticketReply](ctx, c, post("/ui/tickets", nil))
 	if err != nil {
 		return PageLink{}, err
 	}
-	// A browser sends a fragment to no server.
+	// The ticket goes in the fragment, which a browser sends to no server.
 	fragment := url.Values{"ticket": {reply.Ticket}}
 	if id := idOf(ref); id != "" {
 		fragment.Set("ref", id)
 	}
+	// A browser cannot reach the private daemon's socket, so that daemon names an address of its own.
 	origin := c.base
 	if c.private != nil {
 		origin = reply.Origin

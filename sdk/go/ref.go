@@ -9,18 +9,18 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// Ref is an id or a name as a string, or what a call returned, or a pointer to
-// that: a branch, commit, tag, exec, image, secret, SSH key, webhook, delivery,
-// org or key. A Result stands for its commit.
+// Ref names something in a call. It is an id or a name as a string, or a value that another call
+// returned, or a pointer to such a value: a branch, commit, tag, exec, image, secret, SSH key,
+// webhook, delivery, org or key. A Result stands for its commit.
 type Ref = any
 
-// idOf returns "" for what is no Ref.
+// idOf returns the name that the API has for a Ref, or "" for a value that is not a Ref.
 func idOf(ref Ref) string {
-	v := reflect.Indirect(reflect.ValueOf(ref))
-	if !v.IsValid() {
+	value := reflect.Indirect(reflect.ValueOf(ref))
+	if !value.IsValid() {
 		return ""
 	}
-	switch ref := v.Interface().(type) {
+	switch ref := value.Interface().(type) {
 	case string:
 		return ref
 	case int:
@@ -28,16 +28,25 @@ func idOf(ref Ref) string {
 	case Result:
 		return ref.CommitID
 	case api.Tag, api.Image, api.Secret:
-		return v.FieldByName("Name").String()
+		return value.FieldByName("Name").String()
 	case api.SSHKey:
 		return ref.Fingerprint
-	case api.Branch, api.Commit, api.Exec, Execution, api.Webhook, api.Delivery, api.Org, api.Key:
-		return v.FieldByName("ID").String()
+	}
+	// Every other reply goes by its ID, so a new type of reply needs no case above.
+	if value.Kind() == reflect.Struct {
+		if id := value.FieldByName("ID"); id.Kind() == reflect.String {
+			return id.String()
+		}
 	}
 	return ""
 }
 
-// route joins path segments, each of which may be any text.
+func errEmptyRef() error {
+	return api.Errorf(api.CodeInvalidRequest, "an id or a name is empty").
+		WithHint("Check that the command which should have printed it succeeded.")
+}
+
+// route returns the path under /v1 with the given segments, each of which may be any text.
 func route(segments ...Ref) string {
 	var path strings.Builder
 	path.WriteString("/v1")

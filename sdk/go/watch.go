@@ -3,7 +3,6 @@ package ramet
 import (
 	"context"
 	"io"
-	"net/http"
 	"strconv"
 	"sync"
 
@@ -15,30 +14,34 @@ import (
 
 // GetEvents returns a page of a branch's events.
 func (c *Client) GetEvents(ctx context.Context, branch Ref, page Page) (api.EventPage, error) {
-	return call[api.EventPage](ctx, c, request{method: http.MethodGet, path: route("branches", branch, "events"), query: page.query()})
+	return call[api.EventPage](ctx, c, get(route("branches", branch, "events")).withPage(page))
 }
 
-// Watcher follows the output and events of many branches on one WebSocket, which
-// it opens again wherever it is cut. One goroutine calls Next, and any the rest.
+// Watcher follows the output and events of many branches on one WebSocket, which it opens again
+// whenever it is cut. Only one goroutine may call Next, but any may call the other methods.
 type Watcher struct {
 	client *Client
-	life   context.Context
-	end    context.CancelFunc
+	// ctx ends when the watcher is closed.
+	ctx    context.Context
+	cancel context.CancelFunc
 
-	mu     sync.Mutex
-	conn   *websocket.Conn              // nil until Next needs one
-	places map[string]*api.Subscription // by id, each as far as Next has come
-	lastID int
+	// mu guards the fields below, and orders the messages to the socket with their changes.
+	mu sync.Mutex
+	// conn is nil until Next needs a socket, and after a socket has failed.
+	conn *websocket.Conn
+	// subscriptions are kept by id. Each starts after the last frame and event that Next
+	// returned for it, so a new socket resumes there.
+	subscriptions map[string]*api.Subscription
+	lastID        int
 }
 
 // Watch returns a watcher, which must be closed.
 func (c *Client) Watch(ctx context.Context) *Watcher {
-	w := &Watcher{client: c, places: map[string]*api.Subscription{}}
-	w.life, w.end = context.WithCancel(ctx)
-	return w
+	ctx, cancel := context.WithCancel(ctx)
+	return &Watcher{client: c, ctx: ctx, cancel: cancel, subscriptions: map[string]*api.Subscription{}}
 }
 
-// WatchOptions say where a subscription starts. The zero ones ask for everything.
+// WatchOptions say where a subscription starts. The zero value asks for everything.
 type WatchOptions struct {
 	AfterSeq, AfterEvent uint64
 	EventsOnly           bool
@@ -49,104 +52,144 @@ func (w *Watcher) Subscribe(branch Ref, opts WatchOptions) string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.lastID++
-	sub := &api.Subscription{ID: strconv.Itoa(w.lastID), Branch: idOf(branch), AfterSeq: opts.AfterSeq, AfterEvent: opts.AfterEvent, EventsOnly: opts.EventsOnly}
-	w.places[sub.ID] = sub
-	w.tell(api.WatchRequest{Subscribe: sub})
+	sub := &api.Subscription{
+		ID:         strconv.Itoa(w.lastID),
+		Branch:     idOf(branch),
+		AfterSeq:   opts.AfterSeq,
+		AfterEvent: opts.AfterEvent,
+		EventsOnly: opts.EventsOnly,
+	}
+	w.subscriptions[sub.ID] = sub
+	w.sendLocked(api.WatchRequest{Subscribe: sub})
 	return sub.ID
 }
 
-// Unsubscribe ends a subscription, of which Next returns nothing more.
+// Unsubscribe ends a subscription. Next returns no further notice of it.
 func (w *Watcher) Unsubscribe(subscription string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.places[subscription] != nil {
-		delete(w.places, subscription)
-		w.tell(api.WatchRequest{Unsubscribe: subscription})
+	if w.subscriptions[subscription] != nil {
+		delete(w.subscriptions, subscription)
+		w.sendLocked(api.WatchRequest{Unsubscribe: subscription})
 	}
 }
 
-// tell is called under mu. A failure closes the socket, and the next one is told everything.
-func (w *Watcher) tell(req api.WatchRequest) {
-	if w.conn != nil {
-		ctx, cancel := context.WithTimeout(w.life, w.client.silence)
-		defer cancel()
-		_ = wsjson.Write(ctx, w.conn, req)
+// sendLocked sends a message if a socket is open. The caller holds mu. A failure needs no
+// report, because it closes the socket, and the next socket is sent every subscription.
+func (w *Watcher) sendLocked(req api.WatchRequest) {
+	if w.conn == nil {
+		return
 	}
+	ctx, cancel := context.WithTimeout(w.ctx, w.client.silence)
+	defer cancel()
+	_ = wsjson.Write(ctx, w.conn, req)
 }
 
-// Next returns the next notice. One with End or Error is its subscription's last.
-// Once none is left, Next returns io.EOF.
+// Next returns the next notice. A notice with End or Error is the last of its subscription.
+// Once no subscription is left, Next returns io.EOF.
 func (w *Watcher) Next() (notice api.Notice, err error) {
-	err = retry(w.life, w.client.patience, func() (progressed bool, err error) {
-		for wanted := false; !wanted && err == nil; progressed = progressed || err == nil {
-			var conn *websocket.Conn
-			if conn, err = w.connect(); err == nil {
-				notice, wanted, err = w.read(conn)
+	err = retry(w.ctx, w.client.patience, func() (progressed bool, err error) {
+		for {
+			conn, err := w.connect()
+			if err != nil {
+				return progressed, err
 			}
+			notice, err = w.read(conn)
+			if err != nil {
+				w.disconnect(conn)
+				return progressed, err
+			}
+			if w.advance(notice) {
+				return true, nil
+			}
+			progressed = true
 		}
-		return progressed, err
 	})
 	return notice, err
 }
 
+// connect returns the open socket, or opens a socket and sends it every subscription.
 func (w *Watcher) connect() (*websocket.Conn, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(w.places) == 0 {
+	if len(w.subscriptions) == 0 {
 		return nil, io.EOF
 	}
 	if w.conn != nil {
 		return w.conn, nil
 	}
 	c := w.client
-	ctx, cancel := context.WithTimeout(w.life, c.silence)
+	ctx, cancel := context.WithTimeout(w.ctx, c.silence)
 	defer cancel()
-	conn, resp, err := websocket.Dial(ctx, c.base+route("watch"), &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header}) //nolint:bodyclose // Dial does
+	options := &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header}
+	conn, resp, err := websocket.Dial(ctx, c.base+route("watch"), options) //nolint:bodyclose // Dial closes it.
 	if err != nil && resp != nil {
 		return nil, c.failure(resp)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, c.unreachable(err)
 	}
 	c.reached.Store(true)
-	conn.SetReadLimit(-1)
+	const noLimit = -1
+	conn.SetReadLimit(noLimit)
 	w.conn = conn
-	for _, sub := range w.places {
-		w.tell(api.WatchRequest{Subscribe: sub})
+	for _, sub := range w.subscriptions {
+		w.sendLocked(api.WatchRequest{Subscribe: sub})
 	}
 	return conn, nil
 }
 
-func (w *Watcher) read(conn *websocket.Conn) (n api.Notice, wanted bool, err error) {
-	ctx, cancel := context.WithTimeout(w.life, w.client.silence)
+// read returns the socket's next message, which may be a heartbeat. After an error the socket
+// is of no more use.
+func (w *Watcher) read(conn *websocket.Conn) (notice api.Notice, err error) {
+	ctx, cancel := context.WithTimeout(w.ctx, w.client.silence)
 	defer cancel()
-	if err = wsjson.Read(ctx, conn, &n); err != nil {
-		err = lost(err)
-	} else if n.Error != nil && n.Subscription == "" {
-		err = w.client.refused(n.Error)
+	if err := wsjson.Read(ctx, conn, &notice); err != nil {
+		return notice, lost(err)
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	sub := w.places[n.Subscription]
-	switch {
-	case err != nil:
-		_, w.conn = conn.CloseNow(), nil
-	case sub == nil:
-	case n.Frame != nil:
-		sub.Branch, sub.AfterSeq = n.Branch, n.Frame.Seq
-	case n.Event != nil:
-		sub.Branch, sub.AfterEvent = n.Branch, n.Event.Seq
-	case n.End || n.Error != nil:
-		delete(w.places, sub.ID)
+	if notice.Error != nil && notice.Subscription == "" {
+		return notice, w.client.refused(notice.Error)
 	}
-	return n, sub != nil, err
+	return notice, nil
 }
 
-// Close ends the socket, and a call of Next.
+// disconnect closes a socket that has failed, so that Next opens another.
+func (w *Watcher) disconnect(conn *websocket.Conn) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	_ = conn.CloseNow()
+	w.conn = nil
+}
+
+// advance moves a notice's subscription past the notice. It reports false for a heartbeat, and
+// for a notice of a subscription that has ended.
+func (w *Watcher) advance(notice api.Notice) (wanted bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	sub := w.subscriptions[notice.Subscription]
+	if sub == nil {
+		return false
+	}
+	// The branch's id replaces a name, which could mean another branch when a new socket opens.
+	switch {
+	case notice.Frame != nil:
+		sub.Branch = notice.Branch
+		sub.AfterSeq = notice.Frame.Seq
+	case notice.Event != nil:
+		sub.Branch = notice.Branch
+		sub.AfterEvent = notice.Event.Seq
+	case notice.End || notice.Error != nil:
+		delete(w.subscriptions, sub.ID)
+	}
+	return true
+}
+
+// Close closes the socket, and ends a call of Next that is waiting.
 func (w *Watcher) Close() {
-	w.end()
+	w.cancel()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.conn != nil {
-		_ = w.conn.CloseNow() // it is of no more use either way
+		_ = w.conn.CloseNow()
 	}
 }
