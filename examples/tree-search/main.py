@@ -44,7 +44,10 @@ async def turn(ramet: AsyncRamet, branch: AsyncBranch, turns: str) -> Result:
 async def search(ramet: AsyncRamet, root: Result, branches: list[AsyncBranch]) -> Result:
     """Expands the best state each time, and returns the first with DEPTH pins set."""
     frontier = [root]
-    while pins_set(best := max(frontier, key=pins_set)) < DEPTH:
+    while True:
+        best = max(frontier, key=pins_set)
+        if pins_set(best) >= DEPTH:
+            return best
         frontier.remove(best)
         for way in "LR":
             # The last branch hibernates, which frees its VM and keeps its commits.
@@ -54,7 +57,6 @@ async def search(ramet: AsyncRamet, root: Result, branches: list[AsyncBranch]) -
             check("a restored lock knows only its own turns", turns_made(child) == turns_made(best) + way)
             if pins_set(child):
                 frontier.append(child)
-    return best
 
 
 async def rollout(ramet: AsyncRamet, start: Result, ending: str) -> Result:

@@ -15,10 +15,13 @@ import msgspec
 import ramet
 
 ASYNC = "--async" in sys.argv
+GREETING_BYTES = 4
+# These are the results that steps have saved, by name.
 saved: dict[str, Any] = {}
 
 
 async def settle(value: Any) -> Any:
+    """Awaits what AsyncRamet returns, and passes on what Ramet returns."""
     return await value if inspect.isawaitable(value) else value
 
 
@@ -42,7 +45,10 @@ async def talk(tunnel: Any, data: bytes | None = None) -> bytes:
         await settle(tunnel.write(data))
         await settle(tunnel.close_write())
     answer = b""
-    while (data is not None or len(answer) < 4) and (chunk := await settle(tunnel.read(1))):
+    while data is not None or len(answer) < GREETING_BYTES:
+        chunk = await settle(tunnel.read(1))
+        if not chunk:
+            break
         answer += chunk
     await settle(tunnel.close())
     return answer
@@ -50,27 +56,35 @@ async def talk(tunnel: Any, data: bytes | None = None) -> bytes:
 
 async def take(items: Any, count: int | None = None) -> list[Any]:
     taken: list[Any] = []
-    while len(taken) != count and (item := await anext(items, None) if ASYNC else next(items, None)):
+    while len(taken) != count:
+        item = await anext(items, None) if ASYNC else next(items, None)
+        if item is None:
+            break
         taken.append(item)
     return taken
 
 
 async def follow(execution: Any, count: int) -> asyncio.Future[list[str]]:
-    loop, begun, threads = asyncio.get_running_loop(), asyncio.Semaphore(0), ThreadPoolExecutor(count)
+    loop = asyncio.get_running_loop()
+    begun = asyncio.Semaphore(0)
+    threads = ThreadPoolExecutor(count)
 
     async def step(pieces: Any) -> Any:
         return await (anext(pieces, None) if ASYNC else loop.run_in_executor(threads, next, pieces, None))
 
     async def read() -> str:
-        pieces, text = execution.text(), ""
+        pieces = execution.text()
+        stdout = ""
         try:
             piece = await step(pieces)
         finally:
             begun.release()
         while piece:
-            text += piece[1] if piece[0] == "stdout" else ""
+            stream, text = piece
+            if stream == "stdout":
+                stdout += text
             piece = await step(pieces)
-        return text
+        return stdout
 
     streams = asyncio.gather(*(read() for _ in range(count)))
     for _ in range(count):
@@ -82,10 +96,13 @@ async def join(streams: asyncio.Future[list[str]]) -> list[str]:
     return sorted(set(await streams))
 
 
-OWN: dict[str, Callable[..., Any]] = {call.__name__: call for call in (connect, leave, talk, take, follow, join)}
+DRIVER_CALLS: dict[str, Callable[..., Any]] = {
+    call.__name__: call for call in (connect, leave, talk, take, follow, join)
+}
 
 
-def native(fields: dict[str, Any]) -> Any:
+def from_runner(fields: dict[str, Any]) -> Any:
+    """Turns a JSON object from the runner into the value that the SDK takes."""
     if "$bytes" in fields:
         return base64.b64decode(fields["$bytes"])
     if "$at" in fields:
@@ -98,26 +115,29 @@ def native(fields: dict[str, Any]) -> Any:
     return fields
 
 
-def plain(value: Any) -> Any:
+def to_runner(value: Any) -> Any:
+    """Turns a value that the SDK returned into what the runner takes as JSON."""
     match value:
         case ramet.Execution() | ramet.AsyncExecution():
-            return plain(value.info)
+            return to_runner(value.info)
         case msgspec.Struct():
             texts = ("stdout", "stderr") if isinstance(value, ramet.Result) else ()
-            return {name.rstrip("_"): plain(getattr(value, name)) for name in value.__struct_fields__ + texts}
+            return {name.rstrip("_"): to_runner(getattr(value, name)) for name in value.__struct_fields__ + texts}
         case list():
-            return [plain(item) for item in value]
+            return [to_runner(item) for item in value]
     return value
 
 
 async def answer(request: dict[str, Any]) -> dict[str, Any]:
-    on, call, args, options = saved.get(request["on"]), request["call"], request["args"], request["options"]
-    options = {f"{name}_" if keyword.iskeyword(name) else name: value for name, value in options.items()}
+    target = saved.get(request["on"])
+    call = request["call"]
+    args = request["args"]
+    options = {f"{name}_" if keyword.iskeyword(name) else name: value for name, value in request["options"].items()}
     try:
-        if call in OWN:
-            value = await OWN[call](on, *args, **options)
+        if call in DRIVER_CALLS:
+            value = await DRIVER_CALLS[call](target, *args, **options)
         else:
-            value = await settle(getattr(on, call)(*args, **options))
+            value = await settle(getattr(target, call)(*args, **options))
             if isinstance(value, Iterator | AsyncIterator) and call != "watch":
                 value = await take(value)
     except ramet.RametError as error:
@@ -125,12 +145,15 @@ async def answer(request: dict[str, Any]) -> dict[str, Any]:
             sys.exit(f"{error!r} is not of the class for {error.code}")
         return {"error": {"code": error.code, "message": error.message}}
     saved[request.get("save", "")] = value
-    return {"value": plain(value)}
+    return {"value": to_runner(value)}
 
 
 async def main() -> None:
-    while line := await asyncio.to_thread(sys.stdin.readline):
-        reply = await answer(json.loads(line, object_hook=native))
+    while True:
+        line = await asyncio.to_thread(sys.stdin.readline)
+        if not line:
+            return
+        reply = await answer(json.loads(line, object_hook=from_runner))
         print(msgspec.json.encode(reply, enc_hook=lambda _: None).decode(), flush=True)
 
 

@@ -1,5 +1,5 @@
 calls:
-  # A client's.
+  # These are the methods of a client.
   spawn: / image registry_auth shape name env labels region network idle_ms expire_ms keep_last keep_ms
   fork: ref / cold allow_data_loss no_gpu shape name env labels region network idle_ms expire_ms keep_last keep_ms
   fork_many: ref count / cold allow_data_loss no_gpu shape env labels region network idle_ms expire_ms keep_last keep_ms
@@ -99,18 +99,18 @@ calls:
   backup: ""
   rotate_key: ""
   stop: ""
-  # An execution's.
+  # These are the methods of an execution.
   result: ""
   frames: / after_seq
   write: data
   close_stdin: ""
   send_signal: signal
   resize_terminal: rows cols
-  # A watcher's.
+  # These are the methods of a watcher.
   subscribe: branch / after_seq after_event events_only
   unsubscribe: subscription
   close: ""
-  # A driver's. Every call that changes something also takes idempotency_key.
+  # These are the driver's own calls. Every call that changes something also takes idempotency_key.
   connect: / url api_key home binary silence_ms patience_ms
   leave: branch / release
   talk: / data
@@ -118,7 +118,7 @@ calls:
   follow: count
   join: ""
 
-# They run in order, and share what they save.
+# The scenarios run in order, and share what they save.
 scenarios:
   - name: the core
     steps:
@@ -197,7 +197,7 @@ scenarios:
       - {call: replay, with: {ref: team/main, after_seq: 2}, want: {$printed: abcdefghijklmnop}}
       - {call: attach, with: {branch: $br, exec: $res}, save: e}
       - {call: frames, on: e, want: {$printed: abcdefghijklmnop}}
-      # One character in two writes, and a byte that is none.
+      # This prints one character in two writes, and a byte that is not UTF-8.
       - {call: run, with: {branch: $br, command: 'printf "\xe2\x82"; sleep 0.3; printf "\xac"; printf "\xff" >&2'}, want: {stdout: €, stdout_bytes: {$bytes: €}, stderr: "\uFFFD"}}
 
   - name: input and signals arrive once

@@ -73,11 +73,13 @@ def serve():
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                while "Transfer-Encoding" in self.headers and (size := int(self.rfile.readline(), 16)):
-                    self.body += self.rfile.read(size + 2)[:-2]
-                if "Transfer-Encoding" in self.headers:
-                    self.rfile.readline()
-                if reply := answer(self):
+                while "Transfer-Encoding" in self.headers:
+                    size = int(self.rfile.readline(), 16)
+                    self.body += self.rfile.read(size + 2).removesuffix(b"\r\n")
+                    if size == 0:
+                        break
+                reply = answer(self)
+                if reply:
                     self.send_response(reply[0])
                     for header in reply[2:]:
                         self.send_header(*header)
@@ -141,7 +143,8 @@ def test_an_upload_is_repeated_only_if_it_can_seek(call, serve):
         seen.append((request.headers["Idempotency-Key"], request.body))
         return (200, IMAGE) if len(seen) == 2 else None
 
-    url, file = serve(lose_the_first), io.BytesIO(b"skipped, sent")
+    url = serve(lose_the_first)
+    file = io.BytesIO(b"skipped, sent")
     file.seek(9)
     assert call("load_image", file, url=url).name == "app"
     assert seen == [(seen[0][0], b"sent")] * 2

@@ -1,4 +1,9 @@
-"""The client of Ramet, which runs commands in microVMs and commits the whole machine after each one."""
+"""The client of Ramet, which runs commands in microVMs and commits the whole machine after each one.
+
+To read the code, start with _async/branches.py. Each method there describes a request (_request.py) and hands it to
+the transport (_async/transport.py), which sends it to the endpoint (_endpoint.py) as often as _retry.py allows.
+_sync, _replies.py and _options.py are generated.
+"""
 
 from ramet import errors, models, options
 from ramet._async.branches import AsyncBranch

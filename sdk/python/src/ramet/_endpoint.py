@@ -15,12 +15,21 @@ from ramet.models import Failure
 T = TypeVar("T")
 LocalPath = str | os.PathLike[str]
 
+_REFUSAL_WAIT_SECONDS = 1
+
 
 def _setting(given: LocalPath | None, variable: str) -> str:
+    """Returns the given value or else the environment variable's, without space at its ends."""
     return os.fspath(given or os.environ.get(variable, "")).strip()
 
 
 class Endpoint:
+    """Where one daemon is, and what every request to it carries. It sends nothing itself.
+
+    `base` is the URL that paths are appended to, and `name` is what messages call the daemon. `private` is None for
+    a daemon at a URL. The transport sets `reached` once the daemon has answered anything.
+    """
+
     def __init__(
         self,
         url: str | None,
@@ -30,13 +39,14 @@ class Endpoint:
         binary: LocalPath | None,
         org: str | None,
     ) -> None:
-        if api_key is not None and not api_key.strip():  # the environment's may be another org's
+        # An empty key must not fall back to the environment's key, which may be another org's.
+        if api_key is not None and not api_key.strip():
             raise InvalidRequest("the API key is empty", "Give one, or leave it out to use RAMET_API_KEY.")
         self.headers = httpx.Headers()
         self.private: PrivateDaemon | None = None
         self.reached = False
         self.use_proxy = False
-        # Loading the system's certificates is slow, so only https does.
+        # Loading the system's certificates is slow, so only _use_url does that, and only for TLS.
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._set_header("Ramet-Org", "", org, "RAMET_ORG")
         if url or (not home and _setting(None, "RAMET_URL")):
@@ -44,7 +54,8 @@ class Endpoint:
             self._set_header("Authorization", "Bearer ", api_key, "RAMET_API_KEY")
         else:
             self.private = PrivateDaemon(find_home(home), _setting(binary, "RAMET_BIN") or "ramet")
-            self.base, self.name = "http://ramet", self.private.home
+            self.base = "http://ramet"
+            self.name = self.private.home
 
     def _set_header(self, name: str, prefix: str, given: str | None, variable: str) -> None:
         value = _setting(given, variable)
@@ -63,7 +74,8 @@ class Endpoint:
             raise InvalidRequest(
                 f"{base!r} is not an http or https URL", "Correct RAMET_URL, or unset it to use the private daemon."
             )
-        self.base, self.name = base, str(url.copy_with(userinfo=b""))
+        self.base = base
+        self.name = str(url.copy_with(userinfo=b""))
         self.use_proxy = url.host not in ("localhost", "127.0.0.1", "::1")
         try:
             if ca_file or url.scheme == "https":
@@ -80,9 +92,9 @@ class Endpoint:
             raise self.not_ramet(f"with an unexpected body ({error})") from None
 
     def broken(self, error: httpx.RequestError) -> Lost | RametError:
-        """Returns what it means that a connection failed.
+        """Returns the exception for a failed connection, which is Lost if a repeat may succeed.
 
-        A daemon that was never reached is not waited for, since the address is more likely wrong.
+        A URL that was never reached is not waited for, since the address is more likely wrong.
         """
         cause = str(error) or type(error).__name__
         unconnected = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError)
@@ -94,20 +106,22 @@ class Endpoint:
         return TimedOut(cause) if isinstance(error, httpx.TimeoutException) else Lost(cause)
 
     def failure(self, response: httpx.Response) -> Lost | RametError:
-        """Returns what a response that is no success stands for."""
+        """Returns the exception for a response that is not a success."""
         try:
             return self.refused(msgspec.json.decode(response.content, type=Failure))
         except msgspec.DecodeError:
             status = f"{response.status_code} {response.reason_phrase}"
-        if response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS:  # from a proxy
+        # Without Ramet's body, these statuses come from a proxy in between.
+        if response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS:
             return Lost(f"{self.name} answered {status}")
         return self.not_ramet(status)
 
     def refused(self, failure: Failure) -> Lost | RametError:
+        """Returns the exception for the daemon's own error, which is Lost if the error is temporary."""
         error = failure.exception()
-        # A private daemon that stops is not waited for, as that would start it again.
+        # A private daemon that is stopping is not waited for, because the repeat would start it again.
         if isinstance(error, RateLimited) or (isinstance(error, Unavailable) and not self.private):
-            return Lost(error, wait=1)
+            return Lost(error, min_wait=_REFUSAL_WAIT_SECONDS)
         return error
 
     def not_ramet(self, answer: str) -> RametError:

@@ -1,4 +1,4 @@
-"""What the two clients cannot share, for AsyncRamet. _on_threads has the same names."""
+"""The concurrency primitives of AsyncRamet. The generated blocking client imports the same names from _on_threads."""
 
 import asyncio
 from asyncio import Lock, shield, sleep, to_thread
@@ -14,6 +14,8 @@ Outcome = Awaitable[T]
 
 @contextmanager
 def every(seconds: float, action: Callable[[], Awaitable[None]]) -> Iterator[None]:
+    """Runs an action at an interval, in the background, until the block ends."""
+
     async def repeat() -> None:
         while True:
             await sleep(seconds)

@@ -1,4 +1,4 @@
-"""What the two clients cannot share, for Ramet. _on_asyncio has the same names."""
+"""The concurrency primitives of the blocking Ramet. Each stands in for the one of its name in _on_asyncio."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +13,7 @@ Outcome = Annotated[T, "needs no await"]
 
 
 def shield(result: T) -> T:
+    """Does nothing, because a blocking call cannot be cancelled."""
     return result
 
 
@@ -22,14 +23,15 @@ def to_thread(function: Callable[..., T], *args: object) -> T:
 
 @contextmanager
 def every(seconds: float, action: Callable[[], None]) -> Iterator[None]:
-    over = Event()
+    """Runs an action at an interval, in the background, until the block ends."""
+    ended = Event()
 
     def repeat() -> None:
-        while not over.wait(seconds):
+        while not ended.wait(seconds):
             action()
 
     Thread(target=repeat, name="ramet-guard", daemon=True).start()
     try:
         yield
     finally:
-        over.set()
+        ended.set()

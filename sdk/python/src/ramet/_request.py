@@ -19,11 +19,13 @@ T = TypeVar("T")
 
 
 class Items(msgspec.Struct, Generic[T]):
+    """The reply of a call that lists."""
+
     items: list[T]
 
 
 def id_of(thing: Any) -> str:
-    """Returns the name that the API has for what a call returned."""
+    """Returns the id or name by which the API knows an object that a call returned."""
     match thing:
         case str() | int():
             return str(thing)
@@ -40,19 +42,21 @@ def id_of(thing: Any) -> str:
     raise InvalidRequest(f"a {type(thing).__name__} has no id", "Give an id, a name, or what a call returned.")
 
 
-def _name(thing: object) -> str:
-    if name := id_of(thing):
-        return name
-    raise InvalidRequest("an id or a name is empty", "Check the call that should have given it.")
+def _nonempty_id(thing: object) -> str:
+    name = id_of(thing)
+    if not name:
+        raise InvalidRequest("an id or a name is empty", "Check the call that should have given it.")
+    return name
 
 
 def optional_id(thing: object) -> str | None:
-    """Refuses an empty one, which the daemon would take for none."""
-    return None if thing is None else _name(thing)
+    """Returns None for None. It refuses an empty id, which the daemon would take for an option left out."""
+    return None if thing is None else _nonempty_id(thing)
 
 
 def route(*segments: object) -> str:
-    names = [_name(segment) for segment in segments]
+    """Returns the path under /v1 with the given segments, each of which may be any text or an object with an id."""
+    names = [_nonempty_id(segment) for segment in segments]
     # Dots are escaped so that "." and ".." stay names.
     return "/v1/" + "/".join(quote(name, safe="", errors="surrogateescape").replace(".", "%2E") for name in names)
 
@@ -63,12 +67,14 @@ def label_filter(labels: Mapping[str, str] | None) -> list[str]:
 
 def metadata_pairs(metadata: Metadata | None) -> list[str]:
     for key in metadata or {}:
-        if "=" in key:  # the daemon would split the pair there
+        # The daemon splits a pair at its first "=".
+        if "=" in key:
             raise InvalidRequest(f"{key!r} cannot be a key of metadata", "Use one without =.")
     return label_filter(metadata)
 
 
 def command_field(command: Command) -> dict[str, object]:
+    """Returns the field of a request that holds a shell line, or a program with its arguments."""
     return {"command" if isinstance(command, str) else "argv": command}
 
 
@@ -90,6 +96,7 @@ class Upload:
         self.repeatable = self._start is not None
 
     def rewind(self) -> Readable:
+        """Returns the file, at the position where the upload starts."""
         if self._start is not None:
             self._file.seek(self._start)
         return self._file
@@ -102,37 +109,43 @@ class Request:
     headers: dict[str, bytes] = field(default_factory=dict)
     body: bytes | Upload | None = field(default=None, repr=False)
     once: bool = False
-    patient: bool = False  # it may take long, and a repeat would start from nothing
+    """The call cannot be sent again."""
+    patient: bool = False
+    """The call may take long, and a repeat would start from nothing. It is not repeated merely for being slow."""
 
 
 def get(path: str, /, **query: object) -> Request:
+    """Returns a request that reads. The keywords go in the query, except those that are None."""
     return Request("GET", _target(path, query))
 
 
 def change(method: str, path: str, key: str | None, body: bytes | Upload | None = None, /, **query: object) -> Request:
+    """Returns a request that changes something, under the given idempotency key or else a random key."""
     key = key or secrets.token_urlsafe(16)
     if not key.isprintable() or key != key.strip():
         raise InvalidRequest(f"the key {key!r} has a control character, or a space at one end", "Use printable text.")
     headers = {"Idempotency-Key": key.encode()}
     if body is not None:
         headers["Content-Type"] = b"application/octet-stream"
-    return Request(method, _target(path, query), headers, body, once=isinstance(body, Upload) and not body.repeatable)
+    once = isinstance(body, Upload) and not body.repeatable
+    return Request(method, _target(path, query), headers, body, once=once)
 
 
 def submit(method: str, path: str, /, *, idempotency_key: str | None = None, **fields: object) -> Request:
-    """Is a change whose body is JSON."""
+    """Returns a change whose body is the keywords as JSON, except those that are None."""
     given = {name: value for name, value in fields.items() if value is not None}
     try:
-        body = json.dumps(given, ensure_ascii=False, default=_plain).encode()
+        body = json.dumps(given, ensure_ascii=False, default=_to_json).encode()
     except UnicodeEncodeError:
-        # Its own text is left out, as the string may be a secret.
+        # The original error is dropped, because it quotes the string, which may be a secret.
         raise InvalidRequest("a string is not UTF-8", "Send raw bytes on standard input, or in a file.") from None
     request = change(method, path, idempotency_key, body)
     request.headers["Content-Type"] = b"application/json"
     return request
 
 
-def _plain(value: object) -> object:
+def _to_json(value: object) -> object:
+    """Converts what the json module cannot encode. A reply's struct loses its fields that are zero."""
     match value:
         case msgspec.Struct():
             return {name: part for name, part in msgspec.structs.asdict(value).items() if part}

@@ -8,10 +8,17 @@ import httpx
 from ramet.errors import RametWarning
 
 
-def pass_on(response: httpx.Response) -> None:
-    """Warns in the name of the nearest caller outside this package, so that filters and reports have its line."""
-    if text := response.headers.get("Ramet-Warning"):
-        level, frame = 1, inspect.currentframe()
-        while frame and frame.f_globals.get("__name__", "").startswith("ramet._"):
-            level, frame = level + 1, frame.f_back
-        warnings.warn(text, RametWarning, stacklevel=level)
+def emit_warning(response: httpx.Response) -> None:
+    """Emits the response's warning, if it has one.
+
+    The warning is attributed to the nearest caller outside this package, so that filters and reports see that line.
+    """
+    text = response.headers.get("Ramet-Warning")
+    if not text:
+        return
+    level = 1
+    frame = inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("ramet._"):
+        level += 1
+        frame = frame.f_back
+    warnings.warn(text, RametWarning, stacklevel=level)

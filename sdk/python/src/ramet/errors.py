@@ -1,4 +1,4 @@
-"""A class for each error code. docs/api.md says when each occurs."""
+"""An exception class for each error code. The API's reference says when each code occurs."""
 
 
 class RametError(Exception):

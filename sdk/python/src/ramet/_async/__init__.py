@@ -1,1 +1,1 @@
-"""The client. Edit it in _async, from which generate.py makes _sync."""
+"""The client, in two copies. Edit the copy in _async: `make generate` derives _sync from it."""

@@ -47,12 +47,13 @@ class AsyncBranch(BranchInfo, frozen=True, dict=True):
         return block()
 
     def _bind(self, transport: AsyncTransport) -> Self:
-        # It is no field, so it stays out of comparisons, reprs and pickles.
+        # The transport is not a field of the struct, so it stays out of comparisons, reprs and pickles.
         self.__dict__["transport"] = transport
         return self
 
     async def _leave(self, request: Request) -> None:
-        with suppress(BranchReleased, NotFound):  # a released branch may also have been collected
+        # A released branch is not found once it has been collected.
+        with suppress(BranchReleased, NotFound):
             await shield(self.__dict__["transport"].fetch(request))
 
 
@@ -60,13 +61,14 @@ class AsyncBranchCalls:
     _transport: AsyncTransport
 
     async def _branch(self, request: Request) -> AsyncBranch:
-        return (await self._transport.call(request, AsyncBranch))._bind(self._transport)
+        branch = await self._transport.call(request, AsyncBranch)
+        return branch._bind(self._transport)
 
     async def _branches(self, request: Request) -> list[AsyncBranch]:
         return [branch._bind(self._transport) for branch in await self._transport.items(request, AsyncBranch)]
 
     async def spawn(self, **options: Unpack[SpawnOptions]) -> AsyncBranch:
-        """Makes a running branch in a new sandbox. The first of an image or a shape builds and boots it."""
+        """Makes a running branch in a new sandbox. The first spawn of an image or shape also builds and boots it."""
         return await self._branch(submit("POST", route("branches"), **options))
 
     async def fork(self, ref: Ref, **options: Unpack[ForkOptions]) -> AsyncBranch:
@@ -76,7 +78,7 @@ class AsyncBranchCalls:
         return (await self.fork_many(ref, 1, **options))[0]
 
     async def fork_many(self, ref: Ref, count: int, **options: Unpack[ForkOptions]) -> list[AsyncBranch]:
-        """Makes `count` forks, all or none."""
+        """Makes `count` forks. If any of them fails, it makes none."""
         if count < 1:
             raise InvalidRequest(f"cannot make {count} forks", "Ask for 1 or more.")
         return await self._branches(submit("POST", route("forks"), ref=id_of(ref), count=count, **options))
@@ -89,13 +91,13 @@ class AsyncBranchCalls:
         return await self._branch(submit("POST", route("restores"), ref=id_of(ref), hibernate=old, **options))
 
     async def get_branch(self, branch: BranchRef) -> AsyncBranch:
-        """Describes a branch, even a released one."""
+        """Describes a branch, which may have been released."""
         return await self._branch(get(route("branches", branch)))
 
     async def list_branches(
         self, *, state: str | None = None, labels: Mapping[str, str] | None = None
     ) -> list[AsyncBranch]:
-        """Lists branches that have all of `labels`, oldest first; released ones only if `state` asks."""
+        """Lists the branches that have all of `labels`, oldest first. Released ones are listed only by `state`."""
         return await self._branches(get(route("branches"), state=state, label=label_filter(labels)))
 
     async def update(self, branch: BranchRef, **policies: Unpack[Policies]) -> AsyncBranch:
@@ -123,20 +125,21 @@ class AsyncBranchCalls:
         return await self._branch(change("DELETE", route("branches", branch), idempotency_key))
 
     async def list_refusals(self, branch: BranchRef) -> list[Refusal]:
-        """Lists what the egress rules lately kept a branch's VM from."""
+        """Lists a branch's recent connections and lookups that the egress rules refused."""
         return await self._transport.items(get(route("branches", branch, "refusals")), Refusal)
 
     async def exec(
         self, branch: BranchRef, command: str | Sequence[str] | None = None, **options: Unpack[ExecOptions]
     ) -> AsyncExecution:
         """Wakes a branch and starts a shell line, a program with its arguments or, without either, the shell."""
-        what: Mapping[str, object] = {"shell": True} if command is None else command_field(command)
-        request = submit("POST", route("branches", branch, "execs"), **options, **what)
+        what_to_run: Mapping[str, object] = {"shell": True} if command is None else command_field(command)
+        request = submit("POST", route("branches", branch, "execs"), **options, **what_to_run)
         return AsyncExecution(self._transport, await self._transport.call(request, Exec), owns_input=True)
 
     async def run(self, branch: BranchRef, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Result:
-        """Is `exec`, and then `result`."""
-        execution = await self.exec(branch, command or "", **options)  # None would be the shell
+        """Starts a command, and waits for its result."""
+        # Given None, exec would start the shell itself.
+        execution = await self.exec(branch, command or "", **options)
         return await execution.result()
 
     async def attach(self, branch: BranchRef, exec: AsyncExecution | Exec | str) -> AsyncExecution:
@@ -144,7 +147,8 @@ class AsyncBranchCalls:
         return AsyncExecution(self._transport, await self.get_exec(branch, exec), owns_input=False)
 
     async def get_exec(self, branch: BranchRef, exec: AsyncExecution | Exec | str) -> Exec:
-        name = exec if isinstance(exec, str) else exec.id  # a result is here its exec, and not its commit
+        # id_of would take a Result for its commit.
+        name = exec if isinstance(exec, str) else exec.id
         return await self._transport.call(get(route("branches", branch, "execs", name)), Exec)
 
     async def list_execs(self, branch: BranchRef, *, state: str | None = None) -> list[Exec]:

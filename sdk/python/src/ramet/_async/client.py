@@ -29,11 +29,12 @@ class AsyncRamet(
     AsyncOrgCalls,
     AsyncStorageCalls,
 ):
-    """Talks to one daemon: that at `url`, or else the private one of `home`, which it starts on first use.
+    """Talks to the daemon at `url`, or else to the private daemon of `home`, which it starts on first use.
 
     What is not given is read from RAMET_URL, RAMET_API_KEY, RAMET_CA_FILE, RAMET_HOME, RAMET_BIN and RAMET_ORG.
     `silence` is how many seconds the daemon may send nothing before its connection counts as lost, and
-    `patience` for how many one that is lost is tried again. Neither limits how long a call may take.
+    `patience` is for how many seconds a call that makes no progress is tried again. Neither limits how long a call
+    may take.
     """
 
     def __init__(
@@ -69,16 +70,19 @@ class AsyncRamet(
         return await self._transport.call(get(route("status")), Status)
 
     async def list_hosts(self) -> list[Host]:
-        """Lists the hosts of the fleet, of which a daemon by itself has none. It is for the operator."""
+        """Lists the hosts of the fleet. A daemon outside a fleet lists none. It is for the operator."""
         return await self._transport.items(get(route("hosts")), Host)
 
     async def update_host(self, host: Host | str, *, draining: bool, idempotency_key: str | None = None) -> Host:
-        """Drains a host, and returns once it owns no branch, or ends a drain. It is for the operator."""
+        """Starts or ends the drain of a host. It is for the operator.
+
+        When it starts a drain, it returns once the host owns no branch.
+        """
         request = submit("PATCH", route("hosts", host), draining=draining, idempotency_key=idempotency_key)
         return await self._transport.call(replace(request, patient=True), Host)
 
     async def stop(self, *, idempotency_key: str | None = None) -> bool:
-        """Hibernates every branch and ends the daemon, and says whether one was running."""
+        """Hibernates every branch and ends the daemon, and says whether a daemon was running."""
         private = self._transport.endpoint.private
         if private and not private.running():
             return False

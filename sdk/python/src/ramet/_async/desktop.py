@@ -1,4 +1,4 @@
-"""The calls on a branch's desktop. docs/desktop.md says how they behave."""
+"""The calls on a branch's desktop."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,6 +24,7 @@ from .transport import AsyncTransport
 
 
 def _point(given: Any) -> dict[str, int] | None:
+    """Returns a point in any of its forms as the API has it, or raises InvalidRequest."""
     if given is None:
         return None
     with suppress(KeyError, OverflowError, TypeError, ValueError):
@@ -47,7 +48,7 @@ class AsyncDesktopCalls:
     async def act(self, branch: BranchRef, *, action: str, **options: Unpack[ActOptions]) -> Commit:
         """Does an action that is given as data, as from a model's tool call.
 
-        As each action does, it wakes the branch, and returns a commit whose picture `get_screenshot` reads.
+        Like every action, it wakes the branch, and returns a commit whose picture `get_screenshot` reads.
         """
         return await self._act(branch, action, **options)
 
@@ -71,11 +72,11 @@ class AsyncDesktopCalls:
         return await self._act(branch, "scroll", **options)
 
     async def type_text(self, branch: BranchRef, text: str, **options: Unpack[DesktopOptions]) -> Commit:
-        """Types any script. A line break presses Enter, and a tab Tab."""
+        """Types text in any writing system. A line break presses Enter, and a tab Tab."""
         return await self._act(branch, "type", text=text, **options)
 
     async def press_keys(self, branch: BranchRef, keys: str, **options: Unpack[DesktopOptions]) -> Commit:
-        """Takes presses with spaces between them, such as "ctrl+a Delete"."""
+        """Presses keys or combinations that are separated by spaces, such as "ctrl+a Delete"."""
         return await self._act(branch, "key", keys=keys, **options)
 
     async def get_screenshot(self, ref: Ref) -> bytes:

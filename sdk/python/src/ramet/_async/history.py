@@ -29,7 +29,7 @@ class AsyncHistoryCalls:
         return await self._transport.items(get(route("refs", ref, "commits"), kind=kind), Commit)
 
     async def find_commits(self, metadata: Metadata, *, ref: Ref | None = None) -> list[Commit]:
-        """Lists those that have all of `metadata`, oldest first: in the whole org, or from the root to `ref`."""
+        """Lists the commits that have all of `metadata`, oldest first, in the whole org or from the root to `ref`."""
         request = get(route("commits"), metadata=metadata_pairs(metadata), ref=optional_id(ref))
         return await self._transport.items(request, Commit)
 

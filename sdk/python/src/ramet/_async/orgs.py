@@ -15,7 +15,7 @@ class AsyncOrgCalls:
     _transport: AsyncTransport
 
     async def list_ssh_keys(self) -> SSHKeys:
-        """Lists the org's SSH keys, with the server's own."""
+        """Lists the org's SSH keys, and the SSH server's host key."""
         return await self._transport.call(get(route("ssh-keys")), SSHKeys)
 
     async def add_ssh_key(self, key: str, *, idempotency_key: str | None = None) -> SSHKey:
@@ -66,7 +66,7 @@ class AsyncOrgCalls:
         await self._transport.do(change("DELETE", route("secrets", secret), idempotency_key))
 
     async def get_usage(self, *, labels: Mapping[str, str] | None = None, by: str | None = None) -> UsageReport:
-        """Reports on the branches that have all of `labels`: on each, or on each value of the label `by`."""
+        """Reports on the branches that have all of `labels`, by branch or by each value of the label `by`."""
         return await self._transport.call(get(route("usage"), label=label_filter(labels), by=by), UsageReport)
 
     async def create_webhook(self, url: str, **options: Unpack[WebhookOptions]) -> Webhook:
@@ -77,7 +77,7 @@ class AsyncOrgCalls:
         return await self._transport.items(get(route("webhooks")), Webhook)
 
     async def remove_webhook(self, webhook: Webhook | str, *, idempotency_key: str | None = None) -> None:
-        """Removes a webhook, with its log and what it was yet to get."""
+        """Removes a webhook, with its log and its pending deliveries."""
         await self._transport.do(change("DELETE", route("webhooks", webhook), idempotency_key))
 
     async def get_deliveries(

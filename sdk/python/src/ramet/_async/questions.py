@@ -1,4 +1,4 @@
-"""The calls that question a history, or try commands on throwaway forks. docs/history.md says how they behave."""
+"""The calls that question a history, or try commands on throwaway forks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +14,7 @@ from .transport import AsyncTransport
 
 
 def _command(command: Command | Racer, shared: Mapping[str, object]) -> dict[str, object]:
+    """Returns the API's form of a command, with the shared options and then the command's own."""
     own: Racer = command if isinstance(command, Mapping) else {"command": command}
     if "command" not in own:
         raise InvalidRequest("a command's dict has no command", 'Give a shell line or a list as its "command".')
@@ -48,9 +49,16 @@ class AsyncQuestionCalls:
         The check has no network without `allow_network`.
         """
         key = options.pop("idempotency_key", None)
-        online = options.pop("allow_network", None)
-        fields = {"check": _command(check, options), "good": optional_id(good), "each": each, "allow_network": online}
-        request = submit("POST", route("refs", ref, "bisect"), idempotency_key=key, **fields)
+        allow_network = options.pop("allow_network", None)
+        request = submit(
+            "POST",
+            route("refs", ref, "bisect"),
+            check=_command(check, options),
+            good=optional_id(good),
+            each=each,
+            allow_network=allow_network,
+            idempotency_key=key,
+        )
         return await self._transport.call(request, Bisection)
 
     async def dry_run(self, branch: BranchRef, command: Command, **options: Unpack[DryRunOptions]) -> DryRun:
@@ -68,7 +76,8 @@ class AsyncQuestionCalls:
 
         The first to exit with 0 becomes the branch's next commit, and the others are killed.
         """
-        if isinstance(commands, str | Mapping):  # its characters or keys would race
+        # Iterating over one command would race its characters or keys.
+        if isinstance(commands, str | Mapping):
             raise InvalidRequest("a race takes a list of commands", "Put the command in one.")
         key = options.pop("idempotency_key", None)
         racers = [_command(command, options) for command in commands]

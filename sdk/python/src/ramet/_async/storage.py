@@ -24,7 +24,7 @@ class AsyncStorageCalls:
     async def check(self, *, read_data: bool = False, idempotency_key: str | None = None) -> Inspection:
         """Looks for damage in the structure of what the org stores or, with `read_data`, in every byte.
 
-        What it finds is in the result, and is no error.
+        Damage that it finds is in the result, and is not an error.
         """
         request = change("POST", route("check"), idempotency_key, read_data=read_data)
         return await self._transport.call(request, Inspection)
@@ -39,9 +39,10 @@ class AsyncStorageCalls:
     async def import_history(
         self, data: Content, *, name: str | None = None, idempotency_key: str | None = None
     ) -> AsyncBranch:
-        """Makes a hibernated branch of an exported file. Without `name`, it gets the one it had, if that is free."""
+        """Makes a hibernated branch of an exported file. Without `name`, it keeps its old name if that is free."""
         request = change("POST", route("import"), idempotency_key, Upload(data), name=name)
-        return (await self._transport.call(request, AsyncBranch))._bind(self._transport)
+        branch = await self._transport.call(request, AsyncBranch)
+        return branch._bind(self._transport)
 
     def backup(self) -> AsyncGenerator[bytes, None]:
         """Gives the pieces of a tar file that unpacks to a copy of the home. It is for the operator.

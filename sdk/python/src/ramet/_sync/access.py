@@ -25,11 +25,11 @@ class AccessCalls:
     _transport: Transport
 
     def list_files(self, branch: BranchRef | At, path: GuestPath) -> list[File]:
-        """Lists a folder. As all calls on files do, it wakes the branch. Each read also takes `At(ref)`."""
+        """Lists a folder. Every call on files wakes the branch, unless it is a read that is given `At(ref)`."""
         return self._transport.items(get(_readable(branch), path=path), File)
 
     def stat_file(self, branch: BranchRef | At, path: GuestPath) -> File:
-        """Describes a name, and not what it links to."""
+        """Describes a file. It does not follow a symbolic link at the end of the path."""
         return self._transport.call(get(_readable(branch, "stat"), path=path), File)
 
     def read_file(self, branch: BranchRef | At, path: GuestPath) -> bytes:
@@ -40,11 +40,11 @@ class AccessCalls:
         return self._transport.download(get(_readable(branch, "content"), path=path))
 
     def read_tree(self, branch: BranchRef | At, path: GuestPath) -> bytes:
-        """Returns all at a path as a tar file, whose names come from the guest and are not to be trusted."""
+        """Returns everything at a path as a tar file, whose names come from the guest and are not to be trusted."""
         return self._transport.fetch(get(_readable(branch, "tree"), path=path))
 
     def stream_tree(self, branch: BranchRef | At, path: GuestPath) -> Generator[bytes, None]:
-        """Is `read_tree` in pieces, and raises Interrupted if it is cut short."""
+        """Gives the tar file of `read_tree` in pieces, and raises Interrupted if it is cut short."""
         return self._transport.download(get(_readable(branch, "tree"), path=path))
 
     def write_file(
@@ -59,7 +59,7 @@ class AccessCalls:
     ) -> Commit:
         """Replaces a file, whole or not at all, and makes the folders above it.
 
-        Without `mode` a file keeps its own, and a new one has 0o644.
+        Without `mode`, an existing file keeps its mode and a new file gets 0o644.
         """
         octal = None if mode is None else f"{mode & 0o7777:04o}"
         request = change(

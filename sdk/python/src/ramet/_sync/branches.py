@@ -48,12 +48,13 @@ class Branch(BranchInfo, frozen=True, dict=True):
         return block()
 
     def _bind(self, transport: Transport) -> Self:
-        # It is no field, so it stays out of comparisons, reprs and pickles.
+        # The transport is not a field of the struct, so it stays out of comparisons, reprs and pickles.
         self.__dict__["transport"] = transport
         return self
 
     def _leave(self, request: Request) -> None:
-        with suppress(BranchReleased, NotFound):  # a released branch may also have been collected
+        # A released branch is not found once it has been collected.
+        with suppress(BranchReleased, NotFound):
             shield(self.__dict__["transport"].fetch(request))
 
 
@@ -61,13 +62,14 @@ class BranchCalls:
     _transport: Transport
 
     def _branch(self, request: Request) -> Branch:
-        return (self._transport.call(request, Branch))._bind(self._transport)
+        branch = self._transport.call(request, Branch)
+        return branch._bind(self._transport)
 
     def _branches(self, request: Request) -> list[Branch]:
         return [branch._bind(self._transport) for branch in self._transport.items(request, Branch)]
 
     def spawn(self, **options: Unpack[SpawnOptions]) -> Branch:
-        """Makes a running branch in a new sandbox. The first of an image or a shape builds and boots it."""
+        """Makes a running branch in a new sandbox. The first spawn of an image or shape also builds and boots it."""
         return self._branch(submit("POST", route("branches"), **options))
 
     def fork(self, ref: Ref, **options: Unpack[ForkOptions]) -> Branch:
@@ -77,7 +79,7 @@ class BranchCalls:
         return (self.fork_many(ref, 1, **options))[0]
 
     def fork_many(self, ref: Ref, count: int, **options: Unpack[ForkOptions]) -> list[Branch]:
-        """Makes `count` forks, all or none."""
+        """Makes `count` forks. If any of them fails, it makes none."""
         if count < 1:
             raise InvalidRequest(f"cannot make {count} forks", "Ask for 1 or more.")
         return self._branches(submit("POST", route("forks"), ref=id_of(ref), count=count, **options))
@@ -88,11 +90,11 @@ class BranchCalls:
         return self._branch(submit("POST", route("restores"), ref=id_of(ref), hibernate=old, **options))
 
     def get_branch(self, branch: BranchRef) -> Branch:
-        """Describes a branch, even a released one."""
+        """Describes a branch, which may have been released."""
         return self._branch(get(route("branches", branch)))
 
     def list_branches(self, *, state: str | None = None, labels: Mapping[str, str] | None = None) -> list[Branch]:
-        """Lists branches that have all of `labels`, oldest first; released ones only if `state` asks."""
+        """Lists the branches that have all of `labels`, oldest first. Released ones are listed only by `state`."""
         return self._branches(get(route("branches"), state=state, label=label_filter(labels)))
 
     def update(self, branch: BranchRef, **policies: Unpack[Policies]) -> Branch:
@@ -120,20 +122,21 @@ class BranchCalls:
         return self._branch(change("DELETE", route("branches", branch), idempotency_key))
 
     def list_refusals(self, branch: BranchRef) -> list[Refusal]:
-        """Lists what the egress rules lately kept a branch's VM from."""
+        """Lists a branch's recent connections and lookups that the egress rules refused."""
         return self._transport.items(get(route("branches", branch, "refusals")), Refusal)
 
     def exec(
         self, branch: BranchRef, command: str | Sequence[str] | None = None, **options: Unpack[ExecOptions]
     ) -> Execution:
         """Wakes a branch and starts a shell line, a program with its arguments or, without either, the shell."""
-        what: Mapping[str, object] = {"shell": True} if command is None else command_field(command)
-        request = submit("POST", route("branches", branch, "execs"), **options, **what)
+        what_to_run: Mapping[str, object] = {"shell": True} if command is None else command_field(command)
+        request = submit("POST", route("branches", branch, "execs"), **options, **what_to_run)
         return Execution(self._transport, self._transport.call(request, Exec), owns_input=True)
 
     def run(self, branch: BranchRef, command: str | Sequence[str], **options: Unpack[RunOptions]) -> Result:
-        """Is `exec`, and then `result`."""
-        execution = self.exec(branch, command or "", **options)  # None would be the shell
+        """Starts a command, and waits for its result."""
+        # Given None, exec would start the shell itself.
+        execution = self.exec(branch, command or "", **options)
         return execution.result()
 
     def attach(self, branch: BranchRef, exec: Execution | Exec | str) -> Execution:
@@ -141,7 +144,8 @@ class BranchCalls:
         return Execution(self._transport, self.get_exec(branch, exec), owns_input=False)
 
     def get_exec(self, branch: BranchRef, exec: Execution | Exec | str) -> Exec:
-        name = exec if isinstance(exec, str) else exec.id  # a result is here its exec, and not its commit
+        # id_of would take a Result for its commit.
+        name = exec if isinstance(exec, str) else exec.id
         return self._transport.call(get(route("branches", branch, "execs", name)), Exec)
 
     def list_execs(self, branch: BranchRef, *, state: str | None = None) -> list[Exec]:

@@ -20,7 +20,7 @@ _MAX_STDIN_CHUNK = 1 << 20
 
 
 class Execution:
-    """A command, which does not depend on the client. `info` is as it was when last heard of."""
+    """A command, which runs on whether or not the client stays. `info` is the last state that the daemon sent."""
 
     def __init__(self, transport: Transport, info: Exec, *, owns_input: bool) -> None:
         self.id = info.id
@@ -29,7 +29,8 @@ class Execution:
         self._path = route("branches", info.branch, "execs", info.id)
         self._result: Result | None = None
         self._writing = Lock()
-        self._offset = 0 if owns_input else None  # of the next byte of input, where that is known
+        # The offset counts the bytes of input that the command has had. None means that the count is unknown.
+        self._offset = 0 if owns_input else None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(id={self.id!r}, command={self.info.command!r})"
@@ -39,7 +40,8 @@ class Execution:
         if self._result is None:
             stdout, stderr = io.BytesIO(), io.BytesIO()
             for frame in self.frames():
-                (stderr if frame.stream == "stderr" else stdout).write(frame.data)
+                buffer = stderr if frame.stream == "stderr" else stdout
+                buffer.write(frame.data)
             fields = msgspec.structs.asdict(self.info)
             self._result = Result(**fields, stdout_bytes=stdout.getvalue(), stderr_bytes=stderr.getvalue())
         return self._result
@@ -61,10 +63,12 @@ class Execution:
         decoders: dict[str, codecs.IncrementalDecoder] = defaultdict(lambda: decoder("replace"))
         with closing(self.frames()) as frames:
             for frame in frames:
-                if piece := decoders[frame.stream].decode(frame.data):
+                piece = decoders[frame.stream].decode(frame.data)
+                if piece:
                     yield frame.stream, piece
         for stream, unfinished in decoders.items():
-            if piece := unfinished.decode(b"", final=True):
+            piece = unfinished.decode(b"", final=True)
+            if piece:
                 yield stream, piece
 
     def write(self, data: str | bytes, *, idempotency_key: str | None = None) -> None:
@@ -75,20 +79,21 @@ class Execution:
         """
         data = data.encode() if isinstance(data, str) else data
         with self._writing:
-            # The place stays unknown if this fails, since any part of it may have arrived.
-            offset, self._offset = None if idempotency_key else self._offset, None
+            offset = None if idempotency_key else self._offset
+            # If the write fails, the offset stays unknown, since any part of the data may have arrived.
+            self._offset = None
             for start in range(0, len(data), _MAX_STDIN_CHUNK):
                 key = f"{idempotency_key}+{start}" if idempotency_key and start else idempotency_key
                 chunk = bytes(data[start : start + _MAX_STDIN_CHUNK])
-                place = None if offset is None else offset + start
-                self._transport.do(change("POST", self._path + "/stdin", key, chunk, offset=place))
+                chunk_offset = None if offset is None else offset + start
+                self._transport.do(change("POST", self._path + "/stdin", key, chunk, offset=chunk_offset))
             self._offset = None if offset is None else offset + len(data)
 
     def close_stdin(self, *, idempotency_key: str | None = None) -> None:
         self._transport.do(change("DELETE", self._path + "/stdin", idempotency_key))
 
     def send_signal(self, signal: str | int, *, idempotency_key: str | None = None) -> None:
-        """Takes a name or a number: "TERM", 15 or signal.SIGTERM."""
+        """Sends the command a signal, given by name or number: "TERM", 15 or signal.SIGTERM."""
         name = signal.name if isinstance(signal, Signals) else str(signal)
         self._transport.do(submit("POST", self._path + "/signal", signal=name, idempotency_key=idempotency_key))
 

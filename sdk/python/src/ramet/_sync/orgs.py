@@ -16,7 +16,7 @@ class OrgCalls:
     _transport: Transport
 
     def list_ssh_keys(self) -> SSHKeys:
-        """Lists the org's SSH keys, with the server's own."""
+        """Lists the org's SSH keys, and the SSH server's host key."""
         return self._transport.call(get(route("ssh-keys")), SSHKeys)
 
     def add_ssh_key(self, key: str, *, idempotency_key: str | None = None) -> SSHKey:
@@ -63,7 +63,7 @@ class OrgCalls:
         self._transport.do(change("DELETE", route("secrets", secret), idempotency_key))
 
     def get_usage(self, *, labels: Mapping[str, str] | None = None, by: str | None = None) -> UsageReport:
-        """Reports on the branches that have all of `labels`: on each, or on each value of the label `by`."""
+        """Reports on the branches that have all of `labels`, by branch or by each value of the label `by`."""
         return self._transport.call(get(route("usage"), label=label_filter(labels), by=by), UsageReport)
 
     def create_webhook(self, url: str, **options: Unpack[WebhookOptions]) -> Webhook:
@@ -74,7 +74,7 @@ class OrgCalls:
         return self._transport.items(get(route("webhooks")), Webhook)
 
     def remove_webhook(self, webhook: Webhook | str, *, idempotency_key: str | None = None) -> None:
-        """Removes a webhook, with its log and what it was yet to get."""
+        """Removes a webhook, with its log and its pending deliveries."""
         self._transport.do(change("DELETE", route("webhooks", webhook), idempotency_key))
 
     def get_deliveries(

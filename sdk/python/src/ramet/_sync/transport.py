@@ -14,7 +14,7 @@ from ramet._endpoint import Endpoint
 from ramet._on_threads import Outcome, every, sleep, to_thread
 from ramet._request import Items, Request, Upload, get
 from ramet._retry import Lost, Patience, TimedOut
-from ramet._warning import pass_on
+from ramet._warning import emit_warning
 from ramet.errors import Interrupted, Unavailable
 from ramet.models import StreamLine
 
@@ -26,46 +26,58 @@ _UPLOAD_CHUNK = 256 << 10
 
 
 class Transport:
+    """The connections to one daemon. `silence` and `patience` are in seconds, as the client was given them."""
+
     def __init__(self, endpoint: Endpoint, silence: float, patience: float) -> None:
         self.endpoint = endpoint
         self.silence = silence
         self.patience = patience
-        self._shared = self._pool()
-        # What lasts long has a connection to itself, since a pool's cost for each call grows with its size.
-        self._single = self._pool()
-        self._single.headers["Connection"] = "close"
+        self._shared = self._new_pool()
+        # Streams and other long calls stay out of the shared pool, whose cost for each call grows with its size.
+        self._unshared = self._new_pool()
+        self._unshared.headers["Connection"] = "close"
 
-    def _pool(self) -> httpx.Client:
-        at = self.endpoint
+    def _new_pool(self) -> httpx.Client:
+        endpoint = self.endpoint
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=None)
-        unix = httpx.HTTPTransport(uds=at.private.socket, verify=at.tls, limits=limits) if at.private else None
-        return httpx.Client(headers=at.headers, transport=unix, verify=at.tls, limits=limits, trust_env=at.use_proxy)
+        unix = None
+        if endpoint.private:
+            unix = httpx.HTTPTransport(uds=endpoint.private.socket, verify=endpoint.tls, limits=limits)
+        return httpx.Client(
+            headers=endpoint.headers, transport=unix, verify=endpoint.tls, limits=limits, trust_env=endpoint.use_proxy
+        )
 
     def close(self) -> None:
         self._shared.close()
-        self._single.close()
+        self._unshared.close()
 
     def call(self, request: Request, kind: type[T]) -> T:
+        """Makes a request, and decodes its reply as `kind`."""
         return self.endpoint.decode(self.fetch(request), kind)
 
     def items(self, request: Request, kind: type[T]) -> list[T]:
+        """Makes a request whose reply is a list of `kind`."""
         return (self.call(request, Items[kind])).items  # type: ignore[valid-type]
 
     def do(self, request: Request) -> None:
-        if self.fetch(request):
+        """Makes a request whose reply has no body."""
+        body = self.fetch(request)
+        if body:
             raise self.endpoint.not_ramet("with a body where none is due")
 
     def fetch(self, request: Request) -> bytes:
-        """Returns a reply's body, and repeats the request until it has all of that."""
-        if not self.endpoint.private and (request.once or request.patient or isinstance(request.body, Upload)):
+        """Returns a reply's body, and repeats the request until it has the whole body."""
+        costly_to_repeat = request.once or request.patient or isinstance(request.body, Upload)
+        if costly_to_repeat and not self.endpoint.private:
             return self._repeat(request, self._fetch_guarded)
         return self._repeat(request, self._fetch)
 
     def download(self, request: Request) -> Generator[bytes, None]:
+        """Gives a reply's body as it comes. The request is repeated only until the reply begins."""
         response = self._repeat(request, self._open)
         try:
             with self._reading(response):
-                pass_on(response)
+                emit_warning(response)
                 yield from response.iter_bytes()
         except Lost:
             raise Interrupted(
@@ -97,7 +109,8 @@ class Transport:
                         patience.renew()
                         if line.error:
                             raise self.endpoint.refused(line.error)
-                        if line.notice:  # not a RametWarning, which a program may have made an error
+                        if line.notice:
+                            # A RametWarning would end the wait in a program that makes warnings errors.
                             logging.getLogger("ramet").warning(line.notice)
                         if line.frame:
                             after_seq = line.frame.seq
@@ -110,7 +123,8 @@ class Transport:
                 sleep(patience.pause_after(lost))
 
     def _lines(self, request: Request) -> Generator[StreamLine, None]:
-        with self._reading(self._open(request, self.silence)) as response:
+        response = self._open(request, self.silence)
+        with self._reading(response):
             rest = b""
             for chunk in response.iter_bytes():
                 *lines, rest = (rest + chunk).split(b"\n")
@@ -118,6 +132,7 @@ class Transport:
                     yield self.endpoint.decode(line, StreamLine)
 
     def _repeat(self, request: Request, attempt: Callable[[Request, float | None], Outcome[T]]) -> T:
+        """Calls `attempt` with the request and a timeout, until it ends with anything but Lost."""
         patience = Patience(0 if request.once else self.patience)
         # A Unix socket cannot go silent: it closes when the daemon ends.
         timeout = None if self.endpoint.private else self.silence
@@ -134,23 +149,29 @@ class Transport:
                 sleep(patience.pause_after(lost))
 
     def _is_silent(self) -> bool:
+        """Says whether a health check times out. Any other failure is not silence."""
         try:
-            self._single.get(self.endpoint.base + "/healthz", timeout=self.silence)
+            self._unshared.get(self.endpoint.base + "/healthz", timeout=self.silence)
         except httpx.RequestError as error:
             return isinstance(error, httpx.TimeoutException)
         return False
 
     def _fetch(self, request: Request, timeout: float | None) -> bytes:
-        return self._whole(self._send(self._shared, request, httpx.Timeout(timeout)))
+        response = self._send(self._shared, request, httpx.Timeout(timeout))
+        return self._read_body(response)
 
-    def _whole(self, response: httpx.Response) -> bytes:
+    def _read_body(self, response: httpx.Response) -> bytes:
         with self._reading(response):
             body = response.read()
-        pass_on(response)
+        emit_warning(response)
         return body
 
     def _fetch_guarded(self, request: Request, timeout: float | None) -> bytes:
-        """Is for what is costly or wrong to repeat: it waits for as long as the daemon answers /healthz."""
+        """Makes one attempt that waits for as long as the daemon answers health checks beside it.
+
+        httpx cannot end a read from another thread. So the attempt keeps a second handle on its socket, which the
+        guard shuts down when the daemon has gone silent.
+        """
         handles: list[socket.socket] = []
         silent = False
 
@@ -168,15 +189,15 @@ class Transport:
 
         try:
             with ExitStack() as cleanup, every(self.silence, guard):
-                response = self._send(self._single, request, httpx.Timeout(None, connect=timeout), trace=trace)
-                return self._whole(response)
+                response = self._send(self._unshared, request, httpx.Timeout(None, connect=timeout), trace=trace)
+                return self._read_body(response)
         except Lost:
             if silent:
                 raise self.endpoint.silent() from None
             raise
 
     def _open(self, request: Request, timeout: float | None) -> httpx.Response:
-        return self._send(self._single, request, httpx.Timeout(timeout))
+        return self._send(self._unshared, request, httpx.Timeout(timeout))
 
     def _send(
         self, pool: httpx.Client, request: Request, timeout: httpx.Timeout, **extensions: object
@@ -208,9 +229,10 @@ class Transport:
         raise self.endpoint.failure(response)
 
     @contextmanager
-    def _reading(self, response: httpx.Response) -> Generator[httpx.Response, None]:
+    def _reading(self, response: httpx.Response) -> Generator[None, None]:
+        """Closes a response at the end of the block, and translates the errors of reading it."""
         try:
-            yield response
+            yield
         except httpx.RequestError as error:
             raise self.endpoint.broken(error) from None
         finally:
@@ -219,5 +241,8 @@ class Transport:
 
 def _chunks(upload: Upload) -> Iterator[bytes]:
     file = upload.rewind()
-    while chunk := to_thread(file.read, _UPLOAD_CHUNK):
+    while True:
+        chunk = to_thread(file.read, _UPLOAD_CHUNK)
+        if not chunk:
+            return
         yield chunk

@@ -20,7 +20,7 @@ def duplicate(stream: httpcore.NetworkStream) -> socket.socket:
 
 
 class Tunnel:
-    """A connection to a guest. It lasts through commits, and ends at a sleep."""
+    """A connection to a guest. It lasts through commits, and ends when the branch sleeps."""
 
     def __init__(self, response: httpx.Response) -> None:
         self._response = response
@@ -28,11 +28,11 @@ class Tunnel:
         self._timeout: float | None = None
 
     def set_timeout(self, seconds: float | None) -> None:
-        """Has a read or a write that waits this long raise TimeoutError."""
+        """Makes a read or a write raise TimeoutError after waiting this long. None is no limit."""
         self._timeout = seconds
 
     def read(self, max_bytes: int = _CHUNK) -> bytes:
-        """Returns what has come, up to `max_bytes`, or nothing at the end."""
+        """Returns what has come, up to `max_bytes`, or no bytes once the other side has ended its writing."""
         try:
             return self._stream.read(max_bytes, self._timeout)
         except (httpcore.NetworkError, httpcore.TimeoutException) as error:
@@ -55,7 +55,8 @@ class Tunnel:
 
     def _shut_down(self, how: int) -> None:
         if not self._response.is_closed:
-            with suppress(OSError), duplicate(self._stream) as handle:  # the other side may have gone
+            # The shutdown fails if the other side has already gone.
+            with suppress(OSError), duplicate(self._stream) as handle:
                 handle.shutdown(how)
 
     def __enter__(self) -> Self:

@@ -23,17 +23,19 @@ from .tunnel import Tunnel
 
 
 class _WebSocket:
+    """Text messages over a connection that was upgraded to a WebSocket."""
+
     def __init__(self, tunnel: Tunnel) -> None:
         self.tunnel = tunnel
         self._protocol = Connection(ConnectionType.CLIENT)
         self._writing = Lock()
-        self._text = ""
+        self._partial_message = ""
 
     def send(self, **message: object) -> None:
         self._write(events.TextMessage(json.dumps(message)))
 
     def _write(self, event: events.Event) -> None:
-        """Closes the socket if the write is cut short, so that the reader opens another."""
+        """Closes the socket if the write is cut short, so that the reader opens a new socket."""
         with suppress(Interrupted, TimeoutError), self._writing:
             try:
                 if self._protocol.state is ConnectionState.OPEN:
@@ -46,16 +48,19 @@ class _WebSocket:
         while True:
             for event in self._protocol.events():
                 if isinstance(event, events.TextMessage):
-                    self._text += event.data
+                    self._partial_message += event.data
                     if event.message_finished:
-                        text, self._text = self._text, ""
-                        return text
+                        message = self._partial_message
+                        self._partial_message = ""
+                        return message
                 elif isinstance(event, events.Ping):
                     self._write(event.response())
                 elif isinstance(event, events.CloseConnection):
                     raise Lost("the WebSocket was closed")
             try:
-                self._protocol.receive_data(self.tunnel.read() or None)
+                data = self.tunnel.read()
+                # wsproto takes None for the end of the connection.
+                self._protocol.receive_data(data or None)
             except (Interrupted, TimeoutError):
                 raise Lost("the WebSocket was cut, or went silent") from None
 
@@ -63,16 +68,18 @@ class _WebSocket:
 class Watcher:
     """An iterator of notices, which ends when no subscription is left, and resumes wherever it is cut.
 
-    It has one reader. Others may subscribe, unsubscribe and close meanwhile.
+    Only one caller may iterate. Others may subscribe, unsubscribe and close meanwhile.
     """
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
         self._ids = itertools.count(1)
         self._closed = False
-        self._lock = Lock()  # orders what the socket is told with the changes to _places
+        # The lock keeps the messages to the socket in the order of the changes to the subscriptions.
+        self._lock = Lock()
         self._socket: _WebSocket | None = None
-        self._places: dict[str, dict[str, object]] = {}  # by id, each as far as the reader has come
+        # Each subscription starts after the last frame and event that it gave, so a new socket resumes there.
+        self._subscriptions: dict[str, dict[str, object]] = {}
 
     def subscribe(
         self, branch: BranchRef, *, after_seq: int = 0, after_event: int = 0, events_only: bool = False
@@ -80,21 +87,24 @@ class Watcher:
         """Adds a branch, and returns the `subscription` that its notices will have."""
         with self._lock:
             name = str(next(self._ids))
-            self._places[name] = {
+            self._subscriptions[name] = {
                 "id": name,
                 "branch": id_of(branch),
                 "after_seq": after_seq,
                 "after_event": after_event,
                 "events_only": events_only,
             }
-            if socket := self._socket:
-                socket.send(subscribe=self._places[name])
+            socket = self._socket
+            if socket:
+                socket.send(subscribe=self._subscriptions[name])
             return name
 
     def unsubscribe(self, subscription: str) -> None:
-        """Ends a subscription, of which nothing more is given."""
+        """Ends a subscription, after which the watcher gives no further notice of it."""
         with self._lock:
-            if self._places.pop(subscription, None) and (socket := self._socket):
+            removed = self._subscriptions.pop(subscription, None)
+            socket = self._socket
+            if removed and socket:
                 socket.send(unsubscribe=subscription)
 
     def close(self) -> None:
@@ -111,8 +121,9 @@ class Watcher:
         return self
 
     def __next__(self) -> Notice:
-        endpoint, patience = self._transport.endpoint, Patience(self._transport.patience)
-        while self._places and not self._closed:
+        endpoint = self._transport.endpoint
+        patience = Patience(self._transport.patience)
+        while self._subscriptions and not self._closed:
             try:
                 socket = self._socket or self._connect()
                 notice = endpoint.decode(socket.receive(), Notice)
@@ -120,7 +131,8 @@ class Watcher:
                     self._disconnect()
                     raise endpoint.refused(notice.error)
                 patience.renew()
-                if self._advance(notice):
+                wanted = self._advance(notice)
+                if wanted:
                     return notice
             except Lost as lost:
                 self._disconnect()
@@ -129,16 +141,17 @@ class Watcher:
         raise StopIteration
 
     def _advance(self, notice: Notice) -> bool:
-        place = self._places.get(notice.subscription)
-        if place is None:
+        """Moves a subscription past its notice. Returns False for a heartbeat, or if the subscription has ended."""
+        subscription = self._subscriptions.get(notice.subscription)
+        if subscription is None:
             return False
         # The id replaces a name, which could mean another branch when the socket is opened again.
         if notice.frame:
-            place.update(branch=notice.branch, after_seq=notice.frame.seq)
+            subscription.update(branch=notice.branch, after_seq=notice.frame.seq)
         elif notice.event:
-            place.update(branch=notice.branch, after_event=notice.event.seq)
+            subscription.update(branch=notice.branch, after_event=notice.event.seq)
         elif notice.end or notice.error:
-            self._places.pop(notice.subscription, None)
+            self._subscriptions.pop(notice.subscription, None)
         return True
 
     def _connect(self) -> _WebSocket:
@@ -152,8 +165,8 @@ class Watcher:
                 self._socket = socket
                 if self._closed:
                     raise Lost("the watcher was closed")
-                for place in self._places.values():
-                    socket.send(subscribe=place)
+                for subscription in self._subscriptions.values():
+                    socket.send(subscribe=subscription)
         except BaseException:
             self._socket = None
             tunnel.close()
@@ -161,6 +174,7 @@ class Watcher:
         return socket
 
     def _disconnect(self) -> None:
-        socket, self._socket = self._socket, None
+        socket = self._socket
+        self._socket = None
         if socket:
             socket.tunnel.close()

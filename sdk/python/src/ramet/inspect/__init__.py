@@ -1,4 +1,7 @@
-"""The sandbox "ramet" for Inspect AI, which needs the extra `inspect`. docs/inspect.md describes it."""
+"""The sandbox "ramet" for Inspect AI, which needs the extra `inspect`.
+
+Start reading at _sandbox.py, which has the methods that Inspect calls.
+"""
 
 from ramet.inspect._config import RametConfig
 from ramet.inspect._sandbox import RametSandbox

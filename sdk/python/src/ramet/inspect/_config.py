@@ -11,7 +11,7 @@ from typing_extensions import Self
 
 from ramet.options import EgressOptions, ShapeOptions
 
-# No tag can have these forms.
+# A string of these forms names a commit, because no tag can have them.
 _COMMIT = re.compile(r"[0-9a-f]{12,}|.+[~^]\d*")
 
 
@@ -52,11 +52,13 @@ class RametConfig(BaseModel, frozen=True, extra="forbid"):
             raise ValueError("a commit has its own shape: tag it, and give the tag as the image")
         return self
 
-    def __hash__(self) -> int:  # Inspect keeps configs in sets
+    def __hash__(self) -> int:
+        """Makes the config hashable in spite of its dicts, because Inspect keeps configs in sets."""
         return hash(json.dumps(self.model_dump(), sort_keys=True))
 
 
 def parse(config: BaseModel | str | None) -> RametConfig:
+    """Reads a task's config, which may also be a YAML file, an image or a commit."""
     match config:
         case None:
             return RametConfig()
@@ -64,7 +66,8 @@ def parse(config: BaseModel | str | None) -> RametConfig:
             return config
         case str() if config.endswith((".yaml", ".yml", ".json")):
             return RametConfig.model_validate(yaml.safe_load(Path(config).read_text(encoding="utf-8")) or {})
-        case str() if os.path.isabs(config):  # Inspect makes a path of any name that is also in the task's folder
+        # Inspect turns a name into a path if the task's folder has a file of that name.
+        case str() if os.path.isabs(config):
             raise ValueError(
                 f"{config} is a local path, and no YAML file: store an image with `ramet image load`, "
                 "and name it with RametConfig(image=...)"

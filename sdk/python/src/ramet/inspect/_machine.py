@@ -17,17 +17,20 @@ from ramet.inspect._steps import record
 from ramet.models import BranchInfo, Exec
 from ramet.options import BranchOptions
 
-# Forks inherit labels and not names, so the name tells a sample's own branch.
+# Forks inherit labels but not names, so only the name tells a sample's own branch from its forks.
 _NAME_PREFIX = "inspect-"
+# This label holds the state that the end of the sample leaves the branch in.
 _FINAL_STATE = "inspect.ends"
 
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
-# In seconds: how long a cancellation waits for the daemon, and a timeout for a guest that may have hung.
+# A cancellation waits this many seconds for the daemon.
 _CANCEL_GRACE = 15
+# After a command's timeout, a guest that may have hung gets this many more seconds to answer.
 _TIMEOUT_GRACE = 120
 
-# A request holds 1 MiB, of which variables may take a quarter. A longer command precedes its own input.
+# A request holds 1 MiB, of which variables may take a quarter. A longer command is sent ahead of its own
+# input, from where _READ_COMMAND reads and runs it.
 _MAX_ARGV_JSON = 512 << 10
 _READ_COMMAND = f'eval "$(PATH={SYSTEM_PATH}; dd bs="$1" count=1 iflag=fullblock status=none || echo exit 126)"'
 
@@ -40,11 +43,12 @@ class Outcome:
 
     @property
     def text(self) -> tuple[str, str]:
+        """The standard output and the standard error, decoded."""
         return self.stdout.decode(errors="replace"), self.stderr.decode(errors="replace")
 
 
 class Machine:
-    """Has a client of its own, which `end` closes."""
+    """A sample's branch. It has a client of its own, which `end` closes. `branch` is set by `start`."""
 
     branch: BranchInfo
 
@@ -62,7 +66,8 @@ class Machine:
             network=config.network,
             idle_ms=config.idle_ms,
             expire_ms=config.expire_ms,
-            keep_last=0,  # inherited retention would expire the steps
+            # Retention that a fork inherits would expire the steps.
+            keep_last=0,
             keep_ms=0,
         )
 
@@ -82,7 +87,7 @@ class Machine:
     async def end(self) -> None:
         with anyio.CancelScope(shield=True):
             async with self.client:
-                await put_away(self.client, self.branch)
+                await end_branch(self.client, self.branch)
 
     async def run(
         self,
@@ -104,7 +109,8 @@ class Machine:
         keep = keep or SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE
         if len(json.dumps(argv)) > _MAX_ARGV_JSON:
             line = f"exec {shlex.join(argv)}".encode()
-            argv, input = ["/bin/sh", "-c", _READ_COMMAND, "sh", str(len(line))], line + input
+            argv = ["/bin/sh", "-c", _READ_COMMAND, "sh", str(len(line))]
+            input = line + input
         patience = seconds + _TIMEOUT_GRACE if seconds else None
         key = secrets.token_urlsafe(16)
 
@@ -128,10 +134,12 @@ class Machine:
                 outcome = await _follow(execution, input, keep)
             except anyio.get_cancelled_exc_class():
                 with anyio.move_on_after(_CANCEL_GRACE, shield=True), suppress(RametError):
-                    execution = execution or await begin()  # it may have started, unheard
+                    # The command may have started though no reply came. A repeat under the same key finds it.
+                    execution = execution or await begin()
                     with suppress(ExecEnded):
                         await execution.send_signal("KILL")
-                    record((await _follow(execution, b"", 1)).info.commit_id, self.branch.id, action, detail)
+                    killed = await _follow(execution, b"", 1)
+                    record(killed.info.commit_id, self.branch.id, action, detail)
                 raise
         if waiting.cancelled_caught:
             raise SandboxTimeoutError(f"The sandbox did not answer for {patience} seconds", reason="no_response")
@@ -143,6 +151,7 @@ class Machine:
 
 
 async def _follow(execution: AsyncExecution, input: bytes, keep: int) -> Outcome:
+    """Gives a command its input, waits for its end, and keeps the last `keep` bytes of each stream."""
     # The daemon stores output whether or not it is read, so writing first cannot deadlock.
     if input:
         with suppress(ExecEnded):
@@ -157,7 +166,7 @@ async def _follow(execution: AsyncExecution, input: bytes, keep: int) -> Outcome
     return Outcome(execution.info, stdout, stderr)
 
 
-def is_a_samples(branch: BranchInfo) -> bool:
+def belongs_to_a_sample(branch: BranchInfo) -> bool:
     return branch.name.startswith(_NAME_PREFIX) and _FINAL_STATE in branch.labels
 
 
@@ -165,7 +174,10 @@ def final_state(branch: BranchInfo) -> str:
     return branch.labels[_FINAL_STATE]
 
 
-async def put_away(client: AsyncRamet, branch: BranchInfo) -> None:
+async def end_branch(client: AsyncRamet, branch: BranchInfo) -> None:
     """Frees a sample's VM, in the way that its config asked for."""
     with suppress(BranchReleased, NotFound):
-        await (client.release if final_state(branch) == "released" else client.hibernate)(branch)
+        if final_state(branch) == "released":
+            await client.release(branch)
+        else:
+            await client.hibernate(branch)

@@ -10,7 +10,9 @@ from contextvars import ContextVar
 from typing import Any, Literal, overload
 
 import anyio
-from inspect_ai.log._samples import sample_active  # the only source of the epoch, as for Inspect's own providers
+
+# This private module is the only source of the epoch. Inspect's own providers use it too.
+from inspect_ai.log._samples import sample_active
 from inspect_ai.util import (
     ExecResult,
     OutputLimitExceededError,
@@ -25,20 +27,24 @@ from inspect_ai.util import (
 
 from ramet import AsyncRamet, errors
 from ramet.inspect._config import RametConfig, parse
-from ramet.inspect._machine import SYSTEM_PATH, Machine, final_state, is_a_samples, put_away
+from ramet.inspect._machine import SYSTEM_PATH, Machine, belongs_to_a_sample, end_branch, final_state
 from ramet.inspect._steps import record
 
-_FILE_TIMEOUT = 600  # seconds
-_CANNOT_RUN = 126  # as a shell has it
-_MAX_LABEL = 1024  # bytes
+_FILE_TIMEOUT_SECONDS = 600
+_MAX_LABEL_BYTES = 1024
+
+# A shell exits with these codes when it cannot run a program, or cannot find it.
+_CANNOT_RUN = 126
+_NOT_FOUND = 127
 
 # Scripts run with the rights of any user, so nothing in them is found through the image's PATH.
 _PROLOGUE = f"export PATH={SYSTEM_PATH} LC_ALL=C; "
-_LOOK_AROUND = 'while read -r key _ uid _; do [ "$key" = Uid: ] && echo "$uid"; done </proc/self/status; pwd'
+_PRINT_UID_AND_CWD = 'while read -r key _ uid _; do [ "$key" = Uid: ] && echo "$uid"; done </proc/self/status; pwd'
 _READ = 'exec head -c "$2" -- "$1"'
 _WRITE = '{ [ -e "$2" ] || mkdir -p -- "$2"; } && exec tee -- "$1" >/dev/null'
 
-# The guest gives these only as text, which the host's C library may word otherwise.
+# The guest gives errors only as text. os.strerror cannot stand in for this table, since the host may word them
+# differently.
 _ERRNOS = {
     "no such file or directory": errno.ENOENT,
     "permission denied": errno.EACCES,
@@ -49,7 +55,7 @@ _ERRNOS = {
     "no space left on device": errno.ENOSPC,
 }
 
-# Those of one eval that have not been cleaned up.
+# These are the machines of the current eval that have not been cleaned up yet.
 _unfinished: ContextVar[set[Machine]] = ContextVar("ramet_unfinished")
 
 
@@ -84,8 +90,12 @@ class RametSandbox(SandboxEnvironment):
     @classmethod
     async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
         commit = parse(config).commit
-        async with AsyncRamet() as client:  # so that a mistake fails the task once, and not each sample
-            await (client.resolve(commit) if commit else client.status())
+        # A wrong commit or a missing daemon should fail the task once, and not each of its samples.
+        async with AsyncRamet() as client:
+            if commit:
+                await client.resolve(commit)
+            else:
+                await client.status()
         _unfinished.set(_unfinished.get(set()))
 
     @classmethod
@@ -93,7 +103,7 @@ class RametSandbox(SandboxEnvironment):
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
         settings = parse(config)
-        machine = Machine(_describe(task_name))
+        machine = Machine(_sample_labels(task_name))
         try:
             await machine.start(settings)
         except BaseException:
@@ -102,11 +112,16 @@ class RametSandbox(SandboxEnvironment):
             raise
         _unfinished.get(set()).add(machine)
         try:
-            look = await machine.run(
-                "start", "", _script(_LOOK_AROUND), cwd=settings.cwd, user=settings.user, seconds=_FILE_TIMEOUT
+            probe = await machine.run(
+                "start",
+                "",
+                _script(_PRINT_UID_AND_CWD),
+                cwd=settings.cwd,
+                user=settings.user,
+                seconds=_FILE_TIMEOUT_SECONDS,
             )
-            stdout, stderr = look.text
-            if look.info.exit_code != 0:
+            stdout, stderr = probe.text
+            if probe.info.exit_code != 0:
                 raise SandboxUnavailableError(f"Inspect needs a working /bin/sh in the image: {stderr.strip()}")
         except BaseException:
             await _finish(machine)
@@ -138,14 +153,14 @@ class RametSandbox(SandboxEnvironment):
 
     @classmethod
     async def cli_cleanup(cls, id: str | None) -> None:
-        """Does what the end of their samples would have, to one branch or to all."""
+        """Hibernates or releases one sample's branch, or with None all of them, as the sample's end would have."""
         async with AsyncRamet() as client:
             branches = await client.list_branches() if id is None else [await client.get_branch(id)]
-            if id is not None and not is_a_samples(branches[0]):
+            if id is not None and not belongs_to_a_sample(branches[0]):
                 raise errors.InvalidRequest(f"{id} is no sample's branch", "Use `ramet hibernate` or `ramet release`.")
-            for branch in filter(is_a_samples, branches):
+            for branch in filter(belongs_to_a_sample, branches):
                 if branch.state not in (final_state(branch), "released"):
-                    await put_away(client, branch)
+                    await end_branch(client, branch)
                     print(branch.id, final_state(branch))
 
     async def exec(
@@ -160,7 +175,7 @@ class RametSandbox(SandboxEnvironment):
         concurrency: bool = True,
     ) -> ExecResult[str]:
         try:
-            with _lost_machines():
+            with _machine_errors():
                 outcome = await self._machine.run(
                     "exec",
                     shlex.join(cmd),
@@ -174,18 +189,21 @@ class RametSandbox(SandboxEnvironment):
         except (errors.InvalidCwd, errors.InvalidUser, errors.InvalidRequest) as refusal:
             # The arguments may be a model's, whose mistake must not end the sample.
             return ExecResult(False, _CANNOT_RUN, "", refusal.message + "\n")
-        code, (stdout, stderr) = outcome.info.exit_code or 0, outcome.text
+        code = outcome.info.exit_code or 0
+        stdout, stderr = outcome.text
         if code == _CANNOT_RUN and stderr == f"{cmd[0]}: permission denied\n":
             raise PermissionError(errno.EACCES, "Permission denied", cmd[0])
         return ExecResult(code == 0, code, stdout, stderr)
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
-        path, data, machine = self._absolute(file), _encode(contents), self._machine
-        with _lost_machines(), _file_errors(file):
-            if not self._is_the_daemons(user):
+        path = self._absolute(file)
+        data = _encode(contents)
+        machine = self._machine
+        with _machine_errors(), _file_errors(file):
+            if not self._file_api_acts_as(user):
                 await self._as_user("write_file", file, user, _script(_WRITE, path, posixpath.dirname(path)), data)
                 return
-            with anyio.fail_after(_FILE_TIMEOUT):
+            with anyio.fail_after(_FILE_TIMEOUT_SECONDS):
                 commit = await machine.client.write_file(machine.branch, path, data, metadata=machine.metadata)
             record(commit.id, self.branch, "write_file", file)
 
@@ -196,9 +214,10 @@ class RametSandbox(SandboxEnvironment):
     async def read_file(self, file: str, text: Literal[False], *, user: str | None = None) -> bytes: ...
 
     async def read_file(self, file: str, text: bool = True, *, user: str | None = None) -> str | bytes:
-        path, limit = self._absolute(file), SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
-        with _lost_machines(), _file_errors(file):
-            if self._is_the_daemons(user):
+        path = self._absolute(file)
+        limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
+        with _machine_errors(), _file_errors(file):
+            if self._file_api_acts_as(user):
                 data = await self._download(path, limit)
             else:
                 data = await self._as_user("read_file", file, user, _script(_READ, path, str(limit + 1)))
@@ -214,13 +233,16 @@ class RametSandbox(SandboxEnvironment):
     def _absolute(self, path: str) -> str:
         return posixpath.join(self._cwd, path)
 
-    def _is_the_daemons(self, user: str | None) -> bool:
-        """Says whether the calls on files act as `user`. They have root's rights, and write as the image's user."""
+    def _file_api_acts_as(self, user: str | None) -> bool:
+        """Says whether the API's calls on files act as `user` would.
+
+        Those calls have root's rights, and what they write belongs to the image's user.
+        """
         return self._is_root and self._user is None and user in (None, "root", "0")
 
     async def _download(self, path: str, limit: int) -> bytearray:
         data = bytearray()
-        with anyio.fail_after(_FILE_TIMEOUT):
+        with anyio.fail_after(_FILE_TIMEOUT_SECONDS):
             async with aclosing(self._machine.client.stream_file(self.branch, path)) as pieces:
                 async for piece in pieces:
                     data += piece
@@ -234,12 +256,12 @@ class RametSandbox(SandboxEnvironment):
             raise SandboxUserUnsupportedError("the user's name is empty")
         keep = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE + 1
         outcome = await self._machine.run(
-            action, file, argv, input=data, cwd="/", user=user or self._user, seconds=_FILE_TIMEOUT, keep=keep
+            action, file, argv, input=data, cwd="/", user=user or self._user, seconds=_FILE_TIMEOUT_SECONDS, keep=keep
         )
         if outcome.info.exit_code == 0:
             return outcome.stdout
         complaint = outcome.stderr.decode(errors="replace").strip()
-        if outcome.info.exit_code in (_CANNOT_RUN, _CANNOT_RUN + 1):
+        if outcome.info.exit_code in (_CANNOT_RUN, _NOT_FOUND):
             raise SandboxUnavailableError(f"the image lacks a program that {action} needs: {complaint}")
         raise _os_error(complaint, file)
 
@@ -249,17 +271,18 @@ async def _finish(machine: Machine) -> None:
     await machine.end()
 
 
-def _describe(task_name: str) -> dict[str, str]:
+def _sample_labels(task_name: str) -> dict[str, str]:
     """Returns the labels of a sample's branch, which are also the metadata of its commits."""
     facts: dict[str, object] = {"task": task_name}
-    if active := sample_active():
+    active = sample_active()
+    if active:
         facts |= {"eval": active.eval_id, "sample": active.sample.id, "epoch": active.epoch}
     return {f"inspect.{key}": _label(str(value)) for key, value in facts.items()}
 
 
 def _label(text: str) -> str:
     printable = "".join(character if character.isprintable() else " " for character in text)
-    return printable.encode()[:_MAX_LABEL].decode(errors="ignore")
+    return printable.encode()[:_MAX_LABEL_BYTES].decode(errors="ignore")
 
 
 def _script(text: str, *arguments: str) -> list[str]:
@@ -272,8 +295,10 @@ def _encode(content: str | bytes) -> bytes:
 
 def _os_error(complaint: str, file: str) -> OSError:
     reason = complaint.rpartition(": ")[2]
-    if code := _ERRNOS.get(reason.lower()):
-        return OSError(code, reason.capitalize(), file)  # which picks the subclass
+    code = _ERRNOS.get(reason.lower())
+    if code:
+        # OSError picks the subclass for the code, such as FileNotFoundError.
+        return OSError(code, reason.capitalize(), file)
     return OSError(errno.EIO, complaint, file)
 
 
@@ -288,10 +313,11 @@ def _file_errors(file: str) -> Iterator[None]:
 
 
 @contextmanager
-def _lost_machines() -> Iterator[None]:
-    """Inspect shows these to the model, which may have caused them. The host's own failures end the sample.
+def _machine_errors() -> Iterator[None]:
+    """Turns the loss of a machine into the error that Inspect shows to the model, which may have caused the loss.
 
-    A flood of output is one way to have a branch put to sleep. The next call wakes it.
+    The host's own failures pass through, and end the sample. A branch that was put to sleep counts as lost, because
+    a flood of output can cause that. The next call wakes the branch.
     """
     try:
         yield

@@ -5,10 +5,12 @@ from itertools import pairwise
 
 from inspect_ai.event import InfoEvent, SpanBeginEvent, ToolEvent
 from inspect_ai.log import EvalSample, transcript
+from pydantic import JsonValue
 
 _SOURCE = "ramet"
 _KEYS = ("commit", "branch", "action", "detail")
-_MAX_INLINE = 100  # characters; a log moves longer text to its attachments
+# A log moves text of more characters than this to its attachments.
+_MAX_INLINE = 100
 
 
 @dataclass(frozen=True)
@@ -16,18 +18,20 @@ class Step:
     """One thing that a sample did to its machine."""
 
     commit: str
-    """The machine after it."""
+    """The commit that holds the machine after the step."""
     branch: str
     action: str
     """start, exec, write_file or read_file."""
     detail: str
     """The start of the command or the path."""
     tool_call: str | None
-    """The id of the model's call that it was part of."""
+    """The id of the model's call that the step was part of, if any."""
 
 
 def record(commit: str, branch: str, action: str, detail: str) -> None:
-    transcript().info(dict(zip(_KEYS, (commit, branch, action, detail[:_MAX_INLINE]), strict=True)), source=_SOURCE)
+    """Writes a step to the transcript of the current sample, where `steps` finds it."""
+    data: dict[str, JsonValue] = {"commit": commit, "branch": branch, "action": action, "detail": detail[:_MAX_INLINE]}
+    transcript().info(data, source=_SOURCE)
 
 
 def steps(sample: EvalSample) -> list[Step]:
