@@ -2,39 +2,52 @@
 import { createInterface } from "node:readline";
 import * as sdk from "ramet";
 
+const GREETING_BYTES = 4;
+
+/** The results that steps have saved, by name. */
 const saved = new Map();
 
 const camel = (name) => name.replace(/_([a-z])/g, (_, letter) => letter.toUpperCase());
 const snake = (name) => name.replace(/[A-Z]/g, (letter) => "_" + letter.toLowerCase());
 
+/** Renames and converts an object's fields. The maps whose keys are the user's own stay as they are. */
 function mapFields(object, rename, convert) {
-  const own = (name) => ["env", "labels", "metadata"].includes(name);
-  return Object.fromEntries(Object.entries(object).map(([name, value]) => [rename(name), own(name) ? value : convert(value)]));
+  const isMap = (name) => ["env", "labels", "metadata"].includes(name);
+  const fields = Object.entries(object).map(([name, value]) => [rename(name), isMap(name) ? value : convert(value)]);
+  return Object.fromEntries(fields);
 }
 
-function native(value) {
-  if (Array.isArray(value)) return value.map(native);
+/** Turns JSON from the runner into the value that the SDK takes. */
+function fromRunner(value) {
+  if (Array.isArray(value)) return value.map(fromRunner);
   if (typeof value !== "object" || value === null) return value;
   if ("$bytes" in value) return Buffer.from(value.$bytes, "base64");
-  if ("$at" in value) return sdk.at(native(value.$at));
-  if ("$ref" in value) return value.$ref.slice(1).reduce((found, step) => found[camel(String(step))], saved.get(value.$ref[0]));
-  return mapFields(value, camel, native);
+  if ("$at" in value) return sdk.at(fromRunner(value.$at));
+  if ("$ref" in value) {
+    const [name, ...steps] = value.$ref;
+    return steps.reduce((found, step) => found[camel(String(step))], saved.get(name));
+  }
+  return mapFields(value, camel, fromRunner);
 }
 
-function plain(value) {
-  if (Array.isArray(value)) return value.map(plain);
+/** Turns a value that the SDK returned into what the runner takes as JSON. */
+function toRunner(value) {
+  if (Array.isArray(value)) return value.map(toRunner);
   if (value instanceof Buffer) return value.toString("base64");
   if (typeof value !== "object" || value === null) return value;
-  return mapFields(value, snake, plain);
+  return mapFields(value, snake, toRunner);
 }
 
 async function collect(iterable, count = Infinity) {
   const items = [];
-  for await (const item of iterable) if (items.push(item) === count) break;
+  for await (const item of iterable) {
+    items.push(item);
+    if (items.length === count) break;
+  }
   return items;
 }
 
-const own = {
+const driverCalls = {
   connect: (_, options) => new sdk.Ramet(options),
   leave: (_, branch, { release }) => (release ? branch.releasing() : branch)[Symbol.asyncDispose](),
   take: (watcher, { count }) => collect(watcher, count),
@@ -44,7 +57,7 @@ const own = {
     let got = Buffer.alloc(0);
     for await (const chunk of socket) {
       got = Buffer.concat([got, chunk]);
-      if (!data && got.length >= 4) return got.subarray(0, 4);
+      if (!data && got.length >= GREETING_BYTES) return got.subarray(0, GREETING_BYTES);
     }
     return got;
   },
@@ -53,6 +66,7 @@ const own = {
     const streams = Array.from({ length: count }, () => execution.text());
     const firsts = await Promise.all(streams.map((stream) => stream.next()));
     const all = Promise.all(streams.map(async (stream, i) => [firsts[i].value, ...(await collect(stream))]));
+    // A bare promise would be awaited now, and not by join.
     return () => all;
   },
 
@@ -64,17 +78,21 @@ const own = {
 
 async function answer({ on, call, args, options, save }) {
   const target = saved.get(on);
-  const values = native([...args, options]);
-  if (call === "find_commits") values[0] = args[0]; // its keys are the user's own
+  const values = fromRunner([...args, options]);
+  // This call's first argument is metadata, whose keys are the user's own.
+  if (call === "find_commits") values[0] = args[0];
   try {
-    let value = await (call in own ? own[call](target, ...values) : target[camel(call)](...values));
+    let value = await (call in driverCalls ? driverCalls[call](target, ...values) : target[camel(call)](...values));
     if (value?.[Symbol.toStringTag] === "AsyncGenerator") value = await collect(value);
     saved.set(save, value);
-    return { value: call.startsWith("dial") ? null : plain(value) };
+    return { value: call.startsWith("dial") ? null : toRunner(value) };
   } catch (error) {
     if (!(error instanceof sdk.RametError) || error.constructor !== sdk[camel(`_${error.code}_error`)]) throw error;
     return { error };
   }
 }
 
-for await (const line of createInterface(process.stdin)) console.log(JSON.stringify(await answer(JSON.parse(line))));
+for await (const line of createInterface(process.stdin)) {
+  const reply = await answer(JSON.parse(line));
+  console.log(JSON.stringify(reply));
+}

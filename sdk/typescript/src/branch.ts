@@ -1,7 +1,7 @@
 import { BranchReleasedError, NotFoundError } from "./errors.js";
 import type { BranchData } from "./schemas.js";
 
-// Node has it from 20.5, under this name.
+// Node defines Symbol.asyncDispose only from version 20.5 on, and then as this symbol.
 (Symbol as { asyncDispose?: symbol }).asyncDispose ??= Symbol.for("nodejs.asyncDispose");
 
 /** A branch as it was when a call gave it. The end of its `await using` hibernates it. */
@@ -12,7 +12,10 @@ export interface Branch extends BranchData, AsyncDisposable {
 
 type Leave = (id: string) => Promise<unknown>;
 
-/** The methods are not enumerable, so the branch prints, compares and serializes as its data. */
+/**
+ * Makes a Branch, whose `await using` ends with a call of `leave`.
+ * Its methods are not enumerable, so it prints, compares and serializes as its data.
+ */
 export function disposable(data: BranchData, leave: Leave, release: Leave): Branch {
   async function dispose() {
     try {

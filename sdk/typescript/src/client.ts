@@ -6,8 +6,21 @@ import { Endpoint } from "./endpoint.js";
 import { InvalidRequestError } from "./errors.js";
 import { execution, pending, type PendingExecution, type Result } from "./execution.js";
 import type {
-  BranchFilter, Command, DeliveryFilter, ExecOptions, FileChangeOptions, ForkOptions, PageOptions, Path,
-  RametOptions, ReplayOptions, RestoreOptions, RunOptions, SpawnOptions, UsageFilter, WriteFileOptions,
+  BranchFilter,
+  Command,
+  DeliveryFilter,
+  ExecOptions,
+  FileChangeOptions,
+  ForkOptions,
+  PageOptions,
+  Path,
+  RametOptions,
+  ReplayOptions,
+  RestoreOptions,
+  RunOptions,
+  SpawnOptions,
+  UsageFilter,
+  WriteFileOptions,
 } from "./options.js";
 import { commandField } from "./questions.js";
 import { At, commitOf, type CommitRef, idOf, optionalCommit, type Ref } from "./ref.js";
@@ -16,13 +29,21 @@ import type * as api from "./schemas.js";
 import { Transport } from "./transport.js";
 import { Watcher } from "./watcher.js";
 
+const DEFAULT_WAIT_MS = 30_000;
 const settings = ["url", "apiKey", "caFile", "home", "binary", "org", "silenceMs", "patienceMs", "onWarning"];
-const at = (branch: Ref, ...rest: (string | number)[]) => ["branches", idOf(branch), ...rest];
-const readable = (branch: Ref | At, ...rest: string[]) =>
-  branch instanceof At ? ["refs", commitOf(branch.ref), "files", ...rest] : at(branch, "files", ...rest);
+
+const branchRoute = (branch: Ref, ...rest: (string | number)[]) => ["branches", idOf(branch), ...rest];
+
+/** Returns the route for reading the files of a branch or, for `at(ref)`, of a commit. */
+const filesRoute = (branch: Ref | At, ...rest: string[]) =>
+  branch instanceof At ? ["refs", commitOf(branch.ref), "files", ...rest] : branchRoute(branch, "files", ...rest);
+
 const isCommand = (value: unknown): value is Command => typeof value === "string" || Array.isArray(value);
 
-/** A client of one daemon. It connects, and starts a private daemon, on first use. */
+/**
+ * A client of one daemon. It connects, and starts a private daemon, on first use.
+ * It inherits the calls of desktop.ts, questions.ts and storage.ts.
+ */
 export class Ramet extends DesktopCalls {
   readonly #http: Transport;
 
@@ -31,9 +52,12 @@ export class Ramet extends DesktopCalls {
     if (typeof options !== "object" || Object.keys(options).some((name) => !settings.includes(name))) {
       throw new InvalidRequestError("a setting is unknown", `Give an object with some of: ${settings.join(", ")}.`);
     }
-    if (options.apiKey?.trim() === "") throw new InvalidRequestError("the API key is empty", "Give one, or leave it out to use RAMET_API_KEY.");
+    if (options.apiKey?.trim() === "")
+      throw new InvalidRequestError("the API key is empty", "Give one, or leave it out to use RAMET_API_KEY.");
     const warn = options.onWarning ?? ((message) => process.emitWarning(message, "RametWarning"));
-    const http = new Transport(new Endpoint(options), options.silenceMs || 30_000, options.patienceMs ?? 30_000, warn);
+    const silenceMs = options.silenceMs || DEFAULT_WAIT_MS;
+    const patienceMs = options.patienceMs ?? DEFAULT_WAIT_MS;
+    const http = new Transport(new Endpoint(options), silenceMs, patienceMs, warn);
     super(http, (request) => this.#branch(request));
     this.#http = http;
   }
@@ -43,16 +67,20 @@ export class Ramet extends DesktopCalls {
     this.#http.endpoint.closeIdle();
   }
 
-  #disposable(data: api.BranchData): Branch {
-    return disposable(data, (id) => this.hibernate(id), (id) => this.release(id));
+  #toBranch(data: api.BranchData): Branch {
+    return disposable(
+      data,
+      (id) => this.hibernate(id),
+      (id) => this.release(id),
+    );
   }
 
   async #branch(request: Request): Promise<Branch> {
-    return this.#disposable(await this.#http.call(request));
+    return this.#toBranch(await this.#http.call(request));
   }
 
   async #branches(request: Request): Promise<Branch[]> {
-    return (await this.#http.list<api.BranchData>(request)).map((data) => this.#disposable(data));
+    return (await this.#http.list<api.BranchData>(request)).map((data) => this.#toBranch(data));
   }
 
   // Branches
@@ -68,9 +96,10 @@ export class Ramet extends DesktopCalls {
     return (await this.forkMany(ref, 1, options))[0] as Branch;
   }
 
-  /** Makes all of the forks, or none. */
+  /** Makes `count` forks. If any of them fails, it makes none. */
   async forkMany(ref: CommitRef, count: number, options?: Omit<ForkOptions, "name">): Promise<Branch[]> {
-    if (!Number.isInteger(count) || count < 1) throw new InvalidRequestError(`cannot make ${count} forks`, "Ask for 1 or more.");
+    if (!Number.isInteger(count) || count < 1)
+      throw new InvalidRequestError(`cannot make ${count} forks`, "Ask for 1 or more.");
     return this.#branches(json("POST", ["forks"], { ...options, ref: commitOf(ref), count }));
   }
 
@@ -81,7 +110,7 @@ export class Ramet extends DesktopCalls {
   }
 
   async getBranch(branch: Ref, options?: ReadOptions): Promise<Branch> {
-    return this.#branch(query("GET", at(branch), options));
+    return this.#branch(query("GET", branchRoute(branch), options));
   }
 
   async listBranches(options?: BranchFilter): Promise<Branch[]> {
@@ -90,36 +119,36 @@ export class Ramet extends DesktopCalls {
 
   /** Replaces the policies that it is given, and does not wake the branch. */
   async update(branch: Ref, options: api.Policies & ChangeOptions): Promise<Branch> {
-    return this.#branch(json("PATCH", at(branch), options));
+    return this.#branch(json("PATCH", branchRoute(branch), options));
   }
 
   /** Grows a machine while its programs run, and commits it. */
   async resize(branch: Ref, options: api.ResizeRequest & ChangeOptions): Promise<Branch> {
-    return this.#branch(json("POST", at(branch, "resize"), options));
+    return this.#branch(json("POST", branchRoute(branch, "resize"), options));
   }
 
   /** Pauses the vCPUs, and keeps the VM resident. */
   async suspend(branch: Ref, options?: ChangeOptions): Promise<Branch> {
-    return this.#branch(query("POST", at(branch, "suspend"), options));
+    return this.#branch(query("POST", branchRoute(branch, "suspend"), options));
   }
 
   async resume(branch: Ref, options?: ChangeOptions): Promise<Branch> {
-    return this.#branch(query("POST", at(branch, "resume"), options));
+    return this.#branch(query("POST", branchRoute(branch, "resume"), options));
   }
 
   /** Commits a branch, and frees its VM. */
   async hibernate(branch: Ref, options?: ChangeOptions): Promise<Branch> {
-    return this.#branch(query("POST", at(branch, "hibernate"), options));
+    return this.#branch(query("POST", branchRoute(branch, "hibernate"), options));
   }
 
   /** Destroys a branch. Forks and tags keep the commits that they reach. */
   async release(branch: Ref, options?: ChangeOptions): Promise<Branch> {
-    return this.#branch(query("DELETE", at(branch), options));
+    return this.#branch(query("DELETE", branchRoute(branch), options));
   }
 
-  /** Lists what the egress rules lately kept a branch's VM from. */
+  /** Lists a branch's recent connections and lookups that the egress rules refused. */
   async listRefusals(branch: Ref, options?: ReadOptions): Promise<api.Refusal[]> {
-    return this.#http.list(query("GET", at(branch, "refusals"), options));
+    return this.#http.list(query("GET", branchRoute(branch, "refusals"), options));
   }
 
   // Commands
@@ -130,40 +159,46 @@ export class Ramet extends DesktopCalls {
   exec(branch: Ref, options: ExecOptions): PendingExecution;
   exec(branch: Ref, second: Command | ExecOptions | undefined, third?: ExecOptions): PendingExecution {
     const options = isCommand(second) ? third : (second ?? third);
-    const what = isCommand(second) ? commandField(second) : { shell: second && true };
-    const start = async () => execution(this.#http, await this.#http.call(json("POST", at(branch, "execs"), { ...options, ...what })), 0);
+    // A command that is undefined by mistake must not start the shell, so only an object asks for it.
+    const whatToRun = isCommand(second) ? commandField(second) : { shell: second && true };
+    const start = async () => {
+      const request = json("POST", branchRoute(branch, "execs"), { ...options, ...whatToRun });
+      return execution(this.#http, await this.#http.call(request), 0);
+    };
     return pending(start(), options?.signal);
   }
 
-  /** Is `exec` and then `result`. */
+  /** Starts a command, and waits for its result. */
   async run(branch: Ref, command: Command, options?: RunOptions): Promise<Result> {
-    return this.exec(branch, isCommand(command) ? command : "", options).result(); // anything else would be the shell
+    // Given an object in place of the command, exec would start the shell itself.
+    return this.exec(branch, isCommand(command) ? command : "", options).result();
   }
 
   /** Gives a command that any client started. */
   attach(branch: Ref, exec: Ref, options?: ReadOptions): PendingExecution {
-    return pending(this.getExec(branch, exec, options).then((found) => execution(this.#http, found)), options?.signal);
+    const attached = this.getExec(branch, exec, options).then((found) => execution(this.#http, found));
+    return pending(attached, options?.signal);
   }
 
   async getExec(branch: Ref, exec: Ref, options?: ReadOptions): Promise<api.Exec> {
-    return this.#http.call(query("GET", at(branch, "execs", idOf(exec)), options));
+    return this.#http.call(query("GET", branchRoute(branch, "execs", idOf(exec)), options));
   }
 
   async listExecs(branch: Ref, options?: { state?: api.Exec["state"] } & ReadOptions): Promise<api.Exec[]> {
-    return this.#http.list(query("GET", at(branch, "execs"), options));
+    return this.#http.list(query("GET", branchRoute(branch, "execs"), options));
   }
 
   // History, output and events
 
   /** Commits a branch as it is now. */
   async commit(branch: Ref, options?: api.CommitRequest & ChangeOptions): Promise<api.Commit> {
-    return this.#http.call(json("POST", at(branch, "commits"), options));
+    return this.#http.call(json("POST", branchRoute(branch, "commits"), options));
   }
 
   /** Says what a ref names: a commit, and the branch whose head it is if the ref is a branch. */
   async resolve(ref: CommitRef, options?: ReadOptions): Promise<{ commit: api.Commit; branch?: Branch }> {
     const { branch, ...rest } = await this.#http.call<api.Resolved>(query("GET", ["refs", commitOf(ref)], options));
-    return branch ? { ...rest, branch: this.#disposable(branch) } : rest;
+    return branch ? { ...rest, branch: this.#toBranch(branch) } : rest;
   }
 
   /** Lists the commits from the root to a ref. */
@@ -171,18 +206,21 @@ export class Ramet extends DesktopCalls {
     return this.#http.list(query("GET", ["refs", commitOf(ref), "commits"], options));
   }
 
-  /** Lists those that have all of `metadata`, oldest first: in the whole org, or from the root to `ref`. */
-  async findCommits(metadata: Record<string, string>, options?: { ref?: CommitRef } & ReadOptions): Promise<api.Commit[]> {
+  /** Lists the commits that have all of `metadata`, oldest first, in the whole org, or from the root to `ref`. */
+  async findCommits(
+    metadata: Record<string, string>,
+    options?: { ref?: CommitRef } & ReadOptions,
+  ): Promise<api.Commit[]> {
     return this.#http.list(query("GET", ["commits"], { ...options, metadata, ref: optionalCommit(options?.ref) }));
   }
 
   /** Gives every commit and living branch that grew from the same spawn. */
   async getGraph(ref: CommitRef, options?: ReadOptions): Promise<{ commits: api.Commit[]; branches: Branch[] }> {
     const graph = await this.#http.call<api.Graph>(query("GET", ["refs", commitOf(ref), "graph"], options));
-    return { ...graph, branches: graph.branches.map((data) => this.#disposable(data)) };
+    return { ...graph, branches: graph.branches.map((data) => this.#toBranch(data)) };
   }
 
-  /** Names a commit, and keeps it. `force` moves a tag that names another. */
+  /** Names a commit, and keeps it. `force` moves a tag that names another commit. */
   async tag(ref: CommitRef, name: string, options?: { force?: boolean } & ChangeOptions): Promise<api.Tag> {
     return this.#http.call(json("POST", ["tags"], { ...options, ref: commitOf(ref), name }));
   }
@@ -208,94 +246,109 @@ export class Ramet extends DesktopCalls {
   }
 
   async getEvents(branch: Ref, options?: PageOptions): Promise<api.EventPage> {
-    return this.#http.call(query("GET", at(branch, "events"), options));
+    return this.#http.call(query("GET", branchRoute(branch, "events"), options));
   }
 
   watch(options?: ReadOptions): Watcher {
     return new Watcher(this.#http, options?.signal);
   }
 
-  // Files. Each call wakes the branch, and each change is a commit. A read also takes `at(ref)`, and then wakes none.
+  // Files. Each call wakes the branch, and each change is a commit. A read also takes `at(ref)`, and then wakes no
+  // branch.
 
   async listFiles(branch: Ref | At, path: Path, options?: ReadOptions): Promise<api.FileInfo[]> {
-    return this.#http.list(query("GET", readable(branch), { ...options, path }));
+    return this.#http.list(query("GET", filesRoute(branch), { ...options, path }));
   }
 
-  /** Describes a name, and not what it links to. */
+  /** Describes a file. It does not follow a symbolic link at the end of the path. */
   async statFile(branch: Ref | At, path: Path, options?: ReadOptions): Promise<api.FileInfo> {
-    return this.#http.call(query("GET", readable(branch, "stat"), { ...options, path }));
+    return this.#http.call(query("GET", filesRoute(branch, "stat"), { ...options, path }));
   }
 
   async readFile(branch: Ref | At, path: Path, options?: ReadOptions): Promise<Buffer> {
-    return this.#http.bytes(query("GET", readable(branch, "content"), { ...options, path }));
+    return this.#http.bytes(query("GET", filesRoute(branch, "content"), { ...options, path }));
   }
 
   /** Gives a file as it comes. The stream fails with `InterruptedError` if it is cut short. */
   async readFileStream(branch: Ref | At, path: Path, options?: ReadOptions): Promise<Readable> {
-    return this.#http.download(query("GET", readable(branch, "content"), { ...options, path }));
+    return this.#http.download(query("GET", filesRoute(branch, "content"), { ...options, path }));
   }
 
   /** Replaces a file, whole or not at all, and makes the folders above it. */
   async writeFile(branch: Ref, path: Path, data: Content, options?: WriteFileOptions): Promise<api.Commit> {
     const mode = options?.mode === undefined ? undefined : (options.mode & 0o7777).toString(8).padStart(4, "0");
-    return this.#http.call(upload(query("PUT", at(branch, "files", "content"), { ...options, path, mode }), data));
+    return this.#http.call(
+      upload(query("PUT", branchRoute(branch, "files", "content"), { ...options, path, mode }), data),
+    );
   }
 
-  /** Gives all at a path as a tar file. Its names come from the guest, so they are not to be trusted. */
+  /** Gives everything at a path as a tar file. Its names come from the guest, so they are not to be trusted. */
   async readTree(branch: Ref | At, path: Path, options?: ReadOptions): Promise<Buffer> {
-    return this.#http.bytes(query("GET", readable(branch, "tree"), { ...options, path }));
+    return this.#http.bytes(query("GET", filesRoute(branch, "tree"), { ...options, path }));
   }
 
-  /** Is to `readTree` as `readFileStream` is to `readFile`. */
+  /** Gives the tar file of `readTree` as it comes. The stream fails with `InterruptedError` if it is cut short. */
   async readTreeStream(branch: Ref | At, path: Path, options?: ReadOptions): Promise<Readable> {
-    return this.#http.download(query("GET", readable(branch, "tree"), { ...options, path }));
+    return this.#http.download(query("GET", filesRoute(branch, "tree"), { ...options, path }));
   }
 
   /** Unpacks a tar file in a folder. Without `keepOwners`, all of it belongs to the image's user. */
-  async writeTree(branch: Ref, path: Path, data: Content, options?: { keepOwners?: boolean } & FileChangeOptions): Promise<api.Commit> {
-    return this.#http.call(upload(query("PUT", at(branch, "files", "tree"), { ...options, path }), data));
+  async writeTree(
+    branch: Ref,
+    path: Path,
+    data: Content,
+    options?: { keepOwners?: boolean } & FileChangeOptions,
+  ): Promise<api.Commit> {
+    return this.#http.call(upload(query("PUT", branchRoute(branch, "files", "tree"), { ...options, path }), data));
   }
 
   /** Makes a folder, and those above it. */
   async makeFolder(branch: Ref, path: Path, options?: FileChangeOptions): Promise<api.Commit> {
-    return this.#http.call(query("POST", at(branch, "files", "mkdir"), { ...options, path }));
+    return this.#http.call(query("POST", branchRoute(branch, "files", "mkdir"), { ...options, path }));
   }
 
   async moveFile(branch: Ref, path: Path, to: Path, options?: FileChangeOptions): Promise<api.Commit> {
-    return this.#http.call(query("POST", at(branch, "files", "move"), { ...options, path, to }));
+    return this.#http.call(query("POST", branchRoute(branch, "files", "move"), { ...options, path, to }));
   }
 
   /** Removes a file or an empty folder, or with `recursive` any folder. */
-  async removeFile(branch: Ref, path: Path, options?: { recursive?: boolean } & FileChangeOptions): Promise<api.Commit> {
-    return this.#http.call(query("DELETE", at(branch, "files"), { ...options, path }));
+  async removeFile(
+    branch: Ref,
+    path: Path,
+    options?: { recursive?: boolean } & FileChangeOptions,
+  ): Promise<api.Commit> {
+    return this.#http.call(query("DELETE", branchRoute(branch, "files"), { ...options, path }));
   }
 
   // Ports and SSH
 
   /** Has the daemon's host listen for a guest's port. A connection wakes the branch. */
   async publish(branch: Ref, port: number, options?: api.PublishRequest & ChangeOptions): Promise<api.Port> {
-    return this.#http.call(json("PUT", at(branch, "ports", port), options));
+    return this.#http.call(json("PUT", branchRoute(branch, "ports", port), options));
   }
 
   async unpublish(branch: Ref, port: number, options?: ChangeOptions): Promise<void> {
-    await this.#http.call(query("DELETE", at(branch, "ports", port), options));
+    await this.#http.call(query("DELETE", branchRoute(branch, "ports", port), options));
   }
 
-  /** Connects to a TCP port in a branch. Either side may end its writing first, so the socket must be ended or destroyed. */
+  /**
+   * Connects to a TCP port in a branch. Either side may end its writing first, so the socket must be ended or
+   * destroyed.
+   */
   async dial(branch: Ref, port: number, options?: ReadOptions): Promise<Socket> {
-    return this.#http.tunnel(at(branch, "ports", port, "connect"), options);
+    return this.#http.tunnel(branchRoute(branch, "ports", port, "connect"), options);
   }
 
   /** Connects to a branch's SSH server, for a client with one of the org's keys. */
   async dialSsh(branch: Ref, options?: ReadOptions): Promise<Socket> {
-    return this.#http.tunnel(at(branch, "ssh"), options);
+    return this.#http.tunnel(branchRoute(branch, "ssh"), options);
   }
 
   async listSshKeys(options?: ReadOptions): Promise<api.SSHKeys> {
     return this.#http.call(query("GET", ["ssh-keys"], options));
   }
 
-  /** Takes the content of a .pub file. */
+  /** Lets a public key, the content of a .pub file, open the org's branches. */
   async addSshKey(key: string, options?: ChangeOptions): Promise<api.SSHKey> {
     return this.#http.call(json("POST", ["ssh-keys"], { ...options, key }));
   }
@@ -311,7 +364,10 @@ export class Ramet extends DesktopCalls {
   }
 
   /** Stores what a reference names now. `spawn` pulls only what is not stored. */
-  async pullImage(reference: string, options?: { registryAuth?: api.RegistryAuth } & ChangeOptions): Promise<api.Image> {
+  async pullImage(
+    reference: string,
+    options?: { registryAuth?: api.RegistryAuth } & ChangeOptions,
+  ): Promise<api.Image> {
     return this.#http.call(json("POST", ["images", "pull"], { ...options, reference }));
   }
 
@@ -351,7 +407,10 @@ export class Ramet extends DesktopCalls {
   }
 
   /** Has the org's events posted to a URL. No later call gives the webhook's secret. */
-  async createWebhook(url: string, options?: { events?: string[] } & ChangeOptions): Promise<api.Webhook & { secret: string }> {
+  async createWebhook(
+    url: string,
+    options?: { events?: string[] } & ChangeOptions,
+  ): Promise<api.Webhook & { secret: string }> {
     return this.#http.call(json("POST", ["webhooks"], { ...options, url }));
   }
 
@@ -415,12 +474,12 @@ export class Ramet extends DesktopCalls {
 
   // The hosts of a fleet. These are the operator's too.
 
-  /** A daemon by itself has none. */
+  /** Lists the hosts of the fleet. A daemon outside a fleet lists none. */
   async listHosts(options?: ReadOptions): Promise<api.Host[]> {
     return this.#http.list(query("GET", ["hosts"], options));
   }
 
-  /** Drains a host, and returns once it owns no branch, or ends a drain. */
+  /** Starts or ends the drain of a host. When it starts a drain, it returns once the host owns no branch. */
   async updateHost(host: Ref, options: api.HostSettings & ChangeOptions): Promise<api.Host> {
     return this.#http.call({ ...json("PATCH", ["hosts", idOf(host)], options), patient: true });
   }
@@ -431,7 +490,7 @@ export class Ramet extends DesktopCalls {
     return this.#http.call(query("GET", ["status"], options));
   }
 
-  /** Hibernates every branch and ends the daemon, and says whether one was running. */
+  /** Hibernates every branch and ends the daemon, and says whether a daemon was running. */
   async stop(options?: ChangeOptions): Promise<boolean> {
     const { daemon } = this.#http.endpoint;
     if (daemon && !(await daemon.running())) return false;

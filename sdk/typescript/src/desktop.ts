@@ -8,6 +8,7 @@ import { json, query, type ReadOptions, type Request } from "./request.js";
 import type * as api from "./schemas.js";
 import type { Transport } from "./transport.js";
 
+/** Returns a point in either of its forms as the API has it, or throws. */
 function point(given: Pixel | null | undefined): api.Point | undefined {
   if (given === undefined || given === null) return undefined;
   const pair: readonly number[] = Array.isArray(given) ? given : [(given as api.Point).x, (given as api.Point).y];
@@ -18,7 +19,7 @@ function point(given: Pixel | null | undefined): api.Point | undefined {
   return { x, y };
 }
 
-/** The client's calls on a branch's desktop. docs/desktop.md says how they behave. */
+/** The client's calls on a branch's desktop. */
 export abstract class DesktopCalls extends QuestionCalls {
   readonly #http: Transport;
 
@@ -29,7 +30,7 @@ export abstract class DesktopCalls extends QuestionCalls {
 
   /**
    * Does an action that is given as data, as from a model's tool call.
-   * As each action does, it wakes the branch, and gives a commit whose picture `getScreenshot` reads.
+   * Like every action, it wakes the branch, and gives a commit whose picture `getScreenshot` reads.
    */
   async act(branch: Ref, options: ActOptions): Promise<api.Commit> {
     const fields = { ...options, at: point(options.at), to: point(options.to) };
@@ -60,12 +61,12 @@ export abstract class DesktopCalls extends QuestionCalls {
     return this.act(branch, { ...options, action: "scroll" });
   }
 
-  /** Types any script. A line break presses Enter, and a tab Tab. */
+  /** Types text in any writing system. A line break presses Enter, and a tab Tab. */
   async typeText(branch: Ref, text: string, options?: DesktopOptions): Promise<api.Commit> {
     return this.act(branch, { ...options, action: "type", text });
   }
 
-  /** Takes presses with spaces between them, such as "ctrl+a Delete". */
+  /** Presses keys or combinations that are separated by spaces, such as "ctrl+a Delete". */
   async pressKeys(branch: Ref, keys: string, options?: DesktopOptions): Promise<api.Commit> {
     return this.act(branch, { ...options, action: "key", keys });
   }

@@ -1,4 +1,5 @@
-// Makes single attempts on node:http. fetch has timeouts of its own, folds "%2E%2E", and cannot upgrade.
+// Makes single attempts at requests, and says what their failures mean.
+// It uses node:http, because fetch has timeouts of its own, folds "%2E%2E" in a path, and cannot upgrade a connection.
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import http, { type ClientRequest, type IncomingMessage } from "node:http";
@@ -30,14 +31,19 @@ export interface Location {
   org?: string;
 }
 
+/** An open WebSocket that carries text messages. */
 export interface MessageSocket {
   messages: AsyncIterator<string, undefined>;
   send(message: string): void;
-  /** Says whether the socket keeps the process alive. */
+  /** Sets whether the socket keeps the process alive. */
   hold(held: boolean): void;
 }
 
 const setting = (given: string | undefined, variable: string) => (given || process.env[variable] || "").trim();
+
+/** The least wait before a call that the daemon refused for the moment is repeated. */
+const REFUSAL_WAIT_MS = 1000;
+const UPLOAD_CHUNK_BYTES = 256 << 10;
 
 // The timeout ends only idle connections.
 const pooling = { keepAlive: true, maxFreeSockets: 64, timeout: 60_000 };
@@ -50,17 +56,23 @@ function headerValue(value: string, what: string, hint: string): string {
 function readCertificates(file: string): Buffer {
   try {
     const pem = readFileSync(file);
-    new X509Certificate(pem.toString()); // TLS would ignore a bad file
+    // Parsing throws for a bad file, which TLS would ignore.
+    new X509Certificate(pem.toString());
     return pem;
   } catch {
-    throw new InvalidRequestError(`cannot read a certificate from ${file}`, "Set RAMET_CA_FILE to a PEM file, or unset it.");
+    throw new InvalidRequestError(
+      `cannot read a certificate from ${file}`,
+      "Set RAMET_CA_FILE to a PEM file, or unset it.",
+    );
   }
 }
 
-/** Reads no further ahead than the connection takes. */
+/** Gives a Blob in pieces, so that it is read no further ahead than the connection takes it. */
 async function* slices(blob: Blob): AsyncGenerator<Uint8Array> {
-  const size = 1 << 18;
-  for (let at = 0; at < blob.size; at += size) yield new Uint8Array(await blob.slice(at, at + size).arrayBuffer());
+  for (let start = 0; start < blob.size; start += UPLOAD_CHUNK_BYTES) {
+    const piece = blob.slice(start, start + UPLOAD_CHUNK_BYTES);
+    yield new Uint8Array(await piece.arrayBuffer());
+  }
 }
 
 /** Writes a request's body. A source that fails cuts the connection, so that no part passes for the whole. */
@@ -83,13 +95,34 @@ function writeBody(outgoing: ClientRequest, body: Request["body"], sourceFailed:
   });
 }
 
+/** Returns an agent whose connections go to a private daemon's socket. */
+function privateAgent(daemon: PrivateDaemon): http.Agent {
+  return Object.assign(new http.Agent(pooling), {
+    createConnection(_: unknown, done: (error: unknown, socket?: Duplex) => void) {
+      daemon.dial().then((socket) => done(null, socket), done);
+    },
+  });
+}
+
+/** The ways in which the start of an exchange can end. */
+interface Outcomes {
+  replied: (reply: IncomingMessage) => void;
+  /** The connection itself has failed. */
+  connectionFailed: (error: Error) => void;
+  /** The source of an upload has failed, and the caller gets that error as it is. */
+  sourceFailed: (error: unknown) => void;
+}
+
+/** Where one daemon is, and the pool of connections to it. */
 export class Endpoint {
-  /** Undefined with a URL. */
+  /** It is undefined for a daemon at a URL. */
   readonly daemon: PrivateDaemon | undefined;
   readonly #url: URL;
+  /** The URL's own path, which comes before the path of every request. */
   readonly #prefix: string = "";
   readonly #headers: Record<string, string> = {};
   readonly #agent: http.Agent;
+  /** Whether the daemon has answered anything yet. */
   #reached = false;
 
   constructor(location: Location) {
@@ -97,50 +130,55 @@ export class Endpoint {
     if (org) this.#headers["Ramet-Org"] = headerValue(org, "the org", "Correct RAMET_ORG.");
     const url = location.home && !location.url ? "" : setting(location.url, "RAMET_URL");
     if (!url) {
-      const daemon = (this.daemon = new PrivateDaemon(location.home, location.binary));
+      this.daemon = new PrivateDaemon(location.home, location.binary);
       this.#url = new URL("http://ramet");
-      this.#agent = Object.assign(new http.Agent(pooling), {
-        createConnection(_: unknown, done: (error: unknown, socket?: Duplex) => void) {
-          daemon.dial().then((socket) => done(null, socket), done);
-        },
-      });
+      this.#agent = privateAgent(this.daemon);
       return;
     }
     if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
-      throw new InvalidRequestError("the daemon's URL is not an http or https one", "Correct RAMET_URL, or unset it to use the private daemon.");
+      throw new InvalidRequestError(
+        "the daemon's URL is not an http or https one",
+        "Correct RAMET_URL, or unset it to use the private daemon.",
+      );
     }
     this.#url = new URL(url);
     this.#prefix = this.#url.pathname.replace(/\/+$/, "");
     const key = setting(location.apiKey, "RAMET_API_KEY");
-    if (key) this.#headers.Authorization = "Bearer " + headerValue(key, "the API key", "Set RAMET_API_KEY to the key alone.");
+    if (key)
+      this.#headers.Authorization = "Bearer " + headerValue(key, "the API key", "Set RAMET_API_KEY to the key alone.");
     const caFile = setting(location.caFile, "RAMET_CA_FILE");
     const ca = caFile ? readCertificates(caFile) : undefined;
     this.#agent = this.#url.protocol === "https:" ? new https.Agent({ ...pooling, ca }) : new http.Agent(pooling);
   }
 
+  /** What messages call the daemon. */
   get name(): string {
     return this.daemon ? "the daemon" : this.#url.origin + this.#prefix;
   }
 
-  /** Gives the reply if it is a success. The signal cuts it until its body has been read. */
+  /** Makes one attempt, and returns the reply if it is a success. The signal can cut the reply until it is read. */
   async send(request: Request, signal: AbortSignal): Promise<IncomingMessage> {
-    // An idle connection may have been closed unnoticed, and this request has no second try.
+    // An idle connection may have been closed unnoticed, and this request has no second attempt.
     if (request.once) this.closeIdle();
-    const reply = await this.#reach(signal, (resolve, reject, failed) => {
-      const outgoing = (this.#url.protocol === "https:" ? https : http).request(this.#url, {
+    const reply = await this.#reach(signal, ({ replied, connectionFailed, sourceFailed }) => {
+      const protocol = this.#url.protocol === "https:" ? https : http;
+      const outgoing = protocol.request(this.#url, {
         method: request.method,
         path: this.#prefix + request.path,
         headers: { ...this.#headers, ...request.headers },
         agent: this.#agent,
       });
-      outgoing.on("close", onAbort(signal, () => outgoing.destroy()));
-      outgoing.on("error", failed).on("response", resolve);
+      const forgetSignal = onAbort(signal, () => outgoing.destroy());
+      outgoing.on("close", forgetSignal);
+      outgoing.on("error", connectionFailed);
+      outgoing.on("response", replied);
       outgoing.on("upgrade", (upgraded, socket, head) => {
-        socket.setTimeout(0).unshift(head);
+        socket.setTimeout(0);
+        socket.unshift(head);
         socket.allowHalfOpen = true;
-        resolve(upgraded);
+        replied(upgraded);
       });
-      writeBody(outgoing, request.body, reject);
+      writeBody(outgoing, request.body, sourceFailed);
     });
     if ((reply.statusCode ?? 0) >= 300) throw await this.#failure(reply, signal);
     return reply;
@@ -149,31 +187,37 @@ export class Endpoint {
   /** Opens a WebSocket, which lasts until the signal aborts. */
   async openSocket(path: string, signal: AbortSignal): Promise<MessageSocket> {
     let opened: Omit<MessageSocket, "hold"> | undefined;
-    const reply = await this.#reach(signal, (resolve, _, failed) => {
+    const reply = await this.#reach(signal, ({ replied, connectionFailed }) => {
       const url = Object.assign(new URL(this.#url), { pathname: this.#prefix + path, search: "", hash: "" });
       const socket = new WebSocket(url, { agent: this.#agent, headers: this.#headers, perMessageDeflate: false });
-      const stream = createWebSocketStream(socket, { readableObjectMode: true }).on("error", failed);
-      socket.on("error", failed).on("unexpected-response", (_, refusal) => resolve(refusal));
+      const stream = createWebSocketStream(socket, { readableObjectMode: true });
+      stream.on("error", connectionFailed);
+      socket.on("error", connectionFailed);
+      socket.on("unexpected-response", (_, refusal) => replied(refusal));
       socket.on("upgrade", (upgraded) => {
         socket.on("open", () => {
-          opened = { messages: stream[Symbol.asyncIterator]() as MessageSocket["messages"], send: (message) => socket.send(message) };
-          resolve(upgraded);
+          const messages = stream[Symbol.asyncIterator]() as MessageSocket["messages"];
+          opened = { messages, send: (message) => socket.send(message) };
+          replied(upgraded);
         });
       });
       onAbort(signal, () => socket.terminate());
     });
     if (!opened) throw await this.#failure(reply, signal);
-    return { ...opened, hold: (held) => reply.socket[held ? "ref" : "unref"]() };
+    return { ...opened, hold: (held) => (held ? reply.socket.ref() : reply.socket.unref()) };
   }
 
-  /** Waits for a reply's head, and starts the private daemon if need be. `failed` is for the connection's own errors. */
-  async #reach(
-    signal: AbortSignal,
-    begin: (resolve: (reply: IncomingMessage) => void, reject: (error: unknown) => void, failed: (error: Error) => void) => void,
-  ): Promise<IncomingMessage> {
+  /** Has `begin` start an exchange, and waits for the reply's head. It starts the private daemon if need be. */
+  async #reach(signal: AbortSignal, begin: (outcomes: Outcomes) => void): Promise<IncomingMessage> {
     const attempt = () => {
       signal.throwIfAborted();
-      const reply = new Promise<IncomingMessage>((resolve, reject) => begin(resolve, reject, (error) => reject(this.#unreachable(error))));
+      const reply = new Promise<IncomingMessage>((resolve, reject) => {
+        begin({
+          replied: resolve,
+          connectionFailed: (error) => reject(this.#unreachable(error)),
+          sourceFailed: reject,
+        });
+      });
       return abortable(reply, signal);
     };
     const reply = await attempt().catch(async (error: unknown) => {
@@ -185,12 +229,16 @@ export class Endpoint {
     return reply;
   }
 
-  /** A URL that was never reached is not waited for, since it is more likely wrong. */
+  /**
+   * Returns the error for a failed connection, which is Lost if a repeat may succeed.
+   * A URL that was never reached is not waited for, since the address is more likely wrong.
+   */
   #unreachable(error: NodeJS.ErrnoException): Error {
     const { code = "", syscall = "" } = error;
     const distrusted = /CERT|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$/.test(code);
-    const wrong = error instanceof AggregateError || /^(connect|getaddrinfo)$/.test(syscall) || /^(EPROTO$|ERR_SSL_|HPE_)/.test(code);
-    if (distrusted || (wrong && !this.#reached)) {
+    const notConnected = error instanceof AggregateError || /^(connect|getaddrinfo)$/.test(syscall);
+    const wrongProtocol = /^(EPROTO$|ERR_SSL_|HPE_)/.test(code);
+    if (distrusted || ((notConnected || wrongProtocol) && !this.#reached)) {
       return new UnavailableError(
         `cannot reach ${this.name}: ${describe(error)}`,
         "Check RAMET_URL and, for a certificate of your own, RAMET_CA_FILE.",
@@ -199,6 +247,7 @@ export class Endpoint {
     return new Lost(error);
   }
 
+  /** Returns the error for a reply that is not a success. */
   async #failure(reply: IncomingMessage, signal: AbortSignal): Promise<Error> {
     let refusal;
     try {
@@ -209,13 +258,17 @@ export class Endpoint {
     }
     if (typeof refusal?.code === "string" && refusal.code) return this.refused(refusal);
     const status = reply.statusCode ?? 0;
+    // Without Ramet's body, these statuses come from a proxy in between.
     return status >= 500 || status === 429 ? new Lost(`${this.name} answered ${status}`) : this.notRamet(reply);
   }
 
-  /** Marks the daemon's errors that pass. A private daemon that stops is not waited for, as that would start it again. */
+  /**
+   * Returns the daemon's own error, as Lost if the error is temporary.
+   * A private daemon that is stopping is not waited for, because the repeat would start it again.
+   */
   refused(refusal: ErrorData): Error {
-    const passes = refusal.code === "rate_limited" || (refusal.code === "unavailable" && !this.daemon);
-    return passes ? new Lost(errorFrom(refusal), 1000) : errorFrom(refusal);
+    const temporary = refusal.code === "rate_limited" || (refusal.code === "unavailable" && !this.daemon);
+    return temporary ? new Lost(errorFrom(refusal), REFUSAL_WAIT_MS) : errorFrom(refusal);
   }
 
   notRamet(reply: IncomingMessage): Error {

@@ -1,6 +1,6 @@
 import type { ErrorData } from "./schemas.js";
 
-/** A failure of a call. Each code has a subclass, but one that is newer than this package. */
+/** A failure of a call. Each code has a subclass, except a code that is newer than this package. */
 export class RametError extends Error {
   static readonly code: string = "";
 

@@ -20,7 +20,7 @@ export interface RametOptions extends Location {
   /** How long a call or a stream is tried again without progress. The default is 30 seconds. */
   patienceMs?: number;
   /**
-   * Is told when a reply is less than was asked for, as when a commit is read from its disk alone.
+   * It is called when a reply is less than was asked for, as when a commit is read from its disk alone.
    * What it throws fails the call. The default is `process.emitWarning`, with the type RametWarning.
    */
   onWarning?: (message: string) => void;
@@ -59,7 +59,7 @@ export interface DiffOptions extends ReadOptions {
 }
 
 export interface RestoreOptions extends Omit<api.RestoreRequest, "ref" | "hibernate">, ChangeOptions {
-  /** A branch to hibernate once the new one runs. */
+  /** A branch to hibernate once the new branch runs. */
   hibernate?: Ref;
 }
 
@@ -87,7 +87,7 @@ export interface FileChangeOptions extends ChangeOptions {
 }
 
 export interface WriteFileOptions extends FileChangeOptions {
-  /** As for chmod, such as 0o755. By default a file keeps its own, and a new one has 0o644. */
+  /** As for chmod, such as 0o755. By default an existing file keeps its mode, and a new file gets 0o644. */
   mode?: number;
 }
 
@@ -106,7 +106,7 @@ export type ScrollOptions = Pick<ActOptions, "at" | "dx" | "dy" | "hold"> & Desk
 export interface UsageFilter extends ReadOptions {
   /** A branch must have all of these. */
   labels?: Record<string, string>;
-  /** A label, for each of whose values there is a line. Otherwise each branch has one. */
+  /** The report has a line for each value of this label. By default it has a line for each branch. */
   by?: string;
 }
 

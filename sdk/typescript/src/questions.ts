@@ -8,15 +8,18 @@ import { StorageCalls } from "./storage.js";
 import type { Transport } from "./transport.js";
 
 const isList = (value: unknown): value is readonly unknown[] => Array.isArray(value);
+
+/** Returns the field of a request that holds a shell line, or a program with its arguments. */
 export const commandField = (command: Command) => (typeof command === "string" ? { command } : { argv: command });
 
+/** Returns the API's form of a race's command, with the shared options and then the command's own. */
 function racer(given: Command | Racer, shared: object): object {
   const { command, ...own } = typeof given === "string" || isList(given) ? { command: given } : given;
   const defined = Object.entries<unknown>(own).filter(([, value]) => value !== undefined);
   return { ...shared, ...Object.fromEntries(defined), ...commandField(command) };
 }
 
-/** The client's calls that question a history, or try commands on throwaway forks. docs/history.md says how they behave. */
+/** The client's calls that question a history, or try commands on throwaway forks. */
 export abstract class QuestionCalls extends StorageCalls {
   readonly #http: Transport;
 
@@ -44,13 +47,25 @@ export abstract class QuestionCalls extends StorageCalls {
   /** Finds the first commit up to a ref at which `check` fails. It has no network without `allowNetwork`. */
   async bisect(ref: CommitRef, check: Command, options: BisectOptions = {}): Promise<api.Bisection> {
     const { signal, idempotencyKey, good, each, allowNetwork, ...rest } = options;
-    const fields = { signal, idempotencyKey, check: { ...rest, ...commandField(check) }, good: optionalCommit(good), each, allowNetwork };
+    const fields = {
+      signal,
+      idempotencyKey,
+      check: { ...rest, ...commandField(check) },
+      good: optionalCommit(good),
+      each,
+      allowNetwork,
+    };
     return this.#http.call(json("POST", ["refs", commitOf(ref), "bisect"], fields));
   }
 
-  /** Says what a command would print and change, and leaves the branch as it is. It has no network without `allowNetwork`. */
+  /**
+   * Says what a command would print and change, and leaves the branch as it is. It has no network without
+   * `allowNetwork`.
+   */
   async dryRun(branch: Ref, command: Command, options?: DryRunOptions): Promise<api.DryRun> {
-    return this.#http.call(json("POST", ["branches", idOf(branch), "dry-runs"], { ...options, ...commandField(command) }));
+    return this.#http.call(
+      json("POST", ["branches", idOf(branch), "dry-runs"], { ...options, ...commandField(command) }),
+    );
   }
 
   /**
@@ -58,7 +73,8 @@ export abstract class QuestionCalls extends StorageCalls {
    * becomes the branch's next commit, and the others are killed. `winner` is its index, which may be 0.
    */
   async race(branch: Ref, commands: readonly (Command | Racer)[], options: TrialOptions = {}): Promise<api.Race> {
-    if (!isList(commands)) throw new InvalidRequestError("a race takes an array of commands", "Put the command in one.");
+    if (!isList(commands))
+      throw new InvalidRequestError("a race takes an array of commands", "Put the command in one.");
     const { signal, idempotencyKey, ...shared } = options;
     const fields = { signal, idempotencyKey, commands: commands.map((command) => racer(command, shared)) };
     return this.#http.call(json("POST", ["branches", idOf(branch), "races"], fields));

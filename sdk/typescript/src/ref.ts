@@ -6,7 +6,7 @@ export type Ref<K extends string = "id"> = string | Readonly<Record<K, string>>;
 /** A commit, a branch, a tag or a command's result; or as a string the id of one, a sandbox's id, `REF~N` or `REF^`. */
 export type CommitRef = Ref | Ref<"commitId"> | Ref<"name">;
 
-/** What `at` gives. */
+/** A commit whose files are to be read. `at` makes it. */
 export class At {
   constructor(readonly ref: CommitRef) {}
 }
@@ -14,15 +14,24 @@ export class At {
 /** Stands for a branch in the calls that read files, which then read the commit that `ref` names. */
 export const at = (ref: CommitRef): At => new At(ref);
 
+/** Returns a string as it is, or an object's `field`. It refuses an empty id. */
 export function idOf<K extends string = "id">(ref: Ref<NoInfer<K>>, field = "id" as K): string {
-  if (ref instanceof At) throw new InvalidRequestError("at() is only for reading files", "Give the ref itself, or fork it to change its files.");
+  if (ref instanceof At)
+    throw new InvalidRequestError(
+      "at() is only for reading files",
+      "Give the ref itself, or fork it to change its files.",
+    );
   const id: unknown = typeof ref === "string" ? ref : (Object(ref) as Record<K, unknown>)[field];
   if (typeof id !== "string" || id === "") {
-    throw new InvalidRequestError("an id or a name is empty", "Pass one, or the object that a call gave once it was awaited.");
+    throw new InvalidRequestError(
+      "an id or a name is empty",
+      "Pass one, or the object that a call gave once it was awaited.",
+    );
   }
   return id;
 }
 
+/** Returns the ref by which the API knows a commit. A command's result stands for its commit. */
 export function commitOf(ref: CommitRef): string {
   const field = ["commitId", "id", "name"].find((name) => name in Object(ref));
   return idOf<string>(ref, field);

@@ -18,71 +18,91 @@ export type Content = string | Uint8Array | Blob | AsyncIterable<Uint8Array | st
 
 export interface Request {
   method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
-  /** Escaped, with the query. */
+  /** The path is escaped already, and includes the query. */
   path: string;
   headers: Record<string, string>;
   body?: Exclude<Content, string>;
   signal?: AbortSignal;
-  /** It may take any time to send. */
+  /** The body may take any time to send. */
   uploads?: boolean;
-  /** It cannot be sent again. */
+  /** The call cannot be sent again. */
   once?: boolean;
-  /** It may take long, and a repeat would start from nothing. */
+  /** The call may take long, and a repeat would start from nothing. It is not repeated merely for being slow. */
   patient?: boolean;
 }
 
 type Fields = ChangeOptions & object;
 type Value = string | number | boolean | Uint8Array;
 
-/** Escapes dots too, so that "." and ".." stay names. */
+/** Escapes a value for a URL. It escapes dots too, so that "." and ".." stay names. */
 function escape(value: Value): string {
   const bytes = value instanceof Uint8Array ? Buffer.from(value) : Buffer.from(wellFormed(String(value)));
-  return bytes.toString("latin1").replace(/[^\w-]/g, (byte) => "%" + Buffer.from(byte, "latin1").toString("hex").toUpperCase());
+  const percentEncoded = (byte: string) => "%" + Buffer.from(byte, "latin1").toString("hex").toUpperCase();
+  return bytes.toString("latin1").replace(/[^\w-]/g, percentEncoded);
 }
 
 function keyHeader(key: string): string {
   if (key !== key.trim() || /\p{Cc}/u.test(key)) {
-    throw new InvalidRequestError(`the key ${JSON.stringify(key)} has a control character, or a space at one end`, "Use printable text.");
+    throw new InvalidRequestError(
+      `the key ${JSON.stringify(key)} has a control character, or a space at one end`,
+      "Use printable text.",
+    );
   }
-  return Buffer.from(key).toString("latin1"); // Node writes a header's characters as bytes
+  // Node writes each character of a header as one byte, so the key is given as its UTF-8 bytes.
+  return Buffer.from(key).toString("latin1");
 }
 
-/** The daemon splits a pair at its first "=". */
+/** Refuses a key with "=", because the daemon splits a pair at its first "=". */
 function metadataKey(key: string): string {
-  if (key.includes("=")) throw new InvalidRequestError(`${JSON.stringify(key)} cannot be a key of metadata`, "Use one without =.");
+  if (key.includes("="))
+    throw new InvalidRequestError(`${JSON.stringify(key)} cannot be a key of metadata`, "Use one without =.");
   return key;
 }
 
-/** A call whose fields go in the query. */
-// eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- it admits any further fields
+/** The fields that do not go into a query as they are. */
+interface SpecialFields extends ChangeOptions {
+  labels?: Record<string, string>;
+  metadata?: Record<string, string>;
+}
+
+/** Returns a request whose fields go in the query, except those that are undefined. */
+// eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- F admits any further fields.
 export function query<F extends Fields>(method: Request["method"], route: (string | number)[], fields?: F): Request {
-  const { signal, idempotencyKey, labels, metadata, ...rest } = (fields ?? {}) as ChangeOptions & Partial<Record<"labels" | "metadata", Record<string, string>>>;
+  const { signal, idempotencyKey, labels, metadata, ...rest } = (fields ?? {}) as SpecialFields;
   const pairs = [
     ...Object.entries(rest as Record<string, Value | undefined>),
     ...Object.entries(labels ?? {}).map(([name, value]) => ["label", `${name}=${value}`] as const),
     ...Object.entries(metadata ?? {}).map(([name, value]) => ["metadata", `${metadataKey(name)}=${value}`] as const),
   ];
-  const search = pairs.flatMap(([name, value]) => (value === undefined ? [] : `${escape(snake(name))}=${escape(value)}`)).join("&");
+  const search = pairs
+    .flatMap(([name, value]) => (value === undefined ? [] : `${escape(snake(name))}=${escape(value)}`))
+    .join("&");
+  const path = `/v1/${route.map(escape).join("/")}`;
   return {
     method,
-    path: `/v1/${route.map(escape).join("/")}${search && "?"}${search}`,
+    path: search ? `${path}?${search}` : path,
     headers: method === "GET" ? {} : { "Idempotency-Key": keyHeader(idempotencyKey || randomUUID()) },
     signal,
   };
 }
 
-/** A call whose fields go in the body. */
+/** Returns a request whose fields go in the body, as JSON. */
 export const json: typeof query = (method, route, fields) => {
   const { signal, idempotencyKey, ...rest } = fields ?? {};
   const request = query(method, route, { signal, idempotencyKey });
-  return { ...request, headers: { ...request.headers, "Content-Type": "application/json" }, body: Buffer.from(encode(rest)) };
+  return withBody(request, "application/json", Buffer.from(encode(rest)));
 };
 
+export function withBody(request: Request, contentType: string, body: Request["body"]): Request {
+  return { ...request, headers: { ...request.headers, "Content-Type": contentType }, body };
+}
+
+/** Returns the request with content of any size as its body. */
 export function upload(request: Request, content: Content): Request {
   const body = typeof content === "string" ? Buffer.from(content) : content;
   const once = !(body instanceof Uint8Array || body instanceof Blob);
   if (once && !(Symbol.asyncIterator in Object(body))) {
     throw new InvalidRequestError("the content is not a string, a Uint8Array, a Blob or a stream");
   }
-  return { ...request, headers: { ...request.headers, "Content-Type": "application/octet-stream" }, body, uploads: true, once };
+  return { ...withBody(request, "application/octet-stream", body), uploads: true, once };
 }

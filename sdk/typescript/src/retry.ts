@@ -1,9 +1,18 @@
+// Decides whether, and when, what failed is tried again, and ties attempts to AbortSignals.
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { RametError, UnavailableError } from "./errors.js";
 
-export const describe = (error: unknown): string =>
-  error instanceof AggregateError ? describe(error.errors[0]) : error instanceof Error ? error.message.trim() : String(error);
+// The wait between attempts doubles from the first of these up to the second.
+const FIRST_BACKOFF_MS = 10;
+const MAX_BACKOFF_MS = 1000;
+
+/** Returns the message of anything that was thrown. */
+export function describe(error: unknown): string {
+  // Node reports a host with several addresses as an AggregateError, which has no message of its own.
+  if (error instanceof AggregateError) return describe(error.errors[0]);
+  return error instanceof Error ? error.message.trim() : String(error);
+}
 
 /** A failure after which a call may or may not have taken effect, and may succeed if it is repeated. */
 export class Lost extends Error {
@@ -15,43 +24,48 @@ export class Lost extends Error {
   }
 }
 
-/** Paces the tries at one call or stream. */
+/** Backs off between the attempts at one call or stream, and gives up once they make no progress for too long. */
 export class Patience {
   readonly #limitMs: number;
   readonly #signal: AbortSignal | undefined;
-  #since: number | undefined;
-  #waitMs = 0;
+  #failingSince: number | undefined;
+  #backoffMs = 0;
 
   constructor(limitMs: number, signal?: AbortSignal) {
     this.#limitMs = limitMs;
     this.#signal = signal;
   }
 
+  /** Records progress, after which the limit and the backoff start again. */
   progress(): void {
-    this.#since = undefined;
+    this.#failingSince = undefined;
   }
 
-  /** Returns when it is time for the next try, or throws if there is to be none. */
+  /** Returns when it is time for the next attempt, or throws if there is to be none. */
   async after(error: unknown): Promise<void> {
     this.#signal?.throwIfAborted();
     if (!(error instanceof Lost)) throw error;
-    this.#waitMs = this.#since === undefined ? 10 : Math.min(2 * this.#waitMs, 1000);
-    this.#since ??= performance.now();
-    if (performance.now() - this.#since >= this.#limitMs) {
+    this.#backoffMs =
+      this.#failingSince === undefined ? FIRST_BACKOFF_MS : Math.min(2 * this.#backoffMs, MAX_BACKOFF_MS);
+    this.#failingSince ??= performance.now();
+    if (performance.now() - this.#failingSince >= this.#limitMs) {
       if (error.cause instanceof RametError) throw error.cause;
       throw new UnavailableError(
         `lost the connection to the daemon: ${error.message}`,
         "Run `ramet status`, and look at the branch before you try again.",
       );
     }
-    await abortable(sleep(Math.max(this.#waitMs, error.leastWaitMs), undefined, { signal: this.#signal }), this.#signal);
+    const pause = sleep(Math.max(this.#backoffMs, error.leastWaitMs), undefined, { signal: this.#signal });
+    // By itself, sleep would throw an AbortError and not the signal's reason.
+    await abortable(pause, this.#signal);
   }
 }
 
-/** Calls back once, if the signal aborts or has, unless the function that it returns is called first. */
+/** Calls back once when the signal aborts, or now if it has aborted. The returned function cancels the callback. */
 export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
   if (signal?.aborted) callback();
-  if (signal) setMaxListeners(0, signal); // one signal may serve hundreds of streams
+  // One signal may serve hundreds of streams, and Node would warn of a leak.
+  if (signal) setMaxListeners(0, signal);
   signal?.addEventListener("abort", callback, { once: true });
   return () => signal?.removeEventListener("abort", callback);
 }
@@ -64,9 +78,9 @@ export function abortable<T>(work: Promise<T>, signal?: AbortSignal): Promise<T>
   });
 }
 
-const over = new Error("the attempt is over");
+const attemptEnded = new Error("the attempt is over");
 
-/** One try. It owns a connection, which is cut if it is still in use at the end. */
+/** One attempt at a request. It owns a connection, which is cut if it is still in use when the attempt ends. */
 export class Attempt extends AbortController {
   readonly #unlink: () => void;
 
@@ -84,6 +98,7 @@ export class Attempt extends AbortController {
     return silenceMs === undefined ? work : this.within(silenceMs, work);
   }
 
+  /** Waits for work, and aborts the attempt as lost if the work takes longer than silenceMs. */
   async within<T>(silenceMs: number, work: Promise<T>): Promise<T> {
     const timer = setTimeout(() => this.abort(new Lost(`it was silent for ${silenceMs} ms`)), silenceMs);
     try {
@@ -95,6 +110,6 @@ export class Attempt extends AbortController {
 
   end(): void {
     this.#unlink();
-    this.abort(over);
+    this.abort(attemptEnded);
   }
 }

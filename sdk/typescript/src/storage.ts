@@ -26,7 +26,10 @@ export abstract class StorageCalls {
     return this.#http.call(query("GET", ["storage"], options));
   }
 
-  /** Looks for damage in the structure of what the org stores or, with `readData`, in every byte. What it finds is no error. */
+  /**
+   * Looks for damage in the structure of what the org stores or, with `readData`, in every byte. Damage that it
+   * finds is in the result, and is not an error.
+   */
   async check(options?: { readData?: boolean } & ChangeOptions): Promise<api.Inspection> {
     return this.#http.call(query("POST", ["check"], options));
   }
@@ -39,7 +42,7 @@ export abstract class StorageCalls {
     return this.#http.download(query("GET", ["refs", commitOf(ref), "export"], options));
   }
 
-  /** Makes a hibernated branch of an exported file. Without `name`, it gets the one that it had, if that is free. */
+  /** Makes a hibernated branch of an exported file. Without `name`, it keeps its old name if that is free. */
   async importHistory(data: Content, options?: { name?: string } & ChangeOptions): Promise<Branch> {
     return this.#branch(upload(query("POST", ["import"], options), data));
   }

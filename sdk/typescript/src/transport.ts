@@ -1,4 +1,4 @@
-// Repeats calls and resumes streams, within the silence and the patience of docs/sdks.md.
+// Repeats calls and resumes streams, within the limits of the client's settings silenceMs and patienceMs.
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import { Readable } from "node:stream";
@@ -14,11 +14,11 @@ export interface StreamOptions extends ReadOptions {
   afterSeq?: number;
 }
 
-/** The daemon is there, so only the reply may be lost. A repeat joins the call that is under way. */
+/** No reply came, though the daemon answers other requests. A repeat joins the call that is under way. */
 class Slow extends Lost {}
 
-/** Node takes a longer delay for 1 ms. */
-const longestTimerMs = 2 ** 31 - 1;
+/** Node treats any longer delay as 1 ms. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export class Transport {
   readonly silenceMs: number;
@@ -31,38 +31,46 @@ export class Transport {
     warn: (message: string) => void,
   ) {
     this.#warn = warn;
-    this.silenceMs = Math.min(silenceMs, longestTimerMs);
+    this.silenceMs = Math.min(silenceMs, LONGEST_TIMER_MS);
   }
 
+  /** Makes a request, and decodes its reply. A reply that is not `valid` is taken for another server's. */
   call<T>(request: Request, valid: (value: T) => boolean = () => true): Promise<T> {
     return this.#repeat(request, async (reply, attempt) => {
-      const body = await this.#whole(reply, attempt);
+      const body = await this.#readBody(reply, attempt);
       const value = (reply.statusCode === 204 ? {} : decode(body.toString())) as T | undefined;
       if (value === undefined || !valid(value)) throw this.endpoint.notRamet(reply);
       return value;
     });
   }
 
+  /** Makes a request whose reply is a list. */
   async list<T>(request: Request): Promise<T[]> {
     return (await this.call<{ items: T[] }>(request, (page) => Array.isArray(page.items))).items;
   }
 
+  /** Makes a request, and repeats it until it has the reply's whole body. */
   bytes(request: Request): Promise<Buffer> {
-    return this.#repeat(request, (reply, attempt) => this.#whole(reply, attempt));
+    return this.#repeat(request, (reply, attempt) => this.#readBody(reply, attempt));
   }
 
+  /** Gives a reply's body as it comes. The request is repeated only until the reply begins. */
   download(request: Request): Promise<Readable> {
     async function* reportCut(chunks: AsyncIterable<Buffer>) {
       try {
         yield* chunks;
       } catch (error) {
         if (!(error instanceof Lost)) throw error;
-        throw new InterruptedError("the transfer was cut short", "Try again. The machine may have slept. If it recurs, run `ramet check`.");
+        throw new InterruptedError(
+          "the transfer was cut short",
+          "Try again. The machine may have slept. If it recurs, run `ramet check`.",
+        );
       }
     }
     return this.#repeat(request, (reply, attempt) => {
       const stream = Readable.from(reportCut(this.#chunks(reply, attempt)), { objectMode: false });
-      // The generator cannot be ended before its first read, nor during one.
+      // The generator cannot be ended before its first read, nor during a read, so destroying the stream
+      // ends the attempt directly.
       const destroy = stream._destroy.bind(stream);
       stream._destroy = (error, done) => {
         attempt.end();
@@ -72,11 +80,18 @@ export class Transport {
     });
   }
 
+  /** Makes a request whose connection becomes a byte stream. */
   tunnel(route: (string | number)[], { signal }: ReadOptions = {}): Promise<Socket> {
-    const request = { ...query("POST", route, { signal }), headers: { Connection: "Upgrade", Upgrade: "ramet-stream" } };
+    const request = {
+      ...query("POST", route, { signal }),
+      headers: { Connection: "Upgrade", Upgrade: "ramet-stream" },
+    };
     return this.#repeat(request, (reply, attempt) => {
       if (reply.statusCode !== 101) {
-        throw new UnavailableError(`${this.endpoint.name} did not switch protocols`, "Have the proxy in between pass the Upgrade header on.");
+        throw new UnavailableError(
+          `${this.endpoint.name} did not switch protocols`,
+          "Have the proxy in between pass the Upgrade header on.",
+        );
       }
       attempt.end();
       return reply.socket;
@@ -86,10 +101,12 @@ export class Transport {
   /** Reads a stream, resumes it wherever it is cut, and returns the exec of its last line. */
   async *frames(route: string[], options: StreamOptions): AsyncGenerator<Frame, Exec | undefined> {
     const patience = new Patience(this.patienceMs, options.signal);
-    for (let { afterSeq } = options; ; ) {
+    let { afterSeq } = options;
+    for (;;) {
       const attempt = new Attempt(options.signal);
       try {
-        const reply = await attempt.within(this.silenceMs, this.endpoint.send(query("GET", route, { ...options, afterSeq }), attempt.signal));
+        const request = query("GET", route, { ...options, afterSeq });
+        const reply = await attempt.within(this.silenceMs, this.endpoint.send(request, attempt.signal));
         if (!reply.headers["content-type"]?.startsWith("application/x-ndjson")) throw this.endpoint.notRamet(reply);
         const lines = this.#lines(reply, attempt);
         for await (const text of lines) {
@@ -98,9 +115,11 @@ export class Transport {
           if (!line) throw new Lost("a line is not JSON");
           patience.progress();
           if (line.error) throw this.endpoint.refused(line.error);
-          if (line.notice) process.emitWarning(line.notice, "RametNotice"); // not onWarning, which may throw
+          // A notice does not go to onWarning, which may throw and would then end the wait.
+          if (line.notice) process.emitWarning(line.notice, "RametNotice");
           if (line.end) {
-            if (reply.complete) await lines.next(); // a reply that is read to its end leaves its connection for reuse
+            // Only a reply that is read to its end leaves its connection for reuse.
+            if (reply.complete) await lines.next();
             return line.exec;
           }
           if (line.frame) {
@@ -118,10 +137,11 @@ export class Transport {
     }
   }
 
-  /** Only the waits for the daemon count as silence, and not the time that the reader takes. */
+  /** Gives a reply's lines. Only the waits for the daemon count as silence, and not the time that the reader takes. */
   async *#lines(reply: IncomingMessage, attempt: Attempt): AsyncGenerator<string> {
     const chunks = reply.setEncoding("utf8")[Symbol.asyncIterator]() as AsyncIterator<string>;
-    for (let rest = ""; ; ) {
+    let rest = "";
+    for (;;) {
       const next = await attempt.read(chunks.next(), this.silenceMs);
       if (next.done) return;
       const lines = (rest + next.value).split("\n");
@@ -139,32 +159,37 @@ export class Transport {
     }
   }
 
-  async #whole(reply: IncomingMessage, attempt: Attempt): Promise<Buffer> {
+  async #readBody(reply: IncomingMessage, attempt: Attempt): Promise<Buffer> {
     const chunks = [];
     for await (const chunk of this.#chunks(reply, attempt)) chunks.push(chunk);
     attempt.end();
     return Buffer.concat(chunks);
   }
 
-  /** Tries until `take` returns, which from then on owns the attempt. */
+  /** Repeats a request until `take` returns for a reply. From then on, `take` owns that attempt and must end it. */
   async #repeat<T>(request: Request, take: (reply: IncomingMessage, attempt: Attempt) => T | Promise<T>): Promise<T> {
-    // Its failure shows when it is read, and must not be an uncaught one before that.
+    // A stream's failure shows when the stream is read. Until then it must not become an uncaught error.
     const source = request.body instanceof Readable ? request.body.on("error", () => undefined) : undefined;
     const patience = new Patience(request.once ? 0 : this.patienceMs, request.signal);
-    const waits = request.uploads || request.once || request.patient;
+    const costlyToRepeat = request.uploads || request.once || request.patient;
     let warned: string | undefined;
-    for (let waitMs = this.silenceMs; ; ) {
+    let waitMs = this.silenceMs;
+    for (;;) {
       const attempt = new Attempt(request.signal);
       try {
-        const reply = await this.#guard(attempt, this.endpoint.send(request, attempt.signal), waits ? undefined : waitMs);
+        const sending = this.endpoint.send(request, attempt.signal);
+        const reply = await this.#guard(attempt, sending, costlyToRepeat ? undefined : waitMs);
         const warning = reply.headers["ramet-warning"]?.toString();
-        if (warning && warning !== warned) this.#warn((warned = warning));
+        if (warning && warning !== warned) {
+          warned = warning;
+          this.#warn(warning);
+        }
         return await take(reply, attempt);
       } catch (error) {
         attempt.end();
         source?.destroy();
         if (error instanceof Slow) {
-          waitMs = Math.min(2 * waitMs, longestTimerMs);
+          waitMs = Math.min(2 * waitMs, LONGEST_TIMER_MS);
           patience.progress();
         }
         await patience.after(error);
@@ -172,12 +197,16 @@ export class Transport {
     }
   }
 
-  /** Waits for work that may take minutes, for as long as the daemon answers beside it, or until it is to be repeated. */
+  /**
+   * Waits for work that may take minutes, for as long as the daemon answers health checks beside it.
+   * With `repeatAfterMs`, it aborts the attempt as Slow after that time, so that the request is repeated.
+   */
   async #guard<T>(attempt: Attempt, work: Promise<T>, repeatAfterMs?: number): Promise<T> {
+    // A Unix socket cannot go silent, because it closes when the daemon ends.
     if (this.endpoint.daemon) return work;
     let waiting = true;
     const timer = setTimeout(() => {
-      void this.#silent(attempt.signal).then((silent) => {
+      void this.#isSilent(attempt.signal).then((silent) => {
         if (!waiting) return;
         if (silent) {
           const hint = "Check the network, and look at the branch before you try again.";
@@ -197,9 +226,11 @@ export class Transport {
     }
   }
 
-  async #silent(signal: AbortSignal): Promise<boolean> {
+  /** Says whether a health check times out. Any other failure is not silence. */
+  async #isSilent(signal: AbortSignal): Promise<boolean> {
     const probe = new Attempt(signal);
-    await probe.within(this.silenceMs, this.endpoint.send({ method: "GET", path: "/healthz", headers: {} }, probe.signal)).catch(() => undefined);
+    const check = this.endpoint.send({ method: "GET", path: "/healthz", headers: {} }, probe.signal);
+    await probe.within(this.silenceMs, check).catch(() => undefined);
     const { aborted } = probe.signal;
     probe.end();
     return aborted;

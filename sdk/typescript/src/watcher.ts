@@ -14,7 +14,7 @@ export interface SubscribeOptions {
   eventsOnly?: boolean;
 }
 
-/** It has one of `frame`, `event`, `end` and `error`. Either of the last two is its subscription's last. */
+/** A notice has one of `frame`, `event`, `end` and `error`. With `end` or `error` it is its subscription's last. */
 export interface Notice {
   subscription: string;
   /** The branch's id, once that is known. */
@@ -29,12 +29,14 @@ export interface Notice {
 export class Watcher implements AsyncIterable<Notice>, AsyncDisposable {
   readonly #transport: Transport;
   readonly #signal: AbortSignal | undefined;
-  /** By id, each as far as `next` has come. */
-  readonly #places = new Map<string, SubscribeOptions & { id: string; branch: string }>();
+  /** Each subscription starts after the last frame and event that it gave, so a new socket resumes there. */
+  readonly #subscriptions = new Map<string, SubscribeOptions & { id: string; branch: string }>();
   readonly #closing = new AbortController();
+  /** The attempt that owns the socket. Both are undefined while no socket is open or opening. */
   #attempt: Attempt | undefined;
   #socket: MessageSocket | undefined;
   #lastId = 0;
+  /** Settles when the last call of `next` has ended, so that calls take turns. */
   #reading: Promise<unknown> = Promise.resolve();
 
   constructor(transport: Transport, signal?: AbortSignal) {
@@ -44,16 +46,18 @@ export class Watcher implements AsyncIterable<Notice>, AsyncDisposable {
 
   /** Adds a branch, and returns the `subscription` that its notices will have. */
   subscribe(branch: Ref, options?: SubscribeOptions): string {
-    const place = { ...options, id: String(++this.#lastId), branch: idOf(branch) };
-    const message = encode({ subscribe: place });
-    this.#places.set(place.id, place);
+    this.#lastId++;
+    const position = { ...options, id: String(this.#lastId), branch: idOf(branch) };
+    const message = encode({ subscribe: position });
+    this.#subscriptions.set(position.id, position);
     this.#socket?.send(message);
-    return place.id;
+    return position.id;
   }
 
-  /** Ends a subscription, of which nothing more is given. */
+  /** Ends a subscription, after which the watcher gives no further notice of it. */
   unsubscribe(subscription: string): void {
-    if (this.#places.delete(subscription)) this.#socket?.send(encode({ unsubscribe: subscription }));
+    const existed = this.#subscriptions.delete(subscription);
+    if (existed) this.#socket?.send(encode({ unsubscribe: subscription }));
   }
 
   /** Gives the next notice, or undefined once no subscription is left or the watcher is closed. */
@@ -63,9 +67,13 @@ export class Watcher implements AsyncIterable<Notice>, AsyncDisposable {
     return next;
   }
 
-  /** Leaving the loop early loses nothing: another goes on from there. */
+  /** Leaving the loop early loses nothing: the next loop goes on from there. */
   async *[Symbol.asyncIterator](): AsyncGenerator<Notice, void> {
-    for (let notice; (notice = await this.next()); ) yield notice;
+    for (;;) {
+      const notice = await this.next();
+      if (!notice) return;
+      yield notice;
+    }
   }
 
   /** Closes the socket, and ends a loop that is waiting. */
@@ -80,13 +88,14 @@ export class Watcher implements AsyncIterable<Notice>, AsyncDisposable {
   }
 
   async #next(): Promise<Notice | undefined> {
-    const life = new Attempt(this.#signal);
-    const unlink = onAbort(this.#closing.signal, () => life.end());
-    const patience = new Patience(this.#transport.patienceMs, life.signal);
+    // The wait ends when the caller's signal aborts, or when the watcher is closed.
+    const wait = new Attempt(this.#signal);
+    const unlink = onAbort(this.#closing.signal, () => wait.end());
+    const patience = new Patience(this.#transport.patienceMs, wait.signal);
     try {
-      while (this.#places.size > 0) {
+      while (this.#subscriptions.size > 0) {
         try {
-          life.signal.throwIfAborted();
+          wait.signal.throwIfAborted();
           const notice = this.#advance(await this.#read());
           if (notice) return notice;
           patience.progress();
@@ -100,18 +109,20 @@ export class Watcher implements AsyncIterable<Notice>, AsyncDisposable {
       if (!this.#closing.signal.aborted) throw error;
     } finally {
       unlink();
-      life.end();
+      wait.end();
       this.#socket?.hold(false);
     }
     return undefined;
   }
 
+  /** Returns the next message, which may be a heartbeat. It opens a socket if none is open. */
   async #read(): Promise<NoticeData> {
     const { endpoint, silenceMs } = this.#transport;
-    const attempt = (this.#attempt ??= new Attempt(this.#signal));
+    this.#attempt ??= new Attempt(this.#signal);
+    const attempt = this.#attempt;
     if (!this.#socket) {
       this.#socket = await attempt.within(silenceMs, endpoint.openSocket("/v1/watch", attempt.signal));
-      for (const place of this.#places.values()) this.#socket.send(encode({ subscribe: place }));
+      for (const position of this.#subscriptions.values()) this.#socket.send(encode({ subscribe: position }));
     }
     this.#socket.hold(true);
     const { value } = await attempt.read(this.#socket.messages.next(), silenceMs);
@@ -122,18 +133,21 @@ export class Watcher implements AsyncIterable<Notice>, AsyncDisposable {
     return message;
   }
 
+  /** Moves a subscription past its message. It returns undefined for a heartbeat, or if the subscription has ended. */
   #advance({ error, ...message }: NoticeData): Notice | undefined {
-    const place = this.#places.get(message.subscription ?? "");
-    if (!place) return undefined;
-    place.branch = message.branch ?? place.branch; // a name could pass to another branch
-    if (message.frame) place.afterSeq = message.frame.seq;
-    if (message.event) place.afterEvent = message.event.seq;
-    if (message.end || error) this.#places.delete(place.id);
-    return { ...message, subscription: place.id, ...(error && { error: errorFrom(error) }) };
+    const position = this.#subscriptions.get(message.subscription ?? "");
+    if (!position) return undefined;
+    // The id replaces a name, which could mean another branch when a new socket opens.
+    position.branch = message.branch ?? position.branch;
+    if (message.frame) position.afterSeq = message.frame.seq;
+    if (message.event) position.afterEvent = message.event.seq;
+    if (message.end || error) this.#subscriptions.delete(position.id);
+    return { ...message, subscription: position.id, ...(error && { error: errorFrom(error) }) };
   }
 
   #disconnect(): void {
     this.#attempt?.end();
-    this.#attempt = this.#socket = undefined;
+    this.#attempt = undefined;
+    this.#socket = undefined;
   }
 }

@@ -18,7 +18,11 @@ for (const name of Object.keys(process.env)) if (name.startsWith("RAMET_")) dele
 const run = promisify(execFile);
 const exec = { id: "ex-1", branch: "br-1" };
 const answer = (res, status, body) => res.writeHead(status).end(JSON.stringify(body));
-const lines = (res, ...all) => res.writeHead(200, { "Content-Type": "application/x-ndjson" }).write(all.map((l) => JSON.stringify(l) + "\n").join(""));
+const cutShort = (res) => res.write("part", () => res.destroy());
+const lines = (res, ...all) =>
+  res
+    .writeHead(200, { "Content-Type": "application/x-ndjson" })
+    .write(all.map((l) => JSON.stringify(l) + "\n").join(""));
 const frame = (seq, stream, ...bytes) => ({ frame: { seq, stream, data: Buffer.from(bytes).toString("base64") } });
 
 function folder(t) {
@@ -34,7 +38,10 @@ function script(t, text) {
   return path;
 }
 
-/** Its client would wait for ever, so a test ends only if nothing is retried that should not be. */
+/**
+ * Starts a server, and a client of it. The client would wait for ever, so a test ends only if nothing is retried
+ * that should not be.
+ */
 async function serve(t, handler, tls) {
   const server = (tls ? https : http).createServer({ ...tls }, handler).listen(0, "127.0.0.1");
   await once(server, "listening");
@@ -45,13 +52,16 @@ async function serve(t, handler, tls) {
 
 function greetWatchers(server) {
   new WebSocketServer({ server }).on("connection", (socket) => {
-    socket.on("message", (text) => socket.send(JSON.stringify({ subscription: JSON.parse(text).subscribe.id, end: true })));
+    socket.on("message", (text) =>
+      socket.send(JSON.stringify({ subscription: JSON.parse(text).subscribe.id, end: true })),
+    );
   });
 }
 
 test("TLS trusts RAMET_CA_FILE, and the key is never shown", async (t) => {
   const pem = join(folder(t), "both.pem");
-  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1";
+  const request =
+    "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1";
   await run("openssl", [...request.split(" "), "-keyout", pem, "-out", pem]);
   const tls = { key: readFileSync(pem), cert: readFileSync(pem) };
   const { server, url } = await serve(t, (req, res) => answer(res, 200, { org: req.headers.authorization }), tls);
@@ -60,7 +70,10 @@ test("TLS trusts RAMET_CA_FILE, and the key is never shown", async (t) => {
 
   const options = { url, apiKey: "s3cret", patienceMs: Infinity };
   await assert.rejects(new Ramet(options).status(), (error) => error.code === "unavailable" && hidden(error));
-  assert.throws(() => new Ramet({ url, apiKey: "s3cret\nx" }), (error) => error.code === "invalid_request" && hidden(error));
+  assert.throws(
+    () => new Ramet({ url, apiKey: "s3cret\nx" }),
+    (error) => error.code === "invalid_request" && hidden(error),
+  );
   assert.throws(() => new Ramet({ url, caFile: pem + ".missing" }), { code: "invalid_request" });
 
   process.env.RAMET_CA_FILE = pem;
@@ -108,7 +121,8 @@ test("a signal ends a call, a stream and a watcher with its reason, and cuts the
     return watcher.next();
   }
   for (const call of [(options) => ramet.spawn(options), (options) => execution.result(options), watch]) {
-    const [controller, reason] = [new AbortController(), new Error("enough")];
+    const controller = new AbortController();
+    const reason = new Error("enough");
     const failed = assert.rejects(call({ signal: controller.signal }), (error) => error === reason);
     const [, res] = await once(server, "request");
     controller.abort(reason);
@@ -120,7 +134,10 @@ test("a signal ends a call, a stream and a watcher with its reason, and cuts the
 test("text is decoded for each stream by itself, and keeps a BOM", async (t) => {
   const { ramet } = await serve(t, (req, res) => {
     if (req.method === "POST") return answer(res, 200, exec);
-    lines(res, frame(1, "stdout", 0xef, 0xbb), frame(2, "stderr", 0x61, 0xe2), frame(3, "stdout", 0xbf), { end: true, exec });
+    lines(res, frame(1, "stdout", 0xef, 0xbb), frame(2, "stderr", 0x61, 0xe2), frame(3, "stdout", 0xbf), {
+      end: true,
+      exec,
+    });
   });
   const execution = ramet.exec("br-1", "true");
   const pieces = [];
@@ -132,7 +149,11 @@ test("text is decoded for each stream by itself, and keeps a BOM", async (t) => 
 test("a Blob is sent again, a stream is not, and a source's failure is its own", async (t) => {
   const got = [];
   const { ramet } = await serve(t, (req, res) => {
-    buffer(req).then((body) => answer(res, got.push(String(body)) === 2 ? 200 : 502, {}), () => undefined);
+    const received = (body) => {
+      got.push(String(body));
+      answer(res, got.length === 2 ? 200 : 502, {});
+    };
+    buffer(req).then(received, () => undefined);
   });
   await ramet.writeFile("br-1", "/f", new Blob(["a", "b"]));
   await assert.rejects(ramet.writeFile("br-1", "/f", new Blob(["c"]).stream()), { code: "unavailable" });
@@ -142,14 +163,22 @@ test("a Blob is sent again, a stream is not, and a source's failure is its own",
 
 test("a download that is cut is read again whole, or fails as a stream", async (t) => {
   let reads = 0;
-  const { ramet } = await serve(t, (_, res) => (++reads === 2 ? res.end("whole") : res.write("part", () => res.destroy())));
+  const { ramet } = await serve(t, (_, res) => {
+    reads++;
+    if (reads === 2) res.end("whole");
+    else cutShort(res);
+  });
   assert.equal(String(await ramet.readFile("br-1", "/f")), "whole");
   await assert.rejects(buffer(await ramet.readFileStream("br-1", "/f")), { code: "interrupted" });
 });
 
 test("an export or a backup that is cut fails", async (t) => {
   const seen = [];
-  const { ramet } = await serve(t, (req, res) => (seen.push(req.url) % 2 ? res.end("whole") : res.write("part", () => res.destroy())));
+  const { ramet } = await serve(t, (req, res) => {
+    seen.push(req.url);
+    if (seen.length % 2 === 1) res.end("whole");
+    else cutShort(res);
+  });
   for (const call of [() => ramet.exportHistory({ commitId: "c1" }), () => ramet.backup()]) {
     assert.equal(String(await buffer(await call())), "whole");
     await assert.rejects(buffer(await call()), { code: "interrupted" });
@@ -165,19 +194,25 @@ test("an import gives a branch of the client", async (t) => {
   });
   const branch = await ramet.importHistory(new Blob(["file"]).stream(), { name: "dev" });
   await branch.releasing()[Symbol.asyncDispose]();
-  assert.deepEqual(seen, [["POST", "/v1/import?name=dev", "file"], ["DELETE", "/v1/branches/br-1", ""]]);
+  assert.deepEqual(seen, [
+    ["POST", "/v1/import?name=dev", "file"],
+    ["DELETE", "/v1/branches/br-1", ""],
+  ]);
 });
 
 test("damage is a result and no error", async (t) => {
   const damage = [{ detail: "a page", commits: ["c1"], images: [] }];
-  const { ramet } = await serve(t, (req, res) => answer(res, req.url === "/v1/check?read_data=true" ? 200 : 404, { read_bytes: 9, damage }));
+  const { ramet } = await serve(t, (req, res) =>
+    answer(res, req.url === "/v1/check?read_data=true" ? 200 : 404, { read_bytes: 9, damage }),
+  );
   assert.deepEqual(await ramet.check({ readData: true }), { readBytes: 9, damage });
 });
 
 test("a slow call is repeated under its key while the daemon answers", async (t) => {
   const keys = [];
   const { url } = await serve(t, (req, res) => {
-    if (req.url === "/healthz" || keys.push(req.headers["idempotency-key"]) > 1) answer(res, 200, {});
+    if (req.url !== "/healthz") keys.push(req.headers["idempotency-key"]);
+    if (req.url === "/healthz" || keys.length > 1) answer(res, 200, {});
   });
   await new Ramet({ url, silenceMs: 1000, patienceMs: Infinity }).gc({ idempotencyKey: "mine" });
   assert.deepEqual(new Set(keys), new Set(["mine"]));
@@ -194,7 +229,9 @@ test("a slow diff or blame is asked for once", async (t) => {
     answer(res, 200, { files: [{ path_bytes: "/w==" }] });
   });
   const ramet = new Ramet({ url, silenceMs: 500, patienceMs: Infinity });
-  assert.deepEqual(await ramet.diff("c2", { from: { commitId: "c1" } }), { files: [{ pathBytes: Buffer.from([0xff]) }] });
+  assert.deepEqual(await ramet.diff("c2", { from: { commitId: "c1" } }), {
+    files: [{ pathBytes: Buffer.from([0xff]) }],
+  });
   await ramet.blame("c2", "f");
   assert.deepEqual(seen, ["/v1/refs/c2/diff?from=c1", "/v1/refs/c2/blame?path=f"]);
 });
@@ -211,25 +248,37 @@ test("a slow change to a host is asked for once", async (t) => {
   });
   const ramet = new Ramet({ url, silenceMs: 500, patienceMs: Infinity });
   await ramet.updateHost(await ramet.updateHost("h-1", { draining: true }), { draining: false });
-  assert.deepEqual(seen, [true, false].map((draining) => ["PATCH", "/v1/hosts/h-1", JSON.stringify({ draining })]));
+  assert.deepEqual(
+    seen,
+    [true, false].map((draining) => ["PATCH", "/v1/hosts/h-1", JSON.stringify({ draining })]),
+  );
 });
 
 test("a refusal of the fleet is not retried", async (t) => {
   for (const code of ["no_host", "store_unavailable"]) {
     let tries = 0;
-    const { ramet } = await serve(t, (_, res) => (++tries === 1 ? answer(res, 503, { code, message: "why" }) : answer(res, 200, {})));
+    const { ramet } = await serve(t, (_, res) => {
+      tries++;
+      if (tries === 1) answer(res, 503, { code, message: "why" });
+      else answer(res, 200, {});
+    });
     await assert.rejects(ramet.spawn(), { code });
   }
 });
 
 test("a warning reaches onWarning once, or else the process", async (t) => {
-  const [seen, heard] = [[], []];
+  const seen = [];
+  const heard = [];
   const { url, ramet } = await serve(t, (req, res) => {
     res.setHeader("Ramet-Warning", "disk alone");
-    if (seen.push(req.url) === 1) res.write("part", () => res.destroy());
+    seen.push(req.url);
+    if (seen.length === 1) cutShort(res);
     else res.end("old");
   });
-  assert.equal(String(await new Ramet({ url, onWarning: (message) => heard.push(message) }).readFile(at("c1"), "f")), "old");
+  assert.equal(
+    String(await new Ramet({ url, onWarning: (message) => heard.push(message) }).readFile(at("c1"), "f")),
+    "old",
+  );
   assert.deepEqual([seen, heard], [Array(2).fill("/v1/refs/c1/files/content?path=f"), ["disk alone"]]);
 
   const strict = new Ramet({ url, onWarning: assert.fail });
@@ -237,7 +286,10 @@ test("a warning reaches onWarning once, or else the process", async (t) => {
 
   const emit = t.mock.method(process, "emitWarning", () => undefined);
   await buffer(await ramet.readTreeStream(at("c1"), "f"));
-  assert.deepEqual(emit.mock.calls.map((call) => call.arguments), [["disk alone", "RametWarning"]]);
+  assert.deepEqual(
+    emit.mock.calls.map((call) => call.arguments),
+    [["disk alone", "RametWarning"]],
+  );
 });
 
 test("a notice reaches the process, and the wait goes on", async (t) => {
@@ -247,7 +299,10 @@ test("a notice reaches the process, and the wait goes on", async (t) => {
   });
   const emit = t.mock.method(process, "emitWarning", () => undefined);
   assert.equal((await new Ramet({ url, onWarning: assert.fail }).run("br-1", "true")).stdout, "a");
-  assert.deepEqual(emit.mock.calls.map((call) => call.arguments), [["it is suspended", "RametNotice"]]);
+  assert.deepEqual(
+    emit.mock.calls.map((call) => call.arguments),
+    [["it is suspended", "RametNotice"]],
+  );
 });
 
 test("what would be misread is not sent", async (t) => {
@@ -258,7 +313,9 @@ test("what would be misread is not sent", async (t) => {
     () => ramet.diff("c1", { from: "" }),
     () => ramet.bisect("c1", "true", { good: "" }),
     () => ramet.race("br-1", "make"),
-    ...[0, "12", [], [1, 2, 3], [0.5, 0.5], [NaN, 1], { x: 1 }, { button: "right" }].map((at) => () => ramet.click("br-1", at)),
+    ...[0, "12", [], [1, 2, 3], [0.5, 0.5], [NaN, 1], { x: 1 }, { button: "right" }].map(
+      (at) => () => ramet.click("br-1", at),
+    ),
   ]) {
     await assert.rejects(call, { code: "invalid_request" });
   }
@@ -272,8 +329,13 @@ test("a point is a pair or an object", async (t) => {
 });
 
 test("a GPU's fields keep their names", async (t) => {
-  const { ramet } = await serve(t, async (req, res) => answer(res, 503, { code: "insufficient_gpu", message: String(await buffer(req)) }));
-  await assert.rejects(ramet.spawn({ shape: { gpu: true } }), { name: "InsufficientGpuError", message: '{"shape":{"gpu":true}}' });
+  const { ramet } = await serve(t, async (req, res) =>
+    answer(res, 503, { code: "insufficient_gpu", message: String(await buffer(req)) }),
+  );
+  await assert.rejects(ramet.spawn({ shape: { gpu: true } }), {
+    name: "InsufficientGpuError",
+    message: '{"shape":{"gpu":true}}',
+  });
   await assert.rejects(ramet.fork("c1", { noGpu: true }), { message: /"no_gpu":true/ });
 });
 
@@ -331,5 +393,6 @@ test("a daemon that cannot start says why", async (t) => {
 });
 
 test("a setting that would be ignored is refused", () => {
-  for (const options of ["http://127.0.0.1:9", { api_key: "k" }, { apiKey: "" }]) assert.throws(() => new Ramet(options), { code: "invalid_request" });
+  for (const options of ["http://127.0.0.1:9", { api_key: "k" }, { apiKey: "" }])
+    assert.throws(() => new Ramet(options), { code: "invalid_request" });
 });
