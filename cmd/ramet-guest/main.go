@@ -11,7 +11,7 @@ import (
 )
 
 func main() {
-	// When process 1 ends the kernel panics, which ends the VM.
+	// If this is process 1, exiting makes the kernel panic, and that ends the VM.
 	if err := guest.Main(os.Args); err != nil {
 		fmt.Fprintln(os.Stderr, "ramet-guest:", err)
 		os.Exit(1)

@@ -1,7 +1,11 @@
-// Package guest is the agent: process 1 of every VM. It brings up the image's
-// root file system, and runs the commands that the host sends.
+// Package guest is the agent, the program that runs as process 1 of every VM. It mounts the image's
+// root file system and then runs the commands that the host sends.
 //
-// It imports neither net nor os/user, so that a plain go build is static.
+// Start at Main in roles.go, which picks what this process is to be. boot.go prepares the machine,
+// agent.go dispatches the host's messages, and command.go follows a command from start to end.
+//
+// The agent must be a static binary even after a plain go build, so it imports neither net nor
+// os/user.
 package guest
 
 import (
@@ -18,33 +22,46 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/survey"
 )
 
+// agent serves the host's messages, and owns the commands that they start.
 type agent struct {
-	link     *guestproto.Link
-	streams  *guestproto.Streams
-	hostname string // the last that the host gave
-	trust    trust
+	link    *guestproto.Link
+	streams *guestproto.Streams
 
-	mu        sync.Mutex
-	commands  map[uint64]*command // those running, by handle
-	children  map[int]*command    // the same, by pid
-	cgroups   cgroups
-	traces    []uint64 // the commands that have a file in guestproto.TraceFolder
-	childless bool     // it was at the last look, and has started no command since
+	// Only the goroutine that receives the host's messages uses these fields.
+	hostname string // the name in the last Identify
+	bundle   trustBundle
+
+	// mu guards the remaining fields. A command is started with mu held, so that reap cannot
+	// collect its process before it is in the maps.
+	mu       sync.Mutex
+	byHandle map[uint64]*command // the running commands
+	byPID    map[int]*command    // the running commands
+	cgroups  cgroupPool
+	// traces has the handles of the commands that have a file in guestproto.TraceFolder.
+	traces []uint64
+	// childless says that the last reap found no child process, and no command has started since.
+	childless bool
 }
 
-// serve serves the host. It returns only on failure.
-func serve() error {
-	// More threads would only dirty more pages.
+// runAgent serves the host for the life of the machine. It returns only on failure.
+func runAgent() error {
+	// More threads would only dirty more pages, which every commit has to store.
 	runtime.GOMAXPROCS(1)
-	// A signal that a user aims at process 1 must not end the machine. Ignoring
-	// them instead would be inherited by commands.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT, syscall.SIGPIPE)
+	// A signal that a user aims at process 1 must not end the machine. The signals are caught and
+	// dropped, because commands would inherit signals that are ignored.
+	signal.Notify(make(chan os.Signal, 1),
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT, syscall.SIGPIPE)
 
-	if err := standInForModprobe(); err != nil {
+	if err := registerAsModprobe(); err != nil {
 		return err
 	}
-	a := &agent{link: guestproto.NewLink(guestproto.LinkState{}), commands: map[uint64]*command{}, children: map[int]*command{}}
-	a.streams = guestproto.NewStreams(a.link)
+	link := guestproto.NewLink(guestproto.LinkState{})
+	a := &agent{
+		link:     link,
+		streams:  guestproto.NewStreams(link),
+		byHandle: map[uint64]*command{},
+		byPID:    map[int]*command{},
+	}
 	exits := make(chan os.Signal, 1)
 	signal.Notify(exits, syscall.SIGCHLD)
 	go func() {
@@ -53,13 +70,15 @@ func serve() error {
 		}
 	}()
 
-	return serveHost(a.serve)
+	return serveHost(a.serveConnection)
 }
 
-// errCut means that a stream ended, and that the link can go on over another.
+// errCut means that a connection to the host ended. The link can continue on the next connection.
 var errCut = errors.New("the link to the host was cut")
 
-func (a *agent) serve(stream io.ReadWriteCloser) error {
+// serveConnection handles the messages on one connection. Any error but errCut is fatal to the
+// agent.
+func (a *agent) serveConnection(stream io.ReadWriteCloser) error {
 	conn := a.link.Accept(stream)
 	defer conn.Close()
 	for {
@@ -77,17 +96,20 @@ func (a *agent) serve(stream io.ReadWriteCloser) error {
 	}
 }
 
-// handle does not wait for a command, or for the host.
+// handle carries out one message. It must not wait for a command or for the host, since no other
+// message is received until it returns.
 func (a *agent) handle(m guestproto.Message) error {
 	switch m := m.(type) {
 	case *guestproto.StreamOpen:
-		go a.serveStream(m, a.streams.Add(m.Handle))
+		stream := a.streams.Add(m.Handle)
+		go a.serveStream(m, stream)
 	case *guestproto.StreamData, *guestproto.StreamTaken, *guestproto.StreamClose:
 		return a.streams.Deliver(m)
 	case *guestproto.Identify:
 		if m.Hold {
 			survey.Hold()
 		}
+		// A host that has just loaded this machine knows none of its streams.
 		a.streams.Reset(errCut)
 		if err := a.identify(m); err != nil {
 			return err
@@ -98,7 +120,7 @@ func (a *agent) handle(m guestproto.Message) error {
 	case *guestproto.Start:
 		a.start(m)
 	case *guestproto.Input:
-		a.withCommand(m.Handle, func(c *command) { c.stdin.add(m) })
+		a.withCommand(m.Handle, func(c *command) { c.stdin.enqueue(m) })
 	case *guestproto.Signal:
 		a.withCommand(m.Handle, func(c *command) { c.signal(syscall.Signal(m.Number)) })
 	case *guestproto.Resize:
@@ -115,16 +137,17 @@ func (a *agent) handle(m guestproto.Message) error {
 	return nil
 }
 
-// withCommand calls use under the lock, unless the command has ended.
+// withCommand calls use with mu held, or does nothing if the command is not running.
 func (a *agent) withCommand(handle uint64, use func(*command)) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if c := a.commands[handle]; c != nil {
+	if c := a.byHandle[handle]; c != nil {
 		use(c)
 	}
 }
 
-// reap collects every dead child: commands, and the orphans that they left.
+// reap collects every child that has exited. The children are commands, helper processes, and the
+// orphans that commands left behind.
 func (a *agent) reap() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -135,9 +158,9 @@ func (a *agent) reap() {
 			a.childless = errors.Is(err, syscall.ECHILD)
 			return
 		}
-		if c := a.children[pid]; c != nil {
-			delete(a.children, pid)
-			delete(a.commands, c.handle)
+		if c := a.byPID[pid]; c != nil {
+			delete(a.byPID, pid)
+			delete(a.byHandle, c.handle)
 			go a.finish(c, status)
 		}
 	}

@@ -4,15 +4,14 @@ import (
 	"fmt"
 	"os"
 	"syscall"
-	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/internal/guest/job"
 )
 
-// boot makes the disk the root, and gives it what programs find in a container.
+// boot makes the disk the root file system, and sets up what programs expect to find in a
+// container.
 func boot() error {
 	for _, step := range []struct {
 		name string
@@ -24,9 +23,9 @@ func boot() error {
 		{"grow the file system", func() error { return job.GrowRoot(0) }},
 		{"make devices", addModuleDevices},
 		{"make network files", bindNetworkFiles},
-		{"bring up the network", raiseNetwork},
+		{"bring up the network", startNetwork},
 		{"make cgroups", prepareCgroups},
-		{"raise limits", raiseLimits},
+		{"raise limits", setContainerDefaults},
 	} {
 		if err := step.run(); err != nil {
 			return fmt.Errorf("%s: %w", step.name, err)
@@ -35,6 +34,7 @@ func boot() error {
 	return nil
 }
 
+// mount is one line of a mount table.
 type mount struct {
 	source, target, fstype string
 	flags                  uintptr
@@ -42,36 +42,31 @@ type mount struct {
 }
 
 func (m mount) do() error {
-	err := os.MkdirAll(m.target, 0o755)
-	if err == nil {
-		err = unix.Mount(m.source, m.target, m.fstype, m.flags, m.options)
+	if err := os.MkdirAll(m.target, 0o755); err != nil {
+		return fmt.Errorf("%s: %w", m.target, err)
 	}
-	if err != nil {
+	if err := unix.Mount(m.source, m.target, m.fstype, m.flags, m.options); err != nil {
 		return fmt.Errorf("%s: %w", m.target, err)
 	}
 	return nil
 }
 
+// devices is mounted twice: in the initramfs, to find the disk, and then on the disk.
 var devices = mount{"devtmpfs", "/dev", "devtmpfs", unix.MS_NOSUID, "mode=755"}
 
-// until waits for a device that the kernel is still probing. There is no event
-// for that without udev, and the host has the deadline.
-func until(ready func() bool) {
-	for !ready() {
-		time.Sleep(2 * time.Millisecond)
-	}
-}
-
+// switchRoot mounts the disk, and moves it over the initramfs.
 func switchRoot() error {
 	if err := devices.do(); err != nil {
 		return err
 	}
-	until(func() bool { return unix.Access(job.RootDevice, unix.F_OK) == nil })
-	// Zeroing inode tables in the background would only add to commits.
-	if err := (mount{job.RootDevice, "/disk", "ext4", unix.MS_RELATIME, "noinit_itable"}).do(); err != nil {
+	pollUntil(func() bool { return exists(job.RootDevice) })
+	// Without noinit_itable, ext4 would zero its inode tables in the background, and so add to
+	// commits.
+	disk := mount{job.RootDevice, "/disk", "ext4", unix.MS_RELATIME, "noinit_itable"}
+	if err := disk.do(); err != nil {
 		return err
 	}
-	if err := unix.Chdir("/disk"); err != nil {
+	if err := unix.Chdir(disk.target); err != nil {
 		return err
 	}
 	if err := unix.Mount(".", "/", "", unix.MS_MOVE, ""); err != nil {
@@ -80,6 +75,7 @@ func switchRoot() error {
 	return unix.Chroot(".")
 }
 
+// mountAll mounts the kernel's own file systems, and makes the usual links into /proc.
 func mountAll() error {
 	const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 	for _, m := range []mount{
@@ -100,32 +96,21 @@ func mountAll() error {
 			return err
 		}
 	}
-	_ = os.Symlink("/proc/mounts", "/etc/mtab") // unless the image has its own, or no /etc
+	// This fails, harmlessly, if the image has its own mtab or has no /etc.
+	_ = os.Symlink("/proc/mounts", "/etc/mtab")
 	return nil
 }
 
-func ioctl(fd, request uintptr, arg unsafe.Pointer) error {
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, request, uintptr(arg)); errno != 0 {
-		return errno
-	}
-	return nil
-}
-
-// raiseLimits sets what Docker does for every container.
-func raiseLimits() error {
+// setContainerDefaults sets the umask, the network settings and the limit on open files that Docker
+// gives every container.
+func setContainerDefaults() error {
+	const maxOpenFiles = 1 << 20
 	syscall.Umask(0o022)
-	for name, value := range map[string]string{"ip_unprivileged_port_start": "0", "ping_group_range": "0 2147483647"} {
+	settings := map[string]string{"ip_unprivileged_port_start": "0", "ping_group_range": "0 2147483647"}
+	for name, value := range settings {
 		if err := os.WriteFile("/proc/sys/net/ipv4/"+name, []byte(value), 0); err != nil {
 			return err
 		}
 	}
-	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1 << 20, Max: 1 << 20})
-}
-
-// control calls use with f's descriptor, which it leaves non-blocking, unless
-// f is closed.
-func control(f *os.File, use func(fd int)) {
-	if raw, err := f.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { use(int(fd)) })
-	}
+	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: maxOpenFiles, Max: maxOpenFiles})
 }

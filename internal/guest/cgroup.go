@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"errors"
 	"os"
 	"slices"
 	"strconv"
@@ -12,66 +11,77 @@ import (
 )
 
 const (
-	cgroupRoot    = "/sys/fs/cgroup"
+	cgroupRoot = "/sys/fs/cgroup"
+	// commandGroups is the parent of every command's cgroup.
 	commandGroups = cgroupRoot + "/ramet"
-	agentGroup    = cgroupRoot + "/ramet-agent" // only when an init runs
+	// agentGroup holds the agent if the image's init runs. Otherwise the agent stays in the root.
+	agentGroup = cgroupRoot + "/ramet-agent"
 )
 
+// prepareCgroups makes commandGroups. With the cpu controller on, all commands together get no
+// larger share of a CPU than the agent does, so the agent still answers during a fork bomb.
 func prepareCgroups() error {
-	return errors.Join(
-		// All commands together then get no more of a CPU than the agent, even in a fork bomb.
-		os.WriteFile(cgroupRoot+"/cgroup.subtree_control", []byte("+memory +cpu"), 0),
-		os.Mkdir(commandGroups, 0o755),
-		os.WriteFile(commandGroups+"/cgroup.subtree_control", []byte("+memory"), 0),
-	)
+	if err := os.WriteFile(cgroupRoot+"/cgroup.subtree_control", []byte("+memory +cpu"), 0); err != nil {
+		return err
+	}
+	if err := os.Mkdir(commandGroups, 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(commandGroups+"/cgroup.subtree_control", []byte("+memory"), 0)
 }
 
-// cgroup holds every process that one command started, however it detached.
+// cgroup holds every process that one command started, including those that detached themselves.
 type cgroup struct {
 	path   string
-	fd     int
+	fd     int // the open folder at path
 	killed bool
 }
 
-// cgroups hands out empty groups. It reuses them, since making one costs
-// milliseconds and dirties many pages.
-type cgroups struct {
-	made int
-	idle []*cgroup // their commands have ended, though children may live on
+func makeCgroup(path string) (*cgroup, error) {
+	if err := os.Mkdir(path, 0o755); err != nil {
+		return nil, err
+	}
+	fd, err := unix.Open(path, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	return &cgroup{path: path, fd: fd}, nil
 }
 
-func (all *cgroups) take() (*cgroup, error) {
-	for i, g := range slices.Backward(all.idle) {
+// cgroupPool hands out empty cgroups. It reuses them, since making one takes milliseconds and
+// dirties many pages. The agent's mu guards it.
+type cgroupPool struct {
+	// made counts the cgroups made so far, and names the next one.
+	made int
+	// idle has the cgroups whose commands have ended. The commands' children may still run in them.
+	idle []*cgroup
+}
+
+// get returns an empty cgroup, which the caller must put back.
+func (p *cgroupPool) get() (*cgroup, error) {
+	for i, g := range slices.Backward(p.idle) {
 		if g.empty() {
-			all.idle = slices.Delete(all.idle, i, i+1)
+			p.idle = slices.Delete(p.idle, i, i+1)
 			return g, nil
 		}
 	}
-	all.made++
-	return makeCgroup(commandGroups + "/" + strconv.Itoa(all.made))
+	p.made++
+	return makeCgroup(commandGroups + "/" + strconv.Itoa(p.made))
 }
 
-func makeCgroup(path string) (*cgroup, error) {
-	g := &cgroup{path: path}
-	err := os.Mkdir(g.path, 0o755)
-	if err == nil {
-		g.fd, err = unix.Open(g.path, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	}
-	return g, err
-}
-
-func (all *cgroups) give(g *cgroup) {
-	if !g.killed {
-		all.idle = append(all.idle, g)
+// put takes back a cgroup whose command has ended. A cgroup that was killed is removed instead,
+// because some kernels also kill any process that is later cloned into it.
+func (p *cgroupPool) put(g *cgroup) {
+	if g.killed {
+		_ = unix.Close(g.fd)
+		_ = unix.Rmdir(g.path)
 		return
 	}
-	// Some kernels kill what is later cloned into a group that was killed.
-	_ = unix.Close(g.fd)
-	_ = unix.Rmdir(g.path)
+	p.idle = append(p.idle, g)
 }
 
-// counter returns a number from one of the group's files of named numbers, or
-// -1 if the user removed the group.
+// counter returns the value of name in one of the cgroup's files of "name value" lines. It returns
+// -1 if there is no such value, as when the user has removed the cgroup.
 func (g *cgroup) counter(file, name string) int {
 	fd, err := unix.Openat(g.fd, file, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -89,18 +99,23 @@ func (g *cgroup) counter(file, name string) int {
 	return -1
 }
 
-func (g *cgroup) empty() bool   { return g.counter("cgroup.events", "populated") == 0 }
-func (g *cgroup) cpu() int64    { return int64(g.counter("cpu.stat", "usage_usec")) }
+func (g *cgroup) empty() bool { return g.counter("cgroup.events", "populated") == 0 }
+
+// cpu returns the microseconds of CPU time that the cgroup has used, or guestproto.UnknownCPU.
+func (g *cgroup) cpu() int64 { return int64(g.counter("cpu.stat", "usage_usec")) }
+
 func (g *cgroup) oomKills() int { return g.counter("memory.events", "oom_kill") }
 
+// kill sends SIGKILL to every process in the cgroup.
 func (g *cgroup) kill() {
 	g.killed = true
 	_ = os.WriteFile(g.path+"/cgroup.kill", []byte("1"), 0)
 }
 
-// awaitEmpty waits for killed processes to be gone. One that is stuck in the
-// kernel must not hold back the result for ever.
+// awaitEmpty waits until the killed processes are gone. It gives up after a while, because a
+// process that is stuck in the kernel must not hold back the command's result for ever.
 func (g *cgroup) awaitEmpty() {
-	deadline := time.Now().Add(30 * time.Second)
-	until(func() bool { return g.counter("cgroup.events", "populated") != 1 || time.Now().After(deadline) })
+	const patience = 30 * time.Second
+	deadline := time.Now().Add(patience)
+	pollUntil(func() bool { return g.counter("cgroup.events", "populated") != 1 || time.Now().After(deadline) })
 }

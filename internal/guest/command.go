@@ -1,15 +1,10 @@
 package guest
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"runtime"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -19,194 +14,161 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// What a shell exits with when it cannot run a program.
+// These are the exit codes that a shell gives when it cannot run a program.
 const (
 	exitCannotRun = 126
 	exitNotFound  = 127
 )
 
-// command is one process that the host started. Its methods are called under
-// the agent's lock.
+// command is a process that the host asked for. While it runs, its methods are called with the
+// agent's mu held. Once it is reaped, finish owns it.
 type command struct {
-	*streams
-	handle   uint64
-	pid      int
-	cgroup   *cgroup
-	oomKills int // the group's count before the command
-	started  time.Time
-	traced   chan struct{} // closed once its trace is whole; nil without one
+	*stdio
+	handle  uint64
+	pid     int
+	cgroup  *cgroup
+	started time.Time
+	// earlierOOMKills is the cgroup's count before this command, since cgroups are reused.
+	earlierOOMKills int
+	// traceDone is closed once the command's trace is complete. It is nil if there is no trace.
+	traceDone chan struct{}
 }
 
+// refusal is an error of launch that the host explains to the user in a way of its own.
 type refusal struct {
-	why guestproto.Refusal
 	error
+	why guestproto.Refusal
 }
 
-// start answers m with Started or Refused.
+// start runs a command, and answers m with Started or Refused.
 func (a *agent) start(m *guestproto.Start) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if err := a.launch(m); err != nil {
-		r, _ := errors.AsType[refusal](err)
-		a.link.Send(&guestproto.Refused{Handle: m.Handle, Why: r.why, Detail: err.Error()})
+	err := a.launch(m)
+	if err == nil {
+		return
 	}
-}
-
-func lookupUser(name string) (*user.ExecUser, error) {
-	return user.GetExecUserPath(name, &user.ExecUser{Home: "/"}, "/etc/passwd", "/etc/group")
-}
-
-func credential(who *user.ExecUser) *syscall.Credential {
-	c := &syscall.Credential{Uid: uint32(who.Uid), Gid: uint32(who.Gid)}
-	for _, g := range who.Sgids {
-		c.Groups = append(c.Groups, uint32(g))
+	why := guestproto.RefusedOther
+	if refused, ok := errors.AsType[refusal](err); ok {
+		why = refused.why
 	}
-	return c
+	a.link.Send(&guestproto.Refused{Handle: m.Handle, Why: why, Detail: err.Error()})
 }
 
+// launch sends Started, or returns why the command is refused. A program that cannot be run is no
+// refusal: as in a shell, the command starts and then exits with 126 or 127. The caller holds mu.
 func (a *agent) launch(m *guestproto.Start) error {
-	who, err := lookupUser(m.User)
+	account, err := lookupUser(m.User)
 	if err != nil {
-		return refusal{guestproto.RefusedUser, err}
+		return refusal{err, guestproto.RefusedUser}
 	}
-	if m.Trust != "" && a.trust.update(m.Trust) != nil {
-		m.Trust = "" // a full or read-only /dev is no reason to refuse a command
+	if m.Trust != "" {
+		if err := a.bundle.update(m.Trust); err != nil {
+			// A full or read-only /dev is no reason to refuse a command, so it runs without the
+			// bundle.
+			m.Trust = ""
+		}
 	}
 	// The agent enters the folder itself, as root, and the child inherits it.
-	cwd := workingFolder(m, who.Home)
+	cwd := workingFolder(m.Cwd, m.WorkDir, account.Home)
 	if err := unix.Chdir(cwd); err != nil {
-		return refusal{guestproto.RefusedCwd, fmt.Errorf("%s: %w", cwd, err)}
+		return refusal{fmt.Errorf("%s: %w", cwd, err), guestproto.RefusedCwd}
 	}
 	defer func() { _ = unix.Chdir("/") }()
 
-	c := &command{handle: m.Handle, started: time.Now()}
-	if c.cgroup, err = a.cgroups.take(); err != nil {
-		return fmt.Errorf("make a cgroup: %w", err)
-	}
-	c.oomKills = c.cgroup.oomKills()
-	if c.streams, err = openStreams(a.link, m, who); err != nil {
-		a.cgroups.give(c.cgroup)
-		return fmt.Errorf("open standard streams: %w", err)
+	c, err := a.newCommand(m, account)
+	if err != nil {
+		return err
 	}
 	defer c.closeChildEnds()
 
-	argv := m.Argv
-	if len(argv) == 0 && m.Line == "" {
-		argv = []string{shell()}
-	} else if len(argv) == 0 {
-		argv = []string{shell(), "-c", "--", m.Line}
-	}
-	if a.dropTraces(m.Recorded); m.Trace {
+	argv := commandLine(m)
+	a.dropTraces(m.Recorded)
+	if m.Trace {
+		// Only the thread that starts a traced process can hand it over to the tracer.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 	}
-	c.pid, err = c.spawn(argv, environment(m, who.Home), who, m.Trace)
+	c.pid, err = c.spawn(argv, environment(m, account.Home), account, m.Trace)
 	a.link.Send(&guestproto.Started{Handle: m.Handle, Cwd: cwd, PID: int64(c.pid)})
-	if c.pump(); err != nil {
-		code := exitCannotRun
-		if errors.Is(err, fs.ErrNotExist) {
-			code = exitNotFound
-		}
-		a.link.Send(&guestproto.Output{Handle: m.Handle, Stderr: c.terminal == nil, Data: fmt.Appendf(nil, "%.4096s: %v\n", argv[0], err)})
-		go a.finish(c, syscall.WaitStatus(code<<8))
+	c.startPumps()
+	if err != nil {
+		a.reportCannotRun(c, argv[0], err)
 		return nil
 	}
-	a.commands[c.handle], a.children[c.pid], a.childless = c, c, false
+	a.byHandle[c.handle] = c
+	a.byPID[c.pid] = c
+	a.childless = false
 	if m.Trace {
-		a.trace(c)
+		a.startTracer(c)
 	}
 	return nil
 }
 
-func workingFolder(m *guestproto.Start, home string) string {
-	if filepath.IsAbs(m.Cwd) {
-		return m.Cwd
+// newCommand gets a cgroup and the standard streams for a command that is about to start. The
+// caller holds mu.
+func (a *agent) newCommand(m *guestproto.Start, account *user.ExecUser) (*command, error) {
+	c := &command{handle: m.Handle, started: time.Now()}
+	var err error
+	c.cgroup, err = a.cgroups.get()
+	if err != nil {
+		return nil, fmt.Errorf("make a cgroup: %w", err)
 	}
-	if m.WorkDir == "" && unix.Access(home, unix.F_OK) != nil {
-		home = "/"
+	c.earlierOOMKills = c.cgroup.oomKills()
+	c.stdio, err = openStdio(a.link, m, account)
+	if err != nil {
+		a.cgroups.put(c.cgroup)
+		return nil, fmt.Errorf("open standard streams: %w", err)
 	}
-	return filepath.Join(cmp.Or(m.WorkDir, home), m.Cwd)
+	return c, nil
 }
 
-func shell() string {
-	if unix.Access("/bin/bash", unix.X_OK) == nil {
-		return "/bin/bash"
+// reportCannotRun ends a command whose program did not start, with the message and the exit code
+// that a shell would give.
+func (a *agent) reportCannotRun(c *command, program string, cause error) {
+	code := exitCannotRun
+	if errors.Is(cause, fs.ErrNotExist) {
+		code = exitNotFound
 	}
-	return "/bin/sh"
+	a.link.Send(&guestproto.Output{
+		Handle: c.handle,
+		Stderr: c.terminal == nil,
+		Data:   fmt.Appendf(nil, "%.4096s: %v\n", program, cause),
+	})
+	// A wait status has the exit code in its second byte.
+	go a.finish(c, syscall.WaitStatus(code<<8))
 }
 
-func getenv(env []string, name string) (string, bool) {
-	for _, pair := range env {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
-			return value, true
-		}
-	}
-	return "", false
-}
-
-// environment adds what Docker does to the host's variables.
-func environment(m *guestproto.Start, home string) []string {
-	env := slices.Clone(m.Env)
-	setDefault := func(name, value string) {
-		if _, ok := getenv(env, name); !ok {
-			env = append(env, name+"="+value)
-		}
-	}
-	var uts unix.Utsname
-	_ = unix.Uname(&uts) // fails only for a bad pointer
-	setDefault("HOME", home)
-	setDefault("HOSTNAME", unix.ByteSliceToString(uts.Nodename[:]))
-	if m.Rows > 0 {
-		setDefault("TERM", "xterm")
-	}
-	for i := 0; i < len(bundleVariables) && m.Trust != ""; i++ {
-		setDefault(bundleVariables[i], bundle)
-	}
-	return env
-}
-
-// lookPath searches the command's own PATH, which exec.LookPath cannot.
-func lookPath(name string, env []string) (string, error) {
-	if strings.Contains(name, "/") {
-		return name, nil
-	}
-	failure := error(unix.ENOENT)
-	path, _ := getenv(env, "PATH")
-	for _, dir := range filepath.SplitList(path) {
-		candidate := filepath.Join(dir, name)
-		if info, err := os.Stat(candidate); err == nil && !info.IsDir() {
-			if info.Mode()&0o111 != 0 {
-				return candidate, nil
-			}
-			failure = unix.EACCES
-		}
-	}
-	return "", failure
-}
-
-func (c *command) spawn(argv, env []string, who *user.ExecUser, traced bool) (pid int, err error) {
+// spawn starts the command's process in a new session, inside the command's cgroup.
+func (c *command) spawn(argv, env []string, account *user.ExecUser, traced bool) (pid int, err error) {
 	path, err := lookPath(argv[0], env)
 	if err != nil {
 		return 0, err
 	}
 	return syscall.ForkExec(path, argv, &syscall.ProcAttr{
 		Env:   env,
-		Files: []uintptr{uintptr(c.child[0]), uintptr(c.child[1]), uintptr(c.child[2])},
+		Files: []uintptr{uintptr(c.childEnds[0]), uintptr(c.childEnds[1]), uintptr(c.childEnds[2])},
 		Sys: &syscall.SysProcAttr{
-			Setsid: true, Setctty: c.terminal != nil, Credential: credential(who),
-			UseCgroupFD: true, CgroupFD: c.cgroup.fd, Ptrace: traced,
+			Setsid:      true,
+			Setctty:     c.terminal != nil,
+			Credential:  credential(account),
+			UseCgroupFD: true,
+			CgroupFD:    c.cgroup.fd,
+			Ptrace:      traced,
 		},
 	})
 }
 
+// signal signals the command's process group. SIGKILL goes to the whole cgroup.
 func (c *command) signal(sig syscall.Signal) {
 	if sig == syscall.SIGKILL {
 		c.cgroup.kill()
 	}
-	_ = syscall.Kill(-c.pid, sig) // it may have just ended
+	// This fails if the group has just ended.
+	_ = syscall.Kill(-c.pid, sig)
 }
 
-// finish reports the end of a command, after the last of its own output.
+// finish sends a command's Exited, after the last of the output that the command itself wrote.
 func (a *agent) finish(c *command, status syscall.WaitStatus) {
 	exited := &guestproto.Exited{Handle: c.handle, Duration: time.Since(c.started)}
 	if status.Signaled() {
@@ -214,26 +176,32 @@ func (a *agent) finish(c *command, status syscall.WaitStatus) {
 	} else {
 		exited.Code = int64(status.ExitStatus())
 	}
-	exited.OutOfMemory = status != 0 && c.cgroup.oomKills() > c.oomKills
+	exited.OutOfMemory = status != 0 && c.cgroup.oomKills() > c.earlierOOMKills
 	if c.cgroup.killed {
 		c.cgroup.awaitEmpty()
 		a.reap()
 	}
-	if c.drain(); c.traced != nil {
-		<-c.traced
+	c.drain()
+	if c.traceDone != nil {
+		<-c.traceDone
 	}
 	exited.Used = fileBytes()
+
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.cgroups.give(c.cgroup)
-	exited.Alone = a.childless && isInit // every orphan becomes init's child
+	a.cgroups.put(c.cgroup)
+	// Every orphan becomes a child of process 1, so only process 1 can tell that nothing else runs.
+	exited.Alone = a.childless && isInit
 	a.link.Send(exited)
 }
 
-// fileBytes lets the host notice that files were deleted.
+// fileBytes returns the size of all files on the disk and on tmpfs. From a drop in this number, the
+// host notices that files were deleted.
 func fileBytes() int64 {
+	// If either call fails, its part counts as 0.
 	var disk syscall.Statfs_t
+	_ = syscall.Statfs("/", &disk)
 	var memory syscall.Sysinfo_t
-	_, _ = syscall.Statfs("/", &disk), syscall.Sysinfo(&memory) // what fails counts as 0
+	_ = syscall.Sysinfo(&memory)
 	return int64(disk.Blocks-disk.Bfree)*disk.Bsize + int64(memory.Sharedram)
 }

@@ -13,46 +13,73 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// networkFiles are laid over the image's own, as Docker does.
+// networkFiles has the first content of the files in /etc that are mounted over the image's own, as
+// they are in Docker.
 var networkFiles = map[string]string{
 	"hostname":    "",
 	"hosts":       "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n",
 	"resolv.conf": "nameserver " + netip.AddrFrom4(guestproto.Gateway).String() + "\n",
 }
 
+// bindNetworkFiles mounts a file in memory over each of the networkFiles.
 func bindNetworkFiles() error {
 	if err := os.MkdirAll("/etc", 0o755); err != nil {
 		return err
 	}
 	for name, content := range networkFiles {
-		// The mount keeps the file alive once its name on the tmpfs is gone.
-		source, target := "/dev/"+name, "/etc/"+name
-		if info, err := os.Lstat(target); err != nil || !info.Mode().IsRegular() {
-			if err := errors.Join(os.RemoveAll(target), os.WriteFile(target, nil, 0o644)); err != nil {
-				return err
-			}
+		target := "/etc/" + name
+		if err := ensureRegularFile(target); err != nil {
+			return err
 		}
-		err := errors.Join(os.WriteFile(source, []byte(content), 0o644), unix.Mount(source, target, "", unix.MS_BIND, ""), os.Remove(source))
-		if err != nil {
+		if err := bindNewFile("/dev/"+name, target, content); err != nil {
 			return fmt.Errorf("%s: %w", target, err)
 		}
 	}
 	return nil
 }
 
-func (a *agent) identify(m *guestproto.Identify) error {
-	if err := errors.Join(setClock(m.UnixNanos), reseed(m.Seed)); err != nil {
+// ensureRegularFile puts an empty file at path, unless a regular file is there already.
+func ensureRegularFile(path string) error {
+	if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
+		return nil
+	}
+	if err := os.RemoveAll(path); err != nil {
 		return err
 	}
-	// A wake leaves a name that the user chose, and a copy that is held leaves the files of its commit.
+	return os.WriteFile(path, nil, 0o644)
+}
+
+// bindNewFile writes a file under a temporary name, and mounts it at target. The mount keeps the
+// file alive after that name is removed.
+func bindNewFile(temporary, target, content string) error {
+	if err := os.WriteFile(temporary, []byte(content), 0o644); err != nil {
+		return err
+	}
+	if err := unix.Mount(temporary, target, "", unix.MS_BIND, ""); err != nil {
+		return err
+	}
+	return os.Remove(temporary)
+}
+
+// identify sets the clock, the randomness and the name of a machine that was just booted or loaded.
+func (a *agent) identify(m *guestproto.Identify) error {
+	if err := setClock(m.UnixNanos); err != nil {
+		return err
+	}
+	if err := reseed(m.Seed); err != nil {
+		return err
+	}
+	// A wake brings the same name as before, and must leave alone any name that the user has set
+	// since. A held copy must keep the files exactly as its commit has them.
 	if m.Hostname != a.hostname && !m.Hold {
-		rename(a.hostname, m.Hostname)
+		setHostname(a.hostname, m.Hostname)
 		a.hostname = m.Hostname
 	}
 	return nil
 }
 
-// setClock ignores EINVAL, which means a time before the guest's own boot.
+// setClock sets the wall clock. It ignores EINVAL, with which the kernel refuses a time before the
+// guest's own boot.
 func setClock(unixNanos int64) error {
 	now := unix.NsecToTimespec(unixNanos)
 	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil && !errors.Is(err, unix.EINVAL) {
@@ -61,57 +88,69 @@ func setClock(unixNanos int64) error {
 	return nil
 }
 
-// entropy is opened once, so that no change to /dev can keep a fork from being
-// reseeded.
+// entropy is /dev/urandom. It is opened at the first Identify and stays open, so that no later
+// change to /dev can keep a fork from being reseeded.
 var entropy *os.File
 
-// reseed makes the kernel's generator differ from that of every other fork.
-func reseed(seed []byte) (err error) {
+// reseed makes the kernel's random generator differ from that of every other fork.
+func reseed(seed []byte) error {
 	if entropy == nil {
-		if entropy, err = os.OpenFile("/dev/urandom", os.O_WRONLY, 0); err != nil {
+		file, err := os.OpenFile("/dev/urandom", os.O_WRONLY, 0)
+		if err != nil {
 			return err
 		}
+		entropy = file
 	}
-	info := struct { // struct rand_pool_info
+	// info is the kernel's struct rand_pool_info.
+	var info struct {
 		bits, size int32
 		buf        [64]byte
-	}{}
+	}
 	info.size = int32(copy(info.buf[:], seed))
 	info.bits = 8 * info.size
-	if err = ioctl(entropy.Fd(), unix.RNDADDENTROPY, unsafe.Pointer(&info)); err == nil {
-		err = ioctl(entropy.Fd(), unix.RNDRESEEDCRNG, nil)
+	if err := ioctl(entropy.Fd(), unix.RNDADDENTROPY, unsafe.Pointer(&info)); err != nil {
+		return fmt.Errorf("reseed: %w", err)
 	}
-	if err != nil {
+	if err := ioctl(entropy.Fd(), unix.RNDRESEEDCRNG, nil); err != nil {
 		return fmt.Errorf("reseed: %w", err)
 	}
 	return nil
 }
 
-// rename keeps the user's own lines in /etc/hosts. The user may also have made
-// the files unwritable, which is no reason to refuse a fork.
-func rename(old, name string) {
-	_ = unix.Sethostname([]byte(name))
-	rewrite("/etc/hostname", func(string) string { return name + "\n" })
-	line := func(name string) string { return "127.0.1.1\t" + name + "\n" }
-	rewrite("/etc/hosts", func(hosts string) string { return line(name) + strings.Replace(hosts, line(old), "", 1) })
+// setHostname changes the machine's name, and keeps the user's own lines in /etc/hosts. It ignores
+// failures: the user may have made the files unwritable, and that must not prevent a fork.
+func setHostname(oldName, newName string) {
+	_ = unix.Sethostname([]byte(newName))
+	rewriteFile("/etc/hostname", func(string) string { return newName + "\n" })
+	hostsLine := func(name string) string { return "127.0.1.1\t" + name + "\n" }
+	rewriteFile("/etc/hosts", func(hosts string) string {
+		return hostsLine(newName) + strings.Replace(hosts, hostsLine(oldName), "", 1)
+	})
 }
 
-// rewrite changes a file in place. It is in the way of every fork's first command,
-// and under emulation an os.File and a truncation would each cost milliseconds.
-func rewrite(path string, change func(string) string) {
+// rewriteFile changes a file in place, if it can. Every fork's first command waits for it, so it
+// avoids os.File and needless truncation, each of which costs milliseconds under emulation.
+func rewriteFile(path string, change func(string) string) {
 	fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return
 	}
 	defer unix.Close(fd)
 	var old []byte
-	for buf, n := [512]byte{}, 1; n > 0; old = append(old, buf[:n]...) {
-		if n, err = unix.Pread(fd, buf[:], int64(len(old))); err != nil {
+	var buf [512]byte
+	for {
+		n, err := unix.Pread(fd, buf[:], int64(len(old)))
+		if err != nil {
 			return
 		}
+		if n == 0 {
+			break
+		}
+		old = append(old, buf[:n]...)
 	}
 	text := change(string(old))
-	if n, _ := unix.Pwrite(fd, []byte(text), 0); n == len(text) && n < len(old) {
-		_ = unix.Ftruncate(fd, int64(n))
+	written, _ := unix.Pwrite(fd, []byte(text), 0)
+	if written == len(text) && written < len(old) {
+		_ = unix.Ftruncate(fd, int64(written))
 	}
 }

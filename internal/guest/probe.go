@@ -8,7 +8,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// probe answers with the microseconds that a command's cgroup has computed, or that all have.
+// probe answers with the CPU time, in microseconds, that one command or all programs have used.
 func (a *agent) probe(m *guestproto.Probe) {
 	answer := &guestproto.Probed{Handle: m.Handle, CPU: guestproto.UnknownCPU}
 	if m.Command == 0 {
@@ -19,8 +19,9 @@ func (a *agent) probe(m *guestproto.Probe) {
 	a.link.Send(answer)
 }
 
-// programsCPU adds up the cgroups below the root, which has the kernel's own threads. The
-// agent is in the root too, unless an init runs.
+// programsCPU returns the CPU time of all the guest's programs, or guestproto.UnknownCPU. It adds
+// up the cgroups below the root, and so leaves out the kernel's threads, which are in the root. The
+// agent is either in the root too, or in agentGroup.
 func programsCPU() int64 {
 	entries, err := os.ReadDir(cgroupRoot)
 	if err != nil {

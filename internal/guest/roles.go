@@ -16,15 +16,17 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/trace"
 )
 
-// self is this program, which is on no file system that the guest can see.
-const self = "/proc/self/exe"
+// ownProgram is the agent's executable. It has no other path, since the disk hides the initramfs.
+const ownProgram = "/proc/self/exe"
 
-// The names under which the agent runs itself again.
+// The agent runs its own program for work that needs a separate process. These names, as argv[0],
+// tell the new process which role it has.
 const (
 	jobRole   = "ramet-job"
 	sftpRole  = "ramet-sftp"
 	traceRole = "ramet-trace"
-	// systemd spares a name with @ when it shuts down.
+	// agentRole is the agent beside an init. When systemd shuts down, it spares the processes whose
+	// names start with @.
 	agentRole = "@ramet-agent"
 )
 
@@ -33,7 +35,8 @@ var isInit = os.Getpid() == 1
 // ErrOutside means that the program was not started by a guest's kernel or agent.
 var ErrOutside = errors.New("it runs only inside a Ramet VM. The command that you want is ramet")
 
-// Main plays the part that its arguments name. As process 1 it returns only on failure.
+// Main runs the program in the role that its process id and arguments select. In the agent's own
+// role it returns only on failure.
 func Main(args []string) error {
 	switch {
 	case isInit:
@@ -41,11 +44,15 @@ func Main(args []string) error {
 			return err
 		}
 		if os.Getenv(guestproto.InitVariable) != "" {
-			return becomeInit()
+			return startInit()
 		}
-		return serve()
+		return runAgent()
 	case args[0] == agentRole:
-		return errors.Join(unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0), serve())
+		// As a subreaper, the agent inherits its commands' orphans even though it is not process 1.
+		if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+			return err
+		}
+		return runAgent()
 	case args[0] == jobRole:
 		uid, _ := strconv.Atoi(args[1])
 		gid, _ := strconv.Atoi(args[2])
@@ -53,44 +60,53 @@ func Main(args []string) error {
 	case args[0] == sftpRole:
 		return sftp.Serve(os.Stdin)
 	case args[0] == traceRole:
-		return recordTrace(args[1], args[2])
+		pid, _ := strconv.Atoi(args[1])
+		return recordTrace(pid, args[2])
 	case len(args) == 4 && args[1] == guestproto.SurveyArgument && os.Getenv(guestproto.SurveyVariable) != "":
 		return writeSurvey(args[2], args[3])
-	case len(args) == 4 && args[1] == "-q" && args[2] == "--": // as the kernel calls modprobe
+	case len(args) == 4 && args[1] == "-q" && args[2] == "--":
+		// The kernel calls modprobe with these arguments.
 		return modprobe(args[3])
 	}
 	return ErrOutside
 }
 
-func recordTrace(process, path string) error {
-	pid, _ := strconv.Atoi(process)
-	_ = os.Mkdir(guestproto.TraceFolder, 0o700) // unless it is there
+// recordTrace traces a process into a new file at path.
+func recordTrace(pid int, path string) error {
+	// The folder may exist already. Any other failure shows when the file is created.
+	_ = os.Mkdir(guestproto.TraceFolder, 0o700)
 	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(trace.Record(pid, file), file.Close())
+	err = trace.Record(pid, file)
+	return errors.Join(err, file.Close())
 }
 
-func writeSurvey(name, workDir string) error {
+// writeSurvey stops the guest's programs and prints a survey, as guestproto.SurveyArgument
+// describes.
+func writeSurvey(userName, workDir string) error {
 	survey.Hold()
-	_ = syscall.Kill(os.Getppid(), syscall.SIGCONT) // the agent, which need not be process 1
+	// Hold also stops the agent, unless it is process 1, and the agent has to forward the survey.
+	_ = syscall.Kill(os.Getppid(), syscall.SIGCONT)
 	if within := os.Getenv(guestproto.SurveyWithinVariable); within != "" {
 		return survey.WriteWithin(os.Stdout, within)
 	}
-	start := guestproto.Surveyed{Home: "/"}
-	if who, err := lookupUser(name); err == nil { // a command may have removed the user
-		start.Home = who.Home
+	header := guestproto.Surveyed{Home: "/"}
+	// A command may have removed the user, which must not fail the survey.
+	if account, err := lookupUser(userName); err == nil {
+		header.Home = account.Home
 	}
-	start.Cwd = workingFolder(&guestproto.Start{WorkDir: workDir}, start.Home)
-	if err := survey.Write(os.Stdout, start); err != nil {
+	header.Cwd = workingFolder("", workDir, header.Home)
+	if err := survey.Write(os.Stdout, header); err != nil {
 		return err
 	}
 	return sealDisk()
 }
 
-// becomeInit leaves the agent's work to a child, in a cgroup that init does not manage.
-func becomeInit() error {
+// startInit replaces process 1 with the image's init. It first starts the agent as a child, in a
+// cgroup that init does not manage. It returns only on failure.
+func startInit() error {
 	const program = "/sbin/init"
 	if err := unix.Access(program, unix.X_OK); err != nil {
 		return fmt.Errorf("--init needs %s in the image: %w", program, err)
@@ -99,11 +115,14 @@ func becomeInit() error {
 	if err != nil {
 		return err
 	}
-	_, err = syscall.ForkExec(self, []string{agentRole}, &syscall.ProcAttr{
-		Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true, UseCgroupFD: true, CgroupFD: group.fd},
+	_, err = syscall.ForkExec(ownProgram, []string{agentRole}, &syscall.ProcAttr{
+		Env:   os.Environ(),
+		Files: []uintptr{0, 1, 2},
+		Sys:   &syscall.SysProcAttr{Setsid: true, UseCgroupFD: true, CgroupFD: group.fd},
 	})
 	if err != nil {
 		return err
 	}
-	return fmt.Errorf("run %s: %w", program, syscall.Exec(program, []string{program}, nil))
+	err = syscall.Exec(program, []string{program}, nil)
+	return fmt.Errorf("run %s: %w", program, err)
 }

@@ -7,19 +7,24 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const freezeFS = 0xc0045877 // FIFREEZE
+// freezeFS is the ioctl FIFREEZE.
+const freezeFS = 0xc0045877
 
-// sealDisk writes out all that the guest has not, and lets nothing write again.
-// The disk then boots as after a clean shutdown.
+// sealDisk flushes all the guest's writes to the disk, and freezes the root file system so that
+// nothing writes to it again. The disk then boots as it would after a clean shutdown.
 func sealDisk() error {
-	unix.Sync() // file systems on loop devices write to the root's files
+	// File systems on loop devices write to files of the root, so they must be flushed before it
+	// freezes.
+	unix.Sync()
 	root, err := os.Open("/")
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	if err := ioctl(root.Fd(), freezeFS, nil); !errors.Is(err, unix.EBUSY) { // EBUSY: a user froze it
-		return err
+	err = ioctl(root.Fd(), freezeFS, nil)
+	if errors.Is(err, unix.EBUSY) {
+		// A user has frozen the file system already.
+		return nil
 	}
-	return nil
+	return err
 }

@@ -1,39 +1,59 @@
 package guest
 
 import (
-	"errors"
 	"os"
 	"time"
 )
 
-// bundle holds the image's certificates and the host's. It is in memory, so the
-// image's own files stay as they are.
-const bundle = "/dev/ramet-ca.pem"
+// bundlePath is a file with the image's CA certificates and the host's. It is in memory, so that
+// the image's own files stay as they are.
+const bundlePath = "/dev/ramet-ca.pem"
 
-// bundleVariables point programs to it.
-var bundleVariables = []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE"}
-
-// trust is what the bundle was made from.
-type trust struct {
-	certificate string
-	modified    time.Time
+// bundleVariables are the variables from which common programs take the path of their CA
+// certificates.
+var bundleVariables = []string{
+	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE",
+	"PIP_CERT", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE",
 }
 
-// update writes the bundle again if either of its parts has changed.
-func (t *trust) update(certificate string) error {
-	now, source := trust{certificate: certificate}, ""
-	for _, path := range []string{"/etc/ssl/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt"} {
+// imageBundles are where distributions keep their CA certificates. The last that exists is used.
+var imageBundles = []string{
+	"/etc/ssl/cert.pem",
+	"/etc/pki/tls/certs/ca-bundle.crt",
+	"/etc/ssl/certs/ca-certificates.crt",
+}
+
+// trustBundle remembers what the file at bundlePath was made from. It is zero until that is
+// written.
+type trustBundle struct {
+	hostCertificate string
+	imageModified   time.Time
+}
+
+// update writes the bundle, unless the host's certificate and the image's are as they were last
+// time.
+func (b *trustBundle) update(hostCertificate string) error {
+	wanted := trustBundle{hostCertificate: hostCertificate}
+	var imagePath string
+	for _, path := range imageBundles {
 		if info, err := os.Stat(path); err == nil {
-			now.modified, source = info.ModTime(), path
+			imagePath = path
+			wanted.imageModified = info.ModTime()
 		}
 	}
-	if now == *t {
+	if wanted == *b {
 		return nil
 	}
-	own, _ := os.ReadFile(source) // an image may have none
-	if err := errors.Join(os.WriteFile(bundle+"~", append(own, "\n"+certificate...), 0o644), os.Rename(bundle+"~", bundle)); err != nil {
+	// An image may have no certificates.
+	content, _ := os.ReadFile(imagePath)
+	content = append(content, "\n"+hostCertificate...)
+	const temporary = bundlePath + "~"
+	if err := os.WriteFile(temporary, content, 0o644); err != nil {
 		return err
 	}
-	*t = now
+	if err := os.Rename(temporary, bundlePath); err != nil {
+		return err
+	}
+	*b = wanted
 	return nil
 }

@@ -91,7 +91,8 @@ func numberedPage(number int64) []byte {
 }
 
 func (r *numberedRAM) ReadMemory(buf []byte, extents []vm.Extent) error {
-	if r.reads--; r.reads < 0 {
+	r.reads--
+	if r.reads < 0 {
 		return errNoRAM
 	}
 	for i, number := range pageNumbers(extents) {

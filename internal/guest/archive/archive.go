@@ -1,5 +1,6 @@
-// Package archive turns tar files into the trees that a guest's agent takes, and
-// back. No name in one is ever used on the host.
+// Package archive converts between tar files and the trees that a guest's agent sends and receives.
+// Send goes one way and Receive the other. It runs on the host, but never uses a name from an
+// archive as a path there.
 package archive
 
 import (
@@ -20,101 +21,155 @@ import (
 // ErrMalformed wraps every failure to read a tar file.
 var ErrMalformed = errors.New("the archive is malformed or cut short")
 
-var kinds = map[byte]uint32{
-	tar.TypeReg: syscall.S_IFREG, tar.TypeDir: syscall.S_IFDIR, tar.TypeSymlink: syscall.S_IFLNK,
-	tar.TypeChar: syscall.S_IFCHR, tar.TypeBlock: syscall.S_IFBLK, tar.TypeFifo: syscall.S_IFIFO,
+// fileTypes maps tar's type flags to the S_IFMT bits of a mode.
+var fileTypes = map[byte]uint32{
+	tar.TypeReg:     syscall.S_IFREG,
+	tar.TypeDir:     syscall.S_IFDIR,
+	tar.TypeSymlink: syscall.S_IFLNK,
+	tar.TypeChar:    syscall.S_IFCHR,
+	tar.TypeBlock:   syscall.S_IFBLK,
+	tar.TypeFifo:    syscall.S_IFIFO,
 }
 
-// Options say how a tar file is meant.
+const (
+	permissionBits = 0o7777
+
+	// An image's layer marks what it removes, and gives extended attributes, with these names.
+	whiteoutPrefix = ".wh."
+	opaqueWhiteout = ".wh..wh..opq"
+	xattrPrefix    = "SCHILY.xattr."
+)
+
+// Options say how Send interprets a tar file.
 type Options struct {
+	// KeepOwners keeps the owners that the archive names. Otherwise the files belong to the job's
+	// user.
 	KeepOwners bool
-	Layer      bool // it has whiteouts
+	// Layer says that the archive is a layer of an image, so its whiteouts and extended attributes
+	// count.
+	Layer bool
 }
 
-// Send sends a tar file as a tree, and returns the size of its files.
+// Send sends a tar file as a tree, without the End, and returns the total size of its files.
 func Send(j *guestproto.Job, from io.Reader, opts Options) (size int64, err error) {
-	for r := tar.NewReader(from); ; {
-		h, err := r.Next()
+	reader := tar.NewReader(from)
+	for {
+		header, err := reader.Next()
 		switch {
 		case errors.Is(err, io.EOF):
-			_, err = io.Copy(io.Discard, from) // a layer's digest is checked at its end
+			// The reader of a layer checks its digest only at its very end.
+			_, err = io.Copy(io.Discard, from)
 			return size, err
 		case err != nil:
 			return size, fmt.Errorf("%w: %w", ErrMalformed, err)
-		case h.Typeflag == tar.TypeXGlobalHeader:
+		case header.Typeflag == tar.TypeXGlobalHeader:
 			continue
 		}
-		e := entry(h, opts)
-		if err = j.Send(e); err == nil && e.HasContent() {
-			if _, err = j.SendContent(r); errors.Is(err, io.ErrUnexpectedEOF) {
-				err = ErrMalformed
-			}
-		}
-		if size += h.Size; err != nil {
+		size += header.Size
+		if err := sendEntry(j, entryFor(header, opts), reader); err != nil {
 			return size, err
 		}
 	}
 }
 
-func entry(h *tar.Header, opts Options) *guestproto.Entry {
-	kind, known := kinds[h.Typeflag]
+func sendEntry(j *guestproto.Job, e *guestproto.Entry, content io.Reader) error {
+	if err := j.Send(e); err != nil {
+		return err
+	}
+	if !e.HasContent() {
+		return nil
+	}
+	_, err := j.SendContent(content)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return ErrMalformed
+	}
+	return err
+}
+
+func entryFor(header *tar.Header, opts Options) *guestproto.Entry {
+	fileType, known := fileTypes[header.Typeflag]
 	if !known {
-		kind = syscall.S_IFREG // such as a sparse file
+		// Other types, such as a sparse file, read as regular files.
+		fileType = syscall.S_IFREG
 	}
 	e := &guestproto.Entry{
-		Path: h.Name, Mode: kind | uint32(h.Mode)&0o7777, UID: guestproto.Unset, GID: guestproto.Unset,
-		Modified: h.ModTime.UnixNano(), Target: h.Linkname, Device: unix.Mkdev(uint32(h.Devmajor), uint32(h.Devminor)),
+		Path:     header.Name,
+		Mode:     fileType | uint32(header.Mode)&permissionBits,
+		UID:      guestproto.Unset,
+		GID:      guestproto.Unset,
+		Modified: header.ModTime.UnixNano(),
+		Target:   header.Linkname,
+		Device:   unix.Mkdev(uint32(header.Devmajor), uint32(header.Devminor)),
 	}
 	if opts.KeepOwners {
-		e.UID, e.GID = uint32(h.Uid), uint32(h.Gid)
+		e.UID, e.GID = uint32(header.Uid), uint32(header.Gid)
 	}
-	if h.Typeflag == tar.TypeLink {
+	if header.Typeflag == tar.TypeLink {
 		e.Special = guestproto.HardLink
 	}
-	if !opts.Layer {
-		return e
-	}
-	for key, value := range h.PAXRecords {
-		if name, ok := strings.CutPrefix(key, "SCHILY.xattr."); ok {
-			e.Xattrs = append(e.Xattrs, name, value)
-		}
-	}
-	dir, name := path.Split(path.Clean(h.Name))
-	if name == ".wh..wh..opq" {
-		e.Special, e.Path = guestproto.Opaque, dir
-	} else if hidden, ok := strings.CutPrefix(name, ".wh."); ok {
-		e.Special, e.Path = guestproto.Whiteout, dir+hidden
+	if opts.Layer {
+		addLayerFields(e, header)
 	}
 	return e
 }
 
+// addLayerFields copies a header's extended attributes, and turns a whiteout's name into its mark.
+func addLayerFields(e *guestproto.Entry, header *tar.Header) {
+	for key, value := range header.PAXRecords {
+		if name, ok := strings.CutPrefix(key, xattrPrefix); ok {
+			e.Xattrs = append(e.Xattrs, name, value)
+		}
+	}
+	dir, name := path.Split(path.Clean(header.Name))
+	if name == opaqueWhiteout {
+		e.Special = guestproto.Opaque
+		e.Path = dir
+	} else if removed, ok := strings.CutPrefix(name, whiteoutPrefix); ok {
+		e.Special = guestproto.Whiteout
+		e.Path = dir + removed
+	}
+}
+
 // Receive writes the tree that a guest sends as a tar file.
 func Receive(j *guestproto.Job, to io.Writer) error {
-	w := tar.NewWriter(to)
+	writer := tar.NewWriter(to)
 	err := j.EachEntry(func(e *guestproto.Entry) error {
-		h := &tar.Header{
-			Name: e.Path, Mode: int64(e.Mode & 0o7777), Uid: int(e.UID), Gid: int(e.GID), ModTime: time.Unix(0, e.Modified),
-			Linkname: e.Target, Devmajor: int64(unix.Major(e.Device)), Devminor: int64(unix.Minor(e.Device)), Format: tar.FormatPAX,
-		}
-		for flag, kind := range kinds {
-			if e.Mode&syscall.S_IFMT == kind {
-				h.Typeflag = flag
-			}
-		}
-		if e.Special == guestproto.HardLink {
-			h.Typeflag = tar.TypeLink
-		}
-		if !e.HasContent() {
-			return w.WriteHeader(h)
-		}
-		h.Size = e.Size
-		if err := w.WriteHeader(h); err != nil {
+		if err := writer.WriteHeader(headerFor(e)); err != nil {
 			return err
 		}
-		return j.ReceiveContent(w)
+		if !e.HasContent() {
+			return nil
+		}
+		return j.ReceiveContent(writer)
 	})
 	if err != nil {
 		return err
 	}
-	return w.Close()
+	return writer.Close()
+}
+
+func headerFor(e *guestproto.Entry) *tar.Header {
+	header := &tar.Header{
+		Name:     e.Path,
+		Mode:     int64(e.Mode & permissionBits),
+		Uid:      int(e.UID),
+		Gid:      int(e.GID),
+		ModTime:  time.Unix(0, e.Modified),
+		Linkname: e.Target,
+		Devmajor: int64(unix.Major(e.Device)),
+		Devminor: int64(unix.Minor(e.Device)),
+		Format:   tar.FormatPAX,
+	}
+	for flag, fileType := range fileTypes {
+		if e.Mode&syscall.S_IFMT == fileType {
+			header.Typeflag = flag
+		}
+	}
+	if e.Special == guestproto.HardLink {
+		header.Typeflag = tar.TypeLink
+	}
+	if e.HasContent() {
+		header.Size = e.Size
+	}
+	return header
 }

@@ -6,88 +6,121 @@ import (
 	"fmt"
 )
 
-// ErrViolation means that the other end broke the protocol. A new connection
-// will not help.
+// ErrViolation means that the other end broke the protocol. A new connection will not help.
 var ErrViolation = errors.New("guest protocol violated")
 
-// codec writes or reads a message's fields in order. It uses no reflection:
-// under emulation, every line of the agent is translated anew in each fork.
+// codec encodes or decodes a message. Each message lists its fields once, in its fields method, and
+// that list serves for both directions.
+//
+// The codec uses no reflection, because an emulator has to translate every line of code that the
+// agent runs again in each fork.
 type codec struct {
-	buf     []byte
-	reading bool
-	borrows bool // bytes that are read stay in buf
-	bad     bool
+	// buf is the output so far when encoding, and the remaining input when decoding.
+	buf      []byte
+	decoding bool
+	// zeroCopy lets decoded byte slices point into buf.
+	zeroCopy  bool
+	malformed bool
 }
 
+// encode returns a message's payload: its kind, and then its fields.
 func encode(m Message) []byte {
 	c := codec{buf: append(make([]byte, 0, 32), m.kind())}
 	m.fields(&c)
 	return c.buf
 }
 
-// decode copies what it keeps. Missing fields are zero, and extra ones ignored.
-func decode(payload []byte) (Message, error) { return decodeAs(codec{reading: true}, payload) }
+// decode parses a payload into a message that shares no memory with it. Missing fields are zero and
+// extra fields are ignored, which lets a later version add fields at the end.
+func decode(payload []byte) (Message, error) { return decodeWith(codec{decoding: true}, payload) }
 
-func decodeAs(c codec, payload []byte) (Message, error) {
-	if len(payload) == 0 || int(payload[0]) >= len(blank) || blank[payload[0]] == nil {
+func decodeWith(c codec, payload []byte) (Message, error) {
+	if len(payload) == 0 || int(payload[0]) >= len(newMessage) || newMessage[payload[0]] == nil {
 		return nil, fmt.Errorf("%w: unknown message %x", ErrViolation, payload[:min(len(payload), 1)])
 	}
-	m := blank[payload[0]]()
+	m := newMessage[payload[0]]()
 	c.buf = payload[1:]
-	if m.fields(&c); c.bad {
+	m.fields(&c)
+	if c.malformed {
 		return nil, fmt.Errorf("%w: malformed %T", ErrViolation, m)
 	}
 	return m, nil
 }
 
-func (c *codec) fail() { c.bad, c.buf = true, nil }
-
-func number[T ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~int64](c *codec, v *T) {
-	if !c.reading {
-		c.buf = binary.AppendUvarint(c.buf, uint64(*v))
-	} else if u, n := binary.Uvarint(c.buf); n > 0 {
-		*v, c.buf = T(u), c.buf[n:]
-	} else if len(c.buf) > 0 {
-		c.fail()
-	}
+// fail marks the input as malformed and drops the rest of it, so all later fields stay zero.
+func (c *codec) fail() {
+	c.malformed = true
+	c.buf = nil
 }
 
-func flag(c *codec, v *bool) {
+// number encodes or decodes an integer field as an unsigned varint.
+func number[T ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~int64](c *codec, field *T) {
+	if !c.decoding {
+		c.buf = binary.AppendUvarint(c.buf, uint64(*field))
+		return
+	}
+	if len(c.buf) == 0 {
+		return
+	}
+	value, size := binary.Uvarint(c.buf)
+	if size <= 0 {
+		c.fail()
+		return
+	}
+	*field = T(value)
+	c.buf = c.buf[size:]
+}
+
+// flag encodes or decodes a boolean field as the number 0 or 1.
+func flag(c *codec, field *bool) {
 	var n uint8
-	if *v {
+	if *field {
 		n = 1
 	}
-	if number(c, &n); c.reading {
-		*v = n != 0
+	number(c, &n)
+	if c.decoding {
+		*field = n != 0
 	}
 }
 
-// length writes or reads the count of what follows, which takes at least a
-// byte for each item.
-func (c *codec) length(have int) int {
-	n := uint64(have)
-	if number(c, &n); c.reading && n > uint64(len(c.buf)) {
+// length encodes or decodes the number of items that follow. Each item takes at least a byte, so a
+// count beyond the remaining input is malformed. That check bounds what a sender can make us
+// allocate.
+func (c *codec) length(count int) int {
+	n := uint64(count)
+	number(c, &n)
+	if c.decoding && n > uint64(len(c.buf)) {
 		c.fail()
 		return 0
 	}
 	return int(n)
 }
 
-func text[T string | []byte](c *codec, v *T) {
-	if n := c.length(len(*v)); !c.reading {
-		c.buf = append(c.buf, *v...)
-	} else if n > 0 && c.borrows {
-		*v, c.buf = T(c.buf[:n]), c.buf[n:]
-	} else if n > 0 {
-		*v, c.buf = T(append([]byte(nil), c.buf[:n]...)), c.buf[n:]
+// text encodes or decodes a field as a length and that many bytes.
+func text[T string | []byte](c *codec, field *T) {
+	n := c.length(len(*field))
+	if !c.decoding {
+		c.buf = append(c.buf, *field...)
+		return
 	}
+	if n == 0 {
+		return
+	}
+	data := c.buf[:n]
+	if !c.zeroCopy {
+		data = append([]byte(nil), data...)
+	}
+	*field = T(data)
+	c.buf = c.buf[n:]
 }
 
-func list(c *codec, v *[]string) {
-	if n := c.length(len(*v)); c.reading && n > 0 {
-		*v = make([]string, n)
+// list encodes or decodes a field as a count and that many texts.
+func list(c *codec, field *[]string) {
+	n := c.length(len(*field))
+	if c.decoding && n > 0 {
+		*field = make([]string, n)
 	}
-	for i := range *v {
-		text(c, &(*v)[i])
+	for i := range *field {
+		text(c, &(*field)[i])
 	}
 }

@@ -117,7 +117,7 @@ func TestReleasedMessages(t *testing.T) {
 			t.Errorf("decoded %+v, %v; want %+v", got, err, tc.message)
 		}
 	}
-	for kind, makeBlank := range blank {
+	for kind, makeBlank := range newMessage {
 		if makeBlank != nil && !covered[kind] {
 			t.Errorf("%T has no golden bytes", makeBlank())
 		}

@@ -38,8 +38,8 @@ func hostV1() *Link {
 func dialV1(t *testing.T) (*end, func(golden string) []byte) {
 	host := start(t, hostV1().Dial)
 	host.wantSent(host.conn.inNonce(helloV3))
-	if host.conn.offered < nonceBit {
-		t.Fatalf("the nonce is %x", host.conn.offered)
+	if host.conn.helloNonce < nonceBit {
+		t.Fatalf("the nonce is %x", host.conn.helloNonce)
 	}
 	return host, host.conn.inNonce
 }
@@ -128,14 +128,15 @@ func TestMessageIsBroughtAgainUnlessItWasConsumed(t *testing.T) {
 		if _, err := conn.Receive(); err != nil || link.State().Received != 2 {
 			t.Fatalf("after Receive: %v, %+v", err, link.State())
 		}
-		if conn.Consume(); link.State().Received != 3 {
+		conn.Consume()
+		if link.State().Received != 3 {
 			t.Fatalf("after Consume: %+v", link.State())
 		}
 	})
 }
 
 func (c *Conn) inNonce(golden string) []byte {
-	return bytes.ReplaceAll(unhex(golden), unhex(testNonce), le.AppendUint64(nil, c.offered))
+	return bytes.ReplaceAll(unhex(golden), unhex(testNonce), littleEndian.AppendUint64(nil, c.helloNonce))
 }
 
 // canned is a stream that gives one chunk for each Read, and drops writes.

@@ -125,7 +125,8 @@ func (e *end) wantSent(want []byte) {
 
 func (e *end) wantReceived(want ...Message) {
 	e.t.Helper()
-	if synctest.Wait(); e.err != nil || !reflect.DeepEqual(e.received, want) {
+	synctest.Wait()
+	if e.err != nil || !reflect.DeepEqual(e.received, want) {
 		e.t.Fatalf("received %d messages, and then %v; want %d, or they differ", len(e.received), e.err, len(want))
 	}
 }

@@ -106,11 +106,13 @@ func TestASenderWaitsForAReceiverThatOnlyListens(t *testing.T) {
 				agent.link.Send(want[i])
 			}
 		}()
-		if synctest.Wait(); len(want) != sendWindow/MaxData {
+		synctest.Wait()
+		if len(want) != sendWindow/MaxData {
 			t.Fatalf("%d messages were queued with nobody listening", len(want))
 		}
 		exchange(host, agent)
-		if host.wantReceived(want...); len(want) != 3*sendWindow/MaxData {
+		host.wantReceived(want...)
+		if len(want) != 3*sendWindow/MaxData {
 			t.Fatalf("the sender is stuck after %d messages", len(want))
 		}
 	})

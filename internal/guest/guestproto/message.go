@@ -1,9 +1,12 @@
-// Package guestproto is the protocol between the host and the guest's agent:
-// messages, and a link that delivers each once and in order across any cut.
+// Package guestproto is the protocol between the host and the guest's agent. It defines the
+// messages, and a link that delivers each message once and in order even if the connection is cut.
 //
-// Every commit freezes its agent for good, so nothing here may change meaning.
-// A later version adds kinds of message, or fields at the end of one.
-// docs/protocol.md describes the wire.
+// Start with the messages in message.go, and then read Link and Conn. Stream adds byte streams on
+// top of a link, and Job carries one request, such as a file transfer, on a stream.
+//
+// A commit contains its agent, which can never be upgraded, so nothing here may change its meaning.
+// A later version may only add kinds of message, or fields at the end of a message. The manual's
+// page on the guest protocol describes the bytes.
 package guestproto
 
 import "time"
@@ -17,29 +20,33 @@ const HistoryVersion = 2
 const (
 	// PortName names the virtio-serial port that carries the link.
 	PortName = "ramet.link"
-	// VsockVariable, set on the kernel's command line, has the agent listen on
-	// VsockPort instead. Only root can bind a port that low.
+	// VsockVariable, if set on the kernel's command line, makes the agent listen on VsockPort
+	// instead.
 	VsockVariable = "RAMET_VSOCK"
-	VsockPort     = 1000
-	// InitVariable, set there too, has the agent hand process 1 to the image's init.
+	// VsockPort is low enough that only root can bind it.
+	VsockPort = 1000
+	// InitVariable, if set on the kernel's command line, makes the agent hand process 1 to the
+	// image's init.
 	InitVariable = "RAMET_INIT"
-	// MaxData is the most bytes in one Output or Input.
+	// MaxData is the most bytes that one Output, Input or StreamData carries.
 	MaxData = 64 << 10
-	// InputWindow is how far the host may run ahead of a command's InputTaken.
+	// InputWindow is how many bytes of input the host may send beyond a command's last InputTaken.
 	InputWindow = 512 << 10
 )
 
-// Every guest has the same network, so that a clone keeps its address. The link
-// has no ARP: each frame from the guest is for the host.
+// Every guest has the same addresses, so that a fork keeps those of its parent. The network needs
+// no ARP, because every frame from the guest is for the host.
 var (
 	GuestMAC = [6]byte{0x02, 0x52, 0x41, 0x4d, 0x45, 0x54}
-	Gateway  = [4]byte{192, 0, 0, 1} // also the name server
-	GuestIP  = [4]byte{192, 0, 0, 2}
-	HostIP   = [4]byte{192, 0, 0, 3} // stands for the host's loopback
+	// Gateway is the guest's router and its name server.
+	Gateway = [4]byte{192, 0, 0, 1}
+	GuestIP = [4]byte{192, 0, 0, 2}
+	// HostIP is the address at which the guest reaches the host's loopback.
+	HostIP = [4]byte{192, 0, 0, 3}
 )
 
-// MTU is large, since a packet costs more than its bytes, and yet fits the
-// contiguous memory that a busy guest can still find.
+// MTU is the guest's largest packet. It is large because the cost of a packet is mostly fixed, but
+// small enough that a busy guest can still find that much contiguous memory.
 const MTU = 32000
 
 // Message is a pointer to one of the types in this package.
@@ -48,13 +55,14 @@ type Message interface {
 	fields(*codec)
 }
 
-// Identify gives a machine that was just loaded its clock, its randomness and
-// its name. The agent answers Ready.
+// Identify gives a machine that was just booted or loaded its time, fresh randomness and its host
+// name. The agent answers Ready.
 type Identify struct {
 	UnixNanos int64
 	Seed      []byte
 	Hostname  string
-	Hold      bool // first stop every other process, for good
+	// Hold makes the agent first stop every other process, permanently.
+	Hold bool
 }
 
 // Ready answers the Identify that had the same UnixNanos.
@@ -65,66 +73,82 @@ type SetClock struct{ UnixNanos int64 }
 
 // Start runs a command. The agent answers Started or Refused.
 type Start struct {
-	Handle     uint64 // names the command from here on; never 0
-	Line       string // for the shell, if Argv is empty; without either, the shell itself runs
-	Argv       []string
-	Env        []string
-	WorkDir    string // the image's; empty for the user's home
-	Cwd        string // relative to WorkDir
-	User       string
-	Timeout    time.Duration // only agents before version 3 heed it, and the host now enforces timeouts itself
-	Stdin      bool
-	Rows, Cols uint16 // zero for no terminal
-	Trust      string // a certificate, in PEM, that the command is to trust too
-	Trace      bool
-	Recorded   uint64 // the ends of all commands with lower handles are in commits
+	// Handle names the command in all later messages. It is never 0.
+	Handle uint64
+	// Line is run by the shell if Argv is empty. If both are empty, the shell itself runs.
+	Line string
+	Argv []string
+	Env  []string
+	// WorkDir is the image's working folder. If it is empty, the user's home takes its place.
+	WorkDir string
+	// Cwd is where the command runs. It is absolute, or relative to WorkDir.
+	Cwd  string
+	User string
+	// Timeout only keeps its place on the wire. A version 2 agent would obey it, but the host
+	// enforces timeouts itself and sends 0.
+	Timeout time.Duration
+	// Stdin says that Input messages follow. Without it, the command's input is empty.
+	Stdin bool
+	// Rows and Cols are the size of the command's terminal. With 0 rows it gets pipes instead.
+	Rows, Cols uint16
+	// Trust is a CA certificate, in PEM, that the command is to trust beside the image's own.
+	Trust string
+	// Trace records the command's system calls in TraceFolder.
+	Trace bool
+	// Recorded says that every command with a lower handle has its end in a commit, so the agent
+	// may delete those commands' traces.
+	Recorded uint64
 }
 
-// Started says that Exited will follow.
+// Started answers Start, and promises that Exited will follow.
 type Started struct {
 	Handle uint64
 	Cwd    string
-	PID    int64 // zero if the program cannot be run
+	// PID is 0 if the program cannot be run.
+	PID int64
 }
 
 // Refusal is why a command could not be started.
 type Refusal uint8
 
-// The refusals.
+// A command is refused for its working folder, for its user, or for any other reason.
 const (
 	RefusedOther Refusal = iota
 	RefusedCwd
 	RefusedUser
 )
 
-// Refused says that nothing ran.
+// Refused answers a Start for which nothing ran. No Exited follows.
 type Refused struct {
 	Handle uint64
 	Why    Refusal
 	Detail string
 }
 
-// Input is bytes for a command's standard input, or its end.
+// Input carries bytes for a command's standard input. EOF closes that input after Data.
 type Input struct {
 	Handle uint64
 	Data   []byte
 	EOF    bool
 }
 
-// InputTaken reports all the input that has left the agent's buffer so far.
+// InputTaken reports the total bytes of a command's input that have left the agent's buffer, which
+// lets the host send more.
 type InputTaken struct {
 	Handle uint64
 	Total  int64
 }
 
-// Output is bytes that a command printed. Handle is 0 once it has exited.
+// Output carries bytes that a command printed. Handle is 0 for what the command's children print
+// after it has exited.
 type Output struct {
 	Handle uint64
 	Stderr bool
 	Data   []byte
 }
 
-// Signal signals a command's process group or, with SIGKILL, all its processes.
+// Signal sends a signal to a command's process group. SIGKILL goes to every process that the
+// command started, even those that left the group.
 type Signal struct {
 	Handle uint64
 	Number int64
@@ -136,23 +160,27 @@ type Resize struct {
 	Rows, Cols uint16
 }
 
-// Exited follows a command's last Output.
+// Exited reports the end of a command. It follows the command's last Output.
 type Exited struct {
-	Handle      uint64
-	Code        int64 // if Signal is 0
+	Handle uint64
+	// Code is the exit status. It counts only if Signal is 0.
+	Code        int64
 	Signal      int64
 	TimedOut    bool
 	OutOfMemory bool
 	Duration    time.Duration
-	Used        int64 // the bytes of all files, on the disk and in memory
-	Alone       bool  // the agent is the only process left
+	// Used is the size of all the guest's files, on the disk and in memory.
+	Used int64
+	// Alone says that the agent is the only process left.
+	Alone bool
 }
 
-// SealDisk asks the guest to write out all that it has not, and never to write
-// its disk again. The agent answers DiskSealed.
+// SealDisk asks the guest to flush all its writes to the disk, and never to write the disk again.
+// The agent answers DiskSealed.
 type SealDisk struct{}
 
-// DiskSealed says that the disk is whole without the memory, or why it is not.
+// DiskSealed answers SealDisk. If Failure is empty, the disk is consistent without the guest's
+// memory.
 type DiskSealed struct{ Failure string }
 
 func (*Identify) kind() byte   { return 1 }
@@ -170,8 +198,8 @@ func (*Exited) kind() byte     { return 12 }
 func (*SealDisk) kind() byte   { return 13 }
 func (*DiskSealed) kind() byte { return 14 }
 
-// blank makes an empty message of each kind.
-var blank = [...]func() Message{
+// newMessage has, at the index of each kind, a function that makes an empty message of that kind.
+var newMessage = [...]func() Message{
 	1:  func() Message { return new(Identify) },
 	2:  func() Message { return new(Ready) },
 	3:  func() Message { return new(SetClock) },
@@ -214,7 +242,8 @@ func (m *Identify) fields(c *codec) {
 	flag(c, &m.Hold)
 }
 
-func (m *Ready) fields(c *codec)    { number(c, &m.UnixNanos) }
+func (m *Ready) fields(c *codec) { number(c, &m.UnixNanos) }
+
 func (m *SetClock) fields(c *codec) { number(c, &m.UnixNanos) }
 
 func (m *Start) fields(c *codec) {
@@ -285,5 +314,6 @@ func (m *Exited) fields(c *codec) {
 	flag(c, &m.Alone)
 }
 
-func (*SealDisk) fields(*codec)       {}
+func (*SealDisk) fields(*codec) {}
+
 func (m *DiskSealed) fields(c *codec) { text(c, &m.Failure) }

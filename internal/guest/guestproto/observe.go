@@ -3,26 +3,33 @@ package guestproto
 // Change is what an Event reports.
 type Change uint8
 
-// The changes.
+// The values of Change.
 const (
-	Watching Change = iota // comes first, once nothing can be missed
+	// Watching is the first Event of a watch. No change after it is missed.
+	Watching Change = iota
 	Created
 	Written
 	Removed
-	Renamed // away; the new name is Created
+	// Renamed reports a file's old name. Its new name is reported as Created.
+	Renamed
 	Chmodded
 )
 
 // Event is a change in a folder that OpWatch follows.
 type Event struct {
 	Change Change
-	Name   string // relative to the folder
-	Entry  bool   // follows
+	// Name is relative to the watched folder.
+	Name string
+	// Entry says that the file's Entry is the next message.
+	Entry bool
 }
 
-// Load is what a guest uses of its machine.
+// Load reports how much of its machine a guest is using.
 type Load struct {
-	Busy, Ticks                   int64 // of all vCPUs, over a moment
+	// Ticks counts the clock ticks of all vCPUs during a short sample, and Busy those of them that
+	// were not idle.
+	Busy, Ticks int64
+	// Memory, Available and Cached are bytes, as /proc/meminfo has them.
 	Memory, Available, Cached     int64
 	DiskBytes, DiskAvailableBytes int64
 }
@@ -37,7 +44,11 @@ func (m *Event) fields(c *codec) {
 }
 
 func (m *Load) fields(c *codec) {
-	for _, n := range []*int64{&m.Busy, &m.Ticks, &m.Memory, &m.Available, &m.Cached, &m.DiskBytes, &m.DiskAvailableBytes} {
-		number(c, n)
-	}
+	number(c, &m.Busy)
+	number(c, &m.Ticks)
+	number(c, &m.Memory)
+	number(c, &m.Available)
+	number(c, &m.Cached)
+	number(c, &m.DiskBytes)
+	number(c, &m.DiskAvailableBytes)
 }

@@ -1,13 +1,15 @@
 package guestproto
 
-// ProbeVersion is the version that brought Probe.
+// ProbeVersion is the first version of the protocol that has Probe.
 const ProbeVersion = 3
 
-// Probe asks whether the agent is alive, and how much the guest's programs have computed.
-// The agent answers Probed.
+// Probe asks whether the agent is alive, and how much CPU time the guest's programs have used. The
+// agent answers Probed.
 type Probe struct {
-	Handle  uint64 // names the probe
-	Command uint64 // the command to measure, or 0 for every process but the agent
+	// Handle names the probe, so that the host can match the answer to it.
+	Handle uint64
+	// Command is the handle of the command to measure, or 0 for every process but the agent.
+	Command uint64
 }
 
 // Probed answers the Probe with the same Handle.

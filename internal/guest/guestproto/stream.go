@@ -8,43 +8,50 @@ import (
 	"sync"
 )
 
-// StreamWindow is how far a stream's writer may run ahead of its reader.
+// StreamWindow is how many bytes a stream's writer may send beyond the reader's last StreamTaken.
 const StreamWindow = 256 << 10
 
 // Service is what the agent connects a stream to.
 type Service uint8
 
-// The services.
+// The values of Service.
 const (
-	ServiceTCP  Service = iota
-	ServiceJobs         // one Request, as root
-	ServiceSFTP         // version 3, as the user
+	ServiceTCP  Service = iota // ServiceTCP is a TCP connection that the guest makes.
+	ServiceJobs                // ServiceJobs carries out one Request, as root.
+	ServiceSFTP                // ServiceSFTP is an SFTP server of version 3, which runs as the user.
 )
 
-// StreamOpen starts a byte stream. The agent answers StreamTaken or StreamClose.
+// StreamOpen starts a byte stream. The agent accepts with StreamTaken, or refuses with StreamClose.
 type StreamOpen struct {
 	Handle  uint64
 	Service Service
-	Address []byte // for TCP: 4 or 16 bytes, or none for the guest itself
+
+	// Address and Port are for ServiceTCP. Address has 4 or 16 bytes, or is empty for the guest
+	// itself.
+	Address []byte
 	Port    uint16
-	User    string // for the others, as in Start
+
+	// User and WorkDir are for the other services, and mean the same as in Start.
+	User    string
 	WorkDir string
 }
 
-// StreamData is bytes in one direction, or their end.
+// StreamData carries bytes of a stream. EOF ends that direction of the stream after Data.
 type StreamData struct {
 	Handle uint64
 	Data   []byte
 	EOF    bool
 }
 
-// StreamTaken reports all the bytes that were read so far.
+// StreamTaken reports the total bytes that a stream's reader has read, which lets the writer send
+// more.
 type StreamTaken struct {
 	Handle uint64
 	Total  int64
 }
 
-// StreamClose ends both directions.
+// StreamClose ends both directions of a stream. Failure is the reason, or empty for an orderly
+// close.
 type StreamClose struct {
 	Handle  uint64
 	Failure string
@@ -80,102 +87,125 @@ func (m *StreamClose) fields(c *codec) {
 	text(c, &m.Failure)
 }
 
-// ClosedError means that the other end closed a stream, and says why.
+// ClosedError means that the other end closed a stream. Its text is the reason given, if any.
 type ClosedError string
 
 func (e ClosedError) Error() string { return cmp.Or(string(e), "the other end closed the stream") }
 
-// Streams is one end's open streams. They last through any cut of the link, but
-// are in no commit: after a load the host has none, and the agent resets its own.
+// Streams is the table of open streams at one end of a link. Streams survive a cut of the link's
+// connection, but a commit does not store them: a host that loads a commit starts with none, and
+// the agent resets its own table.
 type Streams struct {
 	link *Link
 
+	// mu guards open, and the state of each Stream in it. It is taken before the link's lock.
 	mu   sync.Mutex
 	open map[uint64]*Stream
 }
 
-// NewStreams returns a table with no stream.
+// NewStreams returns an empty table of streams that run over link.
 func NewStreams(link *Link) *Streams { return &Streams{link: link, open: map[uint64]*Stream{}} }
 
 // Stream is one end of a byte stream. It may have one reader and one writer at a time.
 type Stream struct {
-	all    *Streams
+	table  *Streams
 	handle uint64
 	done   chan struct{}
 
-	// Guarded by all.mu.
-	changed                  sync.Cond
-	queue                    []byte // received, and not yet read
-	received, read, reported int64
-	sent, taken              int64
-	accepted, gotEOF         bool
-	err                      error
+	// table.mu guards the remaining fields.
+	changed  sync.Cond
+	accepted bool
+	// err is why the stream has ended, or nil while it is open.
+	err error
+
+	// These fields are the incoming direction.
+	unread        []byte
+	bytesReceived int64
+	bytesRead     int64
+	bytesReported int64 // the total in this end's last StreamTaken
+	gotEOF        bool
+
+	// These fields are the outgoing direction.
+	bytesSent  int64
+	bytesTaken int64 // the total in the other end's last StreamTaken
 }
 
-// Add makes this end of a stream.
-func (all *Streams) Add(handle uint64) *Stream {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	s := &Stream{all: all, handle: handle, done: make(chan struct{})}
-	s.changed.L, all.open[handle] = &all.mu, s
+// Add makes this end of the stream with the given handle. It sends nothing.
+func (table *Streams) Add(handle uint64) *Stream {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	s := &Stream{table: table, handle: handle, done: make(chan struct{})}
+	s.changed.L = &table.mu
+	table.open[handle] = s
 	return s
 }
 
 // Reset fails every stream, and does not tell the other end.
-func (all *Streams) Reset(why error) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	for _, s := range all.open {
+func (table *Streams) Reset(why error) {
+	table.mu.Lock()
+	defer table.mu.Unlock()
+	for _, s := range table.open {
 		s.end(why)
 	}
 }
 
-// Deliver takes a StreamData, StreamTaken or StreamClose. It ignores one for a
-// stream that is not open, and never waits.
-func (all *Streams) Deliver(m Message) error {
-	all.mu.Lock()
-	defer all.mu.Unlock()
+// Deliver applies a StreamData, StreamTaken or StreamClose to its stream. It ignores a message for
+// a stream that is not open, and never blocks.
+func (table *Streams) Deliver(m Message) error {
+	table.mu.Lock()
+	defer table.mu.Unlock()
 	switch m := m.(type) {
 	case *StreamData:
-		if s := all.open[m.Handle]; s != nil {
-			if s.received += int64(len(m.Data)); s.received-s.reported > StreamWindow {
-				return fmt.Errorf("%w: a stream ran past its window", ErrViolation)
-			}
-			if len(s.queue) == 0 {
-				s.queue = m.Data
-			} else {
-				s.queue = append(s.queue, m.Data...)
-			}
-			s.gotEOF = s.gotEOF || m.EOF
-			s.changed.Broadcast()
+		if s := table.open[m.Handle]; s != nil {
+			return s.receive(m)
 		}
 	case *StreamTaken:
-		if s := all.open[m.Handle]; s != nil {
-			s.accepted, s.taken = true, max(s.taken, min(m.Total, s.sent))
+		if s := table.open[m.Handle]; s != nil {
+			s.accepted = true
+			// A hostile peer may claim any total.
+			s.bytesTaken = max(s.bytesTaken, min(m.Total, s.bytesSent))
 			s.changed.Broadcast()
 		}
 	case *StreamClose:
-		if s := all.open[m.Handle]; s != nil {
+		if s := table.open[m.Handle]; s != nil {
 			s.end(ClosedError(m.Failure))
 		}
 	}
 	return nil
 }
 
+// receive queues incoming bytes for Read, and takes ownership of m.Data. The caller holds table.mu.
+func (s *Stream) receive(m *StreamData) error {
+	s.bytesReceived += int64(len(m.Data))
+	if s.bytesReceived-s.bytesReported > StreamWindow {
+		return fmt.Errorf("%w: a stream ran past its window", ErrViolation)
+	}
+	if len(s.unread) == 0 {
+		s.unread = m.Data
+	} else {
+		s.unread = append(s.unread, m.Data...)
+	}
+	s.gotEOF = s.gotEOF || m.EOF
+	s.changed.Broadcast()
+	return nil
+}
+
+// end removes an open stream from its table, and wakes its reader and writer. The caller holds
+// table.mu.
 func (s *Stream) end(why error) {
 	s.err = why
-	delete(s.all.open, s.handle)
+	delete(s.table.open, s.handle)
 	close(s.done)
 	s.changed.Broadcast()
 }
 
-// Accept is the agent's yes.
-func (s *Stream) Accept() { s.all.link.Send(&StreamTaken{Handle: s.handle}) }
+// Accept tells the host that the agent has connected the stream to its service.
+func (s *Stream) Accept() { s.table.link.Send(&StreamTaken{Handle: s.handle}) }
 
-// Accepted waits for the agent's answer.
+// Accepted waits until the agent has accepted the stream, or returns why the stream ended first.
 func (s *Stream) Accepted() error {
-	s.all.mu.Lock()
-	defer s.all.mu.Unlock()
+	s.table.mu.Lock()
+	defer s.table.mu.Unlock()
 	for !s.accepted && s.err == nil {
 		s.changed.Wait()
 	}
@@ -188,11 +218,12 @@ func (s *Stream) Accepted() error {
 // Done is closed once nothing more can be sent or arrive.
 func (s *Stream) Done() <-chan struct{} { return s.done }
 
-// Read gives io.EOF only if the other end finished its writing.
+// Read returns the bytes that have arrived, even after the stream has ended. It returns io.EOF only
+// if the other end called CloseWrite.
 func (s *Stream) Read(p []byte) (int, error) {
-	s.all.mu.Lock()
-	defer s.all.mu.Unlock()
-	for len(s.queue) == 0 {
+	s.table.mu.Lock()
+	defer s.table.mu.Unlock()
+	for len(s.unread) == 0 {
 		if s.gotEOF {
 			return 0, io.EOF
 		}
@@ -201,41 +232,46 @@ func (s *Stream) Read(p []byte) (int, error) {
 		}
 		s.changed.Wait()
 	}
-	n := copy(p, s.queue)
-	if s.queue, s.read = s.queue[n:], s.read+int64(n); s.read-s.reported >= StreamWindow/4 && s.err == nil {
-		s.all.link.Send(&StreamTaken{Handle: s.handle, Total: s.read})
-		s.reported = s.read
+	n := copy(p, s.unread)
+	s.unread = s.unread[n:]
+	s.bytesRead += int64(n)
+	if s.bytesRead-s.bytesReported >= StreamWindow/4 && s.err == nil {
+		s.table.link.Send(&StreamTaken{Handle: s.handle, Total: s.bytesRead})
+		s.bytesReported = s.bytesRead
 	}
 	return n, nil
 }
 
+// Write sends all of p. It blocks while the stream's window or the link's backlog is full.
 func (s *Stream) Write(p []byte) (n int, err error) {
-	if room := s.all.link.Backlog(); room != nil {
+	if cleared := s.table.link.Backlog(); cleared != nil {
 		select {
-		case <-room:
+		case <-cleared:
 		case <-s.done:
 		}
 	}
-	s.all.mu.Lock()
-	defer s.all.mu.Unlock()
+	s.table.mu.Lock()
+	defer s.table.mu.Unlock()
 	for n < len(p) && s.err == nil {
-		size := min(len(p)-n, MaxData, int(StreamWindow-(s.sent-s.taken)))
+		room := int(StreamWindow - (s.bytesSent - s.bytesTaken))
+		size := min(len(p)-n, MaxData, room)
 		if size == 0 {
 			s.changed.Wait()
 			continue
 		}
-		s.all.link.Send(&StreamData{Handle: s.handle, Data: p[n : n+size]})
-		n, s.sent = n+size, s.sent+int64(size)
+		s.table.link.Send(&StreamData{Handle: s.handle, Data: p[n : n+size]})
+		s.bytesSent += int64(size)
+		n += size
 	}
 	return n, s.err
 }
 
-// CloseWrite gives the other end's reader its io.EOF.
+// CloseWrite ends the outgoing direction, so that the other end reads io.EOF.
 func (s *Stream) CloseWrite() error {
-	s.all.mu.Lock()
-	defer s.all.mu.Unlock()
+	s.table.mu.Lock()
+	defer s.table.mu.Unlock()
 	if s.err == nil {
-		s.all.link.Send(&StreamData{Handle: s.handle, EOF: true})
+		s.table.link.Send(&StreamData{Handle: s.handle, EOF: true})
 	}
 	return s.err
 }
@@ -248,10 +284,10 @@ func (s *Stream) Close() error {
 
 // Fail is Close with a reason for the other end.
 func (s *Stream) Fail(why error) {
-	s.all.mu.Lock()
-	defer s.all.mu.Unlock()
+	s.table.mu.Lock()
+	defer s.table.mu.Unlock()
 	if s.err == nil {
-		s.all.link.Send(&StreamClose{Handle: s.handle, Failure: why.Error()})
+		s.table.link.Send(&StreamClose{Handle: s.handle, Failure: why.Error()})
 		s.end(io.ErrClosedPipe)
 	}
 }

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -9,24 +10,33 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
 // RootDevice is the guest's disk.
 const RootDevice = "/dev/vda"
 
-// GrowRoot makes the root file system fill the disk, once the kernel sees that
-// it has at least the given size.
-func GrowRoot(atLeast int64) error {
-	const resizeFS, blockSize = 0x40086610, 4096 // EXT4_IOC_RESIZE_FS
-	device, err := os.Open(RootDevice)
-	if err != nil {
-		return err
-	}
-	defer device.Close()
-	size, err := device.Seek(0, io.SeekEnd)
-	for ; err == nil && size < atLeast; size, err = device.Seek(0, io.SeekEnd) {
-		time.Sleep(pollPause)
-	}
+// pollPause is the time between checks for added hardware, which nothing announces without udev.
+// The loops have no deadline, because the host has one.
+const pollPause = 10 * time.Millisecond
+
+// grow puts added vCPUs, disk space and memory to use. It tries all three even if one fails.
+func grow(req *guestproto.Request) error {
+	cpuErr := onlineCPUs(int(req.VCPU))
+	diskErr := GrowRoot(req.DiskBytes)
+	memoryErr := awaitMemory(req.Added)
+	return errors.Join(cpuErr, diskErr, memoryErr)
+}
+
+// GrowRoot waits until the kernel sees a disk of at least minBytes, and then makes the root file
+// system fill the disk.
+func GrowRoot(minBytes int64) error {
+	const (
+		ext4ResizeFS = 0x40086610 // EXT4_IOC_RESIZE_FS
+		blockSize    = 4096
+	)
+	size, err := awaitDiskSize(minBytes)
 	if err != nil {
 		return err
 	}
@@ -36,36 +46,56 @@ func GrowRoot(atLeast int64) error {
 	}
 	defer root.Close()
 	blocks := size / blockSize
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, root.Fd(), resizeFS, uintptr(unsafe.Pointer(&blocks))); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, root.Fd(), ext4ResizeFS, uintptr(unsafe.Pointer(&blocks)))
+	if errno != 0 {
 		return fmt.Errorf("grow the file system: %w", errno)
 	}
 	return nil
 }
 
-// pollPause is for what gives no event without udev. The host has the deadline.
-const pollPause = 10 * time.Millisecond
+// awaitDiskSize returns the size of the disk, once that is at least minBytes.
+func awaitDiskSize(minBytes int64) (int64, error) {
+	device, err := os.Open(RootDevice)
+	if err != nil {
+		return 0, err
+	}
+	defer device.Close()
+	for {
+		size, err := device.Seek(0, io.SeekEnd)
+		if err != nil || size >= minBytes {
+			return size, err
+		}
+		time.Sleep(pollPause)
+	}
+}
 
+// onlineCPUs brings the first count CPUs online. CPU 0 always is.
 func onlineCPUs(count int) error {
 	for cpu := 1; cpu < count; cpu++ {
-		if err := os.WriteFile(fmt.Sprintf("/sys/devices/system/cpu/cpu%d/online", cpu), []byte("1"), 0); err != nil {
+		path := fmt.Sprintf("/sys/devices/system/cpu/cpu%d/online", cpu)
+		if err := os.WriteFile(path, []byte("1"), 0); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// awaitMemory waits for added memory, which the kernel makes its movable zone.
+// awaitMemory waits until the kernel has the bytes of memory that were added since the boot. It
+// puts all such memory in its Movable zone.
 func awaitMemory(added int64) error {
-	for ; ; time.Sleep(pollPause) {
+	for {
 		zones, err := os.ReadFile("/proc/zoneinfo")
 		if err != nil {
 			return err
 		}
 		_, movable, _ := strings.Cut(string(zones), " Movable\n")
 		_, present, _ := strings.Cut(movable, "present")
+		// If there is no such zone yet, pages stays 0.
 		var pages int64
-		if _, _ = fmt.Sscan(present, &pages); pages*int64(os.Getpagesize()) >= added {
+		_, _ = fmt.Sscan(present, &pages)
+		if pages*int64(os.Getpagesize()) >= added {
 			return nil
 		}
+		time.Sleep(pollPause)
 	}
 }

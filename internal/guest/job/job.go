@@ -1,16 +1,16 @@
-// Package job does one guestproto.Request in a guest: on files, or on the
-// machine itself. It runs as a process of its own, so that a stuck file system
-// does not hold up the agent.
+// Package job carries out one guestproto.Request inside a guest. Most requests work on files, and
+// the rest on the machine itself. Each job is a process of its own, so that a stuck file system
+// cannot hold up the agent.
+//
+// Start at Serve. The method do leads from each operation to its code.
 package job
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -19,38 +19,49 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// job is one request under way.
+// job is one request that is being carried out.
 type job struct {
 	*guestproto.Job
-	uid, gid uint32 // of what it makes, unless an entry says otherwise
-	long     bool
+	// uid and gid own the files that the job makes, unless an Entry names another owner.
+	uid, gid uint32
+	// long is the request's Long.
+	long bool
 }
 
-// Serve does the request that comes on stream.
+// Serve reads one request from stream, carries it out and answers it. The new files belong to uid
+// and gid, and home stands for ~ in paths. A request that fails is reported in the answer's End, so
+// Serve itself fails only if the stream does.
 func Serve(stream io.ReadWriter, uid, gid uint32, home string) error {
-	j := job{Job: guestproto.NewJob(stream), uid: uid, gid: gid}
-	req, err := guestproto.Next[*guestproto.Request](j.Job)
+	conn := guestproto.NewJob(stream)
+	req, err := guestproto.Next[*guestproto.Request](conn)
 	if err != nil {
 		return err
 	}
-	for _, path := range []*string{&req.Path, &req.To} {
-		if strings.HasPrefix(*path+"/", "~/") {
-			*path = home + (*path)[1:]
-		}
-	}
+	req.Path = expandHome(req.Path, home)
+	req.To = expandHome(req.To, home)
+
+	j := job{Job: conn, uid: uid, gid: gid, long: req.Long}
 	end := &guestproto.End{}
-	j.long = req.Long
 	if err := j.do(req); err != nil {
 		errno, _ := errors.AsType[syscall.Errno](err)
-		end.Errno, end.Failure = int64(errno), err.Error()
+		end.Errno = int64(errno)
+		end.Failure = err.Error()
 	}
 	return j.Send(end)
 }
 
+func expandHome(path, home string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return home + path[1:]
+	}
+	return path
+}
+
+// do carries out a request, and sends all of its answer but the End.
 func (j job) do(req *guestproto.Request) error {
 	switch req.Op {
 	case guestproto.OpStat:
-		return j.sendEntry(req.Path, filepath.Base(req.Path))
+		return j.sendEntry(req.Path)
 	case guestproto.OpList:
 		return j.list(req.Path, req.Deeper)
 	case guestproto.OpRead:
@@ -58,104 +69,65 @@ func (j job) do(req *guestproto.Request) error {
 	case guestproto.OpPack:
 		return j.pack(req.Path)
 	case guestproto.OpWrite:
-		return j.answer(req.Path, j.write(req.Path))
+		if err := j.write(req.Path); err != nil {
+			return err
+		}
+		return j.sendEntryIfLong(req.Path)
 	case guestproto.OpUnpack:
 		return j.unpack(req.Path)
 	case guestproto.OpLayer:
-		return j.layer()
+		return j.applyLayer()
 	case guestproto.OpMkdir:
-		return j.answer(req.Path, j.mkdirAll(req.Path))
+		if err := j.mkdirAll(req.Path); err != nil {
+			return err
+		}
+		return j.sendEntryIfLong(req.Path)
 	case guestproto.OpMove:
-		return j.answer(req.To, j.move(req.Path, req.To, req.Recursive))
+		if err := j.move(req.Path, req.To, req.Recursive); err != nil {
+			return err
+		}
+		return j.sendEntryIfLong(req.To)
 	case guestproto.OpRemove:
 		return remove(req.Path, req.Recursive)
 	case guestproto.OpGrow:
-		return errors.Join(onlineCPUs(int(req.VCPU)), GrowRoot(req.DiskBytes), awaitMemory(req.Added))
+		return grow(req)
 	case guestproto.OpSync:
 		unix.Sync()
 		return nil
 	case guestproto.OpUnused:
-		return cmp.Or(j.freeBlocks(), drainCPULists(), j.freeMemory())
+		return j.sendUnused()
 	case guestproto.OpWatch:
-		return j.watch(req)
+		return j.watch(req.Path, req.Recursive)
 	case guestproto.OpLoad:
 		return j.sendLoad()
 	}
 	return fmt.Errorf("this machine's agent has no operation %d", req.Op)
 }
 
-// answer describes what a change made, if that was asked for.
-func (j job) answer(path string, err error) error {
-	if err != nil || !j.long {
-		return err
-	}
-	return j.sendEntry(path, filepath.Base(path))
-}
+// fileType returns the S_IFMT bits of an entry's mode.
+func fileType(e *guestproto.Entry) uint32 { return e.Mode & syscall.S_IFMT }
 
-func remove(path string, recursive bool) error {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return err
-	}
-	if root, _ := os.Lstat("/"); !recursive || os.SameFile(info, root) {
-		return os.Remove(path)
-	}
-	return os.RemoveAll(path)
-}
+// permissions returns the bits of an entry's mode that chmod sets.
+func permissions(e *guestproto.Entry) uint32 { return e.Mode & 0o7777 }
 
-// mkdirAll gives the folders that it makes to the job's user.
-func (j job) mkdirAll(path string) error {
-	path = filepath.Clean(path)
+// isFolder reports whether path is a folder, or a symlink to a folder.
+func isFolder(path string) bool {
 	info, err := os.Stat(path)
-	switch {
-	case err == nil && !info.IsDir():
-		return &fs.PathError{Op: "mkdir", Path: path, Err: syscall.ENOTDIR}
-	case !errors.Is(err, fs.ErrNotExist) || path == ".":
-		return err
-	}
-	if err = j.mkdirAll(filepath.Dir(path)); err == nil {
-		err = os.Mkdir(path, 0o755)
-	}
-	if err != nil {
-		if info, err := os.Stat(path); err == nil && info.IsDir() { // another job made it meanwhile
-			return nil
-		}
-		return err
-	}
-	return os.Lchown(path, int(j.uid), int(j.gid))
+	return err == nil && info.IsDir()
 }
 
-// move copies between file systems. Unless it is exact, it goes into a folder that is there.
-func (j job) move(from, to string, exact bool) error {
-	if _, err := os.Lstat(from); err == nil && exact {
-		if err := j.mkdirAll(filepath.Dir(to)); err != nil {
-			return err
-		}
-	} else if info, err := os.Stat(to); err == nil && info.IsDir() {
-		to += "/" + filepath.Base(from)
+// pathError names the operation and the path in the error of a system call. It returns nil for nil.
+func pathError(op, path string, err error) error {
+	if err == nil {
+		return nil
 	}
-	err := os.Rename(from, to)
-	if !errors.Is(err, syscall.EXDEV) {
-		return err
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}
+
+// ignoreMissing returns nil if err only says that a path does not exist.
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil
 	}
-	if _, err := os.Stat(filepath.Dir(to)); err != nil {
-		return err
-	}
-	r, w := io.Pipe()
-	defer r.Close()
-	j.Job = guestproto.NewJob(struct {
-		io.Reader
-		io.Writer
-	}{r, w})
-	go func() {
-		err := j.packAs(from, filepath.Base(to))
-		if err == nil {
-			err = j.Send(&guestproto.End{})
-		}
-		w.CloseWithError(err)
-	}()
-	if err := j.unpack(filepath.Dir(to)); err != nil {
-		return err
-	}
-	return os.RemoveAll(from)
+	return err
 }

@@ -1,7 +1,6 @@
 package job
 
 import (
-	"cmp"
 	"os"
 	"strconv"
 	"strings"
@@ -12,43 +11,84 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// loadSpan is stated in docs/protocol.md.
+// loadSpan is how long sendLoad samples the CPUs. The manual's page on the guest protocol states
+// it.
 const loadSpan = 250 * time.Millisecond
 
-// numbers returns those of each line of a file, by its first word.
-func numbers(path string) (map[string][]int64, error) {
+// These are columns of the "cpu" line in /proc/stat. The columns from guestColumn on repeat time
+// that earlier columns have counted.
+const (
+	idleColumn   = 3
+	iowaitColumn = 4
+	guestColumn  = 8
+)
+
+// readProcNumbers parses a file such as /proc/stat, and returns the numbers of each line by the
+// line's first word. A word that is no number, such as a unit, gives 0.
+func readProcNumbers(path string) (map[string][]int64, error) {
 	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
 	lines := map[string][]int64{}
 	for line := range strings.Lines(string(text)) {
 		name, rest, _ := strings.Cut(line, " ")
 		for word := range strings.FieldsSeq(rest) {
-			n, _ := strconv.ParseInt(word, 10, 64) // a unit is 0
+			n, _ := strconv.ParseInt(word, 10, 64)
 			lines[name] = append(lines[name], n)
 		}
 	}
-	return lines, err
+	return lines, nil
 }
 
+// sendLoad answers OpLoad.
 func (j job) sendLoad() error {
-	const idle, waiting, guest = 3, 4, 8 // columns of /proc/stat; the last two repeat others
-	before, err := numbers("/proc/stat")
-	time.Sleep(loadSpan)
-	after, laterErr := numbers("/proc/stat")
-	memory, memoryErr := numbers("/proc/meminfo")
-	var disk unix.Statfs_t
-	if err := cmp.Or(err, laterErr, memoryErr, unix.Statfs("/", &disk)); err != nil {
+	busy, ticks, err := sampleCPUs()
+	if err != nil {
 		return err
 	}
-	bytes := func(name string) int64 { return cmp.Or(memory[name]...) << 10 }
-	load := &guestproto.Load{
-		Memory: bytes("MemTotal:"), Available: bytes("MemAvailable:"), Cached: bytes("Cached:"),
-		DiskBytes: int64(disk.Blocks) * disk.Bsize, DiskAvailableBytes: int64(disk.Bfree) * disk.Bsize,
+	meminfo, err := readProcNumbers("/proc/meminfo")
+	if err != nil {
+		return err
 	}
-	for i := range min(guest, len(before["cpu"]), len(after["cpu"])) {
-		ticks := after["cpu"][i] - before["cpu"][i]
-		if load.Ticks += ticks; i != idle && i != waiting {
-			load.Busy += ticks
+	memoryBytes := func(name string) int64 {
+		if kibibytes := meminfo[name]; len(kibibytes) > 0 {
+			return kibibytes[0] << 10
+		}
+		return 0
+	}
+	var disk unix.Statfs_t
+	if err := unix.Statfs("/", &disk); err != nil {
+		return err
+	}
+	return j.Send(&guestproto.Load{
+		Busy:               busy,
+		Ticks:              ticks,
+		Memory:             memoryBytes("MemTotal:"),
+		Available:          memoryBytes("MemAvailable:"),
+		Cached:             memoryBytes("Cached:"),
+		DiskBytes:          int64(disk.Blocks) * disk.Bsize,
+		DiskAvailableBytes: int64(disk.Bfree) * disk.Bsize,
+	})
+}
+
+// sampleCPUs counts the clock ticks of all CPUs during loadSpan, and how many of them were busy.
+func sampleCPUs() (busy, total int64, err error) {
+	before, err := readProcNumbers("/proc/stat")
+	if err != nil {
+		return 0, 0, err
+	}
+	time.Sleep(loadSpan)
+	after, err := readProcNumbers("/proc/stat")
+	if err != nil {
+		return 0, 0, err
+	}
+	for column := range min(guestColumn, len(before["cpu"]), len(after["cpu"])) {
+		ticks := after["cpu"][column] - before["cpu"][column]
+		total += ticks
+		if column != idleColumn && column != iowaitColumn {
+			busy += ticks
 		}
 	}
-	return j.Send(load)
+	return busy, total, nil
 }

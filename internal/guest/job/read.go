@@ -13,62 +13,42 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// describe does not follow a link.
-func describe(path, name string) (e *guestproto.Entry, stat *syscall.Stat_t, err error) {
-	info, err := os.Lstat(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	stat = info.Sys().(*syscall.Stat_t)
-	e = &guestproto.Entry{Path: name, Mode: stat.Mode, UID: stat.Uid, GID: stat.Gid, Size: stat.Size, Modified: stat.Mtim.Nano(), Device: stat.Rdev}
-	if info.Mode().Type() == fs.ModeSymlink {
-		e.Target, _ = os.Readlink(path) // some in /proc have none
-	}
-	return e, stat, nil
-}
-
-func (j job) entry(path, name string) (*guestproto.Entry, error) {
-	e, _, err := describe(path, name)
-	if err == nil && j.long {
-		lengthen(e, path)
-	}
-	return e, err
-}
-
-func (j job) sendEntry(path, name string) error {
-	e, err := j.entry(path, name)
-	if err != nil {
-		return err
-	}
-	return j.Send(e)
-}
-
-// eachName skips what vanishes meanwhile.
+// eachName calls use for each name in a folder, in order. It ignores fs.ErrNotExist from use, since
+// programs may remove files meanwhile.
 func eachName(dir string, use func(name string) error) error {
 	entries, err := os.ReadDir(dir)
-	for i := 0; i < len(entries) && err == nil; i++ {
-		if err = use(entries[i].Name()); errors.Is(err, fs.ErrNotExist) {
-			err = nil
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if err := use(entry.Name()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-func (j job) list(dir string, deeper int64) error {
+// list answers OpList. It enters subfolders down to the given number of levels.
+func (j job) list(dir string, levels int64) error {
 	return eachName(dir, func(name string) error {
-		e, err := j.entry(dir+"/"+name, name)
-		if err == nil {
-			err = j.Send(e)
+		path := dir + "/" + name
+		e, err := j.entry(path, name)
+		if err != nil {
+			return err
 		}
-		if err == nil && deeper > 0 && e.Mode&syscall.S_IFMT == syscall.S_IFDIR {
-			err = j.list(dir+"/"+name, deeper-1)
+		if err := j.Send(e); err != nil {
+			return err
 		}
-		return err
+		if levels > 0 && fileType(e) == syscall.S_IFDIR {
+			return j.list(path, levels-1)
+		}
+		return nil
 	})
 }
 
+// read answers OpRead.
 func (j job) read(path string) error {
-	// Without the flag, a pipe that has no writer would never open.
+	// Without O_NONBLOCK, opening a named pipe would wait until the pipe has a writer.
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err
@@ -78,6 +58,7 @@ func (j job) read(path string) error {
 	return err
 }
 
+// pack answers OpPack. The tree's root is named for the last element of path.
 func (j job) pack(path string) error {
 	name := filepath.Base(path)
 	if name == "/" || name == ".." {
@@ -86,60 +67,90 @@ func (j job) pack(path string) error {
 	return j.packAs(path, name)
 }
 
+// packAs sends the tree at path, with name as the Path of its root.
 func (j job) packAs(path, name string) error {
-	p := packer{job: j, linked: map[[2]uint64]string{}}
+	p := packer{job: j, firstNames: map[fileID]string{}}
 	return p.add(path, name)
 }
 
-const maxUnsized = 64 << 20
+// fileID identifies a file, whichever of its hard links leads to it.
+type fileID struct{ device, inode uint64 }
 
+// packer sends the entries of one tree.
 type packer struct {
 	job
-	linked map[[2]uint64]string // the first name of each device and inode that has several
+	// firstNames has the name under which each file with several hard links was sent.
+	firstNames map[fileID]string
 }
 
+// add sends the file at path under the given name, and for a folder all that is in it. Sockets are
+// left out.
 func (p packer) add(path, name string) error {
 	e, stat, err := describe(path, name)
 	if err != nil {
 		return err
 	}
-	switch inode := [2]uint64{stat.Dev, stat.Ino}; {
-	case e.Mode&syscall.S_IFMT == syscall.S_IFSOCK:
+	switch fileType(e) {
+	case syscall.S_IFSOCK:
 		return nil
-	case e.Mode&syscall.S_IFMT == syscall.S_IFDIR:
+	case syscall.S_IFDIR:
 		if err := p.Send(e); err != nil {
 			return err
 		}
 		return eachName(path, func(child string) error { return p.add(path+"/"+child, name+"/"+child) })
-	case !e.HasContent():
+	case syscall.S_IFREG:
+		return p.addRegular(path, e, stat)
+	default:
 		return p.Send(e)
-	case p.linked[inode] != "":
-		e.Special, e.Target = guestproto.HardLink, p.linked[inode]
+	}
+}
+
+// addRegular sends a regular file with its content, or as a hard link if the content was sent
+// before.
+func (p packer) addRegular(path string, e *guestproto.Entry, stat *syscall.Stat_t) error {
+	id := fileID{stat.Dev, stat.Ino}
+	if first := p.firstNames[id]; first != "" {
+		e.Special = guestproto.HardLink
+		e.Target = first
 		return p.Send(e)
-	case stat.Nlink > 1:
-		p.linked[inode] = name
+	}
+	if stat.Nlink > 1 {
+		p.firstNames[id] = e.Path
 	}
 	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
+
+	// The Entry must have the true size. Files in /proc and /sys have no blocks, and claim a size
+	// of 0 or one page, so such a file is first read whole.
 	var content io.Reader = f
-	if stat.Blocks == 0 && e.Size <= int64(os.Getpagesize()) { // as in /proc and /sys, where a size says nothing
-		data, err := io.ReadAll(io.LimitReader(f, maxUnsized+1))
-		if len(data) > maxUnsized {
-			err = fmt.Errorf("%s has no size, and is too long to find that out", path)
-		}
-		if content, e.Size = bytes.NewReader(data), int64(len(data)); err != nil {
+	if stat.Blocks == 0 && e.Size <= int64(os.Getpagesize()) {
+		data, err := readUnsized(f)
+		if err != nil {
 			return err
 		}
+		content = bytes.NewReader(data)
+		e.Size = int64(len(data))
 	}
 	if err := p.Send(e); err != nil {
 		return err
 	}
-	size, err := p.SendContent(io.LimitReader(content, e.Size))
-	if err == nil && size < e.Size {
+	sent, err := p.SendContent(io.LimitReader(content, e.Size))
+	if err == nil && sent < e.Size {
 		return fmt.Errorf("%s shrank while it was read", path)
 	}
 	return err
+}
+
+// maxUnsizedBytes bounds what is read into memory from a file whose size is unknown.
+const maxUnsizedBytes = 64 << 20
+
+func readUnsized(f *os.File) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(f, maxUnsizedBytes+1))
+	if len(data) > maxUnsizedBytes {
+		return nil, fmt.Errorf("%s has no size, and is too long to find that out", f.Name())
+	}
+	return data, err
 }

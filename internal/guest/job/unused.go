@@ -15,81 +15,148 @@ import (
 
 const pageSize = 4096
 
-// fsmap is the kernel's struct of that name.
+// sendUnused answers OpUnused with the free blocks of the disk, and then the free pages of memory.
+func (j job) sendUnused() error {
+	if err := j.sendFreeBlocks(); err != nil {
+		return err
+	}
+	if err := drainCPULists(); err != nil {
+		return err
+	}
+	return j.sendFreeMemory()
+}
+
+// These constants are from the kernel's linux/fsmap.h.
+const (
+	getFSMap          = 0xc0c0583b // FS_IOC_GETFSMAP
+	fsmapSpecialOwner = 0x10       // FMR_OF_SPECIAL_OWNER
+	fsmapLast         = 0x20       // FMR_OF_LAST
+	fsmapOwnerFree    = 1          // FMR_OWN_FREE
+)
+
+// fsmap is the kernel's struct fsmap, which describes one extent of a file system.
 type fsmap struct {
 	device, flags                   uint32
 	physical, owner, offset, length uint64
 	_                               [3]uint64
 }
 
-// freeBlocks asks the root file system, since Firecracker's disk has no discard.
-func (j job) freeBlocks() error {
-	const getFSMap, special, ownerFree, last = 0xc0c0583b, 0x10, 1, 0x20
+// fsmapQuery is the kernel's struct fsmap_head, with room for its results.
+type fsmapQuery struct {
+	_, _, capacity, found uint32
+	_                     [6]uint64
+	low, high             fsmap
+	records               [1024]fsmap
+}
+
+// sendFreeBlocks asks the root file system for its free extents. The host cannot learn them from
+// discards, because Firecracker's disk has none.
+func (j job) sendFreeBlocks() error {
 	root, err := os.Open("/")
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	query := new(struct {
-		_, _, count, entries uint32
-		_                    [6]uint64
-		low, high            fsmap
-		records              [1024]fsmap
-	})
-	query.count = uint32(len(query.records))
-	query.high = fsmap{device: math.MaxUint32, flags: math.MaxUint32, physical: math.MaxUint64, owner: math.MaxUint64, offset: math.MaxUint64}
-	for query.low.flags&last == 0 {
-		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, root.Fd(), getFSMap, uintptr(unsafe.Pointer(query))); errno != 0 {
+	query := new(fsmapQuery)
+	query.capacity = uint32(len(query.records))
+	query.high = fsmap{
+		device:   math.MaxUint32,
+		flags:    math.MaxUint32,
+		physical: math.MaxUint64,
+		owner:    math.MaxUint64,
+		offset:   math.MaxUint64,
+	}
+	for query.low.flags&fsmapLast == 0 {
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, root.Fd(), getFSMap, uintptr(unsafe.Pointer(query)))
+		if errno != 0 {
 			return fmt.Errorf("list the disk's free blocks: %w", errno)
 		}
-		if query.entries == 0 {
+		if query.found == 0 {
 			break
 		}
-		for _, r := range query.records[:query.entries] {
-			first, end := int64(r.physical+pageSize-1)/pageSize, int64(r.physical+r.length)/pageSize
-			if query.low = r; r.flags&special != 0 && r.owner == ownerFree && first < end {
-				if err := j.Send(&guestproto.Unused{First: first, Count: end - first}); err != nil {
-					return err
-				}
+		for _, extent := range query.records[:query.found] {
+			if err := j.sendIfFree(extent); err != nil {
+				return err
 			}
 		}
+		// The next query continues after the last extent of this one.
+		query.low = query.records[query.found-1]
 	}
 	return nil
 }
 
-// drainCPULists has the CPUs give back the free pages that they keep at hand, which are
-// tens of megabytes, and do not show as free. Each refresh lowers their limit by an eighth.
-func drainCPULists() error {
-	const fraction = "/proc/sys/vm/percpu_pagelist_high_fraction"
-	was, err := os.ReadFile(fraction)
-	if err != nil {
-		return err
+// sendIfFree sends the whole pages of an extent, if it is free and has any.
+func (j job) sendIfFree(extent fsmap) error {
+	isFree := extent.flags&fsmapSpecialOwner != 0 && extent.owner == fsmapOwnerFree
+	first := int64(extent.physical+pageSize-1) / pageSize
+	end := int64(extent.physical+extent.length) / pageSize
+	if !isFree || first >= end {
+		return nil
 	}
-	err = os.WriteFile(fraction, []byte("1000000"), 0)
-	for i := 0; i < 64 && err == nil; i++ {
-		err = os.WriteFile("/proc/sys/vm/stat_refresh", []byte("1"), 0)
-	}
-	return errors.Join(err, os.WriteFile(fraction, was, 0))
+	return j.Send(&guestproto.Unused{First: first, Count: end - first})
 }
 
-// freeMemory looks twice, since the kernel answers without a lock.
-func (j job) freeMemory() error {
-	const buddy, batch = 1 << 10, 8192
-	flags, err := os.Open("/proc/kpageflags")
+// drainCPULists makes the CPUs give back the free pages that they cache. Those are tens of
+// megabytes, and do not show as free. It asks for tiny caches for a moment. The kernel lowers their
+// limit by an eighth at each refresh of its statistics, so that takes many refreshes.
+func drainCPULists() error {
+	const (
+		fractionPath = "/proc/sys/vm/percpu_pagelist_high_fraction"
+		refreshes    = 64
+	)
+	original, err := os.ReadFile(fractionPath)
 	if err != nil {
 		return err
 	}
-	defer flags.Close()
-	looks, run := new([2][batch]uint64), guestproto.Unused{Memory: true}
-	for first, count := int64(0), batch; count == batch; first += batch {
-		for i := range looks {
-			n, err := flags.ReadAt((*[8 * batch]byte)(unsafe.Pointer(&looks[i]))[:], 8*first)
-			if count = min(count, n/8); err != nil && !errors.Is(err, io.EOF) {
+	err = os.WriteFile(fractionPath, []byte("1000000"), 0)
+	for i := 0; i < refreshes && err == nil; i++ {
+		err = os.WriteFile("/proc/sys/vm/stat_refresh", []byte("1"), 0)
+	}
+	return errors.Join(err, os.WriteFile(fractionPath, original, 0))
+}
+
+const (
+	// freePageFlag is KPF_BUDDY, which /proc/kpageflags sets for a free page.
+	freePageFlag = 1 << 10
+	// batchPages is how many pages' flags are read at a time.
+	batchPages = 8192
+)
+
+// flagBatch has the flags of consecutive pages.
+type flagBatch [batchPages]uint64
+
+// read fills the batch from page first on, and returns for how many pages it has flags.
+func (b *flagBatch) read(kpageflags *os.File, first int64) (int, error) {
+	const wordSize = 8
+	n, err := kpageflags.ReadAt((*[wordSize * batchPages]byte)(unsafe.Pointer(b))[:], wordSize*first)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return n / wordSize, err
+}
+
+// sendFreeMemory sends the runs of free pages of memory. The kernel reports a page's flags without
+// taking a lock, so a page counts as free only if two reads agree.
+func (j job) sendFreeMemory() error {
+	kpageflags, err := os.Open("/proc/kpageflags")
+	if err != nil {
+		return err
+	}
+	defer kpageflags.Close()
+	reads := new([2]flagBatch)
+	run := guestproto.Unused{Memory: true}
+	count := batchPages
+	for first := int64(0); count == batchPages; first += batchPages {
+		for i := range reads {
+			n, err := reads[i].read(kpageflags, first)
+			if err != nil {
 				return err
 			}
+			count = min(count, n)
 		}
-		for i := range min(count+1, batch) { // one past the last page, to end the last run
-			if i < count && looks[0][i]&looks[1][i]&buddy != 0 {
+		// In the last batch the loop goes one past the last page, which ends the last run.
+		for i := range min(count+1, batchPages) {
+			if i < count && reads[0][i]&reads[1][i]&freePageFlag != 0 {
 				run.Count++
 				continue
 			}
@@ -98,7 +165,8 @@ func (j job) freeMemory() error {
 					return err
 				}
 			}
-			run.First, run.Count = first+int64(i)+1, 0
+			run.First = first + int64(i) + 1
+			run.Count = 0
 		}
 	}
 	return nil

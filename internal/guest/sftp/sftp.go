@@ -1,5 +1,7 @@
-// Package sftp serves version 3 of SFTP in a guest, with the rights of its own
-// process. The libraries for that import net, and the agent must be static.
+// Package sftp serves version 3 of SFTP inside a guest, with the permissions of its own process.
+// The existing libraries import net, which the static agent cannot.
+//
+// Start at Serve. packet.go has the encoding.
 package sftp
 
 import (
@@ -17,94 +19,130 @@ import (
 )
 
 const (
-	maxPacket = 1 << 20
-	maxRead   = 128 << 10 // OpenSSH takes packets of up to 256 KiB
+	protocolVersion = 3
+	// headerSize is the size of a packet's type and id.
+	headerSize = 1 + 4
+	maxPacket  = 1 << 20
+	// maxRead keeps a reply well within the 256 KiB that OpenSSH accepts.
+	maxRead = 128 << 10
+	// readdirBatch is the most names in one reply.
+	readdirBatch = 100
+
+	posixRenameExtension = "posix-rename@openssh.com"
+	hardLinkExtension    = "hardlink@openssh.com"
 )
 
+// server is one client's session.
 type server struct {
-	open map[string]*os.File // by handle
-	last int
+	// open has the open files and folders, by their handles.
+	open       map[string]*os.File
+	lastHandle int
 }
 
-// Serve answers requests, in order, until stream ends.
+// Serve answers requests one at a time, until stream ends or a packet has an impossible size.
 func Serve(stream io.ReadWriter) error {
 	s := server{open: map[string]*os.File{}}
 	in := bufio.NewReader(stream)
 	var packet []byte
 	for {
-		var length [4]byte
-		if _, err := io.ReadFull(in, length[:]); err != nil {
+		var err error
+		packet, err = readPacket(in, packet)
+		if err != nil {
 			return err
 		}
-		size := int(be.Uint32(length[:]))
-		if size < 5 || size > maxPacket {
-			return fmt.Errorf("a packet of %d bytes", size)
-		}
-		packet = slices.Grow(packet[:0], size)[:size]
-		if _, err := io.ReadFull(in, packet); err != nil {
-			return err
-		}
-		kind, id, r := packet[0], be.Uint32(packet[1:]), request(packet[5:])
+		kind := packet[0]
+		id := bigEndian.Uint32(packet[1:])
 		if kind == fxpInit {
-			id = 3 // the version has the id's place
+			// The reply to the first packet has the server's version in place of an id.
+			id = protocolVersion
 		}
-		answer := s.answer(kind, &r)
-		head := append(reply{}.uint32(uint32(len(answer)+4)), answer[0]).uint32(id)
-		if _, err := stream.Write(append(head, answer[1:]...)); err != nil {
+		fields := request(packet[headerSize:])
+		if err := writePacket(stream, id, s.answer(kind, &fields)); err != nil {
 			return err
 		}
 	}
 }
 
+// readPacket returns the next packet without its length. It reuses buf.
+func readPacket(in io.Reader, buf []byte) ([]byte, error) {
+	var length [4]byte
+	if _, err := io.ReadFull(in, length[:]); err != nil {
+		return nil, err
+	}
+	size := int(bigEndian.Uint32(length[:]))
+	if size < headerSize || size > maxPacket {
+		return nil, fmt.Errorf("a packet of %d bytes", size)
+	}
+	packet := slices.Grow(buf[:0], size)[:size]
+	_, err := io.ReadFull(in, packet)
+	return packet, err
+}
+
+func writePacket(out io.Writer, id uint32, answer reply) error {
+	kind, fields := answer[0], answer[1:]
+	packet := bigEndian.AppendUint32(nil, uint32(headerSize+len(fields)))
+	packet = append(packet, kind)
+	packet = bigEndian.AppendUint32(packet, id)
+	_, err := out.Write(append(packet, fields...))
+	return err
+}
+
+// answer carries out one request.
 func (s *server) answer(kind byte, r *request) reply {
 	if kind == fxpInit {
-		return reply{fxpVersion}.text("posix-rename@openssh.com").text("1").text("hardlink@openssh.com").text("1")
+		return reply{fxpVersion}.text(posixRenameExtension).text("1").text(hardLinkExtension).text("1")
 	}
+	// Every other request starts with a path, a handle or the name of an extension.
 	name := r.text()
 	switch kind {
 	case fxpClose, fxpRead, fxpWrite, fxpFstat, fxpFsetstat, fxpReaddir:
 		if s.open[name] == nil {
-			return status(syscall.EBADF)
+			return statusReply(syscall.EBADF)
 		}
 		return s.useHandle(kind, name, r)
 	case fxpOpen:
 		flags := openFlags(r.uint32())
-		return s.handle(os.OpenFile(name, flags, fs.FileMode(r.attributes(0o666).mode)))
+		return s.handleReply(os.OpenFile(name, flags, fs.FileMode(r.attributes(0o666).mode)))
 	case fxpOpendir:
-		return s.handle(os.OpenFile(name, syscall.O_DIRECTORY, 0))
+		return s.handleReply(os.OpenFile(name, syscall.O_DIRECTORY, 0))
 	case fxpStat:
-		return described(os.Stat(name))
+		return attributesReply(os.Stat(name))
 	case fxpLstat:
-		return described(os.Lstat(name))
+		return attributesReply(os.Lstat(name))
 	case fxpSetstat:
-		return status(r.attributes(0).apply(name))
+		return statusReply(r.attributes(0).apply(name))
 	case fxpRemove:
-		return status(syscall.Unlink(name))
+		return statusReply(syscall.Unlink(name))
 	case fxpMkdir:
-		return status(syscall.Mkdir(name, r.attributes(0o777).mode))
+		return statusReply(syscall.Mkdir(name, r.attributes(0o777).mode))
 	case fxpRmdir:
-		return status(syscall.Rmdir(name))
+		return statusReply(syscall.Rmdir(name))
 	case fxpRealpath:
 		path, err := filepath.Abs(name)
-		resolved, _ := filepath.EvalSymlinks(path) // it need not exist
-		return named(cmp.Or(resolved, path), err)
+		// The path need not exist.
+		resolved, _ := filepath.EvalSymlinks(path)
+		return nameReply(cmp.Or(resolved, path), err)
 	case fxpRename:
-		return status(syscall.Rename(name, r.text()))
+		return statusReply(syscall.Rename(name, r.text()))
 	case fxpReadlink:
-		return named(os.Readlink(name))
-	case fxpSymlink: // in OpenSSH's order, which clients follow
-		return status(os.Symlink(name, r.text()))
+		return nameReply(os.Readlink(name))
+	case fxpSymlink:
+		// The target comes first. That is OpenSSH's order, which clients follow, and not the
+		// draft's.
+		return statusReply(os.Symlink(name, r.text()))
 	case fxpExtended:
 		switch name {
-		case "posix-rename@openssh.com":
-			return status(syscall.Rename(r.text(), r.text()))
-		case "hardlink@openssh.com":
-			return status(os.Link(r.text(), r.text()))
+		case posixRenameExtension:
+			return statusReply(syscall.Rename(r.text(), r.text()))
+		case hardLinkExtension:
+			return statusReply(os.Link(r.text(), r.text()))
 		}
 	}
-	return status(errors.ErrUnsupported)
+	return statusReply(errors.ErrUnsupported)
 }
 
+// openFlags translates SFTP's flags for opening a file. Their lowest two bits ask to read and to
+// write, and the next four are append, create, truncate and exclusive.
 func openFlags(asked uint32) int {
 	flags := [...]int{os.O_RDONLY, os.O_RDONLY, os.O_WRONLY, os.O_RDWR}[asked&3]
 	for i, flag := range []int{os.O_APPEND, os.O_CREATE, os.O_TRUNC, os.O_EXCL} {
@@ -115,15 +153,19 @@ func openFlags(asked uint32) int {
 	return flags
 }
 
-func (s *server) handle(f *os.File, err error) reply {
+// handleReply keeps a file that was just opened and answers with its new handle, or answers with
+// the error.
+func (s *server) handleReply(f *os.File, err error) reply {
 	if err != nil {
-		return status(err)
+		return statusReply(err)
 	}
-	s.last++
-	s.open[strconv.Itoa(s.last)] = f
-	return reply{fxpHandle}.text(strconv.Itoa(s.last))
+	s.lastHandle++
+	handle := strconv.Itoa(s.lastHandle)
+	s.open[handle] = f
+	return reply{fxpHandle}.text(handle)
 }
 
+// useHandle carries out a request on an open file or folder.
 func (s *server) useHandle(kind byte, handle string, r *request) reply {
 	f := s.open[handle]
 	switch kind {
@@ -132,21 +174,22 @@ func (s *server) useHandle(kind byte, handle string, r *request) reply {
 		data := make([]byte, min(r.uint32(), maxRead))
 		n, err := f.ReadAt(data, offset)
 		if n == 0 && err != nil {
-			return status(err)
+			return statusReply(err)
 		}
 		return append(reply{fxpData}.uint32(uint32(n)), data[:n]...)
 	case fxpWrite:
-		_, _ = f.Seek(r.int64(), io.SeekStart) // a pipe has no offset, and O_APPEND ignores it
+		// WriteAt would refuse a pipe, which has no offset, and a file opened with O_APPEND.
+		_, _ = f.Seek(r.int64(), io.SeekStart)
 		_, err := f.Write(r.bytes())
-		return status(err)
+		return statusReply(err)
 	case fxpFstat:
-		return described(f.Stat())
+		return attributesReply(f.Stat())
 	case fxpFsetstat:
-		return status(r.attributes(0).apply("/proc/self/fd/" + strconv.Itoa(int(f.Fd()))))
+		return statusReply(r.attributes(0).apply("/proc/self/fd/" + strconv.Itoa(int(f.Fd()))))
 	case fxpReaddir:
-		infos, err := f.Readdir(100)
+		infos, err := f.Readdir(readdirBatch)
 		if len(infos) == 0 {
-			return status(err)
+			return statusReply(err)
 		}
 		answer := reply{fxpName}.uint32(uint32(len(infos)))
 		for _, info := range infos {
@@ -154,6 +197,7 @@ func (s *server) useHandle(kind byte, handle string, r *request) reply {
 		}
 		return answer
 	}
+	// The request is fxpClose.
 	delete(s.open, handle)
-	return status(f.Close())
+	return statusReply(f.Close())
 }

@@ -13,11 +13,33 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// mountTable is the guest's mounts, by their points.
+// mountTable sorts the guest's mount points by what is visible at them.
 type mountTable struct {
-	points   map[string]bool // all of them
-	inMemory []string        // where a tmpfs is on top
-	others   []string        // where anything else is, but the disk's own folder of that path
+	// points has every mount point.
+	points map[string]bool
+	// inMemory has the points at which a tmpfs or ramfs is visible.
+	inMemory []string
+	// others has the points that show anything else than the disk's own folder of that path.
+	others []string
+}
+
+// mountInfo is one line of /proc/self/mountinfo.
+type mountInfo struct {
+	device string
+	// source is the folder of the mounted file system that is shown at point.
+	source string
+	point  string
+	fstype string
+}
+
+func parseMountInfo(line string) (m mountInfo, ok bool) {
+	before, after, _ := strings.Cut(line, " - ")
+	fields := strings.Fields(before)
+	if len(fields) < 5 {
+		return mountInfo{}, false
+	}
+	fstype, _, _ := strings.Cut(after, " ")
+	return mountInfo{device: fields[2], source: unescape(fields[3]), point: unescape(fields[4]), fstype: fstype}, true
 }
 
 func readMounts() (mountTable, error) {
@@ -25,54 +47,58 @@ func readMounts() (mountTable, error) {
 	if err != nil {
 		return mountTable{}, err
 	}
-	type mount struct{ device, source, kind string }
-	var inOrder []string
-	top := map[string]mount{}
 	table := mountTable{points: map[string]bool{}}
+	var pointsInOrder []string
+	// Of several mounts at one point, the last is on top.
+	topmost := map[string]mountInfo{}
 	for line := range strings.Lines(string(text)) {
-		before, after, _ := strings.Cut(line, " - ")
-		fields := strings.Fields(before)
-		if len(fields) < 5 {
+		m, ok := parseMountInfo(line)
+		if !ok {
 			continue
 		}
-		point := unescape(fields[4])
-		if !table.points[point] {
-			inOrder = append(inOrder, point)
+		if !table.points[m.point] {
+			pointsInOrder = append(pointsInOrder, m.point)
 		}
-		kind, _, _ := strings.Cut(after, " ")
-		table.points[point], top[point] = true, mount{device: fields[2], source: unescape(fields[3]), kind: kind}
+		table.points[m.point] = true
+		topmost[m.point] = m
 	}
-	for _, point := range inOrder {
-		switch m := top[point]; {
-		case m.kind == "tmpfs" || m.kind == "ramfs":
+	for _, point := range pointsInOrder {
+		switch m := topmost[point]; {
+		case m.fstype == "tmpfs" || m.fstype == "ramfs":
 			if !isHidden(point) {
 				table.inMemory = append(table.inMemory, point)
 			}
-		case m.device != top["/"].device || m.source != point:
+		case m.device != topmost["/"].device || m.source != point:
 			table.others = append(table.others, point)
 		}
 	}
 	return table, nil
 }
 
-// unescape undoes the kernel's octal escapes in a path.
+// unescape undoes the kernel's octal escapes in a path, such as \040 for a space.
 func unescape(field string) string {
 	var plain []byte
-	for rest := field; rest != ""; {
-		code, err := strconv.ParseUint(rest[1:min(4, len(rest))], 8, 8)
-		if rest[0] == '\\' && err == nil {
-			plain, rest = append(plain, byte(code)), rest[min(4, len(rest)):]
+	for field != "" {
+		escapeEnd := min(len(`\000`), len(field))
+		code, err := strconv.ParseUint(field[1:escapeEnd], 8, 8)
+		if field[0] == '\\' && err == nil {
+			plain = append(plain, byte(code))
+			field = field[escapeEnd:]
 		} else {
-			plain, rest = append(plain, rest[0]), rest[1:]
+			plain = append(plain, field[0])
+			field = field[1:]
 		}
 	}
 	return string(plain)
 }
 
-// isHidden reports whether a later mount above the point of a tmpfs has covered it.
+// isHidden reports whether the tmpfs at point is covered by a later mount on a folder above it.
 func isHidden(point string) bool {
-	var fs unix.Statfs_t
-	return unix.Statfs(point, &fs) != nil || fs.Type != unix.TMPFS_MAGIC && fs.Type != unix.RAMFS_MAGIC
+	var stat unix.Statfs_t
+	if err := unix.Statfs(point, &stat); err != nil {
+		return true
+	}
+	return stat.Type != unix.TMPFS_MAGIC && stat.Type != unix.RAMFS_MAGIC
 }
 
 func (t mountTable) send(j *guestproto.Job) error {
@@ -93,11 +119,14 @@ func (t mountTable) send(j *guestproto.Job) error {
 	return nil
 }
 
-// countMounts returns guestproto.Surveyed's Mounts. The kernel numbers all the mounts of a boot
-// in order, so the number of one that is made here, and attached nowhere, counts them. The ctime
-// of /proc tells one boot from another. The kernel's boot_id would not do: it is chosen when it
-// is first read, and so differs in each copy.
-func countMounts() string {
+// mountsVersion returns the value for guestproto.Surveyed.Mounts. If it fails, it returns a value
+// that equals no other.
+//
+// The kernel numbers all the mounts of one boot in order. So the number of a new mount, which is
+// attached nowhere, counts the mounts before it. The ctime of /proc tells one boot from another.
+// The kernel's boot_id would not do that, since it is chosen when it is first read, and so differs
+// in each copy of a machine.
+func mountsVersion() string {
 	var proc unix.Statx_t
 	fd, err := unix.OpenTree(unix.AT_FDCWD, "/proc", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err == nil {

@@ -1,7 +1,7 @@
 package survey
 
 import (
-	"cmp"
+	"bytes"
 	"fmt"
 	"os"
 	"strconv"
@@ -13,66 +13,88 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// maxCommand is stated in docs/limits.md.
-const maxCommand = 1024
+// maxCommandBytes bounds a process's command line in a survey. The manual's page on limits states
+// it.
+const maxCommandBytes = 1024
 
-// sendProcesses leaves out the kernel's and the agent's.
+// sendProcesses describes each running program, and the files that it has mapped. It leaves out the
+// kernel's threads, zombies, and every process that runs the agent's program.
 func sendProcesses(j *guestproto.Job) error {
 	entries, err := os.ReadDir("/proc")
 	if err != nil {
 		return err
 	}
-	agent, _ := os.Stat(fmt.Sprintf("/proc/%d/exe", os.Getppid()))
-	for _, e := range entries {
-		dir := "/proc/" + e.Name()
-		pid, err := strconv.Atoi(e.Name())
+	agentProgram, _ := os.Stat(fmt.Sprintf("/proc/%d/exe", os.Getppid()))
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
 		if err != nil || pid == os.Getpid() {
 			continue
 		}
-		if program, err := os.Stat(dir + "/exe"); err != nil || os.SameFile(program, agent) { // kernel threads and zombies have none
+		dir := "/proc/" + entry.Name()
+		// Kernel threads and zombies have no program.
+		if program, err := os.Stat(dir + "/exe"); err != nil || os.SameFile(program, agentProgram) {
 			continue
 		}
-		if p := describe(dir); p != nil {
-			p.PID = int64(pid)
-			if err := cmp.Or(j.Send(p), sendMapped(j, dir)); err != nil {
-				return err
-			}
+		process := describeProcess(dir)
+		if process == nil {
+			continue
+		}
+		process.PID = int64(pid)
+		if err := j.Send(process); err != nil {
+			return err
+		}
+		if err := sendMapped(j, dir); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// describe returns nil for a process that has ended.
-func describe(dir string) *guestproto.Process {
-	const startField = 19 // of those after the name
+// describeProcess reads a process's folder in /proc. It returns nil if the process has ended.
+func describeProcess(dir string) *guestproto.Process {
+	// The name in stat may hold spaces and parentheses, so fields are counted from its end.
+	const startTimeField = 19
 	stat, _ := os.ReadFile(dir + "/stat")
-	args, _ := os.ReadFile(dir + "/cmdline")
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	var owner syscall.Stat_t
-	if len(fields) <= startField || syscall.Stat(dir, &owner) != nil {
+	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+	if len(fields) <= startTimeField {
 		return nil
 	}
-	p := &guestproto.Process{UID: owner.Uid, Command: strings.TrimSpace(strings.ReplaceAll(string(args[:min(len(args), maxCommand)]), "\x00", " "))}
-	p.Started, _ = strconv.ParseUint(fields[startField], 10, 64)
-	return p
+	started, _ := strconv.ParseUint(fields[startTimeField], 10, 64)
+
+	cmdline, _ := os.ReadFile(dir + "/cmdline")
+	cmdline = cmdline[:min(len(cmdline), maxCommandBytes)]
+	command := strings.TrimSpace(strings.ReplaceAll(string(cmdline), "\x00", " "))
+
+	var folder syscall.Stat_t
+	if err := syscall.Stat(dir, &folder); err != nil {
+		return nil
+	}
+	return &guestproto.Process{UID: folder.Uid, Started: started, Command: command}
 }
 
+// sendMapped sends the files of the disk that a process has mapped shared. dir is the process's
+// folder in /proc.
 func sendMapped(j *guestproto.Job, dir string) error {
+	const permissionsField, deviceField, inodeField = 1, 3, 4
 	var root syscall.Stat_t
 	if err := syscall.Stat("/", &root); err != nil {
 		return err
 	}
 	disk := fmt.Sprintf("%02x:%02x", unix.Major(root.Dev), unix.Minor(root.Dev))
-	maps, _ := os.ReadFile(dir + "/maps")
-	for line := range strings.Lines(string(maps)) {
+	mappings, _ := os.ReadFile(dir + "/maps")
+	for line := range strings.Lines(string(mappings)) {
+		// The permissions of a shared mapping end in s. Most lines are ruled out before they are
+		// split.
 		if !strings.Contains(line, "s ") {
 			continue
 		}
-		if f := strings.Fields(line); len(f) > 4 && strings.HasSuffix(f[1], "s") && f[3] == disk {
-			inode, _ := strconv.ParseUint(f[4], 10, 32)
-			if err := j.Send(&guestproto.Mapped{Inode: uint32(inode)}); err != nil {
-				return err
-			}
+		fields := strings.Fields(line)
+		if len(fields) <= inodeField || !strings.HasSuffix(fields[permissionsField], "s") || fields[deviceField] != disk {
+			continue
+		}
+		inode, _ := strconv.ParseUint(fields[inodeField], 10, 32)
+		if err := j.Send(&guestproto.Mapped{Inode: uint32(inode)}); err != nil {
+			return err
 		}
 	}
 	return nil

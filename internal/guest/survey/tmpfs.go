@@ -3,40 +3,40 @@ package survey
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"slices"
 	"strings"
 	"syscall"
 
-	"github.com/cespare/xxhash/v2"
-	"golang.org/x/sys/unix"
-
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// docs/limits.md states these.
+// These bound the names in a survey, and the content that is sent for one file and for all files.
+// The manual's page on limits states them.
 const (
 	maxNames        = 100_000
 	maxFileBytes    = 1 << 20
 	maxContentBytes = 8 << 20
 )
 
-// maxDigestBytes is how much the survey of a whole guest reads. The host asks again if it needs more.
+// maxDigestBytes is how much the survey of a whole guest reads to compute digests. If the host
+// needs more digests, it asks again for a single path.
 const maxDigestBytes = 64 << 20
 
+// memoryFile is the two messages that describe a name on tmpfs.
 type memoryFile struct {
 	guestproto.MemoryFile
 	guestproto.Entry
-	allocated int64 // its bytes but for holes
+	// allocated is the file's size without its holes.
+	allocated int64
 }
 
-// sendMemoryFiles sends the names that lead to within or are under it. The newest files are
-// the first to get their content sent, and to get a digest, for which it reads up to digestBytes.
+// sendMemoryFiles sends the names on tmpfs that lead to within or are under it. It sends the
+// content of small files, and reads up to digestBytes of the others for their digests. The newest
+// files come first, so they get what the limits allow. If there are too many names, it sends those
+// that it found and then returns an error.
 func sendMemoryFiles(j *guestproto.Job, table mountTable, within string, digestBytes int64) error {
 	files, incomplete := findMemoryFiles(table, within)
 	slices.SortStableFunc(files, func(a, b memoryFile) int { return cmp.Compare(b.Changed, a.Changed) })
@@ -66,62 +66,17 @@ func sendMemoryFiles(j *guestproto.Job, table mountTable, within string, digestB
 }
 
 func (f *memoryFile) send(j *guestproto.Job, content []byte) error {
-	err := j.Send(&f.MemoryFile)
-	if err == nil {
-		err = j.Send(&f.Entry)
+	if err := j.Send(&f.MemoryFile); err != nil {
+		return err
 	}
-	if err == nil && f.Content {
-		_, err = j.SendContent(bytes.NewReader(content))
+	if err := j.Send(&f.Entry); err != nil {
+		return err
 	}
+	if !f.Content {
+		return nil
+	}
+	_, err := j.SendContent(bytes.NewReader(content))
 	return err
-}
-
-// digest sums up the blocks of a file that are not all zeros, with their places. So it is the
-// same whether zeros are stored or are a hole, and a hole need not be read.
-type digest uint64
-
-const digestBlock = 64 << 10
-
-// add takes data from an offset that is a multiple of digestBlock.
-func (d *digest) add(offset int64, data []byte) {
-	for block := range slices.Chunk(data, digestBlock) {
-		if slices.ContainsFunc(block, func(b byte) bool { return b != 0 }) {
-			record := make([]byte, 0, 24)
-			for _, number := range []uint64{uint64(*d), uint64(offset), xxhash.Sum64(block)} {
-				record = binary.LittleEndian.AppendUint64(record, number)
-			}
-			*d = digest(xxhash.Sum64(record))
-		}
-		offset += digestBlock
-	}
-}
-
-// value is never 0, which stands for no digest.
-func (d *digest) value() uint64 { return max(uint64(*d), 1) }
-
-// digestOfFile returns 0 if the file cannot be read.
-func digestOfFile(name string) uint64 {
-	file, err := os.Open(name)
-	if err != nil {
-		return 0
-	}
-	defer file.Close()
-	var sum digest
-	block := make([]byte, digestBlock)
-	for offset := int64(0); ; offset += digestBlock {
-		data, err := file.Seek(offset, unix.SEEK_DATA)
-		if errors.Is(err, unix.ENXIO) { // only a hole is left
-			return sum.value()
-		} else if err != nil {
-			return 0
-		}
-		offset = data - data%digestBlock
-		n, err := file.ReadAt(block, offset)
-		if err != nil && !errors.Is(err, io.EOF) {
-			return 0
-		}
-		sum.add(offset, block[:n])
-	}
 }
 
 // walker finds the names on tmpfs that lead to one path or are under it.
@@ -131,7 +86,8 @@ type walker struct {
 	files  []memoryFile
 }
 
-// findMemoryFiles returns what it found, even with an error.
+// findMemoryFiles returns the names on tmpfs that lead to within or are under it. With an error, it
+// still returns the names that it found before.
 func findMemoryFiles(table mountTable, within string) ([]memoryFile, error) {
 	w := &walker{table: table, within: within}
 	for _, point := range table.inMemory {
@@ -155,7 +111,7 @@ func isUnder(name, folder string) bool {
 func (w *walker) visit(name string) error {
 	var stat syscall.Stat_t
 	if syscall.Lstat(name, &stat) != nil {
-		return nil //nolint:nilerr // it is missing, or its path is too long
+		return nil //nolint:nilerr // The name is missing, or its path is too long.
 	}
 	isFolder := stat.Mode&syscall.S_IFMT == syscall.S_IFDIR
 	if !isFolder || !w.table.points[name] {
@@ -179,9 +135,11 @@ func (w *walker) visit(name string) error {
 	return nil
 }
 
-// childrenOf returns the names to visit in a folder: just more than the limit, if it has that many.
+// childrenOf returns the names to visit in a folder. In a huge folder it stops just beyond
+// maxNames, which is enough for visit to report the limit.
 func (w *walker) childrenOf(folder string) []string {
 	if !isUnder(folder, w.within) {
+		// The folder is above within, so only the next name on the way there matters.
 		next, _, _ := strings.Cut(strings.TrimPrefix(w.within[len(folder):], "/"), "/")
 		return []string{next}
 	}
@@ -190,19 +148,29 @@ func (w *walker) childrenOf(folder string) []string {
 		return nil
 	}
 	defer f.Close()
-	names, _ := f.Readdirnames(maxNames + len(w.table.points) + 1) // it fails for an empty folder
+	// Readdirnames returns io.EOF for an empty folder.
+	names, _ := f.Readdirnames(maxNames + len(w.table.points) + 1)
 	slices.Sort(names)
 	return names
 }
 
 func describeFile(name string, stat *syscall.Stat_t) memoryFile {
+	const statBlockSize = 512
 	f := memoryFile{
 		MemoryFile: guestproto.MemoryFile{Inode: stat.Ino, Changed: stat.Ctim.Nano()},
-		Entry:      guestproto.Entry{Path: name, Mode: stat.Mode, UID: stat.Uid, GID: stat.Gid, Size: stat.Size, Modified: stat.Mtim.Nano()},
-		allocated:  stat.Blocks * 512,
+		Entry: guestproto.Entry{
+			Path:     name,
+			Mode:     stat.Mode,
+			UID:      stat.Uid,
+			GID:      stat.Gid,
+			Size:     stat.Size,
+			Modified: stat.Mtim.Nano(),
+		},
+		allocated: stat.Blocks * statBlockSize,
 	}
 	if stat.Mode&syscall.S_IFMT == syscall.S_IFLNK {
-		f.Target, _ = os.Readlink(name) // nothing runs that could remove it
+		// This cannot fail, since no program is running that could remove the link.
+		f.Target, _ = os.Readlink(name)
 	}
 	return f
 }

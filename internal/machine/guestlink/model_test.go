@@ -74,7 +74,8 @@ func (m *linkModel) write(t *rapid.T) {
 	handle, fresh := m.drawRunning(t), text.Draw(t, "input")
 	input := &m.inputs[handle-1]
 	offset, data := rapid.IntRange(Append, len(*input)).Draw(t, "offset"), fresh
-	if *input += fresh; offset != Append {
+	*input += fresh
+	if offset != Append {
 		data = (*input)[offset:]
 	}
 	n, err := m.Write(t.Context(), idOf(handle), int64(offset), []byte(data))

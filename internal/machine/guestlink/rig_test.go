@@ -30,19 +30,22 @@ type tester interface {
 }
 
 func must(t tester, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatalf("%v", err)
 	}
 }
 
 func wantEqual[T any](t tester, what string, got, want T) {
-	if t.Helper(); !reflect.DeepEqual(got, want) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
 		t.Fatalf("%s:\n got %.400s\nwant %.400s", what, fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
 	}
 }
 
 func wantCode(t tester, err error, code api.Code) {
-	if t.Helper(); api.CodeOf(err) != code {
+	t.Helper()
+	if api.CodeOf(err) != code {
 		t.Fatalf("got %v, want %s", err, code)
 	}
 }
@@ -167,7 +170,8 @@ func background(f func() error) <-chan error {
 }
 
 func wantWaiting(t tester, what string, done <-chan error) {
-	if t.Helper(); len(done) > 0 {
+	t.Helper()
+	if len(done) > 0 {
 		t.Fatalf("%s did not wait: %v", what, <-done)
 	}
 }

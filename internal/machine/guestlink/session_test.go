@@ -16,7 +16,8 @@ import (
 var one = []string{"a"}
 
 func wantIs(t *testing.T, err, target error) {
-	if t.Helper(); !errors.Is(err, target) {
+	t.Helper()
+	if !errors.Is(err, target) {
 		t.Fatalf("got %v, want %v", err, target)
 	}
 }

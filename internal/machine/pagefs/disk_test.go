@@ -19,7 +19,8 @@ func background(f func() error) <-chan error {
 }
 
 func wantWaiting(t *testing.T, what string, done <-chan error) {
-	if t.Helper(); len(done) > 0 {
+	t.Helper()
+	if len(done) > 0 {
 		t.Errorf("%s did not wait", what)
 	}
 }

@@ -114,7 +114,8 @@ func TestDiskFileTakesWritesAndFallocate(t *testing.T) {
 		{Op: "sync"},
 	} {
 		c.do(change)
-		if copy(want[change.Off:], change.Data); change.Flags != 0 {
+		copy(want[change.Off:], change.Data)
+		if change.Flags != 0 {
 			clear(want[change.Off:][:change.Size])
 		}
 		c.wantFile(want)

@@ -44,7 +44,8 @@ type tester interface {
 }
 
 func must(t tester, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatalf("%v", err)
 	}
 }
@@ -56,7 +57,8 @@ func noise(seed byte, size int) []byte {
 }
 
 func wantBytes(t tester, what string, got, want []byte) {
-	if t.Helper(); bytes.Equal(got, want) {
+	t.Helper()
+	if bytes.Equal(got, want) {
 		return
 	}
 	at := 0

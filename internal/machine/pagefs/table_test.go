@@ -64,7 +64,8 @@ func TestFailedStoreReadIsRetried(t *testing.T) {
 					reads = 0
 					r.host.SetHook(func(op, _ string) error {
 						if op == "ReadAt" {
-							if reads++; reads >= k && reads < k+readTries-1 {
+							reads++
+							if reads >= k && reads < k+readTries-1 {
 								return vfstest.ErrInjected
 							}
 						}
@@ -109,7 +110,8 @@ func TestUnreadableMemoryStopsEveryVMOnIt(t *testing.T) {
 		use("ended").Close()
 		r.refuse("ReadAt")
 		readRequest(a, 0, pageSize)
-		if slices.Sort(stopped); !slices.Equal(stopped, []string{"a", "b"}) {
+		slices.Sort(stopped)
+		if !slices.Equal(stopped, []string{"a", "b"}) {
 			t.Fatalf("stopped %q", stopped)
 		}
 	})
@@ -145,7 +147,8 @@ func TestFileLastsUntilTheKernelReleasesIt(t *testing.T) {
 	if _, status := readRequest(f, 0, pageSize); !status.Ok() {
 		t.Fatalf("a late read ahead: %v", status)
 	}
-	if f.table.Release(nil, &fuse.ReleaseIn{InHeader: header(f)}); known(f) {
+	f.table.Release(nil, &fuse.ReleaseIn{InHeader: header(f)})
+	if known(f) {
 		t.Fatal("the file outlived its release")
 	}
 }
