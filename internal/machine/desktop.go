@@ -9,23 +9,29 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 )
 
-// desktopGuest is a machine as its desktop sees it.
+// desktopGuest gives a machine's Desktop what it needs from the guest.
 type desktopGuest struct {
 	*Machine
 	vcpu int
 }
 
+// DialDisplay connects to the guest's X server, once the guest is ready.
 func (g desktopGuest) DialDisplay(ctx context.Context) (io.ReadWriteCloser, error) {
-	<-g.greeted
+	<-g.identified
 	return g.Link.Open(ctx, guestproto.StreamOpen{Port: desktop.Port})
 }
 
-// Working reports whether over half of one vCPU is in use. An agent that does not say counts as idle.
+// Working reports whether the guest is using more than half of one vCPU. It reports false if the
+// guest cannot be asked.
 func (g desktopGuest) Working(ctx context.Context) bool {
 	var load *guestproto.Load
-	err := g.Link.Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpLoad}, Receive: func(j *guestproto.Job) (err error) {
-		load, err = guestproto.Next[*guestproto.Load](j)
-		return err
-	}})
+	err := g.Link.Do(ctx, guestlink.Job{
+		Request: guestproto.Request{Op: guestproto.OpLoad},
+		Receive: func(j *guestproto.Job) (err error) {
+			load, err = guestproto.Next[*guestproto.Load](j)
+			return err
+		},
+	})
+	// The load's ticks are those of all vCPUs together.
 	return err == nil && 2*load.Busy*int64(g.vcpu) > load.Ticks
 }

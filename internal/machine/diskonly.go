@@ -1,9 +1,7 @@
 package machine
 
 import (
-	"cmp"
 	"context"
-	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
@@ -11,19 +9,21 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 )
 
-// Sync has the guest write out what only its memory holds of its files.
+// Sync has the guest flush its files' cached writes to its disk.
 func (m *Machine) Sync(ctx context.Context) error {
 	return m.Link.Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpSync}})
 }
 
-// prepareCommit waits until the machine can be stored. One that keeps only its disk
-// syncs that, for which it runs a moment even if it is suspended.
+// prepareCommit waits until the machine can be stored. If the machine stores only its disk, the
+// guest must first flush its writes, and runs for a moment to do that even if it is suspended.
 func (m *Machine) prepareCommit() error {
-	if <-m.greeted; !m.diskOnly {
+	<-m.identified
+	if !m.diskOnly {
 		return nil
 	}
-	ctx, cancel := context.WithTimeoutCause(m.life, vm.Patience, api.Errorf(api.CodeVMFailed, "the guest did not sync its disk in %v", vm.Patience).
-		WithHint("End what keeps its disk busy, and commit again."))
+	tooSlow := api.Errorf(api.CodeVMFailed, "the guest did not sync its disk in %v", vm.Patience).
+		WithHint("End what keeps its disk busy, and commit again.")
+	ctx, cancel := context.WithTimeoutCause(m.ctx, vm.Patience, tooSlow)
 	defer cancel()
 	if !m.suspended {
 		return m.Sync(ctx)
@@ -31,23 +31,25 @@ func (m *Machine) prepareCommit() error {
 	if err := m.Resume(); err != nil {
 		return err
 	}
-	return cmp.Or(m.Sync(ctx), m.Suspend())
+	// The machine is suspended again even if the sync fails.
+	syncErr := m.Sync(ctx)
+	suspendErr := m.Suspend()
+	if syncErr != nil {
+		return syncErr
+	}
+	return suspendErr
 }
 
-// runDiskOnly is run for the disk alone.
-func (c *committer) runDiskOnly() (err error) {
-	m := c.m
-	c.began = time.Now()
-	if err := m.pause(); err != nil {
+// captureDiskOnly takes the place of captureAll for a machine that stores only its disk. It pauses
+// the VM just long enough to seal the disk's cut.
+func (c *committer) captureDiskOnly() error {
+	if err := c.pause(); err != nil {
 		return err
 	}
 	c.cut.Seal()
-	m.Link.Wrote(m.disk.Spilled())
-	if _, c.OutputSeq, err = m.Link.Capture(""); err == nil {
-		err = c.unpause()
-	}
-	if err != nil {
+	// Only the position in the output is needed. The link's state is useless without the memory.
+	if _, err := c.captureLink(""); err != nil {
 		return err
 	}
-	return c.finishDisk()
+	return c.unpause()
 }

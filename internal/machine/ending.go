@@ -1,7 +1,6 @@
 package machine
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/ramet-vm/ramet/api"
@@ -11,27 +10,31 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
-// Some reasons why a machine ends.
+// These are the orderly reasons for which a machine ends. Machine.Err returns them.
 var (
-	ErrKilled     = errors.New("the machine was stopped")
-	ErrRebooted   = api.Errorf(api.CodeInterrupted, "the guest rebooted").WithHint("The branch boots again from its disk, and takes commands as before.")
-	ErrPoweredOff = api.Errorf(api.CodeInterrupted, "the guest powered off").WithHint("The branch keeps its disk, and boots from that at its next use.")
+	ErrKilled   = errors.New("the machine was stopped")
+	ErrRebooted = api.Errorf(api.CodeInterrupted, "the guest rebooted").
+			WithHint("The branch boots again from its disk, and takes commands as before.")
+	ErrPoweredOff = api.Errorf(api.CodeInterrupted, "the guest powered off").
+			WithHint("The branch keeps its disk, and boots from that at its next use.")
 )
 
-// ShutDown reports whether a machine that ended with err has left a whole disk, which TakeDisk returns.
+// ShutDown reports whether a machine that ended with err was rebooted or powered off by its guest.
+// Such a machine leaves a consistent disk, which TakeDisk returns.
 func ShutDown(err error) bool { return errors.Is(err, ErrRebooted) || errors.Is(err, ErrPoweredOff) }
 
-// Crashed reports whether a machine that ended with err did so by its guest's own fault.
+// Crashed reports whether a machine ended with err because its guest hung or crashed.
 func Crashed(err error) bool {
 	return errors.Is(err, guestlink.ErrHung) || errors.As(err, new(crash))
 }
 
-// crash marks the reason of a machine whose guest's kernel or agent failed.
+// crash wraps the error of a machine whose guest's kernel or agent failed.
 type crash struct{ error }
 
 func (c crash) Unwrap() error { return c.error }
 
-// Explain words the reason why a VM has ended for its users.
+// Explain turns the cause of a VM's end into an error for users. A cause that is already such an
+// error is returned as it is.
 func Explain(cause error) error {
 	switch {
 	case errors.Is(cause, vm.ErrRebooted):
@@ -49,14 +52,15 @@ func Explain(cause error) error {
 	return failed
 }
 
-// keepDisk stores the disk of a VM that has ended.
+// keepDisk stores the disk of a guest that has shut down, for TakeDisk.
 func (m *Machine) keepDisk() {
 	disk, err := m.StoreDisk()
-	m.left.Store(disk)
-	m.leftErr = err
+	m.finalDisk.Store(disk)
+	m.finalDiskErr = err
 }
 
-// StoreDisk returns a hold on a disk that the guest no longer writes.
+// StoreDisk makes the disk durable, and returns a hold on it that the caller must release. The
+// guest must have stopped writing to the disk, as it has after SealDisk.
 func (m *Machine) StoreDisk() (*store.Hold, error) {
 	cut := m.disk.StartCut()
 	defer cut.End()
@@ -64,21 +68,25 @@ func (m *Machine) StoreDisk() (*store.Hold, error) {
 	w := m.store.NewWriter()
 	defer w.Close()
 	disk, err := cut.Write(w)
-	if err == nil {
-		err = w.Sync()
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := w.Sync(); err != nil {
 		return nil, err
 	}
 	return m.store.Hold(disk), nil
 }
 
-// TakeDisk waits for the machine's end. If its guest has shut down, the first call returns a hold
-// on the disk, or why that could not be stored.
+// TakeDisk waits until the machine has ended. If its guest shut down, the first call returns a hold
+// on the disk, which the caller must release, or the error with which storing the disk failed. In
+// every other case the error is ErrKilled.
 func (m *Machine) TakeDisk() (*store.Hold, error) {
 	<-m.done
-	if disk := m.left.Swap(nil); disk != nil {
+	if disk := m.finalDisk.Swap(nil); disk != nil {
 		return disk, nil
 	}
-	return nil, cmp.Or(m.leftErr, ErrKilled)
+	if m.finalDiskErr != nil {
+		return nil, m.finalDiskErr
+	}
+	return nil, ErrKilled
 }

@@ -19,87 +19,104 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
+// A commit is read in a throwaway copy of its machine, whose programs must not run on and change
+// it. Config.Hold asks for such a copy. This file has package freeze plan the changes to the copy's
+// memory, and then waits for the system calls that were under way.
+
 const (
-	keptLayouts = 1024
+	maxCachedLayouts = 1024
 	// planPatience bounds the reading of a guest's kernel, whose pages may each come from S3.
-	// docs/limits.md states it.
+	// The manual's page on limits states it.
 	planPatience = 5 * time.Minute
 	// blockedPatience bounds the wait for a system call that makes no progress. Such a call
 	// may be waiting for a program that is stopped, and then writes nothing more.
 	blockedPatience = 5 * time.Second
-	// runningPatience bounds the wait for one that does. docs/limits.md states it.
+	// runningPatience bounds the wait for system calls that do make progress. The manual's page on
+	// limits states it.
 	runningPatience = 5 * time.Minute
 )
 
-// Kernels remembers the layout of the kernel of each recent boot. It is safe for concurrent use.
+// Kernels caches the layout of the kernel for each recent boot, since finding it means reading
+// about 30 MiB of a guest's memory. It is safe for concurrent use.
 type Kernels struct {
 	layouts *lru.Cache[lineage, *freeze.Layout]
 }
 
-// lineage names all the machines of one org that descend from one boot.
+// lineage identifies all the machines of one org that descend from one boot. They share a kernel.
 type lineage struct {
 	store *store.Store
-	boot  uint64
+	// boot is the key of the machines' link, which is chosen at random at the boot.
+	boot uint64
 }
 
-// NewKernels returns a Kernels that knows none yet.
+// NewKernels returns an empty cache.
 func NewKernels() *Kernels {
-	layouts, _ := lru.New[lineage, *freeze.Layout](keptLayouts) // fails only for a size below 1
+	// New fails only for a size below 1.
+	layouts, _ := lru.New[lineage, *freeze.Layout](maxCachedLayouts)
 	return &Kernels{layouts}
 }
 
-func (k *Kernels) layout(of lineage, read freeze.ReadPage) (*freeze.Layout, error) {
-	if known, ok := k.layouts.Get(of); ok {
-		return known, nil
-	}
-	layout, err := freeze.FindLayout(read)
-	if err == nil {
+// plan plans to stop the programs of the machine whose memory read gives.
+func (k *Kernels) plan(of lineage, read freeze.ReadPage, hasInit bool) (freeze.Plan, error) {
+	layout, cached := k.layouts.Get(of)
+	if !cached {
+		var err error
+		layout, err = freeze.FindLayout(read)
+		if err != nil {
+			return freeze.Plan{}, err
+		}
 		k.layouts.Add(of, layout)
 	}
-	return layout, err
+	return freeze.Programs(read, layout, hasInit)
 }
 
-// hold keeps the programs of a commit's copy from running on. The zero hold changes nothing.
-type hold struct {
-	pages map[int64][]byte // by their numbers in the memory file
-	busy  []int            // as in freeze.Plan
+// freezePlan is a freeze.Plan whose pages are numbered as in the memory file. The zero freezePlan
+// changes nothing.
+type freezePlan struct {
+	pages map[int64][]byte
+	// busy has the ids of the threads that may first finish a system call.
+	busy []int
 }
 
-// planHold returns the hold for a machine that is loaded with Config.Hold.
-func (h Host) planHold(ctx context.Context, driver vm.Driver, cfg Config) (hold, error) {
+// planHold returns the changes that stop the programs of a machine which is loaded with
+// Config.Hold. For any other machine it returns the zero plan.
+func (h Host) planHold(ctx context.Context, driver vm.Driver, cfg Config) (freezePlan, error) {
 	if !cfg.Hold || cfg.Boot != nil {
-		return hold{}, nil
+		return freezePlan{}, nil
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, planPatience, cannotHold(fmt.Errorf("its kernel was not read in %v", planPatience)))
+	tooSlow := cannotHold(fmt.Errorf("its kernel was not read in %v", planPatience))
+	ctx, cancel := context.WithTimeoutCause(ctx, planPatience, tooSlow)
 	defer cancel()
-	booted, _ := vm.Room(cfg.From.Shape, cfg.From.Added)
-	low := driver.LowMemory(booted) / vm.PageSize
-	read := func(number int64) ([]byte, error) {
-		inFile, ok := bootedPage(number, low, booted/vm.PageSize)
-		if !ok || ctx.Err() != nil {
+	memory := bootMemoryOf(driver, cfg.From)
+	read := func(physical int64) ([]byte, error) {
+		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
+		}
+		// The kernel keeps none of its own structures in memory that was added after the boot.
+		inFile, ok := memory.pageInFile(physical)
+		if !ok {
+			return nil, nil
 		}
 		return cfg.Store.Page(cfg.From.Memory, inFile)
 	}
-	var plan freeze.Plan
-	layout, err := h.Kernels.layout(lineage{cfg.Store, cfg.Link.Link.Key}, read)
-	if err == nil {
-		plan, err = freeze.Programs(read, layout, cfg.From.Shape.Init)
+	plan, err := h.Kernels.plan(lineage{cfg.Store, cfg.Link.Link.Key}, read, cfg.From.Shape.Init)
+	if errors.Is(err, freeze.ErrUnknownKernel) {
+		if cfg.Link.Alone && len(cfg.Link.Commands) == 0 {
+			// The guest has no program to stop.
+			return freezePlan{}, nil
+		}
+		return freezePlan{}, cannotHold(err)
 	}
-	switch {
-	case errors.Is(err, freeze.ErrUnknownKernel) && cfg.Link.Alone && len(cfg.Link.Commands) == 0:
-		return hold{}, nil // it has no program to stop
-	case errors.Is(err, freeze.ErrUnknownKernel):
-		return hold{}, cannotHold(err)
-	case err != nil:
-		return hold{}, err
+	if err != nil {
+		return freezePlan{}, err
 	}
-	held := hold{pages: map[int64][]byte{}, busy: plan.Busy}
-	for number, page := range plan.Pages {
-		inFile, _ := bootedPage(number, low, booted/vm.PageSize) // it was read from there
-		held.pages[inFile] = page
+	pages := map[int64][]byte{}
+	for physical, page := range plan.Pages {
+		// Each changed page was read before, so it is in the file.
+		inFile, _ := memory.pageInFile(physical)
+		pages[inFile] = page
 	}
-	return held, nil
+	return freezePlan{pages: pages, busy: plan.Busy}, nil
 }
 
 func cannotHold(cause error) error {
@@ -107,17 +124,8 @@ func cannotHold(cause error) error {
 		WithHint("Fork it, and look at the fork, in which they do run on.")
 }
 
-// bootedPage translates a guest-physical page number to one in the memory file. It knows only
-// the memory that the guest booted with, since the kernel keeps nothing of its own in the rest.
-func bootedPage(number, low, booted int64) (inFile int64, ok bool) {
-	if number < low {
-		return number, true
-	}
-	inFile = number - highMemory + low
-	return inFile, number >= highMemory && inFile < booted
-}
-
-// openMemory returns the file for the memory that the machine starts from.
+// openMemory returns the file with the memory that the machine starts from, including any changes
+// that stop its programs.
 func (m *Machine) openMemory(fs *pagefs.FS) *pagefs.File {
 	if m.hold.pages == nil {
 		return fs.Memory(m.store, m.last.Memory, m.fail)
@@ -125,59 +133,76 @@ func (m *Machine) openMemory(fs *pagefs.FS) *pagefs.File {
 	return fs.PatchedMemory(m.store, m.last.Memory, m.hold.pages, m.fail)
 }
 
-// awaitSystemCalls waits until the held threads have finished the system calls that they were
-// in, so that a large write is read whole, and the same each time.
+// awaitSystemCalls waits until the threads of a held machine have finished the system calls that
+// they were in. A reader then sees all of a large write, and sees the same each time.
 func (m *Machine) awaitSystemCalls(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, runningPatience,
-		api.Errorf(api.CodeFileFailed, "a system call that was under way at the commit did not end in %v", runningPatience).
-			WithHint("Name another commit, or fork this one and look at the fork."))
+	tooSlow := api.Errorf(api.CodeFileFailed,
+		"a system call that was under way at the commit did not end in %v", runningPatience).
+		WithHint("Name another commit, or fork this one and look at the fork.")
+	ctx, cancel := context.WithTimeoutCause(ctx, runningPatience, tooSlow)
 	defer cancel()
+	// The threads share one blockedPatience, so many blocked threads cost no more time than one.
 	lastProgress := time.Now()
 	for _, thread := range m.hold.busy {
-		for before := ""; ; {
+		var lastStat string
+		// This loop needs no sleep, since each turn waits for a round trip to the guest.
+		for {
 			activity, err := m.activityOf(ctx, thread)
 			if err != nil {
 				return err
 			}
-			if activity.running || before != "" && activity.stat != before {
+			if activity.running || lastStat != "" && activity.stat != lastStat {
 				lastProgress = time.Now()
 			}
-			if !activity.running && (!activity.blocked || time.Since(lastProgress) > blockedPatience) {
+			mayFinish := activity.blocked && time.Since(lastProgress) <= blockedPatience
+			if !activity.running && !mayFinish {
 				break
 			}
-			before = activity.stat // each look is a round trip to the guest, which paces this loop
+			lastStat = activity.stat
 		}
 	}
 	return nil
 }
 
-// activity is what a thread is doing.
-type activity struct {
-	running, blocked bool
-	stat             string // changes whenever it has used a tick of CPU time
+// threadActivity is what a guest's thread is doing. It is zero for a thread that has ended.
+type threadActivity struct {
+	running bool
+	// blocked says that the thread is in an uninterruptible wait, as for the disk.
+	blocked bool
+	// stat is the thread's stat file, which changes whenever the thread has used a tick of CPU
+	// time.
+	stat string
 }
 
-func (m *Machine) activityOf(ctx context.Context, thread int) (activity, error) {
+func (m *Machine) activityOf(ctx context.Context, thread int) (threadActivity, error) {
 	stat, err := m.readProc(ctx, thread, "stat")
 	if err != nil {
-		return activity{}, err
+		return threadActivity{}, err
 	}
+	// The thread's state is the letter after its name, which is in parentheses.
 	afterName := stat[strings.LastIndexByte(stat, ')')+1:]
-	a := activity{running: strings.HasPrefix(afterName, " R"), blocked: strings.HasPrefix(afterName, " D"), stat: stat}
-	if !a.blocked {
-		return a, nil
+	activity := threadActivity{
+		running: strings.HasPrefix(afterName, " R"),
+		blocked: strings.HasPrefix(afterName, " D"),
+		stat:    stat,
 	}
-	// The caller of vfork waits for its child, which is stopped.
+	if !activity.blocked {
+		return activity, nil
+	}
+	// A caller of vfork waits for its child, which is stopped, so there is no use in waiting for
+	// it.
 	waitsIn, err := m.readProc(ctx, thread, "wchan")
-	a.blocked = waitsIn != "kernel_clone" && waitsIn != "wait_for_vfork_done"
-	return a, err
+	activity.blocked = waitsIn != "kernel_clone" && waitsIn != "wait_for_vfork_done"
+	return activity, err
 }
 
-// readProc returns the start of one of a thread's files in /proc, or nothing if the thread has ended.
+// readProc returns the first chunk of one of a thread's files in the guest's /proc, or "" if the
+// thread has ended.
 func (m *Machine) readProc(ctx context.Context, thread int, name string) (string, error) {
+	path := fmt.Sprintf("/proc/%[1]d/task/%[1]d/%s", thread, name)
 	var text []byte
 	err := m.Link.Do(ctx, guestlink.Job{
-		Request: guestproto.Request{Op: guestproto.OpRead, Path: fmt.Sprintf("/proc/%[1]d/task/%[1]d/%s", thread, name)},
+		Request: guestproto.Request{Op: guestproto.OpRead, Path: path},
 		Receive: func(j *guestproto.Job) error {
 			chunk, err := guestproto.Next[*guestproto.Chunk](j)
 			if err == nil {

@@ -10,19 +10,20 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 )
 
-// Host is what the machines of one daemon share.
+// Host is what all the machines of one daemon share. Start makes a machine on it.
 type Host struct {
-	// The first of Drivers boots machines. A commit runs on whichever can load it.
+	// Drivers are the VMMs of this host, the preferred one first.
 	Drivers []vm.Driver
 	Files   *pagefs.FS
 	Network *network.Host
+	// Spares may be nil, and then every machine starts a new VMM.
 	Spares  *Spares
 	Kernels *Kernels
 	// HangLimit, unless it is zero, replaces guestlink.DefaultHangLimit.
 	HangLimit time.Duration
 }
 
-// Booter returns the driver that boots machines of a shape.
+// Booter returns the first driver that can boot a machine of the given shape, or an *api.Error.
 func (h Host) Booter(shape api.Shape) (vm.Driver, error) {
 	for _, d := range h.Drivers {
 		if info := d.Info(); (!shape.Nested || info.Nests) && (!shape.GPU || info.Passes) {
@@ -30,37 +31,53 @@ func (h Host) Booter(shape api.Shape) (vm.Driver, error) {
 		}
 	}
 	if !shape.Nested {
-		return nil, api.Errorf(api.CodeHostUnsupported, "only QEMU can give a machine a GPU, and this host has none").WithHint("Install QEMU, and run `ramet stop`.")
+		return nil, api.Errorf(api.CodeHostUnsupported, "only QEMU can give a machine a GPU, and this host has none").
+			WithHint("Install QEMU, and run `ramet stop`.")
 	}
 	return nil, api.Errorf(api.CodeHostUnsupported, "no VMM on this host can nest").
 		WithHint("Install QEMU, load kvm_intel or kvm_amd with nested=1, and run `ramet stop`.")
 }
 
-// CanLoad returns an *api.Error if this host cannot load a commit.
+// CanLoad returns an *api.Error if this host cannot load a commit with the given fingerprint.
 func (h Host) CanLoad(fp api.Fingerprint) error {
 	_, err := h.driverFor(fp)
 	return err
 }
 
-// driverFor returns the very version that made a commit, or else the first that
-// loads it. The error is that of the commit's own VMM, if the host has it.
-func (h Host) driverFor(fp api.Fingerprint) (best vm.Driver, refusal error) {
-	if fp.Protocol > guestproto.Version {
-		return nil, api.Errorf(api.CodeIncompatibleCommit, "the commit's agent speaks version %d, and this release knows up to %d", fp.Protocol, guestproto.Version).
-			WithHint("Upgrade Ramet. %s", vm.ColdHint)
+// driverFor returns the driver for a commit. It prefers the exact version of the VMM that made the
+// commit, and otherwise takes the first driver that can load it. If none can, the error is that of
+// the commit's own VMM if the host has it, or else that of the first driver.
+func (h Host) driverFor(fp api.Fingerprint) (vm.Driver, error) {
+	if err := checkAgent(fp.Protocol); err != nil {
+		return nil, err
 	}
-	for _, d := range h.Drivers {
-		switch here, err := d.Info().Fingerprint, d.CanLoad(fp); {
-		case err == nil && here.Version == fp.Version:
-			return d, nil
-		case err == nil && best == nil:
-			best = d
-		case refusal == nil || here.VMM == fp.VMM:
-			refusal = err
+	var firstAble vm.Driver
+	var refusal error
+	for _, driver := range h.Drivers {
+		own := driver.Info().Fingerprint
+		switch err := driver.CanLoad(fp); {
+		case err != nil:
+			if refusal == nil || own.VMM == fp.VMM {
+				refusal = err
+			}
+		case own.Version == fp.Version:
+			return driver, nil
+		case firstAble == nil:
+			firstAble = driver
 		}
 	}
-	if best != nil {
-		return best, nil
+	if firstAble != nil {
+		return firstAble, nil
 	}
 	return nil, refusal
+}
+
+// checkAgent returns an *api.Error unless this release speaks the protocol of a commit's agent.
+func checkAgent(version int) error {
+	if version > guestproto.Version {
+		return api.Errorf(api.CodeIncompatibleCommit,
+			"the commit's agent speaks version %d, and this release knows up to %d", version, guestproto.Version).
+			WithHint("Upgrade Ramet. %s", vm.ColdHint)
+	}
+	return nil
 }

@@ -1,9 +1,12 @@
-// Package machine is one live VM and all that it holds: its files, its link to
-// the guest, and the pages that it wrote since its last commit.
+// Package machine runs one live VM, and commits it. A Machine owns the VM's files, its network, its
+// link to the guest, and the record of the pages written since its last commit. It knows nothing of
+// branches.
+//
+// Start at Machine, in machine.go. start.go boots or loads a machine, commit.go stores one, and
+// ending.go explains why one ended.
 package machine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 	"github.com/ramet-vm/ramet/internal/machine/desktop"
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
@@ -22,163 +24,103 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
-// Config is a machine to start.
+// Config describes a machine to start.
 type Config struct {
 	Store *store.Store
-	// From must be durable, and safe from collection while the machine lives.
-	// With Boot, it has only a shape and a disk.
-	From     catalog.Machine
-	Boot     *vm.Boot
-	GPU      vm.GPU // for a shape that has one, which always boots
+	// From is the commit to load. It must be durable, and stay safe from collection while the
+	// machine lives. If Boot is set, From has only a shape and a disk.
+	From catalog.Machine
+	// Boot is the kernel to boot, or nil to continue from the memory in From.
+	Boot *vm.Boot
+	// GPU is the device for a shape that has one. Such a machine always boots.
+	GPU vm.GPU
+	// Link is the state stored in From, or guestlink.NewState for a boot.
 	Link     guestlink.State
 	Hostname string
-	Hold     bool           // keep its programs from running
-	Rules    *network.Rules // nil for no network
-	Log      guestlink.Log
-	Ended    func() // as for guestlink.New
+	// Hold keeps the guest's programs from running, so that only the agent does.
+	Hold bool
+	// Rules say what the guest may reach. If they are nil, it has no network.
+	Rules *network.Rules
+	// Log and Ended are passed to guestlink.New.
+	Log   guestlink.Log
+	Ended func()
 }
 
-// Machine is a running or suspended VM. Suspend, Resume, Grow, Trim and Commit are for one
-// goroutine at a time. The rest is safe for concurrent use.
+// Machine is a running or suspended VM. Only one goroutine at a time may call Suspend, Resume,
+// Grow, Shape, Trim, Copy and Commit. The other methods are safe for concurrent use.
 type Machine struct {
 	Link    *guestlink.Session
 	Network *network.Stack
 	Desktop *desktop.Desktop
 
-	store   *store.Store
-	driver  vm.Driver
-	info    vm.Info
-	vm      vm.VM
-	files   []*pagefs.File // beside the disk
-	disk    *pagefs.Disk
-	left    atomic.Pointer[store.Hold] // the disk, after the guest has shut down
-	leftErr error                      // why that could not be stored; set before done is closed
+	// These fields do not change after Start.
+	store  *store.Store
+	driver vm.Driver
+	info   vm.Info
+	vm     vm.VM
+	disk   *pagefs.Disk
+	// files are the machine's other files: its memory, and the folder of the spare VMM that it
+	// took.
+	files []*pagefs.File
+	hold  freezePlan
+	// diskOnly says that commits store only the disk. That is so with a GPU, whose state cannot be
+	// saved, and without which the memory is useless.
+	diskOnly bool
 
-	hold     hold
-	diskOnly bool // it has a GPU, whose state cannot be saved, so neither is its memory
-
-	life context.Context // ends with the reason why the machine did
-	end  context.CancelCauseFunc
+	// ctx ends when the machine does, with the reason as its cause. end ends it.
+	ctx context.Context
+	end context.CancelCauseFunc
+	// identified is closed once the agent has answered Identify, or the machine has ended.
+	identified chan struct{}
+	// done is closed once the machine has ended and all its resources are free.
 	done chan struct{}
-	// greeted is closed once the agent has its identity, or the machine has ended.
-	greeted chan struct{}
+	// finalDisk holds the disk of a guest that shut down, until TakeDisk takes it. finalDiskErr is
+	// why that disk could not be stored. Both are set before done is closed.
+	finalDisk    atomic.Pointer[store.Hold]
+	finalDiskErr error
 
-	// storing is held to store memory, and to change the next four.
+	// storing is held while the machine's pages are being stored, and to change the next four
+	// fields. It is taken before a cut of the disk.
 	storing sync.Mutex
-	last    catalog.Machine // the last commit, or what it started from, in its present shape
-	ahead   ahead
-	dirty   []vm.Extent   // pages that differ from both, and that the VM will not name again
-	rest    time.Duration // between looks for pages to store ahead
+	// last is the last commit, or what the machine started from, but with the present shape.
+	last        catalog.Machine
+	storedAhead storedAhead
+	// dirty has the pages that differ from the newest stored memory, and that the VM will not
+	// report again.
+	dirty []vm.Extent
+	// aheadInterval is the least time between two attempts to store ahead.
+	aheadInterval time.Duration
 
+	// The remaining fields belong to the goroutine that may call Suspend and Commit.
+
+	// suspended says that the vCPUs are to stay paused after a commit.
 	suspended bool
-	pausedAt  time.Time     // zero while the vCPUs run
-	behind    time.Duration // how long the guest's clock stood still since it was set
+	// pausedAt is when the vCPUs were paused, or zero while they run.
+	pausedAt time.Time
+	// clockLag is how long the guest's clock has stood still since it was last set.
+	clockLag time.Duration
 }
 
-// Start returns a machine whose vCPUs run. ctx bounds only the start.
-func (h Host) Start(ctx context.Context, cfg Config) (_ *Machine, err error) {
-	spec := vm.Spec{Shape: cfg.From.Shape, Added: cfg.From.Added, Boot: cfg.Boot, GPU: cfg.GPU}
-	var driver vm.Driver
-	var connections network.State
-	if cfg.Boot == nil {
-		driver, spec.Devices, connections, err = h.read(cfg.Store, cfg.From)
-	} else if driver, err = h.Booter(spec.Shape); err == nil {
-		if cfg.From.Fingerprint.Protocol = guestproto.Version; !spec.Shape.GPU {
-			cfg.From.Memory = store.Volume{Size: driver.MemorySize(spec.Shape)}
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	held, err := h.planHold(ctx, driver, cfg)
-	if err != nil {
-		return nil, err
-	}
-	m := &Machine{
-		Link:  guestlink.New(cfg.Link, cfg.Log, cfg.Ended),
-		store: cfg.Store, driver: driver, info: driver.Info(), last: cfg.From, done: make(chan struct{}), greeted: make(chan struct{}),
-	}
-	m.Link.HangLimit = cmp.Or(h.HangLimit, guestlink.DefaultHangLimit)
-	m.diskOnly, m.hold = spec.Shape.GPU, held
-	m.Desktop = desktop.New(desktopGuest{m, spec.Shape.VCPU}, m.info.Fingerprint.Accelerator == api.AcceleratorEmulation)
-	m.life, m.end = context.WithCancelCause(context.Background())
-	defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
-	err = m.call(func(ctx context.Context) error { return m.launch(ctx, h, spec, cfg.Link.Link.Key) })
-	if m.vm != nil {
-		m.Network = h.Network.Attach(m.vm.Card(), connections, cfg.Rules)
-		m.Network.Probe()
-		for _, c := range cfg.Link.Commands {
-			m.Network.Count(c.ID)
-		}
-	}
-	m.Link.SetPaused(false)
-	go m.supervise(cfg.Hostname, cfg.Hold)
-	if err != nil {
-		<-m.done
-		return nil, err
-	}
-	return m, nil
-}
-
-// Ready waits until the guest has its clock, its randomness and its name. No
-// command may be sent before. If ctx ends first, so does the machine.
+// Ready waits until the guest has its time, its randomness and its name. No command may be sent
+// before that. If ctx ends first, Ready ends the machine.
 func (m *Machine) Ready(ctx context.Context) error {
 	select {
-	case <-m.greeted:
+	case <-m.identified:
 	default:
-		defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
-		<-m.greeted
+		stop := m.endWith(ctx)
+		defer stop()
+		<-m.identified
 	}
 	return m.Err()
 }
 
-// read returns what a driver and a network need to carry on from a commit.
-func (h Host) read(s *store.Store, from catalog.Machine) (driver vm.Driver, devices []byte, connections network.State, err error) {
-	var saved []byte
-	if driver, err = h.driverFor(from.Fingerprint); err == nil {
-		devices, err = s.ReadAll(from.Devices)
-	}
-	if err == nil {
-		saved, err = s.ReadAll(from.Network)
-	}
-	if err == nil {
-		connections, err = network.ParseState(saved)
-	}
-	return driver, devices, connections, err
+// endWith ends the machine if ctx ends before stop is called.
+func (m *Machine) endWith(ctx context.Context) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })
 }
 
-// launch opens the machine's files, and gives them to a spare VMM or a new one.
-// boot is the same for all machines that descend from one.
-func (m *Machine) launch(ctx context.Context, h Host, spec vm.Spec, boot uint64) (err error) {
-	from, fs := m.last, h.Files
-	m.files = []*pagefs.File{m.openMemory(fs)}
-	spec.Files = vm.Files{Dir: fs.Dir(), Namespace: fs.Namespace(), Memory: m.files[0].Name()}
-	offset, _ := vm.Room(from.Shape, from.Added)
-	for i, size := range from.Added {
-		part := fs.MemoryPart(m.store, from.Memory, fmt.Sprintf("memory%d-", i+1), offset, size, m.fail)
-		m.files, spec.Files.Added, offset = append(m.files, part), append(spec.Files.Added, part.Name()), offset+size
-	}
-	var ahead *spare
-	if spec.Boot == nil {
-		defer fs.Prefetch(m.files[0], m.store, boot)() // not beside the load, which it would slow
-		ahead = h.Spares.take(m.driver, from)
-	}
-	if ahead == nil {
-		m.disk = fs.Disk(m.store, from.Disk, m.fail)
-		spec.Files.Disk = m.disk.Name()
-		m.vm, err = m.driver.Start(ctx, spec)
-		return err
-	}
-	for _, file := range m.files {
-		ahead.late.Show(file)
-	}
-	m.files, m.disk, spec.Files.Late = append(m.files, ahead.late), ahead.disk, ahead.late.Name()
-	m.disk.Bind(m.store, from.Disk, m.fail)
-	m.vm, err = ahead.Load(ctx, spec)
-	return err
-}
-
-// supervise serves the link for as long as the machine lives, then frees it all.
+// supervise runs the machine's background work for as long as the machine lives. It then frees all
+// the machine's resources, and closes done.
 func (m *Machine) supervise(hostname string, hold bool) {
 	defer close(m.done)
 	for _, file := range m.files {
@@ -186,37 +128,44 @@ func (m *Machine) supervise(hostname string, hold bool) {
 	}
 	defer m.disk.Close()
 	if m.vm == nil {
+		// The VMM failed to start.
 		return
 	}
-	var link sync.WaitGroup
+	var workers sync.WaitGroup
 	if m.info.Tracking == vm.SinceSnapshot && !m.diskOnly {
-		link.Go(m.workAhead)
+		workers.Go(m.storeAheadWhileBusy)
 	}
-	link.Go(func() { m.fail(m.Link.Serve(m.life, m.vm.Dial)) })
-	link.Go(func() { m.fail(m.Link.Watch(m.life, m.withheld)) })
-	link.Go(func() {
-		defer close(m.greeted)
-		_ = m.call(func(ctx context.Context) error { return m.Link.Identify(ctx, hostname, hold) }) // Err has it
-		_ = m.call(m.awaitSystemCalls)
-	})
+	workers.Go(func() { m.fail(m.Link.Serve(m.ctx, m.vm.Dial)) })
+	workers.Go(func() { m.fail(m.Link.Watch(m.ctx, m.withheld)) })
+	workers.Go(func() { m.identify(hostname, hold) })
 	select {
 	case <-m.vm.Done():
 		m.fail(m.vm.Err())
-	case <-m.life.Done():
+	case <-m.ctx.Done():
 	}
+
 	m.disk.Abandon()
 	m.vm.Kill()
 	m.Network.Close()
-	link.Wait()
+	workers.Wait()
 	m.storing.Lock()
-	m.ahead.drop()
+	m.storedAhead.drop()
 	m.storing.Unlock()
 	if ShutDown(m.Err()) {
 		m.keepDisk()
 	}
 }
 
-// withheld returns how long the host has kept the guest from running since the last call.
+// identify prepares the guest for its first command, and then closes identified. A failure ends the
+// machine, so Ready reports it.
+func (m *Machine) identify(hostname string, hold bool) {
+	defer close(m.identified)
+	_ = m.call(func(ctx context.Context) error { return m.Link.Identify(ctx, hostname, hold) })
+	_ = m.call(m.awaitSystemCalls)
+}
+
+// withheld returns how long the host has kept the guest from running since the last call. A guest
+// whose writes are waiting for the store is excused entirely.
 func (m *Machine) withheld() time.Duration {
 	if m.disk.Stalled() {
 		return vm.Patience
@@ -224,25 +173,28 @@ func (m *Machine) withheld() time.Duration {
 	return m.vm.Starved()
 }
 
-// fail ends the machine, unless it has ended. It does not wait.
+// fail ends the machine for the given cause, unless it has ended already. It does not wait.
 func (m *Machine) fail(cause error) { m.end(Explain(cause)) }
 
-// call makes one call to the VMM or the agent, whose failure ends the machine.
+// call makes one call to the VMM or the agent, within vm.Patience. If the call fails, the machine
+// ends. call returns Err, so its result is nil only if the machine still lives.
 func (m *Machine) call(do func(context.Context) error) error {
-	ctx, cancel := context.WithTimeoutCause(m.life, vm.Patience, fmt.Errorf("it did not answer for %v", vm.Patience))
+	ctx, cancel := context.WithTimeoutCause(m.ctx, vm.Patience, fmt.Errorf("it did not answer for %v", vm.Patience))
 	defer cancel()
-	if err := do(ctx); errors.Is(err, guestlink.ErrClosed) {
-		<-m.life.Done() // with what closed the session
-	} else if err != nil {
+	switch err := do(ctx); {
+	case errors.Is(err, guestlink.ErrClosed):
+		// Whatever closed the session is about to end the machine, and is the better explanation.
+		<-m.ctx.Done()
+	case err != nil:
 		m.fail(err)
 	}
 	return m.Err()
 }
 
 // Err returns why the machine ended, or nil while it lives.
-func (m *Machine) Err() error { return context.Cause(m.life) }
+func (m *Machine) Err() error { return context.Cause(m.ctx) }
 
-// Done is closed once the machine has ended and all that it held is free.
+// Done returns a channel that is closed once the machine has ended and all its resources are free.
 func (m *Machine) Done() <-chan struct{} { return m.done }
 
 // Kill ends the machine without a commit, and waits for Done.
@@ -253,33 +205,37 @@ func (m *Machine) Kill() {
 	}
 }
 
-// Spilled returns the bytes that were stored for the disk since the last commit.
+// Spilled returns the bytes of the disk's writes that have been moved to the store since the last
+// commit.
 func (m *Machine) Spilled() int64 { return m.disk.Spilled() }
 
-// Pin keeps the VMM to some of the host's CPUs.
+// Pin restricts the VMM to the given CPUs of the host.
 func (m *Machine) Pin(cpus []int) { m.vm.Pin(cpus) }
 
-// Run is guestlink.Session.Run, whose failure ends the machine.
+// Run runs one of Ramet's own commands, as guestlink.Session.Run does. A failure ends the machine.
 func (m *Machine) Run(start guestproto.Start) error {
 	return m.call(func(ctx context.Context) error { return m.Link.Run(ctx, start) })
 }
 
-// SealDisk is guestlink.Session.SealDisk, whose failure ends the machine.
+// SealDisk flushes and freezes the guest's disk, as guestlink.Session.SealDisk does. A failure ends
+// the machine.
 func (m *Machine) SealDisk() error { return m.call(m.Link.SealDisk) }
 
 // Suspend pauses the vCPUs until Resume.
 func (m *Machine) Suspend() error {
-	<-m.greeted
+	<-m.identified
 	m.suspended = true
 	return m.pause()
 }
 
-// Resume ends a suspension.
+// Resume lets the vCPUs of a suspended machine run again.
 func (m *Machine) Resume() error {
 	m.suspended = false
 	return m.unpause()
 }
 
+// pause stops the vCPUs and waits for the disk's writes that are under way. It does nothing if they
+// are paused already.
 func (m *Machine) pause() error {
 	if !m.pausedAt.IsZero() {
 		return nil
@@ -289,10 +245,12 @@ func (m *Machine) pause() error {
 	return m.disk.Drain(func() error { return m.call(m.vm.Pause) })
 }
 
-// maxBehind is how far pauses may leave the guest's clock behind. Setting it
-// after every one would wake the agent for nothing.
-const maxBehind = 200 * time.Millisecond
+// maxClockLag is how far pauses may leave the guest's clock behind. Setting the clock after every
+// pause would wake the agent for nothing.
+const maxClockLag = 200 * time.Millisecond
 
+// unpause lets the vCPUs run again. It does nothing if they are running, or if the machine is
+// suspended.
 func (m *Machine) unpause() error {
 	if m.pausedAt.IsZero() || m.suspended {
 		return nil
@@ -302,11 +260,13 @@ func (m *Machine) unpause() error {
 		return err
 	}
 	m.Network.Probe()
-	// Unlike the monotonic clock, the wall clock counts the host's own sleep.
-	m.behind += time.Since(m.pausedAt.Round(0)).Abs()
-	if m.pausedAt = (time.Time{}); m.behind > maxBehind {
+	// Round(0) selects the wall clock. Unlike the monotonic clock, it counts the time that the host
+	// itself slept.
+	m.clockLag += time.Since(m.pausedAt.Round(0)).Abs()
+	m.pausedAt = time.Time{}
+	if m.clockLag > maxClockLag {
 		m.Link.SetClock()
-		m.behind = 0
+		m.clockLag = 0
 	}
 	return nil
 }

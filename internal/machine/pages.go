@@ -11,12 +11,14 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
+// chunkPages is how many pages are copied out of a VM at a time.
 const chunkPages = 512
 
-// chunk is a copy of some of a guest's pages. Chunks are reused, since touching
-// fresh memory costs more than the copy.
+// chunk is a copy of up to chunkPages of a guest's pages. Chunks are pooled, since touching fresh
+// memory costs more than the copy does.
 type chunk struct {
-	buf   [chunkPages * vm.PageSize]byte
+	buf [chunkPages * vm.PageSize]byte
+	// pages point into buf.
 	pages []store.Page
 }
 
@@ -28,17 +30,20 @@ func freeChunks(used []*chunk) {
 	}
 }
 
+// fill copies the guest's pages in extents, which must fit, into c.
 func (m *Machine) fill(c *chunk, extents []vm.Extent) error {
 	c.pages = c.pages[:0]
+	size := 0
 	for _, e := range extents {
 		for number := e.First; number < e.First+e.Count; number++ {
-			c.pages = append(c.pages, store.Page{Number: number, Data: c.buf[len(c.pages)*vm.PageSize:][:vm.PageSize]})
+			c.pages = append(c.pages, store.Page{Number: number, Data: c.buf[size : size+vm.PageSize]})
+			size += vm.PageSize
 		}
 	}
-	return m.call(func(context.Context) error { return m.vm.ReadMemory(c.buf[:len(c.pages)*vm.PageSize], extents) })
+	return m.call(func(context.Context) error { return m.vm.ReadMemory(c.buf[:size], extents) })
 }
 
-// copyAside copies pages into chunks, which the caller frees.
+// copyAside copies the guest's pages into chunks. The caller frees the chunks, even after an error.
 func (m *Machine) copyAside(extents []vm.Extent) (filled []*chunk, err error) {
 	for part := range split(extents) {
 		c := chunks.Get().(*chunk)
@@ -50,7 +55,7 @@ func (m *Machine) copyAside(extents []vm.Extent) (filled []*chunk, err error) {
 	return filled, nil
 }
 
-// copyTo stores pages, through one chunk.
+// copyTo copies the guest's pages to an editor, one chunk at a time.
 func (m *Machine) copyTo(e *store.Editor, extents []vm.Extent) error {
 	c := chunks.Get().(*chunk)
 	defer chunks.Put(c)
@@ -65,7 +70,7 @@ func (m *Machine) copyTo(e *store.Editor, extents []vm.Extent) error {
 	return nil
 }
 
-// split yields extents in parts that fit a chunk. Each is good until the next.
+// split yields extents in parts that each fit a chunk. A part is valid only until the next one.
 func split(extents []vm.Extent) iter.Seq[[]vm.Extent] {
 	return func(yield func([]vm.Extent) bool) {
 		var part []vm.Extent
@@ -74,12 +79,15 @@ func split(extents []vm.Extent) iter.Seq[[]vm.Extent] {
 			for e.Count > 0 {
 				n := min(e.Count, room)
 				part = append(part, vm.Extent{First: e.First, Count: n})
-				e.First, e.Count, room = e.First+n, e.Count-n, room-n
+				e.First += n
+				e.Count -= n
+				room -= n
 				if room == 0 {
 					if !yield(part) {
 						return
 					}
-					part, room = part[:0], chunkPages
+					part = part[:0]
+					room = chunkPages
 				}
 			}
 		}
@@ -96,12 +104,14 @@ func countPages(extents []vm.Extent) (pages int64) {
 	return pages
 }
 
-// union returns the pages of a and b, in order and each once.
+// union returns the pages that are in a or b, in order and each once. Both must be in order. It
+// changes neither, but may return b itself.
 func union(a, b []vm.Extent) []vm.Extent {
 	if len(a) == 0 {
 		return b
 	}
-	all := slices.SortedFunc(slices.Values(slices.Concat(a, b)), func(x, y vm.Extent) int { return cmp.Compare(x.First, y.First) })
+	all := slices.Concat(a, b)
+	slices.SortFunc(all, func(x, y vm.Extent) int { return cmp.Compare(x.First, y.First) })
 	merged := all[:1]
 	for _, e := range all[1:] {
 		if last := &merged[len(merged)-1]; e.First <= last.First+last.Count {
@@ -113,21 +123,24 @@ func union(a, b []vm.Extent) []vm.Extent {
 	return merged
 }
 
-// without returns the pages of a that b lacks. Both are in order.
-func without(a, b []vm.Extent) (rest []vm.Extent) {
+// subtract returns the pages of a that are not in b. Both must be in order.
+func subtract(a, b []vm.Extent) (rest []vm.Extent) {
 	for _, e := range a {
-		at, end := e.First, e.First+e.Count
+		// The pages of e from next up to end are still to be decided.
+		next, end := e.First, e.First+e.Count
 		for len(b) > 0 && b[0].First < end {
-			if b[0].First > at {
-				rest = append(rest, vm.Extent{First: at, Count: b[0].First - at})
+			if b[0].First > next {
+				rest = append(rest, vm.Extent{First: next, Count: b[0].First - next})
 			}
-			if at = max(at, b[0].First+b[0].Count); at >= end {
-				break // it may cover the next one too
+			next = max(next, b[0].First+b[0].Count)
+			if next >= end {
+				// b[0] stays, since it may cover the next extent of a too.
+				break
 			}
 			b = b[1:]
 		}
-		if at < end {
-			rest = append(rest, vm.Extent{First: at, Count: end - at})
+		if next < end {
+			rest = append(rest, vm.Extent{First: next, Count: end - next})
 		}
 	}
 	return rest

@@ -56,7 +56,7 @@ func TestWithoutLeavesTheOtherPages(t *testing.T) {
 		a, b := dirtySets.Draw(t, "a"), dirtySets.Draw(t, "b")
 		gone := pageNumbers(b)
 		want := slices.DeleteFunc(pageNumbers(a), func(n int64) bool { _, found := slices.BinarySearch(gone, n); return found })
-		if got := without(a, b); !slices.Equal(pageNumbers(got), want) {
+		if got := subtract(a, b); !slices.Equal(pageNumbers(got), want) {
 			t.Fatalf("got %v", got)
 		}
 	})
@@ -125,7 +125,7 @@ func copyRig(t *testing.T, reads int) (*Machine, *store.Editor) {
 		t.Fatal(err)
 	}
 	m, w := &Machine{store: s, vm: &numberedRAM{reads: reads}}, s.NewWriter()
-	m.life, m.end = context.WithCancelCause(t.Context())
+	m.ctx, m.end = context.WithCancelCause(t.Context())
 	t.Cleanup(w.Close)
 	return m, w.Edit(store.Volume{Size: threeChunksPages * vm.PageSize})
 }

@@ -15,45 +15,57 @@ import (
 )
 
 const (
-	// spareShapes is how many of the shapes that were last used have spares.
+	// spareShapes is how many of the most recently used shapes have spares.
 	spareShapes = 4
-	// refillDelay leaves the cores to a new machine's first command.
+	// refillDelay is the wait before a spare is replaced, which leaves the cores to the new
+	// machine's first command.
 	refillDelay = 250 * time.Millisecond
-	// retryDelay follows a failed start, as on a host that allows no spares.
+	// retryDelay is the wait after a spare has failed to start, as it always does on some hosts.
 	retryDelay = time.Minute
 )
 
-// Spares keeps VMMs started ahead, which have had no guest and belong to no org.
-// It is safe for concurrent use, and a nil one has none.
+// Spares keeps VMMs that were started ahead of need, so that loading a commit does not wait for one
+// to start. A spare has never had a guest, and belongs to no org. Spares is safe for concurrent
+// use, and a nil *Spares has no spares.
 type Spares struct {
-	files  *pagefs.FS
-	each   int
-	log    *slog.Logger
-	wanted chan struct{}
+	files    *pagefs.FS
+	perShape int
+	log      *slog.Logger
+	// refill wakes keepFilled, and stop ends it and waits for it.
+	refill chan struct{}
 	stop   func()
 
-	mu    sync.Mutex
-	pools []*pool // the last used is last
+	// mu guards pools, and the ready and failedAt of each pool.
+	mu sync.Mutex
+	// pools has the most recently used pool last.
+	pools []*pool
 }
 
-// pool is the spares that can load the same commits.
+// pool has the spares that can load the same commits: those with one driver, one shape, and the
+// same additions of memory.
 type pool struct {
 	driver vm.Driver
 	shape  api.Shape
 	added  []int64
-	ready  []*spare
-	failed time.Time // the last start that did
+
+	ready []*spare
+	// failedAt is when a spare last failed to start, or zero.
+	failedAt time.Time
 }
 
+// spare is a VMM that waits for a guest, with the files that it was started on.
 type spare struct {
 	vm.Spare
-	late *pagefs.File
+	// folder is empty until a machine puts its memory files there.
+	folder *pagefs.File
+	// disk is blank until a machine binds its volume to it.
 	disk *pagefs.Disk
 }
 
-// NewSpares keeps up to each for a shape, from its first use on.
-func NewSpares(files *pagefs.FS, each int, log *slog.Logger) *Spares {
-	s := &Spares{files: files, each: each, log: log, wanted: make(chan struct{}, 1)}
+// NewSpares returns a Spares that keeps up to perShape VMMs ready for each shape, from that shape's
+// first use on. The caller must close it.
+func NewSpares(files *pagefs.FS, perShape int, log *slog.Logger) *Spares {
+	s := &Spares{files: files, perShape: perShape, log: log, refill: make(chan struct{}, 1)}
 	ctx, cancel := context.WithCancel(context.Background())
 	var filler sync.WaitGroup
 	filler.Go(func() { s.keepFilled(ctx) })
@@ -64,71 +76,92 @@ func NewSpares(files *pagefs.FS, each int, log *slog.Logger) *Spares {
 	return s
 }
 
-// Close ends the spares.
+// Close stops making spares, and ends those that are ready.
 func (s *Spares) Close() error {
 	s.stop()
-	s.trim(0)
+	s.dropOldPools(0)
 	return nil
 }
 
-// take returns a spare that can load a machine, or nil, and has more made.
+// take returns a spare that can load the given machine, or nil if none is ready. The caller owns
+// the spare. In both cases, take has the machine's pool filled in the background.
 func (s *Spares) take(driver vm.Driver, from catalog.Machine) *spare {
 	if s == nil {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := &pool{driver: driver, shape: from.Shape, added: from.Added}
-	p.shape.DiskBytes = from.Disk.Size
-	if i := slices.IndexFunc(s.pools, func(q *pool) bool { return q.driver == driver && q.shape == p.shape && slices.Equal(q.added, p.added) }); i >= 0 {
-		p = s.pools[i]
-		s.pools = slices.Delete(s.pools, i, i+1)
-	}
-	s.pools = append(s.pools, p)
+	p := s.usePool(driver, from)
 	select {
-	case s.wanted <- struct{}{}:
+	case s.refill <- struct{}{}:
 	default:
 	}
 	for len(p.ready) > 0 {
 		next := p.ready[0]
-		if p.ready = slices.Delete(p.ready, 0, 1); next.Err() == nil {
+		p.ready = slices.Delete(p.ready, 0, 1)
+		if next.Err() == nil {
 			return next
 		}
+		// This VMM died while it waited.
 		next.close()
 	}
 	return nil
 }
 
+// usePool finds or makes the pool for a machine, and marks it as the most recently used. The caller
+// holds mu.
+func (s *Spares) usePool(driver vm.Driver, from catalog.Machine) *pool {
+	shape := from.Shape
+	shape.DiskBytes = from.Disk.Size
+	p := &pool{driver: driver, shape: shape, added: from.Added}
+	i := slices.IndexFunc(s.pools, func(other *pool) bool {
+		return other.driver == driver && other.shape == shape && slices.Equal(other.added, from.Added)
+	})
+	if i >= 0 {
+		p = s.pools[i]
+		s.pools = slices.Delete(s.pools, i, i+1)
+	}
+	s.pools = append(s.pools, p)
+	return p
+}
+
+// keepFilled refills the pools a moment after each take, until ctx ends.
 func (s *Spares) keepFilled(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.wanted:
+		case <-s.refill:
 		}
 		select {
 		case <-ctx.Done():
 		case <-time.After(refillDelay):
 		}
-		s.trim(spareShapes)
-		for p := s.lacking(); p != nil && ctx.Err() == nil; p = s.lacking() {
-			next, err := s.start(ctx, p)
-			if err != nil && ctx.Err() == nil {
-				s.log.Warn("cannot start a VMM ahead, so forks are slower", "error", err)
-			}
-			s.mu.Lock()
-			if err == nil {
-				p.ready = append(p.ready, next)
-			} else {
-				p.failed = time.Now()
-			}
-			s.mu.Unlock()
+		s.dropOldPools(spareShapes)
+		for p := s.poolToFill(); p != nil && ctx.Err() == nil; p = s.poolToFill() {
+			s.addSpare(ctx, p)
 		}
 	}
 }
 
-// trim drops all pools but the last few. It is not called beside a start.
-func (s *Spares) trim(keep int) {
+// addSpare starts one spare for a pool, or notes that the start failed.
+func (s *Spares) addSpare(ctx context.Context, p *pool) {
+	started, err := s.start(ctx, p)
+	if err != nil && ctx.Err() == nil {
+		s.log.Warn("cannot start a VMM ahead, so forks are slower", "error", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		p.failedAt = time.Now()
+		return
+	}
+	p.ready = append(p.ready, started)
+}
+
+// dropOldPools ends the spares of all but the keep most recently used pools. It must not run
+// concurrently with addSpare, which could then add a spare to a dropped pool.
+func (s *Spares) dropOldPools(keep int) {
 	s.mu.Lock()
 	dropped := s.pools[:max(0, len(s.pools)-keep)]
 	s.pools = slices.Clone(s.pools[len(dropped):])
@@ -140,32 +173,43 @@ func (s *Spares) trim(keep int) {
 	}
 }
 
-func (s *Spares) lacking() *pool {
+// poolToFill returns the most recently used pool that lacks a spare and has not failed lately, or
+// nil.
+func (s *Spares) poolToFill() *pool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range slices.Backward(s.pools) {
-		if time.Since(p.failed) > retryDelay && len(p.ready) < s.each {
+		if time.Since(p.failedAt) > retryDelay && len(p.ready) < s.perShape {
 			return p
 		}
 	}
 	return nil
 }
 
-func (s *Spares) start(ctx context.Context, p *pool) (next *spare, err error) {
+func (s *Spares) start(ctx context.Context, p *pool) (*spare, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, vm.Patience, fmt.Errorf("it did not start in %v", vm.Patience))
 	defer cancel()
-	next = &spare{late: s.files.Folder(), disk: s.files.BlankDisk(p.shape.DiskBytes)}
-	files := vm.Files{Dir: s.files.Dir(), Namespace: s.files.Namespace(), Late: next.late.Name(), Disk: next.disk.Name()}
-	if next.Spare, err = p.driver.StartAhead(ctx, vm.Spec{Shape: p.shape, Added: p.added, Files: files}); err != nil {
-		next.close()
+	next := &spare{folder: s.files.Folder(), disk: s.files.BlankDisk(p.shape.DiskBytes)}
+	files := vm.Files{
+		Dir:       s.files.Dir(),
+		Namespace: s.files.Namespace(),
+		Late:      next.folder.Name(),
+		Disk:      next.disk.Name(),
 	}
-	return next, err
+	var err error
+	next.Spare, err = p.driver.StartAhead(ctx, vm.Spec{Shape: p.shape, Added: p.added, Files: files})
+	if err != nil {
+		next.close()
+		return nil, err
+	}
+	return next, nil
 }
 
+// close ends the spare's VMM, if it has one, and closes its files.
 func (s *spare) close() {
 	if s.Spare != nil {
 		s.Kill()
 	}
 	s.disk.Close()
-	s.late.Close()
+	s.folder.Close()
 }

@@ -11,16 +11,17 @@ import (
 
 const (
 	// trimBytes is how much a guest must have deleted for a Trim to be worth its time.
-	trimBytes    = 32 << 20
+	trimBytes = 32 << 20
+	// trimPatience bounds a Trim's wait for the guest.
 	trimPatience = time.Minute
-	// Below firstTrimmed, firmware and devices lie over the RAM.
-	firstTrimmed = 16 << 20 / vm.PageSize
-	highMemory   = 4 << 30 / vm.PageSize
 )
 
-// Trim keeps what a guest has deleted out of its next commits, if that is much. It
-// stores the machine, and then zeroes there the pages that the guest calls free. One
-// that the guest has written meanwhile, or writes later, is stored over the zeros.
+// Trim keeps the files that a guest has deleted out of its next commits. It does nothing if the
+// guest has deleted little, or is suspended.
+//
+// Trim stores the whole machine, asks the guest for its free pages, and zeroes those in what it
+// stored. The guest runs on meanwhile. A page that it writes after the machine was stored is dirty
+// again, so the next commit puts it over the zeros.
 func (m *Machine) Trim(ctx context.Context) error {
 	if m.suspended || m.Link.Deleted(m.disk.Spilled()) < trimBytes {
 		return nil
@@ -28,11 +29,13 @@ func (m *Machine) Trim(ctx context.Context) error {
 	defer m.Link.Recount()
 	ctx, cancel := context.WithTimeout(ctx, trimPatience)
 	defer cancel()
-	// Blocks are free only once the guest's journal has their release.
+	// The guest counts blocks as free only once its journal has recorded their release.
 	if err := m.Sync(ctx); err != nil {
 		return err
 	}
-	cut, end := m.startStoring() // no write may reach the store before the zeros do
+	// Nothing else may store the machine until the zeros are in place, or they could erase newer
+	// writes.
+	cut, end := m.startStoring()
 	defer end()
 	var stored Commit
 	if err := m.storeWhole(cut, func(c Commit) { stored = c }); err != nil {
@@ -42,65 +45,50 @@ func (m *Machine) Trim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var memory, disk []vm.Extent
-	booted, _ := vm.Room(m.last.Shape, m.last.Added)
+	var freeMemory, freeDisk []vm.Extent
+	memory := bootMemoryOf(m.driver, m.last)
 	for _, run := range runs {
-		if e := (vm.Extent{First: run.First, Count: run.Count}); !run.Memory {
-			disk = append(disk, clip(e, 0, stored.Machine.Disk.Pages())...)
-		} else if !m.diskOnly {
-			memory = append(memory, inMemoryFile(e, m.driver.LowMemory(booted)/vm.PageSize, booted/vm.PageSize)...)
+		extent := vm.Extent{First: run.First, Count: run.Count}
+		switch {
+		case !run.Memory:
+			freeDisk = append(freeDisk, clip(extent, 0, stored.Machine.Disk.Pages())...)
+		case !m.diskOnly:
+			freeMemory = append(freeMemory, memory.trimmableInFile(extent)...)
 		}
 	}
-	return m.zero(cut, memory, disk)
+	return m.zeroStored(cut, freeMemory, freeDisk)
 }
 
-// clip returns the part of e from page from up to page to, if there is one.
-func clip(e vm.Extent, from, to int64) []vm.Extent {
-	if e.First < 0 || e.First >= to || e.Count < 1 {
-		return nil
-	}
-	first, end := max(e.First, from), e.First+min(e.Count, to-e.First)
-	if first >= end {
-		return nil
-	}
-	return []vm.Extent{{First: first, Count: end - first}}
-}
-
-// inMemoryFile translates guest-physical pages, as far as they are of the memory that
-// it booted with: low pages from 0 on, and the rest from 4 GiB on.
-func inMemoryFile(e vm.Extent, low, booted int64) []vm.Extent {
-	high := clip(e, highMemory, highMemory+booted-low)
-	for i := range high {
-		high[i].First -= highMemory - low
-	}
-	return append(clip(e, firstTrimmed, low), high...)
-}
-
-func (m *Machine) zero(cut *pagefs.Cut, memory, disk []vm.Extent) error {
-	zeroAll := func(e *store.Editor, extents []vm.Extent) (err error) {
-		for i := 0; i < len(extents) && err == nil; i++ {
-			err = e.Zero(extents[i].First, extents[i].Count)
-		}
-		return err
-	}
+// zeroStored zeroes pages in the memory and the disk that storeWhole has just stored. The caller
+// holds m.storing.
+func (m *Machine) zeroStored(cut *pagefs.Cut, memory, disk []vm.Extent) error {
 	w := m.store.NewWriter()
 	defer w.Close()
-	e := w.Edit(m.ahead.hold.Volume())
-	if err := zeroAll(e, memory); err != nil {
+	editor := w.Edit(m.storedAhead.hold.Volume())
+	if err := zeroExtents(editor, memory); err != nil {
 		return err
 	}
-	trimmed, err := e.Finish()
-	if err == nil {
-		err = cut.Amend(w, func(e *store.Editor) error { return zeroAll(e, disk) })
-	}
-	if err == nil {
-		err = w.Sync()
-	}
+	trimmed, err := editor.Finish()
 	if err != nil {
 		return err
 	}
+	if err := cut.Amend(w, func(editor *store.Editor) error { return zeroExtents(editor, disk) }); err != nil {
+		return err
+	}
+	if err := w.Sync(); err != nil {
+		return err
+	}
 	cut.Keep()
-	m.ahead.hold.Move(trimmed)
-	m.ahead.bytes += w.Stored()
+	m.storedAhead.hold.Move(trimmed)
+	m.storedAhead.bytes += w.Stored()
+	return nil
+}
+
+func zeroExtents(editor *store.Editor, extents []vm.Extent) error {
+	for _, e := range extents {
+		if err := editor.Zero(e.First, e.Count); err != nil {
+			return err
+		}
+	}
 	return nil
 }

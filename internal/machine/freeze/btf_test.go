@@ -9,7 +9,7 @@ import (
 
 // imageOf returns a guest's memory that has nothing but BTF in it.
 func imageOf(records, names []byte) ReadPage {
-	header := le.AppendUint32(le.AppendUint32(le.AppendUint32(slices.Clone(btfStart), uint32(len(records))), uint32(len(records))), uint32(len(names)))
+	header := littleEndian.AppendUint32(littleEndian.AppendUint32(littleEndian.AppendUint32(slices.Clone(btfStart), uint32(len(records))), uint32(len(records))), uint32(len(names)))
 	image := slices.Concat(header, records, names, zeros)
 	return func(number int64) ([]byte, error) {
 		at := number*pageSize - imageStart
@@ -28,7 +28,7 @@ func TestForgedBTFCostsLittleMemory(t *testing.T) {
 	for _, size := range []int{14 << 20, 40 << 20} {
 		var records []byte
 		for i := range size / btfRecordSize {
-			records = le.AppendUint32(le.AppendUint32(le.AppendUint32(records, uint32(i%len(names))), kindStruct<<24), 8)
+			records = littleEndian.AppendUint32(littleEndian.AppendUint32(littleEndian.AppendUint32(records, uint32(i%len(names))), kindStruct<<24), 8)
 		}
 		read := imageOf(records, names)
 		var before, after runtime.MemStats
@@ -58,9 +58,9 @@ func TestAGuestCannotHaveItsPagesFetchedWithoutEnd(t *testing.T) {
 
 func FuzzBTF(f *testing.F) {
 	m := newMemory(newKernel().read)
-	header := copyOut(m, btfAddress, btfHeaderSize)
-	recordBytes, nameBytes := uint64(le.Uint32(header[12:])), uint64(le.Uint32(header[20:]))
-	f.Add(copyOut(m, btfAddress+btfHeaderSize, recordBytes), copyOut(m, btfAddress+btfHeaderSize+recordBytes, nameBytes))
+	header := readPhysical(m, btfAddress, btfHeaderSize)
+	recordBytes, nameBytes := uint64(littleEndian.Uint32(header[12:])), uint64(littleEndian.Uint32(header[20:]))
+	f.Add(readPhysical(m, btfAddress+btfHeaderSize, recordBytes), readPhysical(m, btfAddress+btfHeaderSize+recordBytes, nameBytes))
 	f.Fuzz(func(t *testing.T, records, names []byte) {
 		if _, err := layoutFromBTF(records, names); err != nil && !errors.Is(err, ErrUnknownKernel) {
 			t.Fatal(err)

@@ -49,7 +49,7 @@ func (k *kernel) describeTypes() {
 		if name != "" {
 			offset, names = len(names), append(names, name+"\x00"...)
 		}
-		records = le.AppendUint32(le.AppendUint32(le.AppendUint32(records, uint32(offset)), second), third)
+		records = littleEndian.AppendUint32(littleEndian.AppendUint32(littleEndian.AppendUint32(records, uint32(offset)), second), third)
 	}
 	fields, members := k.at.members(), map[string][]string{}
 	for i, name := range slices.Sorted(maps.Keys(fields)) {
@@ -67,7 +67,7 @@ func (k *kernel) describeTypes() {
 		record(structName, kindStruct<<24|1, 0)
 		record("", uint32(2+2*i), 8*8)
 	}
-	header := le.AppendUint32(le.AppendUint32(le.AppendUint32(slices.Clone(btfStart), uint32(len(records))), uint32(len(records))), uint32(len(names)))
+	header := littleEndian.AppendUint32(littleEndian.AppendUint32(littleEndian.AppendUint32(slices.Clone(btfStart), uint32(len(records))), uint32(len(records))), uint32(len(names)))
 	k.write(kernelImage+btfAddress, slices.Concat(header, records, names))
 }
 
@@ -103,11 +103,11 @@ func (k *kernel) write(address uint64, data []byte) {
 	}
 }
 
-func (k *kernel) put(address, value uint64) { k.write(address, le.AppendUint64(nil, value)) }
+func (k *kernel) put(address, value uint64) { k.write(address, littleEndian.AppendUint64(nil, value)) }
 
 func (k *kernel) get(address uint64) uint64 {
 	page, _ := k.read(int64(physicalOf(address) / pageSize))
-	return le.Uint64(page[address%pageSize:])
+	return littleEndian.Uint64(page[address%pageSize:])
 }
 
 // point allocates what a pointer points to.
@@ -127,7 +127,7 @@ func (k *kernel) addToList(head, node uint64) {
 
 func (k *kernel) mount(parent uint64, kind string) uint64 {
 	mount := k.allocate()
-	k.write(k.point(k.point(k.point(mount+k.at.mountPublic+k.at.publicSuper)+k.at.superType)+k.at.typeName), []byte(kind))
+	k.write(k.point(k.point(k.point(mount+k.at.mountVFS+k.at.vfsSuper)+k.at.superType)+k.at.typeName), []byte(kind))
 	if parent != 0 {
 		k.addToList(parent+k.at.mountChildren, mount+k.at.mountSiblings)
 	}
@@ -140,7 +140,7 @@ func (k *kernel) process(id uint64) (task uint64) {
 	k.put(task+k.at.taskID, id)
 	k.addToList(k.at.firstTask+k.at.taskProcesses, task+k.at.taskProcesses)
 	k.addToList(k.point(task+k.at.taskSignal)+k.at.signalThreads, task+k.at.taskThreads)
-	k.put(k.point(task+k.at.taskFolders)+k.at.foldersRoot+k.at.pathMount, k.root+k.at.mountPublic)
+	k.put(k.point(task+k.at.taskFolders)+k.at.foldersRoot+k.at.pathMount, k.root+k.at.mountVFS)
 	table := k.point(k.point(task+k.at.taskSpace) + k.at.spacePageTable)
 	k.put(table, entryPresent)
 	k.put(table+pageStructs>>39%512*8, physicalOf(k.pageRoot)|entryPresent)
@@ -204,7 +204,7 @@ func TestWhatIsAboutToStartCanDoNothing(t *testing.T) {
 		t.Error("the child of a fork under way would run")
 	}
 	for mount, want := range map[uint64]uint64{k.root: mountNoExec | mountReadOnly, devices: 0, shared: mountNoExec | mountReadOnly} {
-		if got := k.get(mount + k.at.mountPublic + k.at.publicFlags); got != want {
+		if got := k.get(mount + k.at.mountVFS + k.at.vfsFlags); got != want {
 			t.Errorf("a mount has the flags %#x, want %#x", got, want)
 		}
 	}
@@ -219,7 +219,7 @@ func FuzzHostileMemory(f *testing.F) {
 	var words, values []uint64
 	for _, number := range slices.Sorted(maps.Keys(sound.pages)) {
 		for at := uint64(0); at < pageSize; at += 8 {
-			if value := le.Uint64(sound.pages[number][at:]); value != 0 {
+			if value := littleEndian.Uint64(sound.pages[number][at:]); value != 0 {
 				words, values = append(words, uint64(number)*pageSize+at), append(values, value, value+1)
 			}
 		}

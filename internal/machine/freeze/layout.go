@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// The kernel is loaded at imageStart. In Debian's, all that is looked for lies in the first 30 MiB.
+// The kernel's image is searched between these physical addresses. It is loaded at imageStart, and
+// in Debian's kernel all that this package looks for lies in the first 30 MiB.
 const (
 	imageStart = 16 << 20
 	imageEnd   = 96 << 20
@@ -17,20 +18,23 @@ type Layout struct {
 	firstTask      uint64 // the address of init_task
 	pageStructSize uint64
 
-	// The rest are offsets in structs. The method members gives the kernel's name for each.
+	// The remaining fields are offsets in the kernel's structs. The method members gives the
+	// kernel's own name for each.
 	taskThreadFlags, taskState, taskFlags, taskOnCPU, taskID, taskName, taskParent uint64
 	taskProcesses, taskThreads, taskSpace, taskFiles, taskFolders                  uint64
 	taskPtrace, taskTracer, taskJobControl, taskPending, taskSignal                uint64
 	signalThreads, signalForks, signalPending, pendingSignals                      uint64
 	forkNode, forkSignals, spacePageTable, pageList                                uint64
 	filesTable, tableSize, tableSlots, fileInode, inodeDevice                      uint64
-	foldersRoot, pathMount, mountPublic, mountChildren, mountSiblings              uint64
-	publicFlags, publicSuper, superType, typeName                                  uint64
+	foldersRoot, pathMount, mountVFS, mountChildren, mountSiblings                 uint64
+	vfsFlags, vfsSuper, superType, typeName                                        uint64
 }
 
+// members maps each "struct.member" of the kernel to the field of l that holds its offset. A
+// thread_info is the start of a task_struct, so its offsets hold for both.
 func (l *Layout) members() map[string]*uint64 {
 	return map[string]*uint64{
-		"thread_info.flags":            &l.taskThreadFlags, // a thread_info is the start of a task_struct
+		"thread_info.flags":            &l.taskThreadFlags,
 		"task_struct.__state":          &l.taskState,
 		"task_struct.flags":            &l.taskFlags,
 		"task_struct.on_cpu":           &l.taskOnCPU,
@@ -62,17 +66,18 @@ func (l *Layout) members() map[string]*uint64 {
 		"inode.i_rdev":                 &l.inodeDevice,
 		"fs_struct.root":               &l.foldersRoot,
 		"path.mnt":                     &l.pathMount,
-		"mount.mnt":                    &l.mountPublic,
+		"mount.mnt":                    &l.mountVFS,
 		"mount.mnt_mounts":             &l.mountChildren,
 		"mount.mnt_child":              &l.mountSiblings,
-		"vfsmount.mnt_flags":           &l.publicFlags,
-		"vfsmount.mnt_sb":              &l.publicSuper,
+		"vfsmount.mnt_flags":           &l.vfsFlags,
+		"vfsmount.mnt_sb":              &l.vfsSuper,
 		"super_block.s_type":           &l.superType,
 		"file_system_type.name":        &l.typeName,
 	}
 }
 
-// FindLayout searches the kernel's image in a guest's memory, of which it reads about 30 MiB.
+// FindLayout finds the Layout of the kernel in a guest's memory. It reads about 30 MiB of the
+// kernel's image.
 func FindLayout(read ReadPage) (*Layout, error) {
 	m := newMemory(read)
 	records, names, end := findBTF(m)
@@ -83,7 +88,8 @@ func FindLayout(read ReadPage) (*Layout, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The first task is in the kernel's data, which follows its BTF. Only it is its own parent.
+	// The first task is in the kernel's data, which follows its BTF. It is found by its name, and
+	// is the only task that is its own parent.
 	found := search(m, end, []byte("swapper/0\x00"), func(name uint64) bool {
 		l.firstTask = kernelImage + name - l.taskName
 		return l.firstTask%8 == 0 && m.u64(l.firstTask+l.taskParent) == l.firstTask
@@ -95,10 +101,11 @@ func FindLayout(read ReadPage) (*Layout, error) {
 	return l, nil
 }
 
-// layoutFromBTF returns all of a Layout but firstTask.
+// layoutFromBTF returns a Layout that is complete but for firstTask.
 func layoutFromBTF(records, names []byte) (*Layout, error) {
 	l := &Layout{}
-	members, structs := l.members(), []string{"page"}
+	members := l.members()
+	structs := []string{"page"}
 	for name := range members {
 		structName, _, _ := strings.Cut(name, ".")
 		structs = append(structs, structName)
@@ -122,30 +129,33 @@ func layoutFromBTF(records, names []byte) (*Layout, error) {
 	return l, nil
 }
 
-// findBTF returns the two parts of the BTF, and the physical address at which it ends.
-// Its failure is in m.err.
+// findBTF returns the two sections of the kernel's BTF, and the physical address at which it ends.
+// If it fails, it sets m.err.
 func findBTF(m *memory) (records, names []byte, end uint64) {
 	var start, recordBytes, nameBytes uint64
 	found := search(m, imageStart, btfStart, func(at uint64) bool {
-		header := copyOut(m, at, btfHeaderSize)
-		start, recordBytes, nameBytes = at+btfHeaderSize, uint64(le.Uint32(header[12:])), uint64(le.Uint32(header[20:]))
+		header := readPhysical(m, at, btfHeaderSize)
+		recordBytes = uint64(littleEndian.Uint32(header[12:]))
+		namesOffset := uint64(littleEndian.Uint32(header[16:]))
+		nameBytes = uint64(littleEndian.Uint32(header[20:]))
+		start = at + btfHeaderSize
 		end = start + recordBytes + nameBytes
-		namesFollow := uint64(le.Uint32(header[16:])) == recordBytes
-		return recordBytes > 0 && namesFollow && end-start <= maxBTFBytes && end <= imageEnd
+		return recordBytes > 0 && namesOffset == recordBytes && end-start <= maxBTFBytes && end <= imageEnd
 	})
 	if !found {
 		m.fail(unknown("it has no BTF"))
 		return nil, nil, 0
 	}
-	return copyOut(m, start, recordBytes), copyOut(m, start+recordBytes, nameBytes), end
+	return readPhysical(m, start, recordBytes), readPhysical(m, start+recordBytes, nameBytes), end
 }
 
-// search offers accept each physical address in the kernel's image, from one on, at which
-// there is the given text. It reports whether one was accepted.
+// search looks for text in the kernel's image, starting at the physical address from. It calls
+// accept with the address of each match until accept returns true, and reports whether it did.
 func search(m *memory, from uint64, text []byte, accept func(at uint64) bool) bool {
 	const stride = 16 * pageSize
 	for ; from < imageEnd && m.err == nil; from += stride {
-		window := copyOut(m, from, stride+uint64(len(text))-1)
+		// The windows overlap, so that a match across their boundary is found.
+		window := readPhysical(m, from, stride+uint64(len(text))-1)
 		for skipped := 0; m.err == nil; skipped++ {
 			index := bytes.Index(window[skipped:], text)
 			if index < 0 {
@@ -160,8 +170,8 @@ func search(m *memory, from uint64, text []byte, accept func(at uint64) bool) bo
 	return false
 }
 
-// copyOut returns the bytes at a physical address.
-func copyOut(m *memory, physical, size uint64) []byte {
+// readPhysical returns a copy of the bytes at a physical address.
+func readPhysical(m *memory, physical, size uint64) []byte {
 	data := make([]byte, size)
 	for done := uint64(0); done < size; {
 		at := physical + done

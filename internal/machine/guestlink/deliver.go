@@ -14,19 +14,22 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// maxText bounds the text that a guest can put in a row.
-const maxText = 4096
+// maxGuestText bounds each text from a guest that may end up in the catalog or in an error.
+const maxGuestText = 4096
 
-// deliver makes a message from the guest take effect, under the lock, and
-// reports whether it ended a command.
+// deliver applies one message from the guest, and reports whether it ended a command. An error
+// means that the guest broke the protocol. The caller holds mu.
 func (s *Session) deliver(m guestproto.Message) (ended bool, err error) {
 	switch m := m.(type) {
+	// Output and streams change nothing that a caller of waitUntil waits for, so they wake nobody.
 	case *guestproto.Output:
-		return false, s.print(m)
+		return false, s.appendOutput(m)
 	case *guestproto.StreamData, *guestproto.StreamTaken, *guestproto.StreamClose:
 		return false, s.streams.Deliver(m)
+
 	case *guestproto.Ready:
-		s.ready, s.booting = m.UnixNanos, false
+		s.readyFor = m.UnixNanos
+		s.booting = false
 	case *guestproto.Probed:
 		if _, awaited := s.probes[m.Handle]; awaited {
 			s.probes[m.Handle] = m
@@ -34,14 +37,21 @@ func (s *Session) deliver(m guestproto.Message) (ended bool, err error) {
 	case *guestproto.DiskSealed:
 		s.sealed = m
 	case *guestproto.Started:
-		err = s.about(m.Handle, func(c *Command) { s.started(c, m) })
+		err = s.applyToCommand(m.Handle, func(c *Command) { s.markStarted(c, m) })
 	case *guestproto.InputTaken:
-		err = s.about(m.Handle, func(c *Command) { c.InputTaken = max(c.InputTaken, min(m.Total, c.InputSent)) })
+		err = s.applyToCommand(m.Handle, func(c *Command) {
+			// A hostile guest may claim any total.
+			c.InputTaken = max(c.InputTaken, min(m.Total, c.InputSent))
+		})
 	case *guestproto.Refused:
-		err = s.about(m.Handle, func(c *Command) { c.Refusal, ended = refusal(c, m), true })
+		err = s.applyToCommand(m.Handle, func(c *Command) {
+			c.Refusal = refusalError(c, m)
+			ended = true
+		})
 	case *guestproto.Exited:
-		s.files.Used, s.alone = max(m.Used, 0), m.Alone
-		err = s.about(m.Handle, func(c *Command) {
+		s.files.Used = max(m.Used, 0)
+		s.alone = m.Alone
+		err = s.applyToCommand(m.Handle, func(c *Command) {
 			s.end(c, m)
 			ended = true
 		})
@@ -52,27 +62,36 @@ func (s *Session) deliver(m guestproto.Message) (ended bool, err error) {
 	return ended, err
 }
 
-// started also starts the command's time anew, so that a slow start does not count against it.
-func (s *Session) started(c *Command, m *guestproto.Started) {
+// markStarted records that a command has started. It also restarts the command's timeout, so that a
+// slow start does not count against the command.
+func (s *Session) markStarted(c *Command, m *guestproto.Started) {
 	if !c.Started {
 		c.Deadline = s.clock.now() + c.Timeout
 	}
-	c.Started, c.Invocation.Cwd, c.PID = true, guestText(m.Cwd), m.PID
+	c.Started = true
+	c.Invocation.Cwd = sanitize(m.Cwd)
+	c.PID = m.PID
 }
 
-// end gives a command its outcome. One that exited by itself before the host's kill came has not timed out.
+// end gives a command its outcome. The caller holds mu.
 func (s *Session) end(c *Command, m *guestproto.Exited) {
-	m.TimedOut = m.TimedOut || c.TimedOut && m.Signal == int64(syscall.SIGKILL)
-	c.Outcome, c.EndedAt, s.alone = outcome(m), time.Now().UTC(), m.Alone
+	// A command that exited by itself before the host's SIGKILL reached it has not timed out.
+	if c.TimedOut && m.Signal == int64(syscall.SIGKILL) {
+		m.TimedOut = true
+	}
+	c.Outcome = outcome(m)
+	c.EndedAt = time.Now().UTC()
+	s.alone = m.Alone
 	s.countWork(c)
 	s.notify()
 }
 
-// about applies a message to its command. One that has ended is left alone,
-// since a report of its input may come late.
-func (s *Session) about(handle uint64, apply func(*Command)) error {
+// applyToCommand calls apply with the command that a message names. It ignores a command that has
+// ended or is forgotten, since a message such as InputTaken may come late.
+func (s *Session) applyToCommand(handle uint64, apply func(*Command)) error {
 	if handle == 0 || handle > s.lastHandle {
-		return fmt.Errorf("%w: the guest speaks of command %d, which it was never given", guestproto.ErrViolation, handle)
+		return fmt.Errorf("%w: the guest speaks of command %d, which it was never given",
+			guestproto.ErrViolation, handle)
 	}
 	if c := s.byHandle(handle); c != nil && !c.Ended() {
 		apply(c)
@@ -80,34 +99,46 @@ func (s *Session) about(handle uint64, apply func(*Command)) error {
 	return nil
 }
 
-func (s *Session) print(m *guestproto.Output) (err error) {
+// appendOutput writes output to the log. Output that belongs to no running command is logged
+// without an id.
+func (s *Session) appendOutput(m *guestproto.Output) error {
 	if len(m.Data) == 0 || len(m.Data) > guestproto.MaxData {
 		return fmt.Errorf("%w: %d bytes of output in one message", guestproto.ErrViolation, len(m.Data))
 	}
-	id, stream := "", api.Stdout
+	stream := api.Stdout
 	if m.Stderr {
 		stream = api.Stderr
 	}
+	var id string
 	data := m.Data
 	if m.Handle != 0 {
-		err = s.about(m.Handle, func(c *Command) {
-			id, data = c.ID, c.dropEcho(stream, data)
+		err := s.applyToCommand(m.Handle, func(c *Command) {
+			id = c.ID
+			data = c.dropEcho(stream, data)
 			s.countWork(c)
 		})
+		if err != nil {
+			return err
+		}
 	}
-	if err == nil && len(data) > 0 {
+	if len(data) > 0 {
 		s.log.Append(id, stream, data)
 	}
-	return err
+	return nil
 }
 
-func guestText(s string) string { return strings.ToValidUTF8(s[:min(len(s), maxText)], "\uFFFD") }
+// sanitize makes a text from the guest safe to store: valid UTF-8, of a bounded length.
+func sanitize(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxGuestText)], "\uFFFD")
+}
 
-func refusal(c *Command, m *guestproto.Refused) *api.Error {
-	detail := guestText(m.Detail)
+// refusalError explains to the user why the agent did not start a command.
+func refusalError(c *Command, m *guestproto.Refused) *api.Error {
+	detail := sanitize(m.Detail)
 	switch m.Why {
 	case guestproto.RefusedCwd:
-		return api.Errorf(api.CodeInvalidCwd, "cannot run in %s", detail).WithHint("Make the folder first, or name another. No shell expands a ~ in it.")
+		return api.Errorf(api.CodeInvalidCwd, "cannot run in %s", detail).
+			WithHint("Make the folder first, or name another. No shell expands a ~ in it.")
 	case guestproto.RefusedUser:
 		return api.Errorf(api.CodeInvalidUser, "cannot run as %q: %s", c.Invocation.User, detail).
 			WithHint("Add the user first, with useradd, or give a number.")
@@ -117,17 +148,25 @@ func refusal(c *Command, m *guestproto.Refused) *api.Error {
 	}
 }
 
+// outcome translates an Exited for the API. As in a shell, a command that a signal ended has the
+// exit code 128 plus the signal's number.
 func outcome(m *guestproto.Exited) *api.Outcome {
-	code := int(m.Code & 0xff)
-	o := &api.Outcome{
-		ExitCode: &code, TimedOut: m.TimedOut, OutOfMemory: m.OutOfMemory,
-		DurationMS: float64(max(m.Duration, 0)) / float64(time.Millisecond),
-	}
-	if number := int(m.Signal & 0x7f); number != 0 {
-		code, o.Signal = 128+number, cmp.Or(unix.SignalName(syscall.Signal(number)), "SIG"+strconv.Itoa(number))
+	// The guest is not trusted, so its numbers are cut to the bits that a wait status has.
+	const codeMask, signalMask = 0xff, 0x7f
+	code := int(m.Code & codeMask)
+	var signalName string
+	if number := int(m.Signal & signalMask); number != 0 {
+		code = 128 + number
+		signalName = cmp.Or(unix.SignalName(syscall.Signal(number)), "SIG"+strconv.Itoa(number))
 	}
 	if m.TimedOut {
 		code = api.ExitTimedOut
 	}
-	return o
+	return &api.Outcome{
+		ExitCode:    &code,
+		Signal:      signalName,
+		TimedOut:    m.TimedOut,
+		OutOfMemory: m.OutOfMemory,
+		DurationMS:  float64(max(m.Duration, 0)) / float64(time.Millisecond),
+	}
 }

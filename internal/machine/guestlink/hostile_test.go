@@ -38,7 +38,7 @@ func FuzzSession(f *testing.F) {
 			must(t, err)
 			state, err := ParseState(saved)
 			must(t, err)
-			wantEqual(t, "commands, each of which ends at most once", len(state.Commands) == 2 && r.ends.Load() <= 2 && len(saved) < 16*maxText*6, true)
+			wantEqual(t, "commands, each of which ends at most once", len(state.Commands) == 2 && r.ends.Load() <= 2 && len(saved) < 16*maxGuestText*6, true)
 			r.stop()
 			if err := <-r.served; !errors.Is(err, guestproto.ErrViolation) && !errors.Is(err, context.Canceled) {
 				t.Fatal(err)

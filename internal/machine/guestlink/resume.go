@@ -9,9 +9,10 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// This file has what a stored State needs when its VM ran on after it was stored, and was then lost.
+// A VM may run on after its State was stored, and then be lost. The machine resumes from the stored
+// State, although callers have seen and done more. This file reconciles the two.
 
-// Find returns the command with an id, or nil.
+// Find returns the command with the given id, or nil.
 func (st State) Find(id string) *Command {
 	if i := slices.IndexFunc(st.Commands, func(c *Command) bool { return c.ID == id }); i >= 0 {
 		return st.Commands[i]
@@ -19,7 +20,8 @@ func (st State) Find(id string) *Command {
 	return nil
 }
 
-// Abandon forgets a command, and has the guest kill it before it takes any new message.
+// Abandon forgets a command, and queues a SIGKILL for it. A guest that resumes from the state takes
+// that signal before any new message.
 func (st *State) Abandon(id string) {
 	c := st.Find(id)
 	if c == nil {
@@ -27,12 +29,14 @@ func (st *State) Abandon(id string) {
 	}
 	link := guestproto.NewLink(st.Link)
 	link.Send(&guestproto.Signal{Handle: c.Handle, Number: int64(syscall.SIGKILL)})
-	st.Link, st.Alone = link.State(), false
+	st.Link = link.State()
+	st.Alone = false
 	st.Commands = slices.DeleteFunc(st.Commands, func(other *Command) bool { return other == c })
 }
 
-// InputPosition says how much input and how many signals a command has got. It only grows. Keys
-// that were typed on a terminal do not count, since a person sees which are missing and types them again.
+// InputPosition is a number that grows whenever the command gets input, the end of its input, or a
+// signal. Keys that were typed on a terminal do not count, since a person sees which are missing
+// and types them again.
 func (c *Command) InputPosition() (position int64) {
 	position = c.Signals
 	if !c.Terminal {
@@ -44,9 +48,10 @@ func (c *Command) InputPosition() (position int64) {
 	return position
 }
 
-// UnnotedInput returns a command's InputPosition. ahead is true if the command has got input since
-// it was last captured, and none of that was noted yet. A command that was never captured is in no
-// saved machine, so its input needs no note.
+// UnnotedInput returns a command's InputPosition, and whether the caller must record it and call
+// NoteInput. That is so if the command has got input since it was last captured, and nothing has
+// been noted since that capture. A command that was never captured is in no stored machine, so it
+// never needs a note.
 func (s *Session) UnnotedInput(id string) (position int64, ahead bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -54,10 +59,11 @@ func (s *Session) UnnotedInput(id string) (position int64, ahead bool) {
 	if c == nil || !c.captured {
 		return 0, false
 	}
-	return c.InputPosition(), c.InputPosition() > c.capturedInput && c.notedInput <= c.capturedInput
+	position = c.InputPosition()
+	return position, position > c.capturedInput && c.notedInput <= c.capturedInput
 }
 
-// NoteInput says that a record outside the machine has a command's InputPosition.
+// NoteInput tells the session that a command's InputPosition has been recorded outside the machine.
 func (s *Session) NoteInput(id string, position int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -66,7 +72,8 @@ func (s *Session) NoteInput(id string, position int64) {
 	}
 }
 
-// maxEcho is stated in docs/guarantees.md.
+// maxEcho bounds the output that ExpectAgain keeps for each stream of a command. The manual's page
+// on guarantees states it.
 const maxEcho = 4 << 20
 
 // ExpectAgain takes a frame that the lost VM printed after the state was stored. The command
@@ -89,8 +96,9 @@ func (st *State) ExpectAgain(f api.Frame) (more bool) {
 	return len(c.Echo[f.Stream]) < maxEcho
 }
 
-// dropEcho returns what is new in a command's output. Once the command prints something
-// else than it did before, all is new from the start of that line.
+// dropEcho returns the part of a command's output that the log does not have yet. Once the command
+// prints something other than it did in the lost VM, everything from the start of that line counts
+// as new.
 func (c *Command) dropEcho(stream api.Stream, data []byte) []byte {
 	echo := c.Echo[stream]
 	if len(echo) == 0 {

@@ -36,10 +36,10 @@ func TestOutcomes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, one, func(t *testing.T, r *rig) {
 				tc.exited.Handle = 1
-				r.say(&guestproto.Started{Handle: 1, Cwd: "/\xff" + strings.Repeat("x", maxText)}, &tc.exited)
+				r.say(&guestproto.Started{Handle: 1, Cwd: "/\xff" + strings.Repeat("x", maxGuestText)}, &tc.exited)
 				c, _ := r.FirstEnded()
 				wantEqual(t, "outcome", c.Outcome, &tc.want)
-				wantEqual(t, "folder", c.Invocation.Cwd, "/\uFFFD"+strings.Repeat("x", maxText-2))
+				wantEqual(t, "folder", c.Invocation.Cwd, "/\uFFFD"+strings.Repeat("x", maxGuestText-2))
 			})
 		})
 	}
@@ -222,7 +222,7 @@ func TestSlowIdentifySetsTheClockAgain(t *testing.T) {
 	withRig(t, nil, func(t *testing.T, r *rig) {
 		sent := time.Now()
 		identified := background(func() error { return r.Identify(t.Context(), "fork", false) })
-		now := <-time.After(2 * lateness) // on the bubble's clock
+		now := <-time.After(2 * maxIdentifyDelay) // on the bubble's clock
 		r.say(&guestproto.Ready{UnixNanos: sent.UnixNano()})
 		must(t, <-identified)
 		r.wantHeard(1, &guestproto.SetClock{UnixNanos: now.UnixNano()})

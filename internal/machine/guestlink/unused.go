@@ -8,23 +8,28 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// maxUnused bounds the runs that a guest can make the host keep.
-const maxUnused = 1 << 20
+// maxUnusedRuns bounds the runs that a guest can make the host keep in memory.
+const maxUnusedRuns = 1 << 20
 
-// Files estimates how many bytes of a guest's commits are of files that it has deleted.
+// Files estimates how many bytes in a guest's commits belong to files that it has deleted. The
+// estimate is Held minus Used. Its JSON is part of State.
 type Files struct {
-	Used int64 `json:"used"` // by the guest's count, as its last command ended
-	Held int64 `json:"held"` // the most that it has used or written since the last Unused
+	// Used is the size of the guest's files when its last command ended, by the guest's own count.
+	// It is 0 until a command has ended.
+	Used int64 `json:"used"`
+	// Held is the most that the guest has used or written since the last Recount.
+	Held int64 `json:"held"`
 }
 
-// Wrote counts bytes that went to the guest's disk.
+// Wrote adds bytes that were written to the guest's disk to the estimate of Files.
 func (s *Session) Wrote(bytes int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.files.Held = max(s.files.Held+bytes, s.files.Used)
 }
 
-// Deleted returns the estimate, as it would be after Wrote. It is 0 for an agent that does not count.
+// Deleted estimates the bytes of deleted files, as if Wrote had just been called with wrote. It
+// returns 0 until the guest has reported the size of its files.
 func (s *Session) Deleted(wrote int64) int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -34,26 +39,29 @@ func (s *Session) Deleted(wrote int64) int64 {
 	return s.files.Held + wrote - s.files.Used
 }
 
-// Recount starts the estimate anew.
+// Recount resets the estimate of deleted bytes to 0.
 func (s *Session) Recount() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.files.Held = s.files.Used
 }
 
-// Unused returns the guest's free pages, in runs that may lie anywhere.
+// Unused returns the runs of free pages in the guest's memory and on its disk. They come from the
+// guest, so the caller must check their bounds.
 func (s *Session) Unused(ctx context.Context) (runs []guestproto.Unused, err error) {
-	err = s.Do(ctx, Job{Request: guestproto.Request{Op: guestproto.OpUnused}, Receive: func(j *guestproto.Job) error {
-		for len(runs) < maxUnused {
+	receive := func(j *guestproto.Job) error {
+		for len(runs) < maxUnusedRuns {
 			run, err := guestproto.Next[*guestproto.Unused](j)
 			if errors.Is(err, io.EOF) {
-				break
-			} else if err != nil {
+				return nil
+			}
+			if err != nil {
 				return err
 			}
 			runs = append(runs, *run)
 		}
 		return nil
-	}})
+	}
+	err = s.Do(ctx, Job{Request: guestproto.Request{Op: guestproto.OpUnused}, Receive: receive})
 	return runs, err
 }

@@ -9,31 +9,39 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// docs/machines.md states these. All count only the time in which the vCPUs run.
+// These limits count only the time in which the vCPUs run. The manual's page on machines states
+// them.
 const (
-	// pingAfter is how long a guest that somebody waits for may be quiet before it is asked.
+	// pingAfter is how long a guest may be quiet, while a caller waits for it, before it is pinged.
 	pingAfter = 5 * time.Second
-	// DefaultHangLimit is how long it then has to answer, unless Session.HangLimit is changed.
+	// DefaultHangLimit is how long a guest has to answer a ping, unless Session.HangLimit is
+	// changed.
 	DefaultHangLimit = time.Minute
-	// bootFactor multiplies that limit until the agent of a guest that boots has first spoken.
+	// bootFactor multiplies the hang limit until the agent of a booting guest is ready.
 	bootFactor = 5
-	// KillLimit is how long a guest has to end a command whose time is up.
+	// KillLimit is how long a guest has to end a command that has timed out.
 	KillLimit = 25 * time.Second
 
+	// watchPeriod is the longest time between checks, while a caller waits for the guest.
 	watchPeriod = time.Second
 )
 
-// ErrHung is why Watch gives up on a guest.
+// ErrHung is the error of Watch for a guest that has stopped answering.
 var ErrHung = api.Errorf(api.CodeVMFailed, "the guest has stopped answering").
 	WithHint("The branch is back where it was last saved. If it hangs there too, restore an earlier commit.")
 
-var errNotEnded = api.Errorf(api.CodeVMFailed, "the command timed out, and its guest does not answer, so nothing was committed").
+// errNotEnded is the Refusal of a command that timed out in a guest which may be hung.
+var errNotEnded = api.Errorf(api.CodeVMFailed,
+	"the command timed out, and its guest does not answer, so nothing was committed").
 	WithHint("If the guest stays silent, the branch goes back to where it was last saved.")
 
-// runClock measures how long a VM's vCPUs have run, over all the VMs that it descends from.
+// runClock measures how long a machine's vCPUs have run, including in the VMs that it descends
+// from.
 type runClock struct {
+	// before is the total up to the last pause or resume.
 	before time.Duration
-	since  time.Time // zero while they stand still
+	// since is when the vCPUs last resumed, or zero while they are paused.
+	since time.Time
 }
 
 func (c runClock) now() time.Duration {
@@ -45,7 +53,8 @@ func (c runClock) now() time.Duration {
 
 func (c runClock) paused() bool { return c.since.IsZero() }
 
-// SetPaused says whether the vCPUs stand still, as they do in a new session.
+// SetPaused tells the session whether the vCPUs are paused, which stops or starts its clock. A new
+// session counts as paused.
 func (s *Session) SetPaused(paused bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -56,14 +65,14 @@ func (s *Session) SetPaused(paused bool) {
 	}
 }
 
-// Paused reports whether the vCPUs stand still.
+// Paused reports whether the vCPUs are paused.
 func (s *Session) Paused() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.clock.paused()
 }
 
-// expectAnswer notes that somebody waits for the guest, until answered is called.
+// expectAnswer tells Watch that a caller is waiting for the guest, until answered is called.
 func (s *Session) expectAnswer() (answered func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -76,9 +85,10 @@ func (s *Session) expectAnswer() (answered func()) {
 	}
 }
 
+// alertWatch makes Watch check the session soon. It never blocks.
 func (s *Session) alertWatch() {
 	select {
-	case s.alert <- struct{}{}:
+	case s.wakeWatch <- struct{}{}:
 	default:
 	}
 }
@@ -93,7 +103,7 @@ func (s *Session) Watch(ctx context.Context, withheld func() time.Duration) erro
 	timer := time.NewTimer(watchPeriod)
 	defer timer.Stop()
 	for {
-		wait, err := w.look()
+		wait, err := w.check()
 		if err != nil {
 			return err
 		}
@@ -104,7 +114,7 @@ func (s *Session) Watch(ctx context.Context, withheld func() time.Duration) erro
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-s.alert:
+		case <-s.wakeWatch:
 		case <-timer.C:
 		}
 	}
@@ -115,29 +125,38 @@ type watchdog struct {
 	session  *Session
 	withheld func() time.Duration
 
-	lookedAt time.Duration // on the session's clock
-	quiet    time.Duration // since the guest was last heard, up to the ping
-	pinged   bool
-	silent   time.Duration // since the ping
+	// checkedAt is the time of the last check, on the session's clock.
+	checkedAt time.Duration
+	// quiet is how long the guest has said nothing while a caller waited. It stops growing at the
+	// ping.
+	quiet time.Duration
+	// pinged says that a ping is unanswered.
+	pinged bool
+	// silent is how long the ping has been unanswered, less the time that was the host's fault.
+	silent time.Duration
 }
 
-// look returns how long to wait before the next look, or 0 to wait for an alert.
-func (w *watchdog) look() (wait time.Duration, err error) {
-	s, wasPinged := w.session, w.pinged
+// check pings the guest and enforces timeouts as needed. It returns how long to wait before the
+// next check, or 0 to wait for an alert.
+func (w *watchdog) check() (wait time.Duration, err error) {
+	s := w.session
+	wasPinged := w.pinged
 	var excused time.Duration
 	if wasPinged {
 		excused = w.withheld()
 	}
 
 	s.mu.Lock()
-	elapsed := s.clock.now() - w.lookedAt
-	w.lookedAt += elapsed
-	elapsed = min(elapsed, 2*watchPeriod) // a later look shows that nobody waited, or that the daemon stood still
-	if s.frozen || s.backedUp {           // the host is not listening
+	elapsed := s.clock.now() - w.checkedAt
+	w.checkedAt += elapsed
+	// A longer gap means that no caller was waiting, or that the daemon itself stood still.
+	elapsed = min(elapsed, 2*watchPeriod)
+	if s.frozen || s.logFull {
+		// The host is not listening, so it would not hear an answer.
 		excused = elapsed
 	}
-	awaited := w.listen(elapsed, excused)
-	wait, ended := w.enforceTimeouts()
+	awaited := w.checkSilence(elapsed, excused)
+	wait, endedCommands := w.enforceTimeouts()
 	limit := s.HangLimit
 	if s.booting {
 		limit *= bootFactor
@@ -148,9 +167,10 @@ func (w *watchdog) look() (wait time.Duration, err error) {
 	s.mu.Unlock()
 
 	if w.pinged && !wasPinged {
-		w.withheld() // what came before the ping does not count
+		// Discard the time that was withheld before the ping, since it excuses nothing.
+		w.withheld()
 	}
-	for range ended {
+	for range endedCommands {
 		s.ended()
 	}
 	if w.silent >= limit {
@@ -159,13 +179,16 @@ func (w *watchdog) look() (wait time.Duration, err error) {
 	return wait, nil
 }
 
-// listen pings a quiet guest and counts its silence. It reports whether anybody waits for the guest.
-func (w *watchdog) listen(elapsed, excused time.Duration) (awaited bool) {
+// checkSilence pings a quiet guest, and counts how long a ping stays unanswered. It reports whether
+// a caller or a ping is waiting for the guest. The caller holds the session's mu.
+func (w *watchdog) checkSilence(elapsed, excused time.Duration) (awaited bool) {
 	s := w.session
 	awaited = s.waiters > 0 || len(s.running()) > 0
 	switch {
 	case s.heard.Swap(false):
-		w.quiet, w.pinged, w.silent = 0, false, 0
+		w.quiet = 0
+		w.pinged = false
+		w.silent = 0
 	case w.pinged:
 		w.silent += max(elapsed-excused, 0)
 	case awaited:
@@ -184,13 +207,15 @@ func (w *watchdog) ping() {
 	}
 }
 
-// enforceTimeouts kills each command whose time is up. If the guest has not ended it after
-// KillLimit, the host declares it ended, and the detection of a hang goes on.
+// enforceTimeouts kills each command whose time is up. If the guest has not ended the command after
+// KillLimit, the host declares it ended, and the detection of a hang goes on. It returns the time
+// until the next check is due, and how many commands it declared ended. The caller holds the
+// session's mu.
 func (w *watchdog) enforceTimeouts() (wait time.Duration, ended int) {
 	s := w.session
 	wait = watchPeriod
 	for _, c := range s.running() {
-		overdue := w.lookedAt - c.Deadline
+		overdue := w.checkedAt - c.Deadline
 		switch {
 		case c.Timeout == 0 || s.frozen:
 		case overdue < 0:
@@ -200,8 +225,10 @@ func (w *watchdog) enforceTimeouts() (wait time.Duration, ended int) {
 			s.link.Send(&guestproto.Signal{Handle: c.Handle, Number: int64(syscall.SIGKILL)})
 			w.ping()
 		case overdue >= KillLimit && !w.pinged, overdue >= KillLimit+2*watchPeriod:
+			// If a ping is unanswered, the guest has had two more periods to answer it.
 			s.end(c, &guestproto.Exited{TimedOut: true, Duration: c.Timeout + overdue})
-			if w.pinged { // a guest that may hang must not be committed
+			if w.pinged {
+				// A guest that may be hung must not be committed.
 				c.Refusal = errNotEnded
 			}
 			ended++

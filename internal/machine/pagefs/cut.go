@@ -9,44 +9,46 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
+// spillRetryPause is the wait after a failed spill.
 const spillRetryPause = 250 * time.Millisecond
 
 var errClosed = errors.New("the disk is closed")
 
-// Cut stores a disk as it was at one instant, while writes go on. The steps are
-// Seal, Write and Keep. A Cut that ends before Keep loses nothing: the next one
-// covers its writes too.
+// Cut stores a disk as it was at one instant, while the guest goes on writing to it. Call Seal,
+// Write and Keep in that order, and always End. A Cut that ends without Keep loses nothing, because
+// the next Cut includes its writes.
 type Cut struct {
-	disk   *Disk
+	disk *Disk
+	// sealed are the disk's oldest layers, which hold the writes from before Seal.
 	sealed []*layer
+	// volume is the result of Write or Amend.
 	volume store.Volume
 }
 
-// StartCut waits for the Cut before it to end. The caller may not have a
-// store.Writer open yet. Closing the disk waits for End.
+// StartCut waits until the disk has no other Cut, and starts one. The caller must not have a
+// store.Writer open yet, since a Cut comes before a Writer in the order of locks. Closing the disk
+// waits for End.
 func (d *Disk) StartCut() *Cut {
-	d.turn <- struct{}{}
+	d.cutLock <- struct{}{}
 	return &Cut{disk: d}
 }
 
-// End must follow StartCut.
-func (c *Cut) End() { <-c.disk.turn }
+// End lets the next Cut start. It must be called exactly once.
+func (c *Cut) End() { <-c.disk.cutLock }
 
-// Spilled returns the bytes stored for the disk since the last Cut that was kept.
-func (d *Disk) Spilled() int64 { return d.spilled.Load() }
-
-// Seal marks the instant.
+// Seal marks the Cut's instant. Later writes go to a new layer, which is not part of the Cut.
 func (c *Cut) Seal() {
 	d := c.disk
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if top := d.layers[len(d.layers)-1]; len(top.pages)+len(top.zeros) > 0 {
+	if !d.topLayer().empty() {
 		d.layers = append(d.layers, newLayer())
 	}
 	c.sealed = d.layers[:len(d.layers)-1]
 }
 
-// Write returns the disk as it was at Seal.
+// Write stores the disk as it was at Seal, and returns its volume. The volume is durable once the
+// caller has synced w.
 func (c *Cut) Write(w *store.Writer) (_ store.Volume, err error) {
 	if c.disk.closed {
 		return store.Volume{}, errClosed
@@ -55,27 +57,29 @@ func (c *Cut) Write(w *store.Writer) (_ store.Volume, err error) {
 	if err != nil {
 		return store.Volume{}, err
 	}
-	e := w.Edit(base)
+	editor := w.Edit(base)
 	for _, l := range c.sealed {
-		if err := l.apply(e); err != nil {
+		if err := l.apply(editor); err != nil {
 			return store.Volume{}, err
 		}
 	}
-	c.volume, err = e.Finish()
+	c.volume, err = editor.Finish()
 	return c.volume, err
 }
 
-// Amend may follow Keep, and be followed by another. It changes the disk as it was
-// at Seal, so all that was written since lies over the change.
+// Amend changes the disk as it was at Seal, so every write since then lies over the change. Call it
+// after Keep, and then call Keep again.
 func (c *Cut) Amend(w *store.Writer, change func(*store.Editor) error) (err error) {
-	e := w.Edit(c.volume)
-	if err = change(e); err == nil {
-		c.volume, err = e.Finish()
+	editor := w.Edit(c.volume)
+	if err := change(editor); err != nil {
+		return err
 	}
+	c.volume, err = editor.Finish()
 	return err
 }
 
-// Keep frees the sealed writes. Write's Writer must be synced, and still open.
+// Keep makes the stored volume the disk's base, and frees the sealed layers. The Writer that stored
+// the volume must have been synced, and must still be open.
 func (c *Cut) Keep() {
 	d := c.disk
 	d.mu.Lock()
@@ -86,31 +90,43 @@ func (c *Cut) Keep() {
 		}
 	}
 	d.hold.Move(c.volume)
-	d.base, d.layers, c.sealed = c.volume, slices.Clone(d.layers[len(c.sealed):]), nil
+	d.base = c.volume
+	d.layers = slices.Clone(d.layers[len(c.sealed):])
+	c.sealed = nil
 	d.spilled.Store(0)
 	d.room.Broadcast()
 }
 
-func (d *Disk) spillWhenAsked(open context.Context) {
-	for asked, retry := d.spill, (<-chan time.Time)(nil); ; {
+// Spilled returns the bytes that spills have stored since a caller last kept a Cut. A spill is the
+// disk's own Cut, which it makes when its overlay has grown large.
+func (d *Disk) Spilled() int64 { return d.spilled.Load() }
+
+// spillWhenAsked spills the overlay whenever a write finds it full, until ctx ends.
+func (d *Disk) spillWhenAsked(ctx context.Context) {
+	for {
 		select {
-		case <-open.Done():
+		case <-ctx.Done():
 			return
-		case <-asked:
-		case <-retry:
+		case <-d.spillWanted:
 		}
-		// A commit will meet the same error, and has someone to tell.
-		if asked, retry = d.spill, nil; d.spillOnce() != nil {
-			asked, retry = nil, time.After(spillRetryPause)
+		// A failure is not reported, only retried. A commit will meet the same failure, and has a
+		// caller to tell.
+		for d.spillOnce() != nil {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(spillRetryPause):
+			}
 		}
 	}
 }
 
+// spillOnce spills the overlay, unless a commit has emptied it meanwhile.
 func (d *Disk) spillOnce() error {
 	cut := d.StartCut()
 	defer cut.End()
 	d.mu.RLock()
-	full := d.weight() >= spillPages
+	full := d.pagesUsed() >= spillPages
 	d.mu.RUnlock()
 	if !full {
 		return nil
@@ -118,7 +134,7 @@ func (d *Disk) spillOnce() error {
 	return cut.spill()
 }
 
-// spill moves the overlay to the store, for no commit.
+// spill moves the overlay to the store, without making a commit.
 func (c *Cut) spill() error {
 	d := c.disk
 	c.Seal()
@@ -130,6 +146,7 @@ func (c *Cut) spill() error {
 	if err := w.Sync(); err != nil {
 		return err
 	}
+	// Keep resets the count, but these bytes are still to be reported with the next commit.
 	spilled := d.Spilled() + w.Stored()
 	c.Keep()
 	d.spilled.Store(spilled)

@@ -1,9 +1,12 @@
-// Package pagefs shows volumes as files, which is all that an unpatched VMM
-// needs. Memory is a read-only file that forks of one commit share. A disk is a
-// file for each VM, whose writes gather in an overlay.
+// Package pagefs shows stored volumes as files through FUSE, so that an unpatched VMM can use them.
+// A VM's memory is a read-only file, which all forks of one commit share. Its disk is a file of its
+// own, whose writes gather in an overlay.
 //
-// This process must never use those files itself. If it were killed while one
-// of its threads waited for an answer from another, it could never end.
+// Start at FS, in mount.go. table.go keeps the files, and fuse.go answers the kernel. disk.go is
+// the overlay, and cut.go moves the overlay to the store.
+//
+// This process must never use the files itself. If it were killed while one of its threads waited
+// for an answer from another, it could never end.
 package pagefs
 
 import (
@@ -27,18 +30,20 @@ const (
 	fuseDevice = "/dev/fuse"
 )
 
-// FS is a FUSE file system that no other program stumbles on, and of which a
-// crash leaves nothing behind. It is mounted in a namespace of its own where this
-// process may make one, and otherwise nowhere.
+// FS is a mounted FUSE file system that other programs cannot see, and of which a crash leaves
+// nothing behind. If this process may make a mount namespace, the FS is mounted in one of its own.
+// Otherwise it is detached right after it is mounted, and is reachable only through Dir.
 type FS struct {
-	dir        *os.File
-	namespace  *os.File // nil if it is mounted nowhere
-	files      *table
+	dir *os.File
+	// namespace is nil if the mount is detached.
+	namespace *os.File
+	files     *table
+	// served is closed once the FUSE server has stopped.
 	served     chan struct{}
 	prefetcher *prefetcher
 }
 
-// Check returns an *api.Error if this host cannot mount.
+// Check returns an *api.Error if this host cannot mount FUSE.
 func Check() error { return check(fuseDevice) }
 
 func check(device string) error {
@@ -57,59 +62,89 @@ func check(device string) error {
 	return nil
 }
 
-// Mount starts the file system. It needs the folder at as a mount point.
+// Mount starts the file system. It makes the folder at, and uses it as the mount point. The caller
+// must close the FS.
 func Mount(ctx context.Context, at string) (*FS, error) {
 	if err := Check(); err != nil {
 		return nil, err
 	}
-	_ = detach(ctx, at) // there is a mount only after a crash in that moment
+	// A mount is left here only if an earlier process crashed between mounting and detaching.
+	_ = detach(ctx, at)
 	if err := os.MkdirAll(at, 0o700); err != nil {
 		return nil, err
 	}
 	f := &FS{files: newTable(), served: make(chan struct{})}
-	var err error
-	onSpareThread(func() {
-		if unix.Unshare(unix.CLONE_NEWNS) == nil {
-			// The host's unmounts still reach it, so that it keeps no disk busy.
-			if err = unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err == nil {
-				f.namespace, err = os.Open("/proc/thread-self/ns/mnt")
-			}
-		}
+	if err := f.start(ctx, at); err != nil {
+		// Closing a nil file is harmless.
+		_ = f.dir.Close()
+		_ = f.namespace.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *FS) start(ctx context.Context, at string) (err error) {
+	onDisposableThread(func() {
+		f.namespace, err = enterNewNamespace()
 		if err == nil {
 			err = f.mount(ctx, at)
 		}
 	})
-	if err == nil {
-		f.prefetcher, err = startPrefetcher(ctx, f.dir)
-	}
 	if err != nil {
-		_, _ = f.dir.Close(), f.namespace.Close() // harmless for nil
-		return nil, err
+		return err
 	}
-	f.files.reader.Store(f.prefetcher.pid)
-	return f, nil
+	f.prefetcher, err = startPrefetcher(ctx, f.dir)
+	if err != nil {
+		return err
+	}
+	f.files.readerPID.Store(f.prefetcher.pid)
+	return nil
 }
 
-// onSpareThread calls do on a thread that then ends, with whatever do changed in it.
-func onSpareThread(do func()) {
+// enterNewNamespace moves the calling thread into a new mount namespace, and returns that. It
+// returns nil, and no error, if this process may not make one.
+func enterNewNamespace() (*os.File, error) {
+	if unix.Unshare(unix.CLONE_NEWNS) != nil {
+		return nil, nil
+	}
+	// With MS_SLAVE the namespace still follows the host's unmounts, and so keeps no disk busy.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return nil, err
+	}
+	return os.Open("/proc/thread-self/ns/mnt")
+}
+
+// onDisposableThread calls do on a thread that ends afterwards, so do may change the thread's own
+// state.
+func onDisposableThread(do func()) {
 	var thread sync.WaitGroup
 	thread.Go(func() {
+		// Go ends a thread whose goroutine returns while it is locked to it.
 		runtime.LockOSThread()
 		if unix.Gettid() != os.Getpid() {
 			do()
 			return
 		}
-		defer runtime.UnlockOSThread() // the first thread never ends
-		onSpareThread(do)
+		// This is the main thread, which never ends. Keep it occupied, so that the next goroutine
+		// gets another.
+		defer runtime.UnlockOSThread()
+		onDisposableThread(do)
 	})
 	thread.Wait()
 }
 
+// mount mounts the file system, starts its server, and opens f.dir.
 func (f *FS) mount(ctx context.Context, at string) error {
 	server, err := fuse.NewServer(f.files, at, &fuse.MountOptions{
-		AllowOther: f.namespace != nil, // VMMs then have uids of their own
-		FsName:     "ramet", Name: "ramet", MaxWrite: 1 << 20, MaxBackground: 256,
-		DisableXAttrs: true, DisableSplice: true, ExplicitDataCacheControl: true,
+		// A daemon that may make a namespace also runs its VMMs under other uids.
+		AllowOther:               f.namespace != nil,
+		FsName:                   "ramet",
+		Name:                     "ramet",
+		MaxWrite:                 1 << 20,
+		MaxBackground:            256,
+		DisableXAttrs:            true,
+		DisableSplice:            true,
+		ExplicitDataCacheControl: true,
 	})
 	if err != nil {
 		return api.Errorf(api.CodeHostUnsupported, "cannot mount FUSE at %s: %v", at, err).
@@ -119,7 +154,7 @@ func (f *FS) mount(ctx context.Context, at string) error {
 		defer close(f.served)
 		server.Serve()
 	}()
-	// O_PATH asks nothing of the file system, as os.Open would.
+	// Unlike os.Open, an open with O_PATH sends no request to the file system.
 	fd, err := unix.Open(at, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err == nil {
 		f.dir = os.NewFile(uintptr(fd), "pagefs")
@@ -133,25 +168,29 @@ func (f *FS) mount(ctx context.Context, at string) error {
 	return nil
 }
 
+// detach unmounts lazily, so the file system lives on for those who have it open.
 func detach(ctx context.Context, at string) error {
-	if out, err := exec.CommandContext(context.WithoutCancel(ctx), mountTool, "-u", "-z", "--", at).CombinedOutput(); err != nil {
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), mountTool, "-u", "-z", "--", at)
+	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w: %s", mountTool, err, out)
 	}
 	return nil
 }
 
-// Dir is the folder that holds the files, for a jail to take them from. It cannot be
-// listed, and the names in it cannot be guessed.
+// Dir returns the folder that holds the files, from which a VMM's jail takes them. The folder
+// cannot be listed, and the names in it cannot be guessed.
 func (f *FS) Dir() *os.File { return f.dir }
 
-// Namespace is the mount namespace that has Dir, or nil.
+// Namespace returns the mount namespace in which Dir is mounted, or nil if the mount is detached.
 func (f *FS) Namespace() *os.File { return f.namespace }
 
-// Close ends the file system, once every process that used it has ended.
+// Close ends the file system. It waits until every process that has one of the files open has
+// ended.
 func (f *FS) Close() error {
 	f.prefetcher.stop()
 	err := f.dir.Close()
-	_ = f.namespace.Close() // harmless for nil
+	// Closing a nil file is harmless.
+	_ = f.namespace.Close()
 	<-f.served
 	return err
 }

@@ -2,16 +2,21 @@ package pagefs
 
 import "testing"
 
-func TestATrailKeepsItsStartAndStaysBounded(t *testing.T) {
-	const read = 128 << 10
-	path := &trail{}
+func TestAReadLogKeepsItsStartAndStaysBounded(t *testing.T) {
+	const readSize = 128 << 10
+	const firstReads = firstRecordingBytes / readSize
+	log := &readLog{}
 	for vm := range int64(20) {
-		l := &lesson{path, max(laterLesson, firstLesson-path.bytes)}
+		recorder := log.newRecorder()
 		for i := range int64(1000) {
-			l.learn(vm<<32+i*read, read)
+			recorder.record(vm<<32+i*readSize, readSize)
 		}
-		if n := int64(len(path.reads)); path.bytes != n*read || path.bytes > maxTrail || n < firstLesson/read || path.reads[firstLesson/read-1][0] != firstLesson-read {
-			t.Fatalf("after VM %d it has %d reads of %d bytes, or lost its start", vm, n, path.bytes)
+		count := int64(len(log.reads))
+		if log.bytes != count*readSize || log.bytes > maxReadLogBytes || count < firstReads {
+			t.Fatalf("after VM %d it has %d reads of %d bytes", vm, count, log.bytes)
+		}
+		if log.reads[firstReads-1].Offset != firstRecordingBytes-readSize {
+			t.Fatalf("after VM %d it has lost its start", vm)
 		}
 	}
 }

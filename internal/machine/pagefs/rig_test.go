@@ -185,5 +185,5 @@ func (r *rig) commit(d *Disk) store.Volume {
 func overlayPages(d *Disk) int {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	return d.weight()
+	return d.pagesUsed()
 }

@@ -4,103 +4,118 @@ import (
 	"crypto/rand"
 	"errors"
 	"maps"
-	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
-	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
 const (
-	// forever is how long the kernel may remember a name or a size.
-	forever = 1000 * time.Hour
+	// cacheForever is how long the kernel may remember a name or a size.
+	cacheForever = 1000 * time.Hour
 
+	// readTries is how often a failing read of the store is tried, with readRetryPause between the
+	// tries.
 	readTries      = 3
 	readRetryPause = 50 * time.Millisecond
-	// outagePatience is how long a guest waits for a page while S3 is away. docs/fleet.md states it.
+	// outagePatience is how long the tries go on while S3 is unreachable. The manual's page on
+	// fleets states it.
 	outagePatience = 20 * time.Second
 )
 
 var errMemoryWritten = errors.New("a VMM wrote to the memory file that forks share")
 
-// file is one entry of the file system's root.
+// file is one entry in the file system's root: a memory file, a disk or a folder. Several VMs may
+// use one memory file.
 type file struct {
-	id     uint64
-	name   string
-	size   atomic.Int64
-	read   func(p []byte, off int64) error
-	disk   *Disk                  // nil for memory, which is never written
-	lesson atomic.Pointer[lesson] // nil unless it is prefetched
+	// id is the file's inode number.
+	id   uint64
+	name string
+	size atomic.Int64
+	read func(p []byte, off int64) error
+	// disk is nil for memory, which is never written, and for a folder.
+	disk *Disk
+	// recorder is nil unless the file was passed to Prefetch.
+	recorder atomic.Pointer[recorder]
 
-	// Guarded by table.mu.
+	// table.mu guards the remaining fields. The file is dropped once it has no users and no opens.
 	users map[*File]struct{}
 	opens int
-	shown map[string]*file // nil unless it is a folder
+	// children is nil unless the file is a folder.
+	children map[string]*file
 }
 
-// File is one VM's use of a file.
+// File is one VM's use of a file. Its owner must close it.
 type File struct {
 	table *table
 	file  *file
-	fail  func(error)
-	done  func() // called once by Close
+	// fail stops the VM, as FS.Memory describes.
+	fail func(error)
+	// onClose runs at the first Close.
+	onClose func()
 }
 
-// Name is the file's name in FS.Dir.
+// Name returns the file's name in FS.Dir.
 func (f *File) Name() string { return f.file.name }
 
-// Close ends this use of the file, whose VMM must have ended.
+// Close ends this use of the file. The VM must have ended.
 func (f *File) Close() {
 	f.table.update(f.file, func() { delete(f.file.users, f) })
-	f.done()
+	f.onClose()
 }
 
-// memoryKey says which memory files have equal content.
+// memoryKey identifies the content of a memory file. VMs with equal keys share one file.
 type memoryKey struct {
 	store        *store.Store
 	volume       store.Volume
 	offset, size int64
 }
 
-// table answers the kernel's requests.
+// table has all the files of an FS, and answers the kernel's requests for them.
 type table struct {
 	fuse.RawFileSystem
 	server *fuse.Server
-	reader atomic.Uint32 // the prefetcher's pid
+	// readerPID is the process id of the prefetcher's reader.
+	readerPID atomic.Uint32
 
-	mu       sync.RWMutex
-	lastID   uint64
-	byID     map[uint64]*file
-	byName   map[string]*file
+	// mu guards the remaining fields, and some fields of each file.
+	mu     sync.RWMutex
+	lastID uint64
+	byID   map[uint64]*file
+	byName map[string]*file
+	// memories has the memory files that further VMs may share.
 	memories map[memoryKey]*file
 }
 
 func newTable() *table {
 	return &table{
-		RawFileSystem: fuse.NewDefaultRawFileSystem(), lastID: fuse.FUSE_ROOT_ID,
-		byID: map[uint64]*file{}, byName: map[string]*file{}, memories: map[memoryKey]*file{},
+		RawFileSystem: fuse.NewDefaultRawFileSystem(),
+		lastID:        fuse.FUSE_ROOT_ID,
+		byID:          map[uint64]*file{},
+		byName:        map[string]*file{},
+		memories:      map[memoryKey]*file{},
 	}
 }
 
-// Memory shows v as a read-only file. All who use one volume get one file, and
-// so share its pages in the host's cache.
+// Memory shows v as a read-only file. All VMs that use one volume get the same file, and so share
+// its pages in the host's cache.
 //
-// v must be safe from collection during the call. If it cannot be read, or a VMM
-// writes to it, fail is called before that VMM sees an error. fail must not wait
-// for a VMM to end, or use the FS.
+// v must be safe from collection during the call, and the File holds it afterwards. If v cannot be
+// read, or a VMM writes to the file, fail is called before that VMM sees an error. fail must stop
+// the VM, but must not wait for it to end or use the FS.
 func (f *FS) Memory(s *store.Store, v store.Volume, fail func(error)) *File {
 	return f.MemoryPart(s, v, "memory-", 0, v.Size, fail)
 }
 
-// MemoryPart is Memory for a part of v, whose name starts with prefix.
+// MemoryPart is like Memory, but shows only size bytes of v from offset on. The file's name starts
+// with prefix.
 func (f *FS) MemoryPart(s *store.Store, v store.Volume, prefix string, offset, size int64, fail func(error)) *File {
-	t, key := f.files, memoryKey{s, v, offset, size}
+	t := f.files
+	key := memoryKey{s, v, offset, size}
 	hold := s.Hold(v)
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -116,33 +131,36 @@ func (f *FS) Folder() *File {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	folder := t.add("folder-", 0, nil)
-	folder.shown = map[string]*file{}
+	folder.children = map[string]*file{}
 	return t.use(folder, nil, func() {})
 }
 
-// Show gives a file its name in a Folder too. It is the same file, with the same cache.
+// Show makes another file appear in f, which must be a Folder. It is the same file under the same
+// name, and shares its cache.
 func (f *File) Show(other *File) {
-	f.table.update(f.file, func() { f.file.shown[other.Name()] = other.file })
+	f.table.update(f.file, func() { f.file.children[other.Name()] = other.file })
 }
 
-// add and use are called with mu held.
+// add makes a file, whose name is prefix and a random text. The caller holds mu.
 func (t *table) add(prefix string, size int64, read func([]byte, int64) error) *file {
 	t.lastID++
 	f := &file{id: t.lastID, name: prefix + rand.Text(), read: read, users: map[*File]struct{}{}}
 	f.size.Store(size)
-	t.byID[f.id], t.byName[f.name] = f, f
+	t.byID[f.id] = f
+	t.byName[f.name] = f
 	return f
 }
 
-func (t *table) use(f *file, fail func(error), done func()) *File {
-	user := &File{table: t, file: f, fail: fail, done: sync.OnceFunc(done)}
+// use adds a user to a file. The caller holds mu.
+func (t *table) use(f *file, fail func(error), onClose func()) *File {
+	user := &File{table: t, file: f, fail: fail, onClose: sync.OnceFunc(onClose)}
 	f.users[user] = struct{}{}
 	return user
 }
 
-// update applies change under the lock, and drops f if that was its last use.
-// The kernel closes a file only after its last read, so freeing the cache then
-// waits for no request.
+// update calls change with mu held. If f then has no users and is not open, update drops it and
+// frees its pages in the kernel's cache. That cannot wait for a request of ours, because the kernel
+// closes a file only after its last read.
 func (t *table) update(f *file, change func()) {
 	t.mu.Lock()
 	change()
@@ -154,17 +172,18 @@ func (t *table) update(f *file, change func()) {
 	}
 	t.mu.Unlock()
 	if unused {
-		t.server.InodeNotify(f.id, 0, 0) // fails only if the kernel has nothing cached
+		// This fails only if the kernel has nothing cached.
+		t.server.InodeNotify(f.id, 0, 0)
 	}
 }
 
-// unshare makes later forks get a new file in place of f. mu is held.
+// unshare makes later forks get a new file in place of f. The caller holds mu.
 func (t *table) unshare(f *file) {
 	maps.DeleteFunc(t.memories, func(_ memoryKey, m *file) bool { return m == f })
 }
 
-// condemn stops every VM on f, and lets no other join them.
-func (t *table) condemn(f *file, why error) {
+// failUsers stops every VM that uses f, and keeps later VMs from sharing it.
+func (t *table) failUsers(f *file, why error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.unshare(f)
@@ -173,6 +192,7 @@ func (t *table) condemn(f *file, why error) {
 	}
 }
 
+// find returns the file with the given inode number, or nil.
 func (t *table) find(id uint64) *file {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
@@ -185,155 +205,19 @@ func (t *table) inUse(f *file) bool {
 	return len(f.users) > 0
 }
 
-// persist tries an operation that reads the store. If it keeps failing, every
-// VM on the file is stopped before any can act on the error.
-func (t *table) persist(f *file, try func() error) fuse.Status {
+// retry runs an operation on f that reads the store. If the operation keeps failing, retry stops
+// every VM on the file before it returns EIO, so no guest can act on the error.
+func (t *table) retry(f *file, try func() error) fuse.Status {
 	err := try()
 	began := time.Now()
-	away := func() bool {
-		return api.CodeOf(err) == api.CodeStoreUnavailable && time.Since(began) < outagePatience && t.inUse(f)
-	}
-	for tries := 1; err != nil && (tries < readTries || away()); tries++ {
+	for tries := 1; err != nil; tries++ {
+		outage := api.CodeOf(err) == api.CodeStoreUnavailable && time.Since(began) < outagePatience
+		if tries >= readTries && (!outage || !t.inUse(f)) {
+			t.failUsers(f, err)
+			return fuse.EIO
+		}
 		time.Sleep(readRetryPause)
 		err = try()
 	}
-	if err == nil {
-		return fuse.OK
-	}
-	t.condemn(f, err)
-	return fuse.EIO
-}
-
-func attributes(f *file) fuse.Attr {
-	attr := fuse.Attr{
-		Ino: fuse.FUSE_ROOT_ID, Mode: syscall.S_IFDIR | 0o500, Nlink: 1, Blksize: store.PageSize,
-		Owner: fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
-	}
-	if f != nil {
-		attr.Ino = f.id
-	}
-	if f != nil && f.shown == nil {
-		attr.Mode, attr.Size = syscall.S_IFREG|0o600, uint64(f.size.Load())
-	}
-	return attr
-}
-
-func (t *table) Init(server *fuse.Server) { t.server = server }
-
-func (t *table) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	var f *file
-	if in.NodeId == fuse.FUSE_ROOT_ID {
-		f = t.byName[name]
-	} else if folder := t.byID[in.NodeId]; folder != nil {
-		f = folder.shown[name]
-	}
-	if f == nil {
-		return fuse.ENOENT
-	}
-	out.NodeId, out.Attr = f.id, attributes(f)
-	out.SetEntryTimeout(forever)
-	out.SetAttrTimeout(forever)
 	return fuse.OK
 }
-
-func (t *table) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
-	f := t.find(in.NodeId)
-	if f == nil && in.NodeId != fuse.FUSE_ROOT_ID {
-		return fuse.ENOENT
-	}
-	out.Attr = attributes(f)
-	out.SetTimeout(forever)
-	return fuse.OK
-}
-
-// SetAttr refuses all, and truncation above all, but a disk's own size.
-func (t *table) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOut) fuse.Status {
-	f := t.find(in.NodeId)
-	if size, ok := in.GetSize(); !ok || f == nil || f.disk == nil || int64(size) != f.size.Load() {
-		return fuse.EPERM
-	}
-	out.Attr = attributes(f)
-	return fuse.OK
-}
-
-func (t *table) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
-	out.Bsize, out.Frsize, out.NameLen = store.PageSize, store.PageSize, unix.NAME_MAX
-	return fuse.OK
-}
-
-// Open accepts O_RDWR for memory too, since QEMU asks for that. It never asks
-// for direct I/O, which would write a guest's RAM behind the dirty set.
-func (t *table) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	f := t.byID[in.NodeId]
-	switch {
-	case f == nil:
-		return fuse.ENOENT
-	case in.Flags&syscall.O_DIRECT != 0:
-		return fuse.EINVAL
-	}
-	f.opens++
-	out.OpenFlags = fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH
-	return fuse.OK
-}
-
-func (t *table) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
-	if f := t.find(in.NodeId); f != nil {
-		t.update(f, func() { f.opens-- })
-	}
-}
-
-func (t *table) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.ReadResult, fuse.Status) {
-	f, off := t.find(in.NodeId), int64(in.Offset)
-	if f == nil {
-		return nil, fuse.EBADF
-	}
-	if off >= f.size.Load() {
-		return fuse.ReadResultData(nil), fuse.OK
-	}
-	buf = buf[:min(int64(in.Size), f.size.Load()-off)]
-	if l := f.lesson.Load(); l != nil && in.Pid != t.reader.Load() {
-		l.learn(off, int64(len(buf)))
-	} else if l != nil && !t.inUse(f) {
-		return nil, fuse.EBADF // its store may be closed
-	}
-	return fuse.ReadResultData(buf), t.persist(f, func() error { return f.read(buf, off) })
-}
-
-// change runs a change to a range of a disk.
-func (t *table) change(id, off, length uint64, apply func(*Disk) error) fuse.Status {
-	switch f := t.find(id); {
-	case f == nil || f.disk == nil:
-		return fuse.EROFS
-	case off+length > uint64(f.size.Load()):
-		return fuse.Status(syscall.ENOSPC)
-	default:
-		return t.persist(f, func() error { return apply(f.disk) })
-	}
-}
-
-// Write has to do more for memory than refuse. The kernel has already put the
-// bytes in the cache that all forks map, and leaves them there.
-func (t *table) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
-	if f := t.find(in.NodeId); f != nil && f.disk == nil {
-		t.condemn(f, errMemoryWritten)
-	}
-	return uint32(len(data)), t.change(in.NodeId, in.Offset, uint64(len(data)), func(d *Disk) error {
-		return d.write(data, int64(in.Offset))
-	})
-}
-
-func (t *table) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
-	return t.change(in.NodeId, in.Offset, in.Length, func(d *Disk) error {
-		if in.Mode&(unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_ZERO_RANGE) == 0 {
-			return nil // there is nothing to reserve
-		}
-		return d.zero(int64(in.Offset), int64(in.Length))
-	})
-}
-
-// Fsync does nothing: what makes a disk durable is a commit.
-func (t *table) Fsync(<-chan struct{}, *fuse.FsyncIn) fuse.Status { return fuse.OK }

@@ -10,6 +10,7 @@ import (
 
 func TestAGuestsAddressesStayWithinItsMemoryFile(t *testing.T) {
 	const gib = 1 << 18
+	memory := bootMemory{lowPages: 2 * gib, totalPages: 5 * gib}
 	for e, want := range map[vm.Extent]string{
 		{First: 0, Count: 10}:               "[]",
 		{First: 5000, Count: 10}:            "[{5000 10}]",
@@ -21,7 +22,7 @@ func TestAGuestsAddressesStayWithinItsMemoryFile(t *testing.T) {
 		{First: math.MinInt64, Count: 10}:   "[]",
 		{First: 5000, Count: math.MinInt64}: "[]",
 	} {
-		if got := fmt.Sprint(inMemoryFile(e, 2*gib, 5*gib)); got != want {
+		if got := fmt.Sprint(memory.trimmableInFile(e)); got != want {
 			t.Errorf("%v is at %s, want %s", e, got, want)
 		}
 	}
