@@ -26,13 +26,13 @@ import (
 const (
 	maxCachedLayouts = 1024
 	// planPatience bounds the reading of a guest's kernel, whose pages may each come from S3.
-	// The manual's page on limits states it.
+	// docs/reference/limits.md states it.
 	planPatience = 5 * time.Minute
 	// blockedPatience bounds the wait for a system call that makes no progress. Such a call
 	// may be waiting for a program that is stopped, and then writes nothing more.
 	blockedPatience = 5 * time.Second
-	// runningPatience bounds the wait for system calls that do make progress. The manual's page on
-	// limits states it.
+	// runningPatience bounds the wait for system calls that do make progress.
+	// docs/reference/limits.md states it.
 	runningPatience = 5 * time.Minute
 )
 

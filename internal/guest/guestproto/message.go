@@ -5,8 +5,8 @@
 // top of a link, and Job carries one request, such as a file transfer, on a stream.
 //
 // A commit contains its agent, which can never be upgraded, so nothing here may change its meaning.
-// A later version may only add kinds of message, or fields at the end of a message. The manual's
-// page on the guest protocol describes the bytes.
+// A later version may only add kinds of message, or fields at the end of a message.
+// docs/internals/protocol.md describes the bytes.
 package guestproto
 
 import "time"

@@ -11,8 +11,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// loadSpan is how long sendLoad samples the CPUs. The manual's page on the guest protocol states
-// it.
+// loadSpan is how long sendLoad samples the CPUs. docs/internals/protocol.md states it.
 const loadSpan = 250 * time.Millisecond
 
 // These are columns of the "cpu" line in /proc/stat. The columns from guestColumn on repeat time

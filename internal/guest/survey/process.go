@@ -13,8 +13,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// maxCommandBytes bounds a process's command line in a survey. The manual's page on limits states
-// it.
+// maxCommandBytes bounds a process's command line in a survey. docs/reference/limits.md states it.
 const maxCommandBytes = 1024
 
 // sendProcesses describes each running program, and the files that it has mapped. It leaves out the

@@ -14,7 +14,7 @@ import (
 )
 
 // These bound the names in a survey, and the content that is sent for one file and for all files.
-// The manual's page on limits states them.
+// docs/reference/limits.md states them.
 const (
 	maxNames        = 100_000
 	maxFileBytes    = 1 << 20

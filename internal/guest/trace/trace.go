@@ -20,7 +20,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// These bound the size of a trace. The manual's page on limits states them.
+// These bound the size of a trace. docs/reference/limits.md states them.
 const (
 	maxCallBytes    = 8 << 20
 	maxProgramBytes = 4 << 20

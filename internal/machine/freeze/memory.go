@@ -40,8 +40,8 @@ const (
 	// maxFetches bounds the reads that miss the cache.
 	maxFetches   = 1 << 19
 	maxListNodes = 1 << 20
-	// maxChangedPages is 128 MiB, and a process takes about three pages. The manual's page on
-	// limits states it.
+	// maxChangedPages is 128 MiB, and a process takes about three pages. docs/reference/limits.md
+	// states it.
 	maxChangedPages = 1 << 15
 	maxCachedPages  = 1 << 12
 )

@@ -72,8 +72,8 @@ func (s *Session) NoteInput(id string, position int64) {
 	}
 }
 
-// maxEcho bounds the output that ExpectAgain keeps for each stream of a command. The manual's page
-// on guarantees states it.
+// maxEcho bounds the output that ExpectAgain keeps for each stream of a command.
+// docs/reference/guarantees.md states it.
 const maxEcho = 4 << 20
 
 // ExpectAgain takes a frame that the lost VM printed after the state was stored. The command

@@ -9,8 +9,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// These limits count only the time in which the vCPUs run. The manual's page on machines states
-// them.
+// These limits count only the time in which the vCPUs run. docs/reference/machines.md states them.
 const (
 	// pingAfter is how long a guest may be quiet, while a caller waits for it, before it is pinged.
 	pingAfter = 5 * time.Second

@@ -22,8 +22,8 @@ const (
 	// tries.
 	readTries      = 3
 	readRetryPause = 50 * time.Millisecond
-	// outagePatience is how long the tries go on while S3 is unreachable. The manual's page on
-	// fleets states it.
+	// outagePatience is how long the tries go on while S3 is unreachable. docs/reference/fleet.md
+	// states it.
 	outagePatience = 20 * time.Second
 )
 
