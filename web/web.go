@@ -1,4 +1,5 @@
-// Package web holds the web page, as Vite built it from this folder.
+// Package web holds the web page, as Vite built it from this folder. The page's own code
+// starts at src/main.ts.
 package web
 
 import (
@@ -14,6 +15,7 @@ func Files() fs.FS {
 	if _, err := fs.Stat(dist, "dist/page/index.html"); err != nil {
 		return nil
 	}
-	page, _ := fs.Sub(dist, "dist/page") // the name is valid
+	// Sub fails only for an invalid name.
+	page, _ := fs.Sub(dist, "dist/page")
 	return page
 }

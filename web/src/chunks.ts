@@ -2,8 +2,8 @@
 import { type Child, h } from "./dom";
 
 /**
- * Appends parts to parent as its end is scrolled near. next returns undefined
- * after the last one. Between parts the browser gets to draw.
+ * Appends parts to parent as its end is scrolled near. `next` returns nothing
+ * after the last part. Between parts the browser gets to draw.
  */
 export function appendLazily(parent: HTMLElement, next: () => Child | undefined): void {
   const end = h("div", { class: "more" });
@@ -18,7 +18,8 @@ export function appendLazily(parent: HTMLElement, next: () => Child | undefined)
       return;
     }
     end.before(part);
-    watcher.observe(end); // which reports again if it is still in sight
+    // Observing the end afresh makes the watcher report again if the end is still in sight.
+    watcher.observe(end);
   }
   parent.append(end);
   add();

@@ -12,6 +12,7 @@ import { loadScreenshot } from "./picture";
 import type { Branch, Commit } from "./schemas";
 import { button, diskOnly, failure, notUploaded, waiting } from "./widgets";
 
+/** What the panel needs from the view around it. */
 export interface Context {
   history: History;
   viewed: () => Branch | undefined;
@@ -22,32 +23,75 @@ interface Tab {
   name: string;
   /** How long the selection must rest first, so that a held key does not ask for each commit. */
   restMs: number;
-  meanwhile: string;
+  /** What the tab says while it loads. */
+  loadingText: string;
   load: (commit: Commit, signal: AbortSignal, context: Context) => Child | Promise<Child>;
 }
 
-/** Under a screenshot comes what the machine's programs printed meanwhile, if anything. */
+/** Loads a commit's output. For a desktop's action, the screenshot comes above the output. */
 async function loadResult(commit: Commit, signal: AbortSignal): Promise<Child> {
   if (!commit.desktop) return loadOutput(commit, signal);
-  return h("div", {}, ...(await Promise.all([loadScreenshot(commit, commit.desktop, signal), loadOutput(commit, signal)])));
+  const parts = await Promise.all([loadScreenshot(commit, commit.desktop, signal), loadOutput(commit, signal)]);
+  return h("div", {}, ...parts);
 }
 
 const tabs = [
-  { name: "Output", restMs: 60, meanwhile: "Loading", load: loadResult },
-  { name: "Diff", restMs: 300, meanwhile: "Comparing with the machine before", load: loadDiff },
-  { name: "Details", restMs: 0, meanwhile: "", load: (commit, _, context) => details(commit, context) },
+  { name: "Output", restMs: 60, loadingText: "Loading", load: loadResult },
+  { name: "Diff", restMs: 300, loadingText: "Comparing with the machine before", load: loadDiff },
+  { name: "Details", restMs: 0, loadingText: "", load: (commit, _, context) => details(commit, context) },
 ] as const satisfies Tab[];
 
-const nameFor = (t: Tab, commit: Commit) => (t === tabs[0] && commit.desktop ? "Screenshot" : t.name);
+const nameFor = (shown: Tab, commit: Commit) => (shown === tabs[0] && commit.desktop ? "Screenshot" : shown.name);
 
-/** It stays as the user moves between commits and graphs. */
+/** The tab that is open. It stays as the user moves between commits and graphs. */
 let tab: Tab = tabs[0];
+
+function subjectStyle(commit: Commit): string {
+  if (commit.command) return "shell";
+  return commit.desktop ? "" : "event";
+}
+
+/** Returns the line of badges and figures under a commit's command. */
+function facts(commit: Commit, undone: boolean): Child {
+  const ran = commit.exit_code !== null;
+  const connections = commit.connections ?? [];
+  const refused = connections.filter((connection) => !connection.allowed).length;
+  const reached = connections.length - refused;
+  const figures = [
+    ran && `ran ${duration(commit.duration_ms)}`,
+    `stored ${size(commit.stored_bytes)}`,
+    reached > 0 && count(reached, "connection"),
+    moment(commit.created_at),
+  ];
+  return h(
+    "div",
+    { class: "facts" },
+    ran
+      ? h("span", { class: `badge ${commit.exit_code ? "bad" : "good"}` }, outcome(commit))
+      : h("span", { class: "badge" }, oneLine(commit.kind)),
+    undone && h("span", { class: "badge warn" }, "rolled back"),
+    commit.expired && h("span", { class: "badge warn", title: "Retention has dropped its machine" }, "expired"),
+    diskOnly(commit),
+    notUploaded(commit),
+    refused > 0 && h("span", { class: "badge warn" }, `${refused} refused`),
+    figures.filter(Boolean).join(" · "),
+  );
+}
+
+function diskOnlyCaveat(commit: Commit): Child {
+  if (!commit.disk_only || commit.expired) return undefined;
+  const reason = commit.shape.gpu ? "has a GPU" : "has shut down";
+  const text = `The machine ${reason}, so this commit holds its disk and no memory. Whatever starts from it boots.`;
+  return h("p", { class: "caveat" }, text);
+}
 
 export class CommitPane {
   readonly element: HTMLElement;
   private readonly head = h("header");
   private readonly body = h("div", { class: "body", role: "tabpanel", tabindex: 0 });
-  private readonly buttons = tabs.map((t, i) => h("button", { role: "tab", "aria-keyshortcuts": i + 1, onclick: () => this.open(t) }, t.name));
+  private readonly buttons = tabs.map((each, i) =>
+    h("button", { role: "tab", "aria-keyshortcuts": i + 1, onclick: () => this.open(each) }, each.name),
+  );
   private commit?: Commit;
   private loading = new AbortController();
 
@@ -59,7 +103,7 @@ export class CommitPane {
     strip.addEventListener("keydown", (event) => {
       const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
       if (!by) return;
-      const next = (tabs.findIndex((t) => t === tab) + by) % tabs.length;
+      const next = (tabs.findIndex((each) => each === tab) + by) % tabs.length;
       this.buttons.at(next)?.focus();
       this.buttons.at(next)?.click();
     });
@@ -69,40 +113,28 @@ export class CommitPane {
 
   get keys(): Keys {
     const actions = this.commit ? commitActions(this.commit, this.context.viewed) : [];
-    return { ...keysOf(actions), ...Object.fromEntries(tabs.map((t, i) => [i + 1, () => this.open(t)])) };
+    return { ...keysOf(actions), ...Object.fromEntries(tabs.map((each, i) => [i + 1, () => this.open(each)])) };
   }
 
   focus(): void {
     this.body.focus();
   }
 
+  /** Shows a commit, or brings the header of the commit that is shown up to date. */
   show(commit: Commit): void {
-    const other = commit.id !== this.commit?.id || (commit.desktop && commit.expired !== this.commit.expired);
+    const isOther = commit.id !== this.commit?.id;
+    const screenshotExpired = commit.desktop && commit.expired !== this.commit?.expired;
     this.commit = commit;
-    const ran = commit.exit_code !== null;
-    const refused = commit.connections?.filter((c) => !c.allowed).length ?? 0;
-    const reached = (commit.connections?.length ?? 0) - refused;
     const actions = commitActions(commit, this.context.viewed).map((action) => button(action));
+    const title = h("h2", { class: "mono" }, commit.id.slice(0, 12));
     update(
       this.head,
-      h("div", { class: "title" }, h("h2", { class: "mono" }, commit.id.slice(0, 12)), h("div", { class: "actions", "data-commit": commit.id }, ...actions)),
-      h("pre", { class: `command ${commit.command ? "shell" : commit.desktop ? "" : "event"}` }, lines(subject(commit))),
-      h(
-        "div",
-        { class: "facts" },
-        ran ? h("span", { class: `badge ${commit.exit_code ? "bad" : "good"}` }, outcome(commit)) : h("span", { class: "badge" }, oneLine(commit.kind)),
-        this.context.history.undone.has(commit.id) && h("span", { class: "badge warn" }, "rolled back"),
-        commit.expired && h("span", { class: "badge warn", title: "Retention has dropped its machine" }, "expired"),
-        diskOnly(commit),
-        notUploaded(commit),
-        refused > 0 && h("span", { class: "badge warn" }, `${refused} refused`),
-        [ran && `ran ${duration(commit.duration_ms)}`, `stored ${size(commit.stored_bytes)}`, reached > 0 && count(reached, "connection"), moment(commit.created_at)]
-          .filter(Boolean)
-          .join(" · "),
-      ),
-      commit.disk_only && !commit.expired && h("p", { class: "caveat" }, `The machine ${commit.shape.gpu ? "has a GPU" : "has shut down"}, so this commit holds its disk and no memory. Whatever starts from it boots.`),
+      h("div", { class: "title" }, title, h("div", { class: "actions", "data-commit": commit.id }, ...actions)),
+      h("pre", { class: `command ${subjectStyle(commit)}` }, lines(subject(commit))),
+      facts(commit, this.context.history.undone.has(commit.id)),
+      diskOnlyCaveat(commit),
     );
-    if (other) void this.load(tab.restMs);
+    if (isOther || screenshotExpired) void this.load(tab.restMs);
   }
 
   private open(next: Tab): void {
@@ -120,9 +152,10 @@ export class CommitPane {
       element.tabIndex = tabs[i] === tab ? 0 : -1;
     });
     this.loading.abort();
-    const { signal } = (this.loading = new AbortController());
+    this.loading = new AbortController();
+    const { signal } = this.loading;
     body.ariaLabel = nameFor(tab, commit);
-    body.replaceChildren(waiting(tab.meanwhile));
+    body.replaceChildren(waiting(tab.loadingText));
     try {
       if (restMs) await pause(restMs, signal);
       const content = await tab.load(commit, signal, this.context);

@@ -3,83 +3,126 @@ import { appendLazily } from "./chunks";
 import { type Child, h } from "./dom";
 import { count, lines, oneLine, size } from "./format";
 import { get, v1 } from "./http";
-import type { Commit, Diff, FileChange, Process } from "./schemas";
+import type { Commit, Diff, FileChange, FileInfo, Process } from "./schemas";
 import { notice } from "./widgets";
 
-const partFiles = 50;
-const partLines = 300;
+const filesPerPart = 50;
+const linesPerPart = 300;
 const longestLine = 2000;
-/** A patch starts open if it is one of the first few, and this short. */
+/** A patch starts open if it is among the first `openFiles`, and has at most `openLines`. */
 const openFiles = 10;
 const openLines = 200;
 
-/** The last few, since each may take a VM to make. */
+/** The latest diffs are kept by commit, since the daemon may need a VM to make one. */
 const cache = new Map<string, Diff>();
 const cacheSize = 16;
 
+/** Returns a patch's lines from its first hunk on, without the header that names the files. */
 function patchLines(patch: string): string[] {
   const all = patch.replace(/\n$/, "").split("\n");
-  return all.slice(Math.max(all.findIndex((line) => line.startsWith("@@")), 0));
+  const firstHunk = all.findIndex((line) => line.startsWith("@@"));
+  return all.slice(Math.max(firstHunk, 0));
 }
 
 function patchView(all: string[]): HTMLElement {
-  const element = h("div", { class: "patch" });
-  let [at, before, after] = [0, 0, 0];
-  const row = (line: string) => {
+  // These are the numbers that the next line has in the old file and in the new file.
+  let oldNumber = 0;
+  let newNumber = 0;
+  const numberCell = (number: number | false) =>
+    h("span", { class: "number", "aria-hidden": "true" }, number !== false && String(number));
+
+  function row(line: string): HTMLElement {
     const hunk = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
-    if (hunk) [before, after] = [Number(hunk[1]), Number(hunk[2])];
+    if (hunk) {
+      oldNumber = Number(hunk[1]);
+      newNumber = Number(hunk[2]);
+    }
     const kind = { "+": "added", "-": "removed", " ": "same" }[line.charAt(0)] ?? "hunk";
-    const number = (shown: boolean, n: () => number) => h("span", { class: "number", "aria-hidden": "true" }, shown && String(n()));
-    return h(
-      "div",
-      { class: kind },
-      number(kind === "same" || kind === "removed", () => before++),
-      number(kind === "same" || kind === "added", () => after++),
-      h("span", {}, lines(line.slice(0, longestLine)), line.length > longestLine && "…"),
-    );
-  };
-  appendLazily(element, () => at < all.length && h("div", {}, ...all.slice(at, (at += partLines)).map(row)));
+    const inOld = kind === "same" || kind === "removed";
+    const inNew = kind === "same" || kind === "added";
+    const numbers = [numberCell(inOld && oldNumber), numberCell(inNew && newNumber)];
+    if (inOld) oldNumber++;
+    if (inNew) newNumber++;
+    const text = h("span", {}, lines(line.slice(0, longestLine)), line.length > longestLine && "…");
+    return h("div", { class: kind }, ...numbers, text);
+  }
+
+  const element = h("div", { class: "patch" });
+  appendInParts(element, all, linesPerPart, row);
   return element;
 }
 
-/** What changed, beside the text. */
+/** Appends a view of each item to parent, a part at a time as the user scrolls. */
+function appendInParts<T>(
+  parent: HTMLElement,
+  items: T[],
+  perPart: number,
+  view: (item: T, index: number) => Child,
+): void {
+  let shown = 0;
+  appendLazily(parent, () => {
+    if (shown >= items.length) return undefined;
+    const views = items.slice(shown, shown + perPart).map((item, i) => view(item, shown + i));
+    shown += perPart;
+    return h("div", {}, ...views);
+  });
+}
+
+/** Says what changed about a file apart from its text, such as its mode or its size. */
 function remarks({ before, after, omitted, patch }: FileChange): string {
-  const now = after ?? before;
-  const shift = (describe: (file: NonNullable<typeof now>) => string) =>
+  const latest = after ?? before;
+  const change = (describe: (file: FileInfo) => string) =>
     before && after && describe(before) !== describe(after) && `${describe(before)} → ${describe(after)}`;
-  const said = [
-    shift((f) => f.type) || (now?.type !== "file" && now?.type),
-    shift((f) => f.target ?? "") || (now?.target && `to ${now.target}`),
-    shift((f) => `mode ${f.mode.toString(8)}`),
-    shift((f) => `owner ${f.uid}:${f.gid}`),
+  const parts = [
+    change((file) => file.type) || (latest?.type !== "file" && latest?.type),
+    change((file) => file.target ?? "") || (latest?.target && `to ${latest.target}`),
+    change((file) => `mode ${file.mode.toString(8)}`),
+    change((file) => `owner ${file.uid}:${file.gid}`),
     omitted,
-    !patch && now?.type === "file" && (shift((f) => size(f.size)) || size(now.size)),
+    !patch && latest?.type === "file" && (change((file) => size(file.size)) || size(latest.size)),
   ];
-  return oneLine(said.filter(Boolean).join(" · "));
+  return oneLine(parts.filter(Boolean).join(" · "));
 }
 
 function fileView(file: FileChange, index: number): Child {
   const all = file.patch ? patchLines(file.patch) : [];
   const tally = (sign: string, kind: string) => {
-    const n = all.filter((line) => line.startsWith(sign)).length;
-    return n > 0 && h("span", { class: `tally ${kind}` }, `${sign}${n}`);
+    const total = all.filter((line) => line.startsWith(sign)).length;
+    return total > 0 && h("span", { class: `tally ${kind}` }, `${sign}${total}`);
   };
   const title = [
-    h("span", { class: `change ${file.change}`, role: "img", "aria-label": file.change, title: file.change }, { added: "A", changed: "M", removed: "D" }[file.change]),
+    h(
+      "span",
+      { class: `change ${file.change}`, role: "img", "aria-label": file.change, title: file.change },
+      { added: "A", changed: "M", removed: "D" }[file.change],
+    ),
     h("span", { class: "path mono" }, oneLine(file.path)),
     h("small", {}, remarks(file)),
     tally("+", "added"),
     tally("-", "removed"),
   ];
   if (all.length === 0) return h("div", { class: "file" }, h("div", { class: "line" }, ...title));
-  const element = h("details", { class: "file", open: index < openFiles && all.length <= openLines }, h("summary", { class: "line" }, ...title));
+  const element = h(
+    "details",
+    { class: "file", open: index < openFiles && all.length <= openLines },
+    h("summary", { class: "line" }, ...title),
+  );
   element.addEventListener("toggle", () => element.append(patchView(all)), { once: true });
   return element;
 }
 
 function processes(title: string, kind: string, list: Process[]): Child {
-  const row = (p: Process) => h("div", { class: "file line" }, h("span", { class: `tally ${kind}` }, String(p.pid)), h("span", { class: "path mono" }, oneLine(p.command)));
-  return list.length > 0 && h("section", {}, h("h3", {}, `${count(list.length, "process", "processes")} ${title}`), ...list.map(row));
+  const row = ({ pid, command }: Process) =>
+    h(
+      "div",
+      { class: "file line" },
+      h("span", { class: `tally ${kind}` }, String(pid)),
+      h("span", { class: "path mono" }, oneLine(command)),
+    );
+  return (
+    list.length > 0 &&
+    h("section", {}, h("h3", {}, `${count(list.length, "process", "processes")} ${title}`), ...list.map(row))
+  );
 }
 
 export async function loadDiff(commit: Commit, signal: AbortSignal): Promise<Child> {
@@ -91,8 +134,7 @@ export async function loadDiff(commit: Commit, signal: AbortSignal): Promise<Chi
   const { files, started, ended } = diff;
   const warnings = [...(diff.warnings ?? []), ...(diff.truncated ? ["More files differ than are listed."] : [])];
   const changed = h("section", {}, h("h3", {}, count(files.length, "file")));
-  let at = 0;
-  appendLazily(changed, () => at < files.length && h("div", {}, ...files.slice(at, at + partFiles).map((file) => fileView(file, at++))));
+  appendInParts(changed, files, filesPerPart, fileView);
   return h(
     "div",
     { class: "diff" },
@@ -100,6 +142,7 @@ export async function loadDiff(commit: Commit, signal: AbortSignal): Promise<Chi
     processes("started", "added", started),
     processes("ended", "removed", ended),
     files.length > 0 && changed,
-    files.length + started.length + ended.length === 0 && notice("No changes", `No file ${commit.disk_only ? "" : "or process "}differs from before.`),
+    files.length + started.length + ended.length === 0 &&
+      notice("No changes", `No file ${commit.disk_only ? "" : "or process "}differs from before.`),
   );
 }

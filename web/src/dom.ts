@@ -1,6 +1,8 @@
 // Builds elements. A string always becomes a text node, and is never parsed.
 
+/** A child that is false, null, undefined or empty is left out, so that a condition can stand in a list. */
 export type Child = Node | string | false | null | undefined;
+/** Attributes by name. A function is a listener, under a name such as onclick. */
 type Props = Record<string, string | number | boolean | undefined | ((event: Event) => void)>;
 
 function fill<T extends Element>(element: T, props: Props, children: Child[]): T {
@@ -12,6 +14,7 @@ function fill<T extends Element>(element: T, props: Props, children: Child[]): T
   return element;
 }
 
+/** Builds an HTML element. */
 export function h<K extends keyof HTMLElementTagNameMap>(tag: K, props: Props = {}, ...children: Child[]) {
   return fill(document.createElement(tag), props, children);
 }
@@ -26,20 +29,28 @@ export function svg<K extends keyof SVGElementTagNameMap>(tag: K, props: Props =
  * its handlers: whatever they depend on must show in its or an ancestor's attributes.
  */
 export function update(parent: Element, ...children: Child[]): void {
-  const fresh = children.flatMap((child): Node[] => (child ? [typeof child === "string" ? new Text(child) : child] : []));
+  const fresh = children.flatMap((child): Node[] =>
+    child ? [typeof child === "string" ? new Text(child) : child] : [],
+  );
   const old = [...parent.childNodes];
   fresh.forEach((node, i) => {
-    const was = old[i];
-    if (!was) parent.append(node);
-    else if (was.isEqualNode(node)) return;
-    else if (was instanceof Element && was.cloneNode().isEqualNode(node.cloneNode())) update(was, ...node.childNodes);
-    else {
-      const focused = was === document.activeElement;
-      was.replaceWith(node);
-      if (focused && node instanceof HTMLElement) node.focus();
-    }
+    const previous = old[i];
+    if (previous) updateNode(previous, node);
+    else parent.append(node);
   });
   for (const extra of old.slice(fresh.length)) extra.remove();
+}
+
+/** Makes a node look like a fresh one. It replaces the node only if the two differ in more than their children. */
+function updateNode(previous: ChildNode, fresh: Node): void {
+  if (previous.isEqualNode(fresh)) return;
+  if (previous instanceof Element && previous.cloneNode().isEqualNode(fresh.cloneNode())) {
+    update(previous, ...fresh.childNodes);
+    return;
+  }
+  const focused = previous === document.activeElement;
+  previous.replaceWith(fresh);
+  if (focused && fresh instanceof HTMLElement) fresh.focus();
 }
 
 /** A part of the page that fills the space under the bar. */

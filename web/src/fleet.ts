@@ -9,15 +9,24 @@ import { poll, refresh } from "./poll";
 import { askPrices, cost, priceList } from "./prices";
 import { go } from "./route";
 import type { Branch, Org, Usage, UsageReport } from "./schemas";
-import { button, failure, labels, notice, pairs, searchBox, state, waiting, whereabouts } from "./widgets";
+import { button, failure, labels, notice, pairs, searchBox, state, waiting, regionAndHost } from "./widgets";
 
-const columns = { name: "Branch", status: "State", labels: "Labels", machine: "Machine", created: "Created", active: "Active", cost: "Cost", actions: "" };
+const columns = {
+  name: "Branch",
+  status: "State",
+  labels: "Labels",
+  machine: "Machine",
+  created: "Created",
+  active: "Active",
+  cost: "Cost",
+  actions: "",
+};
 
-/** The row to come back to. */
+/** The branch that was opened last, whose row is selected when the user comes back. */
 let lastOpened = "";
 
 function cells(branch: Branch, usage?: Usage): Child[] {
-  const where = whereabouts(branch).map((text) => h("span", { class: "badge", title: text }, text));
+  const where = regionAndHost(branch).map((text) => h("span", { class: "badge", title: text }, text));
   return [
     cell("name", h("strong", {}, nameOf(branch)), h("small", { class: "mono" }, branch.id)),
     cell("status", state(branch)),
@@ -31,23 +40,40 @@ function cells(branch: Branch, usage?: Usage): Child[] {
 }
 
 function tiles(branches: Branch[], { used, quotas }: Org, total: Usage): Child[] {
-  const tile = (title: string, figure: string, detail: Child) => h("div", { class: "tile card" }, h("h2", {}, title), h("strong", {}, figure), h("small", {}, detail));
-  const inState = (wanted: string) => branches.filter((b) => b.state === wanted).length;
-  const limits = [quotas.vcpu && `${quotas.vcpu} vCPU`, quotas.memory_bytes && size(quotas.memory_bytes)].filter(Boolean).join(" · ");
+  const tile = (title: string, figure: string, detail: Child) =>
+    h("div", { class: "tile card" }, h("h2", {}, title), h("strong", {}, figure), h("small", {}, detail));
+  const inState = (wanted: string) => branches.filter((branch) => branch.state === wanted).length;
+  const limits = [quotas.vcpu && `${quotas.vcpu} vCPU`, quotas.memory_bytes && size(quotas.memory_bytes)]
+    .filter(Boolean)
+    .join(" · ");
   return [
-    tile("Running", inState("running").toLocaleString("en"), `of ${count(branches.length, "branch", "branches")}, with ${inState("hibernated")} asleep`),
-    tile("In use", shape({ ...used, disk_bytes: 0 }), limits ? `of ${limits}` : "by machines that are resident"),
-    tile("Stored", size(used.stored_bytes), quotas.stored_bytes ? `of ${size(quotas.stored_bytes)}` : "pages, images and output"),
-    tile("Cost so far", cost(total), h("button", { class: "link", title: "Change the prices", onclick: askPrices }, priceList())),
+    tile(
+      "Running",
+      inState("running").toLocaleString("en"),
+      `of ${count(branches.length, "branch", "branches")}, with ${inState("hibernated")} asleep`,
+    ),
+    tile("In use", shape(used), limits ? `of ${limits}` : "by machines that are resident"),
+    tile(
+      "Stored",
+      size(used.stored_bytes),
+      quotas.stored_bytes ? `of ${size(quotas.stored_bytes)}` : "pages, images and output",
+    ),
+    tile(
+      "Cost so far",
+      cost(total),
+      h("button", { class: "link", title: "Change the prices", onclick: askPrices }, priceList()),
+    ),
   ];
 }
 
 function matches(branch: Branch, filter: string): boolean {
-  const text = [branch.name, branch.id, branch.sandbox, branch.state, branch.image, branch.region, branch.host, ...pairs(branch.labels)].join(" ").toLowerCase();
+  const fields = [branch.name, branch.id, branch.sandbox, branch.state, branch.image, branch.region, branch.host];
+  const text = [...fields, ...pairs(branch.labels)].join(" ").toLowerCase();
   return filter.split(/\s+/).every((word) => text.includes(word));
 }
 
 export function fleetView(signal: AbortSignal): View {
+  // The branches are undefined until the first reply.
   let branches: Branch[] | undefined;
   let usage = new Map<string, Usage>();
   let filter = "";
@@ -55,7 +81,10 @@ export function fleetView(signal: AbortSignal): View {
     label: "Branches",
     rowHeight: 56,
     cells: (branch) => cells(branch, usage.get(branch.id)),
-    open: (branch) => go({ ref: (lastOpened = branch.id) }),
+    open: (branch) => {
+      lastOpened = branch.id;
+      go({ ref: branch.id });
+    },
     openOnClick: true,
   });
   const focus = () => list.element.focus();
@@ -65,11 +94,16 @@ export function fleetView(signal: AbortSignal): View {
   function show(): void {
     if (!branches) return;
     list.set(branches.filter((branch) => matches(branch, filter)));
-    if (branches.length === 0) update(message, notice("No machines yet", "Run `ramet spawn`, and it appears here."));
-    else update(message, list.items.length === 0 && notice("No branch matches", "The filter looks at names, ids, states, images and labels."));
+    if (branches.length === 0) {
+      update(message, notice("No machines yet", "Run `ramet spawn`, and it appears here."));
+    } else if (list.items.length === 0) {
+      update(message, notice("No branch matches", "The filter looks at names, ids, states, images and labels."));
+    } else {
+      update(message);
+    }
   }
 
-  async function round(): Promise<void> {
+  async function reload(): Promise<void> {
     const [{ items }, report, org] = await Promise.all([
       get<{ items: Branch[] }>(v1`/branches`, signal),
       get<UsageReport>(v1`/usage`, signal),
@@ -91,11 +125,26 @@ export function fleetView(signal: AbortSignal): View {
   const failed = (error: unknown) => {
     if (!branches) update(message, failure(error, refresh));
   };
-  bindKeys(() => ({ ...list.keys, ...keysOf(list.current ? branchActions(list.current, true) : []), "/": () => search.input.focus(), Escape: focus }), signal);
-  void poll(round, failed, signal);
+  bindKeys(
+    () => ({
+      ...list.keys,
+      ...keysOf(list.current ? branchActions(list.current, true) : []),
+      "/": () => search.input.focus(),
+      Escape: focus,
+    }),
+    signal,
+  );
+  void poll(reload, failed, signal);
   document.title = "Fleet · Ramet";
 
-  const heading = h("div", { class: "heading", "aria-hidden": "true" }, ...Object.entries(columns).map(([name, title]) => h("div", { class: name }, title)));
+  const heading = h(
+    "div",
+    { class: "heading", "aria-hidden": "true" },
+    ...Object.entries(columns).map(([name, title]) => h("div", { class: name }, title)),
+  );
   const table = h("section", { class: "table card" }, heading, list.element, message);
-  return { focus, element: h("main", { class: "fleet" }, h("header", {}, h("h1", {}, "Fleet"), search.element), summary, table) };
+  return {
+    focus,
+    element: h("main", { class: "fleet" }, h("header", {}, h("h1", {}, "Fleet"), search.element), summary, table),
+  };
 }

@@ -1,14 +1,15 @@
 // Turns values into text for people.
 import type { Branch, Commit, Exec, Shape } from "./schemas";
 
-const spelt: Record<string, string> = { "\n": "\\n", "\t": "\\t", "\r": "\\r" };
-const spell = (c: string) => spelt[c] ?? `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`;
+const shortEscapes: Record<string, string> = { "\n": "\\n", "\t": "\\t", "\r": "\\r" };
+const escape = (character: string) =>
+  shortEscapes[character] ?? `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
-/** Spells out the characters that would break a line, hide in it or reorder it. */
-export const oneLine = (text: string) => text.replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, spell);
+/** Escapes the characters that would break a line, hide in it or reorder it. */
+export const oneLine = (text: string) => text.replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, escape);
 
-/** The same, but for newlines and tabs. */
-export const lines = (text: string) => text.replace(/(?![\n\t])[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, spell);
+/** Escapes the same characters as oneLine, except newlines and tabs. */
+export const lines = (text: string) => text.replace(/(?![\n\t])[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, escape);
 
 export const shortId = (id: string) => id.slice(0, 8);
 
@@ -24,29 +25,34 @@ export function size(bytes: number): string {
 }
 
 export function duration(ms: number): string {
+  // From 999.5 on, rounding would give "1000 ms".
   if (ms < 999.5) return `${Number(ms.toFixed(ms < 10 ? 1 : 0))} ms`;
-  const s = Math.round(ms / 1000);
-  if (s < 60) return `${Number((ms / 1000).toFixed(s < 10 ? 1 : 0))} s`;
-  if (s < 3600) return `${Math.floor(s / 60)} min ${s % 60} s`;
-  return `${Math.floor(s / 3600)} h ${Math.floor((s % 3600) / 60)} min`;
+  const seconds = Math.round(ms / 1000);
+  if (seconds < 60) return `${Number((ms / 1000).toFixed(seconds < 10 ? 1 : 0))} s`;
+  const minutes = Math.floor(seconds / 60);
+  if (minutes < 60) return `${minutes} min ${seconds % 60} s`;
+  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
 export function ago(time: string): string {
   const minutes = Math.floor((Date.now() - Date.parse(time)) / 60_000);
   if (minutes < 1) return "just now";
   if (minutes < 60) return `${minutes} min ago`;
-  return minutes < 48 * 60 ? `${Math.floor(minutes / 60)} h ago` : `${Math.floor(minutes / 1440)} d ago`;
+  const hours = Math.floor(minutes / 60);
+  return hours < 48 ? `${hours} h ago` : `${Math.floor(hours / 24)} d ago`;
 }
 
 const dateTime = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 export const moment = (time: string) => dateTime.format(new Date(time));
 
-export const shape = (s: Shape) => `${s.vcpu ?? 0} vCPU · ${size(s.memory_bytes ?? 0)}${s.gpu ? " · GPU" : ""}`;
+export const shape = ({ vcpu = 0, memory_bytes = 0, gpu }: Shape) =>
+  `${vcpu} vCPU · ${size(memory_bytes)}${gpu ? " · GPU" : ""}`;
 
-export function outcome(o: Commit | Exec): string {
-  if (o.timed_out) return "timed out";
-  if (o.out_of_memory) return "out of memory";
-  return o.signal ? oneLine(o.signal) : `exit ${o.exit_code ?? "?"}`;
+/** Says how a command ended. */
+export function outcome(command: Commit | Exec): string {
+  if (command.timed_out) return "timed out";
+  if (command.out_of_memory) return "out of memory";
+  return command.signal ? oneLine(command.signal) : `exit ${command.exit_code ?? "?"}`;
 }
 
 const kinds: Record<string, string> = {
@@ -60,10 +66,10 @@ const kinds: Record<string, string> = {
   rollback: "Undid the failed command",
 };
 
-/** What a commit did. */
-export function subject(c: Commit): string {
+/** Says what a commit did: its action, its command, its message or else its kind. */
+export function subject(commit: Commit): string {
   // A desktop commit's message has only the start of a long text.
-  if (c.desktop?.text) return `type "${c.desktop.text}"`;
-  if (c.desktop?.keys) return `key ${c.desktop.keys}`;
-  return c.command || c.message || (Object.hasOwn(kinds, c.kind) && kinds[c.kind]) || c.kind;
+  if (commit.desktop?.text) return `type "${commit.desktop.text}"`;
+  if (commit.desktop?.keys) return `key ${commit.desktop.keys}`;
+  return commit.command || commit.message || (Object.hasOwn(kinds, commit.kind) && kinds[commit.kind]) || commit.kind;
 }

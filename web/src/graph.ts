@@ -7,10 +7,11 @@ import { icon } from "./icons";
 import type { Keys } from "./keys";
 import { type Layout, layOut, type Place } from "./layout";
 import { cell, List } from "./list";
-import { fillThumbnails, thumbnail } from "./thumbnails";
 import type { Branch } from "./schemas";
+import { fillThumbnails, thumbnail } from "./thumbnails";
 import { diskOnly, notUploaded, pairs, searchBox } from "./widgets";
 
+/** A row shows at most this many branches and this many tags, and counts the rest. */
 const mostBadges = 2;
 const longestSubject = 300;
 
@@ -24,7 +25,9 @@ export class GraphPane {
   readonly element: HTMLElement;
   readonly list: List<Place>;
   private layout: Layout = { places: [], lanes: 0 };
+  /** The branches whose head a commit is, by the commit's id. */
   private heads = new Map<string, Branch[]>();
+  /** The class name of each branch's colour, by the branch's id. */
   private colours = new Map<string, string>();
   private viewed?: string;
   private query = "";
@@ -51,7 +54,12 @@ export class GraphPane {
       this.find(0, 1);
     };
     this.search = searchBox("Find a commit", typed, () => this.list.element.focus());
-    this.element = h("section", { class: "graph card" }, h("header", {}, h("h2", {}, "History"), this.tally, this.search.element), this.list.element);
+    this.element = h(
+      "section",
+      { class: "graph card" },
+      h("header", {}, h("h2", {}, "History"), this.tally, this.search.element),
+      this.list.element,
+    );
   }
 
   get keys(): Keys {
@@ -64,10 +72,10 @@ export class GraphPane {
     };
   }
 
-  /** viewed is the branch whose badge stands out. */
-  show(grown: boolean, viewed?: string): void {
+  /** Draws the history. `changed` says that its commits have changed, and `viewed` is the branch that stands out. */
+  show(changed: boolean, viewed?: string): void {
     const { commits, branches } = this.history;
-    if (grown) {
+    if (changed) {
       this.layout = layOut(commits.values());
       this.colours = new Map(this.layout.places.map((place) => [place.commit.branch, colourOf(place)]));
       this.element.style.setProperty("--gutter", `${gutter(this.layout)}px`);
@@ -75,24 +83,36 @@ export class GraphPane {
     this.viewed = viewed;
     this.history.viewFrom(viewed);
     this.heads = new Map(branches.map((branch) => [branch.head, []]));
-    for (const branch of branches) this.heads.get(branch.head)?.[branch.id === viewed ? "unshift" : "push"](branch);
+    for (const branch of branches) {
+      // The branch that is viewed comes first, so that its badge is never among the hidden.
+      const atHead = this.heads.get(branch.head);
+      if (branch.id === viewed) atHead?.unshift(branch);
+      else atHead?.push(branch);
+    }
     this.list.set(this.layout.places);
-    const found = this.query && this.layout.places.filter((place) => this.matches(place)).length;
-    update(this.tally, found === "" ? `${count(commits.size, "commit")} · ${count(branches.length, "branch", "branches")}` : count(found, "match", "matches"));
+    if (this.query) {
+      const found = this.layout.places.filter((place) => this.matches(place));
+      update(this.tally, count(found.length, "match", "matches"));
+    } else {
+      update(this.tally, `${count(commits.size, "commit")} · ${count(branches.length, "branch", "branches")}`);
+    }
   }
 
   private matches({ id, commit }: Place): boolean {
-    const texts = [subject(commit), ...(this.history.tags.get(id) ?? []), ...pairs(commit.metadata ?? null)];
+    const texts = [subject(commit), ...(this.history.tags.get(id) ?? []), ...pairs(commit.metadata)];
     return id.startsWith(this.query) || texts.some((text) => text.toLowerCase().includes(this.query));
   }
 
-  /** Selects the first match, from offset rows away, in the direction of step. */
+  /** Selects the first match. It starts `offset` rows from the selection, and goes in the direction of `step`. */
   private find(offset: number, step: number): void {
     const { places } = this.layout;
     const from = (this.list.current?.row ?? 0) + offset;
     for (let i = 0; this.query && i < places.length; i++) {
       const place = places.at((from + i * step) % places.length);
-      if (place && this.matches(place) && this.list.select(place.id)) return;
+      if (place && this.matches(place)) {
+        this.list.select(place.id);
+        return;
+      }
     }
   }
 
@@ -111,7 +131,8 @@ export class GraphPane {
     const tags = this.history.tags.get(id) ?? [];
     const hidden = [...heads.slice(mostBadges).map(nameOf), ...tags.slice(mostBadges)];
     const undone = this.history.undone.has(id);
-    const look = `${commit.command || commit.desktop ? "mono" : "event"} ${undone ? "undone" : ""} ${commit.expired ? "expired" : ""}`;
+    const font = commit.command || commit.desktop ? "mono" : "event";
+    const look = `${font} ${undone ? "undone" : ""} ${commit.expired ? "expired" : ""}`;
     const picture = thumbnail(commit);
     return [
       cell(

@@ -3,37 +3,43 @@ import { codeOf, get, v1 } from "./http";
 import type { Branch, Commit, Graph, Tag } from "./schemas";
 import { findUndone } from "./undone";
 
-/** A commit has its time before it is durable, so while they come a later one can be seen first. */
+/**
+ * A commit gets its time before it is durable, so a later commit can be seen before an earlier one.
+ * While commits keep coming, each request therefore reaches back this far.
+ */
 const overlapMs = 5000;
-/** Only a whole copy shows what was collected or has expired. */
+/** The whole graph is fetched this often, because only that shows what was collected or has expired. */
 const wholeEveryMs = 60_000;
 
 export class History {
-  /** Parents come before children. */
+  /** The commits by id. Parents come before children. */
   commits = new Map<string, Commit>();
   branches: Branch[] = [];
-  /** By commit. */
+  /** The names of each commit's tags, by the commit's id. */
   tags = new Map<string, string[]>();
   /** The ids of the commits that a rollback has undone, as seen from the branch that is viewed. */
   undone = new Set<string>();
+  /** The time of the newest commit, in milliseconds. */
   private newest = 0;
+  /** Whether the last sync added commits. */
   private growing = false;
-  private copiedAt = -Infinity;
+  private fetchedWholeAt = -Infinity;
 
-  /** Any ref finds the graph. After that its root does, which outlives the ref. */
+  /** The first request finds the graph by `ref`. Later ones use the graph's root, which outlives any other ref. */
   constructor(private ref: string) {}
 
-  /** Reports whether the set of commits has changed, or one has been uploaded. */
+  /** Brings the copy up to date. It returns true if the commits may have changed, or a commit was uploaded. */
   async sync(signal: AbortSignal): Promise<boolean> {
     const before = this.commits.size;
-    const local = [...this.commits.values()].filter((c) => c.uploaded === false);
+    const notUploaded = [...this.commits.values()].filter((commit) => commit.uploaded === false);
     const tags = await get<{ items: Tag[] }>(v1`/tags`, signal);
     this.tags = new Map();
     for (const tag of tags.items) this.tags.set(tag.commit, [...(this.tags.get(tag.commit) ?? []), tag.name]);
-    const complete = performance.now() - this.copiedAt < wholeEveryMs && (await this.addNew(local, signal));
-    if (!complete) await this.copy(signal);
+    const wholeIsDue = performance.now() - this.fetchedWholeAt >= wholeEveryMs;
+    const complete = wholeIsDue ? false : await this.addNew(notUploaded, signal);
+    if (!complete) await this.fetchWhole(signal);
     this.growing = complete && this.commits.size !== before;
-    return !complete || this.growing || local.some((c) => this.commits.get(c.id)?.uploaded);
+    return !complete || this.growing || notUploaded.some((commit) => this.commits.get(commit.id)?.uploaded);
   }
 
   /** Brings undone up to date, for the id of the branch that is viewed. */
@@ -44,28 +50,34 @@ export class History {
   /** Whether error means that nothing is left of the graph. */
   static gone = (error: unknown) => ["not_found", "branch_released"].includes(codeOf(error));
 
-  private async copy(signal: AbortSignal): Promise<void> {
+  private async fetchWhole(signal: AbortSignal): Promise<void> {
     const graph = await get<Graph>(v1`/refs/${this.ref}/graph`, signal);
     this.commits = new Map();
     this.newest = 0;
-    this.take(graph);
+    this.merge(graph);
     this.ref = graph.commits[0]?.id ?? this.ref;
-    this.copiedAt = performance.now();
+    this.fetchedWholeAt = performance.now();
   }
 
-  /** Reports false, and adds nothing, if a commit was missed. It asks again for the recent ones of local, which were not uploaded. */
-  private async addNew(local: Commit[], signal: AbortSignal): Promise<boolean> {
-    const recent = local.map((c) => Date.parse(c.created_at)).filter((time) => this.newest - time < wholeEveryMs);
+  /**
+   * Fetches the new commits, and fetches again the recent ones of those that were not uploaded.
+   * If the reply shows that a commit was missed, it adds nothing and returns false.
+   */
+  private async addNew(notUploaded: Commit[], signal: AbortSignal): Promise<boolean> {
+    const recent = notUploaded
+      .map((commit) => Date.parse(commit.created_at))
+      .filter((time) => this.newest - time < wholeEveryMs);
     const since = new Date(Math.min(this.newest - (this.growing ? overlapMs : 0), ...recent)).toISOString();
     const graph = await get<Graph>(v1`/refs/${this.ref}/graph?since=${since}`, signal);
-    const fresh = new Set(graph.commits.map((c) => c.id));
+    const fresh = new Set(graph.commits.map((commit) => commit.id));
     const known = (id: string | null) => !id || fresh.has(id) || this.commits.has(id);
-    const complete = graph.commits.every((c) => known(c.parent)) && graph.branches.every((b) => known(b.head));
-    if (complete) this.take(graph);
+    const complete =
+      graph.commits.every((commit) => known(commit.parent)) && graph.branches.every((branch) => known(branch.head));
+    if (complete) this.merge(graph);
     return complete;
   }
 
-  private take(graph: Graph): void {
+  private merge(graph: Graph): void {
     this.branches = graph.branches;
     for (const commit of graph.commits) {
       this.commits.set(commit.id, commit);

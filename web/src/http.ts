@@ -1,6 +1,6 @@
 // Calls the daemon.
-import { session } from "./session";
 import type { Failure, StreamLine } from "./schemas";
+import { session } from "./session";
 
 export class ApiError extends Error {
   readonly code: string;
@@ -13,12 +13,18 @@ export class ApiError extends Error {
   }
 }
 
+/** Returns the code of the daemon's error, or "" for any other error. */
 export const codeOf = (error: unknown) => (error instanceof ApiError ? error.code : "");
 
 /** Whether the same call may work in a moment. */
-export const passing = (error: unknown) => ["unavailable", "rate_limited"].includes(codeOf(error));
+export const isTemporary = (error: unknown) => ["unavailable", "rate_limited"].includes(codeOf(error));
 
-const unreachable = () => new ApiError({ code: "unavailable", message: "the daemon does not answer", hint: "If it was stopped, run `ramet ui` again." });
+const unreachable = () =>
+  new ApiError({
+    code: "unavailable",
+    message: "the daemon does not answer",
+    hint: "If it was stopped, run `ramet ui` again.",
+  });
 
 interface Options {
   body?: object;
@@ -30,26 +36,41 @@ interface Options {
 }
 
 /** Builds a path under /v1, with each value escaped. */
-export const v1 = (parts: TemplateStringsArray, ...values: (string | number)[]) => "../v1" + String.raw(parts, ...values.map(encodeURIComponent));
+export const v1 = (parts: TemplateStringsArray, ...values: (string | number)[]) =>
+  "../v1" + String.raw(parts, ...values.map(encodeURIComponent));
 
-/** A call that the org's rate limit turns away has had no effect, and is made again. */
-async function send(method: string, path: string, options: Options, tries = 5): Promise<Response> {
+const rateLimitTries = 5;
+const rateLimitWaitMs = 1000;
+
+/**
+ * Returns the reply if it is a success. A call that the org's rate limit refuses has had no effect, and is
+ * repeated.
+ */
+async function send(method: string, path: string, options: Options, triesLeft = rateLimitTries): Promise<Response> {
   const { body, signal, secret, key } = options;
   const headers = new Headers({ Authorization: `Bearer ${secret ?? session.token}` });
   const raw = body instanceof Blob;
   if (body) headers.set("Content-Type", raw ? "application/octet-stream" : "application/json");
   if (key) headers.set("Idempotency-Key", key);
-  const reply = await fetch(path, { method, headers, signal, credentials: "omit", body: raw ? body : JSON.stringify(body) }).catch(() => {
+  const request: RequestInit = {
+    method,
+    headers,
+    signal,
+    credentials: "omit",
+    body: raw ? body : JSON.stringify(body),
+  };
+  const reply = await fetch(path, request).catch(() => {
     signal?.throwIfAborted();
     throw unreachable();
   });
   if (reply.ok) return reply;
   const failure = (await reply.json().catch(() => null)) as Failure | null;
-  const error = failure?.code ? new ApiError(failure) : unreachable(); // a proxy has answered
+  // A failure without Ramet's body comes from a proxy in between.
+  const error = failure?.code ? new ApiError(failure) : unreachable();
   if (error.code === "unauthorized" && secret === undefined) session.end(error);
-  if (error.code !== "rate_limited" || tries === 1) throw error;
-  await pause(1000, signal);
-  return send(method, path, options, tries - 1);
+  if (error.code !== "rate_limited" || triesLeft === 1) throw error;
+  await pause(rateLimitWaitMs, signal);
+  return send(method, path, options, triesLeft - 1);
 }
 
 export async function call<T>(method: string, path: string, options: Options = {}): Promise<T> {
@@ -61,7 +82,7 @@ export async function call<T>(method: string, path: string, options: Options = {
 
 export const get = <T>(path: string, signal?: AbortSignal) => call<T>("GET", path, { signal });
 
-/** One that is cut throws a passing error. */
+/** Returns a reply's bytes. It throws a temporary error if the reply is cut. */
 export async function download(path: string, signal: AbortSignal): Promise<Blob> {
   const reply = await send("GET", path, { signal });
   const bytes = await reply.arrayBuffer().catch(() => undefined);
@@ -70,10 +91,12 @@ export async function download(path: string, signal: AbortSignal): Promise<Blob>
   return new Blob([bytes]);
 }
 
-/** Yields a stream's lines in batches, as they come. One that is cut throws a passing error. */
+/** Yields a stream's lines in batches, as they come. It throws a temporary error if the stream is cut. */
 export async function* stream(path: string, signal: AbortSignal): AsyncGenerator<StreamLine[]> {
-  const reader = (await send("GET", path, { signal })).body?.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; ; ) {
+  const reply = await send("GET", path, { signal });
+  const reader = reply.body?.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (;;) {
     const chunk = await reader?.read().catch(() => undefined);
     signal.throwIfAborted();
     if (!chunk || chunk.done) throw unreachable();

@@ -1,6 +1,8 @@
+// The page's icons, each one stroked path on a grid of 16 by 16.
 import { svg } from "./dom";
 
-const ring = (x: number, y: number, r: number) => `M${x - r} ${y}a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0`;
+const ring = (x: number, y: number, r: number) =>
+  `M${x - r} ${y}a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0`;
 
 const paths = {
   fork: `${ring(4, 3.5, 1.75)}${ring(12, 3.5, 1.75)}${ring(8, 12.5, 1.75)}M4 5.3C4 9 8 7 8 10.7C8 7 12 9 12 5.3`,
@@ -21,4 +23,5 @@ const paths = {
 
 export type Icon = keyof typeof paths;
 
-export const icon = (name: Icon) => svg("svg", { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: paths[name] }));
+export const icon = (name: Icon) =>
+  svg("svg", { class: "icon", viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: paths[name] }));

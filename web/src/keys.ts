@@ -3,11 +3,13 @@ import { show } from "./dialog";
 import { h } from "./dom";
 import type { Action } from "./widgets";
 
+/** What each key does, by the name that KeyboardEvent.key has for it. */
 export type Keys = Record<string, (() => void) | undefined>;
 
-export const keysOf = (actions: Action[]): Keys => Object.fromEntries(actions.filter((a) => !a.disabled).map((a) => [a.key ?? "", a.run]));
+export const keysOf = (actions: Action[]): Keys =>
+  Object.fromEntries(actions.filter((action) => !action.disabled).map((action) => [action.key ?? "", action.run]));
 
-/** Until signal is aborted. No key acts while the user types, or a dialog is open. */
+/** Acts on keys until the signal aborts. No key acts while the user types, or a dialog is open. */
 export function bindKeys(keys: () => Keys, signal: AbortSignal): void {
   const pressed = (event: KeyboardEvent) => {
     const typing = event.target instanceof Element && event.target.closest("input, select, textarea");
@@ -41,6 +43,9 @@ const help: [keys: string, does: string][] = [
 ];
 
 export function showKeys(): void {
-  const rows = help.flatMap(([keys, does]) => [h("dt", {}, ...keys.split(" ").map((key) => h("kbd", {}, key))), h("dd", {}, does)]);
+  const rows = help.flatMap(([keys, does]) => [
+    h("dt", {}, ...keys.split(" ").map((key) => h("kbd", {}, key))),
+    h("dd", {}, does),
+  ]);
   show("Keyboard", h("dl", { class: "keys" }, ...rows));
 }

@@ -1,4 +1,5 @@
-// Starts the page, and shows the view that the address names.
+// Starts the page, and shows the view that the address names: fleet.ts or sandbox.ts.
+// Views build their elements with dom.ts, and poll the daemon through http.ts. schemas.ts is generated.
 import "./styles/index.css";
 import { toasts } from "./dialog";
 import { closeTerminal, dock } from "./dock";
@@ -9,10 +10,10 @@ import { bindKeys, keysOf, showKeys } from "./keys";
 import { liveness } from "./poll";
 import { currentRoute, takeTicket } from "./route";
 import { SandboxView } from "./sandbox";
+import type { Org } from "./schemas";
 import { session } from "./session";
 import { redeem, signInForm, signOut } from "./signin";
 import { applyTheme, switchTheme } from "./theme";
-import type { Org } from "./schemas";
 import { type Action, button } from "./widgets";
 
 const tools: Action[] = [
@@ -21,14 +22,18 @@ const tools: Action[] = [
   { label: "Sign out", icon: "leave", run: () => void signOut() },
 ];
 
-/** Ends with the view. */
-let life = new AbortController();
+/** It is aborted when the view that is shown goes away. */
+let viewLifetime = new AbortController();
 /** The view that is shown, while signed in. */
 let view: View | undefined;
 
 function topBar(): HTMLElement {
   const org = h("span", { class: "org", title: "The org" });
-  get<Org>(v1`/org`).then(({ id }) => org.append(id), () => undefined); // the view reports a failure
+  // A failure is ignored here, because the view's own calls report it.
+  get<Org>(v1`/org`).then(
+    ({ id }) => org.append(id),
+    () => undefined,
+  );
   return h(
     "header",
     { class: "top" },
@@ -46,9 +51,11 @@ function reset(): void {
   view = undefined;
 }
 
+/** Shows the view that the address names or, without a session, the sign-in form with the error `why`. */
 function show(why?: unknown): void {
-  life.abort();
-  const { signal } = (life = new AbortController());
+  viewLifetime.abort();
+  viewLifetime = new AbortController();
+  const { signal } = viewLifetime;
   if (!session.token) {
     reset();
     document.title = "Sign in · Ramet";
@@ -64,8 +71,8 @@ function show(why?: unknown): void {
   bindKeys(() => keysOf(tools), signal);
 }
 
-/** A used link is no reason to sign out a tab that is signed in. */
-function arrive(): void {
+/** Acts on a new address. If its ticket has been used already, a tab that is signed in stays signed in. */
+function onAddress(): void {
   const ticket = takeTicket();
   if (ticket) redeem(ticket).then(reset).then(show, show);
   else show();
@@ -73,5 +80,5 @@ function arrive(): void {
 
 applyTheme();
 session.onEnd = show;
-addEventListener("hashchange", arrive);
-arrive();
+addEventListener("hashchange", onAddress);
+onAddress();

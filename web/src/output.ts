@@ -1,7 +1,7 @@
 // What a commit's command printed.
 import { type Span, Styler } from "./ansi";
 import { appendLazily } from "./chunks";
-import { complain } from "./dialog";
+import { showError } from "./dialog";
 import { type Child, h } from "./dom";
 import { bytesOf, get, pause, v1 } from "./http";
 import type { Commit, Frame, OutputPage } from "./schemas";
@@ -12,32 +12,45 @@ const partSpans = 600;
 const partLength = 32_000;
 /** The end of a long output is this many lines, from at most so many frames and characters of base64. */
 const tail = { lines: 300, frames: 300, length: 128_000 };
-/** How long reading may keep the page from answering. */
+/** Reading yields to the browser after this long, so that the page keeps answering. */
 const sliceMs = 10;
 
-/** Turns lines into parts for the page, and breaks those that are too long for one. */
+const emptyPart = () => ({ element: h("pre"), spans: 0, length: 0 });
+
+/** Turns lines into parts for the page. A part ends at a line's end, unless that would make it twice too large. */
 function* parts(lines: Span[][]): Generator<HTMLElement, undefined> {
-  let [part, spans, length] = [h("pre"), 0, 0];
+  let part = emptyPart();
   for (const line of lines) {
     for (const { text, style } of line) {
-      for (let at = 0; at < text.length; at += partLength) {
-        if (spans > 2 * partSpans || length > 2 * partLength) {
-          yield part;
-          [part, spans, length] = [h("pre"), 0, 0];
+      for (let start = 0; start < text.length; start += partLength) {
+        if (part.spans > 2 * partSpans || part.length > 2 * partLength) {
+          yield part.element;
+          part = emptyPart();
         }
-        const piece = text.slice(at, at + partLength);
-        part.append(style === "stdout" ? piece : h("span", { class: style }, piece));
-        spans++;
-        length += piece.length;
+        const piece = text.slice(start, start + partLength);
+        part.element.append(style === "stdout" ? piece : h("span", { class: style }, piece));
+        part.spans++;
+        part.length += piece.length;
       }
     }
-    part.append("\n");
-    if (++spans > partSpans || length > partLength) {
-      yield part;
-      [part, spans, length] = [h("pre"), 0, 0];
+    part.element.append("\n");
+    part.spans++;
+    if (part.spans > partSpans || part.length > partLength) {
+      yield part.element;
+      part = emptyPart();
     }
   }
-  yield part;
+  yield part.element;
+}
+
+/** Returns the last frames, as few as hold more than `tail.length` characters, or else all of them. */
+function lastFrames(frames: Frame[]): Frame[] {
+  let length = 0;
+  const first = frames.findLastIndex((frame) => {
+    length += frame.data.length;
+    return length > tail.length;
+  });
+  return frames.slice(Math.max(first, 0));
 }
 
 /** Returns a function that turns the next frames into lines. */
@@ -61,11 +74,11 @@ export async function loadOutput(commit: Commit, signal: AbortSignal): Promise<C
   const scroller = () => element.closest<HTMLElement>(".body");
   const fetchPage = (after: number) => get<OutputPage>(v1`/refs/${commit.id}/output?after_seq=${after}`, signal);
 
-  /** A button that goes once it has worked. */
-  function step(label: string, run: () => Promise<unknown>): HTMLElement {
+  /** Returns a button that removes itself once `run` has succeeded. */
+  function onceButton(label: string, run: () => Promise<unknown>): HTMLElement {
     const failed = (error: unknown) => {
       button.disabled = false;
-      if (!signal.aborted) complain(error);
+      if (!signal.aborted) showError(error);
     };
     const onclick = () => {
       scroller()?.focus();
@@ -77,37 +90,61 @@ export async function loadOutput(commit: Commit, signal: AbortSignal): Promise<C
   }
 
   async function showStart(first: OutputPage): Promise<void> {
-    const [read, text] = [reader(signal), h("div")];
-    /** Reports whether there is more than the end would show. */
+    const read = reader(signal);
+    const text = h("div");
+    /** Shows a page, and returns whether the output is longer than what showEnd would show. */
     async function add(page: OutputPage): Promise<boolean> {
       const lines = await read(page.items);
       const pending = parts(lines);
-      const more = page.next_seq < page.head_seq ? [step("Show more", () => fetchPage(page.next_seq).then(add))] : [];
+      const more =
+        page.next_seq < page.head_seq ? [onceButton("Show more", () => fetchPage(page.next_seq).then(add))] : [];
       const long = lines.length > tail.lines || more.length > 0;
       appendLazily(text, () => pending.next().value ?? more.pop());
       return long;
     }
     const long = await add(first);
-    element.replaceChildren(long ? h("div", { class: "skip" }, step("Skip to the end", () => showEnd(first))) : "", text);
+    element.replaceChildren(
+      long
+        ? h(
+            "div",
+            { class: "skip" },
+            onceButton("Skip to the end", () => showEnd(first)),
+          )
+        : "",
+      text,
+    );
     scroller()?.scrollTo(0, 0);
   }
 
   async function showEnd(first: OutputPage): Promise<void> {
     let frames: Frame[] = [];
-    for (let after = Math.max(first.head_seq - tail.frames, 0); after < first.head_seq; ) {
+    let after = Math.max(first.head_seq - tail.frames, 0);
+    while (after < first.head_seq) {
       const page = await fetchPage(after);
-      let length = 0;
-      frames = [...frames, ...page.items];
-      frames = frames.slice(Math.max(frames.findLastIndex((frame) => (length += frame.data.length) > tail.length), 0));
+      frames = lastFrames([...frames, ...page.items]);
       after = page.next_seq;
     }
     const lines = await reader(signal)(frames);
-    element.replaceChildren(h("div", { class: "skip" }, step("Back to the start", () => showStart(first))), ...parts(lines.slice(-tail.lines)));
+    element.replaceChildren(
+      h(
+        "div",
+        { class: "skip" },
+        onceButton("Back to the start", () => showStart(first)),
+      ),
+      ...parts(lines.slice(-tail.lines)),
+    );
     scroller()?.scrollTo(0, element.parentElement?.scrollHeight ?? 0);
   }
 
   const first = await fetchPage(0);
-  if (first.items.length === 0) return !commit.desktop && notice("No output", commit.command ? "The command printed nothing." : "Nothing was printed since the parent.");
+  if (first.items.length === 0) {
+    // Under a screenshot, the lack of output needs no remark.
+    if (commit.desktop) return undefined;
+    return notice(
+      "No output",
+      commit.command ? "The command printed nothing." : "Nothing was printed since the parent.",
+    );
+  }
   await showStart(first);
   return element;
 }

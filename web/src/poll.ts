@@ -1,9 +1,10 @@
 // Keeps a view current. A browser's WebSocket cannot send a bearer token, and the
-// API's follows only branches that are already known, so the page asks instead.
+// API's WebSocket follows only branches that are already known, so the page polls instead.
 import { h } from "./dom";
 import { codeOf } from "./http";
 
-const interval = 1000;
+const intervalMs = 1000;
+const longestRestMs = 5000;
 const nudges = new EventTarget();
 
 /** Says whether the last round reached the daemon. */
@@ -21,8 +22,14 @@ export const refresh = () => void nudges.dispatchEvent(new Event("nudge"));
 document.addEventListener("visibilitychange", refresh);
 
 /** Runs round again and again while the tab is in sight, until signal is aborted. */
-export async function poll(round: () => Promise<void>, failed: (error: unknown) => void, signal: AbortSignal): Promise<void> {
-  for (let failures = 0, first = true; !signal.aborted; first = false) {
+export async function poll(
+  round: () => Promise<void>,
+  failed: (error: unknown) => void,
+  signal: AbortSignal,
+): Promise<void> {
+  let failures = 0;
+  for (let first = true; !signal.aborted; first = false) {
+    // Listening starts before the round, so that a refresh during the round is not missed.
     const waits = new AbortController();
     const woken = new Promise((resolve) => {
       nudges.addEventListener("nudge", resolve, { signal: waits.signal });
@@ -40,7 +47,8 @@ export async function poll(round: () => Promise<void>, failed: (error: unknown) 
       failed(error);
     }
     // A large fleet or a busy daemon is asked less often.
-    const rest = Math.min(Math.max(interval * (1 + failures), 3 * (performance.now() - started)), 5000);
+    const tookMs = performance.now() - started;
+    const rest = Math.min(Math.max(intervalMs * (1 + failures), 3 * tookMs), longestRestMs);
     await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, rest))]);
     waits.abort();
   }

@@ -2,11 +2,11 @@
 import { ask } from "./dialog";
 import { h } from "./dom";
 import { refresh } from "./poll";
-import { stored } from "./stored";
 import type { Usage } from "./schemas";
+import { stored } from "./stored";
 import { field } from "./widgets";
 
-// docs/web.md states these.
+// The guide to the web page states these default prices.
 const prices = stored("localStorage", "prices", { vcpu: 0.05, gib: 0.016 });
 
 export function cost(usage?: Usage): string {
@@ -19,7 +19,8 @@ export const priceList = () => `$${prices.get().vcpu} a vCPU hour, $${prices.get
 
 export function askPrices(): void {
   const input = (value: number) => h("input", { type: "number", min: 0, step: "any", required: true, value });
-  const [vcpu, gib] = [input(prices.get().vcpu), input(prices.get().gib)];
+  const vcpu = input(prices.get().vcpu);
+  const gib = input(prices.get().gib);
   ask({
     title: "Prices",
     text: "A machine costs while it is running or suspended. These prices are kept in this browser.",

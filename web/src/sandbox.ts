@@ -8,13 +8,26 @@ import { History } from "./history";
 import { get, v1 } from "./http";
 import { bindKeys, keysOf } from "./keys";
 import { poll, refresh } from "./poll";
-import { go, note, type Route } from "./route";
+import { go, replaceRoute, type Route } from "./route";
+import type { Branch, Resolved } from "./schemas";
 import { ScreenPane } from "./screen";
-import type { Branch, Commit } from "./schemas";
-import { type Action, button, explain, failure, labels, notice, state, waiting, whereabouts } from "./widgets";
+import { type Action, button, explain, failure, labels, notice, state, waiting, regionAndHost } from "./widgets";
 
-/** Browsers limit how often the address may change. */
-const noteAfterMs = 150;
+/** The address is updated only after this delay, because browsers limit how often it may change. */
+const addressDelayMs = 150;
+
+/** Returns what the bar says about a living branch. */
+function describeBranch(branch: Branch): Child[] {
+  const ports = branch.ports.map(({ port, address }) => `port ${port} at ${address}`);
+  const facts = [shape(branch.shape), oneLine(branch.image), ...regionAndHost(branch), ...ports];
+  return [
+    h("h1", {}, nameOf(branch)),
+    state(branch),
+    h("span", { class: "facts" }, facts.join(" · ")),
+    ...labels(branch),
+    branch.reason && h("span", { class: "badge warn", title: oneLine(branch.reason) }, oneLine(branch.reason)),
+  ];
+}
 
 export class SandboxView implements View {
   readonly element: HTMLElement;
@@ -24,10 +37,11 @@ export class SandboxView implements View {
   private readonly screen: ScreenPane;
   private readonly bar = h("header", { class: "branch" });
   private readonly cover = h("div", { class: "cover" }, waiting("Loading"));
-  /** Where to go once the graph is here. */
+  /** What to select once the graph has loaded. It is undefined from then on. */
   private wanted?: Route;
+  /** The branch that is viewed, which may have been released. */
   private branchId?: string;
-  private noting?: number;
+  private addressTimer?: number;
 
   constructor(
     route: Route & { ref: string },
@@ -35,14 +49,29 @@ export class SandboxView implements View {
   ) {
     this.wanted = route;
     this.history = new History(route.ref);
-    this.panel = new CommitPane({ history: this.history, viewed: () => this.branch, select: (id) => this.graph.list.select(id) }, signal);
+    this.panel = new CommitPane(
+      { history: this.history, viewed: () => this.branch, select: (id) => this.graph.list.select(id) },
+      signal,
+    );
     this.screen = new ScreenPane(() => this.showScreen(false), signal);
     const opened = () => {
       this.showScreen(false);
       this.panel.focus();
     };
-    this.graph = new GraphPane(this.history, { selected: () => this.selected(), opened, choseBranch: (id) => this.choose(id) }, signal);
-    this.element = h("main", { class: "sandbox" }, this.bar, this.graph.element, this.panel.element, this.screen.element, this.cover);
+    this.graph = new GraphPane(
+      this.history,
+      { selected: () => this.selected(), opened, choseBranch: (id) => this.choose(id) },
+      signal,
+    );
+    this.element = h(
+      "main",
+      { class: "sandbox" },
+      this.bar,
+      this.graph.element,
+      this.panel.element,
+      this.screen.element,
+      this.cover,
+    );
     bindKeys(
       () => ({
         ...this.graph.keys,
@@ -54,8 +83,12 @@ export class SandboxView implements View {
       }),
       signal,
     );
-    void poll(() => this.round(), (error) => this.failed(error), signal);
-    signal.addEventListener("abort", () => clearTimeout(this.noting));
+    void poll(
+      () => this.reload(),
+      (error) => this.failed(error),
+      signal,
+    );
+    signal.addEventListener("abort", () => clearTimeout(this.addressTimer));
   }
 
   focus(): void {
@@ -67,7 +100,13 @@ export class SandboxView implements View {
   }
 
   private get screenSwitch(): Action {
-    return { label: "Screen", icon: "screen", key: "v", pressed: this.screen.isOpen, run: () => this.showScreen(!this.screen.isOpen) };
+    return {
+      label: "Screen",
+      icon: "screen",
+      key: "v",
+      pressed: this.screen.isOpen,
+      run: () => this.showScreen(!this.screen.isOpen),
+    };
   }
 
   private back(): void {
@@ -78,23 +117,27 @@ export class SandboxView implements View {
 
   private showScreen(open: boolean): void {
     if (!open && !this.screen.isOpen) return;
-    if ((open ? this.panel : this.screen).element.contains(document.activeElement)) this.focus();
+    const hiding = open ? this.panel : this.screen;
+    if (hiding.element.contains(document.activeElement)) this.focus();
     this.panel.element.hidden = open;
     if (open) this.screen.show(this.branch);
     else this.screen.close();
     this.showBar();
-    this.noteSoon();
+    this.updateAddressSoon();
   }
 
-  private async round(): Promise<void> {
+  private async reload(): Promise<void> {
     const { wanted, signal, history, graph } = this;
-    const at = wanted?.ref ? await get<{ commit: Commit; branch?: Branch }>(v1`/refs/${wanted.ref}`, signal) : undefined;
-    const grown = await history.sync(signal);
-    if (at) this.branchId = at.branch?.id ?? at.commit.branch;
+    const target = wanted?.ref ? await get<Resolved>(v1`/refs/${wanted.ref}`, signal) : undefined;
+    const changed = await history.sync(signal);
+    if (target) this.branchId = target.branch?.id ?? target.commit.branch;
     update(this.cover);
-    graph.show(grown, this.branchId);
+    graph.show(changed, this.branchId);
     this.showBar();
-    if (at && !graph.list.select(wanted?.commit ?? "")) graph.list.select(at.commit.id);
+    if (target) {
+      const found = graph.list.select(wanted?.commit ?? "");
+      if (!found) graph.list.select(target.commit.id);
+    }
     if (wanted?.view === "screen") this.showScreen(true);
     else if (this.screen.isOpen) this.screen.show(this.branch);
     this.wanted = undefined;
@@ -105,7 +148,9 @@ export class SandboxView implements View {
     if (History.gone(error)) {
       this.showScreen(false);
       update(this.cover, notice(...explain(error), h("a", { class: "button", href: "#" }, "Go to the fleet")));
-    } else if (this.wanted) update(this.cover, failure(error, refresh));
+    } else if (this.wanted) {
+      update(this.cover, failure(error, refresh));
+    }
   }
 
   private showCommit(): void {
@@ -116,15 +161,19 @@ export class SandboxView implements View {
   private selected(): void {
     this.showScreen(false);
     this.showCommit();
-    this.noteSoon();
+    this.updateAddressSoon();
   }
 
-  private noteSoon(): void {
-    clearTimeout(this.noting);
-    const [commit, view, from] = [this.graph.list.current?.id, this.screen.isOpen ? "screen" : undefined, location.hash];
-    this.noting = setTimeout(() => {
-      if (location.hash === from) note(this.branch ? { ref: this.branch.id, commit, view } : { ref: commit });
-    }, noteAfterMs);
+  private updateAddressSoon(): void {
+    clearTimeout(this.addressTimer);
+    const commit = this.graph.list.current?.id;
+    const view = this.screen.isOpen ? "screen" : undefined;
+    const address = location.hash;
+    this.addressTimer = setTimeout(() => {
+      // The user may have gone to another address meanwhile.
+      if (location.hash === address)
+        replaceRoute(this.branch ? { ref: this.branch.id, commit, view } : { ref: commit });
+    }, addressDelayMs);
   }
 
   private choose(id?: string): void {
@@ -137,25 +186,26 @@ export class SandboxView implements View {
     this.showScreen(watching);
   }
 
+  /** Views the next branch or, with -1, the previous one. */
   private step(by: number): void {
     const { branches } = this.history;
-    this.choose(branches.at((branches.findIndex((branch) => branch.id === this.branchId) + by) % branches.length)?.id);
+    const index = branches.findIndex((branch) => branch.id === this.branchId);
+    this.choose(branches.at((index + by) % branches.length)?.id);
   }
 
   private showBar(): void {
     const { branch } = this;
     const { branches } = this.history;
-    const options = branches.map((b) => h("option", { value: b.id, selected: b === branch }, nameOf(b)));
+    const options = branches.map((each) => h("option", { value: each.id, selected: each === branch }, nameOf(each)));
     const onchange = (event: Event) => this.choose((event.target as HTMLSelectElement).value);
-    const chooser = h("select", { "aria-label": "Branch", "data-branch": branch?.id, onchange }, !branch && h("option", { value: "" }, "Choose a branch"), ...options);
+    const chooser = h(
+      "select",
+      { "aria-label": "Branch", "data-branch": branch?.id, onchange },
+      !branch && h("option", { value: "" }, "Choose a branch"),
+      ...options,
+    );
     const about: Child[] = branch
-      ? [
-          h("h1", {}, nameOf(branch)),
-          state(branch),
-          h("span", { class: "facts" }, [shape(branch.shape), oneLine(branch.image), ...whereabouts(branch), ...branch.ports.map((p) => `port ${p.port} at ${p.address}`)].join(" · ")),
-          ...labels(branch),
-          branch.reason && h("span", { class: "badge warn", title: oneLine(branch.reason) }, oneLine(branch.reason)),
-        ]
+      ? describeBranch(branch)
       : [h("h1", {}, this.branchId?.slice(0, 11)), h("span", { class: "state released" }, "released")];
     const actions = branch ? branchActions(branch, false).map((action) => button(action)) : [];
     update(

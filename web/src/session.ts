@@ -1,7 +1,8 @@
 // The token of this tab. It is in no cookie, since a cookie goes to every port
-// of a host, and so to those that guests have published.
+// of a host, and so also to the ports that guests have published.
 import { stored } from "./stored";
 
+/** What the daemon gives for a ticket. */
 export interface Pass {
   token: string;
   read_only: boolean;
@@ -24,5 +25,6 @@ export const session = {
     pass.set(null);
     session.onEnd?.(why);
   },
+  /** It is called after a session has ended, with the error that ended it, if any. */
   onEnd: undefined as ((why?: Error) => void) | undefined,
 };

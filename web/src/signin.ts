@@ -9,21 +9,22 @@ export async function redeem(ticket: string): Promise<void> {
 }
 
 export async function signOut(): Promise<void> {
-  await call("DELETE", "token").catch(() => undefined); // it is forgotten here in any case
+  // The page forgets the token even if the daemon cannot be told.
+  await call("DELETE", "token").catch(() => undefined);
   session.end();
 }
 
-/** The key is sent once, and is not kept. */
+/** Returns the form that asks for an API key, with the error `why`, if any. The key is sent once, and not kept. */
 export function signInForm(why: unknown, done: () => void): HTMLElement {
   const key = h("input", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*", autocomplete: "off" });
   const problem = h("p", { class: "problem", role: "alert" });
-  const complain = (error: unknown) => update(problem, ...prose(explain(error).join(". ")));
-  if (why) complain(why);
+  const showError = (error: unknown) => update(problem, ...prose(explain(error).join(". ")));
+  if (why) showError(why);
   const submit = (event: Event) => {
     event.preventDefault();
     call<{ ticket: string }>("POST", "tickets", { secret: key.value.trim() })
       .then(({ ticket }) => redeem(ticket))
-      .then(done, complain);
+      .then(done, showError);
   };
   queueMicrotask(() => key.focus());
   return h(

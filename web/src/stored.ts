@@ -1,4 +1,4 @@
-// Values that outlive a reload. A browser may refuse to store them, and they then do not.
+// Values that outlive a reload. If the browser refuses to store a value, it lasts only until the reload.
 
 export function stored<T>(place: "localStorage" | "sessionStorage", name: string, initial: T) {
   const key = `ramet.${name}`;
@@ -6,7 +6,7 @@ export function stored<T>(place: "localStorage" | "sessionStorage", name: string
   try {
     value = (JSON.parse(window[place].getItem(key) ?? "null") as T | null) ?? initial;
   } catch {
-    // It starts afresh.
+    // What cannot be read leaves the initial value.
   }
   return {
     get: () => value,
@@ -15,7 +15,7 @@ export function stored<T>(place: "localStorage" | "sessionStorage", name: string
       try {
         window[place].setItem(key, JSON.stringify(next));
       } catch {
-        // It lasts until the reload.
+        // The value is still kept in memory.
       }
     },
   };

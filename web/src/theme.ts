@@ -1,11 +1,11 @@
-// The system's theme, until the user chooses the other one.
+// Light or dark. The page follows the system, until the user chooses the other theme.
 import { stored } from "./stored";
 
 const chosen = stored("localStorage", "theme", "");
 const system = matchMedia("(prefers-color-scheme: dark)");
 const systemTheme = () => (system.matches ? "dark" : "light");
 
-/** Gives a "change" after each. */
+/** It dispatches "change" whenever a theme has been applied. */
 export const themeEvents = new EventTarget();
 
 export function applyTheme(): void {

@@ -1,24 +1,28 @@
 // The small screenshots in a list's rows. Each costs a whole PNG, so they are
 // fetched one at a time, for the rows in sight, while the list is at rest.
 import { type Child, h } from "./dom";
-import { passing, pause } from "./http";
+import { isTemporary, pause } from "./http";
 import { fetchScreenshot } from "./picture";
 import type { Commit } from "./schemas";
 
-/** Twice the size on the page. */
-const [width, height] = [90, 56];
+// A canvas has twice the size that it takes on the page.
+const width = 90;
+const height = 56;
 const restMs = 120;
 const retryMs = 3000;
 const cacheSize = 500;
 
-/** It is blank until fillThumbnails finds it. */
+/** Returns a canvas for a commit's screenshot, if it has one. It is blank until fillThumbnails finds it. */
 export const thumbnail = (commit: Commit): Child =>
-  commit.desktop && !commit.expired && h("canvas", { class: "thumbnail", width, height, "data-commit": commit.id, "aria-hidden": "true" });
+  commit.desktop &&
+  !commit.expired &&
+  h("canvas", { class: "thumbnail", width, height, "data-commit": commit.id, "aria-hidden": "true" });
 
 async function shrink(png: Blob): Promise<ImageData | undefined> {
   const bitmap = await createImageBitmap(png);
   const scale = Math.min(width / bitmap.width, height / bitmap.height);
-  const [across, down] = [bitmap.width * scale, bitmap.height * scale];
+  const across = bitmap.width * scale;
+  const down = bitmap.height * scale;
   const context = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
   if (context) context.imageSmoothingQuality = "high";
   context?.drawImage(bitmap, (width - across) / 2, (height - down) / 2, across, down);
@@ -28,7 +32,7 @@ async function shrink(png: Blob): Promise<ImageData | undefined> {
 
 /** Paints the thumbnails in list, until signal is aborted. */
 export function fillThumbnails(list: HTMLElement, signal: AbortSignal): void {
-  /** By commit. One that cannot be had is undefined. */
+  /** The thumbnails by commit. The value is undefined if the screenshot cannot be fetched. */
   const cache = new Map<string, ImageData | undefined>();
   const painted = new WeakSet<Element>();
   let scrolledAt = 0;
@@ -38,7 +42,8 @@ export function fillThumbnails(list: HTMLElement, signal: AbortSignal): void {
   const blank = () => [...list.querySelectorAll("canvas")].filter((canvas) => !painted.has(canvas));
 
   function inSight(element: Element): boolean {
-    const [box, frame] = [element.getBoundingClientRect(), list.getBoundingClientRect()];
+    const box = element.getBoundingClientRect();
+    const frame = list.getBoundingClientRect();
     return box.bottom > frame.top && box.top < frame.bottom;
   }
 
@@ -57,11 +62,13 @@ export function fillThumbnails(list: HTMLElement, signal: AbortSignal): void {
       const next = blank().find(inSight);
       if (!next || document.hidden) return;
       try {
-        cache.set(idOf(next), await shrink(await fetchScreenshot(idOf(next), signal)));
+        const png = await fetchScreenshot(idOf(next), signal);
+        cache.set(idOf(next), await shrink(png));
       } catch (error) {
         signal.throwIfAborted();
-        if (passing(error)) await pause(retryMs, signal);
-        else cache.set(idOf(next), undefined); // the commit's panel says why
+        // After a lasting error the thumbnail stays blank. The commit's panel shows the reason.
+        if (isTemporary(error)) await pause(retryMs, signal);
+        else cache.set(idOf(next), undefined);
       }
       paintKnown();
       for (const old of [...cache.keys()].slice(0, -cacheSize)) cache.delete(old);
@@ -72,7 +79,9 @@ export function fillThumbnails(list: HTMLElement, signal: AbortSignal): void {
     paintKnown();
     if (fetching || signal.aborted) return;
     fetching = true;
-    const done = () => (fetching = false);
+    const done = () => {
+      fetching = false;
+    };
     fetchMissing().then(done, done);
   }
 

@@ -16,7 +16,7 @@ export interface Action {
   run: () => void;
 }
 
-/** A bare button shows only its icon. One in a list is left to its key, and is no stop for Tab. */
+/** A bare button shows only its icon. A button in a list is bare too, and Tab skips it, since it has a key. */
 export function button(action: Action, look: "full" | "bare" | "in-list" = "full") {
   return h(
     "button",
@@ -39,23 +39,33 @@ export function button(action: Action, look: "full" | "bare" | "in-list" = "full
   );
 }
 
-export const state = (branch: Branch) => h("span", { class: `state ${branch.state}`, title: branch.reason && oneLine(branch.reason) }, branch.state);
+export const state = (branch: Branch) =>
+  h("span", { class: `state ${branch.state}`, title: branch.reason && oneLine(branch.reason) }, branch.state);
 
-export const pairs = (values: Record<string, string> | null) => Object.entries(values ?? {}).map(([key, value]) => oneLine(`${key}=${value}`));
+/** Returns each entry of labels or metadata as key=value. */
+export const pairs = (values?: Record<string, string> | null) =>
+  Object.entries(values ?? {}).map(([key, value]) => oneLine(`${key}=${value}`));
 
-export const labels = (branch: Branch) => pairs(branch.labels).map((pair) => h("span", { class: "chip", title: pair }, pair));
+export const labels = (branch: Branch) =>
+  pairs(branch.labels).map((pair) => h("span", { class: "chip", title: pair }, pair));
 
 /** Says where a branch is, as far as it has a region or a host. */
-export const whereabouts = ({ region, host }: Branch) => [...(region ? [`region ${region}`] : []), ...(host ? [`host ${host}`] : [])].map(oneLine);
+export const regionAndHost = ({ region, host }: Branch) =>
+  [...(region ? [`region ${region}`] : []), ...(host ? [`host ${host}`] : [])].map(oneLine);
 
 export const notUploaded = (commit: Commit) =>
-  commit.uploaded === false && h("span", { class: "badge warn", title: "It is not in S3, and would be lost with its host" }, "not uploaded");
+  commit.uploaded === false &&
+  h("span", { class: "badge warn", title: "It is not in S3, and would be lost with its host" }, "not uploaded");
 
 export const diskOnly = (commit: Commit) =>
-  commit.disk_only && h("span", { class: "badge", title: "It holds no memory, so whatever starts from it boots" }, "disk only");
+  commit.disk_only &&
+  h("span", { class: "badge", title: "It holds no memory, so whatever starts from it boots" }, "disk only");
 
 /** Shows what stands between backticks as code. */
-export const prose = (text: string): Child[] => lines(text).split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
+export const prose = (text: string): Child[] =>
+  lines(text)
+    .split("`")
+    .map((part, i) => (i % 2 ? h("code", {}, part) : part));
 
 export const notice = (title: string, detail = "", ...rest: Child[]) =>
   h("div", { class: "notice" }, h("strong", {}, title), detail && h("p", {}, ...prose(detail)), ...rest);
@@ -71,15 +81,21 @@ export function explain(error: unknown): [string, string] {
 export const failure = (error: unknown, retry: () => void) =>
   notice(...explain(error), button({ label: "Try again", icon: "restore", run: retry }));
 
+/** Returns a search box. `changed` gets its text in lower case, and `leave` moves the focus on. */
 export function searchBox(label: string, changed: (text: string) => void, leave: () => void) {
   const input = h("input", { type: "search", placeholder: label, "aria-label": label, spellcheck: "false" });
   input.addEventListener("input", () => changed(input.value.trim().toLowerCase()));
   input.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" && event.key !== "ArrowDown" && (event.key !== "Escape" || input.value)) return;
+    // Escape first empties the box, which the browser does by itself.
+    const leaves = event.key === "Enter" || event.key === "ArrowDown" || (event.key === "Escape" && !input.value);
+    if (!leaves) return;
     event.preventDefault();
     leave();
   });
-  return { input, element: h("label", { class: "search" }, icon("search"), input, h("kbd", { "aria-hidden": "true" }, "/")) };
+  return {
+    input,
+    element: h("label", { class: "search" }, icon("search"), input, h("kbd", { "aria-hidden": "true" }, "/")),
+  };
 }
 
 export const field = (label: string, input: HTMLElement) => h("label", { class: "field" }, label, input);
