@@ -15,298 +15,332 @@ class Change(TypedDict, total=False):
 
 class ActOptions(Change, total=False):
     at: Sequence[int] | Mapping[str, int] | Point | None
-    """Where to click, move, scroll or start a drag. By default, where the pointer is."""
+    """Where to click, move, scroll or start a drag. By default it is where the pointer is."""
     button: str | None
-    """For click and drag: left, which is the default, middle or right."""
+    """For click and drag, the button: left, middle or right. The default is left."""
     clicks: int | None
-    """For click: 1, which is the default, 2 or 3."""
+    """For click, the number of clicks: 1, 2 or 3. The default is 1."""
     dx: int | None
-    """For scroll: notches of the wheel to the right, or if negative to the left."""
+    """For scroll, how many notches to turn the wheel to the right. A negative number turns it to the left."""
     dy: int | None
-    """For scroll: notches down, or if negative up."""
+    """For scroll, how many notches to turn the wheel down. A negative number turns it up."""
     hold: str | None
-    """For click, drag and scroll: keys to hold down meanwhile, such as "ctrl+shift"."""
+    """For click, drag and scroll, the keys to hold down meanwhile, as in "ctrl+shift"."""
     keys: str | None
-    """For key: presses with spaces between them, such as "ctrl+a Delete"."""
+    """For key, the presses, with spaces between them, as in "ctrl+a Delete"."""
     metadata: Mapping[str, str] | None
-    """The commit carries it, and can be found by it."""
+    """Metadata to store with the commit, by which it can be found later."""
     text: str | None
-    """For type: any Unicode. A line break presses Enter, and a tab Tab."""
+    """For type, any Unicode text. A line break presses Enter, and a tab character presses Tab."""
     to: Sequence[int] | Mapping[str, int] | Point | None
     """Where a drag ends."""
     wait_ms: int | None
-    """How long after the action the screenshot is taken. By default, as soon as the screen is still."""
+    """How many milliseconds after the action the screenshot is taken. By default it is taken as soon as the screen is still."""
 
 
 class CheckOptions(Change, total=False):
     allow_network: bool | None
-    """Give it the network that the branch has, so that what it sends is real. Otherwise it has none."""
+    """Gives the command the branch's network, so that whatever it sends is really sent. Otherwise it has no network."""
     cwd: str | None
-    """Absolute, or relative to the image's working folder."""
+    """The folder to run in. It is absolute, or relative to the image's working folder."""
     env: Mapping[str, str] | None
+    """Environment variables for this command, in addition to the branch's."""
     timeout_ms: int | None
-    """Counts only while the machine runs. Zero is no limit."""
+    """Ends the command after this many milliseconds, which count only while the machine runs. Zero means no limit."""
     user: str | None
-    """A name or a number, with an optional :group."""
+    """The user to run as: a name or a number, with an optional :group."""
 
 
 class CommitOptions(Change, total=False):
     message: str | None
+    """A note to store with the commit."""
     metadata: Mapping[str, str] | None
-    """The commit carries it, and can be found by it."""
+    """Metadata to store with the commit, by which it can be found later."""
 
 
 class DryRunOptions(Change, total=False):
     allow_network: bool | None
-    """Give it the network that the branch has, so that what it sends is real. Otherwise it has none."""
+    """Gives the command the branch's network, so that whatever it sends is really sent. Otherwise it has no network."""
     cwd: str | None
-    """Absolute, or relative to the image's working folder."""
+    """The folder to run in. It is absolute, or relative to the image's working folder."""
     env: Mapping[str, str] | None
+    """Environment variables for this command, in addition to the branch's."""
     metadata: Mapping[str, str] | None
-    """The commit carries it, and can be found by it."""
+    """Metadata to store with the commit, by which it can be found later."""
     timeout_ms: int | None
-    """Counts only while the machine runs. Zero is no limit."""
+    """Ends the command after this many milliseconds, which count only while the machine runs. Zero means no limit."""
     trace: bool | None
-    """Record the programs that it runs, and their system calls."""
+    """Records the programs that the command runs, and their system calls."""
     user: str | None
-    """A name or a number, with an optional :group."""
+    """The user to run as: a name or a number, with an optional :group."""
 
 
 class KeyOptions(Change, total=False):
     access: str | None
-    """The default is full."""
+    """What the key may do. The default is full."""
     name: str | None
-    """A note on whose it is."""
+    """A note on whose key it is."""
 
 
 class OrgEgress(Change, total=False):
     allow: Sequence[str] | None
-    """Each is a name, *.name, an address or a CIDR range, with an optional :port."""
+    """What may be reached. Each rule is a name, *.name, an address or a CIDR range, with an optional :port."""
     deny: Sequence[str] | None
-    """As allow, over which they win."""
+    """What may not be reached, in the same form as allow. A deny rule wins over an allow rule."""
     mode: str | None
-    """By default allowlist if there is an allow rule, and otherwise open."""
+    """What may be reached without a rule. The default is allowlist if there is an allow rule, and open otherwise."""
 
 
 class OrgSettings(Change, total=False):
     keep_ended_ms: int | None
-    """Release an E2B sandbox this long after its kill or timeout. Zero is never."""
+    """Releases an E2B sandbox this many milliseconds after it was killed or timed out. Zero means never."""
     memory_bytes: int | None
+    """The quota of memory over running and suspended machines, in bytes. Zero means no limit."""
     reach: Sequence[str] | None
-    """Each is written as an egress rule."""
+    """The addresses, otherwise closed, to open to the org. Each is written as an egress rule."""
     requests_per_second: int | None
+    """The quota of requests per second from all of the org's keys together. Zero means no limit."""
     stored_bytes: int | None
+    """The quota of stored pages, images and output, in bytes. Zero means no limit."""
     trusted: bool | None
+    """Lets the org open the host's addresses and private ones with its own rules, and publish ports on any address."""
     vcpu: int | None
-    """A quota, like the next three. Zero is no limit."""
+    """The quota of vCPUs over running and suspended machines. Zero means no limit."""
 
 
 class PublishOptions(Change, total=False):
     address: str | None
-    """IP:PORT on the daemon's host. The default is a free port on its loopback."""
+    """Where to listen on the daemon's host, as IP:PORT. The default is a free port on the host's loopback."""
 
 
 class ResizeOptions(Change, total=False):
     disk_bytes: int | None
+    """The new size of the disk, in bytes."""
     memory_bytes: int | None
-    """What is added is rounded up to 128 MiB."""
+    """The new size of the memory, in bytes. The amount that is added is rounded up to a multiple of 128 MiB."""
     vcpu: int | None
+    """The new number of vCPUs."""
 
 
 class RunOptions(Change, total=False):
     cwd: str | None
-    """Absolute, or relative to the image's working folder."""
+    """The folder to run in. It is absolute, or relative to the image's working folder."""
     env: Mapping[str, str] | None
+    """Environment variables for this command, in addition to the branch's."""
     metadata: Mapping[str, str] | None
-    """The commit carries it, and can be found by it."""
+    """Metadata to store with the commit, by which it can be found later."""
     rollback_on_failure: bool | None
-    """Unless it exits with 0, take the whole machine back to before it."""
+    """Takes the whole machine back to its state before the command, unless the command exits with 0."""
     timeout_ms: int | None
-    """Counts only while the machine runs. Zero is no limit."""
+    """Ends the command after this many milliseconds, which count only while the machine runs. Zero means no limit."""
     trace: bool | None
-    """Record the programs that it runs, and their system calls."""
+    """Records the programs that the command runs, and their system calls."""
     user: str | None
-    """A name or a number, with an optional :group."""
+    """The user to run as: a name or a number, with an optional :group."""
 
 
 class TagOptions(Change, total=False):
     force: bool | None
-    """Move the tag if it names another commit."""
+    """Moves the tag if it already names another commit."""
 
 
 class TrialOptions(Change, total=False):
     cwd: str | None
-    """Absolute, or relative to the image's working folder."""
+    """The folder to run in. It is absolute, or relative to the image's working folder."""
     env: Mapping[str, str] | None
+    """Environment variables for this command, in addition to the branch's."""
     metadata: Mapping[str, str] | None
-    """The commit carries it, and can be found by it."""
+    """Metadata to store with the commit, by which it can be found later."""
     timeout_ms: int | None
-    """Counts only while the machine runs. Zero is no limit."""
+    """Ends the command after this many milliseconds, which count only while the machine runs. Zero means no limit."""
     trace: bool | None
-    """Record the programs that it runs, and their system calls."""
+    """Records the programs that the command runs, and their system calls."""
     user: str | None
-    """A name or a number, with an optional :group."""
+    """The user to run as: a name or a number, with an optional :group."""
 
 
 class WebhookOptions(Change, total=False):
     events: Sequence[str] | None
-    """The types to send. The default is all."""
+    """The types of event to send. By default, all are sent."""
 
 
 class RacerOptions(TypedDict, total=False):
     cwd: str | None
-    """Absolute, or relative to the image's working folder."""
+    """The folder to run in. It is absolute, or relative to the image's working folder."""
     env: Mapping[str, str] | None
+    """Environment variables for this command, in addition to the branch's."""
     metadata: Mapping[str, str] | None
-    """The commit carries it, and can be found by it."""
+    """Metadata to store with the commit, by which it can be found later."""
     timeout_ms: int | None
-    """Counts only while the machine runs. Zero is no limit."""
+    """Ends the command after this many milliseconds, which count only while the machine runs. Zero means no limit."""
     trace: bool | None
-    """Record the programs that it runs, and their system calls."""
+    """Records the programs that the command runs, and their system calls."""
     user: str | None
-    """A name or a number, with an optional :group."""
+    """The user to run as: a name or a number, with an optional :group."""
 
 
 class EgressOptions(TypedDict, total=False):
     allow: Sequence[str]
-    """Each is a name, *.name, an address or a CIDR range, with an optional :port."""
+    """What may be reached. Each rule is a name, *.name, an address or a CIDR range, with an optional :port."""
     deny: Sequence[str]
-    """As allow, over which they win."""
+    """What may not be reached, in the same form as allow. A deny rule wins over an allow rule."""
     mode: str
-    """By default allowlist if there is an allow rule, and otherwise open."""
+    """What may be reached without a rule. The default is allowlist if there is an allow rule, and open otherwise."""
 
 
 class RegistryAuth(TypedDict, total=False):
     identity_token: str
+    """A token that is exchanged for access to the registry."""
     password: str
+    """The user's password."""
     registry_token: str
+    """A bearer token that is sent to the registry as it is."""
     username: str
+    """The user's name at the registry."""
 
 
 class ShapeOptions(TypedDict, total=False):
     dedicated: bool
-    """Each vCPU has a host core that no other machine uses."""
+    """Whether each vCPU has a host core that no other machine uses."""
     disk_bytes: int
+    """The size of the disk, in bytes."""
     gpu: bool
-    """Experimental. It has a PCI device from the host's pool, runs on QEMU, and commits its disk only."""
+    """Whether the machine has a PCI device from the host's pool. This is experimental. Such a machine runs on QEMU, and commits only its disk."""
     init: bool
-    """The image's /sbin/init, such as systemd, is process 1."""
+    """Whether the image's /sbin/init, such as systemd, runs as process 1."""
     max_memory_bytes: int
-    """Ceiling on memory, fixed for all descendants."""
+    """The most memory that a resize may give the machine. It is fixed for all of its descendants."""
     max_vcpu: int
-    """Ceiling on vCPUs, fixed for all descendants."""
+    """The most vCPUs that a resize may give the machine. It is fixed for all of its descendants."""
     memory_bytes: int
+    """The size of the memory, in bytes."""
     nested: bool
-    """The guest has /dev/kvm. It runs on QEMU."""
+    """Whether the guest has /dev/kvm. Such a machine runs on QEMU."""
     vcpu: int
-    """vCPUs online."""
+    """The number of vCPUs that are online."""
 
 
 class TerminalSize(TypedDict, total=False):
     cols: Required[int]
+    """The terminal's width."""
     rows: Required[int]
+    """The terminal's height."""
 
 
 class BranchOptions(Change, total=False):
     env: Mapping[str, str] | None
+    """Environment variables for every command. They are added to any that are inherited."""
     expire_ms: int | None
-    """Release this long from now. Zero is never. Never inherited."""
+    """Releases the branch this many milliseconds from now. Zero means never. It is never inherited."""
     idle_ms: int | None
-    """Hibernate after this long without use. Zero is never."""
+    """Hibernates the branch after this many milliseconds without use. Zero means never."""
     keep_last: int | None
-    """Keep the machines of this many last steps, and REF~K for each K below that. Sleeps and checkpoints do not count. With this and keep_ms zero, all are kept."""
+    """Keeps the machines of this many last steps, and REF~K for each K below that number. Sleeps and checkpoints do not count. If this and keep_ms are both zero, all machines are kept."""
     keep_ms: int | None
-    """Keep the machines of commits for this long, beside those of keep_last."""
+    """Keeps the machines of commits for this many milliseconds, in addition to those that keep_last keeps."""
     labels: Mapping[str, str] | None
+    """Labels of the caller's own. They are added to any that are inherited."""
     name: str | None
-    """Works wherever the id does. Never inherited."""
+    """A name that works wherever the branch's id does. It is never inherited."""
     network: EgressOptions | Egress | None
+    """The branch's egress rules."""
     region: str | None
-    """Run only on hosts with this label. It is inherited, and a restore cannot change it."""
+    """Runs the branch only on hosts that have this region. It is inherited, and a restore cannot change it."""
 
 
 class ExecOptions(Change, total=False):
     cwd: str | None
-    """Absolute, or relative to the image's working folder."""
+    """The folder to run in. It is absolute, or relative to the image's working folder."""
     env: Mapping[str, str] | None
+    """Environment variables for this command, in addition to the branch's."""
     metadata: Mapping[str, str] | None
-    """The commit carries it, and can be found by it."""
+    """Metadata to store with the commit, by which it can be found later."""
     rollback_on_failure: bool | None
-    """Unless it exits with 0, take the whole machine back to before it."""
+    """Takes the whole machine back to its state before the command, unless the command exits with 0."""
     stdin: bool | None
-    """Keep standard input open for writes. Otherwise it is empty."""
+    """Keeps standard input open for writes. Otherwise the input is empty."""
     terminal: TerminalSize | None
-    """Run on a terminal of this size. All output is then stdout."""
+    """Runs the command on a terminal of this size. All of its output is then on stdout."""
     timeout_ms: int | None
-    """Counts only while the machine runs. Zero is no limit."""
+    """Ends the command after this many milliseconds, which count only while the machine runs. Zero means no limit."""
     trace: bool | None
-    """Record the programs that it runs, and their system calls."""
+    """Records the programs that the command runs, and their system calls."""
     user: str | None
-    """A name or a number, with an optional :group."""
+    """The user to run as: a name or a number, with an optional :group."""
 
 
 class ForkOptions(Change, total=False):
     allow_data_loss: bool | None
-    """With cold: if no copy can be woken, go on without the unsynced writes."""
+    """Lets a cold fork go on without the unsynced writes, if no copy of the machine can be woken."""
     cold: bool | None
-    """Boot from the commit's disk, once a copy of the machine has synced it. No program keeps running."""
+    """Boots from the commit's disk, after a copy of the machine has synced it. No program keeps running."""
     env: Mapping[str, str] | None
+    """Environment variables for every command. They are added to any that are inherited."""
     expire_ms: int | None
-    """Release this long from now. Zero is never. Never inherited."""
+    """Releases the branch this many milliseconds from now. Zero means never. It is never inherited."""
     idle_ms: int | None
-    """Hibernate after this long without use. Zero is never."""
+    """Hibernates the branch after this many milliseconds without use. Zero means never."""
     keep_last: int | None
-    """Keep the machines of this many last steps, and REF~K for each K below that. Sleeps and checkpoints do not count. With this and keep_ms zero, all are kept."""
+    """Keeps the machines of this many last steps, and REF~K for each K below that number. Sleeps and checkpoints do not count. If this and keep_ms are both zero, all machines are kept."""
     keep_ms: int | None
-    """Keep the machines of commits for this long, beside those of keep_last."""
+    """Keeps the machines of commits for this many milliseconds, in addition to those that keep_last keeps."""
     labels: Mapping[str, str] | None
+    """Labels of the caller's own. They are added to any that are inherited."""
     name: str | None
-    """Works wherever the id does. Never inherited."""
+    """A name that works wherever the branch's id does. It is never inherited."""
     network: EgressOptions | Egress | None
+    """The branch's egress rules."""
     no_gpu: bool | None
-    """Boot without the GPU that the commit's shape has. It implies cold."""
+    """Boots without the GPU that the commit's shape has. It implies cold."""
     region: str | None
-    """Run only on hosts with this label. It is inherited, and a restore cannot change it."""
+    """Runs the branch only on hosts that have this region. It is inherited, and a restore cannot change it."""
     shape: ShapeOptions | Shape | None
-    """With cold: what is to differ from the commit's shape. A disk cannot shrink."""
+    """For a cold fork, the parts of the shape that are to differ from the commit's. A disk cannot shrink."""
 
 
 class Policies(Change, total=False):
     expire_ms: int | None
-    """Release this long from now. Zero is never. Never inherited."""
+    """Releases the branch this many milliseconds from now. Zero means never. It is never inherited."""
     idle_ms: int | None
-    """Hibernate after this long without use. Zero is never."""
+    """Hibernates the branch after this many milliseconds without use. Zero means never."""
     keep_last: int | None
-    """Keep the machines of this many last steps, and REF~K for each K below that. Sleeps and checkpoints do not count. With this and keep_ms zero, all are kept."""
+    """Keeps the machines of this many last steps, and REF~K for each K below that number. Sleeps and checkpoints do not count. If this and keep_ms are both zero, all machines are kept."""
     keep_ms: int | None
-    """Keep the machines of commits for this long, beside those of keep_last."""
+    """Keeps the machines of commits for this many milliseconds, in addition to those that keep_last keeps."""
     network: EgressOptions | Egress | None
+    """The branch's egress rules."""
 
 
 class PullOptions(Change, total=False):
     registry_auth: RegistryAuth | None
+    """Credentials for the registry."""
 
 
 class SpawnOptions(Change, total=False):
     env: Mapping[str, str] | None
+    """Environment variables for every command. They are added to any that are inherited."""
     expire_ms: int | None
-    """Release this long from now. Zero is never. Never inherited."""
+    """Releases the branch this many milliseconds from now. Zero means never. It is never inherited."""
     idle_ms: int | None
-    """Hibernate after this long without use. Zero is never."""
+    """Hibernates the branch after this many milliseconds without use. Zero means never."""
     image: str | None
-    """"default", a tag, a stored image, or an OCI reference to pull."""
+    """The image to start from: "default", a tag, a stored image, or an OCI reference to pull."""
     keep_last: int | None
-    """Keep the machines of this many last steps, and REF~K for each K below that. Sleeps and checkpoints do not count. With this and keep_ms zero, all are kept."""
+    """Keeps the machines of this many last steps, and REF~K for each K below that number. Sleeps and checkpoints do not count. If this and keep_ms are both zero, all machines are kept."""
     keep_ms: int | None
-    """Keep the machines of commits for this long, beside those of keep_last."""
+    """Keeps the machines of commits for this many milliseconds, in addition to those that keep_last keeps."""
     labels: Mapping[str, str] | None
+    """Labels of the caller's own. They are added to any that are inherited."""
     name: str | None
-    """Works wherever the id does. Never inherited."""
+    """A name that works wherever the branch's id does. It is never inherited."""
     network: EgressOptions | Egress | None
+    """The branch's egress rules."""
     region: str | None
-    """Run only on hosts with this label. It is inherited, and a restore cannot change it."""
+    """Runs the branch only on hosts that have this region. It is inherited, and a restore cannot change it."""
     registry_auth: RegistryAuth | None
+    """Credentials for the registry, if the image has to be pulled."""
     shape: ShapeOptions | Shape | None
+    """The machine's size and features."""
 
 
 __all__ = [

@@ -9,756 +9,1045 @@ from ramet._behaviour import HashedById, HidesSecret, Raisable
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
+    """Attempt is one try at a delivery."""
+
     duration_ms: float
+    """How long the attempt took, in milliseconds."""
     time: datetime
+    """When the attempt was made."""
     error: str = ""
-    """Why there is no status."""
+    """Why there was no reply."""
     status: int = 0
-    """The receiver's HTTP status."""
+    """The HTTP status of the receiver's reply."""
 
 
 class BranchStorage(Struct, frozen=True, kw_only=True):
+    """BranchStorage is one branch's share of what an org stores."""
+
     branch: str
+    """The branch's id."""
     exclusive_bytes: int
-    """What releasing it, and no other, would free."""
+    """How many bytes releasing this branch, and no other, would free."""
 
 
 class Collected(Struct, frozen=True, kw_only=True):
+    """Collected says what a garbage collection freed."""
+
     branches: int
+    """How many released branches were removed."""
     commits: int
+    """How many commits were removed."""
     expired: int
-    """Commits whose machines retention dropped."""
+    """How many commits had their machines dropped by retention."""
     freed_bytes: int
+    """How many bytes were freed."""
 
 
 class Connection(Struct, frozen=True, kw_only=True):
+    """Connection sums up all the connections that were made to one destination while a command ran."""
+
     allowed: bool
+    """Whether the egress rules allowed the connections."""
     count: int
+    """The number of connections."""
     protocol: str
-    """dns is a lookup that was refused."""
+    """The protocol. The value dns stands for a lookup that was refused."""
     received_bytes: int
+    """The number of bytes that the guest received."""
     sent_bytes: int
+    """The number of bytes that the guest sent."""
     address: str = ""
-    """IP:PORT. With no name either, this entry sums up those past the limit."""
+    """The destination, as IP:PORT. An entry with neither an address nor a name sums up all destinations past the limit."""
     name: str = ""
-    """That the guest looked up, or gave in its TLS hello."""
+    """The name that the guest looked up, or gave in its TLS hello."""
     reason: str = ""
-    """Why it was refused."""
+    """Why the connections were refused."""
 
 
 class Damage(Struct, frozen=True, kw_only=True):
+    """Damage is one fault, and what cannot be read because of it."""
+
     commits: list[str]
+    """The ids of the commits that the fault affects."""
     detail: str
+    """What is wrong, in words for a person."""
     images: list[str]
+    """The images that the fault affects."""
 
 
 class Egress(Struct, frozen=True, kw_only=True):
+    """Egress holds the rules for outgoing connections of an org or of a branch. A connection must pass both the org's rules and the branch's."""
+
     allow: list[str] = field(default_factory=list)
-    """Each is a name, *.name, an address or a CIDR range, with an optional :port."""
+    """What may be reached. Each rule is a name, *.name, an address or a CIDR range, with an optional :port."""
     deny: list[str] = field(default_factory=list)
-    """As allow, over which they win."""
+    """What may not be reached, in the same form as allow. A deny rule wins over an allow rule."""
     mode: str = ""
-    """By default allowlist if there is an allow rule, and otherwise open."""
+    """What may be reached without a rule. The default is allowlist if there is an allow rule, and open otherwise."""
 
 
 class Failure(Raisable, frozen=True, kw_only=True):
+    """Error is a failure that a user can act on, and the body of every HTTP response that is not a success."""
+
     code: str
-    """Stable name of the kind of failure."""
+    """A stable name for the kind of failure. More codes may be added."""
     message: str
-    """The cause."""
+    """The cause, in words for a person."""
     hint: str = ""
-    """The next step."""
+    """The next step to take, if one is known."""
 
 
 class Event(Struct, frozen=True, kw_only=True):
+    """Event is something that happened in a branch's life. The event is durable, and so is everything that it names."""
+
     branch: str
+    """The branch's id."""
     commit_id: str
-    """The branch's head, from then on."""
+    """The id of the branch's head after the event."""
     org: str
+    """The id of the branch's org."""
     seq: int
-    """Counts from 1 in each branch."""
+    """The event's number, which counts from 1 in each branch."""
     state: str
-    """The branch's, from then on."""
+    """The branch's state after the event."""
     time: datetime
+    """When it happened."""
     type: str
-    """branch.spawned, branch.forked, branch.restored, branch.state_changed or commit.created. More may be added."""
+    """What happened: branch.spawned, branch.forked, branch.restored, branch.state_changed or commit.created. More types may be added."""
     exec_id: str = ""
+    """For a command's commit, the exec's id."""
     exit_code: int | None = None
+    """For a command's commit, the exit code."""
     kind: str = ""
-    """Of a new commit, like the fields that follow."""
+    """For a new commit, its kind."""
     name: str = ""
-    """The branch's."""
+    """The branch's name, if it has one."""
     output_seq: int = 0
+    """For a new commit, the number of the last frame of output that it holds."""
     previous: str = ""
-    """The state that a change left."""
+    """For a change of state, the state that the branch left."""
     reason: str = ""
-    """Why the VM ended, if it was not asked to."""
+    """Why the branch's VM ended, if it was not asked to."""
 
 
 class EventPage(Struct, frozen=True, kw_only=True):
+    """EventPage is one page of a branch's events."""
+
     head_seq: int
-    """The newest event."""
+    """The number of the branch's newest event."""
     items: list[Event]
+    """The events, oldest first."""
     next_seq: int
-    """The after_seq of the next page. It equals head_seq on the last one."""
+    """The after_seq to pass for the next page. It equals head_seq on the last page."""
 
 
 class File(Struct, frozen=True, kw_only=True):
+    """File describes a file, folder or other entry in a guest. JSON cannot hold text that is not UTF-8, so such a name or target is also given as bytes."""
+
     gid: int
+    """The owning group's id."""
     mode: int
     """The twelve permission bits."""
     modified_at: datetime
+    """When the content was last changed."""
     name: str
+    """The entry's name."""
     size: int
+    """The size, in bytes."""
     type: str
+    """What kind of entry it is."""
     uid: int
+    """The owner's user id."""
     name_bytes: bytes | None = None
-    """Set if the name is not UTF-8."""
+    """The exact bytes of the name, if it is not UTF-8."""
     target: str = ""
-    """Of a symlink."""
+    """For a symlink, the path that it points to."""
     target_bytes: bytes | None = None
-    """Set if the target is not UTF-8."""
+    """The exact bytes of the target, if it is not UTF-8."""
 
 
 class FileChange(Struct, frozen=True, kw_only=True):
+    """FileChange is one path that differs between two commits."""
+
     change: str
+    """What happened to the file. It counts as changed if its content, target, type, mode or owner differs, but not if only its times do."""
     path: str
+    """The file's path in the guest."""
     after: File | None = None
+    """The file as it became. It is absent if the file was removed."""
     before: File | None = None
+    """The file as it was. It is absent if the file was added."""
     omitted: str = ""
-    """Why there is no patch."""
+    """Why there is no patch. With binary, the file is not UTF-8 or holds a NUL. With large, the file, or all patches together, exceeded a limit."""
     patch: str = ""
-    """A unified diff of the text."""
+    """A unified diff of the file's text."""
     path_bytes: bytes | None = None
-    """Set if the path is not UTF-8."""
+    """The exact bytes of the path, if it is not UTF-8."""
 
 
 class Fingerprint(Struct, frozen=True, kw_only=True):
+    """Fingerprint records what ran a machine, which decides the hosts that can load its commits."""
+
     accelerator: str
+    """Either kvm, or tcg for software emulation."""
     cpu: str
+    """The CPU that the guest saw."""
     host_kernel: str
+    """The version of the host's kernel."""
     layout: int
-    """Version of the set of devices."""
+    """The version of the set of virtual devices."""
     machine: str
     """The VMM's machine type."""
     protocol: int
-    """Version of the guest protocol."""
+    """The version of the guest protocol."""
     version: str
+    """The VMM's version."""
     vmm: str
+    """The name of the virtual machine monitor."""
 
 
 class Frame(Struct, frozen=True, kw_only=True):
+    """Frame is a piece of a branch's output. It may end inside a UTF-8 character."""
+
     data: bytes
+    """The bytes that were printed."""
     seq: int
-    """Counts from 1 along the branch's history."""
+    """The frame's number, which counts from 1 along the branch's history."""
     stream: str
+    """Which of the command's two outputs the frame is from."""
     time: datetime
+    """When the frame was recorded."""
     exec_id: str = ""
-    """Absent for what a command's children print after it has ended."""
+    """The id of the exec that printed the frame. It is absent for what a command's children print after the command has ended."""
 
 
 class Host(Struct, frozen=True, kw_only=True):
+    """Host is one daemon of a fleet."""
+
     address: str
-    """Where the other hosts reach it."""
+    """The address at which the other hosts reach this host."""
     draining: bool
-    """It takes no branch."""
+    """Whether the host is drained, or being drained, and so takes no branch."""
     fingerprints: list[Fingerprint]
-    """Those of its VMMs."""
+    """The fingerprint of each VMM that the host has."""
     id: str
+    """The host's id."""
     joined_at: datetime
+    """When the host joined the fleet."""
     load: float
-    """The memory of those, as a multiple of its own."""
+    """The memory of those VMs, as a multiple of the host's own memory."""
     machines: int
-    """Its resident VMs, as of its last heartbeat."""
+    """How many VMs the host had in memory at its last heartbeat."""
     version: str
+    """The host's release of Ramet."""
     region: str = ""
+    """The host's region, if it has one."""
 
 
 class Image(Struct, frozen=True, kw_only=True):
+    """Image is a root file system that an org has stored."""
+
     bytes: int
-    """The size of its layers' files."""
+    """The total size of the files in the image's layers."""
     created_at: datetime
-    """When it was stored."""
+    """When the image was stored."""
     env: list[str]
+    """The environment variables that the image sets, each as NAME=value."""
     id: str
-    """The digest of its OCI configuration."""
+    """The digest of the image's OCI configuration."""
     name: str
+    """The name under which the image is stored."""
     user: str
+    """The user that the image runs commands as."""
     work_dir: str
+    """The image's working folder."""
 
 
 class Inspection(Struct, frozen=True, kw_only=True):
+    """Inspection is what a check of an org's data found."""
+
     commits: int
-    """How many were checked."""
+    """How many commits were checked."""
     damage: list[Damage]
-    """Empty if all is whole."""
+    """The faults that were found. It is empty if everything is whole."""
     read_bytes: int
-    """Of pages and output, if every byte was read."""
+    """How many bytes of pages and output were read, if the check was to read every byte."""
 
 
 class Key(HidesSecret, frozen=True, kw_only=True):
+    """Key is an API key."""
+
     access: str
+    """What the key may do. A full key may do anything in its org. A read-only key may make GET requests, and wakes no branch. A metrics key may only read /metrics, for every org."""
     created_at: datetime
+    """When the key was made."""
     id: str
+    """The key's id, which is not secret."""
     name: str
+    """A note on whose key it is."""
     org: str
+    """The id of the org that the key belongs to."""
     secret: str = ""
-    """Only in the reply that makes the key."""
+    """The secret to send as the bearer. Only the reply that makes the key has it."""
 
 
 class Notice(Struct, frozen=True, kw_only=True):
+    """Notice is the daemon's message on the WebSocket. An empty notice is a heartbeat."""
+
     branch: str = ""
-    """The branch's id, once that is known."""
+    """The id of the subscription's branch, once that is known."""
     end: bool = False
-    """The subscription is over: the branch is released, or the client unsubscribed."""
+    """Whether the subscription is over, because the branch was released or the client unsubscribed."""
     error: Failure | None = None
-    """The subscription is over or, without one, the socket."""
+    """Why the subscription is over. If the notice names no subscription, the whole socket is about to close."""
     event: Event | None = None
+    """The next event."""
     frame: Frame | None = None
+    """The next frame of output."""
     subscription: str = ""
-    """Its id."""
+    """The id of the subscription that the notice is for."""
 
 
 class OutputPage(Struct, frozen=True, kw_only=True):
+    """OutputPage is one page of output."""
+
     head_seq: int
-    """Where the output ends at present."""
+    """The number of the frame at which the output ends now."""
     items: list[Frame]
+    """The frames, oldest first."""
     next_seq: int
-    """The after_seq of the next page. It equals head_seq on the last one."""
+    """The after_seq to pass for the next page. It equals head_seq on the last page."""
 
 
 class Point(Struct, frozen=True, kw_only=True):
+    """Point is a pixel, counted from the top left corner of the screen."""
+
     x: int
+    """The distance from the left edge, in pixels."""
     y: int
+    """The distance from the top edge, in pixels."""
 
 
 class Port(Struct, frozen=True, kw_only=True):
+    """Port is a guest's TCP port that is published on the host."""
+
     address: str
-    """On the daemon's host."""
+    """The address at which the daemon's host listens for it."""
     port: int
+    """The port in the guest."""
 
 
 class Process(Struct, frozen=True, kw_only=True):
+    """Process is a process that was running in a guest at a commit."""
+
     command: str
-    """Its arguments, with spaces between."""
+    """The process's arguments, with spaces between them."""
     pid: int
+    """The process id."""
     uid: int
+    """The id of the user that the process ran as."""
 
 
 class Program(Struct, frozen=True, kw_only=True):
+    """Program is a program that a traced command ran."""
+
     argv: list[str]
+    """The program's arguments."""
     at_ms: float
-    """Since the command started."""
+    """When it was run, in milliseconds since the command started."""
     path: str
+    """The path of the program's file."""
     pid: int
+    """The id of the process that ran it."""
 
 
 class Quotas(Struct, frozen=True, kw_only=True):
+    """Quotas is the most that an org may use. Zero means no limit."""
+
     memory_bytes: int
-    """Of resident machines."""
+    """The memory of running and suspended machines, in bytes."""
     requests_per_second: int
-    """For all of its keys together."""
+    """The requests per second from all of the org's keys together."""
     stored_bytes: int
-    """Pages, images and output."""
+    """The stored pages, images and output, in bytes."""
     vcpu: int
-    """Of resident machines."""
+    """The vCPUs of running and suspended machines."""
 
 
 class Refusal(Struct, frozen=True, kw_only=True):
+    """Refusal is a name or an address that the egress rules kept a machine from reaching."""
+
     reason: str
+    """Why it was refused."""
     target: str
+    """The name or the address that was refused."""
     time: datetime
-    """Of the last try."""
+    """When the machine last tried to reach it."""
 
 
 class Resources(Struct, frozen=True, kw_only=True):
+    """Resources is an amount of each thing that an org has a quota for."""
+
     memory_bytes: int
-    """Of resident machines."""
+    """The memory of running and suspended machines, in bytes."""
     stored_bytes: int
-    """Pages, images and output."""
+    """The stored pages, images and output, in bytes."""
     vcpu: int
-    """Of resident machines."""
+    """The vCPUs of running and suspended machines."""
 
 
 class Rotation(Struct, frozen=True, kw_only=True):
+    """Rotation says where a new master key is."""
+
     key_file: str
+    """The path of the file that holds the new master key."""
     older_keys: int
-    """How many follow it in that file, for earlier backups."""
+    """How many older keys follow it in that file. They are kept to open earlier backups."""
 
 
 class SSHKey(Struct, frozen=True, kw_only=True):
+    """SSHKey is a public key that may open any of an org's branches."""
+
     fingerprint: str
+    """The key's fingerprint, which identifies it."""
     key: str
-    """As a line of authorized_keys."""
+    """The public key, as a line of authorized_keys."""
 
 
 class SSHKeys(Struct, frozen=True, kw_only=True):
+    """SSHKeys holds the public keys of the SSH server and of an org's users."""
+
     host_key: str
     """The server's own public key."""
     items: list[SSHKey]
+    """The keys that may open the org's branches."""
 
 
 class Secret(Struct, frozen=True, kw_only=True):
+    """Secret describes a value that the host puts into a guest's HTTPS requests. The guest never sees the value."""
+
     hosts: list[str]
+    """The hosts to which the value may be sent."""
     name: str
-    """The variable that holds the placeholder, in every command."""
+    """The name of the environment variable that holds the placeholder in every command."""
     placeholder: str
+    """The text that the guest sees, and that the host replaces with the value."""
 
 
 class Shape(Struct, frozen=True, kw_only=True):
+    """Shape is the size and the features of a machine. In a request, zero asks for the default."""
+
     dedicated: bool = False
-    """Each vCPU has a host core that no other machine uses."""
+    """Whether each vCPU has a host core that no other machine uses."""
     disk_bytes: int = 0
+    """The size of the disk, in bytes."""
     gpu: bool = False
-    """Experimental. It has a PCI device from the host's pool, runs on QEMU, and commits its disk only."""
+    """Whether the machine has a PCI device from the host's pool. This is experimental. Such a machine runs on QEMU, and commits only its disk."""
     init: bool = False
-    """The image's /sbin/init, such as systemd, is process 1."""
+    """Whether the image's /sbin/init, such as systemd, runs as process 1."""
     max_memory_bytes: int = 0
-    """Ceiling on memory, fixed for all descendants."""
+    """The most memory that a resize may give the machine. It is fixed for all of its descendants."""
     max_vcpu: int = 0
-    """Ceiling on vCPUs, fixed for all descendants."""
+    """The most vCPUs that a resize may give the machine. It is fixed for all of its descendants."""
     memory_bytes: int = 0
+    """The size of the memory, in bytes."""
     nested: bool = False
-    """The guest has /dev/kvm. It runs on QEMU."""
+    """Whether the guest has /dev/kvm. Such a machine runs on QEMU."""
     vcpu: int = 0
-    """vCPUs online."""
+    """The number of vCPUs that are online."""
 
 
 class Storage(Struct, frozen=True, kw_only=True):
+    """Storage says how much room an org's pages and output take."""
+
     items: list[BranchStorage]
-    """One for each living branch."""
+    """One entry for each living branch."""
     stored_bytes: int
+    """The org's total, in bytes."""
 
 
 class StoreTraffic(Struct, frozen=True, kw_only=True):
+    """StoreTraffic counts a host's requests for objects in S3, since it joined the fleet."""
+
     read_bytes: int
+    """The number of bytes that were read."""
     reads: int
+    """The number of reads."""
     writes: int
+    """The number of writes."""
     written_bytes: int
+    """The number of bytes that were written."""
 
 
 class Subscription(Struct, frozen=True, kw_only=True):
+    """Subscription asks for a branch's output and events, from a given place onward."""
+
     branch: str
+    """The branch to follow: its id, a unique prefix of its id, or its name."""
     after_event: int = 0
+    """Leaves out the events whose number is this or lower."""
     after_seq: int = 0
+    """Leaves out the frames whose number is this or lower."""
     events_only: bool = False
+    """Leaves out all frames."""
     id: str = ""
-    """The client's name for the subscription. The default is branch."""
+    """The client's name for the subscription. The default is the value of branch."""
 
 
 class SystemCall(Struct, frozen=True, kw_only=True):
+    """SystemCall is a system call that a traced command made."""
+
     args: list[str]
-    """Paths are quoted, and addresses spelt out. The rest are numbers."""
+    """The call's arguments. Paths are quoted, addresses are spelt out, and the rest are numbers."""
     at_ms: float
-    """Since the command started."""
+    """When it was made, in milliseconds since the command started."""
     name: str
+    """The call's name."""
     pid: int
-    """Of the thread."""
+    """The id of the thread that made the call."""
     result: int | None
-    """Null if it did not return, and -1 with an error."""
+    """The call's result. It is -1 if the call failed, and null if it did not return."""
     error: str = ""
-    """Such as ENOENT."""
+    """The name of the error, such as ENOENT."""
 
 
 class Tag(Struct, frozen=True, kw_only=True):
+    """Tag is a name that keeps a commit, its ancestors and their output."""
+
     commit: str
+    """The id of the commit that the tag names."""
     created_at: datetime
+    """When the tag was made."""
     name: str
+    """The tag's name."""
 
 
 class Task(Struct, frozen=True, kw_only=True):
+    """Task is the progress of building, importing or booting an image."""
+
     done: int
+    """How many units of the work are done."""
     step: str
+    """What is being done now, in words for a person."""
     total: int
+    """How many units the work has in all."""
 
 
 class Trace(Struct, frozen=True, kw_only=True):
+    """Trace is what a command and all of its children did until the command ended."""
+
     calls: list[SystemCall]
-    """In the order in which they returned."""
+    """The system calls, in the order in which they returned."""
     programs: list[Program]
+    """The programs that were run."""
     truncated: bool = False
-    """It reached its limit, and the rest was not recorded."""
+    """Whether the trace reached its limit, so that the rest was not recorded."""
 
 
 class Usage(Struct, frozen=True, kw_only=True):
+    """Usage is what machines used while they were running or suspended."""
+
     active_seconds: float
+    """How long the machines had a VM, in seconds."""
     gib_hours: float
-    """Of memory."""
+    """The GiB of memory multiplied by the hours for which they were held."""
     vcpu_hours: float
+    """The number of vCPUs multiplied by the hours for which they were held."""
 
 
 class UsageLine(Struct, frozen=True, kw_only=True):
+    """UsageLine is the usage of one branch, or of all branches that have the same value for a label."""
+
     active_seconds: float
+    """How long the machines had a VM, in seconds."""
     gib_hours: float
-    """Of memory."""
+    """The GiB of memory multiplied by the hours for which they were held."""
     key: str
     """The branch's id, or the label's value."""
     vcpu_hours: float
+    """The number of vCPUs multiplied by the hours for which they were held."""
     name: str = ""
-    """The branch's."""
+    """The branch's name, if it has one."""
 
 
 class UsageReport(Struct, frozen=True, kw_only=True):
+    """UsageReport covers an org's branches, including released ones."""
+
     items: list[UsageLine]
+    """One line for each branch, or for each value of the label."""
     org: str
+    """The org's id."""
     total: Usage
+    """The sum of all the lines."""
 
 
 class WatchRequest(Struct, frozen=True, kw_only=True):
+    """WatchRequest is a client's message on the WebSocket. Exactly one of its fields is set."""
+
     subscribe: Subscription | None = None
-    """Replaces any that has its id."""
+    """Starts a subscription, which replaces any that has the same id."""
     unsubscribe: str = ""
-    """A subscription's id."""
+    """The id of a subscription to end."""
 
 
 class Webhook(HidesSecret, frozen=True, kw_only=True):
+    """Webhook is a URL to which an org's events are posted."""
+
     created_at: datetime
+    """When the webhook was made."""
     events: list[str]
-    """If it is empty, all."""
+    """The types of event that are sent. If it is empty, all are."""
     id: str
+    """The webhook's id."""
     url: str
+    """The URL that events are posted to."""
     secret: str = ""
-    """Signs its deliveries. Only in the reply that makes the webhook."""
+    """The secret that signs the deliveries. Only the reply that makes the webhook has it."""
 
 
 class BranchInfo(HashedById, frozen=True, kw_only=True):
+    """Branch is a line of commits with a head, an output log and at most one VM."""
+
     active_seconds: float
-    """How long the branch has had a VM."""
+    """How long the branch has had a VM, in seconds."""
     base: str
-    """The commit that the branch started from."""
+    """The id of the commit that the branch started from."""
     created_at: datetime
+    """When the branch was made."""
     env: dict[str, str]
+    """The environment variables that every command gets."""
     head: str
-    """The newest commit."""
+    """The id of the branch's newest commit."""
     id: str
+    """The branch's id."""
     image: str
+    """The image that the machine was spawned from."""
     labels: dict[str, str]
+    """The caller's own labels, by which branches can be listed and usage reported."""
     name: str
+    """The branch's name, which is empty if it has none."""
     network: Egress
+    """The branch's own egress rules. The org's rules apply as well."""
     ports: list[Port]
-    """Those that are published."""
+    """The guest's ports that are published on the host."""
     sandbox_id: str = field(name="sandbox")
-    """Shared by the branches that restores opened from one another."""
+    """The id of the branch's sandbox, which is shared by the branches that restores opened from one another."""
     shape: Shape
+    """The machine's size and features."""
     state: str
+    """Where the branch is in its life."""
     expires_at: datetime | None = None
-    """It is released then."""
+    """When the branch will be released."""
     host: str = ""
-    """In a fleet, the host that owns it."""
+    """In a fleet, the host that owns the branch."""
     idle_ms: int = 0
-    """It hibernates after this long without use."""
+    """The branch hibernates after this many milliseconds without use."""
     keep_last: int = 0
-    """It keeps the machines of this many of its last steps."""
+    """The branch keeps the machines of this many of its last steps."""
     keep_ms: int = 0
-    """It keeps the machines of its commits for this long."""
+    """The branch keeps the machines of its commits for this many milliseconds."""
     reason: str = ""
-    """Why the VM ended, if it was not asked to."""
+    """Why the branch's VM ended, if it was not asked to."""
     region: str = ""
-    """It runs only on hosts with this label."""
+    """The branch runs only on hosts that have this region."""
     throwaway: bool = False
-    """A bisect, a race or a dry run made it, and releases it."""
+    """Whether a bisection, a race or a dry run made the branch, and will release it."""
 
 
 class Delivery(Struct, frozen=True, kw_only=True):
+    """Delivery is one event on its way to one webhook."""
+
     attempts: list[Attempt]
-    """The latest, oldest first."""
+    """The latest attempts, oldest first."""
     event: Event
+    """The event to deliver."""
     id: str
-    """The header webhook-id of every attempt."""
+    """The delivery's id, which every attempt sends in the header webhook-id."""
     state: str
+    """How far the delivery has come."""
     webhook: str
+    """The webhook's id."""
     next_at: datetime | None = None
-    """When a pending one is tried."""
+    """When a pending delivery will be tried next."""
 
 
 class DeliveryPage(Struct, frozen=True, kw_only=True):
+    """DeliveryPage is one page of a webhook's log."""
+
     items: list[Delivery]
+    """The deliveries, newest first."""
     next: str = ""
-    """The before of the next page, if there is one."""
+    """The value to pass as before for the next page. It is absent on the last page."""
 
 
 class DesktopStep(Struct, frozen=True, kw_only=True):
+    """DesktopStep is what a commit of kind desktop records beside its screenshot."""
+
     action: str
-    """screenshot, click, move, drag, scroll, type or key."""
+    """What to do: screenshot, click, move, drag, scroll, type or key."""
     height: int
+    """The screenshot's height, in pixels."""
     width: int
-    """Of the screenshot, in pixels."""
+    """The screenshot's width, in pixels."""
     at: Point | None = None
-    """Where to click, move, scroll or start a drag. By default, where the pointer is."""
+    """Where to click, move, scroll or start a drag. By default it is where the pointer is."""
     button: str = ""
-    """For click and drag: left, which is the default, middle or right."""
+    """For click and drag, the button: left, middle or right. The default is left."""
     clicks: int = 0
-    """For click: 1, which is the default, 2 or 3."""
+    """For click, the number of clicks: 1, 2 or 3. The default is 1."""
     dx: int = 0
-    """For scroll: notches of the wheel to the right, or if negative to the left."""
+    """For scroll, how many notches to turn the wheel to the right. A negative number turns it to the left."""
     dy: int = 0
-    """For scroll: notches down, or if negative up."""
+    """For scroll, how many notches to turn the wheel down. A negative number turns it up."""
     hold: str = ""
-    """For click, drag and scroll: keys to hold down meanwhile, such as "ctrl+shift"."""
+    """For click, drag and scroll, the keys to hold down meanwhile, as in "ctrl+shift"."""
     keys: str = ""
-    """For key: presses with spaces between them, such as "ctrl+a Delete"."""
+    """For key, the presses, with spaces between them, as in "ctrl+a Delete"."""
     text: str = ""
-    """For type: any Unicode. A line break presses Enter, and a tab Tab."""
+    """For type, any Unicode text. A line break presses Enter, and a tab character presses Tab."""
     to: Point | None = None
     """Where a drag ends."""
 
 
 class Diff(Struct, frozen=True, kw_only=True):
+    """Diff is everything that differs between two commits."""
+
     ended: list[Process]
+    """The processes that run only in the first commit."""
     files: list[FileChange]
-    """By path."""
+    """The files that differ, sorted by path."""
     from_: str = field(name="from")
+    """The id of the commit that the comparison starts from."""
     started: list[Process]
+    """The processes that run only in the second commit."""
     to: str
+    """The id of the commit that is compared with it."""
     truncated: bool = False
-    """More files differ than a reply holds. Ask for one folder at a time."""
+    """Whether more files differ than one reply can hold. If so, ask for one folder at a time."""
     warnings: list[str] = field(default_factory=list)
+    """Reasons why the answer may be incomplete."""
 
 
 class Exec(Struct, frozen=True, kw_only=True):
+    """Exec is one run of a command on one branch."""
+
     branch: str
+    """The id of the branch that the command runs on."""
     command: str
-    """The shell line, or argv quoted as one."""
+    """The command line, or the argv quoted as a command line."""
     duration_ms: float
-    """Run time by the guest's clock."""
+    """How long the command ran by the guest's clock, in milliseconds."""
     exit_code: int | None
-    """As a shell reports it: 128+N after signal N, and 124 after a timeout. Null without an outcome."""
+    """The exit code as a shell reports it: 128+N after signal N, and 124 after a timeout. It is null if there is no outcome."""
     id: str
+    """The exec's id."""
     out_of_memory: bool
-    """The command failed after the guest killed one of its processes for lack of memory."""
+    """Whether the command failed after the guest killed one of its processes for lack of memory."""
     started_at: datetime
+    """When the command started."""
     state: str
+    """Every state but running is final. With done, the command ended with any exit code, and its output and its commit are durable. With interrupted, its VM ended first, and the command never runs on. With failed, it ended or timed out but could not be committed."""
     stdin: bool
-    """It was started with standard input open."""
+    """Whether the command was started with standard input open."""
     terminal: bool
+    """Whether the command was started on a terminal."""
     timed_out: bool
+    """Whether the command was ended by its timeout."""
     argv: list[str] = field(default_factory=list)
+    """The program and its arguments, if the command was given in that form."""
     commit_id: str = ""
-    """The durable commit that the command's end made."""
+    """The id of the durable commit that the command's end made."""
     cwd: str = ""
+    """The folder that the command was run in."""
     ended_at: datetime | None = None
-    """When its process ended, by the daemon's clock. The commit comes after that."""
+    """When the command's process ended, by the daemon's clock. Its commit is made after that."""
     error: Failure | None = None
-    """Why it was interrupted, failed, or could not be rolled back."""
+    """Why the exec was interrupted or failed. An exec that is done has the error head_moved if it was to be rolled back and could not be."""
     refused: list[Refusal] = field(default_factory=list)
-    """What the egress rules kept the machine from while it ran."""
+    """What the egress rules kept the machine from reaching while the command ran."""
     rolled_back: bool = False
-    """It failed, and was undone. Its commit is the parent of the one that undid it."""
+    """Whether the command failed and was undone. Its commit is then the parent of the commit that undid it."""
     signal: str = ""
     """The signal that ended the process, such as SIGKILL."""
     user: str = ""
+    """The user that the command was run as."""
 
 
 class Org(Struct, frozen=True, kw_only=True):
+    """Org is a tenant, with its own branches, tags, images, secrets and keys."""
+
     created_at: datetime
+    """When the org was made."""
     id: str
+    """The org's id."""
     quotas: Quotas
+    """The most that the org may use."""
     reach: list[str]
-    """The closed addresses that the operator has opened to it."""
+    """The addresses, otherwise closed, that the operator has opened to the org."""
     trusted: bool
-    """It may open the host's and private addresses with its own rules, and publish ports on any address."""
+    """Whether the org may open the host's addresses and private ones with its own rules, and publish ports on any address."""
     used: Resources
+    """What the org uses now."""
     keep_ended_ms: int = 0
-    """An E2B sandbox that was killed or timed out is released after this long."""
+    """An E2B sandbox that was killed or timed out is released after this many milliseconds."""
 
 
 class Status(Struct, frozen=True, kw_only=True):
+    """Status describes a daemon."""
+
     accelerator: str
-    """kvm, or tcg for software emulation."""
+    """Either kvm, or tcg for software emulation."""
     driver: str
+    """The driver on which new machines run."""
     driver_reason: str
     """Why new machines run on that driver."""
     machines: int
-    """The org's VMs that are resident now."""
+    """How many of the org's VMs are in memory now."""
     notices: list[str]
     """What is slower or weaker on this host, and why."""
     org: str
-    """The caller's."""
+    """The id of the caller's org."""
     started_at: datetime
+    """When the daemon started."""
     version: str
+    """The daemon's release of Ramet."""
     vmm_version: str
+    """The version of that driver's virtual machine monitor."""
     home: str = ""
+    """The folder in which the daemon keeps its data. Only the operator is given it."""
     host: str = ""
-    """Its id in a fleet."""
+    """In a fleet, this host's id."""
     pid: int = 0
-    """Only for the operator, like home and the addresses."""
+    """The daemon's process id. Only the operator is given it."""
     region: str = ""
+    """This host's region, if it has one."""
     ssh: str = ""
-    """Where it serves SSH."""
+    """The address at which the daemon serves SSH. Only the operator is given it."""
     store: StoreTraffic | None = None
-    """In a fleet, and only for the operator."""
+    """In a fleet, this host's traffic with S3. Only the operator is given it."""
     task: Task | None = None
-    """Slow preparation that a spawn is waiting for."""
+    """Slow preparation that a spawn is waiting for, if there is any."""
     url: str = ""
-    """Where it listens for keys."""
+    """Where the daemon listens for requests with API keys. Only the operator is given it."""
 
 
 class StreamLine(Struct, frozen=True, kw_only=True):
+    """StreamLine is one line of a stream. An empty line is a heartbeat. A stream that stops before a line with end or error was cut off, and can be opened again after the last frame that it gave."""
+
     end: bool = False
-    """The stream is complete."""
+    """Whether the stream is complete."""
     error: Failure | None = None
-    """The stream cannot go on."""
+    """Why the stream cannot go on."""
     exec: Exec | None = None
-    """The final state, at the end of an exec's stream."""
+    """The exec's final state, on the last line of an exec's stream."""
     frame: Frame | None = None
+    """The next frame of output."""
     notice: str = ""
-    """For a person: why the command stands still. The stream goes on."""
+    """Tells a person why the command stands still. The stream goes on."""
 
 
 class Commit(Struct, frozen=True, kw_only=True):
+    """Commit is a whole machine at one instant, and never changes. The fields that describe a command and its outcome are set only in a commit of kind exec."""
+
     branch: str
-    """The branch that made the commit."""
+    """The id of the branch that made the commit."""
     command: str
-    """The shell line, or argv quoted as one."""
+    """The command line, or the argv quoted as a command line."""
     created_at: datetime
+    """When the commit was made."""
     depth: int
-    """The number of ancestors."""
+    """The number of the commit's ancestors."""
     duration_ms: float
-    """Run time by the guest's clock."""
+    """How long the command ran by the guest's clock, in milliseconds."""
     exit_code: int | None
-    """As a shell reports it: 128+N after signal N, and 124 after a timeout. Null without an outcome."""
+    """The exit code as a shell reports it: 128+N after signal N, and 124 after a timeout. It is null if there is no outcome."""
     fingerprint: Fingerprint
+    """What ran the machine."""
     id: str
+    """The commit's id."""
     kind: str
-    """spawn, exec, files, desktop, resize, boot, hibernate, manual, checkpoint or rollback. More may be added."""
+    """What made the commit: spawn, exec, files, desktop, resize, boot, hibernate, manual, checkpoint or rollback. More kinds may be added."""
     out_of_memory: bool
-    """The command failed after the guest killed one of its processes for lack of memory."""
+    """Whether the command failed after the guest killed one of its processes for lack of memory."""
     output_seq: int
-    """The last frame of output that the commit holds."""
+    """The number of the last frame of output that the commit holds."""
     parent: str | None
-    """Null for a root."""
+    """The id of the parent commit. It is null for a root."""
     pause_ms: float
-    """How long the vCPUs stood still for it."""
+    """How long the vCPUs were paused for the commit, in milliseconds."""
     shape: Shape
+    """The machine's size and features at this commit."""
     stored_bytes: int
-    """What the commit added to the page store."""
+    """How many bytes the commit added to the page store."""
     tags: list[str]
+    """The names of the tags that point to the commit."""
     timed_out: bool
+    """Whether the command was ended by its timeout."""
     argv: list[str] = field(default_factory=list)
+    """The program and its arguments, if the command was given in that form."""
     connections: list[Connection] = field(default_factory=list)
-    """Those that the machine opened or was refused while it ran."""
+    """The connections that the machine opened, or was refused, while the command ran."""
     cwd: str = ""
+    """The folder that the command was run in."""
     desktop: DesktopStep | None = None
-    """Only in a commit of kind desktop, which has a screenshot until it expires."""
+    """The action of a commit of kind desktop. Such a commit has a screenshot until it expires."""
     disk_only: bool = False
-    """The machine has a GPU or has shut down, so the commit holds its synced disk and no memory. Whatever starts from it boots."""
+    """Whether the commit holds only a synced disk and no memory, because the machine has a GPU or has shut down. Whatever starts from such a commit boots."""
     exec_id: str = ""
+    """The id of the exec whose end made the commit."""
     expired: bool = False
-    """Retention has dropped its machine. Its record and output remain."""
+    """Whether retention has dropped the commit's machine. Its record and its output remain."""
     message: str = ""
+    """A note on the commit, from the caller or from Ramet."""
     metadata: dict[str, str] = field(default_factory=dict)
-    """The caller's own."""
+    """The metadata that the caller gave for the commit."""
     rolled_back: bool = False
-    """A rollback has undone it in the history of the ref that was asked for, whatever its kind. A fork of it keeps its effects. For a commit that is named by its id or a tag: its command failed, and was undone on the branch that ran it."""
+    """Whether a rollback has undone the commit, of whatever kind, in the history of the ref that was asked for. A fork of it keeps its effects. For a commit that is named by its id or a tag, it means that its command failed and was undone on the branch that ran it."""
     signal: str = ""
     """The signal that ended the process, such as SIGKILL."""
     started_at: datetime | None = None
-    """When its command, or the typing that it holds, started. Commits of earlier releases lack it."""
+    """When the commit's command, or the typing that it holds, started. Commits of earlier releases lack it."""
     traced: bool = False
-    """It has a trace."""
+    """Whether the command has a trace."""
     undoes: int = 0
-    """Only in a commit of kind rollback: how many commits before it are undone."""
+    """In a commit of kind rollback, how many of the commits before it are undone."""
     uploaded: bool | None = None
-    """Only in a fleet: whether it is in S3, and so outlasts its host."""
+    """In a fleet, whether the commit is in S3, and so outlasts its host. It is absent outside a fleet."""
     user: str = ""
+    """The user that the command was run as."""
 
 
 class DryRun(Struct, frozen=True, kw_only=True):
+    """DryRun is what a command would do."""
+
     commit: Commit
-    """With the command and its outcome. It is no part of the branch."""
+    """The commit that holds the command and its outcome. It is not part of the branch."""
     diff: Diff
+    """What the command changed."""
     stderr: str
+    """The end of the command's standard error, as text."""
     stdout: str
+    """The end of the command's standard output, as text."""
     truncated: bool = False
-    """Earlier output is left out."""
+    """Whether earlier output is left out."""
 
 
 class Graph(Struct, frozen=True, kw_only=True):
+    """Graph is everything that grew from one spawn."""
+
     branches: list[BranchInfo]
+    """The branches that have not been released."""
     commits: list[Commit]
-    """Parents come before children."""
+    """The commits, with parents before their children."""
 
 
 class Probe(Struct, frozen=True, kw_only=True):
+    """Probe is one run of a bisection's check."""
+
     commit: Commit
-    """The one that was checked."""
+    """The commit that was checked."""
     duration_ms: float
-    """Run time by the guest's clock."""
+    """How long the command ran by the guest's clock, in milliseconds."""
     exit_code: int | None
-    """As a shell reports it: 128+N after signal N, and 124 after a timeout. Null without an outcome."""
+    """The exit code as a shell reports it: 128+N after signal N, and 124 after a timeout. It is null if there is no outcome."""
     out_of_memory: bool
-    """The command failed after the guest killed one of its processes for lack of memory."""
+    """Whether the command failed after the guest killed one of its processes for lack of memory."""
     score: float
-    """The last line of stdout, if that is a number. Otherwise 1 for a pass, and 0."""
+    """The last line of stdout, if that is a number. Otherwise it is 1 if the check passed, and 0 if it failed."""
     stderr: str
+    """The end of the command's standard error, as text."""
     stdout: str
+    """The end of the command's standard output, as text."""
     timed_out: bool
+    """Whether the command was ended by its timeout."""
     signal: str = ""
     """The signal that ended the process, such as SIGKILL."""
     truncated: bool = False
-    """Earlier output is left out."""
+    """Whether earlier output is left out."""
 
 
 class Resolved(Struct, frozen=True, kw_only=True):
+    """Resolved is what a ref names."""
+
     commit: Commit
+    """The commit that the ref names."""
     branch: BranchInfo | None = None
-    """Set when the ref is a branch, whose head is the commit."""
+    """The branch, if the ref is one. The commit is then its head."""
 
 
 class Trial(Struct, frozen=True, kw_only=True):
+    """Trial is a command that ran on a throwaway fork. Its commit can be replayed, read, compared and forked for as long as the commit that it started from is kept."""
+
     stderr: str
+    """The end of the command's standard error, as text."""
     stdout: str
+    """The end of the command's standard output, as text."""
     cancelled: bool = False
-    """It was killed, since another had won."""
+    """Whether the command was killed because another one had won."""
     commit: Commit | None = None
-    """With the command and its outcome. Absent with an error."""
+    """The commit that holds the command and its outcome. It is absent if there is an error."""
     error: Failure | None = None
-    """Why it has no commit."""
+    """Why the trial has no commit."""
     truncated: bool = False
-    """Earlier output is left out."""
+    """Whether earlier output is left out."""
 
 
 class Bisection(Struct, frozen=True, kw_only=True):
+    """Bisection is the answer to a BisectRequest."""
+
     first_bad: Commit | None
-    """Null unless the verdict is found. With each, the first of the failures that last until the end."""
+    """The commit at which the check starts to fail. It is null unless the verdict is found. If every commit was checked, it is the first of the failures that last until the end."""
     last_good: Commit | None
-    """The latest commit at which the check was seen to pass. Null if the verdict is no_pass."""
+    """The latest commit at which the check was seen to pass. It is null if the verdict is no_pass."""
     probes: list[Probe]
-    """In the order they ran or, with each, oldest first."""
+    """The runs of the check, in the order in which they ran. If every commit was checked, the oldest commit comes first."""
     verdict: str
-    """found: the check passed at last_good, and failed at first_bad. passes: it passed at the last commit. no_pass: it failed wherever it was tried."""
+    """What the probes showed. With found, the check passed at last_good and failed at first_bad. With passes, it passed at the last commit. With no_pass, it failed wherever it was tried."""
     good_probe: Probe | None = None
-    """The check at the request's good, which is run only if no later commit passed."""
+    """The run of the check at the request's good commit, which is made only if no later commit passed."""
     warnings: list[str] = field(default_factory=list)
+    """Reasons why the answer may be incomplete."""
 
 
 class BlameEntry(Struct, frozen=True, kw_only=True):
+    """BlameEntry is the change that one commit made to a file."""
+
     change: str
+    """What happened to the file. It counts as changed if its content, target, type, mode or owner differs, but not if only its times do."""
     commit: Commit
+    """The commit that made the change."""
     path: str
+    """The file's path in the guest."""
     after: File | None = None
+    """The file as it became. It is absent if the file was removed."""
     before: File | None = None
+    """The file as it was. It is absent if the file was added."""
     omitted: str = ""
-    """Why there is no patch."""
+    """Why there is no patch. With binary, the file is not UTF-8 or holds a NUL. With large, the file, or all patches together, exceeded a limit."""
     patch: str = ""
-    """A unified diff of the text."""
+    """A unified diff of the file's text."""
     path_bytes: bytes | None = None
-    """Set if the path is not UTF-8."""
+    """The exact bytes of the path, if it is not UTF-8."""
 
 
 class Race(Struct, frozen=True, kw_only=True):
+    """Race is the result of a race between commands."""
+
     trials: list[Trial]
-    """In the order of the commands."""
+    """The result of each command, in the order of the request."""
     winner: int | None
-    """The index of the first to exit with 0, whose commit is now the branch's head. Null if none did."""
+    """The index of the first command to exit with 0, whose commit is now the branch's head. It is null if none did."""
 
 
 class Blame(Struct, frozen=True, kw_only=True):
+    """Blame lists the commits that changed a file."""
+
     items: list[BlameEntry]
-    """Oldest first. A file of the image is added by the root."""
+    """The changes, oldest first. A file that came with the image counts as added by the root commit."""
     path: str
-    """Absolute, with symlinks followed."""
+    """The file's absolute path, with symlinks followed."""
     warnings: list[str] = field(default_factory=list)
+    """Reasons why the answer may be incomplete."""
 
 
 __all__ = [
