@@ -14,71 +14,97 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-// passOn joins a client's channels to those of a second connection, to the branch's
-// owner. That one is opened with the host key, which only the fleet has.
-func (c connection) passOn(ctx context.Context, owner *engine.Peer, hostKey ssh.Signer, opens <-chan ssh.NewChannel, hangUp func()) error {
-	return owner.Tunnel(ctx, "/v1/branches/"+c.branch+"/ssh", func(conn net.Conn) error {
-		inner, theirs, requests, err := ssh.NewClientConn(conn, "", &ssh.ClientConfig{
-			User: cmp.Or(c.user, api.SSHImageUser), Auth: []ssh.AuthMethod{ssh.PublicKeys(hostKey)}, HostKeyCallback: ssh.FixedHostKey(hostKey.PublicKey()),
+// relayToOwner opens a second SSH connection, to the host that owns the branch, and relays each of
+// the client's channels over it. It logs in there with the host key, which only the fleet's hosts
+// have. hangUp must end the client's connection, and is called when the second connection ends.
+func (t target) relayToOwner(
+	ctx context.Context, owner *engine.Peer, hostKey ssh.Signer, newChannels <-chan ssh.NewChannel, hangUp func(),
+) error {
+	return owner.Tunnel(ctx, "/v1/branches/"+t.branch+"/ssh", func(conn net.Conn) error {
+		ownerConn, ownerChannels, ownerRequests, err := ssh.NewClientConn(conn, "", &ssh.ClientConfig{
+			User:            cmp.Or(t.user, api.SSHImageUser),
+			Auth:            []ssh.AuthMethod{ssh.PublicKeys(hostKey)},
+			HostKeyCallback: ssh.FixedHostKey(hostKey.PublicKey()),
 		})
 		if err != nil {
 			return err
 		}
-		var channels sync.WaitGroup
-		defer channels.Wait()
-		client := ssh.NewClient(inner, theirs, requests)
-		defer client.Close()
-		channels.Go(func() {
-			_ = client.Wait()
+		var relays sync.WaitGroup
+		defer relays.Wait()
+		upstream := ssh.NewClient(ownerConn, ownerChannels, ownerRequests)
+		defer upstream.Close()
+		relays.Go(func() {
+			_ = upstream.Wait()
 			hangUp()
 		})
-		for open := range opens {
-			channels.Go(func() { bridge(client, open) })
+		for newChannel := range newChannels {
+			relays.Go(func() { relayChannel(upstream, newChannel) })
 		}
 		return nil
 	})
 }
 
-func bridge(owner *ssh.Client, open ssh.NewChannel) {
-	far, farRequests, err := owner.OpenChannel(open.ChannelType(), open.ExtraData())
-	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
-		_ = open.Reject(refusal.Reason, refusal.Message)
-		return
-	} else if err != nil {
-		_ = open.Reject(ssh.ConnectionFailed, err.Error())
-		return
-	}
-	near, nearRequests, err := open.Accept()
-	if err != nil {
-		_ = far.Close()
-		return
-	}
-	var replying sync.Mutex // or a quick command's end could overtake the reply to its start
-	var both sync.WaitGroup
-	both.Go(func() { pass(far, near, nearRequests, &replying, new(sync.Mutex)) })
-	pass(near, far, farRequests, new(sync.Mutex), &replying)
-	both.Wait()
+// channelEnd is one of the two channels that a relay joins.
+type channelEnd struct {
+	ssh.Channel
+	requests <-chan *ssh.Request
+	// replying, unless it is nil, is held while a request from this end waits for its reply.
+	// The channel is not closed meanwhile.
+	replying *sync.Mutex
 }
 
-// pass carries one direction of a channel to its end. It holds own through each request,
-// and closes only while it has other.
-func pass(to, from ssh.Channel, requests <-chan *ssh.Request, own, other *sync.Mutex) {
+// relayChannel opens on the owner the channel that the client asks for, and joins the two.
+func relayChannel(upstream *ssh.Client, newChannel ssh.NewChannel) {
+	ownerChannel, ownerRequests, err := upstream.OpenChannel(newChannel.ChannelType(), newChannel.ExtraData())
+	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
+		_ = newChannel.Reject(refusal.Reason, refusal.Message)
+		return
+	}
+	if err != nil {
+		_ = newChannel.Reject(ssh.ConnectionFailed, err.Error())
+		return
+	}
+	clientChannel, clientRequests, err := newChannel.Accept()
+	if err != nil {
+		_ = ownerChannel.Close()
+		return
+	}
+	owner := channelEnd{Channel: ownerChannel, requests: ownerRequests}
+	// Without this lock, the end of a quick command could overtake the reply to its start.
+	client := channelEnd{Channel: clientChannel, requests: clientRequests, replying: new(sync.Mutex)}
+
+	var toOwner sync.WaitGroup
+	toOwner.Go(func() { client.copyTo(owner) })
+	owner.copyTo(client)
+	toOwner.Wait()
+}
+
+// copyTo passes on this end's data and requests until it is closed, and then closes the other end.
+// It ignores errors, because each means that one of the two channels has ended.
+func (e channelEnd) copyTo(other channelEnd) {
 	var data sync.WaitGroup
 	data.Go(func() {
 		var stderr sync.WaitGroup
-		stderr.Go(func() { _, _ = io.Copy(to.Stderr(), from.Stderr()) })
-		_, _ = io.Copy(to, from) // whose failure is the end of the channel
+		stderr.Go(func() { _, _ = io.Copy(other.Stderr(), e.Stderr()) })
+		_, _ = io.Copy(other.Channel, e.Channel)
 		stderr.Wait()
-		_ = to.CloseWrite()
+		_ = other.CloseWrite()
 	})
-	for r := range requests {
-		own.Lock()
-		ok, _ := to.SendRequest(r.Type, r.WantReply, r.Payload)
-		_ = r.Reply(ok, nil)
-		own.Unlock()
+	for request := range e.requests {
+		e.locked(func() {
+			ok, _ := other.SendRequest(request.Type, request.WantReply, request.Payload)
+			_ = request.Reply(ok, nil)
+		})
 	}
 	data.Wait()
-	other.Lock()
-	defer other.Unlock()
-	_ = to.Close()
+	other.locked(func() { _ = other.Close() })
+}
+
+// locked calls do while it holds e.replying, if this end has that lock.
+func (e channelEnd) locked(do func()) {
+	if e.replying != nil {
+		e.replying.Lock()
+		defer e.replying.Unlock()
+	}
+	do()
 }
