@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -18,41 +17,20 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 )
 
+// baseTemplate is the name of E2B's default template.
 const baseTemplate = "base"
 
-// docs/e2b.md states these.
-const (
-	defaultTimeout   = 5 * time.Minute
-	maxTimeout       = 365 * 24 * time.Hour
-	maxMetadataBytes = 64 << 10
-)
+// maxMetadataBytes limits a sandbox's metadata, as JSON. docs/reference/e2b.md states it.
+const maxMetadataBytes = 64 << 10
 
-// lifetime is the part of a request that gives a timeout.
-type lifetime struct {
-	Timeout *int64 `json:"timeout"`
+func (s *Server) createRoutes() {
+	route(s, http.StatusCreated, s.serveCreate, "POST /sandboxes", "POST /v2/sandboxes")
+	route(s, http.StatusCreated, s.serveFork, "POST /sandboxes/{id}/fork")
 }
 
-func (l lifetime) duration() (time.Duration, error) {
-	if l.Timeout == nil {
-		return defaultTimeout, nil
-	} else if *l.Timeout < 0 || *l.Timeout > int64(maxTimeout.Seconds()) {
-		return 0, invalid("a timeout is from 0 to %.0f seconds, and not %d", maxTimeout.Seconds(), *l.Timeout)
-	}
-	return time.Duration(*l.Timeout) * time.Second, nil
-}
-
-type size struct {
-	CPUCount int32 `json:"cpuCount"`
-	MemoryMB int32 `json:"memoryMB"`
-}
-
-func (s size) shape() api.Shape {
-	return api.Shape{VCPU: int(s.CPUCount), MemoryBytes: int64(s.MemoryMB) << 20}
-}
-
-type newSandbox struct {
-	lifetime
-	size
+type createRequest struct {
+	timeoutOption
+	sizeOption
 	TemplateID string            `json:"templateID"`
 	Metadata   map[string]string `json:"metadata"`
 	EnvVars    map[string]string `json:"envVars"`
@@ -63,6 +41,7 @@ type newSandbox struct {
 		Enabled bool `json:"enabled"`
 	} `json:"autoResume"`
 
+	// The remaining fields are read only so that a request for their features can be refused.
 	AutoPauseMemory *bool `json:"autoPauseMemory"`
 	PausedRetention any   `json:"pausedRetentionSeconds"`
 	MCP             any   `json:"mcp"`
@@ -70,90 +49,130 @@ type newSandbox struct {
 	VolumeMounts    []any `json:"volumeMounts"`
 }
 
-func isFalse(b *bool) bool { return b != nil && !*b }
-
-// refuseAsked fails for the first feature that is asked for.
-func refuseAsked(features map[string]bool) error {
-	for _, name := range slices.Sorted(maps.Keys(features)) {
-		if features[name] {
-			return unserved(name)
-		}
-	}
-	return nil
-}
-
-const withoutMemory = "a pause, resume or snapshot without memory"
-
-func (s *Server) createRoutes() {
-	route(s, http.StatusCreated, s.create, "POST /sandboxes", "POST /v2/sandboxes")
-	route(s, http.StatusCreated, s.fork, "POST /sandboxes/{id}/fork")
-}
-
-func (s *Server) create(ctx context.Context, c *call, in newSandbox) (any, error) {
+// parse checks the request, and splits it into the sandbox's record and the spawn of its branch.
+// The spawn has no image yet.
+func (in createRequest) parse() (rec record, spawn api.SpawnRequest, err error) {
 	timeout, err := in.duration()
-	egress, egressErr := in.Network.egress(in.Internet)
-	if err = cmp.Or(err, egressErr, refuseAsked(map[string]bool{
-		withoutMemory: isFalse(in.AutoPauseMemory), "paused retention": in.PausedRetention != nil,
-		"the MCP gateway": in.MCP != nil, "workload identity": in.IAM != nil, "volumes": len(in.VolumeMounts) > 0,
-	})); err != nil {
+	if err != nil {
+		return rec, spawn, err
+	}
+	egress, err := in.Network.egress(in.Internet)
+	if err != nil {
+		return rec, spawn, err
+	}
+	err = refuseFeatures(map[string]bool{
+		withoutMemory:       isFalse(in.AutoPauseMemory),
+		"paused retention":  in.PausedRetention != nil,
+		"the MCP gateway":   in.MCP != nil,
+		"workload identity": in.IAM != nil,
+		"volumes":           len(in.VolumeMounts) > 0,
+	})
+	if err != nil {
+		return rec, spawn, err
+	}
+	metadata, err := json.Marshal(in.Metadata)
+	if err != nil {
+		return rec, spawn, err
+	}
+	if len(metadata) > maxMetadataBytes {
+		return rec, spawn, invalid("the metadata has over %d bytes", maxMetadataBytes)
+	}
+
+	rec = record{
+		Template:   cmp.Or(strings.TrimSpace(in.TemplateID), baseTemplate),
+		Metadata:   in.Metadata,
+		MaskHost:   in.Network.MaskRequestHost,
+		Timeout:    timeout,
+		AutoPause:  in.AutoPause,
+		AutoResume: in.AutoResume.Enabled,
+	}
+	spawn.Shape = in.shape()
+	spawn.Env = in.EnvVars
+	spawn.Labels = engine.AsLabels(in.Metadata)
+	spawn.Network = egress
+	return rec, spawn, nil
+}
+
+func (s *Server) serveCreate(ctx context.Context, c *call, in createRequest) (any, error) {
+	rec, spawn, err := in.parse()
+	if err != nil {
 		return nil, err
 	}
-	if text, _ := json.Marshal(in.Metadata); len(text) > maxMetadataBytes {
-		return nil, invalid("the metadata has over %d bytes", maxMetadataBytes)
+	request, err := json.Marshal(in)
+	if err != nil {
+		return nil, err
 	}
-	n := note{
-		Template: cmp.Or(strings.TrimSpace(in.TemplateID), baseTemplate), Metadata: in.Metadata, MaskHost: in.Network.MaskRequestHost,
-		Timeout: timeout, AutoPause: in.AutoPause, AutoResume: in.AutoResume.Enabled,
-	}
-	req := api.SpawnRequest{Shape: in.shape()}
-	req.Env, req.Labels, req.Network = in.EnvVars, engine.AsLabels(in.Metadata), egress
-	text, _ := json.Marshal(in) // it came as JSON
-	digest := sha256.Sum256(text)
-	row, err := engine.Once(ctx, org(ctx), engine.Call{Key: c.Header.Get("Idempotency-Key"), Digest: digest[:]}, func(ctx context.Context) (api.Branch, error) {
-		row, err := s.spawn(ctx, n.Template, req)
-		if err == nil {
-			err = s.adopt(ctx, row.ID, n, isFalse(in.Network.AllowPublicTraffic))
+	digest := sha256.Sum256(request)
+	keyed := engine.Call{Key: c.Header.Get(idempotencyHeader), Digest: digest[:]}
+	b, err := engine.Once(ctx, org(ctx), keyed, func(ctx context.Context) (api.Branch, error) {
+		b, err := s.spawnTemplate(ctx, rec.Template, spawn)
+		if err != nil {
+			return b, err
 		}
-		return row, err
+		privatePorts := isFalse(in.Network.AllowPublicTraffic)
+		return b, s.register(ctx, b.ID, rec, privatePorts)
 	})
-	b := s.find(row.ID)
-	if err != nil || b == nil {
-		return nil, cmp.Or(err, error(errNoSandbox))
+	if err != nil {
+		return nil, err
 	}
-	return describe(c, b, row), nil
+	// A repeat of the request may come after the sandbox has ended.
+	sb := s.sandboxes.find(b.ID)
+	if sb == nil {
+		return nil, errNoSandbox
+	}
+	return describe(c, sb.currentRecord(), b), nil
 }
 
-// spawn pulls only a name that cannot be one of E2B's own templates.
-func (s *Server) spawn(ctx context.Context, template string, req api.SpawnRequest) (api.Branch, error) {
-	o, ref := org(ctx), tagOf(template)
-	images, err := o.Images(ctx)
+// spawnTemplate starts a branch from what a template names. In order of preference, that is a
+// stored image, a ref such as a snapshot's tag, the base template, or an image to pull.
+func (s *Server) spawnTemplate(ctx context.Context, template string, req api.SpawnRequest) (api.Branch, error) {
+	req.Image = template
+	images, err := org(ctx).Images(ctx)
 	if err != nil {
 		return api.Branch{}, err
 	}
-	req.Image = template
-	if slices.ContainsFunc(images, func(img api.Image) bool { return img.Name == template || img.Name == template+":latest" }) {
-		return o.Spawn(ctx, req)
+	isTemplate := func(image api.Image) bool { return image.Name == template || image.Name == template+":latest" }
+	if slices.ContainsFunc(images, isTemplate) {
+		return org(ctx).Spawn(ctx, req)
 	}
-	switch found, err := o.Resolve(ctx, ref); {
-	case err == nil && (ref != baseTemplate || slices.Contains(found.Commit.Tags, ref)):
-		return o.SpawnFrom(ctx, ref, req)
-	case ref == baseTemplate:
-		req.Image = engine.AccountImage
-		if err := s.warm(o.ID(), req.Shape); err != nil {
+
+	ref := tagOf(template)
+	named, err := org(ctx).Resolve(ctx, ref)
+	// A tag may replace the base template, but a branch that happens to have its name does not.
+	if err == nil && (ref != baseTemplate || slices.Contains(named.Commit.Tags, ref)) {
+		return org(ctx).SpawnFrom(ctx, ref, req)
+	}
+	if ref == baseTemplate {
+		if err := s.warmBaseImage(org(ctx).ID(), req.Shape); err != nil {
 			return api.Branch{}, err
 		}
-	case api.CodeOf(err) != api.CodeNotFound && api.CodeOf(err) != api.CodeBranchReleased:
-		return api.Branch{}, err
-	case strings.ContainsAny(ref, "~^") || strings.HasPrefix(ref, "br-"):
-		return api.Branch{}, fail(http.StatusNotFound, "template not found: %v", err)
-	case template != "default" && (!strings.ContainsAny(template, ":/") || ref != strings.ReplaceAll(template, ":", "@")):
-		return api.Branch{}, fail(http.StatusNotFound, "template %.200q not found. Give base, a snapshot, a commit's id, a stored image, or an OCI reference with its tag.", template)
+		req.Image = engine.AccountImage
+		return org(ctx).Spawn(ctx, req)
 	}
-	return o.Spawn(ctx, req)
+	if code := api.CodeOf(err); code != api.CodeNotFound && code != api.CodeBranchReleased {
+		return api.Branch{}, err
+	}
+
+	if strings.ContainsAny(ref, "~^") || strings.HasPrefix(ref, "br-") {
+		return api.Branch{}, fail(http.StatusNotFound, "template not found: %v", err)
+	}
+	if !isImageReference(template) {
+		return api.Branch{}, fail(http.StatusNotFound, "template %.200q not found. "+
+			"Give base, a snapshot, a commit's id, a stored image, or an OCI reference with its tag.", template)
+	}
+	return org(ctx).Spawn(ctx, req)
 }
 
-// warm outlasts a client's timeout, so that its retry finds the image built.
-func (s *Server) warm(orgID string, shape api.Shape) error {
+// isImageReference reports whether a template names Ramet's default image or an image to pull.
+// A bare name, or one with E2B's version :default, could be a template of E2B's own, and must not
+// be pulled from a registry.
+func isImageReference(template string) bool {
+	return template == "default" || (strings.ContainsAny(template, ":/") && !strings.HasSuffix(template, ":default"))
+}
+
+// warmBaseImage builds and boots the base template's image. It does not use the request's context,
+// so that it outlasts a client that times out, whose retry then finds the image ready.
+func (s *Server) warmBaseImage(orgID string, shape api.Shape) error {
 	ctx, leave, err := s.engine.Enter(s.life, orgID)
 	if err != nil {
 		return err
@@ -162,61 +181,80 @@ func (s *Server) warm(orgID string, shape api.Shape) error {
 	return org(ctx).Warm(ctx, engine.AccountImage, shape)
 }
 
-// adopt makes a sandbox of a new branch, or else releases that.
-func (s *Server) adopt(ctx context.Context, id string, n note, private bool) error {
+// register makes a new branch a running sandbox, with rec's settings and with tokens of its own.
+// If that fails, it releases the branch.
+func (s *Server) register(ctx context.Context, branchID string, rec record, privatePorts bool) error {
 	ctx = context.WithoutCancel(ctx)
-	n.AccessToken, n.TrafficToken, n.Paused, n.StartedAt = rand.Text(), "", false, time.Now().UTC()
-	if n.extend(n.Timeout); private {
-		n.TrafficToken = rand.Text()
+	rec.AccessToken = rand.Text()
+	rec.TrafficToken = ""
+	if privatePorts {
+		rec.TrafficToken = rand.Text()
 	}
-	b := &sandbox{id: id, org: org(ctx).ID(), note: n}
-	b.changing.Lock()
-	defer b.changing.Unlock()
-	s.add(b)
-	err := s.save(ctx, b, n)
-	if err != nil {
-		s.forget(b)
-		_, releaseErr := org(ctx).Move(ctx, id, branch.Release)
-		err = errors.Join(err, releaseErr)
+	rec.Paused = false
+	rec.StartedAt = time.Now().UTC()
+	rec.setTimeout(rec.Timeout)
+
+	sb := &sandbox{id: branchID, orgID: org(ctx).ID(), record: rec}
+	sb.changing.Lock()
+	defer sb.changing.Unlock()
+	s.sandboxes.add(sb)
+	if err := s.save(ctx, sb, rec); err != nil {
+		s.sandboxes.remove(sb)
+		_, releaseErr := org(ctx).Move(ctx, branchID, branch.Release)
+		return errors.Join(err, releaseErr)
 	}
-	return err
+	return nil
 }
 
-func (s *Server) fork(ctx context.Context, c *call, in struct {
-	lifetime
+type forkRequest struct {
+	timeoutOption
 	Count int `json:"count"`
-},
-) (any, error) {
+}
+
+// serveFork replies with one result for each fork, which holds either its sandbox or an error.
+func (s *Server) serveFork(ctx context.Context, c *call, in forkRequest) (any, error) {
 	timeout, err := in.duration()
 	if err != nil {
 		return nil, err
 	}
-	_, n, err := s.capture(ctx, c, api.CommitRequest{Message: "fork"})
+	_, rec, err := s.commitIfRunning(ctx, c.sandboxID(), api.CommitRequest{Message: "fork"})
 	if err != nil {
 		return nil, err
 	}
-	rows, err := org(ctx).Fork(ctx, api.ForkRequest{Ref: c.PathValue("id"), Count: in.Count})
-	n.Timeout = timeout
-	results := []map[string]any{}
-	for _, row := range rows {
-		result := map[string]any{}
-		if err := s.adopt(ctx, row.ID, n, n.TrafficToken != ""); err != nil {
-			result["error"] = s.explain(ctx, err)
-		} else if b := s.find(row.ID); b != nil {
-			result["sandbox"] = describe(c, b, row)
+	forks, err := org(ctx).Fork(ctx, api.ForkRequest{Ref: c.sandboxID(), Count: in.Count})
+	if err != nil {
+		return nil, err
+	}
+	rec.Timeout = timeout
+	privatePorts := rec.TrafficToken != ""
+	results := []object{}
+	for _, fork := range forks {
+		result := object{}
+		if err := s.register(ctx, fork.ID, rec, privatePorts); err != nil {
+			result["error"] = s.failureOf(ctx, err)
+		} else if sb := s.sandboxes.find(fork.ID); sb != nil {
+			result["sandbox"] = describe(c, sb.currentRecord(), fork)
 		}
 		results = append(results, result)
 	}
-	return results, err
+	return results, nil
 }
 
-// capture commits a sandbox as it is now. Of one that is paused it returns no commit, since its head is one.
-func (s *Server) capture(ctx context.Context, c *call, req api.CommitRequest) (made api.Commit, n note, err error) {
-	err = s.change(ctx, s.find(c.PathValue("id")), func(ctx context.Context, now note) (err error) {
-		if n = now; !n.Paused {
-			made, err = org(ctx).Commit(ctx, c.PathValue("id"), req)
+// commitIfRunning commits a sandbox as it is now, and returns its record too. For a paused sandbox
+// the commit is zero, since its branch's head already holds the machine.
+func (s *Server) commitIfRunning(ctx context.Context, id string, req api.CommitRequest) (api.Commit, record, error) {
+	var commit api.Commit
+	var seen record
+	sb, err := s.findOwn(ctx, id)
+	if err != nil {
+		return commit, seen, err
+	}
+	err = s.change(ctx, sb, func(ctx context.Context, rec record) (err error) {
+		seen = rec
+		if !rec.Paused {
+			commit, err = org(ctx).Commit(ctx, id, req)
 		}
 		return err
 	})
-	return made, n, err
+	return commit, seen, err
 }

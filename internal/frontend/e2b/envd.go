@@ -12,106 +12,141 @@ import (
 	"connectrpc.com/connect"
 )
 
-// keepAlivePeriod is less than the minute after which many proxies end a quiet stream.
-const keepAlivePeriod = 20 * time.Second
+const (
+	// keepAlivePeriod is less than the minute after which many proxies end a quiet stream.
+	keepAlivePeriod = 20 * time.Second
+	// maxMessageBytes has room for 16 MiB in base64. docs/reference/e2b.md states that limit.
+	maxMessageBytes = 22 << 20
+)
 
+// These are keys for the context of a call into a sandbox.
 type (
 	sandboxKey struct{}
 	userKey    struct{}
 )
 
-// sandboxOf returns nil outside a call into one.
+// sandboxOf returns the sandbox that a call is into, or nil for a call of the REST API.
 func sandboxOf(ctx context.Context) *sandbox {
-	b, _ := ctx.Value(sandboxKey{}).(*sandbox)
-	return b
+	sb, _ := ctx.Value(sandboxKey{}).(*sandbox)
+	return sb
 }
 
-// userOf returns the Linux user that a call into a sandbox names, or "".
+// userOf returns the Linux user that a call of envd names, or "" if it names none.
 func userOf(ctx context.Context) string { return ctx.Value(userKey{}).(string) }
 
-func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+// equalSecrets compares two secrets in constant time.
+func equalSecrets(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
 
-// serveSandbox answers as the daemon in a sandbox does. Without an id, a signature must name one.
-func (s *Server) serveSandbox(w http.ResponseWriter, r *http.Request, id string) (err error) {
-	b := s.find(id)
-	switch {
-	case id != "" && b == nil:
-		return errGone
-	case r.URL.Path == "/files" && r.URL.Query().Has("signature"):
-		if b, err = s.signer(r.Method, r.URL.Query()); err != nil {
-			return err
-		}
-	case b == nil || !same(r.Header.Get("X-Access-Token"), b.state().AccessToken):
-		return fail(http.StatusUnauthorized, "the call lacks the sandbox's access token, and a signature")
+// serveEnvd answers a request as envd would. sandboxID may be empty if the URL is signed.
+func (s *Server) serveEnvd(w http.ResponseWriter, r *http.Request, sandboxID string) error {
+	sb, err := s.authenticateEnvd(r, sandboxID)
+	if err != nil {
+		return err
 	}
-	ctx, leave, err := s.enter(r.Context(), b, s.engine.Admit)
+	ctx, leave, err := s.enter(r.Context(), sb, s.engine.Admit)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	defer cutOffWith(ctx, w)()
-	user, _, _ := r.BasicAuth()
-	s.envd.ServeHTTP(w, r.WithContext(context.WithValue(ctx, userKey{}, cmp.Or(r.URL.Query().Get("username"), user))))
+	stop := cutOffAfter(ctx, w)
+	defer stop()
+
+	basicUser, _, _ := r.BasicAuth()
+	user := cmp.Or(r.URL.Query().Get("username"), basicUser)
+	s.envd.ServeHTTP(w, r.WithContext(context.WithValue(ctx, userKey{}, user)))
 	return nil
 }
 
-// plainJSON lets structs stand in for E2B's protobuf messages, which its SDKs send as JSON.
-type plainJSON string
+// authenticateEnvd returns the sandbox whose access token the request has, or was signed with.
+func (s *Server) authenticateEnvd(r *http.Request, sandboxID string) (*sandbox, error) {
+	sb := s.sandboxes.find(sandboxID)
+	switch {
+	case sandboxID != "" && sb == nil:
+		return nil, errNotRunning
+	case isSigned(r):
+		return s.signerOf(r.Method, r.URL.Query())
+	case sb == nil || !equalSecrets(r.Header.Get("X-Access-Token"), sb.currentRecord().AccessToken):
+		return nil, fail(http.StatusUnauthorized, "the call lacks the sandbox's access token, and a signature")
+	}
+	return sb, nil
+}
 
-func (c plainJSON) Name() string                  { return string(c) }
-func (plainJSON) Marshal(v any) ([]byte, error)   { return json.Marshal(v) }
-func (plainJSON) Unmarshal(b []byte, v any) error { return json.Unmarshal(b, v) }
+// jsonCodec lets plain structs stand in for E2B's protobuf messages, which its SDKs send as JSON.
+// Its value is the subtype of the Content-Type that it serves.
+type jsonCodec string
+
+func (c jsonCodec) Name() string                  { return string(c) }
+func (jsonCodec) Marshal(v any) ([]byte, error)   { return json.Marshal(v) }
+func (jsonCodec) Unmarshal(b []byte, v any) error { return json.Unmarshal(b, v) }
 
 var rpcOptions = connect.WithHandlerOptions(
-	connect.WithCodec(plainJSON("json")), connect.WithCodec(plainJSON("json; charset=utf-8")),
-	connect.WithReadMaxBytes(maxBodyBytes), connect.WithCompression("gzip", nil, nil),
+	connect.WithCodec(jsonCodec("json")),
+	connect.WithCodec(jsonCodec("json; charset=utf-8")),
+	connect.WithReadMaxBytes(maxMessageBytes),
+	// The nil functions turn gzip off.
+	connect.WithCompression("gzip", nil, nil),
 )
 
-type empty struct{}
+// object is a JSON object, for a reply that is too small to need a type.
+type object = map[string]any
 
-func (s *Server) rpcError(ctx context.Context, err error) error {
-	if err == nil {
-		return nil
-	}
-	f := s.explain(ctx, err)
-	return connect.NewError(cmp.Or(rpcCodes[f.Code], connect.CodeInternal), f)
-}
-
+// unary adds a method of envd that has one reply.
 func unary[In, Out any](s *Server, method string, handle func(context.Context, *In) (Out, error)) {
-	s.envd.Handle(method, connect.NewUnaryHandlerSimple(method, func(ctx context.Context, in *In) (*Out, error) {
+	serve := func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handle(ctx, in)
 		return &out, s.rpcError(ctx, err)
-	}, rpcOptions))
+	}
+	s.envd.Handle(method, connect.NewUnaryHandlerSimple(method, serve, rpcOptions))
 }
 
-// streaming adds a method with many replies. After the first, idle is sent now and then.
-func streaming[In, Out any](s *Server, method string, idle Out, handle func(ctx context.Context, in *In, send func(Out) error) error) {
-	s.envd.Handle(method, connect.NewServerStreamHandlerSimple(method, func(ctx context.Context, in *In, stream *connect.ServerStream[Out]) error {
-		var mu sync.Mutex
-		var pinger sync.WaitGroup
-		defer pinger.Wait()
-		ended := make(chan struct{})
-		defer close(ended)
-		send := func(out Out) error {
-			mu.Lock()
-			defer mu.Unlock()
-			return stream.Send(&out)
+// sendFunc sends one reply of a stream.
+type sendFunc func(object) error
+
+// streaming adds a method of envd that has a stream of replies. Once the handler has sent its
+// first reply, keepAlive is also sent at every keepAlivePeriod.
+func streaming[In any](s *Server, method string, keepAlive object, handle func(context.Context, *In, sendFunc) error) {
+	serve := func(ctx context.Context, in *In, stream *connect.ServerStream[object]) error {
+		replies := &replyStream{stream: stream, keepAlive: keepAlive, closed: make(chan struct{})}
+		defer replies.close()
+		return s.rpcError(ctx, handle(ctx, in, replies.send))
+	}
+	s.envd.Handle(method, connect.NewServerStreamHandlerSimple(method, serve, rpcOptions))
+}
+
+// replyStream sends a handler's replies, with keep-alives between them.
+type replyStream struct {
+	// mu guards stream.
+	mu     sync.Mutex
+	stream *connect.ServerStream[object]
+
+	keepAlive   object
+	startPinger sync.Once
+	pinger      sync.WaitGroup
+	closed      chan struct{}
+}
+
+func (r *replyStream) send(message object) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.startPinger.Do(func() { r.pinger.Go(r.sendKeepAlives) })
+	return r.stream.Send(&message)
+}
+
+func (r *replyStream) sendKeepAlives() {
+	ticks := time.Tick(keepAlivePeriod)
+	for {
+		select {
+		case <-ticks:
+			// If the client has left, the handler learns that from its context.
+			_ = r.send(r.keepAlive)
+		case <-r.closed:
+			return
 		}
-		ping := sync.OnceFunc(func() {
-			pinger.Go(func() {
-				for ticks := time.Tick(keepAlivePeriod); ; {
-					select {
-					case <-ticks:
-						_ = send(idle) // a client that left ends the context
-					case <-ended:
-						return
-					}
-				}
-			})
-		})
-		return s.rpcError(ctx, handle(ctx, in, func(out Out) error {
-			defer ping()
-			return send(out)
-		}))
-	}, rpcOptions))
+	}
+}
+
+// close ends the keep-alives, and waits for one that is being sent.
+func (r *replyStream) close() {
+	close(r.closed)
+	r.pinger.Wait()
 }

@@ -9,7 +9,7 @@ import (
 
 func TestWhatTheHostLacksIsNoInternalError(t *testing.T) {
 	for _, code := range []api.Code{api.CodeUnavailable, api.CodeStoreUnavailable, api.CodeNoHost, api.CodeMissingTool} {
-		if got := explain(api.Errorf(code, "not now"), false); got.Code != http.StatusServiceUnavailable {
+		if got := translate(api.Errorf(code, "not now"), false); got.Code != http.StatusServiceUnavailable {
 			t.Errorf("%s has status %d, want %d", code, got.Code, http.StatusServiceUnavailable)
 		}
 	}

@@ -16,12 +16,22 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
+// This file serves envd's filesystem service, except for watches and for files' contents.
+
 const (
 	filesystemService = "/filesystem.Filesystem/"
-	// xattrPrefix starts the attributes that hold a file's metadata.
+	// xattrPrefix starts the names of the extended attributes that hold a file's metadata.
 	xattrPrefix = "user.e2b."
 )
 
+// The types of an entry.
+const (
+	typeFile    = "FILE_TYPE_FILE"
+	typeFolder  = "FILE_TYPE_DIRECTORY"
+	typeSymlink = "FILE_TYPE_SYMLINK"
+)
+
+// entry is how envd describes a file, a folder or a symlink.
 type entry struct {
 	Name          string            `json:"name"`
 	Type          string            `json:"type"`
@@ -37,93 +47,125 @@ type entry struct {
 	Metadata      map[string]string `json:"metadata,omitempty"`
 }
 
-// entryOf gives a symlink the type of what it leads to, if anything. An agent of
-// version 1 knows a file only by the path that was asked for.
-func entryOf(e *guestproto.Entry, asked string) entry {
-	view := entry{
-		Name: e.Path, Type: "FILE_TYPE_FILE", Path: cmp.Or(e.Absolute, asked), Size: e.Size, Mode: e.Mode & 0o777,
-		Owner: cmp.Or(e.Owner, fmt.Sprint(e.UID)), Group: cmp.Or(e.Group, fmt.Sprint(e.GID)), ModifiedTime: time.Unix(0, e.Modified).UTC(),
-		SymlinkTarget: e.Target, IsSymlink: e.Target != "",
+// entryOf describes a file. askedPath is reported if the guest gave no absolute path, as when its
+// working folder has been removed.
+func entryOf(file *guestproto.Entry, askedPath string) entry {
+	permissions := fs.FileMode(file.Mode).Perm()
+	e := entry{
+		Name:          file.Path,
+		Type:          typeOf(file),
+		Path:          cmp.Or(file.Absolute, askedPath),
+		Size:          file.Size,
+		Mode:          uint32(permissions),
+		Owner:         cmp.Or(file.Owner, fmt.Sprint(file.UID)),
+		Group:         cmp.Or(file.Group, fmt.Sprint(file.GID)),
+		ModifiedTime:  time.Unix(0, file.Modified).UTC(),
+		SymlinkTarget: file.Target,
+		IsSymlink:     file.Target != "",
+		Metadata:      map[string]string{},
 	}
-	mode := fs.FileMode(view.Mode)
-	if cmp.Or(e.TargetMode, e.Mode)&syscall.S_IFMT == syscall.S_IFDIR {
-		view.Type, mode = "FILE_TYPE_DIRECTORY", mode|fs.ModeDir
+	switch {
+	case e.IsSymlink:
+		permissions |= fs.ModeSymlink
+	case e.Type == typeFolder:
+		permissions |= fs.ModeDir
 	}
-	if view.IsSymlink {
-		if mode = mode.Perm() | fs.ModeSymlink; e.TargetMode == 0 {
-			view.Type = "FILE_TYPE_SYMLINK"
-		}
-	}
-	view.Permissions, view.Metadata = mode.String(), map[string]string{}
-	for pair := range slices.Chunk(e.Xattrs, 2) {
+	e.Permissions = permissions.String()
+	// Xattrs alternates names and values. A guest could send a last name without a value.
+	for pair := range slices.Chunk(file.Xattrs, 2) {
 		if key, ok := strings.CutPrefix(pair[0], xattrPrefix); ok {
-			view.Metadata[key] = pair[len(pair)-1]
+			e.Metadata[key] = pair[len(pair)-1]
 		}
 	}
-	return view
+	return e
 }
 
+// typeOf gives a symlink the type of its target. Only a symlink that leads nowhere has typeSymlink.
+func typeOf(file *guestproto.Entry) string {
+	switch {
+	case file.Target != "" && file.TargetMode == 0:
+		return typeSymlink
+	case cmp.Or(file.TargetMode, file.Mode)&syscall.S_IFMT == syscall.S_IFDIR:
+		return typeFolder
+	default:
+		return typeFile
+	}
+}
+
+// files returns the files of the call's sandbox, for the call's user.
 func files(ctx context.Context) engine.Files {
 	return org(ctx).Files(sandboxOf(ctx).id, nil).As(userOf(ctx))
 }
 
-// fileRequest is every request about a path.
+// fileRequest has the fields of all the requests about a path.
 type fileRequest struct {
 	Path, Source, Destination string
 	Depth                     uint32
 	Recursive, IncludeEntry   bool
 }
 
-// place is the path, of which an empty one is where commands start.
-func (in *fileRequest) place() string { return cmp.Or(in.Path, ".") }
+// pathOrCwd returns the request's path. An empty path means the folder in which commands start.
+func (in *fileRequest) pathOrCwd() string { return cmp.Or(in.Path, ".") }
 
-func answer(e *guestproto.Entry, err error, asked string) (fields, error) {
+func (s *Server) fileRoutes() {
+	unary(s, filesystemService+"Stat", statFile)
+	unary(s, filesystemService+"MakeDir", makeFolder)
+	unary(s, filesystemService+"Move", moveFile)
+	unary(s, filesystemService+"Remove", removeFile)
+	unary(s, filesystemService+"ListDir", listFolder)
+	s.envd.HandleFunc("GET /files", s.serveDownload)
+	s.envd.HandleFunc("POST /files", s.serveUpload)
+}
+
+func statFile(ctx context.Context, in *fileRequest) (object, error) {
+	file, err := files(ctx).Describe(ctx, in.pathOrCwd())
+	if err != nil && strings.HasSuffix(err.Error(), syscall.ENOTDIR.Error()) {
+		// The path leads through a regular file, so nothing is there.
+		return nil, fail(http.StatusNotFound, "%v", err)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return fields{"entry": entryOf(e, asked)}, nil
+	return object{"entry": entryOf(file, in.Path)}, nil
 }
 
-func (s *Server) fileRoutes() {
-	unary(s, filesystemService+"Stat", func(ctx context.Context, in *fileRequest) (fields, error) {
-		e, err := files(ctx).Describe(ctx, in.place())
-		if err != nil && strings.HasSuffix(err.Error(), syscall.ENOTDIR.Error()) { // nothing is under a file
-			err = fail(http.StatusNotFound, "%v", err)
-		}
-		return answer(e, err, in.Path)
-	})
-	unary(s, filesystemService+"MakeDir", func(ctx context.Context, in *fileRequest) (fields, error) {
-		if e, err := files(ctx).Describe(ctx, in.place()); err == nil && entryOf(e, "").Type == "FILE_TYPE_DIRECTORY" {
-			return nil, fail(http.StatusConflict, "directory already exists: %.200s", in.Path)
-		}
-		e, err := files(ctx).AddFolder(ctx, in.place())
-		return answer(e, err, in.Path)
-	})
-	unary(s, filesystemService+"Move", func(ctx context.Context, in *fileRequest) (fields, error) {
-		e, err := files(ctx).Rename(ctx, in.Source, in.Destination)
-		return answer(e, err, in.Destination)
-	})
-	unary(s, filesystemService+"Remove", func(ctx context.Context, in *fileRequest) (empty, error) {
-		_, err := files(ctx).RemoveFile(ctx, in.Path, true)
-		if api.CodeOf(err) == api.CodeNotFound {
-			err = nil
-		}
-		return empty{}, err
-	})
-	unary(s, filesystemService+"ListDir", func(ctx context.Context, in *fileRequest) (fields, error) {
-		found, err := files(ctx).Walk(ctx, in.place(), int64(in.Depth))
-		entries := make([]entry, len(found))
-		for i, e := range found {
-			entries[i] = entryOf(e, in.place()+"/"+e.Path)
-		}
-		return fields{"entries": entries}, err
-	})
-	s.envd.HandleFunc("GET /files", s.download)
-	s.envd.HandleFunc("POST /files", func(w http.ResponseWriter, r *http.Request) {
-		if written, err := upload(r); err != nil {
-			s.refuse(w, r, err)
-		} else {
-			reply(w, http.StatusOK, written)
-		}
-	})
+func makeFolder(ctx context.Context, in *fileRequest) (object, error) {
+	if existing, err := files(ctx).Describe(ctx, in.pathOrCwd()); err == nil && typeOf(existing) == typeFolder {
+		return nil, fail(http.StatusConflict, "directory already exists: %.200s", in.Path)
+	}
+	folder, err := files(ctx).AddFolder(ctx, in.pathOrCwd())
+	if err != nil {
+		return nil, err
+	}
+	return object{"entry": entryOf(folder, in.Path)}, nil
+}
+
+func moveFile(ctx context.Context, in *fileRequest) (object, error) {
+	moved, err := files(ctx).Rename(ctx, in.Source, in.Destination)
+	if err != nil {
+		return nil, err
+	}
+	return object{"entry": entryOf(moved, in.Destination)}, nil
+}
+
+// removeFile removes a file or a whole folder. It succeeds if nothing is there.
+func removeFile(ctx context.Context, in *fileRequest) (empty, error) {
+	const recursive = true
+	_, err := files(ctx).RemoveFile(ctx, in.Path, recursive)
+	if api.CodeOf(err) == api.CodeNotFound {
+		return empty{}, nil
+	}
+	return empty{}, err
+}
+
+func listFolder(ctx context.Context, in *fileRequest) (object, error) {
+	found, err := files(ctx).Walk(ctx, in.pathOrCwd(), int64(in.Depth))
+	if err != nil {
+		return nil, err
+	}
+	entries := make([]entry, len(found))
+	for i, file := range found {
+		entries[i] = entryOf(file, in.pathOrCwd()+"/"+file.Path)
+	}
+	return object{"entries": entries}, nil
 }

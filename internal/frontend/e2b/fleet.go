@@ -15,77 +15,97 @@ import (
 	"github.com/ramet-vm/ramet/internal/relay"
 )
 
-// In a fleet, a sandbox is served by the owner of its branch.
+// In a fleet, a sandbox is served by the host that owns its branch, and moves with that branch.
 
-var sandboxPath = regexp.MustCompile(`^(?:/v2)?/sandboxes/([^/]+)`)
+var errMoved = api.Errorf(api.CodeUnavailable, "the sandbox has moved to another host").WithHint("Connect again.")
 
-type signed struct {
+// signedRequest is the part of a request that a signature covers.
+type signedRequest struct {
 	Method string     `json:"method"`
 	Query  url.Values `json:"query"`
 }
 
-const signerMethod peer.Method[signed, string] = "e2b-signer"
+// findSignerMethod asks another host which of its sandboxes signed a request. It replies with the
+// sandbox's id, or with "" if none did.
+const findSignerMethod peer.Method[signedRequest, string] = "e2b-signer"
 
 func (s *Server) joinFleet() {
-	s.engine.OnMove(s.moved)
-	signerMethod.Serve(s.engine.PeerMux(), engine.Explain, func(_ context.Context, in signed) (string, error) {
-		if b, err := s.signer(in.Method, in.Query); err == nil {
-			return b.id, nil
+	s.engine.OnMove(s.branchMoved)
+	findSignerMethod.Serve(s.engine.PeerMux(), engine.Explain, func(_ context.Context, in signedRequest) (string, error) {
+		if sb, err := s.signerOf(in.Method, in.Query); err == nil {
+			return sb.id, nil
 		}
 		return "", nil
 	})
 }
 
-func (s *Server) moved(org, id string, text json.RawMessage) {
-	if b := s.find(id); b != nil {
-		s.forget(b)
-		b.mu.Lock()
-		if b.run != nil {
-			b.run.end(errMoved)
+// branchMoved is called with a branch's note when it comes to this host, and with nil when it leaves.
+func (s *Server) branchMoved(orgID, id string, note json.RawMessage) {
+	if sb := s.sandboxes.find(id); sb != nil {
+		s.sandboxes.remove(sb)
+		sb.mu.Lock()
+		if sb.run != nil {
+			sb.run.end(errMoved)
 		}
-		b.mu.Unlock()
+		sb.mu.Unlock()
 	}
-	if text != nil {
-		if err := s.takeUp(org, id, text); err != nil {
-			s.log.Error("cannot read an E2B sandbox", "branch", id, "error", err)
-		}
+	if note == nil {
+		return
+	}
+	if err := s.load(orgID, id, note); err != nil {
+		s.log.Error("cannot read an E2B sandbox", "branch", id, "error", err)
 	}
 }
 
-var errMoved = api.Errorf(api.CodeUnavailable, "the sandbox has moved to another host").WithHint("Connect again.")
-
-// ownerOf returns the other host that has the sandbox of a request, if one does.
-func (s *Server) ownerOf(r *http.Request, id string) (*engine.Peer, error) {
+// ownerOf returns the host that has the sandbox that a request is about, or nil if this host
+// should answer. sandboxID is what destinationOf found, and may be empty.
+func (s *Server) ownerOf(r *http.Request, sandboxID string) (*engine.Peer, error) {
 	if !s.engine.InFleet() {
 		return nil, nil
 	}
-	if match := sandboxPath.FindStringSubmatch(r.URL.Path); id == "" && match != nil {
-		id = match[1]
-	} else if query := r.URL.Query(); id == "" && r.URL.Path == "/files" && query.Has("signature") {
-		if _, err := s.signer(r.Method, query); err != nil {
-			ids, _ := engine.AskOthers(r.Context(), s.engine, signerMethod, signed{r.Method, query}) // or the signature is refused
-			id = cmp.Or(ids...)
-		}
+	if sandboxID == "" {
+		sandboxID = s.sandboxInURL(r)
 	}
-	return s.engine.RouteByID(r.Context(), id)
+	return s.engine.RouteByID(r.Context(), sandboxID)
 }
 
-// hostFor returns the other host that is to make a sandbox. Otherwise the caller must leave.
-func hostFor(ctx context.Context, r *http.Request) (_ *engine.Peer, leave func(), err error) {
-	o := org(ctx)
-	if !o.InFleet() || r.Method != http.MethodPost || strings.TrimPrefix(r.URL.Path, "/v2") != "/sandboxes" {
+var sandboxPath = regexp.MustCompile(`^(?:/v2)?/sandboxes/([^/]+)`)
+
+// sandboxInURL returns the id in a path of the REST API, or that of the sandbox on another host
+// that signed the URL. Otherwise it returns "".
+func (s *Server) sandboxInURL(r *http.Request) string {
+	if match := sandboxPath.FindStringSubmatch(r.URL.Path); match != nil {
+		return match[1]
+	}
+	if !isSigned(r) {
+		return ""
+	}
+	signed := signedRequest{Method: r.Method, Query: r.URL.Query()}
+	if _, err := s.signerOf(signed.Method, signed.Query); err == nil {
+		return ""
+	}
+	// If the signer's host does not answer, the request stays here and its signature is refused.
+	ids, _ := engine.AskOthers(r.Context(), s.engine, findSignerMethod, signed)
+	return cmp.Or(ids...)
+}
+
+// hostForNewSandbox returns the other host that should serve a request to create a sandbox.
+// If it returns neither a host nor an error, this host serves the request, of whatever kind, and
+// must call releaseKey afterwards.
+func hostForNewSandbox(ctx context.Context, r *http.Request) (host *engine.Peer, releaseKey func(), err error) {
+	createsSandbox := r.Method == http.MethodPost && strings.TrimPrefix(r.URL.Path, "/v2") == "/sandboxes"
+	if !org(ctx).InFleet() || !createsSandbox {
 		return nil, func() {}, nil
 	}
-	in := relay.Peek[newSandbox](r, api.MaxStdinChunk)
-	ref := tagOf(strings.TrimSpace(in.TemplateID))
-	var to *engine.Peer
-	if _, missing := o.Resolve(ctx, ref); missing == nil {
-		to, err = o.PlaceFork(ctx, api.ForkRequest{Ref: ref})
+	in := relay.Peek[createRequest](r, maxRESTBodyBytes)
+	ref := tagOf(in.TemplateID)
+	if _, resolveErr := org(ctx).Resolve(ctx, ref); resolveErr == nil {
+		host, err = org(ctx).PlaceFork(ctx, api.ForkRequest{Ref: ref})
 	} else {
-		to, err = o.PlaceSpawn(ctx, api.SpawnRequest{Shape: in.shape()})
+		host, err = org(ctx).PlaceSpawn(ctx, api.SpawnRequest{Shape: in.shape()})
 	}
-	if to != nil || err != nil {
-		return to, nil, err
+	if host != nil || err != nil {
+		return host, nil, err
 	}
-	return o.RouteKey(ctx, r.Header.Get("Idempotency-Key"))
+	return org(ctx).RouteKey(ctx, r.Header.Get(idempotencyHeader))
 }

@@ -1,89 +1,166 @@
 package e2b
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"net/http"
+	"encoding/json"
+	"time"
 
-	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 )
 
-// changeRoute adds a route that changes the sandbox in its path, and answers with nothing.
-func changeRoute[In any](s *Server, pattern string, handle func(context.Context, *sandbox, note, In) error) {
-	route(s, http.StatusNoContent, func(ctx context.Context, c *call, in In) (any, error) {
-		b := s.find(c.PathValue("id"))
-		return nil, s.change(ctx, b, func(ctx context.Context, n note) error { return handle(ctx, b, n, in) })
-	}, pattern)
-}
+// This file pauses, resumes, kills and times out sandboxes. The methods save, kill, pause, resume
+// and endRun need sandbox.changing to be held, so call them from within change.
 
-type memory struct {
-	Memory *bool `json:"memory"`
-}
+// retryPeriod is how soon a timeout is tried again after it failed, as on a full disk.
+const retryPeriod = 10 * time.Second
 
-func (m memory) check() error { return refuseAsked(map[string]bool{withoutMemory: isFalse(m.Memory)}) }
-
-var errPaused = fail(http.StatusConflict, "The sandbox is paused")
-
-func (s *Server) lifecycleRoutes() {
-	changeRoute(s, "DELETE /sandboxes/{id}", func(ctx context.Context, b *sandbox, _ note, _ empty) error { return s.kill(ctx, b) })
-	changeRoute(s, "POST /sandboxes/{id}/pause", func(ctx context.Context, b *sandbox, n note, in memory) error {
-		if err := in.check(); err != nil || n.Paused {
-			return cmp.Or(err, error(errPaused))
-		}
-		return s.pause(ctx, b, n)
-	})
-	changeRoute(s, "POST /sandboxes/{id}/timeout", func(ctx context.Context, b *sandbox, n note, in lifetime) error {
-		timeout, err := in.duration()
-		if err != nil || n.Paused {
-			return cmp.Or(err, error(errPaused))
-		}
-		n.extend(timeout)
-		return s.save(ctx, b, n)
-	})
-	changeRoute(s, "PUT /sandboxes/{id}/network", func(ctx context.Context, b *sandbox, _ note, in struct {
-		network
-		Internet *bool `json:"allow_internet_access"`
-	},
-	) error {
-		egress, err := in.egress(in.Internet)
-		if err == nil {
-			_, err = org(ctx).Update(ctx, b.id, api.Policies{Network: cmp.Or(egress, &api.Egress{})})
-		}
-		return err
-	})
-	route(s, http.StatusOK, s.connect, "POST /sandboxes/{id}/connect", "POST /v2/sandboxes/{id}/connect", "POST /sandboxes/{id}/resume")
-}
-
-func (s *Server) connect(ctx context.Context, c *call, in struct {
-	lifetime
-	memory
-	size
-},
-) (out any, err error) {
-	timeout, err := in.duration()
-	if err != nil {
-		return nil, err
+// change calls do with a copy of the sandbox's record, while no other change to the sandbox is
+// under way. do's context does not end with the caller's, so a change is never left half done.
+func (s *Server) change(ctx context.Context, sb *sandbox, do func(context.Context, record) error) error {
+	sb.changing.Lock()
+	defer sb.changing.Unlock()
+	if !s.sandboxes.contains(sb) {
+		return errNoSandbox
 	}
-	b := s.find(c.PathValue("id"))
-	err = s.change(ctx, b, func(ctx context.Context, n note) (err error) {
-		if n.Paused { // how to resume means nothing to one that runs
-			c.status, err = http.StatusCreated, in.check()
+	ctx = context.WithoutCancel(ctx)
+	if _, err := s.branchOf(ctx, sb); err != nil {
+		return err
+	}
+	return do(ctx, sb.currentRecord())
+}
+
+// save stores a sandbox's new record, and then puts it into effect.
+func (s *Server) save(ctx context.Context, sb *sandbox, rec record) error {
+	note, err := json.Marshal(rec)
+	if err != nil {
+		return err
+	}
+	if err := org(ctx).SetNote(ctx, sb.id, note); err != nil {
+		return err
+	}
+	sb.mu.Lock()
+	sb.record = rec
+	sb.mu.Unlock()
+	s.scheduleTimeout(sb, 0)
+	return nil
+}
+
+// kill ends a sandbox. Its branch is hibernated, and is released only if the org's settings say so.
+func (s *Server) kill(ctx context.Context, sb *sandbox) error {
+	return s.endRun(sb, func() error {
+		if err := org(ctx).Retire(ctx, sb.id, "the E2B sandbox ended"); err != nil {
+			return err
 		}
-		if n.Paused && err == nil && in.size != (size{}) {
-			shape := in.shape()
-			if _, err = org(ctx).Resize(ctx, b.id, api.ResizeRequest{VCPU: shape.VCPU, MemoryBytes: shape.MemoryBytes}); err != nil {
-				_, sleepErr := org(ctx).Move(ctx, b.id, branch.Hibernate)
-				err = errors.Join(err, sleepErr)
-			}
-		}
-		if err == nil {
-			err = s.resume(ctx, b, n, timeout)
-		}
-		row, otherErr := s.branchOf(ctx, b)
-		out = describe(c, b, row)
-		return cmp.Or(err, otherErr)
+		s.sandboxes.remove(sb)
+		return nil
 	})
-	return out, err
+}
+
+func (s *Server) pause(ctx context.Context, sb *sandbox, rec record) error {
+	return s.endRun(sb, func() error {
+		if _, err := org(ctx).Move(ctx, sb.id, branch.Hibernate); err != nil {
+			return err
+		}
+		rec.Paused = true
+		rec.EndAt = time.Now().UTC()
+		return s.save(ctx, sb, rec)
+	})
+}
+
+// resume wakes a paused sandbox and gives it the timeout. For a running sandbox it only sets the
+// timeout, and only if that makes the sandbox live longer.
+func (s *Server) resume(ctx context.Context, sb *sandbox, rec record, timeout time.Duration) error {
+	if !rec.Paused && time.Until(rec.EndAt) >= timeout {
+		return nil
+	}
+	if rec.Paused {
+		if _, err := org(ctx).Move(ctx, sb.id, branch.Resume); err != nil {
+			return err
+		}
+		rec.Paused = false
+		rec.StartedAt = time.Now().UTC()
+	}
+	rec.setTimeout(timeout)
+	return s.save(ctx, sb, rec)
+}
+
+// endRun ends the calls into a sandbox, waits for them, and then calls hibernate.
+// If that fails, the sandbox runs on.
+func (s *Server) endRun(sb *sandbox, hibernate func() error) error {
+	sb.mu.Lock()
+	r := sb.run
+	sb.run = nil
+	sb.mu.Unlock()
+	if r != nil {
+		r.end(errNotRunning)
+		r.calls.Wait()
+	}
+	err := hibernate()
+	if err != nil {
+		s.scheduleTimeout(sb, retryPeriod)
+	}
+	return err
+}
+
+// scheduleTimeout sets a sandbox's timer to its record's EndAt, but at least minWait from now.
+// If the sandbox has no run and is not paused, it starts one.
+func (s *Server) scheduleTimeout(sb *sandbox, minWait time.Duration) {
+	sb.mu.Lock()
+	defer sb.mu.Unlock()
+	wait := max(minWait, time.Until(sb.record.EndAt))
+	if sb.run != nil {
+		sb.run.timeout.Reset(wait)
+		return
+	}
+	if sb.record.Paused {
+		return
+	}
+	r := &run{timeout: time.NewTimer(wait), watchers: map[string]*watcher{}}
+	r.ctx, r.end = context.WithCancelCause(s.life)
+	sb.run = r
+	s.workers.Go(func() { s.enforceTimeout(sb, r) })
+}
+
+// enforceTimeout acts whenever a run's timer fires, until the run ends.
+func (s *Server) enforceTimeout(sb *sandbox, r *run) {
+	for {
+		select {
+		case <-r.ctx.Done():
+			return
+		case <-r.timeout.C:
+		}
+		ctx, leave, err := s.engine.Enter(s.life, sb.orgID)
+		if err != nil {
+			s.sandboxes.remove(sb)
+			r.end(errNotRunning)
+			return
+		}
+		err = s.timeOut(ctx, sb, r)
+		leave()
+		switch {
+		case !s.sandboxes.contains(sb):
+			r.end(errNotRunning)
+		case err != nil && s.life.Err() == nil:
+			s.log.Error("cannot time a sandbox out", "branch", sb.id, "error", err)
+			r.timeout.Reset(retryPeriod)
+		}
+	}
+}
+
+// timeOut pauses or kills a sandbox, unless the run has ended or the timeout is not due after all.
+func (s *Server) timeOut(ctx context.Context, sb *sandbox, r *run) error {
+	return s.change(ctx, sb, func(ctx context.Context, rec record) error {
+		runEnded := r.ctx.Err() != nil
+		switch {
+		case runEnded:
+			return nil
+		case time.Until(rec.EndAt) > 0:
+			s.scheduleTimeout(sb, 0)
+			return nil
+		case rec.AutoPause:
+			return s.pause(ctx, sb, rec)
+		default:
+			return s.kill(ctx, sb)
+		}
+	})
 }

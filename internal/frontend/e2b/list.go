@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -15,159 +14,140 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-// docs/e2b.md states it.
+// pageItems is the length of a page unless the client gives one. docs/reference/e2b.md states it.
 const pageItems = 100
 
-// info is a sandbox in every reply.
-type info struct {
-	SandboxID    string            `json:"sandboxID"`
-	TemplateID   string            `json:"templateID"`
-	ClientID     string            `json:"clientID"`
-	EnvdVersion  string            `json:"envdVersion"`
-	Domain       string            `json:"domain"`
-	AccessToken  string            `json:"envdAccessToken,omitempty"`
-	TrafficToken string            `json:"trafficAccessToken,omitempty"`
-	State        string            `json:"state"`
-	StartedAt    time.Time         `json:"startedAt"`
-	EndAt        time.Time         `json:"endAt"`
-	CPUCount     int               `json:"cpuCount"`
-	MemoryMB     int64             `json:"memoryMB"`
-	DiskSizeMB   int64             `json:"diskSizeMB"`
-	Metadata     map[string]string `json:"metadata,omitempty"`
-	Internet     bool              `json:"allowInternetAccess"`
-	Network      network           `json:"network"`
-	Lifecycle    map[string]any    `json:"lifecycle"`
-	// The SDKs need these, which are always null.
-	PausedRetention any `json:"pausedRetentionSeconds"`
-	ExpiresAt       any `json:"expiresAt"`
-}
-
-// domainOf is what a port's host name ends in. No name can end in an address, but
-// any under localhost is the loopback.
-func domainOf(r *http.Request) string {
-	u := url.URL{Host: r.Host}
-	if _, err := netip.ParseAddr(u.Hostname()); err == nil {
-		return strings.TrimSuffix("localhost:"+u.Port(), ":")
-	}
-	return r.Host
-}
-
-func describe(c *call, b *sandbox, row api.Branch) info {
-	n := b.state()
-	view := info{
-		SandboxID: b.id, TemplateID: n.Template, ClientID: "ramet", EnvdVersion: envdVersion, Domain: domainOf(c.Request),
-		State: "running", StartedAt: n.StartedAt, EndAt: n.EndAt, Metadata: n.Metadata,
-		CPUCount: row.Shape.VCPU, MemoryMB: row.Shape.MemoryBytes >> 20, DiskSizeMB: row.Shape.DiskBytes >> 20,
-		Network: describeNetwork(row.Network, n), Lifecycle: map[string]any{"autoResume": n.AutoResume, "onTimeout": "kill"},
-	}
-	if view.Internet = !slices.Contains(view.Network.DenyOut, everywhere); n.Paused {
-		view.State = "paused"
-	}
-	if n.AutoPause {
-		view.Lifecycle["onTimeout"] = "pause"
-	}
-	if engine.CallerOf(c.Context()).Key.Access == api.AccessFull {
-		view.AccessToken, view.TrafficToken = n.AccessToken, n.TrafficToken
-	}
-	return view
-}
-
-func (s *Server) lookup(ctx context.Context, c *call) (*sandbox, api.Branch, error) {
-	b := s.find(c.PathValue("id"))
-	if b == nil || b.org != org(ctx).ID() {
-		return nil, api.Branch{}, errNoSandbox
-	}
-	row, err := s.branchOf(ctx, b)
-	return b, row, err
-}
-
 func (s *Server) listRoutes() {
-	route(s, http.StatusOK, func(ctx context.Context, c *call, _ empty) (any, error) {
-		b, row, err := s.lookup(ctx, c)
-		if err != nil {
-			return nil, err
-		}
-		return describe(c, b, row), nil
-	}, "GET /sandboxes/{id}")
-	route(s, http.StatusOK, s.list, "GET /v2/sandboxes")
-	route(s, http.StatusOK, s.metrics, "GET /sandboxes/{id}/metrics")
+	route(s, http.StatusOK, s.serveGet, "GET /sandboxes/{id}")
+	route(s, http.StatusOK, serveList, "GET /v2/sandboxes")
+	route(s, http.StatusOK, s.serveMetrics, "GET /sandboxes/{id}/metrics")
 }
 
-func (s *Server) list(ctx context.Context, c *call, _ empty) (any, error) {
-	query := c.URL.Query()
-	wanted, err := url.ParseQuery(query.Get("metadata"))
-	var after time.Time
-	if text := query.Get("startedAfter"); text != "" && err == nil {
-		after, err = time.Parse(time.RFC3339, text)
+// findWithBranch returns the sandbox in a call's path, and its branch.
+func (s *Server) findWithBranch(ctx context.Context, c *call) (*sandbox, api.Branch, error) {
+	sb, err := s.findOwn(ctx, c.sandboxID())
+	if err != nil {
+		return nil, api.Branch{}, err
 	}
+	b, err := s.branchOf(ctx, sb)
+	return sb, b, err
+}
+
+func (s *Server) serveGet(ctx context.Context, c *call, _ empty) (any, error) {
+	sb, b, err := s.findWithBranch(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return describe(c, sb.currentRecord(), b), nil
+}
+
+// serveList reads the stored records, because in a fleet they also cover other hosts' sandboxes.
+func serveList(ctx context.Context, c *call, _ empty) (any, error) {
+	filter, err := parseListFilter(c.URL.Query())
 	if err != nil {
 		return nil, invalid("cannot read the query: %v", err)
 	}
-	rows, err := org(ctx).Branches(ctx, "", nil)
+	branches, err := org(ctx).Branches(ctx, "", nil)
 	if err != nil {
 		return nil, err
 	}
-	notes, err := org(ctx).Notes(ctx) // of other hosts' too
+	notes, err := org(ctx).Notes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	state, template := strings.Join(query["state"], ","), query.Get("template")
-	var found []info
-	for _, row := range rows {
-		b := &sandbox{id: row.ID}
-		if json.Unmarshal(notes[row.ID], &b.note) != nil {
+	var found []sandboxInfo
+	for _, b := range branches {
+		var rec record
+		if err := json.Unmarshal(notes[b.ID], &rec); err != nil {
+			// A branch that is not a sandbox has no note.
 			continue
 		}
-		view := describe(c, b, row)
-		view.AccessToken, view.TrafficToken = "", ""
-		if (state == "" || strings.Contains(state, view.State)) && (template == "" || template == view.TemplateID) && !view.StartedAt.Before(after) && has(view.Metadata, wanted) {
-			found = append(found, view)
+		info := describe(c, rec, b)
+		info.AccessToken = ""
+		info.TrafficToken = ""
+		if filter.matches(info) {
+			found = append(found, info)
 		}
 	}
-	return page(c, found, func(i info) (time.Time, string) { return i.StartedAt, i.SandboxID })
+	return paginate(c, found, func(info sandboxInfo) (time.Time, string) { return info.StartedAt, info.SandboxID })
 }
 
-// has takes pairs that the SDKs encoded once more than a query does.
-func has(metadata map[string]string, wanted url.Values) bool {
-	for key, values := range wanted {
-		key, _ := url.PathUnescape(key)
-		want, _ := url.PathUnescape(values[0])
-		if value, ok := metadata[key]; !ok || value != want {
+// listFilter selects sandboxes. A field that is zero selects them all.
+type listFilter struct {
+	// states is a list with commas between its items.
+	states       string
+	template     string
+	startedAfter time.Time
+	metadata     url.Values
+}
+
+func parseListFilter(query url.Values) (filter listFilter, err error) {
+	filter.states = strings.Join(query["state"], ",")
+	filter.template = query.Get("template")
+	filter.metadata, err = url.ParseQuery(query.Get("metadata"))
+	if err != nil {
+		return filter, err
+	}
+	if text := query.Get("startedAfter"); text != "" {
+		filter.startedAfter, err = time.Parse(time.RFC3339, text)
+	}
+	return filter, err
+}
+
+func (f listFilter) matches(info sandboxInfo) bool {
+	switch {
+	case f.states != "" && !strings.Contains(f.states, info.State),
+		f.template != "" && f.template != info.TemplateID,
+		info.StartedAt.Before(f.startedAfter):
+		return false
+	}
+	for escapedKey, escapedValues := range f.metadata {
+		// The SDKs escape each key and value once more than the query needs. One that is
+		// malformed counts as empty.
+		key, _ := url.PathUnescape(escapedKey)
+		want, _ := url.PathUnescape(escapedValues[0])
+		if value, ok := info.Metadata[key]; !ok || value != want {
 			return false
 		}
 	}
 	return true
 }
 
-var pageToken = regexp.MustCompile(`^\d{20}-`)
+// A page's token is the time and the id of its last item. The time is padded so that tokens sort as text.
+const pageTokenFormat = "%020d-%s"
 
-// page returns some items, newest first unless the call asks otherwise.
-func page[T any](c *call, items []T, identify func(T) (time.Time, string)) ([]T, error) {
+var pageTokenPattern = regexp.MustCompile(`^\d{20}-`)
+
+// paginate returns the page of items that a call asks for, and sets the token of the next page in
+// the reply's header. The newest item comes first, unless the call asks for ascending order.
+// The result is never nil, so that it is sent as a JSON array.
+func paginate[T any](c *call, items []T, timeAndID func(T) (time.Time, string)) ([]T, error) {
 	query := c.URL.Query()
 	limit, err := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(pageItems)))
 	if err != nil || limit < 1 {
 		return nil, invalid("%.40q is not a limit", query.Get("limit"))
 	}
-	order := -1
+	tokenOf := func(item T) string {
+		at, id := timeAndID(item)
+		return fmt.Sprintf(pageTokenFormat, at.UnixNano(), id)
+	}
+	compare := func(a, b string) int { return strings.Compare(b, a) }
 	if query.Get("order") == "asc" {
-		order = 1
+		compare = strings.Compare
 	}
-	token := func(item T) string {
-		at, id := identify(item)
-		return fmt.Sprintf("%020d-%s", at.UnixNano(), id)
-	}
-	slices.SortFunc(items, func(a, b T) int { return order * strings.Compare(token(a), token(b)) })
-	if last := query.Get("nextToken"); last != "" && !pageToken.MatchString(last) {
-		return nil, invalid("%.200q is not the token of a page", last)
-	} else if last != "" {
-		items = slices.DeleteFunc(items, func(item T) bool { return order*strings.Compare(token(item), last) <= 0 })
+	slices.SortFunc(items, func(a, b T) int { return compare(tokenOf(a), tokenOf(b)) })
+
+	if lastSeen := query.Get("nextToken"); lastSeen != "" {
+		if !pageTokenPattern.MatchString(lastSeen) {
+			return nil, invalid("%.200q is not the token of a page", lastSeen)
+		}
+		items = slices.DeleteFunc(items, func(item T) bool { return compare(tokenOf(item), lastSeen) <= 0 })
 	}
 	if len(items) > limit {
 		items = items[:limit]
-		c.header.Set("X-Next-Token", token(items[limit-1]))
+		c.replyHeader.Set("X-Next-Token", tokenOf(items[limit-1]))
 	}
 	return append([]T{}, items...), nil
 }

@@ -16,67 +16,96 @@ import (
 	"github.com/ramet-vm/ramet/internal/relay"
 )
 
-const trafficHeader = "E2b-Traffic-Access-Token"
+const (
+	trafficTokenHeader = "E2b-Traffic-Access-Token"
+	// maxGuestHeaderBytes limits the header of a reply from a server in a guest.
+	maxGuestHeaderBytes = 1 << 20
+)
 
-var portHost = regexp.MustCompile(`^(\d{1,5})-(br-[0-9a-f]+)\.`)
+// portHostPattern matches the start of a host name of the form PORT-SANDBOX.DOMAIN.
+var portHostPattern = regexp.MustCompile(`^(\d{1,5})-(br-[0-9a-f]+)\.`)
 
-// addressee returns the sandbox and the port that a request is for. One for the REST
-// API has no id, and envd's port.
-func addressee(r *http.Request) (id string, port int) {
-	id, text := r.Header.Get("E2b-Sandbox-Id"), r.Header.Get("E2b-Sandbox-Port")
-	if match := portHost.FindStringSubmatch(strings.ToLower(r.Host)); match != nil {
-		id, text = match[2], match[1]
+// destinationOf returns the sandbox and the port that a request names in its host or its headers.
+// For a request to the REST API, the id is empty and the port is envdPort.
+func destinationOf(r *http.Request) (sandboxID string, port int) {
+	sandboxID = r.Header.Get("E2b-Sandbox-Id")
+	portText := r.Header.Get("E2b-Sandbox-Port")
+	if match := portHostPattern.FindStringSubmatch(strings.ToLower(r.Host)); match != nil {
+		portText = match[1]
+		sandboxID = match[2]
 	}
-	port, _ = strconv.Atoi(cmp.Or(text, strconv.Itoa(envdPort))) // no sandbox has port 0
-	return id, port
+	if portText == "" {
+		return sandboxID, envdPort
+	}
+	// A malformed port becomes 0, at which nothing listens.
+	port, _ = strconv.Atoi(portText)
+	return sandboxID, port
 }
 
-// serveGuestPort passes a request on to a server in a sandbox. Anyone may send those,
-// so they do not use up the org's rate.
-func (s *Server) serveGuestPort(w http.ResponseWriter, r *http.Request, id string, port int) error {
-	b := s.find(id)
-	if b == nil {
-		return errGone
+// serveGuestPort passes a request on to an HTTP server in a sandbox.
+func (s *Server) serveGuestPort(w http.ResponseWriter, r *http.Request, sandboxID string, port int) error {
+	sb := s.sandboxes.find(sandboxID)
+	if sb == nil {
+		return errNotRunning
 	}
-	n := b.state()
-	if n.TrafficToken != "" && !same(r.Header.Get(trafficHeader), n.TrafficToken) {
-		return fail(http.StatusForbidden, "The sandbox's ports are not public, and the request lacks its token in %s", trafficHeader)
+	rec := sb.currentRecord()
+	if rec.TrafficToken != "" && !equalSecrets(r.Header.Get(trafficTokenHeader), rec.TrafficToken) {
+		return fail(http.StatusForbidden,
+			"The sandbox's ports are not public, and the request lacks its token in %s", trafficTokenHeader)
 	}
-	ctx, leave, err := s.enter(r.Context(), b, s.engine.Enter)
+	// Anyone may send these requests, so they bypass the org's rate limit and cannot use it up.
+	ctx, leave, err := s.enter(r.Context(), sb, s.engine.Enter)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	defer cutOffWith(ctx, w)()
-	guest, err := org(ctx).Dial(ctx, id, "", port)
+	stop := cutOffAfter(ctx, w)
+	defer stop()
+
+	guest, err := org(ctx).Dial(ctx, sandboxID, "", port)
 	if api.CodeOf(err) == api.CodePortUnavailable {
-		return errPortShut
-	} else if err != nil {
-		return s.explain(ctx, err)
+		return errPortClosed
+	}
+	if err != nil {
+		// The error is translated here because only this context says that the call is into a sandbox.
+		return s.failureOf(ctx, err)
 	}
 	defer guest.Close()
-	proxy := httputil.ReverseProxy{
-		Rewrite: func(p *httputil.ProxyRequest) {
-			p.SetXForwarded()
-			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "http", "guest", r.URL.RawQuery
-			p.Out.Host = cmp.Or(strings.ReplaceAll(n.MaskHost, "${PORT}", strconv.Itoa(port)), r.Host)
-			p.Out.Header.Del(trafficHeader)
-		},
-		Transport: &http.Transport{
-			DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 1 << 20,
-			DialContext: func(context.Context, string, string) (net.Conn, error) { return guestConn{guest}, nil },
-		},
-		FlushInterval: -1,
-		ErrorLog:      slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
-		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
-			s.refuse(w, r, fail(http.StatusBadGateway, "The server at port %d did not answer: %.200v", port, err))
-		},
-	}
-	proxy.ServeHTTP(w, r.WithContext(ctx))
+	host := cmp.Or(strings.ReplaceAll(rec.MaskHost, "${PORT}", strconv.Itoa(port)), r.Host)
+	s.proxyTo(guest, host, port).ServeHTTP(w, r.WithContext(ctx))
 	return nil
 }
 
-// guestConn has what net/http wants of a connection, and does not use.
+// proxyTo returns a proxy that sends one request over a connection to a guest, with this Host header.
+func (s *Server) proxyTo(guest relay.Conn, host string, port int) http.Handler {
+	return &httputil.ReverseProxy{
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.SetXForwarded()
+			p.Out.URL.Scheme = "http"
+			p.Out.URL.Host = "guest"
+			// The proxy has dropped any query parameters that it could not parse.
+			p.Out.URL.RawQuery = p.In.URL.RawQuery
+			p.Out.Host = host
+			p.Out.Header.Del(trafficTokenHeader)
+		},
+		Transport: &http.Transport{
+			DisableKeepAlives:      true,
+			DisableCompression:     true,
+			MaxResponseHeaderBytes: maxGuestHeaderBytes,
+			DialContext: func(context.Context, string, string) (net.Conn, error) {
+				return guestConn{guest}, nil
+			},
+		},
+		// A negative interval flushes after every write.
+		FlushInterval: -1,
+		ErrorLog:      slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
+			s.replyError(w, r, fail(http.StatusBadGateway, "The server at port %d did not answer: %.200v", port, err))
+		},
+	}
+}
+
+// guestConn makes a relay.Conn a net.Conn, by adding methods that the transport can do without.
 type guestConn struct{ relay.Conn }
 
 func (guestConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }

@@ -17,8 +17,15 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-// tagKey is where a command's metadata has its tag.
-const tagKey = "e2b.tag"
+// This file serves envd's process service. Each of E2B's processes is one of Ramet's execs.
+
+const (
+	processService = "/process.Process/"
+	// tagKey is the key in an exec's metadata that holds the tag of E2B's process.
+	tagKey = "e2b.tag"
+	// atEndOfInput is the offset that makes a write follow whatever was written before.
+	atEndOfInput = -1
+)
 
 type (
 	processConfig struct {
@@ -36,7 +43,7 @@ type (
 		Tag     string
 		Stdin   *bool
 	}
-	// processRequest is every request about a running process.
+	// processRequest has the fields of all the requests about a running process.
 	processRequest struct {
 		Process struct {
 			PID int64
@@ -46,120 +53,138 @@ type (
 		Input  struct{ Stdin, PTY []byte }
 		Signal string
 	}
+	// inputEvent is a message of StreamInput. Start names the process, and Data carries input for it.
+	inputEvent  struct{ Start, Data *processRequest }
 	processInfo struct {
 		Config processConfig `json:"config"`
 		PID    int64         `json:"pid"`
 		Tag    string        `json:"tag,omitempty"`
 	}
-	// fields is a reply that needs no type.
-	fields = map[string]any
 )
 
-func event(kind string, value any) fields { return fields{"event": fields{kind: value}} }
+func (s *Server) processRoutes() {
+	keepAlive := processEvent("keepalive", empty{})
+	streaming(s, processService+"Start", keepAlive, startProcess)
+	streaming(s, processService+"Connect", keepAlive, connectToProcess)
+	unary(s, processService+"List", listProcesses)
+	unary(s, processService+"Update", onProcess(resizeTerminal))
+	unary(s, processService+"SendInput", onProcess(writeInput))
+	unary(s, processService+"CloseStdin", onProcess(closeInput))
+	unary(s, processService+"SendSignal", onProcess(sendSignal))
 
+	const method = processService + "StreamInput"
+	serve := func(ctx context.Context, stream *connect.ClientStream[inputEvent]) (*empty, error) {
+		return &empty{}, s.rpcError(ctx, streamInput(ctx, stream))
+	}
+	s.envd.Handle(method, connect.NewClientStreamHandlerSimple(method, serve, rpcOptions))
+}
+
+func processEvent(kind string, value any) object { return object{"event": object{kind: value}} }
+
+// size returns the terminal's size, which is 80 by 24 unless the client gives one.
 func (p *pty) size() api.TerminalSize {
 	return api.TerminalSize{Rows: int(cmp.Or(p.Size.Rows, 24)), Cols: int(cmp.Or(p.Size.Cols, 80))}
 }
 
-// ownEnv is what E2B gives every process.
-func ownEnv(b *sandbox) map[string]string {
-	return map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": b.id, "E2B_TEMPLATE_ID": b.state().Template}
-}
-
-func (s *Server) processRoutes() {
-	const service = "/process.Process/"
-	streaming(s, service+"Start", event("keepalive", empty{}), start)
-	streaming(s, service+"Connect", event("keepalive", empty{}), func(ctx context.Context, in *processRequest, send func(fields) error) error {
-		p, err := in.find(ctx)
-		if err != nil {
-			return err
-		}
-		return follow(ctx, p, true, send)
-	})
-	unary(s, service+"List", listProcesses)
-	control := func(method string, do func(ctx context.Context, o *engine.Org, branch string, p engine.Process, in *processRequest) error) {
-		unary(s, service+method, func(ctx context.Context, in *processRequest) (empty, error) {
-			p, err := in.find(ctx)
-			if err == nil {
-				err = do(ctx, org(ctx), sandboxOf(ctx).id, p, in)
-			}
-			return empty{}, err
-		})
+// standardEnv returns the variables that E2B gives every process.
+func standardEnv(sb *sandbox) map[string]string {
+	return map[string]string{
+		"E2B_SANDBOX":     "true",
+		"E2B_SANDBOX_ID":  sb.id,
+		"E2B_TEMPLATE_ID": sb.currentRecord().Template,
 	}
-	control("Update", func(ctx context.Context, o *engine.Org, branch string, p engine.Process, in *processRequest) error {
-		if in.PTY == nil {
-			return nil
-		}
-		return o.ResizeTerminal(ctx, branch, p.Exec, in.PTY.size())
-	})
-	control("SendInput", func(ctx context.Context, _ *engine.Org, _ string, p engine.Process, in *processRequest) error {
-		return in.write(ctx, p)
-	})
-	control("CloseStdin", func(ctx context.Context, o *engine.Org, branch string, p engine.Process, _ *processRequest) error {
-		return o.CloseInput(ctx, branch, p.Exec)
-	})
-	control("SendSignal", func(ctx context.Context, o *engine.Org, branch string, p engine.Process, in *processRequest) error {
-		signal := strings.TrimPrefix(in.Signal, "SIGNAL_")
-		if err := o.Signal(ctx, branch, p.Exec, signal); err != nil || signal != "SIGKILL" {
-			return err
-		}
-		_ = follow(ctx, p, true, func(fields) error { return nil }) // so that the next call finds it gone
-		return nil
-	})
-	s.envd.Handle(service+"StreamInput", connect.NewClientStreamHandlerSimple(service+"StreamInput", func(ctx context.Context, stream *connect.ClientStream[inputEvent]) (*empty, error) {
-		return &empty{}, s.rpcError(ctx, streamInput(ctx, stream))
-	}, rpcOptions))
 }
 
-func start(ctx context.Context, in *startRequest, send func(fields) error) (err error) {
-	b, config := sandboxOf(ctx), in.Process
-	req := api.ExecRequest{Argv: append([]string{config.Cmd}, config.Args...), Cwd: config.Cwd, User: userOf(ctx), Env: ownEnv(b), Stdin: in.PTY != nil || !isFalse(in.Stdin)}
-	if maps.Copy(req.Env, config.Envs); in.PTY != nil {
+func startProcess(ctx context.Context, in *startRequest, send sendFunc) error {
+	req, err := in.execRequest(ctx)
+	if err != nil {
+		return err
+	}
+	execID, pid, err := org(ctx).StartProcess(ctx, sandboxOf(ctx).id, req)
+	if err != nil {
+		return err
+	}
+	p := engine.Process{Exec: execID, PID: pid, Terminal: in.PTY != nil}
+	return followProcess(ctx, p, allOutput, send)
+}
+
+// execRequest translates the request. The call's deadline becomes the command's timeout.
+func (in *startRequest) execRequest(ctx context.Context) (api.ExecRequest, error) {
+	req := api.ExecRequest{
+		Argv:  append([]string{in.Process.Cmd}, in.Process.Args...),
+		Cwd:   in.Process.Cwd,
+		User:  userOf(ctx),
+		Env:   standardEnv(sandboxOf(ctx)),
+		Stdin: in.PTY != nil || !isFalse(in.Stdin),
+	}
+	maps.Copy(req.Env, in.Process.Envs)
+	if in.PTY != nil {
 		req.Terminal = new(in.PTY.size())
 	}
 	if in.Tag != "" {
 		req.Metadata = map[string]string{tagKey: in.Tag}
 	}
 	if deadline, ok := ctx.Deadline(); ok {
+		// A timeout of zero would mean no limit.
 		req.TimeoutMS = min(max(time.Until(deadline), time.Millisecond), maxTimeout).Milliseconds()
 	}
-	if strings.HasPrefix(req.Cwd+"/", "~/") {
-		e, err := files(ctx).Describe(ctx, req.Cwd)
+	if req.Cwd == "~" || strings.HasPrefix(req.Cwd, "~/") {
+		// The guest knows the user's home, and expands the tilde when it describes a path.
+		folder, err := files(ctx).Describe(ctx, req.Cwd)
 		if err != nil {
-			return invalid("cannot run in %.200q: %v", req.Cwd, err)
+			return req, invalid("cannot run in %.200q: %v", req.Cwd, err)
 		}
-		req.Cwd = e.Absolute
+		req.Cwd = folder.Absolute
 	}
-	p := engine.Process{Terminal: in.PTY != nil}
-	if p.Exec, p.PID, err = org(ctx).StartProcess(ctx, b.id, req); err != nil {
-		return err
-	}
-	return follow(ctx, p, false, send)
+	return req, nil
 }
 
-// follow sends a process's events, up to its end. The output is all of it, or only what is new.
-func follow(ctx context.Context, p engine.Process, onlyNew bool, send func(fields) error) error {
-	out, err := org(ctx).ExecOutput(ctx, sandboxOf(ctx).id, p.Exec)
+func connectToProcess(ctx context.Context, in *processRequest, send sendFunc) error {
+	p, err := in.findProcess(ctx)
 	if err != nil {
 		return err
 	}
-	defer out.Close()
-	var seen api.OutputPage
-	if onlyNew {
-		seen, err = out.Page(0, 0)
-	}
-	if err = cmp.Or(err, send(event("start", fields{"pid": p.PID}))); err != nil {
+	return followProcess(ctx, p, newOutputOnly, send)
+}
+
+// outputScope says whether followProcess sends what a process printed before the call.
+type outputScope int
+
+const (
+	allOutput outputScope = iota
+	newOutputOnly
+)
+
+// followProcess sends a process's start event, its output, and its end event.
+func followProcess(ctx context.Context, p engine.Process, scope outputScope, send sendFunc) error {
+	output, err := org(ctx).ExecOutput(ctx, sandboxOf(ctx).id, p.Exec)
+	if err != nil {
 		return err
 	}
-	final, err := out.Stream(ctx, seen.HeadSeq, true, func(frames []api.Frame) (err error) {
-		for i := 0; i < len(frames) && err == nil; i++ {
-			stream := string(frames[i].Stream)
+	defer output.Close()
+	var afterSeq uint64
+	if scope == newOutputOnly {
+		// A page of no frames still says where the output ends.
+		page, err := output.Page(0, 0)
+		if err != nil {
+			return err
+		}
+		afterSeq = page.HeadSeq
+	}
+	if err := send(processEvent("start", object{"pid": p.PID})); err != nil {
+		return err
+	}
+	final, err := output.Stream(ctx, afterSeq, true, func(frames []api.Frame) error {
+		for _, frame := range frames {
+			stream := string(frame.Stream)
 			if p.Terminal {
 				stream = "pty"
 			}
-			err = send(event("data", fields{stream: frames[i].Data}))
+			if err := send(processEvent("data", object{stream: frame.Data})); err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
 	switch {
 	case err != nil:
@@ -169,58 +194,118 @@ func follow(ctx context.Context, p engine.Process, onlyNew bool, send func(field
 	case final.TimedOut:
 		return context.DeadlineExceeded
 	}
-	end := fields{"exitCode": *final.ExitCode, "exited": true, "status": fmt.Sprint("exit status ", *final.ExitCode)}
-	if final.Signal != "" {
-		end = fields{"exitCode": -1, "exited": false, "status": "signal: " + unix.SignalNum(final.Signal).String()}
+	return send(endEvent(final.Outcome))
+}
+
+func endEvent(outcome api.Outcome) object {
+	exitCode := *outcome.ExitCode
+	end := object{"exitCode": exitCode, "exited": true, "status": fmt.Sprint("exit status ", exitCode)}
+	if outcome.Signal != "" {
+		end = object{"exitCode": -1, "exited": false, "status": "signal: " + unix.SignalNum(outcome.Signal).String()}
 	}
-	if *final.ExitCode != 0 {
+	if exitCode != 0 {
 		end["error"] = end["status"]
 	}
-	return send(event("end", end))
+	return processEvent("end", end)
 }
 
-func listProcesses(ctx context.Context, _ *empty) (fields, error) {
-	b := sandboxOf(ctx)
-	running, err := org(ctx).Processes(ctx, b.id)
+func listProcesses(ctx context.Context, _ *empty) (object, error) {
+	sb := sandboxOf(ctx)
+	running, err := org(ctx).Processes(ctx, sb.id)
+	if err != nil {
+		return nil, err
+	}
+	standard := standardEnv(sb)
 	list := []processInfo{}
 	for _, p := range running {
-		argv, env, own := p.Argv, maps.Clone(p.Env), ownEnv(b)
-		if len(argv) == 0 { // Ramet's own client started it
+		argv := p.Argv
+		if len(argv) == 0 {
+			// The process was started with a command line, through Ramet's own API.
 			argv = []string{"/bin/sh", "-c", p.Command}
 		}
-		maps.DeleteFunc(env, func(name, _ string) bool { return own[name] != "" })
-		list = append(list, processInfo{processConfig{argv[0], argv[1:], env, p.Cwd}, p.PID, p.Metadata[tagKey]})
+		env := maps.Clone(p.Env)
+		maps.DeleteFunc(env, func(name, _ string) bool { return standard[name] != "" })
+		list = append(list, processInfo{
+			Config: processConfig{Cmd: argv[0], Args: argv[1:], Envs: env, Cwd: p.Cwd},
+			PID:    p.PID,
+			Tag:    p.Metadata[tagKey],
+		})
 	}
-	return fields{"processes": list}, err
+	return object{"processes": list}, nil
 }
 
-func (in *processRequest) find(ctx context.Context) (engine.Process, error) {
+// findProcess returns the running process that has the request's pid or its tag.
+func (in *processRequest) findProcess(ctx context.Context) (engine.Process, error) {
 	running, err := org(ctx).Processes(ctx, sandboxOf(ctx).id)
+	if err != nil {
+		return engine.Process{}, err
+	}
+	wanted := in.Process
 	for _, p := range running {
-		if p.PID == in.Process.PID || in.Process.Tag != "" && p.Metadata[tagKey] == in.Process.Tag {
+		if p.PID == wanted.PID || (wanted.Tag != "" && p.Metadata[tagKey] == wanted.Tag) {
 			return p, nil
 		}
 	}
-	return engine.Process{}, cmp.Or(err, error(fail(http.StatusNotFound, "process %.200s not found", cmp.Or(in.Process.Tag, fmt.Sprint("with pid ", in.Process.PID)))))
+	name := cmp.Or(wanted.Tag, fmt.Sprint("with pid ", wanted.PID))
+	return engine.Process{}, fail(http.StatusNotFound, "process %.200s not found", name)
 }
 
-func (in *processRequest) write(ctx context.Context, p engine.Process) error {
-	return org(ctx).WriteInput(ctx, sandboxOf(ctx).id, p.Exec, -1, slices.Concat(in.Input.Stdin, in.Input.PTY))
+// onProcess returns a handler that finds the request's process and passes it to act.
+func onProcess(
+	act func(context.Context, engine.Process, *processRequest) error,
+) func(context.Context, *processRequest) (empty, error) {
+	return func(ctx context.Context, in *processRequest) (empty, error) {
+		p, err := in.findProcess(ctx)
+		if err != nil {
+			return empty{}, err
+		}
+		return empty{}, act(ctx, p, in)
+	}
 }
 
-type inputEvent struct{ Start, Data *processRequest }
+func resizeTerminal(ctx context.Context, p engine.Process, in *processRequest) error {
+	if in.PTY == nil {
+		return nil
+	}
+	return org(ctx).ResizeTerminal(ctx, sandboxOf(ctx).id, p.Exec, in.PTY.size())
+}
 
-func streamInput(ctx context.Context, stream *connect.ClientStream[inputEvent]) (err error) {
+func writeInput(ctx context.Context, p engine.Process, in *processRequest) error {
+	data := slices.Concat(in.Input.Stdin, in.Input.PTY)
+	return org(ctx).WriteInput(ctx, sandboxOf(ctx).id, p.Exec, atEndOfInput, data)
+}
+
+func closeInput(ctx context.Context, p engine.Process, _ *processRequest) error {
+	return org(ctx).CloseInput(ctx, sandboxOf(ctx).id, p.Exec)
+}
+
+func sendSignal(ctx context.Context, p engine.Process, in *processRequest) error {
+	signal := strings.TrimPrefix(in.Signal, "SIGNAL_")
+	if err := org(ctx).Signal(ctx, sandboxOf(ctx).id, p.Exec, signal); err != nil {
+		return err
+	}
+	if signal == "SIGKILL" {
+		// Wait for the process to end, however it does, so that the client's next call finds it gone.
+		_ = followProcess(ctx, p, newOutputOnly, func(object) error { return nil })
+	}
+	return nil
+}
+
+func streamInput(ctx context.Context, stream *connect.ClientStream[inputEvent]) error {
 	var p engine.Process
-	for err == nil && stream.Receive() {
-		switch e := stream.Msg(); {
-		case e.Start != nil:
-			p, err = e.Start.find(ctx)
-		case e.Data != nil && p.Exec == "":
+	for stream.Receive() {
+		var err error
+		switch event := stream.Msg(); {
+		case event.Start != nil:
+			p, err = event.Start.findProcess(ctx)
+		case event.Data != nil && p.Exec == "":
 			err = invalid("the stream names no process")
-		case e.Data != nil:
-			err = e.Data.write(ctx, p)
+		case event.Data != nil:
+			err = writeInput(ctx, p, event.Data)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return cmp.Or(err, stream.Err())
+	return stream.Err()
 }

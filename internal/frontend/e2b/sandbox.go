@@ -4,304 +4,233 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine/branch"
 )
 
-// retryPeriod is how soon a timeout that failed, as on a full disk, is tried again.
-const retryPeriod = 10 * time.Second
-
-// note is what is stored with a sandbox's branch. Fields are only added.
-type note struct {
-	Template     string            `json:"template"`
-	Metadata     map[string]string `json:"metadata,omitempty"`
-	AccessToken  string            `json:"access_token"`
-	TrafficToken string            `json:"traffic_token,omitempty"` // set if its ports are not public
-	MaskHost     string            `json:"mask_host,omitempty"`
-	StartedAt    time.Time         `json:"started_at"`
-	EndAt        time.Time         `json:"end_at"`
-	Timeout      time.Duration     `json:"timeout_ns"` // the last that was given
-	Paused       bool              `json:"paused,omitempty"`
-	AutoPause    bool              `json:"auto_pause,omitempty"`
-	AutoResume   bool              `json:"auto_resume,omitempty"`
+// record is what is stored of a sandbox, as the note of its branch.
+// Stored records must keep loading, so fields may only be added.
+type record struct {
+	Template string            `json:"template"`
+	Metadata map[string]string `json:"metadata,omitempty"`
+	// AccessToken authenticates the calls of envd.
+	AccessToken string `json:"access_token"`
+	// TrafficToken authenticates the requests for the guest's ports. It is empty if they are public.
+	TrafficToken string `json:"traffic_token,omitempty"`
+	// MaskHost, unless it is empty, replaces the Host header of those requests.
+	MaskHost  string    `json:"mask_host,omitempty"`
+	StartedAt time.Time `json:"started_at"`
+	// EndAt is when a running sandbox will time out, or when a paused one was paused.
+	EndAt time.Time `json:"end_at"`
+	// Timeout is the timeout that a client gave most recently.
+	Timeout time.Duration `json:"timeout_ns"`
+	Paused  bool          `json:"paused,omitempty"`
+	// AutoPause makes a timeout pause the sandbox instead of killing it.
+	AutoPause bool `json:"auto_pause,omitempty"`
+	// AutoResume makes any call into a paused sandbox resume it.
+	AutoResume bool `json:"auto_resume,omitempty"`
 }
 
-func (n *note) extend(timeout time.Duration) {
-	n.Timeout, n.EndAt = timeout, time.Now().UTC().Add(timeout)
+// setTimeout makes the sandbox time out this long from now.
+func (r *record) setTimeout(timeout time.Duration) {
+	r.Timeout = timeout
+	r.EndAt = time.Now().UTC().Add(timeout)
 }
 
-// sandbox is one that runs or is paused. While it runs, Ramet may hibernate and wake its branch unseen.
+// sandbox is an E2B sandbox that is running or paused. While it counts as running, Ramet may still
+// hibernate and wake its branch without the client noticing.
 type sandbox struct {
-	id, org string
-	// changing is held through each change of the note or the run, which also take mu to write.
+	// id is also the id of the branch.
+	id    string
+	orgID string
+
+	// changing is held through each change of the sandbox's life, including its I/O. See
+	// Server.change. It is taken before mu.
 	changing sync.Mutex
-	mu       sync.Mutex
-	note     note
-	run      *run // nil unless it runs
-	samples  []metric
+
+	// mu guards the fields below, and is never held during I/O.
+	mu     sync.Mutex
+	record record
+	// run is nil unless the sandbox is running.
+	run     *run
+	samples []metric
 }
 
-// run is the time from a start or a resume to a pause or the end.
+// run is the period from a sandbox's start or resume until its pause or its end.
 type run struct {
-	context.Context
-	end      context.CancelCauseFunc
-	calls    sync.WaitGroup // all that could wake the branch
-	timer    *time.Timer
-	watchers map[string]*watcher // guarded by sandbox.mu
+	// ctx ends with the run, which end brings about.
+	ctx context.Context
+	end context.CancelCauseFunc
+	// calls counts the calls into the sandbox. A pause waits for them, since each could wake the branch.
+	calls sync.WaitGroup
+	// timeout fires when the sandbox may have timed out.
+	timeout *time.Timer
+	// watchers is guarded by sandbox.mu.
+	watchers map[string]*watcher
 }
 
-func (b *sandbox) state() note {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.note
+// currentRecord returns a copy of the sandbox's record.
+func (sb *sandbox) currentRecord() record {
+	sb.mu.Lock()
+	defer sb.mu.Unlock()
+	return sb.record
 }
 
-func (s *Server) find(id string) *sandbox {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.sandboxes[id]
-}
-
-func (s *Server) all() (list []*sandbox) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, b := range s.sandboxes {
-		list = append(list, b)
+// joinRun starts a call into a running sandbox. The context that it returns names the sandbox, and
+// ends with the run. Unless it fails, leave must be called when the call is over.
+func (sb *sandbox) joinRun(ctx context.Context) (_ context.Context, leave func(), _ error) {
+	sb.mu.Lock()
+	defer sb.mu.Unlock()
+	r := sb.run
+	if r == nil {
+		return ctx, nil, errNotRunning
 	}
-	return list
+	r.calls.Add(1)
+	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, sandboxKey{}, sb))
+	stopWatching := context.AfterFunc(r.ctx, func() { cancel(context.Cause(r.ctx)) })
+	return ctx, func() {
+		stopWatching()
+		cancel(nil)
+		r.calls.Done()
+	}, nil
 }
 
-func (s *Server) add(b *sandbox) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.sandboxes[b.id] = b
+// sandboxSet holds this host's sandboxes that have not ended. It is safe for concurrent use.
+type sandboxSet struct {
+	mu   sync.Mutex
+	byID map[string]*sandbox
 }
 
-func (s *Server) forget(b *sandbox) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.sandboxes[b.id] == b {
-		delete(s.sandboxes, b.id)
+// find returns nil if no sandbox has the id.
+func (set *sandboxSet) find(id string) *sandbox {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	return set.byID[id]
+}
+
+// contains reports whether sb is in the set, as opposed to having been removed or replaced.
+func (set *sandboxSet) contains(sb *sandbox) bool { return set.find(sb.id) == sb }
+
+func (set *sandboxSet) all() []*sandbox {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	return slices.Collect(maps.Values(set.byID))
+}
+
+func (set *sandboxSet) add(sb *sandbox) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	set.byID[sb.id] = sb
+}
+
+// remove does nothing if another sandbox has since been added under the same id.
+func (set *sandboxSet) remove(sb *sandbox) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	if set.byID[sb.id] == sb {
+		delete(set.byID, sb.id)
 	}
 }
 
-func (s *Server) recover(orgID string) error {
+// loadOrg loads every sandbox that an org has stored.
+func (s *Server) loadOrg(orgID string) error {
 	ctx, leave, err := s.engine.Enter(s.life, orgID)
 	if err != nil {
 		return err
 	}
 	defer leave()
 	notes, err := org(ctx).Notes(ctx)
-	for id, text := range notes {
-		if err := s.takeUp(orgID, id, text); err != nil {
+	if err != nil {
+		return err
+	}
+	for id, note := range notes {
+		if err := s.load(orgID, id, note); err != nil {
 			return err
 		}
 	}
-	return err
-}
-
-func (s *Server) takeUp(org, id string, text json.RawMessage) error {
-	b := &sandbox{id: id, org: org}
-	err := json.Unmarshal(text, &b.note)
-	if err == nil {
-		s.add(b)
-		s.follow(b, 0)
-	}
-	return err
-}
-
-// branchOf fails for a sandbox that was released, or whose org was removed.
-func (s *Server) branchOf(ctx context.Context, b *sandbox) (api.Branch, error) {
-	row, err := org(ctx).Branch(ctx, b.id)
-	if code := api.CodeOf(err); code == api.CodeNotFound || code == api.CodeBranchReleased || row.State == api.StateReleased {
-		s.forget(b)
-		return row, errNoSandbox
-	}
-	return row, err
-}
-
-// change calls do while no other change is under way. A caller who leaves does not stop it.
-func (s *Server) change(ctx context.Context, b *sandbox, do func(context.Context, note) error) error {
-	if b == nil || b.org != org(ctx).ID() {
-		return errNoSandbox
-	}
-	b.changing.Lock()
-	defer b.changing.Unlock()
-	if s.find(b.id) != b {
-		return errNoSandbox
-	}
-	ctx = context.WithoutCancel(ctx)
-	if _, err := s.branchOf(ctx, b); err != nil {
-		return err
-	}
-	return do(ctx, b.state())
-}
-
-// The methods from here to enter are for use within change.
-
-func (s *Server) save(ctx context.Context, b *sandbox, n note) error {
-	text, _ := json.Marshal(n) // its fields all can be
-	if err := org(ctx).SetNote(ctx, b.id, text); err != nil {
-		return err
-	}
-	b.mu.Lock()
-	b.note = n
-	b.mu.Unlock()
-	s.follow(b, 0)
 	return nil
 }
 
-// follow gives a sandbox that is not paused a run, which times out when its note says,
-// and no sooner than least.
-func (s *Server) follow(b *sandbox, least time.Duration) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	left := max(least, time.Until(b.note.EndAt))
-	if b.run != nil {
-		b.run.timer.Reset(left)
-	} else if !b.note.Paused {
-		r := &run{timer: time.NewTimer(left), watchers: map[string]*watcher{}}
-		r.Context, r.end = context.WithCancelCause(s.life)
-		b.run = r
-		s.workers.Go(func() { s.awaitTimeout(b, r) })
-	}
-}
-
-func (s *Server) awaitTimeout(b *sandbox, r *run) {
-	for {
-		select {
-		case <-r.Done():
-			return
-		case <-r.timer.C:
-		}
-		ctx, leave, err := s.engine.Enter(s.life, b.org)
-		if err != nil {
-			s.forget(b)
-			r.end(errGone)
-			return
-		}
-		err = s.change(ctx, b, func(ctx context.Context, n note) error {
-			switch {
-			case r.Err() != nil:
-			case time.Until(n.EndAt) > 0:
-				s.follow(b, 0)
-			case n.AutoPause:
-				return s.pause(ctx, b, n)
-			default:
-				return s.kill(ctx, b)
-			}
-			return nil
-		})
-		if leave(); s.find(b.id) != b {
-			r.end(errGone)
-		} else if err != nil && s.life.Err() == nil {
-			s.log.Error("cannot time a sandbox out", "branch", b.id, "error", err)
-			r.timer.Reset(retryPeriod)
-		}
-	}
-}
-
-// stop ends the calls into a sandbox, and then calls sleep. If that fails, the sandbox runs on.
-func (s *Server) stop(b *sandbox, sleep func() error) error {
-	b.mu.Lock()
-	r := b.run
-	b.run = nil
-	b.mu.Unlock()
-	if r != nil {
-		r.end(errGone)
-		r.calls.Wait()
-	}
-	err := sleep()
-	if err != nil {
-		s.follow(b, retryPeriod)
-	}
-	return err
-}
-
-func (s *Server) kill(ctx context.Context, b *sandbox) error {
-	return s.stop(b, func() error {
-		err := org(ctx).Retire(ctx, b.id, "the E2B sandbox ended")
-		if err == nil {
-			s.forget(b)
-		}
+// load adds the sandbox that a branch's note describes, and starts its timeout.
+func (s *Server) load(orgID, id string, note json.RawMessage) error {
+	sb := &sandbox{id: id, orgID: orgID}
+	if err := json.Unmarshal(note, &sb.record); err != nil {
 		return err
-	})
+	}
+	s.sandboxes.add(sb)
+	s.scheduleTimeout(sb, 0)
+	return nil
 }
 
-func (s *Server) pause(ctx context.Context, b *sandbox, n note) error {
-	return s.stop(b, func() error {
-		if _, err := org(ctx).Move(ctx, b.id, branch.Hibernate); err != nil {
-			return err
-		}
-		n.Paused, n.EndAt = true, time.Now().UTC()
-		return s.save(ctx, b, n)
-	})
+// findOwn returns the sandbox with this id, or errNoSandbox if the caller's org has none.
+func (s *Server) findOwn(ctx context.Context, id string) (*sandbox, error) {
+	sb := s.sandboxes.find(id)
+	if sb == nil || sb.orgID != org(ctx).ID() {
+		return nil, errNoSandbox
+	}
+	return sb, nil
 }
 
-// resume only ever puts off the timeout of a sandbox that runs.
-func (s *Server) resume(ctx context.Context, b *sandbox, n note, timeout time.Duration) error {
-	if n.Paused {
-		if _, err := org(ctx).Move(ctx, b.id, branch.Resume); err != nil {
-			return err
+// branchOf returns a sandbox's branch. If that has been released through Ramet's own API, or its
+// org removed, it removes the sandbox and returns errNoSandbox.
+func (s *Server) branchOf(ctx context.Context, sb *sandbox) (api.Branch, error) {
+	b, err := org(ctx).Branch(ctx, sb.id)
+	code := api.CodeOf(err)
+	if code == api.CodeNotFound || code == api.CodeBranchReleased || b.State == api.StateReleased {
+		s.sandboxes.remove(sb)
+		return b, errNoSandbox
+	}
+	return b, err
+}
+
+// enterOrgFunc starts a call in an org, as Engine.Enter and Engine.Admit do.
+type enterOrgFunc func(ctx context.Context, orgID string) (_ context.Context, leave func(), _ error)
+
+// enter starts a call in a sandbox's org and then in its run. Unless it fails, leave must be called
+// when the call is over.
+func (s *Server) enter(ctx context.Context, sb *sandbox, enterOrg enterOrgFunc) (_ context.Context, leave func(), _ error) {
+	ctx, leaveOrg, err := enterOrg(ctx, sb.orgID)
+	if api.CodeOf(err) == api.CodeNotFound {
+		return ctx, nil, errNotRunning
+	}
+	if err != nil {
+		return ctx, nil, err
+	}
+	if err := s.prepareForCall(ctx, sb); err != nil {
+		leaveOrg()
+		if errors.Is(err, errNoSandbox) {
+			return ctx, nil, errNotRunning
 		}
-		n.Paused, n.StartedAt = false, time.Now().UTC()
-	} else if time.Until(n.EndAt) >= timeout {
+		return ctx, nil, err
+	}
+	ctx, leaveRun, err := sb.joinRun(ctx)
+	if err != nil {
+		leaveOrg()
+		return ctx, nil, err
+	}
+	return ctx, func() {
+		leaveRun()
+		leaveOrg()
+	}, nil
+}
+
+// prepareForCall checks that a sandbox's branch still lives, and resumes a paused sandbox that has
+// AutoResume.
+func (s *Server) prepareForCall(ctx context.Context, sb *sandbox) error {
+	if _, err := s.branchOf(ctx, sb); err != nil {
+		return err
+	}
+	if !sb.currentRecord().AutoResume {
 		return nil
 	}
-	n.extend(timeout)
-	return s.save(ctx, b, n)
-}
-
-// enter starts a call into a sandbox, whose context ends with the run. admit lets it into the org.
-func (s *Server) enter(ctx context.Context, b *sandbox, admit func(context.Context, string) (context.Context, func(), error)) (_ context.Context, leave func(), err error) {
-	ctx, exit, err := admit(ctx, b.org)
-	if api.CodeOf(err) == api.CodeNotFound {
-		err = errGone
-	}
-	if err != nil {
-		return ctx, nil, err
-	}
-	if _, err = s.branchOf(ctx, b); err == nil && b.state().AutoResume {
-		err = s.change(ctx, b, func(ctx context.Context, n note) error {
-			if !n.Paused {
-				return nil
-			}
-			return s.resume(ctx, b, n, max(n.Timeout, defaultTimeout))
-		})
-	}
-	var part func()
-	if err == nil {
-		ctx, part, err = b.join(ctx)
-	} else if errors.Is(err, errNoSandbox) {
-		err = errGone
-	}
-	if err != nil {
-		exit()
-		return ctx, nil, err
-	}
-	return ctx, func() {
-		part()
-		exit()
-	}, nil
-}
-
-// join makes the caller one of a run's calls.
-func (b *sandbox) join(ctx context.Context) (_ context.Context, part func(), err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	r := b.run
-	if r == nil {
-		return ctx, nil, errGone
-	}
-	r.calls.Add(1)
-	ctx, cancel := context.WithCancelCause(context.WithValue(ctx, sandboxKey{}, b))
-	stop := context.AfterFunc(r, func() { cancel(context.Cause(r)) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-		r.calls.Done()
-	}, nil
+	return s.change(ctx, sb, func(ctx context.Context, rec record) error {
+		if !rec.Paused {
+			return nil
+		}
+		return s.resume(ctx, sb, rec, max(rec.Timeout, defaultTimeout))
+	})
 }

@@ -13,29 +13,36 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-// snapshotMark is the metadata of a snapshot's commit. No other tag is listed, moved or deleted.
-var snapshotMark = map[string]string{"e2b": "snapshot"}
+// snapshotMetadata marks the commit of a snapshot. The tags of other commits are never listed,
+// moved or deleted through E2B's API.
+var snapshotMetadata = map[string]string{"e2b": "snapshot"}
 
-// snapshot is a tag.
+// snapshot is a tag on a commit that has snapshotMetadata. Its ID is the tag's name.
 type snapshot struct {
-	ID      string   `json:"snapshotID"`
-	Names   []string `json:"names"`
-	at      time.Time
-	sandbox string
+	ID        string   `json:"snapshotID"`
+	Names     []string `json:"names"`
+	createdAt time.Time
+	sandboxID string
 }
 
 func snapshotOf(tag string, c api.Commit) snapshot {
-	return snapshot{tag, []string{tag}, c.CreatedAt, c.Branch}
+	return snapshot{ID: tag, Names: []string{tag}, createdAt: c.CreatedAt, sandboxID: c.Branch}
 }
 
-// tagOf turns E2B's NAME:VERSION into what a tag can be named.
+// tagOf returns the tag for E2B's NAME or NAME:VERSION. That is NAME@VERSION, or just NAME for the
+// version "default".
 func tagOf(template string) string {
-	return strings.ReplaceAll(strings.TrimSuffix(strings.TrimSpace(template), ":default"), ":", "@")
+	name := strings.TrimSuffix(strings.TrimSpace(template), ":default")
+	return strings.ReplaceAll(name, ":", "@")
 }
 
-// findSnapshots returns all, or the versions of one name.
-func findSnapshots(ctx context.Context, name string) (found []snapshot, err error) {
-	commits, err := org(ctx).FindCommits(ctx, "", snapshotMark)
+// findSnapshots returns every version of the snapshot with this name, or all snapshots if name is empty.
+func findSnapshots(ctx context.Context, name string) ([]snapshot, error) {
+	commits, err := org(ctx).FindCommits(ctx, "", snapshotMetadata)
+	if err != nil {
+		return nil, err
+	}
+	var found []snapshot
 	for _, c := range commits {
 		for _, tag := range c.Tags {
 			if name == "" || tag == name || strings.HasPrefix(tag, name+"@") {
@@ -43,47 +50,75 @@ func findSnapshots(ctx context.Context, name string) (found []snapshot, err erro
 			}
 		}
 	}
-	return found, err
+	return found, nil
 }
 
 func (s *Server) snapshotRoutes() {
-	route(s, http.StatusCreated, s.createSnapshot, "POST /sandboxes/{id}/snapshots")
-	route(s, http.StatusOK, func(ctx context.Context, c *call, _ empty) (any, error) {
-		found, err := findSnapshots(ctx, tagOf(c.URL.Query().Get("name")))
-		if err != nil {
-			return nil, err
-		}
-		sandbox := c.URL.Query().Get("sandboxID")
-		found = slices.DeleteFunc(found, func(s snapshot) bool { return sandbox != "" && s.sandbox != sandbox })
-		return page(c, found, func(s snapshot) (time.Time, string) { return s.at, s.ID })
-	}, "GET /snapshots")
-	route(s, http.StatusNoContent, func(ctx context.Context, c *call, _ empty) (any, error) {
-		name := tagOf(c.PathValue("name"))
-		found, err := findSnapshots(ctx, name)
-		if err == nil && (name == "" || len(found) == 0) {
-			err = fail(http.StatusNotFound, "snapshot %.200q not found", name)
-		}
-		for i := 0; i < len(found) && err == nil; i++ {
-			err = org(ctx).Untag(ctx, found[i].ID)
-		}
-		return nil, err
-	}, "DELETE /templates/{name}")
+	route(s, http.StatusCreated, s.serveCreateSnapshot, "POST /sandboxes/{id}/snapshots")
+	route(s, http.StatusOK, serveListSnapshots, "GET /snapshots")
+	route(s, http.StatusNoContent, serveDeleteSnapshot, "DELETE /templates/{name}")
 }
 
-func (s *Server) createSnapshot(ctx context.Context, c *call, in struct {
-	memory
+type snapshotRequest struct {
+	memoryOption
 	Name string `json:"name"`
-},
-) (any, error) {
-	name := cmp.Or(tagOf(in.Name), "snapshot-"+strings.ToLower(rand.Text()[:12]))
-	earlier, err := findSnapshots(ctx, name)
-	if err = cmp.Or(in.check(), engine.CheckTag(name), err); err != nil {
+}
+
+// randomNameLength is the number of random characters in the name of an unnamed snapshot.
+const randomNameLength = 12
+
+func (s *Server) serveCreateSnapshot(ctx context.Context, c *call, in snapshotRequest) (any, error) {
+	if err := in.check(); err != nil {
 		return nil, err
 	}
-	made, n, err := s.capture(ctx, c, api.CommitRequest{Message: "snapshot " + name, Metadata: snapshotMark})
-	if err != nil || n.Paused {
-		return nil, cmp.Or(err, error(errPaused))
+	name := cmp.Or(tagOf(in.Name), "snapshot-"+strings.ToLower(rand.Text()[:randomNameLength]))
+	if err := engine.CheckTag(name); err != nil {
+		return nil, err
 	}
-	_, err = org(ctx).Tag(ctx, api.TagRequest{Ref: made.ID, Name: name, Force: slices.ContainsFunc(earlier, func(s snapshot) bool { return s.ID == name })})
-	return snapshotOf(name, made), err
+	earlier, err := findSnapshots(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	req := api.CommitRequest{Message: "snapshot " + name, Metadata: snapshotMetadata}
+	commit, rec, err := s.commitIfRunning(ctx, c.sandboxID(), req)
+	if err != nil {
+		return nil, err
+	}
+	if rec.Paused {
+		return nil, errPaused
+	}
+	replacesSnapshot := slices.ContainsFunc(earlier, func(snap snapshot) bool { return snap.ID == name })
+	_, err = org(ctx).Tag(ctx, api.TagRequest{Ref: commit.ID, Name: name, Force: replacesSnapshot})
+	return snapshotOf(name, commit), err
+}
+
+func serveListSnapshots(ctx context.Context, c *call, _ empty) (any, error) {
+	query := c.URL.Query()
+	found, err := findSnapshots(ctx, tagOf(query.Get("name")))
+	if err != nil {
+		return nil, err
+	}
+	if sandboxID := query.Get("sandboxID"); sandboxID != "" {
+		found = slices.DeleteFunc(found, func(snap snapshot) bool { return snap.sandboxID != sandboxID })
+	}
+	return paginate(c, found, func(snap snapshot) (time.Time, string) { return snap.createdAt, snap.ID })
+}
+
+// serveDeleteSnapshot removes every version of a snapshot, unless the path names one version.
+func serveDeleteSnapshot(ctx context.Context, c *call, _ empty) (any, error) {
+	name := tagOf(c.PathValue("name"))
+	found, err := findSnapshots(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	// An empty name has found every snapshot, and must not delete them.
+	if name == "" || len(found) == 0 {
+		return nil, fail(http.StatusNotFound, "snapshot %.200q not found", name)
+	}
+	for _, snap := range found {
+		if err := org(ctx).Untag(ctx, snap.ID); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
 }

@@ -3,101 +3,112 @@ package e2b
 import (
 	"cmp"
 	"compress/gzip"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
-	"hash"
 	"io"
 	"mime"
+	"mime/multipart"
 	"net/http"
-	"net/url"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/ramet-vm/ramet/internal/relay"
 )
 
-// signer returns the sandbox whose token made the signature of a URL.
-func (s *Server) signer(method string, query url.Values) (*sandbox, error) {
-	operation := "read"
-	if method == http.MethodPost {
-		operation = "write"
-	}
-	var expiry string
-	if text := query.Get("signature_expiration"); text != "" {
-		if at, err := strconv.ParseInt(text, 10, 64); err != nil || at < time.Now().Unix() {
-			return nil, fail(http.StatusUnauthorized, "the signature has expired")
-		}
-		expiry = ":" + text
-	}
-	prefix := sha256.New() // a long path is hashed once, however many sandboxes there are
-	_, _ = io.WriteString(prefix, query.Get("path")+":"+operation+":"+query.Get("username")+":")
-	for _, b := range s.all() {
-		digest, _ := prefix.(hash.Cloner).Clone() // SHA-256 can be
-		_, _ = io.WriteString(digest, b.state().AccessToken+expiry)
-		if same(query.Get("signature"), "v1_"+base64.RawStdEncoding.EncodeToString(digest.Sum(nil))) {
-			return b, nil
-		}
-	}
-	return nil, fail(http.StatusUnauthorized, "the signature is wrong, or its sandbox has ended")
-}
+// This file serves envd's /files, which reads and writes the contents of files.
 
-func (s *Server) download(w http.ResponseWriter, r *http.Request) {
+func (s *Server) serveDownload(w http.ResponseWriter, r *http.Request) {
+	ctx := r.Context()
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	out := &relay.Watched{Writer: w}
-	if err := files(r.Context()).ReadFile(r.Context(), cmp.Or(r.URL.Query().Get("path"), "."), out); err != nil && out.Started {
-		panic(http.ErrAbortHandler) // or the part would pass for the whole
-	} else if err != nil {
-		s.refuse(w, r, err)
+	err := files(ctx).ReadFile(ctx, cmp.Or(r.URL.Query().Get("path"), "."), out)
+	if err == nil {
+		return
+	}
+	if out.Started {
+		// Cutting the connection keeps the client from taking a part of the file for the whole.
+		panic(http.ErrAbortHandler)
+	}
+	s.replyError(w, r, err)
+}
+
+func (s *Server) serveUpload(w http.ResponseWriter, r *http.Request) {
+	written, err := writeUpload(r)
+	if err != nil {
+		s.replyError(w, r, err)
+		return
+	}
+	reply(w, http.StatusOK, written)
+}
+
+// writeUpload writes the request's body to a file or, if the body is a form, each file in the form.
+// Every file makes a commit of its own. It returns a description of each.
+func writeUpload(r *http.Request) ([]object, error) {
+	if r.Header.Get("Content-Encoding") == "gzip" {
+		unzipped, err := gzip.NewReader(r.Body)
+		if err != nil {
+			return nil, invalid("cannot read the upload: %v", err)
+		}
+		r.Body = unzipped
+	}
+	form, err := r.MultipartReader()
+	if errors.Is(err, http.ErrNotMultipart) {
+		file, err := writeFile(r, r.URL.Query().Get("path"), r.Body)
+		return []object{file}, err
+	}
+	if err != nil {
+		return nil, badForm(err)
+	}
+	return writeForm(r, form)
+}
+
+func writeForm(r *http.Request, form *multipart.Reader) ([]object, error) {
+	var written []object
+	for {
+		part, err := form.NextPart()
+		if err == io.EOF && written != nil { //nolint:errorlint // A form that was cut short gives a wrapped EOF.
+			return written, nil
+		}
+		if err != nil {
+			return nil, badForm(err)
+		}
+		if part.FormName() != "file" {
+			continue
+		}
+		file, err := writeFile(r, cmp.Or(r.URL.Query().Get("path"), pathOfPart(part)), part)
+		if err != nil {
+			return nil, err
+		}
+		written = append(written, file)
 	}
 }
 
-// upload writes a stream or each file of a form, as a commit of its own.
-func upload(r *http.Request) (written []fields, err error) {
+func badForm(cause error) error { return invalid("the form has no file, or is cut short: %v", cause) }
+
+// formEscapes undoes the escaping that HTML's forms apply to a file's name.
+var formEscapes = strings.NewReplacer("%22", `"`, "%0A", "\n", "%0D", "\r")
+
+// pathOfPart returns the name of a form's file, or "" if it has none. Part.FileName would drop the
+// name's folders.
+func pathOfPart(part *multipart.Part) string {
+	_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+	return formEscapes.Replace(disposition["filename"])
+}
+
+// writeFile writes one file, with the metadata in the request's X-Metadata-* headers.
+func writeFile(r *http.Request, path string, content io.Reader) (object, error) {
+	if path == "" {
+		return nil, invalid("the upload names no path")
+	}
 	var xattrs []string
 	for name, values := range r.Header {
 		if key, ok := strings.CutPrefix(strings.ToLower(name), "x-metadata-"); ok {
 			xattrs = append(xattrs, xattrPrefix+key, values[0])
 		}
 	}
-	write := func(path string, content io.Reader) error {
-		if path == "" {
-			return invalid("the upload names no path")
-		}
-		e, err := files(r.Context()).Put(r.Context(), path, xattrs, content)
-		if err == nil {
-			view := entryOf(e, path)
-			written = append(written, fields{"name": view.Name, "type": "file", "path": view.Path, "metadata": view.Metadata})
-		}
-		return err
+	file, err := files(r.Context()).Put(r.Context(), path, xattrs, content)
+	if err != nil {
+		return nil, err
 	}
-	if r.Header.Get("Content-Encoding") == "gzip" {
-		if r.Body, err = gzip.NewReader(r.Body); err != nil {
-			return nil, invalid("cannot read the upload: %v", err)
-		}
-	}
-	path := r.URL.Query().Get("path")
-	form, err := r.MultipartReader()
-	if errors.Is(err, http.ErrNotMultipart) {
-		err = write(path, r.Body)
-		return written, err
-	}
-	for err == nil {
-		part, partErr := form.NextPart()
-		if err = partErr; err == nil && part.FormName() == "file" {
-			_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition")) // FileName would drop the folders
-			if err := write(cmp.Or(path, formEscapes.Replace(disposition["filename"])), part); err != nil {
-				return nil, err
-			}
-		}
-	}
-	if err != io.EOF || written == nil { //nolint:errorlint // a form that was cut short wraps it
-		return nil, invalid("the form has no file, or is cut short: %v", err)
-	}
-	return written, nil
+	e := entryOf(file, path)
+	return object{"name": e.Name, "type": "file", "path": e.Path, "metadata": e.Metadata}, nil
 }
-
-// formEscapes undoes what HTML's forms do to a file's name.
-var formEscapes = strings.NewReplacer("%22", `"`, "%0A", "\n", "%0D", "\r")
