@@ -16,22 +16,19 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-// maxProbesAtOnce is stated in docs/limits.md.
+// maxProbesAtOnce is how many checks run at the same time when every commit is checked.
 const maxProbesAtOnce = 8
 
-// Bisect finds the first commit up to a ref at which a check fails. It names a commit
-// only if it saw the check pass just before it.
+// Bisect finds the first commit, from the root up to a ref, at which a check fails. It blames a
+// commit only if it saw the check pass just before that commit.
 func Bisect(ctx context.Context, o *engine.Org, ref string, req api.BisectRequest) (api.Bisection, error) {
 	if err := engine.CheckTrial(req.Check); err != nil {
 		return api.Bisection{}, err
 	}
-	// A sleep that was undone is never tried, since its guest hangs.
-	skip := func(c api.Commit) bool { return undone(c) && (!req.Each || !c.Kind.IsStep()) }
-	commits, warnings, err := line(ctx, o, ref, skip)
+	commits, warnings, err := candidates(ctx, o, ref, req.Each)
 	if err != nil {
 		return api.Bisection{}, err
 	}
-	commits = withoutHalfDone(commits)
 	var good *api.Commit
 	if req.Good != "" {
 		good, err = findGood(ctx, o, req.Good, commits[len(commits)-1])
@@ -42,7 +39,7 @@ func Bisect(ctx context.Context, o *engine.Org, ref string, req api.BisectReques
 	}
 
 	check := &checker{org: o, ref: ref, req: req}
-	search := halve
+	search := binarySearch
 	if req.Each {
 		search = probeEach
 	}
@@ -60,11 +57,26 @@ func Bisect(ctx context.Context, o *engine.Org, ref string, req api.BisectReques
 		b = conclude(append([]api.Probe{atGood}, probes...))
 		b.GoodProbe = &atGood
 	}
-	b.Probes, b.Warnings = probes, warnings
+	b.Probes = probes
+	b.Warnings = warnings
 	if check.lackedNetwork.Load() {
-		b.Warnings = append(b.Warnings, "the check failed on a machine that tried to use the network, and had none. If the check needs it, run it again with --allow-network")
+		b.Warnings = append(b.Warnings, "the check failed on a machine that tried to use the network, and had none. "+
+			"If the check needs it, run it again with --allow-network")
 	}
 	return b, nil
+}
+
+// candidates returns the commits at which a check may run, oldest first. The steps that a rollback
+// undid are included only if includeUndone is set.
+func candidates(
+	ctx context.Context, o *engine.Org, ref string, includeUndone bool,
+) (commits []api.Commit, warnings []string, err error) {
+	skip := func(c api.Commit) bool {
+		// A sleep that was undone is never tried, since its guest hangs.
+		return hasNoLastingEffect(c) && (!includeUndone || !c.Kind.IsStep())
+	}
+	commits, warnings, err = ancestry(ctx, o, ref, skip)
+	return withoutMidCommand(commits), warnings, err
 }
 
 // findGood returns the commit that ref names, which must be part of the history before tip.
@@ -79,7 +91,8 @@ func findGood(ctx context.Context, o *engine.Org, ref string, tip api.Commit) (*
 	}
 	at := slices.IndexFunc(history, func(c api.Commit) bool { return c.ID == named.Commit.ID })
 	if at < 0 || named.Commit.ID == tip.ID {
-		return nil, api.Errorf(api.CodeInvalidRequest, "%s must be an earlier commit than %s, and its ancestor", ref, tip.ID).WithHint("`ramet log %s` lists them.", tip.ID)
+		return nil, api.Errorf(api.CodeInvalidRequest, "%s must be an earlier commit than %s, and its ancestor", ref, tip.ID).
+			WithHint("`ramet log %s` lists them.", tip.ID)
 	}
 	if history[at].RolledBack {
 		return nil, api.Errorf(api.CodeInvalidRequest, "%s was rolled back, so the later commits did not grow from it", ref).
@@ -97,8 +110,9 @@ type checker struct {
 	lackedNetwork atomic.Bool
 }
 
-func (k *checker) probe(ctx context.Context, c api.Commit) (api.Probe, error) {
-	trial, err := k.org.Probe(ctx, k.ref, c.ID, k.req)
+// probe runs the check on a throwaway fork of a commit.
+func (ch *checker) probe(ctx context.Context, c api.Commit) (api.Probe, error) {
+	trial, err := ch.org.Probe(ctx, ch.ref, c.ID, ch.req)
 	if code := api.CodeOf(err); code == api.CodeInvalidCwd || code == api.CodeInvalidUser {
 		err = api.Errorf(code, "%v", err).WithHint("Name a commit that has it with --good, so that no earlier one is tried.")
 	}
@@ -107,22 +121,28 @@ func (k *checker) probe(ctx context.Context, c api.Commit) (api.Probe, error) {
 	}
 	p := api.Probe{Commit: c, Outcome: trial.Commit.Outcome, Printed: trial.Printed}
 	p.Score = score(p)
-	if !passes(p) && !k.req.AllowNetwork && len(trial.Commit.Connections) > 0 {
-		k.lackedNetwork.Store(true)
+	if !passes(p) && !ch.req.AllowNetwork && len(trial.Commit.Connections) > 0 {
+		ch.lackedNetwork.Store(true)
 	}
 	return p, nil
 }
 
-type prober func(context.Context, api.Commit) (api.Probe, error)
+// probeFunc runs the check at one commit.
+type probeFunc func(context.Context, api.Commit) (api.Probe, error)
 
 func passes(p api.Probe) bool { return *p.ExitCode == 0 }
 
+// score returns the number on the last line of a check's output. Without such a number, it returns
+// 1 for a pass and 0 for a failure.
 func score(p api.Probe) float64 {
-	out := strings.TrimSpace(p.Stdout)
-	last := strings.TrimSpace(out[strings.LastIndexByte(out, '\n')+1:])
-	if n, err := strconv.ParseFloat(last, 64); err == nil && strings.Trim(last, "0123456789+-.eE") == "" {
-		return n
-	} else if passes(p) {
+	stdout := strings.TrimSpace(p.Stdout)
+	lastLine := strings.TrimSpace(stdout[strings.LastIndexByte(stdout, '\n')+1:])
+	// ParseFloat alone would also accept NaN, inf and hexadecimal numbers.
+	isDecimal := strings.Trim(lastLine, "0123456789+-.eE") == ""
+	if number, err := strconv.ParseFloat(lastLine, 64); err == nil && isDecimal {
+		return number
+	}
+	if passes(p) {
 		return 1
 	}
 	return 0
@@ -131,11 +151,13 @@ func score(p api.Probe) float64 {
 // conclude says what probes have shown, in whatever order they ran. A commit that was
 // undone is neither to blame nor a proof that the check could pass.
 func conclude(probes []api.Probe) api.Bisection {
-	line := slices.SortedFunc(slices.Values(probes), func(a, b api.Probe) int { return cmp.Compare(a.Commit.Depth, b.Commit.Depth) })
+	byDepth := func(a, b api.Probe) int { return cmp.Compare(a.Commit.Depth, b.Commit.Depth) }
+	oldestFirst := slices.SortedFunc(slices.Values(probes), byDepth)
 	var firstBad *api.Commit
-	for _, p := range slices.Backward(line) {
+	for _, p := range slices.Backward(oldestFirst) {
 		switch {
 		case p.Commit.RolledBack:
+			continue
 		case !passes(p):
 			firstBad = &p.Commit
 		case firstBad == nil:
@@ -147,9 +169,9 @@ func conclude(probes []api.Probe) api.Bisection {
 	return api.Bisection{Verdict: api.VerdictNoPass}
 }
 
-// halve searches for two neighbours of which the first passes and the second fails.
-// It assumes nothing of either end.
-func halve(ctx context.Context, commits []api.Commit, probe prober) ([]api.Probe, error) {
+// binarySearch looks for two neighbouring commits of which the first passes and the second fails,
+// and returns the probes that it ran. It does not assume that the oldest passes or the newest fails.
+func binarySearch(ctx context.Context, commits []api.Commit, probe probeFunc) ([]api.Probe, error) {
 	var probes []api.Probe
 	low, high := 0, len(commits)
 	for low < high {
@@ -174,26 +196,40 @@ func halve(ctx context.Context, commits []api.Commit, probe prober) ([]api.Probe
 	return append(probes, p), err
 }
 
-// probeEach tries every commit, several at a time.
-func probeEach(ctx context.Context, commits []api.Commit, probe prober) ([]api.Probe, error) {
+// probeEach runs the check at every commit, several at a time, and returns the probes in the order
+// of the commits.
+func probeEach(ctx context.Context, commits []api.Commit, probe probeFunc) ([]api.Probe, error) {
 	probes := make([]api.Probe, len(commits))
-	for _, atOnce := range []int{min(runtime.NumCPU(), maxProbesAtOnce), 1} { // those that found no room go again, alone
-		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(atOnce)
-		for i, c := range commits {
-			group.Go(func() (err error) {
-				if err = context.Cause(ctx); err == nil && probes[i].ExitCode == nil {
-					probes[i], err = probe(ctx, c)
-				}
-				if atOnce > 1 && isCrowded(err) {
-					return nil
-				}
-				return err
-			})
-		}
-		if err := group.Wait(); err != nil {
-			return nil, err
-		}
+	if err := probeRemaining(ctx, commits, probe, probes, min(runtime.NumCPU(), maxProbesAtOnce)); err != nil {
+		return nil, err
+	}
+	// The commits for which the host had no room are tried again, one at a time.
+	if err := probeRemaining(ctx, commits, probe, probes, 1); err != nil {
+		return nil, err
 	}
 	return probes, nil
+}
+
+// probeRemaining fills in each element of probes that has no outcome yet. If it runs several checks
+// at once, it skips any that fails for lack of room.
+func probeRemaining(ctx context.Context, commits []api.Commit, probe probeFunc, probes []api.Probe, atOnce int) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i, c := range commits {
+		group.Go(func() error {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			if probes[i].ExitCode != nil {
+				return nil
+			}
+			var err error
+			probes[i], err = probe(ctx, c)
+			if atOnce > 1 && lacksRoom(err) {
+				return nil
+			}
+			return err
+		})
+	}
+	return group.Wait()
 }

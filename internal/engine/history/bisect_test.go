@@ -69,7 +69,7 @@ func TestBisectBlamesACommandAndNotASleepInItsMiddle(t *testing.T) {
 		b := r.NewBranch()
 		added := step(r, b, "echo 1 > /f")
 		slow := r.Start(b, api.ExecRequest{Command: "rm /f; sleep 5"})
-		sleep(r, b)
+		hibernate(r, b)
 		_, err := r.Move(r.Ctx, b, branch.Resume)
 		Must(t, err)
 		removed, err := r.Follow(b, slow)
@@ -81,7 +81,8 @@ func TestBisectBlamesACommandAndNotASleepInItsMiddle(t *testing.T) {
 	})
 }
 
-func failingFrom(bad int64) prober {
+// failingFrom returns a check that fails at the depth bad and at every later one.
+func failingFrom(bad int64) probeFunc {
 	return func(_ context.Context, c api.Commit) (api.Probe, error) {
 		return api.Probe{Commit: c, Outcome: api.Outcome{ExitCode: new(int(min(1, max(0, c.Depth-bad+1))))}}, nil
 	}
@@ -92,7 +93,7 @@ func TestBisectFindsEveryPlaceInLogarithmicProbes(t *testing.T) {
 	for last := int64(1); last < 70; last++ {
 		commits = append(commits, api.Commit{Depth: last})
 		for bad := int64(1); bad <= last+1; bad++ {
-			probes, err := halve(t.Context(), commits, failingFrom(bad))
+			probes, err := binarySearch(t.Context(), commits, failingFrom(bad))
 			b := conclude(probes)
 			if err != nil || len(probes) > bits.Len(uint(len(commits))) || b.LastGood.Depth != bad-1 ||
 				(b.FirstBad == nil) != (bad > last) || b.FirstBad != nil && b.FirstBad.Depth != bad {

@@ -5,71 +5,72 @@ import (
 	"fmt"
 	"slices"
 	"sort"
-	"strings"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
-// blamer looks at as few commits as it can, since each look may start a machine. It halves
-// the history, and leaves out only a span whose two ends prove that the file was untouched.
-type blamer struct {
-	commits []api.Commit
-	// look returns the file as the commit with an index has it.
-	look    func(index int) (sighting, error)
-	patches patcher
-	blame   api.Blame
-	// lastFrom is the index of the commit that the last entry of blame compares with.
-	lastFrom int
-}
-
-// Blame lists the commits up to a ref that changed a file.
+// Blame lists the commits, from the root up to a ref, that changed a file.
 func Blame(ctx context.Context, o *engine.Org, ref, path string) (api.Blame, error) {
-	commits, warnings, err := line(ctx, o, ref, undone)
+	commits, warnings, err := ancestry(ctx, o, ref, hasNoLastingEffect)
 	if err != nil {
 		return api.Blame{}, err
 	}
-	tip, err := open(ctx, o, commits[len(commits)-1].ID)
+	path, err = locateIn(ctx, o, commits[len(commits)-1].ID, path)
 	if err != nil {
-		return api.Blame{}, explain(err)
+		return api.Blame{}, explainUnreadable(err)
 	}
-	path, err = tip.locate(path, true)
-	if err == nil {
-		err = tip.checkReadable(path)
-	}
-	tip.close()
-	if err != nil {
-		return api.Blame{}, explain(err)
-	}
-	b := &blamer{commits: commits, blame: api.Blame{Path: strings.ToValidUTF8(path, "\uFFFD"), Warnings: warnings}}
-	b.look = func(index int) (sighting, error) {
-		v, err := open(ctx, o, commits[index].ID)
-		if err != nil {
-			return sighting{}, err
-		}
-		s, err := v.sight(path)
-		if err != nil {
-			v.close()
-		}
-		return s, err
+	b := &blamer{
+		commits: commits,
+		observe: func(index int) (observation, error) { return observeIn(ctx, o, commits[index].ID, path) },
+		result:  api.Blame{Path: validUTF8(path), Warnings: warnings},
 	}
 	err = b.run()
-	b.blame.Warnings = append(b.blame.Warnings, overlapWarnings(b.blame.Items, commits)...)
-	return b.blame, explain(err)
+	b.result.Warnings = append(b.result.Warnings, overlapWarnings(b.result.Items, commits)...)
+	return b.result, explainUnreadable(err)
 }
 
-// overlapWarnings names the entries whose commits also hold work of a command that was still running.
-// Nothing tells which of the two changed the file.
+// locateIn resolves a user's path as a commit would, and checks that a view can read the result.
+func locateIn(ctx context.Context, o *engine.Org, commitID, path string) (string, error) {
+	v, err := openView(ctx, o, commitID)
+	if err != nil {
+		return "", err
+	}
+	defer v.close()
+	path, err = v.locate(path, followLastSymlink)
+	if err != nil {
+		return "", err
+	}
+	return path, v.checkReadable(path)
+}
+
+// observeIn returns an observation of a clean, absolute path in a commit.
+func observeIn(ctx context.Context, o *engine.Org, commitID, path string) (observation, error) {
+	v, err := openView(ctx, o, commitID)
+	if err != nil {
+		return observation{}, err
+	}
+	obs, err := v.observe(path)
+	if err != nil {
+		v.close()
+	}
+	return obs, err
+}
+
+// overlapWarnings warns of each entry whose commit also holds work of another command, which was
+// still running. There is no way to tell which of the two commands changed the file.
 func overlapWarnings(entries []api.BlameEntry, commits []api.Commit) (warnings []string) {
 	blamed := map[string]bool{}
 	for _, e := range entries {
 		blamed[e.Commit.ID] = true
 	}
-	var earliest api.Commit // of the later commits, the one whose command started first
+	// Of the commits after c, earliest is the one whose command started first.
+	var earliest api.Commit
 	for _, c := range slices.Backward(commits) {
 		if blamed[c.ID] && earliest.ID != "" && earliest.StartedAt.Before(c.CreatedAt) {
-			warnings = append(warnings, fmt.Sprintf("the change in commit %.12s may be by the command of commit %.12s, which was running too", c.ID, earliest.ID))
+			warnings = append(warnings, fmt.Sprintf(
+				"the change in commit %.12s may be by the command of commit %.12s, which was running too", c.ID, earliest.ID))
 		}
 		if !c.StartedAt.IsZero() && (earliest.ID == "" || c.StartedAt.Before(earliest.StartedAt)) {
 			earliest = c
@@ -79,14 +80,31 @@ func overlapWarnings(entries []api.BlameEntry, commits []api.Commit) (warnings [
 	return warnings
 }
 
+// blamer searches a history for the changes to one file. It observes as few commits as it can,
+// since each observation may start a machine. It keeps splitting the history, and skips a span
+// only if the span's two ends prove that the file was untouched in between.
+//
+// Its methods name a commit by its index in commits.
+type blamer struct {
+	commits []api.Commit
+	// observe returns the state of the file in one commit.
+	observe func(index int) (observation, error)
+	patches patcher
+	result  api.Blame
+	// lastEntryFrom is the commit that the last entry of the result was compared with.
+	lastEntryFrom int
+}
+
+// run fills in the result. It fails if the path is a folder, or never existed.
 func (b *blamer) run() error {
 	last := len(b.commits) - 1
-	tip, err := b.look(last)
+	tip, err := b.observe(last)
 	if err != nil {
 		return err
 	}
 	tip.close()
-	errFolder := api.Errorf(api.CodeInvalidRequest, "%.200q is a folder", b.blame.Path).WithHint("Name a file. A diff takes a folder.")
+	errFolder := api.Errorf(api.CodeInvalidRequest, "%.200q is a folder", b.result.Path).
+		WithHint("Name a file. A diff takes a folder.")
 	if tip.file().isFolder() {
 		return errFolder
 	}
@@ -98,19 +116,21 @@ func (b *blamer) run() error {
 	}
 	isFile := func(e api.BlameEntry) bool { return e.After != nil && e.After.Type != api.FileFolder }
 	switch {
-	case len(b.blame.Items) == 0:
-		return api.Errorf(api.CodeNotFound, "%.200q is not in commit %s, or in any before it", b.blame.Path, b.commits[last].ID).
+	case len(b.result.Items) == 0:
+		return api.Errorf(api.CodeNotFound,
+			"%.200q is not in commit %s, or in any before it", b.result.Path, b.commits[last].ID).
 			WithHint("`ramet files ls COMMIT:FOLDER` lists a folder. A relative path starts where commands do.")
-	case !slices.ContainsFunc(b.blame.Items, isFile):
+	case !slices.ContainsFunc(b.result.Items, isFile):
 		return errFolder
 	}
 	return nil
 }
 
-// beforeFirst is the index of the time before the first commit, when there were no files.
+// beforeFirst is the index that stands for the time before the first commit, when there were no files.
 const beforeFirst = -1
 
-// search adds the changes after one commit, up to another, oldest first.
+// search adds the changes that come after the commit from, up to and including the commit to.
+// It adds the oldest first.
 func (b *blamer) search(from, to int) error {
 	if from == to {
 		return nil
@@ -125,22 +145,22 @@ func (b *blamer) search(from, to int) error {
 	return b.search(middle, to)
 }
 
-// compare looks at the two ends of a span. It adds the change if they are neighbours, and
-// otherwise says where to split the span, unless nothing can have happened in it.
+// compare observes the two ends of a span. If they are neighbours, it adds any change between them.
+// Otherwise it says where to split the span, unless the file cannot have changed within it.
 func (b *blamer) compare(from, to int) (middle int, mustSplit bool, err error) {
-	older, err := b.lookFrom(from)
+	older, err := b.observeStart(from)
 	if err != nil {
 		return 0, false, err
 	}
 	defer older.close()
-	newer, err := b.look(to)
+	newer, err := b.observe(to)
 	if err != nil {
 		return 0, false, err
 	}
 	defer newer.close()
 	for _, warning := range slices.Concat(older.warnings, newer.warnings) {
-		if !slices.Contains(b.blame.Warnings, warning) {
-			b.blame.Warnings = append(b.blame.Warnings, warning)
+		if !slices.Contains(b.result.Warnings, warning) {
+			b.result.Warnings = append(b.result.Warnings, warning)
 		}
 	}
 	same, err := equal(older.file(), newer.file())
@@ -148,47 +168,57 @@ func (b *blamer) compare(from, to int) (middle int, mustSplit bool, err error) {
 	case err != nil:
 		return 0, false, err
 	case to > from+1:
-		return b.split(from, to, newer), !same || !untouchedBetween(older, newer), nil
+		mustSplit = !same || !untouchedBetween(older, newer)
+		return b.splitPoint(from, to, newer), mustSplit, nil
 	case same:
 		return 0, false, nil
 	}
 	return 0, false, b.add(to, older, newer)
 }
 
-// lookFrom is look for the start of a span, which may be beforeFirst.
-func (b *blamer) lookFrom(index int) (sighting, error) {
+// observeStart observes the start of a span, which may be beforeFirst.
+func (b *blamer) observeStart(index int) (observation, error) {
 	if index == beforeFirst {
-		return sighting{close: func() {}}, nil
+		return observation{close: func() {}}, nil
 	}
-	return b.look(index)
+	return b.observe(index)
 }
 
-// add lists a change that first shows in the commit with an index. The changes that one command
-// made before and after a checkpoint become one entry, unless they cancel out.
-func (b *blamer) add(index int, older, newer sighting) error {
-	culprit, from, last := b.culprit(index), index-1, len(b.blame.Items)-1
-	if last >= 0 && b.blame.Items[last].Commit.Depth == culprit.Depth {
-		oldest, err := b.lookFrom(b.lastFrom)
+// add lists the change that first shows in the commit at index. If one command changed the file
+// both before and after a checkpoint, its changes become one entry, unless they cancel out.
+func (b *blamer) add(index int, older, newer observation) error {
+	commit := b.responsible(index)
+	from := index - 1
+	if last := len(b.result.Items) - 1; last >= 0 && b.result.Items[last].Commit.Depth == commit.Depth {
+		beforeCommand, err := b.observeStart(b.lastEntryFrom)
 		if err != nil {
 			return err
 		}
-		defer oldest.close()
-		cancelOut, err := equal(oldest.file(), newer.file())
+		defer beforeCommand.close()
+		cancelOut, err := equal(beforeCommand.file(), newer.file())
 		if err != nil {
 			return err
 		}
 		if !cancelOut {
-			older, from, b.blame.Items = oldest, b.lastFrom, b.blame.Items[:last]
+			// Replace the last entry with one that spans both changes.
+			b.result.Items = b.result.Items[:last]
+			older = beforeCommand
+			from = b.lastEntryFrom
 		}
 	}
 	change, err := b.patches.describe(older.file(), newer.file())
-	b.blame.Items, b.lastFrom = append(b.blame.Items, api.BlameEntry{Commit: culprit, FileChange: change}), from
-	return err
+	if err != nil {
+		return err
+	}
+	b.result.Items = append(b.result.Items, api.BlameEntry{Commit: commit, FileChange: change})
+	b.lastEntryFrom = from
+	return nil
 }
 
-// culprit returns the commit with an index or, if that is a sleep or a checkpoint, the commit
-// of the first command to end of those that were running then, if there is any.
-func (b *blamer) culprit(index int) api.Commit {
+// responsible returns the commit to blame for a change that first shows at index. That is the
+// commit at index, unless it is a sleep or a checkpoint made while commands were running. Then it
+// is the commit of the first of those commands to end.
+func (b *blamer) responsible(index int) api.Commit {
 	c := b.commits[index]
 	if c.Kind.IsStep() {
 		return c
@@ -201,8 +231,9 @@ func (b *blamer) culprit(index int) api.Commit {
 	return c
 }
 
-// split picks a commit between two. The time of the last change at the path mostly names the right one.
-func (b *blamer) split(from, to int, newer sighting) int {
+// splitPoint picks a commit strictly between from and to. It prefers the first commit after the
+// path was last changed, which is usually the one that holds the change.
+func (b *blamer) splitPoint(from, to int, newer observation) int {
 	changed := newer.lastChange()
 	guess := sort.Search(len(b.commits), func(i int) bool { return b.commits[i].CreatedAt.UnixNano() >= changed })
 	if from < guess && guess <= to {

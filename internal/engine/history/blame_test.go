@@ -16,18 +16,19 @@ import (
 
 // node is a file or a folder of a model file system, which sets ctimes as Linux does.
 type node struct {
-	stamp    ext4.Stamp
-	content  string
-	children map[string]*node // nil for a file
+	stamp   ext4.Stamp
+	content string
+	// children is nil for a file.
+	children map[string]*node
 }
 
-// model has a file system, and a sighting of /a/b/f for each commit that was made of it.
+// model has a file system, and an observation of /a/b/f for each commit that was made of it.
 type model struct {
-	root      *node
-	now       int64
-	commits   []api.Commit
-	sightings []sighting
-	mounts    int
+	root         *node
+	now          int64
+	commits      []api.Commit
+	observations []observation
+	mounts       int
 }
 
 func newModel() *model {
@@ -80,34 +81,34 @@ func (m *model) swap(folder *node, name string) {
 }
 
 func (m *model) commit() {
-	s := sighting{mounts: fmt.Sprint(m.mounts), close: func() {}}
+	s := observation{mounts: fmt.Sprint(m.mounts), close: func() {}}
 	for depth := range 4 {
 		names := []string{"a", "b", "f"}[:depth]
 		var f *file
 		if n := m.at(names...); n != nil {
-			f = inMemory("/"+strings.Join(names, "/"), n.content)
+			f = tmpfsFile("/"+strings.Join(names, "/"), n.content)
 			f.stamp = n.stamp
 			if n.children != nil {
 				f.Mode = syscall.S_IFDIR
 			}
 		}
-		s.trail = append(s.trail, f)
+		s.chain = append(s.chain, f)
 	}
-	m.sightings = append(m.sightings, s)
+	m.observations = append(m.observations, s)
 	m.commits = append(m.commits, api.Commit{Depth: int64(len(m.commits)), CreatedAt: time.Unix(0, m.now)})
 }
 
 // blame returns the depths of the commits that a blame lists, and how many commits it looked at.
 func (m *model) blame(t *testing.T) (depths []int64, looks int) {
 	seen := map[int]bool{}
-	b := &blamer{commits: m.commits, look: func(index int) (sighting, error) {
+	b := &blamer{commits: m.commits, observe: func(index int) (observation, error) {
 		seen[index] = true
-		return m.sightings[index], nil
+		return m.observations[index], nil
 	}}
 	if err := b.run(); err != nil && api.CodeOf(err) != api.CodeNotFound {
 		t.Fatal(err)
 	}
-	for _, item := range b.blame.Items {
+	for _, item := range b.result.Items {
 		depths = append(depths, item.Commit.Depth)
 	}
 	return depths, len(seen)
@@ -120,7 +121,8 @@ func (m *model) changeAtRandom(random *rand.Rand) {
 	if folder == nil {
 		return
 	}
-	switch n := folder.children[name]; random.IntN(12) {
+	n := folder.children[name]
+	switch random.IntN(12) {
 	case 0, 1:
 		m.swap(folder, name)
 	case 2:
@@ -141,13 +143,14 @@ func (m *model) changeAtRandom(random *rand.Rand) {
 
 func TestBlameListsEveryChange(t *testing.T) {
 	for seed := range uint64(3000) {
-		m, random := newModel(), rand.New(rand.NewPCG(seed, 0))
+		m := newModel()
+		random := rand.New(rand.NewPCG(seed, 0))
 		var want []int64
 		var before *file
 		for depth := range random.Int64N(60) + 1 {
 			m.changeAtRandom(random)
 			m.commit()
-			after := m.sightings[depth].file()
+			after := m.observations[depth].file()
 			if same, _ := equal(before, after); !same {
 				want = append(want, depth)
 			}
@@ -194,7 +197,8 @@ func TestBlameNamesTheCommandThatRanDuringACheckpoint(t *testing.T) {
 		commit := func(kind api.Kind, started time.Time) {
 			m.commit()
 			last := &m.commits[len(m.commits)-1]
-			last.Kind, last.StartedAt = kind, started
+			last.Kind = kind
+			last.StartedAt = started
 		}
 		for _, event := range script {
 			m.now++
@@ -228,21 +232,21 @@ func TestBlameFindsAFileOnAMountThatCameAndWent(t *testing.T) {
 		}
 		m.commit()
 	}
-	m.sightings[3].trail[3] = inMemory("/a/b/f", "")
+	m.observations[3].chain[3] = tmpfsFile("/a/b/f", "")
 	if got, _ := m.blame(t); !slices.Equal(got, []int64{3, 4}) {
 		t.Errorf("got %v", got)
 	}
 }
 
-// memoryView returns a view whose root is a tmpfs. Its survey has none of the files, for want of room.
-func memoryView(files ...*file) *view {
+// tmpfsView returns a view whose root is a tmpfs. Its survey has none of the files, for want of room.
+func tmpfsView(files ...*file) *view {
 	v := &view{report: parseReport(nil), surveyed: map[string]error{}}
 	v.mounts["/"] = guestproto.Mount{Path: "/", InMemory: true}
 	v.surveyWithin = func(name string) (report, error) {
-		narrow := report{memory: map[string]*file{}}
+		narrow := report{tmpfs: map[string]*file{}}
 		for _, f := range files {
 			if ext4.Under(f.Path, name) || ext4.Under(name, f.Path) {
-				narrow.memory[f.Path] = f
+				narrow.tmpfs[f.Path] = f
 			}
 		}
 		return narrow, nil
@@ -252,8 +256,9 @@ func memoryView(files ...*file) *view {
 
 func TestAPathOnTmpfsIsSurveyedByItselfWhenOthersFillTheSurvey(t *testing.T) {
 	link := &file{Entry: guestproto.Entry{Path: "/link", Mode: syscall.S_IFLNK, Target: "real"}}
-	older, newer := memoryView(link, inMemory("/real/f", "old\n")), memoryView(link, inMemory("/real/f", "new\n"))
-	within, err := newer.locate("/link/f", false)
+	older := tmpfsView(link, tmpfsFile("/real/f", "old\n"))
+	newer := tmpfsView(link, tmpfsFile("/real/f", "new\n"))
+	within, err := newer.locate("/link/f", keepLastSymlink)
 	if err == nil {
 		err = older.completeWithin(within)
 	}
@@ -261,7 +266,7 @@ func TestAPathOnTmpfsIsSurveyedByItselfWhenOthersFillTheSurvey(t *testing.T) {
 		t.Fatal(err)
 	}
 	var patches string
-	err = compareMemory(older, newer, within, func(before, after *file) error {
+	err = compareTmpfs(older, newer, within, func(before, after *file) error {
 		change, err := new(patcher).describe(before, after)
 		patches += change.Patch
 		return err

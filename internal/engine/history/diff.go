@@ -15,119 +15,163 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/ext4"
 )
 
-// maxChanges is stated in docs/limits.md.
+// maxChanges is how many files one diff lists.
 const maxChanges = 20_000
 
-var errFull = errors.New("a reply holds no more")
+// errTooManyChanges stops a comparison that has reached maxChanges.
+var errTooManyChanges = errors.New("a reply holds no more")
 
-// Diff says what differs between a ref and an older one.
+// Diff says which files and processes differ between a ref and opts.From, or else what the ref's
+// last step changed. If it fails, the result holds whatever was found until then.
 func Diff(ctx context.Context, o *engine.Org, ref string, opts api.DiffOptions) (api.Diff, error) {
 	d := api.Diff{Files: []api.FileChange{}, Started: []api.Process{}, Ended: []api.Process{}}
 	pair, err := pickPair(ctx, o, ref, opts.From)
 	if err != nil {
 		return d, err
 	}
-	d.From, d.To = pair.from, pair.to
+	d.From = pair.from
+	d.To = pair.to
 	if d.From == d.To {
 		return d, nil
 	}
-	older, newer, err := openBoth(ctx, o, d.From, d.To)
+	err = comparePair(ctx, o, pair, opts, &d)
+	return d, explainUnreadable(err)
+}
+
+// comparePair fills in d's warnings, processes and files.
+func comparePair(ctx context.Context, o *engine.Org, pair commitPair, opts api.DiffOptions, d *api.Diff) error {
+	older, newer, err := openViews(ctx, o, pair.from, pair.to)
 	if err != nil {
-		return d, explain(err)
+		return err
 	}
 	defer older.close()
 	defer newer.close()
-	within, err := newer.locate(cmp.Or(opts.Path, "/"), false)
-	if err == nil {
-		err = older.completeWithin(within)
-	}
+	within, err := newer.locate(cmp.Or(opts.Path, "/"), keepLastSymlink)
 	if err != nil {
-		return d, explain(err)
+		return err
 	}
+	if err := older.completeWithin(within); err != nil {
+		return err
+	}
+
 	d.Warnings = slices.Concat(older.warningsWithin(within), newer.warningsWithin(within), pair.warnings)
-	if older.diskOnly == "" && newer.diskOnly == "" {
-		d.Started, d.Ended = newer.runsBeyond(older, pair.inLine), older.runsBeyond(newer, pair.inLine)
-	}
 	if err := newer.checkReadable(within); err != nil {
 		d.Warnings = append(d.Warnings, err.Error())
 	}
 	if older.tooManyProcesses || newer.tooManyProcesses {
 		d.Warnings = append(d.Warnings, fmt.Sprintf("only the first %d processes of each commit are compared", maxProcesses))
 	}
-	err = compareFiles(&d, older, newer, within, opts.Stat)
-	if d.Truncated = errors.Is(err, errFull); d.Truncated {
-		err = nil
+	if older.hasMemory() && newer.hasMemory() {
+		d.Started = newer.processesMissingFrom(older, pair.related)
+		d.Ended = older.processesMissingFrom(newer, pair.related)
 	}
-	slices.SortStableFunc(d.Files, func(a, b api.FileChange) int { return strings.Compare(a.Path, b.Path) })
-	return d, explain(err)
+
+	d.Files, err = changedFiles(older, newer, within, &patcher{statOnly: opts.Stat})
+	if errors.Is(err, errTooManyChanges) {
+		d.Truncated = true
+		return nil
+	}
+	return err
 }
 
-func compareFiles(d *api.Diff, older, newer *view, within string, statOnly bool) error {
-	patches := patcher{stat: statOnly}
+// changedFiles returns the changes at a path or below it, sorted by path. If it fails, it also
+// returns those that it found until then.
+func changedFiles(older, newer *view, within string, patches *patcher) ([]api.FileChange, error) {
+	changes := []api.FileChange{}
 	add := func(before, after *file) error {
-		if len(d.Files) == maxChanges {
-			return errFull
+		if len(changes) == maxChanges {
+			return errTooManyChanges
 		}
 		change, err := patches.describe(before, after)
-		d.Files = append(d.Files, change)
+		changes = append(changes, change)
 		return err
 	}
-	err := ext4.Comparison{
-		Older: older.disk, Newer: newer.disk, Suspects: slices.Concat(older.mapped, newer.mapped), Within: within,
-		Report: func(path string, a, b *ext4.Inode) error {
-			before, err := onDisk(path, a)
-			after, otherErr := onDisk(path, b)
-			if err = cmp.Or(err, otherErr); err != nil {
+	err := compareDisks(older, newer, within, add)
+	if err == nil && older.hasMemory() && newer.hasMemory() {
+		err = compareTmpfs(older, newer, within, add)
+	}
+	slices.SortStableFunc(changes, func(a, b api.FileChange) int { return strings.Compare(a.Path, b.Path) })
+	return changes, err
+}
+
+// changeFunc is told of a path that differs. The side on which the path is missing is nil.
+type changeFunc func(before, after *file) error
+
+// compareDisks calls add for each path on the disk that differs.
+func compareDisks(older, newer *view, within string, add changeFunc) error {
+	return ext4.Comparison{
+		Older: older.disk,
+		Newer: newer.disk,
+		// A write through a mapping can change a file without changing its inode.
+		Suspects: slices.Concat(older.mappedInodes, newer.mappedInodes),
+		Within:   within,
+		Report: func(path string, olderInode, newerInode *ext4.Inode) error {
+			before, err := diskFile(path, olderInode)
+			if err != nil {
+				return err
+			}
+			after, err := diskFile(path, newerInode)
+			if err != nil {
 				return err
 			}
 			return add(before, after)
 		},
 	}.Run()
-	if err != nil || older.diskOnly != "" || newer.diskOnly != "" {
-		return err
-	}
-	return compareMemory(older, newer, within, add)
 }
 
-// compareMemory calls add for each path on tmpfs that differs, with nil where it is missing.
-func compareMemory(older, newer *view, within string, add func(before, after *file) error) error {
-	olderHasGap, newerHasGap := older.gapWithin(within) != nil, newer.gapWithin(within) != nil
-	paths := slices.AppendSeq(slices.Collect(maps.Keys(older.memory)), maps.Keys(newer.memory))
+// compareTmpfs calls add for each path on tmpfs that differs.
+func compareTmpfs(older, newer *view, within string, add changeFunc) error {
+	olderHasGap := older.gapWithin(within) != nil
+	newerHasGap := newer.gapWithin(within) != nil
+	paths := slices.AppendSeq(slices.Collect(maps.Keys(older.tmpfs)), maps.Keys(newer.tmpfs))
 	slices.Sort(paths)
 	for _, path := range slices.Compact(paths) {
-		before, after := older.memory[path], newer.memory[path]
-		if !ext4.Under(path, within) || before == nil && olderHasGap || after == nil && newerHasGap {
+		before, after := older.tmpfs[path], newer.tmpfs[path]
+		// A file that is missing from an incomplete report may still have been there.
+		unknown := (before == nil && olderHasGap) || (after == nil && newerHasGap)
+		if unknown || !ext4.Under(path, within) {
 			continue
 		}
 		same, err := equal(before, after)
-		if !same && err == nil {
-			err = add(before, after)
-		}
 		if err != nil {
+			return err
+		}
+		if same {
+			continue
+		}
+		if err := add(before, after); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// runsBeyond lists the processes that other lacks. Two forks can start different programs
-// with one id in one tick, so arguments count too, unless one commit grew from the other.
-func (v *view) runsBeyond(other *view, inLine bool) []api.Process {
-	identify := func(p guestproto.Process) guestproto.Process {
-		if inLine {
-			p.UID, p.Command = 0, ""
+// processesMissingFrom lists the view's processes that the other view lacks, sorted by id.
+//
+// If one commit is an ancestor of the other, which related says, a process is identified by its id
+// and its start time. Two forks can start different programs with the same id in the same tick, so
+// between unrelated commits the user and the arguments must match too.
+func (v *view) processesMissingFrom(other *view, related bool) []api.Process {
+	identity := func(p guestproto.Process) guestproto.Process {
+		if related {
+			p.UID = 0
+			p.Command = ""
 		}
 		return p
 	}
-	known, list := map[guestproto.Process]bool{}, []api.Process{}
+	inOther := map[guestproto.Process]bool{}
 	for p := range other.processes {
-		known[identify(p)] = true
+		inOther[identity(p)] = true
 	}
+	missing := []api.Process{}
 	for p := range v.processes {
-		if !known[identify(p)] {
-			list = append(list, api.Process{PID: int(p.PID), UID: p.UID, Command: strings.ToValidUTF8(p.Command, "\uFFFD")})
+		if !inOther[identity(p)] {
+			missing = append(missing, api.Process{PID: int(p.PID), UID: p.UID, Command: validUTF8(p.Command)})
 		}
 	}
-	slices.SortFunc(list, func(a, b api.Process) int { return cmp.Compare(a.PID, b.PID) })
-	return list
+	slices.SortFunc(missing, func(a, b api.Process) int { return cmp.Compare(a.PID, b.PID) })
+	return missing
 }
+
+// validUTF8 replaces what JSON cannot hold with the replacement character.
+func validUTF8(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

@@ -14,8 +14,12 @@ func DryRun(ctx context.Context, o *engine.Org, branch string, req api.DryRunReq
 		return api.DryRun{}, err
 	}
 	run := api.DryRun{Commit: *trial.Commit, Printed: trial.Printed}
-	if run.Diff, err = Diff(ctx, o, run.Commit.ID, api.DiffOptions{}); err != nil && ctx.Err() == nil {
-		run.Diff.Truncated, run.Diff.Warnings, err = true, []string{"the command ran, but its diff failed: " + err.Error()}, nil
+	run.Diff, err = Diff(ctx, o, run.Commit.ID, api.DiffOptions{})
+	if err != nil && ctx.Err() == nil {
+		// The command has run, so its result is returned even without a complete diff.
+		run.Diff.Truncated = true
+		run.Diff.Warnings = []string{"the command ran, but its diff failed: " + err.Error()}
+		return run, nil
 	}
 	return run, err
 }

@@ -18,19 +18,20 @@ func TestScores(t *testing.T) {
 	}
 }
 
-func inMemory(path, content string) *file {
-	return &file{Entry: guestproto.Entry{Path: path, Mode: syscall.S_IFREG, Size: int64(len(content))}, content: []byte(content), hasContent: true}
+func tmpfsFile(path, content string) *file {
+	return &file{Entry: guestproto.Entry{Path: path, Mode: syscall.S_IFREG, Size: int64(len(content))}, content: []byte(content), contentKnown: true}
 }
 
 func TestAFileNameCannotForgeAPatch(t *testing.T) {
-	c, err := new(patcher).describe(nil, inMemory("/a\n+++ b/etc/passwd", "x"))
+	c, err := new(patcher).describe(nil, tmpfsFile("/a\n+++ b/etc/passwd", "x"))
 	if want := "--- /dev/null\n+++ \"b/a\\012+++ b/etc/passwd\"\n@@ -0,0 +1,1 @@\n+x\n\\ No newline at end of file\n"; err != nil || c.Patch != want {
 		t.Errorf("%q, %v", c.Patch, err)
 	}
 }
 
 func TestPatchesStopAtTheirLimit(t *testing.T) {
-	p, f := &patcher{}, inMemory("/f", strings.Repeat("x", maxTextBytes))
+	p := &patcher{}
+	f := tmpfsFile("/f", strings.Repeat("x", maxTextBytes))
 	for i := range 20 {
 		if c, _ := p.describe(nil, f); (c.Omitted == api.OmittedLarge) != (i >= 16) || (c.Patch == "") != (i >= 16) {
 			t.Fatalf("file %d: omitted %q, with %d bytes", i, c.Omitted, len(c.Patch))
@@ -51,8 +52,9 @@ func FuzzWhatAGuestReports(f *testing.F) {
 		f.Add(data.Bytes())
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		v, trace := parseReport(data), parseTrace(data)
-		if n := len(trace.Calls) + len(trace.Programs) + len(v.memory) + len(v.processes); n > len(data) {
+		v := parseReport(data)
+		trace := parseTrace(data)
+		if n := len(trace.Calls) + len(trace.Programs) + len(v.tmpfs) + len(v.processes); n > len(data) {
 			t.Errorf("%d bytes became %d things", len(data), n)
 		}
 	})

@@ -12,8 +12,10 @@ import (
 
 // commitPair is the two commits that a diff compares.
 type commitPair struct {
+	// from and to are the ids of the commits.
 	from, to string
-	inLine   bool // from is an ancestor of to
+	// related says that from is an ancestor of to.
+	related  bool
 	warnings []string
 }
 
@@ -35,13 +37,15 @@ func pickPair(ctx context.Context, o *engine.Org, ref, fromRef string) (commitPa
 	return pairAroundLastStep(ctx, o, to.Commit)
 }
 
-// pairOfRefs resolves both refs before it makes a checkpoint for either, which would move BRANCH~0.
+// pairOfRefs returns the pair for two explicit refs. It resolves both before it makes a checkpoint
+// for either, because a checkpoint would change what BRANCH~0 means.
 func pairOfRefs(ctx context.Context, o *engine.Org, fromRef, toRef string) (commitPair, error) {
 	refs := []string{fromRef, toRef}
 	named := make([]api.Resolved, len(refs))
 	var err error
 	for i, ref := range refs {
-		if named[i], err = o.Resolve(ctx, ref); err != nil {
+		named[i], err = o.Resolve(ctx, ref)
+		if err != nil {
 			return commitPair{}, err
 		}
 	}
@@ -49,26 +53,30 @@ func pairOfRefs(ctx context.Context, o *engine.Org, fromRef, toRef string) (comm
 		if named[i].Branch == nil {
 			continue
 		}
-		if named[i], err = o.ResolveNow(ctx, ref); err != nil {
+		named[i], err = o.ResolveNow(ctx, ref)
+		if err != nil {
 			return commitPair{}, err
 		}
 	}
 	from, to := named[0].Commit, named[1].Commit
-	inLine, err := o.Descends(ctx, to, from)
-	return commitPair{from: from.ID, to: to.ID, inLine: inLine}, err
+	related, err := o.Descends(ctx, to, from)
+	return commitPair{from: from.ID, to: to.ID, related: related}, err
 }
 
-// isIDOf reports whether ref named a commit by its id, or by the start of that.
+// isIDOf reports whether ref named a commit by its id, or by a prefix of its id.
 func isIDOf(ref string, named api.Resolved) bool {
 	ref = strings.TrimSpace(ref)
-	return named.Branch == nil && !slices.Contains(named.Commit.Tags, ref) && strings.HasPrefix(named.Commit.ID, strings.ToLower(ref))
+	isName := named.Branch != nil || slices.Contains(named.Commit.Tags, ref)
+	return !isName && strings.HasPrefix(named.Commit.ID, strings.ToLower(ref))
 }
 
-// pairWithParent is for a sleep, a checkpoint or a rollback that the user picked out by its id.
+// pairWithParent compares c with its parent. It is for a sleep, a checkpoint or a rollback that
+// the user picked out by its id.
 func pairWithParent(c api.Commit) commitPair {
-	pair := commitPair{from: *c.Parent, to: c.ID, inLine: true}
+	pair := commitPair{from: *c.Parent, to: c.ID, related: true}
 	if c.Kind == api.KindRollback {
-		pair.warnings = []string{fmt.Sprintf("this is what a rollback undid, in reverse. The step that failed is commit %s", pair.from)}
+		pair.warnings = append(pair.warnings,
+			fmt.Sprintf("this is what a rollback undid, in reverse. The step that failed is commit %s", pair.from))
 	}
 	return pair
 }
@@ -79,12 +87,13 @@ func pairAroundLastStep(ctx context.Context, o *engine.Org, c api.Commit) (commi
 	if err != nil {
 		return commitPair{}, err
 	}
-	pair := commitPair{from: step.ID, to: c.ID, inLine: true}
+	pair := commitPair{from: step.ID, to: c.ID, related: true}
 	if step.Parent == nil {
 		return pair, nil
 	}
 	if step.Kind == api.KindRollback {
-		pair.warnings = []string{fmt.Sprintf("the last step was rolled back. What it had done is in the diff of commit %s", *step.Parent)}
+		pair.warnings = append(pair.warnings,
+			fmt.Sprintf("the last step was rolled back. What it had done is in the diff of commit %s", *step.Parent))
 	}
 	before, err := o.Resolve(ctx, step.ID+"~1")
 	pair.from = before.Commit.ID

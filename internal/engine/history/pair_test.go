@@ -8,7 +8,7 @@ import (
 	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
 )
 
-// step runs a line to its end, and returns its commit.
+// step runs a command line on a branch to its end, and returns the command's commit.
 func step(r *Rig, b, line string) string {
 	r.T.Helper()
 	res, err := r.Do(b, api.ExecRequest{Command: line})
@@ -16,7 +16,7 @@ func step(r *Rig, b, line string) string {
 	return res.CommitID
 }
 
-// failedStep is step for a line that fails and is rolled back.
+// failedStep is like step, but makes the command fail and be rolled back.
 func failedStep(r *Rig, b, line string) string {
 	r.T.Helper()
 	res, err := r.Do(b, api.ExecRequest{Command: line + "; false", RollbackOnFailure: true})
@@ -24,7 +24,8 @@ func failedStep(r *Rig, b, line string) string {
 	return res.CommitID
 }
 
-func sleep(r *Rig, b string) (head string) {
+// hibernate puts a branch to sleep, and returns its head.
+func hibernate(r *Rig, b string) (head string) {
 	r.T.Helper()
 	asleep, err := r.Move(r.Ctx, b, branch.Hibernate)
 	Must(r.T, err)
@@ -40,17 +41,17 @@ func TestADiffShowsTheLastStepWhateverCameAfterIt(t *testing.T) {
 		}
 		b := r.NewBranch()
 		root := r.Show(b).Head
-		sleep(r, b)
+		hibernate(r, b)
 		Equal(t, "before any step", pick(b).from, root)
 
 		first := step(r, b, "echo 1 > /f")
 		second := step(r, b, "echo 2 > /f")
-		asleep := sleep(r, b)
+		asleep := hibernate(r, b)
 		Equal(t, "after a sleep", pick(b).from, first)
 		Equal(t, "the sleep, by its id", pick(asleep[:12]).from, second)
 
 		slow := r.Start(b, api.ExecRequest{Command: "echo 3 > /f; sleep 5"})
-		sleep(r, b)
+		hibernate(r, b)
 		_, err := r.Move(r.Ctx, b, branch.Resume)
 		Must(t, err)
 		res, err := r.Follow(b, slow)

@@ -11,52 +11,68 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/ext4"
 )
 
-// docs/limits.md states the first two.
+// A report comes from a guest, so these limits bound what it can make the host hold.
 const (
 	maxMemoryFiles = 100_000
 	maxProcesses   = 32_768
-	maxMounts      = 100_000 // as many as Linux allows
+	// maxMounts is as many as Linux allows by default.
+	maxMounts = 100_000
 )
 
-// report is what a survey says of a commit beside its disk.
+// report is what a survey says about a commit, apart from its disk.
 type report struct {
 	guestproto.Surveyed
-	mounts    map[string]guestproto.Mount // by path
-	memory    map[string]*file            // what is on tmpfs, by path
+	// mounts and tmpfs are indexed by absolute path.
+	mounts    map[string]guestproto.Mount
+	tmpfs     map[string]*file
 	processes map[guestproto.Process]bool
-	mapped    []uint32
-	// gap says why some names are missing from memory, if they are.
-	gap              error
+	// mappedInodes lists the disk's files that processes have mapped.
+	mappedInodes []uint32
+	// gap says why the report ends early, so that files may be missing from tmpfs.
+	// It is nil if the report is complete.
+	gap error
+	// tooManyProcesses says that the processes past maxProcesses were dropped.
 	tooManyProcesses bool
 }
 
-func readReport(s *engine.Survey) (report, error) {
-	data, err := s.Store.ReadAll(s.Report)
+func readReport(survey *engine.Survey) (report, error) {
+	data, err := survey.Store.ReadAll(survey.Report)
 	if err != nil {
 		return report{}, err
 	}
 	return parseReport(data), nil
 }
 
-// parseReport keeps what comes before a fault, which it records as the gap.
+// parseReport never fails. It keeps everything before a fault, and records the fault as the gap.
 func parseReport(data []byte) report {
-	r := report{mounts: map[string]guestproto.Mount{}, memory: map[string]*file{}, processes: map[guestproto.Process]bool{}}
-	j := guestproto.NewJob(bytes.NewBuffer(data))
-	for r.gap == nil {
-		r.gap = r.addNext(j)
+	r := report{
+		mounts:    map[string]guestproto.Mount{},
+		tmpfs:     map[string]*file{},
+		processes: map[guestproto.Process]bool{},
 	}
-	if errors.Is(r.gap, io.EOF) {
-		r.gap = nil
+	messages := guestproto.NewJob(bytes.NewBuffer(data))
+	for {
+		err := r.addNext(messages)
+		if errors.Is(err, io.EOF) {
+			return r
+		}
+		if err != nil {
+			r.gap = err
+			return r
+		}
 	}
-	return r
 }
 
-func (r *report) addNext(j *guestproto.Job) error {
-	if len(r.memory) > maxMemoryFiles || len(r.mounts) > maxMounts {
+// addNext adds the next message to the report. It returns io.EOF at the report's proper end.
+func (r *report) addNext(messages *guestproto.Job) error {
+	if len(r.tmpfs) > maxMemoryFiles || len(r.mounts) > maxMounts {
 		return fmt.Errorf("there are more than %d names on tmpfs", maxMemoryFiles)
 	}
-	m, err := guestproto.Next[guestproto.Message](j)
-	switch m := m.(type) {
+	message, err := guestproto.Next[guestproto.Message](messages)
+	if err != nil {
+		return err
+	}
+	switch m := message.(type) {
 	case *guestproto.Surveyed:
 		r.Surveyed = *m
 	case *guestproto.Mount:
@@ -68,24 +84,39 @@ func (r *report) addNext(j *guestproto.Job) error {
 			r.tooManyProcesses = true
 		}
 	case *guestproto.Mapped:
-		r.mapped = append(r.mapped, m.Inode)
+		r.mappedInodes = append(r.mappedInodes, m.Inode)
 	case *guestproto.MemoryFile:
-		return r.addMemoryFile(j, m)
+		return r.addTmpfsFile(messages, m)
 	}
-	return err
+	return nil
 }
 
-func (r *report) addMemoryFile(j *guestproto.Job, m *guestproto.MemoryFile) error {
-	e, err := guestproto.Next[*guestproto.Entry](j)
-	var content bytes.Buffer
-	if err == nil && m.Content {
-		err = j.ReceiveContent(&content)
-	}
+// addTmpfsFile reads the entry, and any content, that follow a MemoryFile message.
+func (r *report) addTmpfsFile(messages *guestproto.Job, header *guestproto.MemoryFile) error {
+	entry, err := guestproto.Next[*guestproto.Entry](messages)
 	if err != nil {
 		return err
 	}
-	r.memory[e.Path] = &file{Entry: *e, content: content.Bytes(), hasContent: m.Content, digest: m.Digest, stamp: ext4.Stamp{
-		Number: uint32(m.Inode), Mode: e.Mode, UID: e.UID, GID: e.GID, Size: e.Size, Modified: e.Modified, Changed: m.Changed,
-	}}
+	var content bytes.Buffer
+	if header.Content {
+		if err := messages.ReceiveContent(&content); err != nil {
+			return err
+		}
+	}
+	r.tmpfs[entry.Path] = &file{
+		Entry: *entry,
+		stamp: ext4.Stamp{
+			Number:   uint32(header.Inode),
+			Mode:     entry.Mode,
+			UID:      entry.UID,
+			GID:      entry.GID,
+			Size:     entry.Size,
+			Modified: entry.Modified,
+			Changed:  header.Changed,
+		},
+		contentKnown: header.Content,
+		content:      content.Bytes(),
+		digest:       header.Digest,
+	}
 	return nil
 }

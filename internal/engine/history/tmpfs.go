@@ -8,15 +8,16 @@ import (
 
 // The survey of a whole commit has limits on the names and the content of tmpfs. If they
 // leave out something at the path that a caller asks about, a second survey of that path
-// alone fills it in. So what is elsewhere never limits an answer.
+// alone fills it in. Files elsewhere on tmpfs therefore never limit an answer.
 
-// gapWithin returns why names on tmpfs may be missing at a path or under it, or nil.
+// gapWithin returns the reason why files on tmpfs may be missing at a path or below it.
+// It returns nil if the view has them all.
 func (v *view) gapWithin(name string) error {
 	if gap, surveyed := v.surveyed[name]; surveyed {
 		return gap
 	}
-	for point, mount := range v.mounts {
-		if mount.InMemory && (ext4.Under(point, name) || ext4.Under(name, point)) {
+	for mountPoint, mount := range v.mounts {
+		if mount.InMemory && (ext4.Under(mountPoint, name) || ext4.Under(name, mountPoint)) {
 			return v.gap
 		}
 	}
@@ -25,20 +26,21 @@ func (v *view) gapWithin(name string) error {
 
 // lacksWithin reports whether a survey of one path would say more about it than the view has.
 func (v *view) lacksWithin(name string) bool {
-	if _, surveyed := v.surveyed[name]; surveyed || v.diskOnly != "" {
+	if _, surveyed := v.surveyed[name]; surveyed || !v.hasMemory() {
 		return false
 	}
+	// A second survey of the root would run into the same limits as the first.
 	narrower := name != "/"
 	if narrower && v.gapWithin(name) != nil {
 		return true
 	}
-	for _, f := range v.memory {
-		if !ext4.Under(f.Path, name) || !f.HasContent() || f.hasContent {
+	for _, f := range v.tmpfs {
+		if !ext4.Under(f.Path, name) || !f.isRegular() || f.contentKnown {
 			continue
 		}
 		// The survey had no room for this file's content. A survey of the path always gives a digest,
 		// and if it covers less than all of tmpfs, it may have room for the text of a patch too.
-		if f.digest == 0 || narrower && f.Size <= maxTextBytes {
+		if f.digest == 0 || (narrower && f.Size <= maxTextBytes) {
 			return true
 		}
 	}
@@ -54,7 +56,7 @@ func (v *view) completeWithin(name string) error {
 	if err != nil {
 		return err
 	}
-	maps.Copy(v.memory, narrow.memory)
+	maps.Copy(v.tmpfs, narrow.tmpfs)
 	v.surveyed[name] = narrow.gap
 	return nil
 }

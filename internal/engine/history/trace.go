@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"syscall"
+	"time"
 
 	"github.com/elastic/go-seccomp-bpf/arch"
 	"golang.org/x/sys/unix"
@@ -26,29 +27,58 @@ func Trace(ctx context.Context, o *engine.Org, ref string) (api.Trace, error) {
 	return parseTrace(data), nil
 }
 
+// parseTrace never fails. It keeps everything before a fault, and marks the trace as truncated.
 func parseTrace(data []byte) api.Trace {
-	const lastErrno = 4095
-	t := api.Trace{Programs: []api.Program{}, Calls: []api.SystemCall{}}
-	for j := guestproto.NewJob(bytes.NewBuffer(data)); ; {
-		c, err := guestproto.Next[*guestproto.Call](j)
+	trace := api.Trace{Programs: []api.Program{}, Calls: []api.SystemCall{}}
+	messages := guestproto.NewJob(bytes.NewBuffer(data))
+	for {
+		call, err := guestproto.Next[*guestproto.Call](messages)
 		if err != nil {
-			t.Truncated = !errors.Is(err, io.EOF)
-			return t
+			trace.Truncated = !errors.Is(err, io.EOF)
+			return trace
 		}
-		at, args := float64(c.At/1000)/1000, append([]string{}, c.Args...)
-		if c.Program != "" {
-			t.Programs = append(t.Programs, api.Program{AtMS: at, PID: int(c.PID), Path: c.Program, Argv: args})
-			continue
+		if call.Program != "" {
+			trace.Programs = append(trace.Programs, programOf(call))
+		} else {
+			trace.Calls = append(trace.Calls, systemCallOf(call))
 		}
-		call := api.SystemCall{AtMS: at, PID: int(c.PID), Args: args}
-		if call.Name = arch.X86_64.SyscallNumbers[int(c.Number)]; call.Name == "" {
-			call.Name = fmt.Sprintf("syscall_%d", c.Number&^guestproto.ForeignCall)
-		}
-		if c.Returned && -lastErrno <= c.Result && c.Result < 0 {
-			call.Result, call.Error = new(int64(-1)), cmp.Or(unix.ErrnoName(syscall.Errno(-c.Result)), fmt.Sprint("E", -c.Result))
-		} else if c.Returned {
-			call.Result = &c.Result
-		}
-		t.Calls = append(t.Calls, call)
 	}
+}
+
+// millisecondsOf returns a call's time since the command started, to the whole microsecond.
+func millisecondsOf(call *guestproto.Call) float64 {
+	return float64(time.Duration(call.At).Microseconds()) / 1000
+}
+
+func programOf(call *guestproto.Call) api.Program {
+	return api.Program{
+		AtMS: millisecondsOf(call),
+		PID:  int(call.PID),
+		Path: call.Program,
+		Argv: append([]string{}, call.Args...),
+	}
+}
+
+// maxErrno is Linux's bound on error numbers. A result from -maxErrno to -1 is an error.
+const maxErrno = 4095
+
+func systemCallOf(call *guestproto.Call) api.SystemCall {
+	described := api.SystemCall{
+		AtMS: millisecondsOf(call),
+		PID:  int(call.PID),
+		Name: arch.X86_64.SyscallNumbers[int(call.Number)],
+		Args: append([]string{}, call.Args...),
+	}
+	if described.Name == "" {
+		described.Name = fmt.Sprintf("syscall_%d", call.Number&^guestproto.ForeignCall)
+	}
+	if !call.Returned {
+		return described
+	}
+	described.Result = &call.Result
+	if errno := -call.Result; 0 < errno && errno <= maxErrno {
+		described.Result = new(int64(-1))
+		described.Error = cmp.Or(unix.ErrnoName(syscall.Errno(errno)), fmt.Sprint("E", errno))
+	}
+	return described
 }

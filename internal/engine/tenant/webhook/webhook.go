@@ -1,5 +1,9 @@
-// Package webhook sends an org's events to its URLs, as Standard Webhooks. The
-// catalog writes each delivery with its event, so none is lost.
+// Package webhook posts an org's events to its URLs, signed as the Standard Webhooks specification
+// describes. The catalog writes each delivery in the same transaction as its event, so none is
+// lost in a crash.
+//
+// Start at Hooks. This file manages the webhooks and their logs, schedule.go decides when each
+// delivery is tried, and send.go makes one attempt.
 package webhook
 
 import (
@@ -19,130 +23,197 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
-// maxWebhooks is stated in docs/limits.md.
-const maxWebhooks = 16
+const (
+	// maxWebhooks is how many webhooks one org may have. The manual states it.
+	maxWebhooks = 16
+	// secretBytes is the number of random bytes in a webhook's secret.
+	secretBytes = 32
+)
 
-// Hooks is one org's webhooks. It is safe for concurrent use.
+// Hooks manages one org's webhooks. It is safe for concurrent use.
 type Hooks struct {
-	rows      *catalog.Org
+	catalog   *catalog.Org
 	transport http.RoundTripper
 	log       *slog.Logger
-	attempted func(api.DeliveryState)
+	onAttempt func(api.DeliveryState)
 
-	adding sync.Mutex
-	work   chan struct{}
+	// changing is held while a webhook is added or removed, including the calls of the catalog.
+	changing sync.Mutex
+	// wakeUp holds a token when Run should look for new deliveries.
+	wakeUp chan struct{}
 }
 
-// New returns hooks that send nothing until Run. attempted is called with the
-// state in which each attempt leaves its delivery.
-func New(rows *catalog.Org, transport http.RoundTripper, log *slog.Logger, attempted func(api.DeliveryState)) *Hooks {
-	return &Hooks{rows: rows, transport: transport, log: log, attempted: attempted, work: make(chan struct{}, 1)}
+// New returns an org's hooks, which send nothing until Run or Send is called. After each attempt,
+// onAttempt is called with the state in which that attempt left its delivery.
+func New(org *catalog.Org, transport http.RoundTripper, log *slog.Logger, onAttempt func(api.DeliveryState)) *Hooks {
+	return &Hooks{catalog: org, transport: transport, log: log, onAttempt: onAttempt, wakeUp: make(chan struct{}, 1)}
 }
 
 func invalid(format string, args ...any) *api.Error {
 	return api.Errorf(api.CodeInvalidRequest, format, args...)
 }
 
-// Add makes a webhook, or returns the one that was made under an idempotency key.
+// Add makes a webhook. If key is an idempotency key that has already made one, Add returns that.
 func (h *Hooks) Add(ctx context.Context, req api.WebhookRequest, key string) (api.Webhook, error) {
-	secret := make([]byte, 32)
-	rand.Read(secret)
-	hook := api.Webhook{
-		ID: catalog.WebhookID.For(h.rows, key), URL: strings.TrimSpace(req.URL), Events: append([]api.EventType{}, slices.Compact(slices.Sorted(slices.Values(req.Events)))...),
-		Secret: "whsec_" + base64.StdEncoding.EncodeToString(secret), CreatedAt: time.Now().UTC(),
+	hook, err := parseRequest(req)
+	if err != nil {
+		return api.Webhook{}, err
 	}
-	if u, err := url.Parse(hook.URL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return api.Webhook{}, invalid("%.200q is not an http or https URL", req.URL).WithHint("Write one such as https://example.com/hooks/ramet.")
+	// The same key always gives the same id, which is how a repeat is recognized.
+	hook.ID = catalog.WebhookID.For(h.catalog, key)
+	hook.Secret = newSecret()
+	hook.CreatedAt = time.Now().UTC()
+
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	all, err := h.catalog.Webhooks(ctx)
+	if err != nil {
+		return api.Webhook{}, err
 	}
-	for _, kind := range hook.Events {
-		if !slices.Contains(api.EventTypes, kind) {
-			return api.Webhook{}, invalid("%.200q is not a type of event", kind).WithHint("The types are %s.", api.EventTypes)
+	if earlier, found := findByID(all, hook.ID); found {
+		if earlier.URL == hook.URL && slices.Equal(earlier.Events, hook.Events) {
+			return earlier, nil
+		}
+		return api.Webhook{}, api.Errorf(api.CodeKeyConflict, "the key %q made another webhook, %s", key, hook.ID).
+			WithHint("Use a new key for each different request.")
+	}
+	if len(all) >= maxWebhooks {
+		return api.Webhook{}, invalid("there are already %d webhooks", len(all)).
+			WithHint("Remove one with `ramet webhook rm`.")
+	}
+	return hook, h.catalog.AddWebhook(ctx, hook)
+}
+
+// parseRequest checks a request, and returns a webhook with its URL and its sorted types of event.
+func parseRequest(req api.WebhookRequest) (api.Webhook, error) {
+	address := strings.TrimSpace(req.URL)
+	u, err := url.Parse(address)
+	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
+		return api.Webhook{}, invalid("%.200q is not an http or https URL", req.URL).
+			WithHint("Write one such as https://example.com/hooks/ramet.")
+	}
+	// The list must not be nil, since it is sent as a JSON array.
+	events := append([]api.EventType{}, req.Events...)
+	slices.Sort(events)
+	for _, event := range events {
+		if !slices.Contains(api.EventTypes, event) {
+			return api.Webhook{}, invalid("%.200q is not a type of event", event).
+				WithHint("The types are %s.", api.EventTypes)
 		}
 	}
-	h.adding.Lock()
-	defer h.adding.Unlock()
-	all, err := h.rows.Webhooks(ctx)
-	switch i := slices.IndexFunc(all, func(old api.Webhook) bool { return old.ID == hook.ID }); {
-	case err != nil:
-		return api.Webhook{}, err
-	case i >= 0 && all[i].URL == hook.URL && slices.Equal(all[i].Events, hook.Events):
-		return all[i], nil
-	case i >= 0:
-		return api.Webhook{}, api.Errorf(api.CodeKeyConflict, "the key %q made another webhook, %s", key, hook.ID).WithHint("Use a new key for each different request.")
-	case len(all) >= maxWebhooks:
-		return api.Webhook{}, invalid("there are already %d webhooks", len(all)).WithHint("Remove one with `ramet webhook rm`.")
+	return api.Webhook{URL: address, Events: slices.Compact(events)}, nil
+}
+
+// newSecret returns a signing secret in the form that Standard Webhooks prescribes.
+func newSecret() string {
+	secret := make([]byte, secretBytes)
+	rand.Read(secret)
+	return "whsec_" + base64.StdEncoding.EncodeToString(secret)
+}
+
+func findByID(hooks []api.Webhook, id string) (_ api.Webhook, found bool) {
+	for _, hook := range hooks {
+		if hook.ID == id {
+			return hook, true
+		}
 	}
-	return hook, h.rows.AddWebhook(ctx, hook)
+	return api.Webhook{}, false
 }
 
 // List lists the webhooks, without their secrets.
 func (h *Hooks) List(ctx context.Context) ([]api.Webhook, error) {
-	all, err := h.rows.Webhooks(ctx)
+	all, err := h.catalog.Webhooks(ctx)
 	for i := range all {
 		all[i].Secret = ""
 	}
 	return append([]api.Webhook{}, all...), err
 }
 
-func (h *Hooks) check(ctx context.Context, id string) error {
-	all, err := h.rows.Webhooks(ctx)
-	if err == nil && !slices.ContainsFunc(all, func(hook api.Webhook) bool { return hook.ID == id }) {
-		return api.Errorf(api.CodeNotFound, "no webhook has the id %.200q", id).WithHint("`ramet webhook ls` lists them.")
-	}
-	return err
-}
-
-// Remove removes a webhook, with its log and what it was yet to get.
-func (h *Hooks) Remove(ctx context.Context, id string) error {
-	h.adding.Lock()
-	defer h.adding.Unlock()
-	if err := h.check(ctx, id); err != nil {
+// checkExists returns an error for the user unless the org has a webhook with this id.
+func (h *Hooks) checkExists(ctx context.Context, id string) error {
+	all, err := h.catalog.Webhooks(ctx)
+	if err != nil {
 		return err
 	}
-	return h.rows.DeleteWebhook(ctx, id)
-}
-
-func view(d catalog.Delivery) api.Delivery {
-	v := api.Delivery{ID: d.ID, Webhook: d.Webhook, State: d.State, Event: d.Event, Attempts: append([]api.Attempt{}, d.Attempts...)}
-	if d.State == api.DeliveryPending {
-		v.NextAt = d.NextAt
+	if _, found := findByID(all, id); !found {
+		return api.Errorf(api.CodeNotFound, "no webhook has the id %.200q", id).WithHint("`ramet webhook ls` lists them.")
 	}
-	return v
+	return nil
 }
 
-// Deliveries returns a page of a webhook's log. An empty state selects all.
-func (h *Hooks) Deliveries(ctx context.Context, id string, state api.DeliveryState, before string, limit int) (api.DeliveryPage, error) {
+// Remove removes a webhook, with its log and its pending deliveries.
+func (h *Hooks) Remove(ctx context.Context, id string) error {
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	if err := h.checkExists(ctx, id); err != nil {
+		return err
+	}
+	return h.catalog.DeleteWebhook(ctx, id)
+}
+
+// describe returns a delivery as the API shows it.
+func describe(d catalog.Delivery) api.Delivery {
+	described := api.Delivery{
+		ID:       d.ID,
+		Webhook:  d.Webhook,
+		State:    d.State,
+		Event:    d.Event,
+		Attempts: append([]api.Attempt{}, d.Attempts...),
+	}
+	if d.State == api.DeliveryPending {
+		described.NextAt = d.NextAt
+	}
+	return described
+}
+
+// Deliveries returns a page of a webhook's log, newest first. An empty state selects all states.
+// before is empty for the first page, and otherwise the Next of the previous page.
+func (h *Hooks) Deliveries(
+	ctx context.Context, id string, state api.DeliveryState, before string, limit int,
+) (api.DeliveryPage, error) {
 	page := api.DeliveryPage{Items: []api.Delivery{}}
-	if err := h.check(ctx, id); err != nil {
+	if err := h.checkExists(ctx, id); err != nil {
 		return page, err
 	}
 	if before != "" && !catalog.DeliveryID.Whole(before) {
 		return page, invalid("%.200q is not a delivery's id", before).WithHint("Give the next of the page before.")
 	}
-	rows, err := h.rows.Deliveries(ctx, id, state, before, limit+1)
+	// One extra row shows whether another page follows.
+	rows, err := h.catalog.Deliveries(ctx, id, state, before, limit+1)
+	if err != nil {
+		return page, err
+	}
 	if len(rows) > limit {
-		rows, page.Next = rows[:limit], rows[limit-1].ID
+		rows = rows[:limit]
+		page.Next = rows[limit-1].ID
 	}
 	for _, d := range rows {
-		page.Items = append(page.Items, view(d))
+		page.Items = append(page.Items, describe(d))
 	}
-	return page, err
+	return page, nil
 }
 
-// Retry makes a delivery pending and due, whatever became of it.
-func (h *Hooks) Retry(ctx context.Context, id, delivery string) (api.Delivery, error) {
-	if err := h.check(ctx, id); err != nil {
+// Retry makes a delivery pending and due now, whatever its state, and starts its backoff afresh.
+func (h *Hooks) Retry(ctx context.Context, id, deliveryID string) (api.Delivery, error) {
+	if err := h.checkExists(ctx, id); err != nil {
 		return api.Delivery{}, err
 	}
-	d, err := catalog.Delivery{}, catalog.ErrNotFound
-	if catalog.DeliveryID.Whole(delivery) {
-		d, err = h.rows.ChangeDelivery(ctx, id, delivery, func(d *catalog.Delivery) {
-			d.State, d.NextAt, d.Failures = api.DeliveryPending, time.Now().UTC(), 0
-		})
+	notFound := api.Errorf(api.CodeNotFound, "webhook %s has no delivery %.200q", id, deliveryID).
+		WithHint("`ramet webhook log %s` lists them.", id)
+	if !catalog.DeliveryID.Whole(deliveryID) {
+		return api.Delivery{}, notFound
 	}
+	d, err := h.catalog.ChangeDelivery(ctx, id, deliveryID, func(d *catalog.Delivery) {
+		d.State = api.DeliveryPending
+		d.NextAt = time.Now().UTC()
+		d.Failures = 0
+	})
 	if errors.Is(err, catalog.ErrNotFound) {
-		err = api.Errorf(api.CodeNotFound, "webhook %s has no delivery %.200q", id, delivery).WithHint("`ramet webhook log %s` lists them.", id)
+		return api.Delivery{}, notFound
+	}
+	if err != nil {
+		return api.Delivery{}, err
 	}
 	h.Poke()
-	return view(d), err
+	return describe(d), nil
 }

@@ -24,10 +24,11 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// byHost is receivers, each of which answers with its host's name as the status, or never.
-type byHost struct{}
+// fakeReceivers answers each request with its host's name as the status. If that name is not a
+// number, it never answers.
+type fakeReceivers struct{}
 
-func (byHost) RoundTrip(r *http.Request) (*http.Response, error) {
+func (fakeReceivers) RoundTrip(r *http.Request) (*http.Response, error) {
 	resp := &http.Response{Body: http.NoBody, Header: http.Header{"Location": {"http://200"}}}
 	if _, err := fmt.Sscan(r.Host, &resp.StatusCode); err != nil {
 		<-r.Context().Done()
@@ -36,8 +37,8 @@ func (byHost) RoundTrip(r *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// inBubble runs a test on a clock of its own, with hooks that are running.
-func inBubble(t *testing.T, test func(t *testing.T, h *Hooks, emit func(api.EventType))) {
+// withRunningHooks runs a test on a fake clock. emit records an event, and waits until the hooks are idle.
+func withRunningHooks(t *testing.T, test func(t *testing.T, h *Hooks, emit func(api.EventType))) {
 	path := filepath.Join(t.TempDir(), "catalog.db")
 	synctest.Test(t, func(t *testing.T) {
 		c, err := catalog.OpenSQLite(t.Context(), path, seal.NewKey())
@@ -46,7 +47,7 @@ func inBubble(t *testing.T, test func(t *testing.T, h *Hooks, emit func(api.Even
 		rows, err := c.Org(t.Context(), "org")
 		b := catalog.Branch{ID: "b"}
 		must(t, errors.Join(err, rows.AddBranches(t.Context(), nil, b)))
-		h := New(rows, byHost{}, slog.New(slog.DiscardHandler), func(api.DeliveryState) {})
+		h := New(rows, fakeReceivers{}, slog.New(slog.DiscardHandler), func(api.DeliveryState) {})
 		ctx, cancel := context.WithCancel(t.Context())
 		var running sync.WaitGroup
 		defer running.Wait()
@@ -55,30 +56,35 @@ func inBubble(t *testing.T, test func(t *testing.T, h *Hooks, emit func(api.Even
 		test(t, h, func(kind api.EventType) {
 			time.Sleep(time.Millisecond)
 			b.LastEvent++
-			must(t, rows.Apply(ctx, catalog.Update{Branch: b, Events: []api.Event{{Branch: b.ID, Seq: b.LastEvent, Type: kind, Time: time.Now()}}}))
+			event := api.Event{Branch: b.ID, Seq: b.LastEvent, Type: kind, Time: time.Now()}
+			must(t, rows.Apply(ctx, catalog.Update{Branch: b, Events: []api.Event{event}}))
 			h.Poke()
 			synctest.Wait()
 		})
 	})
 }
 
-func add(t *testing.T, h *Hooks, url string, events ...api.EventType) (log func(api.DeliveryState) []api.Delivery) {
+// addWebhook returns a function that reads the new webhook's whole log, in small pages.
+func addWebhook(t *testing.T, h *Hooks, url string, events ...api.EventType) (log func(api.DeliveryState) []api.Delivery) {
 	hook, err := h.Add(t.Context(), api.WebhookRequest{URL: url, Events: events}, "")
 	must(t, err)
 	return func(state api.DeliveryState) (all []api.Delivery) {
-		for page := (api.DeliveryPage{}); len(all) == 0 || page.Next != ""; all = append(all, page.Items...) {
+		var page api.DeliveryPage
+		for {
 			page, err = h.Deliveries(t.Context(), hook.ID, state, page.Next, 3)
-			if must(t, err); len(page.Items) == 0 {
-				break
+			must(t, err)
+			all = append(all, page.Items...)
+			if page.Next == "" {
+				return all
 			}
 		}
-		return all
 	}
 }
 
 func TestFailuresBackOffAndEnd(t *testing.T) {
-	inBubble(t, func(t *testing.T, h *Hooks, emit func(api.EventType)) {
-		redirecting, gone := add(t, h, "http://307"), add(t, h, "http://410")
+	withRunningHooks(t, func(t *testing.T, h *Hooks, emit func(api.EventType)) {
+		redirecting := addWebhook(t, h, "http://307")
+		gone := addWebhook(t, h, "http://410")
 		emit(api.EventCommit)
 		time.Sleep(60 * time.Hour)
 		d := redirecting(api.DeliveryFailed)[0]
@@ -91,17 +97,20 @@ func TestFailuresBackOffAndEnd(t *testing.T) {
 			t.Errorf("the attempts are %v and %v", got, d.Attempts)
 		}
 		_, err := h.Retry(t.Context(), d.Webhook, d.ID)
-		must(t, errors.Join(err, h.rows.Forget(t.Context(), time.Now(), time.Now())))
-		if synctest.Wait(); len(redirecting(api.DeliveryPending)[0].Attempts) != len(d.Attempts)+1 || len(gone("")) != 0 {
+		must(t, errors.Join(err, h.catalog.Forget(t.Context(), time.Now(), time.Now())))
+		synctest.Wait()
+		if len(redirecting(api.DeliveryPending)[0].Attempts) != len(d.Attempts)+1 || len(gone("")) != 0 {
 			t.Error("the retry should be tried at once, and the other forgotten")
 		}
 	})
 }
 
 func TestAReceiverThatHangsDelaysNoOther(t *testing.T) {
-	inBubble(t, func(t *testing.T, h *Hooks, emit func(api.EventType)) {
-		hanging, quick, forks := add(t, h, "http://never"), add(t, h, "http://204"), add(t, h, "http://200", api.EventForked)
-		const events = 3 * atOnce
+	withRunningHooks(t, func(t *testing.T, h *Hooks, emit func(api.EventType)) {
+		hanging := addWebhook(t, h, "http://never")
+		quick := addWebhook(t, h, "http://204")
+		forks := addWebhook(t, h, "http://200", api.EventForked)
+		const events = 3 * maxAttemptsAtOnce
 		for range events {
 			emit(api.EventCommit)
 		}
@@ -109,20 +118,20 @@ func TestAReceiverThatHangsDelaysNoOther(t *testing.T) {
 		if len(delivered) != events || delivered[0].Event.Seq != events || len(forks("")) != 0 {
 			t.Errorf("delivered %+v", delivered)
 		}
-		time.Sleep(attemptLimit)
+		time.Sleep(attemptTimeout)
 		synctest.Wait()
 		tried := 0
 		for _, d := range hanging(api.DeliveryPending) {
 			tried += len(d.Attempts)
 		}
-		if tried != atOnce {
+		if tried != maxAttemptsAtOnce {
 			t.Errorf("%d were tried at once", tried)
 		}
 	})
 }
 
 func TestBadWebhooksAreRefused(t *testing.T) {
-	inBubble(t, func(t *testing.T, h *Hooks, _ func(api.EventType)) {
+	withRunningHooks(t, func(t *testing.T, h *Hooks, _ func(api.EventType)) {
 		refused := func(req api.WebhookRequest) {
 			if _, err := h.Add(t.Context(), req, ""); api.CodeOf(err) != api.CodeInvalidRequest {
 				t.Errorf("%+v: %v", req, err)
@@ -133,7 +142,7 @@ func TestBadWebhooksAreRefused(t *testing.T) {
 		}
 		refused(api.WebhookRequest{URL: "http://200", Events: []api.EventType{"commit"}})
 		for range maxWebhooks {
-			add(t, h, " http://200\r\n")
+			addWebhook(t, h, " http://200\r\n")
 		}
 		refused(api.WebhookRequest{URL: "http://200"})
 	})
