@@ -53,7 +53,8 @@ func TestChartOnAControlPlane(t *testing.T) {
 		{"refusals", refusals},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { c := c; c.T = t; step.run(c) }) {
-			return // each builds on those before it
+			// Each step builds on those before it.
+			return
 		}
 	}
 }
@@ -127,7 +128,8 @@ func placeHosts(c cluster) {
 			}
 			places = append(places, place)
 		}
-		if slices.Sort(places); !slices.Equal(places, []string{"a", "b", "crowded"}) {
+		slices.Sort(places)
+		if !slices.Equal(places, []string{"a", "b", "crowded"}) {
 			return fmt.Errorf("they are at %v", places)
 		}
 		return nil
@@ -211,7 +213,8 @@ func installEveryOption(c cluster) {
 
 // These pass the schema and render, so only the server can tell what is wrong.
 func refusals(c cluster) {
-	c.refuses("must be less than or equal to cpu limit", c.helm, "install", "tight", chart, least, "--set", "resources.limits.cpu=1m")
+	c.refuses("must be less than or equal to cpu limit", c.helm, "install", "tight", chart, least, "--set",
+		"resources.limits.cpu=1m")
 
 	c.create(`
 apiVersion: v1

@@ -38,7 +38,11 @@ func newClients(t *testing.T) cluster {
 		return err
 	}))
 	dir := t.TempDir()
-	return cluster{shell{t, []string{"HOME=" + dir, "KUBECONFIG=" + dir + "/config"}}, dir, conda(t, "helm"), conda(t, "kubectl")}
+	return cluster{
+		shell{t, []string{"HOME=" + dir, "KUBECONFIG=" + dir + "/config"}},
+		dir, conda(t, "helm"),
+		conda(t, "kubectl"),
+	}
 }
 
 func (c cluster) write(name, format string, args ...any) string {
@@ -48,9 +52,14 @@ func (c cluster) write(name, format string, args ...any) string {
 }
 
 func startCluster(t *testing.T) cluster {
-	c, ports, token := newClients(t), freePorts(t, 3), rand.Text()
-	etcd, key, cert := "http://127.0.0.1:"+ports[0], c.dir+"/key.pem", c.dir+"/cert.pem"
-	c.ok("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key, "-out", cert,
+	c := newClients(t)
+	ports := freePorts(t, 3)
+	token := rand.Text()
+	etcd := "http://127.0.0.1:" + ports[0]
+	key := c.dir + "/key.pem"
+	cert := c.dir + "/cert.pem"
+	c.ok("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key,
+		"-out", cert,
 		"-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1")
 	config := c.write("config", `
 current-context: test
@@ -64,7 +73,8 @@ users: [{name: test, user: {token: %q}}]
 		"--initial-cluster=default=http://127.0.0.1:"+ports[1], "--heartbeat-interval=10", "--election-timeout=100")
 	c.start(conda(t, "kube-apiserver"), "--etcd-servers="+etcd, "--bind-address=127.0.0.1", "--secure-port="+ports[2],
 		"--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",
-		"--tls-cert-file="+cert, "--tls-private-key-file="+key, "--token-auth-file="+c.write("tokens", "%s,test,test,system:masters\n", token),
+		"--tls-cert-file="+cert, "--tls-private-key-file="+key,
+		"--token-auth-file="+c.write("tokens", "%s,test,test,system:masters\n", token),
 		"--service-account-issuer=test", "--service-account-key-file="+cert, "--service-account-signing-key-file="+key,
 		"--allow-privileged", "--disable-admission-plugins=TaintNodesByCondition")
 	until(t, "the API server", func() error {
@@ -72,7 +82,10 @@ users: [{name: test, user: {token: %q}}]
 		return err
 	})
 	common := []string{"--kubeconfig=" + config, "--leader-elect=false", "--secure-port=0"}
-	c.start(append([]string{conda(t, "kube-controller-manager"), "--controllers=statefulset,disruption", "--flex-volume-plugin-dir=" + c.dir}, common...)...)
+	c.start(append([]string{
+		conda(t, "kube-controller-manager"), "--controllers=statefulset,disruption",
+		"--flex-volume-plugin-dir=" + c.dir,
+	}, common...)...)
 	c.start(append([]string{conda(t, "kube-scheduler")}, common...)...)
 	return c
 }

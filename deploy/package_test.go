@@ -96,14 +96,16 @@ func TestDeb(t *testing.T) {
 }
 
 func TestTarball(t *testing.T) {
-	tarball, dir := built(t, "ramet-*-linux-amd64.tar.gz"), t.TempDir()
+	tarball := built(t, "ramet-*-linux-amd64.tar.gz")
+	dir := t.TempDir()
 	s, _ := newHome(t)
 	s.ok("tar", "-xzf", tarball, "-C", dir, "--strip-components=1")
 	for _, name := range []string{"ramet.service", "ramet.env"} {
 		s.ok("cmp", name, filepath.Join(dir, name))
 	}
 
-	ramet, address := dir+"/bin/ramet", "127.0.0.1:"+freePorts(t, 1)[0]
+	ramet := dir + "/bin/ramet"
+	address := "127.0.0.1:" + freePorts(t, 1)[0]
 	daemon := s.start(ramet, "serve", "--listen", address)
 	get := func(path string) []string {
 		return []string{"curl", "-fsSL", "--noproxy", "*", "http://" + address + path}

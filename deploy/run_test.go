@@ -94,12 +94,15 @@ func (s shell) start(args ...string) *exec.Cmd {
 	log := must(os.Create(filepath.Join(s.TempDir(), "log")))
 	defer log.Close()
 	cmd := s.command(s.Context(), args)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout = log
+	cmd.Stderr = log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	check(cmd.Start())
 	s.Cleanup(func() {
-		_ = cmd.Wait() // it was killed
-		if text := must(os.ReadFile(log.Name())); s.Failed() {
+		// The end of the test has killed the server, so its exit status says nothing.
+		_ = cmd.Wait()
+		text := must(os.ReadFile(log.Name()))
+		if s.Failed() {
 			s.Logf("%s ended with:\n%s", args[0], text[max(0, len(text)-2000):])
 		}
 	})

@@ -29,7 +29,8 @@ func verify(t *testing.T, unit string, programs ...string) (complaints []string)
 	s := shell{T: t}
 	version := must(strconv.Atoi(strings.Fields(s.ok("systemd-analyze", "--version"))[1]))
 	// Its exit code is 0 after a setting that it ignores, so every line counts.
-	out, err := s.command(t.Context(), []string{"systemd-analyze", "verify", "--root=" + root, "ramet.service"}).CombinedOutput()
+	out, err := s.command(t.Context(),
+		[]string{"systemd-analyze", "verify", "--root=" + root, "ramet.service"}).CombinedOutput()
 	for line := range strings.Lines(string(out)) {
 		if version >= 254 || !strings.Contains(line, "DelegateSubgroup") {
 			complaints = append(complaints, line)

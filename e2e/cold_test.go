@@ -13,19 +13,25 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 )
 
+// openCatalog opens the catalog of a home whose daemon is stopped. The caller closes it.
+func (h *host) openCatalog() *catalog.Catalog {
+	text, err := os.ReadFile(filepath.Join(h.home, "master.key"))
+	check(h, err)
+	_, digits, _ := strings.Cut(strings.TrimSpace(string(text)), ":")
+	key, err := hex.DecodeString(digits)
+	check(h, err)
+	rows, err := catalog.OpenSQLite(h.Context(), filepath.Join(h.home, "catalog.db"), seal.Key(key))
+	check(h, err)
+	return rows
+}
+
 // forge gives a branch a new head, which is the same machine as if another host
 // had committed it.
 func (h *host) forge(branch string, change func(*api.Fingerprint)) {
 	h.ok("stop")
 	defer h.start()
 	ctx := h.Context()
-	text, err := os.ReadFile(filepath.Join(h.home, "master.key"))
-	check(h, err)
-	_, digits, _ := strings.Cut(strings.TrimSpace(string(text)), ":")
-	key, err := hex.DecodeString(digits)
-	check(h, err)
-	rows, err := catalog.OpenSQLite(ctx, filepath.Join(h.home, "catalog.db"), seal.Key(key))
-	check(h, err)
+	rows := h.openCatalog()
 	defer func() { check(h, rows.Close()) }()
 	org, err := rows.Org(ctx, "default")
 	check(h, err)
@@ -33,7 +39,9 @@ func (h *host) forge(branch string, change func(*api.Fingerprint)) {
 	check(h, err)
 	c, err := org.Commit(ctx, row.Head)
 	check(h, err)
-	c.ID, c.Parent, c.Depth = catalog.CommitID.New(), c.ID, c.Depth+1
+	c.Parent = c.ID
+	c.ID = catalog.CommitID.New()
+	c.Depth++
 	change(&c.Fingerprint)
 	row.Head = c.ID
 	check(h, org.Apply(ctx, catalog.Update{Branch: row, Commit: &c}))
@@ -65,10 +73,12 @@ func TestAColdForkHasTheUnsyncedFilesAndNoMemory(t *testing.T) {
 		equal(t, "files", h.sh(fork.ID, "echo $(</f) /dev/shm/*; echo changed >/f"), "unsynced /dev/shm/*")
 		equal(t, "running commands", len(asJSON[[]api.Exec](h, "ps", fork.ID)), 0)
 		boot := asJSON[api.Commit](h, "show", fork.Head)
-		equal(t, "its first commit", fmt.Sprint(boot.Kind, *boot.Parent, fork.Labels), fmt.Sprint(api.KindBoot, source, map[string]string{"k": "v"}))
+		equal(t, "its first commit", fmt.Sprint(boot.Kind, *boot.Parent, fork.Labels),
+			fmt.Sprint(api.KindBoot, source, map[string]string{"k": "v"}))
 	}
 	equal(t, "VMs, with no copy left", len(h.vmms()), 3)
-	equal(t, "the source", h.show(b).Head+h.sh(b, "echo $(</f) /dev/shm/*; echo still writes >/f"), source+"unsynced /dev/shm/f")
+	equal(t, "the source", h.show(b).Head+h.sh(b, "echo $(</f) /dev/shm/*; echo still writes >/f"),
+		source+"unsynced /dev/shm/f")
 }
 
 func TestAColdForkHasExactlyTheFilesOfItsCommitBesideABusyWriter(t *testing.T) {

@@ -40,14 +40,16 @@ func (d *goDriver) call(r sdkRequest) sdkReply {
 		fields[names[i]] = arg
 	}
 	nameArgv(fields)
-	for _, name := range []string{"from", "good"} { // which in Go are strings
+	// The Go SDK takes these two commits by id.
+	for _, name := range []string{"from", "good"} {
 		if commit, ok := d.native(fields[name]).(api.Commit); ok {
 			fields[name] = commit.ID
 		}
 	}
 	fields["shell"] = r.Call == "exec" && len(r.Args) == 1
 	for name, value := range maps.Clone(fields) {
-		fields[strings.ReplaceAll(name, "_", "")] = value // for the structs that are not JSON's
+		// Structs without JSON tags match a name only without its underscores.
+		fields[strings.ReplaceAll(name, "_", "")] = value
 	}
 	key, _ := fields["idempotency_key"].(string)
 	ctx := ramet.WithMetadata(ramet.WithKey(d.Context(), key), recode[map[string]string](d, fields["metadata"]))
@@ -65,7 +67,8 @@ func (d *goDriver) call(r sdkRequest) sdkReply {
 
 func nameArgv(fields map[string]any) {
 	if argv, ok := fields["command"].([]any); ok {
-		fields["argv"], fields["command"] = argv, nil
+		fields["argv"] = argv
+		fields["command"] = nil
 	}
 }
 
@@ -85,7 +88,9 @@ func (d *goDriver) plain(value any) any {
 	switch value := value.(type) {
 	case ramet.Result:
 		fields := recode[map[string]any](d, value.Exec)
-		fields["stdout"], fields["stderr"], fields["stdout_bytes"] = string(value.Stdout), string(value.Stderr), value.Stdout
+		fields["stdout"] = string(value.Stdout)
+		fields["stderr"] = string(value.Stderr)
+		fields["stdout_bytes"] = value.Stdout
 		return recode[any](d, fields)
 	case *ramet.Client, *ramet.Watcher, ramet.Conn, func() []string:
 		return nil
@@ -125,10 +130,13 @@ func (d *goDriver) dispatch(ctx context.Context, r sdkRequest, names []string, f
 	switch r.Call {
 	case "connect":
 		cfg := recode[ramet.Config](d, fields)
-		cfg.Silence, cfg.Patience = time.Duration(number("silence_ms"))*time.Millisecond, time.Duration(number("patience_ms"))*time.Millisecond
+		cfg.Silence = time.Duration(number("silence_ms")) * time.Millisecond
+		cfg.Patience = time.Duration(number("patience_ms")) * time.Millisecond
 		return ramet.NewWithConfig(cfg)
-	case "leave": // which in Go is a deferred call
-		if r.Call = "hibernate"; fields["release"] == true {
+	case "leave":
+		// Go has no `with` block. A program there defers one of these calls.
+		r.Call = "hibernate"
+		if fields["release"] == true {
 			r.Call = "release"
 		}
 	case "write_file":
@@ -136,8 +144,12 @@ func (d *goDriver) dispatch(ctx context.Context, r sdkRequest, names []string, f
 			fields["mode"] = ramet.KeepMode
 		}
 	case "take_screenshot", "click", "move_pointer", "drag", "scroll", "type_text", "press_keys":
-		verbs := map[string]string{"take_screenshot": "screenshot", "move_pointer": "move", "type_text": "type", "press_keys": "key"}
-		r.Call, fields["action"] = "act", cmp.Or(verbs[r.Call], r.Call)
+		verbs := map[string]string{
+			"take_screenshot": "screenshot", "move_pointer": "move", "type_text": "type",
+			"press_keys": "key",
+		}
+		fields["action"] = cmp.Or(verbs[r.Call], r.Call)
+		r.Call = "act"
 	case "get_screenshot", "get_screen":
 		r.Call = strings.TrimPrefix(r.Call, "get_")
 	case "find_commits":
@@ -145,7 +157,8 @@ func (d *goDriver) dispatch(ctx context.Context, r sdkRequest, names []string, f
 	case "bisect":
 		fields["check"] = d.command(fields["check"], fields)
 	case "dry_run":
-		return on.(*ramet.Client).DryRun(ctx, d.native(fields["branch"]), recode[api.ExecRequest](d, fields), ramet.AllowNetwork(fields["allow_network"] == true))
+		return on.(*ramet.Client).DryRun(ctx, d.native(fields["branch"]), recode[api.ExecRequest](d, fields),
+			ramet.AllowNetwork(fields["allow_network"] == true))
 	case "race":
 		var commands []api.ExecRequest
 		for _, command := range fields["commands"].([]any) {
@@ -170,7 +183,9 @@ func (d *goDriver) dispatch(ctx context.Context, r sdkRequest, names []string, f
 
 // invoke calls a method. A struct takes the fields that it has, and any other
 // parameter the next of names.
-func (d *goDriver) invoke(ctx context.Context, on any, call string, names []string, fields map[string]any) (value any, err error) {
+func (d *goDriver) invoke(ctx context.Context, on any, call string, names []string, fields map[string]any) (value any,
+	err error,
+) {
 	var method reflect.Value
 	for m, bound := range reflect.ValueOf(on).Methods() {
 		if strings.EqualFold(m.Name, strings.ReplaceAll(call, "_", "")) {
@@ -223,7 +238,10 @@ func talk(conn ramet.Conn, data io.Reader) ([]byte, error) {
 	if data == nil {
 		return io.ReadAll(io.LimitReader(conn, 4))
 	}
-	if _, err := io.Copy(conn, data); errors.Join(err, conn.CloseWrite()) != nil {
+	if _, err := io.Copy(conn, data); err != nil {
+		return nil, io.ErrShortWrite
+	}
+	if err := conn.CloseWrite(); err != nil {
 		return nil, io.ErrShortWrite
 	}
 	return io.ReadAll(conn)

@@ -37,7 +37,8 @@ func operations(t testing.TB) (all []operation) {
 	check(t, yaml.Unmarshal(text, &spec))
 	for path, methods := range spec.Paths {
 		for method, op := range methods {
-			op.method, op.path = strings.ToUpper(method), path
+			op.method = strings.ToUpper(method)
+			op.path = path
 			all = append(all, op)
 		}
 	}
@@ -58,7 +59,8 @@ type faultyProxy struct {
 func newFaultyProxy(h *host) *faultyProxy {
 	p := &faultyProxy{t: h.T, seen: map[string]int{}, unused: map[string]bool{}}
 	forward := h.toSocket()
-	forward.ModifyResponse, forward.ErrorLog = p.damage, log.New(io.Discard, "", 0)
+	forward.ModifyResponse = p.damage
+	forward.ErrorLog = log.New(io.Discard, "", 0)
 	forward.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
 	routes := http.NewServeMux()
 	for _, op := range operations(h) {
@@ -111,7 +113,8 @@ func (p *faultyProxy) damage(resp *http.Response) error {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.seen[id]++; p.seen[id] == 1 || r.Method == http.MethodGet && p.seen[id]%2 == 1 {
+	p.seen[id]++
+	if p.seen[id] == 1 || r.Method == http.MethodGet && p.seen[id]%2 == 1 {
 		return io.ErrUnexpectedEOF
 	}
 	if r.Method != http.MethodGet && p.seen[id] == 3 && resp.StatusCode == http.StatusServiceUnavailable {
@@ -151,8 +154,10 @@ type lineCutter struct {
 
 func (c *lineCutter) Read(p []byte) (int, error) {
 	if c.pending == "" && c.err == nil {
-		if c.pending, c.err = c.lines.ReadString('\n'); c.left == 0 {
-			c.pending, c.err = c.pending[:len(c.pending)/2], io.ErrUnexpectedEOF
+		c.pending, c.err = c.lines.ReadString('\n')
+		if c.left == 0 {
+			c.pending = c.pending[:len(c.pending)/2]
+			c.err = io.ErrUnexpectedEOF
 		} else if strings.HasPrefix(c.pending, `{"frame"`) {
 			c.left--
 		}

@@ -81,7 +81,8 @@ func TestConformance(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h := newFastHost(t)
 			p := newFaultyProxy(h)
-			r := &runner{host: h, proxy: p, calls: s.Calls, sdk: driver(t), saved: map[string]any{"url": p.URL, "home": h.home, "binary": plain, "display": display}}
+			saved := map[string]any{"url": p.URL, "home": h.home, "binary": plain, "display": display}
+			r := &runner{host: h, proxy: p, calls: s.Calls, sdk: driver(t), saved: saved}
 			for _, scenario := range s.Scenarios {
 				for i, step := range scenario.Steps {
 					if err := r.run(step); err != nil {
@@ -102,7 +103,8 @@ func startDriver(t *testing.T, program string, args ...string) func(sdkRequest) 
 	out, err := cmd.StdoutPipe()
 	check(t, err)
 	check(t, cmd.Start())
-	t.Cleanup(func() { _ = cmd.Wait() }) // the test's end has killed it
+	// The end of the test has killed the driver, so its exit status says nothing.
+	t.Cleanup(func() { _ = cmd.Wait() })
 	replies := json.NewDecoder(bufio.NewReader(out))
 	return func(r sdkRequest) (reply sdkReply) {
 		check(t, json.NewEncoder(in).Encode(r))
@@ -145,7 +147,8 @@ func (r *runner) run(s step) error {
 		}
 	}
 	reply := r.sdk(req)
-	if r.saved[s.Save] = reply.Value; reply.Error != nil || s.Error != "" {
+	r.saved[s.Save] = reply.Value
+	if reply.Error != nil || s.Error != "" {
 		if reply.Error == nil || string(reply.Error.Code) != s.Error {
 			return fmt.Errorf("got %.500s; want the error %q", recode[json.RawMessage](r, reply), s.Error)
 		}
@@ -180,7 +183,8 @@ func (r *runner) expand(value any, argument bool) any {
 			fields[name] = r.expand(field, argument)
 		}
 		if text, ok := fields["$bytes"].(string); ok {
-			if fields["$bytes"] = base64.StdEncoding.EncodeToString([]byte(text)); !argument {
+			fields["$bytes"] = base64.StdEncoding.EncodeToString([]byte(text))
+			if !argument {
 				return fields["$bytes"]
 			}
 		} else if encoded, ok := fields["$base64"]; ok {
@@ -196,11 +200,17 @@ func (r *runner) expand(value any, argument bool) any {
 }
 
 func (r *runner) lookUp(path string, argument bool) any {
-	found, ref := any(r.saved), []any{}
+	found := any(r.saved)
+	ref := []any{}
 	for name := range strings.SplitSeq(path, ".") {
 		if i, err := strconv.Atoi(name); err == nil {
-			found, ref = found.([]any)[i], append(ref, i)
-		} else if found, ref = found.(map[string]any)[name], append(ref, name); found == nil {
+			found = found.([]any)[i]
+			ref = append(ref, i)
+			continue
+		}
+		found = found.(map[string]any)[name]
+		ref = append(ref, name)
+		if found == nil {
 			r.Fatalf("nothing is saved as %s", path)
 		}
 	}
@@ -222,7 +232,8 @@ func holds(got, want any) bool {
 		for name, field := range want {
 			fields, _ := got.(map[string]any)
 			ok := holds(fields[name], field)
-			switch printed, events := gather(got); name {
+			printed, events := gather(got)
+			switch name {
 			case "$not":
 				ok = got != nil && got != "" && !holds(got, field)
 			case "$has":

@@ -17,7 +17,8 @@ func (h *host) flip(dir string) {
 	var largest []byte
 	eachFile(h.T, filepath.Join(h.home, "orgs", "default", dir), func(p string, data []byte) {
 		if _, err := os.Stat(filepath.Join(seed, p[len(h.home):])); err != nil && len(data) > len(largest) {
-			path, largest = p, data
+			path = p
+			largest = data
 		}
 	})
 	largest[len(largest)/2] ^= 4

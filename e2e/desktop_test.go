@@ -52,24 +52,28 @@ func TestScreenshotsAreKeptAndExpiredWithTheirCommits(t *testing.T) {
 	heavy(t)
 	h := newFastHost(t)
 	b := h.spawnDisplay("--keep-last", "1")
-	old, kept := h.ok("desktop", "click", b, "--wait", "0"), h.ok("desktop", "click", b, "--wait", "0")
+	old := h.ok("desktop", "click", b, "--wait", "0")
+	kept := h.ok("desktop", "click", b, "--wait", "0")
 	picture := h.screenshot(kept)
 	h.ok("gc")
 	h.crash()
 	h.ok("check", "--read-data")
 	equal(t, "after a collection and a crash", bytes.Equal(h.screenshot(kept), picture), true)
 	h.refused(api.CodeCommitExpired, old, "desktop", "save", old, filepath.Join(t.TempDir(), "f.png"))
-	if !*soak { // an import stores the whole image
+	// The rest is only for the soak, since an import stores the whole image.
+	if !*soak {
 		return
 	}
-	file, other := filepath.Join(t.TempDir(), "b.ramet"), h.another()
+	file := filepath.Join(t.TempDir(), "b.ramet")
+	other := h.another()
 	h.ok("export", b, file)
 	other.ok("import", file)
 	equal(t, "in another home", bytes.Equal(other.screenshot(kept), picture), true)
 }
 
 func TestAHalfFilledFormIsInBothForks(t *testing.T) {
-	long(t) // it builds and boots the desktop image
+	// This test builds and boots the desktop image.
+	long(t)
 	h := newFastHost(t)
 	b := h.ok("spawn", "--image", "desktop")
 	h.ok("cp", "testdata/form.html", b+":/srv/index.html")
@@ -83,7 +87,8 @@ func TestAHalfFilledFormIsInBothForks(t *testing.T) {
 	equal(t, "the screen", fmt.Sprint(size.Width, size.Height), "1280 800")
 
 	fork := h.ok("fork", half)
-	equal(t, "the fork shows the same", bytes.Equal(h.screenshot(h.ok("desktop", "screenshot", fork)), h.screenshot(half)), true)
+	equal(t, "the fork shows the same",
+		bytes.Equal(h.screenshot(h.ok("desktop", "screenshot", fork)), h.screenshot(half)), true)
 	for branch, city := range map[string]string{b: "Lisbon", fork: "Oslo"} {
 		h.ok("desktop", "type", branch, city)
 		h.ok("desktop", "key", branch, "Enter")

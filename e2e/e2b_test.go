@@ -34,7 +34,8 @@ func TestE2BsOwnSDKs(t *testing.T) {
 			h := newFastHost(t)
 			for _, client := range clients {
 				t.Log(client)
-				h.outside(append([]string{"sh", "-c", `eval "$("$RAMET_BIN" e2b env)" && exec "$@" "$RAMET_BIN"`, "sh"}, client...)...)
+				h.outside(append([]string{"sh", "-c", `eval "$("$RAMET_BIN" e2b env)" && exec "$@" "$RAMET_BIN"`, "sh"},
+					client...)...)
 				equal(t, "VMs left", len(h.vmms()), 0)
 			}
 			before := h.ok("e2b", "env")
@@ -64,7 +65,8 @@ func (c *e2bClient) call(route, body string, headers ...string) string {
 	req.Header.Set("X-API-Key", c.key)
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
-		if req.Header.Set(name, value); name == "Host" {
+		req.Header.Set(name, value)
+		if name == "Host" {
 			req.Host = value
 		}
 	}
@@ -81,25 +83,32 @@ type e2bSandbox struct {
 
 func (c *e2bClient) create(body string, headers ...string) e2bSandbox {
 	c.Helper()
-	b, reply := e2bSandbox{e2bClient: c}, c.call("POST /v2/sandboxes", body, headers...)
+	b := e2bSandbox{e2bClient: c}
+	reply := c.call("POST /v2/sandboxes", body, headers...)
 	if json.Unmarshal([]byte(strings.TrimPrefix(reply, "201 ")), &b) != nil {
 		c.Fatal(reply)
 	}
 	return b
 }
 
+// rest calls the API at a route under the sandbox's own path.
 func (b e2bSandbox) rest(route, body string) string {
 	return b.call(strings.Replace(route, " ", " /sandboxes/"+b.SandboxID, 1), body)
 }
 
+// inside calls a route that E2B serves from within the sandbox, with the sandbox's token.
 func (b e2bSandbox) inside(route, body string, headers ...string) string {
-	return b.call(route, body, append([]string{"E2b-Sandbox-Id: " + b.SandboxID, "X-Access-Token: " + b.EnvdAccessToken}, headers...)...)
+	return b.call(route, body,
+		append([]string{"E2b-Sandbox-Id: " + b.SandboxID, "X-Access-Token: " + b.EnvdAccessToken}, headers...)...)
 }
 
 // run returns what a line printed or, if nothing, the whole reply.
 func (b e2bSandbox) run(line string) string {
-	message := must(json.Marshal(map[string]any{"process": map[string]any{"cmd": "bash", "args": []string{"-c", line}}, "stdin": false}))
-	reply := b.inside("POST /process.Process/Start", string(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))))+string(message), "Content-Type: application/connect+json")
+	process := map[string]any{"cmd": "bash", "args": []string{"-c", line}}
+	message := must(json.Marshal(map[string]any{"process": process, "stdin": false}))
+	// Connect puts a byte of flags and the length before each message.
+	envelope := append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))), message...)
+	reply := b.inside("POST /process.Process/Start", string(envelope), "Content-Type: application/connect+json")
 	var printed []byte
 	for _, match := range regexp.MustCompile(`"stdout":"(.*?)"`).FindAllStringSubmatch(reply, -1) {
 		printed = append(printed, must(base64.StdEncoding.DecodeString(match[1]))...)
@@ -143,7 +152,8 @@ func TestAnE2BSandboxEndsOrPausesAtItsTimeout(t *testing.T) {
 	eventually(t, "it has ended", func() bool { return strings.HasPrefix(b.rest("GET ", ""), "404") })
 	equal(t, "VMs", s.countVMs(), 0)
 
-	auto := b.create(`{"templateID":"` + b.SandboxID + `^","timeout":0,"autoPause":true,"autoResume":{"enabled":true},"metadata":{"team":"a","odd":"\n"}}`)
+	auto := b.create(`{"templateID":"` + b.SandboxID + `^","timeout":0,"autoPause":true,
+		"autoResume":{"enabled":true},"metadata":{"team":"a","odd":"\n"}}`)
 	eventually(t, "it pauses by itself", func() bool { return strings.Contains(auto.rest("GET ", ""), `"paused"`) })
 	equal(t, "its labels", fmt.Sprint(s.show(auto.SandboxID).Labels), "map[team:a]")
 	s.ok("stop")
@@ -175,18 +185,27 @@ func TestE2BKeepsToKeysAndTokens(t *testing.T) {
 	s := newFakeTeam(t)
 	s.ok("org", "create", "other")
 	key := s.ok("key", "create")
-	owner, reader, intruder := s.e2b(key), s.e2b(s.ok("key", "create", "--read-only")), s.e2b(s.ok("key", "create", "--org", "other"))
+	owner := s.e2b(key)
+	reader := s.e2b(s.ok("key", "create", "--read-only"))
+	intruder := s.e2b(s.ok("key", "create", "--org", "other"))
 	request := privateSandbox(serveTCP(t, echo))
 	b := owner.create(request, "Idempotency-Key: k")
 	equal(t, "a repeat", owner.create(request, "Idempotency-Key: k"), b)
 
-	for _, route := range []string{"GET ", "DELETE ", "GET /metrics", "POST /pause", "POST /connect", "POST /timeout", "POST /fork", "POST /snapshots", "PUT /network"} {
+	routes := []string{
+		"GET ", "DELETE ", "GET /metrics", "POST /pause", "POST /connect",
+		"POST /timeout", "POST /fork", "POST /snapshots", "PUT /network",
+	}
+	for _, route := range routes {
 		got := e2bSandbox{e2bClient: intruder, SandboxID: b.SandboxID}.rest(route, "{}")
-		equal(t, route+" of another org's", got, e2bSandbox{e2bClient: intruder, SandboxID: unknown(b.SandboxID)}.rest(route, "{}"))
+		equal(t, route+" of another org's", got,
+			e2bSandbox{e2bClient: intruder, SandboxID: unknown(b.SandboxID)}.rest(route, "{}"))
 		has(t, got, `404 {"code":404,`)
 		has(t, e2bSandbox{e2bClient: s.e2b(""), SandboxID: b.SandboxID}.rest(route, "{}"), "401 ")
 		read := e2bSandbox{e2bClient: reader, SandboxID: b.SandboxID}.rest(route, "{}")
-		equal(t, route+" with a read-only key: "+read, strings.HasPrefix(read, "403") != strings.HasPrefix(route, "GET") && !strings.Contains(read, "Token"), true)
+		equal(t, route+" is forbidden to a read-only key: "+read, strings.HasPrefix(read, "403"),
+			!strings.HasPrefix(route, "GET"))
+		equal(t, route+" gives a read-only key a token: "+read, strings.Contains(read, "Token"), false)
 	}
 	equal(t, "their list", intruder.call("GET /v2/sandboxes", ""), "200 []\n")
 	has(t, intruder.call("POST /v2/sandboxes", `{"templateID":"`+s.show(b.SandboxID).Head+`"}`), "404 ")
@@ -228,7 +247,8 @@ func TestAnE2BSandboxsRulesFilesAndPorts(t *testing.T) {
 	has(t, b.inside("POST /files?path=/dangling", "x"), "200 ")
 	has(t, b.inside("POST /files?path=/loop", "x"), "400 ")
 	has(t, b.inside("POST /files?path=/proc/sys/vm/swappiness", "7"), "200 ")
-	equal(t, "what was written", b.run("echo $(stat -c '%F %a' /dangling /a/new; cat /proc/sys/vm/swappiness)"), "symbolic link 777 regular file 644 7")
+	equal(t, "what was written", b.run("echo $(stat -c '%F %a' /dangling /a/new; cat /proc/sys/vm/swappiness)"),
+		"symbolic link 777 regular file 644 7")
 
 	b.run("mkdir /small; mount -t tmpfs -o size=4k none /small")
 	has(t, b.inside("POST /files?path=/small/f", strings.Repeat("x", 1<<16)), "507 ")
@@ -239,9 +259,14 @@ func TestAnE2BSandboxsRulesFilesAndPorts(t *testing.T) {
 	b.run("echo page >/page; " + pythonServer + " >/dev/null 2>&1")
 	host := "80-" + b.SandboxID + ".localhost"
 	has(t, owner.call("GET /", "", "Host: "+host), "403 ")
-	equal(t, "a private port", owner.call("GET /", "", "Host: "+host, "E2b-Traffic-Access-Token: "+b.TrafficAccessToken), "200 page\n")
+	equal(t, "a private port",
+		owner.call("GET /", "", "Host: "+host, "E2b-Traffic-Access-Token: "+b.TrafficAccessToken), "200 page\n")
 	req := must(http.NewRequestWithContext(t.Context(), "GET", owner.url, nil))
-	req.Host, req.Header = host, http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}, "E2b-Traffic-Access-Token": {b.TrafficAccessToken}}
+	req.Host = host
+	req.Header = http.Header{
+		"Connection": {"Upgrade"}, "Upgrade": {"websocket"},
+		"E2b-Traffic-Access-Token": {b.TrafficAccessToken},
+	}
 	resp, err := s.web.Do(req)
 	check(t, err)
 	defer resp.Body.Close()

@@ -24,7 +24,7 @@ func TestWebhooksOutliveACrashAndObeyTheRules(t *testing.T) {
 	var hook atomic.Pointer[api.Webhook]
 	var up atomic.Bool
 	var tries atomic.Int64
-	var got sync.Map // by id
+	var got sync.Map // events, by their delivery's id
 	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		tries.Add(1)
 		body, _ := io.ReadAll(r.Body)
@@ -46,7 +46,9 @@ func TestWebhooksOutliveACrashAndObeyTheRules(t *testing.T) {
 	}
 
 	b := h.ok("spawn")
-	eventually(t, "a refusal is logged", func() bool { return strings.Contains(h.ok("webhook", "log", hook.Load().ID), "the host is closed") })
+	eventually(t, "a refusal is logged", func() bool {
+		return strings.Contains(h.ok("webhook", "log", hook.Load().ID), "the host is closed")
+	})
 	equal(t, "requests", tries.Load(), 0)
 	h.ok("network", "--org", "--allow", receiver.Listener.Addr().String())
 	h.sh(b, "true")
@@ -56,7 +58,8 @@ func TestWebhooksOutliveACrashAndObeyTheRules(t *testing.T) {
 	h.crash()
 	up.Store(true)
 	eventually(t, "one comes by itself", func() bool { return len(log("--state", "delivered")) > 0 })
-	for _, d := range log("--state", "pending") { // and need not wait out the others' backoff
+	// A retry spares the test the backoff of the other deliveries.
+	for _, d := range log("--state", "pending") {
 		h.ok("webhook", "retry", d.Webhook, d.ID)
 	}
 	eventually(t, "all have come", func() bool { return len(log("--state", "pending")) == 0 })
@@ -64,7 +67,8 @@ func TestWebhooksOutliveACrashAndObeyTheRules(t *testing.T) {
 	var events []string
 	for _, e := range got.Range {
 		e := e.(api.Event)
-		events = append(events, strings.NewReplacer(b, "b", fork, "fork").Replace(strings.TrimSpace(fmt.Sprint(e.Branch, " ", e.Seq, " ", e.Type, " ", e.State, " ", e.Kind, e.Reason))))
+		line := fmt.Sprint(e.Branch, " ", e.Seq, " ", e.Type, " ", e.State, " ", e.Kind, e.Reason)
+		events = append(events, strings.NewReplacer(b, "b", fork, "fork").Replace(strings.TrimSpace(line)))
 	}
 	slices.Sort(events)
 	equal(t, "events", strings.Join(events, "\n"), `b 1 branch.spawned running
@@ -80,14 +84,17 @@ func TestASocketThatIsNotReadDelaysNobody(t *testing.T) {
 	heavy(t)
 	h := newFakeHost(t)
 	branches := append([]string{h.ok("spawn", "--name", "first")}, h.ok("fork", "first"))
-	const size = 2 << 20 // more than sockets hold
+	// This is more than a socket's buffers hold.
+	const size = 2 << 20
 	watch := func(copies int) (*ramet.Watcher, map[string]string) {
-		w, subscriptions := h.client.Watch(t.Context()), map[string]string{}
+		w := h.client.Watch(t.Context())
+		subscriptions := map[string]string{}
 		t.Cleanup(w.Close)
 		for _, b := range slices.Repeat(branches, copies) {
 			subscriptions[w.Subscribe(b, ramet.WatchOptions{})] = b
 		}
-		_, err := w.Next() // which connects
+		// The first Next makes the connection.
+		_, err := w.Next()
 		check(t, err)
 		return w, subscriptions
 	}
@@ -96,7 +103,8 @@ func TestASocketThatIsNotReadDelaysNobody(t *testing.T) {
 		for printed, seq := map[string]int{}, map[string]uint64{}; len(subscriptions) > 0; {
 			n, err := w.Next()
 			check(t, err)
-			if id := n.Subscription; n.Frame != nil {
+			id := n.Subscription
+			if n.Frame != nil {
 				seq[id]++
 				printed[id] += len(n.Frame.Data)
 				equal(t, "the next frame", fmt.Sprint(n.Branch, n.Frame.Seq), fmt.Sprint(subscriptions[id], seq[id]))
@@ -107,7 +115,8 @@ func TestASocketThatIsNotReadDelaysNobody(t *testing.T) {
 		}
 	}
 	slow, slowOnes := watch(1)
-	watch(scaled(100, 4000)) // and never read
+	// Nobody ever reads this watcher.
+	watch(scaled(100, 4000))
 	quick, quickOnes := watch(1)
 	for _, b := range branches {
 		h.sh(b, fmt.Sprint("head -c ", size, " /dev/zero"))

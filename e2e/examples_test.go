@@ -9,7 +9,8 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// outside runs a program that finds the host's daemon by itself, and returns what it printed.
+// outside runs a program that finds the host's daemon through RAMET_HOME and RAMET_BIN, as a user's
+// program does. The program must succeed, and outside returns what it printed.
 func (h *host) outside(argv ...string) string {
 	h.Helper()
 	return local(h.T, ".", `export RAMET_HOME=$1 RAMET_BIN=$2; shift 2; "$@"`, append([]string{h.home, plain}, argv...)...)

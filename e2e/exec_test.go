@@ -25,17 +25,27 @@ func TestExec(t *testing.T) {
 	}{
 		"exact streams and code": {[]string{"--", "printf abc; printf def >&2; exit 7"}, result{"abc", "def", 7}},
 		"argv is not parsed":     {[]string{"--", "printf", "%s|", "$A", "a b", "*", ""}, result{"$A|a b|*||", "", 0}},
-		"variables in layers":    {[]string{"--env", "B=call", "--", "echo $LANG $A $B"}, result{"C.UTF-8 branch call\n", "", 0}},
-		"folder":                 {[]string{"--cwd", "/usr/lib", "--", "pwd"}, result{"/usr/lib\n", "", 0}},
-		"user":                   {[]string{"--user", "ann", "--", "echo $(id -Gn) ~ $PWD >/dev/stdout"}, result{"ann audio /home/ann /home/ann\n", "", 0}},
-		"no input":               {[]string{"--", "cat"}, result{}},
-		"signal":                 {[]string{"--", "kill -USR1 $$"}, result{code: 138}},
-		"closed pipe":            {[]string{"--", "yes | head -1"}, result{"y\n", "", 0}},
+		"variables in layers": {
+			[]string{"--env", "B=call", "--", "echo $LANG $A $B"},
+			result{"C.UTF-8 branch call\n", "", 0},
+		},
+		"folder": {[]string{"--cwd", "/usr/lib", "--", "pwd"}, result{"/usr/lib\n", "", 0}},
+		"user": {
+			[]string{"--user", "ann", "--", "echo $(id -Gn) ~ $PWD >/dev/stdout"},
+			result{"ann audio /home/ann /home/ann\n", "", 0},
+		},
+		"no input":    {[]string{"--", "cat"}, result{}},
+		"signal":      {[]string{"--", "kill -USR1 $$"}, result{code: 138}},
+		"closed pipe": {[]string{"--", "yes | head -1"}, result{"y\n", "", 0}},
 		"what Docker gives": {
-			[]string{"--", `set -e; for f in /dev/{null,zero,full,random,urandom,tty,ptmx,fd/0,stdin,shm,mqueue} /proc/self /sys/fs/cgroup/cgroup.procs /etc/resolv.conf; do test -e $f; done
-			cat <(umask); getent hosts localhost $(hostname) >/dev/null; git --version >/dev/null; curl -V >/dev/null; apt --version >/dev/null; modprobe loop
+			[]string{"--", `set -e
+			for f in /dev/{null,zero,full,random,urandom,tty,ptmx,fd/0,stdin,shm,mqueue} /proc/self \
+				/sys/fs/cgroup/cgroup.procs /etc/resolv.conf; do test -e $f; done
+			cat <(umask); getent hosts localhost $(hostname) >/dev/null
+			git --version >/dev/null; curl -V >/dev/null; apt --version >/dev/null; modprobe loop
 			. /etc/os-release; echo $VERSION_ID $(whoami)
-			python3 -c 'import multiprocessing as m, pty, socket as s; m.Lock(); pty.openpty(); l = s.create_server(("localhost", 80)); s.create_connection(l.getsockname())'`},
+			python3 -c 'import multiprocessing as m, pty, socket as s; m.Lock(); pty.openpty()
+l = s.create_server(("localhost", 80)); s.create_connection(l.getsockname())'`},
 			result{"0022\n13 root\n", "", 0},
 		},
 	} {
@@ -128,8 +138,10 @@ func TestLargeOutputAndInput(t *testing.T) {
 	for range mib << 10 {
 		_, _ = io.WriteString(want, line+"\n")
 	}
-	for _, args := range [][]string{{"exec", b, "--", "yes " + line + fmt.Sprintf(" | dd bs=1M count=%d iflag=fullblock status=none", mib)}, {"replay", b}} {
-		got, cmd := sha256.New(), h.command(args...)
+	flood := fmt.Sprintf("yes %s | dd bs=1M count=%d iflag=fullblock status=none", line, mib)
+	for _, args := range [][]string{{"exec", b, "--", flood}, {"replay", b}} {
+		got := sha256.New()
+		cmd := h.command(args...)
 		cmd.Stdout = got
 		equal(t, args[0], h.finish(cmd), result{})
 		equal(t, "the bytes from "+args[0], string(got.Sum(nil)), string(want.Sum(nil)))
@@ -144,10 +156,12 @@ func TestLargeOutputAndInput(t *testing.T) {
 func TestTerminal(t *testing.T) {
 	heavy(t)
 	h := newHost(t)
-	b, ctx := h.ok("spawn"), t.Context()
+	b := h.ok("spawn")
+	ctx := t.Context()
 	equal(t, "the last line", strings.HasSuffix(h.ok("exec", b, "-t", "--", "seq 100000"), "\r\n99999\r\n100000\r"), true)
 
-	shell, err := h.client.Exec(ctx, b, api.ExecRequest{Argv: []string{"bash", "-i"}, Stdin: true, Terminal: &api.TerminalSize{Rows: 24, Cols: 80}})
+	shell, err := h.client.Exec(ctx, b,
+		api.ExecRequest{Argv: []string{"bash", "-i"}, Stdin: true, Terminal: &api.TerminalSize{Rows: 24, Cols: 80}})
 	check(t, err)
 	keys := shell.Input(ctx)
 	press := func(text, await string) {

@@ -16,11 +16,13 @@ func TestEveryReportedCommitForksAfterTheDaemonIsKilled(t *testing.T) {
 	heavy(t)
 	h := newHost(t)
 	branches := []string{h.ok("spawn"), h.ok("spawn")}
-	reported := map[string]string{} // what each commit's command printed
+	// reported has what each commit's command printed, by the commit's id.
+	reported := map[string]string{}
 	for range 2 {
 		var mu sync.Mutex
 		var clients sync.WaitGroup
-		enough, crashed := make(chan struct{}), make(chan struct{})
+		enough := make(chan struct{})
+		crashed := make(chan struct{})
 		goal := len(reported) + 5
 		for _, b := range branches {
 			clients.Go(func() {
@@ -31,7 +33,8 @@ func TestEveryReportedCommitForksAfterTheDaemonIsKilled(t *testing.T) {
 						continue
 					}
 					mu.Lock()
-					if reported[r.CommitID] = string(r.Stdout); len(reported) == goal {
+					reported[r.CommitID] = string(r.Stdout)
+					if len(reported) == goal {
 						close(enough)
 					}
 					mu.Unlock()
@@ -95,7 +98,9 @@ func TestABranchWhoseVMEndsIsBackAtItsLastCommit(t *testing.T) {
 			check(t, syscall.Kill(h.vmms()[0], syscall.SIGKILL))
 		}
 		r := wait()
-		equal(t, fmt.Sprint(r), r.code == 125 && strings.Contains(r.stdout, string(api.CodeVMFailed)) && strings.Contains(r.stderr, cause), true)
+		equal(t, fmt.Sprint("the exit code of ", r), r.code, 125)
+		has(t, r.stdout, string(api.CodeVMFailed))
+		has(t, r.stderr, cause)
 		eventually(t, "it is hibernated", func() bool { return h.show(b).State == api.StateHibernated })
 		branch := h.show(b)
 		equal(t, branch.Reason, strings.Contains(branch.Reason, cause) && branch.Head == head, true)
@@ -106,7 +111,8 @@ func TestABranchWhoseVMEndsIsBackAtItsLastCommit(t *testing.T) {
 func TestBadInputIsExplainedAndChangesNothing(t *testing.T) {
 	heavy(t)
 	h := newFakeHost(t)
-	b, gone := h.ok("spawn", "--name", "taken"), h.ok("spawn")
+	b := h.ok("spawn", "--name", "taken")
+	gone := h.ok("spawn")
 	h.ok("release", gone)
 	ambiguous := ""
 	for seen := map[string]bool{}; ambiguous == ""; {
@@ -120,7 +126,8 @@ func TestBadInputIsExplainedAndChangesNothing(t *testing.T) {
 	state := func() string {
 		branches, err := h.client.ListBranches(t.Context(), ramet.Filter{})
 		check(t, err)
-		return fmt.Sprint(len(branches), branches[0].Head, len(asJSON[[]api.Branch](h, "ls", "--state", "released")), h.countVMs(), h.ok("tag"))
+		return fmt.Sprint(len(branches), branches[0].Head, len(asJSON[[]api.Branch](h, "ls", "--state", "released")),
+			h.countVMs(), h.ok("tag"))
 	}
 	before := state()
 
@@ -140,7 +147,8 @@ func TestBadInputIsExplainedAndChangesNothing(t *testing.T) {
 	h.refused(api.CodeNameTaken, "taken", "fork", b, "--name", "taken")
 	h.refused(api.CodeNameTaken, "taken", "tag", b, "taken")
 	var memory syscall.Sysinfo_t
-	if check(t, syscall.Sysinfo(&memory)); memory.Totalram < 48<<30 {
+	check(t, syscall.Sysinfo(&memory))
+	if memory.Totalram < 48<<30 {
 		h.refused(api.CodeInsufficientMemory, "this host", "spawn", "--memory", "64G")
 		h.refused(api.CodeInsufficientMemory, "this host", "fork", b, "-n", "256")
 	}

@@ -19,14 +19,16 @@ import (
 
 func TestFileOperationsAreCommits(t *testing.T) {
 	h := newHost(t)
-	b, ctx := h.ok("spawn"), t.Context()
+	b := h.ok("spawn")
+	ctx := t.Context()
 	const name = "-a b\n\xff%?&#$(x) "
 	equal(t, "write", h.feed(strings.NewReader("one"), "files", "write", b+":new/"+name, "--mode", "4750"), result{})
 	written := h.show(b).Head
 	equal(t, "overwrite", h.feed(strings.NewReader("two"), "files", "write", b+":/root/new/"+name), result{})
 	files, err := h.client.ListFiles(ctx, b, "new")
 	check(t, err)
-	equal(t, "listed", fmt.Sprintf("%d %s %o %d", len(files), files[0].NameBytes, files[0].Mode, files[0].Size), "1 "+name+" 4750 3")
+	equal(t, "listed", fmt.Sprintf("%d %s %o %d", len(files), files[0].NameBytes, files[0].Mode, files[0].Size),
+		"1 "+name+" 4750 3")
 	h.ok("files", "mkdir", b+":/dev/shm/a/b")
 	h.ok("files", "mv", b+":new", "/dev/shm/a/b/c")
 	equal(t, "moved to another file system", h.ok("files", "read", b+":/dev/shm/a/b/c/"+name), "two")
@@ -42,7 +44,8 @@ func TestWritesAreWholeOrNotAtAll(t *testing.T) {
 	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
-	b, ctx := h.ok("spawn"), t.Context()
+	b := h.ok("spawn")
+	ctx := t.Context()
 	read := func(branch string) string {
 		content, err := h.client.ReadFile(ctx, branch, "/d/f")
 		check(t, err)
@@ -55,7 +58,8 @@ func TestWritesAreWholeOrNotAtAll(t *testing.T) {
 	var want string
 	for _, size := range []int64{int64(scaled(16, 1024)) << 20, 0, 20_000} {
 		sum := sha256.New()
-		_, err := h.client.WriteFile(ctx, b, "/d/f", io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), size), sum), ramet.KeepMode)
+		_, err := h.client.WriteFile(ctx, b, "/d/f",
+			io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), size), sum), ramet.KeepMode)
 		check(t, err)
 		want = string(sum.Sum(nil))
 		equal(t, fmt.Sprint("the hash of ", size), read(b) == want, true)
@@ -67,7 +71,8 @@ func TestWritesAreWholeOrNotAtAll(t *testing.T) {
 		_, err := h.client.WriteFile(ctx, b, "/d/f", r, ramet.KeepMode)
 		cut <- err
 	}()
-	_, err := w.Write(make([]byte, 4<<20)) // more than all the buffers on the way
+	// This is more than all the buffers on the way hold, so a part has reached the guest.
+	_, err := w.Write(make([]byte, 4<<20))
 	check(t, err)
 	halfway := h.ok("fork", h.ok("commit", b))
 	w.CloseWithError(errors.New("cut"))
@@ -83,12 +88,15 @@ func TestWritesAreWholeOrNotAtAll(t *testing.T) {
 
 func TestCopyKeepsATree(t *testing.T) {
 	heavy(t)
-	h, dir := newHost(t), t.TempDir()
+	h := newHost(t)
+	dir := t.TempDir()
 	b := h.ok("spawn")
-	local(t, dir, `mkdir -p src/{empty,'a b'/ro}; cd src; echo one >'a b/ro/f'; echo two >$'\xff\n'; echo three >run; ln run hard; ln -s /etc/passwd out; ln -s nowhere dangling
+	local(t, dir, `mkdir -p src/{empty,'a b'/ro}; cd src; echo one >'a b/ro/f'; echo two >$'\xff\n'; echo three >run
+		ln run hard; ln -s /etc/passwd out; ln -s nowhere dangling
 		chmod 750 run; chmod 555 'a b/ro'; touch -d 2001-01-01 run empty`)
 	t.Cleanup(func() { _ = os.Chmod(dir+"/src/a b/ro", 0o755); _ = os.Chmod(dir+"/back/a b/ro", 0o755) })
-	const describe = `export LC_ALL=C; find . -mindepth 1 \( -type l -printf '%p %l\n' -o -type d -printf '%p %m %Ts\n' -o -printf '%p %m %Ts %n %s\n' \) | sort; cat run`
+	const describe = `export LC_ALL=C
+		find . -mindepth 1 \( -type l -printf '%p %l\n' -o -type d -printf '%p %m %Ts\n' -o -printf '%p %m %Ts %n %s\n' \) | sort; cat run`
 	want := local(t, dir+"/src", describe)
 
 	h.ok("cp", dir+"/src", b+":/srv")

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -26,7 +25,7 @@ type fleet struct {
 	name, subnet string
 	postgres     *storagetest.Postgres
 	env          []string
-	key          string // of the API
+	key          string // an API key of the default org
 }
 
 // The last bytes of the bridge's addresses.
@@ -38,7 +37,8 @@ func newFleet(t *testing.T) *fleet {
 	}
 	check(t, prepareSeed())
 	n := rand.N(512)
-	f := &fleet{T: t, name: fmt.Sprint("ramet", n), subnet: fmt.Sprintf("198.%d.%d", 18+n/256, n%256)} // which is set aside for tests
+	// 198.18.0.0/15 is set aside for tests.
+	f := &fleet{T: t, name: fmt.Sprint("ramet", n), subnet: fmt.Sprintf("198.%d.%d", 18+n/256, n%256)}
 	f.ip("link add %s type bridge", f.name)
 	t.Cleanup(func() { f.ip("link del %s", f.name) })
 	f.ip("addr add %s/24 dev %s", f.subnet+postgresIP, f.name)
@@ -50,9 +50,12 @@ func newFleet(t *testing.T) *fleet {
 	return f
 }
 
+// ip runs ip(8) with the words of a formatted line.
 func (f *fleet) ip(format string, args ...any) {
 	f.Helper()
-	if out, err := exec.Command("ip", strings.Fields(fmt.Sprintf(format, args...))...).CombinedOutput(); err != nil { //nolint:noctx // also for clean-ups
+	// Clean-ups call this too, after the test's context has ended.
+	cmd := exec.CommandContext(context.Background(), "ip", strings.Fields(fmt.Sprintf(format, args...))...)
+	if out, err := cmd.CombinedOutput(); err != nil {
 		f.Fatalf("ip "+format+": %s", append(args, out)...)
 	}
 }
@@ -73,11 +76,15 @@ func (f *fleet) add(letter, program string, seeded bool) *member {
 	if seeded {
 		check(f, os.CopyFS(home, os.DirFS(seed)))
 	} else {
-		check(f, errors.Join(os.Mkdir(home, 0o700), os.WriteFile(home+"/master.key", must(os.ReadFile(seed+"/master.key")), 0o600)))
+		check(f, os.Mkdir(home, 0o700))
+		check(f, os.WriteFile(home+"/master.key", must(os.ReadFile(seed+"/master.key")), 0o600))
 	}
 	h := &host{T: f.T, home: home, program: program, client: must(ramet.NewWithConfig(ramet.Config{Home: home, Binary: plain}))}
 	m := &member{
-		team:  &team{host: h, log: filepath.Join(home, ramet.LogName), web: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}},
+		team: &team{
+			host: h, log: filepath.Join(home, ramet.LogName),
+			web: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}},
+		},
 		fleet: f, letter: letter, namespace: f.name + letter, address: fmt.Sprint(f.subnet, ".", letter[0]),
 	}
 	f.ip("netns add %s", m.namespace)
@@ -90,29 +97,36 @@ func (f *fleet) add(letter, program string, seeded bool) *member {
 		if m.process != nil {
 			m.end(syscall.SIGKILL)
 		} else {
-			_, _ = m.client.Stop(context.Background()) // there is a daemon only if the test failed early
+			// A private daemon runs only if the test failed before the host joined.
+			_, _ = m.client.Stop(context.Background())
 		}
 		f.ip("link del %s", m.namespace)
 		f.ip("netns del %s", m.namespace)
-		if log, _ := os.ReadFile(m.log); f.Failed() || bytes.Contains(log, []byte("DATA RACE")) || bytes.Contains(log, []byte("panic")) {
+		log, _ := os.ReadFile(m.log)
+		if f.Failed() || bytes.Contains(log, []byte("DATA RACE")) || bytes.Contains(log, []byte("panic")) {
 			f.Errorf("the log of %s:\n%s", letter, log)
 		}
 	})
 	return m
 }
 
+// join starts `ramet serve` in the host's namespace, and waits until it has joined the fleet.
 func (m *member) join(flags ...string) {
 	m.Helper()
 	m.env = m.fleet.env
-	m.process = exec.Command("nsenter", append([]string{ //nolint:noctx // its clean-up ends it
+	// The member's clean-up ends the process.
+	m.process = exec.CommandContext(context.Background(), "nsenter", append([]string{
 		"--net=/run/netns/" + m.namespace, m.program, "serve", "--region", m.letter, "--log-format", "json",
 		"--listen", m.address + ":7700", "--ssh", m.address + ":2222", "--e2b", m.address + ":7720",
 	}, flags...)...)
 	log := must(os.OpenFile(m.log, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600))
 	defer log.Close()
-	m.process.Env, m.process.Stderr, m.process.SysProcAttr = m.command().Env, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	m.process.Env = m.command().Env
+	m.process.Stderr = log
+	m.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	check(m, m.process.Start())
-	process, ended := m.process, make(chan struct{})
+	process := m.process
+	ended := make(chan struct{})
 	go func() {
 		_ = process.Wait()
 		close(ended)
@@ -134,8 +148,10 @@ func (m *member) awaitJoin() {
 	})
 }
 
+// end signals the host's daemon, and waits for its end.
 func (m *member) end(signal syscall.Signal) {
-	_ = m.process.Process.Signal(signal) // it may have ended
+	// The process may have ended already.
+	_ = m.process.Process.Signal(signal)
 	<-m.ended
 }
 
@@ -164,7 +180,7 @@ func (m *member) user() *host {
 	return &h
 }
 
-// only calls do while no other of the hosts takes a branch.
+// only calls do while the other hosts are drained, so that a new branch goes to m.
 func (m *member) only(others []*member, do func()) {
 	for _, other := range others {
 		m.ok("fleet", "drain", other.Host)
@@ -175,6 +191,7 @@ func (m *member) only(others []*member, do func()) {
 	}
 }
 
+// steps returns the ids of the commits that a branch's commands made, oldest first.
 func steps(h *host, branch string) (ids []string) {
 	for _, c := range asJSON[[]api.Commit](h, "log", branch, "--kind", "exec") {
 		ids = append(ids, c.ID)

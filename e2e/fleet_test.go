@@ -13,7 +13,6 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -50,7 +49,8 @@ func newTrio(t *testing.T) trio {
 	return x
 }
 
-// step runs a part, which goes on from those before. Its hosts report to the whole test.
+// step runs one part of the test, unless an earlier part failed or RAMET_FLEET_STEPS lacks its name.
+// The parts are no subtests, since they share hosts, which report to the whole test.
 func (x trio) step(name string, part func(trio)) {
 	if only := os.Getenv("RAMET_FLEET_STEPS"); !x.Failed() && (only == "" || strings.Contains(only, name)) {
 		x.Log(name)
@@ -85,7 +85,9 @@ func (x trio) onlyTheFleetsOwnJoinIt() {
 	ours := "--fleet-key=" + x.a.home + "/master.key"
 	other.refused(api.CodeNameTaken, "already has an org default", "fleet", "move", ours)
 	other.ok("fleet", "move", ours, "--rename", "default=first")
-	eventually(x, "a key that was moved in works", func() bool { return strings.Contains(x.c.send(key, "GET", "/v1/org", ""), `"id":"second"`) })
+	eventually(x, "a key that was moved in works", func() bool {
+		return strings.Contains(x.c.send(key, "GET", "/v1/org", ""), `"id":"second"`)
+	})
 	x.c.ok("org", "rm", "first")
 	x.c.ok("org", "rm", "second")
 
@@ -124,12 +126,15 @@ func (x trio) aForkOnAnotherHostHasTheRunningProcess() {
 }
 
 func (x trio) anyHostAnswersAnyRequest() {
-	a, b, u, dir := x.a, x.b, x.b.user(), x.TempDir()
+	a, b := x.a, x.b
+	u := b.user()
+	dir := x.TempDir()
 	id := u.ok("spawn", "--region", "a", "--name", "dev")
 	watcher := u.client.Watch(x.Context())
 	defer watcher.Close()
 	watcher.Subscribe("dev", ramet.WatchOptions{})
-	equal(x, "input", u.feed(strings.NewReader("typed"), "exec", "dev", "-i", "--", "tee /f; exit 3"), result{stdout: "typed", code: 3})
+	equal(x, "input", u.feed(strings.NewReader("typed"), "exec", "dev", "-i", "--", "tee /f; exit 3"),
+		result{stdout: "typed", code: 3})
 	for seen := ""; ; {
 		n := must(watcher.Next())
 		if n.Frame != nil {
@@ -148,12 +153,12 @@ func (x trio) anyHostAnswersAnyRequest() {
 
 	equal(x, "ramet ssh", u.ramet("ssh", "dev", "--", "cat /f; exit 4"), result{stdout: "typed", code: 4})
 	u.ok("ssh-key", "add", dir+"/key.pub")
-	ssh := exec.CommandContext(x.Context(), "ssh", "-F", "/dev/null", "-p", "2222", "-i", dir+"/key", "-oIdentitiesOnly=yes", "-oBatchMode=yes", "-oLogLevel=error",
-		"-oStrictHostKeyChecking=accept-new", "-oUserKnownHostsFile="+dir+"/known", "nobody@dev@"+b.address, "sha256sum; whoami >&2; exit 5")
+	ssh := sshCommand(x.T, dir, "2222", "nobody@dev@"+b.address, "sha256sum; whoami >&2; exit 5")
 	ssh.Stdin = bytes.NewReader(sent)
 	equal(x, "SSH over TCP", u.finish(ssh), result{fmt.Sprintf("%x  -\n", sha256.Sum256(sent)), "nobody\n", 5})
 
-	u.sh("dev", `perl -MIO::Socket::INET -e '$s=IO::Socket::INET->new(LocalPort=>99,Listen=>1); exit if fork; $c=$s->accept; local $/; $_=<$c>; print $c uc' >/dev/null`)
+	u.sh("dev", `perl -MIO::Socket::INET -e '$s=IO::Socket::INET->new(LocalPort=>99,Listen=>1);
+		exit if fork; $c=$s->accept; local $/; $_=<$c>; print $c uc' >/dev/null`)
 	conn := must(u.client.Dial(x.Context(), "dev", 99))
 	must(io.WriteString(conn, "half closed"))
 	check(x, conn.CloseWrite())
@@ -201,7 +206,8 @@ func (x trio) orgsAreTheSameOnEveryHost() {
 	equal(x, "deliveries", delivered.Load(), 1)
 	a.ok("webhook", "rm", hook.ID)
 
-	check(x, errorOf(c.client.SetSecret(x.Context(), "TOKEN", api.SecretRequest{Value: "a long value", Hosts: []string{"example.com"}})))
+	check(x, errorOf(c.client.SetSecret(x.Context(), "TOKEN",
+		api.SecretRequest{Value: "a long value", Hosts: []string{"example.com"}})))
 	equal(x, "a secret from another host", b.sh(id, `echo ${TOKEN:+set}`), "set")
 	b.ok("secret", "rm", "TOKEN")
 	c.ok("org", "set", "default", "--vcpu", "1")
@@ -233,7 +239,8 @@ func (x trio) anyHostServesE2B() {
 	equal(x, "a command", box.run(askCounter+" | tee /n"), "2")
 	has(x, box.call("GET /v2/sandboxes", ""), box.SandboxID)
 	signature := sha256.Sum256([]byte("/n:read::" + box.EnvdAccessToken))
-	equal(x, "a signed URL", box.call("GET /files?path=/n&signature="+url.QueryEscape("v1_"+base64.RawStdEncoding.EncodeToString(signature[:])), ""), "200 2\n")
+	signed := url.QueryEscape("v1_" + base64.RawStdEncoding.EncodeToString(signature[:]))
+	equal(x, "a signed URL", box.call("GET /files?path=/n&signature="+signed, ""), "200 2\n")
 	owner.ok("fleet", "drain")
 	box.e2bClient = at(owner)
 	equal(x, "after a drain", box.run(askCounter), "3")
@@ -245,14 +252,17 @@ func (x trio) anyHostServesE2B() {
 
 // runOn returns a new branch that runs on a host, and is pinned to none.
 func (x trio) runOn(m *member) (id string) {
-	m.only(slices.DeleteFunc([]*member{x.a, x.b, x.c}, func(other *member) bool { return other == m }), func() { id = m.ok("fork", "counting") })
+	others := slices.DeleteFunc([]*member{x.a, x.b, x.c}, func(other *member) bool { return other == m })
+	m.only(others, func() { id = m.ok("fork", "counting") })
 	equal(x, "its host", m.show(id).Host, m.Host)
 	return id
 }
 
 func (x trio) aDrainedHostsBranchesWakeElsewhere() {
-	b, u := x.b, x.c.user()
-	id, pinned := x.runOn(b), b.ok("fork", "counting", "--region", "b")
+	b := x.b
+	u := x.c.user()
+	id := x.runOn(b)
+	pinned := b.ok("fork", "counting", "--region", "b")
 	watcher := x.b.user().client.Watch(x.Context())
 	defer watcher.Close()
 	watcher.Subscribe(id, ramet.WatchOptions{AfterSeq: 1})
@@ -281,12 +291,14 @@ func (x trio) aDrainedHostsBranchesWakeElsewhere() {
 	u.ok("release", id, pinned)
 }
 
-// count runs commands through a host until stop, and returns those that were reported.
+// count runs commands on a branch through a host, one after another. The function some waits for a
+// few more of them. The function stop ends the run, and returns the results that were reported.
 func (x trio) count(through *member, id string) (some func(), stop func() []ramet.Result) {
 	var reported []ramet.Result
 	var n atomic.Int64
 	var stopping atomic.Bool
-	done, client := make(chan struct{}), through.user().client
+	done := make(chan struct{})
+	client := through.user().client
 	go func() {
 		defer close(done)
 		for !stopping.Load() {
@@ -320,7 +332,8 @@ func (x trio) wantOneLine(h *host, id string, reported []ramet.Result) {
 	var tips int
 	graph := must(h.client.GetGraph(x.Context(), id))
 	for _, c := range graph.Commits {
-		if c.Branch == id && !slices.ContainsFunc(graph.Commits, func(child api.Commit) bool { return child.Parent != nil && *child.Parent == c.ID }) {
+		isChild := func(other api.Commit) bool { return other.Parent != nil && *other.Parent == c.ID }
+		if c.Branch == id && !slices.ContainsFunc(graph.Commits, isChild) {
 			tips++
 		}
 	}
@@ -331,7 +344,8 @@ func (x trio) aKilledHostLosesNoReportedCommit() {
 	id := x.runOn(x.a)
 	some, stop := x.count(x.b, id)
 	some()
-	for range 3 { // a restart of Postgres that is shorter than a lease costs nothing
+	// A restart of Postgres that is shorter than a lease costs nothing.
+	for range 3 {
 		x.postgres.CutConnections(x)
 		some()
 	}
@@ -351,7 +365,8 @@ func (x trio) aHostThatIsCutOffStopsBeforeAnotherStarts() {
 	equal(x, "its machines", b.machines(), 1)
 	mend := b.cut(postgresIP)
 	eventually(x, "another host runs the branch", func() bool {
-		elsewhere := a.machines() + c.machines() // first, so that a VM on b is seen after these
+		// The other hosts are counted first, so that a VM on b is seen later than theirs.
+		elsewhere := a.machines() + c.machines()
 		if elsewhere > 0 && b.machines() > 0 {
 			x.Fatal("the branch has two VMs")
 		}
@@ -378,7 +393,8 @@ func (x trio) aHostThatIsCutOffStopsBeforeAnotherStarts() {
 	b.ok("release", id)
 }
 
-// cutS3WithPagesOf has the host read a branch's first, since a guest that needs a page from S3 would be ended.
+// cutS3WithPagesOf cuts a host off from S3. It first has the host read all of a branch's pages,
+// since a guest that needed a page from S3 would be ended.
 func (m *member) cutS3WithPagesOf(id string) (mend func()) {
 	m.ok("export", id+"~0", m.TempDir()+"/export")
 	return m.cut(s3IP)
@@ -389,7 +405,8 @@ func (x trio) anOutageOfS3IsTypedAndPasses() {
 	id := a.ok("fork", "counting", "--region", "a")
 	a.sh(id, "echo one >/f; "+askCounter)
 	head := a.show(id).Head
-	mendA, mendB := a.cutS3WithPagesOf(id), b.cut(s3IP)
+	mendA := a.cutS3WithPagesOf(id)
+	mendB := b.cut(s3IP)
 	c := x.c.user()
 	c.refused(api.CodeStoreUnavailable, "cannot reach s3://", "exec", id, "--", "echo two >>/f")
 	c.refused(api.CodeStoreUnavailable, "cannot reach s3://", "hibernate", id)
@@ -426,7 +443,8 @@ func (x trio) aLocalReportShowsWhatIsUploaded() {
 	mend()
 	c.join("--report", "local")
 	fork := a.ok("fork", id, "--region", "a")
-	equal(x, "once its host is back", fmt.Sprint(uploaded(head), a.sh(fork, askCounter), a.ok("replay", id)), fmt.Sprint(true, "4", "1\n2\n3"))
+	equal(x, "once its host is back", fmt.Sprint(uploaded(head), a.sh(fork, askCounter), a.ok("replay", id)),
+		fmt.Sprint(true, "4", "1\n2\n3"))
 	a.ok("release", id, fork)
 }
 
@@ -442,7 +460,8 @@ func (x trio) collectionIsSafeWhileOthersWrite() {
 		writers.Go(func() {
 			for ctx.Err() == nil && !x.Failed() {
 				next := m.ok("fork", "counting", "--region", m.letter)
-				if m.sh(next, fill); kept[i] != "" {
+				m.sh(next, fill)
+				if kept[i] != "" {
 					m.ok("release", kept[i])
 				}
 				kept[i] = next
@@ -458,12 +477,15 @@ func (x trio) collectionIsSafeWhileOthersWrite() {
 	writers.Wait()
 	equal(x, "something was freed", freed > 0, true)
 	eventually(x, "River runs a collection", func() bool {
-		return slices.ContainsFunc([]*member{a, x.b, x.c}, func(m *member) bool { return bytes.Contains(must(os.ReadFile(m.log)), []byte(`"msg":"collected"`)) })
+		return slices.ContainsFunc([]*member{a, x.b, x.c}, func(m *member) bool {
+			return bytes.Contains(must(os.ReadFile(m.log)), []byte(`"msg":"collected"`))
+		})
 	})
 	a.ok("check", "--read-data")
 	for _, id := range kept {
 		fork := a.ok("fork", id, "--region", "a")
-		equal(x, "a fork", a.sh(fork, "echo 3 >/proc/sys/vm/drop_caches; tail -qn1 /dev/shm/f /f; "+askCounter), "100000\n150000\n2")
+		equal(x, "a fork", a.sh(fork, "echo 3 >/proc/sys/vm/drop_caches; tail -qn1 /dev/shm/f /f; "+askCounter),
+			"100000\n150000\n2")
 		a.ok("release", id, fork)
 	}
 }

@@ -43,7 +43,8 @@ func TestARestoreGivesExactlyTheEarlierState(t *testing.T) {
 	h := newFastHost(t)
 	b := h.ok("spawn")
 	h.sh(b, counter+`; mkdir /work; head -c 1M /dev/urandom >/work/data; head -c 1M /dev/urandom >/dev/shm/data`)
-	const look = `sha256sum /work/* /dev/shm/*; ls -li --full-time /work /usr/bin/git; pgrep -x bash | head -1; cat /proc/sys/kernel/random/boot_id`
+	const look = `sha256sum /work/* /dev/shm/*; ls -li --full-time /work /usr/bin/git
+		pgrep -x bash | head -1; cat /proc/sys/kernel/random/boot_id`
 	before := h.sh(b, look)
 	h.sh(b, `count; pkill -ox bash; rm /usr/bin/git /dev/shm/data; echo broken >/work/data; sync`)
 	broken := h.show(b)
@@ -104,7 +105,8 @@ func TestForksHaveTheirOwnRandomness(t *testing.T) {
 func TestTheClockIsRightAfterAWait(t *testing.T) {
 	heavy(t)
 	h := newFastHost(t)
-	asleep, suspended := h.ok("spawn"), h.ok("spawn")
+	asleep := h.ok("spawn")
+	suspended := h.ok("spawn")
 	h.ok("hibernate", asleep)
 	h.ok("suspend", suspended)
 	time.Sleep(4 * time.Second)

@@ -11,7 +11,8 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-var card = flag.String("card", "", "the lab's stand-in for a GPU, as a PCI address without a function. Its drive is overwritten.")
+var card = flag.String("card", "",
+	"the lab's stand-in for a GPU, as a PCI address without a function. Its drive is overwritten.")
 
 // The drive reads and writes the guest's memory by itself, and then interrupts it.
 const (

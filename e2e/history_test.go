@@ -38,6 +38,7 @@ func summary(d api.Diff) string {
 	return strings.Join(append(lines, d.Warnings...), "\n")
 }
 
+// diff returns the summary of `ramet diff ARGS`.
 func (h *host) diff(args ...string) string {
 	h.Helper()
 	d := asJSON[api.Diff](h, "diff", args...)
@@ -47,6 +48,7 @@ func (h *host) diff(args ...string) string {
 	return summary(d)
 }
 
+// blame returns the depth and the change of each commit that `ramet blame` lists, as in "1 added, 3 changed".
 func (h *host) blame(place string) string {
 	h.Helper()
 	var lines []string
@@ -64,6 +66,7 @@ func (h *host) wantOnly(n int) {
 	equal(h, "throwaway branches", strings.Contains(h.ok("ls", "--json"), "throwaway"), false)
 }
 
+// noWriteback starts a shell line after which the guest writes no page to its disk unasked.
 const noWriteback = "echo 0 >/proc/sys/vm/dirty_writeback_centisecs; "
 
 func TestBisectDiffAndBlameFindTheStepThatBrokeATest(t *testing.T) {
@@ -76,7 +79,8 @@ func TestBisectDiffAndBlameFindTheStepThatBrokeATest(t *testing.T) {
 		line := fmt.Sprintf("echo %d >note-%[1]d", n)
 		switch n {
 		case 1:
-			line = `echo 'add() { echo $(($1 + $2)); }' >lib.sh; echo '. ./lib.sh; echo "2 and 3 make $(add 2 3)"; [ $(add 2 3) = 5 ]' >test.sh`
+			line = `echo 'add() { echo $(($1 + $2)); }' >lib.sh
+				echo '. ./lib.sh; echo "2 and 3 make $(add 2 3)"; [ $(add 2 3) = 5 ]' >test.sh`
 		case 23:
 			line = "sed -i 's/+/-/' lib.sh"
 		}
@@ -96,7 +100,8 @@ func TestBisectDiffAndBlameFindTheStepThatBrokeATest(t *testing.T) {
 +add() { echo $(($1 - $2)); }`)
 	equal(t, "blame", h.blame(b+":lib.sh"), "1 added, 23 changed")
 
-	each := asJSON[api.Bisection](h, "bisect", steps[24], "--each", "--good", steps[21], "--", ". ./lib.sh; add 2 3; . ./test.sh >&2")
+	each := asJSON[api.Bisection](h, "bisect", steps[24], "--each", "--good", steps[21], "--",
+		". ./lib.sh; add 2 3; . ./test.sh >&2")
 	var scores []float64
 	for _, p := range each.Probes {
 		scores = append(scores, p.Score)
@@ -113,13 +118,15 @@ func TestBisectDiffAndBlameFindTheStepThatBrokeATest(t *testing.T) {
 func TestACommitIsReadAndComparedWithWhatWasOnlyInMemory(t *testing.T) {
 	h := newFastHost(t)
 	b := h.ok("spawn")
-	first := h.step(b, noWriteback+"echo unsynced >/f; echo tmpfs >/dev/shm/f; sleep 1d >/dev/null 2>&1 & until [ $(</proc/$!/comm) = sleep ]; do :; done")
+	first := h.step(b, noWriteback+"echo unsynced >/f; echo tmpfs >/dev/shm/f; "+
+		"sleep 1d >/dev/null 2>&1 & until [ $(</proc/$!/comm) = sleep ]; do :; done")
 	h.step(b, "echo later >/f; : >/dev/shm/f")
 	h.ok("sleep", b)
 	equal(t, "a file in the page cache", h.ok("cat", first+":/f"), "unsynced")
 	equal(t, "the diff", h.diff(first), "added /dev/shm/f\nadded /f\nstarted sleep 1d")
 	equal(t, "the branch", h.show(b).State, api.StateHibernated)
-	if h.wantOnly(0); testing.Short() {
+	h.wantOnly(0)
+	if testing.Short() {
 		return
 	}
 	equal(t, "a file on tmpfs", h.ok("cat", first+":/dev/shm/f"), "tmpfs")
@@ -144,10 +151,12 @@ func TestACommitIsReadAndComparedWithWhatWasOnlyInMemory(t *testing.T) {
 
 	h.forge(b, func(fp *api.Fingerprint) { fp.CPU = "another-cpu" })
 	r := h.ramet("cat", b+":/etc/debian_version")
-	equal(t, fmt.Sprintf("from the disk alone: %+v", r), r.code == 0 && r.stdout != "" && strings.Contains(r.stderr, "warning: ") && strings.Contains(r.stderr, "another-cpu"), true)
+	equal(t, fmt.Sprintf("from the disk alone: %+v", r), r.code == 0 && r.stdout != "", true)
+	has(t, r.stderr, "warning: ", "another-cpu")
 	h.refused(api.CodeNotFound, "from its disk", "cat", b+":/dev/shm/f")
 	d := asJSON[api.Diff](h, "diff", first, b)
-	equal(t, "a diff with it: "+summary(d), len(d.Warnings) == 1 && len(d.Ended) == 0 && !strings.Contains(summary(d), "/dev/shm"), true)
+	equal(t, "a diff with it: "+summary(d),
+		len(d.Warnings) == 1 && len(d.Ended) == 0 && !strings.Contains(summary(d), "/dev/shm"), true)
 	h.wantOnly(0)
 }
 
@@ -156,8 +165,10 @@ func TestADiffShowsEachKindOfChange(t *testing.T) {
 	heavy(t)
 	h := newHost(t)
 	b := h.ok("spawn")
-	base := h.step(b, `mkdir -p /t/dir/sub /t/far; cd /t; for f in same touched mode owner gone moved linked retyped resized mapped dir/sub/f; do echo $f >$f; done
-		ln linked far/link; ln -s a symlink; head -c 2M /dev/zero | tr '\0' x >large; echo plain >blocks; chattr -e blocks; seq 30000 >>blocks
+	base := h.step(b, `mkdir -p /t/dir/sub /t/far; cd /t
+		for f in same touched mode owner gone moved linked retyped resized mapped dir/sub/f; do echo $f >$f; done
+		ln linked far/link; ln -s a symlink; head -c 2M /dev/zero | tr '\0' x >large
+		echo plain >blocks; chattr -e blocks; seq 30000 >>blocks
 		sleep 1d >/dev/null 2>&1 &
 		mkfifo /dev/shm/go; python3 -c 'if 1:
 			import mmap, os
@@ -165,8 +176,10 @@ func TestADiffShowsEachKindOfChange(t *testing.T) {
 			if not os.fork():
 				open("/dev/shm/go").read(); m[1:2] = b"A"; open("/dev/shm/go", "w"); os.read(os.pipe()[0], 1)' >/dev/null 2>&1`)
 	fork := h.ok("fork", base)
-	h.step(b, `cd /t; cp -p same x; mv x same; touch touched; cat /etc/passwd >/dev/null; chmod 600 mode; chown 7 owner; rm gone; mv moved far; echo more >>linked
-		rm retyped; mkdir retyped; echo RESIZED >resized; mv dir folder; ln -sf b symlink; echo y >>large; echo end >>blocks; printf 'a\0' >binary
+	h.step(b, `cd /t; cp -p same x; mv x same; touch touched; cat /etc/passwd >/dev/null
+		chmod 600 mode; chown 7 owner; rm gone; mv moved far; echo more >>linked
+		rm retyped; mkdir retyped; echo RESIZED >resized; mv dir folder; ln -sf b symlink
+		echo y >>large; echo end >>blocks; printf 'a\0' >binary
 		echo odd >$'odd\n\xff'; kill $(pgrep -x sleep); : >/dev/shm/go; cat /dev/shm/go`)
 	d := asJSON[api.Diff](h, "diff", b)
 	equal(t, "the diff", summary(d), `added /t/binary binary
@@ -191,8 +204,13 @@ changed /t/resized
 changed /t/retyped
 changed /t/symlink
 ended sleep 1d`)
+	details := map[string]string{
+		"/t/mapped":      "-Mapped\n+MApped\n",
+		"/t/blocks":      " 30000\n+end\n",
+		"/t/odd\n\uFFFD": "/t/odd\n\xff",
+	}
 	for _, f := range d.Files {
-		has(t, f.Patch+string(f.PathBytes), map[string]string{"/t/mapped": "-Mapped\n+MApped\n", "/t/blocks": " 30000\n+end\n", "/t/odd\n\uFFFD": "/t/odd\n\xff"}[f.Path])
+		has(t, f.Patch+string(f.PathBytes), details[f.Path])
 	}
 	equal(t, "one folder", h.diff(b, "--path", "/t/far/"), "changed /t/far/link\nadded /t/far/moved\nended sleep 1d")
 	equal(t, "with itself", h.diff(b, b), "")
@@ -201,15 +219,19 @@ ended sleep 1d`)
 	has(t, h.diff(fork, b, "--path", "/t/far", "--stat"), "changed /t/far/link\nadded /t/far/moved\nremoved /t/far/other\n")
 	equal(t, "what both removed", h.diff(fork, b, "--path", "/t/gone"), "ended sleep 1d")
 	equal(t, "blame of a removed file", h.blame(b+":/t/gone"), "1 added, 2 removed")
-	equal(t, "blame of the image's file, through a symlink", asJSON[api.Blame](h, "blame", base+":/bin/sh").Path+" "+h.blame(base+":/bin/sh"), "/usr/bin/dash 0 added")
+	equal(t, "blame of the image's file, through a symlink",
+		asJSON[api.Blame](h, "blame", base+":/bin/sh").Path+" "+h.blame(base+":/bin/sh"), "/usr/bin/dash 0 added")
 
 	dir := t.TempDir()
 	check(t, os.Mkdir(dir+"/t", 0o700))
 	check(t, os.WriteFile(dir+"/t/resized", []byte("resized\n"), 0o600))
 	apply := exec.CommandContext(t.Context(), "git", "apply")
-	apply.Dir, apply.Stdin = dir, strings.NewReader(h.ok("diff", b, "--path", "/t/resized")+"\n"+h.ok("diff", b, "--path", "/t/odd\n\xff")+"\n")
+	apply.Dir = dir
+	patch := h.ok("diff", b, "--path", "/t/resized") + "\n" + h.ok("diff", b, "--path", "/t/odd\n\xff") + "\n"
+	apply.Stdin = strings.NewReader(patch)
 	check(t, apply.Run())
-	equal(t, "a patch that git applied", string(must(os.ReadFile(dir+"/t/resized")))+string(must(os.ReadFile(dir+"/t/odd\n\xff"))), "RESIZED\nodd\n")
+	equal(t, "a patch that git applied",
+		string(must(os.ReadFile(dir+"/t/resized")))+string(must(os.ReadFile(dir+"/t/odd\n\xff"))), "RESIZED\nodd\n")
 }
 
 // The guest's own listing is the oracle.
@@ -222,14 +244,16 @@ func TestDiffsAgreeWithTheGuestOverRandomChanges(t *testing.T) {
 	var commits []string
 	var listings []map[string]string
 	churn := func(branch string) {
-		r := must(h.client.Run(t.Context(), branch, api.ExecRequest{Command: fmt.Sprint("python3 -I /churn.py ", len(commits))}))
+		r := must(h.client.Run(t.Context(), branch,
+			api.ExecRequest{Command: fmt.Sprint("python3 -I /churn.py ", len(commits))}))
 		equal(t, string(r.Stderr), *r.ExitCode, 0)
 		listing := map[string]string{}
 		for line := range strings.Lines(string(r.Stdout)) {
 			path, state, _ := strings.Cut(line, " ")
 			listing[path] = state
 		}
-		commits, listings = append(commits, r.CommitID), append(listings, listing)
+		commits = append(commits, r.CommitID)
+		listings = append(listings, listing)
 	}
 	churn(b)
 	fork := h.ok("fork", b)
@@ -271,7 +295,8 @@ func TestACommitHasItsConnectionsItsTraceAndItsMetadata(t *testing.T) {
 
 	var made []string
 	for _, c := range asJSON[api.Commit](h, "show", talked).Connections {
-		made = append(made, fmt.Sprint(c.Protocol, " ", c.Name, " ", strings.HasSuffix(c.Address, ":"+port), c.Allowed, c.SentBytes, c.ReceivedBytes))
+		made = append(made, fmt.Sprint(c.Protocol, " ", c.Name, " ", strings.HasSuffix(c.Address, ":"+port), c.Allowed,
+			c.SentBytes, c.ReceivedBytes))
 	}
 	slices.Sort(made)
 	equal(t, "connections", strings.Join(made, "\n"), "dns bad.test false false 0 0\ntcp good.test true true 6 6")
@@ -284,10 +309,12 @@ func TestACommitHasItsConnectionsItsTraceAndItsMetadata(t *testing.T) {
 	}
 	h.refused(api.CodeNotFound, "no trace", "replay", "--trace", quiet)
 
-	other, file := h.another(), t.TempDir()+"/export"
+	other := h.another()
+	file := t.TempDir() + "/export"
 	h.ok("export", talked, file)
 	imported := must(other.client.FindCommits(t.Context(), other.ok("import", file), map[string]string{"call": "a=1"}))[0]
-	equal(t, "after an import", fmt.Sprint(len(imported.Connections), len(asJSON[[]api.Commit](other, "find", "turn=7"))), "2 1")
+	equal(t, "after an import",
+		fmt.Sprint(len(imported.Connections), len(asJSON[[]api.Commit](other, "find", "turn=7"))), "2 1")
 	has(t, fmt.Sprint(must(other.client.GetTrace(t.Context(), imported)).Programs), "/missing")
 }
 

@@ -47,19 +47,23 @@ func busybox(t *testing.T) entry {
 }
 
 func makeImage(t *testing.T, architecture string, config v1.Config, layers ...[]entry) v1.Image {
-	img, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: architecture, Config: config, RootFS: v1.RootFS{Type: "layers"}})
+	img, err := mutate.ConfigFile(empty.Image,
+		&v1.ConfigFile{OS: "linux", Architecture: architecture, Config: config, RootFS: v1.RootFS{Type: "layers"}})
 	check(t, err)
 	for _, entries := range layers {
 		var data bytes.Buffer
 		w := tar.NewWriter(&data)
 		for _, e := range entries {
-			e.Size, e.ModTime = int64(len(e.content)), time.Unix(1e9, 0)
+			e.Size = int64(len(e.content))
+			e.ModTime = time.Unix(1e9, 0)
 			check(t, w.WriteHeader(&e.Header))
 			_, err := io.WriteString(w, e.content)
 			check(t, err)
 		}
 		check(t, w.Close())
-		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data.Bytes())), nil })
+		layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) {
+			return io.NopCloser(bytes.NewReader(data.Bytes())), nil
+		})
 		check(t, err)
 		img, err = mutate.AppendLayers(img, layer)
 		check(t, err)
@@ -89,20 +93,25 @@ func TestAnImageFromARegistry(t *testing.T) {
 		return address + "/" + repository
 	}
 	capable := busybox(t)
-	capable.Name, capable.PAXRecords = "opt/bin/grep", map[string]string{"SCHILY.xattr.security.capability": "\x01\x00\x00\x02\x00\x20" + strings.Repeat("\x00", 14)}
-	ref := push("app", makeImage(t, "amd64", v1.Config{Env: []string{"PATH=/opt/bin:/bin", "COLOUR=teal"}, WorkingDir: "/work", User: "ann"}, []entry{
-		busybox(t), link(tar.TypeSymlink, "bin/sh", "busybox"), file("etc/passwd", "root:x:0:0::/:\nann:x:1234:56::/home/ann:\n"), file("etc/hosts", "its own"),
-		file("t/gone", ""), file("t/gone-folder/f", ""), file("t/opaque/old", ""), file("t/opaque/sub/old", ""), file("t/was-folder/f", ""), file("t/was-file", ""),
-		file("t/first", "shared"), link(tar.TypeLink, "t/second", "t/first"), link(tar.TypeSymlink, "t/via", "/t/opaque"),
-	}, []entry{
-		file("t/.wh.gone", ""), file("t/.wh.gone-folder", ""), file("t/opaque/sub/new", "n"), file("t/opaque/.wh..wh..opq", ""), file("t/via/through", ""),
-		file("t/was-folder", "f"),
-		{Header: tar.Header{Typeflag: tar.TypeDir, Name: "t/was-file/", Mode: 0o1770, Uid: 7}},
-		{Header: tar.Header{Name: "t/setuid", Mode: 0o6755, Uid: 70000, Gid: 80000}},
-		capable,
-		{Header: tar.Header{Typeflag: tar.TypeChar, Name: "t/null", Mode: 0o666, Devmajor: 1, Devminor: 3}},
-		file("../../t/escaped", ""),
-	}))
+	capable.Name = "opt/bin/grep"
+	capable.PAXRecords = map[string]string{"SCHILY.xattr.security.capability": "\x01\x00\x00\x02\x00\x20" + strings.Repeat("\x00", 14)}
+	ref := push("app", makeImage(t, "amd64",
+		v1.Config{Env: []string{"PATH=/opt/bin:/bin", "COLOUR=teal"}, WorkingDir: "/work", User: "ann"}, []entry{
+			busybox(t), link(tar.TypeSymlink, "bin/sh", "busybox"),
+			file("etc/passwd", "root:x:0:0::/:\nann:x:1234:56::/home/ann:\n"), file("etc/hosts", "its own"),
+			file("t/gone", ""), file("t/gone-folder/f", ""), file("t/opaque/old", ""), file("t/opaque/sub/old", ""),
+			file("t/was-folder/f", ""), file("t/was-file", ""),
+			file("t/first", "shared"), link(tar.TypeLink, "t/second", "t/first"), link(tar.TypeSymlink, "t/via", "/t/opaque"),
+		}, []entry{
+			file("t/.wh.gone", ""), file("t/.wh.gone-folder", ""), file("t/opaque/sub/new", "n"),
+			file("t/opaque/.wh..wh..opq", ""), file("t/via/through", ""),
+			file("t/was-folder", "f"),
+			{Header: tar.Header{Typeflag: tar.TypeDir, Name: "t/was-file/", Mode: 0o1770, Uid: 7}},
+			{Header: tar.Header{Name: "t/setuid", Mode: 0o6755, Uid: 70000, Gid: 80000}},
+			capable,
+			{Header: tar.Header{Typeflag: tar.TypeChar, Name: "t/null", Mode: 0o666, Devmajor: 1, Devminor: 3}},
+			file("../../t/escaped", ""),
+		}))
 
 	h.env = []string{"DOCKER_CONFIG=" + t.TempDir(), "HOME=" + t.TempDir()}
 	h.refused(api.CodeImageUnavailable, "401", "spawn", "--image", ref)
@@ -126,8 +135,10 @@ func TestAnImageFromARegistry(t *testing.T) {
 ./was-file drwxrwx--T 7:0 2
 ./was-folder -rw-r--r-- 0:0 1
 1:3 1000000000`)
-	equal(t, "an extended attribute gives CAP_NET_RAW", h.sh(b, "/opt/bin/grep CapEff /proc/self/status"), "CapEff:\t0000000000002000")
-	equal(t, "modules load on demand", root(`busybox truncate -s 1M /f; busybox losetup -f /f && busybox grep -c ^loop /proc/modules`), "1")
+	equal(t, "an extended attribute gives CAP_NET_RAW", h.sh(b, "/opt/bin/grep CapEff /proc/self/status"),
+		"CapEff:\t0000000000002000")
+	equal(t, "modules load on demand",
+		root(`busybox truncate -s 1M /f; busybox losetup -f /f && busybox grep -c ^loop /proc/modules`), "1")
 
 	const settings, want = "echo $COLOUR $PATH $PWD $(busybox id -un) $HOME", "teal /opt/bin:/bin /work ann /home/ann"
 	equal(t, "in an exec", h.sh(b, settings), want)
@@ -149,7 +160,8 @@ func TestAnImageFromARegistry(t *testing.T) {
 func TestAnImageFromAFileWithNoShell(t *testing.T) {
 	onlyInTestAll(t, slow)
 	heavy(t)
-	h, dir := newFastHost(t), t.TempDir()
+	h := newFastHost(t)
+	dir := t.TempDir()
 	img := makeImage(t, "amd64", v1.Config{}, []entry{busybox(t), file("note", "no shell")})
 	folder, err := layout.Write(dir+"/layout", empty.Index)
 	check(t, err)
@@ -162,7 +174,8 @@ func TestAnImageFromAFileWithNoShell(t *testing.T) {
 	equal(t, "files", h.ok("files", "read", b+":/note"), "no shell")
 	equal(t, "a saved file", h.ok("image", "load", dir+"/saved.tar"), "app:v1")
 	equal(t, "stored", len(asJSON[[]api.Image](h, "image", "ls")), 2)
-	if t.Failed() { // an unknown name would be pulled
+	// If the load failed, the name is unknown, and a spawn would try to pull it.
+	if t.Failed() {
 		return
 	}
 	equal(t, "by its name", h.ok("files", "read", h.ok("spawn", "--image", "app:v1")+":note"), "no shell")

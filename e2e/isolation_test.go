@@ -20,22 +20,37 @@ import (
 
 // bodies are the requests that need more than {}. What is in <> is an id.
 var bodies = map[string]string{
-	"spawn": `{"image":"<tag>"}`, "fork": `{"ref":"<ref>"}`, "restore": `{"ref":"<ref>","hibernate":"<branch>"}`, "tag": `{"name":"n","ref":"<ref>"}`,
-	"startExec": `{"command":"true"}`, "signalExec": `{"signal":"KILL"}`, "resizeTerminal": `{"rows":1,"cols":1}`, "resize": `{"vcpu":2}`,
-	"pullImage": `{"reference":"<image>"}`, "setEgress": `{"mode":"none"}`, "setSecret": `{"value":"short","hosts":[]}`,
-	"addSSHKey": `{"key":"none"}`, "createWebhook": `{"url":"none"}`, "createOrg": `{"id":"n"}`, "updateHost": `{"draining":true}`,
-	"dryRun": `{"command":"true"}`, "race": `{"commands":[{"command":"true"}]}`, "bisect": `{"check":{"command":"true"},"good":"<ref>"}`,
-	"actOnDesktop": `{"action":"click"}`,
+	"spawn":          `{"image":"<tag>"}`,
+	"fork":           `{"ref":"<ref>"}`,
+	"restore":        `{"ref":"<ref>","hibernate":"<branch>"}`,
+	"tag":            `{"name":"n","ref":"<ref>"}`,
+	"startExec":      `{"command":"true"}`,
+	"signalExec":     `{"signal":"KILL"}`,
+	"resizeTerminal": `{"rows":1,"cols":1}`,
+	"resize":         `{"vcpu":2}`,
+	"pullImage":      `{"reference":"<image>"}`,
+	"setEgress":      `{"mode":"none"}`,
+	"setSecret":      `{"value":"short","hosts":[]}`,
+	"addSSHKey":      `{"key":"none"}`,
+	"createWebhook":  `{"url":"none"}`,
+	"createOrg":      `{"id":"n"}`,
+	"updateHost":     `{"draining":true}`,
+	"dryRun":         `{"command":"true"}`,
+	"race":           `{"commands":[{"command":"true"}]}`,
+	"bisect":         `{"check":{"command":"true"},"good":"<ref>"}`,
+	"actOnDesktop":   `{"action":"click"}`,
 }
 
 // request returns the path, body and headers of a call of op.
 func (op operation) request() (path, body string, headers []string) {
-	path, body = op.path+"?", "{}"
+	path = op.path + "?"
+	body = "{}"
 	if special, ok := bodies[op.ID]; ok {
 		body = special
 	}
 	for _, p := range op.Parameters {
-		if p.Name == "name" && p.In == "path" { // of a tag, an image or a secret
+		// The path says whether this is the name of a tag, an image or a secret.
+		if p.Name == "name" && p.In == "path" {
 			path = strings.Replace(path, "{name}", "<"+strings.TrimSuffix(strings.Split(path, "/")[2], "s")+">", 1)
 		} else if p.In == "path" {
 			path = strings.Replace(path, "{"+p.Name+"}", "<"+p.Name+">", 1)
@@ -65,16 +80,21 @@ func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
 	s := newTeam(t)
 	ctx := t.Context()
 	s.ok("org", "create", "other")
-	own, theirs, reader := asJSON[api.Key](s.host, "key", "create"), s.ok("key", "create", "--org", "other"), s.ok("key", "create", "--read-only")
-	owner, intruder := s.as(own.Secret), s.as(theirs)
+	own := asJSON[api.Key](s.host, "key", "create")
+	theirs := s.ok("key", "create", "--org", "other")
+	reader := s.ok("key", "create", "--read-only")
+	owner := s.as(own.Secret)
+	intruder := s.as(theirs)
 	for _, h := range []*host{owner, intruder} {
-		h.ok("network", "--org", "--network", "none") // so that no pull or webhook goes out
+		// No pull or webhook may leave the machine.
+		h.ok("network", "--org", "--network", "none")
 	}
 	hook := asJSON[api.Webhook](owner, "webhook", "add", "http://127.0.0.1:9")
 	b := asJSON[api.Branch](owner, "spawn", "--name", "their-branch")
 	done := asJSON[api.Exec](owner, "exec", b.ID, "--trace", "--meta", "their=metadata", "--", "echo their-output")
 	owner.ok("exec", b.ID, "--", "python3", "-Sc", display)
-	shot := must(owner.client.Act(ctx, b, api.DesktopRequest{DesktopAction: api.DesktopAction{Action: api.DesktopScreenshot}, WaitMS: new(int64(0))}))
+	shot := must(owner.client.Act(ctx, b,
+		api.DesktopRequest{DesktopAction: api.DesktopAction{Action: api.DesktopScreenshot}, WaitMS: new(int64(0))}))
 	owner.ok("tag", b.ID, "their-tag")
 	owner.ok("publish", b.ID, "80")
 	image := asJSON[api.Image](owner, "image", "load", "--name", "their-image", tinyImage(t))
@@ -90,26 +110,40 @@ func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
 	}
 	fingerprint := ssh.FingerprintSHA256(signers[owner].PublicKey())
 	ids := map[string]string{
-		"exec": done.ID, "tag": "their-tag", "image": image.Name, "secret": "THEIR_SECRET", "fingerprint": fingerprint, "webhook": hook.ID,
-		"delivery": asJSON[[]api.Delivery](owner, "webhook", "log", hook.ID)[0].ID, "org": api.DefaultOrg, "key": own.ID, "host": "their-host",
+		"exec":        done.ID,
+		"tag":         "their-tag",
+		"image":       image.Name,
+		"secret":      "THEIR_SECRET",
+		"fingerprint": fingerprint,
+		"webhook":     hook.ID,
+		"delivery":    asJSON[[]api.Delivery](owner, "webhook", "log", hook.ID)[0].ID,
+		"org":         api.DefaultOrg,
+		"key":         own.ID,
+		"host":        "their-host",
 	}
 	state := func() string {
-		return fmt.Sprint(owner.ok("ls"), owner.ok("tag"), owner.ok("secret", "ls"), owner.ok("ssh-key", "ls"), owner.ok("webhook", "ls"), owner.ok("image", "ls"), owner.show(b.ID).Ports, owner.show(b.ID).Head)
+		return fmt.Sprint(owner.ok("ls"), owner.ok("tag"), owner.ok("secret", "ls"), owner.ok("ssh-key", "ls"),
+			owner.ok("webhook", "ls"), owner.ok("image", "ls"), owner.show(b.ID).Ports, owner.show(b.ID).Head)
 	}
 	before := state()
 
 	for _, op := range operations(t) {
 		path, body, headers := op.request()
 		for _, form := range [][2]string{{b.ID, done.CommitID}, {b.Name, "their-tag"}, {b.ID[:11], b.SandboxID}, {b.ID, b.ID}} {
-			ids["branch"], ids["ref"] = form[0], form[1]
-			if op.ID == "getScreenshot" && form[1] == done.CommitID { // which has none
+			ids["branch"] = form[0]
+			ids["ref"] = form[1]
+			// The command's commit has no screenshot.
+			if op.ID == "getScreenshot" && form[1] == done.CommitID {
 				ids["ref"] = shot.ID
 			}
 			ask := func(key string, id func(string) string) string {
-				path, body, back := strings.ReplaceAll(path, "<port>", "80"), body, []string{}
+				path := strings.ReplaceAll(path, "<port>", "80")
+				body := body
+				back := []string{}
 				for name, real := range ids {
 					if strings.Contains(path+body, "<"+name+">") {
-						path, body = strings.ReplaceAll(path, "<"+name+">", url.PathEscape(id(real))), strings.ReplaceAll(body, "<"+name+">", id(real))
+						path = strings.ReplaceAll(path, "<"+name+">", url.PathEscape(id(real)))
+						body = strings.ReplaceAll(body, "<"+name+">", id(real))
 						back = append(back, id(real), real)
 					}
 				}
@@ -134,9 +168,15 @@ func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
 			has(t, op.ID+" "+ask("", same), op.ID+" 401 ")
 			if op.method != "GET" {
 				has(t, op.ID+" "+ask(reader, same), op.ID+" 403 ")
-			} else if op.ID == "exportHistory" || (strings.HasSuffix(op.ID, "At") || slices.Contains([]string{"diff", "blame", "getTrace"}, op.ID)) && form[1] != done.CommitID { // these take long, and find their refs as the others do
 				continue
-			} else if got := ask(own.Secret, same); got[:3] == "404" { // so the ids are good ones
+			}
+			// These calls take long, and find their refs in the same way as the others.
+			readsACopy := strings.HasSuffix(op.ID, "At") || slices.Contains([]string{"diff", "blame", "getTrace"}, op.ID)
+			if op.ID == "exportHistory" || readsACopy && form[1] != done.CommitID {
+				continue
+			}
+			// The owner's answer shows that the ids are good ones.
+			if got := ask(own.Secret, same); got[:3] == "404" {
 				t.Errorf("%s: its owner gets %s", op.ID, got)
 			} else if strings.HasPrefix(op.ID, "getScreen") {
 				has(t, got, "\x89PNG")
@@ -156,7 +196,10 @@ func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
 	has(t, subscribe(b.ID), "not_found")
 
 	overSSH := func(h *host, org, id string) string {
-		client, err := ssh.Dial("tcp", s.SSH, &ssh.ClientConfig{User: org + id, Auth: []ssh.AuthMethod{ssh.PublicKeys(signers[h])}, HostKeyCallback: ssh.InsecureIgnoreHostKey()})
+		client, err := ssh.Dial("tcp", s.SSH, &ssh.ClientConfig{
+			User: org + id,
+			Auth: []ssh.AuthMethod{ssh.PublicKeys(signers[h])}, HostKeyCallback: ssh.InsecureIgnoreHostKey(),
+		})
 		if err != nil {
 			return err.Error()
 		}

@@ -29,7 +29,8 @@ func procField(t *testing.T, proc, file, name string) string {
 // openMemory returns the path under /proc of a VMM's open memory file.
 func openMemory(t *testing.T, proc string) string {
 	fds := must(filepath.Glob(proc + "/fd/*"))
-	slices.SortFunc(fds, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(b, a)) }) // a spare's first is a placeholder
+	// The highest descriptor comes first, since a spare's lowest memory file is a placeholder.
+	slices.SortFunc(fds, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(b, a)) })
 	i := slices.IndexFunc(fds, func(fd string) bool {
 		target, _ := os.Readlink(fd)
 		return strings.HasPrefix(filepath.Base(target), "memory")
@@ -53,7 +54,8 @@ func TestAVMMIsKeptFromOtherMachinesAndTheKey(t *testing.T) {
 	h.sh(b, ":")
 	first := h.vmms()[0]
 	h.awaitSpares(1)
-	h.ok("fork", b) // so one was started ahead, and one was not
+	// The fork takes the spare, so one VMM was started ahead and one was not.
+	h.ok("fork", b)
 	second := slices.DeleteFunc(h.vmms(), func(pid int) bool { return pid == first })[0]
 	h.checkJail(checks, vmmAt(first), vmmAt(second))
 	h.checkJail(checks, vmmAt(second), vmmAt(first))
@@ -88,11 +90,17 @@ func (h *host) checkJail(checks map[string]api.Check, vmm, other string) {
 	}
 
 	// No name in its root folder leads to them.
-	own, found := must(os.Stat(openMemory(t, vmm))), false
-	key, othersMemory := must(os.Stat(secrets[0])), must(os.Stat(secrets[1]))
+	own := must(os.Stat(openMemory(t, vmm)))
+	found := false
+	key := must(os.Stat(secrets[0]))
+	othersMemory := must(os.Stat(secrets[1]))
 	check(t, filepath.WalkDir(vmm+"/root/", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() && (strings.HasPrefix(entry.Name(), "lib") || entry.Name() == "own" || entry.Name() == "late") {
-			return fs.SkipDir // the system's libraries, its own process, and a folder that cannot be listed
+		if err != nil {
+			return fs.SkipDir
+		}
+		if name := entry.Name(); entry.IsDir() && (strings.HasPrefix(name, "lib") || name == "own" || name == "late") {
+			// Skip the system's libraries, the VMM's own process, and a folder that cannot be listed.
+			return fs.SkipDir
 		}
 		if info, err := entry.Info(); err == nil {
 			equal(t, path+" is a secret", os.SameFile(info, key) || os.SameFile(info, othersMemory), false)
@@ -102,7 +110,8 @@ func (h *host) checkJail(checks map[string]api.Check, vmm, other string) {
 	}))
 	if _, err := os.Lstat(vmm + "/cwd/late"); err == nil {
 		folder := vmm + "/cwd/late"
-		if link, err := os.Readlink(folder); err == nil { // to one of its own descriptors
+		// A link here leads to one of the VMM's own descriptors.
+		if link, err := os.Readlink(folder); err == nil {
 			folder = vmm + "/fd/" + filepath.Base(link)
 		}
 		late := func(proc string) string {
@@ -132,7 +141,8 @@ func swapDisk(t *testing.T, socket, path string) (answer string) {
 	}}
 	defer transport.CloseIdleConnections()
 	body := strings.NewReader(fmt.Sprintf(`{"drive_id": "disk", "path_on_host": %q}`, path))
-	resp, err := transport.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodPatch, "http://vmm/drives/disk", body)))
+	resp, err := transport.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodPatch,
+		"http://vmm/drives/disk", body)))
 	check(t, err)
 	defer resp.Body.Close()
 	return string(must(io.ReadAll(resp.Body)))

@@ -55,7 +55,8 @@ var branchModel = porcupine.NondeterministicModel{
 	},
 	Init: func() []any { return []any{modelState{phase: api.StateRunning}} },
 	Step: func(state, input, _ any) (next []any) {
-		was, in := state.(modelState), input.(instant)
+		was := state.(modelState)
+		in := input.(instant)
 		for _, s := range []modelState{was, {api.StateHibernated, was.file}} {
 			switch in.verb {
 			case "append":
@@ -63,7 +64,8 @@ var branchModel = porcupine.NondeterministicModel{
 					next = append(next, modelState{s.phase, file})
 				}
 			case "read", "see":
-				if in.verb == "read" && in.text == s.file || in.verb == "see" && (in.text == string(s.phase) || in.text == string(api.StateResuming)) {
+				phaseFits := in.text == string(s.phase) || in.text == string(api.StateResuming)
+				if in.verb == "read" && in.text == s.file || in.verb == "see" && phaseFits {
 					next = append(next, s)
 				}
 			default:
@@ -82,7 +84,13 @@ var branchModel = porcupine.NondeterministicModel{
 
 func TestTheBranchModelRefusesWhatMustNotHappen(t *testing.T) {
 	for name, instants := range map[string][]instant{
-		"":                  {{verb: "append", text: "a"}, {verb: "see", text: "hibernated"}, {verb: "use"}, {verb: "see", text: "running"}, {verb: "read", text: "a"}},
+		"": {
+			{verb: "append", text: "a"},
+			{verb: "see", text: "hibernated"},
+			{verb: "use"},
+			{verb: "see", text: "running"},
+			{verb: "read", text: "a"},
+		},
 		"a lost command":    {{verb: "append", text: "a"}, {verb: "read"}},
 		"a repeated one":    {{verb: "append", text: "a"}, {verb: "read", text: "a a"}},
 		"a wake by itself":  {{verb: "hibernate"}, {verb: "see", text: "running"}},
@@ -111,6 +119,7 @@ func (s *storm) survived(err error) bool {
 	return err == nil
 }
 
+// persist repeats a call until no kill gets in its way.
 func (s *storm) persist(try func() error) {
 	for !s.survived(try()) && !s.Failed() {
 	}
@@ -130,7 +139,9 @@ type life struct {
 // call records a move, and the instants that do returns. After a crash the client sends it again,
 // and a command that outlives its VM wakes the branch again.
 func (l *life) call(move string, do func() ([]instant, error)) error {
-	crashes, vmmKills, start := l.crashes.Load(), l.vmmKills.Load(), l.clock.Add(1)
+	crashes := l.crashes.Load()
+	vmmKills := l.vmmKills.Load()
+	start := l.clock.Add(1)
 	instants, err := do()
 	end := l.clock.Add(1)
 	instants = append(instants, instant{verb: move, maybe: !l.survived(err)})
@@ -145,7 +156,8 @@ func (l *life) call(move string, do func() ([]instant, error)) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, s := range instants {
-		if s.verb == "append" && err != nil { // in another's commit, it may go on at any later wake
+		// Another command's commit may hold the failed one, which can then go on at any later wake.
+		if s.verb == "append" && err != nil {
 			l.unsure = append(l.unsure, porcupine.Operation{Input: s, Call: start, Return: math.MaxInt64})
 		} else if s.verb != "" && (err == nil || s.maybe) {
 			l.history = append(l.history, porcupine.Operation{Input: s, Call: start, Return: end})
@@ -192,7 +204,8 @@ func (l *life) exec() (file string, err error) {
 	token := fmt.Sprint("t", l.clock.Add(1))
 	err = l.call("use", func() ([]instant, error) {
 		r, err := l.run("echo " + token + " >>/f; echo $(</f)")
-		if file = lastLine(r); err == nil {
+		file = lastLine(r)
+		if err == nil {
 			l.done.Add(1)
 			l.mu.Lock()
 			defer l.mu.Unlock()
@@ -204,9 +217,12 @@ func (l *life) exec() (file string, err error) {
 }
 
 func (l *life) work() {
-	ctx, c, b := l.Context(), l.client, l.branch
+	ctx := l.Context()
+	c := l.client
+	b := l.branch
 	for i := 0; i < 12 && !l.over.Load() && !l.Failed(); i++ {
-		switch rand.N(8) { // what fails is in the history
+		// The errors are dropped here, since the history records them.
+		switch rand.N(8) {
 		case 0:
 			_ = l.move("suspend", func() (api.Branch, error) { return c.Suspend(ctx, b) })
 		case 1:
@@ -224,7 +240,8 @@ func (l *life) work() {
 			_, _ = l.exec()
 			continue
 		}
-		l.wake() // the other may be waiting
+		// The other client may be waiting for a command.
+		l.wake()
 	}
 }
 
@@ -249,7 +266,8 @@ func (l *life) judge() {
 	commits, err := l.client.GetCommits(l.Context(), l.branch, api.KindExec)
 	l.survived(err)
 	for _, r := range l.reported {
-		equal(l, "commit "+r.CommitID+" is in the log", slices.ContainsFunc(commits, func(c api.Commit) bool { return c.ID == r.CommitID }), true)
+		equal(l, "commit "+r.CommitID+" is in the log",
+			slices.ContainsFunc(commits, func(c api.Commit) bool { return c.ID == r.CommitID }), true)
 	}
 	if l.Failed() {
 		return
@@ -262,10 +280,12 @@ func (l *life) judge() {
 	})
 	l.persist(func() error {
 		r, err := l.client.Run(l.Context(), fork, api.ExecRequest{Command: "echo $(</f)"})
-		equal(l, fmt.Sprintf("a fork has %q, and must have %q", r.Stdout, old.Stdout), err != nil || strings.HasPrefix(string(r.Stdout), lastLine(old)), true)
+		equal(l, fmt.Sprintf("a fork has %q, and must have %q", r.Stdout, old.Stdout),
+			err != nil || strings.HasPrefix(string(r.Stdout), lastLine(old)), true)
 		return err
 	})
-	l.persist(func() error { // until a command that a commit caught has gone on to its end
+	// A command that a commit caught must first go on to its end.
+	l.persist(func() error {
 		execs, err := l.client.ListExecs(l.Context(), l.branch, api.ExecRunning)
 		for _, e := range execs {
 			if _, err = l.client.Resume(l.Context(), l.branch); err == nil {
@@ -277,7 +297,9 @@ func (l *life) judge() {
 	execs, err := l.client.ListExecs(l.Context(), l.branch, "")
 	l.survived(err)
 	for _, e := range execs {
-		equal(l, fmt.Sprintf("%+v is done or interrupted", e), e.State == api.ExecDone && e.CommitID != "" || e.State == api.ExecInterrupted && e.Error != nil, true)
+		done := e.State == api.ExecDone && e.CommitID != ""
+		interrupted := e.State == api.ExecInterrupted && e.Error != nil
+		equal(l, fmt.Sprintf("%+v is done or interrupted", e), done || interrupted, true)
 		if e.State == api.ExecInterrupted {
 			l.interrupted.Add(1)
 		}
@@ -322,12 +344,16 @@ func TestRandomKillsLoseNothingAndRepeatNothing(t *testing.T) {
 	})
 	kills := 0
 	for kills < scaled(10, 1000) && !t.Failed() {
-		if before := s.done.Load(); kills%4 == 0 { // so that a slow host gets work done too
+		before := s.done.Load()
+		// Wait for work now and then, so that a slow host gets some done too.
+		if kills%4 == 0 {
 			eventually(t, "a command ends", func() bool { return s.done.Load() > before || t.Failed() })
 		}
 		time.Sleep(rand.N(time.Second))
-		if vmms := s.vmms(); rand.N(2) == 0 {
-			s.crashes.Add(1) // it is odd meanwhile
+		vmms := s.vmms()
+		if rand.N(2) == 0 {
+			// The count is odd while the daemon is down.
+			s.crashes.Add(1)
 			s.crash()
 			s.crashes.Add(1)
 			kills++

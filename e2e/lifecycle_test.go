@@ -24,7 +24,8 @@ func TestACommandRunningAtASleepFinishesAfterTheWake(t *testing.T) {
 	fork := h.ok("fork", b)
 	id := asJSON[[]api.Exec](h, "ps", fork)[0].ID
 
-	h.sh(b, "echo after >/go") // which wakes it
+	// This command wakes the branch.
+	h.sh(b, "echo after >/go")
 	equal(t, "result", h.ramet("attach", b, id), result{stdout: "before\nafter\n", code: 3})
 
 	h.sh(fork, "echo forked >/go")

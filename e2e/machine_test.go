@@ -27,19 +27,26 @@ func TestSystemdAndLoopDevices(t *testing.T) {
 	h := newFastHost(t)
 	b := h.ok("spawn", "--init")
 	// On a busy host, the last services may still be starting.
-	equal(t, "init", h.sh(b, "cat /proc/1/comm; systemctl start multi-user.target && systemctl is-active systemd-journald"), "systemd\nactive")
-	h.sh(b, `printf '[Service]\nExecStart=/bin/sleep 1d\n[Install]\nWantedBy=multi-user.target\n' >/etc/systemd/system/own.service; systemctl enable --now own`)
-	equal(t, "a loop device", h.sh(b, "truncate -s 8M /f; mkswap -q /f; mount -t tmpfs none /mnt; losetup -f --show /f"), "/dev/loop0")
+	equal(t, "init", h.sh(b,
+		"cat /proc/1/comm; systemctl start multi-user.target && systemctl is-active systemd-journald"), "systemd\nactive")
+	h.sh(b, `printf '[Service]\nExecStart=/bin/sleep 1d\n[Install]\nWantedBy=multi-user.target\n' >/etc/systemd/system/own.service
+		systemctl enable --now own`)
+	equal(t, "a loop device",
+		h.sh(b, "truncate -s 8M /f; mkswap -q /f; mount -t tmpfs none /mnt; losetup -f --show /f"), "/dev/loop0")
 	h.ok("sleep", b)
 	fork := h.ok("fork", b)
 	equal(t, "a service in a fork", h.sh(fork, "systemctl is-active own"), "active")
 
-	if !*soak { // systemd takes long to start
+	// The rest is only for the soak, since systemd takes long to start.
+	if !*soak {
 		return
 	}
-	h.ramet("exec", fork, "--", "reboot") // it may or may not end in time
+	// The command may or may not end before the guest goes down.
+	h.ramet("exec", fork, "--", "reboot")
 	eventually(t, "it has booted", func() bool { return asJSON[api.Commit](h, "show", h.show(fork).Head).Kind == api.KindBoot })
-	equal(t, "after a reboot", h.sh(fork, "systemctl start multi-user.target; systemctl is-active own; mountpoint -q /mnt || echo fresh"), "active\nfresh")
+	equal(t, "after a reboot",
+		h.sh(fork, "systemctl start multi-user.target; systemctl is-active own; mountpoint -q /mnt || echo fresh"),
+		"active\nfresh")
 }
 
 func TestANestedVMLivesOnInAFork(t *testing.T) {
@@ -80,11 +87,13 @@ func TestResize(t *testing.T) {
 	const measure = `echo $(nproc) $(free -g | awk '/Mem/ {print $2}') $(($(df --output=size -BG / | tail -1 | tr -dc 0-9) / 10))`
 	for _, branch := range []string{b, h.ok("fork", b)} {
 		equal(t, "four times as large", h.sh(branch, "kill -0 "+pid+" && "+measure), "4 7 7")
-		equal(t, "its shape", h.show(branch).Shape, api.Shape{VCPU: 4, MaxVCPU: 4, MemoryBytes: 8 << 30, MaxMemoryBytes: 8 << 30, DiskBytes: 80 << 30})
+		equal(t, "its shape", h.show(branch).Shape,
+			api.Shape{VCPU: 4, MaxVCPU: 4, MemoryBytes: 8 << 30, MaxMemoryBytes: 8 << 30, DiskBytes: 80 << 30})
 	}
 	equal(t, "an earlier commit", h.sh(h.ok("fork", b+"~3"), measure), "1 1 2")
 	h.sh(b, "echo unsynced >/f")
-	equal(t, "scaled down", h.sh(h.ok("fork", b, "--cold", "--vcpu", "1", "--memory", "512M"), "cat /f; "+measure), "unsynced\n1 0 7")
+	equal(t, "scaled down", h.sh(h.ok("fork", b, "--cold", "--vcpu", "1", "--memory", "512M"), "cat /f; "+measure),
+		"unsynced\n1 0 7")
 }
 
 func TestAShapeNeitherShrinksNorPassesItsCeiling(t *testing.T) {
@@ -125,7 +134,8 @@ func TestADedicatedMachineHasACoreOfItsOwn(t *testing.T) {
 		return set
 	}
 	for _, pid := range h.vmms() {
-		set, others := affinity(pid), affinity(shared)
+		set := affinity(pid)
+		others := affinity(shared)
 		equal(t, "cores", set.Count(), map[bool]int{true: cores - 1, false: 1}[pid == shared])
 		equal(t, "apart", pid == shared || set[0]&others[0] == 0, true)
 	}
@@ -139,12 +149,14 @@ func TestIdleSleepExpiryAndUsage(t *testing.T) {
 	h := newFakeHost(t)
 	b := h.ok("spawn", "--idle", "2s", "--label", "team=a")
 	equal(t, "a long command", h.sh(b, "sleep 10; echo ok"), "ok")
-	equal(t, "with no sleep in it", asJSON[api.Commit](h, "show", asJSON[[]api.Commit](h, "log", b, "--kind", "exec")[0].ID+"^").Kind, api.KindSpawn)
+	command := asJSON[[]api.Commit](h, "log", b, "--kind", "exec")[0]
+	equal(t, "with no sleep in it", asJSON[api.Commit](h, "show", command.ID+"^").Kind, api.KindSpawn)
 	asleep := func() bool { return h.show(b).State == api.StateHibernated }
 	eventually(t, "it sleeps", asleep)
 	h.ok("set", b, "--idle", "200ms")
 	equal(t, "a setting wakes nothing", asleep(), true)
-	for i := range 8 { // around the deadline
+	// The pauses lie around the idle limit, so commands meet the sleep at different points.
+	for i := range 8 {
 		h.sh(b, "echo x >>/ran")
 		time.Sleep(time.Duration(160+10*i) * time.Millisecond)
 	}
@@ -155,7 +167,8 @@ func TestIdleSleepExpiryAndUsage(t *testing.T) {
 	slept := usage("--label", "team=a").Total
 	equal(t, fmt.Sprint(slept), slept.ActiveSeconds > 10 && slept.GiBHours == 2*slept.VCPUHours, true)
 	forks := strings.Fields(h.ok("fork", b, "-n", "2", "--label", "team=b", "--idle", "never"))
-	equal(t, "it counts while resident", usage("--label", "team=b").Total.ActiveSeconds < usage("--label", "team=b").Total.ActiveSeconds, true)
+	earlier := usage("--label", "team=b").Total.ActiveSeconds
+	equal(t, "it counts while resident", earlier < usage("--label", "team=b").Total.ActiveSeconds, true)
 	h.ok("sleep", "--label", "team=b")
 	equal(t, "VMs", h.countVMs(), 0)
 
@@ -166,7 +179,9 @@ func TestIdleSleepExpiryAndUsage(t *testing.T) {
 	equal(t, "left", asJSON[[]api.Branch](h, "ls")[0].ID, forks[1])
 	h.ok("gc")
 	equal(t, "it outlives a sleep, a restart and a release", usage("--label", "team=a").Total, slept)
-	equal(t, "by a label", fmt.Sprint(len(usage("--by", "team", "--label", "team=b").Items), len(usage("--label", "team=b").Items)), "1 2")
-	priced := asJSON[struct{ Total struct{ Cost float64 } }](h, "usage", "--label", "team=a", "--vcpu-rate", "$2", "--gib-rate", "1")
+	equal(t, "by a label",
+		fmt.Sprint(len(usage("--by", "team", "--label", "team=b").Items), len(usage("--label", "team=b").Items)), "1 2")
+	priced := asJSON[struct{ Total struct{ Cost float64 } }](h, "usage", "--label", "team=a", "--vcpu-rate", "$2",
+		"--gib-rate", "1")
 	equal(t, "its cost", priced.Total.Cost, 4*slept.VCPUHours)
 }

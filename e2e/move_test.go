@@ -51,7 +51,8 @@ func TestAnExportOpensInAnotherHomeAndOrg(t *testing.T) {
 	has(t, cut.stderr, "cut short")
 	org.ok("gc")
 	equal(t, "what that left", fmt.Sprint(org.ok("--json", "ls"), org.stored()), "[]0")
-	if !*soak { // each import stores the whole image
+	// The rest is only for the soak, since each import stores the whole image.
+	if !*soak {
 		return
 	}
 	again := asJSON[api.Branch](&org, "import", file, "--name", "copy")
@@ -67,7 +68,8 @@ func TestABackupOfABusyDaemonRestores(t *testing.T) {
 	h.ok("org", "create", "other")
 	before := asJSON[api.Exec](h, "exec", b, "--", "echo 0 | tee /f").CommitID
 	var busy sync.WaitGroup
-	file, done := filepath.Join(t.TempDir(), "home.tar"), make(chan struct{})
+	file := filepath.Join(t.TempDir(), "home.tar")
+	done := make(chan struct{})
 	for _, args := range [][]string{{"exec", b, "--", "echo $RANDOM | tee -a /f"}, {"gc"}} {
 		busy.Go(func() {
 			for {
@@ -94,5 +96,6 @@ func TestABackupOfABusyDaemonRestores(t *testing.T) {
 	for _, c := range asJSON[[]api.Commit](restored, "log", "dev", "--kind", "exec") {
 		printed = append(printed, restored.ok("replay", c.ID))
 	}
-	equal(t, "the file is as its commits say", len(printed) > 1 && restored.sh("dev", "cat /f") == strings.Join(printed, "\n"), true)
+	equal(t, "the file is as its commits say",
+		len(printed) > 1 && restored.sh("dev", "cat /f") == strings.Join(printed, "\n"), true)
 }

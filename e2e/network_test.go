@@ -18,9 +18,11 @@ import (
 
 func TestTheNetworkWorksInAForkAndOldConnectionsFail(t *testing.T) {
 	h := newHost(t)
-	tcp, udp := serveTCP(t, echo), portOf(serveUDP(t, bytes.ToUpper))
+	tcp := serveTCP(t, echo)
+	udp := portOf(serveUDP(t, bytes.ToUpper))
 	b := h.ok("spawn", "--allow", api.HostName+":"+tcp, "--allow", api.HostName+":"+udp)
-	talk := fmt.Sprintf(`exec 3<>/dev/tcp/%[1]s/%[2]s 4<>/dev/udp/%[1]s/%[3]s; echo tcp >&3; echo udp >&4; read a <&3; echo $a $(head -1 <&4)`, api.HostName, tcp, udp)
+	talk := fmt.Sprintf(`exec 3<>/dev/tcp/%[1]s/%[2]s 4<>/dev/udp/%[1]s/%[3]s
+		echo tcp >&3; echo udp >&4; read a <&3; echo $a $(head -1 <&4)`, api.HostName, tcp, udp)
 	equal(t, "at first", h.sh(b, talk), "tcp UDP")
 
 	// It only reads, so it sends nothing that could draw a reset.
@@ -42,11 +44,17 @@ func TestTheNetworkWorksInAForkAndOldConnectionsFail(t *testing.T) {
 func TestEgressRules(t *testing.T) {
 	heavy(t)
 	resolver, asked := serveNames(t)
-	h, seen := newHost(t, resolver), &record{}
-	port, ca := serveTLS(t, seen, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, "for "+r.TLS.ServerName) })
+	h := newHost(t, resolver)
+	seen := &record{}
+	port, ca := serveTLS(t, seen, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, "for "+r.TLS.ServerName)
+	})
 	held := serveTCP(t, echo)
 	fetch := func(branch, name string, args ...string) result {
-		return h.ramet(append([]string{"exec", branch, "--", "curl", "-sS", "--cacert", "/ca.pem", "https://" + name + ":" + port}, args...)...)
+		return h.ramet(append([]string{
+			"exec", branch, "--", "curl", "-sS", "--cacert", "/ca.pem",
+			"https://" + name + ":" + port,
+		}, args...)...)
 	}
 	wantRefusal := func(r result, text string) {
 		t.Helper()
@@ -112,7 +120,10 @@ func (h *host) forward(branch, port string) string {
 	out, err := cmd.StdoutPipe()
 	check(h, err)
 	check(h, cmd.Start())
-	h.Cleanup(func() { _, _ = cmd.Process.Signal(syscall.SIGTERM), cmd.Wait() })
+	h.Cleanup(func() {
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		_ = cmd.Wait()
+	})
 	line, err := bufio.NewReader(out).ReadString('\n')
 	check(h, err)
 	return strings.TrimSpace(line)
@@ -140,7 +151,8 @@ func TestForwardedAndPublishedPorts(t *testing.T) {
 	h := newHost(t)
 	b := h.ok("spawn", "--network", "none")
 	h.sh(b, "printf one >/page; "+pythonServer)
-	forwarded, published := h.forward(b, "80"), h.ok("publish", b, "80")
+	forwarded := h.forward(b, "80")
+	published := h.ok("publish", b, "80")
 	for _, address := range []string{forwarded, published} {
 		equal(t, "a page", get(t, address), "one")
 		large := strings.Repeat("0123456789", 100_000)
@@ -177,7 +189,8 @@ func TestManyConnections(t *testing.T) {
 	h := newFastHost(t)
 	const size = 64 << 10
 	many := scaled(200, 2000)
-	short, long := serveTCP(t, echo), serveTCP(t, func(c net.Conn) { _, _ = c.Write(make([]byte, size)) })
+	short := serveTCP(t, echo)
+	long := serveTCP(t, func(c net.Conn) { _, _ = c.Write(make([]byte, size)) })
 	b := h.ok("spawn", "--allow", "127.0.0.1:"+short, "--allow", "127.0.0.1:"+long)
 	equal(t, "outward", h.ok("exec", b, "--", "python3", "-c", `
 import socket, sys

@@ -19,7 +19,8 @@ func TestOutputIsTheSameHoweverItIsRead(t *testing.T) {
 	before := h.begin(h.command("replay", b, "--follow"))
 	h.sh(b, "mkfifo /go; echo first")
 	running := h.begin(h.command("exec", b, "--", "seq 400000; echo halfway >&2; read </go; seq 400001 800000"))
-	h.awaitOutput(b, "halfway") // which is while it runs
+	// The command is still running when it prints this.
+	h.awaitOutput(b, "halfway")
 	during := h.begin(h.command("replay", b, "--follow"))
 	h.sh(b, "echo >/go")
 
@@ -31,7 +32,9 @@ func TestOutputIsTheSameHoweverItIsRead(t *testing.T) {
 	equal(t, "live", running() == result{stdout: numbers.String(), stderr: "halfway\n"}, true)
 	equal(t, "after", h.ramet("replay", b) == want, true)
 
-	paged, pages, seq := map[api.Stream]string{}, 0, uint64(0)
+	paged := map[api.Stream]string{}
+	pages := 0
+	seq := uint64(0)
 	for more := true; more; pages++ {
 		page, err := h.client.GetOutput(t.Context(), b, ramet.Page{AfterSeq: seq})
 		check(t, err)
@@ -78,7 +81,8 @@ func TestNumberedLinesPassThroughCommitsSuspendsAndSleeps(t *testing.T) {
 	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newHost(t)
-	b, ctx := h.ok("spawn"), t.Context()
+	b := h.ok("spawn")
+	ctx := t.Context()
 	cat := h.command("exec", b, "-i", "--", "cat")
 	in, err := cat.StdinPipe()
 	check(t, err)
@@ -86,7 +90,8 @@ func TestNumberedLinesPassThroughCommitsSuspendsAndSleeps(t *testing.T) {
 	check(t, err)
 	wait := h.begin(cat)
 
-	rounds, lines := scaled(50, 200), 500
+	rounds := scaled(50, 200)
+	lines := 500
 	received := make(chan int)
 	go func() {
 		n := 0

@@ -25,7 +25,10 @@ import (
 func longHistory(t *testing.T, n int) *bytes.Buffer {
 	pages := must(store.Open(vfstest.New(), "/packs", seal.Key{}, store.NewCache(0)))
 	shape := api.Shape{VCPU: 1, MaxVCPU: 1, MemoryBytes: 1 << 30, MaxMemoryBytes: 1 << 30, DiskBytes: 20 << 30}
-	machine := catalog.Machine{Shape: shape, Memory: store.Volume{Size: shape.MemoryBytes}, Disk: store.Volume{Size: shape.DiskBytes}}
+	machine := catalog.Machine{
+		Shape: shape, Memory: store.Volume{Size: shape.MemoryBytes},
+		Disk: store.Volume{Size: shape.DiskBytes},
+	}
 
 	var picture, file bytes.Buffer
 	check(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 1280, 800))))
@@ -36,12 +39,18 @@ func longHistory(t *testing.T, n int) *bytes.Buffer {
 
 	w := must(bundle.NewWriter(&file, bundle.Header{Name: "long"}))
 	for i := range n {
-		c := bundle.Commit{ID: catalog.CommitID.New(), Kind: api.KindExec, CreatedAt: time.Now().Add(time.Duration(i-n) * time.Minute)}
-		c.Machine, c.Expired = machine, i < n-200
+		c := bundle.Commit{
+			ID: catalog.CommitID.New(), Kind: api.KindExec,
+			CreatedAt: time.Now().Add(time.Duration(i-n) * time.Minute),
+		}
+		c.Machine = machine
+		c.Expired = i < n-200
 		if i%2 == 0 {
 			c.Invocation.Command = fmt.Sprintf("step %04d", i)
 		} else {
-			c.Kind, c.Message, c.Screen = api.KindDesktop, fmt.Sprintf("click %04d", i), screen
+			c.Kind = api.KindDesktop
+			c.Message = fmt.Sprintf("click %04d", i)
+			c.Screen = screen
 			c.Desktop = &api.DesktopStep{DesktopAction: api.DesktopAction{Action: api.DesktopClick}, Width: 1280, Height: 800}
 		}
 		check(t, w.Commit(t.Context(), pages, c))
@@ -77,14 +86,19 @@ func TestThePagesTokenIsLimited(t *testing.T) {
 	onlyInTestAll(t, "needs the web page, which `make web` builds")
 	heavy(t)
 	s := newFakeTeam(t)
-	has(t, s.send("", "GET", "/", ""), "200 ", "<title>Ramet", "default-src 'none'; script-src 'self';", "frame-ancestors 'none'")
+	has(t, s.send("", "GET", "/", ""), "200 ", "<title>Ramet", "default-src 'none'; script-src 'self';",
+		"frame-ancestors 'none'")
 	has(t, s.send("", "POST", "/ui/tickets", ""), "401 ")
 	has(t, s.send("", "GET", "/ui/assets/", ""), "404 ")
 
 	ticket, operator := s.signIn(s.host)
 	has(t, s.send(ticket, "POST", "/ui/token", ""), "401 ", "already used")
 	has(t, s.send(operator, "GET", "/v1/branches", ""), "200 ")
-	for _, route := range []string{"POST /ui/tickets", "POST /v1/stop", "GET /v1/backup", "POST /v1/orgs/default/keys", "GET /v1/secrets", "GET /v1/branches/b/files/content", "GET /metrics"} {
+	forbidden := []string{
+		"POST /ui/tickets", "POST /v1/stop", "GET /v1/backup", "POST /v1/orgs/default/keys",
+		"GET /v1/secrets", "GET /v1/branches/b/files/content", "GET /metrics",
+	}
+	for _, route := range forbidden {
 		method, path, _ := strings.Cut(route, " ")
 		has(t, route+s.send(operator, method, path, ""), route+"403 ")
 	}
@@ -106,10 +120,12 @@ func TestNoGuestGetsAPortOfThePage(t *testing.T) {
 	onlyInTestAll(t, "needs the web page, which `make web` builds")
 	heavy(t)
 	s := newFakeTeam(t)
-	b, listened := s.ok("spawn"), must(url.Parse(s.URL)).Port()
+	b := s.ok("spawn")
+	listened := must(url.Parse(s.URL)).Port()
 	s.restart()
 	var lent string
-	for port := 7701; port <= 7715 && lent == ""; port++ { // other tests may have some
+	// Other tests may have some of these ports.
+	for port := 7701; port <= 7715 && lent == ""; port++ {
 		if h := s.ramet("publish", b, fmt.Sprint(port, ":80")); h.code == 0 {
 			lent = fmt.Sprint(port)
 		}

@@ -40,7 +40,8 @@ func TestNoVMRunsOnceAReleaseHasAnswered(t *testing.T) {
 				}
 			})
 		}
-		time.Sleep(rand.N(400 * time.Millisecond)) // to any point of the wake
+		// The release may come at any point of the wake.
+		time.Sleep(rand.N(400 * time.Millisecond))
 		_, err := h.client.Release(ctx, b)
 		check(t, err)
 		equal(t, "VMs", len(h.vmms()), 0)
@@ -49,7 +50,8 @@ func TestNoVMRunsOnceAReleaseHasAnswered(t *testing.T) {
 	}
 }
 
-// hang runs a command, and stops the VMM that it starts before that has answered.
+// hang starts a command, and stops the VMM that the daemon starts for it before that VMM has answered.
+// The host must have no spares and no other VM.
 func (h *host) hang(cmd *exec.Cmd) (wait func() result) {
 	daemon := h.pid()
 	for wait = h.begin(cmd); ; {
@@ -102,7 +104,8 @@ func TestAForkThatACrashCutsShortIsMadeOnceByItsRetry(t *testing.T) {
 	h := newFastHost(t)
 	b := h.ok("spawn")
 	h.ok("sleep", b)
-	count := 2*runtime.GOMAXPROCS(0) + 1 // more than start at once
+	// This is more forks than start at once.
+	count := 2*runtime.GOMAXPROCS(0) + 1
 	var forks []api.Branch
 	var forking sync.WaitGroup
 	forking.Go(func() {
@@ -136,7 +139,8 @@ func (h *host) resources() map[string]int {
 	counts := h.metrics("go_goroutines|process_open_fds|ramet_used_vcpus")
 	mounts, err := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", h.pid()))
 	check(h, err)
-	counts["processes"], counts["mounts"] = len(childrenOf(h, h.pid())), bytes.Count(mounts, []byte(h.home))
+	counts["processes"] = len(childrenOf(h, h.pid()))
+	counts["mounts"] = bytes.Count(mounts, []byte(h.home))
 	eachFile(h.T, h.home, func(string, []byte) { counts["files"]++ })
 	return counts
 }
@@ -145,12 +149,14 @@ func TestCyclesWithFailuresLeaveNothingBehind(t *testing.T) {
 	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
-	ctx, daemon := t.Context(), h.pid()
+	ctx := t.Context()
+	daemon := h.pid()
 	cycle := func(fault func(cancel func())) {
 		call, cancel := context.WithCancel(ctx)
 		var user sync.WaitGroup
 		user.Go(func() {
-			b, _ := h.client.Spawn(call, api.SpawnRequest{}) // any of these may fail
+			// The fault may fail any of these calls.
+			b, _ := h.client.Spawn(call, api.SpawnRequest{})
 			_, _ = h.client.Commit(call, b, api.CommitRequest{})
 			_, _ = h.client.ForkMany(call, b, 2, api.ForkOptions{})
 		})
@@ -158,7 +164,8 @@ func TestCyclesWithFailuresLeaveNothingBehind(t *testing.T) {
 		user.Wait()
 		cancel()
 		for branches := asJSON[[]api.Branch](h, "ls"); len(branches) > 0; branches = asJSON[[]api.Branch](h, "ls") {
-			_, _ = h.client.Release(ctx, branches[0]) // or it is listed again
+			// A branch whose release fails is listed again.
+			_, _ = h.client.Release(ctx, branches[0])
 		}
 	}
 	cycle(func(func()) {})
@@ -172,10 +179,12 @@ func TestCyclesWithFailuresLeaveNothingBehind(t *testing.T) {
 			case i%3 == 0:
 				cancel()
 			case i%3 == 1 && len(vmms) > 0:
-				_ = syscall.Kill(vmms[rand.N(len(vmms))], syscall.SIGKILL) // it may have ended
+				// The VMM may have ended already.
+				_ = syscall.Kill(vmms[rand.N(len(vmms))], syscall.SIGKILL)
 			default:
 				for _, b := range slices.Backward(asJSON[[]api.Branch](h, "ls")) {
-					_, _ = h.client.Release(ctx, b) // its creation may have failed
+					// The branch's creation may have failed.
+					_, _ = h.client.Release(ctx, b)
 				}
 			}
 		})
@@ -185,11 +194,14 @@ func TestCyclesWithFailuresLeaveNothingBehind(t *testing.T) {
 	var now map[string]int
 	defer func() { t.Logf("at most %v, and at the end %v", baseline, now) }()
 	eventually(t, "all is back at the baseline", func() bool {
-		for _, b := range asJSON[[]api.Branch](h, "ls") { // of a call that went on without its caller
+		// A call that went on without its caller may still make a branch.
+		for _, b := range asJSON[[]api.Branch](h, "ls") {
 			h.ok("release", b.ID)
 		}
 		h.ok("gc")
 		now = h.resources()
-		return len(now) == 6 && !slices.ContainsFunc(slices.Collect(maps.Keys(now)), func(what string) bool { return now[what] > baseline[what] })
+		return len(now) == 6 && !slices.ContainsFunc(slices.Collect(maps.Keys(now)), func(what string) bool {
+			return now[what] > baseline[what]
+		})
 	})
 }

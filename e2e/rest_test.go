@@ -26,7 +26,8 @@ func TestAHomeHoldsNoPlaintextOfAMachine(t *testing.T) {
 	copy(data[1000:], marker)
 	equal(t, "exit code", h.feed(bytes.NewReader(data), "exec", b, "-i", "--", "tee /f /dev/shm/f; sync; : "+marker).code, 0)
 	h.ok("commit", b, "-m", marker)
-	h.ramet("exec", b, "--cwd", "/"+marker, "--", "true") // a failure that names it
+	// These two fail with errors that name the marker.
+	h.ramet("exec", b, "--cwd", "/"+marker, "--", "true")
 	h.ramet("files", "rm", b+":/"+marker)
 	h.ok("exec", b, "--detach", "--", "echo "+marker+"; sleep 4242")
 	search := func() {
@@ -40,7 +41,7 @@ func TestAHomeHoldsNoPlaintextOfAMachine(t *testing.T) {
 	search()
 }
 
-// digests has every file that lasts.
+// digests returns the hash of each file under a folder of the home, except the daemon's log.
 func (h *host) digests(dir string) map[string][32]byte {
 	sums := map[string][32]byte{}
 	eachFile(h.T, filepath.Join(h.home, dir), func(path string, data []byte) {

@@ -8,6 +8,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
+// stored returns the bytes of pages and output that the org has in the store.
 func (h *host) stored() int64 { return asJSON[api.Org](h, "org", "show").Used.StoredBytes }
 
 func TestRetentionExpiresOldMachinesAndKeepsTagsAndOutput(t *testing.T) {
@@ -16,7 +17,7 @@ func TestRetentionExpiresOldMachinesAndKeepsTagsAndOutput(t *testing.T) {
 	b := h.ok("spawn", "--keep-last", "2")
 	var commits []string
 	for i := range 5 {
-		commits = append(commits, asJSON[api.Exec](h, "exec", b, "--", fmt.Sprintf("head -c 3M /dev/urandom >/dev/shm/f; echo %d | tee /n", i)).CommitID)
+		commits = append(commits, h.step(b, fmt.Sprintf("head -c 3M /dev/urandom >/dev/shm/f; echo %d | tee /n", i)))
 	}
 	h.ok("tag", commits[1], "kept")
 	got := asJSON[api.Collected](h, "gc")
@@ -37,13 +38,17 @@ func TestSpaceComesBackAfterAGuestDeletesFiles(t *testing.T) {
 	h := newFastHost(t)
 	megabytes := int64(48)
 	args := []string{"spawn", "--keep-last", "1"}
-	if *soak || testing.Short() { // some of which each VMM puts at a higher address
+	// Each VMM puts a part of so much memory at a higher address.
+	if *soak || testing.Short() {
 		args = append(args, "--memory", "4G")
 	}
 	b := h.ok(args...)
 	// Files and a process that lie between the deleted pages.
-	h.sh(b, fmt.Sprintf(`mkdir /d; cd /d; for i in 1 2 3 4; do head -c %dM /dev/urandom >gone$i; head -c 100K /dev/urandom | tee kept$i >/dev/shm/kept$i; sync; done
-		md5sum kept* /dev/shm/kept* >sums; mkfifo ask; (x=$(md5sum </d/kept1); read <ask; echo "$x" >answer) >/dev/null 2>&1 &`, megabytes/4))
+	h.sh(b, fmt.Sprintf(`mkdir /d; cd /d
+		for i in 1 2 3 4; do head -c %dM /dev/urandom >gone$i
+		head -c 100K /dev/urandom | tee kept$i >/dev/shm/kept$i; sync; done
+		md5sum kept* /dev/shm/kept* >sums
+		mkfifo ask; (x=$(md5sum </d/kept1); read <ask; echo "$x" >answer) >/dev/null 2>&1 &`, megabytes/4))
 	h.ok("gc")
 	before := h.stored()
 	h.sh(b, "rm /d/gone*")
@@ -52,7 +57,9 @@ func TestSpaceComesBackAfterAGuestDeletesFiles(t *testing.T) {
 	equal(t, fmt.Sprintf("%d bytes were freed", freed), freed > megabytes<<20*9/10, true)
 
 	h.sh(b, "head -c 1M /dev/urandom >/d/new; md5sum /d/new >>/d/sums")
-	const verify = "cd /d; sync; echo 3 >/proc/sys/vm/drop_caches; md5sum --quiet -c sums && echo >ask && until [ -s answer ]; do sleep 0.1; done && md5sum <kept1 | cmp answer && ! dmesg | grep -E 'BUG:|EXT4-fs error' && echo whole"
+	const verify = `cd /d; sync; echo 3 >/proc/sys/vm/drop_caches
+		md5sum --quiet -c sums && echo >ask && until [ -s answer ]; do sleep 0.1; done &&
+		md5sum <kept1 | cmp answer && ! dmesg | grep -E 'BUG:|EXT4-fs error' && echo whole`
 	equal(t, "a fork", h.sh(h.ok("fork", b), verify), "whole")
 	equal(t, "the branch", h.sh(b, verify), "whole")
 }
@@ -82,5 +89,6 @@ func TestUsageSaysWhatAReleaseFreesAndCollectionRunsByItself(t *testing.T) {
 	eventually(t, "it is collected", func() bool { return before-h.stored() >= frees[fork] })
 	h.refused(api.CodeNotFound, fork, "show", fork)
 	h.ok("gc")
-	equal(t, fmt.Sprint("foretold ", frees[fork], ", and freed ", before-h.stored()), before-h.stored() < frees[fork]*102/100, true)
+	equal(t, fmt.Sprint("foretold ", frees[fork], ", and freed ", before-h.stored()),
+		before-h.stored() < frees[fork]*102/100, true)
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// newSmallHost has a disk of its own. leave fills that but for some bytes, or with -1 clears it.
+// newSmallHost returns a host on a small disk of its own. The function leave fills that disk until
+// only so many bytes are free. With a negative number it frees all that it has filled.
 func newSmallHost(t *testing.T, program string, env ...string) (h *host, leave func(bytes int64)) {
 	heavy(t)
 	dir := t.TempDir()
@@ -27,7 +28,8 @@ func newSmallHost(t *testing.T, program string, env ...string) (h *host, leave f
 	t.Cleanup(func() { check(t, filler.Close()) })
 	return newHostIn(t, dir, program, env...), func(bytes int64) {
 		var disk syscall.Statfs_t
-		if check(t, syscall.Statfs(dir, &disk)); bytes < 0 {
+		check(t, syscall.Statfs(dir, &disk))
+		if bytes < 0 {
 			check(t, filler.Truncate(0))
 		} else if more := int64(disk.Bavail)*disk.Bsize - bytes; more > 0 {
 			check(t, syscall.Fallocate(int(filler.Fd()), 0, must(filler.Stat()).Size(), more))
@@ -40,10 +42,13 @@ func TestAFullDiskFailsTheCommitAndLosesNothing(t *testing.T) {
 	h, leave := newSmallHost(t, raced, "RAMET_MIN_FREE_DISK=80M")
 	b := h.ok("spawn")
 	h.sh(b, "true")
-	head, vmm := h.show(b).Head, h.vmms()[0]
+	head := h.show(b).Head
+	vmm := h.vmms()[0]
 
-	leave(82 << 20) // enough for the command to start, and not for its pages
-	h.refused(api.CodeDiskFull, "not committed", "exec", b, "--", "head -c 4M /dev/urandom | tee /f /dev/shm/f | md5sum >/sum; sync")
+	// That is enough for the command to start, but not for its pages.
+	leave(82 << 20)
+	h.refused(api.CodeDiskFull, "not committed", "exec", b, "--",
+		"head -c 4M /dev/urandom | tee /f /dev/shm/f | md5sum >/sum; sync")
 	leave(0)
 	h.refused(api.CodeDiskFull, "no space", "hibernate", b)
 	equal(t, "the head stays", h.show(b).Head, head)
@@ -52,14 +57,17 @@ func TestAFullDiskFailsTheCommitAndLosesNothing(t *testing.T) {
 	leave(-1)
 	commit := h.ok("commit", b)
 	h.crash()
-	equal(t, "the earlier writes", h.sh(h.ok("fork", commit), "echo 3 >/proc/sys/vm/drop_caches; cmp /f /dev/shm/f && md5sum </f | cmp /sum && echo whole"), "whole")
+	const verify = "echo 3 >/proc/sys/vm/drop_caches; cmp /f /dev/shm/f && md5sum </f | cmp /sum && echo whole"
+	equal(t, "the earlier writes", h.sh(h.ok("fork", commit), verify), "whole")
 }
 
 func TestAFullDiskRefusesWorkEarlyAndCanBeFreed(t *testing.T) {
 	onlyInTestAll(t, slow)
 	h, leave := newSmallHost(t, plain)
-	kept, gone := h.ok("spawn"), h.ok("spawn")
-	h.sh(kept, "head -c 8M /dev/urandom >/dev/shm/f; md5sum /dev/shm/f >/sum") // in one pack with the other's
+	kept := h.ok("spawn")
+	gone := h.ok("spawn")
+	// The pages of both branches go into one pack.
+	h.sh(kept, "head -c 8M /dev/urandom >/dev/shm/f; md5sum /dev/shm/f >/sum")
 	h.sh(gone, "head -c 8M /dev/urandom >/dev/shm/f")
 	leave(200 << 20)
 	for _, args := range [][]string{{"exec", kept, "--", "touch /ran"}, {"files", "mkdir", kept + ":/ran"}, {"spawn"}, {"fork", kept}} {
@@ -98,7 +106,8 @@ func TestAHostShortOfMemoryWouldKillAVMMFirst(t *testing.T) {
 func TestAnOutputFloodPutsOnlyItsBranchToSleep(t *testing.T) {
 	onlyInTestAll(t, slow)
 	h, leave := newSmallHost(t, plain)
-	loud, other := h.ok("spawn"), h.ok("spawn")
+	loud := h.ok("spawn")
+	other := h.ok("spawn")
 	good := asJSON[api.Exec](h, "exec", loud, "--", "head -c 8M /dev/urandom >/dev/shm/f").CommitID
 	leave(256<<20 + 200<<20)
 	flood := h.command("exec", loud, "--", "while cat /dev/shm/f; do :; done")
@@ -118,7 +127,8 @@ func TestAForkBombAndAFullGuestDiskHurtOnlyTheirBranch(t *testing.T) {
 	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
-	b, other := h.ok("spawn"), h.ok("spawn")
+	b := h.ok("spawn")
+	other := h.ok("spawn")
 	good := asJSON[api.Exec](h, "exec", b, "--", "echo good >/f").CommitID
 	r := h.ramet("exec", b, "--", "fallocate -l 1T /all; for n in 1 2 3; do cat /dev/zero >/rest$n; done")
 	has(t, r.stderr, "No space left")
@@ -126,7 +136,8 @@ func TestAForkBombAndAFullGuestDiskHurtOnlyTheirBranch(t *testing.T) {
 	h.ok("exec", b, "--detach", "--", `b() { (($1 == 7)) && echo swarming >&2; b $(($1 + 1)) | b $(($1 + 1)); }; b 0`)
 	h.awaitOutput(b, "swarming")
 	equal(t, "the other", h.sh(other, "echo ok"), "ok")
-	equal(t, "a restore", h.sh(h.ok("restore", good, "--hibernate", b), "cat /f; ls /all 2>/dev/null || echo room"), "good\nroom")
+	equal(t, "a restore", h.sh(h.ok("restore", good, "--hibernate", b), "cat /f; ls /all 2>/dev/null || echo room"),
+		"good\nroom")
 	h.ok("kill", b, "-s", "KILL")
 	equal(t, "after the bomb", h.sh(b, "cat /f"), "good")
 	h.ok("release", b)

@@ -24,10 +24,16 @@ import (
 // toSocket returns a proxy that leads to the daemon's socket.
 func (h *host) toSocket() *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "ramet" },
-		Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", filepath.Join(h.home, ramet.SocketName))
-		}},
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme = "http"
+			r.Out.URL.Host = "ramet"
+		},
+		Transport: &http.Transport{
+			DisableKeepAlives: true,
+			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+				return new(net.Dialer).DialContext(ctx, "unix", filepath.Join(h.home, ramet.SocketName))
+			},
+		},
 	}
 }
 
@@ -38,9 +44,15 @@ func (h *host) serveOffline() {
 	cfg, err := daemon.FromEnv("test")
 	check(h, err)
 	offline := func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("offline") }
-	cfg.Home, cfg.Agent, cfg.Listen = h.home, filepath.Join(filepath.Dir(plain), "ramet-guest"), "127.0.0.1:0"
-	cfg.Network = &network.Host{Dial: offline, Resolver: &net.Resolver{PreferGo: true, Dial: offline}, Owns: func(netip.Addr) bool { return false }}
-	d, err := daemon.Open(h.Context(), cfg, slog.New(slog.NewTextHandler(h.Output(), &slog.HandlerOptions{Level: slog.LevelError})))
+	cfg.Home = h.home
+	cfg.Agent = filepath.Join(filepath.Dir(plain), "ramet-guest")
+	cfg.Listen = "127.0.0.1:0"
+	cfg.Network = &network.Host{
+		Dial: offline, Resolver: &net.Resolver{PreferGo: true, Dial: offline},
+		Owns: func(netip.Addr) bool { return false },
+	}
+	d, err := daemon.Open(h.Context(), cfg,
+		slog.New(slog.NewTextHandler(h.Output(), &slog.HandlerOptions{Level: slog.LevelError})))
 	check(h, err)
 	served := make(chan error)
 	go func() { served <- d.Serve(h.Context()) }()
@@ -61,7 +73,8 @@ func TestSchemathesisFindsNothing(t *testing.T) {
 	spec, err := filepath.Abs("../api/openapi.yaml")
 	check(t, err)
 	phases := "fuzzing"
-	if *soak { // it sends thousands of requests
+	// The coverage phase sends thousands of requests.
+	if *soak {
 		phases = "coverage," + phases
 	}
 	run := func(url, config string, args ...string) {
@@ -70,15 +83,19 @@ func TestSchemathesisFindsNothing(t *testing.T) {
 		check(t, os.WriteFile(filepath.Join(dir, "schemathesis.toml"), []byte(config), 0o600))
 		// Most of what a schema allows names nothing, or is refused for a reason that no schema can give.
 		out := local(t, dir, `"$@"`, append([]string{
-			built(t, "venv/bin/schemathesis"), "run", spec, "--url", url, "--checks", "all", "--exclude-checks", "positive_data_acceptance",
-			"--max-examples", fmt.Sprint(scaled(5, 100)), "--phases", phases, "--suppress-health-check", "all", "--request-timeout", "300", "--no-color",
+			built(t, "venv/bin/schemathesis"), "run", spec, "--url", url, "--checks", "all", "--exclude-checks",
+			"positive_data_acceptance",
+			"--max-examples", fmt.Sprint(scaled(5, 100)), "--phases", phases, "--suppress-health-check", "all",
+			"--request-timeout", "300", "--no-color",
 		}, args...)...)
 		t.Log(strings.TrimSpace(out[strings.LastIndex(out, "Test cases"):]))
 	}
-	url, key := asJSON[api.Status](h, "status").URL, "Authorization: Bearer "+h.ok("key", "create")
+	url := asJSON[api.Status](h, "status").URL
+	key := "Authorization: Bearer " + h.ok("key", "create")
 	// These keep made-up ids, since with real ones they would end the branch, or take long.
 	madeUp := "release|hibernate|updateBranch|removeWebhook|streamOutput|exportHistory"
-	if !*soak { // each call starts machines
+	// With real ids, each of these calls would start machines.
+	if !*soak {
 		madeUp += "|diff|blame|.*At"
 	}
 	real := fmt.Sprintf(`phases.fuzzing.extra-data-sources.responses = false

@@ -5,11 +5,9 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"net/http"
 	"net/http/cgi"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -17,24 +15,18 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/storage/catalog"
-	"github.com/ramet-vm/ramet/internal/storage/seal"
 	"github.com/ramet-vm/ramet/internal/storage/store"
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
 // decrypted returns which of texts are in any page of a stopped home's commits.
 func (h *host) decrypted(texts ...string) (found []string) {
-	file, err := os.ReadFile(filepath.Join(h.home, "master.key"))
-	check(h, err)
-	key, err := hex.DecodeString(strings.TrimSpace(strings.TrimPrefix(string(file), "ramet-key-1:")))
-	check(h, err)
-	rows, err := catalog.OpenSQLite(h.Context(), filepath.Join(h.home, "catalog.db"), seal.Key(key))
-	check(h, err)
+	rows := h.openCatalog()
 	defer rows.Close()
 	org, err := rows.Org(h.Context(), "default")
 	check(h, err)
-	pages, err := store.Open(vfs.OS{}, filepath.Join(h.home, "orgs", "default", "packs"), org.Key, store.NewCache(store.DefaultCacheBytes))
+	pages, err := store.Open(vfs.OS{}, filepath.Join(h.home, "orgs", "default", "packs"), org.Key,
+		store.NewCache(store.DefaultCacheBytes))
 	check(h, err)
 	defer pages.Close()
 	volumes, err := org.Volumes(h.Context())
@@ -72,7 +64,8 @@ func (h *host) decrypted(texts ...string) (found []string) {
 			h.Fatalf("cannot walk a volume of %d pages", v.Pages())
 		}
 	}
-	for _, t := range templates { // they are older than any secret
+	// The templates are older than any secret, so their pages need no search.
+	for _, t := range templates {
 		visit(t.Memory, false)
 		visit(t.Disk, false)
 	}
@@ -85,14 +78,20 @@ func (h *host) decrypted(texts ...string) (found []string) {
 func TestASecretReachesItsHostAndNeverTheGuest(t *testing.T) {
 	onlyInTestAll(t, slow)
 	heavy(t)
-	value, repos, seen := "token-"+rand.Text(), t.TempDir(), &record{}
+	value := "token-" + rand.Text()
+	repos := t.TempDir()
+	seen := &record{}
 	local(t, repos, "git init -q p; cd p; echo cloned >file; git add file; git -c user.name=t -c user.email=t@example.com commit -qm first")
 	git, err := exec.LookPath("git")
 	check(t, err)
-	backend := &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + repos, "GIT_HTTP_EXPORT_ALL=1"}}
+	backend := &cgi.Handler{
+		Path: git, Args: []string{"http-backend"},
+		Env: []string{"GIT_PROJECT_ROOT=" + repos, "GIT_HTTP_EXPORT_ALL=1"},
+	}
 	port, ca := serveTLS(t, seen, func(w http.ResponseWriter, r *http.Request) {
 		seen.add(r.TLS.ServerName + " " + r.Header.Get("Authorization"))
-		if _, password, _ := r.BasicAuth(); r.URL.Path == "/echo" {
+		_, password, _ := r.BasicAuth()
+		if r.URL.Path == "/echo" {
 			w.Header().Set("X-Echo", r.Header.Get("Authorization"))
 			_, _ = fmt.Fprint(w, r.Header.Get("Authorization"))
 		} else if password != value {
@@ -107,17 +106,20 @@ func TestASecretReachesItsHostAndNeverTheGuest(t *testing.T) {
 	b := h.ok("spawn", "--network", "open", "--allow", "127.0.0.1:"+port)
 	equal(t, "set", h.feed(strings.NewReader(value+"\r\n"), "secret", "set", "TOKEN", "--host", "API.test"), result{})
 	placeholder := h.sh(b, "echo $TOKEN")
-	equal(t, "listed", strings.Contains(h.ok("secret", "ls"), placeholder) && !strings.Contains(h.ok("secret", "ls", "--json"), value), true)
+	equal(t, "listed", strings.Contains(h.ok("secret", "ls"),
+		placeholder) && !strings.Contains(h.ok("secret", "ls", "--json"), value), true)
 
 	fork := h.ok("fork", b)
 	curl := `curl -sS -H "Authorization: Bearer $TOKEN" `
-	equal(t, "a reply that repeats it", strings.Count(h.sh(fork, curl+"-i https://api.test:"+port+"/echo"), "Bearer "+placeholder), 2)
+	equal(t, "a reply that repeats it",
+		strings.Count(h.sh(fork, curl+"-i https://api.test:"+port+"/echo"), "Bearer "+placeholder), 2)
 	equal(t, "the server got the value", seen.has("api.test Bearer "+value), true)
 	h.sh(fork, `curl -sS -u "x:$TOKEN" https://api.test:`+port+"/echo")
 	equal(t, "git", h.sh(fork, "git clone -q https://x:$TOKEN@api.test:"+port+"/p; sync; cat p/file"), "cloned")
 	h.sh(fork, curl+"-k https://other.test:"+port+"/echo")
 	equal(t, "another host got the placeholder", seen.has("other.test Bearer "+placeholder), true)
-	equal(t, "another site on that server", h.sh(fork, curl+"-o /dev/null -w %{http_code} -H Host:other.test https://api.test:"+port+"/echo"), "421")
+	equal(t, "another site on that server",
+		h.sh(fork, curl+"-o /dev/null -w %{http_code} -H Host:other.test https://api.test:"+port+"/echo"), "421")
 
 	// Without the CA, the server cannot prove that it is the host.
 	h.restart(resolver)
@@ -127,5 +129,6 @@ func TestASecretReachesItsHostAndNeverTheGuest(t *testing.T) {
 	h.ok("secret", "rm", "TOKEN")
 	equal(t, "removed", h.sh(b, "echo ${TOKEN-none}"), "none")
 	h.ok("stop")
-	equal(t, "in the pages", fmt.Sprint(h.decrypted(value, base64.StdEncoding.EncodeToString([]byte("x:"+value)), placeholder)), fmt.Sprint([]string{placeholder}))
+	equal(t, "in the pages", fmt.Sprint(h.decrypted(value, base64.StdEncoding.EncodeToString([]byte("x:"+value)),
+		placeholder)), fmt.Sprint([]string{placeholder}))
 }

@@ -26,8 +26,8 @@ import (
 type team struct {
 	*host
 	api.Status
-	ca, log string
-	web     *http.Client
+	ca, log string       // the paths of the daemon's certificate and log
+	web     *http.Client // trusts ca
 }
 
 // newTeam starts `ramet serve` on real VMs.
@@ -42,20 +42,27 @@ func serveTeam(h *host) *team {
 	dir := t.TempDir()
 	h.ok("stop")
 	s := &team{host: h, ca: filepath.Join(dir, "cert.pem"), log: filepath.Join(h.home, ramet.LogName)}
-	s.web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: selfSign(t, s.ca, s.ca+".key")}}}
+	trust := &tls.Config{RootCAs: selfSign(t, s.ca, s.ca+".key")}
+	s.web = &http.Client{Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: trust}}
 	check(t, os.Truncate(s.log, 0))
 	s.serve("0")
 	return s
 }
 
+// serve starts the daemon with its API at address, where "0" means a free port.
 func (s *team) serve(address string) {
-	serve := s.command("serve", "--announce", "--listen", address, "--ssh", "0", "--e2b", "0", "--tls-cert", s.ca, "--tls-key", s.ca+".key", "--log-format", "json")
+	serve := s.command("serve", "--announce", "--listen", address, "--ssh", "0", "--e2b", "0", "--tls-cert", s.ca,
+		"--tls-key", s.ca+".key", "--log-format", "json")
 	log, err := os.OpenFile(s.log, os.O_WRONLY|os.O_APPEND, 0)
 	check(s, err)
 	defer log.Close()
-	serve.Path, serve.Stderr, serve.Cancel = s.program, log, nil // the host's clean-up stops it
+	serve.Path = s.program
+	serve.Stderr = log
+	// The host's clean-up stops the daemon in order.
+	serve.Cancel = nil
 	announced, err := serve.StdoutPipe()
-	check(s, errors.Join(err, serve.Start()))
+	check(s, err)
+	check(s, serve.Start())
 	var failure *api.Error
 	check(s, json.NewDecoder(announced).Decode(&failure))
 	equal(s, "the start's failure", failure, nil)
@@ -68,10 +75,10 @@ func selfSign(t *testing.T, certFile, keyFile string) *x509.CertPool {
 	server := httptest.NewTLSServer(nil)
 	defer server.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
-	check(t, errors.Join(err,
-		os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600),
-		os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600),
-	))
+	check(t, err)
+	certificate := &pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}
+	check(t, os.WriteFile(certFile, pem.EncodeToMemory(certificate), 0o600))
+	check(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
 	roots := x509.NewCertPool()
 	roots.AddCert(server.Certificate())
 	return roots
@@ -80,19 +87,24 @@ func selfSign(t *testing.T, certFile, keyFile string) *x509.CertPool {
 // as returns the host as the holder of a key reaches it.
 func (s *team) as(key string) *host {
 	h := *s.host
-	h.env = []string{"RAMET_URL=" + s.URL, "RAMET_API_KEY=" + key + "\r\n", "RAMET_CA_FILE=" + s.ca, "RAMET_HOME=" + s.TempDir()}
+	h.env = []string{
+		"RAMET_URL=" + s.URL, "RAMET_API_KEY=" + key + "\r\n", "RAMET_CA_FILE=" + s.ca,
+		"RAMET_HOME=" + s.TempDir(),
+	}
 	var err error
 	h.client, err = ramet.NewWithConfig(ramet.Config{URL: s.URL, APIKey: key, CAFile: s.ca})
 	check(s, err)
 	return &h
 }
 
-// send returns a reply's status, headers and body, as text. A header is "Name: value".
+// send makes a request with an API key, or with none if key is empty.
+// It returns the reply's status, headers and body, as text. A header is "Name: value".
 func (s *team) send(key, method, path, body string, headers ...string) string {
 	s.Helper()
 	req, err := http.NewRequestWithContext(s.Context(), method, s.URL+path, strings.NewReader(body))
 	check(s, err)
-	if req.Header.Set("Content-Type", "application/json"); key != "" {
+	req.Header.Set("Content-Type", "application/json")
+	if key != "" {
 		req.Header.Set("Authorization", "Bearer "+key)
 	}
 	for _, header := range headers {
@@ -113,10 +125,13 @@ func (s *team) send(key, method, path, body string, headers ...string) string {
 
 func TestKeys(t *testing.T) {
 	s := newFakeTeam(t)
-	full, reader, scraper := asJSON[api.Key](s.host, "key", "create"), s.ok("key", "create", "--read-only"), s.ok("key", "create", "--metrics")
+	full := asJSON[api.Key](s.host, "key", "create")
+	reader := s.ok("key", "create", "--read-only")
+	scraper := s.ok("key", "create", "--metrics")
 	s.ok("org", "create", "Acme\r")
 	other := s.ok("key", "create", "--org", "acme")
-	user, guest := s.as(full.Secret), s.as(reader)
+	user := s.as(full.Secret)
+	guest := s.as(reader)
 
 	b := user.ok("spawn")
 	equal(t, "a command", user.sh(b, "echo hi | tee /f"), "hi")
@@ -134,7 +149,8 @@ func TestKeys(t *testing.T) {
 	has(t, s.send("", "GET", "/healthz", "")+s.send("", "GET", "/readyz", ""), "] ok\n200 ")
 	has(t, s.send("", "GET", "/metrics", ""), "401 ")
 	has(t, s.send(scraper, "GET", "/v1/branches", ""), "403 ")
-	has(t, s.send(scraper, "GET", "/metrics", ""), `ramet_machines{org="default"} 1`, `ramet_machines{org="acme"} 0`, "go_goroutines",
+	has(t, s.send(scraper, "GET", "/metrics", ""), `ramet_machines{org="default"} 1`, `ramet_machines{org="acme"} 0`,
+		"go_goroutines",
 		`ramet_events_total{org="default",type="commit.created"} 2`, `ramet_requests_total{operation="startExec",org="default",status="403"} 1`)
 	equal(t, "another org's series", strings.Contains(s.send(other, "GET", "/metrics", ""), `"default"`), false)
 
@@ -149,7 +165,9 @@ func TestKeys(t *testing.T) {
 		return nil
 	})
 	equal(t, "the stream's end", api.CodeOf(err), api.CodeUnauthorized)
-	for err = nil; err == nil; _, err = w.Next() {
+	err = nil
+	for err == nil {
+		_, err = w.Next()
 	}
 	equal(t, "the socket's end", api.CodeOf(err), api.CodeUnauthorized)
 	user.refused(api.CodeUnauthorized, "revoked", "ls")
@@ -158,7 +176,8 @@ func TestKeys(t *testing.T) {
 	var answers []string
 	for !slices.Contains(answers, "429") {
 		answer := s.send(other, "GET", "/v1/org", "")
-		if answers = append(answers, answer[:3]); answer[:3] != "200" {
+		answers = append(answers, answer[:3])
+		if answer[:3] != "200" {
 			has(t, answer, "rate_limited", "Retry-After")
 		}
 	}
@@ -192,12 +211,14 @@ func TestAnInterruptedSpawnLeavesNothing(t *testing.T) {
 	heavy(t)
 	s := newTeam(t, noSpares)
 	user := s.as(s.ok("key", "create"))
-	spawn := user.command("spawn", "--memory", "1G") // which has to boot
+	// A new shape has to boot, which gives the test time to stop the VMM.
+	spawn := user.command("spawn", "--memory", "1G")
 	ended := s.hang(spawn)
 	check(t, spawn.Process.Signal(os.Interrupt))
 	ended()
 	for _, vmm := range s.vmms() {
-		_ = syscall.Kill(vmm, syscall.SIGCONT) // it may have been given up
+		// The daemon may have killed the VMM already.
+		_ = syscall.Kill(vmm, syscall.SIGCONT)
 	}
 	eventually(t, "it is removed", func() bool { return len(asJSON[[]api.Branch](user, "ls")) == 0 })
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// record is what a server saw.
+// record is a list of what a test's server saw. It is safe for concurrent use.
 type record struct {
 	mu    sync.Mutex
 	lines []string
@@ -67,10 +67,15 @@ func serveNames(t *testing.T) (variable string, asked *record) {
 	return "RAMET_DNS=" + serveUDP(t, func(query []byte) []byte {
 		var m dns.Message
 		_ = m.Unpack(query)
-		m.Response, m.RecursionAvailable, m.Additionals = true, true, nil
+		m.Response = true
+		m.RecursionAvailable = true
+		m.Additionals = nil
 		for _, q := range m.Questions {
 			asked.add(q.Name.String())
-			m.Answers = append(m.Answers, dns.Resource{Header: dns.ResourceHeader{Name: q.Name, Class: q.Class}, Body: &dns.AResource{A: [4]byte{127, 0, 0, 1}}})
+			m.Answers = append(m.Answers, dns.Resource{
+				Header: dns.ResourceHeader{Name: q.Name, Class: q.Class},
+				Body:   &dns.AResource{A: [4]byte{127, 0, 0, 1}},
+			})
 		}
 		answer, _ := m.Pack()
 		return answer
@@ -111,7 +116,7 @@ func serveTLS(t *testing.T, seen *record, handler http.HandlerFunc) (port, ca st
 	return portOf(server.Listener.Addr()), ca
 }
 
-// get returns a page, or the error.
+// get returns the body of the page at an address, or else the text of the error.
 func get(t *testing.T, address string) string {
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+address, nil)
 	check(t, err)
@@ -128,9 +133,11 @@ func get(t *testing.T, address string) string {
 	return string(page)
 }
 
-// gate holds guests until a number of them have run its line.
+// gate is a meeting point for guests. The shell command in line waits until enough of them have run it.
+// A guest must be allowed to reach port on the host.
 type gate struct{ port, line string }
 
+// serveGate returns a gate that opens when so many guests wait at it.
 func serveGate(t *testing.T, guests int64) gate {
 	var come atomic.Int64
 	open := make(chan struct{})

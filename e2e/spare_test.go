@@ -12,7 +12,8 @@ import (
 func TestAForkTakesAVMMThatWasStartedAhead(t *testing.T) {
 	h := newHost(t, withSpares)
 	b := h.ok("spawn")
-	h.ok("sleep", b) // perhaps before the agent has answered
+	// This may come before the agent has answered.
+	h.ok("sleep", b)
 	spare := h.awaitSpares(1)[0]
 	// The start of the disk is what a spare has read, as zeros.
 	const look = `dd if=/dev/vda bs=4K count=1 iflag=direct status=none | od -An -j1080 -N2 -tx2 | tr -d " "; cat /f /dev/shm/f`
@@ -22,7 +23,8 @@ func TestAForkTakesAVMMThatWasStartedAhead(t *testing.T) {
 	spare = h.awaitSpares(1)[0]
 	fork := h.ok("fork", b)
 	equal(t, "the fork took the next", slices.Contains(h.vmms(), spare), true)
-	equal(t, "the fork's state", h.sh(fork, "echo 3 >/proc/sys/vm/drop_caches; "+look+"; hostname"), "ef53\ndisk\nmemory\n"+fork)
+	equal(t, "the fork's state", h.sh(fork, "echo 3 >/proc/sys/vm/drop_caches; "+look+"; hostname"),
+		"ef53\ndisk\nmemory\n"+fork)
 
 	spare = h.awaitSpares(1)[0]
 	check(t, syscall.Kill(spare, syscall.SIGKILL))
@@ -40,5 +42,6 @@ func TestAResumeHasItsEventOnceItHasAnswered(t *testing.T) {
 		events := must(h.client.GetEvents(t.Context(), b, ramet.Page{})).Items
 		equal(t, "the last event's state", events[len(events)-1].State, api.StateRunning)
 	}
-	equal(t, "events: the spawn, its commit and each change", must(h.client.GetEvents(t.Context(), b, ramet.Page{})).HeadSeq, 42)
+	equal(t, "events: the spawn, its commit and each change",
+		must(h.client.GetEvents(t.Context(), b, ramet.Page{})).HeadSeq, 42)
 }

@@ -20,9 +20,11 @@ import (
 func TestOpenSSH(t *testing.T) {
 	onlyInTestAll(t, "needs rsync")
 	heavy(t)
-	h, dir := newHost(t), t.TempDir()
+	h := newHost(t)
+	dir := t.TempDir()
 	b := h.ok("spawn", "--name", "dev")
-	equal(t, "with no set-up", h.feed(strings.NewReader("in"), "ssh", "dev", "--", "cat; echo err >&2; exit 7"), result{"in", "err\n", 7})
+	equal(t, "with no set-up", h.feed(strings.NewReader("in"), "ssh", "dev", "--", "cat; echo err >&2; exit 7"),
+		result{"in", "err\n", 7})
 	head := asJSON[api.Commit](h, "show", h.show(b).Head)
 	equal(t, "it is an exec's commit", fmt.Sprint(head.Kind, " ", *head.ExitCode), "exec 7")
 
@@ -32,7 +34,8 @@ func TestOpenSSH(t *testing.T) {
 	equal(t, "stock clients", local(t, dir, `
 		mkdir -p src/sub; head -c 3M /dev/urandom >src/sub/big; echo x >src/run; chmod 751 src/run; ln -s run src/link
 		scp -q -F config -rp src dev.ramet:by-scp; scp -q -F config -r dev.ramet:by-scp scp-back; diff -r src scp-back
-		rsync -a -e 'ssh -F config' src/ dev.ramet:by-rsync; rsync -a -e 'ssh -F config' dev.ramet:by-rsync/ rsync-back; diff -r --no-dereference src rsync-back
+		rsync -a -e 'ssh -F config' src/ dev.ramet:by-rsync
+		rsync -a -e 'ssh -F config' dev.ramet:by-rsync/ rsync-back; diff -r --no-dereference src rsync-back
 		printf '%s\n' 'mkdir d' 'put src/run d/a' 'rename d/a d/b' 'ln -s b d/l' 'chmod 600 d/b' 'ls -l d' 'get d/l got' '-put src/run /etc/denied' |
 			sftp -q -F config -b - ann@dev.ramet >listing 2>&1
 		cat got; grep -c -e '^-rw------- .* b$' -e 'Permission denied' listing
@@ -57,21 +60,32 @@ func TestOpenSSH(t *testing.T) {
 	equal(t, "a session", fmt.Sprintf("%d %s", session.code, session.stdout), "0 ready\nafter a sleep")
 }
 
+// sshCommand returns an OpenSSH client that uses the file "key" in dir, and none of the user's own settings.
+func sshCommand(t *testing.T, dir, port, destination, line string) *exec.Cmd {
+	return exec.CommandContext(t.Context(), "ssh", "-F", "/dev/null", "-p", port, "-i", dir+"/key",
+		"-oIdentitiesOnly=yes", "-oBatchMode=yes", "-oLogLevel=error",
+		"-oStrictHostKeyChecking=accept-new", "-oUserKnownHostsFile="+dir+"/known", destination, line)
+}
+
 func TestSSHOverTCPTakesOnlyTheOrgsKeys(t *testing.T) {
 	heavy(t)
-	h, dir := newFakeHost(t), t.TempDir()
+	h := newFakeHost(t)
+	dir := t.TempDir()
 	h.ok("spawn", "--name", "dev")
 	h.ok("stop")
 	serve := h.command("serve", "--ssh", "127.0.0.1:0")
-	serve.Cancel = func() error { return nil } // the host's clean-up stops it
-	log := watch(t, func(w *os.File) { serve.Stderr = w; check(t, serve.Start()) })
+	// The host's clean-up stops the daemon in order.
+	serve.Cancel = func() error { return nil }
+	log := watch(t, func(w *os.File) {
+		serve.Stderr = w
+		check(t, serve.Start())
+	})
 	go func() { _ = serve.Wait() }()
 	port := regexp.MustCompile(`address=127.0.0.1:(\d+)\n`).FindStringSubmatch(log.until(`address=\S+\n`))[1]
 
 	local(t, dir, "ssh-keygen -q -t ed25519 -N '' -f key")
 	ssh := func(login string) result {
-		return h.finish(exec.CommandContext(t.Context(), "ssh", "-F", "/dev/null", "-p", port, "-i", dir+"/key", "-oIdentitiesOnly=yes", "-oBatchMode=yes",
-			"-oLogLevel=error", "-oStrictHostKeyChecking=accept-new", "-oUserKnownHostsFile="+dir+"/known", login+"@127.0.0.1", "whoami"))
+		return h.finish(sshCommand(t, dir, port, login+"@127.0.0.1", "whoami"))
 	}
 	equal(t, "an unknown key", strings.Contains(ssh("dev").stderr, "Permission denied"), true)
 	h.refused(api.CodeInvalidRequest, "private", "ssh-key", "add", dir+"/key")
@@ -83,13 +97,14 @@ func TestSSHOverTCPTakesOnlyTheOrgsKeys(t *testing.T) {
 	equal(t, "a removed key", ssh("dev").code, 255)
 }
 
-// screen is what a program writes.
+// screen reads what a program writes to a pipe or a terminal.
 type screen struct {
 	*os.File
 	t    *testing.T
 	seen []byte
 }
 
+// watch has start start a program that writes to the given pipe, and returns the other end.
 func watch(t *testing.T, start func(*os.File)) *screen {
 	r, w, err := os.Pipe()
 	check(t, err)
@@ -108,12 +123,14 @@ func (s *screen) until(pattern string) string {
 			return string(text)
 		}
 		n, err := s.Read(buf)
-		if s.seen = append(s.seen, buf[:n]...); err != nil {
+		s.seen = append(s.seen, buf[:n]...)
+		if err != nil {
 			s.t.Fatalf("%s never came: %v: %q", pattern, err, s.seen)
 		}
 	}
 }
 
+// enter types keys on a terminal, and waits for a match of pattern.
 func (s *screen) enter(keys, pattern string) {
 	s.t.Helper()
 	_, err := io.Copy(s.File, bytes.NewBufferString(keys))

@@ -21,13 +21,15 @@ func TestARollbackUndoesFilesAndProcessesAndKeepsTheCommit(t *testing.T) {
 	h := newHost(t)
 	b := h.ok("spawn")
 	h.sh(b, startCounter+"; echo kept >/f")
-	failed := asJSON[api.Exec](h, "exec", b, "--rollback-on-failure", "--", askCounter+"; kill $(</dev/shm/pid); echo lost >/f; exit 3")
+	failed := asJSON[api.Exec](h, "exec", b, "--rollback-on-failure", "--",
+		askCounter+"; kill $(</dev/shm/pid); echo lost >/f; exit 3")
 	equal(t, "the exec", fmt.Sprint(*failed.ExitCode, failed.RolledBack, failed.Branch), fmt.Sprint(3, true, b))
 	head := asJSON[api.Commit](h, "show", h.show(b).Head)
 	equal(t, "the head", fmt.Sprint(head.Kind, *head.Parent), fmt.Sprint(api.KindRollback, failed.CommitID))
 	equal(t, "the machine", h.sh(b, askCounter+"; echo $(</f)"), "1\nkept")
 	equal(t, "the failure's output", h.ok("replay", failed.CommitID), "1")
-	if h.wantOnly(1); testing.Short() {
+	h.wantOnly(1)
+	if testing.Short() {
 		return
 	}
 	equal(t, "the failure's file", h.ok("cat", failed.CommitID+":/f"), "lost")
@@ -35,7 +37,8 @@ func TestARollbackUndoesFilesAndProcessesAndKeepsTheCommit(t *testing.T) {
 
 	passed := asJSON[api.Exec](h, "exec", b, "--rollback-on-failure", "--", askCounter)
 	equal(t, "a success", fmt.Sprint(passed.RolledBack, h.show(b).Head), fmt.Sprint(false, passed.CommitID))
-	equal(t, "a timeout", h.ramet("exec", b, "--rollback-on-failure", "--timeout", "3s", "--", askCounter+"; sleep 1d").code, 124)
+	equal(t, "a timeout", h.ramet("exec", b, "--rollback-on-failure", "--timeout", "3s", "--",
+		askCounter+"; sleep 1d").code, 124)
 	h.crash()
 	equal(t, "after a crash", h.sh(b, askCounter), "3")
 	equal(t, "blame leaves out what was undone", h.blame(b+":/f"), "1 added")
@@ -68,9 +71,11 @@ func TestADryRunLeavesTheBranchAsItWas(t *testing.T) {
 	head := h.step(b, startCounter)
 	args := []string{b, "--dry-run", "--key", "k", "--", askCounter + " | tee /f; echo bad >&2; exit 4"}
 	run := asJSON[api.DryRun](h, "exec", args...)
-	equal(t, "its result", fmt.Sprintf("%d %q %q %s", *run.Commit.ExitCode, run.Stdout, run.Stderr, summary(run.Diff)), `4 "1\n" "bad\n" added /f`)
+	equal(t, "its result", fmt.Sprintf("%d %q %q %s", *run.Commit.ExitCode, run.Stdout, run.Stderr, summary(run.Diff)),
+		`4 "1\n" "bad\n" added /f`)
 	again := h.ramet(append([]string{"exec"}, args...)...)
-	equal(t, fmt.Sprintf("a repeat: %+v", again), again.code == 4 && strings.HasSuffix(again.stdout, "\n+1\n") && strings.Contains(again.stderr, run.Commit.ID[:12]), true)
+	equal(t, fmt.Sprintf("a repeat: %+v", again), again.code == 4 && strings.HasSuffix(again.stdout, "\n+1\n"), true)
+	has(t, again.stderr, run.Commit.ID[:12])
 	equal(t, "the head", h.show(b).Head, head)
 	equal(t, "the machine", h.sh(b, askCounter+"; echo /f*"), "1\n/f*")
 	equal(t, "its output", h.ok("replay", b), "1\n/f*")
@@ -99,8 +104,11 @@ func TestARaceKeepsTheFirstSuccessAndTheLosersStayReadable(t *testing.T) {
 	race := asJSON[api.Race](h, "race", b, "--meta", "k=v", "--",
 		"echo slow | tee /f; "+gate.line+"; sleep 1d", "echo bad | tee /f; "+gate.line+"; exit 1", askCounter+" | tee /f; "+gate.line)
 	equal(t, "the winner", *race.Winner, 2)
-	slow, bad, won := race.Trials[0], race.Trials[1], race.Trials[2]
-	equal(t, "the losers", fmt.Sprint(slow.Cancelled, slow.Stdout, *bad.Commit.ExitCode != 0, bad.Stdout), fmt.Sprint(true, "slow\n", true, "bad\n"))
+	slow := race.Trials[0]
+	bad := race.Trials[1]
+	won := race.Trials[2]
+	equal(t, "the losers", fmt.Sprint(slow.Cancelled, slow.Stdout, *bad.Commit.ExitCode != 0, bad.Stdout),
+		fmt.Sprint(true, "slow\n", true, "bad\n"))
 	now := h.show("dev")
 	equal(t, "the branch", now.ID+now.Head, b+won.Commit.ID)
 	equal(t, "its machine", h.sh(b, askCounter+"; cat /f"), "2\n1")
@@ -176,7 +184,8 @@ func TestARaceLosesNoOtherWorkAndLeavesNoMachine(t *testing.T) {
 		cmd := h.command("race", b, "--", "sleep 1d")
 		wait := h.begin(cmd)
 		running("sleep 1d")
-		check(t, cmd.Process.Kill()) // or it would start a daemon
+		// A command line that lived on would start a daemon of its own.
+		check(t, cmd.Process.Kill())
 		wait()
 		end()
 		h.wantOnly(0)

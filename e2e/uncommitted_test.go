@@ -32,7 +32,8 @@ func TestACommandGoesOnFromARecoveryPoint(t *testing.T) {
 	h.awaitOutput(b, "waits")
 	const points = "ramet_recovery_points_total"
 	taken := h.metrics(points)[points]
-	eventually(t, "two recovery points are taken", func() bool { // the first may have begun before the work
+	// Wait for two points, since the first may have begun before the work.
+	eventually(t, "two recovery points are taken", func() bool {
 		return h.metrics(points)[points] >= taken+2
 	})
 	equal(t, "the commits", len(asJSON[[]api.Commit](h, "log", b)), 1)

@@ -1,4 +1,5 @@
-// Package storagetest starts real Postgres and S3 servers, for tests.
+// Package storagetest starts real Postgres and S3 servers for tests. Start with [StartPostgres] and
+// [StartS3]. Both skip the test outside `make test-all`, and there fail it if the server is not installed.
 package storagetest
 
 import (
@@ -18,7 +19,7 @@ import (
 // Loopback is the usual address for a server.
 const Loopback = "127.0.0.1"
 
-// command returns one that ends with the test's process.
+// command returns a command that the kernel kills when the test's process ends.
 func command(argv ...string) *exec.Cmd {
 	cmd := exec.CommandContext(context.Background(), argv[0], argv[1:]...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -32,7 +33,8 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// freePorts returns some from below the range that the kernel gives out, where nothing else takes them.
+// freePorts returns n free ports. They lie below the range that the kernel gives out, so no outgoing
+// connection takes one before the server listens.
 func freePorts(t testing.TB, n int) (ports []string) {
 	t.Helper()
 	for len(ports) < n {
@@ -45,8 +47,8 @@ func freePorts(t testing.TB, n int) (ports []string) {
 	return ports
 }
 
-// start returns once the server has said something, and ends it with the test.
-// The function that it returns ends it sooner.
+// start runs a server, and returns once a line of its log contains ready. At the end of the test the
+// server gets the signal stop. The returned function ends it sooner, and waits for that.
 func start(t testing.TB, server *exec.Cmd, stop syscall.Signal, ready string) (end func(syscall.Signal)) {
 	t.Helper()
 	log, err := server.StderrPipe()
@@ -61,11 +63,13 @@ func start(t testing.TB, server *exec.Cmd, stop syscall.Signal, ready string) (e
 	ended := make(chan struct{})
 	go func() {
 		_, _ = io.Copy(io.Discard, log)
-		_ = server.Wait() // a signal ends it
+		// A signal ends the server, so its exit status says nothing.
+		_ = server.Wait()
 		close(ended)
 	}()
 	end = func(signal syscall.Signal) {
-		_ = server.Process.Signal(signal) // it may have ended by itself
+		// The server may have ended already.
+		_ = server.Process.Signal(signal)
 		<-ended
 	}
 	t.Cleanup(func() { end(stop) })

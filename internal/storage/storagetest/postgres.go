@@ -25,7 +25,7 @@ type Postgres struct {
 	end          func(syscall.Signal)
 }
 
-// StartPostgres starts Debian's. Without durable it never syncs.
+// StartPostgres starts the server of Debian's package on ip. Unless durable is set, it never syncs.
 func StartPostgres(t testing.TB, ip string, durable bool) *Postgres {
 	t.Helper()
 	testenv.OnlyInTestAll(t, "needs Postgres")
@@ -38,8 +38,9 @@ func StartPostgres(t testing.TB, ip string, durable bool) *Postgres {
 	dir, err := os.MkdirTemp("", "ramet-pg-")
 	must(t, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
-	var owner *syscall.Credential // nil for this user
-	if os.Geteuid() == 0 {        // as whom Postgres refuses to run
+	// Postgres refuses to run as root. A nil owner means the current user.
+	var owner *syscall.Credential
+	if os.Geteuid() == 0 {
 		nobody, err := user.Lookup("nobody")
 		must(t, err)
 		uid, _ := strconv.Atoi(nobody.Uid)
@@ -50,7 +51,9 @@ func StartPostgres(t testing.TB, ip string, durable bool) *Postgres {
 	// Most servers sort text by a language's rules, where SQLite sorts bytes.
 	initdb := command(bin+"/initdb", "-D", "data", "-U", "ramet", "--auth=trust", "--no-sync",
 		"--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en")
-	initdb.Dir, initdb.Env, initdb.SysProcAttr = dir, []string{"LC_ALL=C"}, &syscall.SysProcAttr{Credential: owner, Pdeathsig: syscall.SIGQUIT}
+	initdb.Dir = dir
+	initdb.Env = []string{"LC_ALL=C"}
+	initdb.SysProcAttr = &syscall.SysProcAttr{Credential: owner, Pdeathsig: syscall.SIGQUIT}
 	if out, err := initdb.CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v: %s", err, out)
 	}
@@ -59,7 +62,9 @@ func StartPostgres(t testing.TB, ip string, durable bool) *Postgres {
 	p := &Postgres{dir: dir, address: net.JoinHostPort(ip, port)}
 	p.launch = func() {
 		server := command(bin+"/postgres", "-D", "data", "-k", dir, "-h", ip, "-p", port, "-c", fmt.Sprint("fsync=", durable))
-		server.Dir, server.Env, server.SysProcAttr = dir, initdb.Env, initdb.SysProcAttr
+		server.Dir = dir
+		server.Env = initdb.Env
+		server.SysProcAttr = initdb.SysProcAttr
 		p.end = start(t, server, syscall.SIGINT, "ready to accept connections")
 	}
 	p.launch()
@@ -73,7 +78,7 @@ func (p *Postgres) Crash() {
 	p.launch()
 }
 
-// Database makes an empty one, and returns its URL.
+// Database creates an empty database, and returns its URL.
 func (p *Postgres) Database(t testing.TB) string {
 	t.Helper()
 	name := fmt.Sprint("catalog", p.databases.Add(1))
@@ -81,7 +86,7 @@ func (p *Postgres) Database(t testing.TB) string {
 	return "postgres://ramet@" + p.address + "/" + name
 }
 
-// CutConnections ends every client's.
+// CutConnections ends the connection of every client.
 func (p *Postgres) CutConnections(t testing.TB) {
 	t.Helper()
 	p.exec(t, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname LIKE 'catalog%'")
