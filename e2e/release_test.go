@@ -54,8 +54,15 @@ func TestNoVMRunsOnceAReleaseHasAnswered(t *testing.T) {
 // The host must have no spares and no other VM.
 func (h *host) hang(cmd *exec.Cmd) (wait func() result) {
 	daemon := h.pid()
-	for wait = h.begin(cmd); ; {
-		if children := childrenOf(h, daemon); len(children) > 0 {
+	commandLine := func(pid int) string {
+		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+		return string(text)
+	}
+	wait = h.begin(cmd)
+	for {
+		// A child has the daemon's command line until its exec. The daemon waits for that exec
+		// in vfork, so stopping the child any sooner would freeze the daemon too.
+		if children := childrenOf(h, daemon); len(children) > 0 && commandLine(children[0]) != commandLine(daemon) {
 			check(h, syscall.Kill(children[0], syscall.SIGSTOP))
 			return wait
 		}
