@@ -34,8 +34,8 @@ func TestE2BsOwnSDKs(t *testing.T) {
 			h := newFastHost(t)
 			for _, client := range clients {
 				t.Log(client)
-				h.outside(append([]string{"sh", "-c", `eval "$("$RAMET_BIN" e2b env)" && exec "$@" "$RAMET_BIN"`, "sh"},
-					client...)...)
+				const withEnv = `eval "$("$RAMET_BIN" e2b env)" && exec "$@" "$RAMET_BIN"`
+				h.outside(append([]string{"sh", "-c", withEnv, "sh"}, client...)...)
 				equal(t, "VMs left", len(h.vmms()), 0)
 			}
 			before := h.ok("e2b", "env")

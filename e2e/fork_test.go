@@ -143,6 +143,7 @@ func TestTheShapeIsWhatWasAskedFor(t *testing.T) {
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn", "--vcpu", "2", "--memory", "1gb", "--disk", "30GiB")
-	const look = `echo $(nproc) $(free --mega | awk '/Mem/{print int($2/1000+.5)}') $(blockdev --getsize64 /dev/vda) $(df -BG --output=size / | tail -1)`
+	const look = `echo $(nproc) $(free --mega | awk '/Mem/{print int($2/1000+.5)}') \
+		$(blockdev --getsize64 /dev/vda) $(df -BG --output=size / | tail -1)`
 	equal(t, "in a fork", h.sh(h.ok("fork", b), look), "2 1 32212254720 30G")
 }

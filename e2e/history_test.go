@@ -288,8 +288,8 @@ func TestACommitHasItsConnectionsItsTraceAndItsMetadata(t *testing.T) {
 	h := newFastHost(t, resolver)
 	port := serveTCP(t, echo)
 	b := h.ok("spawn", "--network", "allowlist", "--allow", "good.test,127.0.0.1:"+port)
-	talked := h.step(b, fmt.Sprintf("exec 3<>/dev/tcp/good.test/%s; echo hello >&3; read <&3; : </dev/tcp/bad.test/80; /bin/cat /missing", port),
-		"--trace", "--meta", "call=a=1", "--meta", "turn=7")
+	talk := "exec 3<>/dev/tcp/good.test/" + port + "; echo hello >&3; read <&3; : </dev/tcp/bad.test/80; /bin/cat /missing"
+	talked := h.step(b, talk, "--trace", "--meta", "call=a=1", "--meta", "turn=7")
 	quiet := h.step(b, "true", "--meta", "turn=7")
 	h.restart(resolver)
 

@@ -94,7 +94,8 @@ func TestAnImageFromARegistry(t *testing.T) {
 	}
 	capable := busybox(t)
 	capable.Name = "opt/bin/grep"
-	capable.PAXRecords = map[string]string{"SCHILY.xattr.security.capability": "\x01\x00\x00\x02\x00\x20" + strings.Repeat("\x00", 14)}
+	capNetRaw := "\x01\x00\x00\x02\x00\x20" + strings.Repeat("\x00", 14)
+	capable.PAXRecords = map[string]string{"SCHILY.xattr.security.capability": capNetRaw}
 	ref := push("app", makeImage(t, "amd64",
 		v1.Config{Env: []string{"PATH=/opt/bin:/bin", "COLOUR=teal"}, WorkingDir: "/work", User: "ann"}, []entry{
 			busybox(t), link(tar.TypeSymlink, "bin/sh", "busybox"),
@@ -122,7 +123,9 @@ func TestAnImageFromARegistry(t *testing.T) {
 	b := h.ok("spawn", "--image", ref)
 
 	root := func(line string) string { return h.ok("exec", b, "--user", "0", "--", line) }
-	equal(t, "the tree", root(`cd /t; busybox find . -mindepth 1 | busybox sort | busybox xargs busybox stat -c '%n %A %u:%g %h'; busybox stat -c '%t:%T %Y' null`), `./escaped -rw-r--r-- 0:0 1
+	const list = `cd /t; busybox find . -mindepth 1 | busybox sort | busybox xargs busybox stat -c '%n %A %u:%g %h'
+		busybox stat -c '%t:%T %Y' null`
+	equal(t, "the tree", root(list), `./escaped -rw-r--r-- 0:0 1
 ./first -rw-r--r-- 0:0 2
 ./null crw-rw-rw- 0:0 1
 ./opaque drwxr-xr-x 0:0 3

@@ -141,8 +141,8 @@ func swapDisk(t *testing.T, socket, path string) (answer string) {
 	}}
 	defer transport.CloseIdleConnections()
 	body := strings.NewReader(fmt.Sprintf(`{"drive_id": "disk", "path_on_host": %q}`, path))
-	resp, err := transport.RoundTrip(must(http.NewRequestWithContext(t.Context(), http.MethodPatch,
-		"http://vmm/drives/disk", body)))
+	req := must(http.NewRequestWithContext(t.Context(), http.MethodPatch, "http://vmm/drives/disk", body))
+	resp, err := transport.RoundTrip(req)
 	check(t, err)
 	defer resp.Body.Close()
 	return string(must(io.ReadAll(resp.Body)))

@@ -27,8 +27,8 @@ func TestSystemdAndLoopDevices(t *testing.T) {
 	h := newFastHost(t)
 	b := h.ok("spawn", "--init")
 	// On a busy host, the last services may still be starting.
-	equal(t, "init", h.sh(b,
-		"cat /proc/1/comm; systemctl start multi-user.target && systemctl is-active systemd-journald"), "systemd\nactive")
+	const awaitInit = "cat /proc/1/comm; systemctl start multi-user.target && systemctl is-active systemd-journald"
+	equal(t, "init", h.sh(b, awaitInit), "systemd\nactive")
 	h.sh(b, `printf '[Service]\nExecStart=/bin/sleep 1d\n[Install]\nWantedBy=multi-user.target\n' >/etc/systemd/system/own.service
 		systemctl enable --now own`)
 	equal(t, "a loop device",

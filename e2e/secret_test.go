@@ -81,7 +81,8 @@ func TestASecretReachesItsHostAndNeverTheGuest(t *testing.T) {
 	value := "token-" + rand.Text()
 	repos := t.TempDir()
 	seen := &record{}
-	local(t, repos, "git init -q p; cd p; echo cloned >file; git add file; git -c user.name=t -c user.email=t@example.com commit -qm first")
+	local(t, repos, `git init -q p; cd p; echo cloned >file; git add file
+		git -c user.name=t -c user.email=t@example.com commit -qm first`)
 	git, err := exec.LookPath("git")
 	check(t, err)
 	backend := &cgi.Handler{
@@ -106,8 +107,8 @@ func TestASecretReachesItsHostAndNeverTheGuest(t *testing.T) {
 	b := h.ok("spawn", "--network", "open", "--allow", "127.0.0.1:"+port)
 	equal(t, "set", h.feed(strings.NewReader(value+"\r\n"), "secret", "set", "TOKEN", "--host", "API.test"), result{})
 	placeholder := h.sh(b, "echo $TOKEN")
-	equal(t, "listed", strings.Contains(h.ok("secret", "ls"),
-		placeholder) && !strings.Contains(h.ok("secret", "ls", "--json"), value), true)
+	has(t, h.ok("secret", "ls"), placeholder)
+	equal(t, "the value is listed", strings.Contains(h.ok("secret", "ls", "--json"), value), false)
 
 	fork := h.ok("fork", b)
 	curl := `curl -sS -H "Authorization: Bearer $TOKEN" `
@@ -129,6 +130,6 @@ func TestASecretReachesItsHostAndNeverTheGuest(t *testing.T) {
 	h.ok("secret", "rm", "TOKEN")
 	equal(t, "removed", h.sh(b, "echo ${TOKEN-none}"), "none")
 	h.ok("stop")
-	equal(t, "in the pages", fmt.Sprint(h.decrypted(value, base64.StdEncoding.EncodeToString([]byte("x:"+value)),
-		placeholder)), fmt.Sprint([]string{placeholder}))
+	basicAuth := base64.StdEncoding.EncodeToString([]byte("x:" + value))
+	equal(t, "in the pages", fmt.Sprint(h.decrypted(value, basicAuth, placeholder)), fmt.Sprint([]string{placeholder}))
 }

@@ -151,7 +151,8 @@ func TestKeys(t *testing.T) {
 	has(t, s.send(scraper, "GET", "/v1/branches", ""), "403 ")
 	has(t, s.send(scraper, "GET", "/metrics", ""), `ramet_machines{org="default"} 1`, `ramet_machines{org="acme"} 0`,
 		"go_goroutines",
-		`ramet_events_total{org="default",type="commit.created"} 2`, `ramet_requests_total{operation="startExec",org="default",status="403"} 1`)
+		`ramet_events_total{org="default",type="commit.created"} 2`,
+		`ramet_requests_total{operation="startExec",org="default",status="403"} 1`)
 	equal(t, "another org's series", strings.Contains(s.send(other, "GET", "/metrics", ""), `"default"`), false)
 
 	// A revocation ends what is open.

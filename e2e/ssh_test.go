@@ -36,7 +36,8 @@ func TestOpenSSH(t *testing.T) {
 		scp -q -F config -rp src dev.ramet:by-scp; scp -q -F config -r dev.ramet:by-scp scp-back; diff -r src scp-back
 		rsync -a -e 'ssh -F config' src/ dev.ramet:by-rsync
 		rsync -a -e 'ssh -F config' dev.ramet:by-rsync/ rsync-back; diff -r --no-dereference src rsync-back
-		printf '%s\n' 'mkdir d' 'put src/run d/a' 'rename d/a d/b' 'ln -s b d/l' 'chmod 600 d/b' 'ls -l d' 'get d/l got' '-put src/run /etc/denied' |
+		printf '%s\n' 'mkdir d' 'put src/run d/a' 'rename d/a d/b' 'ln -s b d/l' 'chmod 600 d/b' \
+			'ls -l d' 'get d/l got' '-put src/run /etc/denied' |
 			sftp -q -F config -b - ann@dev.ramet >listing 2>&1
 		cat got; grep -c -e '^-rw------- .* b$' -e 'Permission denied' listing
 		ssh -F config dev.ramet stat -c %a:%U by-scp/run /home/ann/d/b

@@ -37,8 +37,8 @@ func TestARollbackUndoesFilesAndProcessesAndKeepsTheCommit(t *testing.T) {
 
 	passed := asJSON[api.Exec](h, "exec", b, "--rollback-on-failure", "--", askCounter)
 	equal(t, "a success", fmt.Sprint(passed.RolledBack, h.show(b).Head), fmt.Sprint(false, passed.CommitID))
-	equal(t, "a timeout", h.ramet("exec", b, "--rollback-on-failure", "--timeout", "3s", "--",
-		askCounter+"; sleep 1d").code, 124)
+	timedOut := h.ramet("exec", b, "--rollback-on-failure", "--timeout", "3s", "--", askCounter+"; sleep 1d")
+	equal(t, "a timeout", timedOut.code, 124)
 	h.crash()
 	equal(t, "after a crash", h.sh(b, askCounter), "3")
 	equal(t, "blame leaves out what was undone", h.blame(b+":/f"), "1 added")
@@ -102,7 +102,9 @@ func TestARaceKeepsTheFirstSuccessAndTheLosersStayReadable(t *testing.T) {
 	gate := serveGate(t, 3)
 	h.ok("network", b, "--allow", api.HostName+":"+gate.port)
 	race := asJSON[api.Race](h, "race", b, "--meta", "k=v", "--",
-		"echo slow | tee /f; "+gate.line+"; sleep 1d", "echo bad | tee /f; "+gate.line+"; exit 1", askCounter+" | tee /f; "+gate.line)
+		"echo slow | tee /f; "+gate.line+"; sleep 1d",
+		"echo bad | tee /f; "+gate.line+"; exit 1",
+		askCounter+" | tee /f; "+gate.line)
 	equal(t, "the winner", *race.Winner, 2)
 	slow := race.Trials[0]
 	bad := race.Trials[1]
