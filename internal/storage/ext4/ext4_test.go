@@ -54,7 +54,7 @@ func (d *disks) Refs(v store.Volume, first, count int64) (refs []store.Ref, err 
 func command(t testing.TB, stdin string, args ...string) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
-	cmd.Env, cmd.Stdin = []string{"MKE2FS_CONFIG=../image/recipe/mke2fs.conf"}, strings.NewReader(stdin)
+	cmd.Env, cmd.Stdin = []string{"MKE2FS_CONFIG=../../machine/image/recipe/mke2fs.conf"}, strings.NewReader(stdin)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v: %s", args, err, out)
 	}
