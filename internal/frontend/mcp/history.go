@@ -16,15 +16,15 @@ import (
 // pageItems is stated in docs/mcp.md.
 const pageItems = 40
 
-// Skip is the part of an input that pages a list.
-type Skip struct {
+// SkipNewest is the part of an input that pages a list.
+type SkipNewest struct {
 	Skip uint32 `json:"skip,omitempty" jsonschema:"Leave out this many of the newest."`
 }
 
 type (
 	historyInput struct {
 		On
-		Skip
+		SkipNewest
 		Metadata map[string]string `json:"metadata,omitempty" jsonschema:"Only the steps that were given all of this."`
 	}
 	forkInput struct {
@@ -73,7 +73,7 @@ type (
 )
 
 // newest returns a page of items, which are oldest first, from their end.
-func newest[In, Out any](items []In, skip Skip, view func(In) Out) list[Out] {
+func newest[In, Out any](items []In, skip SkipNewest, view func(In) Out) list[Out] {
 	items = items[:max(0, len(items)-int(skip.Skip))]
 	page := list[Out]{Items: []Out{}, Older: max(0, len(items)-pageItems)}
 	for _, item := range slices.Backward(items[page.Older:]) {
@@ -105,7 +105,7 @@ func (s *session) addHistoryTools(server *protocol.Server) {
 		if err == nil && len(in.Metadata) > 0 {
 			steps, err = s.client.FindCommits(ctx, b, in.Metadata)
 		}
-		return newest(steps, in.Skip, stepOf), err
+		return newest(steps, in.SkipNewest, stepOf), err
 	})
 	tool(server, "undo", adds, "Take the machine back, with its files, memory and processes. The result is a new branch, which becomes "+
 		"the current one if the old one was. The old one sleeps, and nothing is lost. What went out over the network is not undone. "+
@@ -128,7 +128,7 @@ func (s *session) addHistoryTools(server *protocol.Server) {
 		}
 		return s.view(b), err
 	})
-	tool(server, "list_branches", reads, "List the branches, newest first.", func(ctx context.Context, in Skip) (list[machine], error) {
+	tool(server, "list_branches", reads, "List the branches, newest first.", func(ctx context.Context, in SkipNewest) (list[machine], error) {
 		branches, err := s.client.ListBranches(ctx, ramet.Filter{})
 		return newest(branches, in, s.view), err
 	})

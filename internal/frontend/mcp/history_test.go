@@ -112,3 +112,13 @@ func TestAGPUShowsInBranchesAndSteps(t *testing.T) {
 		}
 	}
 }
+
+func TestHistoryPagesWithSkip(t *testing.T) {
+	call := connect(t, &session{current: "b"}, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `{"id": "b", "items": [{"id": "oldest"}, {"id": "newest"}]}`)
+	})
+	text, result := call("history", `{"skip": 1}`)
+	if result.IsError || !strings.Contains(text, "oldest") || strings.Contains(text, "newest") {
+		t.Errorf("history gave %s; want only the oldest commit", text)
+	}
+}
