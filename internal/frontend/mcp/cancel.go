@@ -56,7 +56,8 @@ func (s *session) spawnMachine(ctx context.Context, req api.SpawnRequest) (api.B
 		case spawned <- result{b, err}:
 		case <-ctx.Done():
 			if err == nil {
-				_, _ = s.client.Release(context.WithoutCancel(ctx), b.ID) // There is nobody to tell of a failure.
+				// If this fails, there is nobody to tell.
+				_, _ = s.client.Release(context.WithoutCancel(ctx), b.ID)
 			}
 		}
 	})

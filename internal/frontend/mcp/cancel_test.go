@@ -155,7 +155,7 @@ func TestASpawnOutlastsAClientThatGivesUp(t *testing.T) {
 		<-e.waiting
 		giveUp()
 	}()
-	_, err := s.branch(call, On{})
+	_, err := s.chooseBranch(call, BranchChoice{})
 	close(e.startReply)
 	enginetest.Equal(t, "the call was cancelled", errors.Is(err, context.Canceled), true)
 	s.spawns.Wait()

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func read(text string, offset int64) *excerpt {
+func excerptOf(text string, offset int64) *excerpt {
 	e := &excerpt{offset: offset}
 	for chunk := range slices.Chunk([]byte(text), 1000) {
 		_, _ = e.Write(chunk)
@@ -19,10 +19,10 @@ func TestPagesJoinUpAndSplitNoCharacter(t *testing.T) {
 		var got string
 		for next := new(int64); next != nil; {
 			var page string
-			page, next = read(want, *next).paged(true)
+			page, next = excerptOf(want, *next).pageText(true)
 			got += page
 		}
-		cut, next := read(want, 0).ends(true)
+		cut, next := excerptOf(want, 0).headAndTail(true)
 		if got != want || (next != nil) != (len(want) > pageBytes) || len(cut) > pageBytes+100 || strings.Contains(cut, "\uFFFD") {
 			t.Errorf("of %d bytes, the pages have %d and the cut text %d", len(want), len(got), len(cut))
 		}

@@ -17,7 +17,8 @@ import (
 // echoRegion answers a spawn or a fork with a branch in the region that it asked for.
 func echoRegion(w http.ResponseWriter, r *http.Request) {
 	var b api.Branch
-	_ = json.NewDecoder(r.Body).Decode(&b) // a failure shows as a wrong region
+	// A failure shows as a wrong region.
+	_ = json.NewDecoder(r.Body).Decode(&b)
 	b.ID = "br-1"
 	var reply any = b
 	if r.URL.Path == "/v1/forks" {
@@ -42,6 +43,7 @@ func connect(t *testing.T, s *session, daemon http.HandlerFunc) (call func(tool,
 	check(err)
 	server := protocol.NewServer(&protocol.Implementation{Name: "ramet"}, nil)
 	s.addHistoryTools(server)
+	s.addBranchTools(server)
 	s.addDesktopTools(server)
 	near, far := protocol.NewInMemoryTransports()
 	_, err = server.Connect(t.Context(), far, nil)
@@ -59,14 +61,15 @@ func connect(t *testing.T, s *session, daemon http.HandlerFunc) (call func(tool,
 
 func TestSpawnAndForkTakeARegion(t *testing.T) {
 	s := &session{}
-	s.spawn.Region = "eu"
+	s.defaultSpawn.Region = "eu"
 	call := connect(t, s, echoRegion)
 	for _, c := range []struct{ tool, arguments, want string }{
 		{"spawn", `{"region": "us"}`, "us"},
 		{"spawn", `{}`, "eu"},
 		{"spawn", `{"region": " "}`, "eu"},
 		{"fork", `{"region": "us"}`, "us"},
-		{"fork", `{}`, ""}, // which the daemon takes from the original
+		// The daemon takes the region from the original.
+		{"fork", `{}`, ""},
 	} {
 		text, result := call(c.tool, c.arguments)
 		_, rest, _ := strings.Cut(text, `"region":"`)
@@ -89,7 +92,7 @@ func TestSpawnAndForkPassOnTheirChoices(t *testing.T) {
 		{true, "fork", `{"no_gpu": true}`, `{"ref":"b","count":1,"no_gpu":true}`},
 	} {
 		s := &session{current: "b"}
-		s.spawn.Shape.GPU = c.flag
+		s.defaultSpawn.Shape.GPU = c.flag
 		call := connect(t, s, func(w http.ResponseWriter, r *http.Request) {
 			if sent, _ := io.ReadAll(r.Body); strings.TrimSpace(string(sent)) != c.want {
 				t.Errorf("%s %s sent %s; want %s", c.tool, c.arguments, sent, c.want)

@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"context"
-	"io"
 
 	protocol "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -10,19 +9,20 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-// tailBytes is stated in docs/mcp.md.
-const tailBytes = 1 << 10
+// trialTailBytes is how much of a command's output a race or a bisection shows.
+// docs/reference/mcp.md states it.
+const trialTailBytes = 1 << 10
 
-// Online is the part of an input that gives a throwaway copy a network.
-type Online struct {
+// NetworkOption is the part of an input that gives a throwaway copy a network.
+type NetworkOption struct {
 	AllowNetwork bool `json:"allow_network,omitempty" jsonschema:"Give it the branch's network, so that what it sends is real. Otherwise it has none."`
 }
 
 type (
 	dryRunInput struct {
-		On
-		How
-		Online
+		BranchChoice
+		CommandOptions
+		NetworkOption
 		Command string `json:"command" jsonschema:"A line for bash."`
 	}
 	dryRunResult struct {
@@ -33,9 +33,9 @@ type (
 		Commit   string     `json:"commit" jsonschema:"For read_output, diff and fork."`
 	}
 	raceInput struct {
-		On
-		How
-		Meta
+		BranchChoice
+		CommandOptions
+		MetadataOption
 		Commands []string `json:"commands" jsonschema:"Lines for bash."`
 	}
 	trial struct {
@@ -46,9 +46,9 @@ type (
 		Commit   string `json:"commit,omitempty" jsonschema:"For read_output, diff and fork."`
 	}
 	bisectInput struct {
-		At
-		How
-		Online
+		CommitChoice
+		CommandOptions
+		NetworkOption
 		Check string `json:"check" jsonschema:"A line for bash, which passes by exiting with 0."`
 		Good  string `json:"good,omitempty" jsonschema:"A commit at which it should pass. No earlier one is tried."`
 		Each  bool   `json:"each,omitempty" jsonschema:"Score every step: by the check's last line if that is a number, and otherwise 1 or 0."`
@@ -68,64 +68,91 @@ type (
 	}
 )
 
-func tail(p api.Printed) string {
+// tailOf returns the end of what a command printed.
+func tailOf(p api.Printed) string {
 	all := p.Stdout + p.Stderr
-	return text([]byte(all[max(0, len(all)-tailBytes):]))
+	return validUTF8([]byte(all[max(0, len(all)-trialTailBytes):]))
 }
 
 func (s *session) addTrialTools(server *protocol.Server) {
-	tool(server, "dry_run", adds, "See what a command would print and change, and leave the machine as it is. It has no network unless you allow that.", s.dryRun)
-	tool(server, "race", changes, "Run several commands at once, each on a copy of the machine. The first to exit with 0 is kept, and the others are dropped. Each really uses the network.", s.race)
-	tool(server, "bisect", adds, "Find the first step after which a check fails. It runs on throwaway copies of a few steps, which have no network unless you allow that.", s.bisect)
+	addTool(server, "dry_run", additive, s.dryRun,
+		"See what a command would print and change, and leave the machine as it is. It has no network "+
+			"unless you allow that.")
+	addTool(server, "race", destructive, s.race,
+		"Run several commands at once, each on a copy of the machine. The first to exit with 0 is kept, "+
+			"and the others are dropped. Each really uses the network.")
+	addTool(server, "bisect", additive, s.bisect,
+		"Find the first step after which a check fails. It runs on throwaway copies of a few steps, which "+
+			"have no network unless you allow that.")
 }
 
 func (s *session) dryRun(ctx context.Context, in dryRunInput) (out dryRunResult, err error) {
-	branch, err := s.branch(ctx, in.On)
+	branch, err := s.chooseBranch(ctx, in.BranchChoice)
 	if err != nil {
 		return out, err
 	}
-	run, err := s.client.DryRun(ctx, branch, in.request(in.Command, Meta{}), ramet.AllowNetwork(in.AllowNetwork))
-	seen := &excerpt{}
-	_, _ = io.WriteString(seen, run.Stdout+run.Stderr)
-	if out.Output = text(seen.page); seen.total > pageBytes {
-		out.Output = "[this is the end: read_output has all]\n" + text(seen.tail)
+	req := in.request(in.Command, MetadataOption{})
+	run, err := s.client.DryRun(ctx, branch, req, ramet.AllowNetwork(in.AllowNetwork))
+	if err != nil {
+		return out, err
 	}
-	out.ExitCode, out.Network, out.Diff, out.Commit = run.Commit.ExitCode, stepOf(run.Commit).Network, diffPage(run.Diff, 0), run.Commit.ID
-	return out, err
+	text := &excerpt{}
+	text.add([]byte(run.Stdout + run.Stderr))
+	output := validUTF8(text.page)
+	if text.total > pageBytes {
+		output = "[this is the end: read_output has all]\n" + validUTF8(text.tail)
+	}
+	return dryRunResult{
+		Output:   output,
+		ExitCode: run.Commit.ExitCode,
+		Network:  describeConnections(run.Commit.Connections),
+		Diff:     diffPage(run.Diff, 0),
+		Commit:   run.Commit.ID,
+	}, nil
 }
 
 func (s *session) race(ctx context.Context, in raceInput) (out list[trial], err error) {
-	branch, err := s.branch(ctx, in.On)
+	branch, err := s.chooseBranch(ctx, in.BranchChoice)
 	if err != nil {
 		return out, err
 	}
 	var commands []api.ExecRequest
 	for _, line := range in.Commands {
-		commands = append(commands, in.request(line, in.Meta))
+		commands = append(commands, in.request(line, in.MetadataOption))
 	}
 	race, err := s.client.Race(ctx, branch, commands...)
-	for i, t := range race.Trials {
-		view := trial{Won: race.Winner != nil && *race.Winner == i, Killed: t.Cancelled, Tail: tail(t.Printed)}
-		if t.Error != nil {
-			view.Tail = t.Error.Message
-		} else {
-			view.ExitCode, view.Commit = t.Commit.ExitCode, t.Commit.ID
-		}
-		out.Items = append(out.Items, view)
+	if err != nil {
+		return out, err
 	}
-	return out, err
+	for i, t := range race.Trials {
+		result := trial{Won: race.Winner != nil && *race.Winner == i, Killed: t.Cancelled, Tail: tailOf(t.Printed)}
+		if t.Error != nil {
+			result.Tail = t.Error.Message
+		} else {
+			result.ExitCode = t.Commit.ExitCode
+			result.Commit = t.Commit.ID
+		}
+		out.Items = append(out.Items, result)
+	}
+	return out, nil
 }
 
 func (s *session) bisect(ctx context.Context, in bisectInput) (out bisectResult, err error) {
-	ref, err := s.ref(ctx, in.At)
+	ref, err := s.chooseRef(ctx, in.CommitChoice)
 	if err != nil {
 		return out, err
 	}
-	b, err := s.client.Bisect(ctx, ref, api.BisectRequest{Check: in.request(in.Check, Meta{}), Good: in.Good, Each: in.Each, AllowNetwork: in.AllowNetwork})
+	b, err := s.client.Bisect(ctx, ref, api.BisectRequest{
+		Check:        in.request(in.Check, MetadataOption{}),
+		Good:         in.Good,
+		Each:         in.Each,
+		AllowNetwork: in.AllowNetwork,
+	})
 	if err != nil {
 		return out, err
 	}
-	out.Verdict, out.Warnings = b.Verdict, b.Warnings
+	out.Verdict = b.Verdict
+	out.Warnings = b.Warnings
 	if b.GoodProbe != nil {
 		out.Probes = append(out.Probes, probeOf(*b.GoodProbe))
 	}
@@ -133,7 +160,7 @@ func (s *session) bisect(ctx context.Context, in bisectInput) (out bisectResult,
 		out.Probes = append(out.Probes, probeOf(p))
 	}
 	if failure, found := b.Failure(); found {
-		out.Tail = tail(failure.Printed)
+		out.Tail = tailOf(failure.Printed)
 	}
 	if b.FirstBad != nil {
 		out.FirstBad = new(stepOf(*b.FirstBad))
