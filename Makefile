@@ -125,5 +125,5 @@ lint: sdks linter
 
 # Rewrites the generated files.
 generate:
-	go test ./internal/frontend/httpapi ./internal/engine/branch ./docs -update
+	go test ./internal/frontend/httpapi ./internal/engine/branch ./internal/cli ./docs -update
 	scripts/generate-sdks

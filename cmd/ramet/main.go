@@ -1,5 +1,5 @@
 // Command ramet runs commands in microVMs and commits the whole machine after
-// each one. docs/cli.md is its reference.
+// each one. docs/reference/cli.md is its reference, and its code is in internal/cli.
 package main
 
 import (

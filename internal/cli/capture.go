@@ -22,17 +22,18 @@ func (c *capture) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// contents returns what was kept as text and, if text cannot hold it exactly,
-// as bytes too. A character that the limit cut in two is dropped.
+// contents returns the captured output as text. If it is not valid UTF-8, which JSON cannot hold
+// exactly, binary has the same bytes. A character that the limit cut in two is dropped.
 func (c *capture) contents() (text string, binary []byte) {
-	slack := 0
-	if c.truncated {
-		slack = utf8.UTFMax - 1
+	if utf8.Valid(c.data) {
+		return string(c.data), nil
 	}
-	for cut := range slack + 1 {
-		kept, rest := c.data[:len(c.data)-cut], c.data[len(c.data)-cut:]
-		if !utf8.FullRune(rest) && utf8.Valid(kept) {
-			return string(kept), nil
+	if c.truncated {
+		for cut := 1; cut < utf8.UTFMax; cut++ {
+			end := len(c.data) - cut
+			if !utf8.FullRune(c.data[end:]) && utf8.Valid(c.data[:end]) {
+				return string(c.data[:end]), nil
+			}
 		}
 	}
 	return string(c.data), c.data
@@ -50,8 +51,8 @@ type execResult struct {
 }
 
 func newExecResult(exec api.Exec, stdout, stderr *capture) execResult {
-	r := execResult{Exec: exec, StdoutTruncated: stdout.truncated, StderrTruncated: stderr.truncated}
-	r.Stdout, r.StdoutBase64 = stdout.contents()
-	r.Stderr, r.StderrBase64 = stderr.contents()
-	return r
+	result := execResult{Exec: exec, StdoutTruncated: stdout.truncated, StderrTruncated: stderr.truncated}
+	result.Stdout, result.StdoutBase64 = stdout.contents()
+	result.Stderr, result.StderrBase64 = stderr.contents()
+	return result
 }

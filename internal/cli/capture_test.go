@@ -8,8 +8,9 @@ import (
 
 func TestCapture(t *testing.T) {
 	for _, c := range []struct {
-		name              string
-		room              int // what is left of the limit before the text
+		name string
+		// room is how much of the limit is left when the text is written.
+		room              int
 		text, kept        string
 		truncated, binary bool
 	}{

@@ -56,7 +56,8 @@ func TestASlowSpawnShowsItsStepAndTheEmulation(t *testing.T) {
 	polls := make(chan struct{}, 2)
 	d := newFakeDaemon(t, replies{
 		"POST /v1/branches": func(w http.ResponseWriter, _ *http.Request) {
-			for range 3 { // a poll follows the showing of the one before
+			// By the third poll, the answer to an earlier one has been shown.
+			for range 3 {
 				<-polls
 			}
 			sendJSON(w, api.Branch{ID: "b1"})

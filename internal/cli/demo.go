@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -17,26 +16,30 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
+const demoHelp = `The demo checks each of its claims as it goes, and releases its branches at the
+end. With --json the story goes to standard error, and it prints an object with
+the keys commits and branches.`
+
 func (a *app) demoCommand() *cobra.Command {
 	var keep bool
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Take a short tour: fork a live machine, break it, and get it back",
+		Long:  demoHelp,
 		Args:  operands(),
-		RunE: withClient(func(ctx context.Context, c *ramet.Client, _ []string) error {
-			d := &demo{app: a, client: c, out: a.stdout, prefix: "demo-" + strings.ToLower(rand.Text()[:4]) + "-"}
-			if a.json {
-				d.out = a.stderr
-			}
-			d.style = newPalette(d.out)
-			err := d.tour(ctx)
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, _ []string) error {
+			d := a.newDemo(client)
+			tourErr := d.tour(ctx)
+			// The branches are released after a failed tour too, but the tour's error is the one to report.
 			if !keep {
-				err = cmp.Or(err, d.release(ctx))
+				if err := d.release(ctx); err != nil && tourErr == nil {
+					return err
+				}
 			}
-			if err != nil {
-				return err
+			if tourErr != nil {
+				return tourErr
 			}
-			d.suggest(keep)
+			d.suggestNextSteps(keep)
 			return a.report(d.graph, "")
 		}),
 	}
@@ -48,26 +51,41 @@ func (a *app) demoCommand() *cobra.Command {
 type demo struct {
 	app    *app
 	client *ramet.Client
-	out    io.Writer
-	style  palette
-	prefix string // of its branches' names, which another demo's must not take
+	// out receives the story. With --json it is standard error.
+	out   io.Writer
+	style palette
+	// prefix starts the name of each branch. It is random, so that two demos do not collide.
+	prefix string
 
+	// The steps fill in the rest. machines has every branch that was made, main and restored included.
 	machines       []*demoMachine
 	main, restored *demoMachine
 	counterPID     int
 	graph          api.Graph
 }
 
+func (a *app) newDemo(client *ramet.Client) *demo {
+	const randomLetters = 4
+	out := a.stdout
+	if a.json {
+		out = a.stderr
+	}
+	prefix := "demo-" + strings.ToLower(rand.Text()[:randomLetters]) + "-"
+	return &demo{app: a, client: client, out: out, style: newPalette(out), prefix: prefix}
+}
+
 // demoMachine is a branch, and what the demo has seen of it.
 type demoMachine struct {
-	role    string
-	id      string
-	head    string
-	printed string // on standard output, its ancestors' included
+	// role is what the story calls the machine.
+	role string
+	id   string
+	head string
+	// printed is the standard output of its commands so far, including those of its ancestors.
+	printed string
 }
 
 func (d *demo) tour(ctx context.Context) error {
-	// These end the tour and not the process, which has branches to release.
+	// A signal ends the tour but not the process, which still has to release the branches.
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
 	defer stop()
 	d.say("Ramet commits a whole machine, memory and disk, after every command.")
@@ -88,76 +106,85 @@ func (d *demo) say(format string, args ...any) {
 	_, _ = fmt.Fprintf(d.out, format+"\n", args...)
 }
 
-// sayOf prints a line about one machine.
-func (d *demo) sayOf(role, text string) {
+// sayAbout prints a line about one machine.
+func (d *demo) sayAbout(role, text string) {
 	d.say("   %s %s", d.style.id.Render(fmt.Sprintf("%-8s", role)), text)
 }
 
 // sayOutput prints all of a command's output on one line.
 func (d *demo) sayOutput(output string) {
 	if output = strings.TrimSpace(output); output != "" {
-		d.sayOf("", "  "+escape(strings.ReplaceAll(output, "\n", " | ")))
+		d.sayAbout("", "  "+escape(strings.ReplaceAll(output, "\n", " | ")))
 	}
 }
 
+// confirm prints a claim that has just been checked.
 func (d *demo) confirm(claim string) { d.say("   %s", d.style.good.Render("✓ "+claim)) }
 
-// open makes a branch with create, which starts it from the state of from.
-func (d *demo) open(role, how string, from demoMachine, create func(api.BranchOptions) (api.Branch, error)) (*demoMachine, error) {
+// addMachine calls create to make a branch, and tells the user how it was made and how long that took.
+// The branch inherits the output of from.
+func (d *demo) addMachine(
+	role, how string, from demoMachine, create func(api.BranchOptions) (api.Branch, error),
+) (*demoMachine, error) {
 	start := time.Now()
 	branch, err := create(api.BranchOptions{Name: d.prefix + role})
 	if err != nil {
 		return nil, err
 	}
-	m := &demoMachine{role: role, id: branch.ID, head: branch.Head, printed: from.printed}
-	d.machines = append(d.machines, m)
-	d.sayOf(role, fmt.Sprintf("%s in %s", how, formatDuration(time.Since(start))))
-	return m, nil
+	machine := &demoMachine{role: role, id: branch.ID, head: branch.Head, printed: from.printed}
+	d.machines = append(d.machines, machine)
+	d.sayAbout(role, fmt.Sprintf("%s in %s", how, formatDuration(time.Since(start))))
+	return machine, nil
 }
 
 // run shows and runs a command, and fails unless it exits with wantCode.
-func (d *demo) run(ctx context.Context, m *demoMachine, req api.ExecRequest, wantCode int) (stdout string, err error) {
-	const limit = 30 * time.Minute
-	d.sayOf(m.role, d.style.faint.Render("$ "+req.Command))
-	req.TimeoutMS = limit.Milliseconds()
-	result, err := d.client.Run(ctx, m.id, req)
+func (d *demo) run(ctx context.Context, machine *demoMachine, req api.ExecRequest, wantCode int) (stdout string, err error) {
+	// The timeout is generous, since an emulated machine on a busy host is very slow.
+	const timeout = 30 * time.Minute
+	d.sayAbout(machine.role, d.style.faint.Render("$ "+req.Command))
+	req.TimeoutMS = timeout.Milliseconds()
+	result, err := d.client.Run(ctx, machine.id, req)
 	if err != nil {
 		return "", err
 	}
 	stdout = string(result.Stdout)
-	m.head, m.printed = result.CommitID, m.printed+stdout
+	machine.head = result.CommitID
+	machine.printed += stdout
 	d.sayOutput(stdout + string(result.Stderr))
 	if result.ExitCode == nil || *result.ExitCode != wantCode {
 		exit, _ := formatOutcome(result.Outcome)
-		return "", falseClaim("`%s` on %s exited with %s, not %d", req.Command, m.role, exit, wantCode)
+		return "", errFalseClaim("`%s` on %s exited with %s, not %d", req.Command, machine.role, exit, wantCode)
 	}
 	return stdout, nil
 }
 
 // expect is run, and also fails unless the command prints exactly want.
-func (d *demo) expect(ctx context.Context, m *demoMachine, command string, wantCode int, want string) error {
-	got, err := d.run(ctx, m, api.ExecRequest{Command: command}, wantCode)
+func (d *demo) expect(ctx context.Context, machine *demoMachine, command string, wantCode int, want string) error {
+	got, err := d.run(ctx, machine, api.ExecRequest{Command: command}, wantCode)
 	if err == nil && got != want {
-		return falseClaim("`%s` on %s printed %q, not %q", command, m.role, got, want)
+		return errFalseClaim("`%s` on %s printed %q, not %q", command, machine.role, got, want)
 	}
 	return err
 }
 
-func falseClaim(format string, args ...any) error {
+// errFalseClaim returns the error for a machine that did not behave as the story says.
+func errFalseClaim(format string, args ...any) error {
 	return api.Errorf(api.CodeInternal, "the demo failed a check: "+format, args...).
 		WithHint("Run `ramet doctor`, or `ramet demo --keep` to look inside the machines.")
 }
 
 // release releases every branch that it can, and returns the first failure.
 func (d *demo) release(ctx context.Context) (failure error) {
-	for _, m := range d.machines {
-		_, err := d.client.Release(ctx, m.id)
-		failure = cmp.Or(failure, err)
+	for _, machine := range d.machines {
+		if _, err := d.client.Release(ctx, machine.id); err != nil && failure == nil {
+			failure = err
+		}
 	}
 	return failure
 }
 
-func (d *demo) suggest(kept bool) {
+// suggestNextSteps ends the story with commands for the user to try.
+func (d *demo) suggestNextSteps(kept bool) {
 	summary := "The demo's machines are released. Try your own:"
 	next := []string{
 		"ramet spawn --name dev",
@@ -167,8 +194,8 @@ func (d *demo) suggest(kept bool) {
 	}
 	if kept {
 		var ids []string
-		for _, m := range d.machines {
-			ids = append(ids, m.id)
+		for _, machine := range d.machines {
+			ids = append(ids, machine.id)
 		}
 		summary = "The demo's machines are still running. Try:"
 		next = []string{

@@ -11,15 +11,17 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
+// demoCounter is a small HTTP server that keeps a count in its memory.
+//
 //go:embed demo_counter.py
 var demoCounter string
 
 const (
 	demoCurl = "curl -s 127.0.0.1:8000"
-	// demoLook prints the state that the story follows: the count, then the file.
-	demoLook  = demoCurl + "; cat notes"
-	demoCount = 100
-	demoNote  = "hello"
+	// demoPrintState prints the state that the story follows: the count, then the file.
+	demoPrintState = demoCurl + "; cat notes"
+	demoCount      = 100
+	demoNote       = "hello"
 )
 
 var demoSteps = []struct {
@@ -37,15 +39,18 @@ var demoSteps = []struct {
 func countLine(n int) string { return fmt.Sprintf("count %d\n", n) }
 
 func (d *demo) start(ctx context.Context) (err error) {
-	d.main, err = d.open("main", "spawned", demoMachine{}, func(opts api.BranchOptions) (api.Branch, error) {
+	d.main, err = d.addMachine("main", "spawned", demoMachine{}, func(opts api.BranchOptions) (api.Branch, error) {
 		return d.app.spawn(ctx, d.client, api.SpawnRequest{BranchOptions: opts})
 	})
-	if err == nil && emulates(ctx, d.client) {
+	if err != nil {
+		return err
+	}
+	if usesEmulation(ctx, d.client) {
 		for sentence := range strings.SplitAfterSeq(emulationNotice, ". ") {
 			d.say("   %s", d.style.warn.Render(strings.TrimSpace(sentence)))
 		}
 	}
-	return err
+	return nil
 }
 
 func (d *demo) prepare(ctx context.Context) error {
@@ -55,7 +60,7 @@ func (d *demo) prepare(ctx context.Context) error {
 		return err
 	}
 	if _, err := fmt.Sscanf(out, "pid %d", &d.counterPID); err != nil {
-		return falseClaim("the counter printed %q, not its pid", out)
+		return errFalseClaim("the counter printed %q, not its pid", out)
 	}
 	if err := d.expect(ctx, d.main, fmt.Sprintf("%s/add/%d", demoCurl, demoCount), 0, countLine(demoCount)); err != nil {
 		return err
@@ -67,7 +72,7 @@ func (d *demo) fork(ctx context.Context) error {
 	forks := make([]*demoMachine, 3)
 	for i := range forks {
 		var err error
-		forks[i], err = d.open(fmt.Sprintf("fork-%d", i+1), "forked", *d.main, func(opts api.BranchOptions) (api.Branch, error) {
+		forks[i], err = d.addMachine(fmt.Sprintf("fork-%d", i+1), "forked", *d.main, func(opts api.BranchOptions) (api.Branch, error) {
 			return d.client.Fork(ctx, d.main.head, api.ForkOptions{BranchOptions: opts})
 		})
 		if err != nil {
@@ -75,13 +80,13 @@ func (d *demo) fork(ctx context.Context) error {
 		}
 	}
 	// Each fork would print the changes of those before it, if it could see them.
-	for i, m := range forks {
-		command := fmt.Sprintf("%s/add/%d; echo %s >> notes; cat notes", demoCurl, i+1, m.role)
-		if err := d.expect(ctx, m, command, 0, countLine(demoCount+i+1)+demoNote+"\n"+m.role+"\n"); err != nil {
+	for i, machine := range forks {
+		command := fmt.Sprintf("%s/add/%d; echo %s >> notes; cat notes", demoCurl, i+1, machine.role)
+		if err := d.expect(ctx, machine, command, 0, countLine(demoCount+i+1)+demoNote+"\n"+machine.role+"\n"); err != nil {
 			return err
 		}
 	}
-	if err := d.expect(ctx, d.main, demoLook, 0, countLine(demoCount)+demoNote+"\n"); err != nil {
+	if err := d.expect(ctx, d.main, demoPrintState, 0, countLine(demoCount)+demoNote+"\n"); err != nil {
 		return err
 	}
 	d.confirm("Each fork began with the count and the file, and changed only its own.")
@@ -89,7 +94,7 @@ func (d *demo) fork(ctx context.Context) error {
 }
 
 func (d *demo) breakAndRestore(ctx context.Context) (err error) {
-	const check = demoLook + "; python3 -c pass"
+	const check = demoPrintState + "; python3 -c pass"
 	const commandNotFound = 127
 	before := *d.main
 	if err := d.expect(ctx, d.main, fmt.Sprintf("kill -9 %d; rm notes /usr/bin/python3*", d.counterPID), 0, ""); err != nil {
@@ -98,9 +103,10 @@ func (d *demo) breakAndRestore(ctx context.Context) (err error) {
 	if err := d.expect(ctx, d.main, check, commandNotFound, ""); err != nil {
 		return err
 	}
-	d.restored, err = d.open("restored", "opened at "+shortID(before.head), before, func(opts api.BranchOptions) (api.Branch, error) {
+	restore := func(opts api.BranchOptions) (api.Branch, error) {
 		return d.client.Restore(ctx, before.head, api.RestoreOptions{BranchOptions: opts})
-	})
+	}
+	d.restored, err = d.addMachine("restored", "opened at "+shortID(before.head), before, restore)
 	if err != nil {
 		return err
 	}
@@ -116,17 +122,18 @@ func (d *demo) replay(ctx context.Context) error {
 	if err := d.client.Replay(ctx, d.restored.id, ramet.ReplayOptions{}, ramet.WriteTo(&stdout, io.Discard)); err != nil {
 		return err
 	}
-	d.sayOf(d.restored.role, "replayed")
+	d.sayAbout(d.restored.role, "replayed")
 	d.sayOutput(stdout.String())
 	if stdout.String() != d.restored.printed {
-		return falseClaim("the replay is %q, not %q", stdout.String(), d.restored.printed)
+		return errFalseClaim("the replay is %q, not %q", stdout.String(), d.restored.printed)
 	}
 	d.confirm("The same bytes as the first time, and nothing ran again.")
 	return nil
 }
 
 func (d *demo) draw(ctx context.Context) (err error) {
-	const width = 27 // keeps the drawing within 80 columns
+	// Cutting the commands to this width keeps the drawing within 80 columns.
+	const width = 27
 	if d.graph, err = d.client.GetGraph(ctx, d.main.id); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -14,229 +15,363 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
+const desktopHelp = `These commands need a machine with a screen, such as one from
+"ramet spawn --image desktop". Without a screen the error is no_desktop. Each
+action makes a commit that holds the machine and the screen after the action,
+and prints the commit's id, or with --json the commit.
+
+A point is X,Y or X Y, in pixels from 0,0 at the top left. Where a point is left
+out, the action happens where the pointer is. A point off the screen is refused.
+Screenshots do not show the pointer.
+
+After the input, Ramet waits until the active window's program has read it and
+the screen is still. If that takes too long, the action goes on without an
+error, so the picture may show a page that is still loading. --wait takes the
+picture after a fixed time instead, from 0 to a minute.
+
+-o saves the screenshot as a PNG. With "-o -" the picture goes to standard
+output, and the commit's id to standard error.
+
+Actions on one branch run one at a time. An action that has begun runs to its
+end even if ramet is interrupted, and a repeat with the same --key never acts
+twice.`
+
 func (a *app) desktopCommand() *cobra.Command {
-	cmd := group("desktop", "Use a machine's screen, pointer and keyboard, and commit after each action",
-		a.screenshotCommand(), a.clickCommand(), a.pointCommand(), a.dragCommand(), a.scrollCommand(), a.typeCommand(), a.pressCommand(), a.savePictureCommand())
-	cmd.Long = cmd.Short + `.
-Each action prints the id of its commit, which holds the screen after it. A point
-is X,Y or X Y, in pixels from the top left.`
-	cmd.Example = "  ramet spawn --image desktop --name web\n  ramet desktop click web 640,60\n  ramet desktop type web 'Zoë' -o after.png"
-	return cmd
+	cmd := &cobra.Command{
+		Use:   "desktop",
+		Short: "Use a machine's screen, pointer and keyboard, and commit after each action",
+		Long:  desktopHelp,
+		Example: `  ramet spawn --image desktop --name web
+  ramet desktop click web 640,60
+  ramet desktop type web 'Zoë' -o after.png`,
+	}
+	return parentCommand(cmd,
+		a.screenshotCommand(),
+		a.clickCommand(),
+		a.movePointerCommand(),
+		a.dragCommand(),
+		a.scrollCommand(),
+		a.typeCommand(),
+		a.pressKeysCommand(),
+		a.saveScreenshotCommand(),
+	)
 }
 
-// action is a command that acts on a desktop, and what its command line asks for.
-type action struct {
-	*cobra.Command
-	req                 api.DesktopRequest
-	branch, output, key string
-	// isOperand picks the words with a dash in front that are not flags.
+// desktopAction is a subcommand that acts on a desktop, with what its command line asks for.
+type desktopAction struct {
+	cmd    *cobra.Command
+	branch string
+	req    api.DesktopRequest
+	// output is the file for the screenshot, "-" for standard output, or empty for none.
+	output string
+	// key is the idempotency key, or empty.
+	key string
+	// isOperand reports whether a word that starts with a dash, and is no known flag, is an operand.
 	isOperand func(word string) bool
 }
 
-// newAction makes one. read takes the operands that follow the branch into req.
-func (a *app) newAction(use, short, example string, read func(act *action, words []string) error) *action {
-	act := &action{Command: &cobra.Command{Use: use, Short: short, Example: example, DisableFlagParsing: true}, isOperand: isNegative}
-	act.req.Action = api.DesktopVerb(act.Name())
-	act.Args = func(cmd *cobra.Command, args []string) error {
-		words, err := parseAround(cmd, args, act.isOperand)
+// newDesktopAction gives cmd what every action has: the common flags, Args and RunE. The command's name
+// is the action's verb. readOperands stores the operands that follow the branch in the action's request.
+func (a *app) newDesktopAction(cmd *cobra.Command, readOperands func(*desktopAction, []string) error) *desktopAction {
+	action := &desktopAction{cmd: cmd, isOperand: isNegativeNumber}
+	action.req.Action = api.DesktopVerb(cmd.Name())
+	// Cobra would take an operand such as -5 for a flag, so parseMixedArgs parses the flags.
+	cmd.DisableFlagParsing = true
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		words, err := parseMixedArgs(cmd, args, action.isOperand)
 		if err != nil || cmd.Flags().Changed("help") {
 			return err
 		}
-		if err := operands("BRANCH")(cmd, words[:min(len(words), 1)]); err != nil {
+		if err := checkBranchOperand(cmd, words); err != nil {
 			return err
 		}
-		if act.branch = words[0]; act.output == "-" && a.json {
+		action.branch = words[0]
+		if action.output == "-" && a.json {
 			return invalid("--json does not go with -o -").WithHint("Both need standard output, so name a file.")
 		}
-		if err := read(act, words[1:]); err != nil {
+		if err := readOperands(action, words[1:]); err != nil {
 			return err
 		}
-		_, err = desktop.Parse(act.req.DesktopAction, act.req.WaitMS) // before a daemon is started for it
+		// The daemon checks the action too, but a bad one should not start a daemon.
+		_, err = desktop.Parse(action.req.DesktopAction, action.req.WaitMS)
 		return err
 	}
-	act.RunE = withClient(func(ctx context.Context, c *ramet.Client, _ []string) error { return a.act(ctx, c, act) })
-	helpAfterBranch(act.Command)
-	flags := act.Flags()
-	flags.FuncP("output", "o", "save the screenshot as this PNG `FILE`, or - for standard output", into(&act.output, parseText))
-	flags.Func("wait", "take the screenshot after this `DURATION`, and not when the screen is still", into(&act.req.WaitMS, parseWait))
-	flags.Func("key", "act at most once for this `KEY`; a repeat gives the first commit", into(&act.key, parseText))
-	metaFlag(act.Command, &act.req.Metadata)
-	return act
+	cmd.RunE = withClient(func(ctx context.Context, client *ramet.Client, _ []string) error {
+		return a.runDesktopAction(ctx, client, action)
+	})
+	parseOwnFlags(cmd)
+	flags := cmd.Flags()
+	flags.FuncP("output", "o", "save the screenshot as this PNG `FILE`, or - for standard output", into(&action.output, parseText))
+	flags.Func("wait", "take the screenshot after this `DURATION`, and not when the screen is still",
+		into(&action.req.WaitMS, parseWait))
+	flags.Func("key", "act at most once for this `KEY`; a repeat gives the first commit", into(&action.key, parseText))
+	metaFlag(cmd, &action.req.Metadata)
+	return action
 }
 
-func (a *app) act(ctx context.Context, c *ramet.Client, act *action) error {
+func (a *app) runDesktopAction(ctx context.Context, client *ramet.Client, action *desktopAction) error {
 	var commit api.Commit
-	do := func(ctx context.Context) (err error) {
-		commit, err = c.Act(ramet.WithKey(ctx, act.key), act.branch, act.req)
+	act := func(ctx context.Context) (err error) {
+		commit, err = client.Act(ramet.WithKey(ctx, action.key), action.branch, action.req)
 		return err
 	}
 	var err error
-	if act.output == "" {
-		err = do(ctx)
+	if action.output == "" {
+		err = act(ctx)
 	} else {
-		_, err = a.download(ctx, act.output, func(ctx context.Context) (io.ReadCloser, error) {
-			if err := do(ctx); err != nil {
+		// The action runs inside the download, so it does not happen if the file cannot be written.
+		_, err = a.download(ctx, action.output, openPNG(func(ctx context.Context) ([]byte, error) {
+			if err := act(ctx); err != nil {
 				return nil, err
 			}
-			return opened(c.Screenshot(ctx, commit))
-		})
+			return client.Screenshot(ctx, commit)
+		}))
 	}
 	switch {
 	case err != nil && commit.ID != "":
-		e := asAPIError(fmt.Errorf("the action is commit %s, but its screenshot was not saved: %w", shortID(commit.ID), err), api.CodeInternal)
-		return e.WithHint("Do not repeat the action. Run `ramet desktop save %s FILE`.", shortID(commit.ID))
+		err = fmt.Errorf("the action is commit %s, but its screenshot was not saved: %w", shortID(commit.ID), err)
+		return asAPIError(err, api.CodeInternal).
+			WithHint("Do not repeat the action. Run `ramet desktop save %s FILE`.", shortID(commit.ID))
 	case err != nil:
 		return err
-	case act.output == "-":
+	case action.output == "-":
 		a.note("%s", commit.ID)
 		return nil
 	}
 	return a.report(commit, commit.ID+"\n")
 }
 
-func opened(png []byte, err error) (io.ReadCloser, error) {
-	return io.NopCloser(bytes.NewReader(png)), err
+// openPNG adapts a call that returns a whole picture to download.
+func openPNG(fetch func(context.Context) ([]byte, error)) openFunc {
+	return func(ctx context.Context) (io.ReadCloser, error) {
+		png, err := fetch(ctx)
+		return io.NopCloser(bytes.NewReader(png)), err
+	}
 }
+
+func (action *desktopAction) addButtonFlag() {
+	action.cmd.Flags().Func("button", "use this `BUTTON`: left, middle or right (default left)",
+		into(&action.req.Button, parseChoice("left", "middle", "right")))
+}
+
+func (action *desktopAction) addHoldFlag() {
+	action.cmd.Flags().Func("hold", "hold these `KEYS` down meanwhile, such as ctrl+shift", into(&action.req.Hold, parseName))
+}
+
+// readOptionalPoint reads the operand [X,Y].
+func readOptionalPoint(action *desktopAction, words []string) (err error) {
+	action.req.At, err = parseOptionalPoint(words)
+	return err
+}
+
+const screenshotHelp = `--peek needs -o, and a branch that is running. It does not keep the branch from
+going idle. With --peek, --json prints an object with the keys file and bytes.`
 
 func (a *app) screenshotCommand() *cobra.Command {
 	var peek bool
-	act := a.newAction("screenshot BRANCH", "Commit the machine with its screen, or only look at that",
-		"  ramet desktop screenshot web -o web.png\n  ramet desktop screenshot web --peek -o now.png",
-		func(act *action, words []string) error {
-			for _, name := range []string{"wait", "key", "meta"} {
-				if peek && act.Flags().Changed(name) {
-					return invalid("--%s does not go with --peek", name).WithHint("A peek makes no commit. Leave one of the two out.")
-				}
-			}
-			if len(words) > 0 {
-				return invalid("unexpected argument %q", words[0]).WithHint("To save the screenshot, write -o FILE.")
-			} else if peek && act.output == "" {
-				return invalid("--peek needs a place for the picture").WithHint("Add -o FILE, or -o - for standard output.")
-			}
-			return nil
-		})
-	act.Flags().BoolVar(&peek, "peek", false, "save the live screen, without a commit and without waking the branch")
-	commit := act.RunE
-	act.RunE = func(cmd *cobra.Command, args []string) error {
-		if !peek || cmd.Flags().Changed("help") {
-			return commit(cmd, args)
-		}
-		return withClient(func(ctx context.Context, c *ramet.Client, _ []string) error {
-			return a.save(ctx, act.output, func(ctx context.Context) (io.ReadCloser, error) { return opened(c.Screen(ctx, act.branch)) })
-		})(cmd, args)
+	cmd := &cobra.Command{
+		Use:   "screenshot BRANCH",
+		Short: "Commit the machine with its screen, or only look at the screen",
+		Long:  screenshotHelp,
+		Example: `  ramet desktop screenshot web -o web.png
+  ramet desktop screenshot web --peek -o now.png`,
 	}
-	return act.Command
-}
-
-func (a *app) savePictureCommand() *cobra.Command {
-	cmd := subcommand("save REF FILE", "Save the screenshot that an earlier action's commit holds, as a PNG", func(ctx context.Context, c *ramet.Client, args []string) error {
-		return a.save(ctx, args[1], func(ctx context.Context) (io.ReadCloser, error) { return opened(c.Screenshot(ctx, args[0])) })
+	action := a.newDesktopAction(cmd, func(action *desktopAction, words []string) error {
+		for _, commitFlag := range []string{"wait", "key", "meta"} {
+			if peek && cmd.Flags().Changed(commitFlag) {
+				return invalid("--%s does not go with --peek", commitFlag).WithHint("A peek makes no commit. Leave one of the two out.")
+			}
+		}
+		if len(words) > 0 {
+			return invalid("unexpected argument %q", words[0]).WithHint("To save the screenshot, write -o FILE.")
+		}
+		if peek && action.output == "" {
+			return invalid("--peek needs a place for the picture").WithHint("Add -o FILE, or -o - for standard output.")
+		}
+		return nil
 	})
-	cmd.Example = "  ramet log web --kind desktop\n  ramet desktop save web~2 before.png"
+	cmd.Flags().BoolVar(&peek, "peek", false, "save the live screen, without a commit and without waking the branch")
+
+	runAction := cmd.RunE
+	runPeek := withClient(func(ctx context.Context, client *ramet.Client, _ []string) error {
+		return a.downloadAndReport(ctx, action.output, openPNG(func(ctx context.Context) ([]byte, error) {
+			return client.Screen(ctx, action.branch)
+		}))
+	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if peek && !cmd.Flags().Changed("help") {
+			return runPeek(cmd, args)
+		}
+		return runAction(cmd, args)
+	}
 	return cmd
 }
 
-func (act *action) buttonFlag() {
-	act.Flags().Func("button", "use this `BUTTON`: left, middle or right (default left)", into(&act.req.Button, parseChoice("left", "middle", "right")))
-}
-
-func (act *action) holdFlag() {
-	act.Flags().Func("hold", "hold these `KEYS` down meanwhile, such as ctrl+shift", into(&act.req.Hold, parseName))
+func (a *app) saveScreenshotCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "save REF FILE",
+		Short: "Save the screenshot that an earlier action's commit holds, as a PNG",
+		Long:  outputFileHelp,
+		Example: `  ramet log web --kind desktop
+  ramet desktop save web~2 before.png`,
+		Args: operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			return a.downloadAndReport(ctx, args[1], openPNG(func(ctx context.Context) ([]byte, error) {
+				return client.Screenshot(ctx, args[0])
+			}))
+		}),
+	}
 }
 
 func (a *app) clickCommand() *cobra.Command {
-	act := a.newAction("click BRANCH [X,Y]", "Click at a point, or where the pointer is",
-		"  ramet desktop click web 100,200\n  ramet desktop click web 100 200 --clicks 2",
-		func(act *action, words []string) (err error) {
-			act.req.At, err = parsePoint(words)
-			return err
-		})
-	act.Flags().Func("clicks", "click `N` times, up to 3 (default 1)", into(&act.req.Clicks, parseCount(api.CodeInvalidRequest)))
-	act.buttonFlag()
-	act.holdFlag()
-	return act.Command
+	cmd := &cobra.Command{
+		Use:   "click BRANCH [X,Y]",
+		Short: "Click at a point, or where the pointer is",
+		Example: `  ramet desktop click web 100,200
+  ramet desktop click web 100 200 --clicks 2`,
+	}
+	action := a.newDesktopAction(cmd, readOptionalPoint)
+	cmd.Flags().Func("clicks", "click `N` times, up to 3 (default 1)", into(&action.req.Clicks, parseCount(api.CodeInvalidRequest)))
+	action.addButtonFlag()
+	action.addHoldFlag()
+	return cmd
 }
 
-func (a *app) pointCommand() *cobra.Command {
-	return a.newAction("move BRANCH X,Y", "Move the pointer, as for a hover", "  ramet desktop move web 100,200",
-		func(act *action, words []string) (err error) {
-			if len(words) == 0 {
-				return invalid("X,Y is missing").WithHint(pointHint)
-			}
-			act.req.At, err = parsePoint(words)
-			return err
-		}).Command
+func (a *app) movePointerCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "move BRANCH X,Y",
+		Short:   "Move the pointer, as for a hover",
+		Example: "  ramet desktop move web 100,200",
+	}
+	a.newDesktopAction(cmd, func(action *desktopAction, words []string) error {
+		if len(words) == 0 {
+			return invalid("X,Y is missing").WithHint(pointHint)
+		}
+		return readOptionalPoint(action, words)
+	})
+	return cmd
 }
 
 func (a *app) dragCommand() *cobra.Command {
-	act := a.newAction("drag BRANCH [X,Y] X,Y", "Drag to a point, from another or from where the pointer is", "  ramet desktop drag web 100,200 300,200",
-		func(act *action, words []string) error {
-			switch points, err := parsePoints(words); {
-			case err != nil:
-				return err
-			case len(points) == 1:
-				act.req.To = &points[0]
-			case len(points) == 2:
-				act.req.At, act.req.To = &points[0], &points[1]
-			default:
-				return invalid("drag takes one point or two, and got %d", len(points)).WithHint("Write where it starts and ends, as in 100,200 300,200.")
-			}
-			return nil
-		})
-	act.buttonFlag()
-	act.holdFlag()
-	return act.Command
+	cmd := &cobra.Command{
+		Use:     "drag BRANCH [X,Y] X,Y",
+		Short:   "Drag to a point, from another or from where the pointer is",
+		Long:    "It presses the button, moves to the last point in ten steps, and lets go.",
+		Example: "  ramet desktop drag web 100,200 300,200",
+	}
+	action := a.newDesktopAction(cmd, func(action *desktopAction, words []string) error {
+		points, err := parsePoints(words)
+		if err != nil {
+			return err
+		}
+		if len(points) != 1 && len(points) != 2 {
+			return invalid("drag takes one point or two, and got %d", len(points)).
+				WithHint("Write where it starts and ends, as in 100,200 300,200.")
+		}
+		if len(points) == 2 {
+			action.req.At = &points[0]
+		}
+		action.req.To = &points[len(points)-1]
+		return nil
+	})
+	action.addButtonFlag()
+	action.addHoldFlag()
+	return cmd
 }
+
+const scrollHelp = `N is the number of notches. N alone scrolls down, or up if it is negative. A
+direction alone scrolls %d notches. --dx and --dy take the place of both.`
 
 func (a *app) scrollCommand() *cobra.Command {
-	act := a.newAction("scroll BRANCH [X,Y] [up|down|left|right] [N]", "Turn the wheel, at a point or where the pointer is",
-		"  ramet desktop scroll web down\n  ramet desktop scroll web 640,400 -5\n  ramet desktop scroll web --dx 2 --dy -1",
-		func(act *action, words []string) (err error) {
-			if !act.Flags().Changed("dx") && !act.Flags().Changed("dy") {
-				if words, act.req.DX, act.req.DY, err = cutNotches(words); err != nil {
-					return err
-				}
-			}
-			act.req.At, err = parsePoint(words)
+	cmd := &cobra.Command{
+		Use:   "scroll BRANCH [X,Y] [up|down|left|right] [N]",
+		Short: "Turn the wheel, at a point or where the pointer is",
+		Long:  fmt.Sprintf(scrollHelp, defaultNotches),
+		Example: `  ramet desktop scroll web down
+  ramet desktop scroll web 640,400 -5
+  ramet desktop scroll web --dx 2 --dy -1`,
+	}
+	action := a.newDesktopAction(cmd, func(action *desktopAction, words []string) error {
+		if cmd.Flags().Changed("dx") || cmd.Flags().Changed("dy") {
+			return readOptionalPoint(action, words)
+		}
+		point, notches, err := cutScrollAmount(words)
+		if err != nil {
 			return err
-		})
-	act.Long = fmt.Sprintf("%s.\nN notches alone are down, or if negative up. A direction alone is %d notches.", act.Short, defaultNotches)
-	act.Flags().Func("dx", "in place of a direction: `N` notches right, or if negative left", into(&act.req.DX, parseNotches))
-	act.Flags().Func("dy", "in place of a direction: `N` notches down, or if negative up", into(&act.req.DY, parseNotches))
-	act.holdFlag()
-	return act.Command
+		}
+		action.req.DX, action.req.DY = notches.X, notches.Y
+		return readOptionalPoint(action, point)
+	})
+	cmd.Flags().Func("dx", "scroll `N` notches right, or left if N is negative", into(&action.req.DX, parseNotches))
+	cmd.Flags().Func("dy", "scroll `N` notches down, or up if N is negative", into(&action.req.DY, parseNotches))
+	action.addHoldFlag()
+	return cmd
 }
+
+const typeHelp = `Without TEXT, or with "-", it reads standard input. TEXT may start with a dash,
+and after -- it is never taken for a flag.
+
+The text may be in any script. A line break presses Enter, even the last one,
+and a tab presses Tab. Other control characters are refused. The text stays in
+the branch's history, even if it is a password.`
 
 func (a *app) typeCommand() *cobra.Command {
-	act := a.newAction("type BRANCH [TEXT]", "Type a text, or standard input",
-		"  ramet desktop type web 'Zoë Müller'\n  ramet desktop type web -- \"$text\"\n  ramet desktop type web < letter.txt",
-		func(act *action, words []string) (err error) {
-			literal := act.Flags().NArg() > 0 // it follows --
-			switch {
-			case len(words) > 1:
-				return invalid("type takes one text, and got %q and %q", words[0], words[1]).WithHint("Put quotes around the text, and check how the flags are spelt.")
-			case len(words) == 0 || words[0] == "-" && !literal:
-				act.req.Text, err = readTyped(a.stdin)
-			case words[0] == "":
-				return invalid("TEXT is empty").WithHint(emptyHint)
-			default:
-				act.req.Text, err = words[0], checkTyped(words[0])
+	cmd := &cobra.Command{
+		Use:   "type BRANCH [TEXT]",
+		Short: "Type a text, or standard input",
+		Long:  typeHelp,
+		Example: `  ramet desktop type web 'Zoë Müller'
+  ramet desktop type web -- "$text"
+  ramet desktop type web < letter.txt`,
+	}
+	action := a.newDesktopAction(cmd, func(action *desktopAction, words []string) (err error) {
+		followsDoubleDash := cmd.Flags().NArg() > 0
+		switch {
+		case len(words) > 1:
+			return invalid("type takes one text, and got %q and %q", words[0], words[1]).
+				WithHint("Put quotes around the text, and check how the flags are spelt.")
+		case len(words) == 0, words[0] == "-" && !followsDoubleDash:
+			if action.req.Text, err = readTextToType(a.stdin); err != nil {
+				return err
 			}
-			return err
-		})
-	act.Long = act.Short + `.
-Without TEXT, or with -, it reads standard input. A line break presses Enter, even
-the last. TEXT may start with a dash, and after -- it is never taken for a flag.`
-	act.isOperand = func(string) bool { return true }
-	return act.Command
+		case words[0] == "":
+			return invalid("TEXT is empty").WithHint(emptyHint)
+		default:
+			action.req.Text = words[0]
+		}
+		// JSON would silently turn invalid bytes into other characters.
+		if !utf8.ValidString(action.req.Text) {
+			return invalid("the text is not UTF-8").WithHint("Convert it, as with iconv.")
+		}
+		return nil
+	})
+	action.isOperand = func(string) bool { return true }
+	return cmd
 }
 
-func (a *app) pressCommand() *cobra.Command {
-	act := a.newAction("key BRANCH KEY...", "Press keys, one after another", "  ramet desktop key web Enter\n  ramet desktop key web ctrl+a Delete",
-		func(act *action, words []string) error {
-			err := operands("KEY...")(act.Command, words)
-			act.req.Keys = strings.Join(words, " ")
+const pressKeysHelp = `A key is one character, or one of these names in any case: Enter, Tab, Escape,
+Backspace, Delete, Insert, Home, End, PageUp, PageDown, Up, Down, Left, Right,
+F1 to F24, Space, Menu, CapsLock, ctrl, shift, alt and super. The names that X
+and browsers have for them work too, such as Return, Page_Down and ArrowUp.
+
+A + joins keys that are held together, and a space separates presses. "A" types
+a capital, but "ctrl+A" is "ctrl+a". The plus key is "plus", or a + that follows
+no modifier. The --hold flag of other actions takes keys in the same form.`
+
+func (a *app) pressKeysCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "key BRANCH KEY...",
+		Short: "Press keys, one after another",
+		Long:  pressKeysHelp,
+		Example: `  ramet desktop key web Enter
+  ramet desktop key web ctrl+a Delete`,
+	}
+	a.newDesktopAction(cmd, func(action *desktopAction, words []string) error {
+		if err := operands("KEY...")(cmd, words); err != nil {
 			return err
-		})
-	return act.Command
+		}
+		action.req.Keys = strings.Join(words, " ")
+		return nil
+	})
+	return cmd
 }

@@ -11,12 +11,12 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-const actions = "POST /v1/branches/b/desktop/actions"
+const actionsRoute = "POST /v1/branches/b/desktop/actions"
 
 // desktopArgs splits a line at bars, so that a word can hold a space.
 func desktopArgs(line string) []string { return strings.Split("desktop|"+line, "|") }
 
-func picture(content string) func(http.ResponseWriter, *http.Request) {
+func servePicture(content string) func(http.ResponseWriter, *http.Request) {
 	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, content) }
 }
 
@@ -51,9 +51,9 @@ func TestDesktopActionsSendWhatWasTyped(t *testing.T) {
 		"key|b|ctrl+a|Delete|-":                         `"key","keys":"ctrl+a Delete -"`,
 	} {
 		t.Run(line, func(t *testing.T) {
-			d := newFakeDaemon(t, replies{actions: api.Commit{ID: "c1"}})
+			d := newFakeDaemon(t, replies{actionsRoute: api.Commit{ID: "c1"}})
 			d.runWith(strings.NewReader("piped\n"), nil, desktopArgs(line)...).want(t, transcript{stdout: "c1\n"})
-			d.wantCall(actions + ` {"action":` + want + "}")
+			d.wantCall(actionsRoute + ` {"action":` + want + "}")
 		})
 	}
 }
@@ -108,10 +108,10 @@ func TestBadDesktopActionsReachNoDaemon(t *testing.T) {
 
 func TestScreenshotsAreSaved(t *testing.T) {
 	routes := replies{
-		actions:                             api.Commit{ID: "c1"},
-		"GET /v1/refs/c1/screenshot":        picture("after"),
-		"GET /v1/refs/b~1/screenshot":       picture("before"),
-		"GET /v1/branches/b/desktop/screen": picture("live"),
+		actionsRoute:                        api.Commit{ID: "c1"},
+		"GET /v1/refs/c1/screenshot":        servePicture("after"),
+		"GET /v1/refs/b~1/screenshot":       servePicture("before"),
+		"GET /v1/branches/b/desktop/screen": servePicture("live"),
 	}
 	d, file := newFakeDaemon(t, routes), filepath.Join(t.TempDir(), "a.png")
 	wantFile := func(want string) {
@@ -129,7 +129,7 @@ func TestScreenshotsAreSaved(t *testing.T) {
 	}
 	wantFile("after")
 
-	d = newFakeDaemon(t, replies{actions: api.Commit{ID: "c2"}, "GET /v1/refs/c2/screenshot": api.Errorf(api.CodeNotFound, "gone")})
+	d = newFakeDaemon(t, replies{actionsRoute: api.Commit{ID: "c2"}, "GET /v1/refs/c2/screenshot": api.Errorf(api.CodeNotFound, "gone")})
 	d.run("desktop", "click", "b", "-o", file).wantFailure(t, 1, "the action is commit c2", "ramet desktop save c2")
 	wantFile("after")
 }

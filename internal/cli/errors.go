@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -12,38 +13,47 @@ import (
 
 const (
 	exitFailed = 1
-	// exitRametFailed replaces exitFailed in the commands that are annotated
-	// with relaysExitCode, where 1 would be taken for the guest's answer.
+	// exitRametFailed replaces exitFailed in the commands that pass on a guest's exit code, where a 1
+	// would be taken for the guest's own.
 	exitRametFailed = 125
-	relaysExitCode  = "relays-exit-code"
 )
+
+// relaysExitCode is the key of the annotation that marks a command which uses exitRametFailed.
+const relaysExitCode = "relays-exit-code"
 
 // exitCode is an error that ends the program with that code and prints nothing.
 type exitCode int
 
 func (e exitCode) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 
+// exitOnSignal returns the exit code that a shell gives to a process which the signal ended.
+func exitOnSignal(sig syscall.Signal) exitCode {
+	const signalBase = 128
+	return exitCode(signalBase + int(sig))
+}
+
+// invalid returns an error with the code invalid_request.
 func invalid(format string, args ...any) *api.Error {
 	return api.Errorf(api.CodeInvalidRequest, format, args...)
 }
 
-// asAPIError keeps err's whole message. It takes the code and the hint from
-// the api.Error in err's chain or, if there is none, has the given code.
+// asAPIError converts an error, and keeps its whole message. The code and the hint come from the
+// api.Error in its chain. If there is none, the result has the given code and no hint.
 func asAPIError(err error, code api.Code) *api.Error {
-	e := &api.Error{Code: code, Message: err.Error()}
+	apiErr := &api.Error{Code: code, Message: err.Error()}
 	if cause, ok := errors.AsType[*api.Error](err); ok {
-		e.Code, e.Hint = cause.Code, cause.Hint
+		apiErr.Code, apiErr.Hint = cause.Code, cause.Hint
 	}
-	return e
+	return apiErr
 }
 
 // usageError gives a refused command line a code and a hint.
 func usageError(cmd *cobra.Command, err error) *api.Error {
-	e := asAPIError(err, api.CodeInvalidRequest)
-	if e.Hint == "" {
-		e.Hint = fmt.Sprintf("Run `%s --help`.", cmd.CommandPath())
+	apiErr := asAPIError(err, api.CodeInvalidRequest)
+	if apiErr.Hint == "" {
+		apiErr.Hint = fmt.Sprintf("Run `%s --help`.", cmd.CommandPath())
 	}
-	return e
+	return apiErr
 }
 
 // fail reports the error that ended cmd, and returns the exit code.
@@ -51,9 +61,10 @@ func (a *app) fail(cmd *cobra.Command, err error) int {
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return int(code)
 	}
-	e := a.complain(err)
+	a.printError(err)
 	if a.json {
-		_ = jsonLines(a.stdout).Encode(map[string]*api.Error{"error": e}) // standard error has it too
+		// If this write fails, the error is on standard error all the same.
+		_ = jsonLines(a.stdout).Encode(map[string]*api.Error{"error": asAPIError(err, api.CodeInternal)})
 	}
 	if _, ok := cmd.Annotations[relaysExitCode]; ok {
 		return exitRametFailed
@@ -61,12 +72,11 @@ func (a *app) fail(cmd *cobra.Command, err error) int {
 	return exitFailed
 }
 
-// complain writes err to standard error, and returns it in its wire form.
-func (a *app) complain(err error) *api.Error {
-	e := asAPIError(err, api.CodeInternal)
-	text := fmt.Sprintf("ramet: %s [%s]\n%s", e.Message, e.Code, e.Hint)
+// printError writes an error's message, code and hint to standard error.
+func (a *app) printError(err error) {
+	apiErr := asAPIError(err, api.CodeInternal)
+	text := fmt.Sprintf("ramet: %s [%s]\n%s", apiErr.Message, apiErr.Code, apiErr.Hint)
 	for line := range strings.Lines(text) {
 		a.note("%s", escape(strings.TrimSuffix(line, "\n")))
 	}
-	return e
 }

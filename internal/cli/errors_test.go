@@ -12,7 +12,8 @@ import (
 func TestRefusedCommandLines(t *testing.T) {
 	const request, shape = api.CodeInvalidRequest, api.CodeInvalidShape
 	for _, c := range []struct {
-		line          string // '' is an empty argument
+		// In line, '' stands for an empty argument.
+		line          string
 		exit          int
 		code          api.Code
 		message, hint string
@@ -91,6 +92,7 @@ func TestHelpAndVersionNeedNoDaemon(t *testing.T) {
 	d := newFakeDaemon(t, nil)
 	for line, want := range map[string]string{
 		"": "History:", "help fork": "--count", "exec --help": "--timeout", "exec b -h": "--timeout", "--version --json": `"version"`,
+		"help refs": "REF~N", "help environment": "RAMET_SPARES", "help json": "stdout_base64?", "files ls --help": "List a folder.",
 	} {
 		if got := d.run(strings.Fields(line)...); got.code != 0 || !strings.Contains(got.stdout, want) {
 			t.Errorf("%q: got %#v, want %q", line, got, want)

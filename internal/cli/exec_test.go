@@ -9,7 +9,8 @@ import (
 )
 
 func TestExecArguments(t *testing.T) {
-	for _, c := range []struct{ args, body string }{ // | parts the arguments
+	// A | separates the arguments.
+	for _, c := range []struct{ args, body string }{
 		{"b|--|make && make test", `{"command":"make \u0026\u0026 make test"}`},
 		{"b\r|--| true\r", `{"command":" true\r"}`},
 		{"b|--|printf|%s|| a b ", `{"argv":["printf","%s",""," a b "]}`},

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -14,59 +15,76 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-// place is BRANCH:PATH, or a local path if it has no branch.
-type place struct{ branch, path string }
+// location is an argument of the form REF:PATH. If ref is empty, path is on this computer.
+type location struct{ ref, path string }
 
-func parsePlace(s string) place {
-	branch, path, found := strings.Cut(s, ":")
-	switch {
-	case !found || strings.HasPrefix(s, "/") || strings.HasPrefix(s, "."):
-		return place{path: s}
-	case path == "":
-		path = "."
+// parseLocation takes an argument for a local path if it has no colon, or starts with / or a dot.
+func parseLocation(arg string) location {
+	ref, path, found := strings.Cut(arg, ":")
+	if !found || strings.HasPrefix(arg, "/") || strings.HasPrefix(arg, ".") {
+		return location{path: arg}
 	}
-	return place{strings.TrimSpace(branch), path}
+	return location{ref: strings.TrimSpace(ref), path: cmp.Or(path, ".")}
 }
 
-// paths is operands that leaves the arguments as they are, since a name may end in a space.
-func paths(names ...string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		return operands(names...)(cmd, append([]string{}, args...))
+// source returns what a read of the location is to read: the live machine if its ref names a branch,
+// and otherwise the commit that the ref names.
+func (l location) source(ctx context.Context, client *ramet.Client) ramet.Ref {
+	if _, err := client.GetBranch(ctx, l.ref); api.CodeOf(err) == api.CodeNotFound {
+		return ramet.At(l.ref)
 	}
+	return l.ref
 }
 
-// fileCommand makes a command whose first argument is BRANCH:PATH.
-func fileCommand(use, short string, run func(ctx context.Context, c *ramet.Client, at place, more []string) error, aliases ...string) *cobra.Command {
-	return &cobra.Command{
-		Use: use, Short: short, Aliases: aliases, Args: paths(strings.Fields(use)[1:]...),
-		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
-			at := parsePlace(args[0])
-			if at.branch == "" {
-				form := strings.Fields(use)[1]
-				return invalid("%q is not %s", args[0], form).WithHint("Write %s, as in dev:/etc/hosts.", form)
-			}
-			return run(ctx, c, at, args[1:])
-		}),
-	}
+// fileFunc is the body of a command whose first argument is REF:PATH. rest has the other arguments.
+type fileFunc func(ctx context.Context, client *ramet.Client, at location, rest []string) error
+
+// fileCommand gives cmd its Args and RunE, and returns it.
+func fileCommand(cmd *cobra.Command, run fileFunc) *cobra.Command {
+	cmd.Args = exactOperandsInUsage
+	cmd.RunE = withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+		at := parseLocation(args[0])
+		if at.ref == "" {
+			form := operandNames(cmd)[0]
+			return invalid("%q is not %s", args[0], form).WithHint("Write %s, as in dev:/etc/hosts.", form)
+		}
+		return run(ctx, client, at, args[1:])
+	})
+	return cmd
 }
 
-// source is what a read is of: a living machine if the place names a branch, and otherwise a commit.
-func (p place) source(ctx context.Context, c *ramet.Client) ramet.Ref {
-	if _, err := c.GetBranch(ctx, p.branch); api.CodeOf(err) == api.CodeNotFound {
-		return ramet.At(p.branch)
-	}
-	return p.branch
-}
-
-// withMeta gives a command that changes files the flag --meta.
-func withMeta(cmd *cobra.Command) *cobra.Command {
+// withMetaFlag adds --meta to a command that changes files, and returns the command. The SDK's file
+// calls take their metadata from the context.
+func withMetaFlag(cmd *cobra.Command) *cobra.Command {
 	var metadata map[string]string
 	metaFlag(cmd, &metadata)
 	cmd.PreRun = func(cmd *cobra.Command, _ []string) { cmd.SetContext(ramet.WithMetadata(cmd.Context(), metadata)) }
 	return cmd
 }
 
-func (a *app) printFile(content io.ReadCloser, err error) error {
+const catHelp = `A throwaway copy of the commit's machine does the reading, so it sees tmpfs and
+writes that were never synced. The copy has no network, and its programs are
+stopped before it starts, so even the log of a busy server is exactly as the
+commit has it.
+
+If this host cannot load the commit's memory, the commit's disk is booted
+instead. A warning then says that unsynced writes, tmpfs and processes are
+missing.`
+
+func (a *app) catCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "cat REF:PATH",
+		Short:   "Print a file as a commit has it, without touching any branch",
+		Long:    catHelp,
+		Example: "  ramet cat dev~1:/srv/app.py",
+	}
+	return fileCommand(cmd, func(ctx context.Context, client *ramet.Client, at location, _ []string) error {
+		return a.printFile(ctx, client, ramet.At(at.ref), at.path)
+	})
+}
+
+func (a *app) printFile(ctx context.Context, client *ramet.Client, source ramet.Ref, path string) error {
+	content, err := client.ReadFile(ctx, source, path)
 	if err != nil {
 		return err
 	}
@@ -75,107 +93,201 @@ func (a *app) printFile(content io.ReadCloser, err error) error {
 	return err
 }
 
-func (a *app) catCommand() *cobra.Command {
-	return fileCommand("cat REF:PATH", "Print a file as a commit has it, without touching any branch", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
-		return a.printFile(c.ReadFile(ctx, ramet.At(at.branch), at.path))
-	})
-}
+const filesHelp = `A path is any bytes that Linux allows. A relative path starts where commands do,
+and a leading ~/ is the home of the image's user. These commands run with root's
+rights, and what they make belongs to the image's user. Each change is one
+commit of kind files, which --json prints.
 
-func (a *app) reportCommit(c api.Commit, err error) error {
-	if err != nil {
-		return err
-	}
-	return a.report(c, "")
-}
+Given a branch, they wake it and use its machine as it is now. ls, stat and read
+also take any other ref, and then read that commit as "ramet cat" does. Write
+BRANCH~0 for a branch's last commit.
+
+A transfer counts as use, so it wakes a branch that is suspended meanwhile. If
+the branch is hibernated meanwhile, the transfer fails with the code
+interrupted.`
 
 func (a *app) filesCommand() *cobra.Command {
-	var recursive bool
-	mode := ramet.KeepMode
-	write := fileCommand("write BRANCH:PATH", "Replace a file with standard input, whole or not at all", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
-		return a.reportCommit(c.WriteFile(ctx, at.branch, at.path, a.stdin, mode))
-	})
-	write.Flags().Func("mode", "give it this `MODE`, such as 755", into(&mode, parseMode))
-	rm := fileCommand("rm BRANCH:PATH", "Remove a file or a folder", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
-		return a.reportCommit(c.RemoveFile(ctx, at.branch, at.path, recursive))
-	})
-	rm.Flags().BoolVarP(&recursive, "recursive", "r", false, "remove a folder with all in it")
-	return group("files", "List, read and change a machine's files, or read a commit's", withMeta(write), withMeta(rm),
-		fileCommand("ls REF:PATH", "List a folder", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
-			files, err := c.ListFiles(ctx, at.source(ctx, c), at.path)
-			if err != nil {
-				return err
-			}
-			return a.report(files, a.fileTable(files...))
-		}),
-		fileCommand("stat REF:PATH", "Describe a file, a folder or a symlink", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
-			file, err := c.StatFile(ctx, at.source(ctx, c), at.path)
-			if err != nil {
-				return err
-			}
-			return a.report(file, a.fileTable(file))
-		}),
-		fileCommand("read REF:PATH", "Print a file", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
-			return a.printFile(c.ReadFile(ctx, at.source(ctx, c), at.path))
-		}, "cat"),
-		withMeta(fileCommand("mkdir BRANCH:PATH", "Make a folder, and those above it", func(ctx context.Context, c *ramet.Client, at place, _ []string) error {
-			return a.reportCommit(c.MakeFolder(ctx, at.branch, at.path))
-		})),
-		withMeta(fileCommand("mv BRANCH:PATH NEW_PATH", "Move a file or a folder", func(ctx context.Context, c *ramet.Client, at place, more []string) error {
-			return a.reportCommit(c.MoveFile(ctx, at.branch, at.path, strings.TrimPrefix(more[0], at.branch+":")))
-		}, "move")),
+	cmd := &cobra.Command{
+		Use:   "files",
+		Short: "List, read and change a machine's files, or read a commit's",
+		Long:  filesHelp,
+		Example: `  echo 8080 | ramet files write dev:/srv/app/port
+  ramet files ls dev:/srv/app`,
+	}
+	return parentCommand(cmd,
+		a.filesListCommand(),
+		a.filesStatCommand(),
+		a.filesReadCommand(),
+		withMetaFlag(a.filesWriteCommand()),
+		withMetaFlag(a.filesMkdirCommand()),
+		withMetaFlag(a.filesMoveCommand()),
+		withMetaFlag(a.filesRemoveCommand()),
 	)
 }
 
+func (a *app) filesListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "ls REF:PATH", Short: "List a folder", Long: "With --json it prints a list of files."}
+	return fileCommand(cmd, func(ctx context.Context, client *ramet.Client, at location, _ []string) error {
+		files, err := client.ListFiles(ctx, at.source(ctx, client), at.path)
+		if err != nil {
+			return err
+		}
+		return a.report(files, a.fileTable(files...))
+	})
+}
+
+func (a *app) filesStatCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "stat REF:PATH",
+		Short: "Describe a file, a folder or a symlink",
+		Long:  "It does not follow a symlink. With --json it prints the file's description.",
+	}
+	return fileCommand(cmd, func(ctx context.Context, client *ramet.Client, at location, _ []string) error {
+		file, err := client.StatFile(ctx, at.source(ctx, client), at.path)
+		if err != nil {
+			return err
+		}
+		return a.report(file, a.fileTable(file))
+	})
+}
+
+func (a *app) filesReadCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "read REF:PATH", Aliases: []string{"cat"}, Short: "Print a file"}
+	return fileCommand(cmd, func(ctx context.Context, client *ramet.Client, at location, _ []string) error {
+		return a.printFile(ctx, client, at.source(ctx, client), at.path)
+	})
+}
+
+const filesWriteHelp = `It follows symlinks, and makes the folders above the file. A file that already
+exists keeps its owner, and its mode unless you give --mode.
+
+A transfer that is cut, or a fork in the middle of one, has the old content. So
+do the file's other hard links, and a program that has it open. Only what cannot
+be replaced is written in place: devices, files in /proc and /sys, and mounts
+such as /etc/hosts.`
+
+func (a *app) filesWriteCommand() *cobra.Command {
+	mode := ramet.KeepMode
+	cmd := &cobra.Command{
+		Use:   "write BRANCH:PATH",
+		Short: "Replace a file with standard input, whole or not at all",
+		Long:  filesWriteHelp,
+	}
+	cmd.Flags().Func("mode", "give the file this `MODE`, such as 755", into(&mode, parseMode))
+	return fileCommand(cmd, func(ctx context.Context, client *ramet.Client, at location, _ []string) error {
+		return a.reportQuietly(client.WriteFile(ctx, at.ref, at.path, a.stdin, mode))
+	})
+}
+
+func (a *app) filesMkdirCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "mkdir BRANCH:PATH", Short: "Make a folder, and the folders above it"}
+	return fileCommand(cmd, func(ctx context.Context, client *ramet.Client, at location, _ []string) error {
+		return a.reportQuietly(client.MakeFolder(ctx, at.ref, at.path))
+	})
+}
+
+func (a *app) filesMoveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "mv BRANCH:PATH NEW_PATH",
+		Aliases: []string{"move"},
+		Short:   "Move a file or a folder",
+		Long:    "If NEW_PATH is a folder, it is moved into that. It may be on any file system.",
+	}
+	return fileCommand(cmd, func(ctx context.Context, client *ramet.Client, at location, rest []string) error {
+		// The user may repeat the branch in the second argument.
+		newPath := strings.TrimPrefix(rest[0], at.ref+":")
+		return a.reportQuietly(client.MoveFile(ctx, at.ref, at.path, newPath))
+	})
+}
+
+func (a *app) filesRemoveCommand() *cobra.Command {
+	var recursive bool
+	cmd := &cobra.Command{
+		Use:   "rm BRANCH:PATH",
+		Short: "Remove a file or a folder",
+		Long:  "Without -r, a folder must be empty.",
+	}
+	cmd.Flags().BoolVarP(&recursive, "recursive", "r", false, "remove a folder with everything in it")
+	return fileCommand(cmd, func(ctx context.Context, client *ramet.Client, at location, _ []string) error {
+		return a.reportQuietly(client.RemoveFile(ctx, at.ref, at.path, recursive))
+	})
+}
+
 func parseMode(s string) (fs.FileMode, error) {
-	mode, err := strconv.ParseUint(strings.TrimSpace(s), 8, 12)
+	// A mode has nine bits of permissions, and setuid, setgid and sticky.
+	const modeBits = 12
+	mode, err := strconv.ParseUint(strings.TrimSpace(s), 8, modeBits)
 	if err != nil {
 		return 0, invalid("not a mode").WithHint("Write it in octal, such as 644.")
 	}
 	return fs.FileMode(mode), nil
 }
 
+func formatMode(file api.File) string  { return fmt.Sprintf("%04o", file.Mode) }
+func formatOwner(file api.File) string { return fmt.Sprintf("%d:%d", file.UID, file.GID) }
+
 func (a *app) fileTable(files ...api.File) string {
-	var rows [][]string
-	for _, f := range files {
-		if f.Target != "" {
-			f.Name += " -> " + f.Target
+	rows := rowsOf(files, func(file api.File) []string {
+		name := file.Name
+		if file.Target != "" {
+			name += " -> " + file.Target
 		}
-		rows = append(rows, []string{string(f.Type), fmt.Sprintf("%04o", f.Mode), fmt.Sprintf("%d:%d", f.UID, f.GID), formatSize(f.Size), formatTime(f.ModifiedAt), f.Name})
-	}
+		return []string{string(file.Type), formatMode(file), formatOwner(file), formatSize(file.Size), formatTime(file.ModifiedAt), name}
+	})
 	return a.style.table([]string{"TYPE", "MODE", "OWNER", "SIZE", "MODIFIED", "NAME"}, rows)
 }
+
+const cpHelp = `Exactly one side is BRANCH:PATH, and FROM may name any commit in place of a
+branch. Start a local path that has a colon with "./". "ramet files --help"
+describes paths in a machine.
+
+The copy goes into TO if that is a folder. Otherwise it is named TO, and the
+folders above it are made. "FOLDER/." stands for a folder's content.
+
+It keeps modes, times, symlinks and hard links, and with -a owners. Folders that
+already exist keep their own settings. Extended attributes and sockets are left
+out. A copy into a machine that is cut leaves the files that had arrived, and
+makes no commit.
+
+Nothing that a guest sends is written outside the copy, and setuid bits, devices
+and pipes are dropped on the way out. A guest's symlinks are copied as they are,
+and may point anywhere.
+
+With --json, a copy into a machine prints the commit.`
 
 func (a *app) cpCommand() *cobra.Command {
 	var keepOwners bool
 	cmd := &cobra.Command{
 		Use:   "cp FROM TO",
 		Short: "Copy a file or a tree into a machine, as one commit, or out of it",
-		Long: `Copy a file or a tree into a machine, as one commit, or out of it. One side is
-BRANCH:PATH, and FROM may name any commit. The copy goes into TO if that is a
-folder, and is otherwise named TO. FOLDER/. stands for a folder's content.`,
-		Example: "  ramet cp ./app dev:/srv\n  ramet cp dev:/srv/app/dist/. ./out",
+		Long:  cpHelp,
+		Example: `  ramet cp ./app dev:/srv
+  ramet cp dev:/srv/app/dist/. ./out`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 2 {
 				return invalid("cp takes one source, and got %d", len(args)-1).WithHint("Copy their folder, or each by itself.")
 			}
-			return paths("FROM", "TO")(cmd, args)
+			return exactOperandsInUsage(cmd, args)
 		},
-		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
-			switch from, to := parsePlace(args[0]), parsePlace(args[1]); {
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			from, to := parseLocation(args[0]), parseLocation(args[1])
+			switch {
 			case from.path == "-" || to.path == "-":
 				return invalid("cp takes no standard input or output").WithHint("Use `ramet files read` or `ramet files write`.")
-			case from.branch != "" && to.branch != "":
-				return invalid("both sides name a branch").WithHint("Copy through a local folder, or run cp in the machine. Start a local path that has a colon with ./.")
-			case from.branch == to.branch:
+			case from.ref != "" && to.ref != "":
+				return invalid("both sides name a branch").
+					WithHint("Copy through a local folder, or run cp in the machine. Start a local path that has a colon with ./.")
+			case from.ref == "" && to.ref == "":
 				return invalid("exactly one side must be BRANCH:PATH").WithHint("Write one as dev:/srv.")
-			case to.branch != "":
-				return a.reportCommit(c.Upload(ctx, to.branch, from.path, to.path, keepOwners))
+			case to.ref != "":
+				return a.reportQuietly(client.Upload(ctx, to.ref, from.path, to.path, keepOwners))
 			default:
-				return a.reportDone(c.Download(ctx, from.source(ctx, c), from.path, to.path, keepOwners))
+				return a.reportDone(client.Download(ctx, from.source(ctx, client), from.path, to.path, keepOwners))
 			}
 		}),
 	}
-	cmd.Flags().BoolVarP(&keepOwners, "archive", "a", false, "keep owners too; otherwise the copy is the image's user's, or yours")
+	cmd.Flags().BoolVarP(&keepOwners, "archive", "a", false,
+		"keep owners too; otherwise the copy belongs to the image's user, or to you")
 	cmd.Flags().BoolP("recursive", "r", true, "has no effect, since folders are always copied")
-	return withMeta(cmd)
+	return withMetaFlag(cmd)
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// escape spells out the characters that would break a line, reorder it or
-// drive a terminal.
+// escape spells out the characters that would break a line, reorder it or drive a terminal. Any text
+// that a user or a guest chose must pass through it before it is shown.
 func escape(s string) string {
 	var out strings.Builder
 	for _, r := range s {
@@ -29,10 +29,10 @@ func escape(s string) string {
 	return out.String()
 }
 
-// commandWidth is the most cells that a command or a message takes in a list.
+// commandWidth is the most columns that a command or a message takes in a table.
 const commandWidth = 60
 
-// clip escapes s and cuts it to at most width cells.
+// clip escapes s and cuts it to at most width columns.
 func clip(s string, width int) string {
 	if s = escape(s); lipgloss.Width(s) <= width {
 		return s
@@ -40,8 +40,19 @@ func clip(s string, width int) string {
 	return lipgloss.NewStyle().MaxWidth(width-1).Render(s) + "…"
 }
 
-// shortID is the prefix of a commit's id that lists show.
-func shortID(id string) string { return id[:min(len(id), 12)] }
+// shortID returns the prefix of a commit's id that tables show.
+func shortID(id string) string {
+	const length = 12
+	return id[:min(len(id), length)]
+}
+
+// textIf returns text if the condition holds, and otherwise "". palette.fields leaves out such a field.
+func textIf(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}
 
 func formatSize(bytes int64) string {
 	return units.CustomSize("%.4g %s", float64(bytes), 1024, []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"})
@@ -64,14 +75,16 @@ func formatMillis(ms float64) string {
 	return formatDuration(time.Duration(ms * float64(time.Millisecond)))
 }
 
+func formatSeconds(seconds float64) string { return formatMillis(1000 * seconds) }
+
 func formatTime(t time.Time) string { return t.Local().Format(time.DateTime) }
 
-// formatCount gives "1 commit" or "2 commits".
-func formatCount(n int, one, many string) string {
+// formatCount returns a number with its noun, as in "1 commit" or "2 commits".
+func formatCount(n int, singular, plural string) string {
 	if n == 1 {
-		return "1 " + one
+		return "1 " + singular
 	}
-	return fmt.Sprintf("%d %s", n, many)
+	return fmt.Sprintf("%d %s", n, plural)
 }
 
 func formatPairs(pairs map[string]string) string {
@@ -82,40 +95,40 @@ func formatPairs(pairs map[string]string) string {
 	return strings.Join(words, " ")
 }
 
-func formatShape(s api.Shape) string {
-	text := fmt.Sprintf("%d vCPU, %s memory, %s disk", s.VCPU, formatSize(s.MemoryBytes), formatSize(s.DiskBytes))
-	if s.MaxVCPU > s.VCPU || s.MaxMemoryBytes > s.MemoryBytes {
-		text += fmt.Sprintf(" (at most %d vCPU, %s memory)", s.MaxVCPU, formatSize(s.MaxMemoryBytes))
+func formatShape(shape api.Shape) string {
+	text := fmt.Sprintf("%d vCPU, %s memory, %s disk", shape.VCPU, formatSize(shape.MemoryBytes), formatSize(shape.DiskBytes))
+	if shape.MaxVCPU > shape.VCPU || shape.MaxMemoryBytes > shape.MemoryBytes {
+		text += fmt.Sprintf(" (at most %d vCPU, %s memory)", shape.MaxVCPU, formatSize(shape.MaxMemoryBytes))
 	}
-	if s.Init {
+	if shape.Init {
 		text += ", init"
 	}
-	if s.Nested {
+	if shape.Nested {
 		text += ", nested"
 	}
-	if s.Dedicated {
+	if shape.Dedicated {
 		text += ", dedicated"
 	}
-	if s.GPU {
+	if shape.GPU {
 		text += ", GPU"
 	}
 	return text
 }
 
-// formatOutcome gives how a command ended and how long it ran. Both are empty
-// if there is no outcome.
-func formatOutcome(o api.Outcome) (exit, ran string) {
-	if o.ExitCode == nil {
+// formatOutcome returns how a command ended and how long it ran. Both are empty if it has not ended
+// with an exit code.
+func formatOutcome(outcome api.Outcome) (exit, ran string) {
+	if outcome.ExitCode == nil {
 		return "", ""
 	}
-	exit = strconv.Itoa(*o.ExitCode)
+	exit = strconv.Itoa(*outcome.ExitCode)
 	switch {
-	case o.TimedOut:
+	case outcome.TimedOut:
 		exit += " (timed out)"
-	case o.OutOfMemory:
+	case outcome.OutOfMemory:
 		exit += " (out of memory)"
-	case o.Signal != "":
-		exit += " (" + o.Signal + ")"
+	case outcome.Signal != "":
+		exit += " (" + outcome.Signal + ")"
 	}
-	return exit, formatMillis(o.DurationMS)
+	return exit, formatMillis(outcome.DurationMS)
 }

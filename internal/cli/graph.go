@@ -7,95 +7,113 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// node is a commit in a drawing.
-type node struct {
+// graphNode is a commit in a drawing of the history.
+type graphNode struct {
 	commit   api.Commit
-	children []*node
-	heads    []api.Branch // the branches that end here
-	size     int          // of the subtree, in commits
+	children []*graphNode
+	// heads are the branches whose head this commit is.
+	heads []api.Branch
+	// size counts this commit and all of its descendants.
+	size int
 }
 
-// graph draws commits from the root down, with their commands cut to width.
-// One child of each commit carries on in its column, and the others step right.
-func (p palette) graph(g api.Graph, width int) string {
-	rows := [][]string{p.commitHeader()}
-	var draw func(n *node, first, indent string, level int)
-	draw = func(n *node, first, indent string, level int) {
-		for lead := first; n != nil; lead = indent {
-			row := p.commitRow(n.commit, width)
-			row[0] = lead + "● " + row[0]
-			rows = append(rows, row)
-			next := n.successor(level)
-			for i, head := range n.heads {
-				joint := "├─▶ "
-				if next == nil && i == len(n.heads)-1 {
-					joint = "└─▶ "
-				}
-				rows = append(rows, []string{indent + joint + p.head(head)})
+// graph draws commits from the root down, with their commands cut to width. One child of each commit
+// carries on in the commit's column, and the other children step to the right.
+func (p palette) graph(graph api.Graph, width int) string {
+	drawing := graphDrawing{style: p, commandWidth: width, rows: [][]string{p.commitHeader()}}
+	for _, root := range buildTrees(graph) {
+		drawing.addColumn(root, "", "", 0)
+	}
+	return columns(drawing.rows)
+}
+
+// graphDrawing collects the rows of a drawing.
+type graphDrawing struct {
+	style        palette
+	commandWidth int
+	rows         [][]string
+}
+
+// addColumn draws a node and its descendants. The node's own row starts with prefix, which joins it to
+// its parent, and the later rows start with indent. level counts the columns to the left of this one.
+func (d *graphDrawing) addColumn(node *graphNode, prefix, indent string, level int) {
+	for node != nil {
+		row := d.style.commitRow(node.commit, d.commandWidth)
+		row[0] = prefix + "● " + row[0]
+		d.rows = append(d.rows, row)
+
+		next := node.successor(level)
+		for i, branch := range node.heads {
+			arrow := "├─▶ "
+			if next == nil && i == len(node.heads)-1 {
+				arrow = "└─▶ "
 			}
-			for _, child := range n.children {
-				if child != next {
-					draw(child, indent+"├─", indent+"│ ", level+1)
-				}
-			}
-			n = next
+			d.rows = append(d.rows, []string{indent + arrow + d.style.branchLabel(branch)})
 		}
+		for _, child := range node.children {
+			if child != next {
+				d.addColumn(child, indent+"├─", indent+"│ ", level+1)
+			}
+		}
+		node = next
+		prefix = indent
 	}
-	for _, root := range roots(g) {
-		draw(root, "", "", 0)
-	}
-	return columns(rows)
 }
 
-func (p palette) head(b api.Branch) string {
-	text := p.strong.Render(b.ID)
-	if b.Name != "" {
-		text += " " + p.strong.Render(escape(b.Name))
+func (p palette) branchLabel(branch api.Branch) string {
+	text := p.strong.Render(branch.ID)
+	if branch.Name != "" {
+		text += " " + p.strong.Render(escape(branch.Name))
 	}
-	state := p.faint
-	if b.State == api.StateRunning {
-		state = p.good
+	stateStyle := p.faint
+	if branch.State == api.StateRunning {
+		stateStyle = p.good
 	}
-	return text + " " + state.Render("("+string(b.State)+")")
+	return text + " " + stateStyle.Render("("+string(branch.State)+")")
 }
 
-// roots links a graph's commits and branches into trees.
-func roots(g api.Graph) []*node {
-	var roots []*node
-	nodes := make(map[string]*node, len(g.Commits))
-	for _, c := range g.Commits {
-		n := &node{commit: c, size: 1}
-		nodes[c.ID] = n
-		if c.Parent != nil && nodes[*c.Parent] != nil {
-			nodes[*c.Parent].children = append(nodes[*c.Parent].children, n)
+// buildTrees links a graph's commits and branches, and returns the roots. It relies on the graph
+// listing each commit after its parent.
+func buildTrees(graph api.Graph) (roots []*graphNode) {
+	nodes := make(map[string]*graphNode, len(graph.Commits))
+	for _, commit := range graph.Commits {
+		node := &graphNode{commit: commit, size: 1}
+		nodes[commit.ID] = node
+		if commit.Parent != nil && nodes[*commit.Parent] != nil {
+			parent := nodes[*commit.Parent]
+			parent.children = append(parent.children, node)
 		} else {
-			roots = append(roots, n)
+			roots = append(roots, node)
 		}
 	}
-	for _, c := range slices.Backward(g.Commits) {
-		for _, child := range nodes[c.ID].children {
-			nodes[c.ID].size += child.size
+	for _, commit := range slices.Backward(graph.Commits) {
+		node := nodes[commit.ID]
+		for _, child := range node.children {
+			node.size += child.size
 		}
 	}
-	for _, b := range g.Branches {
-		if n := nodes[b.Head]; n != nil {
-			n.heads = append(n.heads, b)
+	for _, branch := range graph.Branches {
+		if node := nodes[branch.Head]; node != nil {
+			node.heads = append(node.heads, branch)
 		}
 	}
 	return roots
 }
 
-// successor picks the child that stays in n's column, or nil if n has none.
-// Near the margin that is the next commit of n's own branch. Further in it is
-// the largest subtree, so that a long chain of restores stays narrow.
-func (n *node) successor(level int) *node {
-	const shallow = 3
+// successor returns the child that stays in the node's column, or nil if the node has no children. In
+// the first few columns that is the next commit of the same branch. Further right it is the child with
+// the most descendants, so that a long chain of restores stays narrow.
+func (n *graphNode) successor(level int) *graphNode {
+	const columnsThatFollowBranches = 3
 	if len(n.children) == 0 {
 		return nil
 	}
-	own := slices.IndexFunc(n.children, func(c *node) bool { return c.commit.Branch == n.commit.Branch })
-	if own >= 0 && level < shallow {
-		return n.children[own]
+	if level < columnsThatFollowBranches {
+		for _, child := range n.children {
+			if child.commit.Branch == n.commit.Branch {
+				return child
+			}
+		}
 	}
-	return slices.MaxFunc(n.children, func(a, b *node) int { return cmp.Compare(a.size, b.size) })
+	return slices.MaxFunc(n.children, func(a, b *graphNode) int { return cmp.Compare(a.size, b.size) })
 }

@@ -63,7 +63,8 @@ func TestGraph(t *testing.T) {
 
 func TestAChainOfRestoresStaysNarrow(t *testing.T) {
 	var g api.Graph
-	for i := range 200 { // each branch takes a good step and a bad one, and the next starts between them
+	// Each branch takes a good step and a bad one, and the next branch starts between them.
+	for i := range 200 {
 		good, branch := fmt.Sprint("good", i), fmt.Sprint(i)
 		g.Commits = append(g.Commits, execCommit(good, fmt.Sprint("good", i-1), branch, "", 0), execCommit("bad"+branch, good, branch, "", 1))
 	}

@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -18,83 +17,152 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-func isLocalImage(source string) bool {
-	_, notLayout := os.Stat(filepath.Join(source, "oci-layout"))
-	return notLayout == nil || strings.HasPrefix(source, "/") || strings.HasPrefix(source, ".") || strings.HasSuffix(source, ".tar")
+const imageHelp = `An OCI image must be for linux/amd64. Its ENV, WORKDIR and USER apply to
+commands, shells, SSH and uploads, and its ENTRYPOINT and CMD are not run. It
+needs no shell or C library: without a shell, give each command as a program and
+its arguments.
+
+Neither root nor Docker is needed, since a throwaway VM unpacks the layers.
+Every image boots the default image's kernel, so the default image is built
+first.`
+
+func (a *app) imageCommand() *cobra.Command {
+	return parentCommand(&cobra.Command{Use: "image", Short: "Pull, load, list and remove images", Long: imageHelp},
+		a.imagePullCommand(),
+		a.imageLoadCommand(),
+		listCommand(a, listing[api.Image]{
+			short:  "List the stored images",
+			long:   "With --json it prints a list of images.",
+			fetch:  (*ramet.Client).ListImages,
+			header: []string{"NAME", "ID", "SIZE", "STORED"},
+			row: func(image api.Image) []string {
+				id := shortID(strings.TrimPrefix(image.ID, "sha256:"))
+				return []string{image.Name, id, formatSize(image.Bytes), formatTime(image.CreatedAt)}
+			},
+		}),
+		a.removeCommand("NAME", "Remove images",
+			"What was spawned from them stays whole, and collection frees the rest.", (*ramet.Client).RemoveImage),
+	)
 }
 
-// prepareImage uploads a spawn's image if it is local, and otherwise adds the
-// credentials that a pull may need.
-func prepareImage(ctx context.Context, c *ramet.Client, req *api.SpawnRequest) error {
+const imagePullHelp = `A spawn pulls an image that is not stored yet, but never checks for a newer one.
+The credentials from "docker login" or "podman login", helpers included, are
+sent with the pull, and the daemon does not keep them.
+
+It prints the image's name, or with --json the image.`
+
+func (a *app) imagePullCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "pull REFERENCE",
+		Short:   "Store the image that an OCI reference names now",
+		Long:    imagePullHelp,
+		Example: "  ramet image pull python:3.13-slim",
+		Args:    operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			return a.storeImage(ctx, client, func() (api.Image, error) {
+				auth, err := oci.Credentials(ctx, args[0])
+				if err != nil {
+					return api.Image{}, err
+				}
+				return client.PullImage(ctx, api.PullRequest{Reference: args[0], RegistryAuth: auth})
+			})
+		}),
+	}
+}
+
+const imageLoadHelp = `PATH must hold one image, and a file must be uncompressed. It prints the image's
+name, or with --json the image.`
+
+func (a *app) imageLoadCommand() *cobra.Command {
+	var storedName string
+	cmd := &cobra.Command{
+		Use:     "load PATH",
+		Short:   "Store an OCI layout, or a file from docker save",
+		Long:    imageLoadHelp,
+		Example: "  ramet image load app.tar --name app:v2",
+		Args:    operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			return a.storeImage(ctx, client, func() (api.Image, error) { return loadImage(ctx, client, args[0], storedName) })
+		}),
+	}
+	cmd.Flags().Func("name", "give the image a `NAME` (default its own tag, or else its id)", into(&storedName, parseName))
+	return cmd
+}
+
+// storeImage shows the daemon's progress while store runs, and then reports the image.
+func (a *app) storeImage(ctx context.Context, client *ramet.Client, store func() (api.Image, error)) error {
+	stopShowing := a.showTasks(ctx, client)
+	image, err := store()
+	stopShowing()
+	if err != nil {
+		return err
+	}
+	return a.report(image, image.Name+"\n")
+}
+
+// isLocalImage reports whether the value of --image is a path on this computer.
+func isLocalImage(source string) bool {
+	if _, err := os.Stat(filepath.Join(source, "oci-layout")); err == nil {
+		return true
+	}
+	return strings.HasPrefix(source, "/") || strings.HasPrefix(source, ".") || strings.HasSuffix(source, ".tar")
+}
+
+// prepareImage uploads a spawn's image if it is local, and puts its stored name in req. For any other
+// image it adds the credentials that a pull may need.
+func prepareImage(ctx context.Context, client *ramet.Client, req *api.SpawnRequest) error {
 	if req.Image == "" || req.Image == "default" {
 		return nil
 	}
 	if !isLocalImage(req.Image) {
-		// The name may be a tag's or a stored image's, and a pull that is refused says what to do.
+		// An error is ignored, since a tag or a stored image needs no credentials. If a pull does need
+		// them, its refusal says what to do.
 		req.RegistryAuth, _ = oci.Credentials(ctx, req.Image)
 		return nil
 	}
-	img, err := loadImage(ctx, c, req.Image, "")
-	req.Image = img.Name
-	return err
+	image, err := loadImage(ctx, client, req.Image, "")
+	if err != nil {
+		return err
+	}
+	req.Image = image.Name
+	return nil
 }
 
-// loadImage sends nothing if the image is stored, and needs no other name.
-func loadImage(ctx context.Context, c *ramet.Client, path, as string) (api.Image, error) {
+// loadImage stores the local image at path. If storedName is empty, the image keeps its own tag. It
+// uploads nothing if the daemon already has the image under the wanted name.
+func loadImage(ctx context.Context, client *ramet.Client, path, storedName string) (api.Image, error) {
 	source, err := oci.Open(path)
 	if err != nil {
 		return api.Image{}, err
 	}
-	as = cmp.Or(as, source.Tag)
-	stored, err := c.ListImages(ctx)
+	storedName = cmp.Or(storedName, source.Tag)
+	stored, err := client.ListImages(ctx)
 	if err != nil {
 		return api.Image{}, err
 	}
-	if i := slices.IndexFunc(stored, func(img api.Image) bool { return img.ID == source.ID && (as == "" || as == img.Name) }); i >= 0 {
-		return stored[i], nil
+	for _, image := range stored {
+		if image.ID == source.ID && (storedName == "" || storedName == image.Name) {
+			return image, nil
+		}
 	}
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		untagged, _ := name.NewDigest("layout@" + source.ID) // an id is a digest
-		r, w := io.Pipe()
-		defer r.Close()
-		go func() { w.CloseWithError(tarball.Write(untagged, source.Image, w)) }()
-		return c.LoadImage(ctx, r, as)
+	if isFolder(path) {
+		// The daemon takes a tar file, so a layout is packed on the way. An image's id is always a valid
+		// digest, and a reference by digest gives the packed image no tag.
+		untagged, _ := name.NewDigest("layout@" + source.ID)
+		reader, writer := io.Pipe()
+		defer reader.Close()
+		go func() { writer.CloseWithError(tarball.Write(untagged, source.Image, writer)) }()
+		return client.LoadImage(ctx, reader, storedName)
 	}
 	file, err := os.Open(path)
 	if err != nil {
 		return api.Image{}, err
 	}
 	defer file.Close()
-	return c.LoadImage(ctx, file, as)
+	return client.LoadImage(ctx, file, storedName)
 }
 
-func (a *app) imageCommand() *cobra.Command {
-	var as string
-	store := func(use, short string, do func(context.Context, *ramet.Client, string) (api.Image, error)) *cobra.Command {
-		return subcommand(use, short, func(ctx context.Context, c *ramet.Client, args []string) error {
-			stop := a.showTasks(ctx, c)
-			img, err := do(ctx, c, args[0])
-			if stop(); err != nil {
-				return err
-			}
-			return a.report(img, img.Name+"\n")
-		})
-	}
-	load := store("load PATH", "Store an OCI layout, or a file from docker save", func(ctx context.Context, c *ramet.Client, path string) (api.Image, error) {
-		return loadImage(ctx, c, path, as)
-	})
-	load.Flags().Func("name", "give it a `NAME` (default its own tag, or else its id)", into(&as, parseName))
-	return group("image", "Pull, load, list and remove images", load,
-		store("pull REFERENCE", "Store what a reference names now", func(ctx context.Context, c *ramet.Client, ref string) (api.Image, error) {
-			auth, err := oci.Credentials(ctx, ref)
-			if err != nil {
-				return api.Image{}, err
-			}
-			return c.PullImage(ctx, api.PullRequest{Reference: ref, RegistryAuth: auth})
-		}),
-		listCommand(a, "List the stored images", (*ramet.Client).ListImages, []string{"NAME", "ID", "SIZE", "STORED"}, func(img api.Image) []string {
-			return []string{img.Name, shortID(strings.TrimPrefix(img.ID, "sha256:")), formatSize(img.Bytes), formatTime(img.CreatedAt)}
-		}),
-		a.removeCommand("NAME", "Remove images; what was spawned from them stays whole", (*ramet.Client).RemoveImage),
-	)
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }

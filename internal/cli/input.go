@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -13,30 +14,10 @@ import (
 	"github.com/ramet-vm/ramet/internal/quantity"
 )
 
-// operands checks a command's arguments against their names, in which [X] is
-// optional and X... is one or more. It trims the arguments in place.
-func operands(names ...string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		repeats := len(names) > 0 && strings.HasSuffix(names[len(names)-1], "...")
-		if len(args) > len(names) && !repeats {
-			return invalid("unexpected argument %q", args[len(names)])
-		}
-		name := func(i int) string { return strings.Trim(names[min(i, len(names)-1)], "[].") }
-		if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
-			return invalid("%s is missing", name(len(args)))
-		}
-		for i := range args {
-			if args[i] = strings.TrimSpace(args[i]); args[i] == "" {
-				return invalid("%s is empty", name(i)).WithHint(emptyHint)
-			}
-		}
-		return nil
-	}
-}
+// This file parses the values of flags. A parser's message follows pflag's own `invalid argument "x"
+// for "--flag" flag:`, which is why it names neither the flag nor the value.
 
-const emptyHint = "If it comes from a variable, check that the variable is set."
-
-// into adapts a parser to a flag that FlagSet.Func defines.
+// into adapts a parser to FlagSet.Func. The flag then stores its parsed value in target.
 func into[T any](target *T, parse func(string) (T, error)) func(string) error {
 	return func(s string) (err error) {
 		*target, err = parse(s)
@@ -44,7 +25,8 @@ func into[T any](target *T, parse func(string) (T, error)) func(string) error {
 	}
 }
 
-// parseText refuses the empty string, which the API takes for "not given".
+// parseText takes a value exactly as it is. It refuses the empty string, which the API would take to
+// mean that no value was given.
 func parseText(s string) (string, error) {
 	if s == "" {
 		return "", invalid("it is empty").WithHint(emptyHint)
@@ -52,27 +34,31 @@ func parseText(s string) (string, error) {
 	return s, nil
 }
 
+// parseName is parseText for a value in which surrounding white space means nothing.
 func parseName(s string) (string, error) { return parseText(strings.TrimSpace(s)) }
 
 func parseSize(s string) (int64, error) {
-	n, ok := quantity.Size(s)
+	bytes, ok := quantity.Size(s)
 	if !ok {
-		return 0, api.Errorf(api.CodeInvalidShape, "not a size above zero").WithHint("Write a size such as 512M, 4G or 1.5GiB.")
+		return 0, api.Errorf(api.CodeInvalidShape, "not a size above zero").
+			WithHint("Write a size such as 512M, 4G or 1.5GiB.")
 	}
-	return n, nil
+	return bytes, nil
 }
 
-// parseCount returns a parser of whole numbers from 1 up, which fails with code.
+// parseCount returns a parser of whole numbers from 1 up. Its errors have the given code.
 func parseCount(code api.Code) func(string) (int, error) {
 	return func(s string) (int, error) {
 		n, err := strconv.Atoi(strings.TrimSpace(s))
 		if err != nil || n <= 0 {
-			return 0, api.Errorf(code, "not a whole number above zero").WithHint("Write a number such as 2, or leave the flag out.")
+			return 0, api.Errorf(code, "not a whole number above zero").
+				WithHint("Write a number such as 2, or leave the flag out.")
 		}
 		return n, nil
 	}
 }
 
+// parseSeq reads the sequence number of a frame of output.
 func parseSeq(s string) (uint64, error) {
 	seq, err := strconv.ParseUint(strings.TrimSpace(s), 10, 64)
 	if err != nil {
@@ -81,14 +67,13 @@ func parseSeq(s string) (uint64, error) {
 	return seq, nil
 }
 
-// parseMillis reads a duration, in seconds if it has no unit, and rounds it up
-// to whole milliseconds.
+// parseMillis reads a duration above zero, and rounds it up to whole milliseconds.
 func parseMillis(s string) (int64, error) {
-	d, ok := quantity.Duration(s)
+	length, ok := quantity.Duration(s)
 	if !ok {
 		return 0, invalid("not a duration above zero").WithHint("Write a duration such as 30s, 2m, 1h30m or 2d.")
 	}
-	return (d - 1).Milliseconds() + 1, nil
+	return (length - time.Nanosecond).Milliseconds() + 1, nil
 }
 
 // parseSignal reads a signal's number, or its name with or without SIG.
@@ -104,7 +89,20 @@ func parseSignal(s string) (string, error) {
 	return "", invalid("not a signal").WithHint("Write a name or a number, such as TERM, KILL or 9.")
 }
 
-// parseChoice returns a parser of the given lower-case words, in any case.
+func parseRegion(s string) (string, error) {
+	s, err := parseName(s)
+	if err != nil {
+		return "", err
+	}
+	return api.ParseRegion(s)
+}
+
+// isOneOf reports whether s is one of the lower-case words, ignoring its case and surrounding space.
+func isOneOf(s string, words ...string) bool {
+	return slices.Contains(words, strings.ToLower(strings.TrimSpace(s)))
+}
+
+// parseChoice returns a parser that accepts the given lower-case words, in any case.
 func parseChoice[T ~string](choices ...T) func(string) (T, error) {
 	return func(s string) (T, error) {
 		if word := T(strings.ToLower(strings.TrimSpace(s))); slices.Contains(choices, word) {
@@ -118,11 +116,26 @@ func parseChoice[T ~string](choices ...T) func(string) (T, error) {
 	}
 }
 
-// intoPairs collects a repeated KEY=VALUE flag.
+// intoList collects a repeatable flag. Each use may give several items, separated by commas.
+func intoList(target *[]string) func(string) error {
+	return func(s string) error {
+		for item := range strings.SplitSeq(s, ",") {
+			item, err := parseName(item)
+			if err != nil {
+				return err
+			}
+			*target = append(*target, item)
+		}
+		return nil
+	}
+}
+
+// intoPairs collects a repeatable KEY=VALUE flag. The map stays nil until the flag is given.
 func intoPairs(target *map[string]string) func(string) error {
 	return func(s string) error {
 		key, value, found := strings.Cut(s, "=")
-		if key = strings.TrimSpace(key); !found || key == "" {
+		key = strings.TrimSpace(key)
+		if !found || key == "" {
 			return invalid("not a key and a value").WithHint("Write KEY=VALUE.")
 		}
 		if *target == nil {
@@ -133,7 +146,7 @@ func intoPairs(target *map[string]string) func(string) error {
 	}
 }
 
-// intoEnv is intoPairs, and gives a lone KEY this process's value.
+// intoEnv is intoPairs, except that a KEY alone takes its value from this process's environment.
 func intoEnv(target *map[string]string) func(string) error {
 	return func(s string) error {
 		if key := strings.TrimSpace(s); key != "" && !strings.Contains(key, "=") {
@@ -151,10 +164,18 @@ func envFlag(cmd *cobra.Command, target *map[string]string) {
 	cmd.Flags().Func("env", "set a variable, as `K=V`, or as K to pass on yours (repeatable)", intoEnv(target))
 }
 
+func labelFlag(cmd *cobra.Command, target *map[string]string) {
+	cmd.Flags().Func("label", "set a label, as `K=V` (repeatable)", intoPairs(target))
+}
+
 func afterFlag(cmd *cobra.Command, target *uint64) {
 	cmd.Flags().Func("after", "skip the frames of output up to and including `SEQ`", into(target, parseSeq))
 }
 
 func metaFlag(cmd *cobra.Command, target *map[string]string) {
 	cmd.Flags().Func("meta", "give the commit this metadata, as `K=V` (repeatable)", intoPairs(target))
+}
+
+func stdinFlag(cmd *cobra.Command, target *bool) {
+	cmd.Flags().BoolVarP(target, "interactive", "i", false, "forward standard input to the command")
 }

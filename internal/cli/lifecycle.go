@@ -9,54 +9,130 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-type transition func(c *ramet.Client, ctx context.Context, branch ramet.Ref) (api.Branch, error)
+const severalBranchesHelp = `Given several branches, or --label for all branches that have those labels, it
+tries each branch and reports every failure. With --json it prints the branch,
+or for several a list, or the last error if any failed.`
 
-// lifecycleCommand makes a command that moves branches to another state. A
-// branch that fails does not keep it from the rest.
-func (a *app) lifecycleCommand(name, short string, move transition, aliases ...string) *cobra.Command {
+const suspendHelp = `The vCPUs stop, and the VM stays in the host's memory, so it still counts
+against quotas and usage. Open connections last. The next use of the branch
+wakes it.`
+
+const resumeHelp = `You seldom need this, since any command that needs a machine wakes its branch.`
+
+const hibernateHelp = `The guest's programs are not told, and they carry on at the next use of the
+branch. So does a command that is running, which "ramet attach" then reaches.
+Open connections are reset.`
+
+const releaseHelp = `Work that is not yet committed is committed first. A guest that hangs is
+released as it was last saved. Forks and tags keep the history that they need,
+and collection frees the rest. Until then, the branch's head, which "ramet show"
+gives, can still be forked.`
+
+func (a *app) suspendCommand() *cobra.Command {
+	return a.lifecycleCommand("suspend", "Pause branches and keep their VMs resident", suspendHelp, (*ramet.Client).Suspend)
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	return a.lifecycleCommand("resume", "Wake suspended or hibernated branches", resumeHelp, (*ramet.Client).Resume)
+}
+
+func (a *app) hibernateCommand() *cobra.Command {
+	cmd := a.lifecycleCommand("hibernate", "Commit branches and free their VMs", hibernateHelp, (*ramet.Client).Hibernate)
+	cmd.Aliases = []string{"sleep"}
+	return cmd
+}
+
+func (a *app) releaseCommand() *cobra.Command {
+	cmd := a.lifecycleCommand("release", "Destroy branches", releaseHelp, (*ramet.Client).Release)
+	cmd.Aliases = []string{"delete"}
+	return cmd
+}
+
+// stateChange is a method of the client that puts a branch in another state.
+type stateChange func(client *ramet.Client, ctx context.Context, branch ramet.Ref) (api.Branch, error)
+
+// lifecycleCommand makes a command that applies a change to the named branches, or to all with some
+// labels.
+func (a *app) lifecycleCommand(name, short, long string, change stateChange) *cobra.Command {
 	var labels map[string]string
 	cmd := &cobra.Command{
-		Use:     name + " BRANCH... | --label K=V",
-		Short:   short,
-		Aliases: aliases,
+		Use:   name + " BRANCH... | --label K=V",
+		Short: short,
+		Long:  long + "\n\n" + severalBranchesHelp,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if labels != nil {
 				return operands()(cmd, args)
 			}
 			return operands("BRANCH...")(cmd, args)
 		},
-		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, branches []string) error {
 			if labels != nil {
-				found, err := c.ListBranches(ctx, ramet.Filter{Labels: labels})
+				found, err := client.ListBranches(ctx, ramet.Filter{Labels: labels})
 				if err != nil {
 					return err
 				}
-				for _, b := range found {
-					args = append(args, b.ID)
+				for _, branch := range found {
+					branches = append(branches, branch.ID)
 				}
-				a.note("%s", formatCount(len(args), "branch has those labels.", "branches have those labels."))
+				a.note("%s", formatCount(len(branches), "branch has those labels.", "branches have those labels."))
 			}
-			var moved []api.Branch
-			var failures []error
-			for _, arg := range args {
-				if branch, err := move(c, ctx, arg); err != nil {
-					failures = append(failures, err)
-				} else {
-					moved = append(moved, branch)
-				}
+			changed, err := a.changeEach(ctx, client, branches, change)
+			if err != nil {
+				return err
 			}
-			if last := len(failures) - 1; last >= 0 {
-				for _, err := range failures[:last] {
-					_ = a.complain(err)
-				}
-				return failures[last]
+			if len(changed) == 1 && labels == nil {
+				return a.report(changed[0], "")
 			}
-			if len(moved) == 1 && labels == nil {
-				return a.report(moved[0], "")
-			}
-			return a.report(moved, "")
+			return a.report(changed, "")
 		}),
 	}
 	cmd.Flags().Func("label", "take every branch with this label, as `K=V` (repeatable)", intoPairs(&labels))
+	return cmd
+}
+
+// changeEach applies a change to every branch, even after a failure. It returns the last failure, and
+// prints the earlier ones itself.
+func (a *app) changeEach(
+	ctx context.Context, client *ramet.Client, branches []string, change stateChange,
+) (changed []api.Branch, lastErr error) {
+	for _, ref := range branches {
+		branch, err := change(client, ctx, ref)
+		if err == nil {
+			changed = append(changed, branch)
+			continue
+		}
+		if lastErr != nil {
+			a.printError(lastErr)
+		}
+		lastErr = err
+	}
+	return changed, lastErr
+}
+
+const resizeHelp = `The machine's programs keep running, and the resize is a commit. A machine can
+only grow, and its vCPUs and memory only up to the ceilings that it was booted
+with. Added memory is rounded up to a multiple of 128 MiB. For a smaller
+machine, use "ramet fork --cold".
+
+It prints the new shape, or with --json the branch.`
+
+func (a *app) resizeCommand() *cobra.Command {
+	var shape api.Shape
+	cmd := &cobra.Command{
+		Use:     "resize BRANCH",
+		Short:   "Add vCPUs, memory or disk to a running machine",
+		Long:    resizeHelp,
+		Example: "  ramet resize dev --vcpu 4 --memory 8G",
+		Args:    operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			req := api.ResizeRequest{VCPU: shape.VCPU, MemoryBytes: shape.MemoryBytes, DiskBytes: shape.DiskBytes}
+			branch, err := client.Resize(ctx, args[0], req)
+			if err != nil {
+				return err
+			}
+			return a.report(branch, formatShape(branch.Shape)+"\n")
+		}),
+	}
+	sizeFlags(cmd, &shape)
 	return cmd
 }

@@ -3,33 +3,17 @@ package cli
 import (
 	"cmp"
 	"context"
-	"io"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/ramet-vm/ramet/api"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-// intoList collects a repeated flag, each of which may hold several with commas.
-func intoList(target func() *[]string) func(string) error {
-	return func(s string) error {
-		for item := range strings.SplitSeq(s, ",") {
-			item, err := parseName(item)
-			if err != nil {
-				return err
-			}
-			*target() = append(*target(), item)
-		}
-		return nil
-	}
-}
-
-// egressFlags leaves *target nil unless one of them is given.
+// egressFlags adds --network, --allow and --deny. *target stays nil unless one of them is given, since
+// nil tells the daemon to keep the inherited rules.
 func egressFlags(cmd *cobra.Command, target **api.Egress) {
 	rules := func() *api.Egress {
 		if *target == nil {
@@ -37,132 +21,173 @@ func egressFlags(cmd *cobra.Command, target **api.Egress) {
 		}
 		return *target
 	}
-	cmd.Flags().Func("network", "what it may reach without a rule: `MODE` is open, allowlist or none", func(s string) error {
-		return into(&rules().Mode, parseChoice(api.EgressOpen, api.EgressAllowlist, api.EgressNone))(s)
-	})
-	cmd.Flags().Func("allow", "allow a name, *.name, address or range, with an optional :port (repeatable `RULE`)", intoList(func() *[]string { return &rules().Allow }))
-	cmd.Flags().Func("deny", "deny one, whatever allows it (repeatable `RULE`)", intoList(func() *[]string { return &rules().Deny }))
+	parseEgressMode := parseChoice(api.EgressOpen, api.EgressAllowlist, api.EgressNone)
+	flags := cmd.Flags()
+	flags.Func("network", "what a machine may reach without a rule: `MODE` is open, allowlist or none",
+		func(s string) error { return into(&rules().Mode, parseEgressMode)(s) })
+	flags.Func("allow", "allow this `RULE`: a name, *.name, address or range, with an optional :port (repeatable)",
+		func(s string) error { return intoList(&rules().Allow)(s) })
+	flags.Func("deny", "deny this `RULE`, whatever allows it (repeatable)",
+		func(s string) error { return intoList(&rules().Deny)(s) })
 }
 
-func formatEgress(e api.Egress) string {
-	words := []string{string(e.Mode)}
-	if len(e.Allow) > 0 {
-		words = append(words, "allow "+strings.Join(e.Allow, " "))
+func formatEgress(rules api.Egress) string {
+	parts := []string{string(rules.Mode)}
+	if len(rules.Allow) > 0 {
+		parts = append(parts, "allow "+strings.Join(rules.Allow, " "))
 	}
-	if len(e.Deny) > 0 {
-		words = append(words, "deny "+strings.Join(e.Deny, " "))
+	if len(rules.Deny) > 0 {
+		parts = append(parts, "deny "+strings.Join(rules.Deny, " "))
 	}
-	return strings.Join(words, "; ")
+	return strings.Join(parts, "; ")
 }
 
-// edit returns old with change's mode and rules, and without those in drop.
-func edit(old, change api.Egress, drop []string) (api.Egress, error) {
-	for _, rule := range drop {
-		if !slices.Contains(old.Allow, rule) && !slices.Contains(old.Deny, rule) {
-			return old, api.Errorf(api.CodeNotFound, "there is no rule %q", rule).WithHint("The rules are: %s.", formatEgress(old))
+// egressEdit is the change that the flags of `ramet network` ask for.
+type egressEdit struct {
+	// add has the rules to add, and the new mode if there is one. It is nil if no flag gave either.
+	add    *api.Egress
+	remove []string
+}
+
+func (e egressEdit) isEmpty() bool { return e.add == nil && len(e.remove) == 0 }
+
+// apply returns the rules after the edit. A rule that is added leaves the other list, if it was there.
+func (e egressEdit) apply(rules api.Egress) (api.Egress, error) {
+	for _, rule := range e.remove {
+		if !slices.Contains(rules.Allow, rule) && !slices.Contains(rules.Deny, rule) {
+			return rules, api.Errorf(api.CodeNotFound, "there is no rule %q", rule).
+				WithHint("The rules are: %s.", formatEgress(rules))
 		}
 	}
-	merge := func(have, add []string) []string {
-		return append(slices.DeleteFunc(have, func(rule string) bool { return slices.Contains(slices.Concat(drop, change.Allow, change.Deny), rule) }), add...)
-	}
-	if old.Allow, old.Deny = merge(old.Allow, change.Allow), merge(old.Deny, change.Deny); change.Mode != "" {
-		old.Mode = change.Mode
-	}
-	return old, nil
+	add := cmp.Or(e.add, &api.Egress{})
+	mentioned := slices.Concat(e.remove, add.Allow, add.Deny)
+	isMentioned := func(rule string) bool { return slices.Contains(mentioned, rule) }
+	rules.Allow = append(slices.DeleteFunc(rules.Allow, isMentioned), add.Allow...)
+	rules.Deny = append(slices.DeleteFunc(rules.Deny, isMentioned), add.Deny...)
+	rules.Mode = cmp.Or(add.Mode, rules.Mode)
+	return rules, nil
 }
+
+// networkResult is what `ramet network` prints.
+type networkResult struct {
+	api.Egress
+	Refused []api.Refusal `json:"refused,omitempty"`
+}
+
+const networkHelp = `Without a change, it shows the rules, and for a branch what they lately refused.
+A connection must pass both the org's rules and the branch's. The modes are:
+
+    open        everything except what is denied or closed; the default
+    allowlist   only what is allowed and not denied
+    none        nothing, though forwarded and published ports still work
+
+A rule is a name, *.name for all names below it, an IPv4 address or a CIDR
+range, with an optional :port. One flag may give several rules, separated by
+commas. This command adds to the existing rules, and changes the mode only with
+--network, so --allow by itself closes nothing. A change holds at once, and ends
+the open connections that it forbids.
+
+A refused name does not resolve, and a refused connection is reset. A rule for a
+name covers the addresses that the machine or its ancestors looked up under that
+name, and the name in a TLS hello must pass too. Under open, a guest that knows
+an address can get around a denied name, so use allowlist to contain a guest.
+
+These addresses are closed in every mode, unless a rule allows them:
+
+- The host's own addresses need a rule for that one address, or for
+  host.ramet.internal, which is the host's loopback.
+- Link-local and cloud metadata addresses need a rule for an address or a range
+  within them.
+- Private ranges need a rule for a name, or for an address or a range within
+  them. They are open on the private daemon, and with "ramet serve --private".
+
+For an org that is not trusted, only the operator's "ramet org set --reach"
+opens them.
+
+With --json it prints the rules, with a list of refusals under the key refused.`
 
 func (a *app) networkCommand() *cobra.Command {
-	var change *api.Egress
-	var drop []string
-	var org bool
-	cmd := subcommand("network [BRANCH]", "Show or change the egress rules of a branch or the org", func(ctx context.Context, c *ramet.Client, args []string) error {
-		if org == (len(args) == 1) {
-			return invalid("give either a branch or --org").WithHint("Run `ramet network --help`.")
-		}
-		get, set := func() (api.Egress, error) { return c.GetEgress(ctx) }, func(e api.Egress) (api.Egress, error) { return c.SetEgress(ctx, e) }
-		var shown struct {
-			api.Egress
-			Refused []api.Refusal `json:"refused,omitempty"`
-		}
-		if !org {
-			get = func() (api.Egress, error) {
-				b, err := c.GetBranch(ctx, args[0])
-				if err == nil {
-					shown.Refused, err = c.ListRefusals(ctx, b.ID)
-				}
-				return b.Network, err
+	var edit egressEdit
+	var forOrg bool
+	cmd := &cobra.Command{
+		Use:   "network [BRANCH]",
+		Short: "Show or change the egress rules of a branch or the org",
+		Long:  networkHelp,
+		Example: `  ramet network dev --network allowlist --allow '*.example.com:443'
+  ramet network dev --network open --allow host.ramet.internal:5432
+  ramet network --org --deny 10.0.0.0/8`,
+		Args: operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			forBranch := len(args) == 1
+			if forOrg == forBranch {
+				return invalid("give either a branch or --org").WithHint("Run `ramet network --help`.")
 			}
-			set = func(e api.Egress) (api.Egress, error) {
-				b, err := c.Update(ctx, args[0], api.Policies{Network: &e})
-				return b.Network, err
+			if forOrg {
+				return a.editOrgEgress(ctx, client, edit)
 			}
-		}
-		rules, err := get()
-		if err == nil && (change != nil || len(drop) > 0) {
-			if rules, err = edit(rules, *cmp.Or(change, &api.Egress{}), drop); err == nil {
-				rules, err = set(rules)
-			}
-			shown.Refused = nil
-		}
-		if shown.Egress = rules; err != nil {
-			return err
-		}
-		if rules.Mode == api.EgressNone && len(rules.Allow) > 0 {
-			a.note("No rule allows anything until --network is allowlist or open.")
-		}
-		pairs := []string{"network", string(rules.Mode), "allow", strings.Join(rules.Allow, " "), "deny", strings.Join(rules.Deny, " ")}
-		for _, r := range shown.Refused {
-			pairs = append(pairs, "refused", formatTime(r.Time)+" "+r.Target+": "+r.Reason)
-		}
-		return a.report(shown, a.style.fields(pairs...))
-	})
-	cmd.Long = cmd.Short + `, and what they lately refused.
-Rules are added to those that it has, and hold at once. --allow closes nothing:
-that takes --network allowlist.`
-	cmd.Example = "  ramet network dev --network allowlist --allow '*.example.com:443'\n  ramet network --org --deny 10.0.0.0/8"
-	egressFlags(cmd, &change)
-	cmd.Flags().Func("remove", "remove a `RULE` (repeatable)", intoList(func() *[]string { return &drop }))
-	cmd.Flags().BoolVar(&org, "org", false, "the rules that all branches are under, beside their own")
+			return a.editBranchEgress(ctx, client, args[0], edit)
+		}),
+	}
+	egressFlags(cmd, &edit.add)
+	cmd.Flags().Func("remove", "remove this `RULE` (repeatable)", intoList(&edit.remove))
+	cmd.Flags().BoolVar(&forOrg, "org", false, "use the org's rules, which hold for all branches beside their own")
 	return cmd
 }
 
-func (a *app) secretCommand() *cobra.Command {
-	var req api.SecretRequest
-	set := subcommand("set NAME", "Set a secret to standard input; commands get a placeholder in $NAME", func(ctx context.Context, c *ramet.Client, args []string) (err error) {
-		if len(req.Hosts) == 0 {
-			return invalid("--host is missing").WithHint("Name the server that may get the value, such as api.example.com.")
+func (a *app) editOrgEgress(ctx context.Context, client *ramet.Client, edit egressEdit) error {
+	rules, err := client.GetEgress(ctx)
+	if err != nil {
+		return err
+	}
+	if !edit.isEmpty() {
+		if rules, err = edit.apply(rules); err != nil {
+			return err
 		}
-		var secret api.Secret
-		if req.Value, err = a.readSecret(); err == nil {
-			secret, err = c.SetSecret(ctx, args[0], req)
+		if rules, err = client.SetEgress(ctx, rules); err != nil {
+			return err
 		}
+	}
+	return a.reportEgress(rules, nil)
+}
+
+func (a *app) editBranchEgress(ctx context.Context, client *ramet.Client, ref string, edit egressEdit) error {
+	branch, err := client.GetBranch(ctx, ref)
+	if err != nil {
+		return err
+	}
+	if edit.isEmpty() {
+		refused, err := client.ListRefusals(ctx, branch.ID)
 		if err != nil {
 			return err
 		}
-		return a.report(secret, "")
-	})
-	set.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) > 1 { // which is not repeated, as it may be the value
-			return invalid("the value goes on standard input, and not in an argument").WithHint("%s", strings.TrimSpace(cmd.Example))
-		}
-		return operands("NAME")(cmd, args)
+		return a.reportEgress(branch.Network, refused)
 	}
-	set.Example = `  echo "$TOKEN" | ramet secret set API_TOKEN --host api.example.com`
-	set.Flags().Func("host", "put the value into HTTPS requests to this `NAME` or *.NAME (repeatable)", intoList(func() *[]string { return &req.Hosts }))
-	return group("secret", "Let machines use a token that they never see", set,
-		listCommand(a, "List the secrets", (*ramet.Client).ListSecrets, []string{"NAME", "HOSTS", "PLACEHOLDER"}, func(s api.Secret) []string {
-			return []string{s.Name, strings.Join(s.Hosts, " "), s.Placeholder}
-		}),
-		a.removeCommand("NAME", "Remove secrets", (*ramet.Client).RemoveSecret),
-	)
+	rules, err := edit.apply(branch.Network)
+	if err != nil {
+		return err
+	}
+	if branch, err = client.Update(ctx, ref, api.Policies{Network: &rules}); err != nil {
+		return err
+	}
+	return a.reportEgress(branch.Network, nil)
 }
 
-func (a *app) readSecret() (string, error) {
-	if f, ok := a.stdin.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-		a.note("Type the value, which is not shown:")
-		value, err := term.ReadPassword(int(f.Fd()))
-		return string(value), err
+func (a *app) reportEgress(rules api.Egress, refused []api.Refusal) error {
+	if rules.Mode == api.EgressNone && len(rules.Allow) > 0 {
+		a.note("No rule allows anything until --network is allowlist or open.")
 	}
-	value, err := io.ReadAll(io.LimitReader(a.stdin, 64<<10))
-	return string(value), err
+	fields := []string{
+		"network", string(rules.Mode),
+		"allow", strings.Join(rules.Allow, " "),
+		"deny", strings.Join(rules.Deny, " "),
+	}
+	for _, refusal := range refused {
+		fields = append(fields, "refused", formatTime(refusal.Time)+" "+refusal.Target+": "+refusal.Reason)
+	}
+	return a.report(networkResult{rules, refused}, a.style.fields(fields...))
+}
+
+// noteRefusal tells the user of a connection that the egress rules refused while a command ran.
+func (a *app) noteRefusal(target, reason string) {
+	a.note("ramet: refused %s: %s", escape(target), escape(reason))
 }

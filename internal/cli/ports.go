@@ -15,101 +15,146 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramet-vm/ramet/api"
-	pipe "github.com/ramet-vm/ramet/internal/relay"
+	"github.com/ramet-vm/ramet/internal/relay"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-// parsePorts reads [[IP:]LOCAL:]REMOTE. Without LOCAL, the address is empty.
-func parsePorts(s string) (p api.Port, err error) {
-	bad := invalid("%q is not [[IP:]LOCAL:]REMOTE", s).WithHint("Write ports such as 3000, 8080:3000 or 0.0.0.0:8080:3000. A local port of 0 is any free one.")
-	cut := strings.LastIndex(s, ":")
-	remote, err := strconv.ParseUint(s[cut+1:], 10, 16)
-	if p.Port = int(remote); err != nil || remote == 0 {
-		return p, bad
+// parsePortMapping reads [[IP:]LOCAL:]REMOTE. Without LOCAL, the result's Address is empty.
+func parsePortMapping(s string) (api.Port, error) {
+	malformed := invalid("%q is not [[IP:]LOCAL:]REMOTE", s).
+		WithHint("Write ports such as 3000, 8080:3000 or 0.0.0.0:8080:3000. A local port of 0 is any free one.")
+	lastColon := strings.LastIndex(s, ":")
+	remote, err := strconv.ParseUint(s[lastColon+1:], 10, 16)
+	if err != nil || remote == 0 {
+		return api.Port{}, malformed
 	}
-	if cut < 0 {
-		return p, nil
+	if lastColon < 0 {
+		return api.Port{Port: int(remote)}, nil
 	}
-	if p.Address = strings.Replace(s[:cut], "localhost:", "127.0.0.1:", 1); !strings.Contains(p.Address, ":") {
-		p.Address = "127.0.0.1:" + cmp.Or(p.Address, "0")
+	local := strings.Replace(s[:lastColon], "localhost:", "127.0.0.1:", 1)
+	if !strings.Contains(local, ":") {
+		local = "127.0.0.1:" + cmp.Or(local, "0")
 	}
-	if _, err := netip.ParseAddrPort(p.Address); err != nil {
-		return p, bad
+	if _, err := netip.ParseAddrPort(local); err != nil {
+		return api.Port{}, malformed
 	}
-	return p, nil
+	return api.Port{Port: int(remote), Address: local}, nil
 }
 
+const portsHelp = `A local port of 0 is any free one. Connections reach a server on the guest's
+loopback, carry any TCP protocol, and wake a branch that sleeps. They last
+through commits, and end at a sleep.`
+
+const forwardHelp = `It listens on the computer where it runs, by default at 127.0.0.1 on the same
+port as REMOTE. It prints each address, or with --json a list of ports.`
+
 func (a *app) forwardCommand() *cobra.Command {
-	cmd := subcommand("forward BRANCH [[IP:]LOCAL:]REMOTE...", "Reach a machine's ports from here, until interrupted", nil)
-	cmd.Args, cmd.Example = operands("BRANCH", "PORT..."), "  ramet forward dev 8080:3000"
-	cmd.RunE = withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
-		ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
-		var jobs sync.WaitGroup
-		defer jobs.Wait()
-		defer stop()
-		branch, err := c.Resume(ctx, args[0])
+	return &cobra.Command{
+		Use:     "forward BRANCH [[IP:]LOCAL:]REMOTE...",
+		Short:   "Reach a machine's ports from here, until interrupted",
+		Long:    forwardHelp + "\n\n" + portsHelp,
+		Example: "  ramet forward dev 8080:3000",
+		Args:    operands("BRANCH", "PORT..."),
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			return a.forwardPorts(ctx, client, args[0], args[1:])
+		}),
+	}
+}
+
+// forwardPorts listens for each mapping, and forwards connections until a signal arrives.
+func (a *app) forwardPorts(ctx context.Context, client *ramet.Client, ref string, mappings []string) error {
+	// The goroutines end with ctx, so the deferred stop has to run before the deferred Wait.
+	var goroutines sync.WaitGroup
+	defer goroutines.Wait()
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+
+	branch, err := client.Resume(ctx, ref)
+	if err != nil {
+		return err
+	}
+	var ports []api.Port
+	var addresses strings.Builder
+	for _, mapping := range mappings {
+		port, err := parsePortMapping(mapping)
 		if err != nil {
 			return err
 		}
-		var ports []api.Port
-		var text strings.Builder
-		for _, arg := range args[1:] {
-			p, err := parsePorts(arg)
-			if err != nil {
-				return err
-			}
-			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(p.Address, fmt.Sprint("127.0.0.1:", p.Port)))
-			if err != nil {
-				return api.Errorf(api.CodePortUnavailable, "%v", err).WithHint("Choose another local port, or 0 for any: 0:%d.", p.Port)
-			}
-			context.AfterFunc(ctx, func() { _ = listener.Close() })
-			jobs.Go(func() {
-				pipe.Accept(listener, func(conn net.Conn) { jobs.Go(func() { a.forward(ctx, c, conn.(*net.TCPConn), branch.ID, p.Port) }) })
-			})
-			ports = append(ports, api.Port{Port: p.Port, Address: listener.Addr().String()})
-			text.WriteString(listener.Addr().String() + "\n")
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(port.Address, fmt.Sprint("127.0.0.1:", port.Port)))
+		if err != nil {
+			return api.Errorf(api.CodePortUnavailable, "%v", err).
+				WithHint("Choose another local port, or 0 for any: 0:%d.", port.Port)
 		}
-		if err := a.report(ports, text.String()); err != nil {
-			return err
+		context.AfterFunc(ctx, func() { _ = listener.Close() })
+		accept := func(conn net.Conn) {
+			goroutines.Go(func() { a.forwardConn(ctx, client, conn.(*net.TCPConn), branch.ID, port.Port) })
 		}
-		<-ctx.Done()
-		return nil
-	})
-	return cmd
+		goroutines.Go(func() { relay.Accept(listener, accept) })
+		ports = append(ports, api.Port{Port: port.Port, Address: listener.Addr().String()})
+		addresses.WriteString(listener.Addr().String() + "\n")
+	}
+	if err := a.report(ports, addresses.String()); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return nil
 }
 
-func (a *app) forward(ctx context.Context, c *ramet.Client, local pipe.Conn, branch string, port int) {
-	guest, err := c.Dial(ctx, branch, port)
+// forwardConn joins a local connection to a guest's port. A failure ends only that connection.
+func (a *app) forwardConn(ctx context.Context, client *ramet.Client, local relay.Conn, branch string, port int) {
+	guest, err := client.Dial(ctx, branch, port)
 	if err != nil {
-		if pipe.Abort(local); ctx.Err() == nil {
-			_ = a.complain(err)
+		relay.Abort(local)
+		if ctx.Err() == nil {
+			a.printError(err)
 		}
 		return
 	}
-	pipe.JoinWithin(ctx, local, guest)
+	relay.JoinWithin(ctx, local, guest)
 }
 
+const publishHelp = `The daemon listens on its own host, by default at a free port of 127.0.0.1,
+until "ramet unpublish" or the branch's release. The address stays the same when
+the daemon restarts, and forks do not inherit it. It prints the address, or with
+--json the port.
+
+A published port asks for no key, so anyone who reaches the address reaches the
+guest. A port that the web page has had is refused. For an org that is not
+trusted, the host chooses the address, on its loopback.`
+
 func (a *app) publishCommand() *cobra.Command {
-	cmd := subcommand("publish BRANCH [[IP:]LOCAL:]REMOTE", "Have the daemon listen for a machine's port, and wake it on use", func(ctx context.Context, c *ramet.Client, args []string) error {
-		p, err := parsePorts(args[1])
-		if err == nil {
-			p, err = c.Publish(ctx, args[0], p.Port, api.PublishRequest{Address: p.Address})
-		}
-		if err != nil {
-			return err
-		}
-		return a.report(p, p.Address+"\n")
-	})
-	cmd.Args, cmd.Example = operands("BRANCH", "PORT"), `  curl "http://$(ramet publish dev 3000)"`
-	return cmd
+	return &cobra.Command{
+		Use:     "publish BRANCH [[IP:]LOCAL:]REMOTE",
+		Short:   "Have the daemon listen for a machine's port, and wake it on use",
+		Long:    publishHelp + "\n\n" + portsHelp,
+		Example: `  curl "http://$(ramet publish dev 3000)"`,
+		Args:    operands("BRANCH", "PORT"),
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			wanted, err := parsePortMapping(args[1])
+			if err != nil {
+				return err
+			}
+			published, err := client.Publish(ctx, args[0], wanted.Port, api.PublishRequest{Address: wanted.Address})
+			if err != nil {
+				return err
+			}
+			return a.report(published, published.Address+"\n")
+		}),
+	}
 }
 
 func (a *app) unpublishCommand() *cobra.Command {
-	return subcommand("unpublish BRANCH PORT", "Close a published port", func(ctx context.Context, c *ramet.Client, args []string) error {
-		p, err := parsePorts(args[1])
-		if err == nil {
-			err = c.Unpublish(ctx, args[0], p.Port)
-		}
-		return a.reportDone(err)
-	})
+	return &cobra.Command{
+		Use:   "unpublish BRANCH PORT",
+		Short: "Close a published port",
+		Long:  "PORT is the port in the machine, and not the one on the host.",
+		Args:  operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			port, err := parsePortMapping(args[1])
+			if err != nil {
+				return err
+			}
+			return a.reportDone(client.Unpublish(ctx, args[0], port.Port))
+		}),
+	}
 }

@@ -11,8 +11,9 @@ import (
 	"github.com/charmbracelet/lipgloss"
 )
 
-// palette holds the styles of results. They add nothing unless the results go
-// to a terminal. None adapts to the background, which would take a query.
+// palette holds the styles of results, and lays out tables. The styles add nothing unless the results
+// go to a terminal. None of them adapts to the background colour, because that would mean sending the
+// terminal a query and waiting for its answer.
 type palette struct {
 	strong, faint, id, good, warn, bad lipgloss.Style
 }
@@ -36,23 +37,52 @@ func (a *app) report(value any, text string) error {
 		return err
 	}
 	if v := reflect.ValueOf(value); v.Kind() == reflect.Slice && v.IsNil() {
+		// An empty list is printed as [], and never as null.
 		value = []any{}
 	}
-	enc := jsonLines(a.stdout)
-	enc.SetIndent("", "  ")
-	return enc.Encode(value)
+	encoder := jsonLines(a.stdout)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
 }
+
+// reportQuietly is for a command that prints its result only with --json. It takes what a call of the
+// client returns, and returns err if that is not nil.
+func (a *app) reportQuietly(value any, err error) error {
+	if err != nil {
+		return err
+	}
+	return a.report(value, "")
+}
+
+// reportDone is reportQuietly for a command that has no result. With --json it prints {}.
+func (a *app) reportDone(err error) error { return a.reportQuietly(struct{}{}, err) }
 
 // jsonLines returns an encoder that writes each value on one line.
 func jsonLines(w io.Writer) *json.Encoder {
-	enc := json.NewEncoder(w)
-	enc.SetEscapeHTML(false)
-	return enc
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder
 }
 
-// note writes a line to standard error, whose failure there is nowhere to report.
+// note writes a line to standard error. If that fails, there is nowhere left to report it.
 func (a *app) note(format string, args ...any) {
 	_, _ = fmt.Fprintf(a.stderr, format+"\n", args...)
+}
+
+// warn writes each warning to standard error.
+func (a *app) warn(warnings ...string) {
+	for _, warning := range warnings {
+		a.note("ramet: warning: %s", escape(warning))
+	}
+}
+
+// rowsOf returns a table's row for each item.
+func rowsOf[T any](items []T, row func(T) []string) [][]string {
+	rows := make([][]string, len(items))
+	for i, item := range items {
+		rows[i] = row(item)
+	}
+	return rows
 }
 
 // table lays out rows of plain text under a header, and escapes every cell.
@@ -91,6 +121,7 @@ func (p palette) fields(pairs ...string) string {
 // columns aligns cells, which may be styled and must be escaped already. The
 // last cell of a row does not widen its column.
 func columns(rows [][]string) string {
+	const gap = 2
 	widths := map[int]int{}
 	for _, row := range rows {
 		for i, cell := range row[:len(row)-1] {
@@ -102,7 +133,7 @@ func columns(rows [][]string) string {
 		var line strings.Builder
 		for i, cell := range row {
 			line.WriteString(cell)
-			line.WriteString(strings.Repeat(" ", max(widths[i]-lipgloss.Width(cell), 0)+2))
+			line.WriteString(strings.Repeat(" ", max(widths[i]-lipgloss.Width(cell), 0)+gap))
 		}
 		text.WriteString(strings.TrimRight(line.String(), " ") + "\n")
 	}

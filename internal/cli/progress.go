@@ -13,16 +13,26 @@ import (
 )
 
 const (
-	progressDelay    = 300 * time.Millisecond
+	// progressDelay is how long work may take before it is shown at all.
+	progressDelay = 300 * time.Millisecond
+	// progressInterval is the time between polls of the daemon's status.
 	progressInterval = 200 * time.Millisecond
+
+	// barSteps is the resolution of the bar, and barWidth is its width in columns.
+	barSteps = 1000
+	barWidth = 20
+	// barLineWidth is what the bar's line takes without the step's description.
+	barLineWidth = 40
 )
 
 // progress shows slow work on standard error: as a bar on a terminal, and
 // otherwise as a line for each step.
 type progress struct {
-	app  *app
+	app *app
+	// step is the last step that got a line.
 	step string
-	bar  *progressbar.ProgressBar // nil unless one is on the screen
+	// bar is nil unless a bar is on the screen.
+	bar *progressbar.ProgressBar
 }
 
 func (a *app) newProgress() *progress { return &progress{app: a} }
@@ -36,15 +46,15 @@ func (p *progress) show(task api.Task) {
 		p.step = task.Step
 		return
 	}
-	// A bar that is full stops drawing for good, so only clear ends it.
+	// A full bar never draws again, and another step may follow, so the bar is kept just short of full.
 	total := max(task.Total, 1)
-	done := min(1000*task.Done/total, 999)
+	done := min(barSteps*task.Done/total, barSteps-1)
 	if p.bar == nil {
 		p.bar = newBar(p.app.stderr)
 	}
-	const barCells = 40 // all of the line but the step
-	p.bar.Describe(clip(task.Step, max(size.Cols-barCells, 2)))
-	_ = p.bar.Set(done) // the work matters more than its picture
+	p.bar.Describe(clip(task.Step, max(size.Cols-barLineWidth, 2)))
+	// A bar that cannot be drawn is no reason to fail the work.
+	_ = p.bar.Set(done)
 }
 
 // clear takes the bar off the screen.
@@ -56,36 +66,28 @@ func (p *progress) clear() {
 }
 
 func newBar(w io.Writer) *progressbar.ProgressBar {
-	return progressbar.NewOptions(1000,
+	return progressbar.NewOptions(barSteps,
 		progressbar.OptionSetWriter(w),
-		progressbar.OptionSetWidth(20),
+		progressbar.OptionSetWidth(barWidth),
 		progressbar.OptionSetPredictTime(false),
 		progressbar.OptionSetElapsedTime(true),
 		progressbar.OptionShowDescriptionAtLineEnd(),
 	)
 }
 
-// spawn makes a branch and, if that is slow, shows what the daemon is preparing.
-func (a *app) spawn(ctx context.Context, c *ramet.Client, req api.SpawnRequest) (api.Branch, error) {
-	defer a.showTasks(ctx, c)()
-	if err := prepareImage(ctx, c, &req); err != nil {
-		return api.Branch{}, err
-	}
-	return c.Spawn(ctx, req)
-}
-
-// showTasks shows what the daemon is preparing, until stop is called.
-func (a *app) showTasks(ctx context.Context, c *ramet.Client) (stop func()) {
+// showTasks shows the daemon's slow work, such as the build of an image, until stop is called. stop
+// returns once the bar is off the screen.
+func (a *app) showTasks(ctx context.Context, client *ramet.Client) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
-	watcher.Go(func() { a.watchTasks(ctx, c) })
+	watcher.Go(func() { a.watchTasks(ctx, client) })
 	return func() {
 		cancel()
 		watcher.Wait()
 	}
 }
 
-func (a *app) watchTasks(ctx context.Context, c *ramet.Client) {
+func (a *app) watchTasks(ctx context.Context, client *ramet.Client) {
 	p := a.newProgress()
 	defer p.clear()
 	for wait := progressDelay; ; wait = progressInterval {
@@ -94,8 +96,8 @@ func (a *app) watchTasks(ctx context.Context, c *ramet.Client) {
 			return
 		case <-time.After(wait):
 		}
-		// If the daemon is in trouble, the spawn says so.
-		if status, err := c.Status(ctx); err == nil && status.Task != nil {
+		// An error is ignored. If the daemon is in trouble, the call that is being waited for says so.
+		if status, err := client.Status(ctx); err == nil && status.Task != nil {
 			p.show(*status.Task)
 		}
 	}

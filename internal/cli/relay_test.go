@@ -60,8 +60,8 @@ func streamOf(steps ...any) func(http.ResponseWriter, *http.Request) {
 	}
 }
 
-// announcer returns a handler, and a channel that tells of each call to it.
-func announcer() (func(http.ResponseWriter, *http.Request), chan struct{}) {
+// notifyingHandler returns a handler, and a channel that receives a value for each call to it.
+func notifyingHandler() (func(http.ResponseWriter, *http.Request), chan struct{}) {
 	called := make(chan struct{}, 8)
 	return func(w http.ResponseWriter, _ *http.Request) {
 		sendJSON(w, nil)
@@ -117,7 +117,7 @@ func TestRelayForwardsAllOfTheInputAndItsEnd(t *testing.T) {
 	input := make([]byte, 2*api.MaxStdinChunk+1)
 	_, _ = rand.Read(input)
 	chunks := make(chan []byte, 8)
-	eof, gotEOF := announcer()
+	eof, gotEOF := notifyingHandler()
 	d := newFakeDaemon(t, replies{
 		startRoute: runningExec, eofRoute: eof, streamRoute: streamOf(gotEOF, exited(0)),
 		stdinRoute: func(w http.ResponseWriter, r *http.Request) {
@@ -150,25 +150,25 @@ func TestRelaySendsNoEndOfFileAfterAFailedRead(t *testing.T) {
 }
 
 func TestACommandThatHasEndedIsNoFailureToForward(t *testing.T) {
-	abortUnlessEnded(func(err error) { t.Errorf("aborted with %v", err) }, runningExec, "forward", api.Errorf(api.CodeExecEnded, "ended"))
+	abortOnFailure(func(err error) { t.Errorf("aborted with %v", err) }, runningExec, "forward", api.Errorf(api.CodeExecEnded, "ended"))
 }
 
 func TestRelayForwardsTheFirstSignal(t *testing.T) {
-	signal, signalled := announcer()
+	signal, signalled := notifyingHandler()
 	d := newFakeDaemon(t, replies{startRoute: runningExec, signalRoute: signal, streamRoute: streamOf(raise(syscall.SIGTERM), signalled, exited(9))})
 	d.run("exec", "b", "--", "x").want(t, transcript{code: 9})
 	d.wantCall(signalRoute + ` {"signal":"SIGTERM"}`)
 }
 
 func TestRelayTakesTheDoubleSignalOfTimeoutForOne(t *testing.T) {
-	signal, signalled := announcer()
+	signal, signalled := notifyingHandler()
 	stream := streamOf(raise(syscall.SIGTERM), signalled, raise(syscall.SIGTERM), printed(api.Stdout, "bye"), exited(9))
 	d := newFakeDaemon(t, replies{startRoute: runningExec, signalRoute: signal, streamRoute: stream})
 	d.run("exec", "b", "--", "x").want(t, transcript{code: 9, stdout: "bye"})
 }
 
 func TestRelayLeavesOnTheSecondSignal(t *testing.T) {
-	signal, signalled := announcer()
+	signal, signalled := notifyingHandler()
 	stream := streamOf(raise(syscall.SIGINT), signalled, raise(syscall.SIGINT))
 	d := newFakeDaemon(t, replies{startRoute: runningExec, signalRoute: signal, streamRoute: stream})
 	d.run("exec", "b", "--", "x").wantFailure(t, 130, "still running", "`ramet attach b e`")
@@ -222,11 +222,12 @@ func TestRelayOnATerminal(t *testing.T) {
 
 	exec := runningExec
 	exec.Terminal = true
-	resize, resized := announcer()
-	stdin, typed := announcer()
+	resize, resized := notifyingHandler()
+	stdin, typed := notifyingHandler()
 	d := newFakeDaemon(t, replies{startRoute: exec, terminalRoute: resize, stdinRoute: stdin, streamRoute: streamOf(
 		func() { setRows(40) }, raise(syscall.SIGWINCH), resized,
-		func() { _, _ = keyboard.WriteString("\x03") }, typed, // Ctrl-C, which only a raw terminal passes on
+		// Only a raw terminal passes Ctrl-C on as a byte.
+		func() { _, _ = keyboard.WriteString("\x03") }, typed,
 		exited(0),
 	)})
 	d.runWith(tty, nil, "exec", "b", "-it", "--", "bash").want(t, transcript{})

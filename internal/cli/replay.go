@@ -10,25 +10,41 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
+const replayHelp = `Nothing runs again, and each stream goes to its own. A branch's output includes
+that of its ancestors and of its background programs. A ref that leads to a
+sleep, a checkpoint or a rollback stands for the last step, unless you name that
+commit by its id. With --json it prints frames, one on each line.
+
+--trace prints the programs that a command and its children ran, with their
+arguments, and their system calls, with paths and results. It holds no data that
+was read or written. A trace is kept in the commit's memory, so it expires with
+the commit, and needs a host that can load that memory. The guest records it, so
+a hostile guest can lie. With --json it prints the trace.`
+
 func (a *app) replayCommand() *cobra.Command {
 	var opts ramet.ReplayOptions
 	var trace bool
 	cmd := &cobra.Command{
 		Use:   "replay REF",
 		Short: "Print again what a branch, or one commit's command, printed",
-		Args:  operands("REF"),
-		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
+		Long:  replayHelp,
+		Example: `  ramet replay dev --follow
+  ramet exec dev --trace -- make && ramet replay dev --trace`,
+		Args: operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
 			if trace && opts != (ramet.ReplayOptions{}) {
-				return invalid("--trace does not go with --follow or --after").WithHint("A trace is read whole, once its command has ended.")
-			} else if trace {
-				return a.replayTrace(ctx, c, args[0])
+				return invalid("--trace does not go with --follow or --after").
+					WithHint("A trace is read whole, once its command has ended.")
 			}
-			each := ramet.WriteTo(a.stdout, a.stderr)
+			if trace {
+				return a.replayTrace(ctx, client, args[0])
+			}
+			writeFrame := ramet.WriteTo(a.stdout, a.stderr)
 			if a.json {
-				enc := jsonLines(a.stdout)
-				each = func(f api.Frame) error { return enc.Encode(f) }
+				encoder := jsonLines(a.stdout)
+				writeFrame = func(frame api.Frame) error { return encoder.Encode(frame) }
 			}
-			return c.Replay(ctx, args[0], opts, each)
+			return client.Replay(ctx, args[0], opts, writeFrame)
 		}),
 	}
 	afterFlag(cmd, &opts.AfterSeq)
@@ -37,20 +53,21 @@ func (a *app) replayCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) replayTrace(ctx context.Context, c *ramet.Client, ref string) error {
-	t, err := c.GetTrace(ctx, ref)
+func (a *app) replayTrace(ctx context.Context, client *ramet.Client, ref string) error {
+	trace, err := client.GetTrace(ctx, ref)
 	if err != nil {
 		return err
 	}
-	if t.Truncated {
+	if trace.Truncated {
 		a.warn("the trace reached its limit, and the rest was not recorded")
 	}
-	var programs, calls [][]string
-	for _, p := range t.Programs {
-		programs = append(programs, []string{fmt.Sprintf("%.1f", p.AtMS), fmt.Sprint(p.PID), p.Path, fmt.Sprintf("%q", p.Argv)})
-	}
-	for _, call := range t.Calls {
-		calls = append(calls, []string{fmt.Sprintf("%.1f", call.AtMS), fmt.Sprint(call.PID), call.String()})
-	}
-	return a.report(t, a.style.table([]string{"MS", "PID", "PROGRAM", "ARGUMENTS"}, programs)+"\n"+a.style.table([]string{"MS", "PID", "CALL"}, calls))
+	programs := rowsOf(trace.Programs, func(program api.Program) []string {
+		return []string{fmt.Sprintf("%.1f", program.AtMS), fmt.Sprint(program.PID), program.Path, fmt.Sprintf("%q", program.Argv)}
+	})
+	calls := rowsOf(trace.Calls, func(call api.SystemCall) []string {
+		return []string{fmt.Sprintf("%.1f", call.AtMS), fmt.Sprint(call.PID), call.String()}
+	})
+	text := a.style.table([]string{"MS", "PID", "PROGRAM", "ARGUMENTS"}, programs) + "\n" +
+		a.style.table([]string{"MS", "PID", "CALL"}, calls)
+	return a.report(trace, text)
 }

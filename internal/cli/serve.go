@@ -16,106 +16,167 @@ import (
 	"github.com/ramet-vm/ramet/internal/daemon"
 )
 
+// serveOptions is what the flags of `ramet serve` ask for.
+type serveOptions struct {
+	// flags has only the fields that flags can set. daemonConfig adds the environment's.
+	flags     daemon.Config
+	announce  bool
+	logFormat string
+}
+
+const serveHelp = `It serves RAMET_HOME on the home's Unix socket. A home has one daemon, so if the
+private daemon is running, run "ramet stop" first. SIGTERM and SIGINT hibernate
+every branch before the daemon ends, and a second signal ends it at once. The
+log goes to standard error. "ramet help environment" lists the other settings.
+
+An ADDRESS is HOST:PORT, or a port alone for that port on the loopback.
+
+With --listen it serves a team. A TCP listener always needs a key, so whoever
+has one from "ramet key create" sets RAMET_URL and RAMET_API_KEY. Without the
+TLS flags it speaks plain HTTP, which suits the loopback or a proxy in front.
+Such a proxy must pass Upgrade on, and must not buffer streams. The
+certificate's files are read again every minute, so a renewal needs no restart.
+--e2b uses the same certificate, orgs, keys and quotas, and --ssh takes the keys
+of "ramet ssh-key".
+
+Private address ranges are closed to guests unless you give --private.
+
+With --database and --store it is one host of a fleet. The database is Postgres
+13 or later, and its user must be allowed to make tables. The bucket must exist,
+and its server must honour If-None-Match on a write. Every host needs the same
+master key. Give --peer if a firewall lies between the hosts, or if Postgres is
+reached through the loopback. By default a commit is reported once it is in S3.
+--report local reports it once it is on this host's disk, which is faster, but a
+commit that is not uploaded yet is then only on this host. SIGTERM drains a
+fleet's host before it leaves.
+
+A region's label is made of letters, digits, dots, underscores and hyphens, in
+any case. A host outside a fleet may have one too.`
+
 func (a *app) serveCommand() *cobra.Command {
-	var announce bool
-	var flags daemon.Config
-	logFormat := "text"
+	opts := serveOptions{logFormat: "text"}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the daemon in the foreground",
-		Long: `Run the daemon of RAMET_HOME in the foreground. With --listen it serves a team:
-whoever has a key from "ramet key create" sets RAMET_URL and RAMET_API_KEY.
-With --database and --store it is one host of a fleet.
-SIGTERM and SIGINT hibernate every branch first.`,
-		Example: "  ramet serve --listen :7700 --tls-cert cert.pem --tls-key key.pem",
-		Args:    operands(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-			defer stop()
-			context.AfterFunc(ctx, stop) // a second signal ends it at once
-			// What the starter left open, such as a pipe that a script waits on, must
-			// not stay open for the daemon's life.
-			if announce {
-				closeInherited()
-			}
-			opened := func(err error) {
-				if !announce {
-					return
-				}
-				var failure *api.Error
-				if err != nil {
-					failure = asAPIError(err, api.CodeInternal)
-				}
-				_ = jsonLines(a.stdout).Encode(failure) // whoever started it may have left
-			}
-			cfg, err := configure(flags)
-			if err != nil {
-				opened(err)
-				return err
-			}
-			cfg.Unasked = announce && flags.Fleet.Database == ""
-			cfg.Backend = a.backend
-			return daemon.Run(ctx, cfg, a.daemonLog(logFormat), opened)
-		},
+		Long:  serveHelp,
+		Example: `  ramet serve --listen :7700 --tls-cert cert.pem --tls-key key.pem
+  ramet serve --listen :7700 --database postgres://ramet@db/ramet --store s3://bucket/ramet`,
+		Args: operands(),
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), opts) },
 	}
-	cmd.Flags().BoolVar(&announce, "announce", false, "print null once it listens, or else the error, as JSON")
-	cmd.Flags().BoolVar(&flags.Private, "private", false, "let guests reach private ranges, as the daemon that starts by itself does")
-	cmd.Flags().Func("ssh", "serve SSH on this `ADDRESS` too, such as 0.0.0.0:2222", into(&flags.SSH, parseAddress))
-	cmd.Flags().Func("listen", "serve the API on this `ADDRESS` too, to those who have a key", into(&flags.Listen, parseAddress))
-	cmd.Flags().Func("e2b", "serve E2B's protocol on this `ADDRESS` too", into(&flags.E2B, parseAddress))
-	cmd.Flags().Func("tls-cert", "use TLS for --listen and --e2b, with the certificate chain in this PEM `FILE`", into(&flags.TLSCert, parseText))
-	cmd.Flags().Func("tls-key", "the PEM `FILE` with that certificate's key", into(&flags.TLSKey, parseText))
-	serviceFlags(cmd, &flags.Fleet)
-	cmd.Flags().Func("peer", "serve the fleet's other hosts on this `ADDRESS`, and not on any port of the one that reaches Postgres", into(&flags.Fleet.Peer, parseAddress))
-	cmd.Flags().Func("region", "give the host this `LABEL`, for spawn --region", into(&flags.Region, parseRegion))
-	cmd.Flags().Func("report", "report a commit `WHEN` it is uploaded, or already when it is local", func(text string) error {
+	cfg := &opts.flags
+	flags := cmd.Flags()
+	flags.BoolVar(&opts.announce, "announce", false, "print null once the daemon listens, or else its error, as JSON")
+	flags.BoolVar(&cfg.Private, "private", false, "let guests reach private ranges, as the private daemon does")
+	flags.Func("log-format", "write the log as `FORMAT`: text or json", into(&opts.logFormat, parseChoice("text", "json")))
+	flags.Func("listen", "serve the API on this `ADDRESS` too, to callers with a key", into(&cfg.Listen, parseAddress))
+	flags.Func("ssh", "serve SSH on this `ADDRESS` too, such as 0.0.0.0:2222", into(&cfg.SSH, parseAddress))
+	flags.Func("e2b", "serve E2B's protocol on this `ADDRESS` too", into(&cfg.E2B, parseAddress))
+	flags.Func("tls-cert", "use TLS for --listen and --e2b, with the certificate chain in this PEM `FILE`",
+		into(&cfg.TLSCert, parseText))
+	flags.Func("tls-key", "the PEM `FILE` with the certificate's key", into(&cfg.TLSKey, parseText))
+	flags.Func("region", "give the host this `LABEL`, for spawn --region", into(&cfg.Region, parseRegion))
+	fleetServiceFlags(cmd, &cfg.Fleet)
+	flags.Func("peer", "serve the fleet's other hosts on this `ADDRESS` (default any port of the address that reaches Postgres)",
+		into(&cfg.Fleet.Peer, parseAddress))
+	flags.Func("report", "`WHEN` a fleet reports a commit: uploaded or local (default uploaded)", func(text string) error {
 		when, err := parseChoice("uploaded", "local")(text)
-		flags.Fleet.ReportBeforeUpload = when == "local"
+		cfg.Fleet.ReportBeforeUpload = when == "local"
 		return err
 	})
-	cmd.Flags().Func("log-format", "write the log as `FORMAT`: text or json", into(&logFormat, parseChoice("text", "json")))
 	return cmd
 }
 
-// parseAddress takes a port alone for one on the loopback.
-func parseAddress(s string) (string, error) {
-	s, err := parseName(s)
-	if _, bad := strconv.ParseUint(s, 10, 16); bad == nil {
-		s = "127.0.0.1:" + s
+func (a *app) serve(ctx context.Context, opts serveOptions) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// After the first signal the handlers are removed, so a second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+
+	opened := func(error) {}
+	if opts.announce {
+		// What the starter left open, such as a pipe that a script waits on, must not stay open for the
+		// daemon's life.
+		closeInherited()
+		opened = a.announce
 	}
-	return s, err
+	cfg, err := daemonConfig(opts.flags)
+	if err != nil {
+		opened(err)
+		return err
+	}
+	cfg.Unasked = opts.announce && opts.flags.Fleet.Database == ""
+	cfg.Backend = a.backend
+
+	// The mode of the socket's file is all that keeps other users from acting as the operator.
+	syscall.Umask(0o077)
+	// While SIGPIPE is caught, a write to a closed standard output fails and does not end the daemon.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return daemon.Run(ctx, cfg, a.newDaemonLog(opts.logFormat), opened)
 }
 
-// closeInherited closes the descriptors that came through exec, but the
-// standard three. Go marks all of its own close-on-exec.
+// announce tells the program that started the daemon how the start went. It prints one line of JSON:
+// null, or the error.
+func (a *app) announce(err error) {
+	var failure *api.Error
+	if err != nil {
+		failure = asAPIError(err, api.CodeInternal)
+	}
+	// The starter may have left already.
+	_ = jsonLines(a.stdout).Encode(failure)
+}
+
+func (a *app) newDaemonLog(format string) *slog.Logger {
+	if format == "json" {
+		return slog.New(slog.NewJSONHandler(a.stderr, nil))
+	}
+	return slog.New(slog.NewTextHandler(a.stderr, nil))
+}
+
+// parseAddress reads HOST:PORT. A port alone stands for that port on the loopback.
+func parseAddress(s string) (string, error) {
+	s, err := parseName(s)
+	if err != nil {
+		return "", err
+	}
+	if _, err := strconv.ParseUint(s, 10, 16); err == nil {
+		return "127.0.0.1:" + s, nil
+	}
+	return s, nil
+}
+
+// closeInherited closes the descriptors that this process inherited, except for the standard three.
+// Go marks all of its own as close-on-exec, so any other descriptor was inherited.
 func closeInherited() {
-	entries, _ := os.ReadDir("/proc/self/fd") // without /proc, the daemon says so itself
+	// If /proc is missing, the daemon fails later with a better message.
+	entries, _ := os.ReadDir("/proc/self/fd")
 	for _, entry := range entries {
-		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		fd, err := strconv.Atoi(entry.Name())
+		if err != nil || fd <= unix.Stderr {
+			continue
+		}
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
 			_ = unix.Close(fd)
 		}
 	}
 }
 
-// configure lays flags over the environment.
-func configure(flags daemon.Config) (daemon.Config, error) {
+// daemonConfig returns the environment's settings, with those that flags gave laid over them.
+func daemonConfig(flags daemon.Config) (daemon.Config, error) {
 	cfg, err := daemon.FromEnv(version())
-	cfg.Private, cfg.SSH, cfg.Listen, cfg.TLSCert, cfg.TLSKey = flags.Private, flags.SSH, flags.Listen, flags.TLSCert, flags.TLSKey
-	cfg.E2B, cfg.Region = flags.E2B, flags.Region
-	f := &cfg.Fleet
-	f.Database, f.Store, f.Peer, f.ReportBeforeUpload = cmp.Or(flags.Fleet.Database, f.Database), cmp.Or(flags.Fleet.Store, f.Store), flags.Fleet.Peer, flags.Fleet.ReportBeforeUpload
-	return cfg, err
-}
-
-// daemonLog also readies the process to be a daemon.
-func (a *app) daemonLog(logFormat string) *slog.Logger {
-	syscall.Umask(0o077) // the socket's mode is all that guards it
-	// A closed standard output must not end it.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	log := slog.Handler(slog.NewTextHandler(a.stderr, nil))
-	if logFormat == "json" {
-		log = slog.NewJSONHandler(a.stderr, nil)
+	if err != nil {
+		return cfg, err
 	}
-	return slog.New(log)
+	cfg.Private = flags.Private
+	cfg.Listen = flags.Listen
+	cfg.SSH = flags.SSH
+	cfg.E2B = flags.E2B
+	cfg.TLSCert = flags.TLSCert
+	cfg.TLSKey = flags.TLSKey
+	cfg.Region = flags.Region
+	cfg.Fleet.Database = cmp.Or(flags.Fleet.Database, cfg.Fleet.Database)
+	cfg.Fleet.Store = cmp.Or(flags.Fleet.Store, cfg.Fleet.Store)
+	cfg.Fleet.Peer = flags.Fleet.Peer
+	cfg.Fleet.ReportBeforeUpload = flags.Fleet.ReportBeforeUpload
+	return cfg, nil
 }

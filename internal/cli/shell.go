@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"io"
 	"math"
 	"os"
 	"slices"
@@ -15,84 +12,94 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-const (
-	detachKey = 0x1d // Ctrl-]
-	// scrollback is how many frames of a branch a shell that is taken up again shows.
-	scrollback = 200
-)
+// scrollbackFrames is how many of a branch's last frames of output `shell --attach` shows again.
+const scrollbackFrames = 200
 
-var errDetached = errors.New("detached")
+const shellHelp = `It opens bash, or sh in an image without bash, on a terminal that follows the
+size of yours. A shell is an exec like any other: it lives through commits and
+sleeps, each fork has its own copy of it, and its output is in the branch's log.
 
-// detacher is input that ends at the detach key.
-type detacher struct{ io.Reader }
+- To end it and commit, type exit, end its input, or send ramet SIGTERM.
+- To leave it running and commit, press Ctrl-] or close your terminal.
+- To return to the newest shell, with its last output, use --attach.
+- To return to any shell, with all of its output, use "ramet attach -i".
 
-func (d detacher) Read(p []byte) (int, error) {
-	n, err := d.Reader.Read(p)
-	if i := bytes.IndexByte(p[:n], detachKey); i >= 0 {
-		return i, errDetached
-	}
-	return n, err
-}
+A shell that was left does not keep its branch from sleeping. If the branch is
+put to sleep under an open shell, ramet says so, and the next key wakes it. The
+exit codes are those of "ramet exec". With --json it prints the result.`
 
 func (a *app) shellCommand() *cobra.Command {
 	req := api.ExecRequest{Shell: true, Stdin: true}
-	var again bool
-	cmd := subcommand("shell BRANCH", "Open a live terminal in a machine", func(ctx context.Context, c *ramet.Client, args []string) (err error) {
-		r := relay{app: a, client: c, input: ramet.Execution.Input, detaches: true}
-		if !again {
-			size, _ := a.terminalSize()
-			if req.Terminal = &size; req.Env["TERM"] == "" && os.Getenv("TERM") != "" {
-				_ = intoEnv(&req.Env)("TERM") // it is set
+	var attach bool
+	cmd := &cobra.Command{
+		Use:         "shell BRANCH",
+		Short:       "Open a live terminal in a machine",
+		Long:        shellHelp,
+		Annotations: map[string]string{relaysExitCode: ""},
+		Args:        operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			if attach {
+				return a.attachToShell(ctx, client, args[0])
 			}
-			return r.run(ctx, func(ctx context.Context) (api.Exec, error) {
-				started, err := c.Exec(ctx, args[0], req)
-				return started.Exec, err
-			})
-		}
-		exec, after, err := lastShell(ctx, c, args[0])
-		if r.input, r.joins, r.after = ramet.Execution.AppendInput, true, after; err != nil {
-			return err
-		}
-		return r.run(ctx, func(context.Context) (api.Exec, error) { return exec, nil })
-	})
-	cmd.Long = cmd.Short + `. It lives through commits, sleeps and forks, and
-its output is in the branch's log. Ctrl-] detaches, and leaves it running. Leaving
-it either way commits.`
-	cmd.Annotations = map[string]string{relaysExitCode: ""}
-	cmd.Flags().BoolVarP(&again, "attach", "a", false, "return to the branch's newest shell")
+			return a.startShell(ctx, client, args[0], req)
+		}),
+	}
+	cmd.Flags().BoolVarP(&attach, "attach", "a", false, "return to the branch's newest shell")
 	cmd.Flags().Func("cwd", "start in this `FOLDER`", into(&req.Cwd, parseText))
 	cmd.Flags().Func("user", "run as this `USER`", into(&req.User, parseName))
 	envFlag(cmd, &req.Env)
 	return cmd
 }
 
-// lastShell wakes a branch, and returns its newest shell and the frame to show that from.
-func lastShell(ctx context.Context, c *ramet.Client, branch string) (exec api.Exec, after uint64, err error) {
-	if _, err := c.Resume(ctx, branch); err != nil {
-		return exec, 0, err
-	}
-	running, err := c.ListExecs(ctx, branch, api.ExecRunning)
-	if err != nil {
-		return exec, 0, err
-	}
-	for _, exec := range slices.Backward(running) {
-		if exec.Command == api.ShellCommand && exec.Terminal {
-			page, err := c.GetOutput(ctx, branch, ramet.Page{AfterSeq: math.MaxInt64})
-			return exec, page.HeadSeq - min(page.HeadSeq, scrollback), err
+func (a *app) startShell(ctx context.Context, client *ramet.Client, branch string, req api.ExecRequest) error {
+	size, _ := a.terminalSize()
+	req.Terminal = &size
+	if req.Env["TERM"] == "" && os.Getenv("TERM") != "" {
+		if err := intoEnv(&req.Env)("TERM"); err != nil {
+			return err
 		}
 	}
-	return exec, 0, api.Errorf(api.CodeNotFound, "no shell is running on %s", branch).WithHint("Leave out --attach to start one.")
+	r := execRelay{app: a, client: client, openInput: ramet.Execution.Input, canDetach: true}
+	return r.run(ctx, func(ctx context.Context) (api.Exec, error) {
+		started, err := client.Exec(ctx, branch, req)
+		return started.Exec, err
+	})
 }
 
-// detach commits what was done on a terminal that stays open.
-func (r relay) detach(ctx context.Context, exec api.Exec) error {
-	branch, err := r.client.GetBranch(ctx, exec.Branch)
-	if err == nil && branch.State != api.StateHibernated {
-		_, err = r.client.Commit(ctx, exec.Branch, api.CommitRequest{Message: "left " + exec.ID})
+// attachToShell wakes a branch, and returns the user to its newest shell.
+func (a *app) attachToShell(ctx context.Context, client *ramet.Client, branch string) error {
+	if _, err := client.Resume(ctx, branch); err != nil {
+		return err
 	}
+	shell, err := newestShell(ctx, client, branch)
 	if err != nil {
 		return err
 	}
-	r.app.note("\nramet: detached and committed; return with `ramet attach -i %s %s`", exec.Branch, exec.ID)
-	return r.app.report(exec, "")
+	// A page that starts after the end has no frames, but still gives the number of the last one.
+	end, err := client.GetOutput(ctx, branch, ramet.Page{AfterSeq: math.MaxInt64})
+	if err != nil {
+		return err
+	}
+	r := execRelay{
+		app:       a,
+		client:    client,
+		openInput: ramet.Execution.AppendInput,
+		afterSeq:  end.HeadSeq - min(end.HeadSeq, scrollbackFrames),
+		canDetach: true,
+	}
+	return r.attach(ctx, shell)
+}
+
+func newestShell(ctx context.Context, client *ramet.Client, branch string) (api.Exec, error) {
+	running, err := client.ListExecs(ctx, branch, api.ExecRunning)
+	if err != nil {
+		return api.Exec{}, err
+	}
+	for _, exec := range slices.Backward(running) {
+		if exec.Command == api.ShellCommand && exec.Terminal {
+			return exec, nil
+		}
+	}
+	return api.Exec{}, api.Errorf(api.CodeNotFound, "no shell is running on %s", branch).
+		WithHint("Leave out --attach to start one.")
 }

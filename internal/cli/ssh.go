@@ -3,197 +3,206 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/ed25519"
-	"encoding/pem"
-	"errors"
-	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/crypto/ssh"
 
 	"github.com/ramet-vm/ramet/api"
-	pipe "github.com/ramet-vm/ramet/internal/relay"
+	"github.com/ramet-vm/ramet/internal/relay"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-// sshSuffix and a branch make a host's name.
-const sshSuffix = ".ramet"
-
-// placeFile makes a file that appears whole. Unless replace is set, one that is there stays.
-func placeFile(path string, data []byte, replace bool) error {
-	f, err := os.CreateTemp(filepath.Dir(path), ".new-")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(f.Name()) }()
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Close()); err != nil {
-		return err
-	}
-	if replace {
-		return os.Rename(f.Name(), path)
-	}
-	if err := os.Link(f.Name(), path); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return nil
+// sshOptions is what the command line of `ramet ssh` asks for.
+type sshOptions struct {
+	user              string
+	tty               bool
+	forwards, command []string
 }
 
-// ownKey returns the public half of the key at path, which it makes on first use.
-func ownKey(path string) (string, error) {
-	_, fresh, _ := ed25519.GenerateKey(nil) // it never fails
-	block, err := ssh.MarshalPrivateKey(fresh, "")
-	if err == nil {
-		err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), placeFile(path, pem.EncodeToMemory(block), false))
-	}
-	data, readErr := os.ReadFile(path)
-	key, parseErr := ssh.ParsePrivateKey(data)
-	if err = cmp.Or(err, readErr, parseErr); err != nil {
-		return "", api.Errorf(api.CodeHostUnsupported, "cannot use the key %s: %v", path, err).WithHint("Remove it, or set RAMET_HOME to a folder that you can write.")
-	}
-	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key.PublicKey()))) + " ramet ssh", nil
-}
+const sshHelp = `It runs the ssh on your PATH, and exits as that does. The first use makes a key
+in RAMET_HOME/ssh and adds it to the org's keys. The connection goes through the
+daemon's API, so no port is opened. The daemon serves SSH itself, so the guest
+runs no server, and a session lives through commits and sleeps.
 
-// prepareSSH gives the org this user's key, and returns a configuration for ssh and its file.
-func prepareSSH(ctx context.Context, c *ramet.Client) (config, path string, err error) {
-	home, err := ramet.Home("")
-	self, selfErr := os.Executable()
-	if err = errors.Join(err, selfErr); err != nil {
-		return "", "", err
-	}
-	key, knownHosts := filepath.Join(home, "ssh", "key"), filepath.Join(home, "ssh", "known_hosts")
-	public, err := ownKey(key)
-	if err != nil {
-		return "", "", err
-	}
-	keys, err := c.ListSSHKeys(ctx)
-	if err == nil && !slices.ContainsFunc(keys.Items, func(k api.SSHKey) bool { return k.Key == public }) {
-		_, err = c.AddSSHKey(ctx, api.SSHKeyRequest{Key: public})
-	}
-	if err != nil {
-		return "", "", err
-	}
-	forSSH := strings.NewReplacer("%", "%%", `"`, `\"`, `\`, `\\`).Replace
-	forShell := strings.NewReplacer("%", "%%", "'", `'\''`).Replace
-	config = fmt.Sprintf(`Host *%s
-  User %s
-  ProxyCommand env RAMET_HOME='%s' '%s' ssh-proxy '%%n'
-  IdentityFile "%s"
-  IdentitiesOnly yes
-  HostKeyAlias ramet
-  UserKnownHostsFile "%s"
-  StrictHostKeyChecking yes
-`, sshSuffix, api.SSHImageUser, forShell(home), forShell(self), forSSH(key), forSSH(knownHosts))
-	path = filepath.Join(home, "ssh", "config")
-	return config, path, errors.Join(placeFile(knownHosts, []byte("ramet "+keys.HostKey+"\n"), true), placeFile(path, []byte(config), true))
-}
+- A command or a shell is an exec, with the image's variables, folder and user.
+  Its commit is durable when ssh exits, and its output is stored in the branch's
+  log.
+- -L connects from inside the guest, under its egress rules. Remote forwarding,
+  agent forwarding and X11 are not served.
+- Your locale's variables are not passed on.`
 
 func (a *app) sshCommand() *cobra.Command {
-	var user string
-	var terminal bool
-	var forwards, command []string
+	var opts sshOptions
 	cmd := &cobra.Command{
-		Use: "ssh [USER@]BRANCH [-- COMMAND...]", Short: "Open a machine with ssh, which needs no set-up", Annotations: map[string]string{relaysExitCode: ""},
-		Example: "  ramet ssh dev\n  ramet ssh dev -L 8080:localhost:3000 -- make serve",
-		// As for ssh itself, flags may follow the branch, up to the command's first word.
+		Use:   "ssh [USER@]BRANCH [-- COMMAND...]",
+		Short: "Open a machine with ssh, which needs no set-up",
+		Long:  sshHelp,
+		Example: `  ramet ssh dev
+  ramet ssh dev -L 8080:localhost:3000 -- make serve`,
+		Annotations: map[string]string{relaysExitCode: ""},
+		// As with ssh itself, flags may follow the branch, up to the command's first word.
 		Args: func(cmd *cobra.Command, args []string) error {
-			if err := operands("BRANCH")(cmd, args[:min(len(args), 1)]); err != nil {
+			if err := checkBranchOperand(cmd, args); err != nil {
 				return err
 			}
-			err := cmd.Flags().Parse(args[1:])
-			command = cmd.Flags().Args()
-			return err
+			if err := cmd.Flags().Parse(args[1:]); err != nil {
+				return err
+			}
+			opts.command = cmd.Flags().Args()
+			return nil
 		},
-		RunE: withClient(func(ctx context.Context, c *ramet.Client, args []string) error {
-			program, err := exec.LookPath("ssh")
-			if err != nil {
-				return api.Errorf(api.CodeMissingTool, "ssh was not found").WithHint("Run `sudo apt-get install openssh-client`, or use `ramet shell`.")
-			}
-			branch, err := c.GetBranch(ctx, args[0])
-			if login, name, ok := strings.Cut(args[0], "@"); ok && api.CodeOf(err) == api.CodeNotFound {
-				user = login
-				branch, err = c.GetBranch(ctx, name)
-			}
-			if err != nil {
-				return err
-			}
-			_, config, err := prepareSSH(ctx, c)
-			if err != nil {
-				return err
-			}
-			argv := []string{"ssh", "-F", config, "-l", cmp.Or(user, api.SSHImageUser)}
-			if terminal {
-				argv = append(argv, "-t")
-			}
-			for _, forward := range forwards {
-				argv = append(argv, "-L", forward)
-			}
-			return syscall.Exec(program, slices.Concat(argv, []string{"--", branch.ID + sshSuffix}, command), os.Environ())
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			return execSSH(ctx, client, args[0], opts)
 		}),
 	}
-	helpAfterBranch(cmd)
-	cmd.Flags().FuncP("user", "l", "log in as this `USER` (default the image's)", into(&user, parseName))
-	cmd.Flags().BoolVarP(&terminal, "tty", "t", false, "run the command on a terminal")
-	cmd.Flags().StringArrayVarP(&forwards, "forward", "L", nil, "forward `LOCAL:HOST:REMOTE`, as ssh does")
+	parseOwnFlags(cmd)
+	cmd.Flags().FuncP("user", "l", "log in as this `USER` (default the image's)", into(&opts.user, parseName))
+	cmd.Flags().BoolVarP(&opts.tty, "tty", "t", false, "run the command on a terminal")
+	cmd.Flags().StringArrayVarP(&opts.forwards, "forward", "L", nil, "forward `LOCAL:HOST:REMOTE`, as ssh does")
 	return cmd
 }
+
+// execSSH replaces this process with ssh, so it returns only if it fails. target is [USER@]BRANCH.
+func execSSH(ctx context.Context, client *ramet.Client, target string, opts sshOptions) error {
+	program, err := exec.LookPath("ssh")
+	if err != nil {
+		return api.Errorf(api.CodeMissingTool, "ssh was not found").
+			WithHint("Run `sudo apt-get install openssh-client`, or use `ramet shell`.")
+	}
+	// A branch's name may hold an @, so the whole target is tried first.
+	branch, err := client.GetBranch(ctx, target)
+	if user, ref, ok := strings.Cut(target, "@"); ok && api.CodeOf(err) == api.CodeNotFound {
+		opts.user = user
+		branch, err = client.GetBranch(ctx, ref)
+	}
+	if err != nil {
+		return err
+	}
+	_, configPath, err := prepareSSH(ctx, client)
+	if err != nil {
+		return err
+	}
+	argv := []string{"ssh", "-F", configPath, "-l", cmp.Or(opts.user, api.SSHImageUser)}
+	if opts.tty {
+		argv = append(argv, "-t")
+	}
+	for _, forward := range opts.forwards {
+		argv = append(argv, "-L", forward)
+	}
+	argv = append(argv, "--", branch.ID+sshHostSuffix)
+	return syscall.Exec(program, append(argv, opts.command...), os.Environ())
+}
+
+const sshConfigHelp = `Like "ramet ssh", it makes a key in RAMET_HOME/ssh and adds it to the org's
+keys.
+
+sftp and scp have the rights of the user that logs in. Each of their sessions
+ends in a commit, and a sleep ends a session. rsync and "scp -O" need their
+program in the guest, and the default image has both. They run as commands, so
+what they download is stored in the branch's log. "ssh -D" connects from inside
+the guest, as -L does.
+
+With --json it prints an object with the keys config and path.`
 
 func (a *app) sshConfigCommand() *cobra.Command {
-	cmd := subcommand("ssh-config", "Print what lets ssh, scp, sftp and rsync reach BRANCH"+sshSuffix, func(ctx context.Context, c *ramet.Client, _ []string) error {
-		config, path, err := prepareSSH(ctx, c)
-		if err != nil {
-			return err
-		}
-		return a.report(map[string]string{"config": config, "path": path}, config)
-	})
-	cmd.Example = "  ramet ssh-config >> ~/.ssh/config\n  rsync -a src/ dev.ramet:src/"
-	return cmd
+	return &cobra.Command{
+		Use:   "ssh-config",
+		Short: "Print the settings that let ssh, scp, sftp and rsync reach BRANCH" + sshHostSuffix,
+		Long:  sshConfigHelp,
+		Example: `  ramet ssh-config >> ~/.ssh/config
+  rsync -a src/ dev.ramet:src/`,
+		Args: operands(),
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, _ []string) error {
+			config, path, err := prepareSSH(ctx, client)
+			if err != nil {
+				return err
+			}
+			return a.report(map[string]string{"config": config, "path": path}, config)
+		}),
+	}
 }
 
+// sshProxyCommand is the ProxyCommand in the configuration that prepareSSH writes.
 func (a *app) sshProxyCommand() *cobra.Command {
-	cmd := subcommand("ssh-proxy BRANCH", "Join standard input and output to a branch's SSH server", func(ctx context.Context, c *ramet.Client, args []string) error {
-		conn, err := c.DialSSH(ctx, strings.TrimSuffix(args[0], sshSuffix))
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		go func() { _ = pipe.Copy(conn, a.stdin) }() // ssh reports a connection that ends early
-		_, _ = io.Copy(a.stdout, conn)
-		return nil
-	})
-	cmd.Hidden = true
-	return cmd
+	return &cobra.Command{
+		Use:    "ssh-proxy BRANCH",
+		Short:  "Join standard input and output to a branch's SSH server",
+		Hidden: true,
+		Args:   operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			conn, err := client.DialSSH(ctx, strings.TrimSuffix(args[0], sshHostSuffix))
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			// Errors are ignored, since ssh itself reports a connection that ends early.
+			go func() { _ = relay.Copy(conn, a.stdin) }()
+			_, _ = io.Copy(a.stdout, conn)
+			return nil
+		}),
+	}
 }
+
+const sshKeyHelp = `These keys are for clients that lack ramet, and connect to "ramet serve --ssh".
+They log in as BRANCH or USER@BRANCH, with ORG= in front for an org other than
+the default one. Any of the org's keys opens every branch, as any user.`
 
 func (a *app) sshKeyCommand() *cobra.Command {
-	list := func(c *ramet.Client, ctx context.Context) ([]api.SSHKey, error) {
-		keys, err := c.ListSSHKeys(ctx)
-		return keys.Items, err
+	cmd := &cobra.Command{
+		Use:   "ssh-key",
+		Short: "Choose the public keys that may open the org's machines",
+		Long:  sshKeyHelp,
+		Example: `  ramet ssh-key add id_ed25519.pub
+  ssh -p 2222 dev@server`,
 	}
-	return group("ssh-key", "Choose the public keys that may open the org's machines",
-		subcommand("add FILE", "Add the key in a .pub file", func(ctx context.Context, c *ramet.Client, args []string) error {
+	return parentCommand(cmd,
+		a.sshKeyAddCommand(),
+		listCommand(a, listing[api.SSHKey]{
+			short: "List the keys",
+			long:  "With --json it prints a list of SSH keys.",
+			fetch: func(client *ramet.Client, ctx context.Context) ([]api.SSHKey, error) {
+				keys, err := client.ListSSHKeys(ctx)
+				return keys.Items, err
+			},
+			header: []string{"FINGERPRINT", "TYPE", "COMMENT"},
+			row:    sshKeyRow,
+		}),
+		a.removeCommand("FINGERPRINT", "Remove keys", "", (*ramet.Client).RemoveSSHKey),
+	)
+}
+
+func sshKeyRow(key api.SSHKey) []string {
+	// A public key is written as TYPE BASE64 [COMMENT].
+	keyType, rest, _ := strings.Cut(key.Key, " ")
+	_, comment, _ := strings.Cut(rest, " ")
+	return []string{key.Fingerprint, keyType, strings.TrimSpace(comment)}
+}
+
+func (a *app) sshKeyAddCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "add FILE",
+		Short: "Add the key in a .pub file",
+		Long:  "It prints the key's fingerprint, or with --json the SSH key.",
+		Args:  operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			const hint = "Give a .pub file."
 			text, err := os.ReadFile(args[0])
-			if err != nil || strings.Contains(string(text), "PRIVATE KEY") {
-				return invalid("%s is no public key: %v", args[0], cmp.Or(err, errors.New("it is a private one"))).WithHint("Give a .pub file.")
+			if err != nil {
+				return invalid("%s is no public key: %v", args[0], err).WithHint(hint)
 			}
-			key, err := c.AddSSHKey(ctx, api.SSHKeyRequest{Key: string(text)})
+			// This is checked here, so that a private key is never sent to the daemon.
+			if strings.Contains(string(text), "PRIVATE KEY") {
+				return invalid("%s is no public key: it is a private one", args[0]).WithHint(hint)
+			}
+			key, err := client.AddSSHKey(ctx, api.SSHKeyRequest{Key: string(text)})
 			if err != nil {
 				return err
 			}
 			return a.report(key, key.Fingerprint+"\n")
 		}),
-		listCommand(a, "List the keys", list, []string{"FINGERPRINT", "TYPE", "COMMENT"}, func(k api.SSHKey) []string {
-			parts := strings.SplitN(k.Key+"  ", " ", 3)
-			return []string{k.Fingerprint, parts[0], strings.TrimSpace(parts[2])}
-		}),
-		a.removeCommand("FINGERPRINT", "Remove keys", (*ramet.Client).RemoveSSHKey),
-	)
+	}
 }

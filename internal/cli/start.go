@@ -29,20 +29,24 @@ const (
 	maxAnnouncementBytes = 1 << 20
 )
 
+const startHelp = `It starts the daemon of RAMET_HOME, and waits until that listens. Other commands
+and the SDKs run this when they find no daemon, so you seldom need to. Many may
+run it at once, and all get the same daemon.
+
+The daemon has this command's environment, and logs to daemon.log in its home.
+It keeps no pipe, terminal or ignored signal of the caller. RAMET_URL has no
+effect. If another daemon holds the home and does not listen for 30 seconds,
+this fails with the code unavailable.
+
+With --json it prints an object with the key was_running.`
+
 func (a *app) startCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "start",
 		Short: "Start the private daemon in the background, unless it is running",
-		Long: `Start the private daemon of RAMET_HOME in the background, unless it is running,
-and wait until it listens. Other commands and the SDKs run this when they find no
-daemon, so you seldom need to. Many may run it at once, and all get the same daemon.
-
-The daemon has this command's environment, and logs to daemon.log in its home. It
-keeps no pipe, terminal or ignored signal of the caller. RAMET_URL has no effect.
-If another daemon holds the home and does not listen for 30 seconds, this fails
-with "unavailable".`,
-		Args: operands(),
-		RunE: a.runStart,
+		Long:  startHelp,
+		Args:  operands(),
+		RunE:  a.runStart,
 	}
 }
 

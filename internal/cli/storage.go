@@ -11,79 +11,129 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-func formatStored(c api.Commit) string {
-	if c.Expired {
-		return "expired"
-	}
-	return formatSize(c.StoredBytes)
-}
+const gcHelp = `A living branch or a tag keeps a commit, its ancestors and their output, and the
+dry runs and races that started from them. Collection frees everything else,
+while machines run on.
 
-func formatRetention(b api.Branch) string {
-	var kept []string
-	if b.KeepLast > 0 {
-		kept = append(kept, "its last "+formatCount(int(b.KeepLast), "step", "steps"))
-	}
-	if b.KeepMS > 0 {
-		kept = append(kept, "the commits of the last "+formatMillis(float64(b.KeepMS)))
-	}
-	return strings.Join(kept, ", and ")
-}
+The daemon also collects by itself, every RAMET_GC_INTERVAL, and then spares the
+branches that were released within the last interval. This command spares
+nothing. It waits for a check or a "ramet usage" that is under way.
+
+With --json it prints the collection.`
 
 func (a *app) gcCommand() *cobra.Command {
-	return subcommand("gc", "Free released branches, and the commits that retention does not keep, for good", func(ctx context.Context, c *ramet.Client, _ []string) error {
-		got, err := c.GC(ctx)
-		if err != nil {
-			return err
-		}
-		var expired string
-		if got.Expired > 0 {
-			expired = ", expired " + formatCount(got.Expired, "commit", "commits")
-		}
-		return a.report(got, fmt.Sprintf("Collected %s and %s%s, and freed %s.\n",
-			formatCount(got.Branches, "branch", "branches"), formatCount(got.Commits, "commit", "commits"), expired, formatSize(got.FreedBytes)))
-	})
+	return &cobra.Command{
+		Use:   "gc",
+		Short: "Free released branches, and the commits that retention does not keep, for good",
+		Long:  gcHelp,
+		Args:  operands(),
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, _ []string) error {
+			collected, err := client.GC(ctx)
+			if err != nil {
+				return err
+			}
+			text := fmt.Sprintf("Collected %s and %s%s, and freed %s.\n",
+				formatCount(collected.Branches, "branch", "branches"),
+				formatCount(collected.Commits, "commit", "commits"),
+				textIf(collected.Expired > 0, ", expired "+formatCount(collected.Expired, "commit", "commits")),
+				formatSize(collected.FreedBytes))
+			return a.report(collected, text)
+		}),
+	}
 }
+
+const checkHelp = `It checks the rows and the page trees of one org, and that every page and every
+frame of output is there, while machines run on. For the operator it checks the
+catalog's file too. It exits with 1 if it finds any damage. What to do then
+depends on what is damaged:
+
+- For a commit, restore a commit that is not named. Then release the branches
+  that have the damaged one, or let it expire. Until then, collection may refuse
+  to run.
+- For output, put the .log file back from a backup. Or export the branch, import
+  it and release the original.
+- For the catalog's file, export the branches that still open, and restore a
+  backup.
+- For a stored image, pull or load it again. A damaged copy of the default image
+  is dropped, and the next spawn stores it again.
+- For a branch's settings, fork the branch and release it. The fork has no
+  variables and no network.
+- For a pack with no commit named, run "ramet gc", which rewrites the pack.
+
+With --json it prints the inspection.`
 
 func (a *app) checkCommand() *cobra.Command {
 	var readData bool
-	cmd := subcommand("check", "Look for damage, and name the commits that it affects", func(ctx context.Context, c *ramet.Client, _ []string) error {
-		found, err := c.Check(ctx, readData)
-		if err != nil {
-			return err
-		}
-		var text strings.Builder
-		for _, d := range found.Damage {
-			text.WriteString(a.style.bad.Render(escape(d.Detail)) + "\n")
-			for _, id := range d.Commits {
-				text.WriteString("  commit " + escape(id) + "\n")
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Look for damage, and name the commits that it affects",
+		Long:  checkHelp,
+		Args:  operands(),
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, _ []string) error {
+			inspection, err := client.Check(ctx, readData)
+			if err != nil {
+				return err
 			}
-			for _, name := range d.Images {
-				text.WriteString("  image " + escape(name) + "\n")
+			if err := a.report(inspection, a.formatInspection(inspection, readData)); err != nil {
+				return err
 			}
-		}
-		checked := "the structure of " + formatCount(found.Commits, "commit", "commits")
-		if readData {
-			checked = formatCount(found.Commits, "commit", "commits") + " and " + formatSize(found.ReadBytes)
-		}
-		if len(found.Damage) == 0 {
-			return a.report(found, "Checked "+checked+", and found no damage.\n")
-		}
-		fmt.Fprintf(&text, "Checked %s, and found %s. Other commits can still be forked.\n", checked, formatCount(len(found.Damage), "fault", "faults"))
-		if err := a.report(found, text.String()); err != nil {
-			return err
-		}
-		return exitCode(exitFailed)
-	})
+			if len(inspection.Damage) > 0 {
+				return exitCode(exitFailed)
+			}
+			return nil
+		}),
+	}
 	cmd.Flags().BoolVar(&readData, "read-data", false, "read every byte, and not only the structure")
 	return cmd
 }
 
-func (a *app) rotateKeyCommand() *cobra.Command {
-	return subcommand("rotate-key", "Make a new master key, without rewriting any page", func(ctx context.Context, c *ramet.Client, _ []string) error {
-		done, err := c.RotateKey(ctx)
-		if err != nil {
-			return err
+func (a *app) formatInspection(inspection api.Inspection, readData bool) string {
+	commits := formatCount(inspection.Commits, "commit", "commits")
+	checked := "the structure of " + commits
+	if readData {
+		checked = commits + " and " + formatSize(inspection.ReadBytes)
+	}
+	if len(inspection.Damage) == 0 {
+		return "Checked " + checked + ", and found no damage.\n"
+	}
+	var text strings.Builder
+	for _, damage := range inspection.Damage {
+		text.WriteString(a.style.bad.Render(escape(damage.Detail)) + "\n")
+		for _, id := range damage.Commits {
+			text.WriteString("  commit " + escape(id) + "\n")
 		}
-		return a.report(done, fmt.Sprintf("The new key is the first line of %s. Only earlier backups need the others.\n", escape(done.KeyFile)))
-	})
+		for _, image := range damage.Images {
+			text.WriteString("  image " + escape(image) + "\n")
+		}
+	}
+	faults := formatCount(len(inspection.Damage), "fault", "faults")
+	fmt.Fprintf(&text, "Checked %s, and found %s. Other commits can still be forked.\n", checked, faults)
+	return text.String()
+}
+
+const rotateKeyHelp = `It puts the new key at the top of the key file, and seals each org's data key
+with it, while machines run on. The older lines are then needed only for earlier
+backups, so delete them once those are gone.
+
+If the daemon cannot write the file, add a first line from "openssl rand -hex
+32" yourself, and restart the daemon. A fleet refuses this command, since each
+host has its own copy of the file.
+
+With --json it prints an object with the keys key_file and older_keys.`
+
+func (a *app) rotateKeyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rotate-key",
+		Short: "Make a new master key, without rewriting any page",
+		Long:  rotateKeyHelp,
+		Args:  operands(),
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, _ []string) error {
+			rotation, err := client.RotateKey(ctx)
+			if err != nil {
+				return err
+			}
+			text := fmt.Sprintf("The new key is the first line of %s. Only earlier backups need the others.\n", escape(rotation.KeyFile))
+			return a.report(rotation, text)
+		}),
+	}
 }

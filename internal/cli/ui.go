@@ -11,43 +11,55 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
+const uiHelp = `It prints a link that signs you in once, and opens that link in a browser if
+there is a display. The page starts at the list of branches, or at the graph of
+REF. With --json it prints an object with the keys url and expires_at.`
+
 func (a *app) uiCommand() *cobra.Command {
 	var noOpen bool
-	cmd := subcommand("ui [REF]", "Open the web page, signed in", func(ctx context.Context, c *ramet.Client, args []string) error {
-		var ref ramet.Ref
-		if len(args) > 0 {
-			at, err := c.Resolve(ctx, args[0])
-			if ref = at.Commit; err != nil {
+	cmd := &cobra.Command{
+		Use:   "ui [REF]",
+		Short: "Open the web page, signed in",
+		Long:  uiHelp,
+		Args:  operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			var start ramet.Ref
+			if len(args) > 0 {
+				target, err := client.Resolve(ctx, args[0])
+				if err != nil {
+					return err
+				}
+				start = target.Commit
+				if target.Branch != nil {
+					start = target.Branch
+				}
+			}
+			link, err := client.PageLink(ctx, start)
+			if err != nil {
 				return err
 			}
-			if at.Branch != nil {
-				ref = at.Branch
+			if err := a.report(link, link.URL+"\n"); err != nil {
+				return err
 			}
-		}
-		link, err := c.PageLink(ctx, ref)
-		if err != nil {
-			return err
-		}
-		if err := a.report(link, link.URL+"\n"); err != nil || noOpen || a.json {
-			return err
-		}
-		if !openBrowser(link.URL) {
-			a.note("Open that link in a browser. It works once, within 5 minutes.")
-		}
-		return nil
-	})
-	cmd.Long = cmd.Short + `: at the fleet, or at the graph of REF. It prints
-a link that works once, and opens that in a browser where there is a display.`
+			if noOpen || a.json {
+				return nil
+			}
+			if !openBrowser(link.URL) {
+				a.note("Open that link in a browser. It works once, within 5 minutes.")
+			}
+			return nil
+		}),
+	}
 	cmd.Flags().BoolVar(&noOpen, "no-open", false, "only print the link, as --json does")
 	return cmd
 }
 
-// openBrowser reports whether it started one, which outlives this program.
+// openBrowser starts a browser that outlives this program, and reports whether it could.
 func openBrowser(link string) bool {
 	if os.Getenv("DISPLAY") == "" && os.Getenv("WAYLAND_DISPLAY") == "" {
 		return false
 	}
-	cmd := exec.CommandContext(context.Background(), "xdg-open", link)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	return cmd.Start() == nil
+	opener := exec.CommandContext(context.Background(), "xdg-open", link)
+	opener.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	return opener.Start() == nil
 }

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	ramet "github.com/ramet-vm/ramet/sdk/go"
+)
+
+const exportHelp = `The file also holds the commits' tags, and the branch's name, labels, variables,
+egress rules and idle time. It needs nothing else, so it includes the image.
+Frames of output that are damaged give a warning, and a notice takes their
+place.`
+
+func (a *app) exportCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "export REF FILE",
+		Short: "Write a commit, its ancestors and their output to one unencrypted file",
+		Long:  exportHelp + "\n\n" + outputFileHelp,
+		Example: `  ramet export dev dev.ramet
+  ramet export dev - | ssh other ramet import -`,
+		Args: operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			return a.downloadAndReport(ctx, args[1], func(ctx context.Context) (io.ReadCloser, error) {
+				return client.ExportHistory(ctx, args[0])
+			})
+		}),
+	}
+}
+
+const importHelp = `It makes one branch of the whole line of commits, or nothing, and refuses a file
+that was cut short or changed. A FILE of "-" is standard input.
+
+- The name and the tags are kept where they are free.
+- Commit ids are kept, unless the home already has one of them or the caller is
+  a key of an untrusted org.
+- Retention, expiry, published ports, events and the list of ended execs are
+  left behind. Expired commits stay expired.
+- The machine wakes only on a host like the one that made it. Elsewhere, use
+  "ramet fork --cold".
+
+It prints the branch's id, or with --json the branch.`
+
+func (a *app) importCommand() *cobra.Command {
+	var branchName string
+	cmd := &cobra.Command{
+		Use:     "import FILE",
+		Short:   "Make a hibernated branch from an exported file",
+		Long:    importHelp,
+		Example: "  ramet import dev.ramet --name copy",
+		Args:    operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			file, err := a.openExport(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			branch, err := client.ImportHistory(ctx, file, branchName)
+			if err != nil {
+				return err
+			}
+			if branch.Name == "" {
+				a.note("The branch has no name: it had none, or that one is taken.")
+			}
+			return a.report(branch, branch.ID+"\n")
+		}),
+	}
+	cmd.Flags().Func("name", "give the branch a `NAME` (default the name that it had, if that is free)",
+		into(&branchName, parseName))
+	return cmd
+}
+
+// openExport opens the argument of import, in which "-" is standard input.
+func (a *app) openExport(path string) (io.ReadCloser, error) {
+	const hint = "Name a file from `ramet export`, or pipe one to -."
+	switch {
+	case isFolder(path):
+		return nil, invalid("%s is a folder", path).WithHint(hint)
+	case path == "-" && isTerminal(a.stdin):
+		return nil, invalid("standard input is a terminal").WithHint(hint)
+	case path == "-":
+		return io.NopCloser(a.stdin), nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, invalid("%v", err).WithHint(hint)
+	}
+	return file, nil
+}
+
+const backupHelp = `A backup is the operator's copy of every org, and has each commit that was
+reported before it began. It holds the master key, unless that is kept outside
+the home. It copies damage too, so check a backup before you drop an older one.
+
+To restore it, unpack it in an empty folder and use that as RAMET_HOME. The home
+is then as after a crash: branches are hibernated where they were last saved.
+Webhooks, published ports and API keys work as in the original.
+
+A slow reader holds up nothing. The host needs free space for a copy of the
+catalog, and on a file system without hard links for a copy of the pages too. A
+fleet refuses this command, since its state is in Postgres and S3.`
+
+func (a *app) backupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "backup FILE",
+		Short: "Write a copy of the home as a tar file, while machines run",
+		Long:  backupHelp + "\n\n" + outputFileHelp,
+		Example: `  ramet backup home.tar
+  mkdir -m 700 restored && tar -xf home.tar -C restored
+  RAMET_HOME=$PWD/restored ramet check --read-data`,
+		Args: operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			return a.downloadAndReport(ctx, args[0], client.Backup)
+		}),
+	}
+}
