@@ -72,12 +72,18 @@ func (h Host) driverFor(fp api.Fingerprint) (vm.Driver, error) {
 	return nil, refusal
 }
 
-// checkAgent returns an *api.Error unless this release speaks the protocol of a commit's agent.
+// checkAgent returns an *api.Error unless this release speaks the protocol of a commit's agent. The
+// version is 0 in a driver's own fingerprint, which names no agent.
 func checkAgent(version int) error {
-	if version > guestproto.Version {
+	switch {
+	case version > guestproto.Version:
 		return api.Errorf(api.CodeIncompatibleCommit,
 			"the commit's agent speaks version %d, and this release knows up to %d", version, guestproto.Version).
 			WithHint("Upgrade Ramet. %s", vm.ColdHint)
+	case version != 0 && version < guestproto.OldestVersion:
+		return api.Errorf(api.CodeIncompatibleCommit,
+			"the commit's agent speaks version %d, which no release of Ramet wrote", version).
+			WithHint("%s", vm.ColdHint)
 	}
 	return nil
 }

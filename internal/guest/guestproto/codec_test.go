@@ -29,9 +29,10 @@ type golden struct {
 	bytes   string
 }
 
-// version1 is what the agents in stored commits send and expect, with a space
-// between fields. These bytes never change.
-var version1 = []golden{
+// basicMessages has the messages of the kinds up to 23 as agents in stored commits send and expect
+// them, with a space between fields. Trailing fields that are zero may be left out. These bytes
+// never change.
+var basicMessages = []golden{
 	{&Identify{UnixNanos: 1 << 60, Seed: []byte{0, 0xff}, Hostname: "vm"}, "01 808080808080808010 0200ff 02766d"},
 	{&Ready{UnixNanos: 300}, "02 ac02"},
 	{&SetClock{UnixNanos: -1}, "03 ffffffffffffffffff01"},
@@ -72,7 +73,7 @@ var version1 = []golden{
 	{&Unused{Memory: true, First: 2, Count: 3}, "17 01 02 03"},
 }
 
-// version2 added fields at the ends of some messages, and the kinds from 24 on.
+// version2 has the rest of version 2: the last fields of some messages, and the kinds from 24 on.
 var version2 = []golden{
 	{&Identify{UnixNanos: 1, Hostname: "vm", Hold: true}, "01 01 00 02766d 01"},
 	{&Start{Handle: 7, Trace: true, Recorded: 6}, "04 07 00 00 00 00 00 00 00 00 00 00 00 01 06"},
@@ -101,11 +102,11 @@ var version3 = []golden{
 
 func TestReleasedMessages(t *testing.T) {
 	covered := map[int]bool{}
-	for i, tc := range slices.Concat(version1, version2, version3) {
+	for i, tc := range slices.Concat(basicMessages, version2, version3) {
 		want := unhex(tc.bytes)
 		covered[int(want[0])] = true
 		added, ok := bytes.CutPrefix(encode(tc.message), want)
-		if i < len(version1)+len(version2) {
+		if i < len(basicMessages)+len(version2) {
 			added = bytes.TrimLeft(added, "\x00")
 		}
 		if !ok || len(added) > 0 {
@@ -147,7 +148,7 @@ func TestMalformedMessages(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	for _, tc := range slices.Concat(version1, version2) {
+	for _, tc := range slices.Concat(basicMessages, version2) {
 		f.Add(unhex(tc.bytes))
 	}
 	f.Fuzz(func(t *testing.T, payload []byte) {

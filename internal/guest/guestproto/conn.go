@@ -290,7 +290,7 @@ func (c *Conn) findWelcome(data []byte) (found bool, err error) {
 	welcome := data[at+len(welcomeMagic):]
 	version := littleEndian.Uint64(welcome[8:])
 	peerReceived := littleEndian.Uint64(welcome[16:])
-	if version < 1 || version > Version {
+	if version < OldestVersion || version > Version {
 		return false, fmt.Errorf("%w: the agent speaks version %d", ErrViolation, version)
 	}
 	return true, c.establish(c.helloNonce, peerReceived)

@@ -10,33 +10,33 @@ import (
 	"testing/synctest"
 )
 
-// A version 1 conversation, as stored agents hold it. These bytes never change.
+// A version 2 conversation, as stored agents hold it. These bytes never change.
 const (
 	testKey   = 0x1122334455667788
 	testNonce = "a1a2a3a4a5a6a7a8"
 
-	helloV1   = "0000000000000000 52414d455448493f" + testNonce + "0100000000000000 0200000000000000 8877665544332211"
+	helloV2   = "0000000000000000 52414d455448493f" + testNonce + "0200000000000000 0200000000000000 8877665544332211"
 	helloV3   = "0000000000000000 52414d455448493f" + testNonce + "0300000000000000 0200000000000000 8877665544332211"
 	welcomeV3 = "52414d4554484921" + testNonce + "0300000000000000 0500000000000000"
-	welcomeV1 = "52414d4554484921" + testNonce + "0100000000000000 0500000000000000"
+	welcomeV2 = "52414d4554484921" + testNonce + "0200000000000000 0500000000000000"
 	// The agent's message 3, a Ready, which acknowledges 5.
-	agentFrameV1 = "02000000 0300000000000000 0500000000000000 0209" + testNonce
+	agentFrameV2 = "02000000 0300000000000000 0500000000000000 0209" + testNonce
 	// The host's message 6, a Signal, which acknowledges 2. Then a bare acknowledgement of 3.
-	hostFrameV1 = "03000000 0600000000000000 0200000000000000 0a070f" + testNonce
-	hostAckV1   = "00000000 0000000000000000 0300000000000000" + testNonce
+	hostFrameV2 = "03000000 0600000000000000 0200000000000000 0a070f" + testNonce
+	hostAckV2   = "00000000 0000000000000000 0300000000000000" + testNonce
 )
 
-func agentV1() *Link {
+func agentV2() *Link {
 	return NewLink(LinkState{Key: testKey, Received: 5, Acked: 1, Unacked: [][]byte{{2, 8}, {2, 9}}})
 }
 
-func hostV1() *Link {
+func hostV2() *Link {
 	return NewLink(LinkState{Key: testKey, Received: 2, Acked: 4, Unacked: [][]byte{{10, 7, 2}, {10, 7, 15}}})
 }
 
-// dialV1 dials, and returns a function that puts the nonce chosen into golden bytes.
-func dialV1(t *testing.T) (*end, func(golden string) []byte) {
-	host := start(t, hostV1().Dial)
+// dialV2 dials, and returns a function that puts the nonce chosen into golden bytes.
+func dialV2(t *testing.T) (*end, func(golden string) []byte) {
+	host := start(t, hostV2().Dial)
 	host.wantSent(host.conn.inNonce(helloV3))
 	if host.conn.helloNonce < nonceBit {
 		t.Fatalf("the nonce is %x", host.conn.helloNonce)
@@ -44,14 +44,14 @@ func dialV1(t *testing.T) (*end, func(golden string) []byte) {
 	return host, host.conn.inNonce
 }
 
-func TestAgentSpeaksVersion1(t *testing.T) {
+func TestAgentSpeaksVersion2(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		link := agentV1()
+		link := agentV2()
 		agent := start(t, link.Accept)
 		agent.wantSent(nil)
-		agent.feed(unhex(helloV1))
-		agent.wantSent(unhex(welcomeV1 + agentFrameV1))
-		agent.feed(unhex(hostFrameV1 + hostAckV1))
+		agent.feed(unhex(helloV2))
+		agent.wantSent(unhex(welcomeV2 + agentFrameV2))
+		agent.feed(unhex(hostFrameV2 + hostAckV2))
 		agent.wantReceived(&Signal{Handle: 7, Number: 15})
 		if state := link.State(); state.Received != 6 || state.Acked != 3 || len(state.Unacked) != 0 {
 			t.Errorf("the state is %+v", state)
@@ -59,32 +59,33 @@ func TestAgentSpeaksVersion1(t *testing.T) {
 	})
 }
 
-func TestHostSpeaksVersion1(t *testing.T) {
+func TestHostSpeaksVersion2(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		host, withNonce := dialV1(t)
-		host.feed(unhex(welcomeV1 + agentFrameV1)) // meant for an earlier host
+		host, withNonce := dialV2(t)
+		host.feed(unhex(welcomeV2 + agentFrameV2)) // meant for an earlier host
 		host.wantSent(nil)
-		host.feed(withNonce(welcomeV1))
-		host.wantSent(withNonce(hostFrameV1))
-		host.feed(withNonce(agentFrameV1))
+		host.feed(withNonce(welcomeV2))
+		host.wantSent(withNonce(hostFrameV2))
+		host.feed(withNonce(agentFrameV2))
 		host.wantReceived(&Ready{UnixNanos: 9})
 	})
 }
 
 func TestAgentAnswersALaterHostInItsOwnVersion(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agent := start(t, agentV1().Accept)
-		agent.feed(unhex(strings.Replace(helloV1, testNonce+"01", testNonce+"63", 1)))
-		agent.wantSent(unhex(welcomeV3 + agentFrameV1))
+		agent := start(t, agentV2().Accept)
+		agent.feed(unhex(strings.Replace(helloV2, testNonce+"02", testNonce+"63", 1)))
+		agent.wantSent(unhex(welcomeV3 + agentFrameV2))
 	})
 }
 
 func TestHostRefusesAnAgentThatBreaksTheProtocol(t *testing.T) {
 	for name, change := range map[string][2]string{
-		"a later version":          {testNonce + "01", testNonce + "63"},
-		"version 0":                {testNonce + "01", testNonce + "00"},
-		"a welcome from behind":    {"0100000000000000 05", "0100000000000000 03"},
-		"a welcome from ahead":     {"0100000000000000 05", "0100000000000000 07"},
+		"a later version":          {testNonce + "02", testNonce + "63"},
+		"version 0":                {testNonce + "02", testNonce + "00"},
+		"version 1":                {testNonce + "02", testNonce + "01"},
+		"a welcome from behind":    {"0200000000000000 05", "0200000000000000 03"},
+		"a welcome from ahead":     {"0200000000000000 05", "0200000000000000 07"},
 		"a repeated message":       {"02000000 03", "02000000 02"},
 		"a skipped message":        {"02000000 03", "02000000 04"},
 		"an ack of what is unsent": {"0500000000000000 0209", "0700000000000000 0209"},
@@ -93,8 +94,8 @@ func TestHostRefusesAnAgentThatBreaksTheProtocol(t *testing.T) {
 		"a frame that is too long": {"02000000 03", "01002000 03"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			host, withNonce := dialV1(t)
-			host.feed(withNonce(strings.Replace(welcomeV1+agentFrameV1, change[0], change[1], 1)))
+			host, withNonce := dialV2(t)
+			host.feed(withNonce(strings.Replace(welcomeV2+agentFrameV2, change[0], change[1], 1)))
 			if !errors.Is(host.err, ErrViolation) || len(host.received) != 0 {
 				t.Errorf("%s gives %v, and then %v", name, host.received, host.err)
 			}
@@ -121,10 +122,10 @@ func TestUserBytesDoNotPassForAHello(t *testing.T) {
 
 func TestMessageIsBroughtAgainUnlessItWasConsumed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		link, port := hostV1(), newPort()
+		link, port := hostV2(), newPort()
 		conn := link.Dial(port)
 		defer conn.Close()
-		go func() { port.in <- conn.inNonce(welcomeV1 + agentFrameV1) }()
+		go func() { port.in <- conn.inNonce(welcomeV2 + agentFrameV2) }()
 		if _, err := conn.Receive(); err != nil || link.State().Received != 2 {
 			t.Fatalf("after Receive: %v, %+v", err, link.State())
 		}
@@ -159,12 +160,12 @@ func (c *canned) Read(p []byte) (int, error) {
 // A guest's root can send the host anything. What the host makes of it must not
 // depend on how reads divide it.
 func FuzzHostReceive(f *testing.F) {
-	f.Add(unhex(welcomeV1+agentFrameV1), uint8(0))
-	f.Add(unhex(agentFrameV1+welcomeV1+hostAckV1+agentFrameV1), uint8(30))
+	f.Add(unhex(welcomeV2+agentFrameV2), uint8(0))
+	f.Add(unhex(agentFrameV2+welcomeV2+hostAckV2+agentFrameV2), uint8(30))
 	f.Fuzz(func(t *testing.T, stream []byte, chunk uint8) {
 		receiveAll := func(size int) (messages []Message) {
 			source := &canned{}
-			conn := hostV1().Dial(source)
+			conn := hostV2().Dial(source)
 			defer conn.Close()
 			source.chunks = slices.Collect(slices.Chunk(bytes.ReplaceAll(stream, unhex(testNonce), conn.inNonce(testNonce)), size))
 			for {

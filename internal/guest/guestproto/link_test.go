@@ -80,15 +80,15 @@ func TestEachMessageArrivesOnceAndInOrderAfterACutAtAnyByte(t *testing.T) {
 // A fork of a fork can leave the agent a cut frame, then a cut or unanswered
 // hello, and then the hello that counts, all in one read.
 func TestCutsInARow(t *testing.T) {
-	frame, hello := unhex(hostFrameV1), unhex(strings.ReplaceAll(helloV1, testNonce, "b1b2b3b4b5b6b7b8"))
+	frame, hello := unhex(hostFrameV2), unhex(strings.ReplaceAll(helloV2, testNonce, "b1b2b3b4b5b6b7b8"))
 	synctest.Test(t, func(t *testing.T) {
-		agent := start(t, agentV1().Accept)
+		agent := start(t, agentV2().Accept)
 		for frameCut := range frame {
 			for helloCut := range len(hello) + 1 {
-				agent.feed(unhex(helloV1))
-				agent.wantSent(unhex(welcomeV1 + agentFrameV1))
+				agent.feed(unhex(helloV2))
+				agent.wantSent(unhex(welcomeV2 + agentFrameV2))
 				agent.feed(slices.Concat(frame[:frameCut], hello[:helloCut], hello))
-				agent.wantSent(unhex(strings.ReplaceAll(welcomeV1+agentFrameV1, testNonce, "b1b2b3b4b5b6b7b8")))
+				agent.wantSent(unhex(strings.ReplaceAll(welcomeV2+agentFrameV2, testNonce, "b1b2b3b4b5b6b7b8")))
 			}
 		}
 		agent.wantReceived()
@@ -134,9 +134,9 @@ func TestTheLargestMessageThatFitsArrives(t *testing.T) {
 
 func TestForksDoNotShareTheStateTheyStartFrom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		state := agentV1().State()
-		start(t, NewLink(state).Accept).feed(unhex(helloV1))
-		if want := agentV1().State(); !reflect.DeepEqual(state, want) {
+		state := agentV2().State()
+		start(t, NewLink(state).Accept).feed(unhex(helloV2))
+		if want := agentV2().State(); !reflect.DeepEqual(state, want) {
 			t.Errorf("the state became %v, want %v", state, want)
 		}
 	})
@@ -145,7 +145,7 @@ func TestForksDoNotShareTheStateTheyStartFrom(t *testing.T) {
 func TestVersion1State(t *testing.T) {
 	stored := fmt.Sprintf(`{"key":"%d","received":5,"acked":1,"unacked":["Agg=","Agk="]}`, testKey)
 	var state LinkState
-	if err := json.Unmarshal([]byte(stored), &state); err != nil || !reflect.DeepEqual(state, agentV1().State()) {
+	if err := json.Unmarshal([]byte(stored), &state); err != nil || !reflect.DeepEqual(state, agentV2().State()) {
 		t.Errorf("got %+v, %v", state, err)
 	}
 }

@@ -14,8 +14,13 @@ import "time"
 // Version is the newest version of the protocol.
 const Version = 3
 
-// HistoryVersion brought Hold, Trace, Alone, PID, the survey, Long requests, OpWatch and OpLoad.
-const HistoryVersion = 2
+// OldestVersion is the version of the first release, and so the oldest that a user's commit can
+// hold. Only development builds spoke version 1, and the host refuses such an agent.
+const OldestVersion = 2
+
+// HistoryVersion is the first version of the protocol that has traces, surveys, Long requests,
+// OpWatch and OpLoad. Every agent that the host accepts has them.
+const HistoryVersion = OldestVersion
 
 const (
 	// PortName names the virtio-serial port that carries the link.
