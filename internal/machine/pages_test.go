@@ -119,7 +119,7 @@ var threeChunks = []vm.Extent{{First: 0, Count: 1}, {First: 3, Count: chunkPages
 
 const threeChunksPages = 600 + chunkPages
 
-func copyRig(t *testing.T, reads int) (*Machine, *store.Editor) {
+func newCopyMachine(t *testing.T, reads int) (*Machine, *store.Editor) {
 	s, err := store.Open(vfstest.New(), "/packs", seal.Key{}, store.NewCache(store.DefaultCacheBytes))
 	if err != nil {
 		t.Fatal(err)
@@ -137,7 +137,7 @@ func TestCopiedPagesLandAtTheirNumbers(t *testing.T) {
 	}
 	for name, copyPages := range copiers {
 		t.Run(name, func(t *testing.T) {
-			m, e := copyRig(t, 3)
+			m, e := newCopyMachine(t, 3)
 			copyErr := copyPages(m, e, threeChunks)
 			v, finishErr := e.Finish()
 			got, err := m.store.ReadAll(v)
@@ -152,7 +152,7 @@ func TestFailedCopyEndsTheMachine(t *testing.T) {
 	for name, copyPages := range copiers {
 		t.Run(name, func(t *testing.T) {
 			for reads := range 3 {
-				m, e := copyRig(t, reads)
+				m, e := newCopyMachine(t, reads)
 				if err := copyPages(m, e, threeChunks); err == nil || !errors.Is(err, m.Err()) {
 					t.Errorf("after %d reads: got %v, and the machine says %v", reads, err, m.Err())
 				}

@@ -35,8 +35,8 @@ func hostV2() *Link {
 }
 
 // dialV2 dials, and returns a function that puts the nonce chosen into golden bytes.
-func dialV2(t *testing.T) (*end, func(golden string) []byte) {
-	host := start(t, hostV2().Dial)
+func dialV2(t *testing.T) (*endpoint, func(golden string) []byte) {
+	host := startEndpoint(t, hostV2().Dial)
 	host.wantSent(host.conn.inNonce(helloV3))
 	if host.conn.helloNonce < nonceBit {
 		t.Fatalf("the nonce is %x", host.conn.helloNonce)
@@ -47,7 +47,7 @@ func dialV2(t *testing.T) (*end, func(golden string) []byte) {
 func TestAgentSpeaksVersion2(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		link := agentV2()
-		agent := start(t, link.Accept)
+		agent := startEndpoint(t, link.Accept)
 		agent.wantSent(nil)
 		agent.feed(unhex(helloV2))
 		agent.wantSent(unhex(welcomeV2 + agentFrameV2))
@@ -62,7 +62,8 @@ func TestAgentSpeaksVersion2(t *testing.T) {
 func TestHostSpeaksVersion2(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		host, withNonce := dialV2(t)
-		host.feed(unhex(welcomeV2 + agentFrameV2)) // meant for an earlier host
+		// These bytes have another nonce, as if they were meant for an earlier host.
+		host.feed(unhex(welcomeV2 + agentFrameV2))
 		host.wantSent(nil)
 		host.feed(withNonce(welcomeV2))
 		host.wantSent(withNonce(hostFrameV2))
@@ -73,7 +74,7 @@ func TestHostSpeaksVersion2(t *testing.T) {
 
 func TestAgentAnswersALaterHostInItsOwnVersion(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agent := start(t, agentV2().Accept)
+		agent := startEndpoint(t, agentV2().Accept)
 		agent.feed(unhex(strings.Replace(helloV2, testNonce+"02", testNonce+"63", 1)))
 		agent.wantSent(unhex(welcomeV3 + agentFrameV2))
 	})
@@ -105,14 +106,15 @@ func TestHostRefusesAnAgentThatBreaksTheProtocol(t *testing.T) {
 
 func TestUserBytesDoNotPassForAHello(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agent, host := start(t, NewLink(LinkState{}).Accept), start(t, NewLink(LinkState{Key: testKey}).Dial)
+		agent, host := startEndpoint(t, NewLink(LinkState{}).Accept), startEndpoint(t, NewLink(LinkState{Key: testKey}).Dial)
 		exchange(host, agent)
 		var want []Message
 		for _, key := range []uint64{0, testKey + 1} {
 			want = append(want, &Input{Handle: 1, Data: appendNumbers([]byte(helloMagic), nonceBit, Version, 0, key)})
 			host.link.Send(want[len(want)-1])
 		}
-		for _, b := range host.sent() { // so that a read ends where the false hello does
+		// Feeding single bytes makes one read end exactly where the false hello does.
+		for _, b := range host.sent() {
 			agent.feed([]byte{b})
 		}
 		agent.wantReceived(want...)
@@ -122,10 +124,10 @@ func TestUserBytesDoNotPassForAHello(t *testing.T) {
 
 func TestMessageIsBroughtAgainUnlessItWasConsumed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		link, port := hostV2(), newPort()
-		conn := link.Dial(port)
+		link, fakePort := hostV2(), newFakePort()
+		conn := link.Dial(fakePort)
 		defer conn.Close()
-		go func() { port.in <- conn.inNonce(welcomeV2 + agentFrameV2) }()
+		go func() { fakePort.in <- conn.inNonce(welcomeV2 + agentFrameV2) }()
 		if _, err := conn.Receive(); err != nil || link.State().Received != 2 {
 			t.Fatalf("after Receive: %v, %+v", err, link.State())
 		}

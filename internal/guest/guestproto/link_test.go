@@ -23,10 +23,10 @@ func cutOnce(t *testing.T, down, up int, stale bool) (wasCut bool) {
 			t.Logf("cut after %d bytes down and %d up; stale = %v", down, up, stale)
 		}
 	}()
-	agent, first := start(t, NewLink(LinkState{}).Accept), start(t, NewLink(LinkState{Key: testKey}).Dial)
+	agent, first := startEndpoint(t, NewLink(LinkState{}).Accept), startEndpoint(t, NewLink(LinkState{Key: testKey}).Dial)
 	var missed []byte
 	downLeft, upLeft := down, up
-	carry := func(from, to *end, left *int) []byte {
+	carry := func(from, to *endpoint, left *int) []byte {
 		data := from.sent()
 		n := min(len(data), *left)
 		to.feed(data[:n])
@@ -46,7 +46,7 @@ func cutOnce(t *testing.T, down, up int, stale bool) (wasCut bool) {
 	if err != nil || json.Unmarshal(stored, &state) != nil {
 		t.Fatalf("the state does not survive JSON: %s, %v", stored, err)
 	}
-	second := start(t, NewLink(state).Dial)
+	second := startEndpoint(t, NewLink(state).Dial)
 	if stale {
 		second.feed(missed)
 	}
@@ -82,7 +82,7 @@ func TestEachMessageArrivesOnceAndInOrderAfterACutAtAnyByte(t *testing.T) {
 func TestCutsInARow(t *testing.T) {
 	frame, hello := unhex(hostFrameV2), unhex(strings.ReplaceAll(helloV2, testNonce, "b1b2b3b4b5b6b7b8"))
 	synctest.Test(t, func(t *testing.T) {
-		agent := start(t, agentV2().Accept)
+		agent := startEndpoint(t, agentV2().Accept)
 		for frameCut := range frame {
 			for helloCut := range len(hello) + 1 {
 				agent.feed(unhex(helloV2))
@@ -97,7 +97,7 @@ func TestCutsInARow(t *testing.T) {
 
 func TestASenderWaitsForAReceiverThatOnlyListens(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agent, host := start(t, NewLink(LinkState{}).Accept), start(t, NewLink(LinkState{Key: testKey}).Dial)
+		agent, host := startEndpoint(t, NewLink(LinkState{}).Accept), startEndpoint(t, NewLink(LinkState{Key: testKey}).Dial)
 		var want []Message
 		go func() {
 			for i := range 3 * sendWindow / MaxData {
@@ -125,7 +125,7 @@ func TestTheLargestMessageThatFitsArrives(t *testing.T) {
 			m.Line += "x"
 		}
 		m.Line = m.Line[1:]
-		agent, host := start(t, NewLink(LinkState{}).Accept), start(t, NewLink(LinkState{Key: testKey}).Dial)
+		agent, host := startEndpoint(t, NewLink(LinkState{}).Accept), startEndpoint(t, NewLink(LinkState{Key: testKey}).Dial)
 		host.link.Send(m)
 		exchange(host, agent)
 		agent.wantReceived(m)
@@ -135,7 +135,7 @@ func TestTheLargestMessageThatFitsArrives(t *testing.T) {
 func TestForksDoNotShareTheStateTheyStartFrom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		state := agentV2().State()
-		start(t, NewLink(state).Accept).feed(unhex(helloV2))
+		startEndpoint(t, NewLink(state).Accept).feed(unhex(helloV2))
 		if want := agentV2().State(); !reflect.DeepEqual(state, want) {
 			t.Errorf("the state became %v, want %v", state, want)
 		}

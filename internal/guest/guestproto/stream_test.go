@@ -27,7 +27,11 @@ func TestACloseIsNoEndOfFile(t *testing.T) {
 	for _, finished := range []bool{true, false} {
 		all := NewStreams(NewLink(LinkState{}))
 		s := all.Add(1)
-		for _, m := range []Message{&StreamData{Handle: 1, Data: []byte("last"), EOF: finished}, &StreamClose{Handle: 1}, &StreamData{Handle: 1, Data: []byte("late")}} {
+		for _, m := range []Message{
+			&StreamData{Handle: 1, Data: []byte("last"), EOF: finished},
+			&StreamClose{Handle: 1},
+			&StreamData{Handle: 1, Data: []byte("late")},
+		} {
 			if err := all.Deliver(m); err != nil {
 				t.Fatal(err)
 			}

@@ -7,10 +7,22 @@ import (
 	"testing"
 )
 
+func appendUint32s(data []byte, numbers ...uint32) []byte {
+	for _, n := range numbers {
+		data = littleEndian.AppendUint32(data, n)
+	}
+	return data
+}
+
+// encodeBTF puts a header before the two sections.
+func encodeBTF(records, names []byte) []byte {
+	header := appendUint32s(slices.Clone(btfStart), uint32(len(records)), uint32(len(records)), uint32(len(names)))
+	return slices.Concat(header, records, names)
+}
+
 // imageOf returns a guest's memory that has nothing but BTF in it.
 func imageOf(records, names []byte) ReadPage {
-	header := littleEndian.AppendUint32(littleEndian.AppendUint32(littleEndian.AppendUint32(slices.Clone(btfStart), uint32(len(records))), uint32(len(records))), uint32(len(names)))
-	image := slices.Concat(header, records, names, zeros)
+	image := slices.Concat(encodeBTF(records, names), zeros)
 	return func(number int64) ([]byte, error) {
 		at := number*pageSize - imageStart
 		if at < 0 || at+pageSize > int64(len(image)) {
@@ -28,14 +40,15 @@ func TestForgedBTFCostsLittleMemory(t *testing.T) {
 	for _, size := range []int{14 << 20, 40 << 20} {
 		var records []byte
 		for i := range size / btfRecordSize {
-			records = littleEndian.AppendUint32(littleEndian.AppendUint32(littleEndian.AppendUint32(records, uint32(i%len(names))), kindStruct<<24), 8)
+			records = appendUint32s(records, uint32(i%len(names)), kindStruct<<24, 8)
 		}
 		read := imageOf(records, names)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		_, err := FindLayout(read)
 		runtime.ReadMemStats(&after)
-		const searched = imageEnd - imageStart // in small windows, which are garbage at once
+		// The search copies the whole image, but in small windows that are garbage at once.
+		const searched = imageEnd - imageStart
 		if used := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, ErrUnknownKernel) || used > searched+32<<20 {
 			t.Errorf("%d MiB of BTF took %d MiB: %v", size>>20, used>>20, err)
 		}

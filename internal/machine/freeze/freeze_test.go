@@ -12,7 +12,7 @@ import (
 // show that a real kernel has them so, and stops.
 type kernel struct {
 	pages    map[int64][]byte
-	at       *Layout
+	layout   *Layout
 	next     uint64 // the address of the next free page
 	tables   uint64 // the head of the ring of page tables
 	pageRoot uint64 // the table that maps the struct pages
@@ -25,12 +25,12 @@ const (
 )
 
 func newKernel() *kernel {
-	k := &kernel{pages: map[int64][]byte{}, at: &Layout{pageStructSize: structPageSize}, next: directMap + imageEnd}
+	k := &kernel{pages: map[int64][]byte{}, layout: &Layout{pageStructSize: structPageSize}, next: directMap + imageEnd}
 	k.describeTypes()
-	k.at.firstTask = kernelImage + imageStart + 1<<20
-	k.write(k.at.firstTask+k.at.taskName, []byte("swapper/0\x00"))
-	k.put(k.at.firstTask+k.at.taskParent, k.at.firstTask)
-	k.tables = k.at.firstTask + pageSize
+	k.layout.firstTask = kernelImage + imageStart + 1<<20
+	k.write(k.layout.firstTask+k.layout.taskName, []byte("swapper/0\x00"))
+	k.put(k.layout.firstTask+k.layout.taskParent, k.layout.firstTask)
+	k.tables = k.layout.firstTask + pageSize
 
 	k.pageRoot = k.allocate()
 	middle := k.allocate()
@@ -49,15 +49,15 @@ func (k *kernel) describeTypes() {
 		if name != "" {
 			offset, names = len(names), append(names, name+"\x00"...)
 		}
-		records = littleEndian.AppendUint32(littleEndian.AppendUint32(littleEndian.AppendUint32(records, uint32(offset)), second), third)
+		records = appendUint32s(records, uint32(offset), second, third)
 	}
-	fields, members := k.at.members(), map[string][]string{}
+	fields, members := k.layout.members(), map[string][]string{}
 	for i, name := range slices.Sorted(maps.Keys(fields)) {
 		*fields[name] = uint64(16 * (i + 1))
 		structName, member, _ := strings.Cut(name, ".")
 		members[structName] = append(members[structName], member)
 	}
-	k.at.pageList = 16
+	k.layout.pageList = 16
 	record("page", kindStruct<<24, structPageSize)
 	for i, structName := range slices.Sorted(maps.Keys(members)) {
 		record("", kindUnion<<24|uint32(len(members[structName])), 0)
@@ -67,8 +67,7 @@ func (k *kernel) describeTypes() {
 		record(structName, kindStruct<<24|1, 0)
 		record("", uint32(2+2*i), 8*8)
 	}
-	header := littleEndian.AppendUint32(littleEndian.AppendUint32(littleEndian.AppendUint32(slices.Clone(btfStart), uint32(len(records))), uint32(len(records))), uint32(len(names)))
-	k.write(kernelImage+btfAddress, slices.Concat(header, records, names))
+	k.write(kernelImage+btfAddress, encodeBTF(records, names))
 }
 
 func (k *kernel) allocate() uint64 {
@@ -110,8 +109,8 @@ func (k *kernel) get(address uint64) uint64 {
 	return littleEndian.Uint64(page[address%pageSize:])
 }
 
-// point allocates what a pointer points to.
-func (k *kernel) point(pointer uint64) uint64 {
+// allocateAt allocates a page, stores its address at pointer, and returns that address.
+func (k *kernel) allocateAt(pointer uint64) uint64 {
 	k.put(pointer, k.allocate())
 	return k.get(pointer)
 }
@@ -127,29 +126,31 @@ func (k *kernel) addToList(head, node uint64) {
 
 func (k *kernel) mount(parent uint64, kind string) uint64 {
 	mount := k.allocate()
-	k.write(k.point(k.point(k.point(mount+k.at.mountVFS+k.at.vfsSuper)+k.at.superType)+k.at.typeName), []byte(kind))
+	super := k.allocateAt(mount + k.layout.mountVFS + k.layout.vfsSuper)
+	fileSystem := k.allocateAt(super + k.layout.superType)
+	k.write(k.allocateAt(fileSystem+k.layout.typeName), []byte(kind))
 	if parent != 0 {
-		k.addToList(parent+k.at.mountChildren, mount+k.at.mountSiblings)
+		k.addToList(parent+k.layout.mountChildren, mount+k.layout.mountSiblings)
 	}
 	return mount
 }
 
-// process adds one that is running, with one thread.
+// process adds a running process with one thread, and returns that thread.
 func (k *kernel) process(id uint64) (task uint64) {
 	task = k.allocate()
-	k.put(task+k.at.taskID, id)
-	k.addToList(k.at.firstTask+k.at.taskProcesses, task+k.at.taskProcesses)
-	k.addToList(k.point(task+k.at.taskSignal)+k.at.signalThreads, task+k.at.taskThreads)
-	k.put(k.point(task+k.at.taskFolders)+k.at.foldersRoot+k.at.pathMount, k.root+k.at.mountVFS)
-	table := k.point(k.point(task+k.at.taskSpace) + k.at.spacePageTable)
+	k.put(task+k.layout.taskID, id)
+	k.addToList(k.layout.firstTask+k.layout.taskProcesses, task+k.layout.taskProcesses)
+	k.addToList(k.allocateAt(task+k.layout.taskSignal)+k.layout.signalThreads, task+k.layout.taskThreads)
+	k.put(k.allocateAt(task+k.layout.taskFolders)+k.layout.foldersRoot+k.layout.pathMount, k.root+k.layout.mountVFS)
+	table := k.allocateAt(k.allocateAt(task+k.layout.taskSpace) + k.layout.spacePageTable)
 	k.put(table, entryPresent)
 	k.put(table+pageStructs>>39%512*8, physicalOf(k.pageRoot)|entryPresent)
-	k.addToList(k.tables, pageStructs+physicalOf(table)/pageSize*structPageSize+k.at.pageList)
+	k.addToList(k.tables, pageStructs+physicalOf(table)/pageSize*structPageSize+k.layout.pageList)
 	return task
 }
 
 func (k *kernel) tableOf(task uint64) uint64 {
-	return k.get(k.get(task+k.at.taskSpace) + k.at.spacePageTable)
+	return k.get(k.get(task+k.layout.taskSpace) + k.layout.spacePageTable)
 }
 
 // freeze applies a plan to the memory.
@@ -165,7 +166,7 @@ func (k *kernel) freeze(hasInit bool) (Plan, error) {
 
 func (k *kernel) wantStopped(t *testing.T, name string, task uint64, want bool) {
 	t.Helper()
-	marked := k.get(task+k.at.taskJobControl) == trapFreeze && k.get(task+k.at.taskThreadFlags) == signalPending
+	marked := k.get(task+k.layout.taskJobControl) == trapFreeze && k.get(task+k.layout.taskThreadFlags) == signalPending
 	if barred := k.get(k.tableOf(task))&entryNoExecute != 0; marked != want || barred != want {
 		t.Errorf("%s: marked %v and barred from executing %v, want %v", name, marked, barred, want)
 	}
@@ -175,10 +176,11 @@ func TestAllButTheAgentAndServersOfFUSEAreStopped(t *testing.T) {
 	for _, hasInit := range []bool{false, true} {
 		k := newKernel()
 		first, second, sleeper, server := k.process(1), k.process(2), k.process(3), k.process(4)
-		k.put(sleeper+k.at.taskState, 1)
-		descriptors := k.point(k.point(server+k.at.taskFiles) + k.at.filesTable)
-		k.put(descriptors+k.at.tableSize, 8)
-		k.put(k.point(k.point(k.point(descriptors+k.at.tableSlots)+5*8)+k.at.fileInode)+k.at.inodeDevice, fuseDeviceCode)
+		k.put(sleeper+k.layout.taskState, 1)
+		descriptors := k.allocateAt(k.allocateAt(server+k.layout.taskFiles) + k.layout.filesTable)
+		k.put(descriptors+k.layout.tableSize, 8)
+		file := k.allocateAt(k.allocateAt(descriptors+k.layout.tableSlots) + 5*8)
+		k.put(k.allocateAt(file+k.layout.fileInode)+k.layout.inodeDevice, fuseDeviceCode)
 		plan, err := k.freeze(hasInit)
 		if err != nil || len(plan.Busy) != 1 {
 			t.Fatalf("busy are %v: %v", plan.Busy, err)
@@ -194,17 +196,17 @@ func TestWhatIsAboutToStartCanDoNothing(t *testing.T) {
 	k := newKernel()
 	k.process(1)
 	fork := k.allocate()
-	k.addToList(k.get(k.process(2)+k.at.taskSignal)+k.at.signalForks, fork+k.at.forkNode)
+	k.addToList(k.get(k.process(2)+k.layout.taskSignal)+k.layout.signalForks, fork+k.layout.forkNode)
 	devices := k.mount(k.root, "devtmpfs")
 	shared := k.mount(devices, "tmpfs")
 	if _, err := k.freeze(false); err != nil {
 		t.Fatal(err)
 	}
-	if k.get(fork+k.at.forkSignals) == 0 {
+	if k.get(fork+k.layout.forkSignals) == 0 {
 		t.Error("the child of a fork under way would run")
 	}
 	for mount, want := range map[uint64]uint64{k.root: mountNoExec | mountReadOnly, devices: 0, shared: mountNoExec | mountReadOnly} {
-		if got := k.get(mount + k.at.mountVFS + k.at.vfsFlags); got != want {
+		if got := k.get(mount + k.layout.mountVFS + k.layout.vfsFlags); got != want {
 			t.Errorf("a mount has the flags %#x, want %#x", got, want)
 		}
 	}

@@ -16,12 +16,12 @@ func FuzzSession(f *testing.F) {
 	f.Add([]byte{0, 1, 2, 1, 1, 5, 4, 1, 9, 6, 3, 0, 5, 3, 4, 7, 3, 0}, []byte{4, 0, 0, 0, 23, 1, 5, 5, 1, 0, 0, 0, 22})
 	f.Add([]byte{2, 2, 255, 3, 2, 1, 8, 0, 0, 0, 9, 0}, []byte("text"))
 	f.Fuzz(func(t *testing.T, script, data []byte) {
-		withRig(t, []string{"a", "b"}, func(t *testing.T, r *rig) {
+		withHarness(t, []string{"a", "b"}, func(t *testing.T, r *harness) {
 			job := background(func() error { _, err := r.Unused(t.Context()); return err })
 			data = data[:min(len(data), 2*guestproto.MaxData)]
 			for ; len(script) >= 3; script = script[3:] {
 				handle, n := uint64(script[1]%5), int64(int8(script[2]))<<(script[2]%57)
-				r.say([]guestproto.Message{
+				r.agentSends([]guestproto.Message{
 					&guestproto.Started{Handle: handle, Cwd: string(data)},
 					&guestproto.Output{Handle: handle, Data: data, Stderr: n < 0},
 					&guestproto.InputTaken{Handle: handle, Total: n},
@@ -38,7 +38,8 @@ func FuzzSession(f *testing.F) {
 			must(t, err)
 			state, err := ParseState(saved)
 			must(t, err)
-			wantEqual(t, "commands, each of which ends at most once", len(state.Commands) == 2 && r.ends.Load() <= 2 && len(saved) < 16*maxGuestText*6, true)
+			wantEqual(t, "commands, each of which ends at most once",
+				len(state.Commands) == 2 && r.ends.Load() <= 2 && len(saved) < 16*maxGuestText*6, true)
 			r.stop()
 			if err := <-r.served; !errors.Is(err, guestproto.ErrViolation) && !errors.Is(err, context.Canceled) {
 				t.Fatal(err)
@@ -50,7 +51,7 @@ func FuzzSession(f *testing.F) {
 
 func TestAGuestThatNeverAcknowledgesHoldsUpItsInput(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := loadRig(t, NewState(), guestproto.LinkState{})
+		r := loadHarness(t, NewState(), guestproto.LinkState{})
 		r.start("a")
 		chunk := make([]byte, guestproto.InputWindow)
 		writing := background(func() error {
@@ -59,7 +60,8 @@ func TestAGuestThatNeverAcknowledgesHoldsUpItsInput(t *testing.T) {
 					return err
 				}
 				sent += int64(len(chunk))
-				r.update(func() { r.commands[0].InputTaken = sent }) // as InputTaken does
+				// An InputTaken message would have this effect.
+				r.update(func() { r.commands[0].InputTaken = sent })
 			}
 			return io.EOF
 		})

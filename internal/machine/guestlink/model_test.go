@@ -13,7 +13,7 @@ import (
 
 // linkModel is a rig beside what must have happened once its link catches up.
 type linkModel struct {
-	*rig
+	*harness
 	inputs []string // by handle, less one
 	exited map[uint64]bool
 	sent   []guestproto.Message
@@ -23,13 +23,13 @@ type linkModel struct {
 func TestAllTakesEffectOnceAndInOrderAcrossCutsAndForks(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
-			m := &linkModel{rig: loadRig(t, NewState(), guestproto.LinkState{}), exited: map[uint64]bool{}}
+			m := &linkModel{harness: loadHarness(t, NewState(), guestproto.LinkState{}), exited: map[uint64]bool{}}
 			t.Repeat(map[string]func(*rapid.T){
 				"start": m.startOne, "write": m.write, "print": m.print, "exit": m.exit,
 				"reconnect": m.reconnect, "fork": m.moveToFork, "": m.check,
 			})
 			m.connect()
-			m.wantHeard(0, m.sent...)
+			m.wantAgentReceived(0, m.sent...)
 			wantEqual(t, "the log", m.log.all(), m.frames)
 			wantEqual(t, "ends", m.ends.Load(), int64(len(m.exited)))
 			for handle := range uint64(len(m.inputs) + 1) {
@@ -58,8 +58,8 @@ func (m *linkModel) startOne(*rapid.T) {
 // drawRunning returns a command that runs, if the agent has heard of one.
 func (m *linkModel) drawRunning(t *rapid.T) uint64 {
 	var running []uint64
-	for _, heard := range m.heard.all() {
-		if start, ok := heard.(*guestproto.Start); ok && !m.exited[start.Handle] {
+	for _, agentReceived := range m.agentReceived.all() {
+		if start, ok := agentReceived.(*guestproto.Start); ok && !m.exited[start.Handle] {
 			running = append(running, start.Handle)
 		}
 	}
@@ -94,13 +94,13 @@ func (m *linkModel) print(t *rapid.T) {
 		out.Handle = m.drawRunning(t)
 		want.id = idOf(out.Handle)
 	}
-	m.say(out)
+	m.agentSends(out)
 	m.frames = append(m.frames, want)
 }
 
 func (m *linkModel) exit(t *rapid.T) {
 	handle := m.drawRunning(t)
-	m.say(&guestproto.Exited{Handle: handle, Code: int64(handle)})
+	m.agentSends(&guestproto.Exited{Handle: handle, Code: int64(handle)})
 	m.exited[handle] = true
 }
 
@@ -110,8 +110,8 @@ func (m *linkModel) reconnect(t *rapid.T) {
 }
 
 func (m *linkModel) moveToFork(t *rapid.T) {
-	parent := m.rig
-	m.rig = parent.fork()
+	parent := m.harness
+	m.harness = parent.fork()
 	parent.stop()
 	m.reconnect(t)
 }

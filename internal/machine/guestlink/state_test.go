@@ -41,12 +41,12 @@ func TestVersion1Loads(t *testing.T) {
 func TestVersion1CarriesOn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// The agent took the first of the three messages that the host still has.
-		r := loadRig(t, version1(t), guestproto.LinkState{Key: fixtureKey, Received: 7, Acked: 9})
+		r := loadHarness(t, version1(t), guestproto.LinkState{Key: fixtureKey, Received: 7, Acked: 9})
 		r.connect()
 		r.start("new")
-		r.wantHeard(0, &guestproto.Input{Handle: 2, EOF: true}, &guestproto.Signal{Handle: 2, Number: 15},
+		r.wantAgentReceived(0, &guestproto.Input{Handle: 2, EOF: true}, &guestproto.Signal{Handle: 2, Number: 15},
 			&guestproto.Start{Handle: 6, Line: "new", Stdin: true, Recorded: 2})
-		r.say(&guestproto.Output{Handle: 2, Data: []byte("out")})
+		r.agentSends(&guestproto.Output{Handle: 2, Data: []byte("out")})
 		wantEqual(t, "the log", r.log.all(), []frame{{"running", api.Stdout, "out"}})
 	})
 }

@@ -9,18 +9,18 @@ import (
 )
 
 // watch runs the watchdog of a guest that has a command, and says nothing unless the test has it.
-func (r *rig) watch(withheld func() time.Duration) <-chan error {
+func (r *harness) watch(withheld func() time.Duration) <-chan error {
 	r.connect()
 	r.SetPaused(false)
 	r.start("command")
-	r.say(&guestproto.Ready{}, &guestproto.Started{Handle: 1})
+	r.agentSends(&guestproto.Ready{}, &guestproto.Started{Handle: 1})
 	return background(func() error { return r.Watch(r.t.Context(), withheld) })
 }
 
 func nothingWithheld() time.Duration { return 0 }
 
 // wantHungSoon checks that the watchdog gives up after its limit from now, and not before.
-func wantHungSoon(t *testing.T, r *rig, watching <-chan error) {
+func wantHungSoon(t *testing.T, r *harness, watching <-chan error) {
 	t.Helper()
 	time.Sleep(r.HangLimit - 5*watchPeriod)
 	wantWaiting(t, "the watchdog", watching)
@@ -30,24 +30,24 @@ func wantHungSoon(t *testing.T, r *rig, watching <-chan error) {
 }
 
 func TestTimeThatTheHostWithholdsIsNotHeldAgainstTheGuest(t *testing.T) {
-	for name, withhold := range map[string]func(r *rig, starved chan struct{}) (end func()){
-		"no CPU": func(_ *rig, starved chan struct{}) func() {
+	for name, withhold := range map[string]func(r *harness, starved chan struct{}) (end func()){
+		"no CPU": func(_ *harness, starved chan struct{}) func() {
 			starved <- struct{}{}
 			return func() { <-starved }
 		},
-		"a pause": func(r *rig, _ chan struct{}) func() {
+		"a pause": func(r *harness, _ chan struct{}) func() {
 			r.SetPaused(true)
 			return func() { r.SetPaused(false) }
 		},
-		"a log that takes no output": func(r *rig, _ chan struct{}) func() {
+		"a log that takes no output": func(r *harness, _ chan struct{}) func() {
 			r.log.full <- struct{}{}
-			r.say(&guestproto.Output{Handle: 1, Data: []byte("waits")})
+			r.agentSends(&guestproto.Output{Handle: 1, Data: []byte("waits")})
 			return func() { <-r.log.full }
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r, starved := loadRig(t, NewState(), guestproto.LinkState{}), make(chan struct{}, 1)
+				r, starved := loadHarness(t, NewState(), guestproto.LinkState{}), make(chan struct{}, 1)
 				watching := r.watch(func() time.Duration { return time.Duration(len(starved)) * watchPeriod })
 				end := withhold(r, starved)
 				time.Sleep(time.Hour)
@@ -65,18 +65,18 @@ func TestAGuestThatAnswersItsPingsIsNotHung(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				state := NewState()
 				state.Protocol = protocol
-				r := loadRig(t, state, guestproto.LinkState{})
+				r := loadHarness(t, state, guestproto.LinkState{})
 				r.HangLimit = 20 * time.Second
 				watching := r.watch(nothingWithheld)
 				for range 10 {
 					time.Sleep(r.HangLimit)
-					heard := r.heard.all()
-					switch ping := heard[len(heard)-1].(type) {
+					agentReceived := r.agentReceived.all()
+					switch ping := agentReceived[len(agentReceived)-1].(type) {
 					case *guestproto.Probe:
 						wantEqual(t, "the agent knows probes", protocol >= guestproto.ProbeVersion, true)
-						r.say(&guestproto.Probed{Handle: ping.Handle})
+						r.agentSends(&guestproto.Probed{Handle: ping.Handle})
 					case *guestproto.StreamOpen:
-						r.say(&guestproto.StreamClose{Handle: ping.Handle, Failure: "connection refused"})
+						r.agentSends(&guestproto.StreamClose{Handle: ping.Handle, Failure: "connection refused"})
 					default:
 						t.Fatalf("the last message is %T, and no ping", ping)
 					}
@@ -88,11 +88,11 @@ func TestAGuestThatAnswersItsPingsIsNotHung(t *testing.T) {
 }
 
 func TestAGuestThatNobodyWaitsForIsNotPinged(t *testing.T) {
-	withRig(t, nil, func(t *testing.T, r *rig) {
+	withHarness(t, nil, func(t *testing.T, r *harness) {
 		r.SetPaused(false)
 		watching := background(func() error { return r.Watch(t.Context(), nothingWithheld) })
 		time.Sleep(time.Hour)
 		wantWaiting(t, "the watchdog", watching)
-		r.wantHeard(0)
+		r.wantAgentReceived(0)
 	})
 }

@@ -33,17 +33,17 @@ func wantPage(t *testing.T, d *Disk, number int64, want []byte) {
 }
 
 func TestFullOverlayHoldsUpWrites(t *testing.T) {
-	first, last := noise(1, pageSize), noise(2, pageSize)
+	first, last := randomBytes(1, pageSize), randomBytes(2, pageSize)
 	full := bytes.Repeat(first, maxPages)
-	ways := map[string]func(t *testing.T, r *rig, d *Disk, write <-chan error){
-		"until the host has room": func(t *testing.T, r *rig, d *Disk, write <-chan error) {
+	ways := map[string]func(t *testing.T, r *harness, d *Disk, write <-chan error){
+		"until the host has room": func(t *testing.T, r *harness, d *Disk, write <-chan error) {
 			r.refuse("")
 			must(t, <-write)
 			if n := overlayPages(d); n != 1 {
 				t.Errorf("the overlay holds %d pages, want only the last", n)
 			}
 		},
-		"until a commit": func(t *testing.T, r *rig, d *Disk, write <-chan error) {
+		"until a commit": func(t *testing.T, r *harness, d *Disk, write <-chan error) {
 			c := d.StartCut()
 			defer c.End()
 			r.refuse("")
@@ -52,14 +52,14 @@ func TestFullOverlayHoldsUpWrites(t *testing.T) {
 			must(t, err)
 			must(t, <-write)
 		},
-		"except during a pause": func(t *testing.T, _ *rig, d *Disk, write <-chan error) {
+		"except during a pause": func(t *testing.T, _ *harness, d *Disk, write <-chan error) {
 			must(t, d.Drain(func() error { return <-write }))
 			next := background(func() error { return d.zero(pageSize, pageSize) })
 			wantWaiting(t, "zeroing after the pause", next)
 			d.Abandon()
 			must(t, <-next)
 		},
-		"until the VM is to be killed": func(t *testing.T, _ *rig, d *Disk, write <-chan error) {
+		"until the VM is to be killed": func(t *testing.T, _ *harness, d *Disk, write <-chan error) {
 			d.Abandon()
 			must(t, <-write)
 			must(t, d.Drain(func() error { return nil }))
@@ -69,7 +69,7 @@ func TestFullOverlayHoldsUpWrites(t *testing.T) {
 	for name, release := range ways {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := newRig(t, maxPages+1, nil)
+				r := newHarness(t, maxPages+1, nil)
 				d := r.disk()
 				r.refuse("Write")
 				must(t, d.write(full, 0))
@@ -88,7 +88,7 @@ func TestFullOverlayHoldsUpWrites(t *testing.T) {
 
 func TestNextCommitCountsWhatWasSpilled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, spillPages, nil)
+		r := newHarness(t, spillPages, nil)
 		d := r.disk()
 		spilled := func() int64 {
 			synctest.Wait()
@@ -96,11 +96,11 @@ func TestNextCommitCountsWhatWasSpilled(t *testing.T) {
 			defer c.End()
 			return d.Spilled()
 		}
-		must(t, d.write(bytes.Repeat(noise(1, pageSize), spillPages-1), pageSize))
+		must(t, d.write(bytes.Repeat(randomBytes(1, pageSize), spillPages-1), pageSize))
 		if n := spilled(); n != 0 {
 			t.Fatalf("%d bytes were spilled below the mark", n)
 		}
-		must(t, d.write(noise(2, pageSize), 0))
+		must(t, d.write(randomBytes(2, pageSize), 0))
 		if n := spilled(); n < 2*pageSize || overlayPages(d) != 0 {
 			t.Fatalf("%d bytes were spilled and %d pages left; want two pages' bytes, and none", n, overlayPages(d))
 		}
@@ -112,7 +112,7 @@ func TestNextCommitCountsWhatWasSpilled(t *testing.T) {
 }
 
 func TestFailedCutsLeaveNoWeightlessLayers(t *testing.T) {
-	d := newRig(t, 1, nil).disk()
+	d := newHarness(t, 1, nil).disk()
 	const cuts = 10
 	for range cuts {
 		must(t, d.zero(0, pageSize))
@@ -127,8 +127,8 @@ func TestFailedCutsLeaveNoWeightlessLayers(t *testing.T) {
 
 func TestCommitSurvivesTheDeathOfItsVM(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		content := noise(1, 4*pageSize)
-		r := newRig(t, 4, content)
+		content := randomBytes(1, 4*pageSize)
+		r := newHarness(t, 4, content)
 		d := r.disk()
 		c := d.StartCut()
 		c.Seal()
@@ -145,7 +145,7 @@ func TestCommitSurvivesTheDeathOfItsVM(t *testing.T) {
 }
 
 func TestClosedDiskCannotBeCut(t *testing.T) {
-	r := newRig(t, 1, noise(1, pageSize))
+	r := newHarness(t, 1, randomBytes(1, pageSize))
 	d := r.disk()
 	d.Close()
 	c := d.StartCut()
@@ -160,7 +160,7 @@ func TestClosedDiskCannotBeCut(t *testing.T) {
 // start and end inside pages that they share.
 func TestCutsSeeEachWriteWholeOrNotAtAll(t *testing.T) {
 	const writers, rounds, pages, run = 3, 200, 8, 10000
-	r := newRig(t, pages, nil)
+	r := newHarness(t, pages, nil)
 	d := r.disk()
 	var writing sync.WaitGroup
 	defer writing.Wait()

@@ -15,7 +15,7 @@ const modelPages = 12
 
 // diskModel is a Disk beside the bytes that it should hold.
 type diskModel struct {
-	*rig
+	*harness
 	disk *Disk
 	want []byte
 
@@ -27,10 +27,10 @@ type diskModel struct {
 
 func TestDiskIsLikeAByteSlice(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		m := &diskModel{want: noise(0, modelPages*pageSize)}
+		m := &diskModel{want: randomBytes(0, modelPages*pageSize)}
 		clear(m.want[8*pageSize:])
-		m.rig = newRig(t, modelPages, m.want)
-		m.disk = m.rig.disk()
+		m.harness = newHarness(t, modelPages, m.want)
+		m.disk = m.harness.disk()
 		t.Cleanup(m.endCut)
 		t.Repeat(map[string]func(*rapid.T){
 			"write": m.write, "zero": m.zero, "read": m.read, "seal": m.seal, "store": m.storeCut,
@@ -58,7 +58,7 @@ func drawRange(t *rapid.T) (from, to int64) {
 
 func (m *diskModel) write(t *rapid.T) {
 	from, to := drawRange(t)
-	data := noise(rapid.Byte().Draw(t, "seed"), int(to-from))
+	data := randomBytes(rapid.Byte().Draw(t, "seed"), int(to-from))
 	must(t, m.disk.write(data, from))
 	copy(m.want[from:], data)
 	clear(data) // the kernel's buffer is reused
@@ -150,6 +150,6 @@ func (m *diskModel) collect(t *rapid.T) {
 		m.commits, m.committed = nil, nil
 	}
 	before := m.durable(m.disk.base)
-	m.rig.collect(m.commits...)
+	m.harness.collect(m.commits...)
 	wantBytes(t, "the disk's base", m.durable(m.disk.base), before)
 }

@@ -18,11 +18,11 @@ const (
 )
 
 // mountRig returns a rig that the kernel knows of, and where it was mounted.
-func mountRig(t *testing.T, content []byte) (*rig, string) {
+func mountRig(t *testing.T, content []byte) (*harness, string) {
 	if err := Check(); err != nil {
 		t.Skip(err)
 	}
-	r, at := newRig(t, int64(len(content)/pageSize), content), filepath.Join(t.TempDir(), "mnt")
+	r, at := newHarness(t, int64(len(content)/pageSize), content), filepath.Join(t.TempDir(), "mnt")
 	var err error
 	r.files, err = Mount(t.Context(), at)
 	must(t, err)
@@ -30,14 +30,14 @@ func mountRig(t *testing.T, content []byte) (*rig, string) {
 	return r, at
 }
 
-func openInChild(t *testing.T, r *rig, f *File) *child {
+func openInChild(t *testing.T, r *harness, f *File) *child {
 	c := startChild(t, r.files)
 	c.do(call{Op: "open", Name: f.Name(), Flags: unix.O_RDWR})
 	return c
 }
 
 func TestMemoryFileOpensForWritingAndRefusesTruncateAndFallocate(t *testing.T) {
-	content := noise(1, 8*pageSize)
+	content := randomBytes(1, 8*pageSize)
 	r, _ := mountRig(t, content)
 	f := r.memory()
 	c := openInChild(t, r, f)
@@ -63,9 +63,9 @@ func TestMemoryFileOpensForWritingAndRefusesTruncateAndFallocate(t *testing.T) {
 }
 
 func TestWriteToMemoryIsRefusedAndReachesNoLivingFork(t *testing.T) {
-	content := noise(1, 8*pageSize)
+	content := randomBytes(1, 8*pageSize)
 	for name, write := range map[string]call{
-		"a page":       {Op: "write", Data: noise(2, pageSize)},
+		"a page":       {Op: "write", Data: randomBytes(2, pageSize)},
 		"part of one":  {Op: "write", Off: pageSize + 5, Data: []byte("part")},
 		"past the end": {Op: "write", Off: 8 * pageSize, Data: []byte("more")},
 	} {
@@ -82,7 +82,7 @@ func TestWriteToMemoryIsRefusedAndReachesNoLivingFork(t *testing.T) {
 }
 
 func TestForksDoNotSeeEachOthersMemory(t *testing.T) {
-	content := noise(1, 8*pageSize)
+	content := randomBytes(1, 8*pageSize)
 	r, _ := mountRig(t, content)
 	a, b := openInChild(t, r, r.memory()), openInChild(t, r, r.memory())
 	a.do(call{Op: "map", Size: 8 * pageSize})
@@ -99,13 +99,13 @@ func TestForksDoNotSeeEachOthersMemory(t *testing.T) {
 
 func TestDiskFileTakesWritesAndFallocate(t *testing.T) {
 	const size = 600 * pageSize
-	content := noise(1, size)
+	content := randomBytes(1, size)
 	r, _ := mountRig(t, content)
 	d, fork := r.disk(), r.disk()
 	c, want := openInChild(t, r, d.File), bytes.Clone(content)
 	c.wantFile(want)
 	for _, change := range []call{
-		{Op: "write", Off: 512, Data: noise(2, 300*pageSize)}, // more than one request
+		{Op: "write", Off: 512, Data: randomBytes(2, 300*pageSize)}, // more than one request
 		{Op: "write", Off: size - 3, Data: []byte("end")},
 		{Op: "fallocate", Flags: punchHole, Off: 1000, Size: 3 * pageSize},
 		{Op: "fallocate", Flags: zeroRange, Off: 290 * pageSize, Size: 20 * pageSize},
@@ -129,7 +129,7 @@ func TestDiskFileTakesWritesAndFallocate(t *testing.T) {
 }
 
 func TestFilesAreReachedOnlyByNameAndThroughTheCache(t *testing.T) {
-	r, at := mountRig(t, noise(1, pageSize))
+	r, at := mountRig(t, randomBytes(1, pageSize))
 	mounts, err := os.ReadFile("/proc/self/mountinfo")
 	must(t, err)
 	if bytes.Contains(mounts, []byte(at)) {

@@ -29,23 +29,24 @@ func known(f *File) bool {
 
 // storeReaders are the requests that read the store. Each returns the file, and
 // makes the same change to want. A part of a page has to be read to be written.
-var storeReaders = map[string]func(r *rig, want []byte) (*File, fuse.Status){
-	"read memory": func(r *rig, want []byte) (*File, fuse.Status) { return readAll(r, r.memory(), want) },
-	"read disk":   func(r *rig, want []byte) (*File, fuse.Status) { return readAll(r, r.disk().File, want) },
-	"write": func(r *rig, want []byte) (*File, fuse.Status) {
-		f, data := r.disk().File, noise(9, 2*pageSize)
+var storeReaders = map[string]func(r *harness, want []byte) (*File, fuse.Status){
+	"read memory": func(r *harness, want []byte) (*File, fuse.Status) { return readAll(r, r.memory(), want) },
+	"read disk":   func(r *harness, want []byte) (*File, fuse.Status) { return readAll(r, r.disk().File, want) },
+	"write": func(r *harness, want []byte) (*File, fuse.Status) {
+		f, data := r.disk().File, randomBytes(9, 2*pageSize)
 		copy(want[100:], data)
 		_, status := f.table.Write(nil, &fuse.WriteIn{InHeader: header(f), Offset: 100}, data)
 		return f, status
 	},
-	"zero": func(r *rig, want []byte) (*File, fuse.Status) {
+	"zero": func(r *harness, want []byte) (*File, fuse.Status) {
 		f := r.disk().File
 		clear(want[100:][:2*pageSize])
-		return f, f.table.Fallocate(nil, &fuse.FallocateIn{InHeader: header(f), Offset: 100, Length: 2 * pageSize, Mode: unix.FALLOC_FL_ZERO_RANGE})
+		in := &fuse.FallocateIn{InHeader: header(f), Offset: 100, Length: 2 * pageSize, Mode: unix.FALLOC_FL_ZERO_RANGE}
+		return f, f.table.Fallocate(nil, in)
 	},
 }
 
-func readAll(r *rig, f *File, want []byte) (*File, fuse.Status) {
+func readAll(r *harness, f *File, want []byte) (*File, fuse.Status) {
 	got, status := readRequest(f, 0, len(want)+pageSize)
 	if status.Ok() {
 		wantBytes(r.t, "read", got, want)
@@ -59,8 +60,8 @@ func TestFailedStoreReadIsRetried(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				// Reads fail from the k-th on, one time fewer than there are tries.
 				for k, reads := 1, 1; k <= reads; k++ {
-					want := noise(1, 4*pageSize)
-					r := newRig(t, 4, want)
+					want := randomBytes(1, 4*pageSize)
+					r := newHarness(t, 4, want)
 					reads = 0
 					r.host.SetHook(func(op, _ string) error {
 						if op == "ReadAt" {
@@ -74,7 +75,8 @@ func TestFailedStoreReadIsRetried(t *testing.T) {
 					f, status := request(r, want)
 					r.refuse("")
 					if _, after := readAll(r, f, want); !status.Ok() || !after.Ok() || r.failed() != nil || reads == 0 {
-						t.Fatalf("read %d of %d failed: answered %v and then %v, and stopped the VM with %v", k, reads, status, after, r.failed())
+						t.Fatalf("read %d of %d failed: answered %v and then %v, and stopped the VM with %v",
+							k, reads, status, after, r.failed())
 					}
 				}
 			})
@@ -86,8 +88,8 @@ func TestLastingFailureStopsTheVMBeforeItIsAnswered(t *testing.T) {
 	for name, request := range storeReaders {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				want := noise(1, 4*pageSize)
-				r := newRig(t, 4, want)
+				want := randomBytes(1, 4*pageSize)
+				r := newHarness(t, 4, want)
 				r.refuse("ReadAt")
 				_, status := request(r, want)
 				if failed := r.failed(); status != fuse.EIO || len(failed) != 1 || !errors.Is(failed[0], vfstest.ErrInjected) {
@@ -100,7 +102,7 @@ func TestLastingFailureStopsTheVMBeforeItIsAnswered(t *testing.T) {
 
 func TestUnreadableMemoryStopsEveryVMOnIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, 1, noise(1, pageSize))
+		r := newHarness(t, 1, randomBytes(1, pageSize))
 		var stopped []string
 		use := func(name string) *File {
 			return r.files.Memory(r.store, r.volume, func(error) { stopped = append(stopped, name) })
@@ -118,8 +120,8 @@ func TestUnreadableMemoryStopsEveryVMOnIt(t *testing.T) {
 }
 
 func TestForksShareMemoryUntilTheLastEnds(t *testing.T) {
-	content := noise(1, pageSize)
-	r := newRig(t, 1, content)
+	content := randomBytes(1, pageSize)
+	r := newHarness(t, 1, content)
 	a, b := r.memory(), r.memory()
 	if a.Name() != b.Name() {
 		t.Fatalf("one volume is both %s and %s", a.Name(), b.Name())
@@ -138,7 +140,7 @@ func TestForksShareMemoryUntilTheLastEnds(t *testing.T) {
 
 // The kernel says that a file is closed some time after its process has ended.
 func TestFileLastsUntilTheKernelReleasesIt(t *testing.T) {
-	f := newRig(t, 1, nil).disk().File
+	f := newHarness(t, 1, nil).disk().File
 	var out fuse.OpenOut
 	if status := f.table.Open(nil, &fuse.OpenIn{InHeader: header(f)}, &out); !status.Ok() || out.OpenFlags&fuse.FOPEN_DIRECT_IO != 0 {
 		t.Fatalf("open: %v, with flags %#x", status, out.OpenFlags)

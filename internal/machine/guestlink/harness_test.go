@@ -50,19 +50,19 @@ func wantCode(t tester, err error, code api.Code) {
 	}
 }
 
-// list is a slice that is safe for concurrent use.
-type list[T any] struct {
+// syncList is a slice that is safe for concurrent use.
+type syncList[T any] struct {
 	mu    sync.Mutex
 	items []T
 }
 
-func (l *list[T]) add(items ...T) {
+func (l *syncList[T]) add(items ...T) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.items = append(l.items, items...)
 }
 
-func (l *list[T]) all() []T {
+func (l *syncList[T]) all() []T {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.items)
@@ -76,7 +76,7 @@ type frame struct {
 
 // memoryLog is a Log whose Reserve waits while its slot is taken.
 type memoryLog struct {
-	list[frame]
+	syncList[frame]
 	full chan struct{}
 }
 
@@ -96,13 +96,13 @@ func (l *memoryLog) Append(id string, stream api.Stream, data []byte) {
 
 func (l *memoryLog) Head() uint64 { return uint64(len(l.all())) }
 
-// lossy is a stream that loses all that is written after its first bytes.
-type lossy struct {
+// lossyConn is a stream that loses all that is written after its first bytes.
+type lossyConn struct {
 	net.Conn
 	left int
 }
 
-func (l *lossy) Write(p []byte) (_ int, err error) {
+func (l *lossyConn) Write(p []byte) (_ int, err error) {
 	if n := min(len(p), l.left); n > 0 {
 		l.left -= n
 		_, err = l.Conn.Write(p[:n])
@@ -110,10 +110,10 @@ func (l *lossy) Write(p []byte) (_ int, err error) {
 	return len(p), err
 }
 
-// rig is a session and an agent, which notes what it hears and says what the
-// test tells it to. It runs in a synctest bubble, and its methods return once
-// both ends have done all that they can.
-type rig struct {
+// harness is a session and a scripted agent, which records what it receives and sends what the test
+// tells it to. It runs in a synctest bubble, and its methods return once both ends have done all
+// that they can.
+type harness struct {
 	*Session
 	t       tester
 	log     *memoryLog
@@ -122,19 +122,28 @@ type rig struct {
 	served  <-chan error
 	streams chan io.ReadWriteCloser
 
-	agent *guestproto.Link
-	heard list[guestproto.Message]
-	wire  net.Conn
+	agent         *guestproto.Link
+	agentReceived syncList[guestproto.Message]
+	wire          net.Conn
 }
 
-func loadRig(t tester, host State, agent guestproto.LinkState) *rig {
-	r := &rig{t: t, log: &memoryLog{full: make(chan struct{}, 1)}, streams: make(chan io.ReadWriteCloser), agent: guestproto.NewLink(agent)}
+func loadHarness(t tester, host State, agent guestproto.LinkState) *harness {
+	r := &harness{
+		t:       t,
+		log:     &memoryLog{full: make(chan struct{}, 1)},
+		streams: make(chan io.ReadWriteCloser),
+		agent:   guestproto.NewLink(agent),
+	}
 	r.Session = New(host, r.log, func() {
-		r.FirstEnded() // no lock may be held
+		// This would deadlock if the session held its lock.
+		r.FirstEnded()
 		r.ends.Add(1)
 	})
 	ctx, stop := context.WithCancel(context.Background())
-	r.stop = func() { stop(); synctest.Wait() }
+	r.stop = func() {
+		stop()
+		synctest.Wait()
+	}
 	t.Cleanup(r.stop)
 	r.served = background(func() error {
 		return r.Serve(ctx, func(ctx context.Context) (io.ReadWriteCloser, error) {
@@ -149,10 +158,10 @@ func loadRig(t tester, host State, agent guestproto.LinkState) *rig {
 	return r
 }
 
-// withRig runs a test on a connected session that has started the commands.
-func withRig(t *testing.T, ids []string, test func(t *testing.T, r *rig)) {
+// withHarness runs a test on a connected session that has started the commands.
+func withHarness(t *testing.T, ids []string, test func(t *testing.T, r *harness)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := loadRig(t, NewState(), guestproto.LinkState{})
+		r := loadHarness(t, NewState(), guestproto.LinkState{})
 		r.connect()
 		for _, id := range ids {
 			r.start(id)
@@ -176,58 +185,58 @@ func wantWaiting(t tester, what string, done <-chan error) {
 	}
 }
 
-func (r *rig) connect() { r.connectFor(math.MaxInt, math.MaxInt) }
+func (r *harness) connect() { r.connectFor(math.MaxInt, math.MaxInt) }
 
 // connectFor cuts the stream, and makes one that carries so many bytes each way.
-func (r *rig) connectFor(toGuest, toHost int) {
+func (r *harness) connectFor(toGuest, toHost int) {
 	r.t.Helper()
 	r.cut()
 	host, guest := net.Pipe()
 	select {
-	case r.streams <- &lossy{host, toGuest}:
+	case r.streams <- &lossyConn{host, toGuest}:
 	case err := <-r.served:
 		r.t.Fatalf("the session ended: %v", err)
 	}
 	r.wire = guest
-	conn := r.agent.Accept(&lossy{guest, toHost})
+	conn := r.agent.Accept(&lossyConn{guest, toHost})
 	go func() {
 		defer conn.Close()
 		for m, err := conn.Receive(); err == nil; m, err = conn.Receive() {
-			r.heard.add(m)
+			r.agentReceived.add(m)
 			conn.Consume()
 		}
 	}()
 	synctest.Wait()
 }
 
-func (r *rig) cut() {
+func (r *harness) cut() {
 	if r.wire != nil {
 		must(r.t, r.wire.Close())
 	}
 	synctest.Wait()
 }
 
-// fork returns a rig that is loaded from a commit of r, and not yet connected.
-func (r *rig) fork() *rig {
+// fork returns a harness that is loaded from a commit of r, and not yet connected.
+func (r *harness) fork() *harness {
 	synctest.Wait()
 	data, seq, err := r.Capture("")
 	must(r.t, err)
 	state, err := ParseState(data)
 	must(r.t, err)
-	next := loadRig(r.t, state, r.agent.State())
+	next := loadHarness(r.t, state, r.agent.State())
 	next.log.add(r.log.all()[:seq]...)
-	next.heard.add(r.heard.all()...)
+	next.agentReceived.add(r.agentReceived.all()...)
 	next.ends.Store(r.ends.Load())
 	return next
 }
 
-func (r *rig) start(id string) {
+func (r *harness) start(id string) {
 	r.t.Helper()
 	must(r.t, r.Start(r.t.Context(), Command{ID: id, Stdin: true}, guestproto.Start{Line: id, Stdin: true}))
 	synctest.Wait()
 }
 
-func (r *rig) say(messages ...guestproto.Message) {
+func (r *harness) agentSends(messages ...guestproto.Message) {
 	for _, m := range messages {
 		r.agent.Send(m)
 	}
@@ -235,9 +244,9 @@ func (r *rig) say(messages ...guestproto.Message) {
 }
 
 // input returns all the input that the agent has heard.
-func (r *rig) input() (data []byte) {
+func (r *harness) input() (data []byte) {
 	synctest.Wait()
-	for _, m := range r.heard.all() {
+	for _, m := range r.agentReceived.all() {
 		if in, ok := m.(*guestproto.Input); ok {
 			data = append(data, in.Data...)
 		}
@@ -245,8 +254,8 @@ func (r *rig) input() (data []byte) {
 	return data
 }
 
-func (r *rig) wantHeard(from int, want ...guestproto.Message) {
+func (r *harness) wantAgentReceived(from int, want ...guestproto.Message) {
 	r.t.Helper()
 	synctest.Wait()
-	wantEqual(r.t, "the agent heard", append([]guestproto.Message(nil), r.heard.all()[from:]...), want)
+	wantEqual(r.t, "the agent heard", append([]guestproto.Message(nil), r.agentReceived.all()[from:]...), want)
 }

@@ -9,8 +9,8 @@ import (
 	"testing/synctest"
 )
 
-// port is a stream whose other side is the test.
-type port struct {
+// fakePort is a stream whose other side is the test.
+type fakePort struct {
 	in     chan []byte
 	unread []byte
 	closed chan struct{}
@@ -20,13 +20,13 @@ type port struct {
 	out []byte
 }
 
-func newPort() *port {
-	p := &port{in: make(chan []byte), closed: make(chan struct{})}
+func newFakePort() *fakePort {
+	p := &fakePort{in: make(chan []byte), closed: make(chan struct{})}
 	p.close = sync.OnceFunc(func() { close(p.closed) })
 	return p
 }
 
-func (p *port) Read(buf []byte) (int, error) {
+func (p *fakePort) Read(buf []byte) (int, error) {
 	if len(p.unread) == 0 {
 		select {
 		case p.unread = <-p.in:
@@ -39,33 +39,33 @@ func (p *port) Read(buf []byte) (int, error) {
 	return n, nil
 }
 
-func (p *port) Write(data []byte) (int, error) {
+func (p *fakePort) Write(data []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.out = append(p.out, data...)
 	return len(data), nil
 }
 
-func (p *port) Close() error {
+func (p *fakePort) Close() error {
 	p.close()
 	return nil
 }
 
-// end is a Conn that consumes all it receives. It runs in a synctest bubble, so
+// endpoint is a Conn that consumes all it receives. It runs in a synctest bubble, so
 // a test moves every byte itself, and knows when the Conn has done all it can.
-type end struct {
+type endpoint struct {
 	t        *testing.T
 	link     *Link
 	conn     *Conn
-	port     *port
+	fakePort *fakePort
 	received []Message
 	err      error // what ended Receive
 }
 
-// start takes a Link's Dial or Accept.
-func start(t *testing.T, connect func(io.ReadWriteCloser) *Conn) *end {
-	e := &end{t: t, port: newPort()}
-	e.conn = connect(e.port)
+// startEndpoint connects a link to a new fakePort. connect is the link's Dial or Accept.
+func startEndpoint(t *testing.T, connect func(io.ReadWriteCloser) *Conn) *endpoint {
+	e := &endpoint{t: t, fakePort: newFakePort()}
+	e.conn = connect(e.fakePort)
 	e.link = e.conn.link
 	go func() {
 		defer e.conn.Close()
@@ -82,30 +82,30 @@ func start(t *testing.T, connect func(io.ReadWriteCloser) *Conn) *end {
 	return e
 }
 
-func (e *end) stop() {
-	e.port.close()
+func (e *endpoint) stop() {
+	e.fakePort.close()
 	synctest.Wait()
 }
 
-func (e *end) feed(data []byte) {
+func (e *endpoint) feed(data []byte) {
 	select {
-	case e.port.in <- data:
-	case <-e.port.closed:
+	case e.fakePort.in <- data:
+	case <-e.fakePort.closed:
 	}
 	synctest.Wait()
 }
 
-// sent takes what the end has written.
-func (e *end) sent() (data []byte) {
+// sent returns what the endpoint has written since the last call.
+func (e *endpoint) sent() (data []byte) {
 	synctest.Wait()
-	e.port.mu.Lock()
-	defer e.port.mu.Unlock()
-	data, e.port.out = e.port.out, nil
+	e.fakePort.mu.Lock()
+	defer e.fakePort.mu.Unlock()
+	data, e.fakePort.out = e.fakePort.out, nil
 	return data
 }
 
 // exchange carries bytes both ways until neither end has more.
-func exchange(host, agent *end) {
+func exchange(host, agent *endpoint) {
 	for {
 		down, up := host.sent(), agent.sent()
 		if len(down)+len(up) == 0 {
@@ -116,14 +116,14 @@ func exchange(host, agent *end) {
 	}
 }
 
-func (e *end) wantSent(want []byte) {
+func (e *endpoint) wantSent(want []byte) {
 	e.t.Helper()
 	if got := e.sent(); !bytes.Equal(got, want) {
 		e.t.Fatalf("sent %x, want %x", got, want)
 	}
 }
 
-func (e *end) wantReceived(want ...Message) {
+func (e *endpoint) wantReceived(want ...Message) {
 	e.t.Helper()
 	synctest.Wait()
 	if e.err != nil || !reflect.DeepEqual(e.received, want) {

@@ -50,7 +50,7 @@ func must(t tester, err error) {
 	}
 }
 
-func noise(seed byte, size int) []byte {
+func randomBytes(seed byte, size int) []byte {
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data) // never fails
 	return data
@@ -68,9 +68,9 @@ func wantBytes(t tester, what string, got, want []byte) {
 	t.Fatalf("%s: %d bytes, want %d, which differ from byte %d of page %d", what, len(got), len(want), at%pageSize, at/pageSize)
 }
 
-// rig is a store with one volume, none of which is cached, and a file system
-// that no kernel knows of.
-type rig struct {
+// harness is a store with one volume, none of which is cached, and a file system that is not
+// mounted. The tests call its FUSE methods themselves.
+type harness struct {
 	t      tester
 	host   *vfstest.FS
 	store  *store.Store
@@ -87,9 +87,9 @@ func openStore(t tester, host *vfstest.FS) *store.Store {
 	return s
 }
 
-// newRig makes a volume of so many pages, which starts with content.
-func newRig(t tester, pages int64, content []byte) *rig {
-	r := &rig{t: t, host: vfstest.New(), files: &FS{files: newTable()}}
+// newHarness makes a volume with the given number of pages, which starts with content.
+func newHarness(t tester, pages int64, content []byte) *harness {
+	r := &harness{t: t, host: vfstest.New(), files: &FS{files: newTable()}}
 	r.files.files.Init(&fuse.Server{})
 	s := openStore(t, r.host)
 	w := s.NewWriter()
@@ -105,32 +105,32 @@ func newRig(t tester, pages int64, content []byte) *rig {
 	return r
 }
 
-func (r *rig) fail(err error) {
+func (r *harness) fail(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.failures = append(r.failures, err)
 }
 
-func (r *rig) failed() []error {
+func (r *harness) failed() []error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.failures
 }
 
-func (r *rig) disk() *Disk {
+func (r *harness) disk() *Disk {
 	d := r.files.Disk(r.store, r.volume, r.fail)
 	r.t.Cleanup(d.Close)
 	return d
 }
 
-func (r *rig) memory() *File {
+func (r *harness) memory() *File {
 	f := r.files.Memory(r.store, r.volume, r.fail)
 	r.t.Cleanup(f.Close)
 	return f
 }
 
 // refuse fails every op on the host's disk, until it is called with "".
-func (r *rig) refuse(op string) {
+func (r *harness) refuse(op string) {
 	r.host.SetHook(func(tried, _ string) error {
 		if tried == op {
 			return vfstest.ErrInjected
@@ -140,7 +140,7 @@ func (r *rig) refuse(op string) {
 }
 
 // durable returns what a volume holds after a loss of power.
-func (r *rig) durable(v store.Volume) []byte {
+func (r *harness) durable(v store.Volume) []byte {
 	r.t.Helper()
 	data, err := openStore(r.t, r.host.PowerLoss(0)).ReadAll(v)
 	must(r.t, err)
@@ -148,7 +148,7 @@ func (r *rig) durable(v store.Volume) []byte {
 }
 
 // collect frees all but the roots and what is held, and reports whether any pack is left.
-func (r *rig) collect(roots ...store.Volume) (packsLeft bool) {
+func (r *harness) collect(roots ...store.Volume) (packsLeft bool) {
 	r.t.Helper()
 	_, err := r.store.Collect(context.Background(), func() ([]store.Volume, error) { return roots, nil })
 	must(r.t, err)
@@ -159,7 +159,7 @@ func (r *rig) collect(roots ...store.Volume) (packsLeft bool) {
 }
 
 // finish takes a sealed cut through the steps that are left, but End.
-func (r *rig) finish(c *Cut) (store.Volume, error) {
+func (r *harness) finish(c *Cut) (store.Volume, error) {
 	w := r.store.NewWriter()
 	defer w.Close()
 	v, err := c.Write(w)
@@ -172,7 +172,7 @@ func (r *rig) finish(c *Cut) (store.Volume, error) {
 	return v, err
 }
 
-func (r *rig) commit(d *Disk) store.Volume {
+func (r *harness) commit(d *Disk) store.Volume {
 	r.t.Helper()
 	c := d.StartCut()
 	defer c.End()
