@@ -1,23 +1,25 @@
-// Package catalog is the record of branches, commits, execs and tags. Its SQL is
-// written once, for SQLite and Postgres. A write is durable when it returns.
+// Package catalog is the database of all that Ramet keeps beside pages and output: orgs, branches,
+// commits, execs, tags, settings and, in a fleet, the hosts' leases. One host keeps it in SQLite,
+// and a fleet shares it in Postgres. The same SQL serves both. A write is durable when it returns.
+//
+// A row has a few columns in the clear, which queries need, and a detail column that holds the
+// rest as JSON, sealed with the org's data key. The folder migrations has the schema.
+//
+// Start with Org, through which a tenant's rows are reached, and with Org.Apply in update.go,
+// which records a commit. write.go says how writes are ordered and made durable, and query.go has
+// the helpers that every query uses.
 package catalog
 
 import (
 	"context"
 	"database/sql"
 	"embed"
-	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
-	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/pressly/goose/v3"
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 )
@@ -25,138 +27,91 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-var (
-	// ErrNotFound means that the org has no such row.
-	ErrNotFound = errors.New("not found")
-	// ErrNameTaken means that a living branch or a tag has the name.
-	ErrNameTaken = errors.New("name taken")
-	// ErrExpired means that retention has dropped a commit's machine.
-	ErrExpired = errors.New("expired")
-	// ErrIDTaken means that some org has a commit with the id.
-	ErrIDTaken = errors.New("id taken")
-	// ErrFileDamaged is damage to the database itself, and not to a row's detail.
-	ErrFileDamaged = fmt.Errorf("%w: the catalog", seal.ErrDamaged)
-	// ErrWrongKey means that the master key does not open an org's data key.
-	ErrWrongKey = errors.New("the master key is not this catalog's")
-)
+// maxConnections is the size of the pool of connections to the database.
+const maxConnections = 8
 
-const patience = "busy_timeout(60000)"
-
-// Catalog is safe for concurrent use.
+// Catalog is an open database. It is safe for concurrent use.
 type Catalog struct {
-	// MakeRoom, unless it is nil, is called before each transaction. It is set before the first.
+	// MakeRoom is called before each transaction on SQLite, so that it can free disk space.
+	// It may be nil. Set it before the first write.
 	MakeRoom func()
-	// Queue, unless it is nil, is called in the transaction that makes a delivery due. It is set as MakeRoom is.
+	// Queue is called inside the transaction that makes a webhook's delivery due, so that a job
+	// for it commits together with the row. It may be nil. Set it before the first write.
 	Queue func(context.Context, *sql.Tx, DeliveryRef) error
 
-	db       *sql.DB
-	dialect  goose.Dialect
-	postgres *postgres                  // nil for SQLite
-	life     context.Context            // of every statement
-	epoch    atomic.Int64               // of the host's lease, once it has joined a fleet
-	masters  atomic.Pointer[[]seal.Key] // the first one seals
-	// writing queues writers here, where SQLite would have them sleep and retry.
-	writing    sync.Mutex
-	waitingMu  sync.Mutex
-	waiting    []*change // for the next transaction
-	statements sync.Map  // of *sql.Stmt, by their text
+	db *sql.DB
+	// postgres is nil if the database is SQLite.
+	postgres *postgres
+	// lifetime is the context that statements run under, in place of their callers'.
+	lifetime context.Context
+	// epoch is the Epoch of this host's lease. It is zero until the host joins a fleet.
+	epoch atomic.Int64
+	// masterKeys open the orgs' data keys. The first also seals them.
+	masterKeys atomic.Pointer[[]seal.Key]
+
+	// The remaining fields are used only with SQLite.
+
+	// writeMu is held for a whole transaction. Writers queue on it, because SQLite would have
+	// them sleep and retry. It is taken before pendingMu.
+	writeMu sync.Mutex
+	// pendingMu guards pending, the writes that wait for the next transaction.
+	pendingMu sync.Mutex
+	pending   []*pendingWrite
+	// statements maps the text of a query to its prepared *sql.Stmt.
+	statements sync.Map
 }
 
-// OpenSQLite opens the catalog in a file, and makes or migrates it. It leaves
-// the file as it was if that is damaged, too new, or of another master key.
-// What a later one of masters has sealed, it seals with the first.
-func OpenSQLite(ctx context.Context, path string, masters ...seal.Key) (*Catalog, error) {
-	f, err := os.OpenFile(path, os.O_CREATE, 0o600) // SQLite's other files copy its mode
-	if err != nil {
-		return nil, err
-	}
-	info, err := f.Stat()
-	if err := errors.Join(err, f.Close()); err != nil {
-		return nil, err
-	}
-	connect := func(first ...string) (*sql.DB, error) {
-		options := url.Values{"_txlock": {"immediate"}, "_pragma": append(first, patience, "journal_mode(wal)", "synchronous(full)", "foreign_keys(on)", "secure_delete(fast)")}
-		return sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
-	}
-	if info.Size() == 0 { // the setting lasts, and making it is a write, which no later connection may need
-		db, err := connect("auto_vacuum(incremental)")
-		if err == nil {
-			err = errors.Join(db.PingContext(ctx), db.Close())
-		}
-		if err != nil {
-			return nil, fmt.Errorf("make catalog: %w", plain(err))
-		}
-	}
-	db, err := connect()
-	if err != nil {
-		return nil, err
-	}
-	c := newCatalog(context.Background(), db, goose.DialectSQLite3, masters)
-	if err := c.migrate(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("open catalog: %w", plain(err)), db.Close())
-	}
-	return c, nil
-}
-
-func newCatalog(life context.Context, db *sql.DB, dialect goose.Dialect, masters []seal.Key) *Catalog {
-	const connections = 8
-	db.SetMaxOpenConns(connections)
-	db.SetMaxIdleConns(connections)
-	c := &Catalog{db: db, dialect: dialect, life: life}
-	c.masters.Store(&masters)
+func newCatalog(lifetime context.Context, db *sql.DB, masterKeys []seal.Key) *Catalog {
+	db.SetMaxOpenConns(maxConnections)
+	db.SetMaxIdleConns(maxConnections)
+	c := &Catalog{db: db, lifetime: lifetime}
+	c.masterKeys.Store(&masterKeys)
 	return c
 }
 
+// migrate brings the schema up to date, and seals every data key with the first master key.
+// It changes nothing in a catalog that a later release wrote, or that the keys do not open.
 func (c *Catalog) migrate(ctx context.Context) error {
-	files, _ := fs.Sub(migrations, "migrations") // fails only for a malformed name
-	provider, err := goose.NewProvider(c.dialect, c.db, files)
+	dialect := goose.DialectSQLite3
+	if c.postgres != nil {
+		dialect = goose.DialectPostgres
+	}
+	files, err := fs.Sub(migrations, "migrations")
 	if err != nil {
 		return err
 	}
-	found, known, err := provider.GetVersions(ctx)
+	provider, err := goose.NewProvider(dialect, c.db, files)
 	if err != nil {
 		return err
 	}
-	if found > known {
+	found, newest, err := provider.GetVersions(ctx)
+	if err != nil {
+		return err
+	}
+	if found > newest {
 		return fmt.Errorf("%w: migration %d", seal.ErrNewer, found)
 	}
 	if found > 0 {
-		if err := c.checkMaster(ctx); err != nil {
+		if err := c.checkMasterKey(ctx); err != nil {
 			return err
 		}
 	}
-	if _, err = provider.Up(ctx); err == nil && len(*c.masters.Load()) > 1 {
-		err = c.reseal(ctx)
+	if _, err := provider.Up(ctx); err != nil {
+		return err
 	}
-	return err
+	if len(*c.masterKeys.Load()) > 1 {
+		return c.resealDataKeys(ctx)
+	}
+	return nil
 }
 
 // Close closes the database.
 func (c *Catalog) Close() error {
-	if c.postgres != nil {
-		_, _ = c.postgres.heart.Close(), c.db.Close() // they fail for connections that were cut, which held nothing
-		return nil
+	if c.postgres == nil {
+		return c.db.Close()
 	}
-	return c.db.Close()
-}
-
-// explain is plain, or else why the catalog has ended.
-func (c *Catalog) explain(err error) error {
-	if err != nil && c.life.Err() != nil {
-		return context.Cause(c.life)
-	}
-	return plain(err)
-}
-
-// plain gives the errors that callers act on their usual names.
-func plain(err error) error {
-	if e, ok := errors.AsType[*sqlite.Error](err); ok {
-		switch code := e.Code(); {
-		case code == sqlite3.SQLITE_FULL, code == sqlite3.SQLITE_IOERR_SHMSIZE:
-			return fmt.Errorf("write catalog: %w", syscall.ENOSPC)
-		case code&0xff == sqlite3.SQLITE_CORRUPT, code == sqlite3.SQLITE_NOTADB:
-			return fmt.Errorf("%w: %w", ErrFileDamaged, err)
-		}
-	}
-	return plainPostgres(err)
+	// Closing a pool fails only for connections that were already cut, and nothing is lost with them.
+	_ = c.postgres.heartbeats.Close()
+	_ = c.db.Close()
+	return nil
 }

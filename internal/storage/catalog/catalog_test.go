@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -22,7 +21,7 @@ var testKey = seal.Key{1, 2, 3}
 
 // contract is what a catalog does on every database. Together its tests run
 // every query.
-var contract = map[string]func(world){
+var contract = map[string]func(testOrg){
 	"rows come back whole":             rowsComeBackWhole,
 	"orgs are apart":                   orgsAreApart,
 	"an org is made once":              anOrgIsMadeOnce,
@@ -54,7 +53,7 @@ type opener func(master seal.Key) (*Catalog, error)
 
 func TestSQLite(t *testing.T) {
 	runContract(t, newSQLite)
-	t.Run("writers share a transaction", func(t *testing.T) { writersShareATransaction(enter(t, newSQLite(t), "one")) })
+	t.Run("writers share a transaction", func(t *testing.T) { writersShareATransaction(openTestOrg(t, newSQLite(t), "one")) })
 }
 
 func newSQLite(t *testing.T) opener {
@@ -64,31 +63,31 @@ func newSQLite(t *testing.T) opener {
 
 func TestPostgres(t *testing.T) {
 	server := storagetest.StartPostgres(t, storagetest.Loopback, false)
-	runContract(t, func(t *testing.T) opener { return openerOf(t, server.Database(t)) })
+	runContract(t, func(t *testing.T) opener { return postgresOpener(t, server.Database(t)) })
 }
 
 func runContract(t *testing.T, newDatabase func(*testing.T) opener) {
 	for name, test := range contract {
-		t.Run(name, func(t *testing.T) { test(enter(t, newDatabase(t), "one")) })
+		t.Run(name, func(t *testing.T) { test(openTestOrg(t, newDatabase(t), "one")) })
 	}
 }
 
-// world is one org in a database of its own.
-type world struct {
+// testOrg is one org in a database of its own.
+type testOrg struct {
 	*Org
 	t    *testing.T
 	ctx  context.Context
 	open opener
 }
 
-func enter(t *testing.T, open opener, org string) world {
+func openTestOrg(t *testing.T, open opener, org string) testOrg {
 	t.Helper()
 	c, err := open(testKey)
 	must(t, err)
 	t.Cleanup(func() { must(t, c.Close()) })
 	o, err := c.Org(t.Context(), org)
 	must(t, err)
-	return world{Org: o, t: t, ctx: t.Context(), open: open}
+	return testOrg{Org: o, t: t, ctx: t.Context(), open: open}
 }
 
 func must(t *testing.T, err error) {
@@ -98,7 +97,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func (w world) fails(want, err error) {
+func (w testOrg) wantError(want, err error) {
 	w.t.Helper()
 	if !errors.Is(err, want) {
 		w.t.Errorf("got the error %v, want %v", err, want)
@@ -112,7 +111,7 @@ type result struct {
 	err   error
 }
 
-func (w world) got(value any, err error) result { return result{w.t, value, err} }
+func (w testOrg) got(value any, err error) result { return result{w.t, value, err} }
 
 func (r result) is(want any) {
 	r.t.Helper()
@@ -121,8 +120,8 @@ func (r result) is(want any) {
 	}
 }
 
-// has compares the ids of a list of rows, or for tags their names.
-func (r result) has(want string) {
+// hasIDs compares the ids of a list of rows, or for tags their names.
+func (r result) hasIDs(want string) {
 	r.t.Helper()
 	var ids []string
 	rows := reflect.ValueOf(r.value)
@@ -143,7 +142,7 @@ func (r result) isMissing() {
 	}
 }
 
-func orgsAreApart(w world) {
+func orgsAreApart(w testOrg) {
 	s := newSample()
 	s.write(w)
 	w.got(w.InspectRows(w.ctx)).is([]error{})
@@ -152,34 +151,34 @@ func orgsAreApart(w world) {
 	w.commit("released", "garbage")
 	w.release("released")
 
-	other := enter(w.t, w.open, "two")
+	other := openTestOrg(w.t, w.open, "two")
 	if other.Key == w.Key {
 		w.t.Error("two orgs share a key")
 	}
 	w.got(other.Branch(w.ctx, s.branch.ID)).isMissing()
 	w.got(other.BranchByName(w.ctx, s.branch.Name)).isMissing()
-	w.got(other.BranchesByPrefix(w.ctx, s.branch.ID)).has("")
-	w.got(other.Branches(w.ctx, false)).has("")
+	w.got(other.BranchesByPrefix(w.ctx, s.branch.ID)).hasIDs("")
+	w.got(other.Branches(w.ctx, false)).hasIDs("")
 	w.got(other.Commit(w.ctx, s.commit.ID)).isMissing()
-	w.got(other.CommitsByPrefix(w.ctx, s.commit.ID)).has("")
+	w.got(other.CommitsByPrefix(w.ctx, s.commit.ID)).hasIDs("")
 	w.got(other.Ancestor(w.ctx, s.commit.ID, 0)).isMissing()
-	w.got(other.History(w.ctx, s.commit.ID)).has("")
+	w.got(other.History(w.ctx, s.commit.ID)).hasIDs("")
 	other.wantFamily(s.commit.ID, "", "")
 	w.got(other.LastCommittedSeq(w.ctx, s.branch.ID)).is(uint64(0))
 	w.got(other.ExecByKey(w.ctx, s.branch.ID, s.exec.Key)).isMissing()
-	w.got(other.ExecsByPrefix(w.ctx, s.branch.ID, s.exec.ID)).has("")
-	w.got(other.Execs(w.ctx, s.branch.ID, false)).has("")
+	w.got(other.ExecsByPrefix(w.ctx, s.branch.ID, s.exec.ID)).hasIDs("")
+	w.got(other.Execs(w.ctx, s.branch.ID, false)).hasIDs("")
 	w.got(other.Tag(w.ctx, s.tag.Name)).isMissing()
-	w.got(other.Tags(w.ctx)).has("")
+	w.got(other.Tags(w.ctx)).hasIDs("")
 	w.got(other.Template(w.ctx, s.template.ID)).isMissing()
-	w.got(other.Volumes(w.ctx)).has("")
+	w.got(other.Volumes(w.ctx)).hasIDs("")
 
-	w.fails(ErrNotFound, other.Apply(w.ctx, Update{Branch: s.branch, Execs: []Exec{s.exec}}))
-	w.fails(ErrNotFound, other.AddBranches(w.ctx, nil, Branch{ID: "fork", Base: s.commit.ID}))
-	w.fails(ErrNotFound, other.PutTag(w.ctx, s.tag, true))
-	w.fails(ErrNotFound, other.DeleteTag(w.ctx, s.tag.Name))
-	w.fails(ErrNotFound, other.DeleteExec(w.ctx, s.branch.ID, s.exec.ID))
-	w.fails(ErrNotFound, other.DeleteTemplate(w.ctx, s.template.ID))
+	w.wantError(ErrNotFound, other.Apply(w.ctx, Update{Branch: s.branch, Execs: []Exec{s.exec}}))
+	w.wantError(ErrNotFound, other.AddBranches(w.ctx, nil, Branch{ID: "fork", Base: s.commit.ID}))
+	w.wantError(ErrNotFound, other.PutTag(w.ctx, s.tag, true))
+	w.wantError(ErrNotFound, other.DeleteTag(w.ctx, s.tag.Name))
+	w.wantError(ErrNotFound, other.DeleteExec(w.ctx, s.branch.ID, s.exec.ID))
+	w.wantError(ErrNotFound, other.DeleteTemplate(w.ctx, s.template.ID))
 	must(w.t, other.Discard(w.ctx, "released"))
 	other.collect(0, 0)
 
@@ -190,7 +189,7 @@ func orgsAreApart(w world) {
 	s.verify(w)
 }
 
-func anOrgIsMadeOnce(w world) {
+func anOrgIsMadeOnce(w testOrg) {
 	var callers sync.WaitGroup
 	var orgs [8]*Org
 	var errs [len(orgs)]error
@@ -204,71 +203,74 @@ func anOrgIsMadeOnce(w world) {
 	}
 }
 
-func aWrongKeyIsRefused(w world) {
+func aWrongKeyIsRefused(w testOrg) {
 	_, err := w.open(seal.Key{9})
-	w.fails(ErrWrongKey, err)
-	w.got(enter(w.t, w.open, w.ID).Key, nil).is(w.Key)
+	w.wantError(ErrWrongKey, err)
+	w.got(openTestOrg(w.t, w.open, w.ID).Key, nil).is(w.Key)
 }
 
-func aNewerCatalogIsRefused(w world) {
+func aNewerCatalogIsRefused(w testOrg) {
 	_, err := w.db.ExecContext(w.ctx, `INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, true)`)
 	must(w.t, err)
 	_, err = w.open(testKey)
-	w.fails(seal.ErrNewer, err)
+	w.wantError(seal.ErrNewer, err)
 }
 
-func aMovedDetailIsDamage(w world) {
+func aMovedDetailIsDamage(w testOrg) {
 	w.branch("main", "")
 	w.commit("main", "a", "b")
 	_, err := w.db.ExecContext(w.ctx, `UPDATE commits SET detail = (SELECT detail FROM commits WHERE id = 'a') WHERE id = 'b'`)
 	must(w.t, err)
 	_, err = w.Commit(w.ctx, "b")
-	w.fails(seal.ErrDamaged, err)
+	w.wantError(seal.ErrDamaged, err)
 	// A collection that missed one commit's volumes would free its pages.
 	_, err = w.Volumes(w.ctx)
-	w.fails(seal.ErrDamaged, err)
+	w.wantError(seal.ErrDamaged, err)
 }
 
-func writesAreAllOrNothing(w world) {
+func writesAreAllOrNothing(w testOrg) {
 	w.branch("main", "")
-	w.fails(ErrNotFound, w.AddBranches(w.ctx, nil, Branch{ID: "first"}, Branch{ID: "second", Base: "collected"}))
-	w.fails(ErrNotFound, w.Apply(w.ctx, Update{
+	w.wantError(ErrNotFound, w.AddBranches(w.ctx, nil, Branch{ID: "first"}, Branch{ID: "second", Base: "collected"}))
+	w.wantError(ErrNotFound, w.Apply(w.ctx, Update{
 		Branch: Branch{ID: "missing"}, Commit: &Commit{ID: "a", Branch: "main"},
 		Execs: []Exec{{Branch: "main", ID: "e", State: api.ExecDone}},
 	}))
 	cancelled, cancel := context.WithCancel(w.ctx)
 	cancel()
-	w.fails(context.Canceled, w.AddBranches(cancelled, nil, Branch{ID: "late"}))
+	w.wantError(context.Canceled, w.AddBranches(cancelled, nil, Branch{ID: "late"}))
 
-	w.got(w.Branches(cancelled, false)).has("main")
+	w.got(w.Branches(cancelled, false)).hasIDs("main")
 	w.got(w.Commit(w.ctx, "a")).isMissing()
-	w.got(w.Execs(w.ctx, "main", false)).has("")
+	w.got(w.Execs(w.ctx, "main", false)).hasIDs("")
 }
 
-func writersShareATransaction(w world) {
+func writersShareATransaction(w testOrg) {
 	// together queues one write for each result, and returns how many transactions they saw.
 	together := func(results ...error) int {
 		seen := map[*sql.Tx]bool{}
 		var writers sync.WaitGroup
-		w.writing.Lock()
+		w.writeMu.Lock()
 		for i, result := range results {
 			writers.Go(func() {
-				w.fails(result, w.write(w.ctx, func(t tx) error {
-					seen[t.open] = true
-					return cmp.Or(w.addBranch(t, Branch{ID: fmt.Sprint(len(results), i)}), result)
+				w.wantError(result, w.writeExclusive(w.ctx, func(q querier) error {
+					seen[q.tx] = true
+					if err := w.addBranch(q, Branch{ID: fmt.Sprint(len(results), i)}); err != nil {
+						return err
+					}
+					return result
 				}))
 			})
 		}
 		for queued := 0; queued < len(results); runtime.Gosched() {
-			w.waitingMu.Lock()
-			queued = len(w.waiting)
-			w.waitingMu.Unlock()
+			w.pendingMu.Lock()
+			queued = len(w.pending)
+			w.pendingMu.Unlock()
 		}
-		w.writing.Unlock()
+		w.writeMu.Unlock()
 		writers.Wait()
 		return len(seen)
 	}
 	w.got(together(nil, nil), nil).is(1)
 	together(nil, ErrNameTaken, nil)
-	w.got(w.Branches(w.ctx, false)).has("2 0 2 1 3 0 3 2")
+	w.got(w.Branches(w.ctx, false)).hasIDs("2 0 2 1 3 0 3 2")
 }

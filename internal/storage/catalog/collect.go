@@ -12,115 +12,157 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
-// deleteUnreachable removes the commits of branch $2 that no living branch or tag
-// reaches, and from which no other branch's grow.
-const deleteUnreachable = `WITH RECURSIVE live (commit_id) AS (
-	SELECT head FROM branches WHERE org = $1 AND state <> 'released'
-	UNION SELECT commit_id FROM tags WHERE org = $1
+// collectBatchSize is how many rows a collection changes before other writers get a turn.
+const collectBatchSize = 256
+
+// Collect deletes the commits and branches that no living branch or tag reaches, and expires the
+// commits whose machines no retention policy keeps. A branch counts as living until grace after
+// its release. If a commit that is to be kept is damaged or missing, Collect changes nothing.
+//
+// Collect changes only rows. The caller then frees the pages and the output that no row names.
+func (o *Org) Collect(ctx context.Context, grace time.Duration) (api.Collected, error) {
+	var done api.Collected
+	outline, err := o.Outline(ctx)
+	if err != nil {
+		return done, err
+	}
+	plan, err := outline.planCollection(time.Now(), grace)
+	if err != nil {
+		return done, err
+	}
+	done.Commits, err = inBatches(ctx, o, plan.commitsToDelete, o.deleteCommit)
+	if err != nil {
+		return done, err
+	}
+	done.Expired, err = inBatches(ctx, o, plan.commitsToExpire, o.expireCommit)
+	if err != nil {
+		return done, err
+	}
+	done.Branches, err = inBatches(ctx, o, plan.branchesToDelete, o.deleteBranch)
+	return done, err
+}
+
+// collectStep collects one item, and returns the number of rows that it changed. inUse has the
+// commits that are a living branch's head or have a tag, as of the step's transaction.
+type collectStep[T any] func(q querier, item T, inUse map[string]bool) (int, error)
+
+// inBatches runs step on each item, with one transaction for each batch, and returns the sum of the
+// counts that were committed. It reads the commits in use again for each batch, because a commit
+// may have been forked or tagged since the collection was planned.
+func inBatches[T any](ctx context.Context, o *Org, items []T, step collectStep[T]) (int, error) {
+	total := 0
+	for batch := range slices.Chunk(items, collectBatchSize) {
+		var changed int
+		err := o.writeExclusive(ctx, func(q querier) error {
+			changed = 0
+			inUse, err := o.commitsInUse(q)
+			if err != nil {
+				return err
+			}
+			for _, item := range batch {
+				n, err := step(q, item, inUse)
+				if err != nil {
+					return err
+				}
+				changed += n
+			}
+			return nil
+		})
+		if err != nil {
+			return total, err
+		}
+		total += changed
+	}
+	return total, nil
+}
+
+// selectCommitsInUse lists the heads of living branches and the commits of tags.
+const selectCommitsInUse = `SELECT head FROM branches WHERE org = $1 AND state <> 'released'
+	UNION SELECT commit_id FROM tags WHERE org = $1`
+
+func (o *Org) commitsInUse(q querier) (map[string]bool, error) {
+	ids, err := queryAll(q, scanValue[string], selectCommitsInUse, o.ID)
+	if err != nil {
+		return nil, err
+	}
+	inUse := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		inUse[id] = true
+	}
+	return inUse, nil
+}
+
+// deleteCommit deletes a commit, unless it is in use or has a child.
+func (o *Org) deleteCommit(q querier, n *Node, inUse map[string]bool) (int, error) {
+	if inUse[n.ID] {
+		return 0, nil
+	}
+	return q.exec(`DELETE FROM commits WHERE org = $1 AND id = $2
+		AND NOT EXISTS (SELECT 1 FROM commits AS child WHERE child.parent = $2)`, o.ID, n.ID)
+}
+
+// expireCommit drops a commit's volumes, unless the commit is in use or is gone. It expires a
+// damaged commit too, which gives that a readable detail again.
+func (o *Org) expireCommit(q querier, n *Node, inUse map[string]bool) (int, error) {
+	scanEvenIfDamaged := func(rows *sql.Rows) (Commit, error) {
+		c, err := o.scanCommit(rows)
+		if errors.Is(err, seal.ErrDamaged) {
+			// It is not known where the commit's own output starts, so it is given none.
+			c.AfterSeq = c.OutputSeq
+			return c, nil
+		}
+		return c, err
+	}
+	c, err := queryOne(q, scanEvenIfDamaged, selectCommitByID, o.ID, n.ID)
+	if errors.Is(err, ErrNotFound) {
+		return 0, nil
+	}
+	if err != nil || inUse[n.ID] {
+		return 0, err
+	}
+	c.SetVolumes([CommitVolumes]store.Volume{})
+	c.Expired = true
+	return q.exec(`UPDATE commits SET detail = $3 WHERE org = $1 AND id = $2`, o.ID, c.ID, o.sealCommit(c))
+}
+
+// deleteEmptyBranch deletes the branch $2 if it is released and has no commit left.
+const deleteEmptyBranch = `DELETE FROM branches WHERE org = $1 AND id = $2 AND state = 'released'
+	AND NOT EXISTS (SELECT 1 FROM commits WHERE commits.branch = branches.id)`
+
+// deleteBranch deletes a released branch's execs, and the branch too once none of its commits is left.
+func (o *Org) deleteBranch(q querier, id string, _ map[string]bool) (int, error) {
+	if _, err := q.exec(`DELETE FROM execs WHERE org = $1 AND branch = $2`, o.ID, id); err != nil {
+		return 0, err
+	}
+	return q.exec(deleteEmptyBranch, o.ID, id)
+}
+
+// deleteUnreachableCommits deletes the commits of the branch $2 that no living branch or tag
+// reaches, and from which no commit of another branch descends.
+const deleteUnreachableCommits = `WITH RECURSIVE live (commit_id) AS (
+	` + selectCommitsInUse + `
 	UNION SELECT parent FROM live JOIN commits ON id = commit_id WHERE parent IS NOT NULL
 ) DELETE FROM commits WHERE org = $1 AND id NOT IN (SELECT commit_id FROM live) AND branch = $2 AND depth >= (
 	SELECT COALESCE(MAX(child.depth), 0) FROM commits AS own JOIN commits AS child ON child.parent = own.id
 	WHERE own.branch = $2 AND child.branch <> $2
 )`
 
-// deleteEmpty removes a released branch that has no commit left.
-const deleteEmpty = `DELETE FROM branches WHERE org = $1 AND id = $2 AND state = 'released'
-	AND NOT EXISTS (SELECT 1 FROM commits WHERE commits.branch = branches.id) `
-
-// collectBatch is how many rows a collection changes before other writers get a turn.
-const collectBatch = 256
-
-// Collect removes the rows that no living branch or tag reaches, but those of branches
-// that were released less than grace ago. It also expires the commits that no branch keeps.
-func (o *Org) Collect(ctx context.Context, grace time.Duration) (got api.Collected, err error) {
-	outline, err := o.Outline(ctx)
-	if err != nil {
-		return got, err
-	}
-	v, err := outline.judge(time.Now(), grace)
-	if err == nil {
-		got.Commits, err = inBatches(ctx, o, v.remove, o.removeCommit)
-	}
-	if err == nil {
-		got.Expired, err = inBatches(ctx, o, v.expire, o.expireCommit)
-	}
-	if err == nil {
-		got.Branches, err = inBatches(ctx, o, v.branches, o.removeBranch)
-	}
-	return got, err
-}
-
-// inBatches adds up what apply returns. That is told which commits a living branch or
-// a tag names by now, since they may have been forked after the outline was read.
-func inBatches[T any](ctx context.Context, o *Org, items []T, apply func(t tx, item T, named map[string]bool) (int, error)) (total int, err error) {
-	for batch := range slices.Chunk(items, collectBatch) {
-		var count int
-		if err := o.write(ctx, func(t tx) error {
-			ids, err := list(t, scanValue[string], `SELECT head FROM branches WHERE org = $1 AND state <> 'released' UNION SELECT commit_id FROM tags WHERE org = $1`, o.ID)
-			named := map[string]bool{}
-			for _, id := range ids {
-				named[id] = true
-			}
-			count = 0
-			for i := 0; i < len(batch) && err == nil; i++ {
-				var n int
-				n, err = apply(t, batch[i], named)
-				count += n
-			}
-			return err
-		}); err != nil {
-			return total, err
-		}
-		total += count
-	}
-	return total, nil
-}
-
-func (o *Org) removeCommit(t tx, n *Node, named map[string]bool) (int, error) {
-	if named[n.ID] {
-		return 0, nil
-	}
-	return t.exec(`DELETE FROM commits WHERE org = $1 AND id = $2 AND NOT EXISTS (SELECT 1 FROM commits AS child WHERE child.parent = $2)`, o.ID, n.ID)
-}
-
-// expireCommit also replaces a detail that is damaged.
-func (o *Org) expireCommit(t tx, n *Node, named map[string]bool) (int, error) {
-	found, err := list(t, func(rows *sql.Rows) (Commit, error) {
-		c, err := o.scanCommit(rows)
-		if errors.Is(err, seal.ErrDamaged) {
-			c.AfterSeq, err = c.OutputSeq, nil
-		}
-		return c, err
-	}, selectCommits+`WHERE org = $1 AND id = $2`, o.ID, n.ID)
-	if len(found) == 0 || named[n.ID] {
-		return 0, err
-	}
-	c := found[0]
-	c.SetVolumes([CommitVolumes]store.Volume{})
-	c.Expired = true
-	return t.exec(`UPDATE commits SET detail = $3 WHERE org = $1 AND id = $2`, o.ID, c.ID, o.boxCommit(c))
-}
-
-func (o *Org) removeBranch(t tx, id string, _ map[string]bool) (int, error) {
-	if _, err := t.exec(`DELETE FROM execs WHERE org = $1 AND branch = $2`, o.ID, id); err != nil {
-		return 0, err
-	}
-	return t.exec(deleteEmpty, o.ID, id)
-}
-
-// Discard is Collect for one released branch, of which nothing is to remain.
+// Discard collects one released branch at once, with no grace period. The commits that another
+// branch or a tag needs stay, and so then does the branch's row.
 func (o *Org) Discard(ctx context.Context, branch string) error {
-	return o.write(ctx, func(t tx) error {
-		if _, err := t.exec(deleteUnreachable, o.ID, branch); err != nil {
+	return o.writeExclusive(ctx, func(q querier) error {
+		if _, err := q.exec(deleteUnreachableCommits, o.ID, branch); err != nil {
 			return err
 		}
-		_, err := t.exec(deleteEmpty, o.ID, branch)
+		_, err := q.exec(deleteEmptyBranch, o.ID, branch)
 		return err
 	})
 }
 
-// Volumes returns every volume that a row names.
-func (o *Org) Volumes(ctx context.Context) (volumes []store.Volume, err error) {
+// Volumes returns every volume of a template, a recovery point or a commit. They are the roots for
+// a collection of the page store, so Volumes fails if a template or a commit is damaged.
+func (o *Org) Volumes(ctx context.Context) ([]store.Volume, error) {
+	var volumes []store.Volume
 	templates, err := o.Templates(ctx)
 	if err != nil {
 		return nil, err
@@ -128,7 +170,7 @@ func (o *Org) Volumes(ctx context.Context) (volumes []store.Volume, err error) {
 	for _, t := range templates {
 		volumes = append(volumes, t.Volumes()...)
 	}
-	// The branches come before the commits, since a recovery point can become a commit meanwhile.
+	// The branches are read before the commits, since a recovery point can become a commit meanwhile.
 	branches, err := o.Branches(ctx, false)
 	if err != nil {
 		return nil, err
@@ -138,15 +180,13 @@ func (o *Org) Volumes(ctx context.Context) (volumes []store.Volume, err error) {
 			volumes = append(volumes, b.Recovery.Volumes()...)
 		}
 	}
-	_, err = list(o.read(ctx), func(rows *sql.Rows) (struct{}, error) {
+	addVolumes := func(rows *sql.Rows) error {
 		c, err := o.scanCommit(rows)
 		volumes = append(volumes, c.Volumes()...)
-		return struct{}{}, err
-	}, selectCommits+`WHERE org = $1`, o.ID)
-	return volumes, err
-}
-
-// LastCommittedSeq returns the last frame that a commit of a branch holds, or 0.
-func (o *Org) LastCommittedSeq(ctx context.Context, branch string) (uint64, error) {
-	return first(list(o.read(ctx), scanValue[uint64], `SELECT COALESCE(MAX(output_seq), 0) FROM commits WHERE org = $1 AND branch = $2`, o.ID, branch))
+		return err
+	}
+	if err := forEachRow(o.reader(ctx), addVolumes, selectCommits+`WHERE org = $1`, o.ID); err != nil {
+		return nil, err
+	}
+	return volumes, nil
 }

@@ -74,7 +74,7 @@ func TestACrashOfPostgresLosesNoReportedWrite(t *testing.T) {
 	t.Run("another transaction gets the id of the one that was lost", func(t *testing.T) {
 		database := server.Database(t)
 		trap := newCommitTrap(t, database)
-		w, other := join(t, trap.url, "a"), join(t, database, "b")
+		w, other := joinFleet(t, trap.url, "a"), joinFleet(t, database, "b")
 		trap.armed.Store(true)
 		reported := make(chan error)
 		go func() { reported <- note.Put(w.ctx, w.Org, "mine", 1) }()
@@ -91,7 +91,7 @@ func TestACrashOfPostgresLosesNoReportedWrite(t *testing.T) {
 	t.Run("the COMMIT arrives while its outcome is asked for", func(t *testing.T) {
 		database := server.Database(t)
 		trap := newCommitTrap(t, database)
-		w, other := join(t, trap.url, "a"), join(t, database, "b")
+		w, other := joinFleet(t, trap.url, "a"), joinFleet(t, database, "b")
 		trap.armed.Store(true)
 		reported := make(chan error)
 		go func() { reported <- w.AddStored(w.ctx, 1) }()
@@ -102,28 +102,30 @@ func TestACrashOfPostgresLosesNoReportedWrite(t *testing.T) {
 		}
 		passOn()
 		must(t, <-reported)
-		w.got(list(w.read(w.ctx), scanValue[int], `SELECT stored_bytes FROM orgs WHERE org = 'one'`)).is([]int{1})
+		w.got(queryAll(w.reader(w.ctx), scanValue[int], `SELECT stored_bytes FROM orgs WHERE org = 'one'`)).is([]int{1})
 	})
 
 	t.Run("the server's default is not to wait for its log", func(t *testing.T) {
-		w := join(t, server.Database(t)+"?synchronous_commit=off", "a")
-		must(t, w.write(w.ctx, func(in tx) error {
-			w.got(list(in, scanValue[string], `SHOW synchronous_commit`)).is([]string{"on"})
+		w := joinFleet(t, server.Database(t)+"?synchronous_commit=off", "a")
+		must(t, w.writeExclusive(w.ctx, func(in querier) error {
+			w.got(queryAll(in, scanValue[string], `SHOW synchronous_commit`)).is([]string{"on"})
 			return nil
 		}))
 	})
 
 	t.Run("tokens do not pile up", func(t *testing.T) {
 		database := server.Database(t)
-		w := join(t, database, "a")
-		count := func() result { return w.got(list(w.read(w.ctx), scanValue[int], `SELECT COUNT(*) FROM write_tokens`)) }
+		w := joinFleet(t, database, "a")
+		count := func() result {
+			return w.got(queryAll(w.reader(w.ctx), scanValue[int], `SELECT COUNT(*) FROM write_tokens`))
+		}
 		for i := range 50 {
 			must(t, note.Put(w.ctx, w.Org, fmt.Sprint(i), i))
 		}
 		count().is([]int{1})
 		_, err := w.db.ExecContext(w.ctx, `UPDATE write_tokens SET written_at = 0`)
 		must(t, err)
-		join(t, database, "a")
+		joinFleet(t, database, "a")
 		count().is([]int{1})
 	})
 }

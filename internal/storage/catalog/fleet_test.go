@@ -36,18 +36,18 @@ func TestAFleetOnPostgres(t *testing.T) {
 	}
 }
 
-func openerOf(t testing.TB, database string) opener {
+func postgresOpener(t testing.TB, database string) opener {
 	return func(master seal.Key) (*Catalog, error) { return OpenPostgres(t.Context(), database, master) }
 }
 
-func join(t *testing.T, database, id string) world {
-	w := enter(t, openerOf(t, database), "one")
+func joinFleet(t *testing.T, database, id string) testOrg {
+	w := openTestOrg(t, postgresOpener(t, database), "one")
 	_, err := w.Join(w.ctx, api.Host{ID: id}, time.Hour)
 	must(t, err)
 	return w
 }
 
-func (w world) advance(branch, commit string) error {
+func (w testOrg) advance(branch, commit string) error {
 	b, err := w.Branch(w.ctx, branch)
 	must(w.t, err)
 	c := Commit{ID: commit, Branch: branch, Parent: b.Head}
@@ -56,12 +56,12 @@ func (w world) advance(branch, commit string) error {
 }
 
 func onlyTheOwnerMovesAHead(t *testing.T, database string) {
-	a, b := join(t, database, "a"), join(t, database, "b")
+	a, b := joinFleet(t, database, "a"), joinFleet(t, database, "b")
 	a.branch("x", "")
 	a.got(a.Lock(a.ctx, "name")).is(a.Epoch())
 	must(t, a.advance("x", "1"))
-	b.fails(ErrNotOwner, b.advance("x", "2"))
-	b.fails(ErrNotOwner, b.Claim(b.ctx, "x"))
+	b.wantError(ErrNotOwner, b.advance("x", "2"))
+	b.wantError(ErrNotOwner, b.Claim(b.ctx, "x"))
 	b.got(b.Lock(b.ctx, "name")).is(a.Epoch())
 	b.got(b.EndExpired(b.ctx)).is([]string(nil))
 
@@ -69,22 +69,23 @@ func onlyTheOwnerMovesAHead(t *testing.T, database string) {
 	b.got(b.EndExpired(b.ctx)).is([]string{"a"})
 	b.got(b.Ended(b.ctx, []Epoch{a.Epoch(), b.Epoch()})).is([]Epoch{a.Epoch()})
 	b.got(b.Unowned(b.ctx, 9)).is([]BranchRef{{"one", "x"}})
-	a.fails(ErrLeaseLost, a.Renew(a.ctx, api.Host{ID: "a"}, time.Hour))
-	a.fails(ErrLeaseLost, a.advance("x", "2"))
-	a.fails(ErrLeaseLost, a.AddTemplate(a.ctx, Template{ID: "t"}))
+	a.wantError(ErrLeaseLost, a.Renew(a.ctx, api.Host{ID: "a"}, time.Hour))
+	a.wantError(ErrLeaseLost, a.advance("x", "2"))
+	a.wantError(ErrLeaseLost, a.AddTemplate(a.ctx, Template{ID: "t"}))
 	b.got(b.Lock(b.ctx, "name")).is(b.Epoch())
 	must(t, b.Claim(b.ctx, "x"))
 	must(t, b.advance("x", "3"))
 
-	again := join(t, database, "a") // whose epoch is new
-	again.fails(ErrNotOwner, again.advance("x", "4"))
-	join(t, database, "b")
-	b.fails(ErrLeaseLost, b.advance("x", "4"))
-	b.got(b.History(b.ctx, "3")).has("1 3")
+	// A host that joins again gets a new epoch, and so does not own what it had.
+	again := joinFleet(t, database, "a")
+	again.wantError(ErrNotOwner, again.advance("x", "4"))
+	joinFleet(t, database, "b")
+	b.wantError(ErrLeaseLost, b.advance("x", "4"))
+	b.got(b.History(b.ctx, "3")).hasIDs("1 3")
 }
 
 // race returns how many of the hosts succeed. The others must fail with refusal.
-func race(hosts []world, refusal error, try func(int, world) error) int64 {
+func race(hosts []testOrg, refusal error, try func(int, testOrg) error) int64 {
 	var won atomic.Int64
 	var all sync.WaitGroup
 	for i, w := range hosts {
@@ -92,7 +93,7 @@ func race(hosts []world, refusal error, try func(int, world) error) int64 {
 			if err := try(i, w); err == nil {
 				won.Add(1)
 			} else {
-				w.fails(refusal, err)
+				w.wantError(refusal, err)
 			}
 		})
 	}
@@ -101,22 +102,22 @@ func race(hosts []world, refusal error, try func(int, world) error) int64 {
 }
 
 func aBranchIsClaimedOnce(t *testing.T, database string) {
-	hosts := []world{join(t, database, "a"), join(t, database, "b"), join(t, database, "c")}
+	hosts := []testOrg{joinFleet(t, database, "a"), joinFleet(t, database, "b"), joinFleet(t, database, "c")}
 	for i := range 30 {
 		id, w := fmt.Sprint(i), hosts[0]
 		w.branch(id, "")
 		must(t, w.Disown(w.ctx, id))
-		w.got(race(hosts, ErrNotOwner, func(_ int, w world) error { return w.Claim(w.ctx, id) }), nil).is(int64(1))
+		w.got(race(hosts, ErrNotOwner, func(_ int, w testOrg) error { return w.Claim(w.ctx, id) }), nil).is(int64(1))
 	}
 }
 
 func hostsRaceForAName(t *testing.T, database string) {
-	hosts := []world{join(t, database, "a"), join(t, database, "b"), join(t, database, "c")}
+	hosts := []testOrg{joinFleet(t, database, "a"), joinFleet(t, database, "b"), joinFleet(t, database, "c")}
 	hosts[0].branch("x", "")
 	must(t, hosts[0].advance("x", "1"))
 	for round := range 30 {
 		name := fmt.Sprint("name", round)
-		hosts[0].got(race(hosts, ErrNameTaken, func(i int, w world) error {
+		hosts[0].got(race(hosts, ErrNameTaken, func(i int, w testOrg) error {
 			if i == 0 {
 				return w.PutTag(w.ctx, api.Tag{Name: name, Commit: "1"}, false)
 			}
@@ -163,7 +164,7 @@ func cutAtCommit(t *testing.T, database string, armed, passed *atomic.Bool) stri
 
 func aCutTransactionIsAppliedOnce(t *testing.T, database string) {
 	var armed, passed atomic.Bool
-	w := join(t, cutAtCommit(t, database, &armed, &passed), "a")
+	w := joinFleet(t, cutAtCommit(t, database, &armed, &passed), "a")
 	w.branch("x", "")
 	for _, id := range []string{"resent", "kept"} { // a second insert of the one that arrived would fail
 		armed.Store(true)
@@ -171,11 +172,11 @@ func aCutTransactionIsAppliedOnce(t *testing.T, database string) {
 		must(t, w.advance("x", id))
 		w.got(armed.Load(), nil).is(false)
 	}
-	w.got(w.History(w.ctx, "kept")).has("resent kept")
+	w.got(w.History(w.ctx, "kept")).hasIDs("resent kept")
 }
 
 func aCatalogIsCopiedInWhole(t *testing.T, database string) {
-	from := enter(t, newSQLite(t), "one")
+	from := openTestOrg(t, newSQLite(t), "one")
 	must(t, from.AddWebhook(from.ctx, api.Webhook{ID: "hook"}))
 	s := newSample()
 	s.write(from)
@@ -194,7 +195,7 @@ func aCatalogIsCopiedInWhole(t *testing.T, database string) {
 		queued = append(queued, d.Org+" "+d.Webhook)
 		return nil
 	}
-	from.fails(ErrNameTaken, c.CopyIn(from.ctx, []Move{{From: from.Org, As: "two"}, {From: from.Org, As: "two"}}))
+	from.wantError(ErrNameTaken, c.CopyIn(from.ctx, []Move{{From: from.Org, As: "two"}, {From: from.Org, As: "two"}}))
 	from.got(c.Orgs(from.ctx)).is([]*Org(nil))
 	queued = nil
 	must(t, c.CopyIn(from.ctx, []Move{{From: from.Org, As: "two"}}))
@@ -203,18 +204,18 @@ func aCatalogIsCopiedInWhole(t *testing.T, database string) {
 	must(t, err)
 	from.got(to.Commit(from.ctx, s.commit.ID)).is(s.commit)
 	from.got(to.InspectRows(from.ctx)).is([]error{})
-	names, err := list(from.read(from.ctx), scanValue[string], `SELECT m.name FROM sqlite_master AS m, pragma_table_info(m.name) AS c WHERE c.name = 'org' AND m.type = 'table'`)
+	names, err := queryAll(from.reader(from.ctx), scanValue[string], `SELECT m.name FROM sqlite_master AS m, pragma_table_info(m.name) AS c WHERE c.name = 'org' AND m.type = 'table'`)
 	must(t, err)
 	for _, table := range names {
-		want, err := list(from.read(from.ctx), scanValue[int], `SELECT COUNT(*) FROM `+table)
+		want, err := queryAll(from.reader(from.ctx), scanValue[int], `SELECT COUNT(*) FROM `+table)
 		must(t, err)
-		from.got(list(to.read(from.ctx), scanValue[int], `SELECT COUNT(*) FROM `+table)).is(want)
+		from.got(queryAll(to.reader(from.ctx), scanValue[int], `SELECT COUNT(*) FROM `+table)).is(want)
 	}
-	from.got(len(names), nil).is(len(tables) + len([]string{"orgs", "locks"}))
+	from.got(len(names), nil).is(len(tablesToCopy) + len([]string{"orgs", "locks"}))
 }
 
 func aLockThatFailedHasNoHolder(t *testing.T, database string) {
-	w := join(t, database, "a")
+	w := joinFleet(t, database, "a")
 	_, err := w.db.ExecContext(w.ctx, `CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'refused'; END $$;
 		CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON locks INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION refuse()`)
 	must(t, err)
@@ -224,15 +225,15 @@ func aLockThatFailedHasNoHolder(t *testing.T, database string) {
 }
 
 func aLateHostSparesANewOrgOfTheSameName(t *testing.T, database string) {
-	first, late := join(t, database, "a"), join(t, database, "b")
+	first, late := joinFleet(t, database, "a"), joinFleet(t, database, "b")
 	must(t, first.Delete(first.ctx))
-	next := join(t, database, "c")
+	next := joinFleet(t, database, "c")
 
 	_, err := late.Lock(late.ctx, "collect")
-	late.fails(ErrOrgRemoved, err)
-	late.fails(ErrOrgRemoved, late.AddBranches(late.ctx, nil, Branch{ID: "x"}))
-	late.fails(ErrOrgRemoved, late.PutAPIKey(late.ctx, APIKey{Digest: []byte{1}}))
-	late.fails(ErrOrgRemoved, late.Delete(late.ctx))
+	late.wantError(ErrOrgRemoved, err)
+	late.wantError(ErrOrgRemoved, late.AddBranches(late.ctx, nil, Branch{ID: "x"}))
+	late.wantError(ErrOrgRemoved, late.PutAPIKey(late.ctx, APIKey{Digest: []byte{1}}))
+	late.wantError(ErrOrgRemoved, late.Delete(late.ctx))
 	kept, err := next.FindOrg(next.ctx, next.ID)
 	must(t, err)
 	next.got(kept.Key, nil).is(next.Key)
@@ -243,7 +244,7 @@ func hostsMayStartAtOnce(t *testing.T, database string) {
 	var hosts sync.WaitGroup
 	for i := range keys {
 		hosts.Go(func() {
-			w := join(t, database, fmt.Sprint(i))
+			w := joinFleet(t, database, fmt.Sprint(i))
 			own, err := w.Fleet(w.ctx)
 			must(t, err)
 			keys[i] = own.Key
@@ -251,7 +252,8 @@ func hostsMayStartAtOnce(t *testing.T, database string) {
 			w.got(len(orgs), err).is(1)
 		})
 	}
-	if hosts.Wait(); keys[0] != keys[1] || keys[0] != keys[2] {
+	hosts.Wait()
+	if keys[0] != keys[1] || keys[0] != keys[2] {
 		t.Error("the hosts have different secrets")
 	}
 }
@@ -264,7 +266,7 @@ func hostsChangeTheirMasterKeyInTurn(t *testing.T, database string) {
 		t.Cleanup(func() { must(t, c.Close()) })
 		return c
 	}
-	w := join(t, database, "a")
+	w := joinFleet(t, database, "a")
 	halfway := start(old, next)
 	start(next, old)
 	for _, c := range []*Catalog{halfway, start(next)} {
@@ -272,7 +274,7 @@ func hostsChangeTheirMasterKeyInTurn(t *testing.T, database string) {
 		w.got(o.Key, err).is(w.Key)
 	}
 	_, err := OpenPostgres(t.Context(), database, old)
-	w.fails(ErrWrongKey, err)
+	w.wantError(ErrWrongKey, err)
 }
 
 // BenchmarkCommands makes the two transactions of a command, from 32 branches of 4 hosts at once.
@@ -286,7 +288,7 @@ func BenchmarkCommands(b *testing.B) {
 		}
 	}
 	for host := range 4 {
-		c, err := openerOf(b, database)(testKey)
+		c, err := postgresOpener(b, database)(testKey)
 		check(err)
 		defer c.Close()
 		o, err := c.Org(ctx, "one")

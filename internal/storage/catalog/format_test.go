@@ -64,7 +64,7 @@ func newSample() sample {
 }
 
 // write adds the rows as a spawn and an exec do, in several steps.
-func (s sample) write(w world) {
+func (s sample) write(w testOrg) {
 	w.t.Helper()
 	b, e := s.branch, s.exec
 	spawning := Branch{ID: b.ID, Sandbox: b.Sandbox, Name: b.Name, State: api.StateCreating, Labels: b.Labels, CreatedAt: b.CreatedAt}
@@ -76,7 +76,7 @@ func (s sample) write(w world) {
 	must(w.t, w.PutTag(w.ctx, s.tag, false))
 }
 
-func (s sample) verify(w world) {
+func (s sample) verify(w testOrg) {
 	w.t.Helper()
 	w.got(w.Branch(w.ctx, s.branch.ID)).is(s.branch)
 	w.got(w.History(w.ctx, s.commit.ID)).is([]Commit{s.root, s.commit})
@@ -85,9 +85,9 @@ func (s sample) verify(w world) {
 	w.got(w.Template(w.ctx, s.template.ID)).is(s.template)
 }
 
-func rowsComeBackWhole(w world) {
+func rowsComeBackWhole(w testOrg) {
 	newSample().write(w)
-	newSample().verify(enter(w.t, w.open, w.ID))
+	newSample().verify(openTestOrg(w.t, w.open, w.ID))
 }
 
 // sqliteWith returns a new file that holds data, and its opener.
@@ -100,7 +100,7 @@ func sqliteWith(t *testing.T, data []byte) (string, opener) {
 // sampleFile returns a catalog that this release wrote, in which edit ran last.
 func sampleFile(t *testing.T, edit string) []byte {
 	path, open := sqliteWith(t, nil)
-	w := enter(t, open, "one")
+	w := openTestOrg(t, open, "one")
 	newSample().write(w)
 	_, err := w.db.ExecContext(w.ctx, edit)
 	must(t, err)
@@ -113,30 +113,30 @@ func sampleFile(t *testing.T, edit string) []byte {
 func TestTheFirstReleasesCatalogStillOpens(t *testing.T) {
 	fsys := vfstest.Fixture(t, "testdata/migration-5", func(fsys *vfstest.FS) { fsys.Put("/catalog.db", sampleFile(t, "VACUUM")) })
 	_, open := sqliteWith(t, fsys.Files()["/catalog.db"])
-	w, s := enter(t, open, "one"), newSample()
+	w, s := openTestOrg(t, open, "one"), newSample()
 	s.verify(w)
 	w.commit(s.branch.ID, "next")
 	w.collect(0, 0)
-	w.got(w.History(w.ctx, "next")).has(s.root.ID + " " + s.commit.ID + " next")
+	w.got(w.History(w.ctx, "next")).hasIDs(s.root.ID + " " + s.commit.ID + " next")
 }
 
 func TestACommitWithoutAChecksumIsRefused(t *testing.T) {
-	w, s := enter(t, newSQLite(t), "one"), newSample()
+	w, s := openTestOrg(t, newSQLite(t), "one"), newSample()
 	s.write(w)
-	withoutSum := w.box("commits/"+s.commit.ID, s.commit.CommitDetail)
+	withoutSum := w.sealDetail("commits/"+s.commit.ID, s.commit.CommitDetail)
 	_, err := w.db.ExecContext(w.ctx, `UPDATE commits SET detail = $1 WHERE id = $2`, withoutSum, s.commit.ID)
 	must(t, err)
 
 	_, err = w.Commit(w.ctx, s.commit.ID)
-	w.fails(seal.ErrDamaged, err)
+	w.wantError(seal.ErrDamaged, err)
 	if err == nil || !strings.Contains(err.Error(), "no checksum") {
 		t.Errorf("got %v, want an error that names the cause", err)
 	}
 	// Such a commit must stop a collection, which would otherwise free its pages.
 	_, err = w.Collect(w.ctx, 0)
-	w.fails(seal.ErrDamaged, err)
+	w.wantError(seal.ErrDamaged, err)
 	_, err = w.Volumes(w.ctx)
-	w.fails(seal.ErrDamaged, err)
+	w.wantError(seal.ErrDamaged, err)
 }
 
 func TestDetailsAreNotInTheClear(t *testing.T) {
@@ -158,7 +158,7 @@ func TestARefusedFileIsUntouched(t *testing.T) {
 	} {
 		path, open := sqliteWith(t, c.data)
 		_, err := open(c.key)
-		world{t: t}.fails(c.want, err)
+		testOrg{t: t}.wantError(c.want, err)
 		if after, err := os.ReadFile(path); err != nil || !bytes.Equal(after, c.data) {
 			t.Errorf("%v, but the file changed (%v)", c.want, err)
 		}
@@ -167,7 +167,7 @@ func TestARefusedFileIsUntouched(t *testing.T) {
 
 func TestShrinkGivesSpaceBack(t *testing.T) {
 	path, open := sqliteWith(t, sampleFile(t, "SELECT 1")) // made by an earlier run
-	w := enter(t, open, "one")
+	w := openTestOrg(t, open, "one")
 	size := func() int64 {
 		must(t, w.Shrink(w.ctx))
 		info, err := os.Stat(path)

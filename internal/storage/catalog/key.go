@@ -8,43 +8,58 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// APIKey is a row of api_keys. Its Secret is not stored.
+// APIKey is a row of api_keys. The key's Secret is not stored.
 type APIKey struct {
 	api.Key
+	// Digest is the SHA-256 of the secret.
 	Digest []byte
 }
 
+// keyDetail is the sealed part of an APIKey.
 type keyDetail struct {
 	Name   string     `json:"name,omitempty"`
 	Access api.Access `json:"access"`
 }
 
-// purpose has the digest, so that whoever can only write rows cannot make a key.
+// purpose includes the digest, so that somebody who can write rows but lacks the data key cannot
+// give a key a secret of their own.
 func (k APIKey) purpose() string { return fmt.Sprintf("api_keys/%s/%x", k.ID, k.Digest) }
 
-// APIKeys returns the org's keys, oldest first.
-func (o *Org) APIKeys(ctx context.Context) ([]APIKey, error) {
-	return list(o.read(ctx), func(rows *sql.Rows) (k APIKey, err error) {
-		var box []byte
-		var detail keyDetail
-		if err = rows.Scan(&k.Org, &k.ID, &k.Digest, nanos{&k.CreatedAt}, &box); err == nil {
-			err = o.unbox(k.purpose(), box, &detail)
-		}
-		k.Name, k.Access = detail.Name, detail.Access
+func (o *Org) scanAPIKey(rows *sql.Rows) (APIKey, error) {
+	var k APIKey
+	var sealed []byte
+	if err := rows.Scan(&k.Org, &k.ID, &k.Digest, unixNanos{&k.CreatedAt}, &sealed); err != nil {
 		return k, err
-	}, `SELECT org, id, digest, created_at, detail FROM api_keys WHERE org = $1 ORDER BY created_at, id`, o.ID)
+	}
+	var detail keyDetail
+	if err := o.openDetail(k.purpose(), sealed, &detail); err != nil {
+		return k, err
+	}
+	k.Name = detail.Name
+	k.Access = detail.Access
+	return k, nil
 }
 
-// PutAPIKey adds a key, or gives one another secret.
+// APIKeys returns the org's API keys, oldest first.
+func (o *Org) APIKeys(ctx context.Context) ([]APIKey, error) {
+	const query = `SELECT org, id, digest, created_at, detail FROM api_keys WHERE org = $1 ORDER BY created_at, id`
+	return queryAll(o.reader(ctx), o.scanAPIKey, query, o.ID)
+}
+
+// PutAPIKey adds a key, or replaces the digest and the detail of the key with its id.
+// It fails with ErrNotFound if the id is that of another org's key.
 func (o *Org) PutAPIKey(ctx context.Context, k APIKey) error {
-	return o.revise(ctx, func(t tx) error {
-		return t.execOne(`INSERT INTO api_keys (org, id, digest, created_at, detail) VALUES ($1, $2, $3, $4, $5)
+	return o.writeAndBumpRevision(ctx, func(q querier) error {
+		detail := o.sealDetail(k.purpose(), keyDetail{Name: k.Name, Access: k.Access})
+		return q.execOne(`INSERT INTO api_keys (org, id, digest, created_at, detail) VALUES ($1, $2, $3, $4, $5)
 			ON CONFLICT (id) DO UPDATE SET digest = excluded.digest, detail = excluded.detail WHERE api_keys.org = $1`,
-			o.ID, k.ID, k.Digest, k.CreatedAt.UnixNano(), o.box(k.purpose(), keyDetail{k.Name, k.Access}))
+			o.ID, k.ID, k.Digest, k.CreatedAt.UnixNano(), detail)
 	})
 }
 
-// DeleteAPIKey removes a key.
+// DeleteAPIKey deletes a key, or fails with ErrNotFound.
 func (o *Org) DeleteAPIKey(ctx context.Context, id string) error {
-	return o.revise(ctx, func(t tx) error { return t.execOne(`DELETE FROM api_keys WHERE org = $1 AND id = $2`, o.ID, id) })
+	return o.writeAndBumpRevision(ctx, func(q querier) error {
+		return q.execOne(`DELETE FROM api_keys WHERE org = $1 AND id = $2`, o.ID, id)
+	})
 }

@@ -9,67 +9,87 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 )
 
-func (c *Catalog) wrap(org string, key seal.Key) []byte {
-	return (*c.masters.Load())[0].Box("org/"+org, key[:])
+// Each org's data key is stored in its row, sealed with the master key. Nothing else depends on
+// the master key, so changing it rewrites only those rows.
+
+func dataKeyPurpose(org string) string { return "org/" + org }
+
+// sealDataKey seals an org's data key with the first master key.
+func (c *Catalog) sealDataKey(org string, key seal.Key) []byte {
+	newest := (*c.masterKeys.Load())[0]
+	return newest.Box(dataKeyPurpose(org), key[:])
 }
 
-// unwrap returns a data key, and whether an older master key sealed it.
-func (c *Catalog) unwrap(org string, box []byte) (key seal.Key, stale bool, err error) {
-	for i, master := range *c.masters.Load() {
-		if raw, err := master.Unbox("org/"+org, bytes.Clone(box)); err == nil {
+// openDataKey tries each master key on a sealed data key, and fails with ErrWrongKey if none
+// opens it. stale reports that a key other than the first did.
+func (c *Catalog) openDataKey(org string, sealed []byte) (key seal.Key, stale bool, err error) {
+	for i, master := range *c.masterKeys.Load() {
+		// Unbox overwrites its input, so each try needs a copy.
+		raw, err := master.Unbox(dataKeyPurpose(org), bytes.Clone(sealed))
+		if err == nil {
 			return seal.Key(raw), i > 0, nil
-		} else if !errors.Is(err, seal.ErrDamaged) {
-			return key, false, err
+		}
+		if !errors.Is(err, seal.ErrDamaged) {
+			return seal.Key{}, false, err
 		}
 	}
-	return key, false, ErrWrongKey
+	return seal.Key{}, false, ErrWrongKey
 }
 
-// checkMaster fails unless a master key opens the oldest org, if there is one.
-// Otherwise a new org could be sealed under a key that opens none of the others.
-func (c *Catalog) checkMaster(ctx context.Context) error {
-	_, err := list(c.read(ctx), func(rows *sql.Rows) (_ seal.Key, err error) {
-		var org string
-		var box []byte
-		if err := rows.Scan(&org, &box); err != nil {
-			return seal.Key{}, err
-		}
-		key, _, err := c.unwrap(org, box)
-		return key, err
-	}, `SELECT org, data_key FROM orgs ORDER BY created_at LIMIT 1`) // which every migration has
+// dataKey is an org's opened data key. It is stale if an older master key sealed it.
+type dataKey struct {
+	org   string
+	key   seal.Key
+	stale bool
+}
+
+// selectDataKeys uses only columns of the first migration, so it can run before the catalog is migrated.
+const selectDataKeys = `SELECT org, data_key FROM orgs `
+
+func (c *Catalog) scanDataKey(rows *sql.Rows) (k dataKey, err error) {
+	var sealed []byte
+	if err := rows.Scan(&k.org, &sealed); err != nil {
+		return k, err
+	}
+	k.key, k.stale, err = c.openDataKey(k.org, sealed)
+	return k, err
+}
+
+// checkMasterKey fails unless a master key opens the oldest org, if there is one. Without this
+// check, a new org could be sealed under a key that opens none of the others.
+func (c *Catalog) checkMasterKey(ctx context.Context) error {
+	_, err := queryAll(c.reader(ctx), c.scanDataKey, selectDataKeys+`ORDER BY created_at LIMIT 1`)
 	return err
 }
 
-// Rotate seals every data key with master, which must be durable by now.
+// Rotate makes master the first master key, and seals every data key with it.
+// The caller must have stored master durably.
 func (c *Catalog) Rotate(ctx context.Context, master seal.Key) error {
-	c.masters.Store(new(append([]seal.Key{master}, *c.masters.Load()...)))
-	return c.reseal(ctx)
+	keys := append([]seal.Key{master}, *c.masterKeys.Load()...)
+	c.masterKeys.Store(&keys)
+	return c.resealDataKeys(ctx)
 }
 
-func (c *Catalog) reseal(ctx context.Context) error {
-	err := c.write(ctx, "", alone, func(t tx) error {
-		boxes := map[string][]byte{}
-		_, err := list(t, func(rows *sql.Rows) (any, error) {
-			var org string
-			var box []byte
-			if err := rows.Scan(&org, &box); err != nil {
-				return nil, err
+// resealDataKeys seals the stale data keys with the first master key.
+func (c *Catalog) resealDataKeys(ctx context.Context) error {
+	err := c.write(ctx, noOrg, lockExclusive, func(q querier) error {
+		keys, err := queryAll(q, c.scanDataKey, selectDataKeys)
+		if err != nil {
+			return err
+		}
+		for _, k := range keys {
+			if !k.stale {
+				continue
 			}
-			key, stale, err := c.unwrap(org, box)
-			if stale {
-				boxes[org] = c.wrap(org, key)
-			}
-			return nil, err
-		}, `SELECT org, data_key FROM orgs`)
-		for org, box := range boxes {
-			if err == nil {
-				err = t.execOne(`UPDATE orgs SET data_key = $2 WHERE org = $1`, org, box)
+			if err := q.execOne(`UPDATE orgs SET data_key = $2 WHERE org = $1`, k.org, c.sealDataKey(k.org, k.key)); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return c.Shrink(ctx) // the journal has the old boxes
+	// SQLite's journal still holds the data keys as the older master key sealed them.
+	return c.Shrink(ctx)
 }

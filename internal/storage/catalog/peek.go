@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,41 +14,48 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 )
 
-// Contents is what a look into a catalog shows. It is empty for one that is yet to be made.
+// Contents is what a look into a catalog shows. It is empty if the catalog is yet to be created.
 type Contents struct {
-	Orgs        []string  // the ids, with those of orgs that are being removed
-	FleetSecret *seal.Key // nil unless hosts have shared the catalog
+	// Orgs has the ids of all orgs, including those that are being removed.
+	Orgs []string
+	// FleetSecret is nil unless a fleet has used the catalog.
+	FleetSecret *seal.Key
 }
 
-// PeekSQLite fails as OpenSQLite would, but makes, migrates and changes nothing.
-// Another process may have the file open.
-func PeekSQLite(ctx context.Context, path string, masters ...seal.Key) (Contents, error) {
+// PeekSQLite looks into a SQLite catalog, and fails where OpenSQLite would. It creates, migrates
+// and changes nothing, so another process may have the file open.
+func PeekSQLite(ctx context.Context, path string, masterKeys ...seal.Key) (Contents, error) {
 	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 { // SQLite would delete the journal of an empty file
+	if errors.Is(err, fs.ErrNotExist) {
 		return Contents{}, nil
 	}
 	if err != nil {
 		return Contents{}, err
 	}
-	options := url.Values{"mode": {"rw"}, "_pragma": {patience, "query_only(on)"}} // with mode=ro, it would leave a journal behind
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: options.Encode()}).String())
+	if info.Size() == 0 {
+		// If SQLite opened an empty file, it would delete the journal beside it.
+		return Contents{}, nil
+	}
+	// With mode=ro, SQLite would leave a journal behind. query_only forbids writes instead.
+	db, err := connectSQLite(path, url.Values{"mode": {"rw"}, "_pragma": {busyTimeout, "query_only(on)"}})
 	if err != nil {
 		return Contents{}, err
 	}
 	defer db.Close()
-	c := newCatalog(ctx, db, goose.DialectSQLite3, masters)
+	c := newCatalog(ctx, db, masterKeys)
 	return c.peek(ctx, `SELECT EXISTS (SELECT 1 FROM sqlite_master WHERE name = 'orgs')`)
 }
 
-// PeekPostgres is PeekSQLite for OpenPostgres.
-func PeekPostgres(ctx context.Context, url string, masters ...seal.Key) (Contents, error) {
-	c, err := connectPostgres(ctx, url, masters)
+// PeekPostgres looks into a fleet's catalog, and fails where OpenPostgres would. It creates,
+// migrates and changes nothing.
+func PeekPostgres(ctx context.Context, url string, masterKeys ...seal.Key) (Contents, error) {
+	c, err := connectPostgres(ctx, url, masterKeys)
 	if err != nil {
 		return Contents{}, err
 	}
 	defer c.Close()
-	writable, err := first(list(c.read(ctx), scanValue[bool], `SELECT current_setting('transaction_read_only') = 'off'
-		AND COALESCE(has_schema_privilege(current_schema(), 'CREATE'), false)`))
+	writable, err := queryOne(c.reader(ctx), scanValue[bool], `SELECT current_setting('transaction_read_only') = 'off'
+		AND COALESCE(has_schema_privilege(current_schema(), 'CREATE'), false)`)
 	if err != nil {
 		return Contents{}, err
 	}
@@ -60,27 +66,36 @@ func PeekPostgres(ctx context.Context, url string, masters ...seal.Key) (Content
 	return c.peek(ctx, `SELECT to_regclass('orgs') IS NOT NULL`)
 }
 
-// peek reads only columns that every migration has. hasTables is a query for whether any has run.
-func (c *Catalog) peek(ctx context.Context, hasTables string) (found Contents, err error) {
-	made, err := first(list(c.read(ctx), scanValue[bool], hasTables))
-	if err != nil || !made {
-		return found, err
+// peek reads only columns of the first migration, since the catalog may be from an earlier release.
+// hasTablesQuery asks, in the database's own dialect, whether any migration has run.
+func (c *Catalog) peek(ctx context.Context, hasTablesQuery string) (Contents, error) {
+	q := c.reader(ctx)
+	hasTables, err := queryOne(q, scanValue[bool], hasTablesQuery)
+	if err != nil || !hasTables {
+		return Contents{}, err
 	}
-	version, err := first(list(c.read(ctx), scanValue[int], `SELECT COALESCE(MAX(version_id), 0) FROM `+goose.DefaultTablename))
+	version, err := queryOne(q, scanValue[int], `SELECT COALESCE(MAX(version_id), 0) FROM `+goose.DefaultTablename)
 	if err != nil {
-		return found, err
+		return Contents{}, err
 	}
-	known, _ := migrations.ReadDir("migrations") // fails only for a malformed name
+	known, err := migrations.ReadDir("migrations")
+	if err != nil {
+		return Contents{}, err
+	}
 	if version > len(known) {
-		return found, fmt.Errorf("the catalog was %w: migration %d", seal.ErrNewer, version)
+		return Contents{}, fmt.Errorf("the catalog was %w: migration %d", seal.ErrNewer, version)
 	}
-	orgs, err := list(c.read(ctx), c.scanOrg, `SELECT org, data_key, created_at, 0, 0, 0 FROM orgs`)
-	for _, o := range orgs {
-		if o.ID == fleetOrg {
-			found.FleetSecret = &o.Key
+	keys, err := queryAll(q, c.scanDataKey, selectDataKeys)
+	if err != nil {
+		return Contents{}, err
+	}
+	var found Contents
+	for _, k := range keys {
+		if k.org == fleetOrg {
+			found.FleetSecret = &k.key
 		} else {
-			found.Orgs = append(found.Orgs, o.ID)
+			found.Orgs = append(found.Orgs, k.org)
 		}
 	}
-	return found, err
+	return found, nil
 }

@@ -4,191 +4,200 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"hash/fnv"
 	"io"
 	"net"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
-	"github.com/pressly/goose/v3"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 )
 
-// abandonedAfter ends the transactions of a host that was cut off, whose locks keep
-// the others from ending its lease.
-const abandonedAfter = 5 * time.Second
+const (
+	// abandonedAfter is how long a transaction may be idle before Postgres ends it. A host that
+	// is cut off would otherwise keep locks that stop the other hosts from ending its lease.
+	abandonedAfter = 5 * time.Second
+	// retryPeriod is the wait between two tries to reach Postgres.
+	retryPeriod = 100 * time.Millisecond
+	// maxRetryTime ends those tries. The loss of the lease usually ends them sooner, but not if
+	// only the heartbeats get through.
+	maxRetryTime = time.Minute
+)
 
-// postgres is what a catalog has beside its pool.
+// postgres is the state that a Catalog has only on Postgres.
 type postgres struct {
-	heart   *sql.DB // for heartbeats, which must not wait behind other work
-	address atomic.Pointer[net.TCPAddr]
-	writers writers
+	// heartbeats is a pool of one connection, so that a lease's renewal never waits behind other work.
+	heartbeats *sql.DB
+	// localAddress is this host's end of its latest connection. It is nil until one was made over TCP.
+	localAddress atomic.Pointer[net.TCPAddr]
+	writers      writerNames
 }
 
-// OpenPostgres is OpenSQLite for a database that hosts share. Every call fails once ctx ends.
-func OpenPostgres(ctx context.Context, url string, masters ...seal.Key) (*Catalog, error) {
-	c, err := connectPostgres(ctx, url, masters)
+// OpenPostgres opens the catalog that a fleet shares, and creates or migrates its tables as needed.
+// It treats masterKeys as OpenSQLite does. Every call of the Catalog fails once ctx has ended.
+func OpenPostgres(ctx context.Context, url string, masterKeys ...seal.Key) (*Catalog, error) {
+	c, err := connectPostgres(ctx, url, masterKeys)
 	if err != nil {
 		return nil, err
 	}
 	err = c.Alone(ctx, c.migrate)
 	if err == nil {
-		err = c.forgetOldWriters(ctx)
+		err = c.deleteOldTokens(ctx)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open catalog: %w", plain(err)), c.Close())
+		return nil, errors.Join(fmt.Errorf("open catalog: %w", translateError(err)), c.Close())
 	}
 	return c, nil
 }
 
-// connectPostgres makes the pools, and no request.
-func connectPostgres(ctx context.Context, url string, masters []seal.Key) (*Catalog, error) {
+// connectPostgres sets up the pools of connections. It does not contact the server yet.
+func connectPostgres(ctx context.Context, url string, masterKeys []seal.Key) (*Catalog, error) {
 	config, err := pgx.ParseConfig(url)
-	if err != nil { // whose text could have the password
-		return nil, api.Errorf(api.CodeInvalidRequest, "the database's address cannot be read").WithHint("Write postgres://USER:PASSWORD@HOST/DATABASE, with the password percent-encoded.")
+	if err != nil {
+		// The parser's own message is left out, because it can contain the password.
+		return nil, api.Errorf(api.CodeInvalidRequest, "the database's address cannot be read").
+			WithHint("Write postgres://USER:PASSWORD@HOST/DATABASE, with the password percent-encoded.")
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = abandonedAfter
 	}
 	config.RuntimeParams["idle_in_transaction_session_timeout"] = strconv.FormatInt(abandonedAfter.Milliseconds(), 10)
-	config.RuntimeParams["jit"] = "off" // it takes a recursive query for a large one
+	// The planner takes any recursive query for a large one, and would spend time compiling it.
+	config.RuntimeParams["jit"] = "off"
+
 	pg := &postgres{}
-	connect := func() *sql.DB {
-		return stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(_ context.Context, conn *pgx.Conn) error {
-			if local, ok := conn.PgConn().Conn().LocalAddr().(*net.TCPAddr); ok {
-				pg.address.Store(local)
-			}
-			return nil
-		}))
-	}
-	pg.heart = connect()
-	pg.heart.SetMaxOpenConns(1)
-	c := newCatalog(ctx, connect(), goose.DialectPostgres, masters)
+	noteAddress := stdlib.OptionAfterConnect(func(_ context.Context, conn *pgx.Conn) error {
+		if local, ok := conn.PgConn().Conn().LocalAddr().(*net.TCPAddr); ok {
+			pg.localAddress.Store(local)
+		}
+		return nil
+	})
+	pg.heartbeats = stdlib.OpenDB(*config, noteAddress)
+	pg.heartbeats.SetMaxOpenConns(1)
+	c := newCatalog(ctx, stdlib.OpenDB(*config, noteAddress), masterKeys)
 	c.postgres = pg
 	c.db.SetConnMaxIdleTime(time.Minute)
 	return c, nil
 }
 
-// DB returns the pool, for the tables of the job queue.
+// DB returns the pool of connections, for the job queue, which has its tables in the same database.
 func (c *Catalog) DB() *sql.DB { return c.db }
 
-// LocalIP returns the address from which this host reaches Postgres.
+// LocalIP returns the address from which this host reaches Postgres, or the loopback address if
+// it has made no connection over TCP.
 func (c *Catalog) LocalIP() net.IP {
-	if local := c.postgres.address.Load(); local != nil {
+	if local := c.postgres.localAddress.Load(); local != nil {
 		return local.IP
 	}
 	return net.IPv4(127, 0, 0, 1)
 }
 
-// Alone calls migrate while no other host does.
+// allowLongTransaction lifts abandonedAfter for the current transaction.
+const allowLongTransaction = `SET LOCAL idle_in_transaction_session_timeout = '10min'`
+
+// Alone calls migrate under a lock in Postgres, so that only one host changes the schema at a time.
 func (c *Catalog) Alone(ctx context.Context, migrate func(context.Context) error) error {
-	t, err := c.db.BeginTx(ctx, nil)
+	tx, err := c.db.BeginTx(ctx, nil)
 	if err != nil {
-		return plain(err)
+		return translateError(err)
 	}
-	defer func() { _ = t.Rollback() }() // it wrote nothing
-	if _, err := t.ExecContext(ctx, fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = '10min'; SELECT pg_advisory_xact_lock(%d)`, lockNumber("*migrations"))); err != nil {
-		return plain(err)
+	// The transaction writes nothing. It only holds the lock.
+	defer func() { _ = tx.Rollback() }()
+	takeLock := fmt.Sprintf(`%s; SELECT pg_advisory_xact_lock(%d)`, allowLongTransaction, advisoryLockKey("*migrations"))
+	if _, err := tx.ExecContext(ctx, takeLock); err != nil {
+		return translateError(err)
 	}
 	return migrate(ctx)
 }
 
-func lockNumber(org string) int64 {
+// advisoryLockKey returns the number of the advisory lock for a name, which is usually an org's id.
+func advisoryLockKey(name string) int64 {
 	h := fnv.New64a()
-	_, _ = io.WriteString(h, "ramet/"+org)
+	_, _ = io.WriteString(h, "ramet/"+name)
 	return int64(h.Sum64())
 }
 
-// entry starts every transaction. It finds no row unless the host's lease stands, which nobody
-// can then end before the transaction does. It writes the transaction's token, and takes the
-// org's lock. And it has the COMMIT wait for the log, even on a server that by default does not.
-const entry = `INSERT INTO write_tokens (writer, token, written_at) SELECT $3, $4, ` + now + `
+// beginWrite is the first statement of every write. It does four things in one round trip:
+//
+//   - It returns no row unless the lease $2 still stands, and locks the lease's row so that nobody
+//     can end the lease before the transaction ends. A host without a lease passes zero.
+//   - It writes the token $4 to the row of the writer $3. outcome.go says why.
+//   - It takes the org's advisory lock, $1. The verb %s selects the lock's mode.
+//   - It makes the COMMIT wait for the write-ahead log, even on a server whose default is not to.
+const beginWrite = `INSERT INTO write_tokens (writer, token, written_at) SELECT $3, $4, ` + postgresNow + `
 	WHERE $2::bigint = 0 OR EXISTS (SELECT 1 FROM hosts WHERE epoch = $2 FOR KEY SHARE)
 	ON CONFLICT (writer) DO UPDATE SET token = excluded.token, written_at = excluded.written_at
 	RETURNING pg_advisory_xact_lock%s($1)::text,
 		CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', true) END`
 
-var entries = map[turn]string{alone: fmt.Sprintf(entry, ""), beside: fmt.Sprintf(entry, "_shared")}
+var beginWriteByMode = map[lockMode]string{
+	lockExclusive: fmt.Sprintf(beginWrite, ""),
+	lockShared:    fmt.Sprintf(beginWrite, "_shared"),
+}
 
-// writePostgres gives each change a transaction of its own, and Postgres shares the syncs.
-func (c *Catalog) writePostgres(ctx context.Context, org string, turn turn, apply func(tx) error) error {
+// writePostgres gives a write a transaction of its own. Postgres itself shares one sync among
+// the transactions that commit together.
+func (c *Catalog) writePostgres(ctx context.Context, org string, mode lockMode, apply func(querier) error) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	return c.insist(func() error { return c.tryPostgres(org, turn, apply) })
+	return c.retryWhileUnreachable(func() error { return c.tryWritePostgres(org, mode, apply) })
 }
 
-// insist hides a short absence of Postgres from a host with a lease, which a long one ends.
-func (c *Catalog) insist(try func() error) error {
-	const limit = time.Minute // in case only the heartbeat gets through
-	for began := time.Now(); ; {
-		err := try()
-		if !errors.Is(err, errAway) || c.Epoch() == 0 || time.Since(began) > limit {
-			return err
-		}
-		if c.pause(); c.life.Err() != nil {
-			return context.Cause(c.life)
-		}
-	}
-}
-
-func (c *Catalog) pause() {
-	select {
-	case <-c.life.Done():
-	case <-time.After(100 * time.Millisecond):
-	}
-}
-
-func (c *Catalog) tryPostgres(org string, turn turn, apply func(tx) error) error {
-	open, err := c.db.BeginTx(c.life, nil)
+func (c *Catalog) tryWritePostgres(org string, mode lockMode, apply func(querier) error) error {
+	tx, err := c.db.BeginTx(c.lifetime, nil)
 	if err != nil {
 		return c.explain(err)
 	}
-	writer, token := c.postgres.writers.take(), rand.Text()
-	defer c.postgres.writers.put(writer)
-	defer func() { _ = open.Rollback() }() // which does nothing after a commit
-	err = open.QueryRowContext(c.life, entries[turn], lockNumber(org), c.epoch.Load(), writer, token).Scan(new(any), new(any))
+	writer := c.postgres.writers.take()
+	defer c.postgres.writers.release(writer)
+	// A rollback does nothing after a commit.
+	defer func() { _ = tx.Rollback() }()
+
+	token := rand.Text()
+	row := tx.QueryRowContext(c.lifetime, beginWriteByMode[mode], advisoryLockKey(org), c.epoch.Load(), writer, token)
+	err = row.Scan(new(any), new(any))
 	if errors.Is(err, sql.ErrNoRows) {
 		return ErrLeaseLost
 	}
 	if err != nil {
 		return c.explain(err)
 	}
-	if err := apply(tx{c.life, c, open}); err != nil {
+	if err := apply(querier{ctx: c.lifetime, catalog: c, tx: tx}); err != nil {
 		return c.explain(err)
 	}
-	if err := open.Commit(); err != nil && !c.committed(writer, token) {
+	if err := tx.Commit(); err != nil && !c.didCommit(writer, token) {
 		return c.explain(err)
 	}
 	return nil
 }
 
-var errAway = api.Errorf(api.CodeUnavailable, "cannot use Postgres").WithHint("Try again once it is back.")
-
-// plainPostgres is plain for its errors.
-func plainPostgres(err error) error {
-	e, refused := errors.AsType[*pgconn.PgError](err)
-	_, unconnected := errors.AsType[*pgconn.ConnectError](err)
-	_, cut := errors.AsType[*net.OpError](err)
-	switch {
-	case api.CodeOf(err) != "":
-		return err
-	case refused && (e.Code[:2] == "28" || e.Code == "3D000" || e.Code == "42501"):
-		return api.Errorf(api.CodeStoreRefused, "Postgres refuses: %s", e.Message).WithHint("Give --database one that exists, and a user who may make tables in it.")
-	case refused && e.Code[:2] != "08" && e.Code[:2] != "53" && e.Code[:2] != "57" && e.Code != "25P03" && e.Code != "25006" && e.Code != "40P01":
-		return err
-	case refused, unconnected, cut, errors.Is(err, driver.ErrBadConn), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF), errors.Is(err, pgconn.ErrConnClosed):
-		return fmt.Errorf("%w: %s", errAway, strings.Join(strings.Fields(err.Error()), " "))
+// retryWhileUnreachable hides a short absence of Postgres from a host that has a lease. A long
+// absence costs the host its lease, which ends the catalog's lifetime and with it the retries.
+func (c *Catalog) retryWhileUnreachable(try func() error) error {
+	began := time.Now()
+	for {
+		err := try()
+		if !errors.Is(err, errUnreachable) || c.Epoch() == 0 || time.Since(began) > maxRetryTime {
+			return err
+		}
+		c.waitToRetry()
+		if c.lifetime.Err() != nil {
+			return context.Cause(c.lifetime)
+		}
 	}
-	return err
+}
+
+func (c *Catalog) waitToRetry() {
+	select {
+	case <-c.lifetime.Done():
+	case <-time.After(retryPeriod):
+	}
 }

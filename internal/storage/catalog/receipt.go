@@ -2,65 +2,78 @@ package catalog
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
 )
 
-// Receipt is a row of receipts: what a call with an idempotency key did. It has
-// one of Branches, Commit, Reply and Failure.
+// Receipt is a row of receipts. It records what a call with an idempotency key did, so that a retry
+// gets the same answer. Only one of Branches, Commit, Reply and Failure is set.
 type Receipt struct {
-	Key      string          `json:"-"`
-	Digest   []byte          `json:"digest"`            // of the request
-	Content  []byte          `json:"content,omitempty"` // a digest of what it uploaded
+	// Key is the idempotency key.
+	Key string `json:"-"`
+	// Digest identifies the call's request, and Content identifies what it uploaded, if anything.
+	Digest  []byte `json:"digest"`
+	Content []byte `json:"content,omitempty"`
+
+	// Branches and Commit have the ids of what the call created.
 	Branches []string        `json:"branches,omitempty"`
 	Commit   string          `json:"commit,omitempty"`
 	Reply    json.RawMessage `json:"reply,omitempty"`
-	Failure  *api.Error      `json:"failure,omitempty"` // of a call that may have run commands
+	// Failure is the error of a call that may have run commands, and so must not be run again.
+	Failure *api.Error `json:"failure,omitempty"`
 }
 
-// Receipt returns the one with a key.
+func (r Receipt) purpose() string { return "receipts/" + r.Key }
+
+// Receipt returns the receipt for an idempotency key, or fails with ErrNotFound.
 func (o *Org) Receipt(ctx context.Context, key string) (Receipt, error) {
-	return first(list(o.read(ctx), func(rows *sql.Rows) (r Receipt, err error) {
-		var detail []byte
-		if err = rows.Scan(&r.Key, &detail); err == nil {
-			err = o.unbox("receipts/"+key, detail, &r)
-		}
-		return r, err
-	}, `SELECT idempotency_key, detail FROM receipts WHERE org = $1 AND idempotency_key = $2`, o.ID, key))
+	const query = `SELECT detail FROM receipts WHERE org = $1 AND idempotency_key = $2`
+	detail, err := queryOne(o.reader(ctx), scanValue[[]byte], query, o.ID, key)
+	if err != nil {
+		return Receipt{}, err
+	}
+	r := Receipt{Key: key}
+	if err := o.openDetail(r.purpose(), detail, &r); err != nil {
+		return Receipt{}, err
+	}
+	return r, nil
 }
 
-// AddReceipt adds one by itself, or replaces it.
+// AddReceipt adds or replaces a receipt, in a transaction of its own.
 func (o *Org) AddReceipt(ctx context.Context, r *Receipt) error {
-	return o.writeBeside(ctx, func(t tx) error { return o.putReceipt(t, r) })
+	return o.writeShared(ctx, func(q querier) error { return o.putReceipt(q, r) })
 }
 
-func (o *Org) putReceipt(t tx, r *Receipt) error {
+// putReceipt adds or replaces a receipt. It does nothing for nil.
+func (o *Org) putReceipt(q querier, r *Receipt) error {
 	if r == nil {
 		return nil
 	}
-	return t.execOne(`INSERT INTO receipts (org, idempotency_key, created_at, detail) VALUES ($1, $2, $3, $4)
+	return q.execOne(`INSERT INTO receipts (org, idempotency_key, created_at, detail) VALUES ($1, $2, $3, $4)
 		ON CONFLICT (org, idempotency_key) DO UPDATE SET detail = excluded.detail`,
-		o.ID, r.Key, time.Now().UnixNano(), o.box("receipts/"+r.Key, r))
+		o.ID, r.Key, time.Now().UnixNano(), o.sealDetail(r.purpose(), r))
 }
 
-// DeleteReceipt frees a key, if it was used.
+// DeleteReceipt frees an idempotency key. It does nothing if the key has no receipt.
 func (o *Org) DeleteReceipt(ctx context.Context, key string) error {
-	return o.writeBeside(ctx, func(t tx) error {
-		_, err := t.exec(`DELETE FROM receipts WHERE org = $1 AND idempotency_key = $2`, o.ID, key)
+	return o.writeShared(ctx, func(q querier) error {
+		_, err := q.exec(`DELETE FROM receipts WHERE org = $1 AND idempotency_key = $2`, o.ID, key)
 		return err
 	})
 }
 
-// Forget removes the receipts, and the deliveries that have ended, from before two times.
-func (o *Org) Forget(ctx context.Context, receipts, deliveries time.Time) error {
-	return o.writeBeside(ctx, func(t tx) error {
-		if _, err := t.exec(`DELETE FROM receipts WHERE org = $1 AND created_at < $2`, o.ID, receipts.UnixNano()); err != nil {
+// Forget deletes the receipts that were created before receiptsBefore, and the webhook deliveries
+// that were created before deliveriesBefore and are no longer pending.
+func (o *Org) Forget(ctx context.Context, receiptsBefore, deliveriesBefore time.Time) error {
+	return o.writeShared(ctx, func(q querier) error {
+		_, err := q.exec(`DELETE FROM receipts WHERE org = $1 AND created_at < $2`, o.ID, receiptsBefore.UnixNano())
+		if err != nil {
 			return err
 		}
-		_, err := t.exec(`DELETE FROM deliveries WHERE org = $1 AND state <> 'pending' AND created_at < $2`, o.ID, deliveries.UnixNano())
+		_, err = q.exec(`DELETE FROM deliveries WHERE org = $1 AND state <> 'pending' AND created_at < $2`,
+			o.ID, deliveriesBefore.UnixNano())
 		return err
 	})
 }

@@ -8,144 +8,196 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// want is what the branches and tags at or after a commit ask of it.
-type want struct {
-	reached, tagged bool
-	last            int64         // how many commits to keep from this one back
-	within          time.Duration // or those that are younger
+// This file decides what a collection does. It reads only an Outline, and no database.
+//
+// Each living branch places a demand on its head, and each tag places one on its commit. Demands
+// pass from children to parents. A commit that no demand reaches is deleted. A commit that is
+// reached, but whose machine no demand asks for, expires: its row stays and its volumes go.
+
+// demand is what the branches and tags at or after a commit ask of it.
+type demand struct {
+	// reached says that a living branch or a tag descends from the commit, so its row stays.
+	reached bool
+	// tagged says that a tag descends from the commit.
+	tagged bool
+	// keepCount is how many machines to keep, from this commit back.
+	keepCount int64
+	// keepAge asks for the machines of all commits that are younger than it.
+	keepAge time.Duration
 }
 
-func (w want) and(v want) want {
-	return want{w.reached || v.reached, w.tagged || v.tagged, max(w.last, v.last), max(w.within, v.within)}
+// demands has the demand on each commit, by the commit's id.
+type demands map[string]demand
+
+// add raises the demand on a commit so that it covers more as well.
+func (d demands) add(commit string, more demand) {
+	old := d[commit]
+	d[commit] = demand{
+		reached:   old.reached || more.reached,
+		tagged:    old.tagged || more.tagged,
+		keepCount: max(old.keepCount, more.keepCount),
+		keepAge:   max(old.keepAge, more.keepAge),
+	}
 }
 
-func (b Branch) keepsAll() bool { return b.KeepLast == 0 && b.KeepFor == 0 }
+// hasRetentionPolicy reports whether the branch lets any of its commits expire.
+func (b Branch) hasRetentionPolicy() bool { return b.KeepLast != 0 || b.KeepFor != 0 }
 
-// verdict is what a collection does.
-type verdict struct {
-	remove, expire []*Node // children before parents
-	branches       []string
+// collectionPlan is what a collection does. Its commits are listed children first.
+type collectionPlan struct {
+	commitsToDelete  []*Node
+	commitsToExpire  []*Node
+	branchesToDelete []string
 }
 
-// judge treats a branch as living until grace after its release. Damage to what
-// is kept may hide more that should be, so it then lets nothing go.
-func (out Outline) judge(now time.Time, grace time.Duration) (v verdict, err error) {
-	wants, limited := map[string]want{}, map[string]bool{}
-	steps := stepKeeper{byID: out.byID, wants: wants, walked: map[*Node]int64{}}
-	started := map[string][]time.Time{} // of the running commands, by branch
-	for _, e := range out.running {
-		steps.keep(e.UndoTo)
-		started[e.Branch] = append(started[e.Branch], e.StartedAt)
+// planner is the state of one call of planCollection.
+type planner struct {
+	Outline
+	now     time.Time
+	demands demands
+	// hasPolicy has the ids of the branches with a retention policy.
+	hasPolicy map[string]bool
+	// stepsKept says for a commit how many steps back from it are kept already. It saves walking
+	// again over the history that branches share.
+	stepsKept map[*Node]int64
+}
+
+// planCollection treats a branch as living until grace after its release. It fails if a commit
+// that must be kept is damaged or missing, because the damage may hide more that must be kept.
+func (out Outline) planCollection(now time.Time, grace time.Duration) (collectionPlan, error) {
+	p := planner{Outline: out, now: now, demands: demands{}, hasPolicy: map[string]bool{}, stepsKept: map[*Node]int64{}}
+	var plan collectionPlan
+
+	commandStarts := map[string][]time.Time{}
+	for _, e := range out.runningExecs {
+		// If the command fails, its rollback needs the machine from before it.
+		p.keepMachine(e.UndoTo)
+		commandStarts[e.Branch] = append(commandStarts[e.Branch], e.StartedAt)
 	}
 	for _, b := range out.Branches {
-		limited[b.ID] = !b.keepsAll()
-		w := want{reached: true, last: 1, within: b.KeepFor}
-		if b.keepsAll() {
-			w.last = math.MaxInt64
-		}
+		p.hasPolicy[b.ID] = b.hasRetentionPolicy()
 		if b.State == api.StateReleased && (grace == 0 || now.Sub(b.ReleasedAt) >= grace) {
-			v.branches = append(v.branches, b.ID)
+			plan.branchesToDelete = append(plan.branchesToDelete, b.ID)
 		} else {
-			wants[b.Head] = wants[b.Head].and(w)
-			steps.keepBranch(b, started[b.ID])
+			p.keepBranch(b, commandStarts[b.ID])
 		}
 	}
 	for _, tag := range out.Tags {
-		wants[tag.Commit] = wants[tag.Commit].and(want{reached: true, tagged: true, last: 1})
+		p.demands.add(tag.Commit, demand{reached: true, tagged: true, keepCount: 1})
 	}
-	kept := out.spread(wants, limited, now)
-	own := map[string]int64{} // commits, by branch
-	for _, n := range out.Commits {
-		own[n.Branch]++
-	}
-	for _, b := range out.Branches {
-		if b.TrialOf != "" && kept[b.Base] && own[b.ID] > 0 {
-			wants[b.Head] = wants[b.Head].and(want{reached: true, last: own[b.ID]})
-		}
-	}
-	kept = out.spread(wants, limited, now)
+	// What throwaway forks keep depends on which other machines are kept, so there are two passes.
+	p.keepTrials(p.propagate())
+	machineKept := p.propagate()
+
 	damage := out.Dangling()
 	for _, n := range out.Commits {
 		switch {
-		case !wants[n.ID].reached:
-			v.remove = append(v.remove, n)
-		case kept[n.ID]:
+		case !p.demands[n.ID].reached:
+			plan.commitsToDelete = append(plan.commitsToDelete, n)
+		case machineKept[n.ID]:
 			damage = append(damage, n.Err)
 		case !n.expired:
-			v.expire = append(v.expire, n)
+			plan.commitsToExpire = append(plan.commitsToExpire, n)
 		}
 	}
-	return v, errors.Join(damage...)
+	return plan, errors.Join(damage...)
 }
 
-// stepKeeper adds to wants what Branch.KeepLast asks for. It counts steps as REF~N does, so sleeps
-// and checkpoints use up none, and are kept only where such a ref leads to them.
-type stepKeeper struct {
-	byID   map[string]*Node
-	wants  map[string]want
-	walked map[*Node]int64 // how many steps back from a commit are kept already
-}
+// keepMachine asks for one commit's machine, provided that something else reaches the commit.
+func (p planner) keepMachine(commit string) { p.demands.add(commit, demand{keepCount: 1}) }
 
-func (k stepKeeper) keep(id string) { k.wants[id] = k.wants[id].and(want{last: 1}) }
+// keepBranch adds the demands of a living branch. commandStarts has the times at which its
+// running commands started.
+func (p planner) keepBranch(b Branch, commandStarts []time.Time) {
+	onHead := demand{reached: true, keepCount: 1, keepAge: b.KeepFor}
+	if !b.hasRetentionPolicy() {
+		onHead.keepCount = math.MaxInt64
+	}
+	p.demands.add(b.Head, onHead)
 
-// keepBranch also keeps the commit that BRANCH~1 will name when each running command has ended.
-// started has the times at which those commands started.
-func (k stepKeeper) keepBranch(b Branch, started []time.Time) {
-	head := k.byID[b.Head]
-	k.keepSteps(head, b.KeepLast)
+	head := p.nodeByID[b.Head]
+	p.keepSteps(head, b.KeepLast)
 	if b.KeepLast < 2 {
 		return
 	}
-	for _, t := range started {
-		if before := k.beforeCommand(head, t); before != nil {
-			k.keep(before.ID)
+	// When a running command ends, BRANCH~1 will name the commit from before that command.
+	for _, started := range commandStarts {
+		if before := p.beforeCommand(head, started); before != nil {
+			p.keepMachine(before.ID)
 		}
 	}
 }
 
-// keepSteps keeps the last count steps up to n, and n~K for each K below count.
-func (k stepKeeper) keepSteps(n *Node, count int64) {
-	for ; n != nil && count > k.walked[n]; count-- {
-		k.walked[n] = count
-		k.keep(n.ID)
-		for n != nil && !n.kind.IsStep() {
-			n = k.byID[n.Parent]
+// keepSteps keeps the last count steps up to n, and the commit that n~K names for each K below
+// count. It counts steps as REF~N does, so sleeps and checkpoints use up none, and are kept only
+// where such a ref leads to them. n may be nil.
+func (p planner) keepSteps(n *Node, count int64) {
+	for ; n != nil && count > p.stepsKept[n]; count-- {
+		p.stepsKept[n] = count
+		p.keepMachine(n.ID)
+		step := n
+		for step != nil && !step.kind.IsStep() {
+			step = p.nodeByID[step.Parent]
 		}
-		if n == nil {
+		if step == nil {
 			return
 		}
-		step := n
-		k.keep(step.ID)
-		n = k.byID[step.Parent]
+		p.keepMachine(step.ID)
+		n = p.nodeByID[step.Parent]
 		// A rollback and the commits that it undid are one step.
 		for undone := step.undoes; undone > 0 && n != nil; undone-- {
 			if n.kind.IsStep() && count > 1 {
-				k.keep(n.ID)
+				p.keepMachine(n.ID)
 			}
-			n = k.byID[n.Parent]
+			n = p.nodeByID[n.Parent]
 		}
-		n = k.beforeCommand(n, step.startedAt)
+		n = p.beforeCommand(n, step.startedAt)
 	}
 }
 
-// beforeCommand goes back from n, which may be nil, over the sleeps and checkpoints that came
-// after a command started.
-func (k stepKeeper) beforeCommand(n *Node, started time.Time) *Node {
+// beforeCommand goes back from n over the sleeps and checkpoints that came after a command
+// started, and returns the commit before them. Both n and the result may be nil.
+func (p planner) beforeCommand(n *Node, started time.Time) *Node {
 	for n != nil && MidCommand(n.kind, n.createdAt, started) {
-		n = k.byID[n.Parent]
+		n = p.nodeByID[n.Parent]
 	}
 	return n
 }
 
-// spread passes wants on to ancestors, and returns the commits whose machines are kept.
-// limited has the branches with a retention policy.
-func (out Outline) spread(wants map[string]want, limited map[string]bool, now time.Time) map[string]bool {
-	kept := map[string]bool{}
-	for _, n := range out.Commits {
-		w := wants[n.ID]
-		kept[n.ID] = w.reached && (w.last > 0 || w.within > 0 && now.Sub(n.createdAt) < w.within || w.tagged && !limited[n.Branch])
-		w.last = max(w.last-1, 0)
-		wants[n.Parent] = wants[n.Parent].and(w)
+// keepTrials keeps all the commits of each throwaway fork whose base keeps its machine.
+func (p planner) keepTrials(machineKept map[string]bool) {
+	commitCount := map[string]int64{}
+	for _, n := range p.Commits {
+		commitCount[n.Branch]++
 	}
-	return kept
+	for _, b := range p.Branches {
+		if b.TrialOf != "" && machineKept[b.Base] && commitCount[b.ID] > 0 {
+			p.demands.add(b.Head, demand{reached: true, keepCount: commitCount[b.ID]})
+		}
+	}
+}
+
+// propagate passes every demand on to the commit's ancestors, and returns the ids of the commits
+// whose machines are kept.
+func (p planner) propagate() map[string]bool {
+	machineKept := map[string]bool{}
+	for _, n := range p.Commits {
+		d := p.demands[n.ID]
+		keptByCount := d.keepCount > 0
+		keptByAge := d.keepAge > 0 && p.now.Sub(n.createdAt) < d.keepAge
+		// A tag keeps the machines of its ancestors, except those of a branch that lets commits expire.
+		keptByTag := d.tagged && !p.hasPolicy[n.Branch]
+		machineKept[n.ID] = d.reached && (keptByCount || keptByAge || keptByTag)
+
+		d.keepCount = max(d.keepCount-1, 0)
+		p.demands.add(n.Parent, d)
+	}
+	return machineKept
+}
+
+// MidCommand reports whether a commit is a sleep or a checkpoint that was made while the command
+// of a later commit ran, and so holds a part of that command's work. kind and createdAt are the
+// commit's. commandStarted is the later commit's StartedAt, which is zero if it has no command.
+func MidCommand(kind api.Kind, createdAt, commandStarted time.Time) bool {
+	return !kind.IsStep() && !commandStarted.IsZero() && createdAt.After(commandStarted)
 }

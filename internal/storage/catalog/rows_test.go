@@ -11,17 +11,17 @@ import (
 
 var ticks atomic.Int64
 
-// later returns a time after every one that it returned before.
-func later() time.Time { return time.Unix(0, ticks.Add(1)).UTC() }
+// nextTime returns a time after every one that it returned before.
+func nextTime() time.Time { return time.Unix(0, ticks.Add(1)).UTC() }
 
 // branch adds a branch that starts from base, which may be empty.
-func (w world) branch(id, base string) {
+func (w testOrg) branch(id, base string) {
 	w.t.Helper()
-	must(w.t, w.AddBranches(w.ctx, nil, Branch{ID: id, State: api.StateHibernated, Base: base, Head: base, CreatedAt: later()}))
+	must(w.t, w.AddBranches(w.ctx, nil, Branch{ID: id, State: api.StateHibernated, Base: base, Head: base, CreatedAt: nextTime()}))
 }
 
 // change applies an update that edit makes of a branch's row.
-func (w world) change(branch string, edit func(*Update)) error {
+func (w testOrg) change(branch string, edit func(*Update)) error {
 	w.t.Helper()
 	row, err := w.Branch(w.ctx, branch)
 	must(w.t, err)
@@ -31,11 +31,11 @@ func (w world) change(branch string, edit func(*Update)) error {
 }
 
 // commit adds commits to a branch. Each has one more frame than its parent.
-func (w world) commit(branch string, ids ...string) {
+func (w testOrg) commit(branch string, ids ...string) {
 	w.t.Helper()
 	for _, id := range ids {
 		must(w.t, w.change(branch, func(u *Update) {
-			u.Commit = &Commit{ID: id, Branch: branch, Parent: u.Branch.Head, CreatedAt: later()}
+			u.Commit = &Commit{ID: id, Branch: branch, Parent: u.Branch.Head, CreatedAt: nextTime()}
 			if parent, err := w.Commit(w.ctx, u.Branch.Head); err == nil {
 				u.Commit.Depth, u.Commit.OutputSeq = parent.Depth+1, parent.OutputSeq+1
 			}
@@ -44,38 +44,38 @@ func (w world) commit(branch string, ids ...string) {
 	}
 }
 
-func (w world) release(branches ...string) {
+func (w testOrg) release(branches ...string) {
 	w.t.Helper()
 	for _, id := range branches {
 		must(w.t, w.change(id, func(u *Update) { u.Branch.State = api.StateReleased }))
 	}
 }
 
-func (w world) exec(branch, id, key string, state api.ExecState) error {
+func (w testOrg) exec(branch, id, key string, state api.ExecState) error {
 	w.t.Helper()
 	return w.change(branch, func(u *Update) {
-		u.Execs = []Exec{{Branch: branch, ID: id, Key: key, State: state, StartedAt: later()}}
+		u.Execs = []Exec{{Branch: branch, ID: id, Key: key, State: state, StartedAt: nextTime()}}
 	})
 }
 
-func (w world) tag(name, commit string, force bool) error {
-	return w.PutTag(w.ctx, api.Tag{Name: name, Commit: commit, CreatedAt: later()}, force)
+func (w testOrg) tag(name, commit string, force bool) error {
+	return w.PutTag(w.ctx, api.Tag{Name: name, Commit: commit, CreatedAt: nextTime()}, force)
 }
 
-func (w world) collect(wantCommits, wantBranches int) {
+func (w testOrg) collect(wantCommits, wantBranches int) {
 	w.t.Helper()
 	w.got(w.Collect(w.ctx, 0)).is(api.Collected{Commits: wantCommits, Branches: wantBranches})
 	must(w.t, w.Shrink(w.ctx))
 }
 
-func (w world) wantFamily(id, wantCommits, wantBranches string) {
+func (w testOrg) wantFamily(id, wantCommits, wantBranches string) {
 	w.t.Helper()
 	commits, branches, err := w.Family(w.ctx, id, time.Time{})
-	w.got(commits, err).has(wantCommits)
-	w.got(branches, err).has(wantBranches)
+	w.got(commits, err).hasIDs(wantCommits)
+	w.got(branches, err).hasIDs(wantBranches)
 }
 
-func prefixes(w world) {
+func prefixes(w testOrg) {
 	w.branch("main", "")
 	for _, kind := range []struct {
 		IDKind
@@ -95,19 +95,19 @@ func prefixes(w world) {
 			ids = append(ids, kind.prefix+start+strings.Repeat(start[1:], kind.digits-len(start)))
 			kind.add(ids[len(ids)-1])
 		}
-		kind.find(kind.prefix + "a").has(strings.Join(ids[1:1+4], " "))
-		kind.find(kind.prefix + "a0").has(ids[1])
-		kind.find(kind.prefix + "af").has(ids[5])
-		kind.find(ids[6]).has(ids[6])
+		kind.find(kind.prefix + "a").hasIDs(strings.Join(ids[1:1+4], " "))
+		kind.find(kind.prefix + "a0").hasIDs(ids[1])
+		kind.find(kind.prefix + "af").hasIDs(ids[5])
+		kind.find(ids[6]).hasIDs(ids[6])
 		for _, none := range []string{"", "c", "A", "a%", "a_", "a\x00", "\xff", strings.Repeat("0", kind.digits+1)} {
-			kind.find(kind.prefix + none).has("")
+			kind.find(kind.prefix + none).hasIDs("")
 		}
 	}
 }
 
-func branchNames(w world) {
+func branchNames(w testOrg) {
 	add := func(id string) error {
-		return w.AddBranches(w.ctx, nil, Branch{ID: id, Name: "web", State: api.StateRunning, CreatedAt: later()})
+		return w.AddBranches(w.ctx, nil, Branch{ID: id, Name: "web", State: api.StateRunning, CreatedAt: nextTime()})
 	}
 	named := func(want string) {
 		w.t.Helper()
@@ -117,7 +117,7 @@ func branchNames(w world) {
 	w.branch("nameless", "")
 	w.got(w.BranchByName(w.ctx, "")).isMissing()
 	must(w.t, add("first"))
-	w.fails(ErrNameTaken, add("second"))
+	w.wantError(ErrNameTaken, add("second"))
 
 	// A release frees the name, which means the released branch until it is taken.
 	w.release("first")
@@ -126,33 +126,33 @@ func branchNames(w world) {
 	named("second")
 	w.release("second")
 	named("second")
-	w.got(w.Branches(w.ctx, true)).has("first second")
-	w.got(w.Branches(w.ctx, false)).has("nameless")
+	w.got(w.Branches(w.ctx, true)).hasIDs("first second")
+	w.got(w.Branches(w.ctx, false)).hasIDs("nameless")
 }
 
-func tags(w world) {
+func tags(w testOrg) {
 	must(w.t, w.AddBranches(w.ctx, nil, Branch{ID: "main", Name: "web"}))
 	w.commit("main", "a", "b")
 	for _, name := range []string{"v1", "é", "V2", "a"} {
 		must(w.t, w.tag(name, "a", false))
 	}
-	w.got(w.Tags(w.ctx)).has("V2 a v1 é")
+	w.got(w.Tags(w.ctx)).hasIDs("V2 a v1 é")
 
-	w.fails(ErrNameTaken, w.tag("v1", "b", false))
+	w.wantError(ErrNameTaken, w.tag("v1", "b", false))
 	must(w.t, w.tag("v1", "b", true))
 	moved, err := w.Tag(w.ctx, "v1")
 	w.got(moved.Commit, err).is("b")
-	w.fails(ErrNotFound, w.tag("v3", "collected", false))
+	w.wantError(ErrNotFound, w.tag("v3", "collected", false))
 
 	// Tags and living branches share their names.
-	w.fails(ErrNameTaken, w.tag("web", "a", true))
-	w.fails(ErrNameTaken, w.AddBranches(w.ctx, nil, Branch{ID: "new", Name: "v1"}))
+	w.wantError(ErrNameTaken, w.tag("web", "a", true))
+	w.wantError(ErrNameTaken, w.AddBranches(w.ctx, nil, Branch{ID: "new", Name: "v1"}))
 	must(w.t, w.DeleteTag(w.ctx, "v1"))
-	w.fails(ErrNotFound, w.DeleteTag(w.ctx, "v1"))
+	w.wantError(ErrNotFound, w.DeleteTag(w.ctx, "v1"))
 	must(w.t, w.AddBranches(w.ctx, nil, Branch{ID: "new", Name: "v1"}))
 }
 
-func execs(w world) {
+func execs(w testOrg) {
 	w.branch("main", "")
 	w.branch("fork", "")
 	must(w.t, w.exec("main", "z", "key", api.ExecRunning))
@@ -168,20 +168,20 @@ func execs(w world) {
 	keyed, err := w.ExecByKey(w.ctx, "main", "key")
 	w.got(keyed.State, err).is(api.ExecDone)
 	w.got(w.ExecByKey(w.ctx, "main", "")).isMissing()
-	w.got(w.Execs(w.ctx, "main", false)).has("z y x")
-	w.got(w.Execs(w.ctx, "main", true)).has("y x")
+	w.got(w.Execs(w.ctx, "main", false)).hasIDs("z y x")
+	w.got(w.Execs(w.ctx, "main", true)).hasIDs("y x")
 
 	must(w.t, w.DeleteExec(w.ctx, "main", "z"))
 	must(w.t, w.exec("main", "again", "key", api.ExecRunning))
-	w.got(w.Execs(w.ctx, "fork", true)).has("z")
+	w.got(w.Execs(w.ctx, "fork", true)).hasIDs("z")
 }
 
-// grow makes this, and an unrelated branch other with the commit x:
+// addSampleTree makes this, and an unrelated branch other with the commit x:
 //
 //	main  a - b - c
 //	fork       \- d - e
 //	twig           \- f
-func (w world) grow() {
+func (w testOrg) addSampleTree() {
 	w.branch("main", "")
 	w.commit("main", "a", "b", "c")
 	w.branch("fork", "b")
@@ -192,10 +192,10 @@ func (w world) grow() {
 	w.commit("other", "x")
 }
 
-func history(w world) {
-	w.grow()
-	w.got(w.History(w.ctx, "f")).has("a b d f")
-	w.got(w.History(w.ctx, "a")).has("a")
+func history(w testOrg) {
+	w.addSampleTree()
+	w.got(w.History(w.ctx, "f")).hasIDs("a b d f")
+	w.got(w.History(w.ctx, "a")).hasIDs("a")
 	for depth, want := range []string{"a", "b", "d", "f"} {
 		c, err := w.Ancestor(w.ctx, "f", int64(depth))
 		w.got(c.ID, err).is(want)
@@ -206,8 +206,8 @@ func history(w world) {
 	w.wantFamily("x", "x", "other")
 }
 
-func collectKeepsWhatIsNamed(w world) {
-	w.grow()
+func collectKeepsWhatIsNamed(w testOrg) {
+	w.addSampleTree()
 	w.branch("spawning", "")
 	must(w.t, w.exec("main", "gone", "", api.ExecDone))
 	must(w.t, w.exec("twig", "kept", "", api.ExecDone))
@@ -218,24 +218,24 @@ func collectKeepsWhatIsNamed(w world) {
 	w.collect(2, 0)
 	w.wantFamily("a", "a b d f", "twig")
 	w.got(w.LastCommittedSeq(w.ctx, "main")).is(uint64(1))
-	w.got(w.Execs(w.ctx, "main", false)).has("")
-	w.got(w.Execs(w.ctx, "twig", false)).has("kept")
+	w.got(w.Execs(w.ctx, "main", false)).hasIDs("")
+	w.got(w.Execs(w.ctx, "twig", false)).hasIDs("kept")
 
 	// So does a tag.
 	must(w.t, w.tag("v1", "d", false))
 	w.release("twig")
 	w.collect(1, 1)
 	w.wantFamily("a", "a b d", "")
-	w.got(w.Branches(w.ctx, true)).has("main fork")
+	w.got(w.Branches(w.ctx, true)).hasIDs("main fork")
 
 	must(w.t, w.DeleteTag(w.ctx, "v1"))
 	w.collect(3, 2)
-	w.got(w.Branches(w.ctx, false)).has("other spawning")
-	w.got(w.History(w.ctx, "x")).has("x")
+	w.got(w.Branches(w.ctx, false)).hasIDs("other spawning")
+	w.got(w.History(w.ctx, "x")).hasIDs("x")
 }
 
-func discard(w world) {
-	w.grow()
+func discard(w testOrg) {
+	w.addSampleTree()
 	w.branch("failed", "c")
 	w.commit("failed", "g", "h")
 	must(w.t, w.exec("failed", "inherited", "", api.ExecRunning))
@@ -252,10 +252,10 @@ func discard(w world) {
 	w.wantFamily("a", "a b c d f", "main")
 	must(w.t, w.tag("v1", "x", false))
 	must(w.t, w.Discard(w.ctx, "other"))
-	w.got(w.History(w.ctx, "x")).has("x")
+	w.got(w.History(w.ctx, "x")).hasIDs("x")
 }
 
-func volumes(w world) {
+func volumes(w testOrg) {
 	s := newSample()
 	s.write(w)
 	held := []store.Volume{s.commit.Memory, s.commit.Disk, s.commit.Devices, s.commit.Link, {}, {}}

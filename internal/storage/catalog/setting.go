@@ -3,74 +3,110 @@ package catalog
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"maps"
 	"slices"
 )
 
-// Setting is a kind of row in settings, whose details are T's JSON.
+// Setting is a kind of row in settings. The package that owns a kind declares a constant for it,
+// whose value is the kind's name in the table. An org can have many settings of one kind, each
+// under a name, and each holds a T as sealed JSON.
 type Setting[T any] string
 
 func (s Setting[T]) purpose(name string) string { return "settings/" + string(s) + "/" + name }
 
-// All returns an org's settings of this kind, by name.
-func (s Setting[T]) All(ctx context.Context, o *Org) (values []T, err error) {
-	found := map[string]T{}
-	_, err = list(o.read(ctx), func(rows *sql.Rows) (name string, err error) {
+// All returns an org's settings of this kind, sorted by name.
+func (s Setting[T]) All(ctx context.Context, o *Org) ([]T, error) {
+	byName := map[string]T{}
+	add := func(rows *sql.Rows) error {
+		var name string
 		var detail []byte
-		var value T
-		if err = rows.Scan(&name, &detail); err == nil {
-			err = o.unbox(s.purpose(name), detail, &value)
+		if err := rows.Scan(&name, &detail); err != nil {
+			return err
 		}
-		found[name] = value
-		return name, err
-	}, `SELECT name, detail FROM settings WHERE org = $1 AND kind = $2`, o.ID, string(s))
-	for _, name := range slices.Sorted(maps.Keys(found)) {
-		values = append(values, found[name])
+		var value T
+		if err := o.openDetail(s.purpose(name), detail, &value); err != nil {
+			return err
+		}
+		byName[name] = value
+		return nil
 	}
-	return values, err
-}
-
-// Get returns one, or else the zero T.
-func (s Setting[T]) Get(ctx context.Context, o *Org, name string) (value T, err error) {
-	details, err := list(o.read(ctx), scanValue[[]byte], `SELECT detail FROM settings WHERE org = $1 AND kind = $2 AND name = $3`, o.ID, string(s), name)
-	if len(details) > 0 {
-		err = o.unbox(s.purpose(name), details[0], &value)
+	err := forEachRow(o.reader(ctx), add, `SELECT name, detail FROM settings WHERE org = $1 AND kind = $2`, o.ID, string(s))
+	if err != nil {
+		return nil, err
 	}
-	return value, err
-}
-
-// Put adds or replaces one.
-func (s Setting[T]) Put(ctx context.Context, o *Org, name string, value T) error {
-	return s.insert(ctx, o, name, value, `DO UPDATE SET detail = excluded.detail`)
-}
-
-func (s Setting[T]) insert(ctx context.Context, o *Org, name string, value T, onConflict string) error {
-	return o.revise(ctx, func(t tx) error { return s.insertIn(t, o, name, value, onConflict) })
-}
-
-func (s Setting[T]) insertIn(t tx, o *Org, name string, value T, onConflict string) error {
-	_, err := t.exec(`INSERT INTO settings (org, kind, name, detail) VALUES ($1, $2, $3, $4) ON CONFLICT (org, kind, name) `+onConflict,
-		o.ID, string(s), name, o.box(s.purpose(name), value))
-	return err
-}
-
-// Only returns the one setting of its kind, which create makes on first use.
-func (s Setting[T]) Only(ctx context.Context, o *Org, create func() (T, error)) (value T, err error) {
-	if all, err := s.All(ctx, o); err != nil || len(all) > 0 {
-		return first(all, err)
+	var values []T
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		values = append(values, byName[name])
 	}
-	if value, err = create(); err == nil {
-		err = s.insert(ctx, o, "", value, `DO NOTHING`)
+	return values, nil
+}
+
+// Get returns the setting with a name. If there is none, it returns the zero T and no error.
+func (s Setting[T]) Get(ctx context.Context, o *Org, name string) (T, error) {
+	const query = `SELECT detail FROM settings WHERE org = $1 AND kind = $2 AND name = $3`
+	var value T
+	detail, err := queryOne(o.reader(ctx), scanValue[[]byte], query, o.ID, string(s), name)
+	if errors.Is(err, ErrNotFound) {
+		return value, nil
 	}
 	if err != nil {
 		return value, err
 	}
-	return first(s.All(ctx, o)) // another caller's may have come first
+	err = o.openDetail(s.purpose(name), detail, &value)
+	return value, err
 }
 
-// Delete removes one, or fails with ErrNotFound.
+// Put adds or replaces the setting with a name.
+func (s Setting[T]) Put(ctx context.Context, o *Org, name string, value T) error {
+	return o.writeAndBumpRevision(ctx, func(q querier) error { return s.insert(q, o, name, value, replaceExisting) })
+}
+
+// These are the choices for insert when the org already has a setting of the name.
+const (
+	keepExisting    = `DO NOTHING`
+	replaceExisting = `DO UPDATE SET detail = excluded.detail`
+)
+
+func (s Setting[T]) insert(q querier, o *Org, name string, value T, onConflict string) error {
+	_, err := q.exec(`INSERT INTO settings (org, kind, name, detail) VALUES ($1, $2, $3, $4)
+		ON CONFLICT (org, kind, name) `+onConflict,
+		o.ID, string(s), name, o.sealDetail(s.purpose(name), value))
+	return err
+}
+
+// Only returns the org's single setting of this kind. If there is none yet, it stores what create
+// returns, under the empty name. Callers that race all get the value that was stored first.
+func (s Setting[T]) Only(ctx context.Context, o *Org, create func() (T, error)) (T, error) {
+	var none T
+	existing, err := s.All(ctx, o)
+	if err != nil {
+		return none, err
+	}
+	if len(existing) > 0 {
+		return existing[0], nil
+	}
+	value, err := create()
+	if err != nil {
+		return none, err
+	}
+	err = o.writeAndBumpRevision(ctx, func(q querier) error { return s.insert(q, o, "", value, keepExisting) })
+	if err != nil {
+		return none, err
+	}
+	stored, err := s.All(ctx, o)
+	if err != nil {
+		return none, err
+	}
+	if len(stored) == 0 {
+		return none, ErrNotFound
+	}
+	return stored[0], nil
+}
+
+// Delete deletes the setting with a name, or fails with ErrNotFound.
 func (s Setting[T]) Delete(ctx context.Context, o *Org, name string) error {
-	return o.revise(ctx, func(t tx) error {
-		return t.execOne(`DELETE FROM settings WHERE org = $1 AND kind = $2 AND name = $3`, o.ID, string(s), name)
+	return o.writeAndBumpRevision(ctx, func(q querier) error {
+		return q.execOne(`DELETE FROM settings WHERE org = $1 AND kind = $2 AND name = $3`, o.ID, string(s), name)
 	})
 }

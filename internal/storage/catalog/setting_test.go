@@ -5,7 +5,7 @@ import (
 	"reflect"
 )
 
-func settingsAndUsage(w world) {
+func settingsAndUsage(w testOrg) {
 	const words Setting[string] = "words"
 	ctx, org := w.ctx, w.Org
 	other, err := org.Org(ctx, "other")

@@ -12,40 +12,46 @@ import (
 
 const selectTags = `SELECT name, commit_id, created_at FROM tags WHERE org = $1 `
 
-func scanTag(rows *sql.Rows) (t api.Tag, err error) {
-	err = rows.Scan(&t.Name, &t.Commit, nanos{&t.CreatedAt})
-	return t, err
+func scanTag(rows *sql.Rows) (api.Tag, error) {
+	var tag api.Tag
+	err := rows.Scan(&tag.Name, &tag.Commit, unixNanos{&tag.CreatedAt})
+	return tag, err
 }
 
-// Tag returns one tag.
+// Tag returns the tag with a name, or fails with ErrNotFound.
 func (o *Org) Tag(ctx context.Context, name string) (api.Tag, error) {
-	return first(list(o.read(ctx), scanTag, selectTags+`AND name = $2`, o.ID, name))
+	return queryOne(o.reader(ctx), scanTag, selectTags+`AND name = $2`, o.ID, name)
 }
 
-// Tags returns every tag, by name.
+// Tags returns every tag, sorted by name.
 func (o *Org) Tags(ctx context.Context) ([]api.Tag, error) {
-	tags, err := list(o.read(ctx), scanTag, selectTags, o.ID)
-	// Postgres would sort by the rules of its language, and SQLite by bytes.
+	tags, err := queryAll(o.reader(ctx), scanTag, selectTags, o.ID)
+	// They are sorted here because Postgres would sort by the rules of its locale, and SQLite by bytes.
 	slices.SortFunc(tags, func(a, b api.Tag) int { return strings.Compare(a.Name, b.Name) })
 	return tags, err
 }
 
-// PutTag adds a tag, or with force moves one. It fails with ErrNotFound if the
-// commit was collected.
+// PutTag adds a tag. With force, it moves the tag if that exists. It fails with ErrNameTaken if the
+// name is in use, with ErrNotFound if the commit was collected, and with ErrExpired if it has expired.
 func (o *Org) PutTag(ctx context.Context, tag api.Tag, force bool) error {
-	return o.write(ctx, func(t tx) error { return o.putTag(t, tag, force) })
+	return o.writeExclusive(ctx, func(q querier) error { return o.putTag(q, tag, force) })
 }
 
-func (o *Org) putTag(t tx, tag api.Tag, force bool) error {
-	if err := errors.Join(o.checkName(t, tag.Name, !force), o.checkCommit(t, tag.Commit)); err != nil {
+func (o *Org) putTag(q querier, tag api.Tag, force bool) error {
+	// Both checks run, and the caller chooses which failure to report.
+	nameErr := o.checkNameFree(q, tag.Name, !force)
+	commitErr := o.checkCommitUsable(q, tag.Commit)
+	if err := errors.Join(nameErr, commitErr); err != nil {
 		return err
 	}
-	return t.execOne(`INSERT INTO tags (org, name, commit_id, created_at) VALUES ($1, $2, $3, $4)
+	return q.execOne(`INSERT INTO tags (org, name, commit_id, created_at) VALUES ($1, $2, $3, $4)
 		ON CONFLICT (org, name) DO UPDATE SET commit_id = excluded.commit_id, created_at = excluded.created_at`,
 		o.ID, tag.Name, tag.Commit, tag.CreatedAt.UnixNano())
 }
 
-// DeleteTag removes a tag.
+// DeleteTag deletes a tag, or fails with ErrNotFound.
 func (o *Org) DeleteTag(ctx context.Context, name string) error {
-	return o.write(ctx, func(t tx) error { return t.execOne(`DELETE FROM tags WHERE org = $1 AND name = $2`, o.ID, name) })
+	return o.writeExclusive(ctx, func(q querier) error {
+		return q.execOne(`DELETE FROM tags WHERE org = $1 AND name = $2`, o.ID, name)
+	})
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 )
 
-// Template is a row of templates: an image's disk, or the image booted in one
-// shape.
+// Template is a row of templates. It is what a spawn starts from: either an image's disk, or the
+// image booted in one shape.
 type Template struct {
 	ID string
 	TemplateDetail
@@ -18,62 +18,80 @@ type Template struct {
 
 // TemplateDetail is the sealed part of a Template.
 type TemplateDetail struct {
-	Machine        // of a disk alone, only Disk is set
-	Build   string `json:"build"`           // of the image
-	Agent   string `json:"agent,omitempty"` // a digest of the one that booted
-	// These are of the disk of an OCI image, which only its user removes.
+	// Machine has only its Disk set, unless the template is a booted image.
+	Machine
+	// Build identifies the build of the image.
+	Build string `json:"build"`
+	// Agent is a digest of the agent that the machine booted with.
+	Agent string `json:"agent,omitempty"`
+
+	// The remaining fields are set only for the disk of an OCI image, which stays until its user removes it.
+
 	Image     Image     `json:"image,omitzero"`
 	Bytes     int64     `json:"bytes,omitempty"`
 	CreatedAt time.Time `json:"created_at,omitzero"`
 }
 
+func (t Template) purpose() string { return "templates/" + t.ID }
+
 const selectTemplates = `SELECT id, detail FROM templates WHERE org = $1 `
 
-func (o *Org) scanTemplate(rows *sql.Rows) (t Template, err error) {
+// scanTemplate fails with seal.ErrDamaged for a damaged row, and then still returns its ID.
+func (o *Org) scanTemplate(rows *sql.Rows) (Template, error) {
+	var t Template
 	var detail []byte
 	if err := rows.Scan(&t.ID, &detail); err != nil {
 		return t, err
 	}
-	err = o.unbox("templates/"+t.ID, detail, &t.TemplateDetail)
+	err := o.openDetail(t.purpose(), detail, &t.TemplateDetail)
 	return t, err
 }
 
-// Template returns one template.
+// Template returns the template with an id, or fails with ErrNotFound.
 func (o *Org) Template(ctx context.Context, id string) (Template, error) {
-	return first(list(o.read(ctx), o.scanTemplate, selectTemplates+`AND id = $2`, o.ID, id))
+	return queryOne(o.reader(ctx), o.scanTemplate, selectTemplates+`AND id = $2`, o.ID, id)
 }
 
-// Templates returns every template.
+// Templates returns every template, in no particular order.
 func (o *Org) Templates(ctx context.Context) ([]Template, error) {
-	return list(o.read(ctx), o.scanTemplate, selectTemplates, o.ID)
+	return queryAll(o.reader(ctx), o.scanTemplate, selectTemplates, o.ID)
 }
 
-// AddTemplate adds a template, or replaces the one with its id.
-func (o *Org) AddTemplate(ctx context.Context, template Template) error {
-	return o.write(ctx, func(t tx) error {
-		return t.execOne(`INSERT INTO templates (org, id, detail) VALUES ($1, $2, $3)
+// AddTemplate adds a template, or replaces the template with its id.
+func (o *Org) AddTemplate(ctx context.Context, t Template) error {
+	return o.writeExclusive(ctx, func(q querier) error {
+		return q.execOne(`INSERT INTO templates (org, id, detail) VALUES ($1, $2, $3)
 			ON CONFLICT (org, id) DO UPDATE SET detail = excluded.detail`,
-			o.ID, template.ID, o.box("templates/"+template.ID, template.TemplateDetail))
+			o.ID, t.ID, o.sealDetail(t.purpose(), t.TemplateDetail))
 	})
 }
 
-// DeleteTemplate removes a template. Commits that grew from it stay whole.
+// DeleteTemplate deletes a template, or fails with ErrNotFound. The commits that were spawned
+// from it do not depend on its row.
 func (o *Org) DeleteTemplate(ctx context.Context, id string) error {
-	return o.write(ctx, func(t tx) error { return t.execOne(`DELETE FROM templates WHERE org = $1 AND id = $2`, o.ID, id) })
+	return o.writeExclusive(ctx, func(q querier) error {
+		return q.execOne(`DELETE FROM templates WHERE org = $1 AND id = $2`, o.ID, id)
+	})
 }
 
-// DropDamagedTemplates removes those whose rows do not open, which nothing can use.
+// DropDamagedTemplates deletes the templates whose details do not open, since nothing can use them.
 func (o *Org) DropDamagedTemplates(ctx context.Context) error {
 	var damaged []string
-	_, err := list(o.read(ctx), func(rows *sql.Rows) (Template, error) {
+	noteDamage := func(rows *sql.Rows) error {
 		t, err := o.scanTemplate(rows)
 		if errors.Is(err, seal.ErrDamaged) {
-			damaged, err = append(damaged, t.ID), nil
+			damaged = append(damaged, t.ID)
+			return nil
 		}
-		return t, err
-	}, selectTemplates, o.ID)
-	for i := 0; i < len(damaged) && err == nil; i++ {
-		err = o.DeleteTemplate(ctx, damaged[i])
+		return err
 	}
-	return err
+	if err := forEachRow(o.reader(ctx), noteDamage, selectTemplates, o.ID); err != nil {
+		return err
+	}
+	for _, id := range damaged {
+		if err := o.DeleteTemplate(ctx, id); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-func keysEventsAndDeliveries(w world) {
-	s, other := newSample(), enter(w.t, w.open, "two")
+func keysEventsAndDeliveries(w testOrg) {
+	s, other := newSample(), openTestOrg(w.t, w.open, "two")
 	s.write(w)
 	at := s.branch.CreatedAt
 	key := APIKey{api.Key{ID: KeyID.For(w.Org, "once"), Org: w.ID, Name: "ci", Access: api.AccessReadOnly, CreatedAt: at}, []byte{1}}
@@ -17,8 +17,8 @@ func keysEventsAndDeliveries(w world) {
 	events := []api.Event{{Branch: s.branch.ID, Seq: 1, Time: at}, {Branch: s.branch.ID, Seq: 2, Time: at.Add(time.Second)}}
 	must(w.t, errors.Join(w.PutAPIKey(w.ctx, key), w.AddWebhook(w.ctx, hook)))
 
-	w.fails(ErrNotFound, w.Apply(w.ctx, Update{Branch: Branch{ID: "missing"}, Events: events, Receipt: &receipt}))
-	w.got(w.PendingDeliveries(w.ctx, hook.ID, 9)).has("")
+	w.wantError(ErrNotFound, w.Apply(w.ctx, Update{Branch: Branch{ID: "missing"}, Events: events, Receipt: &receipt}))
+	w.got(w.PendingDeliveries(w.ctx, hook.ID, 9)).hasIDs("")
 	w.got(w.Receipt(w.ctx, receipt.Key)).isMissing()
 
 	must(w.t, w.Apply(w.ctx, Update{Branch: s.branch, Events: events, Receipt: &receipt}))
@@ -34,22 +34,22 @@ func keysEventsAndDeliveries(w world) {
 	older, newer := pending[0].ID, pending[1].ID
 	_, err = w.ChangeDelivery(w.ctx, hook.ID, older, func(d *Delivery) { d.State = api.DeliveryFailed })
 	must(w.t, err)
-	w.got(w.Deliveries(w.ctx, hook.ID, "", "", 9)).has(newer + " " + older)
-	w.got(w.Deliveries(w.ctx, hook.ID, "", newer, 9)).has(older)
-	w.got(w.Deliveries(w.ctx, hook.ID, api.DeliveryPending, "", 9)).has(newer)
+	w.got(w.Deliveries(w.ctx, hook.ID, "", "", 9)).hasIDs(newer + " " + older)
+	w.got(w.Deliveries(w.ctx, hook.ID, "", newer, 9)).hasIDs(older)
+	w.got(w.Deliveries(w.ctx, hook.ID, api.DeliveryPending, "", 9)).hasIDs(newer)
 
 	w.got(other.Receipt(w.ctx, receipt.Key)).isMissing()
 	w.got(other.NewestInSandbox(w.ctx, s.branch.Sandbox)).isMissing()
-	w.got(other.Events(w.ctx, s.branch.ID, 0, 9)).has("")
-	w.got(other.Deliveries(w.ctx, hook.ID, "", "", 9)).has("")
-	w.fails(ErrNotFound, other.PutAPIKey(w.ctx, key))
-	w.fails(ErrNotFound, other.DeleteAPIKey(w.ctx, key.ID))
-	w.fails(ErrNotFound, other.DeleteWebhook(w.ctx, hook.ID))
+	w.got(other.Events(w.ctx, s.branch.ID, 0, 9)).hasIDs("")
+	w.got(other.Deliveries(w.ctx, hook.ID, "", "", 9)).hasIDs("")
+	w.wantError(ErrNotFound, other.PutAPIKey(w.ctx, key))
+	w.wantError(ErrNotFound, other.DeleteAPIKey(w.ctx, key.ID))
+	w.wantError(ErrNotFound, other.DeleteWebhook(w.ctx, hook.ID))
 
 	later := time.Now().Add(time.Hour)
 	must(w.t, w.Forget(w.ctx, later, later))
 	w.got(w.Receipt(w.ctx, receipt.Key)).isMissing()
-	w.got(w.Deliveries(w.ctx, hook.ID, "", "", 9)).has(newer)
+	w.got(w.Deliveries(w.ctx, hook.ID, "", "", 9)).hasIDs(newer)
 	must(w.t, errors.Join(w.AddReceipt(w.ctx, &receipt), w.DeleteReceipt(w.ctx, receipt.Key), w.AddReceipt(w.ctx, &receipt), w.Delete(w.ctx)))
 	orgs, err := w.Orgs(w.ctx)
 	w.got(len(orgs), err).is(1)

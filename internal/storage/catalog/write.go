@@ -2,86 +2,131 @@ package catalog
 
 import "context"
 
-// change is one call of write. Catalog.writing guards done and err.
-type change struct {
-	ctx   context.Context
-	apply func(tx) error
-	done  bool
-	err   error
-}
-
-// turn says whether a write may overlap others of its org. On SQLite none does.
-type turn bool
+// lockMode says whether a write may overlap other writes of its org. It matters only on
+// Postgres, because SQLite runs one write at a time.
+type lockMode int
 
 const (
-	alone  turn = true  // it acts on what it reads, or on what is absent
-	beside turn = false // it only needs those that are alone to wait
+	// lockExclusive is for a write that depends on what it reads, or on a row being absent.
+	// No other write of the org runs meanwhile.
+	lockExclusive lockMode = iota
+	// lockShared is for a write that may overlap other shared writes, but no exclusive one.
+	lockShared
 )
 
-// write fails with ErrOrgRemoved once the org is marked as removed.
-func (o *Org) write(ctx context.Context, apply func(tx) error) error {
-	return o.Catalog.write(ctx, o.ID, alone, func(t tx) error {
-		if err := o.checkLiving(t); err != nil {
+// noOrg takes the place of an org's id in a write that concerns the whole catalog.
+const noOrg = ""
+
+// writeExclusive runs apply while no other write of the org runs. It fails with ErrOrgRemoved
+// once the org is marked as removed.
+func (o *Org) writeExclusive(ctx context.Context, apply func(querier) error) error {
+	return o.write(ctx, o.ID, lockExclusive, func(q querier) error {
+		if err := o.checkNotRemoved(q); err != nil {
 			return err
 		}
-		return apply(t)
+		return apply(q)
 	})
 }
 
-func (o *Org) writeBeside(ctx context.Context, apply func(tx) error) error {
-	return o.Catalog.write(ctx, o.ID, beside, apply)
+// writeShared runs apply beside the org's other shared writes. It works in an org that is marked
+// as removed too, so that the org's branches can still be released.
+func (o *Org) writeShared(ctx context.Context, apply func(querier) error) error {
+	return o.write(ctx, o.ID, lockShared, apply)
 }
 
-// write applies all of a change, or nothing. Those that wait together share a
-// transaction, and so a sync. apply may run twice, if another of those fails.
-// Once begun it is not cancelled, so that an error always means that nothing changed,
-// but for a host that loses its lease.
-func (c *Catalog) write(ctx context.Context, org string, turn turn, apply func(tx) error) error {
-	if c.postgres != nil {
-		return c.writePostgres(ctx, org, turn, apply)
-	}
-	own := &change{ctx: ctx, apply: apply}
-	c.waitingMu.Lock()
-	c.waiting = append(c.waiting, own)
-	c.waitingMu.Unlock()
+// writeAndBumpRevision is writeExclusive for a change to the org's settings or API keys. Hosts
+// keep those in memory, and read them again when they see the org's revision change.
+func (o *Org) writeAndBumpRevision(ctx context.Context, apply func(querier) error) error {
+	return o.writeExclusive(ctx, func(q querier) error {
+		if err := apply(q); err != nil {
+			return err
+		}
+		return q.execOne(`UPDATE orgs SET revision = revision + 1 WHERE org = $1`, o.ID)
+	})
+}
 
-	c.writing.Lock()
-	defer c.writing.Unlock()
+// write runs apply in a transaction, and returns once that is durable. Either all of apply's
+// changes take effect or none does. apply may be called again after its transaction was rolled
+// back, so it must overwrite its results and not add to them.
+//
+// A write that has begun is not cancelled with ctx. An error therefore means that nothing changed,
+// except on a host that lost its lease before it learned the outcome.
+func (c *Catalog) write(ctx context.Context, org string, mode lockMode, apply func(querier) error) error {
+	if c.postgres != nil {
+		return c.writePostgres(ctx, org, mode, apply)
+	}
+	return c.writeSQLite(ctx, apply)
+}
+
+// pendingWrite is one call of writeSQLite.
+type pendingWrite struct {
+	ctx   context.Context
+	apply func(querier) error
+
+	// Catalog.writeMu guards the result.
+	done bool
+	err  error
+}
+
+// writeSQLite is a group commit. The caller that gets writeMu runs all the writes that are
+// pending by then in one transaction, so that they share one sync.
+func (c *Catalog) writeSQLite(ctx context.Context, apply func(querier) error) error {
+	own := &pendingWrite{ctx: ctx, apply: apply}
+	c.pendingMu.Lock()
+	c.pending = append(c.pending, own)
+	c.pendingMu.Unlock()
+
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
 	if own.done {
+		// An earlier holder of writeMu had this write in its group.
 		return own.err
 	}
-	c.waitingMu.Lock()
-	group := c.waiting
-	c.waiting = nil
-	c.waitingMu.Unlock()
-	if refused := c.transact(ctx, group); refused && len(group) > 1 {
-		for i := range group {
-			c.transact(ctx, group[i:i+1])
+	c.pendingMu.Lock()
+	group := c.pending
+	c.pending = nil
+	c.pendingMu.Unlock()
+
+	memberFailed := c.commitGroup(ctx, group)
+	if memberFailed && len(group) > 1 {
+		// One write's failure must not fail the others, so each gets a transaction of its own.
+		for _, w := range group {
+			c.commitGroup(ctx, []*pendingWrite{w})
 		}
 	}
 	return own.err
 }
 
-// transact gives each of group its result, and reports whether one of them failed by itself.
-func (c *Catalog) transact(ctx context.Context, group []*change) (refused bool) {
-	ctx = context.WithoutCancel(ctx)
+// commitGroup runs writes in one transaction, and gives each of them its result. It reports
+// whether one of the writes failed, as opposed to the transaction's start or commit.
+func (c *Catalog) commitGroup(ctx context.Context, group []*pendingWrite) (memberFailed bool) {
+	finish := func(err error) {
+		for _, w := range group {
+			w.done = true
+			w.err = translateError(err)
+		}
+	}
 	if c.MakeRoom != nil {
 		c.MakeRoom()
 	}
-	t, err := c.db.BeginTx(ctx, nil)
-	for i := 0; i < len(group) && err == nil; i++ {
-		if err = context.Cause(group[i].ctx); err == nil {
-			err = group[i].apply(tx{ctx, c, t})
+	ctx = context.WithoutCancel(ctx)
+	tx, err := c.db.BeginTx(ctx, nil)
+	if err != nil {
+		finish(err)
+		return false
+	}
+	for _, w := range group {
+		err := context.Cause(w.ctx)
+		if err == nil {
+			err = w.apply(querier{ctx: ctx, catalog: c, tx: tx})
 		}
-		if refused = err != nil; refused {
-			_ = t.Rollback() // SQLite may have done so itself
+		if err != nil {
+			// The rollback fails if SQLite has already rolled back by itself.
+			_ = tx.Rollback()
+			finish(err)
+			return true
 		}
 	}
-	if err == nil {
-		err = t.Commit()
-	}
-	for _, each := range group {
-		each.done, each.err = true, plain(err)
-	}
-	return refused
+	finish(tx.Commit())
+	return false
 }
