@@ -133,7 +133,8 @@ func TestOnS3(t *testing.T) {
 func aReadFetchesOnlyItsBlocks(w world) {
 	writer, reader, data := w.host(bucket.Config{}), w.host(bucket.Config{}), random(8<<20+5)
 	w.check(write(writer, "a/f", data))
-	if w.has(writer, "a/f", data); writer.Traffic().Reads != 0 {
+	w.has(writer, "a/f", data)
+	if writer.Traffic().Reads != 0 {
 		w.Errorf("the writer reads its own file from S3: %+v", writer.Traffic())
 	}
 	f, part := must(reader.Open("a/f")), make([]byte, 4096)
@@ -143,11 +144,13 @@ func aReadFetchesOnlyItsBlocks(w world) {
 	if got := reader.Traffic(); !bytes.Equal(part, data[5<<20:][:4096]) || got.Reads != 2 || got.ReadBytes != 96<<10 {
 		w.Errorf("an open and one block took %+v", got)
 	}
-	if w.has(reader, "a/f", data); reader.Traffic().Reads > 32 || reader.Traffic().ReadBytes != int64(len(data)) {
+	w.has(reader, "a/f", data)
+	if reader.Traffic().Reads > 32 || reader.Traffic().ReadBytes != int64(len(data)) {
 		w.Errorf("a read from end to end took %+v", reader.Traffic())
 	}
 	writer.Forget("a")
-	if w.has(writer, "a/f", data); writer.Traffic().ReadBytes != int64(len(data)) {
+	w.has(writer, "a/f", data)
+	if writer.Traffic().ReadBytes != int64(len(data)) {
 		w.Errorf("what was forgotten took %+v", writer.Traffic())
 	}
 	_, err := reader.Open("a/none")
@@ -157,7 +160,8 @@ func aReadFetchesOnlyItsBlocks(w world) {
 func theCacheIsBounded(w world) {
 	b, data := w.host(bucket.Config{CacheBytes: bucket.MinCacheBytes}), random(bucket.MinCacheBytes+4<<20)
 	w.check(write(b, "f", data))
-	if w.has(b, "f", data); b.Traffic().ReadBytes < 4<<20 {
+	w.has(b, "f", data)
+	if b.Traffic().ReadBytes < 4<<20 {
 		w.Errorf("more than the cache holds was read with %+v", b.Traffic())
 	}
 	for _, fd := range must(os.ReadDir("/proc/self/fd")) {
@@ -189,7 +193,8 @@ func aLostReplyIsNoConflict(w world) {
 		return 0, after
 	})
 	data := random(100)
-	if w.check(write(w.host(bucket.Config{}), "p.pack", data)); puts.Load() != 2 {
+	w.check(write(w.host(bucket.Config{}), "p.pack", data))
+	if puts.Load() != 2 {
 		w.Errorf("it was sent %d times", puts.Load())
 	}
 	w.has(w.host(bucket.Config{}), "p.pack", data)
@@ -225,7 +230,8 @@ func anOutageIsTyped(w world) {
 		w.fails(errAway, write(b, "d/g", data))
 		mend()
 	}
-	if w.has(b, "d/f", data); len(must(os.ReadDir(dir))) > 0 || !slices.Equal(must(b.List("d")), []string{"f"}) {
+	w.has(b, "d/f", data)
+	if len(must(os.ReadDir(dir))) > 0 || !slices.Equal(must(b.List("d")), []string{"f"}) {
 		w.Error("a write that failed has left something")
 	}
 	w.at.URL = "s3://no-such-bucket/x"

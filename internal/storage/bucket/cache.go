@@ -12,35 +12,41 @@ import (
 )
 
 const (
-	// blockSize trades requests for bytes: a guest's first pages lie scattered.
+	// blockSize is the unit in which objects are fetched and cached. A larger block takes fewer
+	// requests but wastes more bytes, since the pages that a guest reads first lie scattered.
 	blockSize = 48 << 10
 
-	// DefaultCacheBytes and MinCacheBytes are stated in docs/fleet.md.
+	// DefaultCacheBytes and MinCacheBytes are the default and the least size of the cache.
+	// docs/reference/fleet.md states them.
 	DefaultCacheBytes = 10 << 30
 	MinCacheBytes     = 16 << 20
 )
 
-// cache keeps blocks of objects in the slots of one file. That has no name, so it
-// ends with the process, and no crash leaves a torn block.
+// cache keeps blocks of objects in the slots of one local file, and evicts the least recently used.
+// The file has no name, so it ends with the process, and no crash can leave a torn block behind.
 type cache struct {
 	file *os.File
 
+	// mu guards the fields below, and the users of every slot. It is not held during I/O.
 	mu     sync.Mutex
 	blocks *simplelru.LRU[blockKey, *slot]
-	free   []int64 // offsets that were used before
-	next   int64   // the first that was not
-	limit  int64
+	// freeOffsets has the slots before end that nobody uses.
+	freeOffsets []int64
+	// end is the offset of the first slot that was never used. It grows up to limit.
+	end, limit int64
 }
 
+// blockKey names one block of one version of an object.
 type blockKey struct {
 	path, etag string
 	index      int64
 }
 
-// slot is free again once neither the cache nor a reader has it.
+// slot is room for one block in the cache's file.
 type slot struct {
 	offset int64
-	users  int
+	// users counts the slot's readers or its writer, and one more while cache.blocks has it.
+	users int
 }
 
 func newCache(dir string, bytes int64) (*cache, error) {
@@ -53,14 +59,16 @@ func newCache(dir string, bytes int64) (*cache, error) {
 	}
 	slots := max(bytes, MinCacheBytes) / blockSize
 	c := &cache{file: f, limit: slots * blockSize}
-	c.blocks, _ = simplelru.NewLRU(int(slots), func(_ blockKey, s *slot) { c.leave(s) }) // fails only for a size below 1
+	// NewLRU fails only for a size below 1.
+	c.blocks, _ = simplelru.NewLRU(int(slots), func(_ blockKey, s *slot) { c.releaseLocked(s) })
 	return c, nil
 }
 
-// leave is called under mu.
-func (c *cache) leave(s *slot) {
-	if s.users--; s.users == 0 {
-		c.free = append(c.free, s.offset)
+// releaseLocked ends one use of a slot, and frees the slot after the last.
+func (c *cache) releaseLocked(s *slot) {
+	s.users--
+	if s.users == 0 {
+		c.freeOffsets = append(c.freeOffsets, s.offset)
 	}
 }
 
@@ -70,65 +78,78 @@ func (c *cache) has(key blockKey) bool {
 	return c.blocks.Contains(key)
 }
 
-// read fills p from within a block, and reports whether it could.
-func (c *cache) read(key blockKey, p []byte, within int64) bool {
+// read fills p from an offset within a block. It reports false if the block is not cached, or cannot be read.
+func (c *cache) read(key blockKey, p []byte, offset int64) bool {
 	c.mu.Lock()
 	s, ok := c.blocks.Get(key)
 	if ok {
 		s.users++
 	}
-	if c.mu.Unlock(); !ok {
+	c.mu.Unlock()
+	if !ok {
 		return false
 	}
-	_, err := c.file.ReadAt(p, s.offset+within)
+	_, err := c.file.ReadAt(p, s.offset+offset)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.leave(s)
+	c.releaseLocked(s)
 	return err == nil
 }
 
-// add keeps the blocks from first on, as far as the disk lets it.
-func (c *cache) add(path string, v version, first int64, data []byte) {
+// add caches data, which is an object's bytes from the start of firstBlock on. It silently leaves
+// out the blocks that it has no room for.
+func (c *cache) add(path string, v version, firstBlock int64, data []byte) {
+	key := blockKey{path: path, etag: v.etag, index: firstBlock}
 	for block := range slices.Chunk(data, blockSize) {
-		key := blockKey{path, v.etag, first}
-		first++
-		s := c.take()
+		s := c.takeSlot()
 		if s == nil {
 			return
 		}
-		_, err := c.file.WriteAt(block, s.offset)
-		c.mu.Lock()
-		if err != nil || c.blocks.Contains(key) {
-			c.leave(s)
-		} else {
-			c.blocks.Add(key, s)
-		}
-		if err != nil { // the disk is full, so the cache grows no more
-			c.limit = c.next
-			c.blocks.RemoveOldest()
-		}
-		c.mu.Unlock()
+		c.fillSlot(s, key, block)
+		key.index++
 	}
 }
 
-// take returns a slot, or nil if all are being used.
-func (c *cache) take() *slot {
+// fillSlot writes a block to a slot from takeSlot, and ends the caller's use of the slot.
+func (c *cache) fillSlot(s *slot, key blockKey, block []byte) {
+	_, err := c.file.WriteAt(block, s.offset)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.free) == 0 && c.next < c.limit {
-		c.free, c.next = append(c.free, c.next), c.next+blockSize
+	switch {
+	case err != nil:
+		// The disk is full. The cache stops growing, and frees a slot that the file already has.
+		c.releaseLocked(s)
+		c.limit = c.end
+		c.blocks.RemoveOldest()
+	case c.blocks.Contains(key):
+		c.releaseLocked(s)
+	default:
+		c.blocks.Add(key, s)
 	}
-	for len(c.free) == 0 {
+}
+
+// takeSlot returns an empty slot, and evicts blocks if it must. It returns nil if every slot is
+// being read or written.
+func (c *cache) takeSlot() *slot {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.freeOffsets) == 0 && c.end < c.limit {
+		c.freeOffsets = append(c.freeOffsets, c.end)
+		c.end += blockSize
+	}
+	for len(c.freeOffsets) == 0 {
 		if _, _, ok := c.blocks.RemoveOldest(); !ok {
 			return nil
 		}
 	}
-	s := &slot{offset: c.free[len(c.free)-1], users: 1}
-	c.free = c.free[:len(c.free)-1]
+	last := len(c.freeOffsets) - 1
+	s := &slot{offset: c.freeOffsets[last], users: 1}
+	c.freeOffsets = c.freeOffsets[:last]
 	return s
 }
 
-func (c *cache) purge(prefix string) {
+// removePrefix evicts the blocks of every object whose path starts with prefix.
+func (c *cache) removePrefix(prefix string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, key := range c.blocks.Keys() {

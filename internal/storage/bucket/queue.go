@@ -11,131 +11,166 @@ import (
 )
 
 const (
-	uploadsAtOnce = 16
-	retryPeriod   = time.Second
+	maxConcurrentUploads = 16
+	retryPeriod          = time.Second
 )
 
-// queue is the files that are durable only in the spool.
-type queue struct {
-	more chan struct{} // holds a token after an add
+// uploadQueue has the files that are synced but are durable only in the spool.
+type uploadQueue struct {
+	// wake holds a token if a file was added since the uploader last took one.
+	wake chan struct{}
 
-	mu     sync.Mutex
-	files  []*staged // oldest first
-	byPath map[string]*staged
-	round  *round // the next to end
+	// mu guards the fields below.
+	mu sync.Mutex
+	// files has the oldest first, and byPath has the same files.
+	files  []*spooledFile
+	byPath map[string]*spooledFile
+	// round is the one that is under way, or else the next.
+	round *uploadRound
 }
 
-// round is one try at all that waits.
-type round struct {
+// uploadRound is one try at uploading all the files that wait.
+type uploadRound struct {
+	// done is closed when the round ends, and err may be read from then on.
 	done chan struct{}
 	err  error
 }
 
-func newQueue() queue {
-	return queue{more: make(chan struct{}, 1), byPath: map[string]*staged{}, round: &round{done: make(chan struct{})}}
+func newUploadQueue() uploadQueue {
+	return uploadQueue{
+		wake:   make(chan struct{}, 1),
+		byPath: map[string]*spooledFile{},
+		round:  &uploadRound{done: make(chan struct{})},
+	}
 }
 
-func (q *queue) add(s *staged) {
+func (q *uploadQueue) add(s *spooledFile) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.files, q.byPath[s.path] = append(q.files, s), s
+	q.files = append(q.files, s)
+	q.byPath[s.path] = s
 	select {
-	case q.more <- struct{}{}:
+	case q.wake <- struct{}{}:
 	default:
 	}
 }
 
-func (q *queue) remove(s *staged) {
+func (q *uploadQueue) remove(s *spooledFile) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.files = slices.DeleteFunc(q.files, func(other *staged) bool { return other == s })
+	q.files = slices.DeleteFunc(q.files, func(other *spooledFile) bool { return other == s })
 	delete(q.byPath, s.path)
 }
 
-func (q *queue) find(name string) *staged {
+// find returns the waiting file with a path, or nil.
+func (q *uploadQueue) find(name string) *spooledFile {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.byPath[name]
 }
 
-func (q *queue) waiting() []*staged {
+// waiting returns the files in the queue, oldest first.
+func (q *uploadQueue) waiting() []*spooledFile {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return slices.Clone(q.files)
 }
 
-// Flush returns once all that was synced before the call is uploaded, or a try has failed.
-func (b *Bucket) Flush(ctx context.Context) (err error) {
-	q := &b.queue
-	for earlier := q.waiting(); ; {
-		q.mu.Lock()
-		earlier = slices.DeleteFunc(earlier, func(s *staged) bool { return q.byPath[s.path] != s })
-		r := q.round
-		if q.mu.Unlock(); len(earlier) == 0 {
+// roundToAwait returns the current round if any of files is still in the queue, and otherwise nil.
+func (q *uploadQueue) roundToAwait(files []*spooledFile) *uploadRound {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if slices.ContainsFunc(files, func(s *spooledFile) bool { return q.byPath[s.path] == s }) {
+		return q.round
+	}
+	return nil
+}
+
+// endRound gives a round's result to those who wait for it.
+func (q *uploadQueue) endRound(err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.round.err = err
+	close(q.round.done)
+	q.round = &uploadRound{done: make(chan struct{})}
+}
+
+// Flush waits until every file that was synced before the call is uploaded. It fails if a round
+// of uploads fails and leaves one of those files in the queue.
+func (b *Bucket) Flush(ctx context.Context) error {
+	files := b.queue.waiting()
+	var lastRoundErr error
+	for {
+		round := b.queue.roundToAwait(files)
+		if round == nil {
 			return nil
-		} else if err != nil {
-			return err
+		}
+		if lastRoundErr != nil {
+			return lastRoundErr
 		}
 		select {
-		case <-r.done:
-			err = r.err
+		case <-round.done:
+			lastRoundErr = round.err
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-b.life.Done():
-			return context.Cause(b.life)
+		case <-b.lifetime.Done():
+			return context.Cause(b.lifetime)
 		}
 	}
 }
 
-// uploadQueued runs until the bucket closes.
-func (b *Bucket) uploadQueued() {
-	q := &b.queue
-	for failing := false; b.life.Err() == nil; {
+// runUploads empties the queue whenever files are added to it, until the bucket closes.
+// After a failure it starts a round once every retryPeriod, however many files are added.
+func (b *Bucket) runUploads() {
+	failing := false
+	for b.lifetime.Err() == nil {
+		wake := b.queue.wake
 		var retry <-chan time.Time
-		more := q.more
 		if failing {
-			retry, more = time.After(retryPeriod), nil
+			wake = nil
+			retry = time.After(retryPeriod)
 		}
 		select {
-		case <-more:
+		case <-wake:
 		case <-retry:
-		case <-b.life.Done():
+		case <-b.lifetime.Done():
 			return
 		}
-		err := b.uploadAll(q.waiting())
-		if err != nil && !failing && b.life.Err() == nil {
+		err := b.uploadAll(b.queue.waiting())
+		if err != nil && !failing && b.lifetime.Err() == nil {
 			b.cfg.Log.Error("cannot upload, and keep trying", "error", err)
 		}
 		failing = err != nil
-		q.mu.Lock()
-		q.round.err = err
-		close(q.round.done)
-		q.round = &round{done: make(chan struct{})}
-		q.mu.Unlock()
+		b.queue.endRound(err)
 	}
 }
 
-// uploadAll starts no more uploads after one has failed.
-func (b *Bucket) uploadAll(files []*staged) error {
-	lanes := map[string][]*staged{}
+// uploadAll uploads files in parallel, except that the segments of one log go one after another.
+// Once an upload has failed, it starts no more.
+func (b *Bucket) uploadAll(files []*spooledFile) error {
+	sequences := map[string][]*spooledFile{}
 	for _, s := range files {
-		lane := s.path
+		key := s.path
 		if IsLog(s.path) {
-			lane = path.Dir(s.path)
+			key = path.Dir(s.path)
 		}
-		lanes[lane] = append(lanes[lane], s)
+		sequences[key] = append(sequences[key], s)
 	}
-	group, healthy := errgroup.WithContext(context.Background())
-	group.SetLimit(uploadsAtOnce)
-	for _, lane := range lanes {
+	group, untilFailure := errgroup.WithContext(context.Background())
+	group.SetLimit(maxConcurrentUploads)
+	for _, sequence := range sequences {
 		group.Go(func() error {
-			for i := 0; i < len(lane) && healthy.Err() == nil; i++ {
-				v, err := lane[i].upload(b)
+			for _, s := range sequence {
+				if untilFailure.Err() != nil {
+					break
+				}
+				v, err := s.upload()
 				if err != nil {
 					return err
 				}
-				_ = lane[i].finish(b, v, nil) // or the next start uploads it again
-				b.queue.remove(lane[i])
+				// If the file cannot be removed from the spool, the next process uploads it again.
+				_ = s.leaveSpool(v, nil)
+				b.queue.remove(s)
 			}
 			return nil
 		})

@@ -85,7 +85,8 @@ func TestRandomLinesComeBackWhole(t *testing.T) {
 		check(out.End())
 		content := func(s *store.Store, c Commit) (text string) {
 			for _, at := range places {
-				if page := make([]byte, 1); at < c.Disk.Pages() {
+				page := make([]byte, 1)
+				if at < c.Disk.Pages() {
 					check(s.ReadAt(c.Disk, page, at*store.PageSize))
 					text += fmt.Sprintf("%x", page)
 				}

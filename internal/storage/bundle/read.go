@@ -13,54 +13,53 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
-const (
-	// batchRecords are read before a Writer is opened for them, since a slow sender
-	// must not hold up a collection.
-	batchRecords = 4096
-	maxVolume    = 1 << 50
-)
+// commitOverhead is counted against maxJSONSize for each record of JSON, beside its text, so that
+// the limit also bounds the number of commits.
+const commitOverhead = 1024
 
-// Reader reads one file, which it does not trust: its frames, and then its commits.
-// Nothing in them may be relied on before Commits has returned.
+// Reader reads one export, which it does not trust. Call Frames, and then Commits. The checksum
+// comes last, so nothing that was read may be relied on until Commits has succeeded.
 type Reader struct {
 	Header
 
-	in     *zstd.Decoder
-	sum    hash.Hash
-	kind   byte // of the record that is next
-	body   []byte
-	text   int // the bytes of JSON so far
-	frames uint64
-	holds  []*store.Hold
+	in *zstd.Decoder
+	// checksum covers every record that was read, but for the end.
+	checksum hash.Hash
+	// next is the record that has been read and is yet to be handled.
+	next       record
+	jsonBytes  int
+	frameCount uint64
+	// holds keep the volumes of the commits from being collected, until Close.
+	holds []*store.Hold
+}
+
+type record struct {
+	kind byte
+	body []byte
 }
 
 func malformed(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrMalformed, fmt.Sprintf(format, args...))
 }
 
-// NewReader reads a file's header. The caller must close the Reader.
+// NewReader reads an export's header. It fails with seal.ErrNewer for an export from a later
+// release. The caller must close the Reader.
 func NewReader(in io.Reader) (*Reader, error) {
-	start := make([]byte, len(magic)+4)
-	if _, err := io.ReadFull(in, start); err != nil || !bytes.HasPrefix(start, []byte(magic)) {
-		return nil, malformed("it does not start with %s", magic)
+	if err := readVersion(in); err != nil {
+		return nil, err
 	}
-	switch found := le.Uint32(start[len(magic):]); {
-	case found > version:
-		return nil, fmt.Errorf("the export was %w, in version %d", seal.ErrNewer, found)
-	case found < version:
-		return nil, malformed("it has version %d, which no release of Ramet wrote", found)
-	}
-	z, err := zstd.NewReader(in, zstd.WithDecoderMaxWindow(window), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
+	decoder, err := zstd.NewReader(in,
+		zstd.WithDecoderMaxWindow(windowSize), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{in: z, sum: sha256.New()}
-	if err = r.advance(); err == nil {
+	r := &Reader{in: decoder, checksum: sha256.New()}
+	err = r.advance()
+	if err == nil {
 		err = r.takeJSON(kindHeader, &r.Header)
 	}
 	if err != nil {
@@ -70,7 +69,23 @@ func NewReader(in io.Reader) (*Reader, error) {
 	return r, nil
 }
 
-// Close stops keeping the volumes of its commits.
+// readVersion reads the start of the file, which is not compressed, and checks the version in it.
+func readVersion(in io.Reader) error {
+	start := make([]byte, len(magic)+4)
+	if _, err := io.ReadFull(in, start); err != nil || !bytes.HasPrefix(start, []byte(magic)) {
+		return malformed("it does not start with %s", magic)
+	}
+	switch found := le.Uint32(start[len(magic):]); {
+	case found > version:
+		return fmt.Errorf("the export was %w, in version %d", seal.ErrNewer, found)
+	case found < version:
+		return malformed("it has version %d, which no release of Ramet wrote", found)
+	}
+	return nil
+}
+
+// Close frees the Reader. From then on, the volumes that Commits returned can be collected unless
+// the caller has recorded or holds them.
 func (r *Reader) Close() {
 	r.in.Close()
 	for _, h := range r.holds {
@@ -78,166 +93,142 @@ func (r *Reader) Close() {
 	}
 }
 
+// advance reads a record into r.next.
 func (r *Reader) advance() error {
-	var head [5]byte
-	_, err := io.ReadFull(r.in, head[:])
-	if size := le.Uint32(head[1:]); err == nil && size > maxRecord {
+	var header [recordHeaderSize]byte
+	if err := r.readFull(header[:]); err != nil {
+		return err
+	}
+	size := le.Uint32(header[1:])
+	if size > maxRecordSize {
 		return malformed("a record has %d bytes", size)
-	} else if err == nil {
-		r.kind, r.body = head[0], make([]byte, size)
-		_, err = io.ReadFull(r.in, r.body)
 	}
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return malformed("it is cut short")
-	} else if err != nil {
-		return malformed("%v", err)
+	r.next = record{kind: header[0], body: make([]byte, size)}
+	if err := r.readFull(r.next.body); err != nil {
+		return err
 	}
-	if r.kind != kindEnd {
-		r.sum.Write(head[:])
-		r.sum.Write(r.body)
+	if r.next.kind != kindEnd {
+		r.checksum.Write(header[:])
+		r.checksum.Write(r.next.body)
 	}
 	return nil
 }
 
-func (r *Reader) takeJSON(kind byte, value any) error {
-	if r.text += len(r.body) + 1024; r.kind != kind {
-		return malformed("a record of kind %q is out of place", r.kind)
-	} else if r.text > maxText {
-		return malformed("its commits take more than %d MiB to describe", maxText>>20)
+func (r *Reader) readFull(p []byte) error {
+	_, err := io.ReadFull(r.in, p)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return malformed("it is cut short")
 	}
-	if err := json.Unmarshal(r.body, value); err != nil {
+	if err != nil {
+		return malformed("%v", err)
+	}
+	return nil
+}
+
+// takeJSON decodes the next record, which must be of the given kind, and advances.
+func (r *Reader) takeJSON(kind byte, value any) error {
+	if r.next.kind != kind {
+		return malformed("a record of kind %q is out of place", r.next.kind)
+	}
+	r.jsonBytes += len(r.next.body) + commitOverhead
+	if r.jsonBytes > maxJSONSize {
+		return malformed("its commits take more than %d MiB to describe", maxJSONSize>>20)
+	}
+	if err := json.Unmarshal(r.next.body, value); err != nil {
 		return malformed("%v", err)
 	}
 	return r.advance()
 }
 
-// Frames calls each with every frame, which it may keep.
-func (r *Reader) Frames(each func(api.Frame) error) (err error) {
-	const idAt = 10
-	for err == nil && r.kind == kindFrame {
-		b := r.body
-		if len(b) < idAt || len(b) < idAt+int(b[idAt-1]) || len(b) > maxFrame || b[0] != 1 && b[0] != 2 {
-			return malformed("frame %d has no known form", r.frames+1)
+// Frames calls each with every frame of output, in order. each may keep the frame's data.
+func (r *Reader) Frames(each func(api.Frame) error) error {
+	for r.next.kind == kindFrame {
+		f, ok := parseFrame(r.next.body)
+		if !ok {
+			return malformed("frame %d has no known form", r.frameCount+1)
 		}
-		r.frames++
-		dataAt := idAt + int(b[idAt-1])
-		f := api.Frame{Seq: r.frames, Stream: []api.Stream{1: api.Stdout, 2: api.Stderr}[b[0]], Time: time.Unix(0, int64(le.Uint64(b[1:]))), ExecID: string(b[idAt:dataAt]), Data: b[dataAt:]}
-		if err = each(f); err == nil {
-			err = r.advance()
+		r.frameCount++
+		f.Seq = r.frameCount
+		if err := each(f); err != nil {
+			return err
+		}
+		if err := r.advance(); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-// Commits stores every commit's pages durably, and reads the file's end. admit may
-// refuse a commit, and is asked again before each batch of its pages.
-func (r *Reader) Commits(into *store.Store, admit func(Commit) error) (line []Commit, err error) {
-	var last volumeSet
-	var seq uint64
-	for r.kind != kindEnd {
+// parseFrame decodes the body of a frame's record: the stream, the time, the length of the exec's
+// id, that id, and the data.
+func parseFrame(body []byte) (f api.Frame, ok bool) {
+	const timeAt, idLengthAt, idAt = 1, 9, 10
+	if len(body) < idAt || len(body) > maxFrameSize {
+		return f, false
+	}
+	dataAt := idAt + int(body[idLengthAt])
+	if len(body) < dataAt {
+		return f, false
+	}
+	switch body[0] {
+	case streamStdout:
+		f.Stream = api.Stdout
+	case streamStderr:
+		f.Stream = api.Stderr
+	default:
+		return f, false
+	}
+	f.Time = time.Unix(0, int64(le.Uint64(body[timeAt:])))
+	f.ExecID = string(body[idAt:dataAt])
+	f.Data = body[dataAt:]
+	return f, true
+}
+
+// Commits reads the rest of the export, and returns its commits from the root on. It stores their
+// pages durably in a store, and keeps them from being collected until Close. admit may refuse
+// a commit by returning an error, and is asked again before each batch of the commit's pages.
+func (r *Reader) Commits(into *store.Store, admit func(Commit) error) ([]Commit, error) {
+	var commits []Commit
+	var previous volumeSet
+	var previousSeq uint64
+	for r.next.kind != kindEnd {
 		var c Commit
 		if err := r.takeJSON(kindCommit, &c); err != nil {
 			return nil, err
 		}
-		if c.OutputSeq < seq || c.OutputSeq > r.frames || c.AfterSeq > c.OutputSeq {
-			return nil, malformed("commit %d names output that it cannot have", len(line))
+		if c.OutputSeq < previousSeq || c.OutputSeq > r.frameCount || c.AfterSeq > c.OutputSeq {
+			return nil, malformed("commit %d names output that it cannot have", len(commits))
 		}
-		if seq, err = c.OutputSeq, admit(c); err == nil && !c.Expired {
-			last, err = r.readPages(into, last, c, admit)
-		}
-		if err != nil {
+		previousSeq = c.OutputSeq
+		if err := admit(c); err != nil {
 			return nil, err
 		}
-		if c.SetVolumes(last); c.Expired {
+		if c.Expired {
 			c.SetVolumes(volumeSet{})
+		} else {
+			volumes, err := r.readPages(into, previous, c, admit)
+			if err != nil {
+				return nil, err
+			}
+			c.SetVolumes(volumes)
+			previous = volumes
 		}
-		line = append(line, c)
+		commits = append(commits, c)
 	}
-	switch more, err := r.in.Read(make([]byte, 1)); {
-	case !bytes.Equal(r.body, r.sum.Sum(nil)) || more > 0 || !errors.Is(err, io.EOF):
-		return nil, malformed("its checksum does not match")
-	case len(line) == 0 || line[len(line)-1].Expired || seq != r.frames:
+	if err := r.checkEnd(); err != nil {
+		return nil, err
+	}
+	if len(commits) == 0 || commits[len(commits)-1].Expired || previousSeq != r.frameCount {
 		return nil, malformed("it does not end in a commit that has all of its output")
 	}
-	return line, nil
+	return commits, nil
 }
 
-// changes are a batch's for one volume. No two name the same page.
-type changes struct {
-	pages []store.Page
-	zeros [][2]int64
-}
-
-func (r *Reader) readPages(into *store.Store, last volumeSet, c Commit, admit func(Commit) error) (volumes volumeSet, err error) {
-	sizes := c.Volumes()
-	for i, v := range sizes {
-		if volumes[i] = baseFor(last[i], v.Size); v.Size < 0 || v.Size > maxVolume {
-			return volumes, malformed("a volume has %d bytes", v.Size)
-		}
-		r.holds = append(r.holds, into.Hold(volumes[i]))
-	}
-	var next [catalog.CommitVolumes]int64
-	for more := true; more && err == nil; more = r.kind == kindPage || r.kind == kindZeros {
-		var batch [catalog.CommitVolumes]changes
-		for n := 0; n < batchRecords && err == nil && (r.kind == kindPage || r.kind == kindZeros); n++ {
-			err = r.takeChange(&batch, &next, sizes)
-		}
-		if err == nil {
-			err = admit(c)
-		}
-		if err == nil {
-			err = r.apply(into, &volumes, batch, sizes)
-		}
-	}
-	return volumes, err
-}
-
-// takeChange needs the pages of each volume to come in order, from next on.
-func (r *Reader) takeChange(batch *[catalog.CommitVolumes]changes, next *[catalog.CommitVolumes]int64, sizes []store.Volume) error {
-	const dataAt = 9
-	b := r.body
-	if r.kind == kindPage && len(b) != dataAt+store.PageSize || r.kind == kindZeros && len(b) != dataAt+8 || int(b[0]) >= len(sizes) {
-		return malformed("a page has no known form")
-	}
-	i, first, count := b[0], int64(le.Uint64(b[1:])), int64(1)
-	if r.kind == kindZeros {
-		count = int64(le.Uint64(b[dataAt:]))
-		batch[i].zeros = append(batch[i].zeros, [2]int64{first, count})
-	} else {
-		batch[i].pages = append(batch[i].pages, store.Page{Number: first, Data: b[dataAt:]})
-	}
-	if first < next[i] || count < 1 || count > sizes[i].Pages()-first {
-		return malformed("page %d is out of place", first)
-	}
-	next[i] = first + count
-	return r.advance()
-}
-
-// apply moves the last holds to the volumes that it makes.
-func (r *Reader) apply(into *store.Store, volumes *volumeSet, batch [catalog.CommitVolumes]changes, sizes []store.Volume) error {
-	w := into.NewWriter()
-	defer w.Close()
-	for i, c := range batch {
-		base, err := w.Grow(volumes[i], sizes[i].Size)
-		e := w.Edit(base)
-		for j := 0; j < len(c.zeros) && err == nil; j++ {
-			err = e.Zero(c.zeros[j][0], c.zeros[j][1])
-		}
-		if err == nil {
-			err = e.Put(c.pages)
-		}
-		if err == nil {
-			volumes[i], err = e.Finish()
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if err := w.Sync(); err != nil {
-		return err
-	}
-	for i, h := range r.holds[len(r.holds)-len(volumes):] {
-		h.Move(volumes[i])
+// checkEnd checks that the last record has the checksum of the others, and that nothing follows it.
+func (r *Reader) checkEnd() error {
+	extra, err := r.in.Read(make([]byte, 1))
+	if !bytes.Equal(r.next.body, r.checksum.Sum(nil)) || extra > 0 || !errors.Is(err, io.EOF) {
+		return malformed("its checksum does not match")
 	}
 	return nil
 }

@@ -13,31 +13,39 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
-// Writer writes one file: its frames in order, its commits from the root on, and its end.
+// Writer writes one export. Call Frame for each frame in order, then Commit for each commit from
+// the root on, and then End.
 type Writer struct {
-	out    *zstd.Encoder
-	sum    hash.Hash
+	out *zstd.Encoder
+	// checksum covers every record that was written.
+	checksum hash.Hash
+	// record is a buffer that each record reuses.
 	record []byte
-	last   volumeSet
+	// previous has the volumes of the last commit that had not expired.
+	previous volumeSet
 }
 
-// NewWriter starts a file.
+// NewWriter starts an export with its header.
 func NewWriter(out io.Writer, h Header) (*Writer, error) {
 	if _, err := out.Write(le.AppendUint32([]byte(magic), version)); err != nil {
 		return nil, err
 	}
-	// With one goroutine it writes only within calls, and needs no closing after a failure.
-	z, err := zstd.NewWriter(out, zstd.WithWindowSize(window), zstd.WithEncoderConcurrency(1))
+	// Without concurrency the encoder writes only during calls, so it needs no closing after a failure.
+	encoder, err := zstd.NewWriter(out, zstd.WithWindowSize(windowSize), zstd.WithEncoderConcurrency(1))
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{out: z, sum: sha256.New()}
+	w := &Writer{out: encoder, checksum: sha256.New()}
 	return w, w.writeJSON(kindHeader, h)
 }
 
-func (w *Writer) write(kind byte, head, rest []byte) error {
-	w.record = append(append(le.AppendUint32(append(w.record[:0], kind), uint32(len(head)+len(rest))), head...), rest...)
-	w.sum.Write(w.record)
+// writeRecord writes a record whose body is head followed by rest.
+func (w *Writer) writeRecord(kind byte, head, rest []byte) error {
+	w.record = append(w.record[:0], kind)
+	w.record = le.AppendUint32(w.record, uint32(len(head)+len(rest)))
+	w.record = append(w.record, head...)
+	w.record = append(w.record, rest...)
+	w.checksum.Write(w.record)
 	_, err := w.out.Write(w.record)
 	return err
 }
@@ -47,57 +55,55 @@ func (w *Writer) writeJSON(kind byte, value any) error {
 	if err != nil {
 		return err
 	}
-	return w.write(kind, text, nil)
+	return w.writeRecord(kind, text, nil)
 }
 
-// Frame writes the next frame of output.
+// Frame writes the next frame of output. Its number is not stored, and follows from its position.
 func (w *Writer) Frame(f api.Frame) error {
-	head := []byte{1}
+	head := []byte{streamStdout}
 	if f.Stream == api.Stderr {
-		head[0] = 2
+		head[0] = streamStderr
 	}
-	head = append(le.AppendUint64(head, uint64(f.Time.UnixNano())), byte(len(f.ExecID)))
-	return w.write(kindFrame, append(head, f.ExecID...), f.Data)
+	head = le.AppendUint64(head, uint64(f.Time.UnixNano()))
+	head = append(head, byte(len(f.ExecID)))
+	head = append(head, f.ExecID...)
+	return w.writeRecord(kindFrame, head, f.Data)
 }
 
-// Commit writes the next commit, with the pages in which it differs from the last.
-// The volumes of both must be held.
+// Commit writes the next commit, with the pages in which it differs from the last commit that had
+// not expired. The caller must keep the volumes of both from being collected.
 func (w *Writer) Commit(ctx context.Context, from *store.Store, c Commit) error {
 	volumes := volumeSet(c.Volumes())
-	var sizes volumeSet
+	var sizesOnly volumeSet
 	for i, v := range volumes {
-		sizes[i].Size = v.Size
+		sizesOnly[i].Size = v.Size
 	}
-	c.SetVolumes(sizes)
-	if err := w.writeJSON(kindCommit, c); err != nil || c.Expired {
+	c.SetVolumes(sizesOnly)
+	if err := w.writeJSON(kindCommit, c); err != nil {
 		return err
 	}
+	if c.Expired {
+		return nil
+	}
 	for i, v := range volumes {
-		if err := from.Diff(ctx, baseFor(w.last[i], v.Size), v, func(first, count int64, data []byte) error {
+		err := from.Diff(ctx, baseFor(w.previous[i], v.Size), v, func(first, count int64, data []byte) error {
 			head := le.AppendUint64([]byte{byte(i)}, uint64(first))
 			if data == nil {
-				return w.write(kindZeros, le.AppendUint64(head, uint64(count)), nil)
+				return w.writeRecord(kindZeros, le.AppendUint64(head, uint64(count)), nil)
 			}
-			return w.write(kindPage, head, data)
-		}); err != nil {
+			return w.writeRecord(kindPage, head, data)
+		})
+		if err != nil {
 			return err
 		}
 	}
-	w.last = volumes
+	w.previous = volumes
 	return nil
 }
 
-// baseFor returns what a volume is written as a difference from: zeros, if it has shrunk.
-func baseFor(last store.Volume, size int64) store.Volume {
-	if size < last.Size {
-		return store.Volume{}
-	}
-	return last
-}
-
-// End ends the file, which no reader takes without that.
+// End writes the checksum, and flushes the export. A Reader refuses an export that lacks its end.
 func (w *Writer) End() error {
-	if err := w.write(kindEnd, w.sum.Sum(nil), nil); err != nil {
+	if err := w.writeRecord(kindEnd, w.checksum.Sum(nil), nil); err != nil {
 		return err
 	}
 	return w.out.Close()

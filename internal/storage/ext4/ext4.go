@@ -1,6 +1,9 @@
-// Package ext4 reads a guest's file system, and finds what differs between two.
-// The guest may have written any bytes at all, so none is trusted, and every walk
-// is bounded or ends with its context. The journal must be empty, as a freeze leaves it.
+// Package ext4 reads a guest's file system from a volume, and finds what differs between two.
+// The guest may have written any bytes at all, so none is trusted, and every walk is bounded or
+// ends with its context. The journal must be empty, as it is after the file system was frozen.
+//
+// Start with Open and FS.Find, which read files, and with Comparison in compare.go. The offsets of
+// fields in this package carry the names that the kernel's fs/ext4/ext4.h gives those fields.
 package ext4
 
 import (
@@ -13,15 +16,38 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
+// Ramet makes every file system with this geometry, and Open refuses any other.
 const (
-	blockSize      = store.PageSize
-	inodeSize      = 256
-	descriptorSize = 64
-	inodesPerBlock = blockSize / inodeSize
-	groupsPerBlock = blockSize / descriptorSize
-	blocksPerGroup = 8 * blockSize
-	rootInode      = 2
-	firstInode     = 11 // those before it, but for the root, are the file system's own
+	blockSize           = store.PageSize
+	inodeSize           = 256
+	descriptorSize      = 64
+	inodesPerBlock      = blockSize / inodeSize
+	descriptorsPerBlock = blockSize / descriptorSize
+	blocksPerGroup      = 8 * blockSize
+)
+
+// These are the offsets of fields in the superblock, which itself starts at superblockOffset.
+const (
+	superblockOffset = 1024
+
+	sInodesCount     = 0x0
+	sLogBlockSize    = 0x18
+	sBlocksPerGroup  = 0x20
+	sInodesPerGroup  = 0x28
+	sMagic           = 0x38
+	sInodeSize       = 0x58
+	sFeatureIncompat = 0x60
+	sUUID            = 0x68
+	sDescSize        = 0xfe
+	sFirstMetaBG     = 0x104
+)
+
+// These are the offsets of fields in a group's descriptor.
+const (
+	bgInodeTableLo   = 0x8
+	bgFlags          = 0x12
+	bgItableUnusedLo = 0x1c
+	bgInodeTableHi   = 0x28
 )
 
 var le = binary.LittleEndian
@@ -33,56 +59,81 @@ func unreadable(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrUnreadable, fmt.Sprintf(format, args...))
 }
 
-// Pages is where volumes are read from: a *store.Store.
+// Pages is where volumes are read from. A *store.Store implements it.
 type Pages interface {
 	Page(v store.Volume, page int64) ([]byte, error)
 	Refs(v store.Volume, first, count int64) ([]store.Ref, error)
 }
 
-// FS is one file system, for one goroutine.
+// FS is one file system. It is not safe for concurrent use.
 type FS struct {
-	ctx            context.Context
-	pages          Pages
-	volume         store.Volume
+	ctx    context.Context
+	pages  Pages
+	volume store.Volume
+
 	uuid           []byte
-	groups         uint32
+	groupCount     uint32
 	inodesPerGroup uint32
+	// firstMetaGroup is the first meta group that holds its own descriptors. A meta group is the
+	// groups whose descriptors share one block.
 	firstMetaGroup uint32
-	readsLeft      *int // nil if there is no limit
+	// readsLeft is nil unless the number of reads is limited.
+	readsLeft *int
 }
 
-// Open reads a superblock. Every later read fails once ctx has ended.
+// Open reads the superblock of the file system in v. Every later read fails once ctx has ended.
 func Open(ctx context.Context, pages Pages, v store.Volume) (*FS, error) {
-	const (
-		magic       = 0xef53
-		needed      = 0x2 | 0x10 | 0x80             // filetype, meta_bg and 64bit
-		harmless    = 0x4 | 0x40 | 0x200 | 0x1_6400 // recover, extent, flex_bg, encrypt, large_dir, csum_seed, ea_inode
-		superOffset = 1024
-	)
 	fs := &FS{ctx: ctx, pages: pages, volume: v}
 	block, err := fs.block(0)
 	if err != nil {
 		return nil, err
 	}
-	s := block[superOffset:]
-	fs.uuid, fs.inodesPerGroup, fs.firstMetaGroup = s[0x68:0x78], le.Uint32(s[0x28:]), le.Uint32(s[0x104:])
-	if le.Uint16(s[0x38:]) != magic || le.Uint32(s[0x18:]) != 2 || le.Uint32(s[0x20:]) != blocksPerGroup || le.Uint16(s[0x58:]) != inodeSize ||
-		le.Uint16(s[0xfe:]) != descriptorSize || le.Uint32(s[0x60:])&^harmless != needed ||
-		fs.inodesPerGroup == 0 || fs.inodesPerGroup > blocksPerGroup || fs.inodesPerGroup%inodesPerBlock != 0 {
+	super := block[superblockOffset:]
+	if !isSupported(super) {
 		return nil, unreadable("it is not ext4 as Ramet makes it")
 	}
-	fs.groups = uint32(min(int64(le.Uint32(s)/fs.inodesPerGroup), v.Pages()/blocksPerGroup+1))
+	const uuidSize = 16
+	fs.uuid = super[sUUID : sUUID+uuidSize]
+	fs.inodesPerGroup = le.Uint32(super[sInodesPerGroup:])
+	fs.firstMetaGroup = le.Uint32(super[sFirstMetaBG:])
+	claimedGroups := int64(le.Uint32(super[sInodesCount:]) / fs.inodesPerGroup)
+	groupsThatFit := v.Pages()/blocksPerGroup + 1
+	fs.groupCount = uint32(min(claimedGroups, groupsThatFit))
 	return fs, nil
 }
 
-// limited returns the same file system, which becomes unreadable after a number of reads.
-func (fs *FS) limited(reads int) *FS {
-	other := *fs
-	other.readsLeft = &reads
-	return &other
+// isSupported reports whether a superblock has Ramet's geometry, and no feature that would change
+// how the file system must be read.
+func isSupported(super []byte) bool {
+	const (
+		magic = 0xef53
+		// The size of a block is 1024 << logBlockSize.
+		logBlockSize = 2
+		// The required features are filetype, meta_bg and 64bit.
+		required = 0x2 | 0x10 | 0x80
+		// The optional ones are recover, extent, flex_bg, ea_inode, csum_seed, large_dir and encrypt.
+		optional = 0x4 | 0x40 | 0x200 | 0x400 | 0x2000 | 0x4000 | 0x1_0000
+	)
+	inodesPerGroup := le.Uint32(super[sInodesPerGroup:])
+	return le.Uint16(super[sMagic:]) == magic &&
+		le.Uint32(super[sLogBlockSize:]) == logBlockSize &&
+		le.Uint32(super[sBlocksPerGroup:]) == blocksPerGroup &&
+		le.Uint16(super[sInodeSize:]) == inodeSize &&
+		le.Uint16(super[sDescSize:]) == descriptorSize &&
+		le.Uint32(super[sFeatureIncompat:])&^optional == required &&
+		inodesPerGroup > 0 && inodesPerGroup <= blocksPerGroup && inodesPerGroup%inodesPerBlock == 0
 }
 
-func (fs *FS) check(first, count int64) error {
+// withReadLimit returns a view of the file system that becomes unreadable after a number of reads.
+func (fs *FS) withReadLimit(reads int) *FS {
+	limited := *fs
+	limited.readsLeft = &reads
+	return &limited
+}
+
+// admitRead counts a read of some blocks against the limit, and checks that they are on the disk
+// and that the context has not ended.
+func (fs *FS) admitRead(first, count int64) error {
 	if fs.readsLeft != nil {
 		if *fs.readsLeft == 0 {
 			return unreadable("it takes too many reads")
@@ -95,43 +146,68 @@ func (fs *FS) check(first, count int64) error {
 	return context.Cause(fs.ctx)
 }
 
-func (fs *FS) block(n int64) ([]byte, error) {
-	if err := fs.check(n, 1); err != nil {
+// block returns a block of the disk. The caller must not change it.
+func (fs *FS) block(number int64) ([]byte, error) {
+	if err := fs.admitRead(number, 1); err != nil {
 		return nil, err
 	}
-	return fs.pages.Page(fs.volume, n)
+	return fs.pages.Page(fs.volume, number)
 }
 
+// refs returns the store's references for a run of blocks, without reading the blocks.
+// Blocks with the same reference are equal.
 func (fs *FS) refs(first, count int64) ([]store.Ref, error) {
-	if err := fs.check(first, count); err != nil {
+	if err := fs.admitRead(first, count); err != nil {
 		return nil, err
 	}
 	return fs.pages.Refs(fs.volume, first, count)
 }
 
-// related reports whether an inode's number can mean the same file in both.
-func (fs *FS) related(other *FS) bool {
+// isRelatedTo reports whether two file systems descend from the same one, so that an inode's
+// number can mean the same file in both.
+func (fs *FS) isRelatedTo(other *FS) bool {
 	return bytes.Equal(fs.uuid, other.uuid) && fs.inodesPerGroup == other.inodesPerGroup
 }
 
-// table returns where a group's inodes start, and how many have ever been used.
-func (fs *FS) table(group uint32) (first int64, used uint32, err error) {
-	const uninitialised = 1
-	if group >= fs.groups {
-		return 0, 0, nil
-	}
-	meta := group / groupsPerBlock
-	at := int64(meta) + 1
-	if leader := meta * groupsPerBlock; meta >= fs.firstMetaGroup && meta > 0 {
-		at = int64(leader) * blocksPerGroup // an even group has no copy of the superblock
-	}
-	block, err := fs.block(at)
-	if err != nil {
-		return 0, 0, err
-	}
-	d := block[group%groupsPerBlock*descriptorSize:]
-	if le.Uint16(d[0x12:])&uninitialised == 0 {
-		used = fs.inodesPerGroup - min(uint32(le.Uint16(d[0x1c:])), fs.inodesPerGroup)
-	}
-	return int64(le.Uint32(d[0x8:])) | int64(le.Uint16(d[0x28:]))<<32, used, nil
+// inodeTable says where a group keeps its inodes.
+type inodeTable struct {
+	firstBlock int64
+	// used is how many inodes, from the table's start, have ever been in use. The rest may hold anything.
+	used uint32
 }
+
+func (t inodeTable) usedBlocks() int64 { return int64((t.used + inodesPerBlock - 1) / inodesPerBlock) }
+
+// inodeTable reads a group's descriptor. For a group that does not exist, it returns an empty table.
+func (fs *FS) inodeTable(group uint32) (inodeTable, error) {
+	const inodesUninitialised = 0x1
+	if group >= fs.groupCount {
+		return inodeTable{}, nil
+	}
+	block, err := fs.block(fs.descriptorBlock(group))
+	if err != nil {
+		return inodeTable{}, err
+	}
+	descriptor := block[group%descriptorsPerBlock*descriptorSize:]
+	table := inodeTable{firstBlock: join48(le.Uint16(descriptor[bgInodeTableHi:]), le.Uint32(descriptor[bgInodeTableLo:]))}
+	if le.Uint16(descriptor[bgFlags:])&inodesUninitialised == 0 {
+		unused := uint32(le.Uint16(descriptor[bgItableUnusedLo:]))
+		table.used = fs.inodesPerGroup - min(unused, fs.inodesPerGroup)
+	}
+	return table, nil
+}
+
+// descriptorBlock returns the number of the block that has a group's descriptor.
+func (fs *FS) descriptorBlock(group uint32) int64 {
+	metaGroup := group / descriptorsPerBlock
+	if metaGroup == 0 || metaGroup < fs.firstMetaGroup {
+		// These descriptors follow the superblock.
+		return int64(metaGroup) + 1
+	}
+	// The others are in the first block of their meta group's first group. That group has an even
+	// number, so no copy of the superblock comes before them.
+	return int64(metaGroup*descriptorsPerBlock) * blocksPerGroup
+}
+
+// join48 returns a number of 48 bits that is stored in two fields.
+func join48(high uint16, low uint32) int64 { return int64(high)<<32 | int64(low) }

@@ -6,76 +6,102 @@ import (
 	"strings"
 )
 
-// entry is a name in a folder. The name is part of a page.
+// entry is a name in a folder.
 type entry struct {
-	name   []byte
-	number uint32
-	folder bool
+	// name is part of a page, so it must not be changed.
+	name     []byte
+	inode    uint32
+	isFolder bool
 }
 
+// isDots reports whether the entry is "." or "..".
 func (e entry) isDots() bool { return string(e.name) == "." || string(e.name) == ".." }
 
-// scan calls use with every name in a folder, and the place of its block. The
-// nodes of a hashed folder's index look like blocks without names.
-func (l *layout) scan(use func(logical int64, e entry) error) error {
-	const header, folderType = 8, 2
-	for logical, physical := range l.each {
-		block, err := l.fs.block(physical)
-		for err == nil && len(block) >= header {
-			length, end := int(le.Uint16(block[4:])), header+int(block[6])
-			if length < end || length > len(block) {
-				return unreadable("block %d is not a folder's", physical)
-			}
-			if e := (entry{block[header:end], le.Uint32(block), block[7] == folderType}); e.number != 0 {
-				if len(e.name) == 0 || bytes.IndexByte(e.name, '/') >= 0 || bytes.IndexByte(e.name, 0) >= 0 {
-					return unreadable("a file is named %q", e.name)
-				}
-				err = use(logical, e)
-			}
-			block = block[length:]
-		}
+// forEachEntry takes the file for a folder, and calls visit with every entry and the logical number
+// of the block that holds it. It needs no special case for a folder with a hashed index, because
+// the index's nodes look like blocks without entries.
+func (m *blockMap) forEachEntry(visit func(logical int64, e entry) error) error {
+	const (
+		recordLengthAt, nameLengthAt, fileTypeAt, nameAt = 4, 6, 7, 8
+		fileTypeFolder                                   = 2
+	)
+	for logical, physical := range m.all {
+		rest, err := m.fs.block(physical)
 		if err != nil {
 			return err
+		}
+		for len(rest) >= nameAt {
+			recordLength := int(le.Uint16(rest[recordLengthAt:]))
+			nameEnd := nameAt + int(rest[nameLengthAt])
+			if recordLength < nameEnd || recordLength > len(rest) {
+				return unreadable("block %d is not a folder's", physical)
+			}
+			e := entry{name: rest[nameAt:nameEnd], inode: le.Uint32(rest), isFolder: rest[fileTypeAt] == fileTypeFolder}
+			rest = rest[recordLength:]
+			if e.inode == 0 {
+				// The record is free space.
+				continue
+			}
+			if len(e.name) == 0 || bytes.IndexByte(e.name, '/') >= 0 || bytes.IndexByte(e.name, 0) >= 0 {
+				return unreadable("a file is named %q", e.name)
+			}
+			if err := visit(logical, e); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func (in *Inode) entries(use func(entry) error) error {
-	l, err := in.layout()
+// errStop is what a visitor returns to end Inode.forEachEntry early, without a failure.
+var errStop = errors.New("stop")
+
+// forEachEntry calls visit with every entry of a folder, until visit returns an error or errStop.
+func (in *Inode) forEachEntry(visit func(entry) error) error {
+	blocks, err := in.blockMap()
 	if err != nil {
 		return err
 	}
-	return l.scan(func(_ int64, e entry) error { return use(e) })
+	err = blocks.forEachEntry(func(_ int64, e entry) error { return visit(e) })
+	if errors.Is(err, errStop) {
+		return nil
+	}
+	return err
 }
 
-var errFound = errors.New("found")
-
-// Child returns what a name in a folder is, or nil. It does so for a nil folder too.
+// Child returns the file with a name in a folder. It returns nil if there is none, and also if the
+// receiver is nil or is not a folder.
 func (in *Inode) Child(name string) (*Inode, error) {
 	if !in.IsFolder() {
 		return nil, nil
 	}
-	var number uint32
-	err := in.entries(func(e entry) error {
-		if number = e.number; string(e.name) == name {
-			return errFound
+	var found uint32
+	err := in.forEachEntry(func(e entry) error {
+		if string(e.name) != name {
+			return nil
 		}
-		return nil
+		found = e.inode
+		return errStop
 	})
-	if errors.Is(err, errFound) {
-		return in.fs.inode(number)
+	if err != nil || found == 0 {
+		return nil, err
 	}
-	return nil, err
+	return in.fs.inode(found)
 }
 
-// Find returns what is at a clean, absolute path, or nil. It follows no symlink.
+// Find returns the file at a clean, absolute path, or nil if there is none. It follows no symlink.
 func (fs *FS) Find(path string) (*Inode, error) {
 	in, err := fs.Root()
+	if err != nil {
+		return nil, err
+	}
 	for name := range strings.SplitSeq(path, "/") {
-		if name != "" && err == nil {
-			in, err = in.Child(name)
+		if name == "" {
+			continue
+		}
+		if in, err = in.Child(name); err != nil {
+			return nil, err
 		}
 	}
-	return in, err
+	return in, nil
 }

@@ -1,115 +1,144 @@
 package ext4
 
 import (
-	"cmp"
-	"errors"
 	"maps"
 	"slices"
 )
 
 const (
-	// nearby is how far before a file its folder is looked for. ext4 gives a new file
-	// the first free inode in its folder's group.
-	nearby = 512
-	// maxInodes bounds what a comparison keeps in memory.
+	// nearbyInodes is how many inodes before a file's own are searched for the file's folder.
+	// ext4 gives a new file the first free inode in its folder's group.
+	nearbyInodes = 512
+	// maxInodes bounds the inodes and names that a comparison keeps in memory.
 	maxInodes = 4 << 20
 	// maxMarkReads bounds the search for changes on the whole disk when only a part of it is compared.
 	maxMarkReads = 10_000
 )
 
-// marks are the inodes of the newer file system that changed, and the folders above them.
-type marks struct {
-	older, newer *FS
-	marked       map[uint32]bool
-	folders      []uint32       // marked, while those above them may not be
-	unplaced     map[uint32]int // files that changed under their old names, and how many of those are not found
-	searched     map[uint32]bool
-}
-
-func mark(older, newer *FS, suspects []uint32) (map[uint32]bool, error) {
-	m := &marks{older: older, newer: newer, marked: map[uint32]bool{}, unplaced: map[uint32]int{}, searched: map[uint32]bool{}}
-	var err error
-	for group := uint32(0); group < newer.groups && err == nil; group++ {
-		err = m.compareTables(group)
-	}
-	for _, number := range suspects {
-		err = cmp.Or(err, m.compareInodes(number, true))
-	}
-	if err == nil {
-		err = m.place()
-	}
-	for i := 0; i < len(m.folders) && err == nil; i++ {
-		var in *Inode
-		if in, err = newer.inode(m.folders[i]); err == nil {
-			in, err = in.Child("..")
-		}
-		if in != nil {
-			err = m.markFolder(in.Number)
-		}
-	}
-	return m.marked, err
-}
-
-func (m *marks) markFolder(number uint32) error {
-	if !m.marked[number] {
-		m.marked[number], m.folders = true, append(m.folders, number)
-	}
-	return checkCount(len(m.marked))
-}
-
-func checkCount(n int) error {
-	if n > maxInodes {
+func checkInodeCount(count int) error {
+	if count > maxInodes {
 		return unreadable("over %d files would have to be looked at", maxInodes)
 	}
 	return nil
 }
 
-// compareTables reads only the pages of a group's inodes that the two do not share.
-func (m *marks) compareTables(group uint32) error {
-	oldFirst, oldUsed, err := m.older.table(group)
-	newFirst, newUsed, otherErr := m.newer.table(group)
-	if err = cmp.Or(err, otherErr); err != nil || newUsed == 0 {
-		return err
-	}
-	before, err := m.older.refs(oldFirst, int64((oldUsed+inodesPerBlock-1)/inodesPerBlock))
-	after, otherErr := m.newer.refs(newFirst, int64((newUsed+inodesPerBlock-1)/inodesPerBlock))
-	err = cmp.Or(err, otherErr)
-	for i, ref := range after {
-		if i < len(before) && before[i] == ref {
-			continue
-		}
-		for j := 0; j < inodesPerBlock && err == nil; j++ {
-			err = m.compareInodes(group*m.newer.inodesPerGroup+uint32(i*inodesPerBlock+j+1), false)
-		}
-	}
-	return err
+// marker is the state of one call of markChanges.
+type marker struct {
+	older, newer *FS
+	marked       map[uint32]bool
+	// folders lists the marked folders, in the order in which they were marked.
+	folders []uint32
+	// unplaced has the files that changed in place, and for each the number of its names that are
+	// yet to be found. Such a change does not touch the file's folders, and no inode names them.
+	unplaced map[uint32]int
+	// searched has the folders whose names were already counted against unplaced.
+	searched map[uint32]bool
 }
 
-func (m *marks) compareInodes(number uint32, suspect bool) error {
-	before, err := m.older.inode(number)
-	after, otherErr := m.newer.inode(number)
-	switch err = cmp.Or(err, otherErr); {
-	case err != nil || after == nil || m.marked[number] || before != nil && before.Stamp == after.Stamp && !suspect:
+// markChanges returns the inodes of newer that differ from those of older, and all the folders
+// above them. It reads only the parts of the inode tables that the two do not share.
+func markChanges(older, newer *FS, suspects []uint32) (map[uint32]bool, error) {
+	m := &marker{
+		older:    older,
+		newer:    newer,
+		marked:   map[uint32]bool{},
+		unplaced: map[uint32]int{},
+		searched: map[uint32]bool{},
+	}
+	for group := range newer.groupCount {
+		if err := m.compareInodeTables(group); err != nil {
+			return nil, err
+		}
+	}
+	for _, number := range suspects {
+		if err := m.compareInode(number, true); err != nil {
+			return nil, err
+		}
+	}
+	if err := m.searchLikelyFolders(); err != nil {
+		return nil, err
+	}
+	if err := m.searchAllFolders(); err != nil {
+		return nil, err
+	}
+	if err := m.markAncestors(); err != nil {
+		return nil, err
+	}
+	return m.marked, nil
+}
+
+func (m *marker) markFolder(number uint32) error {
+	if !m.marked[number] {
+		m.marked[number] = true
+		m.folders = append(m.folders, number)
+	}
+	return checkInodeCount(len(m.marked))
+}
+
+// compareInodeTables compares the inodes of one group, in the blocks that the two do not share.
+func (m *marker) compareInodeTables(group uint32) error {
+	olderTable, err := m.older.inodeTable(group)
+	if err != nil {
 		return err
-	case after.IsFolder():
+	}
+	newerTable, err := m.newer.inodeTable(group)
+	if err != nil || newerTable.used == 0 {
+		return err
+	}
+	olderRefs, err := m.older.refs(olderTable.firstBlock, olderTable.usedBlocks())
+	if err != nil {
+		return err
+	}
+	newerRefs, err := m.newer.refs(newerTable.firstBlock, newerTable.usedBlocks())
+	if err != nil {
+		return err
+	}
+	for block, ref := range newerRefs {
+		if block < len(olderRefs) && olderRefs[block] == ref {
+			continue
+		}
+		first := 1 + group*m.newer.inodesPerGroup + uint32(block*inodesPerBlock)
+		for i := range uint32(inodesPerBlock) {
+			if err := m.compareInode(first+i, false); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// compareInode marks an inode if it has changed. A suspect is compared even if its Stamp is the same.
+func (m *marker) compareInode(number uint32, suspect bool) error {
+	before, after, err := inodePair(m.older, m.newer, number, number)
+	if err != nil || after == nil || m.marked[number] {
+		return err
+	}
+	if before != nil && before.Stamp == after.Stamp && !suspect {
+		return nil
+	}
+	if after.IsFolder() {
 		return m.markFolder(number)
-	case before != nil && before.Generation == after.Generation: // any other is new, so its folders changed
+	}
+	// A new file has changed its folders, so those get marked anyway. The folders of a file that was
+	// there before must be searched for.
+	if before != nil && before.Generation == after.Generation {
 		if equal, err := before.Equal(after); equal || err != nil {
 			return err
 		}
 		m.unplaced[number] = after.links
 	}
 	m.marked[number] = true
-	return checkCount(len(m.marked))
+	return checkInodeCount(len(m.marked))
 }
 
-// place marks the folders of the unplaced files, which no inode names. It tries the
-// folders that changed, then those nearby, and only then reads all, from the top.
-func (m *marks) place() error {
+// searchLikelyFolders looks for the unplaced files in the folders that changed, and then in the
+// folders whose inodes come just before the files' own.
+func (m *marker) searchLikelyFolders() error {
 	likely := slices.Clone(m.folders)
-	if len(m.unplaced) <= nearby/inodesPerBlock { // for more, reading all folders is no slower
+	// With more files than this, reading all folders is no slower than searching near each file.
+	if len(m.unplaced) <= nearbyInodes/inodesPerBlock {
 		for _, file := range slices.Sorted(maps.Keys(m.unplaced)) {
-			for number := file - 1; number > 0 && file-number <= nearby; number-- {
+			for number := file - 1; number > 0 && file-number <= nearbyInodes; number-- {
 				likely = append(likely, number)
 			}
 		}
@@ -118,51 +147,84 @@ func (m *marks) place() error {
 		if m.searched[number] || len(m.unplaced) == 0 {
 			continue
 		}
-		if _, err := m.search(number); err != nil {
-			return err
-		}
-	}
-	seen := map[uint32]bool{rootInode: true}
-	for queue := []uint32{rootInode}; len(queue) > 0 && len(m.unplaced) > 0; queue = queue[1:] {
-		inside, err := m.search(queue[0])
-		for _, number := range inside {
-			if !seen[number] {
-				seen[number], queue = true, append(queue, number)
-			}
-		}
-		if err = cmp.Or(err, checkCount(len(seen))); err != nil {
+		if _, err := m.searchFolder(number); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// search looks for unplaced files in an inode that may be a folder, and returns the folders in it.
-func (m *marks) search(number uint32) (folders []uint32, err error) {
-	in, err := m.newer.inode(number)
-	if err != nil || !in.IsFolder() {
-		return nil, err
-	}
-	again := m.searched[number]
-	m.searched[number] = true
-	err = in.entries(func(e entry) error {
-		if e.folder && !e.isDots() {
-			folders = append(folders, e.number)
-			return checkCount(len(folders))
-		}
-		if again || m.unplaced[e.number] == 0 {
-			return nil
-		}
-		if m.unplaced[e.number]--; m.unplaced[e.number] == 0 {
-			delete(m.unplaced, e.number)
-		}
-		if err := m.markFolder(number); err != nil || len(m.unplaced) > 0 {
+// searchAllFolders goes through the whole tree breadth first, until no file is unplaced.
+func (m *marker) searchAllFolders() error {
+	queued := map[uint32]bool{rootInode: true}
+	for queue := []uint32{rootInode}; len(queue) > 0 && len(m.unplaced) > 0; queue = queue[1:] {
+		subfolders, err := m.searchFolder(queue[0])
+		if err != nil {
 			return err
 		}
-		return errFound
-	})
-	if errors.Is(err, errFound) {
-		err = nil
+		for _, number := range subfolders {
+			if !queued[number] {
+				queued[number] = true
+				queue = append(queue, number)
+			}
+		}
+		if err := checkInodeCount(len(queued)); err != nil {
+			return err
+		}
 	}
-	return folders, err
+	return nil
+}
+
+// searchFolder marks a folder if it has a name of an unplaced file, and returns its subfolders.
+// It does nothing for an inode that is not a folder, and stops as soon as no file is unplaced.
+func (m *marker) searchFolder(number uint32) (subfolders []uint32, err error) {
+	folder, err := m.newer.inode(number)
+	if err != nil || !folder.IsFolder() {
+		return nil, err
+	}
+	alreadyCounted := m.searched[number]
+	m.searched[number] = true
+	err = folder.forEachEntry(func(e entry) error {
+		if e.isFolder && !e.isDots() {
+			subfolders = append(subfolders, e.inode)
+			return checkInodeCount(len(subfolders))
+		}
+		if alreadyCounted || m.unplaced[e.inode] == 0 {
+			return nil
+		}
+		m.unplaced[e.inode]--
+		if m.unplaced[e.inode] == 0 {
+			delete(m.unplaced, e.inode)
+		}
+		if err := m.markFolder(number); err != nil {
+			return err
+		}
+		if len(m.unplaced) == 0 {
+			return errStop
+		}
+		return nil
+	})
+	return subfolders, err
+}
+
+// markAncestors marks every folder above a marked folder.
+func (m *marker) markAncestors() error {
+	// The list grows during the loop, as parents are marked.
+	for i := 0; i < len(m.folders); i++ {
+		folder, err := m.newer.inode(m.folders[i])
+		if err != nil {
+			return err
+		}
+		parent, err := folder.Child("..")
+		if err != nil {
+			return err
+		}
+		if parent == nil {
+			continue
+		}
+		if err := m.markFolder(parent.Number); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -96,7 +96,8 @@ func TestFramesSurviveEveryFailure(t *testing.T) {
 				_ = l.Rest()
 			}
 			frames, err := readRange(l, uint64(len(seen))+1, l.Head())
-			if seen = append(seen, frames...); err != nil && !errors.Is(err, vfstest.ErrInjected) {
+			seen = append(seen, frames...)
+			if err != nil && !errors.Is(err, vfstest.ErrInjected) {
 				t.Fatal(err)
 			}
 			for seed := range uint64(3) {

@@ -30,7 +30,8 @@ const (
 var testKey = seal.Key{1, 2, 3}
 
 func must(t *testing.T, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatal(err)
 	}
 }
@@ -110,7 +111,8 @@ func TestFramesAreTheSameAfterReopening(t *testing.T) {
 	must(t, err)
 	for i, got := range live {
 		want := sent[i%len(sent)]
-		if want.Seq, want.Time = uint64(i+1), got.Time; !reflect.DeepEqual(got, want) {
+		want.Seq, want.Time = uint64(i+1), got.Time
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("frame %d is not what was appended", i+1)
 		}
 	}
@@ -228,7 +230,8 @@ func TestFollowersSeeEveryFrameOnce(t *testing.T) {
 		})
 	}
 	for i := range count {
-		if l.Append("", api.Stdout, []byte{byte(i + 1)}); i%10 == 0 {
+		l.Append("", api.Stdout, []byte{byte(i + 1)})
+		if i%10 == 0 {
 			must(t, l.Rest())
 		}
 	}

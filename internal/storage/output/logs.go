@@ -3,7 +3,6 @@ package output
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path/filepath"
 	"strconv"
@@ -20,36 +19,39 @@ type Logs struct {
 	dir string
 	key seal.Key
 
-	mu   sync.Mutex
+	// mu guards open. It is taken before the mu of any Log, and is not held during I/O.
+	mu sync.Mutex
+	// open has the logs that were handed out, by branch.
 	open map[string]*Log
 }
 
-// NewLogs returns the logs in dir, which the first write makes.
+// NewLogs returns the logs in dir. The folder is created by the first write.
 func NewLogs(fsys vfs.FS, dir string, key seal.Key) *Logs {
 	return &Logs{fs: fsys, dir: dir, key: key, open: map[string]*Log{}}
 }
 
-// Log returns a branch's log, the same one to every caller. committed is the
-// last frame that a commit of the branch holds, its base included. New frames
-// come after it, whatever the files say.
-func (ls *Logs) Log(branch string, committed uint64) (*Log, error) {
+// newLog returns a Log that has read nothing yet, and that no other caller has.
+func (ls *Logs) newLog(branch string) *Log {
+	return &Log{fs: ls.fs, dir: filepath.Join(ls.dir, branch), branch: branch, key: ls.key}
+}
+
+// cached returns a branch's log if it is open, and otherwise nil.
+func (ls *Logs) cached(branch string) *Log {
 	ls.mu.Lock()
-	l := ls.open[branch]
-	ls.mu.Unlock()
-	if l == nil || vfs.IsWhole(ls.fs) && l.Head() < committed { // another host has written since
-		found := &Log{fs: ls.fs, dir: filepath.Join(ls.dir, branch), name: branch, key: ls.key}
-		err := found.recover()
-		found.durable = max(found.durable, committed)
-		ls.mu.Lock()
-		if now := ls.open[branch]; now != l && now != nil { // whoever came first may be writing, which can fail a recovery
-			found, err = now, nil
-		} else if err == nil {
-			ls.open[branch] = found
+	defer ls.mu.Unlock()
+	return ls.open[branch]
+}
+
+// Log returns a branch's log, the same one to every caller. committed is the last frame that a
+// commit of the branch holds, its base included. New frames come after that, whatever the files say.
+func (ls *Logs) Log(branch string, committed uint64) (*Log, error) {
+	l := ls.cached(branch)
+	// In an object store, a log that is behind the commits was written by another host meanwhile.
+	if l == nil || vfs.IsObjectStore(ls.fs) && l.Head() < committed {
+		var err error
+		if l, err = ls.load(branch, committed, l); err != nil {
+			return nil, err
 		}
-		if ls.mu.Unlock(); err != nil {
-			return nil, fmt.Errorf("open output of %s: %w", branch, err)
-		}
-		l = found
 	}
 	if l.Head() < committed {
 		if err := l.skipTo(committed); err != nil {
@@ -59,7 +61,27 @@ func (ls *Logs) Log(branch string, committed uint64) (*Log, error) {
 	return l, nil
 }
 
-// Forget has the next Log of some branches read their files again, since other hosts may write those.
+// load reads a branch's log from its files, and caches it in place of stale, which may be nil.
+func (ls *Logs) load(branch string, committed uint64, stale *Log) (*Log, error) {
+	l := ls.newLog(branch)
+	err := l.recover()
+	l.durable = max(l.durable, committed)
+
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if current := ls.open[branch]; current != nil && current != stale {
+		// Another caller was first. It may already be writing, which can have failed this recovery.
+		return current, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open output of %s: %w", branch, err)
+	}
+	ls.open[branch] = l
+	return l, nil
+}
+
+// Forget drops the selected branches' logs from memory, so that the next call of Log reads their
+// files again. It is for branches that other hosts may write to. It keeps a log with unsynced frames.
 func (ls *Logs) Forget(selected func(branch string) bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
@@ -70,135 +92,46 @@ func (ls *Logs) Forget(selected func(branch string) bool) {
 	})
 }
 
-// Rest is Log.Rest for a branch's, if that is open.
+// Rest syncs a branch's log and closes its file. It does nothing if the log is not open.
 func (ls *Logs) Rest(branch string) error {
-	ls.mu.Lock()
-	l := ls.open[branch]
-	if ls.mu.Unlock(); l == nil {
+	l := ls.cached(branch)
+	if l == nil {
 		return nil
 	}
 	return l.Rest()
 }
 
-// skipTo makes the next frame follow seq. It goes in a new segment, since the
-// numbers in one have no gaps.
-func (l *Log) skipTo(seq uint64) error {
-	l.io.Lock()
-	defer l.io.Unlock()
-	defer l.closeTail()
-	for {
-		if err := l.flush(); err != nil {
-			return err
-		}
-		l.mu.Lock()
-		idle := len(l.pending) == 0
-		if idle {
-			l.durable = max(l.durable, seq)
-		}
-		l.mu.Unlock()
-		if idle {
-			return nil
-		}
-	}
-}
+// Branches returns the ids of the branches that have a stored log.
+func (ls *Logs) Branches() ([]string, error) { return ls.fs.List(ls.dir) }
 
-// list finds the segments.
-func (l *Log) list() error {
+// listSegments finds the segments of a new Log, without reading them. It ignores other files.
+func (l *Log) listSegments() error {
 	names, err := l.fs.List(l.dir)
+	if err != nil {
+		return err
+	}
 	for _, name := range names {
+		// A name that does not parse gives a segment with another name.
 		first, _ := strconv.ParseUint(strings.TrimSuffix(name, segmentSuffix), 16, 64)
-		if seg := (&segment{first: first}); first > 0 && name == filepath.Base(l.path(seg)) {
+		seg := &segment{first: first}
+		if first > 0 && name == filepath.Base(l.path(seg)) {
 			l.segments = append(l.segments, seg)
 		}
 	}
-	return err
+	return nil
 }
 
-// recover finds the last durable frame.
+// recover finds the segments and the last durable frame of a new Log.
 func (l *Log) recover() error {
-	if err := l.list(); err != nil || len(l.segments) == 0 {
+	if err := l.listSegments(); err != nil || len(l.segments) == 0 {
 		return err
 	}
-	last := l.segments[len(l.segments)-1]
-	err := l.withFile(last, true, func(vfs.File) error { return nil })
-	if l.durable = last.next() - 1; errors.Is(err, seal.ErrDamaged) {
-		return nil // whoever reads its frames is told
+	last := l.lastSegment()
+	err := l.withFile(last, mayBeTorn, nil)
+	l.durable = last.next() - 1
+	if errors.Is(err, seal.ErrDamaged) {
+		// The branch can go on printing. Whoever reads the damaged frames gets the error.
+		return nil
 	}
 	return err
-}
-
-// Branches returns the branches that have a log on disk.
-func (ls *Logs) Branches() ([]string, error) { return ls.fs.List(ls.dir) }
-
-// Trim frees a released branch's frames after keep, or its whole log if keep is
-// 0, and returns the bytes freed. Frames in one block with a kept one stay.
-func (ls *Logs) Trim(branch string, keep uint64) (freed int64, err error) {
-	dir := filepath.Join(ls.dir, branch)
-	if keep == 0 { // without reading it, so that a damaged log can go too
-		ls.mu.Lock()
-		l := ls.open[branch]
-		delete(ls.open, branch)
-		ls.mu.Unlock()
-		if l != nil {
-			l.io.Lock()
-			defer l.io.Unlock()
-			l.closeTail()
-			l.segments = nil
-		}
-		return ls.deleteAll(dir)
-	}
-	l, err := ls.Log(branch, keep)
-	if err != nil {
-		return 0, err
-	}
-	l.io.Lock()
-	defer l.io.Unlock()
-	l.closeTail()
-	for len(l.segments) > 0 {
-		seg := l.segments[len(l.segments)-1]
-		if seg.first <= keep {
-			n, err := l.truncate(seg, keep)
-			return freed + n, err
-		}
-		size, err := vfs.Delete(l.fs, l.path(seg))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) { // a try that failed may have removed it
-			return freed, err
-		}
-		freed += size
-		l.segments = l.segments[:len(l.segments)-1]
-	}
-	return freed, nil
-}
-
-func (l *Log) truncate(seg *segment, keep uint64) (freed int64, err error) {
-	err = l.withFile(seg, false, func(f vfs.File) error {
-		size, err := vfs.Size(f)
-		if seg.cutAfter(keep); err != nil || size <= seg.size() {
-			return err
-		}
-		freed = size - seg.size()
-		return f.Truncate(seg.size())
-	})
-	if errors.Is(err, seal.ErrDamaged) { // it stays whole, and must not keep a collection from freeing the rest
-		return 0, nil
-	}
-	return freed, err
-}
-
-func (ls *Logs) deleteAll(dir string) (freed int64, err error) {
-	names, err := ls.fs.List(dir)
-	if err != nil {
-		return 0, err
-	}
-	for _, name := range names {
-		size, err := vfs.Delete(ls.fs, filepath.Join(dir, name))
-		if err != nil {
-			return freed, err
-		}
-		freed += size
-	}
-	if err := ls.fs.Remove(dir); !errors.Is(err, fs.ErrNotExist) {
-		return freed, err
-	}
-	return freed, nil
 }

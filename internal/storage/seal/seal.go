@@ -1,6 +1,9 @@
-// Package seal encrypts and authenticates what Ramet stores. Every file and
-// every box has a key of its own, so a counter is a safe nonce. docs/format.md
-// gives the layouts.
+// Package seal encrypts and authenticates what Ramet stores, with AES-256-GCM. Start with Format,
+// which is for a file of many records, and Key.Box, which is for a single value.
+//
+// Every file and every box has a key of its own, derived from a random salt, so a counter is a safe
+// nonce. The key also depends on a purpose, which names the place of the data, so sealed bytes that
+// are moved elsewhere do not open. docs/internals/formats.md gives the layouts.
 package seal
 
 import (
@@ -15,16 +18,19 @@ import (
 )
 
 var (
-	// ErrDamaged means that stored bytes are missing, changed or under another key.
+	// ErrDamaged means that stored bytes are missing, were changed, or were sealed with another key.
 	ErrDamaged = errors.New("stored data is damaged")
 	// ErrNewer means that a later release wrote the data.
 	ErrNewer = errors.New("written by a newer version of Ramet")
 )
 
 const (
-	saltSize = 32
-	// HeaderSize is the length of a sealed file's header.
-	HeaderSize = 8 + 4 + saltSize
+	magicSize   = 8
+	versionSize = 4
+	saltSize    = 32
+	nonceSize   = 12
+	// HeaderSize is the length of a sealed file's header, which has a magic, a version and a salt.
+	HeaderSize = magicSize + versionSize + saltSize
 	// Overhead is what sealing adds to a record.
 	Overhead = 16
 )
@@ -38,7 +44,7 @@ func NewKey() (k Key) {
 	return k
 }
 
-// Cipher seals the records of one file.
+// Cipher seals and opens the records of one file. It is safe for concurrent use.
 type Cipher struct{ aead cipher.AEAD }
 
 func (k Key) derive(salt []byte, purpose string) Cipher {
@@ -50,7 +56,7 @@ func (k Key) derive(salt []byte, purpose string) Cipher {
 }
 
 func nonce(counter uint64) []byte {
-	n := make([]byte, 12)
+	n := make([]byte, nonceSize)
 	binary.LittleEndian.PutUint64(n, counter)
 	return n
 }
@@ -60,7 +66,8 @@ func (c Cipher) Seal(dst []byte, counter uint64, plain []byte) []byte {
 	return c.aead.Seal(dst, nonce(counter), plain, nil)
 }
 
-// Open authenticates a record and decrypts it in place.
+// Open authenticates a record and decrypts it in place, so it overwrites sealed. It fails with
+// ErrDamaged unless the record was sealed by this Cipher with this counter.
 func (c Cipher) Open(counter uint64, sealed []byte) ([]byte, error) {
 	plain, err := c.aead.Open(sealed[:0], nonce(counter), sealed, nil)
 	if err != nil {
@@ -71,7 +78,8 @@ func (c Cipher) Open(counter uint64, sealed []byte) ([]byte, error) {
 
 // Format is a kind of sealed file, in the version that this release writes.
 type Format struct {
-	Magic   string // 8 bytes
+	// Magic is the 8 bytes that every such file starts with.
+	Magic   string
 	Version uint32
 }
 
@@ -82,15 +90,16 @@ func (f Format) New(k Key, purpose string) ([]byte, Cipher) {
 	return append(header, salt[:]...), k.derive(salt[:], purpose)
 }
 
-// Open returns the cipher of the file that starts with header.
+// Open returns the cipher of the file that starts with header. It fails with ErrNewer for a later
+// version. A wrong key or purpose shows only when a record is opened.
 func (f Format) Open(k Key, purpose string, header []byte) (Cipher, error) {
-	if len(header) < HeaderSize || string(header[:8]) != f.Magic {
+	if len(header) < HeaderSize || string(header[:magicSize]) != f.Magic {
 		return Cipher{}, fmt.Errorf("%w: it does not start with %s", ErrDamaged, f.Magic)
 	}
-	if err := checkVersion(f.Magic, binary.LittleEndian.Uint32(header[8:]), f.Version); err != nil {
+	if err := checkVersion(f.Magic, binary.LittleEndian.Uint32(header[magicSize:]), f.Version); err != nil {
 		return Cipher{}, err
 	}
-	return k.derive(header[12:HeaderSize], purpose), nil
+	return k.derive(header[magicSize+versionSize:HeaderSize], purpose), nil
 }
 
 func checkVersion(what string, version, newest uint32) error {
@@ -103,21 +112,27 @@ func checkVersion(what string, version, newest uint32) error {
 	return nil
 }
 
-const boxVersion = 1
+// A box has one byte for its version, a salt, and its value sealed with the counter 0.
+const (
+	boxVersion    = 1
+	boxHeaderSize = 1 + saltSize
+)
 
-// Box seals one value, which opens only for the same purpose.
+// Box seals one value. Unbox opens it only with the same key and purpose.
 func (k Key) Box(purpose string, plain []byte) []byte {
 	salt := NewKey()
-	return k.derive(salt[:], purpose).Seal(append([]byte{boxVersion}, salt[:]...), 0, plain)
+	header := append([]byte{boxVersion}, salt[:]...)
+	return k.derive(salt[:], purpose).Seal(header, 0, plain)
 }
 
-// Unbox opens a box in place.
+// Unbox returns the value in a box. It decrypts in place, so it overwrites box.
 func (k Key) Unbox(purpose string, box []byte) ([]byte, error) {
-	if len(box) < 1+saltSize {
+	if len(box) < boxHeaderSize {
 		return nil, fmt.Errorf("%w: a box is cut short", ErrDamaged)
 	}
 	if err := checkVersion("box", uint32(box[0]), boxVersion); err != nil {
 		return nil, err
 	}
-	return k.derive(box[1:1+saltSize], purpose).Open(0, box[1+saltSize:])
+	salt := box[1:boxHeaderSize]
+	return k.derive(salt, purpose).Open(0, box[boxHeaderSize:])
 }

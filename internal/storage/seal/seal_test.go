@@ -80,7 +80,7 @@ func TestRecordOpensOnlyAtItsPlace(t *testing.T) {
 	}
 }
 
-// This box was made from docs/format.md with another library. It never changes.
+// This box was made from docs/internals/formats.md with another library. It never changes.
 func TestVersion1Box(t *testing.T) {
 	box, _ := hex.DecodeString("01000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1fca271bb426454626ef3eec29e01b6e20514b9683a9900c67")
 	if got, err := testKey.Unbox("org/a", box); err != nil || string(got) != secret {

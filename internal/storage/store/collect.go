@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,17 +11,15 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
-// Collect frees every object that neither a hold nor a volume from roots
-// reaches, and returns the bytes freed. If it cannot read a node or a patch that
-// is reachable, it frees nothing.
+// Collect frees every object that neither a hold nor a volume from roots reaches, and returns the
+// bytes that it freed. If it cannot read a node or a difference that is reachable, it frees nothing.
 //
-// Readers and writers go on meanwhile. Collect closes the active pack, starts an
-// empty index, and waits for the Writers that still use the old one. Later ones
-// write to new packs, which it leaves alone, and can refer only to objects of
-// volumes that it keeps.
+// Readers and writers go on meanwhile. Collect closes the active pack, starts an empty index, and
+// waits for the Writers that still use the old index. Later Writers write to new packs, which it
+// leaves alone, and can refer only to objects of volumes that it keeps.
 func (s *Store) Collect(ctx context.Context, roots func() ([]Volume, error)) (freed int64, err error) {
-	s.collecting.Lock()
-	defer s.collecting.Unlock()
+	s.collectMu.Lock()
+	defer s.collectMu.Unlock()
 
 	s.appendMu.Lock()
 	s.finishActive()
@@ -35,68 +32,39 @@ func (s *Store) Collect(ctx context.Context, roots func() ([]Volume, error)) (fr
 	if err != nil {
 		return 0, err
 	}
-	m, err := s.mark(ctx, volumes, marks{})
+	reached, err := s.mark(ctx, volumes, marks{})
 	if err != nil {
 		return 0, err
 	}
-	return s.sweep(ctx, names, m.live)
+	return s.sweep(ctx, names, reached.live)
 }
 
-// liveVolumes returns the roots, and all that is held at any time until they
-// are known: a volume may pass from a hold to a root meanwhile, or back.
+// liveVolumes returns the roots, and every volume that is held at any time until the roots are
+// known. A volume may pass from a hold to a root meanwhile, or from a root to a hold.
 func (s *Store) liveVolumes(ctx context.Context, roots func() ([]Volume, error)) (volumes []Volume, err error) {
 	held, err := s.Witness(ctx)
 	if err == nil {
 		volumes, err = roots()
 	}
-	return append(slices.Clip(volumes), held()...), err
+	return slices.Concat(volumes, held()), err
 }
 
-// Witness is a store's part in a collection: its own, or that of another host with
-// the same files, which calls it after it has listed the packs and before it reads the
-// roots. held must be called even after an error. It returns all that was held since.
-func (s *Store) Witness(ctx context.Context) (held func() []Volume, err error) {
-	ever := &witness{map[Volume]bool{}}
-	s.mu.Lock()
-	s.index, s.witnesses[ever] = newIndex(), true
-	for _, v := range s.holds {
-		ever.held[v] = true
-	}
-	earlier := maps.Clone(s.writers)
-	s.mu.Unlock()
-	held = func() []Volume {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.witnesses, ever)
-		return slices.Collect(maps.Keys(ever.held))
-	}
-	for w := range earlier {
-		select {
-		case <-w.closed:
-		case <-ctx.Done():
-			return held, ctx.Err()
-		}
-	}
-	return held, nil
-}
-
-// witness gains every volume that is held, however briefly.
-type witness struct{ held map[Volume]bool }
-
-// sweep deletes dead packs before it rewrites any, as that needs no free space.
+// sweep frees what is not live in the named files. It deletes the packs that are wholly dead before
+// it rewrites any other, because deleting needs no free space.
 func (s *Store) sweep(ctx context.Context, names []string, live refSet) (freed int64, err error) {
 	var kept []packID
 	for _, name := range names {
 		id, isPack := parsePackName(name)
-		if isPack && live[id] != nil {
+		switch {
+		case isPack && live[id] != nil:
 			kept = append(kept, id)
 			continue
-		}
-		if isPack {
+		case isPack:
 			s.mu.Lock()
-			s.closePack(id)
+			s.closePackLocked(id)
 			s.mu.Unlock()
-		} else if !strings.HasSuffix(name, vfs.TempSuffix) {
+		case !strings.HasSuffix(name, vfs.TempSuffix):
+			// The file is neither a pack nor the remains of a rewrite, so it is not the store's.
 			continue
 		}
 		size, err := vfs.Delete(s.fs, filepath.Join(s.dir, name))
@@ -109,60 +77,53 @@ func (s *Store) sweep(ctx context.Context, names []string, live refSet) (freed i
 		if err := ctx.Err(); err != nil {
 			return freed, err
 		}
-		n, err := s.compact(id, live)
+		size, err := s.compact(id, live)
 		if err != nil {
 			return freed, fmt.Errorf("compact pack %s: %w", id, err)
 		}
-		freed += n
+		freed += size
 	}
 	return freed, s.fs.SyncDir(s.dir)
 }
 
-// compact rewrites a pack without its dead objects. The others keep their
-// positions and their sealed bytes, so no reference changes.
+// compact rewrites a pack without its dead objects, if it has any or is known to be damaged.
+// The live objects keep their positions and their sealed bytes, so no reference changes.
 func (s *Store) compact(id packID, live refSet) (freed int64, err error) {
-	p, err := s.usePack(id)
+	p, err := s.acquirePack(id)
 	if err != nil {
 		return 0, err
 	}
-	defer s.leave(p)
-	if vfs.IsWhole(s.fs) {
-		if err := s.reopen(p); err != nil {
+	defer s.releasePack(p)
+	if vfs.IsObjectStore(s.fs) {
+		// Another host may have compacted the pack since this host opened it.
+		if err := s.reopenPack(p); err != nil {
 			return 0, err
 		}
 	}
 	s.mu.Lock()
-	count, hasDead := 0, s.flawed[id]
-	delete(s.flawed, id)
+	needsRewrite := s.damagedPacks[id]
+	delete(s.damagedPacks, id)
 	s.mu.Unlock()
-	for i := range p.count() {
-		if live.has(makeRef(id, i)) {
-			count = i + 1
-		} else if p.length(i) > 0 {
-			hasDead = true
+	keptRecords := 0
+	for position := range p.count() {
+		if live.has(makeRef(id, position)) {
+			keptRecords = position + 1
+		} else if p.length(position) > 0 {
+			needsRewrite = true
 		}
 	}
-	if !hasDead {
+	if !needsRewrite {
 		return 0, nil
 	}
-	size, err := vfs.Size(p.file)
+
+	oldSize, err := vfs.Size(p.file)
 	if err != nil {
 		return 0, err
 	}
-	old, err := readRange(p.file, 0, int(p.offsets[count]))
+	data, offsets, err := p.withoutDeadObjects(keptRecords, live)
 	if err != nil {
 		return 0, err
 	}
-	data, offsets := old[:seal.HeaderSize], []uint32{seal.HeaderSize} // records only move down
-	for i := range count {
-		var sealed []byte
-		if live.has(makeRef(id, i)) {
-			sealed = old[p.offsets[i]+lengthSize : p.offsets[i+1]]
-		}
-		data = append(le.AppendUint16(data, uint16(len(sealed))), sealed...)
-		offsets = append(offsets, uint32(len(data)))
-	}
-	data = appendIndex(data, offsets)
 	if err := vfs.Replace(s.fs, id.path(s.dir), data); err != nil {
 		return 0, err
 	}
@@ -170,5 +131,27 @@ func (s *Store) compact(id packID, live refSet) (freed int64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	return max(size-int64(len(data)), 0), p.adopt(file, offsets)
+	return max(oldSize-int64(len(data)), 0), p.switchFile(file, offsets)
+}
+
+// withoutDeadObjects returns the content and the offsets of a finished pack that has p's first
+// records. A dead object among those becomes an empty record.
+func (p *pack) withoutDeadObjects(records int, live refSet) (data []byte, offsets []uint32, err error) {
+	old, err := readRange(p.file, 0, int(p.offsets[records]))
+	if err != nil {
+		return nil, nil, err
+	}
+	// The new content is built over the old. That is safe because records only move toward the start.
+	data = old[:seal.HeaderSize]
+	offsets = []uint32{seal.HeaderSize}
+	for position := range records {
+		var sealed []byte
+		if live.has(makeRef(p.id, position)) {
+			sealed = old[p.offsets[position]+lengthSize : p.offsets[position+1]]
+		}
+		data = le.AppendUint16(data, uint16(len(sealed)))
+		data = append(data, sealed...)
+		offsets = append(offsets, uint32(len(data)))
+	}
+	return appendIndex(data, offsets), offsets, nil
 }

@@ -100,7 +100,8 @@ func whatIsSyncedOutlivesTheProcess(p place) {
 func aVolumeMaySpanPacks(p place) {
 	const count = packTargetSize/PageSize + batchObjects
 	im, _ := blank(count).commit(p, p.open(), noises(0, count))
-	if p.verify(im); len(p.packs()) < 2 {
+	p.verify(im)
+	if len(p.packs()) < 2 {
 		p.Errorf("the packs are %v", p.packs())
 	}
 }
@@ -139,7 +140,8 @@ func aCollectionKeepsOnlyWhatLives(p place) {
 	}
 	must(p, kept.verify(s))
 	p.verify(kept)
-	if collect(p, s); len(p.packs()) > 0 {
+	collect(p, s)
+	if len(p.packs()) > 0 {
 		p.Errorf("with nothing to keep, %v are left", p.packs())
 	}
 }
@@ -165,7 +167,7 @@ func aWitnessKeepsWhatItsHostHolds(p place) {
 	brief, _ := blank(10).commit(p, other, noises(5, 5))
 	hold := other.Hold(brief.Volume)
 	other.appendMu.Lock()
-	other.finishActive() // as every sync does in a vfs.Whole
+	other.finishActive() // as every sync does in an object store
 	other.appendMu.Unlock()
 	var again image
 	_, err := p.open().Collect(context.Background(), func() ([]Volume, error) {
@@ -194,7 +196,8 @@ func damageIsFoundAndGivesNoPage(p place) {
 	must(p, errors.Join(err, f.Close(), vfs.Replace(fsys, path, data)))
 	in := p.open().Inspect()
 	_, damage, err := in.ReadPacks(context.Background())
-	if must(p, errors.Join(err, in.Close())); len(damage) != 1 || !errors.Is(im.verify(p.open()), seal.ErrDamaged) {
+	must(p, errors.Join(err, in.Close()))
+	if len(damage) != 1 || !errors.Is(im.verify(p.open()), seal.ErrDamaged) {
 		p.Errorf("a flipped bit gives %v", damage)
 	}
 	must(p, fsys.Remove(path))

@@ -75,7 +75,8 @@ func TestSyncedVolumesSurviveEveryFailure(t *testing.T) {
 		im, _ := roots[len(roots)-1].commit(t, recovered, pages{3: noise(8)})
 		collect(t, recovered, im)
 		verifyStored(t, after.PowerLoss(0), im)
-		if collect(t, recovered); after.Size() != 0 {
+		collect(t, recovered)
+		if after.Size() != 0 {
 			t.Fatalf("%d bytes cannot be freed", after.Size())
 		}
 

@@ -9,27 +9,41 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Import returns a volume with the content of the sparse file at path, whose
-// length is a whole number of pages.
+// Import returns a volume with the content of the file at path, whose length must be a whole
+// number of pages. It skips the holes of a sparse file.
 func (w *Writer) Import(ctx context.Context, path string) (Volume, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return Volume{}, err
 	}
 	defer f.Close()
-	length, err := f.Seek(0, io.SeekEnd)
-	e := w.Edit(Volume{Size: length})
-	buf := make([]byte, 512*PageSize)
-	for off, n := int64(0), 0; err == nil; off += int64(n) {
-		if off, err = f.Seek(off, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
-			return e.Finish()
-		} else if err != nil {
-			break
-		}
-		off &^= PageSize - 1
-		if n, err = f.ReadAt(buf[:min(int64(len(buf)), length-off)], off); err == nil {
-			err = errors.Join(e.PutRun(off/PageSize, buf[:n]), context.Cause(ctx))
-		}
+	size, err := f.Seek(0, io.SeekEnd)
+	if err != nil {
+		return Volume{}, err
 	}
-	return Volume{}, err
+	e := w.Edit(Volume{Size: size})
+	buf := make([]byte, batchObjects*PageSize)
+	for offset := int64(0); ; {
+		dataAt, err := f.Seek(offset, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) {
+			// The rest of the file is a hole, or nothing is left.
+			return e.Finish()
+		}
+		if err != nil {
+			return Volume{}, err
+		}
+		firstPage := dataAt / PageSize
+		offset = firstPage * PageSize
+		chunk := buf[:min(int64(len(buf)), size-offset)]
+		if _, err := f.ReadAt(chunk, offset); err != nil {
+			return Volume{}, err
+		}
+		if err := e.PutRun(firstPage, chunk); err != nil {
+			return Volume{}, err
+		}
+		if err := context.Cause(ctx); err != nil {
+			return Volume{}, err
+		}
+		offset += int64(len(chunk))
+	}
 }

@@ -42,7 +42,8 @@ func inspect(t *testing.T, path string, data []byte, images []image) (found bool
 			}
 		}
 		fault := in.Volume(t.Context(), im.Volume)
-		if found = found || fault != nil; (fault == nil) != (unreadable == nil) {
+		found = found || fault != nil
+		if (fault == nil) != (unreadable == nil) {
 			t.Fatalf("volume %d: the check says %v, and a read %v", i, fault, unreadable)
 		}
 	}
@@ -60,7 +61,8 @@ func TestACheckFindsEveryFlippedBit(t *testing.T) {
 			continue
 		}
 		changed := bytes.Clone(data)
-		if changed[at] ^= 1 << (at % 8); !inspect(t, path, changed, images) {
+		changed[at] ^= 1 << (at % 8)
+		if !inspect(t, path, changed, images) {
 			t.Errorf("byte %d of %d changed unnoticed", at, len(data))
 		}
 	}
@@ -87,7 +89,7 @@ func FuzzObject(f *testing.F) {
 		defer s.Close()
 		p, first, err := s.append([][]byte{encoded[:min(len(encoded), PageSize+1)]})
 		must(t, err)
-		s.leave(p)
+		s.releasePack(p)
 		if o, err := s.load(s.pages, makeRef(p.id, first)); err == nil && len(o.data) != PageSize || err != nil && !errors.Is(err, seal.ErrDamaged) && !errors.Is(err, seal.ErrNewer) {
 			t.Fatalf("got %v, %v", o, err)
 		}

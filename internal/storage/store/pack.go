@@ -20,14 +20,24 @@ import (
 
 const (
 	packSuffix     = ".pack"
-	maxPackObjects = 1 << 16
-	packTargetSize = 64 << 20
-	wholePackSize  = 16 << 20 // in a vfs.Whole, where a sync waits for all of its pack
+	maxPackObjects = 1 << positionBits
+	// A pack is finished once it has reached its target size. The target is smaller in an object
+	// store, where a sync waits for the upload of its whole pack.
+	packTargetSize         = 64 << 20
+	uploadedPackTargetSize = 16 << 20
+)
 
-	lengthSize   = 2
-	indexMarker  = 0xffff
-	indexMagic   = "RAMETIDX"
-	indexEndSize = 4 + 4 + len(indexMagic)
+// After its header, a pack has a record for each object: a length, and that many sealed bytes.
+// A finished pack ends with an index, which has indexMarker, every record's length again, and a
+// footer. The footer has the number of records, a CRC of the lengths and that number, and indexMagic.
+const (
+	lengthSize  = 2
+	indexMarker = 0xffff
+	indexMagic  = "RAMETIDX"
+
+	footerCRCAt   = 4
+	footerMagicAt = 8
+	footerSize    = footerMagicAt + len(indexMagic)
 )
 
 var (
@@ -36,15 +46,18 @@ var (
 	le         = binary.LittleEndian
 )
 
-// packID is a pack's random 48-bit number.
+// packID is a pack's number. It is random, so writers need no coordination, and is never 0.
 type packID uint64
+
+const packIDBits = 64 - positionBits
 
 func (id packID) String() string         { return fmt.Sprintf("%012x", uint64(id)) }
 func (id packID) path(dir string) string { return filepath.Join(dir, id.String()+packSuffix) }
 func (id packID) purpose() string        { return "pack/" + id.String() }
 
+// parsePackName returns the id in a file's name, and reports whether the name is exactly that of a pack.
 func parsePackName(name string) (id packID, ok bool) {
-	number, _ := strconv.ParseUint(strings.TrimSuffix(name, packSuffix), 16, 48)
+	number, _ := strconv.ParseUint(strings.TrimSuffix(name, packSuffix), 16, packIDBits)
 	return packID(number), name == packID(number).String()+packSuffix
 }
 
@@ -53,28 +66,37 @@ type pack struct {
 	id     packID
 	cipher seal.Cipher
 
-	// Store.mu guards these.
-	users int
-	used  uint64 // Store.uses, when it was last left
+	// Store.mu guards these two. users counts those who have acquired the pack, and lastRelease is
+	// Store.releaseCount as of the pack's latest release.
+	users       int
+	lastRelease uint64
 
-	mu      sync.RWMutex
-	file    vfs.File
-	offsets []uint32 // where each record starts, and then where the last one ends
+	// mu guards file and offsets, which a collection replaces together. It is taken after syncMu.
+	mu   sync.RWMutex
+	file vfs.File
+	// offsets has the start of each record, and then the end of the last.
+	offsets []uint32
 
 	// broken is set by a failed write or sync. The pack then takes no more
 	// objects, since writing a position again would repeat its nonce.
 	broken atomic.Bool
-	buf    []byte // reused by append, under Store.appendMu
+	// buf is reused by each append. Store.appendMu guards it.
+	buf []byte
 
-	syncMu  sync.Mutex
-	synced  int   // objects known to be durable
-	syncErr error // lasts: after a failed sync the kernel may have dropped the bytes
+	// syncMu is held during a sync, and guards the fields below.
+	syncMu sync.Mutex
+	// synced is how many objects are known to be durable.
+	synced int
+	// syncErr is the failure of a sync. It is never cleared, because the kernel may have dropped
+	// the bytes, and a later sync would succeed without them.
+	syncErr error
 }
 
+// createPack creates an empty pack under a new id. Its name is durable.
 func createPack(fsys vfs.FS, dir string, key seal.Key) (*pack, error) {
 	for {
 		var random [8]byte
-		rand.Read(random[:6])
+		rand.Read(random[:packIDBits/8])
 		id := packID(le.Uint64(random[:]))
 		if id == 0 {
 			continue
@@ -91,15 +113,17 @@ func createPack(fsys vfs.FS, dir string, key seal.Key) (*pack, error) {
 	}
 }
 
+// openPack opens a pack to read it. A missing pack is damage.
 func openPack(fsys vfs.FS, dir string, id packID, key seal.Key) (*pack, error) {
-	p, err := openVersion(fsys, dir, id, key)
-	if errors.Is(err, vfs.ErrReplaced) { // what was known of the file was old
-		return openVersion(fsys, dir, id, key)
+	p, err := tryOpenPack(fsys, dir, id, key)
+	if errors.Is(err, vfs.ErrReplaced) {
+		// The object store had cached an older version of the file, and has now dropped that.
+		return tryOpenPack(fsys, dir, id, key)
 	}
 	return p, err
 }
 
-func openVersion(fsys vfs.FS, dir string, id packID, key seal.Key) (*pack, error) {
+func tryOpenPack(fsys vfs.FS, dir string, id packID, key seal.Key) (*pack, error) {
 	f, err := fsys.Open(id.path(dir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: pack %s is missing", seal.ErrDamaged, id)
@@ -114,6 +138,7 @@ func openVersion(fsys vfs.FS, dir string, id packID, key seal.Key) (*pack, error
 	return p, nil
 }
 
+// readRange reads exactly n bytes. A file that ends too soon is damaged.
 func readRange(f vfs.File, off int64, n int) ([]byte, error) {
 	buf := make([]byte, n)
 	_, err := f.ReadAt(buf, off)
@@ -123,6 +148,8 @@ func readRange(f vfs.File, off int64, n int) ([]byte, error) {
 	return buf, err
 }
 
+// load reads the pack's header, and finds its records: from the index if that is valid, and
+// otherwise by reading the whole file.
 func (p *pack) load(key seal.Key) error {
 	header, err := readRange(p.file, 0, seal.HeaderSize)
 	if err != nil {
@@ -135,16 +162,19 @@ func (p *pack) load(key seal.Key) error {
 	if err != nil {
 		return err
 	}
-	end, err := readRange(p.file, size-int64(indexEndSize), indexEndSize)
+	footer, err := readRange(p.file, size-int64(footerSize), footerSize)
 	if err != nil {
 		return err
 	}
-	tailSize := min(size, min(int64(le.Uint32(end)), maxPackObjects)*lengthSize+int64(indexEndSize))
+	// The count is not yet known to be a count at all, so it only says how much to read.
+	count := min(int64(le.Uint32(footer)), maxPackObjects)
+	tailSize := min(size, count*lengthSize+int64(footerSize))
 	tail, err := readRange(p.file, size-tailSize, int(tailSize))
 	if err != nil {
 		return err
 	}
-	if p.offsets = parseIndex(tail); p.offsets != nil && int64(p.offsets[len(p.offsets)-1]) <= size {
+	p.offsets = parseIndex(tail)
+	if p.offsets != nil && int64(p.offsets[len(p.offsets)-1]) <= size {
 		return nil
 	}
 	data, err := readRange(p.file, 0, int(size))
@@ -152,29 +182,32 @@ func (p *pack) load(key seal.Key) error {
 	return err
 }
 
-// parseIndex returns the offsets from the index at the end of tail, or nil.
+// parseIndex returns the offsets from the index at the end of tail, or nil if there is no valid index.
 func parseIndex(tail []byte) []uint32 {
-	end := len(tail) - indexEndSize
-	if end < 0 || string(tail[end+8:]) != indexMagic {
+	footerAt := len(tail) - footerSize
+	if footerAt < 0 || string(tail[footerAt+footerMagicAt:]) != indexMagic {
 		return nil
 	}
-	start := end - int(le.Uint32(tail[end:]))*lengthSize
-	if start < 0 || crc32.Checksum(tail[start:end+4], castagnoli) != le.Uint32(tail[end+4:]) {
+	lengthsAt := footerAt - int(le.Uint32(tail[footerAt:]))*lengthSize
+	crcAt := footerAt + footerCRCAt
+	if lengthsAt < 0 || crc32.Checksum(tail[lengthsAt:crcAt], castagnoli) != le.Uint32(tail[crcAt:]) {
 		return nil
 	}
 	offsets := []uint32{seal.HeaderSize}
-	for at := start; at < end; at += lengthSize {
+	for at := lengthsAt; at < footerAt; at += lengthSize {
 		offsets = append(offsets, offsets[len(offsets)-1]+lengthSize+uint32(le.Uint16(tail[at:])))
 	}
 	return offsets
 }
 
-// walkRecords finds the records of a pack that was never finished.
+// walkRecords returns the offsets of a pack without a valid index, such as one that was never
+// finished. It stops at a record that is cut short.
 func walkRecords(data []byte) []uint32 {
 	offsets := []uint32{seal.HeaderSize}
 	for at := seal.HeaderSize; at+lengthSize <= len(data) && len(offsets) <= maxPackObjects; {
 		length := int(le.Uint16(data[at:]))
-		if at += lengthSize + length; length == indexMarker || at > len(data) {
+		at += lengthSize + length
+		if length == indexMarker || at > len(data) {
 			break
 		}
 		offsets = append(offsets, uint32(at))
@@ -182,6 +215,7 @@ func walkRecords(data []byte) []uint32 {
 	return offsets
 }
 
+// appendIndex appends the index of a pack with the given offsets.
 func appendIndex(dst []byte, offsets []uint32) []byte {
 	dst = le.AppendUint16(dst, indexMarker)
 	start := len(dst)
@@ -193,6 +227,7 @@ func appendIndex(dst []byte, offsets []uint32) []byte {
 	return append(dst, indexMagic...)
 }
 
+// count returns the number of records, including the empty ones of collected objects.
 func (p *pack) count() int {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
@@ -213,7 +248,7 @@ func (p *pack) lengthLocked(position int) int {
 	return int(p.offsets[position+1]-p.offsets[position]) - lengthSize
 }
 
-// read returns an encoded object.
+// read returns the object at a position, decrypted but still encoded.
 func (p *pack) read(position int) ([]byte, error) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
@@ -231,11 +266,13 @@ func (p *pack) read(position int) ([]byte, error) {
 // The caller of hasRoom, append and finish holds Store.appendMu, so it may read
 // offsets without mu.
 
-func (p *pack) hasRoom(objects int, target uint32) bool {
+// hasRoom reports whether the pack can take a number of objects.
+func (p *pack) hasRoom(objects int, targetSize uint32) bool {
 	count := len(p.offsets) - 1
-	return !p.broken.Load() && count+objects <= maxPackObjects && p.offsets[count] < target
+	return !p.broken.Load() && count+objects <= maxPackObjects && p.offsets[count] < targetSize
 }
 
+// append seals and writes encoded objects, and returns the position of the first.
 func (p *pack) append(objects [][]byte) (first int, err error) {
 	first = len(p.offsets) - 1
 	ends := make([]uint32, len(objects))
@@ -285,13 +322,14 @@ func (p *pack) sync(n int) error {
 	return nil
 }
 
-// adopt switches to a file with the same live objects.
-func (p *pack) adopt(file vfs.File, offsets []uint32) error {
+// switchFile makes the pack read from another file, which has the same live objects, and closes the old one.
+func (p *pack) switchFile(file vfs.File, offsets []uint32) error {
 	p.syncMu.Lock()
 	defer p.syncMu.Unlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	err := p.file.Close()
-	p.file, p.offsets = file, offsets
+	p.file = file
+	p.offsets = offsets
 	return err
 }

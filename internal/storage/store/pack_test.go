@@ -119,7 +119,8 @@ func TestReadsVersion1(t *testing.T) {
 	fsys := vfstest.Fixture(t, "testdata/v1", func(fsys *vfstest.FS) {
 		s, im := open(t, fsys), blank(size)
 		for i, changes := range steps {
-			if im, _ = im.commit(t, s, changes); i == 1 {
+			im, _ = im.commit(t, s, changes)
+			if i == 1 {
 				collect(t, s, im)
 			}
 		}

@@ -1,6 +1,10 @@
-// Package store keeps volumes: immutable trees of 4 KiB pages, deduplicated,
-// compressed and sealed into append-only packs. It knows nothing of VMs or
-// commits. docs/format.md gives the format.
+// Package store keeps volumes, which are immutable trees of 4 KiB pages. Pages and the nodes above
+// them are both objects. Objects are deduplicated, compressed and sealed into append-only files
+// called packs. The package knows nothing of VMs or commits.
+//
+// Start with Volume, and with Writer and Editor, which make new volumes. Writer.Sync makes those
+// durable. Store.Collect frees what no volume needs, and a Hold keeps a volume from it.
+// docs/internals/formats.md gives the format.
 package store
 
 import (
@@ -15,37 +19,52 @@ import (
 // PageSize is the size of every object: a page of data or a node of a tree.
 const PageSize = 4096
 
-// Ref names an object by its pack and its position there. Zero is all zeros.
+// Ref names an object by its pack and its position there. The zero Ref stands for an object of
+// all zeros, which is never stored.
 type Ref uint64
 
-func makeRef(p packID, position int) Ref { return Ref(p)<<16 | Ref(position) }
-func (r Ref) pack() packID               { return packID(r >> 16) }
-func (r Ref) position() int              { return int(r & 0xffff) }
+// positionBits is how many of a Ref's low bits hold the position. The others hold the pack's id.
+const positionBits = 16
+
+func makeRef(id packID, position int) Ref { return Ref(id)<<positionBits | Ref(position) }
+func (r Ref) pack() packID                { return packID(r >> positionBits) }
+func (r Ref) position() int               { return int(r % maxPackObjects) }
 
 // Store is one org's pages. It is safe for concurrent use.
+//
+// Its locks are taken in the order collectMu, appendMu, mu, and then those of a pack.
 type Store struct {
 	fs           vfs.FS
 	dir          string
 	key          seal.Key
 	pages, nodes *objectCache
 
-	collecting sync.Mutex
+	// collectMu lets one collection run at a time.
+	collectMu sync.Mutex
 
+	// appendMu is held while objects are written to a pack, and guards active.
 	appendMu sync.Mutex
-	active   *pack // takes new objects; nil until the next append
+	// active is the pack that takes new objects. If it is nil, the next append creates one.
+	active *pack
 
+	// mu guards the fields below.
 	mu        sync.Mutex
-	packs     map[packID]*pack // those that are open
-	maxOpen   int              // the weight of those
-	uses      uint64           // how many times one was left
-	index     *index           // each collection starts a new one
-	writers   map[*Writer]bool // those that are open
-	holds     map[*Hold]Volume
-	flawed    map[packID]bool   // those that the next collection rewrites in any case
-	witnesses map[*witness]bool // of the collections that are finding their roots
+	openPacks map[packID]*pack
+	// maxOpenWeight bounds the packs that are kept open while nobody uses them.
+	maxOpenWeight int
+	// releaseCount counts the calls of releasePack. It is the clock by which packs age.
+	releaseCount uint64
+	// index finds pages that are already stored. Each collection starts a new one.
+	index       *index
+	openWriters map[*Writer]bool
+	holds       map[*Hold]Volume
+	// holdWatchers has a member for each collection that is still finding its roots.
+	holdWatchers map[*holdWatcher]bool
+	// damagedPacks has the packs that the next collection rewrites even if all their objects are live.
+	damagedPacks map[packID]bool
 }
 
-// Open opens the store in dir, making it if need be.
+// Open opens the store in dir, and creates that folder if need be. Many stores may share one cache.
 func Open(fsys vfs.FS, dir string, key seal.Key, cache *Cache) (*Store, error) {
 	if err := vfs.MkdirAll(fsys, dir); err != nil {
 		return nil, fmt.Errorf("open store: %w", err)
@@ -55,14 +74,23 @@ func Open(fsys vfs.FS, dir string, key seal.Key, cache *Cache) (*Store, error) {
 
 func newStore(fsys vfs.FS, dir string, key seal.Key, cache *Cache) *Store {
 	s := &Store{
-		fs: fsys, dir: dir, key: key, index: newIndex(), maxOpen: maxOpenWeight,
-		packs: map[packID]*pack{}, writers: map[*Writer]bool{}, holds: map[*Hold]Volume{}, flawed: map[packID]bool{}, witnesses: map[*witness]bool{},
+		fs:            fsys,
+		dir:           dir,
+		key:           key,
+		openPacks:     map[packID]*pack{},
+		maxOpenWeight: defaultMaxOpenWeight,
+		index:         newIndex(),
+		openWriters:   map[*Writer]bool{},
+		holds:         map[*Hold]Volume{},
+		holdWatchers:  map[*holdWatcher]bool{},
+		damagedPacks:  map[packID]bool{},
 	}
-	s.pages, s.nodes = &objectCache{s, cache.pages}, &objectCache{s, cache.nodes}
+	s.pages = &objectCache{store: s, shared: cache.pages}
+	s.nodes = &objectCache{store: s, shared: cache.nodes}
 	return s
 }
 
-// Close finishes the active pack. Nothing else may be using the store.
+// Close finishes the active pack, and closes every file. Nothing else may be using the store.
 func (s *Store) Close() error {
 	s.appendMu.Lock()
 	defer s.appendMu.Unlock()
@@ -70,10 +98,10 @@ func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var err error
-	for _, p := range s.packs {
+	for _, p := range s.openPacks {
 		err = errors.Join(err, p.file.Close())
 	}
-	clear(s.packs)
+	clear(s.openPacks)
 	s.pages.Purge()
 	s.nodes.Purge()
 	return err
@@ -83,39 +111,4 @@ func (s *Store) currentIndex() *index {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.index
-}
-
-// Hold keeps a volume from being collected while nothing durable refers to it.
-type Hold struct{ store *Store }
-
-// Hold starts to keep v. At that moment v must still be safe for another
-// reason: it is a root, is held, or came from a Writer that is still open.
-func (s *Store) Hold(v Volume) *Hold {
-	h := &Hold{s}
-	h.Move(v)
-	return h
-}
-
-// Volume returns the volume that is kept.
-func (h *Hold) Volume() Volume {
-	h.store.mu.Lock()
-	defer h.store.mu.Unlock()
-	return h.store.holds[h]
-}
-
-// Move keeps v instead, under the same condition as Store.Hold.
-func (h *Hold) Move(v Volume) {
-	h.store.mu.Lock()
-	defer h.store.mu.Unlock()
-	h.store.holds[h] = v
-	for w := range h.store.witnesses {
-		w.held[v] = true
-	}
-}
-
-// Release stops keeping the volume.
-func (h *Hold) Release() {
-	h.store.mu.Lock()
-	defer h.store.mu.Unlock()
-	delete(h.store.holds, h)
 }

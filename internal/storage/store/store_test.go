@@ -28,7 +28,8 @@ type tester interface {
 }
 
 func must(t tester, err error) {
-	if t.Helper(); err != nil {
+	t.Helper()
+	if err != nil {
 		t.Fatalf("%v", err)
 	}
 }
@@ -37,7 +38,7 @@ func open(t tester, fsys vfs.FS) *Store {
 	t.Helper()
 	s, err := Open(fsys, testDir, testKey, NewCache(0))
 	must(t, err)
-	s.maxOpen = 2 * minPackWeight
+	s.maxOpenWeight = 2 * minPackWeight
 	return s
 }
 

@@ -102,7 +102,7 @@ func TestPatchRoundTrip(t *testing.T) {
 		if patch == nil {
 			return
 		}
-		must(t, applyPatch(base, patch[patchHeaderSize:]))
+		must(t, applyPatch(base, patch[differenceHeaderSize:]))
 		if !bytes.Equal(base, data) || len(patch) > maxPatchSize {
 			t.Fatalf("a patch of %d bytes is wrong or too large", len(patch))
 		}

@@ -9,14 +9,15 @@ import (
 	"sync/atomic"
 )
 
-// Meter is OS for one folder, whose files' sizes it adds up, and keeps within a Space.
+// Meter is the host's file system for the files below one folder. It keeps the sum of their sizes
+// up to date, and refuses writes that would use up the reserve of a Space.
 type Meter struct {
 	OS
 	space *Space
 	bytes atomic.Int64
 }
 
-// NewMeter starts from what dir holds now. Nothing else may change that.
+// NewMeter adds up the files that are below dir now. From then on, they may change only through the Meter.
 func NewMeter(dir string, space *Space) (*Meter, error) {
 	m := &Meter{space: space}
 	err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
@@ -29,7 +30,7 @@ func NewMeter(dir string, space *Space) (*Meter, error) {
 	return m, err
 }
 
-// sizeAt is 0 for what is not a file.
+// sizeAt returns the size of the regular file at path, or 0 if there is none.
 func sizeAt(path string) int64 {
 	if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
 		return info.Size()
@@ -37,71 +38,81 @@ func sizeAt(path string) int64 {
 	return 0
 }
 
-// Bytes returns the sum.
+// Bytes returns the sum of the files' sizes.
 func (m *Meter) Bytes() int64 { return m.bytes.Load() }
 
-// lose subtracts size unless err is set, which it returns.
-func (m *Meter) lose(size int64, err error) error {
-	if err == nil {
-		m.bytes.Add(-size)
+// Remove implements FS.
+func (m *Meter) Remove(path string) error {
+	size := sizeAt(path)
+	if err := m.OS.Remove(path); err != nil {
+		return err
 	}
-	return err
+	m.bytes.Add(-size)
+	return nil
 }
 
-func (m *Meter) Remove(path string) error     { return m.lose(sizeAt(path), m.OS.Remove(path)) }
-func (m *Meter) Rename(from, to string) error { return m.lose(sizeAt(to), m.OS.Rename(from, to)) }
+// Rename implements FS.
+func (m *Meter) Rename(from, to string) error {
+	replacedSize := sizeAt(to)
+	if err := m.OS.Rename(from, to); err != nil {
+		return err
+	}
+	m.bytes.Add(-replacedSize)
+	return nil
+}
 
-func (m *Meter) Open(path string) (File, error) { return m.wrap(m.OS.Open(path)) }
+// Open implements FS.
+func (m *Meter) Open(path string) (File, error) {
+	f, err := m.OS.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return meteredFile{File: f, meter: m}, nil
+}
 
-// Create lets a file that is to replace another use the last of the space.
+// Create implements FS. Only the temporary file of a Replace may use the reserved space, because
+// that is how a collection rewrites a pack.
 func (m *Meter) Create(path string) (File, error) {
-	if strings.HasSuffix(path, TempSuffix) {
-		return m.wrap(m.OS.Create(path))
+	sparesReserve := !strings.HasSuffix(path, TempSuffix)
+	if sparesReserve {
+		if err := m.space.checkRoom(0); err != nil {
+			return nil, err
+		}
 	}
-	if err := m.space.admit(0); err != nil {
-		return nil, err
-	}
-	f, err := m.wrap(m.OS.Create(path))
+	f, err := m.OS.Create(path)
 	if err != nil {
 		return nil, err
 	}
-	return boundedFile{f, m.space}, nil
+	return meteredFile{File: f, meter: m, sparesReserve: sparesReserve}, nil
 }
 
-type boundedFile struct {
-	File
-	space *Space
-}
-
-func (f boundedFile) Write(p []byte) (int, error) {
-	if err := f.space.admit(len(p)); err != nil {
-		return 0, err
-	}
-	return f.File.Write(p)
-}
-
-func (m *Meter) wrap(f File, err error) (File, error) {
-	if err != nil {
-		return nil, err
-	}
-	return meteredFile{f, m}, nil
-}
-
+// meteredFile tells its Meter of every change of its size.
 type meteredFile struct {
 	File
 	meter *Meter
+	// sparesReserve makes a write fail if it would use the reserved space.
+	sparesReserve bool
 }
 
 func (f meteredFile) Write(p []byte) (int, error) {
+	if f.sparesReserve {
+		if err := f.meter.space.checkRoom(len(p)); err != nil {
+			return 0, err
+		}
+	}
 	n, err := f.File.Write(p)
 	f.meter.bytes.Add(int64(n))
 	return n, err
 }
 
 func (f meteredFile) Truncate(size int64) error {
-	was, err := Size(f)
+	oldSize, err := Size(f)
 	if err != nil {
 		return err
 	}
-	return f.meter.lose(was-size, f.File.Truncate(size))
+	if err := f.File.Truncate(size); err != nil {
+		return err
+	}
+	f.meter.bytes.Add(size - oldSize)
+	return nil
 }

@@ -8,37 +8,45 @@ import (
 	"syscall"
 )
 
-// ReserveBytes is enough to rewrite the largest pack, and for the catalog beside that.
+// ReserveBytes is enough space to rewrite the largest pack, and to write to the catalog beside that.
 const ReserveBytes = 80 << 20
 
-// Space keeps a file system from getting so full that nothing can be freed. Pages and
-// output stop short of its last ReserveBytes. Against other programs, it keeps a file of
-// that size, which it gives up as it is needed. It is safe for concurrent use.
+// unknownFreeBytes stands in for the free space of a file system that does not report any.
+// It is so large that every write is tried, and the write then finds out.
+const unknownFreeBytes = 1 << 62
+
+// Space keeps a file system from getting so full that nothing can be freed any more, since freeing
+// needs space too. Writes of pages and output stop short of the last ReserveBytes. Other programs
+// do not, so Space also keeps a file of that size, which it shrinks when the space is needed.
+// It is safe for concurrent use.
 type Space struct {
-	Reserve string // the file's path
-	mu      sync.Mutex
+	// Reserve is the path of that file.
+	Reserve string
+	// mu is held while the file's size is changed.
+	mu sync.Mutex
 }
 
-// Free returns the bytes that anyone may still write.
+// Free returns the bytes that an unprivileged user may still write to the file system.
 func (s *Space) Free() int64 {
 	var stat syscall.Statfs_t
-	if syscall.Statfs(filepath.Dir(s.Reserve), &stat) != nil || stat.Blocks == 0 {
-		return 1 << 62 // it does not say, so a write will
+	if err := syscall.Statfs(filepath.Dir(s.Reserve), &stat); err != nil || stat.Blocks == 0 {
+		return unknownFreeBytes
 	}
 	return int64(stat.Bavail) * stat.Frsize
 }
 
-// Provide frees as much of the reserve as it takes for need bytes to be free.
-// Whoever then lacks space reports that.
+// Provide gives up as much of the reserve file as it takes for need bytes to be free. It reports
+// no failure, because the write that then lacks space does.
 func (s *Space) Provide(need int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if free := s.Free(); free < need {
-		_ = os.Truncate(s.Reserve, max(sizeAt(s.Reserve)-(need-free), 0))
+	if missing := need - s.Free(); missing > 0 {
+		_ = os.Truncate(s.Reserve, max(sizeAt(s.Reserve)-missing, 0))
 	}
 }
 
-// Refill makes the reserve whole, if there is plenty of space and it can be set aside.
+// Refill brings the reserve file back to its full size, if there is plenty of space. It ignores
+// failures, such as that of a file system that cannot allocate space ahead.
 func (s *Space) Refill() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -46,11 +54,13 @@ func (s *Space) Refill() {
 		return
 	}
 	if f, err := os.OpenFile(s.Reserve, os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
-		_, _ = syscall.Fallocate(int(f.Fd()), 0, 0, ReserveBytes), f.Close()
+		_ = syscall.Fallocate(int(f.Fd()), 0, 0, ReserveBytes)
+		_ = f.Close()
 	}
 }
 
-func (s *Space) admit(bytes int) error {
+// checkRoom fails with ENOSPC if a write of some bytes would leave less than ReserveBytes free.
+func (s *Space) checkRoom(bytes int) error {
 	if s.Free()-int64(bytes) < ReserveBytes {
 		return fmt.Errorf("%w (the last %d MiB are kept for releasing and collecting)", syscall.ENOSPC, ReserveBytes>>20)
 	}

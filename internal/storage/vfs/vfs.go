@@ -1,5 +1,8 @@
-// Package vfs is the file system under the page store and the output log. It
-// is small so that tests can replace it with one that fails or loses power.
+// Package vfs is the file system under the page store and the output log. Its interface is small,
+// so that a fleet can put S3 behind it, and tests can replace it with one that fails or loses power.
+//
+// Start with FS, whose comment says when a change is durable. MkdirAll, CreateWith and Replace
+// make the durable changes that take several steps. Meter and Space keep account of a host's disk.
 package vfs
 
 import (
@@ -27,23 +30,25 @@ type FS interface {
 	SyncDir(dir string) error
 }
 
-// Whole is an FS whose files cannot grow once they are synced, and which other hosts
-// use too. A file exists from its Sync on. A read may fail with ErrReplaced.
-type Whole interface {
+// ObjectStore is an FS that stores each file as one object, and that other hosts use too. A file
+// exists only from its Sync on, and cannot grow after that. A read may fail with ErrReplaced.
+type ObjectStore interface {
 	FS
+	// Replace atomically and durably puts data at path.
 	Replace(path string, data []byte) error
 }
 
-// ErrReplaced means that a file has changed since it was opened.
+// ErrReplaced means that a file has changed since it was opened. Open it again to read on.
 var ErrReplaced = errors.New("the file was replaced")
 
-// IsWhole reports whether fsys is a Whole.
-func IsWhole(fsys FS) bool {
-	_, ok := fsys.(Whole)
+// IsObjectStore reports whether fsys is an ObjectStore.
+func IsObjectStore(fsys FS) bool {
+	_, ok := fsys.(ObjectStore)
 	return ok
 }
 
-// File is an open file. Write appends, and only to a file from Create.
+// File is an open file. Write appends, and works only on a file from Create. Of what Stat returns,
+// only the size may be used.
 type File interface {
 	io.ReaderAt
 	io.WriteCloser
@@ -52,7 +57,17 @@ type File interface {
 	Truncate(size int64) error
 }
 
-// OS is the host's file system. What it makes is private to the user.
+// SizeInfo returns an fs.FileInfo that supports only Size, for a File that is not the host's.
+func SizeInfo(size int64) fs.FileInfo { return sizeInfo{size: size} }
+
+type sizeInfo struct {
+	fs.FileInfo
+	size int64
+}
+
+func (i sizeInfo) Size() int64 { return i.size }
+
+// OS is the host's file system. The files and folders that it creates are private to the user.
 type OS struct{}
 
 func (OS) Create(path string) (File, error) {
@@ -86,27 +101,37 @@ func (OS) SyncDir(dir string) error {
 
 // MkdirAll durably makes a folder and its missing parents.
 func MkdirAll(fsys FS, dir string) error {
-	// A parent that exists may come from a call that failed or is still under
-	// way. It gets a child only once it is durable, so those above it are too.
+	if err := ensureDurableParent(fsys, dir); err != nil {
+		return err
+	}
+	if err := fsys.Mkdir(dir); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return fsys.SyncDir(filepath.Dir(dir))
+}
+
+// ensureDurableParent makes the parent of dir if it is missing, and makes its name durable.
+func ensureDurableParent(fsys FS, dir string) error {
 	parent := filepath.Dir(dir)
 	err := fsys.SyncDir(parent)
 	if errors.Is(err, fs.ErrNotExist) && parent != dir {
-		err = MkdirAll(fsys, parent)
-	} else if err == nil {
-		if err = fsys.SyncDir(filepath.Dir(parent)); errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) {
-			err = nil // Ramet cannot have written to that folder
-		}
+		return MkdirAll(fsys, parent)
 	}
-	if err == nil {
-		err = fsys.Mkdir(dir)
-	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
+	if err != nil {
 		return err
 	}
-	return fsys.SyncDir(parent)
+	// The parent may come from a call that failed or is still under way, so its name may not be
+	// durable yet. The folders above it are, because a folder gets a child only once it is durable.
+	err = fsys.SyncDir(filepath.Dir(parent))
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EINVAL) {
+		// Ramet cannot have written to a folder that it cannot sync.
+		return nil
+	}
+	return err
 }
 
-// CreateWith makes a file that starts with header, and whose name is durable.
+// CreateWith makes a file that starts with header. The file's name is durable, but its bytes are
+// not until its Sync. After a failure, it removes the file.
 func CreateWith(fsys FS, path string, header []byte) (File, error) {
 	f, err := fsys.Create(path)
 	if err != nil {
@@ -126,8 +151,8 @@ const TempSuffix = ".tmp"
 
 // Replace durably puts data at path. A crash leaves the old file or the new.
 func Replace(fsys FS, path string, data []byte) error {
-	if whole, ok := fsys.(Whole); ok {
-		return whole.Replace(path, data)
+	if objects, ok := fsys.(ObjectStore); ok {
+		return objects.Replace(path, data)
 	}
 	temp := path + TempSuffix
 	if err := fsys.Remove(temp); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -165,7 +190,8 @@ func Delete(fsys FS, path string) (int64, error) {
 	return size, errors.Join(err, f.Close(), fsys.Remove(path))
 }
 
-// HasFiles reports whether there is any file below a folder of the host, which need not exist.
+// HasFiles reports whether there is any file below a folder of the host's own file system.
+// A missing folder has none.
 func HasFiles(dir string) (found bool, err error) {
 	err = fs.WalkDir(os.DirFS(dir), ".", func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {

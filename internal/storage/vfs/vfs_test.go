@@ -52,7 +52,8 @@ func testContract(t *testing.T, fsys vfs.FS, dir string) {
 	wantErr(t, vfs.Replace(fsys, dir+"/z", []byte("new")), nil)
 	buf := make([]byte, 10)
 	n, err := f.ReadAt(buf, 2)
-	if wantErr(t, err, io.EOF); string(buf[:n]) != "ad and" {
+	wantErr(t, err, io.EOF)
+	if string(buf[:n]) != "ad and" {
 		t.Fatalf("read %q", buf[:n])
 	}
 	wantErr(t, f.Close(), nil)
@@ -74,7 +75,8 @@ func TestOSKeepsFilesPrivate(t *testing.T) {
 	wantErr(t, vfs.Replace(vfs.OS{}, dir+"/key", nil), nil)
 	for _, path := range []string{dir, dir + "/key"} {
 		info, err := os.Stat(path)
-		if wantErr(t, err, nil); info.Mode().Perm()&0o077 != 0 {
+		wantErr(t, err, nil)
+		if info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, info.Mode())
 		}
 	}

@@ -14,9 +14,10 @@ import (
 // ErrInjected is the failure that EachFailure causes.
 var ErrInjected = errors.New("injected failure")
 
-// EachFailure runs scenario on a new file system for every k, until it does
-// fewer than k operations. First the k-th operation alone fails. Then it and all
-// later ones do, as if the process had died there. SetHook(nil) ends the failures.
+// EachFailure makes each operation of a scenario fail in turn. It runs the scenario on a new file
+// system for k = 1, 2 and so on, until a run does fewer than k operations. In a first series of runs,
+// only the k-th operation fails. In a second, all later operations fail too, as if the process had
+// died there. A scenario ends the failures with SetHook(nil).
 func EachFailure(t *testing.T, scenario func(t *testing.T, fsys *FS)) {
 	for _, mode := range []string{"only", "from"} {
 		for k, reached := int64(1), true; reached && !t.Failed(); k++ {
@@ -40,32 +41,38 @@ func EachFailure(t *testing.T, scenario func(t *testing.T, fsys *FS)) {
 func (m *FS) PowerLoss(seed uint64) *FS {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	upTo := rand.New(rand.NewPCG(seed, 0)).IntN
+	choose := rand.New(rand.NewPCG(seed, 0)).IntN
 	if seed == 0 {
-		upTo = func(int) int { return 0 }
+		choose = func(int) int { return 0 }
 	}
-	return &FS{root: m.root.survivor(upTo)}
+	return &FS{root: m.root.afterPowerLoss(choose)}
 }
 
-func (n *node) survivor(upTo func(int) int) *node {
-	if n.entries == nil {
-		fresh := bytes.Clone(n.data[len(n.diskData):])
-		if upTo(2) == 0 {
-			fresh = fresh[:upTo(len(fresh)+1)]
+// afterPowerLoss returns what could be left of a file or a folder. choose picks a number below its
+// argument, and picking 0 each time loses all that was not synced.
+func (n *node) afterPowerLoss(choose func(int) int) *node {
+	if n.isFile() {
+		unsynced := bytes.Clone(n.data[len(n.diskData):])
+		if cutShort := choose(2) == 0; cutShort {
+			unsynced = unsynced[:choose(len(unsynced)+1)]
 		}
-		if upTo(2) == 1 {
-			hole := fresh[upTo(len(fresh)+1):]
-			clear(hole[:upTo(len(hole)+1)])
+		if hasHole := choose(2) == 1; hasHole {
+			hole := unsynced[choose(len(unsynced)+1):]
+			clear(hole[:choose(len(hole)+1)])
 		}
-		data := slices.Concat(n.diskData, fresh)
+		data := slices.Concat(n.diskData, unsynced)
 		return &node{data: data, diskData: bytes.Clone(data)}
 	}
 	folder := newFolder()
 	names := maps.Clone(n.entries)
 	maps.Copy(names, n.diskEntries)
 	for _, name := range slices.Sorted(maps.Keys(names)) {
-		if child := []*node{n.diskEntries[name], n.entries[name]}[upTo(2)]; child != nil {
-			folder.entries[name] = child.survivor(upTo)
+		child := n.diskEntries[name]
+		if changeSurvives := choose(2) == 1; changeSurvives {
+			child = n.entries[name]
+		}
+		if child != nil {
+			folder.entries[name] = child.afterPowerLoss(choose)
 		}
 	}
 	folder.diskEntries = maps.Clone(folder.entries)

@@ -5,15 +5,21 @@ import (
 	"io"
 	"io/fs"
 	"syscall"
+
+	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
+// file is an open file of an FS.
 type file struct {
-	fs              *FS
-	path            string
-	node            *node
-	created, closed bool
+	fs   *FS
+	path string
+	node *node
+	// created says that the file came from Create, and so may be written.
+	created bool
+	closed  bool
 }
 
+// do is FS.do for an operation on an open file.
 func (f *file) do(op string, act func(n *node, fault error) error) error {
 	return f.fs.do(op, f.path, func(fault error) error {
 		if f.closed {
@@ -42,7 +48,8 @@ func (f *file) Write(p []byte) (written int, err error) {
 		if !f.created {
 			return syscall.EBADF
 		}
-		if written = len(p); fault != nil {
+		written = len(p)
+		if fault != nil {
 			written /= 2
 		}
 		n.data = append(n.data, p[:written]...)
@@ -55,11 +62,11 @@ func (f *file) Write(p []byte) (written int, err error) {
 // writes them.
 func (f *file) Sync() error {
 	return f.do("Sync", func(n *node, fault error) error {
-		fresh := n.data[len(n.diskData):]
+		unsynced := n.data[len(n.diskData):]
 		if fault != nil {
-			fresh = make([]byte, len(fresh))
+			unsynced = make([]byte, len(unsynced))
 		}
-		n.diskData = append(n.diskData, fresh...)
+		n.diskData = append(n.diskData, unsynced...)
 		return fault
 	})
 }
@@ -68,7 +75,8 @@ func (f *file) Sync() error {
 func (f *file) Truncate(size int64) error {
 	return f.do("Truncate", func(n *node, fault error) error {
 		if fault == nil {
-			n.data, n.diskData = n.data[:size], n.diskData[:min(int(size), len(n.diskData))]
+			n.data = n.data[:size]
+			n.diskData = n.diskData[:min(int(size), len(n.diskData))]
 		}
 		return fault
 	})
@@ -78,24 +86,16 @@ func (f *file) Truncate(size int64) error {
 func (f *file) Close() error {
 	return f.do("Close", func(_ *node, fault error) error {
 		f.closed = true
-		f.fs.open--
+		f.fs.openFiles--
 		return fault
 	})
 }
-
-// info knows only its size.
-type info struct {
-	fs.FileInfo
-	size int64
-}
-
-func (i info) Size() int64 { return i.size }
 
 func (f *file) Stat() (fs.FileInfo, error) {
-	var i info
+	var size int64
 	err := f.do("Stat", func(n *node, fault error) error {
-		i.size = int64(len(n.data))
+		size = int64(len(n.data))
 		return fault
 	})
-	return i, err
+	return vfs.SizeInfo(size), err
 }

@@ -11,9 +11,9 @@ import (
 
 var addFixtures = flag.Bool("add-fixtures", false, "write the stored-format fixtures that do not exist yet")
 
-// Fixture returns a file system with the files under dir, which an earlier
-// release wrote. With -add-fixtures, write makes them if dir does not exist.
-// Nothing rewrites a fixture, since users have files like it.
+// Fixture returns a file system with a copy of the files under dir, which are in a format that a
+// release wrote. If dir does not exist and the tests run with -add-fixtures, Fixture first calls
+// write to make those files. Nothing ever rewrites a fixture, since users have files like it.
 func Fixture(t *testing.T, dir string, write func(fsys *FS)) *FS {
 	t.Helper()
 	if _, err := os.Stat(dir); err != nil && *addFixtures {

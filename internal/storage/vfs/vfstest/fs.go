@@ -1,5 +1,5 @@
-// Package vfstest is a vfs.FS in memory that can fail and lose power. Only
-// tests import it.
+// Package vfstest is a vfs.FS in memory that can fail and lose power. Only tests import it.
+// Start with New, and then with EachFailure and FS.PowerLoss in fault.go.
 package vfstest
 
 import (
@@ -17,22 +17,25 @@ import (
 
 // FS implements vfs.FS for absolute paths. It is safe for concurrent use.
 type FS struct {
-	mu   sync.Mutex
-	root *node
-	hook Hook
-	open int
+	// mu guards the fields below, every node, and every open file.
+	mu        sync.Mutex
+	root      *node
+	hook      Hook
+	openFiles int
 }
 
-// Hook runs before each operation, which is named as its method is. It may
+// Hook runs before each operation. op is the name of the method, such as "Sync". The hook may
 // block, and an error from it fails the operation.
 type Hook func(op, path string) error
 
-// node is a folder if it has entries, and otherwise a file. Each has what
-// programs see, and what the disk is sure to hold.
+// node is a folder, or a file if its entries are nil. entries and data are what programs see.
+// diskEntries and diskData are what was synced, and so survives a power loss.
 type node struct {
 	entries, diskEntries map[string]*node
 	data, diskData       []byte
 }
+
+func (n *node) isFile() bool { return n.entries == nil }
 
 func newFolder() *node {
 	return &node{entries: map[string]*node{}, diskEntries: map[string]*node{}}
@@ -41,14 +44,15 @@ func newFolder() *node {
 // New returns an empty file system.
 func New() *FS { return &FS{root: newFolder()} }
 
-// SetHook replaces the hook. Nil is none.
+// SetHook replaces the hook. With nil, there is none.
 func (m *FS) SetHook(hook Hook) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.hook = hook
 }
 
-// do runs the hook, and then calls act under the lock with the hook's verdict.
+// do runs the hook, and then calls act under the lock. fault is the hook's error, and act
+// decides how much of the operation happens in spite of it.
 func (m *FS) do(op, path string, act func(fault error) error) error {
 	m.mu.Lock()
 	hook := m.hook
@@ -65,20 +69,21 @@ func (m *FS) do(op, path string, act func(fault error) error) error {
 	return nil
 }
 
-// inParent is do for an operation on a name, which a fault leaves undone.
+// inParent is do for an operation on a name in a folder. After a fault, act is not called.
 func (m *FS) inParent(op, path string, act func(entries map[string]*node, name string) error) error {
 	return m.do(op, path, func(fault error) error {
 		parent := m.find(filepath.Dir(path))
 		switch {
 		case fault != nil:
 			return fault
-		case parent == nil || parent.entries == nil:
+		case parent == nil || parent.isFile():
 			return syscall.ENOENT
 		}
 		return act(parent.entries, filepath.Base(path))
 	})
 }
 
+// find returns the node at a path, or nil.
 func (m *FS) find(path string) *node {
 	n := m.root
 	for name := range strings.SplitSeq(path, "/") {
@@ -89,13 +94,15 @@ func (m *FS) find(path string) *node {
 	return n
 }
 
+// add gives a new node its name. A new file counts as open.
 func (m *FS) add(op, path string, n *node) error {
 	return m.inParent(op, path, func(entries map[string]*node, name string) error {
 		if m.find(path) != nil {
 			return syscall.EEXIST
 		}
-		if entries[name] = n; n.entries == nil {
-			m.open++
+		entries[name] = n
+		if n.isFile() {
+			m.openFiles++
 		}
 		return nil
 	})
@@ -114,10 +121,11 @@ func (m *FS) Create(path string) (vfs.File, error) {
 func (m *FS) Open(path string) (vfs.File, error) {
 	f := &file{fs: m, path: path}
 	err := m.inParent("Open", path, func(entries map[string]*node, name string) error {
-		if f.node = entries[name]; f.node == nil {
+		f.node = entries[name]
+		if f.node == nil {
 			return syscall.ENOENT
 		}
-		m.open++
+		m.openFiles++
 		return nil
 	})
 	if err != nil {
@@ -136,7 +144,7 @@ func (m *FS) List(dir string) (names []string, err error) {
 	return names, err
 }
 
-// Rename works within one folder.
+// Rename works only within one folder.
 func (m *FS) Rename(from, to string) error {
 	return m.inParent("Rename", from, func(entries map[string]*node, name string) error {
 		switch {
@@ -182,7 +190,7 @@ func (m *FS) SyncDir(dir string) error {
 func (m *FS) OpenFiles() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.open
+	return m.openFiles
 }
 
 // Files returns a copy of every file, by path.
@@ -192,7 +200,7 @@ func (m *FS) Files() map[string][]byte {
 	files := map[string][]byte{}
 	var walk func(path string, n *node)
 	walk = func(path string, n *node) {
-		if n.entries == nil {
+		if n.isFile() {
 			files[path] = bytes.Clone(n.data)
 		}
 		for name, child := range n.entries {
