@@ -128,7 +128,6 @@ func TestBytesAreExact(t *testing.T) {
 }
 
 func TestLargeOutputAndInput(t *testing.T) {
-	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn")

@@ -41,7 +41,6 @@ func TestFileOperationsAreCommits(t *testing.T) {
 }
 
 func TestWritesAreWholeOrNotAtAll(t *testing.T) {
-	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn")

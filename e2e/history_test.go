@@ -70,7 +70,6 @@ func (h *host) wantOnly(n int) {
 const noWriteback = "echo 0 >/proc/sys/vm/dirty_writeback_centisecs; "
 
 func TestBisectDiffAndBlameFindTheStepThatBrokeATest(t *testing.T) {
-	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn")
@@ -161,7 +160,6 @@ func TestACommitIsReadAndComparedWithWhatWasOnlyInMemory(t *testing.T) {
 }
 
 func TestADiffShowsEachKindOfChange(t *testing.T) {
-	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newHost(t)
 	b := h.ok("spawn")

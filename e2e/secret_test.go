@@ -76,7 +76,6 @@ func (h *host) decrypted(texts ...string) (found []string) {
 }
 
 func TestASecretReachesItsHostAndNeverTheGuest(t *testing.T) {
-	onlyInTestAll(t, slow)
 	heavy(t)
 	value := "token-" + rand.Text()
 	repos := t.TempDir()

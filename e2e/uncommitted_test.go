@@ -43,7 +43,6 @@ func TestACommandGoesOnFromARecoveryPoint(t *testing.T) {
 }
 
 func TestAPoweroffKeepsTheDisk(t *testing.T) {
-	onlyInTestAll(t, slow)
 	h := newFastHost(t)
 	b := h.ok("spawn")
 	h.refused(api.CodeInterrupted, "powered off", "exec", b, "--", "echo kept >/f; poweroff -f")
