@@ -31,7 +31,7 @@ type modelState struct {
 	file  string
 }
 
-// moves is the state machine of docs/architecture.md.
+// moves is the state machine of docs/internals/architecture.md.
 var moves = map[string]map[api.State]api.State{
 	"use":       {api.StateSuspended: api.StateRunning, api.StateHibernated: api.StateRunning},
 	"commit":    {api.StateHibernated: api.StateRunning},

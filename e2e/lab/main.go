@@ -1,5 +1,5 @@
 // Lab runs the tests that need KVM on a host that has none. It boots an emulated
-// machine whose CPU offers AMD-V, and runs them in there. docs/lab.md describes it.
+// machine whose CPU offers AMD-V, and runs them in there. docs/internals/lab.md describes it.
 //
 // Start with run. kit.go builds what the machine boots from, and host.go boots it.
 package main

@@ -1,5 +1,5 @@
 // Package bench measures Ramet through its public API, beside the same VMM's
-// stock full snapshots in the same run. docs/performance.md gives the method.
+// stock full snapshots in the same run. docs/reference/performance.md gives the method.
 //
 // Start with run.measure, which lists the parts. Each part adds samples of the quantities in
 // quantities.go. report.go sums the samples up, and targets.go compares them with their limits.

@@ -20,7 +20,7 @@ import (
 func (d *Daemon) backup(ctx context.Context, w io.Writer) error {
 	if d.fleet != nil {
 		return api.Errorf(api.CodeInvalidRequest, "a fleet's state is in Postgres and S3").
-			WithHint("Back those up, as docs/fleet.md describes, or use `ramet export`.")
+			WithHint("Back those up, as docs/guides/fleet.md describes, or use `ramet export`.")
 	}
 	home := d.cfg.Home
 	snapshot, err := os.MkdirTemp(home, scratchPattern)

@@ -17,7 +17,7 @@ import (
 
 // The mark is a small object in the bucket that says which fleet owns the bucket's folder. It keeps
 // two fleets out of one folder, where each would collect the other's pages.
-// docs/internals/format.md describes it.
+// docs/internals/formats.md describes it.
 const (
 	markName    = "fleet"
 	markLine    = "ramet-fleet %d %x\n"

@@ -12,7 +12,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
-// These are the entries of a home. docs/internals/format.md describes them.
+// These are the entries of a home. docs/internals/formats.md describes them.
 const (
 	formatName  = "format"
 	keyName     = "master.key"

@@ -27,7 +27,7 @@ import (
 // VM numbers the VMs of one State, from 1. Zero is none.
 type VM uint64
 
-// docs/machines.md states these.
+// docs/reference/machines.md states these.
 const (
 	// DrainPatience is how long an action may wait for a guest while the host is drained.
 	DrainPatience = 5 * time.Second

@@ -13,7 +13,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/desktop/x11"
 )
 
-// docs/desktop.md states these limits of one action.
+// docs/reference/desktop.md states these limits of one action.
 const (
 	// maxText counts the characters of an action's text and keys together.
 	maxText    = 10_000

@@ -20,7 +20,7 @@ import (
 // Port is the guest's TCP port for the display :0.
 const Port = 6000
 
-// pace says how much time a guest's programs get. docs/desktop.md states the values.
+// pace says how much time a guest's programs get. docs/reference/desktop.md states the values.
 type pace struct {
 	// poll is the time between two checks while waiting.
 	poll time.Duration

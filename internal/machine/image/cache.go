@@ -38,7 +38,7 @@ func (h host) image(ctx context.Context, f flavor, cacheDir string, report func(
 		return nil, api.Errorf(api.CodeImageBuildFailed, "build the %s image: %v", f.name, err).
 			WithHint("Check that a Debian mirror can be reached (RAMET_DEBIAN_MIRROR names another) "+
 				"and that %s and %s are writable with %s free, then try again. "+
-				"docs/image.md lists what a build needs.", h.tempDir, cacheDir, f.space)
+				"docs/reference/images.md lists what a build needs.", h.tempDir, cacheDir, f.space)
 	}
 }
 

@@ -1,5 +1,5 @@
 // Package image builds and caches what a VM boots from: a root file system, a
-// kernel, and an initramfs that holds the agent. docs/image.md describes the
+// kernel, and an initramfs that holds the agent. docs/reference/images.md describes the
 // default image and the cache.
 //
 // Start with Default. cache.go finds or publishes an image, build.go runs mmdebstrap with the

@@ -14,7 +14,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// maxRules is the most rules that one policy may have. docs/limits.md states it.
+// maxRules is the most rules that one policy may have. docs/reference/limits.md states it.
 const maxRules = 1024
 
 // rule matches a name or a range of addresses.

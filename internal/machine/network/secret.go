@@ -11,8 +11,8 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// docs/limits.md states these limits. A value shorter than minSecret would be found in replies by
-// chance.
+// docs/reference/limits.md states these limits. A value shorter than minSecret would be found in
+// replies by chance.
 const (
 	minSecret = 8
 	maxSecret = 16 << 10

@@ -25,7 +25,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
-// docs/limits.md states these limits of each stack.
+// docs/reference/limits.md states these limits of each stack.
 const (
 	maxConnections = 4096
 	// maxNames is the number of addresses whose names are remembered.

@@ -8,8 +8,8 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// maxTally is how many different targets a tally lists by name and address. docs/limits.md states
-// it.
+// maxTally is how many different targets a tally lists by name and address.
+// docs/reference/limits.md states it.
 const maxTally = 256
 
 // tally sums up the connections that were opened while one command ran. It has one entry for each

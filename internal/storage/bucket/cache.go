@@ -17,7 +17,7 @@ const (
 	blockSize = 48 << 10
 
 	// DefaultCacheBytes and MinCacheBytes are the default and the least size of the cache.
-	// docs/reference/fleet.md states them.
+	// docs/reference/cli.md states them.
 	DefaultCacheBytes = 10 << 30
 	MinCacheBytes     = 16 << 20
 )

@@ -3,7 +3,7 @@
 //
 // A jail is built from the inside. Jail.Start (start.go) runs this same program again as a helper,
 // in new namespaces, and sends it a plan. The helper (helper.go) builds the root folder (root.go),
-// drops its privileges, and then becomes the VMM by exec. docs/confinement.md says which
+// drops its privileges, and then becomes the VMM by exec. docs/internals/confinement.md says which
 // protections each kind of host gets.
 package jail
 
