@@ -1,15 +1,7 @@
-// The tests here are about the module as a whole.
 package ramet_test
 
 import (
-	"debug/elf"
-	"go/parser"
-	"go/token"
-	"io/fs"
-	"os"
-	"os/exec"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,107 +9,118 @@ import (
 
 const module = "github.com/ramet-vm/ramet/"
 
-// order lists the packages, of which each may import only those before it. An
-// entry also covers the folders inside it that have none.
+// order lists the packages, of which each may import only those before it. An entry that ends in /...
+// also covers the folders inside it that have no entry of their own. docs/internals/architecture.md
+// explains the layers.
 var order = strings.Fields(`
 	api
-	sdk
+	sdk/...
 	internal/quantity internal/relay internal/testenv
-	internal/storage internal/guest internal/machine
-	internal/fleet/lease internal/fleet/peer
-	internal/engine internal/fleet
+
+	internal/storage/vfs internal/storage/seal
+	internal/storage/store internal/storage/output internal/storage/catalog
+	internal/storage/bucket internal/storage/bundle internal/storage/ext4
+
+	internal/guest/guestproto internal/guest/...
+
+	internal/machine/vm/... internal/machine/pagefs internal/machine/network internal/machine/guestlink
+	internal/machine/desktop/... internal/machine/image/... internal/machine/freeze
+	internal/machine
+
+	internal/engine/branch
+	internal/engine/workers internal/engine/namelock internal/engine/caller internal/engine/fault
+	internal/engine/validate internal/engine/sizing internal/engine/vmhost
+	internal/engine/admission internal/engine/idempotency
+	internal/engine/repo
+	internal/engine/tenant/...
+	internal/engine/boot
+	internal/engine/runner
+	internal/engine/access
+	internal/engine/history
+	internal/engine
+
+	internal/fleet/lease internal/fleet/peer internal/fleet internal/fleet/jobs
+
 	web
-	internal/frontend
+	internal/frontend/sshd internal/frontend/httpapi internal/frontend/e2b internal/frontend/mcp
+
 	internal/daemon internal/bench internal/cli
-	cmd
-	internal/engine/enginetest
-	e2e examples
+	cmd/...
+
+	internal/storage/vfs/vfstest internal/storage/storagetest
+	internal/engine/fault/faulttest internal/engine/repo/repotest internal/engine/enginetest
+	e2e/... examples/...
 `)
 
-// barred gives what a package may not import, early in the order though it is.
-var barred = map[string]string{
-	"internal/engine/branch":    "context crypto io log math/rand net os sync syscall internal/storage/vfs", // it is a pure function
-	"internal/storage/store":    "internal/guest/guestproto internal/engine/branch",                         // it knows no VM
-	"internal/machine/vm":       "internal/storage/store internal/storage/output internal/storage/catalog",  // it knows no commit
-	"internal/frontend/httpapi": belowEngine,
-	"internal/frontend/sshd":    belowEngine,
-	"internal/frontend/mcp":     belowEngine,
-	"internal/frontend/e2b":     belowEngine,
-	"internal/cli":              belowEngine + " internal/engine", // it goes through the SDK
+// barred lists what a package may not import, although that comes earlier in the order.
+var barred = []struct{ pkg, reason, imports string }{
+	{"internal/guest", "it runs inside a machine", "internal/storage"},
+	{"internal/machine/vm", "a driver knows no commit", "internal/storage/store internal/storage/output internal/storage/catalog"},
+	{"internal/engine/branch", "it is a pure function", "context crypto io log math/rand net os sync syscall internal"},
+	{"internal/engine/repo", "it starts no VM", "internal/engine/vmhost"},
+	{"internal/frontend", "a front end goes through the engine", "internal/storage internal/machine"},
+	{"internal/frontend/mcp", "it goes through the SDK", "internal/engine internal/fleet"},
+	{"internal/cli", "it goes through the SDK", "internal/engine internal/fleet " +
+		"internal/storage/store internal/storage/output internal/storage/catalog " +
+		"internal/machine/vm internal/machine/pagefs internal/machine/guestlink"},
 }
-
-const belowEngine = "internal/storage/store internal/storage/output internal/storage/catalog internal/machine/vm internal/machine/pagefs internal/machine/guestlink"
 
 func within(pkg, dir string) bool { return strings.HasPrefix(pkg+"/", dir+"/") }
 
 // place returns a package's index in order, or -1.
 func place(pkg string) int {
-	if i := slices.Index(order, pkg); i >= 0 || pkg == "." {
+	if i := slices.Index(order, pkg); i >= 0 {
 		return i
 	}
-	return place(path.Dir(pkg))
+	for dir := pkg; dir != "."; dir = path.Dir(dir) {
+		if i := slices.Index(order, dir+"/..."); i >= 0 {
+			return i
+		}
+	}
+	return -1
 }
 
-// The files are read here, not by `go list`, so that the test cache sees them change.
 func TestImports(t *testing.T) {
-	checked := 0
-	err := fs.WalkDir(os.DirFS("."), ".", func(file string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil || file == ".":
-			return err
-		case entry.IsDir() && (entry.Name()[0] == '.' || entry.Name() == "testdata" || entry.Name() == "node_modules" || file == "build"):
-			return fs.SkipDir
-		case !strings.HasSuffix(file, ".go") || strings.HasSuffix(file, "_test.go"):
-			return nil
+	for _, file := range sourceFiles(t) {
+		if file.isTest() {
+			continue
 		}
-		parsed, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.ImportsOnly)
-		if err != nil {
-			return err
+		if place(file.pkg()) < 0 {
+			t.Errorf("%s: add its package to order", file.path)
+			continue
 		}
-		if place(path.Dir(file)) < 0 {
-			t.Errorf("%s: add its package to order", file)
-			return nil
-		}
-		for _, spec := range parsed.Imports {
+		for _, spec := range file.syntax.Imports {
 			checkImport(t, file, strings.Trim(spec.Path.Value, `"`))
-			checked++
 		}
-		return nil
-	})
-	if err != nil || checked == 0 {
-		t.Fatalf("checked %d imports: %v", checked, err)
 	}
 }
 
-func checkImport(t *testing.T, file, imported string) {
-	pkg := path.Dir(file)
+func checkImport(t *testing.T, file sourceFile, imported string) {
 	imported, ours := strings.CutPrefix(imported, module)
-	if ours && place(imported) > place(pkg) {
-		t.Errorf("%s imports %s, which comes later in the order", file, imported)
+	if ours && place(imported) > place(file.pkg()) {
+		t.Errorf("%s imports %s, which comes later in the order", file.path, imported)
 	}
-	for dir, list := range barred {
-		if within(pkg, dir) && slices.ContainsFunc(strings.Fields(list), func(bar string) bool { return within(imported, bar) }) {
-			t.Errorf("%s imports %s, which %s must not", file, imported, dir)
+	for _, rule := range barred {
+		isBarred := slices.ContainsFunc(strings.Fields(rule.imports), func(dir string) bool { return within(imported, dir) })
+		if within(file.pkg(), rule.pkg) && isBarred {
+			t.Errorf("%s must not import %s, since %s", file.path, imported, rule.reason)
 		}
 	}
 }
 
-// The initramfs has no C library, and `go install` links to one as soon as the
-// agent imports net or os/user.
-func TestGuestIsStaticWithCgoOn(t *testing.T) {
-	binary := filepath.Join(t.TempDir(), "ramet-guest")
-	build := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", binary, "./cmd/ramet-guest")
-	build.Env = append(os.Environ(), "CGO_ENABLED=1", "GOFLAGS=")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
+// What differs in a fleet is behind runner.Ownership and the other seams.
+func TestTheRunnerKnowsNoFleet(t *testing.T) {
+	read := 0
+	for _, file := range sourceFiles(t) {
+		if file.pkg() != "internal/engine/runner" {
+			continue
+		}
+		read++
+		if strings.Contains(strings.ToLower(file.text), "fleet") {
+			t.Errorf("%s speaks of a fleet", file.path)
+		}
 	}
-	program, err := elf.Open(binary)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer program.Close()
-	if slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-		libraries, _ := program.ImportedLibraries()
-		t.Errorf("ramet-guest needs %v. `go list -deps ./cmd/ramet-guest` shows what brought in runtime/cgo.", libraries)
+	if read == 0 {
+		t.Error("the runner has no files")
 	}
 }

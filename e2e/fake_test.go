@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -14,7 +13,6 @@ import (
 	"github.com/ramet-vm/ramet/internal/cli"
 	"github.com/ramet-vm/ramet/internal/daemon"
 	"github.com/ramet-vm/ramet/internal/engine/enginetest"
-	"github.com/ramet-vm/ramet/internal/machine/image"
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
@@ -53,7 +51,7 @@ func fakeMain() int {
 	rootFS := filepath.Join(filepath.Dir(must(os.Executable())), "rootfs")
 	return cli.MainWithBackend(os.Args[1:], &daemon.Backend{
 		Host:   vms,
-		Builds: emptyBuilds{&image.Image{Name: image.DefaultName, ID: "00", RootFS: rootFS}},
+		Builds: enginetest.EmptyBuilds(rootFS),
 		Drivers: daemon.Drivers{
 			All:    []vm.Driver{fakeDriver{info: info}},
 			Checks: []api.Check{{Name: "driver", Status: api.CheckOK, Detail: "fake VMs"}},
@@ -91,18 +89,3 @@ func (h *host) countFakeVMs() int {
 	defer conn.Close()
 	return must(strconv.Atoi(string(must(io.ReadAll(conn)))))
 }
-
-// emptyBuilds has an empty disk for the default image, and no desktop image.
-type emptyBuilds struct{ image *image.Image }
-
-func (b emptyBuilds) Default(context.Context, func(image.Progress)) (*image.Image, error) {
-	return b.image, nil
-}
-
-func (emptyBuilds) Desktop(context.Context, func(image.Progress)) (*image.Image, error) {
-	return nil, errors.ErrUnsupported
-}
-
-func (b emptyBuilds) Cached() (*image.Image, error)                           { return b.image, nil }
-func (emptyBuilds) CachedDesktop() (*image.Image, error)                      { return nil, nil }
-func (emptyBuilds) Initramfs(*image.Image, string, ...string) ([]byte, error) { return nil, nil }

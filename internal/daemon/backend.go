@@ -4,7 +4,8 @@ import (
 	"context"
 	"path/filepath"
 
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/boot"
+	"github.com/ramet-vm/ramet/internal/engine/vmhost"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/machine/network"
 	"github.com/ramet-vm/ramet/internal/machine/pagefs"
@@ -12,8 +13,8 @@ import (
 
 // Backend is what runs a daemon's machines. The end-to-end tests supply one with fake VMs.
 type Backend struct {
-	Host   engine.Host
-	Builds engine.Builds
+	Host   vmhost.Host
+	Builds boot.Builds
 	// Drivers describes the VMMs in the daemon's status. It needs at least one driver and one check.
 	Drivers Drivers
 }
@@ -35,7 +36,7 @@ func (d *Daemon) openBackend(ctx context.Context, outside *network.Host) (Backen
 	d.onClose(files.Close)
 	spares := machine.NewSpares(files, d.cfg.Spares, d.log)
 	d.onClose(spares.Close)
-	host := engine.RealHost(machine.Host{
+	host := vmhost.Real(machine.Host{
 		Drivers:   drivers.All,
 		Files:     files,
 		Spares:    spares,
@@ -43,5 +44,5 @@ func (d *Daemon) openBackend(ctx context.Context, outside *network.Host) (Backen
 		Network:   outside,
 		HangLimit: d.cfg.HangLimit,
 	})
-	return Backend{Host: host, Builds: engine.BuildCache(d.cfg.Cache), Drivers: drivers}, nil
+	return Backend{Host: host, Builds: boot.BuildCache(d.cfg.Cache), Drivers: drivers}, nil
 }

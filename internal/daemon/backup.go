@@ -33,7 +33,7 @@ func (d *Daemon) backup(ctx context.Context, w io.Writer) error {
 	if err := os.WriteFile(catalogCopy, nil, 0o600); err != nil {
 		return err
 	}
-	release, err := d.engine.Snapshot(ctx, catalogCopy, func(folder string) error {
+	release, err := d.engine.Orgs.Snapshot(ctx, catalogCopy, func(folder string) error {
 		return linkTree(folder, filepath.Join(snapshot, orgsName, filepath.Base(folder)))
 	})
 	if err != nil {

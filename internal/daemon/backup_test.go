@@ -30,7 +30,9 @@ func onDisk(t *testing.T, home string, keys []seal.Key) enginetest.Option {
 		must(t, cfg.Catalog.Close())
 		rows, err := catalog.OpenSQLite(t.Context(), filepath.Join(home, catalogName), keys...)
 		must(t, err)
-		cfg.Catalog, cfg.Dir, cfg.OpenFiles = rows, filepath.Join(home, orgsName), nil
+		cfg.Catalog = rows
+		cfg.Dir = filepath.Join(home, orgsName)
+		cfg.Deployment = engine.OnDisk(cfg.Dir, cfg.Admission.Space)
 	}
 }
 
@@ -73,9 +75,9 @@ func TestAStalledBackupHoldsUpNothingAndStillRestores(t *testing.T) {
 	// The fork keeps only the start of b's log, so a collection would cut the log's file.
 	fork := r.ForkOf(b)
 	r.Sh(b, "echo late; echo kept > /note")
-	_, err := r.CreateOrg(r.Ctx, api.OrgRequest{ID: "acme"})
+	_, err := r.Engine.Orgs.Create(r.Ctx, api.OrgRequest{ID: "acme"})
 	must(t, err)
-	key, err := r.CreateKey(r.Ctx, "acme", api.KeyRequest{}, "")
+	key, err := r.Engine.Keys.Create(r.Ctx, "acme", api.KeyRequest{}, "")
 	must(t, err)
 
 	file, pipe := io.Pipe()
@@ -86,25 +88,25 @@ func TestAStalledBackupHoldsUpNothingAndStillRestores(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(r.Ctx, time.Minute)
 	defer cancel()
-	must(t, r.Export(ctx, fork, io.Discard, nil))
-	_, err = r.Storage(ctx)
+	must(t, r.Exporter.Export(ctx, fork, io.Discard, nil))
+	_, err = r.Collector.Footprint(ctx)
 	must(t, err)
-	_, err = r.Check(ctx, true)
+	_, err = r.Checker.Check(ctx, true)
 	must(t, err)
 	must(t, d.backup(ctx, io.Discard))
-	must(t, r.RevokeKey(ctx, "acme", key.ID))
-	must(t, r.RemoveOrg(ctx, "acme", false))
-	_, err = r.Move(ctx, b, branch.Release)
+	must(t, r.Engine.Keys.Revoke(ctx, "acme", key.ID))
+	must(t, r.Engine.Orgs.Remove(ctx, "acme", false))
+	_, err = r.Branches.Move(ctx, b, branch.Release)
 	must(t, err)
-	collected, err := r.GC(ctx)
+	collected, err := r.Collector.Collect(ctx)
 	must(t, err)
 	enginetest.Equal(t, "a collection freed bytes", collected.FreedBytes > 0, true)
-	must(t, r.Stop(ctx))
+	must(t, r.Engine.Stop(ctx))
 
 	restored := engineIn(t, unpack(t, file))
-	found, err := restored.Check(restored.Ctx, true)
+	found, err := restored.Checker.Check(restored.Ctx, true)
 	must(t, err)
 	enginetest.Equal(t, "faults in the backup", len(found.Damage), 0)
 	enginetest.Equal(t, "the file of the branch that was collected", restored.Sh(b, "cat /note"), "kept")
-	enginetest.Equal(t, "orgs in the backup", len(restored.Orgs()), 2)
+	enginetest.Equal(t, "orgs in the backup", len(restored.Engine.Orgs.List(restored.Ctx)), 2)
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/admission"
 	"github.com/ramet-vm/ramet/internal/machine/network"
 	"github.com/ramet-vm/ramet/internal/machine/vm/qemu"
 	"github.com/ramet-vm/ramet/internal/machine/vm/vfio"
@@ -38,9 +38,9 @@ type Config struct {
 	// FirecrackerReleases is the URL of a mirror, or empty for the official releases.
 	FirecrackerReleases string
 
-	Overcommit engine.Overcommit
+	Overcommit admission.Overcommit
 	GPUs       vfio.Pool
-	MinFree    engine.MinFree
+	MinFree    admission.MinFree
 	// GCInterval is the time between collections. Zero turns them off.
 	GCInterval time.Duration
 	// HangLimit is how long a guest may leave a ping unanswered. Zero means guestlink.DefaultHangLimit.

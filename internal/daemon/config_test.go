@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/admission"
 	"github.com/ramet-vm/ramet/internal/machine/vm/qemu"
 )
 
@@ -44,10 +44,10 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 			Home: "/s/ramet", Cache: "/c/ramet", QEMU: qemu.Config{Binary: "/q", Accelerator: "tcg", SlowDirty: true},
 		},
 		xdg + " RAMET_OVERCOMMIT_CPU=4x RAMET_OVERCOMMIT_MEMORY=1.5 RAMET_DNS=192.0.2.1": {
-			Home: "/s/ramet", Cache: "/c/ramet", Overcommit: engine.Overcommit{CPU: 4, Memory: 1.5}, NameServer: netip.MustParseAddrPort("192.0.2.1:53"),
+			Home: "/s/ramet", Cache: "/c/ramet", Overcommit: admission.Overcommit{CPU: 4, Memory: 1.5}, NameServer: netip.MustParseAddrPort("192.0.2.1:53"),
 		},
 		xdg + " RAMET_GC_INTERVAL=2d RAMET_MIN_FREE_DISK=4GiB RAMET_MIN_FREE_MEMORY=1g RAMET_MASTER_KEY_FILE=key": {
-			Home: "/s/ramet", Cache: "/c/ramet", GCInterval: 48 * time.Hour, MinFree: engine.MinFree{Disk: 4 << 30, Memory: 1 << 30}, KeyFile: filepath.Join(here, "key"),
+			Home: "/s/ramet", Cache: "/c/ramet", GCInterval: 48 * time.Hour, MinFree: admission.MinFree{Disk: 4 << 30, Memory: 1 << 30}, KeyFile: filepath.Join(here, "key"),
 		},
 		xdg + " RAMET_DATABASE=postgres://db RAMET_STORE=s3://b RAMET_LEASE=1m RAMET_STORE_CACHE=4gb": {
 			Home: "/s/ramet", Cache: "/c/ramet", Fleet: FleetConfig{Database: "postgres://db", Store: "s3://b", Lease: time.Minute, CacheBytes: 4 << 30},
@@ -59,10 +59,10 @@ func TestSettingsFromTheEnvironment(t *testing.T) {
 		want.HangLimit = cmp.Or(want.HangLimit, time.Minute)
 		want.Agent = filepath.Join(filepath.Dir(self), "ramet-guest")
 		want.Driver = cmp.Or(want.Driver, AutoDriver)
-		want.Overcommit = cmp.Or(want.Overcommit, engine.DefaultOvercommit)
+		want.Overcommit = cmp.Or(want.Overcommit, admission.DefaultOvercommit)
 		want.Spares = cmp.Or(want.Spares, 2)
 		want.PageCache = cmp.Or(want.PageCache, 96<<20)
-		want.MinFree = cmp.Or(want.MinFree, engine.DefaultMinFree)
+		want.MinFree = cmp.Or(want.MinFree, admission.DefaultMinFree)
 		want.GCInterval = cmp.Or(want.GCInterval, 30*time.Minute)
 		want.Fleet = cmp.Or(want.Fleet, FleetConfig{Lease: 15 * time.Second, CacheBytes: 10 << 30})
 		if got, err := configFrom(t, settings); fmt.Sprint(got) != fmt.Sprint(want) || err != nil {

@@ -19,7 +19,12 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/admission"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/engine/repo"
+	"github.com/ramet-vm/ramet/internal/fleet"
 	"github.com/ramet-vm/ramet/internal/fleet/jobs"
+	"github.com/ramet-vm/ramet/internal/fleet/lease"
 	"github.com/ramet-vm/ramet/internal/machine/network"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
@@ -44,8 +49,9 @@ type Daemon struct {
 	// Each of these listeners is nil unless the Config gives it an address.
 	apiListener, sshListener, e2bListener net.Listener
 
-	// fleet and peerListener are nil unless the host is in a fleet.
-	fleet        *engine.Fleet
+	// fleet, lease and peerListener are nil unless the host is in a fleet.
+	fleet        *fleet.Host
+	lease        *lease.Lease
 	peerListener net.Listener
 	// leaseCtx ends when the host loses its lease or the daemon closes. endLease ends it.
 	leaseCtx context.Context
@@ -69,7 +75,7 @@ func Open(ctx context.Context, cfg Config, log *slog.Logger) (*Daemon, error) {
 		if ctx.Err() != nil {
 			err = api.Errorf(api.CodeInterrupted, "the start was interrupted: %v", err).WithHint("Start it again.")
 		}
-		return nil, engine.Explain(errors.Join(err, d.close()))
+		return nil, fault.Explain(errors.Join(err, d.close()))
 	}
 	return d, nil
 }
@@ -132,7 +138,7 @@ func (d *Daemon) openStorage(ctx context.Context) (*vfs.Space, error) {
 		return nil, err
 	}
 	space := &vfs.Space{Reserve: filepath.Join(d.cfg.Home, reserveName)}
-	space.Provide(engine.CatalogRoom)
+	space.Provide(repo.CatalogRoom)
 	if d.cfg.Fleet.enabled() {
 		err = d.joinFleet(ctx, masterKeys, space)
 	} else {
@@ -152,7 +158,7 @@ func (d *Daemon) openOwnCatalog(ctx context.Context, masterKeys []seal.Key, spac
 		return err
 	}
 	d.onClose(d.catalog.Close)
-	d.catalog.MakeRoom = func() { space.Provide(engine.CatalogRoom) }
+	d.catalog.MakeRoom = func() { space.Provide(repo.CatalogRoom) }
 	return nil
 }
 
@@ -160,22 +166,20 @@ func (d *Daemon) openOwnCatalog(ctx context.Context, masterKeys []seal.Key, spac
 func (d *Daemon) startEngine(ctx context.Context, backend Backend, outside *network.Host, space *vfs.Space) (err error) {
 	cfg := d.cfg
 	dir := filepath.Join(cfg.Home, orgsName)
+	var deployment engine.Deployment = engine.OnDisk(dir, space)
 	if d.fleet != nil {
 		dir = filepath.Join(cfg.Home, spoolName)
+		deployment = d.fleet
 	}
 	d.engine, err = engine.New(ctx, engine.Config{
 		Host:       backend.Host,
 		Network:    outside,
 		Catalog:    d.catalog,
 		Dir:        dir,
+		Deployment: deployment,
 		Pages:      store.NewCache(cfg.PageCache),
-		Space:      space,
-		Overcommit: cfg.Overcommit,
-		MinFree:    cfg.MinFree,
+		Admission:  admission.Config{Overcommit: cfg.Overcommit, MinFree: cfg.MinFree, GPUs: cfg.GPUs, Space: space, Region: cfg.Region},
 		GCInterval: cfg.GCInterval,
-		GPUs:       cfg.GPUs,
-		Region:     cfg.Region,
-		Fleet:      d.fleet,
 		Builds:     backend.Builds,
 		Agent:      cfg.Agent,
 		Log:        d.log,
@@ -190,7 +194,7 @@ func (d *Daemon) startEngine(ctx context.Context, backend Backend, outside *netw
 	}
 	// Once the lease is lost, other hosts may take over the branches, so their VMs must stop at once.
 	context.AfterFunc(d.leaseCtx, d.engine.Halt)
-	stopJobs, err := jobs.Start(d.leaseCtx, d.catalog, d.engine, cfg.GCInterval, d.log)
+	stopJobs, err := jobs.Start(d.leaseCtx, d.catalog, d.engine.Orgs, d.fleet, cfg.GCInterval, d.log)
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/machine/image"
 	"github.com/ramet-vm/ramet/internal/machine/pagefs"
@@ -88,7 +88,7 @@ func newCheck(name, detail string, err error) api.Check {
 	if err == nil {
 		return api.Check{Name: name, Status: api.CheckOK, Detail: detail}
 	}
-	failure := engine.Explain(err)
+	failure := fault.Explain(err)
 	return api.Check{Name: name, Status: api.CheckFail, Detail: failure.Message, Code: failure.Code, Hint: failure.Hint}
 }
 

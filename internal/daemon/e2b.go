@@ -9,6 +9,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/boot"
 	"github.com/ramet-vm/ramet/internal/frontend/e2b"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
@@ -33,7 +34,7 @@ type e2bServer struct {
 func (d *Daemon) startE2B(requests context.Context) *e2bServer {
 	s := &e2bServer{
 		onDemandServer: onDemandServer{daemon: d, requests: requests},
-		handler:        e2b.New(requests, d.engine, d.log),
+		handler:        e2b.New(requests, d.engine.Gate, d.router(), d.log),
 	}
 	if d.e2bListener != nil {
 		s.serve(d.e2bListener)
@@ -118,7 +119,7 @@ func (s *e2bServer) env(r *http.Request, secret string) (map[string]string, erro
 	// A port that was opened on demand never has TLS.
 	origin := s.daemon.originOf(address, s.daemon.e2bListener != nil && s.daemon.usesTLS())
 	if isOperator {
-		if secret, err = caller.Org.SharedKey(ctx, "e2b"); err != nil {
+		if secret, err = s.daemon.engine.Keys.Shared(ctx, caller.Org, "e2b"); err != nil {
 			return nil, err
 		}
 	} else if address.IP.IsUnspecified() {
@@ -128,7 +129,7 @@ func (s *e2bServer) env(r *http.Request, secret string) (map[string]string, erro
 	}
 	if caller.Key.Access != api.AccessReadOnly {
 		// Boot the image now, since its first boot takes longer than E2B's SDKs wait for a sandbox.
-		if err := caller.Org.Warm(ctx, engine.AccountImage, api.Shape{}); err != nil {
+		if err := caller.Org.Images.Warm(ctx, boot.AccountImage, api.Shape{}); err != nil {
 			return nil, err
 		}
 	}

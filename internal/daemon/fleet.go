@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"maps"
 	"net"
-	"net/http"
 	"os"
 	"path"
 	"path/filepath"
@@ -17,9 +16,12 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/fleet"
 	"github.com/ramet-vm/ramet/internal/fleet/lease"
 	"github.com/ramet-vm/ramet/internal/fleet/peer"
+	"github.com/ramet-vm/ramet/internal/frontend/e2b"
+	"github.com/ramet-vm/ramet/internal/frontend/httpapi"
+	"github.com/ramet-vm/ramet/internal/frontend/sshd"
 	"github.com/ramet-vm/ramet/internal/storage/bucket"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
@@ -86,10 +88,10 @@ func (d *Daemon) hostID() string {
 	if d.fleet == nil {
 		return ""
 	}
-	return d.fleet.Lease.Host().ID
+	return d.fleet.ID()
 }
 
-// joinFleet connects to the fleet and takes a lease. It sets d.catalog, d.fleet and d.peerListener.
+// joinFleet connects to the fleet and takes a lease. It sets d.catalog, d.fleet, d.lease and d.peerListener.
 func (d *Daemon) joinFleet(ctx context.Context, masterKeys []seal.Key, space *vfs.Space) error {
 	cfg := d.cfg.Fleet
 	// The services live as long as the lease, but an interrupted start must cut their calls short too.
@@ -105,11 +107,11 @@ func (d *Daemon) joinFleet(ctx context.Context, masterKeys []seal.Key, space *vf
 		return err
 	}
 
-	fleet := &engine.Fleet{Later: cfg.ReportBeforeUpload}
-	if fleet.Peers, err = peer.New(services.secret[:]); err != nil {
+	member := fleet.Config{Catalog: d.catalog, ReportBeforeUpload: cfg.ReportBeforeUpload, Log: d.log}
+	if member.Net, err = peer.New(services.secret[:]); err != nil {
 		return err
 	}
-	d.onClose(fleet.Peers.Close)
+	d.onClose(member.Net.Close)
 	host, err := d.describeHost()
 	if err != nil {
 		return err
@@ -118,21 +120,22 @@ func (d *Daemon) joinFleet(ctx context.Context, masterKeys []seal.Key, space *vf
 	if err != nil {
 		return err
 	}
-	d.peerListener = fleet.Peers.Listen(listener)
+	d.peerListener = member.Net.Listen(listener)
 	host.Address = address.String()
 
-	if fleet.Lease, err = lease.Take(ctx, d.catalog, host, cfg.Lease, d.endLease, d.log); err != nil {
+	if member.Lease, err = lease.Take(ctx, d.catalog, host, cfg.Lease, d.endLease, d.log); err != nil {
 		return err
 	}
-	d.onClose(fleet.Lease.Close)
-	if fleet.Bucket, err = d.openBucket(ctx, services.s3, fleet.Lease, space); err != nil {
+	d.lease = member.Lease
+	d.onClose(d.lease.Close)
+	if member.Bucket, err = d.openBucket(ctx, services.s3, member.Lease, space); err != nil {
 		return err
 	}
-	d.onClose(fleet.Bucket.Close)
-	d.fleet = fleet
+	d.onClose(member.Bucket.Close)
+	d.fleet = fleet.NewHost(member)
 	if !cfg.ReportBeforeUpload {
 		// New commits count as uploaded, and may build on pages that an earlier run left in the spool.
-		if err := fleet.Bucket.Flush(ctx); err != nil {
+		if err := member.Bucket.Flush(ctx); err != nil {
 			return err
 		}
 	}
@@ -199,14 +202,16 @@ func (d *Daemon) openBucket(ctx context.Context, s3 *bucket.Client, held *lease.
 	})
 }
 
-// peerHandler answers the other hosts. A request that one of them passes on goes to the front end
-// that its header names. Any other request is a call between the engines themselves.
-func (d *Daemon) peerHandler(frontEnds map[engine.Front]http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		handler := frontEnds[engine.Front(r.Header.Get(engine.FrontHeader))]
-		if handler == nil {
-			handler = d.engine.PeerMux()
-		}
-		handler.ServeHTTP(w, engine.Arrived(r))
-	})
+// router is what all of the front ends need to know of other hosts.
+type router interface {
+	httpapi.Router
+	e2b.Router
+	sshd.Router
+}
+
+func (d *Daemon) router() router {
+	if d.fleet == nil {
+		return fleet.SingleHost{}
+	}
+	return d.fleet.Router()
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/engine/enginetest"
+	"github.com/ramet-vm/ramet/internal/fleet"
 	"github.com/ramet-vm/ramet/internal/fleet/lease"
 	"github.com/ramet-vm/ramet/internal/storage/bucket"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
@@ -52,15 +53,16 @@ func startHost(t *testing.T, fleet FleetConfig) *enginetest.Rig {
 	must(t, err)
 	r := enginetest.Open(t, enginetest.NewHome(t), func(cfg *engine.Config) {
 		must(t, cfg.Catalog.Close())
-		cfg.Catalog, cfg.Fleet = d.catalog, d.fleet
+		cfg.Catalog = d.catalog
+		cfg.Deployment = d.fleet
 	})
 	d.engine = r.Engine
-	server := newHTTPServer(t.Context(), d.peerHandler(nil), quiet)
+	server := newHTTPServer(t.Context(), d.fleet.PeerHandler(nil), quiet)
 	go func() { _ = server.Serve(d.peerListener) }()
 	t.Cleanup(func() {
 		server.stop()
 		// The lease must end before the rig closes the catalog.
-		must(t, d.fleet.Lease.Close())
+		must(t, d.lease.Close())
 	})
 	return r
 }
@@ -91,7 +93,7 @@ func aUsedBucketNeedsItsDatabase(t *testing.T, emptyFleet func(*testing.T) Fleet
 	fleet := emptyFleet(t)
 	r := startHost(t, fleet)
 	must(t, bucketOf(t, fleet).Write(t.Context(), "orgs/acme/packs/1.pack", []byte("pages")))
-	_, err := r.CreateOrg(r.Ctx, api.OrgRequest{ID: "acme"})
+	_, err := r.Engine.Orgs.Create(r.Ctx, api.OrgRequest{ID: "acme"})
 	wantRefusal(t, err, api.CodeStoreRefused, "orgs/acme")
 	m := moveFixture{T: t, cfg: Config{Home: homeWith(t, files{formatName: format1, keyName: key1}), Fleet: fleet}}
 	m.write("acme", "old")
@@ -127,25 +129,25 @@ func doctorChecksPostgresAndS3(t *testing.T, emptyFleet func(*testing.T) FleetCo
 }
 
 func anOrgIsRemovedOnEveryHost(t *testing.T, emptyFleet func(*testing.T) FleetConfig) {
-	fleet := emptyFleet(t)
-	a, b := startHost(t, fleet), startHost(t, fleet)
+	cfg := emptyFleet(t)
+	a, b := startHost(t, cfg), startHost(t, cfg)
 	spawnIn := func(r *enginetest.Rig) {
-		ctx, leave, err := r.Enter(r.Ctx, "acme")
+		ctx, leave, err := r.Engine.Gate.Enter(r.Ctx, "acme")
 		must(t, err)
 		defer leave()
-		_, err = engine.CallerOf(ctx).Org.Spawn(ctx, api.SpawnRequest{})
+		_, err = engine.CallerOf(ctx).Org.Creator.Spawn(ctx, api.SpawnRequest{})
 		must(t, err)
 	}
 	// The second round shows that the name of a removed org can be used again.
 	for range 2 {
-		_, err := a.CreateOrg(a.Ctx, api.OrgRequest{ID: "acme"})
+		_, err := a.Engine.Orgs.Create(a.Ctx, api.OrgRequest{ID: "acme"})
 		must(t, err)
 		spawnIn(b)
-		must(t, b.Tidy(b.Ctx))
-		enginetest.Equal(t, "a removal without force", api.CodeOf(a.RemoveOrg(a.Ctx, "acme", false)), api.CodeOrgNotEmpty)
-		must(t, a.RemoveOrg(a.Ctx, "acme", true))
+		must(t, b.Engine.Orgs.Tidy(b.Ctx))
+		enginetest.Equal(t, "a removal without force", api.CodeOf(a.Engine.Orgs.Remove(a.Ctx, "acme", false)), api.CodeOrgNotEmpty)
+		must(t, a.Engine.Orgs.Remove(a.Ctx, "acme", true))
 		enginetest.Equal(t, "VMs on the other host", len(b.Host.Live()), 0)
-		left, err := bucketOf(t, fleet).HasFiles(t.Context(), engine.SharedFolder("acme"))
+		left, err := bucketOf(t, cfg).HasFiles(t.Context(), fleet.OrgFolder("acme"))
 		must(t, err)
 		enginetest.Equal(t, "files are left", left, false)
 		_, err = a.Catalog.FindOrg(a.Ctx, "acme")

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
@@ -36,7 +36,7 @@ func wantRefusal(t *testing.T, err error, code api.Code, about string) {
 	t.Helper()
 	if err == nil {
 		t.Errorf("got no error, want %s about %q", code, about)
-	} else if e := engine.Explain(err); e.Code != code || !strings.Contains(e.Message, about) || e.Hint == "" {
+	} else if e := fault.Explain(err); e.Code != code || !strings.Contains(e.Message, about) || e.Hint == "" {
 		t.Errorf("got %#v, want %s about %q, with a hint", e, code, about)
 	}
 }
@@ -94,8 +94,8 @@ func TestAKeyIsWrittenThroughALink(t *testing.T) {
 func TestNoHintOverwritesAnotherHomesKey(t *testing.T) {
 	_, err := Config{Home: homeWith(t, files{keyName: key1}), KeyFile: filepath.Join(homeWith(t, files{"key": key1}), "key")}.readHome()
 	wantRefusal(t, err, api.CodeStoreRefused, "still has")
-	if strings.Contains(engine.Explain(err).Hint, "Move") {
-		t.Errorf("the hint is %q", engine.Explain(err).Hint)
+	if strings.Contains(fault.Explain(err).Hint, "Move") {
+		t.Errorf("the hint is %q", fault.Explain(err).Hint)
 	}
 }
 

@@ -74,7 +74,7 @@ func (d *Daemon) rotateKey(ctx context.Context) (rotation api.Rotation, err erro
 		return rotation, api.Errorf(api.CodeInvalidRequest, "a host cannot change the key files of the others").
 			WithHint("Add a new last line to every host's, and restart them. Then make it the first line, and restart them again.")
 	}
-	err = d.engine.Administer(func() error {
+	err = d.engine.Orgs.Exclusively(func() error {
 		older, err := readKeys(d.cfg.keyFile())
 		if err != nil {
 			return err

@@ -22,7 +22,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/validate"
+	"github.com/ramet-vm/ramet/internal/fleet"
 	"github.com/ramet-vm/ramet/internal/storage/bucket"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
@@ -200,7 +201,7 @@ func planMoves(ctx context.Context, source, target *catalog.Catalog, names map[s
 	}
 	for _, org := range orgs {
 		move := catalog.Move{From: org, As: cmp.Or(names[org.ID], org.ID)}
-		if err := engine.CheckOrg(move.As); err != nil {
+		if err := validate.Org(move.As); err != nil {
 			return nil, 0, err
 		}
 		copyIndex := slices.IndexFunc(fleetOrgs, func(other *catalog.Org) bool { return other.Key == org.Key })
@@ -251,7 +252,7 @@ func checksumCatalog(ctx context.Context, home string, source *catalog.Catalog, 
 // fleet's database does not know those files, so the org's first collection would delete them.
 func (s fleetServices) checkFoldersFree(ctx context.Context, moves []catalog.Move) error {
 	for _, move := range moves {
-		folder := engine.SharedFolder(move.As)
+		folder := fleet.OrgFolder(move.As)
 		used, err := s.s3.HasFiles(ctx, folder)
 		if err != nil {
 			return err
@@ -295,7 +296,7 @@ func uploadFolder(ctx context.Context, s3 *bucket.Client, dir, org string, progr
 		startedBytes += size
 		uploads.Go(func() error {
 			defer room.Release(weight)
-			return s3.Upload(uploadCtx, path.Join(engine.SharedFolder(org), name), filepath.Join(dir, name))
+			return s3.Upload(uploadCtx, path.Join(fleet.OrgFolder(org), name), filepath.Join(dir, name))
 		})
 	}
 	if err := uploads.Wait(); err != nil {

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/fleet"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
@@ -100,7 +100,7 @@ func (m moveFixture) wantRefused() {
 func aMoveThatEndedAfterItsRowsLosesNothing(t *testing.T, emptyFleet func(*testing.T) FleetConfig) {
 	for name, then := range map[string]func(moveFixture){
 		"an unchanged home leaves the fleet's files alone": func(m moveFixture) {
-			s, log := m.fleet(), path.Join(engine.SharedFolder("default"), "log")
+			s, log := m.fleet(), path.Join(fleet.OrgFolder("default"), "log")
 			must(m.T, s.s3.Write(m.Context(), log, []byte("fleet's")))
 			m.withHomeCatalog(func(*catalog.Catalog) {})
 			m.finish()

@@ -10,8 +10,12 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/crypto/ssh"
+
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/engine/tenant"
+	"github.com/ramet-vm/ramet/internal/fleet"
 	"github.com/ramet-vm/ramet/internal/frontend/httpapi"
 	"github.com/ramet-vm/ramet/internal/frontend/sshd"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
@@ -75,8 +79,15 @@ func (d *Daemon) Serve(ctx context.Context) error {
 
 	page := &pageServer{onDemandServer: onDemandServer{daemon: d, requests: requests}}
 	e2b := d.startE2B(requests)
+	sshServer := &sshd.Server{
+		Gate:    d.engine.Gate,
+		Router:  d.router(),
+		HostKey: func(ctx context.Context) (ssh.Signer, error) { return tenant.HostKey(ctx, d.catalog) },
+	}
 	handlers := httpapi.New(httpapi.Config{
 		Engine:  d.engine,
+		Router:  d.router(),
+		SSH:     sshServer,
 		Log:     d.log,
 		Status:  d.status,
 		Backup:  d.backup,
@@ -93,11 +104,14 @@ func (d *Daemon) Serve(ctx context.Context) error {
 		},
 	})
 	page.handler = handlers.Public
-	peerHandler := d.peerHandler(map[engine.Front]http.Handler{
-		engine.FrontCaller: handlers.Peer,
-		engine.FrontAPI:    handlers.Public,
-		engine.FrontE2B:    e2b.handler,
-	})
+	var peerHandler http.Handler
+	if d.fleet != nil {
+		peerHandler = d.fleet.PeerHandler(map[fleet.Front]http.Handler{
+			fleet.FrontCaller: handlers.Peer,
+			fleet.FrontAPI:    handlers.Public,
+			fleet.FrontE2B:    e2b.handler,
+		})
+	}
 	servers, failed := d.startHTTPServers(requests, map[net.Listener]http.Handler{
 		d.socket:       handlers.Operator,
 		d.apiListener:  handlers.Public,
@@ -110,16 +124,16 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	}
 	var workers sync.WaitGroup
 	if d.fleet != nil {
-		workers.Go(func() { d.engine.Tend(requests) })
+		workers.Go(func() { d.fleet.RunUpkeep(requests) })
 	}
 	if d.sshListener != nil {
 		d.log.Info("serving SSH", "address", d.sshListener.Addr().String())
-		workers.Go(func() { sshd.Listen(requests, d.engine, d.sshListener) })
+		workers.Go(func() { sshServer.Listen(requests, d.sshListener) })
 	}
 
 	err := d.awaitStop(requests, serving.Done(), failed)
 
-	endRequests(engine.ErrStopping)
+	endRequests(fault.ErrStopping)
 	for _, server := range servers {
 		server.stop()
 	}
@@ -183,7 +197,7 @@ func (d *Daemon) status() api.Status {
 		StartedAt:    d.started,
 	}
 	if d.fleet != nil {
-		status.Store = new(d.fleet.Bucket.Traffic())
+		status.Store = new(d.fleet.StoreTraffic())
 	}
 	if d.sshListener != nil {
 		status.SSH = d.sshListener.Addr().String()
@@ -193,7 +207,7 @@ func (d *Daemon) status() api.Status {
 			status.Notices = append(status.Notices, check.Detail)
 		}
 	}
-	if err := d.engine.CheckDisk(); err != nil {
+	if err := d.engine.Admission.CheckDisk(); err != nil {
 		status.Notices = append(status.Notices, err.Error())
 	}
 	return status

@@ -15,7 +15,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/admission"
 	"github.com/ramet-vm/ramet/internal/fleet/lease"
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 	"github.com/ramet-vm/ramet/internal/machine/vm/vfio"
@@ -124,10 +124,10 @@ var Settings = []Setting{
 			return err
 		},
 	},
-	ratioSetting("RAMET_OVERCOMMIT_CPU", engine.DefaultOvercommit.CPU,
+	ratioSetting("RAMET_OVERCOMMIT_CPU", admission.DefaultOvercommit.CPU,
 		"How many vCPUs the host admits for each of its cores.",
 		func(cfg *Config) *float64 { return &cfg.Overcommit.CPU }),
-	ratioSetting("RAMET_OVERCOMMIT_MEMORY", engine.DefaultOvercommit.Memory,
+	ratioSetting("RAMET_OVERCOMMIT_MEMORY", admission.DefaultOvercommit.Memory,
 		"How much guest memory the host admits, as a multiple of its own.",
 		func(cfg *Config) *float64 { return &cfg.Overcommit.Memory }),
 	{
@@ -154,10 +154,10 @@ var Settings = []Setting{
 	sizeSetting("RAMET_PAGE_CACHE", store.DefaultCacheBytes, store.MinCacheBytes,
 		"The size of the daemon's cache of pages, which all orgs share. The cache takes up to twice that in memory.",
 		func(cfg *Config) *int64 { return &cfg.PageCache }),
-	sizeSetting("RAMET_MIN_FREE_DISK", engine.DefaultMinFree.Disk, vfs.ReserveBytes,
+	sizeSetting("RAMET_MIN_FREE_DISK", admission.DefaultMinFree.Disk, vfs.ReserveBytes,
 		"How much of the home's disk must be free for the daemon to take new work.",
 		func(cfg *Config) *int64 { return &cfg.MinFree.Disk }),
-	sizeSetting("RAMET_MIN_FREE_MEMORY", engine.DefaultMinFree.Memory, units.MiB,
+	sizeSetting("RAMET_MIN_FREE_MEMORY", admission.DefaultMinFree.Memory, units.MiB,
 		"How much of the host's memory must be free for the daemon to take new work.",
 		func(cfg *Config) *int64 { return &cfg.MinFree.Memory }),
 	{

@@ -9,7 +9,8 @@ import (
 	"slices"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/validate"
+	"github.com/ramet-vm/ramet/internal/fleet"
 	"github.com/ramet-vm/ramet/internal/storage/bucket"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
@@ -44,7 +45,7 @@ func (cfg Config) checkCatalog(ctx context.Context, masterKeys []seal.Key) error
 	}
 	for _, entry := range folders {
 		id := entry.Name()
-		if entry.Type().IsRegular() || engine.CheckOrg(id) != nil || slices.Contains(known.Orgs, id) {
+		if entry.Type().IsRegular() || validate.Org(id) != nil || slices.Contains(known.Orgs, id) {
 			continue
 		}
 		hasPages, err := vfs.HasFiles(filepath.Join(orgs, id))
@@ -76,7 +77,7 @@ func (f FleetConfig) checkBucketIsKnown(ctx context.Context, s3 *bucket.Client, 
 	}
 	if len(known.Orgs) > 0 {
 		// A home was moved in with its `default` renamed, which explains the files of the other orgs.
-		hasPages, err = s3.HasFiles(ctx, engine.SharedFolder(api.DefaultOrg))
+		hasPages, err = s3.HasFiles(ctx, fleet.OrgFolder(api.DefaultOrg))
 	}
 	if err != nil || !hasPages {
 		return err

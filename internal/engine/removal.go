@@ -4,57 +4,55 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/fleet/peer"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/engine/namelock"
+	"github.com/ramet-vm/ramet/internal/engine/tenant"
+	"github.com/ramet-vm/ramet/internal/engine/validate"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
-	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
-// An org is removed in three steps, and only the first holds Engine.admin:
+// An org is removed in three steps, and only the first holds Orgs.admin:
 //
 //  1. The catalog marks it, in the transaction that finds it empty, and each host shuts it.
 //  2. Its calls end, and its VMs are killed.
 //  3. Its files are erased, and then its rows, which frees its name.
 //
-// If the last step fails, the mark stays. Then the next removal or creation of that name
-// takes the step again, as does the next start or, in a fleet, the hourly job.
+// If the last step fails, the mark stays. Then the next removal or creation of that name takes the
+// step again, as does the next start of a single host, or the next call of Tidy.
 
-// drainPatience is how long a removal waits for the other hosts to end the org's calls.
-const drainPatience = 30 * time.Second
-
-// drainMethod returns once a host runs nothing for the removed org that it names.
-const drainMethod peer.Method[string, none] = "drain-org"
-
-// removals is the orgs that were shut, and are not yet gone.
+// removals keeps track of the orgs that were shut, and are not yet gone.
 type removals struct {
-	closers sync.WaitGroup // grows under Engine.admin
-	closing sync.Map       // by org, a chan struct{} that is closed once its calls and VMs have ended
-	erasing gates          // by org
+	// closers counts the orgs that are closing. It grows only under Orgs.admin.
+	closers sync.WaitGroup
+	// closing has, for each of those by id, a chan struct{} that is closed once its calls and VMs have ended.
+	closing sync.Map
+	// erasing is held, by an org's id, during the last two steps.
+	erasing namelock.Locks
 }
 
-// RemoveOrg destroys an org, with all that it stores. Without force, it must have
-// no living branch and no tag.
-func (e *Engine) RemoveOrg(ctx context.Context, id string, force bool) error {
+// Remove destroys an org, with all that it stores. Without force, the org must have no living branch
+// and no tag.
+func (all *Orgs) Remove(ctx context.Context, id string, force bool) error {
 	id = plainOrg(id)
 	if id == api.DefaultOrg {
-		return invalid("the org %s cannot be removed", id).WithHint("Revoke its keys instead.")
+		return fault.Invalid("the org %s cannot be removed", id).WithHint("Revoke its keys instead.")
 	}
-	refusal := e.administer(id, func(o *Org) error {
-		if err := o.catalog.MarkRemoved(ctx, force); err != nil {
+	refusal := all.withOrg(id, func(o *Org) error {
+		if err := o.core.Repo.Catalog.MarkRemoved(ctx, force); err != nil {
 			return err
 		}
-		e.shut(o)
+		all.shut(o)
 		return nil
 	})
-	if refusal != nil && (api.CodeOf(refusal) != api.CodeNotFound || CheckOrg(id) != nil) {
+	// An org that is not open may be one whose removal an earlier call began.
+	mayBeHalfRemoved := api.CodeOf(refusal) == api.CodeNotFound && validate.Org(id) == nil
+	if refusal != nil && !mayBeHalfRemoved {
 		return refusal
 	}
-	marked, err := e.finishRemoval(context.WithoutCancel(ctx), id) // which may be an earlier call's
+	marked, err := all.finishRemoval(context.WithoutCancel(ctx), id)
 	if err != nil || marked {
 		return err
 	}
@@ -63,25 +61,29 @@ func (e *Engine) RemoveOrg(ctx context.Context, id string, force bool) error {
 
 // shut refuses new calls to an org on this host, and starts to end its running calls and its
 // machines. The caller holds admin, which those calls may need, so shut does not wait for them.
-func (e *Engine) shut(o *Org) {
-	e.mu.Lock()
-	delete(e.orgs, o.ID())
-	e.expel(func(k api.Key) bool { return k.Org == o.ID() })
-	e.mu.Unlock()
+func (all *Orgs) shut(o *Org) {
+	all.gate.remove(o)
 	closed := make(chan struct{})
-	e.removals.closing.Store(o.ID(), closed)
-	e.removals.closers.Go(func() {
+	all.removals.closing.Store(o.ID, closed)
+	all.removals.closers.Go(func() {
 		defer close(closed)
-		defer e.removals.closing.CompareAndDelete(o.ID(), closed)
+		defer all.removals.closing.CompareAndDelete(o.ID, closed)
 		if err := o.close(errBadKey); err != nil {
-			o.logger.Error("cannot close a removed org", "error", err)
+			o.core.Log.Error("cannot close a removed org", "error", err)
 		}
 	})
 }
 
-// awaitClosed returns once this host runs nothing for an org that it has shut.
-func (e *Engine) awaitClosed(ctx context.Context, id string) error {
-	closed, closing := e.removals.closing.Load(id)
+// shutByID is shut for an org that may not be open. The caller holds admin.
+func (all *Orgs) shutByID(id string) {
+	if o, _ := all.gate.find(id); o != nil && !all.closed {
+		all.shut(o)
+	}
+}
+
+// AwaitClosed returns once this host runs nothing for an org that it has shut.
+func (all *Orgs) AwaitClosed(ctx context.Context, id string) error {
+	closed, closing := all.removals.closing.Load(id)
 	if !closing {
 		return nil
 	}
@@ -93,106 +95,51 @@ func (e *Engine) awaitClosed(ctx context.Context, id string) error {
 	}
 }
 
-func (e *Engine) serveDrain(ctx context.Context, id string) (none, error) {
-	if err := e.refresh(ctx); err != nil {
-		return none{}, err
-	}
-	return none{}, e.awaitClosed(ctx, id)
-}
-
-// finishRemoval erases the org with a name if it is marked as removed, and reports whether it was.
-func (e *Engine) finishRemoval(ctx context.Context, id string) (marked bool, err error) {
-	defer e.removals.erasing.enter(id)()
-	var rows *catalog.Org
-	err = e.Administer(func() error { // so that this host has shut an org that it has just marked
-		found, err := e.cfg.Catalog.FindOrg(ctx, id)
-		if err != nil {
-			return ignoreMissing(err)
-		}
-		t, err := readTerms(ctx, found)
-		if err != nil || !t.Removed {
-			return err
-		}
-		if o := e.orgs[id]; o != nil && !e.closed { // another host has marked it
-			e.shut(o)
-		}
-		rows = found
-		return nil
-	})
+// finishRemoval erases an org if it is marked as removed, and reports whether it was.
+func (all *Orgs) finishRemoval(ctx context.Context, id string) (marked bool, err error) {
+	unlock := all.removals.erasing.Lock(id)
+	defer unlock()
+	rows, err := all.shutIfMarked(ctx, id)
 	if rows == nil {
 		return false, err
 	}
-	if e.fleet != nil {
-		asking, cancel := context.WithTimeout(ctx, drainPatience)
-		defer cancel()
-		_, _ = AskOthers(asking, e, drainMethod, id) // one that does not answer can add no branch, and shuts it at its next heartbeat
-	}
-	if err := e.awaitClosed(ctx, id); err != nil {
+	all.cfg.Deployment.AwaitOrgClosed(ctx, id)
+	if err := all.AwaitClosed(ctx, id); err != nil {
 		return true, err
 	}
-	return true, e.erase(ctx, rows)
+	err = all.cfg.Deployment.EraseOrg(ctx, rows)
+	// ErrOrgRemoved means that another host has erased the org first.
+	if err == nil || errors.Is(err, catalog.ErrOrgRemoved) {
+		return true, nil
+	}
+	failure := fault.Explain(err)
+	failure.Message = fmt.Sprintf("the org %s is removed, but not all of it is erased: %v", id, err)
+	return true, failure.WithHint("Mend that, and run `ramet org rm %s` again. No new org can have its name until then.", id)
 }
 
-// finishRemovals erases the orgs whose removal failed, or was left halfway by a lost host.
-func (e *Engine) finishRemovals(ctx context.Context) error {
-	all, err := e.cfg.Catalog.Orgs(ctx)
-	for _, rows := range all {
-		_, failure := e.finishRemoval(ctx, rows.ID)
-		err = errors.Join(err, failure)
-	}
-	return err
-}
-
-// erase deletes the files of an org that is marked as removed, and then its rows.
-func (e *Engine) erase(ctx context.Context, rows *catalog.Org) (err error) {
-	if e.fleet != nil {
-		err = e.eraseShared(ctx, rows)
-	} else {
-		err = e.eraseOwn(ctx, rows)
-	}
-	if err == nil || errors.Is(err, catalog.ErrOrgRemoved) { // another host was first
-		return nil
-	}
-	failure := Explain(err)
-	failure.Message = fmt.Sprintf("the org %s is removed, but not all of it is erased: %v", rows.ID, err)
-	return failure.WithHint("Mend that, and run `ramet org rm %s` again. No new org can have its name until then.", rows.ID)
-}
-
-func (e *Engine) eraseOwn(ctx context.Context, rows *catalog.Org) error {
-	if err := os.RemoveAll(filepath.Join(e.cfg.Dir, rows.ID)); err != nil {
-		return err
-	}
-	// Files that came back after a power loss, without their rows, would have the home refused.
-	if err := (vfs.OS{}).SyncDir(e.cfg.Dir); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	return rows.Delete(ctx)
-}
-
-// eraseShared holds the org's lock, which cannot be had once its rows are deleted. So no
-// other host frees the name meanwhile, and the files are never those of a later org.
-func (e *Engine) eraseShared(ctx context.Context, rows *catalog.Org) (err error) {
-	for {
-		holder, err := rows.Lock(ctx, collectLock)
-		if err != nil {
-			return err
-		}
-		if holder == rows.Epoch() {
-			break
-		}
-		if e.Stopping() { // the holder may be a lost host, whose lease nobody is left to end
-			return ErrStopping
-		}
-		if err := pause(ctx); err != nil {
-			return err
-		}
-	}
-	err = e.fleet.Bucket.RemoveAll(ctx, SharedFolder(rows.ID))
-	if err == nil {
-		err = rows.Delete(ctx) // with the lock
-	}
+// shutIfMarked returns an org's rows if it is marked as removed, and otherwise nil. By then the org is
+// shut on this host, whichever host has marked it.
+func (all *Orgs) shutIfMarked(ctx context.Context, id string) (*catalog.Org, error) {
+	all.admin.Lock()
+	defer all.admin.Unlock()
+	rows, err := all.cfg.Catalog.FindOrg(ctx, id)
 	if err != nil {
-		e.unlock(ctx, rows, collectLock)
+		return nil, fault.IgnoreMissing(err)
+	}
+	terms, err := tenant.ReadTerms(ctx, rows)
+	if err != nil || !terms.Removed {
+		return nil, err
+	}
+	all.shutByID(id)
+	return rows, nil
+}
+
+// finishRemovals erases the orgs whose removal failed, or was cut short.
+func (all *Orgs) finishRemovals(ctx context.Context) error {
+	stored, err := all.cfg.Catalog.Orgs(ctx)
+	for _, rows := range stored {
+		_, failure := all.finishRemoval(ctx, rows.ID)
+		err = errors.Join(err, failure)
 	}
 	return err
 }

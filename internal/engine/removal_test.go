@@ -15,31 +15,31 @@ import (
 
 // enterNewOrg makes the org acme, and starts a call in it.
 func enterNewOrg(r *Rig) (ctx context.Context, acme *engine.Org, leave func()) {
-	_, err := r.CreateOrg(r.Ctx, api.OrgRequest{ID: "acme"})
+	_, err := r.Engine.Orgs.Create(r.Ctx, api.OrgRequest{ID: "acme"})
 	Must(r.T, err)
-	ctx, leave, err = r.Enter(r.Ctx, "acme")
+	ctx, leave, err = r.Engine.Gate.Enter(r.Ctx, "acme")
 	Must(r.T, err)
 	return ctx, engine.CallerOf(ctx).Org, leave
 }
 
 func startRemoval(r *Rig) <-chan error {
 	removed := make(chan error, 1)
-	go func() { removed <- r.RemoveOrg(r.Ctx, "acme", false) }()
+	go func() { removed <- r.Engine.Orgs.Remove(r.Ctx, "acme", false) }()
 	synctest.Wait()
 	return removed
 }
 
 func TestARemovalThatWaitsForACallHoldsUpNothingElse(t *testing.T) {
 	Run(t, func(t *testing.T, r *Rig) {
-		key, err := r.CreateKey(r.Ctx, api.DefaultOrg, api.KeyRequest{}, "")
+		key, err := r.Engine.Keys.Create(r.Ctx, api.DefaultOrg, api.KeyRequest{}, "")
 		Must(t, err)
 		ctx, acme, leave := enterNewOrg(r)
 		removed := startRemoval(r)
 
-		_, err = acme.SharedKey(context.WithoutCancel(ctx), "e2b") // as `ramet e2b env` does
+		_, err = r.Engine.Keys.Shared(context.WithoutCancel(ctx), acme, "e2b") // as `ramet e2b env` does
 		Equal(t, "a key for the removed org", api.CodeOf(err), api.CodeNotFound)
-		Must(t, r.RevokeKey(r.Ctx, api.DefaultOrg, key.ID))
-		Must(t, r.Stop(r.Ctx))
+		Must(t, r.Engine.Keys.Revoke(r.Ctx, api.DefaultOrg, key.ID))
+		Must(t, r.Engine.Stop(r.Ctx))
 		leave()
 		Must(t, <-removed)
 	})
@@ -51,11 +51,11 @@ func TestARemovalErasesNoWorkThatArrivesAfterItsCheck(t *testing.T) {
 		var removed <-chan error
 		var spawnErr error
 		// While a snapshot is taken, no removal can get as far as erasing.
-		release, err := r.Snapshot(r.Ctx, filepath.Join(t.TempDir(), "copy"), func(string) error {
+		release, err := r.Engine.Orgs.Snapshot(r.Ctx, filepath.Join(t.TempDir(), "copy"), func(string) error {
 			if removed == nil {
 				removed = startRemoval(r)
 				// A host of a fleet that has not heard of the removal has not ended its calls.
-				_, spawnErr = acme.Spawn(context.WithoutCancel(ctx), api.SpawnRequest{})
+				_, spawnErr = acme.Creator.Spawn(context.WithoutCancel(ctx), api.SpawnRequest{})
 				leave()
 			}
 			return nil
@@ -72,21 +72,21 @@ func TestANewOrgHasNothingOfOneWhoseErasingFailed(t *testing.T) {
 	Run(t, func(t *testing.T, r *Rig) {
 		_, _, leave := enterNewOrg(r)
 		leave()
-		key, err := r.CreateKey(r.Ctx, "acme", api.KeyRequest{}, "")
+		key, err := r.Engine.Keys.Create(r.Ctx, "acme", api.KeyRequest{}, "")
 		Must(t, err)
 		Must(t, os.WriteFile(dir, nil, 0o600)) // no folder can be removed from a file
-		if err := r.RemoveOrg(r.Ctx, "acme", false); err == nil {
+		if err := r.Engine.Orgs.Remove(r.Ctx, "acme", false); err == nil {
 			t.Fatal("the removal did not fail")
 		}
 		r = r.Restart()
-		if _, err := r.CreateOrg(r.Ctx, api.OrgRequest{ID: "acme"}); err == nil {
+		if _, err := r.Engine.Orgs.Create(r.Ctx, api.OrgRequest{ID: "acme"}); err == nil {
 			t.Error("the name is free before the org is erased")
 		}
 
 		Must(t, os.Remove(dir))
-		_, err = r.CreateOrg(r.Ctx, api.OrgRequest{ID: "acme"})
+		_, err = r.Engine.Orgs.Create(r.Ctx, api.OrgRequest{ID: "acme"})
 		Must(t, err)
-		_, _, err = r.Authenticate(r.Ctx, key.Secret)
+		_, _, err = r.Engine.Gate.Authenticate(r.Ctx, key.Secret)
 		Equal(t, "the old org's key", api.CodeOf(err), api.CodeUnauthorized)
 	}, func(cfg *engine.Config) { dir = cfg.Dir })
 }
@@ -96,8 +96,8 @@ func TestARemovalThatAnEarlierReleaseBeganIsFinished(t *testing.T) {
 		rows, err := r.Catalog.Org(r.Ctx, "acme")
 		Must(t, err)
 		Must(t, catalog.Setting[map[string]bool]("terms").Put(r.Ctx, rows, "", map[string]bool{"removed": true}))
-		Must(t, r.RemoveOrg(r.Ctx, "acme", false))
-		Equal(t, "a second removal", api.CodeOf(r.RemoveOrg(r.Ctx, "acme", false)), api.CodeNotFound)
+		Must(t, r.Engine.Orgs.Remove(r.Ctx, "acme", false))
+		Equal(t, "a second removal", api.CodeOf(r.Engine.Orgs.Remove(r.Ctx, "acme", false)), api.CodeNotFound)
 	})
 }
 
@@ -107,7 +107,7 @@ func TestNoOrgIsMadeOverFilesThatTheCatalogDoesNotKnow(t *testing.T) {
 		packs := filepath.Join(dir, "acme", "packs")
 		Must(t, os.MkdirAll(packs, 0o700))
 		Must(t, os.WriteFile(filepath.Join(packs, "1.pack"), nil, 0o600))
-		_, err := r.CreateOrg(r.Ctx, api.OrgRequest{ID: "acme"})
+		_, err := r.Engine.Orgs.Create(r.Ctx, api.OrgRequest{ID: "acme"})
 		Equal(t, "the creation", api.CodeOf(err), api.CodeStoreRefused)
 	}, func(cfg *engine.Config) { dir = cfg.Dir })
 }

@@ -176,7 +176,8 @@ func (o *owner) start(do Do) {
 		wakes := !waits || verb == Use || verb == Resume || verb == Commit
 		o.check(wakes || o.state.Phase == api.StateCreating, "%s woke the branch", verb)
 		o.check(!o.woke[do.For.ID], "request %d woke the branch twice", do.For.ID)
-		if o.woke[do.For.ID], o.seated = waits, true; !waits {
+		o.woke[do.For.ID], o.seated = waits, true
+		if !waits {
 			o.ownWakes++
 			o.check(o.ownWakes == 1, "the branch woke itself again, though it has saved nothing")
 		}

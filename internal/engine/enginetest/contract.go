@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/vmhost"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
@@ -22,7 +22,7 @@ import (
 // Contract is what the engine relies on in a Host. The fake and the real drivers both pass it,
 // so what a test shows on the fake holds on real VMs.
 type Contract struct {
-	Host   engine.Host
+	Host   vmhost.Host
 	Store  *store.Store
 	Boot   *vm.Boot        // starts a guest from its disk
 	Booted catalog.Machine // a commit of a guest that runs no command
@@ -130,7 +130,7 @@ func (c Contract) endings(t *testing.T) {
 
 // subject is a VM under test, and the log of its output.
 type subject struct {
-	engine.VM
+	vmhost.VM
 	t   *testing.T
 	env []string
 

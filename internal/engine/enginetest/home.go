@@ -10,6 +10,9 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/admission"
+	"github.com/ramet-vm/ramet/internal/engine/boot"
+	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/machine/image"
 	"github.com/ramet-vm/ramet/internal/machine/network"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
@@ -69,13 +72,20 @@ func (h *Home) config(t testing.TB, host *Host) engine.Config {
 	Must(t, err)
 	rootFS := filepath.Join(h.dir, "rootfs")
 	Must(t, os.WriteFile(rootFS, make([]byte, store.PageSize), 0o600))
+	// A reserve in a folder that does not exist reads as endless room.
+	space := &vfs.Space{Reserve: filepath.Join(h.dir, "absent", "reserve")}
 	return engine.Config{
-		Host: host, Network: &network.Host{}, Builds: builds{&image.Image{Name: image.DefaultName, ID: "00", RootFS: rootFS}},
-		Catalog: rows, Pages: store.NewCache(0), Dir: h.orgs, Agent: os.DevNull,
-		Space:      &vfs.Space{Reserve: filepath.Join(h.dir, "absent", "reserve")}, // which reads as endless room
-		Overcommit: engine.Overcommit{CPU: 1000, Memory: 1000}, Log: slog.New(slog.DiscardHandler),
-		OpenFiles: func(string) (engine.MeteredFS, error) { return meteredFS{h.Files}, nil },
-		LendPort:  func(context.Context, int) bool { return true },
+		Host:       host,
+		Network:    &network.Host{},
+		Builds:     EmptyBuilds(rootFS),
+		Agent:      os.DevNull,
+		Catalog:    rows,
+		Pages:      store.NewCache(0),
+		Dir:        h.orgs,
+		Deployment: engine.SingleHost{Dir: h.orgs, OpenFiles: func(string) (repo.Files, error) { return meteredFS{h.Files}, nil }},
+		Admission:  admission.Config{Overcommit: admission.Overcommit{CPU: 1000, Memory: 1000}, Space: space},
+		LendPort:   func(context.Context, int) bool { return true },
+		Log:        slog.New(slog.DiscardHandler),
 	}
 }
 
@@ -83,7 +93,11 @@ type meteredFS struct{ *vfstest.FS }
 
 func (m meteredFS) Bytes() int64 { return m.Size() }
 
-// builds has an empty disk for every image.
+// EmptyBuilds returns the boot.Builds whose default image is the file at rootFS, and which has no desktop.
+func EmptyBuilds(rootFS string) boot.Builds {
+	return builds{&image.Image{Name: image.DefaultName, ID: "00", RootFS: rootFS}}
+}
+
 type builds struct{ image *image.Image }
 
 func (b builds) Default(context.Context, func(image.Progress)) (*image.Image, error) {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/vmhost"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 )
@@ -28,7 +28,7 @@ const (
 	OpRecord  Op = "record"  // after the commit was recorded
 )
 
-// Host is an engine.Host whose VMs are fake. It is safe for concurrent use.
+// Host is an vmhost.Host whose VMs are fake. It is safe for concurrent use.
 type Host struct {
 	mu      sync.Mutex
 	hook    func(op Op, hostname string) error
@@ -73,8 +73,8 @@ func (h *Host) noteCommand(hostname, line string) {
 	}
 }
 
-// Start implements engine.Host.
-func (h *Host) Start(ctx context.Context, cfg machine.Config) (engine.VM, error) {
+// Start implements vmhost.Host.
+func (h *Host) Start(ctx context.Context, cfg machine.Config) (vmhost.VM, error) {
 	if err := h.step(OpStart, cfg.Hostname); err != nil {
 		return nil, err
 	}
@@ -91,10 +91,10 @@ func (h *Host) Start(ctx context.Context, cfg machine.Config) (engine.VM, error)
 	return m, nil
 }
 
-// CanLoad implements engine.Host.
+// CanLoad implements vmhost.Host.
 func (h *Host) CanLoad(theirs api.Fingerprint) error { return vm.Compare(theirs, fingerprint) }
 
-// Booter implements engine.Host.
+// Booter implements vmhost.Host.
 func (h *Host) Booter(api.Shape) (vm.Info, error) { return vm.Info{Fingerprint: fingerprint}, nil }
 
 // Live returns the VMs that have not ended, oldest first.

@@ -6,10 +6,13 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/engine/branch"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
@@ -17,6 +20,7 @@ import (
 // The methods that return no error fail the test if the engine refuses.
 type Rig struct {
 	*engine.Org
+	Engine  *engine.Engine
 	T       testing.TB
 	Ctx     context.Context // the operator's, which ends at Close
 	Home    *Home
@@ -48,11 +52,14 @@ func Open(t testing.TB, home *Home, options ...Option) *Rig {
 	e, err := engine.New(context.Background(), cfg)
 	Must(t, err)
 	calls, endCalls := context.WithCancelCause(context.Background())
-	ctx, leave, err := e.Enter(calls, api.DefaultOrg)
+	ctx, leave, err := e.Gate.Enter(calls, api.DefaultOrg)
 	Must(t, err)
-	r.Org, r.Ctx, r.Catalog = engine.CallerOf(ctx).Org, ctx, cfg.Catalog
+	r.Engine = e
+	r.Org = engine.CallerOf(ctx).Org
+	r.Ctx = ctx
+	r.Catalog = cfg.Catalog
 	r.close = sync.OnceFunc(func() {
-		endCalls(engine.ErrStopping)
+		endCalls(fault.ErrStopping)
 		leave()
 		_ = e.Close() // a test may have made its files fail
 		Must(t, cfg.Catalog.Close())
@@ -67,7 +74,7 @@ func (r *Rig) Close() { r.close() }
 // Restart stops the daemon in order, and returns the next one.
 func (r *Rig) Restart() *Rig {
 	r.T.Helper()
-	Must(r.T, r.Stop(r.Ctx))
+	Must(r.T, r.Engine.Stop(r.Ctx))
 	r.Close()
 	return Open(r.T, r.Home, r.options...)
 }
@@ -92,7 +99,7 @@ func (r *Rig) Crash() *Rig {
 // NewBranch spawns a branch, and returns its id.
 func (r *Rig) NewBranch() string {
 	r.T.Helper()
-	b, err := r.Spawn(r.Ctx, api.SpawnRequest{})
+	b, err := r.Creator.Spawn(r.Ctx, api.SpawnRequest{})
 	Must(r.T, err)
 	return b.ID
 }
@@ -100,7 +107,7 @@ func (r *Rig) NewBranch() string {
 // ForkOf forks a ref, and returns the fork's id.
 func (r *Rig) ForkOf(ref string) string {
 	r.T.Helper()
-	forks, err := r.Fork(r.Ctx, api.ForkRequest{Ref: ref})
+	forks, err := r.Creator.Fork(r.Ctx, api.ForkRequest{Ref: ref})
 	Must(r.T, err)
 	return forks[0].ID
 }
@@ -108,7 +115,7 @@ func (r *Rig) ForkOf(ref string) string {
 // Start starts a command, and returns its id.
 func (r *Rig) Start(branch string, req api.ExecRequest) string {
 	r.T.Helper()
-	e, err := r.StartExec(r.Ctx, branch, req, "")
+	e, err := r.Execs.Start(r.Ctx, branch, req, "")
 	Must(r.T, err)
 	return e.ID
 }
@@ -121,7 +128,7 @@ type Result struct {
 
 // Follow waits for a command's end. Like the SDKs, it returns the exec's own error too.
 func (r *Rig) Follow(branch, exec string) (res Result, err error) {
-	out, err := r.ExecOutput(r.Ctx, branch, exec)
+	out, err := r.Streams.ExecOutput(r.Ctx, branch, exec)
 	if err != nil {
 		return res, err
 	}
@@ -135,7 +142,8 @@ func (r *Rig) Follow(branch, exec string) (res Result, err error) {
 	if err != nil {
 		return res, err
 	}
-	if res.Exec = *final; final.Error != nil {
+	res.Exec = *final
+	if final.Error != nil {
 		return res, final.Error
 	}
 	return res, nil
@@ -143,7 +151,7 @@ func (r *Rig) Follow(branch, exec string) (res Result, err error) {
 
 // Do runs a command to its end.
 func (r *Rig) Do(branch string, req api.ExecRequest) (Result, error) {
-	e, err := r.StartExec(r.Ctx, branch, req, "")
+	e, err := r.Execs.Start(r.Ctx, branch, req, "")
 	if err != nil {
 		return Result{}, err
 	}
@@ -168,14 +176,14 @@ func (r *Rig) Begin(branch string, req api.ExecRequest) (exec string, wait func(
 // Ask suspends, resumes, hibernates or releases a branch.
 func (r *Rig) Ask(id string, verb branch.Verb) {
 	r.T.Helper()
-	_, err := r.Move(r.Ctx, id, verb)
+	_, err := r.Branches.Move(r.Ctx, id, verb)
 	Must(r.T, err)
 }
 
 // State returns an exec's.
 func (r *Rig) State(branch, exec string) api.ExecState {
 	r.T.Helper()
-	e, err := r.Exec(r.Ctx, branch, exec)
+	e, err := r.Execs.Get(r.Ctx, branch, exec)
 	Must(r.T, err)
 	return e.State
 }
@@ -184,7 +192,7 @@ func (r *Rig) State(branch, exec string) api.ExecState {
 func (r *Rig) Cat(ref, path string) string {
 	r.T.Helper()
 	var text strings.Builder
-	if err := r.FilesAt(ref, func(string) {}).ReadFile(r.Ctx, path, &text); api.CodeOf(err) != api.CodeNotFound {
+	if err := r.Files.OfCommit(ref, func(string) {}).ReadFile(r.Ctx, path, &text); api.CodeOf(err) != api.CodeNotFound {
 		Must(r.T, err)
 	}
 	return strings.TrimSuffix(text.String(), "\n")
@@ -207,7 +215,7 @@ func (r *Rig) FailWrites() (mend func()) {
 // Show describes a branch.
 func (r *Rig) Show(branch string) api.Branch {
 	r.T.Helper()
-	b, err := r.Branch(r.Ctx, branch)
+	b, err := r.Branches.Get(r.Ctx, branch)
 	Must(r.T, err)
 	return b
 }
@@ -215,7 +223,7 @@ func (r *Rig) Show(branch string) api.Branch {
 // Kinds returns the kinds of the commits up to a ref, with spaces between them.
 func (r *Rig) Kinds(ref string) string {
 	r.T.Helper()
-	commits, err := r.Log(r.Ctx, ref, "")
+	commits, err := r.Commits.Log(r.Ctx, ref, "")
 	Must(r.T, err)
 	kinds := make([]string, len(commits))
 	for i, c := range commits {
@@ -258,4 +266,30 @@ func Later[T any](do func() (T, error)) (wait func() (T, error)) {
 		doing.Wait()
 		return value, err
 	}
+}
+
+// Line returns the request that runs a line in the shell.
+func Line(command string) api.ExecRequest { return api.ExecRequest{Command: command} }
+
+// Shell is the request for a shell on a terminal.
+var Shell = api.ExecRequest{Shell: true, Stdin: true, Terminal: &api.TerminalSize{Rows: 24, Cols: 80}}
+
+// TypeLine sends a line to a command's input, and gives the guest time for it.
+func TypeLine(r *Rig, b, exec, text string) {
+	r.T.Helper()
+	Must(r.T, r.Execs.WriteInput(r.Ctx, b, exec, guestlink.Append, []byte(text+"\n")))
+	time.Sleep(time.Millisecond)
+}
+
+// PrintedBy returns all the output that a ref stands for.
+func PrintedBy(r *Rig, ref string) (text string) {
+	out, err := r.Streams.Output(r.Ctx, ref)
+	Must(r.T, err)
+	defer out.Close()
+	page, err := out.Page(0, 100)
+	Must(r.T, err)
+	for _, f := range page.Items {
+		text += string(f.Data)
+	}
+	return text
 }

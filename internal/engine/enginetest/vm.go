@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/vmhost"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/machine/desktop"
@@ -24,7 +24,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
-// VM is a fake engine.VM.
+// VM is a fake vmhost.VM.
 type VM struct {
 	host  *Host
 	cfg   machine.Config
@@ -118,7 +118,7 @@ func (m *VM) Reboot() { m.guest.do(m.guest.reboot) }
 func (m *VM) PowerOff() { m.guest.do(m.guest.powerOff) }
 
 func (m *VM) Link() *guestlink.Session   { return m.link }
-func (m *VM) Network() engine.Network    { return offline{m} }
+func (m *VM) Network() vmhost.Network    { return offline{m} }
 func (m *VM) Desktop() *desktop.Desktop  { return desktop.New(offline{m}, false) }
 func (m *VM) Shape() (api.Shape, int)    { return m.shape, 0 }
 func (m *VM) Pin([]int)                  {}

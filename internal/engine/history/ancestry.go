@@ -7,21 +7,20 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // ancestry returns the commits from the root to a ref, oldest first. It leaves out those whose
 // machines have expired, with a warning, and those for which skip returns true. The ref's own
 // commit is never left out.
-func ancestry(
-	ctx context.Context, o *engine.Org, ref string, skip func(api.Commit) bool,
+func (h *History) ancestry(
+	ctx context.Context, ref string, skip func(api.Commit) bool,
 ) (commits []api.Commit, warnings []string, err error) {
-	named, err := o.ResolveNow(ctx, ref)
+	named, err := h.cfg.Commits.ResolveNow(ctx, ref)
 	if err != nil {
 		return nil, nil, err
 	}
-	all, err := o.Log(ctx, named.Commit.ID, "")
+	all, err := h.cfg.Commits.Log(ctx, named.Commit.ID, "")
 	if err != nil {
 		return nil, nil, err
 	}

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/validate"
 )
 
 // maxProbesAtOnce is how many checks run at the same time when every commit is checked.
@@ -21,24 +21,24 @@ const maxProbesAtOnce = 8
 
 // Bisect finds the first commit, from the root up to a ref, at which a check fails. It blames a
 // commit only if it saw the check pass just before that commit.
-func Bisect(ctx context.Context, o *engine.Org, ref string, req api.BisectRequest) (api.Bisection, error) {
-	if err := engine.CheckTrial(req.Check); err != nil {
+func (h *History) Bisect(ctx context.Context, ref string, req api.BisectRequest) (api.Bisection, error) {
+	if err := validate.Trial(req.Check); err != nil {
 		return api.Bisection{}, err
 	}
-	commits, warnings, err := candidates(ctx, o, ref, req.Each)
+	commits, warnings, err := h.candidates(ctx, ref, req.Each)
 	if err != nil {
 		return api.Bisection{}, err
 	}
 	var good *api.Commit
 	if req.Good != "" {
-		good, err = findGood(ctx, o, req.Good, commits[len(commits)-1])
+		good, err = h.findGood(ctx, req.Good, commits[len(commits)-1])
 		if err != nil {
 			return api.Bisection{}, err
 		}
 		commits = slices.DeleteFunc(commits, func(c api.Commit) bool { return c.Depth <= good.Depth })
 	}
 
-	check := &checker{org: o, ref: ref, req: req}
+	check := &checker{history: h, ref: ref, req: req}
 	search := binarySearch
 	if req.Each {
 		search = probeEach
@@ -68,24 +68,24 @@ func Bisect(ctx context.Context, o *engine.Org, ref string, req api.BisectReques
 
 // candidates returns the commits at which a check may run, oldest first. The steps that a rollback
 // undid are included only if includeUndone is set.
-func candidates(
-	ctx context.Context, o *engine.Org, ref string, includeUndone bool,
+func (h *History) candidates(
+	ctx context.Context, ref string, includeUndone bool,
 ) (commits []api.Commit, warnings []string, err error) {
 	skip := func(c api.Commit) bool {
 		// A sleep that was undone is never tried, since its guest hangs.
 		return hasNoLastingEffect(c) && (!includeUndone || !c.Kind.IsStep())
 	}
-	commits, warnings, err = ancestry(ctx, o, ref, skip)
+	commits, warnings, err = h.ancestry(ctx, ref, skip)
 	return withoutMidCommand(commits), warnings, err
 }
 
 // findGood returns the commit that ref names, which must be part of the history before tip.
-func findGood(ctx context.Context, o *engine.Org, ref string, tip api.Commit) (*api.Commit, error) {
-	named, err := o.Resolve(ctx, ref)
+func (h *History) findGood(ctx context.Context, ref string, tip api.Commit) (*api.Commit, error) {
+	named, err := h.cfg.Commits.Resolve(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	history, err := o.Log(ctx, tip.ID, "")
+	history, err := h.cfg.Commits.Log(ctx, tip.ID, "")
 	if err != nil {
 		return nil, err
 	}
@@ -103,16 +103,16 @@ func findGood(ctx context.Context, o *engine.Org, ref string, tip api.Commit) (*
 
 // checker runs the check of one bisection. It is safe for concurrent use.
 type checker struct {
-	org *engine.Org
-	ref string
-	req api.BisectRequest
+	history *History
+	ref     string
+	req     api.BisectRequest
 	// lackedNetwork says that a machine without a network tried to use one while its check failed.
 	lackedNetwork atomic.Bool
 }
 
 // probe runs the check on a throwaway fork of a commit.
 func (ch *checker) probe(ctx context.Context, c api.Commit) (api.Probe, error) {
-	trial, err := ch.org.Probe(ctx, ch.ref, c.ID, ch.req)
+	trial, err := ch.history.Probe(ctx, ch.ref, c.ID, ch.req)
 	if code := api.CodeOf(err); code == api.CodeInvalidCwd || code == api.CodeInvalidUser {
 		err = api.Errorf(code, "%v", err).WithHint("Name a commit that has it with --good, so that no earlier one is tried.")
 	}

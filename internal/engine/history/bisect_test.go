@@ -1,9 +1,6 @@
-package history
+package history_test
 
 import (
-	"context"
-	"math/bits"
-	"sync/atomic"
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
@@ -35,7 +32,7 @@ func TestBisectNamesACommitOnlyAfterItSawAPassBeforeIt(t *testing.T) {
 			"a check that always passes":    {"true", "", api.VerdictPasses, ""},
 		} {
 			for _, each := range []bool{false, true} {
-				found, err := Bisect(r.Ctx, r.Org, b, api.BisectRequest{Check: api.ExecRequest{Command: c.check}, Good: c.good, Each: each})
+				found, err := r.History.Bisect(r.Ctx, b, api.BisectRequest{Check: api.ExecRequest{Command: c.check}, Good: c.good, Each: each})
 				Must(t, err)
 				var firstBad string
 				if found.FirstBad != nil {
@@ -46,7 +43,7 @@ func TestBisectNamesACommitOnlyAfterItSawAPassBeforeIt(t *testing.T) {
 				}
 			}
 		}
-		_, err := Bisect(r.Ctx, r.Org, b, api.BisectRequest{Check: api.ExecRequest{Command: "test -e /f"}, Good: undone})
+		_, err := r.History.Bisect(r.Ctx, b, api.BisectRequest{Check: api.ExecRequest{Command: "test -e /f"}, Good: undone})
 		Equal(t, "a good commit that was undone", api.CodeOf(err), api.CodeInvalidRequest)
 	})
 }
@@ -58,7 +55,7 @@ func TestBisectTriesARolledBackCommandInItsFork(t *testing.T) {
 		removed := failedStep(r, b, "rm /f")
 		fork := r.ForkOf(removed)
 		step(r, fork, "true")
-		found, err := Bisect(r.Ctx, r.Org, fork, api.BisectRequest{Check: api.ExecRequest{Command: "test -e /f"}, Good: added})
+		found, err := r.History.Bisect(r.Ctx, fork, api.BisectRequest{Check: api.ExecRequest{Command: "test -e /f"}, Good: added})
 		Must(t, err)
 		Equal(t, "the first bad commit", found.FirstBad.ID, removed)
 	})
@@ -70,50 +67,13 @@ func TestBisectBlamesACommandAndNotASleepInItsMiddle(t *testing.T) {
 		added := step(r, b, "echo 1 > /f")
 		slow := r.Start(b, api.ExecRequest{Command: "rm /f; sleep 5"})
 		hibernate(r, b)
-		_, err := r.Move(r.Ctx, b, branch.Resume)
+		_, err := r.Branches.Move(r.Ctx, b, branch.Resume)
 		Must(t, err)
 		removed, err := r.Follow(b, slow)
 		Must(t, err)
-		found, err := Bisect(r.Ctx, r.Org, b, api.BisectRequest{Check: api.ExecRequest{Command: "test -e /f"}, Good: added})
+		found, err := r.History.Bisect(r.Ctx, b, api.BisectRequest{Check: api.ExecRequest{Command: "test -e /f"}, Good: added})
 		Must(t, err)
 		Equal(t, "the first bad commit", found.FirstBad.ID, removed.CommitID)
 		Equal(t, "the last good one", found.LastGood.ID, added)
 	})
-}
-
-// failingFrom returns a check that fails at the depth bad and at every later one.
-func failingFrom(bad int64) probeFunc {
-	return func(_ context.Context, c api.Commit) (api.Probe, error) {
-		return api.Probe{Commit: c, Outcome: api.Outcome{ExitCode: new(int(min(1, max(0, c.Depth-bad+1))))}}, nil
-	}
-}
-
-func TestBisectFindsEveryPlaceInLogarithmicProbes(t *testing.T) {
-	commits := []api.Commit{{Depth: 0}}
-	for last := int64(1); last < 70; last++ {
-		commits = append(commits, api.Commit{Depth: last})
-		for bad := int64(1); bad <= last+1; bad++ {
-			probes, err := binarySearch(t.Context(), commits, failingFrom(bad))
-			b := conclude(probes)
-			if err != nil || len(probes) > bits.Len(uint(len(commits))) || b.LastGood.Depth != bad-1 ||
-				(b.FirstBad == nil) != (bad > last) || b.FirstBad != nil && b.FirstBad.Depth != bad {
-				t.Fatalf("from %d of %d: %+v, %v", bad, len(commits), b, err)
-			}
-		}
-	}
-}
-
-func TestScoringGoesOnWhereOnlyOneMachineFits(t *testing.T) {
-	var running atomic.Int32
-	commits := []api.Commit{{Depth: 0}, {Depth: 1}, {Depth: 2}, {Depth: 3}}
-	probes, err := probeEach(t.Context(), commits, func(ctx context.Context, c api.Commit) (api.Probe, error) {
-		defer running.Add(-1)
-		if running.Add(1) > 1 {
-			return api.Probe{}, api.Errorf(api.CodeQuotaExceeded, "no room")
-		}
-		return failingFrom(2)(ctx, c)
-	})
-	if err != nil || len(probes) != 4 || conclude(probes).FirstBad.Depth != 2 {
-		t.Errorf("%+v, %v", probes, err)
-	}
 }

@@ -7,23 +7,22 @@ import (
 	"sort"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // Blame lists the commits, from the root up to a ref, that changed a file.
-func Blame(ctx context.Context, o *engine.Org, ref, path string) (api.Blame, error) {
-	commits, warnings, err := ancestry(ctx, o, ref, hasNoLastingEffect)
+func (h *History) Blame(ctx context.Context, ref, path string) (api.Blame, error) {
+	commits, warnings, err := h.ancestry(ctx, ref, hasNoLastingEffect)
 	if err != nil {
 		return api.Blame{}, err
 	}
-	path, err = locateIn(ctx, o, commits[len(commits)-1].ID, path)
+	path, err = h.locateIn(ctx, commits[len(commits)-1].ID, path)
 	if err != nil {
 		return api.Blame{}, explainUnreadable(err)
 	}
 	b := &blamer{
 		commits: commits,
-		observe: func(index int) (observation, error) { return observeIn(ctx, o, commits[index].ID, path) },
+		observe: func(index int) (observation, error) { return h.observeIn(ctx, commits[index].ID, path) },
 		result:  api.Blame{Path: validUTF8(path), Warnings: warnings},
 	}
 	err = b.run()
@@ -32,8 +31,8 @@ func Blame(ctx context.Context, o *engine.Org, ref, path string) (api.Blame, err
 }
 
 // locateIn resolves a user's path as a commit would, and checks that a view can read the result.
-func locateIn(ctx context.Context, o *engine.Org, commitID, path string) (string, error) {
-	v, err := openView(ctx, o, commitID)
+func (h *History) locateIn(ctx context.Context, commitID, path string) (string, error) {
+	v, err := h.openView(ctx, commitID)
 	if err != nil {
 		return "", err
 	}
@@ -46,8 +45,8 @@ func locateIn(ctx context.Context, o *engine.Org, commitID, path string) (string
 }
 
 // observeIn returns an observation of a clean, absolute path in a commit.
-func observeIn(ctx context.Context, o *engine.Org, commitID, path string) (observation, error) {
-	v, err := openView(ctx, o, commitID)
+func (h *History) observeIn(ctx context.Context, commitID, path string) (observation, error) {
+	v, err := h.openView(ctx, commitID)
 	if err != nil {
 		return observation{}, err
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 	"github.com/ramet-vm/ramet/internal/storage/ext4"
 )
@@ -23,9 +22,9 @@ var errTooManyChanges = errors.New("a reply holds no more")
 
 // Diff says which files and processes differ between a ref and opts.From, or else what the ref's
 // last step changed. If it fails, the result holds whatever was found until then.
-func Diff(ctx context.Context, o *engine.Org, ref string, opts api.DiffOptions) (api.Diff, error) {
+func (h *History) Diff(ctx context.Context, ref string, opts api.DiffOptions) (api.Diff, error) {
 	d := api.Diff{Files: []api.FileChange{}, Started: []api.Process{}, Ended: []api.Process{}}
-	pair, err := pickPair(ctx, o, ref, opts.From)
+	pair, err := h.pickPair(ctx, ref, opts.From)
 	if err != nil {
 		return d, err
 	}
@@ -34,13 +33,13 @@ func Diff(ctx context.Context, o *engine.Org, ref string, opts api.DiffOptions) 
 	if d.From == d.To {
 		return d, nil
 	}
-	err = comparePair(ctx, o, pair, opts, &d)
+	err = h.comparePair(ctx, pair, opts, &d)
 	return d, explainUnreadable(err)
 }
 
 // comparePair fills in d's warnings, processes and files.
-func comparePair(ctx context.Context, o *engine.Org, pair commitPair, opts api.DiffOptions, d *api.Diff) error {
-	older, newer, err := openViews(ctx, o, pair.from, pair.to)
+func (h *History) comparePair(ctx context.Context, pair commitPair, opts api.DiffOptions, d *api.Diff) error {
+	older, newer, err := h.openViews(ctx, pair.from, pair.to)
 	if err != nil {
 		return err
 	}

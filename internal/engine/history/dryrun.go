@@ -4,17 +4,16 @@ import (
 	"context"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
 )
 
 // DryRun runs a command on a fork of a branch, and says what it printed and changed.
-func DryRun(ctx context.Context, o *engine.Org, branch string, req api.DryRunRequest) (api.DryRun, error) {
-	trial, err := o.DryRun(ctx, branch, req)
+func (h *History) DryRun(ctx context.Context, branch string, req api.DryRunRequest) (api.DryRun, error) {
+	trial, err := h.Try(ctx, branch, req)
 	if err != nil {
 		return api.DryRun{}, err
 	}
 	run := api.DryRun{Commit: *trial.Commit, Printed: trial.Printed}
-	run.Diff, err = Diff(ctx, o, run.Commit.ID, api.DiffOptions{})
+	run.Diff, err = h.Diff(ctx, run.Commit.ID, api.DiffOptions{})
 	if err != nil && ctx.Err() == nil {
 		// The command has run, so its result is returned even without a complete diff.
 		run.Diff.Truncated = true

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/access"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 	"github.com/ramet-vm/ramet/internal/storage/ext4"
 )
@@ -102,5 +102,5 @@ func (f *file) describe() *api.File {
 	}
 	entry := f.Entry
 	entry.Path = path.Base(entry.Path)
-	return new(engine.FileView(&entry))
+	return new(access.FileView(&entry))
 }

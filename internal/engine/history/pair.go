@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
 )
 
 // commitPair is the two commits that a diff compares.
@@ -21,11 +20,11 @@ type commitPair struct {
 
 // pickPair chooses the commits that a diff of ref compares. Without fromRef, the diff
 // shows what ref's last step did.
-func pickPair(ctx context.Context, o *engine.Org, ref, fromRef string) (commitPair, error) {
+func (h *History) pickPair(ctx context.Context, ref, fromRef string) (commitPair, error) {
 	if fromRef != "" {
-		return pairOfRefs(ctx, o, fromRef, ref)
+		return h.pairOfRefs(ctx, fromRef, ref)
 	}
-	to, err := o.ResolveNow(ctx, ref)
+	to, err := h.cfg.Commits.ResolveNow(ctx, ref)
 	if err != nil {
 		return commitPair{}, err
 	}
@@ -34,17 +33,17 @@ func pickPair(ctx context.Context, o *engine.Org, ref, fromRef string) (commitPa
 	if standsForLastStep && isIDOf(ref, to) && to.Commit.Parent != nil {
 		return pairWithParent(to.Commit), nil
 	}
-	return pairAroundLastStep(ctx, o, to.Commit)
+	return h.pairAroundLastStep(ctx, to.Commit)
 }
 
 // pairOfRefs returns the pair for two explicit refs. It resolves both before it makes a checkpoint
 // for either, because a checkpoint would change what BRANCH~0 means.
-func pairOfRefs(ctx context.Context, o *engine.Org, fromRef, toRef string) (commitPair, error) {
+func (h *History) pairOfRefs(ctx context.Context, fromRef, toRef string) (commitPair, error) {
 	refs := []string{fromRef, toRef}
 	named := make([]api.Resolved, len(refs))
 	var err error
 	for i, ref := range refs {
-		named[i], err = o.Resolve(ctx, ref)
+		named[i], err = h.cfg.Commits.Resolve(ctx, ref)
 		if err != nil {
 			return commitPair{}, err
 		}
@@ -53,13 +52,13 @@ func pairOfRefs(ctx context.Context, o *engine.Org, fromRef, toRef string) (comm
 		if named[i].Branch == nil {
 			continue
 		}
-		named[i], err = o.ResolveNow(ctx, ref)
+		named[i], err = h.cfg.Commits.ResolveNow(ctx, ref)
 		if err != nil {
 			return commitPair{}, err
 		}
 	}
 	from, to := named[0].Commit, named[1].Commit
-	related, err := o.Descends(ctx, to, from)
+	related, err := h.cfg.Commits.Descends(ctx, to, from)
 	return commitPair{from: from.ID, to: to.ID, related: related}, err
 }
 
@@ -82,8 +81,8 @@ func pairWithParent(c api.Commit) commitPair {
 }
 
 // pairAroundLastStep compares c with c~1, or with the root if no step has been taken.
-func pairAroundLastStep(ctx context.Context, o *engine.Org, c api.Commit) (commitPair, error) {
-	step, err := o.LastStep(ctx, c.ID)
+func (h *History) pairAroundLastStep(ctx context.Context, c api.Commit) (commitPair, error) {
+	step, err := h.cfg.Commits.LastStep(ctx, c.ID)
 	if err != nil {
 		return commitPair{}, err
 	}
@@ -95,7 +94,7 @@ func pairAroundLastStep(ctx context.Context, o *engine.Org, c api.Commit) (commi
 		pair.warnings = append(pair.warnings,
 			fmt.Sprintf("the last step was rolled back. What it had done is in the diff of commit %s", *step.Parent))
 	}
-	before, err := o.Resolve(ctx, step.ID+"~1")
+	before, err := h.cfg.Commits.Resolve(ctx, step.ID+"~1")
 	pair.from = before.Commit.ID
 	return pair, err
 }

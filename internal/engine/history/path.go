@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/validate"
 )
 
 // maxSymlinks is how many symlinks one path may pass through, as in Linux.
@@ -44,7 +44,7 @@ func (v *view) locate(name string, last lastSymlink) (string, error) {
 // resolve makes a user's path clean and absolute, and follows the symlinks in it that the view
 // knows. A symlink that has a slash after it is always followed.
 func (v *view) resolve(name string, last lastSymlink) (string, error) {
-	if err := engine.CheckPath(name); err != nil {
+	if err := validate.Path(name); err != nil {
 		return "", err
 	}
 	if name == "~" || strings.HasPrefix(name, "~/") {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 	"github.com/ramet-vm/ramet/internal/storage/ext4"
 )
@@ -35,8 +34,8 @@ type report struct {
 	tooManyProcesses bool
 }
 
-func readReport(survey *engine.Survey) (report, error) {
-	data, err := survey.Store.ReadAll(survey.Report)
+func readReport(survey *survey) (report, error) {
+	data, err := survey.store.ReadAll(survey.report)
 	if err != nil {
 		return report{}, err
 	}

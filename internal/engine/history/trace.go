@@ -14,13 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
 // Trace returns the programs and the system calls of a commit's command.
-func Trace(ctx context.Context, o *engine.Org, ref string) (api.Trace, error) {
-	data, err := o.Trace(ctx, ref)
+func (h *History) Trace(ctx context.Context, ref string) (api.Trace, error) {
+	data, err := h.readTraceFile(ctx, ref)
 	if err != nil {
 		return api.Trace{}, err
 	}

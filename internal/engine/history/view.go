@@ -1,10 +1,3 @@
-// Package history answers questions that span commits: what differs between two of them (Diff),
-// which of them changed a file (Blame), where a check starts to fail (Bisect), and what a command
-// did or would do (Trace and DryRun).
-//
-// Start at diff.go. Diff and Blame read a commit through a view, which joins two sources: the
-// commit's disk, which the host reads itself, and a survey, in which a throwaway copy of the
-// machine reports its processes, its mounts and its files on tmpfs.
 package history
 
 import (
@@ -17,7 +10,6 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 	"github.com/ramet-vm/ramet/internal/storage/ext4"
 )
@@ -40,9 +32,9 @@ type view struct {
 	close    func()
 }
 
-// openView surveys a commit, which starts a machine unless the engine still has a recent survey.
-func openView(ctx context.Context, o *engine.Org, commitID string) (*view, error) {
-	survey, err := o.Survey(ctx, commitID, "")
+// openView surveys a commit, which starts a machine unless a recent survey is kept.
+func (h *History) openView(ctx context.Context, commitID string) (*view, error) {
+	survey, err := h.cfg.Surveys.take(ctx, commitID, "")
 	if err != nil {
 		return nil, err
 	}
@@ -50,12 +42,12 @@ func openView(ctx context.Context, o *engine.Org, commitID string) (*view, error
 	readCtx, cancel := context.WithTimeoutCause(ctx, maxReadTime, tooSlow)
 	v := &view{
 		commitID:       commitID,
-		diskOnlyReason: survey.Warning,
-		surveyWithin:   func(path string) (report, error) { return surveyPath(ctx, o, commitID, path) },
+		diskOnlyReason: survey.warning,
+		surveyWithin:   func(path string) (report, error) { return h.surveyPath(ctx, commitID, path) },
 		surveyed:       map[string]error{},
 		close: func() {
 			cancel()
-			survey.Close()
+			survey.close()
 		},
 	}
 	v.report, err = readReport(survey)
@@ -63,7 +55,7 @@ func openView(ctx context.Context, o *engine.Org, commitID string) (*view, error
 		v.close()
 		return nil, err
 	}
-	v.disk, err = ext4.Open(readCtx, survey.Store, survey.Disk)
+	v.disk, err = ext4.Open(readCtx, survey.store, survey.disk)
 	if err != nil {
 		v.close()
 		return nil, err
@@ -77,28 +69,28 @@ func openView(ctx context.Context, o *engine.Org, commitID string) (*view, error
 }
 
 // surveyPath returns a report that covers only a commit's tmpfs at one path.
-func surveyPath(ctx context.Context, o *engine.Org, commitID, path string) (report, error) {
-	survey, err := o.Survey(ctx, commitID, path)
+func (h *History) surveyPath(ctx context.Context, commitID, path string) (report, error) {
+	survey, err := h.cfg.Surveys.take(ctx, commitID, path)
 	if err != nil {
 		return report{}, err
 	}
-	defer survey.Close()
+	defer survey.close()
 	return readReport(survey)
 }
 
 // openViews opens two commits at the same time, or one after the other if the host has room for
 // only one more machine.
-func openViews(ctx context.Context, o *engine.Org, firstID, secondID string) (first, second *view, err error) {
+func (h *History) openViews(ctx context.Context, firstID, secondID string) (first, second *view, err error) {
 	var firstErr, secondErr error
 	var opening sync.WaitGroup
-	opening.Go(func() { second, secondErr = openView(ctx, o, secondID) })
-	first, firstErr = openView(ctx, o, firstID)
+	opening.Go(func() { second, secondErr = h.openView(ctx, secondID) })
+	first, firstErr = h.openView(ctx, firstID)
 	opening.Wait()
 	switch {
 	case firstErr == nil && lacksRoom(secondErr):
-		second, secondErr = openView(ctx, o, secondID)
+		second, secondErr = h.openView(ctx, secondID)
 	case secondErr == nil && lacksRoom(firstErr):
-		first, firstErr = openView(ctx, o, firstID)
+		first, firstErr = h.openView(ctx, firstID)
 	}
 
 	if firstErr != nil {

@@ -97,7 +97,7 @@ func (c *caller) spawn(*line) {
 	}
 	var b api.Branch
 	err := c.call(c.name+" spawns", func(ctx context.Context, o *engine.Org) (err error) {
-		b, err = o.Spawn(ctx, api.SpawnRequest{})
+		b, err = o.Creator.Spawn(ctx, api.SpawnRequest{})
 		return err
 	})
 	if err == nil {
@@ -123,12 +123,12 @@ func (c *caller) branchOff(l *line, what string, call func(context.Context, *eng
 func (c *caller) fork(l *line) {
 	if c.random.IntN(3) == 0 {
 		c.branchOff(l, "restores", func(ctx context.Context, o *engine.Org) (api.Branch, error) {
-			return o.Restore(ctx, api.RestoreRequest{Ref: l.id})
+			return o.Creator.Restore(ctx, api.RestoreRequest{Ref: l.id})
 		})
 		return
 	}
 	c.branchOff(l, "forks", func(ctx context.Context, o *engine.Org) (api.Branch, error) {
-		forks, err := o.Fork(ctx, api.ForkRequest{Ref: l.id})
+		forks, err := o.Creator.Fork(ctx, api.ForkRequest{Ref: l.id})
 		if err != nil {
 			return api.Branch{}, err
 		}
@@ -139,10 +139,10 @@ func (c *caller) fork(l *line) {
 func (c *caller) export(l *line) {
 	c.branchOff(l, "exports and imports", func(ctx context.Context, o *engine.Org) (api.Branch, error) {
 		var file bytes.Buffer
-		if err := o.Export(ctx, l.id, &file, func(string) {}); err != nil {
+		if err := o.Exporter.Export(ctx, l.id, &file, func(string) {}); err != nil {
 			return api.Branch{}, err
 		}
-		return o.Import(ctx, "", &file)
+		return o.Importer.Import(ctx, "", &file)
 	})
 }
 
@@ -150,7 +150,7 @@ func (c *caller) export(l *line) {
 func readAt(ctx context.Context, o *engine.Org, ref, path string) (text string, whole bool, err error) {
 	var content strings.Builder
 	whole = true
-	err = o.FilesAt(ref, func(warning string) { whole = !strings.Contains(warning, "cannot be loaded") }).ReadFile(ctx, path, &content)
+	err = o.Files.OfCommit(ref, func(warning string) { whole = !strings.Contains(warning, "cannot be loaded") }).ReadFile(ctx, path, &content)
 	return content.String(), whole, ignoreMissingFile(err)
 }
 
@@ -186,7 +186,7 @@ func (c *caller) readLive(l *line) { _ = c.readMachine(l) }
 func (c *caller) readMachine(l *line) error {
 	return c.look(l, "reads the machine", func(ctx context.Context, o *engine.Org) (string, bool, error) {
 		var log strings.Builder
-		err := o.Files(l.id, nil).ReadFile(ctx, "/log", &log)
+		err := o.Files.OfBranch(l.id, nil).ReadFile(ctx, "/log", &log)
 		return log.String(), true, ignoreMissingFile(err)
 	})
 }
@@ -198,7 +198,7 @@ func (c *caller) cat(l *line) {
 func (c *caller) tag(l *line) {
 	name := c.newToken(false)
 	_ = c.look(l, "tags", func(ctx context.Context, o *engine.Org) (string, bool, error) {
-		if _, err := o.Tag(ctx, api.TagRequest{Name: name, Ref: l.id}); err != nil {
+		if _, err := o.Commits.Tag(ctx, api.TagRequest{Name: name, Ref: l.id}); err != nil {
 			return "", false, err
 		}
 		return readAt(ctx, o, name, "/log")
@@ -214,7 +214,7 @@ func (c *caller) release(l *line) {
 		}
 	})
 	_ = c.look(l, "releases", func(ctx context.Context, o *engine.Org) (string, bool, error) {
-		b, err := o.Move(ctx, l.id, branch.Release)
+		b, err := o.Branches.Move(ctx, l.id, branch.Release)
 		if err != nil {
 			return "", false, err
 		}
@@ -225,7 +225,7 @@ func (c *caller) release(l *line) {
 func (c *caller) write(l *line) {
 	path := "/" + c.newToken(false)
 	if c.do(l, "writes "+path, func(ctx context.Context, o *engine.Org) error {
-		_, err := o.Files(l.id, nil).WriteFile(ctx, path, -1, strings.NewReader(path))
+		_, err := o.Files.OfBranch(l.id, nil).WriteFile(ctx, path, -1, strings.NewReader(path))
 		return err
 	}) == nil {
 		c.locked(func() { l.files[path] = time.Now() })
@@ -234,14 +234,14 @@ func (c *caller) write(l *line) {
 
 func (c *caller) commit(l *line) {
 	_ = c.do(l, "commits", func(ctx context.Context, o *engine.Org) error {
-		_, err := o.Commit(ctx, l.id, api.CommitRequest{})
+		_, err := o.Branches.Commit(ctx, l.id, api.CommitRequest{})
 		return err
 	})
 }
 
 func (c *caller) resize(l *line) {
 	_ = c.do(l, "resizes", func(ctx context.Context, o *engine.Org) error {
-		_, err := o.Resize(ctx, l.id, api.ResizeRequest{VCPU: 2})
+		_, err := o.Branches.Resize(ctx, l.id, api.ResizeRequest{VCPU: 2})
 		return err
 	})
 }
@@ -249,21 +249,21 @@ func (c *caller) resize(l *line) {
 func (c *caller) setIdle(l *line) {
 	idle := between(c.random, time.Second, 20*time.Second).Milliseconds()
 	_ = c.do(l, "sets an idle time", func(ctx context.Context, o *engine.Org) error {
-		_, err := o.Update(ctx, l.id, api.Policies{IdleMS: &idle})
+		_, err := o.Branches.Update(ctx, l.id, api.Policies{IdleMS: &idle})
 		return err
 	})
 }
 
 func (c *caller) collect(l *line) {
 	_ = c.do(l, "collects", func(ctx context.Context, o *engine.Org) error {
-		_, err := o.GC(ctx)
+		_, err := o.Collector.Collect(ctx)
 		return err
 	})
 }
 
 func (c *caller) move(l *line, verb branch.Verb) error {
 	return c.do(l, "asks to "+string(verb), func(ctx context.Context, o *engine.Org) error {
-		_, err := o.Move(ctx, l.id, verb)
+		_, err := o.Branches.Move(ctx, l.id, verb)
 		return err
 	})
 }
@@ -283,18 +283,18 @@ func (c *caller) audit() {
 		c.auditOneCommit()
 	}
 	err := c.call("audit checks the store, and releases all", func(ctx context.Context, o *engine.Org) error {
-		found, err := o.Check(ctx, false)
+		found, err := o.Checker.Check(ctx, false)
 		if err != nil {
 			return err
 		}
 		if len(found.Damage) > 0 {
 			return fmt.Errorf("the check finds %v", found.Damage)
 		}
-		branches, err := o.Branches(ctx, "", nil)
+		branches, err := o.Branches.List(ctx, "", nil)
 		for i := 0; i < len(branches) && err == nil; i++ {
-			_, err = o.Move(ctx, branches[i].ID, branch.Scrap)
+			_, err = o.Branches.Move(ctx, branches[i].ID, branch.Scrap)
 		}
-		if used, live := o.Describe().Used.VCPU, len(c.current().Host.Live()); used != 0 || live != 0 {
+		if used, live := o.Account.Describe(ctx).Used.VCPU, len(c.current().Host.Live()); used != 0 || live != 0 {
 			return fmt.Errorf("%d vCPUs and %d VMs are left", used, live)
 		}
 		return err
@@ -307,20 +307,21 @@ func (c *caller) audit() {
 // auditLine lets the commands that nobody waits for end, and then reads all of a branch.
 func (c *caller) auditLine(l *line) {
 	err := c.call("audit waits for the commands of "+l.name, func(ctx context.Context, o *engine.Org) error {
-		if _, err := o.Move(ctx, l.id, branch.Resume); err != nil {
+		if _, err := o.Branches.Move(ctx, l.id, branch.Resume); err != nil {
 			return err
 		}
-		running, err := o.Execs(ctx, l.id, api.ExecRunning)
+		running, err := o.Execs.List(ctx, l.id, api.ExecRunning)
 		for _, e := range running {
 			if e.Stdin { // its caller has gone
-				_ = o.Signal(ctx, l.id, e.ID, "KILL")
+				_ = o.Execs.Signal(ctx, l.id, e.ID, "KILL")
 			}
-			out, err := o.ExecOutput(ctx, l.id, e.ID)
+			out, err := o.Streams.ExecOutput(ctx, l.id, e.ID)
 			if err != nil {
 				return err
 			}
 			_, err = out.Stream(ctx, 0, true, func([]api.Frame) error { return nil })
-			if out.Close(); err != nil {
+			out.Close()
+			if err != nil {
 				return err
 			}
 		}
@@ -332,7 +333,7 @@ func (c *caller) auditLine(l *line) {
 	for _, path := range slices.Sorted(maps.Keys(l.files)) {
 		if err == nil {
 			err = c.call("audit looks for "+path, func(ctx context.Context, o *engine.Org) error {
-				_, err := o.Files(l.id, nil).StatFile(ctx, path)
+				_, err := o.Files.OfBranch(l.id, nil).StatFile(ctx, path)
 				return err
 			})
 		}

@@ -40,7 +40,7 @@ func (c *caller) start(l *line, key string, req api.ExecRequest) string {
 	for {
 		var e api.Exec
 		err := c.do(l, "starts "+key+": "+req.Command, func(ctx context.Context, o *engine.Org) (err error) {
-			e, err = o.StartExec(ctx, l.id, req, key)
+			e, err = o.Execs.Start(ctx, l.id, req, key)
 			return err
 		})
 		if err == nil {
@@ -57,7 +57,7 @@ func (c *caller) follow(l *line, exec, token string) (final *api.Exec, printed s
 	for after := uint64(0); ; {
 		var frames []api.Frame
 		err := c.do(l, "follows "+token, func(ctx context.Context, o *engine.Org) error {
-			out, err := o.ExecOutput(ctx, l.id, exec)
+			out, err := o.Streams.ExecOutput(ctx, l.id, exec)
 			if err != nil {
 				return err
 			}
@@ -165,7 +165,7 @@ func (c *caller) execAndKill(l *line) {
 	exec := c.start(l, token, api.ExecRequest{Command: c.work(token)})
 	if exec != "" {
 		time.Sleep(pause(c.random, 20*time.Second))
-		_ = c.do(l, "kills "+token, func(ctx context.Context, o *engine.Org) error { return o.Signal(ctx, l.id, exec, "KILL") })
+		_ = c.do(l, "kills "+token, func(ctx context.Context, o *engine.Org) error { return o.Execs.Signal(ctx, l.id, exec, "KILL") })
 	}
 	c.finish(l, exec, token)
 }
@@ -190,9 +190,9 @@ func (c *caller) feed(l *line) {
 	}
 	for _, step := range []func(context.Context, *engine.Org) error{
 		func(ctx context.Context, o *engine.Org) error {
-			return o.WriteInput(ctx, l.id, exec, 0, []byte(token+"\n"))
+			return o.Execs.WriteInput(ctx, l.id, exec, 0, []byte(token+"\n"))
 		},
-		func(ctx context.Context, o *engine.Org) error { return o.CloseInput(ctx, l.id, exec) },
+		func(ctx context.Context, o *engine.Org) error { return o.Execs.CloseInput(ctx, l.id, exec) },
 	} {
 		time.Sleep(pause(c.random, 25*time.Second))
 		err := c.do(l, "feeds "+token, step)
@@ -215,10 +215,10 @@ func (c *caller) useShell(l *line) {
 	}
 	text, open := fmt.Sprintf("echo %s >> /log; echo %s\n", token, token), pause(c.random, 20*time.Second)
 	_ = c.do(l, "types "+token, func(ctx context.Context, o *engine.Org) error {
-		if err := o.WriteInput(ctx, l.id, exec, 0, []byte(text)); err != nil {
+		if err := o.Execs.WriteInput(ctx, l.id, exec, 0, []byte(text)); err != nil {
 			return err
 		}
-		out, err := o.ExecOutput(ctx, l.id, exec)
+		out, err := o.Streams.ExecOutput(ctx, l.id, exec)
 		if err != nil {
 			return err
 		}
@@ -238,7 +238,7 @@ func (c *caller) race(l *line) {
 	}
 	var result api.Race
 	err := c.do(l, "races "+strings.Join(tokens, " and "), func(ctx context.Context, o *engine.Org) (err error) {
-		result, err = o.Race(ctx, l.id, req)
+		result, err = o.History.Race(ctx, l.id, req)
 		return err
 	})
 	if api.CodeOf(err) == api.CodeUnavailable {
@@ -259,7 +259,7 @@ func (c *caller) dryRun(l *line) {
 	token := c.newToken(false)
 	c.locked(func() { l.undone[token] = time.Now() })
 	_ = c.do(l, "tries "+token, func(ctx context.Context, o *engine.Org) error {
-		_, err := o.DryRun(ctx, l.id, api.DryRunRequest{ExecRequest: api.ExecRequest{Command: "echo " + token + " >> /log"}})
+		_, err := o.History.Try(ctx, l.id, api.DryRunRequest{ExecRequest: api.ExecRequest{Command: "echo " + token + " >> /log"}})
 		return err
 	})
 }

@@ -129,7 +129,7 @@ func (s *saboteur) failStarts() {
 // stop is a daemon's restart, which may lose nothing.
 func (s *saboteur) stop() {
 	began := time.Now()
-	err := s.call("FAULT: stop", func(ctx context.Context, o *engine.Org) error { return o.Stop(ctx) })
+	err := s.call("FAULT: stop", func(ctx context.Context, _ *engine.Org) error { return s.current().Engine.Stop(ctx) })
 	s.locked(func() {
 		if took := time.Since(began); took > stopLimit {
 			s.fail("the stop took %v", took)

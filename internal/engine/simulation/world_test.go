@@ -26,6 +26,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/engine/enginetest"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 )
 
 var (
@@ -197,7 +198,7 @@ var errCrashed = api.Errorf(api.CodeUnavailable, "the daemon crashed")
 // model, since the daemon may crash before its answer reaches the caller.
 func (w *world) call(what string, do func(ctx context.Context, o *engine.Org) error) error {
 	d := w.current()
-	ctx, leave, err := d.Enter(d.Ctx, api.DefaultOrg)
+	ctx, leave, err := d.Engine.Gate.Enter(d.Ctx, api.DefaultOrg)
 	if err != nil {
 		return err
 	}
@@ -219,7 +220,7 @@ func (w *world) call(what string, do func(ctx context.Context, o *engine.Org) er
 		w.log("%s: ok", what)
 		return nil
 	}
-	typed := engine.Explain(err)
+	typed := fault.Explain(err)
 	if typed.Code == api.CodeInternal && !strings.Contains(typed.Message, catalogFault) && !errors.Is(err, context.Canceled) {
 		w.fail("%s gave an error without a code: %v", what, err)
 	}
@@ -253,7 +254,7 @@ func (w *world) watch(ctx context.Context) {
 			}
 		})
 		for _, l := range lines {
-			if b, err := d.Branch(d.Ctx, l.id); err == nil && b.State == api.StateSuspended {
+			if b, err := d.Branches.Get(d.Ctx, l.id); err == nil && b.State == api.StateSuspended {
 				_ = (&caller{world: w, name: "watcher"}).resume(l) // the next look tries again
 			}
 		}

@@ -1,5 +1,5 @@
-// Package jobs has River run a fleet's background work, on whichever host: collections,
-// the deliveries of webhooks, and the removal of old rows.
+// Package jobs has River, a job queue in Postgres, run a fleet's background work on whichever host is
+// free: collections, the deliveries of webhooks, and the removal of old rows.
 package jobs
 
 import (
@@ -15,14 +15,19 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/fleet"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
-// The kinds and their JSON are stored.
+// These are the jobs. Their kinds and their JSON are stored.
 type (
+	// deliver makes one attempt to deliver an event to a webhook.
 	deliver struct{ catalog.DeliveryRef }
-	tidy    struct{}
-	plan    struct{} // adds a collect for each org
+	// tidy finishes failed removals of orgs, and removes old receipts and deliveries.
+	tidy struct{}
+	// plan adds a collect job for each org.
+	plan struct{}
+	// collect does an org's regular collection.
 	collect struct {
 		Org string `json:"org"`
 	}
@@ -33,19 +38,24 @@ func (tidy) Kind() string    { return "tidy" }
 func (plan) Kind() string    { return "plan" }
 func (collect) Kind() string { return "collect" }
 
-// docs/fleet.md states these.
+// Deliveries have a queue of their own, so that no long collection holds them up.
+const deliveryQueue = "deliveries"
+
 const (
-	deliveryQueue    = "deliveries"
+	// deliveriesAtOnce and upkeepAtOnce are how many jobs of each queue one host runs at a time.
 	deliveriesAtOnce = 64
 	upkeepAtOnce     = 2
-	deliveryLimit    = 30 * time.Second // after which another host takes it for lost
-	upkeepLimit      = 24 * time.Hour
+	// deliveryLimit and upkeepLimit are how long a job may run before it counts as lost.
+	deliveryLimit = 30 * time.Second
+	upkeepLimit   = 24 * time.Hour
+	// stopLimit is how long a host that stops waits for its jobs.
+	stopLimit = 2 * time.Second
 )
 
 // Prepare makes River's tables, and has the catalog add a job with each delivery.
 func Prepare(ctx context.Context, rows *catalog.Catalog, log *slog.Logger) error {
 	driver := riverdatabasesql.New(rows.DB())
-	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: warnings(log)})
+	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: onlyWarnings(log)})
 	if err == nil {
 		err = rows.Alone(ctx, func(ctx context.Context) error {
 			_, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
@@ -55,7 +65,10 @@ func Prepare(ctx context.Context, rows *catalog.Catalog, log *slog.Logger) error
 	if err != nil {
 		return fmt.Errorf("make the tables of the job queue: %w", err)
 	}
-	inserter, err := river.NewClient(driver, &river.Config{Logger: warnings(log)})
+	inserter, err := river.NewClient(driver, &river.Config{Logger: onlyWarnings(log)})
+	if err != nil {
+		return err
+	}
 	rows.Queue = func(ctx context.Context, tx *sql.Tx, d catalog.DeliveryRef) error {
 		opts := &river.InsertOpts{Queue: deliveryQueue}
 		if time.Until(d.Due) > 0 {
@@ -64,18 +77,81 @@ func Prepare(ctx context.Context, rows *catalog.Catalog, log *slog.Logger) error
 		_, err := inserter.InsertTx(ctx, tx, deliver{d}, opts)
 		return err
 	}
+	return nil
+}
+
+// Start works on jobs until stop is called, which does not wait long for a Postgres that is away.
+func Start(ctx context.Context, rows *catalog.Catalog, orgs *engine.Orgs, host *fleet.Host, gcInterval time.Duration, log *slog.Logger) (stop func() error, err error) {
+	periodic := []*river.PeriodicJob{every(time.Hour, tidy{}, &river.PeriodicJobOpts{RunOnStart: true})}
+	if gcInterval > 0 {
+		periodic = append(periodic, every(gcInterval, plan{}, nil))
+	}
+	client, err := river.NewClient(riverdatabasesql.New(rows.DB()), &river.Config{
+		Workers:      newWorkers(rows, orgs, host),
+		PeriodicJobs: periodic,
+		Queues: map[string]river.QueueConfig{
+			river.QueueDefault: {MaxWorkers: upkeepAtOnce},
+			deliveryQueue:      {MaxWorkers: deliveriesAtOnce},
+		},
+		JobTimeout:                  deliveryLimit,
+		RescueStuckJobsAfter:        2 * deliveryLimit,
+		CompletedJobRetentionPeriod: time.Hour,
+		Logger:                      onlyWarnings(log),
+	})
+	if err == nil {
+		err = client.Start(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start the job queue: %w", err)
+	}
+	return func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), stopLimit)
+		defer cancel()
+		// Another host takes up the jobs that are left.
+		_ = client.StopAndCancel(ctx)
+		return nil
+	}, nil
+}
+
+func newWorkers(rows *catalog.Catalog, orgs *engine.Orgs, host *fleet.Host) *river.Workers {
+	workers := river.NewWorkers()
+	addWorker(workers, deliveryLimit, func(ctx context.Context, job deliver) error {
+		return inOrg(ctx, host, job.Org, func(ctx context.Context, o *engine.Org) error { return o.Webhooks.Send(ctx, job.DeliveryRef) })
+	})
+	addWorker(workers, upkeepLimit, func(ctx context.Context, _ tidy) error { return orgs.Tidy(ctx) })
+	addWorker(workers, upkeepLimit, func(ctx context.Context, job collect) error {
+		return inOrg(ctx, host, job.Org, func(ctx context.Context, o *engine.Org) error { return o.Collector.CollectRegularly(ctx) })
+	})
+	addWorker(workers, upkeepLimit, func(ctx context.Context, _ plan) error {
+		all, err := rows.Orgs(ctx)
+		if err != nil {
+			return err
+		}
+		client := river.ClientFromContext[*sql.Tx](ctx)
+		for _, org := range all {
+			if _, err := client.Insert(ctx, collect{Org: org.ID}, &river.InsertOpts{MaxAttempts: 3}); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return workers
+}
+
+// inOrg does a job inside an org. The job of an org that was removed counts as done.
+func inOrg(ctx context.Context, host *fleet.Host, org string, do func(context.Context, *engine.Org) error) error {
+	entered := false
+	err := host.InOrg(ctx, org, func(ctx context.Context, o *engine.Org) error {
+		entered = true
+		return do(ctx, o)
+	})
+	if !entered && api.CodeOf(err) == api.CodeNotFound {
+		return nil
+	}
 	return err
 }
 
-// quiet drops River's account of its routine.
-type quiet struct{ slog.Handler }
-
-func (quiet) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
-
-func warnings(log *slog.Logger) *slog.Logger {
-	return slog.New(quiet{log.With("in", "jobs").Handler()})
-}
-
+// worker is a river.Worker that calls a function.
 type worker[T river.JobArgs] struct {
 	river.WorkerDefaults[T]
 	limit time.Duration
@@ -85,61 +161,24 @@ type worker[T river.JobArgs] struct {
 func (w *worker[T]) Timeout(*river.Job[T]) time.Duration             { return w.limit }
 func (w *worker[T]) Work(ctx context.Context, j *river.Job[T]) error { return w.work(ctx, j.Args) }
 
-func add[T river.JobArgs](to *river.Workers, limit time.Duration, work func(context.Context, T) error) {
+func addWorker[T river.JobArgs](to *river.Workers, limit time.Duration, work func(context.Context, T) error) {
 	river.AddWorker(to, &worker[T]{limit: limit, work: work})
 }
 
-func every(period time.Duration, args river.JobArgs, atStart bool) *river.PeriodicJob {
+// every returns a periodic job. It is not retried, since its next run does the same.
+func every(period time.Duration, job river.JobArgs, opts *river.PeriodicJobOpts) *river.PeriodicJob {
 	return river.NewPeriodicJob(river.PeriodicInterval(period), func() (river.JobArgs, *river.InsertOpts) {
-		return args, &river.InsertOpts{MaxAttempts: 1} // the next is as good
-	}, &river.PeriodicJobOpts{RunOnStart: atStart})
+		return job, &river.InsertOpts{MaxAttempts: 1}
+	}, opts)
 }
 
-// Start works on jobs until stop, which does not wait long for a Postgres that is away.
-func Start(ctx context.Context, rows *catalog.Catalog, e *engine.Engine, gcInterval time.Duration, log *slog.Logger) (stop func() error, err error) {
-	inOrg := func(ctx context.Context, id string, do func(context.Context, *engine.Org) error) error {
-		ctx, leave, err := e.EnterFresh(ctx, id)
-		if api.CodeOf(err) == api.CodeNotFound { // it was removed
-			return nil
-		} else if err != nil {
-			return err
-		}
-		defer leave()
-		return do(ctx, engine.CallerOf(ctx).Org)
-	}
-	workers := river.NewWorkers()
-	add(workers, deliveryLimit, func(ctx context.Context, d deliver) error {
-		return inOrg(ctx, d.Org, func(ctx context.Context, o *engine.Org) error { return o.Webhooks.Send(ctx, d.DeliveryRef) })
-	})
-	add(workers, upkeepLimit, func(ctx context.Context, _ tidy) error { return e.Tidy(ctx) })
-	add(workers, upkeepLimit, func(ctx context.Context, c collect) error {
-		return inOrg(ctx, c.Org, func(ctx context.Context, o *engine.Org) error { return o.CollectUnlessBusy(ctx) })
-	})
-	add(workers, upkeepLimit, func(ctx context.Context, _ plan) error {
-		orgs, err := rows.Orgs(ctx)
-		for i := 0; i < len(orgs) && err == nil; i++ {
-			_, err = river.ClientFromContext[*sql.Tx](ctx).Insert(ctx, collect{orgs[i].ID}, &river.InsertOpts{MaxAttempts: 3})
-		}
-		return err
-	})
-	periodic := []*river.PeriodicJob{every(time.Hour, tidy{}, true)}
-	if gcInterval > 0 {
-		periodic = append(periodic, every(gcInterval, plan{}, false))
-	}
-	client, err := river.NewClient(riverdatabasesql.New(rows.DB()), &river.Config{
-		Workers: workers, PeriodicJobs: periodic, Logger: warnings(log), JobTimeout: deliveryLimit, RescueStuckJobsAfter: 2 * deliveryLimit, CompletedJobRetentionPeriod: time.Hour,
-		Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: upkeepAtOnce}, deliveryQueue: {MaxWorkers: deliveriesAtOnce}},
-	})
-	if err == nil {
-		err = client.Start(ctx)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("start the job queue: %w", err)
-	}
-	return func() error {
-		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-		defer cancel()
-		_ = client.StopAndCancel(ctx) // another host takes up what is left
-		return nil
-	}, nil
+// onlyWarnings returns a logger that drops River's account of its routine.
+func onlyWarnings(log *slog.Logger) *slog.Logger {
+	return slog.New(warningHandler{log.With("in", "jobs").Handler()})
+}
+
+type warningHandler struct{ slog.Handler }
+
+func (warningHandler) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn
 }

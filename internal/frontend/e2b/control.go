@@ -68,7 +68,7 @@ func serveSetNetwork(ctx context.Context, sb *sandbox, _ record, in networkReque
 		return err
 	}
 	// A request that gives no rules removes those that the sandbox has.
-	_, err = org(ctx).Update(ctx, sb.id, api.Policies{Network: cmp.Or(egress, &api.Egress{})})
+	_, err = org(ctx).Branches.Update(ctx, sb.id, api.Policies{Network: cmp.Or(egress, &api.Egress{})})
 	return err
 }
 
@@ -119,10 +119,10 @@ func applyResumeOptions(ctx context.Context, sb *sandbox, in connectRequest) err
 		return nil
 	}
 	shape := in.shape()
-	_, err := org(ctx).Resize(ctx, sb.id, api.ResizeRequest{VCPU: shape.VCPU, MemoryBytes: shape.MemoryBytes})
+	_, err := org(ctx).Branches.Resize(ctx, sb.id, api.ResizeRequest{VCPU: shape.VCPU, MemoryBytes: shape.MemoryBytes})
 	if err != nil {
 		// The attempt may have woken the branch, while the sandbox stays paused.
-		_, hibernateErr := org(ctx).Move(ctx, sb.id, branch.Hibernate)
+		_, hibernateErr := org(ctx).Branches.Move(ctx, sb.id, branch.Hibernate)
 		return errors.Join(err, hibernateErr)
 	}
 	return nil

@@ -13,8 +13,10 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/boot"
 	"github.com/ramet-vm/ramet/internal/engine/branch"
+	"github.com/ramet-vm/ramet/internal/engine/idempotency"
+	"github.com/ramet-vm/ramet/internal/engine/validate"
 )
 
 // baseTemplate is the name of E2B's default template.
@@ -88,7 +90,7 @@ func (in createRequest) parse() (rec record, spawn api.SpawnRequest, err error) 
 	}
 	spawn.Shape = in.shape()
 	spawn.Env = in.EnvVars
-	spawn.Labels = engine.AsLabels(in.Metadata)
+	spawn.Labels = validate.OnlyLabels(in.Metadata)
 	spawn.Network = egress
 	return rec, spawn, nil
 }
@@ -103,8 +105,8 @@ func (s *Server) serveCreate(ctx context.Context, c *call, in createRequest) (an
 		return nil, err
 	}
 	digest := sha256.Sum256(request)
-	keyed := engine.Call{Key: c.Header.Get(idempotencyHeader), Digest: digest[:]}
-	b, err := engine.Once(ctx, org(ctx), keyed, func(ctx context.Context) (api.Branch, error) {
+	keyed := idempotency.Call{Key: c.Header.Get(idempotencyHeader), Digest: digest[:]}
+	b, err := idempotency.Once(ctx, org(ctx).Idempotency, keyed, func(ctx context.Context) (api.Branch, error) {
 		b, err := s.spawnTemplate(ctx, rec.Template, spawn)
 		if err != nil {
 			return b, err
@@ -127,27 +129,27 @@ func (s *Server) serveCreate(ctx context.Context, c *call, in createRequest) (an
 // stored image, a ref such as a snapshot's tag, the base template, or an image to pull.
 func (s *Server) spawnTemplate(ctx context.Context, template string, req api.SpawnRequest) (api.Branch, error) {
 	req.Image = template
-	images, err := org(ctx).Images(ctx)
+	images, err := org(ctx).Images.List(ctx)
 	if err != nil {
 		return api.Branch{}, err
 	}
 	isTemplate := func(image api.Image) bool { return image.Name == template || image.Name == template+":latest" }
 	if slices.ContainsFunc(images, isTemplate) {
-		return org(ctx).Spawn(ctx, req)
+		return org(ctx).Creator.Spawn(ctx, req)
 	}
 
 	ref := tagOf(template)
-	named, err := org(ctx).Resolve(ctx, ref)
+	named, err := org(ctx).Commits.Resolve(ctx, ref)
 	// A tag may replace the base template, but a branch that happens to have its name does not.
 	if err == nil && (ref != baseTemplate || slices.Contains(named.Commit.Tags, ref)) {
-		return org(ctx).SpawnFrom(ctx, ref, req)
+		return org(ctx).Creator.SpawnFrom(ctx, ref, req)
 	}
 	if ref == baseTemplate {
-		if err := s.warmBaseImage(org(ctx).ID(), req.Shape); err != nil {
+		if err := s.warmBaseImage(org(ctx).ID, req.Shape); err != nil {
 			return api.Branch{}, err
 		}
-		req.Image = engine.AccountImage
-		return org(ctx).Spawn(ctx, req)
+		req.Image = boot.AccountImage
+		return org(ctx).Creator.Spawn(ctx, req)
 	}
 	if code := api.CodeOf(err); code != api.CodeNotFound && code != api.CodeBranchReleased {
 		return api.Branch{}, err
@@ -160,7 +162,7 @@ func (s *Server) spawnTemplate(ctx context.Context, template string, req api.Spa
 		return api.Branch{}, fail(http.StatusNotFound, "template %.200q not found. "+
 			"Give base, a snapshot, a commit's id, a stored image, or an OCI reference with its tag.", template)
 	}
-	return org(ctx).Spawn(ctx, req)
+	return org(ctx).Creator.Spawn(ctx, req)
 }
 
 // isImageReference reports whether a template names Ramet's default image or an image to pull.
@@ -173,12 +175,12 @@ func isImageReference(template string) bool {
 // warmBaseImage builds and boots the base template's image. It does not use the request's context,
 // so that it outlasts a client that times out, whose retry then finds the image ready.
 func (s *Server) warmBaseImage(orgID string, shape api.Shape) error {
-	ctx, leave, err := s.engine.Enter(s.life, orgID)
+	ctx, leave, err := s.gate.Enter(s.life, orgID)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	return org(ctx).Warm(ctx, engine.AccountImage, shape)
+	return org(ctx).Images.Warm(ctx, boot.AccountImage, shape)
 }
 
 // register makes a new branch a running sandbox, with rec's settings and with tokens of its own.
@@ -194,13 +196,13 @@ func (s *Server) register(ctx context.Context, branchID string, rec record, priv
 	rec.StartedAt = time.Now().UTC()
 	rec.setTimeout(rec.Timeout)
 
-	sb := &sandbox{id: branchID, orgID: org(ctx).ID(), record: rec}
+	sb := &sandbox{id: branchID, orgID: org(ctx).ID, record: rec}
 	sb.changing.Lock()
 	defer sb.changing.Unlock()
 	s.sandboxes.add(sb)
 	if err := s.save(ctx, sb, rec); err != nil {
 		s.sandboxes.remove(sb)
-		_, releaseErr := org(ctx).Move(ctx, branchID, branch.Release)
+		_, releaseErr := org(ctx).Branches.Move(ctx, branchID, branch.Release)
 		return errors.Join(err, releaseErr)
 	}
 	return nil
@@ -221,7 +223,7 @@ func (s *Server) serveFork(ctx context.Context, c *call, in forkRequest) (any, e
 	if err != nil {
 		return nil, err
 	}
-	forks, err := org(ctx).Fork(ctx, api.ForkRequest{Ref: c.sandboxID(), Count: in.Count})
+	forks, err := org(ctx).Creator.Fork(ctx, api.ForkRequest{Ref: c.sandboxID(), Count: in.Count})
 	if err != nil {
 		return nil, err
 	}
@@ -252,7 +254,7 @@ func (s *Server) commitIfRunning(ctx context.Context, id string, req api.CommitR
 	err = s.change(ctx, sb, func(ctx context.Context, rec record) (err error) {
 		seen = rec
 		if !rec.Paused {
-			commit, err = org(ctx).Commit(ctx, id, req)
+			commit, err = org(ctx).Branches.Commit(ctx, id, req)
 		}
 		return err
 	})

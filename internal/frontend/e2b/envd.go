@@ -43,7 +43,7 @@ func (s *Server) serveEnvd(w http.ResponseWriter, r *http.Request, sandboxID str
 	if err != nil {
 		return err
 	}
-	ctx, leave, err := s.enter(r.Context(), sb, s.engine.Admit)
+	ctx, leave, err := s.enter(r.Context(), sb, s.gate.EnterLimited)
 	if err != nil {
 		return err
 	}

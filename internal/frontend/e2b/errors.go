@@ -13,7 +13,8 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/access"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 )
 
 // failure is an error in the form that E2B's SDKs expect. Its Code is an HTTP status.
@@ -96,7 +97,7 @@ func translate(err error, inSandbox bool) *failure {
 	if f, ok := errors.AsType[*failure](err); ok {
 		return f
 	}
-	e := engine.Explain(err)
+	e := fault.Explain(err)
 	switch {
 	case e.Code == api.CodeBranchReleased && inSandbox:
 		return errNotRunning
@@ -106,7 +107,7 @@ func translate(err error, inSandbox bool) *failure {
 		return fail(http.StatusGatewayTimeout, "the call ran into its timeout")
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, gzip.ErrChecksum):
 		return fail(http.StatusBadRequest, "the upload is cut short or damaged: %v", err)
-	case errors.Is(err, engine.ErrGuestFull):
+	case errors.Is(err, access.ErrGuestFull):
 		return fail(http.StatusInsufficientStorage, "%s", e.Message)
 	case inSandbox && (e.Code == api.CodeNotFound || e.Code == api.CodeFileFailed):
 		// These hints name commands of `ramet`, which are of no use to an E2B program.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/access"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
@@ -93,8 +93,8 @@ func typeOf(file *guestproto.Entry) string {
 }
 
 // files returns the files of the call's sandbox, for the call's user.
-func files(ctx context.Context) engine.Files {
-	return org(ctx).Files(sandboxOf(ctx).id, nil).As(userOf(ctx))
+func files(ctx context.Context) access.FileSystem {
+	return org(ctx).Files.OfBranch(sandboxOf(ctx).id, nil).As(userOf(ctx))
 }
 
 // fileRequest has the fields of all the requests about a path.

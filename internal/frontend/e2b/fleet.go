@@ -10,12 +10,27 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/fleet"
 	"github.com/ramet-vm/ramet/internal/fleet/peer"
 	"github.com/ramet-vm/ramet/internal/relay"
 )
 
 // In a fleet, a sandbox is served by the host that owns its branch, and moves with that branch.
+
+// Router says which host is to answer a request. fleet.Router documents each method, and
+// fleet.SingleHost is the Router of a host by itself.
+type Router interface {
+	HasPeers() bool
+	RouteByID(ctx context.Context, id string) (*fleet.Peer, error)
+	RouteKey(ctx context.Context, key string) (_ *fleet.Peer, release func(), err error)
+	PlaceSpawn(context.Context, api.SpawnRequest) (*fleet.Peer, error)
+	PlaceFork(context.Context, api.ForkRequest) (*fleet.Peer, error)
+
+	OnMove(fleet.MoveFunc)
+	Others(context.Context) ([]*fleet.Peer, error)
+	PeerMux() *http.ServeMux
+}
 
 var errMoved = api.Errorf(api.CodeUnavailable, "the sandbox has moved to another host").WithHint("Connect again.")
 
@@ -30,8 +45,8 @@ type signedRequest struct {
 const findSignerMethod peer.Method[signedRequest, string] = "e2b-signer"
 
 func (s *Server) joinFleet() {
-	s.engine.OnMove(s.branchMoved)
-	findSignerMethod.Serve(s.engine.PeerMux(), engine.Explain, func(_ context.Context, in signedRequest) (string, error) {
+	s.router.OnMove(s.branchMoved)
+	findSignerMethod.Serve(s.router.PeerMux(), fault.Explain, func(_ context.Context, in signedRequest) (string, error) {
 		if sb, err := s.signerOf(in.Method, in.Query); err == nil {
 			return sb.id, nil
 		}
@@ -59,14 +74,14 @@ func (s *Server) branchMoved(orgID, id string, note json.RawMessage) {
 
 // ownerOf returns the host that has the sandbox that a request is about, or nil if this host
 // should answer. sandboxID is what destinationOf found, and may be empty.
-func (s *Server) ownerOf(r *http.Request, sandboxID string) (*engine.Peer, error) {
-	if !s.engine.InFleet() {
+func (s *Server) ownerOf(r *http.Request, sandboxID string) (*fleet.Peer, error) {
+	if !s.router.HasPeers() {
 		return nil, nil
 	}
 	if sandboxID == "" {
 		sandboxID = s.sandboxInURL(r)
 	}
-	return s.engine.RouteByID(r.Context(), sandboxID)
+	return s.router.RouteByID(r.Context(), sandboxID)
 }
 
 var sandboxPath = regexp.MustCompile(`^(?:/v2)?/sandboxes/([^/]+)`)
@@ -85,27 +100,28 @@ func (s *Server) sandboxInURL(r *http.Request) string {
 		return ""
 	}
 	// If the signer's host does not answer, the request stays here and its signature is refused.
-	ids, _ := engine.AskOthers(r.Context(), s.engine, findSignerMethod, signed)
+	others, _ := s.router.Others(r.Context())
+	ids, _ := fleet.CallAll(r.Context(), others, findSignerMethod, signed)
 	return cmp.Or(ids...)
 }
 
 // hostForNewSandbox returns the other host that should serve a request to create a sandbox.
 // If it returns neither a host nor an error, this host serves the request, of whatever kind, and
 // must call releaseKey afterwards.
-func hostForNewSandbox(ctx context.Context, r *http.Request) (host *engine.Peer, releaseKey func(), err error) {
+func (s *Server) hostForNewSandbox(ctx context.Context, r *http.Request) (host *fleet.Peer, releaseKey func(), err error) {
 	createsSandbox := r.Method == http.MethodPost && strings.TrimPrefix(r.URL.Path, "/v2") == "/sandboxes"
-	if !org(ctx).InFleet() || !createsSandbox {
+	if !s.router.HasPeers() || !createsSandbox {
 		return nil, func() {}, nil
 	}
 	in := relay.Peek[createRequest](r, maxRESTBodyBytes)
 	ref := tagOf(in.TemplateID)
-	if _, resolveErr := org(ctx).Resolve(ctx, ref); resolveErr == nil {
-		host, err = org(ctx).PlaceFork(ctx, api.ForkRequest{Ref: ref})
+	if _, resolveErr := org(ctx).Commits.Resolve(ctx, ref); resolveErr == nil {
+		host, err = s.router.PlaceFork(ctx, api.ForkRequest{Ref: ref})
 	} else {
-		host, err = org(ctx).PlaceSpawn(ctx, api.SpawnRequest{Shape: in.shape()})
+		host, err = s.router.PlaceSpawn(ctx, api.SpawnRequest{Shape: in.shape()})
 	}
 	if host != nil || err != nil {
 		return host, nil, err
 	}
-	return org(ctx).RouteKey(ctx, r.Header.Get(idempotencyHeader))
+	return s.router.RouteKey(ctx, r.Header.Get(idempotencyHeader))
 }

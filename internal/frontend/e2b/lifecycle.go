@@ -35,7 +35,7 @@ func (s *Server) save(ctx context.Context, sb *sandbox, rec record) error {
 	if err != nil {
 		return err
 	}
-	if err := org(ctx).SetNote(ctx, sb.id, note); err != nil {
+	if err := org(ctx).Notes.Set(ctx, sb.id, note); err != nil {
 		return err
 	}
 	sb.mu.Lock()
@@ -48,7 +48,7 @@ func (s *Server) save(ctx context.Context, sb *sandbox, rec record) error {
 // kill ends a sandbox. Its branch is hibernated, and is released only if the org's settings say so.
 func (s *Server) kill(ctx context.Context, sb *sandbox) error {
 	return s.endRun(sb, func() error {
-		if err := org(ctx).Retire(ctx, sb.id, "the E2B sandbox ended"); err != nil {
+		if err := org(ctx).Notes.Retire(ctx, sb.id, "the E2B sandbox ended"); err != nil {
 			return err
 		}
 		s.sandboxes.remove(sb)
@@ -58,7 +58,7 @@ func (s *Server) kill(ctx context.Context, sb *sandbox) error {
 
 func (s *Server) pause(ctx context.Context, sb *sandbox, rec record) error {
 	return s.endRun(sb, func() error {
-		if _, err := org(ctx).Move(ctx, sb.id, branch.Hibernate); err != nil {
+		if _, err := org(ctx).Branches.Move(ctx, sb.id, branch.Hibernate); err != nil {
 			return err
 		}
 		rec.Paused = true
@@ -74,7 +74,7 @@ func (s *Server) resume(ctx context.Context, sb *sandbox, rec record, timeout ti
 		return nil
 	}
 	if rec.Paused {
-		if _, err := org(ctx).Move(ctx, sb.id, branch.Resume); err != nil {
+		if _, err := org(ctx).Branches.Move(ctx, sb.id, branch.Resume); err != nil {
 			return err
 		}
 		rec.Paused = false
@@ -129,7 +129,7 @@ func (s *Server) enforceTimeout(sb *sandbox, r *run) {
 			return
 		case <-r.timeout.C:
 		}
-		ctx, leave, err := s.engine.Enter(s.life, sb.orgID)
+		ctx, leave, err := s.gate.Enter(s.life, sb.orgID)
 		if err != nil {
 			s.sandboxes.remove(sb)
 			r.end(errNotRunning)

@@ -49,11 +49,11 @@ func serveList(ctx context.Context, c *call, _ empty) (any, error) {
 	if err != nil {
 		return nil, invalid("cannot read the query: %v", err)
 	}
-	branches, err := org(ctx).Branches(ctx, "", nil)
+	branches, err := org(ctx).Branches.List(ctx, "", nil)
 	if err != nil {
 		return nil, err
 	}
-	notes, err := org(ctx).Notes(ctx)
+	notes, err := org(ctx).Notes.All(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -76,7 +76,7 @@ func (sb *sandbox) takeSample(ctx context.Context, shape api.Shape) error {
 		return nil //nolint:nilerr // A paused sandbox still has its earlier samples.
 	}
 	defer leave()
-	load, err := org(ctx).Load(ctx, sb.id)
+	load, err := org(ctx).Files.GuestLoad(ctx, sb.id)
 	if api.CodeOf(err) == api.CodeForbidden {
 		return nil
 	}

@@ -54,7 +54,7 @@ func (s *Server) serveGuestPort(w http.ResponseWriter, r *http.Request, sandboxI
 			"The sandbox's ports are not public, and the request lacks its token in %s", trafficTokenHeader)
 	}
 	// Anyone may send these requests, so they bypass the org's rate limit and cannot use it up.
-	ctx, leave, err := s.enter(r.Context(), sb, s.engine.Enter)
+	ctx, leave, err := s.enter(r.Context(), sb, s.gate.Enter)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func (s *Server) serveGuestPort(w http.ResponseWriter, r *http.Request, sandboxI
 	stop := cutOffAfter(ctx, w)
 	defer stop()
 
-	guest, err := org(ctx).Dial(ctx, sandboxID, "", port)
+	guest, err := org(ctx).Tunnels.Dial(ctx, sandboxID, "", port)
 	if api.CodeOf(err) == api.CodePortUnavailable {
 		return errPortClosed
 	}

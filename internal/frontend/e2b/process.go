@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/runner"
 )
 
 // This file serves envd's process service. Each of E2B's processes is one of Ramet's execs.
@@ -100,11 +100,11 @@ func startProcess(ctx context.Context, in *startRequest, send sendFunc) error {
 	if err != nil {
 		return err
 	}
-	execID, pid, err := org(ctx).StartProcess(ctx, sandboxOf(ctx).id, req)
+	execID, pid, err := org(ctx).Execs.StartProcess(ctx, sandboxOf(ctx).id, req)
 	if err != nil {
 		return err
 	}
-	p := engine.Process{Exec: execID, PID: pid, Terminal: in.PTY != nil}
+	p := runner.Process{Exec: execID, PID: pid, Terminal: in.PTY != nil}
 	return followProcess(ctx, p, allOutput, send)
 }
 
@@ -156,8 +156,8 @@ const (
 )
 
 // followProcess sends a process's start event, its output, and its end event.
-func followProcess(ctx context.Context, p engine.Process, scope outputScope, send sendFunc) error {
-	output, err := org(ctx).ExecOutput(ctx, sandboxOf(ctx).id, p.Exec)
+func followProcess(ctx context.Context, p runner.Process, scope outputScope, send sendFunc) error {
+	output, err := org(ctx).Streams.ExecOutput(ctx, sandboxOf(ctx).id, p.Exec)
 	if err != nil {
 		return err
 	}
@@ -211,22 +211,22 @@ func endEvent(outcome api.Outcome) object {
 
 func listProcesses(ctx context.Context, _ *empty) (object, error) {
 	sb := sandboxOf(ctx)
-	running, err := org(ctx).Processes(ctx, sb.id)
+	running, err := org(ctx).Execs.Processes(ctx, sb.id)
 	if err != nil {
 		return nil, err
 	}
 	standard := standardEnv(sb)
 	list := []processInfo{}
 	for _, p := range running {
-		argv := p.Argv
+		argv := p.Invocation.Argv
 		if len(argv) == 0 {
 			// The process was started with a command line, through Ramet's own API.
-			argv = []string{"/bin/sh", "-c", p.Command}
+			argv = []string{"/bin/sh", "-c", p.Invocation.Command}
 		}
 		env := maps.Clone(p.Env)
 		maps.DeleteFunc(env, func(name, _ string) bool { return standard[name] != "" })
 		list = append(list, processInfo{
-			Config: processConfig{Cmd: argv[0], Args: argv[1:], Envs: env, Cwd: p.Cwd},
+			Config: processConfig{Cmd: argv[0], Args: argv[1:], Envs: env, Cwd: p.Invocation.Cwd},
 			PID:    p.PID,
 			Tag:    p.Metadata[tagKey],
 		})
@@ -235,10 +235,10 @@ func listProcesses(ctx context.Context, _ *empty) (object, error) {
 }
 
 // findProcess returns the running process that has the request's pid or its tag.
-func (in *processRequest) findProcess(ctx context.Context) (engine.Process, error) {
-	running, err := org(ctx).Processes(ctx, sandboxOf(ctx).id)
+func (in *processRequest) findProcess(ctx context.Context) (runner.Process, error) {
+	running, err := org(ctx).Execs.Processes(ctx, sandboxOf(ctx).id)
 	if err != nil {
-		return engine.Process{}, err
+		return runner.Process{}, err
 	}
 	wanted := in.Process
 	for _, p := range running {
@@ -247,12 +247,12 @@ func (in *processRequest) findProcess(ctx context.Context) (engine.Process, erro
 		}
 	}
 	name := cmp.Or(wanted.Tag, fmt.Sprint("with pid ", wanted.PID))
-	return engine.Process{}, fail(http.StatusNotFound, "process %.200s not found", name)
+	return runner.Process{}, fail(http.StatusNotFound, "process %.200s not found", name)
 }
 
 // onProcess returns a handler that finds the request's process and passes it to act.
 func onProcess(
-	act func(context.Context, engine.Process, *processRequest) error,
+	act func(context.Context, runner.Process, *processRequest) error,
 ) func(context.Context, *processRequest) (empty, error) {
 	return func(ctx context.Context, in *processRequest) (empty, error) {
 		p, err := in.findProcess(ctx)
@@ -263,25 +263,25 @@ func onProcess(
 	}
 }
 
-func resizeTerminal(ctx context.Context, p engine.Process, in *processRequest) error {
+func resizeTerminal(ctx context.Context, p runner.Process, in *processRequest) error {
 	if in.PTY == nil {
 		return nil
 	}
-	return org(ctx).ResizeTerminal(ctx, sandboxOf(ctx).id, p.Exec, in.PTY.size())
+	return org(ctx).Execs.ResizeTerminal(ctx, sandboxOf(ctx).id, p.Exec, in.PTY.size())
 }
 
-func writeInput(ctx context.Context, p engine.Process, in *processRequest) error {
+func writeInput(ctx context.Context, p runner.Process, in *processRequest) error {
 	data := slices.Concat(in.Input.Stdin, in.Input.PTY)
-	return org(ctx).WriteInput(ctx, sandboxOf(ctx).id, p.Exec, atEndOfInput, data)
+	return org(ctx).Execs.WriteInput(ctx, sandboxOf(ctx).id, p.Exec, atEndOfInput, data)
 }
 
-func closeInput(ctx context.Context, p engine.Process, _ *processRequest) error {
-	return org(ctx).CloseInput(ctx, sandboxOf(ctx).id, p.Exec)
+func closeInput(ctx context.Context, p runner.Process, _ *processRequest) error {
+	return org(ctx).Execs.CloseInput(ctx, sandboxOf(ctx).id, p.Exec)
 }
 
-func sendSignal(ctx context.Context, p engine.Process, in *processRequest) error {
+func sendSignal(ctx context.Context, p runner.Process, in *processRequest) error {
 	signal := strings.TrimPrefix(in.Signal, "SIGNAL_")
-	if err := org(ctx).Signal(ctx, sandboxOf(ctx).id, p.Exec, signal); err != nil {
+	if err := org(ctx).Execs.Signal(ctx, sandboxOf(ctx).id, p.Exec, signal); err != nil {
 		return err
 	}
 	if signal == "SIGKILL" {
@@ -292,7 +292,7 @@ func sendSignal(ctx context.Context, p engine.Process, in *processRequest) error
 }
 
 func streamInput(ctx context.Context, stream *connect.ClientStream[inputEvent]) error {
-	var p engine.Process
+	var p runner.Process
 	for stream.Receive() {
 		var err error
 		switch event := stream.Msg(); {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/fleet"
 )
 
 const (
@@ -37,7 +38,7 @@ func secretOf(r *http.Request) string {
 
 // serveREST authenticates a request for the REST API, and serves or forwards it.
 func (s *Server) serveREST(w http.ResponseWriter, r *http.Request) error {
-	ctx, leave, err := s.engine.Authenticate(r.Context(), secretOf(r))
+	ctx, leave, err := s.gate.Authenticate(r.Context(), secretOf(r))
 	if api.CodeOf(err) == api.CodeUnauthorized {
 		return api.Errorf(api.CodeUnauthorized, "the API key is missing, unknown or revoked").
 			WithHint("`ramet e2b env` prints one.")
@@ -54,9 +55,9 @@ func (s *Server) serveREST(w http.ResponseWriter, r *http.Request) error {
 	stop := cutOffAfter(ctx, w)
 	defer stop()
 
-	peer, releaseKey, err := hostForNewSandbox(ctx, r)
+	peer, releaseKey, err := s.hostForNewSandbox(ctx, r)
 	if peer != nil {
-		return peer.Forward(w, r.WithContext(ctx), engine.FrontE2B)
+		return peer.Forward(w, r.WithContext(ctx), fleet.FrontE2B)
 	}
 	if err != nil {
 		return err
@@ -109,10 +110,10 @@ func route[In any](s *Server, status int, handle func(context.Context, *call, In
 
 func (s *Server) countAndLog(c *call, took time.Duration) {
 	caller := engine.CallerOf(c.Context())
-	caller.Org.CountRequest("e2b", c.replyStatus, took)
+	caller.Org.Metrics.CountRequest("e2b", c.replyStatus, took)
 	id := c.sandboxID()
 	s.log.Info("request",
-		"org", caller.Org.ID(),
+		"org", caller.Org.ID,
 		"key", caller.Key.ID,
 		"operation", "e2b "+c.Pattern,
 		"sandbox", id[:min(len(id), maxLoggedID)],

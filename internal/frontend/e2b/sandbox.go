@@ -138,12 +138,12 @@ func (set *sandboxSet) remove(sb *sandbox) {
 
 // loadOrg loads every sandbox that an org has stored.
 func (s *Server) loadOrg(orgID string) error {
-	ctx, leave, err := s.engine.Enter(s.life, orgID)
+	ctx, leave, err := s.gate.Enter(s.life, orgID)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	notes, err := org(ctx).Notes(ctx)
+	notes, err := org(ctx).Notes.All(ctx)
 	if err != nil {
 		return err
 	}
@@ -169,7 +169,7 @@ func (s *Server) load(orgID, id string, note json.RawMessage) error {
 // findOwn returns the sandbox with this id, or errNoSandbox if the caller's org has none.
 func (s *Server) findOwn(ctx context.Context, id string) (*sandbox, error) {
 	sb := s.sandboxes.find(id)
-	if sb == nil || sb.orgID != org(ctx).ID() {
+	if sb == nil || sb.orgID != org(ctx).ID {
 		return nil, errNoSandbox
 	}
 	return sb, nil
@@ -178,7 +178,7 @@ func (s *Server) findOwn(ctx context.Context, id string) (*sandbox, error) {
 // branchOf returns a sandbox's branch. If that has been released through Ramet's own API, or its
 // org removed, it removes the sandbox and returns errNoSandbox.
 func (s *Server) branchOf(ctx context.Context, sb *sandbox) (api.Branch, error) {
-	b, err := org(ctx).Branch(ctx, sb.id)
+	b, err := org(ctx).Branches.Get(ctx, sb.id)
 	code := api.CodeOf(err)
 	if code == api.CodeNotFound || code == api.CodeBranchReleased || b.State == api.StateReleased {
 		s.sandboxes.remove(sb)
@@ -187,7 +187,7 @@ func (s *Server) branchOf(ctx context.Context, sb *sandbox) (api.Branch, error) 
 	return b, err
 }
 
-// enterOrgFunc starts a call in an org, as Engine.Enter and Engine.Admit do.
+// enterOrgFunc starts a call in an org, as Gate.Enter and Gate.EnterLimited do.
 type enterOrgFunc func(ctx context.Context, orgID string) (_ context.Context, leave func(), _ error)
 
 // enter starts a call in a sandbox's org and then in its run. Unless it fails, leave must be called

@@ -17,6 +17,12 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/access"
+	"github.com/ramet-vm/ramet/internal/engine/boot"
+	"github.com/ramet-vm/ramet/internal/engine/idempotency"
+	"github.com/ramet-vm/ramet/internal/engine/repo"
+	"github.com/ramet-vm/ramet/internal/engine/runner"
+	"github.com/ramet-vm/ramet/internal/fleet"
 )
 
 const (
@@ -28,7 +34,8 @@ const (
 
 // Server serves both E2B's REST API and envd, for all orgs.
 type Server struct {
-	engine *engine.Engine
+	gate   *engine.Gate
+	router Router
 	log    *slog.Logger
 	// life is the context of the work that outlasts a request: timeouts and watchers.
 	life context.Context
@@ -42,9 +49,10 @@ type Server struct {
 
 // New returns a server that carries on with the sandboxes of an earlier daemon.
 // It enforces their timeouts until ctx ends.
-func New(ctx context.Context, e *engine.Engine, log *slog.Logger) *Server {
+func New(ctx context.Context, gate *engine.Gate, router Router, log *slog.Logger) *Server {
 	s := &Server{
-		engine:    e,
+		gate:      gate,
+		router:    router,
 		log:       log,
 		life:      ctx,
 		rest:      http.NewServeMux(),
@@ -63,12 +71,12 @@ func New(ctx context.Context, e *engine.Engine, log *slog.Logger) *Server {
 	s.envd.HandleFunc("GET /health", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
 	s.envd.HandleFunc("/", s.serveUnknown)
 
-	if e.InFleet() {
+	if router.HasPeers() {
 		// A host that joins a fleet owns no branch yet, so it has no sandboxes to load.
 		s.joinFleet()
 		return s
 	}
-	for _, org := range e.Orgs() {
+	for _, org := range gate.Orgs() {
 		if err := s.loadOrg(org.ID); err != nil {
 			log.Error("cannot read the E2B sandboxes", "org", org.ID, "error", err)
 		}
@@ -96,7 +104,7 @@ func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) error {
 	}
 	switch {
 	case owner != nil:
-		return owner.Forward(w, r, engine.FrontE2B)
+		return owner.Forward(w, r, fleet.FrontE2B)
 	case port != envdPort:
 		return s.serveGuestPort(w, r, sandboxID, port)
 	case sandboxID != "" || r.URL.Path == "/files":
@@ -113,8 +121,38 @@ func (s *Server) serveUnknown(w http.ResponseWriter, r *http.Request) {
 	s.replyError(w, r, notServed(r.Method+" "+r.URL.Path))
 }
 
+// orgParts is the parts of an org that E2B's protocol uses.
+type orgParts struct {
+	ID          string
+	Creator     *runner.Creator
+	Branches    *runner.Branches
+	Execs       *runner.Execs
+	Streams     *runner.Streams
+	Notes       *runner.Notes
+	Images      *boot.Images
+	Files       *access.Files
+	Tunnels     *access.Tunnels
+	Commits     *repo.Commits
+	Idempotency *idempotency.Keys
+}
+
 // org returns the org in which the request's caller acts.
-func org(ctx context.Context) *engine.Org { return engine.CallerOf(ctx).Org }
+func org(ctx context.Context) orgParts {
+	o := engine.CallerOf(ctx).Org
+	return orgParts{
+		ID:          o.ID,
+		Creator:     o.Creator,
+		Branches:    o.Branches,
+		Execs:       o.Execs,
+		Streams:     o.Streams,
+		Notes:       o.Notes,
+		Images:      o.Images,
+		Files:       o.Files,
+		Tunnels:     o.Tunnels,
+		Commits:     o.Commits,
+		Idempotency: o.Idempotency,
+	}
+}
 
 // lastReplyTime is how long a handler has to send its error once its context has ended.
 const lastReplyTime = time.Second

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/validate"
 )
 
 // snapshotMetadata marks the commit of a snapshot. The tags of other commits are never listed,
@@ -38,7 +38,7 @@ func tagOf(template string) string {
 
 // findSnapshots returns every version of the snapshot with this name, or all snapshots if name is empty.
 func findSnapshots(ctx context.Context, name string) ([]snapshot, error) {
-	commits, err := org(ctx).FindCommits(ctx, "", snapshotMetadata)
+	commits, err := org(ctx).Commits.Find(ctx, "", snapshotMetadata)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (s *Server) serveCreateSnapshot(ctx context.Context, c *call, in snapshotRe
 		return nil, err
 	}
 	name := cmp.Or(tagOf(in.Name), "snapshot-"+strings.ToLower(rand.Text()[:randomNameLength]))
-	if err := engine.CheckTag(name); err != nil {
+	if err := validate.Tag(name); err != nil {
 		return nil, err
 	}
 	earlier, err := findSnapshots(ctx, name)
@@ -88,7 +88,7 @@ func (s *Server) serveCreateSnapshot(ctx context.Context, c *call, in snapshotRe
 		return nil, errPaused
 	}
 	replacesSnapshot := slices.ContainsFunc(earlier, func(snap snapshot) bool { return snap.ID == name })
-	_, err = org(ctx).Tag(ctx, api.TagRequest{Ref: commit.ID, Name: name, Force: replacesSnapshot})
+	_, err = org(ctx).Commits.Tag(ctx, api.TagRequest{Ref: commit.ID, Name: name, Force: replacesSnapshot})
 	return snapshotOf(name, commit), err
 }
 
@@ -116,7 +116,7 @@ func serveDeleteSnapshot(ctx context.Context, c *call, _ empty) (any, error) {
 		return nil, fail(http.StatusNotFound, "snapshot %.200q not found", name)
 	}
 	for _, snap := range found {
-		if err := org(ctx).Untag(ctx, snap.ID); err != nil {
+		if err := org(ctx).Commits.Untag(ctx, snap.ID); err != nil {
 			return nil, err
 		}
 	}

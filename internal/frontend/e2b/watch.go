@@ -75,7 +75,7 @@ type watcherRequest struct{ WatcherID string }
 // createWatcher starts a watch that outlives the call, and replies once the guest is watching.
 func (s *Server) createWatcher(callCtx context.Context, in *fileRequest) (object, error) {
 	sb := sandboxOf(callCtx)
-	ctx, leaveOrg, err := s.engine.Enter(context.WithValue(s.life, userKey{}, userOf(callCtx)), sb.orgID)
+	ctx, leaveOrg, err := s.gate.Enter(context.WithValue(s.life, userKey{}, userOf(callCtx)), sb.orgID)
 	if err != nil {
 		return nil, err
 	}

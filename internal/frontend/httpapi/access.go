@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/frontend/sshd"
 	"github.com/ramet-vm/ramet/internal/relay"
 )
 
@@ -35,7 +34,7 @@ func (s *server) accessRoutes() {
 		description: "Has the daemon's host listen on an address, and pass its connections to a TCP port in the guest.",
 		policy:      policy{placement: ownerWithoutWaking},
 	}, func(ctx context.Context, in *portPublish) (api.Port, error) {
-		return org(ctx).Publish(ctx, in.Branch, in.Port, in.Body)
+		return org(ctx).Ports.Publish(ctx, in.Branch, in.Port, in.Body)
 	})
 
 	action(sec, operation{
@@ -45,7 +44,7 @@ func (s *server) accessRoutes() {
 		description: "Has the daemon's host stop listening for a port that was published.",
 		policy:      policy{placement: ownerWithoutWaking},
 	}, func(ctx context.Context, in *PortPath) error {
-		return org(ctx).Unpublish(ctx, in.Branch, in.Port)
+		return org(ctx).Ports.Unpublish(ctx, in.Branch, in.Port)
 	})
 
 	byteStream(sec, operation{
@@ -54,7 +53,7 @@ func (s *server) accessRoutes() {
 		summary:     "Connect to a guest's port",
 		description: "Turns the HTTP connection into a connection to a TCP port in the guest.",
 	}, func(ctx context.Context, in *PortPath, accept acceptFunc) error {
-		guest, err := org(ctx).Dial(ctx, in.Branch, "", in.Port)
+		guest, err := org(ctx).Tunnels.Dial(ctx, in.Branch, "", in.Port)
 		if err != nil {
 			return err
 		}
@@ -74,7 +73,7 @@ func (s *server) accessRoutes() {
 		description: "Turns the HTTP connection into an SSH connection to the branch. The login `default` stands for " +
 			"the image's user.",
 	}, func(ctx context.Context, in *BranchPath, accept acceptFunc) error {
-		b, err := org(ctx).Branch(ctx, in.Branch)
+		b, err := org(ctx).Branches.Get(ctx, in.Branch)
 		if err != nil {
 			return err
 		}
@@ -82,7 +81,7 @@ func (s *server) accessRoutes() {
 		if err != nil {
 			return err
 		}
-		sshd.Serve(ctx, org(ctx), client, b.ID)
+		s.SSH.Serve(ctx, client, org(ctx).ID, b.ID)
 		return nil
 	})
 
@@ -92,7 +91,7 @@ func (s *server) accessRoutes() {
 		summary:     "List the org's SSH keys",
 		description: "Lists the public keys that may open the org's branches, and gives the server's own key.",
 	}, func(ctx context.Context, _ *struct{}) (api.SSHKeys, error) {
-		return org(ctx).SSHKeys(ctx)
+		return org(ctx).SSHKeys.List(ctx)
 	})
 
 	route(sec, operation{
@@ -101,7 +100,7 @@ func (s *server) accessRoutes() {
 		summary:     "Add an SSH key",
 		description: "Lets the holder of a public key open any of the org's branches over SSH.",
 	}, func(ctx context.Context, in *body[api.SSHKeyRequest]) (api.SSHKey, error) {
-		return org(ctx).AddSSHKey(ctx, in.Body)
+		return org(ctx).SSHKeys.Add(ctx, in.Body)
 	})
 
 	action(sec, operation{
@@ -110,6 +109,6 @@ func (s *server) accessRoutes() {
 		summary:     "Remove an SSH key",
 		description: "Removes a public key from those that may open the org's branches.",
 	}, func(ctx context.Context, in *sshKeyPath) error {
-		return org(ctx).RemoveSSHKey(ctx, in.Fingerprint)
+		return org(ctx).SSHKeys.Remove(ctx, in.Fingerprint)
 	})
 }

@@ -58,7 +58,7 @@ func (s *server) branchRoutes() {
 			"and boots it. Meanwhile, `task` in the daemon's status gives the progress.",
 		policy: policy{placement: hostForSpawn},
 	}, func(ctx context.Context, in *body[api.SpawnRequest]) (api.Branch, error) {
-		return org(ctx).Spawn(ctx, in.Body)
+		return org(ctx).Creator.Spawn(ctx, in.Body)
 	})
 
 	route(sec, operation{
@@ -69,7 +69,7 @@ func (s *server) branchRoutes() {
 			"made or none is.",
 		policy: policy{page: pageAllowed, placement: hostForFork},
 	}, func(ctx context.Context, in *body[api.ForkRequest]) (list api.BranchList, err error) {
-		list.Items, err = org(ctx).Fork(ctx, in.Body)
+		list.Items, err = org(ctx).Creator.Fork(ctx, in.Body)
 		return list, err
 	})
 
@@ -81,7 +81,7 @@ func (s *server) branchRoutes() {
 			"unless `hibernate` names it.",
 		policy: policy{page: pageAllowed, placement: hostForFork},
 	}, func(ctx context.Context, in *body[api.RestoreRequest]) (api.Branch, error) {
-		return org(ctx).Restore(ctx, in.Body)
+		return org(ctx).Creator.Restore(ctx, in.Body)
 	})
 
 	route(sec, operation{
@@ -96,7 +96,7 @@ func (s *server) branchRoutes() {
 		if err != nil {
 			return list, err
 		}
-		list.Items, err = org(ctx).Branches(ctx, in.State, labels)
+		list.Items, err = org(ctx).Branches.List(ctx, in.State, labels)
 		return list, err
 	})
 
@@ -107,7 +107,7 @@ func (s *server) branchRoutes() {
 		description: "Returns a branch, even one that has been released.",
 		policy:      policy{placement: ownerWithoutWaking},
 	}, func(ctx context.Context, in *BranchPath) (api.Branch, error) {
-		return org(ctx).Branch(ctx, in.Branch)
+		return org(ctx).Branches.Get(ctx, in.Branch)
 	})
 
 	route(sec, operation{
@@ -118,7 +118,7 @@ func (s *server) branchRoutes() {
 			"the branch.",
 		policy: policy{placement: ownerWithoutWaking},
 	}, func(ctx context.Context, in *branchWith[api.Policies]) (api.Branch, error) {
-		return org(ctx).Update(ctx, in.Branch, in.Body)
+		return org(ctx).Branches.Update(ctx, in.Branch, in.Body)
 	})
 
 	route(sec, operation{
@@ -127,7 +127,7 @@ func (s *server) branchRoutes() {
 		summary:     "Grow a machine",
 		description: "Adds vCPUs, memory or disk to a running machine, and commits it.",
 	}, func(ctx context.Context, in *branchWith[api.ResizeRequest]) (api.Branch, error) {
-		return org(ctx).Resize(ctx, in.Branch, in.Body)
+		return org(ctx).Branches.Resize(ctx, in.Branch, in.Body)
 	})
 
 	route(sec, operation{
@@ -138,7 +138,7 @@ func (s *server) branchRoutes() {
 			"reaching.",
 		policy: policy{placement: ownerWithoutWaking},
 	}, func(ctx context.Context, in *BranchPath) (list api.RefusalList, err error) {
-		list.Items, err = org(ctx).Refusals(ctx, in.Branch)
+		list.Items, err = org(ctx).Branches.Refusals(ctx, in.Branch)
 		return list, err
 	})
 
@@ -179,6 +179,6 @@ func (s *server) branchRoutes() {
 // moveBranch returns the handler of an operation that changes a branch's state.
 func moveBranch(verb branch.Verb) func(context.Context, *BranchPath) (api.Branch, error) {
 	return func(ctx context.Context, in *BranchPath) (api.Branch, error) {
-		return org(ctx).Move(ctx, in.Branch, verb)
+		return org(ctx).Branches.Move(ctx, in.Branch, verb)
 	}
 }

@@ -42,7 +42,7 @@ func (s *server) daemonRoutes() {
 		description: "Lists the hosts of the fleet, sorted by id. A daemon that is in no fleet has none.",
 		policy:      policy{access: operatorOnly},
 	}, func(ctx context.Context, _ *struct{}) (list api.HostList, err error) {
-		list.Items, err = s.Engine.Hosts(ctx)
+		list.Items, err = s.Router.Hosts(ctx)
 		return list, err
 	})
 
@@ -54,15 +54,15 @@ func (s *server) daemonRoutes() {
 			"`draining` false, lets the host take branches again.",
 		policy: policy{access: operatorOnly, idempotency: memoryReceipt, placement: hostInPath},
 	}, func(ctx context.Context, in *hostPatch) (api.Host, error) {
-		return s.Engine.UpdateHost(ctx, in.Host, in.Body)
+		return s.Router.UpdateHost(ctx, in.Host, in.Body)
 	})
 }
 
 func (s *server) getStatus(ctx context.Context, _ *struct{}) (api.Status, error) {
 	status := s.Status()
-	status.Org = org(ctx).ID()
-	status.Machines = org(ctx).Machines()
-	status.Task = org(ctx).Task()
+	status.Org = org(ctx).ID
+	status.Machines = int(org(ctx).Machines())
+	status.Task = org(ctx).Images.Progress()
 	if !isOperator(engine.CallerOf(ctx)) {
 		// A tenant is not told about the host's process, files, addresses or traffic.
 		status.PID = 0

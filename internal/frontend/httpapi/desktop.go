@@ -17,7 +17,7 @@ func (s *server) desktopRoutes() {
 		summary:     "Act on the desktop",
 		description: "Wakes the branch, uses its pointer or its keyboard, and commits with a screenshot of the result.",
 	}, func(ctx context.Context, in *branchWith[api.DesktopRequest]) (api.Commit, error) {
-		return org(ctx).ActOnDesktop(ctx, in.Branch, in.Body)
+		return org(ctx).Desktops.Act(ctx, in.Branch, in.Body)
 	})
 
 	download(sec, operation{
@@ -28,7 +28,7 @@ func (s *server) desktopRoutes() {
 			"branch awake.",
 		policy: policy{page: pageAllowed, placement: ownerWithoutWaking},
 	}, pngType, func(ctx context.Context, in *BranchPath, w io.Writer) error {
-		return org(ctx).Screen(ctx, in.Branch, w)
+		return org(ctx).Desktops.LiveScreen(ctx, in.Branch, w)
 	})
 
 	download(sec, operation{
@@ -38,6 +38,6 @@ func (s *server) desktopRoutes() {
 		description: "Returns the screenshot of a commit of kind `desktop` as a PNG.",
 		policy:      policy{page: pageAllowed},
 	}, pngType, func(ctx context.Context, in *RefPath, w io.Writer) error {
-		return org(ctx).Screenshot(ctx, in.Ref, w)
+		return org(ctx).Desktops.StoredScreen(ctx, in.Ref, w)
 	})
 }

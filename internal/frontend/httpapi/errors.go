@@ -10,7 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 )
 
 // wireError is an alias so that failure can embed api.Error. A field named Error would hide the
@@ -36,7 +36,7 @@ func (s *server) failureOf(ctx context.Context, operationID string, err error) *
 	if cause == nil {
 		cause = err
 	}
-	explained := engine.Explain(cause)
+	explained := fault.Explain(cause)
 	if explained.Code == api.CodeInternal && ctx.Err() == nil {
 		s.Log.Error("request failed", "operation", operationID, "error", err)
 	}

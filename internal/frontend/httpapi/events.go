@@ -48,7 +48,7 @@ func (s *server) eventRoutes() {
 		description: "Returns the next events of a branch, oldest first.",
 		policy:      policy{placement: ownerWithoutWaking},
 	}, func(ctx context.Context, in *eventPage) (api.EventPage, error) {
-		return org(ctx).Events(ctx, in.Branch, in.AfterSeq, in.Limit)
+		return org(ctx).Streams.Events(ctx, in.Branch, in.AfterSeq, in.Limit)
 	})
 
 	raw(sec, operation{

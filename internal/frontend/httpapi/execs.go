@@ -51,7 +51,7 @@ func (s *server) execRoutes() {
 			"output and its result.",
 		policy: policy{page: pageAllowed, idempotency: handlerOwnsKey},
 	}, func(ctx context.Context, in *execStart) (api.Exec, error) {
-		return org(ctx).StartExec(ctx, in.Branch, in.Body, in.Key)
+		return org(ctx).Execs.Start(ctx, in.Branch, in.Body, in.Key)
 	})
 
 	route(sec, operation{
@@ -61,7 +61,7 @@ func (s *server) execRoutes() {
 		description: "Lists the commands that were started on a branch, oldest first.",
 		policy:      policy{placement: ownerWithoutWaking},
 	}, func(ctx context.Context, in *execFilter) (list api.ExecList, err error) {
-		list.Items, err = org(ctx).Execs(ctx, in.Branch, in.State)
+		list.Items, err = org(ctx).Execs.List(ctx, in.Branch, in.State)
 		return list, err
 	})
 
@@ -72,7 +72,7 @@ func (s *server) execRoutes() {
 		description: "Returns a command's present state, with its outcome if it has ended.",
 		policy:      policy{page: pageAllowed, placement: ownerWithoutWaking},
 	}, func(ctx context.Context, in *ExecPath) (api.Exec, error) {
-		return org(ctx).Exec(ctx, in.Branch, in.Exec)
+		return org(ctx).Execs.Get(ctx, in.Branch, in.Exec)
 	})
 
 	lines(sec, operation{
@@ -85,7 +85,7 @@ func (s *server) execRoutes() {
 			"wakes the branch.",
 		policy: policy{page: pageAllowed},
 	}, func(ctx context.Context, in *execStream) (outputRange, error) {
-		output, err := org(ctx).ExecOutput(ctx, in.Branch, in.Exec)
+		output, err := org(ctx).Streams.ExecOutput(ctx, in.Branch, in.Exec)
 		return outputRange{output: output, afterSeq: in.AfterSeq, follow: true}, err
 	})
 
@@ -96,7 +96,7 @@ func (s *server) execRoutes() {
 		description: "Sends a signal to a command. It fails with `exec_ended` if the command is no longer running.",
 		policy:      policy{idempotency: memoryReceipt},
 	}, func(ctx context.Context, in *execWith[api.SignalRequest]) error {
-		return org(ctx).Signal(ctx, in.Branch, in.Exec, in.Body.Signal)
+		return org(ctx).Execs.Signal(ctx, in.Branch, in.Exec, in.Body.Signal)
 	})
 
 	action(sec, operation{
@@ -106,7 +106,7 @@ func (s *server) execRoutes() {
 		description: "Changes the size of the terminal on which a running command was started.",
 		policy:      policy{page: pageAllowed, idempotency: memoryReceipt},
 	}, func(ctx context.Context, in *execWith[api.TerminalSize]) error {
-		return org(ctx).ResizeTerminal(ctx, in.Branch, in.Exec, in.Body)
+		return org(ctx).Execs.ResizeTerminal(ctx, in.Branch, in.Exec, in.Body)
 	})
 
 	action(sec, operation{
@@ -118,7 +118,7 @@ func (s *server) execRoutes() {
 			"idempotency key.",
 		policy: policy{page: pageAllowedUnlogged, idempotency: memoryReceipt},
 	}, func(ctx context.Context, in *execInput) error {
-		return org(ctx).WriteInput(ctx, in.Branch, in.Exec, in.Offset, in.RawBody)
+		return org(ctx).Execs.WriteInput(ctx, in.Branch, in.Exec, in.Offset, in.RawBody)
 	})
 
 	action(sec, operation{
@@ -128,6 +128,6 @@ func (s *server) execRoutes() {
 		description: "Ends a running command's standard input.",
 		policy:      policy{idempotency: memoryReceipt},
 	}, func(ctx context.Context, in *ExecPath) error {
-		return org(ctx).CloseInput(ctx, in.Branch, in.Exec)
+		return org(ctx).Execs.CloseInput(ctx, in.Branch, in.Exec)
 	})
 }

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/access"
 )
 
 // GuestPath is the query parameter that names a file or a folder in a guest.
@@ -20,8 +20,8 @@ type BranchFile struct {
 	GuestPath
 }
 
-func (in *BranchFile) locate(ctx context.Context) (engine.Files, string) {
-	return org(ctx).Files(in.Branch, nil), in.Path
+func (in *BranchFile) locate(ctx context.Context) (access.FileSystem, string) {
+	return org(ctx).Files.OfBranch(in.Branch, nil), in.Path
 }
 
 // CommitFile holds the parameters that name a file in a commit.
@@ -31,8 +31,8 @@ type CommitFile struct {
 	Warnings
 }
 
-func (in *CommitFile) locate(ctx context.Context) (engine.Files, string) {
-	return org(ctx).FilesAt(in.Ref, in.warn), in.Path
+func (in *CommitFile) locate(ctx context.Context) (access.FileSystem, string) {
+	return org(ctx).Files.OfCommit(in.Ref, in.warn), in.Path
 }
 
 // FileChange holds the parameters of every operation that changes a file and commits.
@@ -42,12 +42,12 @@ type FileChange struct {
 }
 
 // commit calls change with the branch's files, set up to give their commit the request's metadata.
-func (in *FileChange) commit(ctx context.Context, change func(engine.Files) (api.Commit, error)) (api.Commit, error) {
+func (in *FileChange) commit(ctx context.Context, change func(access.FileSystem) (api.Commit, error)) (api.Commit, error) {
 	metadata, err := parsePairs(in.Metadata, "metadata")
 	if err != nil {
 		return api.Commit{}, err
 	}
-	return change(org(ctx).Files(in.Branch, metadata))
+	return change(org(ctx).Files.OfBranch(in.Branch, metadata))
 }
 
 type (
@@ -147,7 +147,7 @@ func (s *server) fileRoutes() {
 		description: "Replaces a file with the request's body, makes the folders above it, and commits. The file is " +
 			"written whole or not at all.",
 	}, func(ctx context.Context, in *fileWrite) (api.Commit, error) {
-		return in.commit(ctx, func(files engine.Files) (api.Commit, error) {
+		return in.commit(ctx, func(files access.FileSystem) (api.Commit, error) {
 			return files.WriteFile(ctx, in.Path, in.mode(), in.content)
 		})
 	})
@@ -158,7 +158,7 @@ func (s *server) fileRoutes() {
 		summary:     "Write a tree of files",
 		description: "Unpacks the request's body, which is a tar file, in a folder, and commits.",
 	}, func(ctx context.Context, in *treeWrite) (api.Commit, error) {
-		return in.commit(ctx, func(files engine.Files) (api.Commit, error) {
+		return in.commit(ctx, func(files access.FileSystem) (api.Commit, error) {
 			return files.WriteTree(ctx, in.Path, in.KeepOwners, in.content)
 		})
 	})
@@ -169,7 +169,7 @@ func (s *server) fileRoutes() {
 		summary:     "Make a folder",
 		description: "Makes a folder and any that are missing above it, and commits.",
 	}, func(ctx context.Context, in *FileChange) (api.Commit, error) {
-		return in.commit(ctx, func(files engine.Files) (api.Commit, error) {
+		return in.commit(ctx, func(files access.FileSystem) (api.Commit, error) {
 			return files.MakeFolder(ctx, in.Path)
 		})
 	})
@@ -180,7 +180,7 @@ func (s *server) fileRoutes() {
 		summary:     "Move a file or a folder",
 		description: "Renames a file or a folder, or moves it into another folder, and commits.",
 	}, func(ctx context.Context, in *fileMove) (api.Commit, error) {
-		return in.commit(ctx, func(files engine.Files) (api.Commit, error) {
+		return in.commit(ctx, func(files access.FileSystem) (api.Commit, error) {
 			return files.MoveFile(ctx, in.Path, in.To)
 		})
 	})
@@ -191,7 +191,7 @@ func (s *server) fileRoutes() {
 		summary:     "Remove a file or a folder",
 		description: "Removes a file or a folder, and commits. A folder must be empty unless `recursive` is set.",
 	}, func(ctx context.Context, in *fileRemove) (api.Commit, error) {
-		return in.commit(ctx, func(files engine.Files) (api.Commit, error) {
+		return in.commit(ctx, func(files access.FileSystem) (api.Commit, error) {
 			return files.RemoveFile(ctx, in.Path, in.Recursive)
 		})
 	})
@@ -209,7 +209,7 @@ func (in *fileWrite) mode() int {
 
 // fileLocator is a *BranchFile or a *CommitFile. The operations that read serve both alike.
 type fileLocator interface {
-	locate(context.Context) (files engine.Files, path string)
+	locate(context.Context) (files access.FileSystem, path string)
 }
 
 func listFiles[In fileLocator](ctx context.Context, in In) (list api.FileList, err error) {

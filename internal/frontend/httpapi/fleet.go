@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"net/http"
 	"strconv"
 	"strings"
@@ -9,13 +10,32 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/fleet"
 	"github.com/ramet-vm/ramet/internal/relay"
 )
 
+// Router says which host is to answer a request. fleet.Router documents each method, and
+// fleet.SingleHost is the Router of a host by itself.
+type Router interface {
+	HasPeers() bool
+	Route(ctx context.Context, ref string, wakes bool) (*fleet.Peer, error)
+	RouteRef(ctx context.Context, ref string) (*fleet.Peer, error)
+	RouteKey(ctx context.Context, key string) (_ *fleet.Peer, release func(), err error)
+	RouteToHost(ctx context.Context, id string) (*fleet.Peer, error)
+	PlaceSpawn(context.Context, api.SpawnRequest) (*fleet.Peer, error)
+	PlaceFork(context.Context, api.ForkRequest) (*fleet.Peer, error)
+	EnterForwarded(*http.Request) (_ context.Context, leave func(), err error)
+
+	Epoch() int64
+	PeerAt(ctx context.Context, epoch int64) (*fleet.Peer, error)
+
+	Hosts(context.Context) ([]api.Host, error)
+	UpdateHost(ctx context.Context, id string, settings api.HostSettings) (api.Host, error)
+}
+
 // dispatch is the middleware that forwards a request if another host of the fleet should answer it.
 func (s *server) dispatch(hc huma.Context, next func(huma.Context)) {
-	if !s.Engine.InFleet() {
+	if !s.Router.HasPeers() {
 		next(hc)
 		return
 	}
@@ -39,7 +59,7 @@ func (s *server) serveOrForward(hc huma.Context, serve func(huma.Context)) error
 	usesKey := r.Method != http.MethodGet && rules.idempotency != ignoresKey
 	if peer == nil && usesKey && hc.Param("branch") == "" {
 		var releaseKey func()
-		peer, releaseKey, err = org(ctx).RouteKey(ctx, r.Header.Get(idempotencyHeader))
+		peer, releaseKey, err = s.Router.RouteKey(ctx, r.Header.Get(idempotencyHeader))
 		if releaseKey != nil {
 			defer releaseKey()
 		}
@@ -49,7 +69,7 @@ func (s *server) serveOrForward(hc huma.Context, serve func(huma.Context)) error
 	}
 
 	if peer != nil {
-		return peer.Forward(w, r, engine.FrontCaller)
+		return peer.Forward(w, r, fleet.FrontCaller)
 	}
 	serve(hc)
 	return nil
@@ -57,24 +77,24 @@ func (s *server) serveOrForward(hc huma.Context, serve func(huma.Context)) error
 
 // hostFor returns the host that a placement chooses for a request, or nil if that is this host.
 // param returns the request's path parameters by name.
-func (s *server) hostFor(r *http.Request, where placement, param func(string) string) (*engine.Peer, error) {
+func (s *server) hostFor(r *http.Request, where placement, param func(string) string) (*fleet.Peer, error) {
 	ctx := r.Context()
 	switch where {
 	case ownerOrHere, ownerWithoutWaking:
 		if branch := param("branch"); branch != "" {
 			wakes := where == ownerOrHere
-			return org(ctx).Route(ctx, branch, wakes)
+			return s.Router.Route(ctx, branch, wakes)
 		}
 	case ownerOfRef:
-		return org(ctx).RouteRef(ctx, param("ref"))
+		return s.Router.RouteRef(ctx, param("ref"))
 	case hostForRefCopy:
-		return org(ctx).PlaceFork(ctx, api.ForkRequest{Ref: param("ref")})
+		return s.Router.PlaceFork(ctx, api.ForkRequest{Ref: param("ref")})
 	case hostForSpawn:
-		return org(ctx).PlaceSpawn(ctx, relay.Peek[api.SpawnRequest](r, maxBodyBytes))
+		return s.Router.PlaceSpawn(ctx, relay.Peek[api.SpawnRequest](r, maxBodyBytes))
 	case hostForFork:
-		return org(ctx).PlaceFork(ctx, relay.Peek[api.ForkRequest](r, maxBodyBytes))
+		return s.Router.PlaceFork(ctx, relay.Peek[api.ForkRequest](r, maxBodyBytes))
 	case hostInPath:
-		return s.Engine.RouteToHost(ctx, param("host"))
+		return s.Router.RouteToHost(ctx, param("host"))
 	}
 	return nil, nil
 }
@@ -89,12 +109,12 @@ func (s *server) forwardToIssuer(w http.ResponseWriter, r *http.Request) bool {
 	// The secret ends with the epoch of its issuer's lease. If no live peer has that epoch, or it
 	// is no number, the request stays here, where an unknown secret is refused.
 	epoch, _ := strconv.ParseInt(secret[strings.LastIndex(secret, "_")+1:], 10, 64)
-	issuer, err := s.Engine.PeerAt(r.Context(), epoch)
+	issuer, err := s.Router.PeerAt(r.Context(), epoch)
 	if err == nil && issuer == nil {
 		return false
 	}
 	if err == nil {
-		err = issuer.Forward(w, r, engine.FrontAPI)
+		err = issuer.Forward(w, r, fleet.FrontAPI)
 	}
 	if err != nil {
 		s.failureOf(r.Context(), otherOperation, err).write(w)

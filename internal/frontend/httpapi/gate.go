@@ -90,7 +90,7 @@ func (s *server) serveCaller(w http.ResponseWriter, r *http.Request, from listen
 
 // servePeer answers a request that the gate of another host has already checked and counted.
 func (s *server) servePeer(w http.ResponseWriter, r *http.Request) {
-	ctx, leave, err := s.Engine.EnterForwarded(r)
+	ctx, leave, err := s.Router.EnterForwarded(r)
 	if err != nil {
 		s.failureOf(r.Context(), otherOperation, err).reject(w)
 		return
@@ -146,20 +146,20 @@ func (s *server) authenticate(r *http.Request, from listener, rules policy) (_ c
 	case isToken(secret):
 		return s.authenticateToken(ctx, secret)
 	case hasBearer:
-		return s.Engine.Authenticate(ctx, secret)
+		return s.Engine.Gate.Authenticate(ctx, secret)
 	case from != operatorSocket:
 		return ctx, nil, api.Errorf(api.CodeUnauthorized, "the request has no API key").
 			WithHint("Set RAMET_API_KEY, or send the header `Authorization: Bearer KEY`.")
 	case rules.access == operatorOnly:
 		// The header is ignored, so that a call that removes an org does not run inside that org.
-		return s.Engine.Enter(ctx, api.DefaultOrg)
+		return s.Engine.Gate.Enter(ctx, api.DefaultOrg)
 	default:
-		return s.Engine.Enter(ctx, cmp.Or(r.Header.Get(api.OrgHeader), api.DefaultOrg))
+		return s.Engine.Gate.Enter(ctx, cmp.Or(r.Header.Get(api.OrgHeader), api.DefaultOrg))
 	}
 }
 
 // checkAccess returns an error if a route is closed to the caller's key.
-func checkAccess(r *http.Request, c engine.Caller, allowed access) error {
+func checkAccess(r *http.Request, c engine.Caller, allowed accessRule) error {
 	if isOperator(c) {
 		return nil
 	}

@@ -44,7 +44,7 @@ func (s *server) historyRoutes() {
 		description: "Commits a branch's machine as it is now. The commit is of kind `manual`.",
 		policy:      policy{page: pageAllowed},
 	}, func(ctx context.Context, in *branchWith[api.CommitRequest]) (api.Commit, error) {
-		return org(ctx).Commit(ctx, in.Branch, in.Body)
+		return org(ctx).Branches.Commit(ctx, in.Branch, in.Body)
 	})
 
 	route(sec, operation{
@@ -54,7 +54,7 @@ func (s *server) historyRoutes() {
 		description: "Returns the commit that a ref names, and also the branch if the ref is a branch.",
 		policy:      policy{page: pageAllowed},
 	}, func(ctx context.Context, in *RefPath) (api.Resolved, error) {
-		return org(ctx).Resolve(ctx, in.Ref)
+		return org(ctx).Commits.Resolve(ctx, in.Ref)
 	})
 
 	route(sec, operation{
@@ -63,7 +63,7 @@ func (s *server) historyRoutes() {
 		summary:     "List a ref's history",
 		description: "Lists the commits from the root to the ref, oldest first.",
 	}, func(ctx context.Context, in *commitFilter) (list api.CommitList, err error) {
-		list.Items, err = org(ctx).Log(ctx, in.Ref, in.Kind)
+		list.Items, err = org(ctx).Commits.Log(ctx, in.Ref, in.Kind)
 		return list, err
 	})
 
@@ -74,7 +74,7 @@ func (s *server) historyRoutes() {
 		description: "Lists the commits and the living branches that grew from the same spawn as the ref.",
 		policy:      policy{page: pageAllowed},
 	}, func(ctx context.Context, in *graphFilter) (api.Graph, error) {
-		return org(ctx).Graph(ctx, in.Ref, in.Since)
+		return org(ctx).Commits.Graph(ctx, in.Ref, in.Since)
 	})
 
 	route(sec, operation{
@@ -84,7 +84,7 @@ func (s *server) historyRoutes() {
 		description: "Gives a commit a name, which keeps the commit, its ancestors and their output from being " +
 			"collected.",
 	}, func(ctx context.Context, in *body[api.TagRequest]) (api.Tag, error) {
-		return org(ctx).Tag(ctx, in.Body)
+		return org(ctx).Commits.Tag(ctx, in.Body)
 	})
 
 	route(sec, operation{
@@ -94,7 +94,7 @@ func (s *server) historyRoutes() {
 		description: "Lists the org's tags, sorted by name.",
 		policy:      policy{page: pageAllowed},
 	}, func(ctx context.Context, _ *struct{}) (list api.TagList, err error) {
-		list.Items, err = org(ctx).Tags(ctx)
+		list.Items, err = org(ctx).Commits.Tags(ctx)
 		return list, err
 	})
 
@@ -104,6 +104,6 @@ func (s *server) historyRoutes() {
 		summary:     "Remove a tag",
 		description: "Removes a tag. Its commits can then be collected, unless something else keeps them.",
 	}, func(ctx context.Context, in *tagPath) error {
-		return org(ctx).Untag(ctx, in.Name)
+		return org(ctx).Commits.Untag(ctx, in.Name)
 	})
 }

@@ -11,14 +11,14 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/runner"
 )
 
 const linesType = "application/x-ndjson"
 
 // outputRange is the part of some output that a stream sends.
 type outputRange struct {
-	output   *engine.Output
+	output   *runner.Output
 	afterSeq uint64
 	// follow keeps the stream open for output that does not exist yet.
 	follow bool

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 )
 
 var errDrained = api.Errorf(api.CodeUnavailable, "the host is drained").WithHint("`ramet fleet undrain` ends that.")
@@ -32,9 +33,13 @@ func (s *server) monitorRoutes() {
 	s.handle("GET /metrics", policy{access: metricsKeysToo}, func(w http.ResponseWriter, r *http.Request) {
 		// An org's key sees only that org's series. The operator and a metrics key see them all.
 		caller := engine.CallerOf(r.Context())
-		series := caller.Org.Metrics()
+		series := caller.Org.Metrics.Gatherer()
 		if isOperator(caller) || caller.Key.Access == api.AccessMetrics {
-			series = append(s.Engine.AllMetrics(), processMetrics)
+			all := prometheus.Gatherers{processMetrics}
+			for _, o := range s.Engine.Gate.Orgs() {
+				all = append(all, o.Metrics.Gatherer())
+			}
+			series = all
 		}
 		promhttp.HandlerFor(series, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	})
@@ -44,9 +49,9 @@ func serveOK(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, 
 
 func (s *server) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	switch {
-	case s.Engine.Stopping():
-		s.failureOf(r.Context(), "ready", engine.ErrStopping).write(w)
-	case s.Engine.Draining():
+	case s.Engine.Admission.Stopping():
+		s.failureOf(r.Context(), "ready", fault.ErrStopping).write(w)
+	case s.Engine.Admission.Draining():
 		s.failureOf(r.Context(), "ready", errDrained).write(w)
 	default:
 		serveOK(w, r)

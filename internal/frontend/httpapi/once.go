@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"reflect"
 
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/idempotency"
 )
 
 const idempotencyHeader = "Idempotency-Key"
@@ -36,7 +36,7 @@ func once[In, Out any](
 	if key == "" || !op.policy.keepsReceipt(r.Method) {
 		return handle(ctx, in)
 	}
-	call := engine.Call{
+	call := idempotency.Call{
 		Key:      key,
 		Digest:   digestRequest(op.id, r, in),
 		Volatile: op.policy.idempotency == memoryReceipt,
@@ -44,7 +44,7 @@ func once[In, Out any](
 	if upload, ok := any(in).(interface{ digestContent() ([]byte, error) }); ok {
 		call.Content = upload.digestContent
 	}
-	return engine.Once(ctx, org(ctx), call, func(ctx context.Context) (Out, error) { return handle(ctx, in) })
+	return idempotency.Once(ctx, org(ctx).Idempotency, call, func(ctx context.Context) (Out, error) { return handle(ctx, in) })
 }
 
 // digestRequest returns a hash of everything that a request asks for, except an upload's content.

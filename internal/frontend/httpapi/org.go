@@ -38,7 +38,7 @@ func (s *server) orgRoutes() {
 		description: "Returns the org in which the caller acts, with its quotas and how much of them it uses.",
 		policy:      policy{page: pageAllowed},
 	}, func(ctx context.Context, _ *struct{}) (api.Org, error) {
-		return org(ctx).Describe(), nil
+		return org(ctx).Account.Describe(ctx), nil
 	})
 
 	route(sec, operation{
@@ -47,7 +47,7 @@ func (s *server) orgRoutes() {
 		summary:     "List the stored images",
 		description: "Lists the images that the org has stored, sorted by name.",
 	}, func(ctx context.Context, _ *struct{}) (list api.ImageList, err error) {
-		list.Items, err = org(ctx).Images(ctx)
+		list.Items, err = org(ctx).Images.List(ctx)
 		return list, err
 	})
 
@@ -57,7 +57,7 @@ func (s *server) orgRoutes() {
 		summary:     "Pull an image",
 		description: "Pulls the image that an OCI reference names now, and stores it.",
 	}, func(ctx context.Context, in *body[api.PullRequest]) (api.Image, error) {
-		return org(ctx).PullImage(ctx, in.Body)
+		return org(ctx).Images.Pull(ctx, in.Body)
 	})
 
 	upload(sec, operation{
@@ -66,7 +66,7 @@ func (s *server) orgRoutes() {
 		summary:     "Load an image from a file",
 		description: "Stores the image in the request's body, which is a file that `docker save` wrote.",
 	}, func(ctx context.Context, in *imageLoad) (api.Image, error) {
-		return org(ctx).LoadImage(ctx, in.Name, in.content)
+		return org(ctx).Images.Load(ctx, in.Name, in.content)
 	})
 
 	action(sec, operation{
@@ -75,7 +75,7 @@ func (s *server) orgRoutes() {
 		summary:     "Remove a stored image",
 		description: "Removes an image from those that the org has stored.",
 	}, func(ctx context.Context, in *NamePath) error {
-		return org(ctx).RemoveImage(ctx, in.Name)
+		return org(ctx).Images.Remove(ctx, in.Name)
 	})
 
 	route(sec, operation{
@@ -84,7 +84,7 @@ func (s *server) orgRoutes() {
 		summary:     "Describe the org's egress rules",
 		description: "Returns the rules that apply to all of the org's machines, beside each branch's own.",
 	}, func(ctx context.Context, _ *struct{}) (api.Egress, error) {
-		return org(ctx).Egress(ctx)
+		return org(ctx).Rules.Egress(ctx)
 	})
 
 	route(sec, operation{
@@ -93,7 +93,7 @@ func (s *server) orgRoutes() {
 		summary:     "Replace the org's egress rules",
 		description: "Replaces the rules that apply to all of the org's machines.",
 	}, func(ctx context.Context, in *body[api.Egress]) (api.Egress, error) {
-		return org(ctx).SetEgress(ctx, in.Body)
+		return org(ctx).Rules.SetEgress(ctx, in.Body)
 	})
 
 	route(sec, operation{
@@ -102,7 +102,7 @@ func (s *server) orgRoutes() {
 		summary:     "List the secrets",
 		description: "Lists the org's secrets, sorted by name and without their values.",
 	}, func(ctx context.Context, _ *struct{}) (api.SecretList, error) {
-		return api.SecretList{Items: org(ctx).Secrets()}, nil
+		return api.SecretList{Items: org(ctx).Rules.Secrets()}, nil
 	})
 
 	route(sec, operation{
@@ -112,7 +112,7 @@ func (s *server) orgRoutes() {
 		description: "Stores a value that the host puts into guests' HTTPS requests to the given hosts. A guest sees " +
 			"only a placeholder.",
 	}, func(ctx context.Context, in *secretPut) (api.Secret, error) {
-		return org(ctx).SetSecret(ctx, in.Name, in.Body)
+		return org(ctx).Rules.SetSecret(ctx, in.Name, in.Body)
 	})
 
 	action(sec, operation{
@@ -121,7 +121,7 @@ func (s *server) orgRoutes() {
 		summary:     "Remove a secret",
 		description: "Removes one of the org's secrets.",
 	}, func(ctx context.Context, in *NamePath) error {
-		return org(ctx).RemoveSecret(ctx, in.Name)
+		return org(ctx).Rules.RemoveSecret(ctx, in.Name)
 	})
 
 	route(sec, operation{
@@ -136,6 +136,6 @@ func (s *server) orgRoutes() {
 		if err != nil {
 			return api.UsageReport{}, err
 		}
-		return org(ctx).Usage(ctx, labels, in.By)
+		return org(ctx).Usage.Report(ctx, labels, in.By)
 	})
 }

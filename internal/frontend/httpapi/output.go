@@ -43,7 +43,7 @@ func (s *server) outputRoutes() {
 		description: "Returns the next frames of what a branch, or one commit's command, printed.",
 		policy:      policy{page: pageAllowed, placement: ownerOfRef},
 	}, func(ctx context.Context, in *outputPage) (api.OutputPage, error) {
-		out, err := org(ctx).Output(ctx, in.Ref)
+		out, err := org(ctx).Streams.Output(ctx, in.Ref)
 		if err != nil {
 			return api.OutputPage{}, err
 		}
@@ -59,7 +59,7 @@ func (s *server) outputRoutes() {
 			"now, unless the ref is a branch and `follow` is set.",
 		policy: policy{placement: ownerOfRef},
 	}, func(ctx context.Context, in *outputStream) (outputRange, error) {
-		output, err := org(ctx).Output(ctx, in.Ref)
+		output, err := org(ctx).Streams.Output(ctx, in.Ref)
 		return outputRange{output: output, afterSeq: in.AfterSeq, follow: in.Follow}, err
 	})
 }

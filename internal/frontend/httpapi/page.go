@@ -106,7 +106,7 @@ func (s *server) issueTicket(w http.ResponseWriter, r *http.Request) error {
 			return err
 		}
 	}
-	ticket, expiry := s.tickets.issue(ticketPrefix, caller, ticketLife)
+	ticket, expiry := s.tickets.issue(ticketPrefix, s.Router.Epoch(), caller, ticketLife)
 	sendJSON(w, map[string]any{"ticket": ticket, "origin": origin, "expires_at": expiry})
 	return nil
 }
@@ -119,7 +119,7 @@ func (s *server) signIn(w http.ResponseWriter, r *http.Request) error {
 		return errBadTicket
 	}
 	ticket.revoke()
-	token, expiry := s.tokens.issue(tokenPrefix, ticket.caller, tokenLife)
+	token, expiry := s.tokens.issue(tokenPrefix, s.Router.Epoch(), ticket.caller, tokenLife)
 	readOnly := ticket.caller.Key.Access == api.AccessReadOnly
 	sendJSON(w, map[string]any{"token": token, "read_only": readOnly, "expires_at": expiry})
 	return nil
@@ -142,7 +142,7 @@ func (s *server) authenticateToken(ctx context.Context, secret string) (_ contex
 	if token == nil {
 		return ctx, nil, errBadToken
 	}
-	ctx, leaveEngine, err := s.Engine.Reenter(ctx, token.caller)
+	ctx, leaveEngine, err := s.Engine.Gate.Reenter(ctx, token.caller)
 	if api.CodeOf(err) == api.CodeUnauthorized {
 		return ctx, nil, errBadToken
 	}

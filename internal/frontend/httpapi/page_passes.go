@@ -33,12 +33,13 @@ type passes struct {
 	byDigest map[[sha256.Size]byte]*pass
 }
 
-// issue adds a pass and returns its secret, which starts with prefix.
-func (ps *passes) issue(prefix string, caller engine.Caller, life time.Duration) (secret string, expiry time.Time) {
+// issue adds a pass and returns its secret, which starts with prefix. epoch is that of this host's
+// lease, or 0 for a host by itself.
+func (ps *passes) issue(prefix string, epoch int64, caller engine.Caller, life time.Duration) (secret string, expiry time.Time) {
 	secret = prefix + strings.ToLower(rand.Text())
-	if caller.Org != nil && caller.Org.InFleet() {
+	if epoch != 0 {
 		// The suffix tells forwardToIssuer, on any other host, which host knows the pass.
-		secret += fmt.Sprint("_", caller.Org.Epoch())
+		secret += fmt.Sprint("_", epoch)
 	}
 
 	ps.mu.Lock()

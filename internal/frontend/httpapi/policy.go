@@ -9,18 +9,18 @@ package httpapi
 // Two limits are the same for every route and so have no field here. The engine applies the org's
 // rate limit when it authenticates a key, and a body that is not an upload holds maxBodyBytes.
 type policy struct {
-	access      access
+	access      accessRule
 	page        pageAccess
-	idempotency idempotency
+	idempotency idempotencyRule
 	placement   placement
 }
 
-// access says which callers may use a route. The operator may use them all.
-type access int
+// accessRule says which callers may use a route. The operator may use them all.
+type accessRule int
 
 const (
 	// orgKeys admits a full key, and also a read-only key if the method is GET or HEAD.
-	orgKeys access = iota
+	orgKeys accessRule = iota
 	// readOnlyKeysToo is for a route that changes nothing in the org although it is not a GET.
 	readOnlyKeysToo
 	// metricsKeysToo is like orgKeys, and also admits a metrics key.
@@ -44,12 +44,12 @@ const (
 	pageAllowedUnlogged
 )
 
-// idempotency says what the Idempotency-Key header does. A GET always ignores the header.
-type idempotency int
+// idempotencyRule says what the Idempotency-Key header does. A GET always ignores the header.
+type idempotencyRule int
 
 const (
 	// durableReceipt stores the reply in the catalog, and gives it to every repeat of the request.
-	durableReceipt idempotency = iota
+	durableReceipt idempotencyRule = iota
 	// memoryReceipt keeps the reply in memory only. It is for an effect that a crash undoes, such
 	// as one on a running VM, so that a repeat after a crash acts again.
 	memoryReceipt

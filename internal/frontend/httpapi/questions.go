@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine/history"
 )
 
 type (
@@ -34,7 +33,7 @@ func (s *server) questionRoutes() {
 			"with that commit instead.",
 		policy: policy{page: pageAllowed, placement: hostForRefCopy},
 	}, func(ctx context.Context, in *diffQuery) (api.Diff, error) {
-		return history.Diff(ctx, org(ctx), in.Ref, api.DiffOptions{From: in.From, Path: in.Path, Stat: in.Stat})
+		return org(ctx).History.Diff(ctx, in.Ref, api.DiffOptions{From: in.From, Path: in.Path, Stat: in.Stat})
 	})
 
 	route(sec, operation{
@@ -44,7 +43,7 @@ func (s *server) questionRoutes() {
 		description: "Lists the commits in the ref's history that added, changed or removed a file.",
 		policy:      policy{placement: hostForRefCopy},
 	}, func(ctx context.Context, in *CommitFile) (api.Blame, error) {
-		return history.Blame(ctx, org(ctx), in.Ref, in.Path)
+		return org(ctx).History.Blame(ctx, in.Ref, in.Path)
 	})
 
 	route(sec, operation{
@@ -55,7 +54,7 @@ func (s *server) questionRoutes() {
 			"must have been started with `trace`.",
 		policy: policy{placement: hostForRefCopy},
 	}, func(ctx context.Context, in *RefPath) (api.Trace, error) {
-		return history.Trace(ctx, org(ctx), in.Ref)
+		return org(ctx).History.Trace(ctx, in.Ref)
 	})
 
 	route(sec, operation{
@@ -66,7 +65,7 @@ func (s *server) questionRoutes() {
 			"fail.",
 		policy: policy{placement: hostForRefCopy},
 	}, func(ctx context.Context, in *refWith[api.BisectRequest]) (api.Bisection, error) {
-		return history.Bisect(ctx, org(ctx), in.Ref, in.Body)
+		return org(ctx).History.Bisect(ctx, in.Ref, in.Body)
 	})
 
 	route(sec, operation{
@@ -75,7 +74,7 @@ func (s *server) questionRoutes() {
 		summary:     "Try a command without keeping it",
 		description: "Runs a command on a throwaway fork of the branch, and says what it changed there.",
 	}, func(ctx context.Context, in *branchWith[api.DryRunRequest]) (api.DryRun, error) {
-		return history.DryRun(ctx, org(ctx), in.Branch, in.Body)
+		return org(ctx).History.DryRun(ctx, in.Branch, in.Body)
 	})
 
 	route(sec, operation{
@@ -85,7 +84,7 @@ func (s *server) questionRoutes() {
 		description: "Runs each command on its own fork of the branch, all at once, and keeps the first that succeeds " +
 			"as the branch's head.",
 	}, func(ctx context.Context, in *branchWith[api.RaceRequest]) (api.Race, error) {
-		return org(ctx).Race(ctx, in.Branch, in.Body)
+		return org(ctx).History.Race(ctx, in.Branch, in.Body)
 	})
 
 	route(sec, operation{
@@ -98,7 +97,7 @@ func (s *server) questionRoutes() {
 		if err != nil {
 			return list, err
 		}
-		list.Items, err = org(ctx).FindCommits(ctx, in.Ref, metadata)
+		list.Items, err = org(ctx).Commits.Find(ctx, in.Ref, metadata)
 		return list, err
 	})
 }

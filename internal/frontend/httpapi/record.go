@@ -24,7 +24,7 @@ type servedRequest struct {
 func (s *server) count(done servedRequest) {
 	switch {
 	case done.caller.Org != nil:
-		done.caller.Org.CountRequest(done.operation, done.status, done.took)
+		done.caller.Org.Metrics.CountRequest(done.operation, done.status, done.took)
 	case done.status == http.StatusUnauthorized:
 		s.unauthorized.Inc()
 	}
@@ -38,7 +38,7 @@ func (s *server) log(done servedRequest) {
 	r := done.request
 	orgID := ""
 	if done.caller.Org != nil {
-		orgID = done.caller.Org.ID()
+		orgID = done.caller.Org.ID
 	}
 	s.Log.LogAttrs(r.Context(), slog.LevelInfo, "request",
 		slog.String("org", orgID),

@@ -24,12 +24,16 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/frontend/sshd"
 )
 
 // Config holds the engine, and the parts of the daemon that the API exposes.
 type Config struct {
 	Engine *engine.Engine
-	Log    *slog.Logger
+	Router Router
+	// SSH serves the connections that clients tunnel through the API.
+	SSH *sshd.Server
+	Log *slog.Logger
 
 	// Status returns the daemon's status, without the fields that depend on the caller's org.
 	Status func() api.Status
@@ -54,7 +58,7 @@ type Handlers struct {
 	Operator http.Handler
 	// Public is for a TCP listener, and requires a key.
 	Public http.Handler
-	// Peer is for requests that another host has authenticated and forwarded to engine.FrontCaller.
+	// Peer is for requests that another host has authenticated and forwarded to fleet.FrontCaller.
 	Peer http.Handler
 }
 

@@ -17,6 +17,10 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/admission"
+	"github.com/ramet-vm/ramet/internal/engine/boot"
+	"github.com/ramet-vm/ramet/internal/engine/vmhost"
+	"github.com/ramet-vm/ramet/internal/fleet"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/machine/network"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
@@ -53,20 +57,22 @@ func newSite(t *testing.T) site {
 	must(t, err)
 	t.Cleanup(func() { must(t, rows.Close()) })
 	seedBranch(t, rows, dir)
+	space := &vfs.Space{Reserve: filepath.Join(t.TempDir(), "reserve")}
 	e, err := engine.New(t.Context(), engine.Config{
-		Host:    engine.RealHost(machine.Host{}),
-		Network: &network.Host{},
-		Builds:  engine.BuildCache(t.TempDir()),
-		Catalog: rows,
-		Pages:   store.NewCache(0),
-		Dir:     dir,
-		Space:   &vfs.Space{Reserve: filepath.Join(t.TempDir(), "reserve")},
-		Agent:   os.DevNull,
-		Log:     log,
+		Host:       vmhost.Real(machine.Host{}),
+		Network:    &network.Host{},
+		Builds:     boot.BuildCache(t.TempDir()),
+		Catalog:    rows,
+		Pages:      store.NewCache(0),
+		Dir:        dir,
+		Deployment: engine.OnDisk(dir, space),
+		Admission:  admission.Config{Space: space},
+		Agent:      os.DevNull,
+		Log:        log,
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, e.Close()) })
-	handlers := New(Config{Engine: e, Log: log, Stop: func(context.Context) error { return syscall.ENOSPC }})
+	handlers := New(Config{Engine: e, Router: fleet.SingleHost{}, Log: log, Stop: func(context.Context) error { return syscall.ENOSPC }})
 	web := httptest.NewServer(handlers.Operator)
 	t.Cleanup(web.Close)
 	return site{t, web}

@@ -31,7 +31,7 @@ func (s *server) storageRoutes() {
 		summary:     "Collect garbage",
 		description: "Frees whatever no living branch or tag keeps.",
 	}, func(ctx context.Context, _ *struct{}) (api.Collected, error) {
-		return org(ctx).GC(ctx)
+		return org(ctx).Collector.Collect(ctx)
 	})
 
 	route(sec, operation{
@@ -40,7 +40,7 @@ func (s *server) storageRoutes() {
 		summary:     "Report storage",
 		description: "Reports how much the org stores, and how much releasing each branch would free.",
 	}, func(ctx context.Context, _ *struct{}) (api.Storage, error) {
-		return org(ctx).Storage(ctx)
+		return org(ctx).Collector.Footprint(ctx)
 	})
 
 	route(sec, operation{
@@ -49,7 +49,7 @@ func (s *server) storageRoutes() {
 		summary:     "Check for damage",
 		description: "Looks for damage in what the org stores. Finding damage is not a failure: the reply lists it.",
 	}, func(ctx context.Context, in *checkQuery) (api.Inspection, error) {
-		return org(ctx).Check(ctx, in.ReadData)
+		return org(ctx).Checker.Check(ctx, in.ReadData)
 	})
 
 	download(sec, operation{
@@ -59,7 +59,7 @@ func (s *server) storageRoutes() {
 		description: "Returns a commit and its history as one file. If the file lacks output that is damaged, the " +
 			"reply has the header `Ramet-Warning`.",
 	}, bytesType, func(ctx context.Context, in *historyExport, w io.Writer) error {
-		return org(ctx).Export(ctx, in.Ref, w, in.warn)
+		return org(ctx).Exporter.Export(ctx, in.Ref, w, in.warn)
 	})
 
 	upload(sec, operation{
@@ -68,7 +68,7 @@ func (s *server) storageRoutes() {
 		summary:     "Import an exported file",
 		description: "Makes a hibernated branch from the request's body, which is a file that an export wrote.",
 	}, func(ctx context.Context, in *historyImport) (api.Branch, error) {
-		return org(ctx).Import(ctx, in.Name, in.content)
+		return org(ctx).Importer.Import(ctx, in.Name, in.content)
 	})
 
 	download(sec, operation{

@@ -42,8 +42,8 @@ func (s *server) tenantRoutes() {
 		summary:     "List the orgs",
 		description: "Lists all orgs, sorted by id.",
 		policy:      policy{access: operatorOnly},
-	}, func(context.Context, *struct{}) (api.OrgList, error) {
-		return api.OrgList{Items: s.Engine.Orgs()}, nil
+	}, func(ctx context.Context, _ *struct{}) (api.OrgList, error) {
+		return api.OrgList{Items: s.Engine.Orgs.List(ctx)}, nil
 	})
 
 	route(sec, operation{
@@ -53,7 +53,7 @@ func (s *server) tenantRoutes() {
 		description: "Makes an org with the given id and settings.",
 		policy:      policy{access: operatorOnly},
 	}, func(ctx context.Context, in *body[api.OrgRequest]) (api.Org, error) {
-		return s.Engine.CreateOrg(ctx, in.Body)
+		return s.Engine.Orgs.Create(ctx, in.Body)
 	})
 
 	route(sec, operation{
@@ -64,7 +64,7 @@ func (s *server) tenantRoutes() {
 		policy:      policy{access: operatorOnly},
 	}, func(ctx context.Context, in *OrgPath) (api.Org, error) {
 		// An update that sets nothing returns the org as it is.
-		return s.Engine.UpdateOrg(ctx, in.Org, api.OrgSettings{})
+		return s.Engine.Orgs.Update(ctx, in.Org, api.OrgSettings{})
 	})
 
 	route(sec, operation{
@@ -74,7 +74,7 @@ func (s *server) tenantRoutes() {
 		description: "Changes the settings that the body gives, and leaves the others as they are.",
 		policy:      policy{access: operatorOnly},
 	}, func(ctx context.Context, in *orgPatch) (api.Org, error) {
-		return s.Engine.UpdateOrg(ctx, in.Org, in.Body)
+		return s.Engine.Orgs.Update(ctx, in.Org, in.Body)
 	})
 
 	action(sec, operation{
@@ -84,7 +84,7 @@ func (s *server) tenantRoutes() {
 		description: "Destroys an org with all that it stores. If it has branches or tags, this needs `force`.",
 		policy:      policy{access: operatorOnly},
 	}, func(ctx context.Context, in *orgRemoval) error {
-		return s.Engine.RemoveOrg(ctx, in.Org, in.Force)
+		return s.Engine.Orgs.Remove(ctx, in.Org, in.Force)
 	})
 
 	route(sec, operation{
@@ -94,7 +94,7 @@ func (s *server) tenantRoutes() {
 		description: "Lists an org's API keys, oldest first and without their secrets.",
 		policy:      policy{access: operatorOnly},
 	}, func(ctx context.Context, in *OrgPath) (list api.KeyList, err error) {
-		list.Items, err = s.Engine.Keys(ctx, in.Org)
+		list.Items, err = s.Engine.Keys.List(ctx, in.Org)
 		return list, err
 	})
 
@@ -105,7 +105,7 @@ func (s *server) tenantRoutes() {
 		description: "Makes an API key for an org. Only this reply holds the key's `secret`.",
 		policy:      policy{access: operatorOnly, idempotency: handlerOwnsKey},
 	}, func(ctx context.Context, in *keyCreation) (api.Key, error) {
-		return s.Engine.CreateKey(ctx, in.Org, in.Body, in.IdempotencyKey)
+		return s.Engine.Keys.Create(ctx, in.Org, in.Body, in.IdempotencyKey)
 	})
 
 	action(sec, operation{
@@ -115,6 +115,6 @@ func (s *server) tenantRoutes() {
 		description: "Revokes an API key, and ends its open calls and streams.",
 		policy:      policy{access: operatorOnly},
 	}, func(ctx context.Context, in *apiKeyPath) error {
-		return s.Engine.RevokeKey(ctx, in.Org, in.Key)
+		return s.Engine.Keys.Revoke(ctx, in.Org, in.Key)
 	})
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/coder/websocket/wsjson"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/runner"
 )
 
 // maxMessage is the most bytes in one message from a client. The manual states it.
@@ -147,7 +147,7 @@ func (c *watchSocket) unsubscribe(id string) bool {
 func (c *watchSocket) subscribe(ctx context.Context, req api.Subscription) {
 	req.ID = cmp.Or(req.ID, req.Branch)
 	c.unsubscribe(req.ID)
-	watch, err := org(ctx).Watch(ctx, req)
+	watch, err := org(ctx).Streams.Watch(ctx, req)
 	if err != nil {
 		c.sendError(ctx, req.ID, err)
 		return
@@ -170,7 +170,7 @@ func (c *watchSocket) subscribe(ctx context.Context, req api.Subscription) {
 }
 
 // follow sends a subscription's notices until it is over or ctx ends.
-func (c *watchSocket) follow(ctx context.Context, id string, watch engine.Watch) {
+func (c *watchSocket) follow(ctx context.Context, id string, watch runner.Watch) {
 	for ctx.Err() == nil {
 		select {
 		case c.turn <- struct{}{}:
@@ -190,7 +190,7 @@ func (c *watchSocket) follow(ctx context.Context, id string, watch engine.Watch)
 
 // sendNextBatch sends the notices that are ready. It returns their number, and whether the
 // subscription is over. The caller must hold the turn.
-func (c *watchSocket) sendNextBatch(ctx context.Context, id string, watch engine.Watch) (sent int, over bool) {
+func (c *watchSocket) sendNextBatch(ctx context.Context, id string, watch runner.Watch) (sent int, over bool) {
 	notices, err := watch.Next(ctx)
 	if err != nil {
 		if ctx.Err() == nil {

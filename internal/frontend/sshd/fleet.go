@@ -11,14 +11,14 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/fleet"
 )
 
 // relayToOwner opens a second SSH connection, to the host that owns the branch, and relays each of
 // the client's channels over it. It logs in there with the host key, which only the fleet's hosts
 // have. hangUp must end the client's connection, and is called when the second connection ends.
 func (t target) relayToOwner(
-	ctx context.Context, owner *engine.Peer, hostKey ssh.Signer, newChannels <-chan ssh.NewChannel, hangUp func(),
+	ctx context.Context, owner *fleet.Peer, hostKey ssh.Signer, newChannels <-chan ssh.NewChannel, hangUp func(),
 ) error {
 	return owner.Tunnel(ctx, "/v1/branches/"+t.branch+"/ssh", func(conn net.Conn) error {
 		ownerConn, ownerChannels, ownerRequests, err := ssh.NewClientConn(conn, "", &ssh.ClientConfig{

@@ -51,7 +51,7 @@ func (t target) dial(ctx context.Context, payload []byte) (relay.Conn, error) {
 	if err := ssh.Unmarshal(payload, &address); err != nil {
 		return nil, err
 	}
-	return t.org.Dial(ctx, t.branch, address.Host, int(address.Port))
+	return t.org.Tunnels.Dial(ctx, t.branch, address.Host, int(address.Port))
 }
 
 // drainWatcher is a channel that reports when nothing more will be read from it.

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 )
 
 const (
@@ -66,14 +66,14 @@ func (s *session) hangUp(ctx context.Context) {
 	if s.exec.ID == "" {
 		return
 	}
-	if b, err := s.org.Branch(ctx, s.branch); err != nil || b.State != api.StateRunning {
+	if b, err := s.org.Branches.Get(ctx, s.branch); err != nil || b.State != api.StateRunning {
 		return
 	}
 	// Either call fails if the command has already ended, which is the usual case.
 	if s.exec.Terminal {
-		_ = s.org.Signal(ctx, s.branch, s.exec.ID, "HUP")
+		_ = s.org.Execs.Signal(ctx, s.branch, s.exec.ID, "HUP")
 	} else {
-		_ = s.org.CloseInput(ctx, s.branch, s.exec.ID)
+		_ = s.org.Execs.CloseInput(ctx, s.branch, s.exec.ID)
 	}
 }
 
@@ -160,10 +160,10 @@ func (s *session) control(ctx context.Context, request *ssh.Request) bool {
 	switch request.Type {
 	case "window-change":
 		window, ok := parse[windowPayload](request)
-		return ok && s.org.ResizeTerminal(ctx, s.branch, s.exec.ID, terminalSize(window.Cols, window.Rows)) == nil
+		return ok && s.org.Execs.ResizeTerminal(ctx, s.branch, s.exec.ID, terminalSize(window.Cols, window.Rows)) == nil
 	case "signal":
 		signal, ok := parse[textPayload](request)
-		return ok && s.org.Signal(ctx, s.branch, s.exec.ID, signal.Value) == nil
+		return ok && s.org.Execs.Signal(ctx, s.branch, s.exec.ID, signal.Value) == nil
 	}
 	return false
 }
@@ -178,7 +178,7 @@ func terminalSize(cols, rows uint32) api.TerminalSize {
 
 func (s *session) startSFTP(ctx context.Context) {
 	s.goroutines.Go(func() {
-		err := s.org.ServeSFTP(ctx, s.branch, s.user, s.channel)
+		err := s.org.Tunnels.ServeSFTP(ctx, s.branch, s.user, s.channel)
 		s.finish(0, err)
 	})
 }
@@ -187,7 +187,7 @@ func (s *session) startSFTP(ctx context.Context) {
 func (s *session) startCommand(ctx context.Context, command string) {
 	s.req.Command = command
 	s.req.Shell = command == ""
-	exec, err := s.org.StartExec(ctx, s.branch, s.req, "")
+	exec, err := s.org.Execs.Start(ctx, s.branch, s.req, "")
 	if err != nil {
 		s.finish(0, err)
 		return
@@ -208,12 +208,12 @@ func (s *session) relayInput(ctx context.Context, execID string) {
 		var n int
 		n, err = s.channel.Read(buffer)
 		if n > 0 {
-			err = s.org.WriteInput(ctx, s.branch, execID, atEndOfInput, buffer[:n])
+			err = s.org.Execs.WriteInput(ctx, s.branch, execID, atEndOfInput, buffer[:n])
 		}
 	}
 	if errors.Is(err, io.EOF) && ctx.Err() == nil {
 		// This fails if the command has already ended.
-		_ = s.org.CloseInput(ctx, s.branch, execID)
+		_ = s.org.Execs.CloseInput(ctx, s.branch, execID)
 	}
 	// If the command takes no more input, the client must still not block on sending it.
 	_, _ = io.Copy(io.Discard, s.channel)
@@ -222,7 +222,7 @@ func (s *session) relayInput(ctx context.Context, execID string) {
 // relayOutput sends the command's output to the client. It returns the exit code once the
 // command's commit is durable.
 func (s *session) relayOutput(ctx context.Context, execID string) (exitCode int, err error) {
-	output, err := s.org.ExecOutput(ctx, s.branch, execID)
+	output, err := s.org.Streams.ExecOutput(ctx, s.branch, execID)
 	if err != nil {
 		return 0, err
 	}
@@ -263,7 +263,7 @@ func (s *session) tell(format string, args ...any) {
 // sends exitFailed instead.
 func (s *session) finish(exitCode int, err error) {
 	if err != nil {
-		explained := engine.Explain(err)
+		explained := fault.Explain(err)
 		s.tell("%s [%s]\r\n%s", strings.Map(printable, explained.Message), explained.Code, explained.Hint)
 		exitCode = exitFailed
 	}

@@ -1,7 +1,7 @@
 // Package sshd serves SSH for an org's branches. The connections end on the host, so a guest needs
 // no SSH server, and a connection survives the branch's commits and sleeps.
 //
-// Start at server.serve, which handles one connection. session.go runs a command, a shell or SFTP,
+// Start at connection.serve, which handles one connection. session.go runs a command, a shell or SFTP,
 // forward.go serves `ssh -L`, and fleet.go relays a connection to the host that owns the branch.
 package sshd
 
@@ -18,6 +18,9 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/engine/access"
+	"github.com/ramet-vm/ramet/internal/engine/runner"
+	"github.com/ramet-vm/ramet/internal/fleet"
 	"github.com/ramet-vm/ramet/internal/relay"
 )
 
@@ -26,52 +29,72 @@ const handshakeLimit = 2 * time.Minute
 
 var errUnknownKey = errors.New("the key is not the org's")
 
+// Router says which host has a branch. fleet.Router documents the method.
+type Router interface {
+	Route(ctx context.Context, ref string, wakes bool) (*fleet.Peer, error)
+}
+
+// Server serves SSH for all orgs. It is safe for concurrent use.
+type Server struct {
+	Gate   *engine.Gate
+	Router Router
+	// HostKey returns the key with which the server proves itself.
+	HostKey func(context.Context) (ssh.Signer, error)
+}
+
 // Listen serves a listener's clients until ctx ends. Each logs in as [ORG=][USER@]BRANCH.
-func Listen(ctx context.Context, e *engine.Engine, listener net.Listener) {
+func (s *Server) Listen(ctx context.Context, listener net.Listener) {
 	stopWatching := context.AfterFunc(ctx, func() { _ = listener.Close() })
 	defer stopWatching()
 	var clients sync.WaitGroup
 	defer clients.Wait()
-	s := server{engine: e}
 	relay.Accept(listener, func(conn net.Conn) {
-		clients.Go(func() { s.serve(ctx, conn) })
+		clients.Go(func() { connection{server: s}.serve(ctx, conn) })
 	})
 }
 
 // Serve serves one client of a given branch, whose login is only a user's name. It closes conn.
-func Serve(ctx context.Context, org *engine.Org, conn net.Conn, branch string) {
-	server{engine: org.Engine, orgID: org.ID(), branch: branch}.serve(ctx, conn)
+func (s *Server) Serve(ctx context.Context, conn net.Conn, orgID, branch string) {
+	connection{server: s, orgID: orgID, branch: branch}.serve(ctx, conn)
 }
 
-// server serves SSH connections.
-type server struct {
-	engine *engine.Engine
+// connection is what is known of a client before it logs in.
+type connection struct {
+	server *Server
 	// orgID and branch are empty if the client's login has to name them.
 	orgID  string
 	branch string
 }
 
+// orgParts is the parts of an org that a client who has logged in can use.
+type orgParts struct {
+	Branches *runner.Branches
+	Execs    *runner.Execs
+	Streams  *runner.Streams
+	Tunnels  *access.Tunnels
+}
+
 // target is the branch, and the user in it, that an authenticated client has logged in to.
 type target struct {
-	org    *engine.Org
+	org    orgParts
 	branch string
 	// user is empty for the image's user.
 	user string
 }
 
 // serve serves one connection until it or ctx ends, and closes it.
-func (s server) serve(ctx context.Context, conn net.Conn) {
+func (c connection) serve(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
-	hostKey, err := s.engine.HostKey(ctx)
+	hostKey, err := c.server.HostKey(ctx)
 	if err != nil {
 		return
 	}
-	client, newChannels, requests, err := s.handshake(ctx, conn, hostKey)
+	client, newChannels, requests, err := c.handshake(ctx, conn, hostKey)
 	if err != nil {
 		return
 	}
-	orgID, login := s.splitLogin(client.User())
-	ctx, leave, err := s.engine.Enter(ctx, orgID)
+	orgID, login := c.splitLogin(client.User())
+	ctx, leave, err := c.server.Gate.Enter(ctx, orgID)
 	if err != nil {
 		return
 	}
@@ -85,9 +108,9 @@ func (s server) serve(ctx context.Context, conn net.Conn) {
 	defer stopWatching()
 	channels.Go(func() { ssh.DiscardRequests(requests) })
 
-	t := s.findTarget(ctx, login)
+	t := c.findTarget(ctx, login)
 	const wakes = true
-	owner, err := t.org.Route(ctx, t.branch, wakes)
+	owner, err := c.server.Router.Route(ctx, t.branch, wakes)
 	if owner != nil {
 		err = t.relayToOwner(ctx, owner, hostKey, newChannels, hangUp)
 	}
@@ -107,12 +130,12 @@ func (s server) serve(ctx context.Context, conn net.Conn) {
 }
 
 // handshake authenticates a client. It gives up after handshakeLimit, or when ctx ends.
-func (s server) handshake(
+func (c connection) handshake(
 	ctx context.Context, conn net.Conn, hostKey ssh.Signer,
 ) (*ssh.ServerConn, <-chan ssh.NewChannel, <-chan *ssh.Request, error) {
 	config := &ssh.ServerConfig{
 		PublicKeyCallback: func(client ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-			return nil, s.checkKey(ctx, client.User(), key, hostKey)
+			return nil, c.checkKey(ctx, client.User(), key, hostKey)
 		},
 	}
 	config.AddHostKey(hostKey)
@@ -127,25 +150,25 @@ func (s server) handshake(
 }
 
 // checkKey returns errUnknownKey unless the login's org exists and accepts the key.
-func (s server) checkKey(ctx context.Context, login string, key ssh.PublicKey, hostKey ssh.Signer) error {
-	orgID, _ := s.splitLogin(login)
-	ctx, leave, err := s.engine.Enter(ctx, orgID)
+func (c connection) checkKey(ctx context.Context, login string, key ssh.PublicKey, hostKey ssh.Signer) error {
+	orgID, _ := c.splitLogin(login)
+	ctx, leave, err := c.server.Gate.Enter(ctx, orgID)
 	if err != nil {
 		return errUnknownKey
 	}
 	defer leave()
 	// Another host of the fleet logs in with the host key when it relays a client.
 	isPeer := bytes.Equal(key.Marshal(), hostKey.PublicKey().Marshal())
-	if !isPeer && !engine.CallerOf(ctx).Org.Authorized(ctx, key) {
+	if !isPeer && !engine.CallerOf(ctx).Org.SSHKeys.Has(ctx, key) {
 		return errUnknownKey
 	}
 	return nil
 }
 
 // splitLogin returns the org that a login is for, and the rest of the login.
-func (s server) splitLogin(login string) (orgID, rest string) {
-	if s.orgID != "" {
-		return s.orgID, login
+func (c connection) splitLogin(login string) (orgID, rest string) {
+	if c.orgID != "" {
+		return c.orgID, login
 	}
 	if orgID, rest, found := strings.Cut(login, "="); found {
 		return orgID, rest
@@ -155,17 +178,18 @@ func (s server) splitLogin(login string) (orgID, rest string) {
 
 // findTarget interprets a login from which the org has been removed. It does not fail if the branch
 // is unknown: each channel then reports that to the client.
-func (s server) findTarget(ctx context.Context, login string) target {
-	org := engine.CallerOf(ctx).Org
-	t := target{org: org, branch: s.branch, user: login}
-	if s.branch == "" {
-		t.user, t.branch = splitUserAndBranch(ctx, org, login)
+func (c connection) findTarget(ctx context.Context, login string) target {
+	o := engine.CallerOf(ctx).Org
+	org := orgParts{Branches: o.Branches, Execs: o.Execs, Streams: o.Streams, Tunnels: o.Tunnels}
+	t := target{org: org, branch: c.branch, user: login}
+	if c.branch == "" {
+		t.user, t.branch = splitUserAndBranch(ctx, org.Branches, login)
 	}
 	if t.user == api.SSHImageUser {
 		t.user = ""
 	}
 	// Using the id keeps the connection on this branch, even if another one later takes its name.
-	if b, err := org.Branch(ctx, t.branch); err == nil {
+	if b, err := org.Branches.Get(ctx, t.branch); err == nil {
 		t.branch = b.ID
 	}
 	return t
@@ -173,12 +197,12 @@ func (s server) findTarget(ctx context.Context, login string) target {
 
 // splitUserAndBranch splits [USER@]BRANCH. A branch's name may itself contain an @, so the whole
 // login is first tried as a branch.
-func splitUserAndBranch(ctx context.Context, org *engine.Org, login string) (user, branch string) {
+func splitUserAndBranch(ctx context.Context, branches *runner.Branches, login string) (user, branch string) {
 	user, branch, found := strings.Cut(login, "@")
 	if !found {
 		return "", login
 	}
-	if _, err := org.Branch(ctx, login); err == nil {
+	if _, err := branches.Get(ctx, login); err == nil {
 		return "", login
 	}
 	return user, branch

@@ -18,10 +18,6 @@ const Version = 3
 // hold. Only development builds spoke version 1, and the host refuses such an agent.
 const OldestVersion = 2
 
-// HistoryVersion is the first version of the protocol that has traces, surveys, Long requests,
-// OpWatch and OpLoad. Every agent that the host accepts has them.
-const HistoryVersion = OldestVersion
-
 const (
 	// PortName names the virtio-serial port that carries the link.
 	PortName = "ramet.link"

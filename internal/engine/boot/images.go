@@ -1,0 +1,184 @@
+package boot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/admission"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/engine/repo"
+	"github.com/ramet-vm/ramet/internal/engine/sizing"
+	"github.com/ramet-vm/ramet/internal/machine/image"
+	"github.com/ramet-vm/ramet/internal/machine/image/oci"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+)
+
+// Images is the OCI images that an org has stored as disks. It is safe for concurrent use.
+type Images struct {
+	cfg  ImagesConfig
+	repo *repo.Repo
+}
+
+// ImagesConfig is what Images works with.
+type ImagesConfig struct {
+	Templates *Templates
+	Budget    *admission.Budget
+	// SpoolDir is a folder of the host for uploads.
+	SpoolDir string
+	// Transport returns the way to registries, or nil for the host's own network.
+	Transport func() http.RoundTripper
+}
+
+// NewImages returns the Images of an org.
+func NewImages(cfg ImagesConfig) *Images { return &Images{cfg: cfg, repo: cfg.Templates.repo} }
+
+func imageView(t catalog.Template) api.Image {
+	return api.Image{
+		Name:      t.Image.Name,
+		ID:        t.Build,
+		Bytes:     t.Bytes,
+		CreatedAt: t.CreatedAt,
+		Env:       append([]string{}, t.Image.Env...),
+		WorkDir:   t.Image.WorkDir,
+		User:      t.Image.User,
+	}
+}
+
+// storedImages returns the templates that are images, by name.
+func storedImages(ctx context.Context, r *repo.Repo) ([]catalog.Template, error) {
+	all, err := r.Catalog.Templates(ctx)
+	slices.SortFunc(all, func(a, b catalog.Template) int { return strings.Compare(a.ID, b.ID) })
+	return slices.DeleteFunc(all, func(t catalog.Template) bool { return !repo.IsImage(t) }), err
+}
+
+// findImage finds a stored image by its name, by another form of the same reference, or by its id.
+func findImage(ctx context.Context, r *repo.Repo, name string) (catalog.Template, error) {
+	all, err := storedImages(ctx, r)
+	if err != nil {
+		return catalog.Template{}, err
+	}
+	for _, matches := range []func(catalog.Template) bool{
+		func(t catalog.Template) bool { return t.Image.Name == name },
+		func(t catalog.Template) bool { return sameReference(t.Image.Name, name) || t.Build == name },
+	} {
+		if i := slices.IndexFunc(all, matches); i >= 0 {
+			return all[i], nil
+		}
+	}
+	return catalog.Template{}, api.Errorf(api.CodeNotFound, "no stored image is named %.200q", name).WithHint("`ramet image ls` lists them.")
+}
+
+func sameReference(a, b string) bool {
+	return oci.Canonical(a) != "" && oci.Canonical(a) == oci.Canonical(b)
+}
+
+// List lists the stored images.
+func (im *Images) List(ctx context.Context) ([]api.Image, error) {
+	all, err := storedImages(ctx, im.repo)
+	views := []api.Image{}
+	for _, t := range all {
+		views = append(views, imageView(t))
+	}
+	return views, err
+}
+
+// NeedsPull reports whether an image must be pulled before it can be spawned.
+func (im *Images) NeedsPull(ctx context.Context, name string) (bool, error) {
+	if IsBuiltIn(name) {
+		return false, nil
+	}
+	_, err := findImage(ctx, im.repo, name)
+	if api.CodeOf(err) == api.CodeNotFound {
+		return true, nil
+	}
+	return false, err
+}
+
+// Remove forgets an image. The branches and commits that started from it stay whole.
+func (im *Images) Remove(ctx context.Context, name string) error {
+	t, err := findImage(ctx, im.repo, name)
+	if err != nil {
+		return err
+	}
+	return im.repo.DropTemplate(ctx, t.ID)
+}
+
+// Progress returns the slow build, pull or boot that is under way, or nil.
+func (im *Images) Progress() *api.Task { return im.cfg.Templates.preparation.progress.Load() }
+
+// Warm boots an image in a shape, so that a later spawn need not.
+func (im *Images) Warm(ctx context.Context, name string, shape api.Shape) error {
+	shape, err := sizing.Complete(shape)
+	if err != nil {
+		return err
+	}
+	if err := im.cfg.Budget.CheckStorage(); err != nil {
+		return err
+	}
+	return im.cfg.Templates.Use(ctx, name, shape, func(catalog.Machine, catalog.Image) error { return nil })
+}
+
+// Pull stores the image that a reference names now.
+func (im *Images) Pull(ctx context.Context, req api.PullRequest) (api.Image, error) {
+	name := strings.TrimSpace(req.Reference)
+	if name == image.DefaultName {
+		return api.Image{}, fault.Invalid("the default image is built, and not pulled").WithHint("Name another.")
+	}
+	if err := im.cfg.Budget.CheckStorage(); err != nil {
+		return api.Image{}, err
+	}
+	source, err := oci.Pull(ctx, name, req.RegistryAuth, im.cfg.Transport())
+	if err != nil {
+		return api.Image{}, err
+	}
+	return im.store(ctx, name, source)
+}
+
+// Load stores a file from `docker save`. If name is empty, the image gets its own tag, or else its id.
+func (im *Images) Load(ctx context.Context, name string, file io.Reader) (api.Image, error) {
+	if name != "" && (name == image.DefaultName || oci.Canonical(name) == "") {
+		return api.Image{}, fault.Invalid("%.200q cannot name an image", name).WithHint("Write a name such as app or app:v2, in lower case.")
+	}
+	// The file's parts are read out of order, so it is copied to the disk first. The copy has no
+	// name, so that a crash leaves nothing of it.
+	spool, err := os.CreateTemp(im.cfg.SpoolDir, "upload-")
+	if err != nil {
+		return api.Image{}, err
+	}
+	defer spool.Close()
+	if err := os.Remove(spool.Name()); err != nil {
+		return api.Image{}, err
+	}
+	if err := im.copyWithinQuota(spool, file); err != nil {
+		return api.Image{}, err
+	}
+	source, err := oci.Open(fmt.Sprintf("/proc/self/fd/%d", spool.Fd()))
+	if err != nil {
+		return api.Image{}, err
+	}
+	return im.store(ctx, cmp.Or(name, source.Tag, source.ID), source)
+}
+
+func (im *Images) copyWithinQuota(to io.Writer, from io.Reader) error {
+	room := im.cfg.Budget.QuotaRoom()
+	if err := im.cfg.Budget.CheckStorage(); err != nil {
+		return err
+	}
+	_, err := io.CopyN(to, from, room)
+	switch {
+	case err == nil:
+		return api.Errorf(api.CodeQuotaExceeded, "the file is larger than the %s that the org may still store", sizing.Format(room)).
+			WithHint("Ask the operator for more.")
+	case errors.Is(err, io.EOF):
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,101 @@
+package boot
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/ramet-vm/ramet/internal/engine/repo"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+)
+
+// This file drops the templates that no spawn will ask for again, as after an upgrade.
+
+// OtherHosts knows which templates the other hosts still need. They may run other releases or VMMs.
+type OtherHosts interface {
+	// StaleElsewhere returns, for each other host, what Templates.Stale returns there. A host that
+	// does not answer has an empty list.
+	StaleElsewhere(context.Context) ([][]string, error)
+}
+
+// SingleHost is the OtherHosts of a host that has none.
+type SingleHost struct{}
+
+// StaleElsewhere returns no lists.
+func (SingleHost) StaleElsewhere(context.Context) ([][]string, error) { return nil, nil }
+
+// Drop removes a template, so that the next spawn makes it anew.
+func (t *Templates) Drop(ctx context.Context, id string) error {
+	t.inUse.Lock()
+	defer t.inUse.Unlock()
+	return t.repo.DropTemplate(ctx, id)
+}
+
+// DropStale removes the templates that no host needs. While a spawn uses a template, it leaves that
+// to the next call.
+func (t *Templates) DropStale(ctx context.Context) error {
+	if !t.inUse.TryLock() {
+		return nil
+	}
+	defer t.inUse.Unlock()
+	stale, err := t.findStale(ctx)
+	if err != nil || len(stale) == 0 {
+		return err
+	}
+	elsewhere, err := t.otherHosts.StaleElsewhere(ctx)
+	if err != nil {
+		return err
+	}
+	for _, id := range stale {
+		neededElsewhere := slices.ContainsFunc(elsewhere, func(theirs []string) bool { return !slices.Contains(theirs, id) })
+		if neededElsewhere {
+			continue
+		}
+		if err := t.repo.DropTemplate(ctx, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Stale returns the ids of the templates that this host does not need. While a spawn uses a template,
+// it returns none.
+func (t *Templates) Stale(ctx context.Context) ([]string, error) {
+	if !t.inUse.TryLock() {
+		return nil, nil
+	}
+	defer t.inUse.Unlock()
+	return t.findStale(ctx)
+}
+
+func (t *Templates) findStale(ctx context.Context) (stale []string, err error) {
+	built, err := cachedImages(t.booter.builds)
+	if err != nil {
+		return nil, err
+	}
+	all, err := t.repo.Catalog.Templates(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, template := range all {
+		if !t.isNeeded(template, all, built) {
+			stale = append(stale, template.ID)
+		}
+	}
+	return stale, nil
+}
+
+// isNeeded reports whether a spawn on this host could ask for a template.
+func (t *Templates) isNeeded(template catalog.Template, all []catalog.Template, built builtImages) bool {
+	if repo.IsImage(template) {
+		return true
+	}
+	if built.kernel == nil {
+		return false
+	}
+	imageExists := template.Build == built.kernel.ID ||
+		built.desktop != nil && template.Build == built.desktop.ID ||
+		slices.ContainsFunc(all, func(other catalog.Template) bool { return repo.IsImage(other) && other.Build == template.Build })
+	isDisk := template.Agent == ""
+	return imageExists && (isDisk || strings.HasPrefix(template.ID, t.bootedID(built.kernel, template.Build, template.Shape)))
+}

@@ -1,0 +1,242 @@
+package boot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/repo"
+	"github.com/ramet-vm/ramet/internal/engine/sizing"
+	"github.com/ramet-vm/ramet/internal/engine/vmhost"
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/machine/image"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+)
+
+// AccountImage names the default image with an account `user`, who may use sudo.
+const AccountImage = "default+user"
+
+const (
+	account    = "user"
+	addAccount = "useradd --create-home --shell /bin/bash --uid 1000 --groups sudo " + account +
+		" && (umask 337; echo '" + account + " ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/" + account + ")"
+)
+
+// IsBuiltIn reports whether Ramet builds the image of a name itself, so that it is never pulled.
+func IsBuiltIn(name string) bool {
+	return name == image.DefaultName || name == AccountImage || name == image.DesktopName
+}
+
+// Templates keeps each image booted, once for each shape in use. A spawn is a fork of such a
+// template. It is safe for concurrent use.
+type Templates struct {
+	booter      *Booter
+	repo        *repo.Repo
+	otherHosts  OtherHosts
+	preparation preparation
+
+	// inUse is held for reading from a template's lookup until a row names its volumes, and for
+	// writing while templates are dropped.
+	inUse sync.RWMutex
+}
+
+// NewTemplates returns the Templates of a Booter's org.
+func NewTemplates(booter *Booter, otherHosts OtherHosts) *Templates {
+	return &Templates{
+		booter:      booter,
+		repo:        booter.repo,
+		otherHosts:  otherHosts,
+		preparation: preparation{builds: booter.builds, turn: semaphore.NewWeighted(1)},
+	}
+}
+
+// Use calls record with the machine that a spawn of an image starts as. It first builds, stores and
+// boots the image, as far as that was not done before. The machine's pages are kept until record returns.
+func (t *Templates) Use(ctx context.Context, name string, shape api.Shape, record func(catalog.Machine, catalog.Image) error) (err error) {
+	t.inUse.RLock()
+	defer t.inUse.RUnlock()
+	bootShape := shape
+	if shape.GPU {
+		// A machine with a GPU takes only the template's disk, so the commonest shape will do.
+		if bootShape, err = sizing.Complete(api.Shape{DiskBytes: shape.DiskBytes}); err != nil {
+			return err
+		}
+	}
+	booted, err := t.booted(ctx, name, bootShape)
+	if err != nil {
+		return err
+	}
+	var held repo.Holds
+	defer held.Release()
+	if err := t.repo.HoldTemplate(ctx, &booted, &held); err != nil {
+		return err
+	}
+	m := booted.Machine
+	if shape.GPU {
+		if m, err = t.booter.DiskOnly(shape, booted.Disk); err != nil {
+			return err
+		}
+	}
+	m.Shape = shape
+	return record(m, booted.Image)
+}
+
+// booted returns the template of an image that is booted in a shape. The caller holds inUse.
+func (t *Templates) booted(ctx context.Context, name string, shape api.Shape) (catalog.Template, error) {
+	search := templateSearch{templates: t, name: name, shape: shape}
+	if name == image.DesktopName {
+		// A stored image may have taken the name.
+		_, err := findImage(ctx, t.repo, name)
+		search.isDesktop = api.CodeOf(err) == api.CodeNotFound
+	}
+	// A template that exists is found without waiting for the turn, which a long build may have.
+	if built, _ := cachedImages(t.booter.builds); built.kernel != nil {
+		if found, err := search.find(ctx, built); err == nil {
+			return found, nil
+		}
+	}
+	task, err := t.preparation.begin(ctx, search.isDesktop)
+	if err != nil {
+		return catalog.Template{}, err
+	}
+	defer task.end()
+	found, err := search.find(ctx, task.images)
+	if !errors.Is(err, catalog.ErrNotFound) {
+		return found, err
+	}
+	return search.make(ctx, task)
+}
+
+// templateSearch finds or makes the template of one image in one shape.
+type templateSearch struct {
+	templates *Templates
+	name      string
+	shape     api.Shape
+	isDesktop bool // The image is the desktop that Ramet builds.
+
+	// find sets these.
+	source *image.Image     // The image as Ramet built it, or nil for a stored image.
+	disk   catalog.Template // The image as a disk. Its ID is empty if it is not stored yet.
+}
+
+// find fails with catalog.ErrNotFound if the image is yet to be stored or booted.
+func (s *templateSearch) find(ctx context.Context, built builtImages) (booted catalog.Template, err error) {
+	r := s.templates.repo
+	if s.isDesktop {
+		s.source = built.desktop
+	} else if s.name == image.DefaultName || s.name == AccountImage {
+		s.source = built.kernel
+	}
+	if s.source == nil {
+		s.disk, err = findImage(ctx, r, s.name)
+	} else {
+		config := s.source.Config
+		s.disk, err = r.Catalog.Template(ctx, diskID(s.source))
+		s.disk.Image = catalog.Image{Name: s.name, Env: config.Env, WorkDir: config.WorkDir, User: config.User}
+	}
+	if s.name == AccountImage {
+		s.disk.Image.User = account
+	}
+	if err != nil {
+		return booted, err
+	}
+	booted, err = r.Catalog.Template(ctx, s.id(built.kernel))
+	booted.Image = s.disk.Image
+	return booted, err
+}
+
+// make stores the image if need be, and boots it. It follows a call of find.
+func (s *templateSearch) make(ctx context.Context, task *task) (catalog.Template, error) {
+	if s.disk.ID == "" {
+		task.showTemplateStep("storing the image", 0)
+		if err := s.storeDisk(ctx); err != nil {
+			return catalog.Template{}, fmt.Errorf("store the image: %w", err)
+		}
+	}
+	task.showTemplateStep("booting the image, once for this shape", 1)
+	booted, err := s.bootDisk(ctx, task.images.kernel)
+	if err != nil {
+		return catalog.Template{}, fmt.Errorf("boot the image: %w", err)
+	}
+	booted.Image = s.disk.Image
+	return booted, nil
+}
+
+func (s *templateSearch) storeDisk(ctx context.Context) error {
+	r := s.templates.repo
+	held, err := r.ImportDisk(ctx, s.source.RootFS)
+	if err != nil {
+		return err
+	}
+	defer held.Release()
+	s.disk.ID = diskID(s.source)
+	s.disk.Build = s.source.ID
+	s.disk.Disk = held.Volume()
+	return r.AddTemplate(ctx, s.disk)
+}
+
+func (s *templateSearch) bootDisk(ctx context.Context, kernel *image.Image) (booted catalog.Template, err error) {
+	r, booter := s.templates.repo, s.templates.booter
+	var held repo.Holds
+	defer held.Release()
+	if err := r.HoldTemplate(ctx, &s.disk, &held); err != nil {
+		return booted, err
+	}
+	booted.ID = s.id(kernel)
+	booted.Build = s.disk.Build
+	booted.Agent = booter.agent.digest
+	err = booter.boot(ctx, bootJob{
+		kernel: kernel,
+		shape:  s.shape,
+		disk:   s.disk.Disk,
+		use:    func(m vmhost.VM) error { return s.setUp(ctx, m, kernel) },
+		record: func(c machine.Commit) error {
+			booted.Machine = c.Machine
+			return r.AddTemplate(ctx, booted)
+		},
+	})
+	return booted, err
+}
+
+// setUp does in the booted guest all that its template is to hold.
+func (s *templateSearch) setUp(ctx context.Context, m vmhost.VM, kernel *image.Image) error {
+	if s.name == AccountImage {
+		if err := m.Run(guestproto.Start{Line: addAccount, Env: kernel.Config.Env, Cwd: "/"}); err != nil {
+			return err
+		}
+	}
+	if err := prepareGuest(ctx, m, kernel, s.shape); err != nil || !s.isDesktop {
+		return err
+	}
+	// A template whose desktop failed to start would leave every spawn without one.
+	_, err := m.Desktop().Look(ctx)
+	return err
+}
+
+// id returns the id of the booted template. It has a suffix if the boot does more than prepareGuest.
+func (s *templateSearch) id(kernel *image.Image) string {
+	id := s.templates.bootedID(kernel, s.disk.Build, s.shape)
+	if s.name == AccountImage {
+		id += "+" + account
+	}
+	return id
+}
+
+// diskID returns the id of the template that holds the disk of an image which Ramet builds.
+func diskID(built *image.Image) string { return "disk-" + built.ID }
+
+// bootedID names all that makes one boot of a build differ from another. The kernel is always that
+// of the default image.
+func (t *Templates) bootedID(kernel *image.Image, build string, shape api.Shape) string {
+	var fingerprint api.Fingerprint
+	if driver, err := t.booter.host.Booter(shape); err == nil {
+		fingerprint = driver.Fingerprint
+	}
+	shape.Dedicated = false
+	return "booted-" + digest(fmt.Appendln(nil, kernel.ID, build, t.booter.agent.digest, shape, fingerprint))
+}

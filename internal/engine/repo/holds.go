@@ -1,0 +1,127 @@
+package repo
+
+import (
+	"context"
+	"sync"
+
+	"github.com/ramet-vm/ramet/internal/storage/store"
+)
+
+// Holds keeps volumes from collection. The zero value holds nothing.
+type Holds []*store.Hold
+
+// Add holds more volumes.
+func (h *Holds) Add(pages *store.Store, volumes ...store.Volume) {
+	for _, v := range volumes {
+		*h = append(*h, pages.Hold(v))
+	}
+}
+
+// Release gives up every hold. Its receiver is a pointer so that a deferred call covers later additions.
+func (h *Holds) Release() {
+	for _, hold := range *h {
+		hold.Release()
+	}
+}
+
+// WriteVolume makes the volume that write returns durable, and returns a hold on it.
+func (r *Repo) WriteVolume(write func(*store.Writer) (store.Volume, error)) (*store.Hold, error) {
+	w := r.Store.NewWriter()
+	defer w.Close()
+	volume, err := write(w)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.Sync(); err != nil {
+		return nil, err
+	}
+	return r.Store.Hold(volume), nil
+}
+
+// ImportDisk is WriteVolume for the sparse file at a path of the host.
+func (r *Repo) ImportDisk(ctx context.Context, path string) (*store.Hold, error) {
+	return r.WriteVolume(func(w *store.Writer) (store.Volume, error) { return w.Import(ctx, path) })
+}
+
+// logUsers counts the users of each branch's log. The zero value is ready to use.
+type logUsers struct {
+	mu       sync.Mutex
+	byBranch map[string]int
+}
+
+// add counts one more user of a branch's log, until done is called.
+func (u *logUsers) add(branch string) (done func()) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.byBranch == nil {
+		u.byBranch = map[string]int{}
+	}
+	u.byBranch[branch]++
+	return func() {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.byBranch[branch]--
+		if u.byBranch[branch] == 0 {
+			delete(u.byBranch, branch)
+		}
+	}
+}
+
+func (u *logUsers) has(branch string) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.byBranch[branch] > 0
+}
+
+// holdLogForExport keeps a branch's log from collection until release. The caller has paused collections.
+//
+// Only one host at a time can have the log's lock. If another host has it, this does not wait for
+// that host's client, and the log is safe from other hosts only until that export ends.
+func (r *Repo) holdLogForExport(ctx context.Context, branch string) (release func(), err error) {
+	unlock, err := r.sharing.Locks.TryLock(ctx, exportLock+branch)
+	if err != nil {
+		return nil, err
+	}
+	done := r.exportedLogs.add(branch)
+	return func() {
+		done()
+		if unlock != nil {
+			unlock()
+		}
+	}, nil
+}
+
+// holdLogForImport keeps the log of a branch that has no row yet from collection, until release.
+func (r *Repo) holdLogForImport(ctx context.Context, branch string) (release func(), err error) {
+	unlock, err := r.sharing.Locks.Lock(ctx, importLock+branch)
+	if err != nil {
+		return nil, err
+	}
+	done := r.importedLogs.add(branch)
+	return func() {
+		done()
+		unlock()
+	}, nil
+}
+
+// isBeingExported reports whether an export on any host has yet to read a branch's log.
+func (r *Repo) isBeingExported(ctx context.Context, branch string) (bool, error) {
+	if r.exportedLogs.has(branch) {
+		return true, nil
+	}
+	return r.sharing.Locks.IsLocked(ctx, exportLock+branch)
+}
+
+// isBeingImported reports whether an import on any host is writing a branch's log.
+func (r *Repo) isBeingImported(ctx context.Context, branch string) (bool, error) {
+	if r.importedLogs.has(branch) {
+		return true, nil
+	}
+	return r.sharing.Locks.IsLocked(ctx, importLock+branch)
+}
+
+// ForgetLogs drops from memory the logs that nothing on this host writes, since another host may
+// collect them. inUse says which branches may be written here.
+func (r *Repo) ForgetLogs(inUse func(branch string) bool) {
+	r.Logs.Forget(func(branch string) bool { return !inUse(branch) && !r.importedLogs.has(branch) })
+}

@@ -1,0 +1,198 @@
+package runner
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ramet-vm/ramet/internal/engine/repo"
+	"github.com/ramet-vm/ramet/internal/engine/vmhost"
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/machine"
+	"github.com/ramet-vm/ramet/internal/machine/guestlink"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+	"github.com/ramet-vm/ramet/internal/storage/output"
+)
+
+// A recovery point is a copy of a VM that has uncommitted work. It is named in the branch's row, in
+// place of the one before, and is dropped by the next commit. Only if the VM is lost does it become
+// a commit. So a crash loses at most pointAge, one pointCheck, and the time that storing a point takes.
+
+const (
+	// pointAge is how old unsaved work may get before a point is taken.
+	pointAge = 14 * time.Second
+	// pointCheck is how often that is checked.
+	pointCheck = 2 * time.Second
+	// pointRetry is how long after a failure the next attempt comes.
+	pointRetry = 5 * time.Second
+)
+
+// takeRecoveryPoints takes recovery points of a VM until it ends.
+func (a *actor) takeRecoveryPoints(m vmhost.VM, log *output.Log) {
+	if a.view().row.TrialOf != "" {
+		// No throwaway fork outlives a crash.
+		return
+	}
+	p := pointTaker{actor: a, machine: m, log: log, safeAt: time.Now(), cpu: guestproto.UnknownCPU}
+	ticks := time.NewTicker(pointCheck)
+	defer ticks.Stop()
+	for {
+		select {
+		case <-m.Done():
+			return
+		case <-ticks.C:
+			p.takeIfDue()
+		}
+	}
+}
+
+// pointTaker is the state of one call of takeRecoveryPoints.
+type pointTaker struct {
+	actor   *actor
+	machine vmhost.VM
+	log     *output.Log
+
+	safeAt time.Time // The last time at which a crash would have lost nothing.
+	// These are the guest's count of work, its CPU time and the bytes stored, as of the last point.
+	work        uint64
+	cpu         int64
+	storedBytes int64
+}
+
+func (p *pointTaker) takeIfDue() {
+	began := time.Now()
+	now := p.actor.view()
+	link := p.machine.Link()
+	activity := link.Activity("")
+	if activity.Same(now.saved) {
+		p.safeAt = began
+	}
+	if began.Sub(p.safeAt) < pointAge || began.Sub(now.savedAt) < pointAge {
+		return
+	}
+	cpu := p.measureCPU()
+	onlyWaited := cpu != guestproto.UnknownCPU && cpu == p.cpu && activity.Work == p.work
+	if onlyWaited && !activity.Transferring && !slices.ContainsFunc(link.Running(), advancesByWaiting) {
+		p.safeAt = began
+		return
+	}
+	if err := p.take(); err != nil {
+		if p.machine.Err() == nil {
+			p.actor.logger.Warn("cannot take a recovery point", "error", err)
+		}
+		p.safeAt = began.Add(pointRetry - pointAge)
+		return
+	}
+	p.safeAt = began
+	p.work = activity.Work
+	p.cpu = cpu
+}
+
+// advancesByWaiting reports whether a command comes nearer to its end by waiting, as `sleep` does and
+// a shell at its prompt does not.
+func advancesByWaiting(c guestlink.Command) bool { return !isInteractive(c) }
+
+func (p *pointTaker) measureCPU() int64 {
+	ctx, cancel := context.WithTimeout(context.Background(), pointCheck)
+	defer cancel()
+	cpu, err := p.machine.Link().Probe(ctx)
+	if err != nil {
+		return guestproto.UnknownCPU
+	}
+	return cpu
+}
+
+// pendingPoint is a recovery point that is stored, and that the row does not name yet.
+type pendingPoint struct {
+	point    catalog.RecoveryPoint
+	head     string // The branch's head when the copy was made.
+	activity guestlink.Activity
+	began    time.Time
+	held     repo.Holds
+}
+
+// take holds the branch up only for the copy and for the write, and not for the waits between them.
+func (p *pointTaker) take() error {
+	a := p.actor
+	ctx := a.orgContext()
+	pending := &pendingPoint{began: time.Now()}
+	defer pending.held.Release()
+	if err := a.exclusively(context.WithoutCancel(ctx), func(ctx context.Context) error { return p.copy(ctx, pending) }); err != nil {
+		return err
+	}
+	a.runner.cfg.Collector.NoteRecoveryPoint(pending.point.StoredBytes - p.storedBytes)
+	p.storedBytes = pending.point.StoredBytes
+	if err := p.log.Sync(); err != nil {
+		return err
+	}
+	// Another host may be the one to recover the branch.
+	if err := a.repo.Flush(ctx); err != nil {
+		return err
+	}
+	if err := a.awaitAnswer(ctx, p.machine); err != nil {
+		return err
+	}
+	return a.exclusively(context.WithoutCancel(ctx), func(ctx context.Context) error { return p.record(ctx, pending) })
+}
+
+// copy stores the VM. It runs as an action.
+func (p *pointTaker) copy(ctx context.Context, pending *pendingPoint) error {
+	a := p.actor
+	if a.machine != p.machine {
+		return errNotSaved
+	}
+	if a.row.Recovery == nil {
+		p.storedBytes = 0
+	}
+	pending.head = a.row.Head
+	pending.activity = a.machine.Link().Activity("")
+	made, err := a.copyMachine(ctx, &pending.held)
+	pending.point = catalog.RecoveryPoint{Machine: made.Machine, OutputSeq: made.OutputSeq, StoredBytes: made.StoredBytes}
+	return err
+}
+
+// record names the point in the branch's row. It runs as an action.
+func (p *pointTaker) record(ctx context.Context, pending *pendingPoint) error {
+	a := p.actor
+	if a.machine != p.machine || a.row.Head != pending.head {
+		// A later commit holds more than this point.
+		return nil
+	}
+	u := catalog.Update{Branch: a.row}
+	u.Branch.Recovery = new(pending.point)
+	if err := a.write(ctx, u); err != nil {
+		return err
+	}
+	a.report.Saved = true
+	a.runner.cfg.Metrics.CountRecoveryPoint()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.saved = pending.activity
+	a.savedAt = pending.began
+	return nil
+}
+
+// commitRecoveryPoint makes the recovery point the head, if there is one. Only actions call it.
+func (a *actor) commitRecoveryPoint(ctx context.Context) error {
+	if a.row.Recovery == nil {
+		return nil
+	}
+	return a.writeNewHead(ctx, a.lastSavedCommit())
+}
+
+// copyMachine stores the VM without a commit, and adds the copy's volumes to held. Only actions call it.
+func (a *actor) copyMachine(ctx context.Context, held *repo.Holds) (made machine.Commit, err error) {
+	if err := a.machine.Ready(ctx); err != nil {
+		return made, err
+	}
+	spilled := a.machine.Spilled()
+	err = a.machine.Copy(func(c machine.Commit) {
+		made = c
+		held.Add(a.repo.Store, c.Machine.Volumes()...)
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		// The VM's own count starts anew with each copy.
+		a.spilled += spilled
+	})
+	return made, err
+}
