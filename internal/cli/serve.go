@@ -105,7 +105,7 @@ func (a *app) serve(ctx context.Context, opts serveOptions) error {
 		opened(err)
 		return err
 	}
-	cfg.Unasked = opts.announce && opts.flags.Fleet.Database == ""
+	cfg.StartedOnDemand = opts.announce && opts.flags.Fleet.Database == ""
 	cfg.Backend = a.backend
 
 	// The mode of the socket's file is all that keeps other users from acting as the operator.

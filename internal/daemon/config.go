@@ -69,9 +69,9 @@ type Config struct {
 	// Region is this host's label, by which a spawn can ask for it.
 	Region string
 	Fleet  FleetConfig
-	// Unasked says that a client started the daemon because it found none running. Such a daemon
+	// StartedOnDemand says that a client started the daemon because it found none running. Such a daemon
 	// never joins a fleet: only an operator's `ramet serve` does.
-	Unasked bool
+	StartedOnDemand bool
 }
 
 // FromEnv returns the Config that the environment gives. Settings lists the variables.

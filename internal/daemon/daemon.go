@@ -66,7 +66,7 @@ type Daemon struct {
 func Open(ctx context.Context, cfg Config, log *slog.Logger) (*Daemon, error) {
 	// A standalone home keeps working on demand while the fleet's variables are set, as they are just
 	// before `ramet fleet move`. An error of readFormat comes up again in readHome.
-	if version, _ := readFormat(cfg.Home); cfg.Unasked && version == standaloneHome {
+	if version, _ := readFormat(cfg.Home); cfg.StartedOnDemand && version == standaloneHome {
 		cfg.Fleet = FleetConfig{}
 	}
 	d := &Daemon{cfg: cfg, log: log, started: time.Now().UTC()}
@@ -138,7 +138,7 @@ func (d *Daemon) openStorage(ctx context.Context) (*vfs.Space, error) {
 		return nil, err
 	}
 	space := &vfs.Space{Reserve: filepath.Join(d.cfg.Home, reserveName)}
-	space.Provide(repo.CatalogRoom)
+	space.MakeRoom(repo.CatalogRoom)
 	if d.cfg.Fleet.enabled() {
 		err = d.joinFleet(ctx, masterKeys, space)
 	} else {
@@ -158,7 +158,7 @@ func (d *Daemon) openOwnCatalog(ctx context.Context, masterKeys []seal.Key, spac
 		return err
 	}
 	d.onClose(d.catalog.Close)
-	d.catalog.MakeRoom = func() { space.Provide(repo.CatalogRoom) }
+	d.catalog.MakeRoom = func() { space.MakeRoom(repo.CatalogRoom) }
 	return nil
 }
 

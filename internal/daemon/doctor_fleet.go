@@ -43,7 +43,7 @@ func (f FleetConfig) diagnose(ctx context.Context, masterKeys []seal.Key) []api.
 // probeBucket makes each kind of request that a host needs, a conditional write included.
 func probeBucket(ctx context.Context, s3 *bucket.Client) error {
 	folder := path.Join(probeFolder, rand.Text())
-	if _, err := s3.Mark(ctx, path.Join(folder, "probe"), "ramet doctor\n"); err != nil {
+	if _, err := s3.ClaimFolder(ctx, path.Join(folder, "probe"), "ramet doctor\n"); err != nil {
 		return err
 	}
 	return s3.RemoveAll(ctx, folder)

@@ -176,7 +176,7 @@ func (d *Daemon) listenForPeers(ctx context.Context) (net.Listener, *net.TCPAddr
 
 // openBucket opens the fleet's files, with the spool in which this host keeps them until their upload.
 func (d *Daemon) openBucket(ctx context.Context, s3 *bucket.Client, held *lease.Lease, space *vfs.Space) (*bucket.Bucket, error) {
-	notUploaded, err := d.catalog.OnlyOn(ctx, held.Host().ID)
+	notUploaded, err := d.catalog.CommitsOnlyOn(ctx, held.Host().ID)
 	if err != nil {
 		return nil, err
 	}
@@ -187,13 +187,13 @@ func (d *Daemon) openBucket(ctx context.Context, s3 *bucket.Client, held *lease.
 		return nil, err
 	}
 	return bucket.Open(d.leaseCtx, bucket.Config{
-		Client:     s3,
-		Spool:      spool,
-		Dir:        spoolDir,
-		CacheBytes: min(d.cfg.Fleet.CacheBytes, space.Free()/2),
-		Later:      d.cfg.Fleet.ReportBeforeUpload,
-		Fence:      held.Check,
-		Log:        d.log,
+		Client:      s3,
+		Spool:       spool,
+		Dir:         spoolDir,
+		CacheBytes:  min(d.cfg.Fleet.CacheBytes, space.Free()/2),
+		UploadLater: d.cfg.Fleet.ReportBeforeUpload,
+		Fence:       held.Check,
+		Log:         d.log,
 		// An output log that an earlier run left in the spool is kept only if its branch's head still
 		// waits for this host's upload. Any other branch may have gone on elsewhere, and so has its log.
 		Keep: func(name string) bool {

@@ -60,7 +60,7 @@ func (f FleetConfig) connect(ctx context.Context, masterKeys []seal.Key, log *sl
 			err = errors.Join(err, services.Close())
 		}
 	}()
-	fleetRow, err := services.catalog.Fleet(ctx)
+	fleetRow, err := services.catalog.FleetOrg(ctx)
 	if err != nil {
 		return services, err
 	}
@@ -86,7 +86,7 @@ func (f FleetConfig) ensureMark(ctx context.Context, s3 *bucket.Client, fleetRow
 		if err := f.checkBucketIsKnown(ctx, s3, masterKeys); err != nil {
 			return err
 		}
-		mark, err = s3.Mark(ctx, markName, markOf(fleetRow.Key))
+		mark, err = s3.ClaimFolder(ctx, markName, markOf(fleetRow.Key))
 	}
 	if err != nil {
 		return err

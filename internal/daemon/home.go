@@ -84,7 +84,7 @@ func (cfg Config) readHome() ([]seal.Key, error) {
 		return nil, err
 	}
 	switch inFleet := cfg.Fleet.enabled(); {
-	case version == fleetHome && !inFleet, cfg.Unasked && inFleet:
+	case version == fleetHome && !inFleet, cfg.StartedOnDemand && inFleet:
 		return nil, api.Errorf(api.CodeUnavailable, "%s is the home of a fleet's host, which is not running", cfg.Home).
 			WithHint("Start it with `ramet serve --database URL --store URL`, or wait until it has reached Postgres again.")
 	case inFleet:

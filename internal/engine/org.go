@@ -83,7 +83,7 @@ func (o *Org) Machines() int64 { return o.core.Runner.Machines() + o.core.Copies
 // forgetOldRecords removes the receipts and the webhooks' deliveries that are no longer kept.
 func (o *Org) forgetOldRecords(ctx context.Context) error {
 	now := time.Now()
-	return o.core.Repo.Catalog.Forget(ctx, now.Add(-idempotency.KeyLife), now.Add(-webhook.Retention))
+	return o.core.Repo.Catalog.DeleteOldRecords(ctx, now.Add(-idempotency.KeyLife), now.Add(-webhook.Retention))
 }
 
 // close ends the org's calls with a cause, kills its VMs, and waits for its background work. No new

@@ -80,7 +80,7 @@ func (g *garbage) BeforeCheck(ctx context.Context) error {
 	if err := m.files.Flush(ctx); err != nil {
 		return err
 	}
-	m.files.Forget(OrgFolder(m.rows.ID))
+	m.files.Evict(OrgFolder(m.rows.ID))
 	return nil
 }
 
@@ -88,8 +88,8 @@ func (g *garbage) Recount(ctx context.Context, _ int64) (int64, error) {
 	return g.member.files.recount(ctx, g.member.rows)
 }
 
-func (g *garbage) SwapSwept(ctx context.Context, bytes int64) (was int64, err error) {
-	return g.member.rows.SwapSwept(ctx, bytes)
+func (g *garbage) SwapBytesAfterCollection(ctx context.Context, bytes int64) (was int64, err error) {
+	return g.member.rows.SwapBytesAfterCollection(ctx, bytes)
 }
 
 // witness starts to note what this host holds, for another host's collection.
@@ -97,7 +97,7 @@ func (g *garbage) witness(ctx context.Context, collection string) error {
 	core := g.member.core
 	core.Surveys.Forget()
 	core.Runner.ForgetIdleLogs()
-	end, err := core.Repo.Store.Witness(ctx)
+	end, err := core.Repo.Store.JoinCollection(ctx)
 	g.swapWitness(collection, end)
 	return err
 }

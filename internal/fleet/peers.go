@@ -100,7 +100,7 @@ func (ps *peers) endCallsToLostHosts(ctx context.Context) error {
 	if len(callsTo) == 0 {
 		return nil
 	}
-	lost, err := ps.catalog.Ended(ctx, slices.Collect(maps.Keys(callsTo)))
+	lost, err := ps.catalog.EndedLeases(ctx, slices.Collect(maps.Keys(callsTo)))
 	for _, epoch := range lost {
 		for _, c := range callsTo[epoch] {
 			c.cancel(errHostLost)

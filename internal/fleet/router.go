@@ -41,7 +41,7 @@ func (r *Router) RouteRef(ctx context.Context, ref string) (*Peer, error) {
 
 // RouteByID is Route for a request that has not entered an org yet, and that may wake the branch.
 func (r *Router) RouteByID(ctx context.Context, id string) (to *Peer, err error) {
-	if !catalog.BranchID.Whole(id) {
+	if !catalog.BranchID.IsValid(id) {
 		return nil, nil
 	}
 	org, err := r.host.cfg.Catalog.OrgOf(ctx, id)

@@ -40,7 +40,7 @@ func (h *Host) repeat(ctx context.Context, what string, sooner <-chan struct{}, 
 // watchHosts ends the leases that have run out, which leaves their hosts' branches without an owner.
 func (h *Host) watchHosts(ctx context.Context) error {
 	h.describeLoad()
-	lost, err := h.cfg.Catalog.EndExpired(ctx)
+	lost, err := h.cfg.Catalog.EndExpiredLeases(ctx)
 	for _, id := range lost {
 		h.cfg.Log.Warn("a host's lease has ended", "host", id)
 	}

@@ -21,7 +21,7 @@ type uploader struct {
 // uploadAll uploads all that this host has stored, and marks its commits as uploaded.
 func (u *uploader) uploadAll(ctx context.Context) error {
 	// The commits are read first, so that none is marked which came after the upload.
-	commits, err := u.cfg.Catalog.OnlyOn(ctx, u.hostID)
+	commits, err := u.cfg.Catalog.CommitsOnlyOn(ctx, u.hostID)
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ type bootMemory struct {
 }
 
 func bootMemoryOf(driver vm.Driver, machine catalog.Machine) bootMemory {
-	bootBytes, _ := vm.Room(machine.Shape, machine.Added)
+	bootBytes, _ := vm.MemoryLayout(machine.Shape, machine.Added)
 	return bootMemory{lowPages: driver.LowMemory(bootBytes) / vm.PageSize, totalPages: bootBytes / vm.PageSize}
 }
 

@@ -21,9 +21,9 @@ func (m *Machine) prepareCommit() error {
 	if !m.diskOnly {
 		return nil
 	}
-	tooSlow := api.Errorf(api.CodeVMFailed, "the guest did not sync its disk in %v", vm.Patience).
+	tooSlow := api.Errorf(api.CodeVMFailed, "the guest did not sync its disk in %v", vm.Timeout).
 		WithHint("End what keeps its disk busy, and commit again.")
-	ctx, cancel := context.WithTimeoutCause(m.ctx, vm.Patience, tooSlow)
+	ctx, cancel := context.WithTimeoutCause(m.ctx, vm.Timeout, tooSlow)
 	defer cancel()
 	if !m.suspended {
 		return m.Sync(ctx)

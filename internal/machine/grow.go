@@ -19,11 +19,11 @@ func (m *Machine) Grow(ctx context.Context, shape api.Shape) error {
 	if err := m.growVM(shape); err != nil {
 		return err
 	}
-	tooSlow := api.Errorf(api.CodeVMFailed, "the guest did not take up its new shape in %v", vm.Patience).
+	tooSlow := api.Errorf(api.CodeVMFailed, "the guest did not take up its new shape in %v", vm.Timeout).
 		WithHint("Look at `dmesg` in it, or reboot it.")
-	ctx, cancel := context.WithTimeoutCause(ctx, vm.Patience, tooSlow)
+	ctx, cancel := context.WithTimeoutCause(ctx, vm.Timeout, tooSlow)
 	defer cancel()
-	bootBytes, _ := vm.Room(shape, m.last.Added)
+	bootBytes, _ := vm.MemoryLayout(shape, m.last.Added)
 	return m.Link.Do(ctx, guestlink.Job{Request: guestproto.Request{
 		Op:        guestproto.OpGrow,
 		VCPU:      int64(shape.VCPU),

@@ -26,7 +26,7 @@ type Host struct {
 // Booter returns the first driver that can boot a machine of the given shape, or an *api.Error.
 func (h Host) Booter(shape api.Shape) (vm.Driver, error) {
 	for _, d := range h.Drivers {
-		if info := d.Info(); (!shape.Nested || info.Nests) && (!shape.GPU || info.Passes) {
+		if info := d.Info(); (!shape.Nested || info.SupportsNested) && (!shape.GPU || info.SupportsGPU) {
 			return d, nil
 		}
 	}

@@ -168,7 +168,7 @@ func (m *Machine) identify(hostname string, hold bool) {
 // whose writes are waiting for the store is excused entirely.
 func (m *Machine) withheld() time.Duration {
 	if m.disk.Stalled() {
-		return vm.Patience
+		return vm.Timeout
 	}
 	return m.vm.Starved()
 }
@@ -176,10 +176,10 @@ func (m *Machine) withheld() time.Duration {
 // fail ends the machine for the given cause, unless it has ended already. It does not wait.
 func (m *Machine) fail(cause error) { m.end(Explain(cause)) }
 
-// call makes one call to the VMM or the agent, within vm.Patience. If the call fails, the machine
+// call makes one call to the VMM or the agent, within vm.Timeout. If the call fails, the machine
 // ends. call returns Err, so its result is nil only if the machine still lives.
 func (m *Machine) call(do func(context.Context) error) error {
-	ctx, cancel := context.WithTimeoutCause(m.ctx, vm.Patience, fmt.Errorf("it did not answer for %v", vm.Patience))
+	ctx, cancel := context.WithTimeoutCause(m.ctx, vm.Timeout, fmt.Errorf("it did not answer for %v", vm.Timeout))
 	defer cancel()
 	switch err := do(ctx); {
 	case errors.Is(err, guestlink.ErrClosed):
@@ -259,7 +259,7 @@ func (m *Machine) unpause() error {
 	if err := m.call(m.vm.Resume); err != nil {
 		return err
 	}
-	m.Network.Probe()
+	m.Network.ResetLostConnections()
 	// Round(0) selects the wall clock. Unlike the monotonic clock, it counts the time that the host
 	// itself slept.
 	m.clockLag += time.Since(m.pausedAt.Round(0)).Abs()

@@ -187,7 +187,7 @@ func (s *Spares) poolToFill() *pool {
 }
 
 func (s *Spares) start(ctx context.Context, p *pool) (*spare, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, vm.Patience, fmt.Errorf("it did not start in %v", vm.Patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, vm.Timeout, fmt.Errorf("it did not start in %v", vm.Timeout))
 	defer cancel()
 	next := &spare{folder: s.files.Folder(), disk: s.files.BlankDisk(p.shape.DiskBytes)}
 	files := vm.Files{

@@ -49,9 +49,9 @@ func (h Host) Start(ctx context.Context, cfg Config) (*Machine, error) {
 	err = m.call(func(ctx context.Context) error { return m.launch(ctx, h, spec, cfg.Link.Link.Key) })
 	if m.vm != nil {
 		m.Network = h.Network.Attach(m.vm.Card(), start.connections, cfg.Rules)
-		m.Network.Probe()
+		m.Network.ResetLostConnections()
 		for _, c := range cfg.Link.Commands {
-			m.Network.Count(c.ID)
+			m.Network.StartTally(c.ID)
 		}
 	}
 	m.Link.SetPaused(false)
@@ -138,7 +138,7 @@ func (m *Machine) openMemoryFiles(fs *pagefs.FS) vm.Files {
 	memory := m.openMemory(fs)
 	m.files = []*pagefs.File{memory}
 	names := vm.Files{Dir: fs.Dir(), Namespace: fs.Namespace(), Memory: memory.Name()}
-	offset, _ := vm.Room(m.last.Shape, m.last.Added)
+	offset, _ := vm.MemoryLayout(m.last.Shape, m.last.Added)
 	for i, size := range m.last.Added {
 		prefix := fmt.Sprintf("memory%d-", i+1)
 		part := fs.MemoryPart(m.store, m.last.Memory, prefix, offset, size, m.fail)

@@ -80,7 +80,7 @@ func (d *Desktops) LiveScreen(ctx context.Context, ref string, w io.Writer) erro
 		return api.Errorf(api.CodeNoDesktop, "the branch is %s, so it has no live screen", state).
 			WithHint("Resume it, or take a screenshot, which wakes it.")
 	}
-	shot, err := m.Desktop().Look(ctx)
+	shot, err := m.Desktop().Screenshot(ctx)
 	if err != nil {
 		return err
 	}

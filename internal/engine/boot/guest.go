@@ -32,7 +32,7 @@ const (
 // prepareGuest makes a guest ready for commands. It leaves the shell in the page cache, and nothing
 // for the guest to write back later, which every fork would store again.
 func prepareGuest(ctx context.Context, m vmhost.VM, kernel *image.Image, shape api.Shape) error {
-	ctx, cancel := context.WithTimeout(ctx, vm.Patience)
+	ctx, cancel := context.WithTimeout(ctx, vm.Timeout)
 	defer cancel()
 	run := func(line string) error {
 		return m.Link().Run(ctx, guestproto.Start{Line: line, Env: kernel.Config.Env})

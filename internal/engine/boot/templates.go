@@ -214,7 +214,7 @@ func (s *templateSearch) setUp(ctx context.Context, m vmhost.VM, kernel *image.I
 		return err
 	}
 	// A template whose desktop failed to start would leave every spawn without one.
-	_, err := m.Desktop().Look(ctx)
+	_, err := m.Desktop().Screenshot(ctx)
 	return err
 }
 

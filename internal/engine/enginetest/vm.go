@@ -289,8 +289,8 @@ type offline struct{ vm *VM }
 
 func (n offline) SetRules(rules *network.Rules)   { n.vm.rules.Store(rules) }
 func (offline) Refusals(time.Time) []api.Refusal  { return nil }
-func (offline) Count(string)                      {}
-func (offline) TakeCount(string) []api.Connection { return nil }
+func (offline) StartTally(string)                 {}
+func (offline) TakeTally(string) []api.Connection { return nil }
 func (offline) Working(context.Context) bool      { return false }
 
 func (offline) Lookup(context.Context, string) ([]netip.Addr, error) {

@@ -139,7 +139,7 @@ func (c *Collector) collect(ctx context.Context, grace time.Duration) (got api.C
 	}
 
 	garbage := c.repo.sharing.Garbage
-	bytesAfterLast, err := garbage.SwapSwept(ctx, 0)
+	bytesAfterLast, err := garbage.SwapBytesAfterCollection(ctx, 0)
 	if err != nil {
 		return got, err
 	}
@@ -150,7 +150,7 @@ func (c *Collector) collect(ctx context.Context, grace time.Duration) (got api.C
 	// A regular collection does not read the pages of an idle org again.
 	idle := got == (api.Collected{}) && !hasUnnamedGarbage && bytesAfterLast == c.repo.files.Bytes()
 	if grace > 0 && idle {
-		_, err = garbage.SwapSwept(ctx, bytesAfterLast)
+		_, err = garbage.SwapBytesAfterCollection(ctx, bytesAfterLast)
 		return got, err
 	}
 	got.FreedBytes, err = c.freeBytes(ctx)
@@ -176,7 +176,7 @@ func (c *Collector) freeBytes(ctx context.Context) (freed int64, err error) {
 		// The next collection must trim the logs that were left, even if the org is idle until then.
 		bytesLeft = 0
 	}
-	if _, err := garbage.SwapSwept(ctx, bytesLeft); err != nil {
+	if _, err := garbage.SwapBytesAfterCollection(ctx, bytesLeft); err != nil {
 		return freed, err
 	}
 	return freed, c.repo.Catalog.Shrink(ctx)
@@ -186,7 +186,7 @@ func (c *Collector) freeBytes(ctx context.Context) (freed int64, err error) {
 // The caller has paused other collections.
 func (c *Collector) collectPages(ctx context.Context) (freed, left int64, err error) {
 	// A collection writes before it frees, so on a full disk it needs the space that was kept back.
-	c.cfg.Space.Provide(vfs.ReserveBytes - CatalogRoom)
+	c.cfg.Space.MakeRoom(vfs.ReserveBytes - CatalogRoom)
 	defer c.cfg.Space.Refill()
 	c.superseded.Store(0)
 	garbage := c.repo.sharing.Garbage

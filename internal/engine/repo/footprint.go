@@ -37,7 +37,7 @@ func (c *Collector) Footprint(ctx context.Context) (report api.Storage, err erro
 			groups = append(groups, volumesOf[b.ID])
 		}
 	}
-	pageBytes, err := r.Store.Exclusive(ctx, volumesOf[catalog.Shared], groups)
+	pageBytes, err := r.Store.ExclusiveBytes(ctx, volumesOf[catalog.Shared], groups)
 	for i, bytes := range pageBytes {
 		report.Items[i].ExclusiveBytes += bytes
 	}

@@ -123,5 +123,5 @@ func (r *Repo) isBeingImported(ctx context.Context, branch string) (bool, error)
 // ForgetLogs drops from memory the logs that nothing on this host writes, since another host may
 // collect them. inUse says which branches may be written here.
 func (r *Repo) ForgetLogs(inUse func(branch string) bool) {
-	r.Logs.Forget(func(branch string) bool { return !inUse(branch) && !r.importedLogs.has(branch) })
+	r.Logs.Evict(func(branch string) bool { return !inUse(branch) && !r.importedLogs.has(branch) })
 }

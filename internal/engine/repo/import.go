@@ -123,7 +123,7 @@ func (im *Importer) storeOutput(r *bundle.Reader, branch string) error {
 	}
 	unsynced := 0
 	err = r.Frames(func(frame api.Frame) error {
-		if frame.ExecID != "" && !catalog.ExecID.Whole(frame.ExecID) {
+		if frame.ExecID != "" && !catalog.ExecID.IsValid(frame.ExecID) {
 			return fmt.Errorf("%w: frame %d names no exec", bundle.ErrMalformed, frame.Seq)
 		}
 		log.AppendFrame(frame)
@@ -137,7 +137,7 @@ func (im *Importer) storeOutput(r *bundle.Reader, branch string) error {
 		}
 		return im.cfg.Budget.CheckStorage()
 	})
-	closeErr := log.Rest()
+	closeErr := log.CloseFile()
 	if err != nil {
 		return err
 	}

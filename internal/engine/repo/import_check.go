@@ -24,7 +24,7 @@ const maxStateBytes = 64 << 20
 func checkImported(c bundle.Commit) error {
 	var wrong string
 	switch {
-	case !catalog.CommitID.Whole(c.ID) || c.ExecID != "" && !catalog.ExecID.Whole(c.ExecID):
+	case !catalog.CommitID.IsValid(c.ID) || c.ExecID != "" && !catalog.ExecID.IsValid(c.ExecID):
 		wrong = "id"
 	case validate.Name(string(c.Kind)) != nil || slices.ContainsFunc(c.Tags, func(tag string) bool { return validate.Tag(tag) != nil }):
 		wrong = "kind or tag"
@@ -53,7 +53,7 @@ func hasPossibleShape(m catalog.Machine) bool {
 	if complete, err := sizing.Complete(shape); err != nil || complete != shape {
 		return false
 	}
-	bootMemory, _ := vm.Room(m.Shape, m.Added)
+	bootMemory, _ := vm.MemoryLayout(m.Shape, m.Added)
 	isImpossibleAddition := func(bytes int64) bool { return bytes <= 0 || bytes > sizing.MaxMemory || bytes%vm.MemoryStep != 0 }
 	return bootMemory >= sizing.MinMemory && len(m.Added) <= vm.MemorySlots && !slices.ContainsFunc(m.Added, isImpossibleAddition)
 }
@@ -75,7 +75,7 @@ func (r *Repo) checkImportedLink(c bundle.Commit) error {
 		return nil
 	}
 	link, err := r.LinkOf(c.Machine)
-	isImpossible := func(command *guestlink.Command) bool { return command == nil || !catalog.ExecID.Whole(command.ID) }
+	isImpossible := func(command *guestlink.Command) bool { return command == nil || !catalog.ExecID.IsValid(command.ID) }
 	if errors.Is(err, seal.ErrDamaged) || slices.ContainsFunc(link.Commands, isImpossible) {
 		return fmt.Errorf("%w: commit %s has an impossible link to its guest", bundle.ErrMalformed, c.ID)
 	}

@@ -107,7 +107,7 @@ func (r *Repo) resolveName(ctx context.Context, name string) (t Target, err erro
 	}
 
 	findBranch := r.FindBranch
-	if catalog.SandboxID.Whole(name) {
+	if catalog.SandboxID.IsValid(name) {
 		findBranch = r.Catalog.NewestInSandbox
 	}
 	row, err := findBranch(ctx, name)

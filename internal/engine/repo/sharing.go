@@ -59,9 +59,9 @@ type Garbage interface {
 	BeforeCheck(context.Context) error
 	// Recount returns the org's bytes after a collection, given this host's estimate.
 	Recount(ctx context.Context, estimate int64) (int64, error)
-	// SwapSwept stores the org's bytes as the last collection left them, and returns the value
+	// SwapBytesAfterCollection stores the org's bytes as the last collection left them, and returns the value
 	// before. Zero means that a collection is due.
-	SwapSwept(ctx context.Context, bytes int64) (was int64, err error)
+	SwapBytesAfterCollection(ctx context.Context, bytes int64) (was int64, err error)
 }
 
 // Unshared returns the Sharing of an org whose data only this host uses.
@@ -84,8 +84,8 @@ func (noLocks) TryLock(context.Context, string) (func(), error) { return func() 
 func (noLocks) IsLocked(context.Context, string) (bool, error)  { return false, nil }
 
 type localGarbage struct {
-	catalog *catalog.Org
-	swept   atomic.Int64
+	catalog              *catalog.Org
+	bytesAfterCollection atomic.Int64
 }
 
 func (g *localGarbage) Roots(ctx context.Context) ([]store.Volume, error) {
@@ -96,6 +96,6 @@ func (*localGarbage) BeforeCheck(context.Context) error { return nil }
 
 func (*localGarbage) Recount(_ context.Context, estimate int64) (int64, error) { return estimate, nil }
 
-func (g *localGarbage) SwapSwept(_ context.Context, bytes int64) (int64, error) {
-	return g.swept.Swap(bytes), nil
+func (g *localGarbage) SwapBytesAfterCollection(_ context.Context, bytes int64) (int64, error) {
+	return g.bytesAfterCollection.Swap(bytes), nil
 }

@@ -50,6 +50,6 @@ func (r *Repo) DropTemplate(ctx context.Context, id string) error {
 	if err := r.Catalog.DeleteTemplate(ctx, id); err != nil {
 		return err
 	}
-	_, err := r.sharing.Garbage.SwapSwept(ctx, 0)
+	_, err := r.sharing.Garbage.SwapBytesAfterCollection(ctx, 0)
 	return err
 }

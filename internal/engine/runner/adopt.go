@@ -57,7 +57,7 @@ func (r *Runner) adopt(ctx context.Context, id string) (leftovers []string, err 
 		return nil, fault.IgnoreMissing(err)
 	}
 	// It may also have written to the log since this host last read that.
-	r.repo.Logs.Forget(func(branch string) bool { return branch == id })
+	r.repo.Logs.Evict(func(branch string) bool { return branch == id })
 	unreported, err := r.undoCreations(ctx, []catalog.Branch{row})
 	if err != nil {
 		return nil, err

@@ -61,7 +61,7 @@ func (r *Runner) HandOver(ctx context.Context, id string, upload func(context.Co
 				return err
 			}
 		}
-		if err := r.repo.Logs.Rest(id); err != nil {
+		if err := r.repo.Logs.CloseFile(id); err != nil {
 			return err
 		}
 		if err := upload(ctx); err != nil {

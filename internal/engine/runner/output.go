@@ -178,7 +178,7 @@ func (s *frameSender) sendUpTo(ctx context.Context, last uint64) error {
 func (s *frameSender) sendUntil(ctx context.Context, changed <-chan struct{}, again <-chan time.Time) error {
 	for {
 		// The channel is taken first, so that no frame is missed that comes while others are sent.
-		grew := s.out.frames.OwnLog().Grew()
+		grew := s.out.frames.OwnLog().NextAppend()
 		if err := s.sendUpTo(ctx, s.out.head()); err != nil {
 			return err
 		}

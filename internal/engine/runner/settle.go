@@ -51,7 +51,7 @@ func (a *actor) settle(ctx context.Context, c guestlink.Command) error {
 	exec.Invocation = c.Invocation
 	exec.LastSeq = a.log.Head()
 	exec.PID = pidOf(&c)
-	connections := a.machine.Network().TakeCount(c.ID)
+	connections := a.machine.Network().TakeTally(c.ID)
 	if c.Outcome != nil {
 		exec.Outcome = *c.Outcome
 		exec.EndedAt = c.EndedAt

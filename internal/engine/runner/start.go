@@ -149,7 +149,7 @@ func (s *starter) send(ctx context.Context) error {
 	if err := a.write(ctx, catalog.Update{Branch: a.row, Execs: []catalog.Exec{s.exec}}); err != nil {
 		return err
 	}
-	a.machine.Network().Count(command.ID)
+	a.machine.Network().StartTally(command.ID)
 	// This fails only for a machine that has ended, whose recovery interrupts the exec.
 	_ = s.link.Start(context.WithoutCancel(ctx), command, start)
 	return nil

@@ -59,7 +59,7 @@ func (w *localWatch) Next(ctx context.Context) ([]api.Notice, error) {
 	// Each channel is taken before what it guards is read, so that Wait misses nothing. The log is read
 	// before the row, so that no frame is passed on ahead of an event that comes before it.
 	if !w.at.EventsOnly {
-		w.grew = w.out.frames.OwnLog().Grew()
+		w.grew = w.out.frames.OwnLog().NextAppend()
 	}
 	lastFrame := w.out.head()
 	now := a.view()

@@ -194,7 +194,7 @@ func (a *actor) closeLog(ctx context.Context) uint64 {
 	if err != nil {
 		return 0
 	}
-	_ = log.Rest()
+	_ = log.CloseFile()
 	return log.Head()
 }
 

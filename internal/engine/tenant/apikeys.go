@@ -82,7 +82,7 @@ func (k *APIKeys) Create(ctx context.Context, req api.KeyRequest, idempotencyKey
 func (k *APIKeys) Revoke(ctx context.Context, id string) error {
 	missing := api.Errorf(api.CodeNotFound, "the org %s has no key with that id", k.catalog.ID).
 		WithHint("`ramet key ls` lists the ids. For another org's key, add --org.")
-	if !catalog.KeyID.Whole(id) {
+	if !catalog.KeyID.IsValid(id) {
 		return missing
 	}
 	if err := k.catalog.DeleteAPIKey(ctx, id); err != nil {

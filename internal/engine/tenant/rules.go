@@ -75,7 +75,7 @@ func (r *Rules) read(ctx context.Context) error {
 		return err
 	}
 	if len(rules.Secrets) > 0 {
-		if rules.Authority, err = authoritySetting.Only(ctx, r.catalog, network.NewAuthority); err != nil {
+		if rules.Authority, err = authoritySetting.GetOrCreate(ctx, r.catalog, network.NewAuthority); err != nil {
 			return err
 		}
 	}

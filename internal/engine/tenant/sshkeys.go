@@ -27,7 +27,7 @@ func HostKey(ctx context.Context, all *catalog.Catalog) (ssh.Signer, error) {
 	if err != nil {
 		return nil, err
 	}
-	seed, err := hostKeySetting.Only(ctx, rows, func() ([]byte, error) {
+	seed, err := hostKeySetting.GetOrCreate(ctx, rows, func() ([]byte, error) {
 		seed := make([]byte, ed25519.SeedSize)
 		_, err := rand.Read(seed)
 		return seed, err

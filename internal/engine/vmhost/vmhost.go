@@ -61,8 +61,8 @@ type Network interface {
 	SetRules(*network.Rules)
 	Lookup(ctx context.Context, name string) ([]netip.Addr, error)
 	Refusals(after time.Time) []api.Refusal
-	Count(command string)
-	TakeCount(command string) []api.Connection
+	StartTally(command string)
+	TakeTally(command string) []api.Connection
 }
 
 // Real returns the Host whose VMs are VMM processes.

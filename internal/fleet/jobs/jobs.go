@@ -57,7 +57,7 @@ func Prepare(ctx context.Context, rows *catalog.Catalog, log *slog.Logger) error
 	driver := riverdatabasesql.New(rows.DB())
 	migrator, err := rivermigrate.New(driver, &rivermigrate.Config{Logger: onlyWarnings(log)})
 	if err == nil {
-		err = rows.Alone(ctx, func(ctx context.Context) error {
+		err = rows.WithMigrationLock(ctx, func(ctx context.Context) error {
 			_, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil)
 			return err
 		})

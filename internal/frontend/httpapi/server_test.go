@@ -88,7 +88,7 @@ func seedBranch(t *testing.T, rows *catalog.Catalog, dir string) {
 		must(t, log.Reserve(t.Context()))
 		log.Append(execID, api.Stdout, fmt.Appendf(nil, "%1000d", i+1))
 	}
-	must(t, log.Rest())
+	must(t, log.CloseFile())
 
 	head := catalog.Commit{ID: catalog.CommitID.New(), Branch: branchID, Kind: api.KindExec, OutputSeq: frameCount}
 	b := catalog.Branch{ID: branchID, Name: "team/web", State: api.StateHibernated, Head: head.ID, Labels: map[string]string{"a": "1,2", "b": ""}}

@@ -118,7 +118,7 @@ func (r *rig) want(reports ...string) {
 func (r *rig) wantScreen(colour string) {
 	r.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
-		picture := must(png.Decode(bytes.NewReader(must(r.desktop.Look(r.Context())).PNG)))
+		picture := must(png.Decode(bytes.NewReader(must(r.desktop.Screenshot(r.Context())).PNG)))
 		got := fmt.Sprintf("%v %02x %02x", picture.Bounds().Size(), picture.At(700, 100), picture.At(799, 599))
 		if got == "(800,600) {ff ff ff ff} {"+colour+" ff}" {
 			return

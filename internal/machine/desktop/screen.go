@@ -28,9 +28,9 @@ func (d *Desktop) noteDrawing() error {
 	return err
 }
 
-// Look returns the screen as it is now. It reads from the guest only what was drawn since the last
+// Screenshot returns the screen as it is now. It reads from the guest only what was drawn since the last
 // look.
-func (d *Desktop) Look(ctx context.Context) (shot Shot, err error) {
+func (d *Desktop) Screenshot(ctx context.Context) (shot Shot, err error) {
 	err = d.read(ctx, func() error {
 		if err := d.refreshShot(); err != nil {
 			return err

@@ -55,7 +55,7 @@ func (t Turn) Do(ctx context.Context) (Shot, error) {
 	if err := t.awaitEffect(ctx); err != nil {
 		return Shot{}, err
 	}
-	return t.desktop.Look(ctx)
+	return t.desktop.Screenshot(ctx)
 }
 
 func (t Turn) sendInput(ctx context.Context) error {

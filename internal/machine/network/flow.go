@@ -73,7 +73,7 @@ func (s *Stack) observe(ip header.IPv4) {
 func (s *Stack) track(id flowID) *flow {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// Probe drops the flows that have ended, but it runs only after a pause, and a machine may go
+	// ResetLostConnections drops the flows that have ended, but it runs only after a pause, and a machine may go
 	// long without pausing.
 	if len(s.flows) > 2*maxConnections {
 		maps.DeleteFunc(s.flows, func(_ flowID, f *flow) bool { return f.finished() || f.lost() })
@@ -82,13 +82,13 @@ func (s *Stack) track(id flowID) *flow {
 	return s.flows[id]
 }
 
-// Probe makes the guest's ends of lost connections fail at once. These are the connections that
+// ResetLostConnections makes the guest's ends of lost connections fail at once. These are the connections that
 // were open in the VM's commit, or that ended while the VM was paused.
 //
-// Probe sends each a keep-alive. The guest acknowledges it, and the stack answers that with a reset
+// ResetLostConnections sends each a keep-alive. The guest acknowledges it, and the stack answers that with a reset
 // whose sequence number the guest accepts. A commit may come in between, so the flow is kept until
 // the guest answers a later keep-alive with a reset of its own.
-func (s *Stack) Probe() {
+func (s *Stack) ResetLostConnections() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var probes [][]byte

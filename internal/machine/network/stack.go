@@ -77,7 +77,7 @@ type Stack struct {
 // Ethernet frame, and the stack's Close closes it. If rules is nil, nothing is allowed.
 //
 // from is the state in the commit that the VM starts from. The guest's ends of the connections that
-// were open in that commit fail once Probe is called.
+// were open in that commit fail once ResetLostConnections is called.
 func (h *Host) Attach(card *os.File, from State, rules *Rules) *Stack {
 	s := &Stack{
 		host:             h,

@@ -69,16 +69,16 @@ func (s *Stack) withOpenLocked(t *tally) tally {
 	return sum
 }
 
-// Count starts to tally connections for the command with the given id. If the command was running
+// StartTally starts to tally connections for the command with the given id. If the command was running
 // in the VM's commit, its tally goes on from there.
-func (s *Stack) Count(command string) {
+func (s *Stack) StartTally(command string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tallies[command] = new(s.inheritedTallies[command])
 }
 
-// TakeCount ends a command's tally and returns it. It returns nil if the command has no tally.
-func (s *Stack) TakeCount(command string) []api.Connection {
+// TakeTally ends a command's tally and returns it. It returns nil if the command has no tally.
+func (s *Stack) TakeTally(command string) []api.Connection {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t := s.tallies[command]

@@ -178,7 +178,7 @@ func (d *Disk) readBase(p []byte, off int64) error {
 	if n == 0 {
 		return nil
 	}
-	return d.store.ReadAndLearn(d.base, p[:n], off)
+	return d.store.ReadAndIndex(d.base, p[:n], off)
 }
 
 // Grow lengthens the disk with zeros. size must be a whole number of pages.

@@ -19,9 +19,9 @@ import (
 // PageSize is the size in bytes of the pages that an Extent counts.
 const PageSize = 4096
 
-// Patience is the time limit for starting a VMM and for each call to it. It only catches a VMM that
+// Timeout is the time limit for starting a VMM and for each call to it. It only catches a VMM that
 // hangs, so it must be far beyond what the slowest host needs.
-const Patience = 10 * time.Minute
+const Timeout = 10 * time.Minute
 
 // Memory is added in multiples of MemoryStep, at most MemorySlots times.
 const (
@@ -29,10 +29,10 @@ const (
 	MemorySlots = 16
 )
 
-// Room returns how much memory a machine booted with, and the size of the range into which more can
+// MemoryLayout returns how much memory a machine booted with, and the size of the range into which more can
 // be plugged, which is a multiple of MemoryStep. added holds the sizes of the parts that were
 // plugged in since the boot.
-func Room(shape api.Shape, added []int64) (booted, room int64) {
+func MemoryLayout(shape api.Shape, added []int64) (booted, room int64) {
 	booted = shape.MemoryBytes
 	for _, size := range added {
 		booted -= size
@@ -99,10 +99,10 @@ type Info struct {
 	// Fingerprint leaves Protocol unset, because the protocol depends on the agent and not on the VMM.
 	Fingerprint api.Fingerprint
 	Tracking    Tracking
-	// Nests is true if the driver can run a shape with nested virtualization.
-	Nests bool
-	// Passes is true if the driver can pass a GPU through to a guest.
-	Passes bool
+	// SupportsNested is true if the driver can run a shape with nested virtualization.
+	SupportsNested bool
+	// SupportsGPU is true if the driver can pass a GPU through to a guest.
+	SupportsGPU bool
 	// Modules are the modules that a guest's kernel needs for the VMM's devices.
 	Modules []string
 	// Checks report what the driver found on this host, and what is slower or weaker here.

@@ -33,9 +33,9 @@ type Config struct {
 	Spool      vfs.FS
 	Dir        string
 	CacheBytes int64
-	// Later makes Sync return as soon as a file is durable in the spool. The upload then follows
+	// UploadLater makes Sync return as soon as a file is durable in the spool. The upload then follows
 	// in the background. Otherwise Sync waits for the upload.
-	Later bool
+	UploadLater bool
 	// Keep is asked about each file that an earlier process left in the spool. The file is uploaded
 	// if Keep returns true, and is otherwise deleted.
 	Keep func(path string) bool
@@ -99,8 +99,8 @@ func (b *Bucket) Close() error {
 // Traffic returns what this process has asked of S3.
 func (b *Bucket) Traffic() Traffic { return b.cfg.Client.Traffic() }
 
-// Forget drops all that is cached of the files below a folder, so that the next reads come from S3.
-func (b *Bucket) Forget(dir string) {
+// Evict drops all that is cached of the files below a folder, so that the next reads come from S3.
+func (b *Bucket) Evict(dir string) {
 	prefix := dir + "/"
 	for _, name := range b.versions.Keys() {
 		if strings.HasPrefix(name, prefix) {

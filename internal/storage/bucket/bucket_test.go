@@ -148,7 +148,7 @@ func aReadFetchesOnlyItsBlocks(w world) {
 	if reader.Traffic().Reads > 32 || reader.Traffic().ReadBytes != int64(len(data)) {
 		w.Errorf("a read from end to end took %+v", reader.Traffic())
 	}
-	writer.Forget("a")
+	writer.Evict("a")
 	w.has(writer, "a/f", data)
 	if writer.Traffic().ReadBytes != int64(len(data)) {
 		w.Errorf("what was forgotten took %+v", writer.Traffic())
@@ -240,7 +240,7 @@ func anOutageIsTyped(w world) {
 }
 
 func laterUploadsOutlastTheProcess(w world) {
-	cfg, data := bucket.Config{Dir: w.TempDir(), Later: true, Keep: func(name string) bool { return name != "d/2.log" }}, random(100)
+	cfg, data := bucket.Config{Dir: w.TempDir(), UploadLater: true, Keep: func(name string) bool { return name != "d/2.log" }}, random(100)
 	b, mend := w.host(cfg), w.fail(refuseAll)
 	w.check(errors.Join(write(b, "d/1.log", data), write(b, "d/2.log", data), write(b, "d/p.pack", data)))
 	must(vfs.CreateWith(b, "d/unsynced", data))
@@ -259,13 +259,13 @@ func laterUploadsOutlastTheProcess(w world) {
 func aFolderIsMarkedOnce(w world) {
 	c := must(bucket.NewClient(w.at))
 	defer c.Close()
-	if got := must(c.Mark(w.Context(), "mark", "one")) + must(c.Mark(w.Context(), "mark", "two")); got != "oneone" {
+	if got := must(c.ClaimFolder(w.Context(), "mark", "one")) + must(c.ClaimFolder(w.Context(), "mark", "two")); got != "oneone" {
 		w.Errorf("got %q", got)
 	}
 	w.fail(func(r *http.Request) (before, after int) {
 		return 0, map[bool]int{true: http.StatusOK}[r.Method == http.MethodPut]
 	})
-	_, err := c.Mark(w.Context(), "other", "one")
+	_, err := c.ClaimFolder(w.Context(), "other", "one")
 	w.fails(&api.Error{Code: api.CodeStoreRefused}, err)
 }
 

@@ -259,10 +259,10 @@ func (c *Client) Write(ctx context.Context, name string, data []byte) error {
 	return err
 }
 
-// Mark creates an object with a text that says whose the folder is, unless the object exists.
+// ClaimFolder creates an object with a text that says whose the folder is, unless the object exists.
 // It returns the text that the object holds afterwards. It fails for a server without conditional
 // writes, which would let two hosts both believe that they had created one object.
-func (c *Client) Mark(ctx context.Context, name, text string) (string, error) {
+func (c *Client) ClaimFolder(ctx context.Context, name, text string) (string, error) {
 	create := func() error {
 		_, err := c.put(ctx, name, strings.NewReader(text), int64(len(text)), failIfExists)
 		return err

@@ -61,7 +61,7 @@ func (s *spooledFile) publish() error {
 		defer s.mu.RUnlock()
 		return s.err
 	}
-	if !s.bucket.cfg.Later {
+	if !s.bucket.cfg.UploadLater {
 		v, err := s.upload()
 		// If the file cannot be removed from the spool, the next process removes it.
 		_ = s.leaveSpool(v, err)

@@ -63,11 +63,11 @@ func onlyTheOwnerMovesAHead(t *testing.T, database string) {
 	b.wantError(ErrNotOwner, b.advance("x", "2"))
 	b.wantError(ErrNotOwner, b.Claim(b.ctx, "x"))
 	b.got(b.Lock(b.ctx, "name")).is(a.Epoch())
-	b.got(b.EndExpired(b.ctx)).is([]string(nil))
+	b.got(b.EndExpiredLeases(b.ctx)).is([]string(nil))
 
 	must(t, a.Renew(a.ctx, api.Host{ID: "a"}, -time.Second))
-	b.got(b.EndExpired(b.ctx)).is([]string{"a"})
-	b.got(b.Ended(b.ctx, []Epoch{a.Epoch(), b.Epoch()})).is([]Epoch{a.Epoch()})
+	b.got(b.EndExpiredLeases(b.ctx)).is([]string{"a"})
+	b.got(b.EndedLeases(b.ctx, []Epoch{a.Epoch(), b.Epoch()})).is([]Epoch{a.Epoch()})
 	b.got(b.Unowned(b.ctx, 9)).is([]BranchRef{{"one", "x"}})
 	a.wantError(ErrLeaseLost, a.Renew(a.ctx, api.Host{ID: "a"}, time.Hour))
 	a.wantError(ErrLeaseLost, a.advance("x", "2"))
@@ -245,7 +245,7 @@ func hostsMayStartAtOnce(t *testing.T, database string) {
 	for i := range keys {
 		hosts.Go(func() {
 			w := joinFleet(t, database, fmt.Sprint(i))
-			own, err := w.Fleet(w.ctx)
+			own, err := w.FleetOrg(w.ctx)
 			must(t, err)
 			keys[i] = own.Key
 			orgs, err := w.Orgs(w.ctx)

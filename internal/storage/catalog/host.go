@@ -40,9 +40,9 @@ const postgresNow = `(extract(epoch FROM clock_timestamp()) * 1e9)::bigint`
 // fleetOrg is the id of a row of orgs that is no tenant's. No valid name of an org is like it.
 const fleetOrg = "*fleet"
 
-// Fleet returns the pseudo-org that belongs to the fleet itself, and creates it on first use.
+// FleetOrg returns the pseudo-org that belongs to the fleet itself, and creates it on first use.
 // Its data key is the secret that the fleet's hosts share.
-func (c *Catalog) Fleet(ctx context.Context) (*Org, error) { return c.Org(ctx, fleetOrg) }
+func (c *Catalog) FleetOrg(ctx context.Context) (*Org, error) { return c.Org(ctx, fleetOrg) }
 
 // hostDetail returns the detail column of hosts, which is plain JSON. The encoding cannot fail.
 func hostDetail(h api.Host) string {
@@ -90,9 +90,9 @@ func (c *Catalog) Leave(ctx context.Context) error {
 	return translateError(err)
 }
 
-// EndExpired ends the leases that were not renewed in time, and returns the ids of their hosts.
+// EndExpiredLeases ends the leases that were not renewed in time, and returns the ids of their hosts.
 // It passes over a lease under which a transaction is still open.
-func (c *Catalog) EndExpired(ctx context.Context) ([]string, error) {
+func (c *Catalog) EndExpiredLeases(ctx context.Context) ([]string, error) {
 	return queryAll(c.reader(ctx), scanValue[string], `DELETE FROM hosts WHERE epoch IN (
 		SELECT epoch FROM hosts WHERE expires_at < `+postgresNow+` FOR UPDATE SKIP LOCKED) RETURNING id`)
 }
@@ -126,7 +126,7 @@ func (c *Catalog) HostByID(ctx context.Context, id string) (Host, error) {
 	return queryOne(c.reader(ctx), scanHost, selectHosts+`WHERE id = $1`, id)
 }
 
-// Ended returns the given leases that are no longer held.
-func (c *Catalog) Ended(ctx context.Context, epochs []Epoch) ([]Epoch, error) {
+// EndedLeases returns the given leases that are no longer held.
+func (c *Catalog) EndedLeases(ctx context.Context, epochs []Epoch) ([]Epoch, error) {
 	return queryAll(c.reader(ctx), scanValue[Epoch], `SELECT unnest($1::bigint[]) EXCEPT SELECT epoch FROM hosts`, epochs)
 }

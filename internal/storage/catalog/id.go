@@ -48,8 +48,8 @@ func (o *Org) keyedHash(text string) []byte {
 	return mac.Sum(nil)
 }
 
-// Whole reports whether s has the form of a complete id of this kind.
-func (k IDKind) Whole(s string) bool { return k.Digits(s) == k.digits }
+// IsValid reports whether s has the form of a complete id of this kind.
+func (k IDKind) IsValid(s string) bool { return k.Digits(s) == k.digits }
 
 // Digits returns how many digits of an id s has, or 0 if no id of this kind can start with s.
 func (k IDKind) Digits(s string) int {

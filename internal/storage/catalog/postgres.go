@@ -47,7 +47,7 @@ func OpenPostgres(ctx context.Context, url string, masterKeys ...seal.Key) (*Cat
 	if err != nil {
 		return nil, err
 	}
-	err = c.Alone(ctx, c.migrate)
+	err = c.WithMigrationLock(ctx, c.migrate)
 	if err == nil {
 		err = c.deleteOldTokens(ctx)
 	}
@@ -102,8 +102,8 @@ func (c *Catalog) LocalIP() net.IP {
 // allowLongTransaction lifts abandonedAfter for the current transaction.
 const allowLongTransaction = `SET LOCAL idle_in_transaction_session_timeout = '10min'`
 
-// Alone calls migrate under a lock in Postgres, so that only one host changes the schema at a time.
-func (c *Catalog) Alone(ctx context.Context, migrate func(context.Context) error) error {
+// WithMigrationLock calls migrate under a lock in Postgres, so that only one host changes the schema at a time.
+func (c *Catalog) WithMigrationLock(ctx context.Context, migrate func(context.Context) error) error {
 	tx, err := c.db.BeginTx(ctx, nil)
 	if err != nil {
 		return translateError(err)

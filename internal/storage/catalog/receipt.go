@@ -64,9 +64,9 @@ func (o *Org) DeleteReceipt(ctx context.Context, key string) error {
 	})
 }
 
-// Forget deletes the receipts that were created before receiptsBefore, and the webhook deliveries
+// DeleteOldRecords deletes the receipts that were created before receiptsBefore, and the webhook deliveries
 // that were created before deliveriesBefore and are no longer pending.
-func (o *Org) Forget(ctx context.Context, receiptsBefore, deliveriesBefore time.Time) error {
+func (o *Org) DeleteOldRecords(ctx context.Context, receiptsBefore, deliveriesBefore time.Time) error {
 	return o.writeShared(ctx, func(q querier) error {
 		_, err := q.exec(`DELETE FROM receipts WHERE org = $1 AND created_at < $2`, o.ID, receiptsBefore.UnixNano())
 		if err != nil {

@@ -75,9 +75,9 @@ func (s Setting[T]) insert(q querier, o *Org, name string, value T, onConflict s
 	return err
 }
 
-// Only returns the org's single setting of this kind. If there is none yet, it stores what create
+// GetOrCreate returns the org's single setting of this kind. If there is none yet, it stores what create
 // returns, under the empty name. Callers that race all get the value that was stored first.
-func (s Setting[T]) Only(ctx context.Context, o *Org, create func() (T, error)) (T, error) {
+func (s Setting[T]) GetOrCreate(ctx context.Context, o *Org, create func() (T, error)) (T, error) {
 	var none T
 	existing, err := s.All(ctx, o)
 	if err != nil {

@@ -18,7 +18,7 @@ func settingsAndUsage(w testOrg) {
 		w.t.Errorf("another org's delete: %v", err)
 	}
 	for _, offer := range []string{"first", "second"} {
-		if got, err := words.Only(ctx, other, func() (string, error) { return offer, nil }); got != "first" || err != nil {
+		if got, err := words.GetOrCreate(ctx, other, func() (string, error) { return offer, nil }); got != "first" || err != nil {
 			w.t.Errorf("got %q, %v", got, err)
 		}
 	}

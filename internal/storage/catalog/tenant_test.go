@@ -47,7 +47,7 @@ func keysEventsAndDeliveries(w testOrg) {
 	w.wantError(ErrNotFound, other.DeleteWebhook(w.ctx, hook.ID))
 
 	later := time.Now().Add(time.Hour)
-	must(w.t, w.Forget(w.ctx, later, later))
+	must(w.t, w.DeleteOldRecords(w.ctx, later, later))
 	w.got(w.Receipt(w.ctx, receipt.Key)).isMissing()
 	w.got(w.Deliveries(w.ctx, hook.ID, "", "", 9)).hasIDs(newer)
 	must(w.t, errors.Join(w.AddReceipt(w.ctx, &receipt), w.DeleteReceipt(w.ctx, receipt.Key), w.AddReceipt(w.ctx, &receipt), w.Delete(w.ctx)))

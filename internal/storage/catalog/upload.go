@@ -8,9 +8,9 @@ import (
 // This file keeps a fleet's account of S3: which commits are yet to be uploaded, and how many
 // bytes each org has there.
 
-// OnlyOn returns the commits, of any org, that a host has yet to upload. It maps the id of each
+// CommitsOnlyOn returns the commits, of any org, that a host has yet to upload. It maps the id of each
 // to the id of its branch.
-func (c *Catalog) OnlyOn(ctx context.Context, host string) (map[string]string, error) {
+func (c *Catalog) CommitsOnlyOn(ctx context.Context, host string) (map[string]string, error) {
 	branchOf := map[string]string{}
 	add := func(rows *sql.Rows) error {
 		var commit, branch string
@@ -51,9 +51,9 @@ func (o *Org) SetStored(ctx context.Context, bytes int64) error {
 	})
 }
 
-// SwapSwept records how many bytes the org had stored after its latest collection, and returns
+// SwapBytesAfterCollection records how many bytes the org had stored after its latest collection, and returns
 // the number that was recorded before.
-func (o *Org) SwapSwept(ctx context.Context, bytes int64) (previous int64, err error) {
+func (o *Org) SwapBytesAfterCollection(ctx context.Context, bytes int64) (previous int64, err error) {
 	err = o.writeExclusive(ctx, func(q querier) (err error) {
 		previous, err = queryOne(q, scanValue[int64], `SELECT swept_bytes FROM orgs WHERE org = $1`, o.ID)
 		if err != nil {

@@ -93,7 +93,7 @@ func TestFramesSurviveEveryFailure(t *testing.T) {
 		for i := range letters {
 			l.Append("ex1", api.Stdout, []byte{letters[i]})
 			if i == 3 {
-				_ = l.Rest()
+				_ = l.CloseFile()
 			}
 			frames, err := readRange(l, uint64(len(seen))+1, l.Head())
 			seen = append(seen, frames...)
@@ -109,7 +109,7 @@ func TestFramesSurviveEveryFailure(t *testing.T) {
 			}
 		}
 		fsys.SetHook(nil)
-		must(t, l.Rest())
+		must(t, l.CloseFile())
 		wantText(t, open(t, fsys.PowerLoss(0), 0), 1, letters)
 		if n := fsys.OpenFiles(); n != 0 {
 			t.Fatalf("%d files are left open", n)

@@ -111,8 +111,8 @@ func (l *Log) Head() uint64 {
 // Written returns the bytes that this process has added to the log's files.
 func (l *Log) Written() int64 { return l.written.Load() }
 
-// Grew returns a channel that the next Append closes.
-func (l *Log) Grew() <-chan struct{} {
+// NextAppend returns a channel that the next Append closes.
+func (l *Log) NextAppend() <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.appended == nil {
@@ -129,9 +129,9 @@ func (l *Log) Sync() error {
 	return l.flush()
 }
 
-// Rest syncs the log and closes its file, so that a branch without a VM holds no descriptor.
+// CloseFile syncs the log and closes its file, so that a branch without a VM holds no descriptor.
 // The log stays usable, and its next frames start a new segment.
-func (l *Log) Rest() error {
+func (l *Log) CloseFile() error {
 	l.fileMu.Lock()
 	defer l.fileMu.Unlock()
 	defer l.closeTail()

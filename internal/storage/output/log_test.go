@@ -105,7 +105,7 @@ func TestFramesAreTheSameAfterReopening(t *testing.T) {
 		for _, f := range sent {
 			l.Append(f.ExecID, f.Stream, f.Data)
 		}
-		must(t, l.Rest())
+		must(t, l.CloseFile())
 	}
 	live, err := readRange(l, 1, l.Head())
 	must(t, err)
@@ -134,7 +134,7 @@ func TestNoPlaintextIsStoredAndLogsCannotBeSwapped(t *testing.T) {
 	fsys := vfstest.New()
 	l, marker := open(t, fsys, 0), noise(24)
 	l.Append("the-exec-id", api.Stdout, marker)
-	must(t, l.Rest())
+	must(t, l.CloseFile())
 	data := fsys.Files()[segmentPath(1)]
 	if len(data) == 0 || bytes.Contains(data, marker) || bytes.Contains(data, []byte("the-exec-id")) {
 		t.Errorf("the segment is %q", data)
@@ -176,7 +176,7 @@ func TestALongLogIsSplitIntoSegments(t *testing.T) {
 		must(t, l.Reserve(t.Context()))
 		l.Append("", api.Stdout, data)
 	}
-	must(t, l.Rest())
+	must(t, l.CloseFile())
 	frames, err := readRange(open(t, fsys, 0), 1, count)
 	must(t, err)
 	if n := len(fsys.Files()); n != 2 || fsys.OpenFiles() != 0 || !bytes.Equal(frames[count-1].Data, data) {
@@ -211,7 +211,7 @@ func TestFollowersSeeEveryFrameOnce(t *testing.T) {
 	for range 3 {
 		followers.Go(func() error {
 			for next := uint64(1); next <= count; {
-				grew := l.Grew()
+				grew := l.NextAppend()
 				frames, err := readRange(l, next, l.Head())
 				if err != nil {
 					return err
@@ -232,7 +232,7 @@ func TestFollowersSeeEveryFrameOnce(t *testing.T) {
 	for i := range count {
 		l.Append("", api.Stdout, []byte{byte(i + 1)})
 		if i%10 == 0 {
-			must(t, l.Rest())
+			must(t, l.CloseFile())
 		}
 	}
 	must(t, followers.Wait())
@@ -250,7 +250,7 @@ func TestReadsVersion1(t *testing.T) {
 	}
 	fsys := vfstest.Fixture(t, "testdata/v1", func(fsys *vfstest.FS) {
 		l := open(t, fsys, 7)
-		must(t, errors.Join(l.write(want[:2]), l.write(want[2:3]), l.Rest(), l.write(want[3:])))
+		must(t, errors.Join(l.write(want[:2]), l.write(want[2:3]), l.CloseFile(), l.write(want[3:])))
 	})
 	l := open(t, fsys, 7)
 	if got, err := readRange(l, 8, l.Head()); err != nil || !reflect.DeepEqual(got, want) {

@@ -80,9 +80,9 @@ func (ls *Logs) load(branch string, committed uint64, stale *Log) (*Log, error) 
 	return l, nil
 }
 
-// Forget drops the selected branches' logs from memory, so that the next call of Log reads their
+// Evict drops the selected branches' logs from memory, so that the next call of Log reads their
 // files again. It is for branches that other hosts may write to. It keeps a log with unsynced frames.
-func (ls *Logs) Forget(selected func(branch string) bool) {
+func (ls *Logs) Evict(selected func(branch string) bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	maps.DeleteFunc(ls.open, func(branch string, l *Log) bool {
@@ -92,13 +92,13 @@ func (ls *Logs) Forget(selected func(branch string) bool) {
 	})
 }
 
-// Rest syncs a branch's log and closes its file. It does nothing if the log is not open.
-func (ls *Logs) Rest(branch string) error {
+// CloseFile syncs a branch's log and closes its file. It does nothing if the log is not open.
+func (ls *Logs) CloseFile(branch string) error {
 	l := ls.cached(branch)
 	if l == nil {
 		return nil
 	}
-	return l.Rest()
+	return l.CloseFile()
 }
 
 // Branches returns the ids of the branches that have a stored log.

@@ -16,11 +16,11 @@ func TestTrim(t *testing.T) {
 			must(t, err)
 			say(t, l, "ab")
 			say(t, l, "cd")
-			must(t, l.Rest())
+			must(t, l.CloseFile())
 			say(t, l, "ef")
 			say(t, l, "g")
 			if reopened {
-				must(t, l.Rest())
+				must(t, l.CloseFile())
 				logs = NewLogs(fsys, testDir, testKey)
 			}
 			for range 2 {
@@ -45,7 +45,7 @@ func TestAFailedTrimKeepsWhatItShould(t *testing.T) {
 	l := open(t, made, 0)
 	say(t, l, "ab")
 	say(t, l, "c")
-	must(t, l.Rest())
+	must(t, l.CloseFile())
 	say(t, l, "d")
 	vfstest.EachFailure(t, func(t *testing.T, fsys *vfstest.FS) {
 		for path, data := range made.Files() {
@@ -82,7 +82,7 @@ func TestADamagedSegmentStopsNeitherATrimNorACountOfItsSize(t *testing.T) {
 	fsys := vfstest.New()
 	l := open(t, fsys, 0)
 	say(t, l, "ab")
-	must(t, l.Rest())
+	must(t, l.CloseFile())
 	say(t, l, "c")
 	fsys.Put(segmentPath(1), noise(100))
 

@@ -42,7 +42,7 @@ func (s *Store) Collect(ctx context.Context, roots func() ([]Volume, error)) (fr
 // liveVolumes returns the roots, and every volume that is held at any time until the roots are
 // known. A volume may pass from a hold to a root meanwhile, or from a root to a hold.
 func (s *Store) liveVolumes(ctx context.Context, roots func() ([]Volume, error)) (volumes []Volume, err error) {
-	held, err := s.Witness(ctx)
+	held, err := s.JoinCollection(ctx)
 	if err == nil {
 		volumes, err = roots()
 	}

@@ -171,7 +171,7 @@ func aWitnessKeepsWhatItsHostHolds(p place) {
 	other.appendMu.Unlock()
 	var again image
 	_, err := p.open().Collect(context.Background(), func() ([]Volume, error) {
-		held, err := other.Witness(context.Background())
+		held, err := other.JoinCollection(context.Background())
 		hold.Release()                                       // for a root that comes too late to be read
 		again, _ = blank(10).commit(p, other, garbage.pages) // which must not share the garbage
 		return held(), err

@@ -44,13 +44,13 @@ func (h *Hold) Release() {
 // holdWatcher records every volume that is held while it watches, however briefly. Store.mu guards it.
 type holdWatcher struct{ held map[Volume]bool }
 
-// Witness does this store's part in a collection, which is either its own or that of another host
+// JoinCollection does this store's part in a collection, which is either its own or that of another host
 // with the same files. The collector calls it after listing the packs and before reading the roots.
 //
 // It starts an empty index, so that later Writers refer to no object that may be dead, and waits
 // for the Writers that use the old index. It also starts to record every volume that is held.
 // The caller must call held once, even after an error, to end that and get those volumes.
-func (s *Store) Witness(ctx context.Context) (held func() []Volume, err error) {
+func (s *Store) JoinCollection(ctx context.Context) (held func() []Volume, err error) {
 	watcher := &holdWatcher{held: map[Volume]bool{}}
 	s.mu.Lock()
 	s.index = newIndex()

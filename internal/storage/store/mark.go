@@ -100,9 +100,9 @@ func (s *Store) baseOf(ref Ref) (Ref, error) {
 	return patchBase(encoded), err
 }
 
-// Exclusive returns, for each group of volumes, the stored bytes of the objects that only that group
+// ExclusiveBytes returns, for each group of volumes, the stored bytes of the objects that only that group
 // reaches: no other group does, and none of shared does. No collection may run meanwhile.
-func (s *Store) Exclusive(ctx context.Context, shared []Volume, groups [][]Volume) ([]int64, error) {
+func (s *Store) ExclusiveBytes(ctx context.Context, shared []Volume, groups [][]Volume) ([]int64, error) {
 	common, err := s.mark(ctx, shared, marks{})
 	if err != nil {
 		return nil, err

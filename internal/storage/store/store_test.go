@@ -115,7 +115,7 @@ func (im image) commit(t tester, s *Store, changes pages) (image, int64) {
 func (im image) verify(s *Store) error {
 	got := make([]byte, PageSize)
 	for _, number := range append(slices.Sorted(maps.Keys(im.pages)), 0, im.Pages()-1) {
-		if err := s.ReadAndLearn(im.Volume, got, number*PageSize); err != nil {
+		if err := s.ReadAndIndex(im.Volume, got, number*PageSize); err != nil {
 			return err
 		}
 		if !bytes.Equal(got, im.page(number)) {

@@ -109,10 +109,10 @@ func (c *refCursor) next() (Ref, error) {
 // ReadAt fills p from v, starting at off. It fails if v has too few bytes.
 func (s *Store) ReadAt(v Volume, p []byte, off int64) error { return s.read(v, p, off, false) }
 
-// ReadAndLearn is ReadAt for bytes that are likely to be written again, as a disk's bytes are when
+// ReadAndIndex is ReadAt for bytes that are likely to be written again, as a disk's bytes are when
 // a guest reads them into its page cache. It adds their pages to the index, so that those are not
 // stored a second time. v must be durable, and must stay held until the call returns.
-func (s *Store) ReadAndLearn(v Volume, p []byte, off int64) error { return s.read(v, p, off, true) }
+func (s *Store) ReadAndIndex(v Volume, p []byte, off int64) error { return s.read(v, p, off, true) }
 
 // ReadAll returns all the bytes of a small volume.
 func (s *Store) ReadAll(v Volume) ([]byte, error) {

@@ -35,9 +35,9 @@ func (s *Space) Free() int64 {
 	return int64(stat.Bavail) * stat.Frsize
 }
 
-// Provide gives up as much of the reserve file as it takes for need bytes to be free. It reports
+// MakeRoom gives up as much of the reserve file as it takes for need bytes to be free. It reports
 // no failure, because the write that then lacks space does.
-func (s *Space) Provide(need int64) {
+func (s *Space) MakeRoom(need int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if missing := need - s.Free(); missing > 0 {

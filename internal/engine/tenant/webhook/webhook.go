@@ -175,7 +175,7 @@ func (h *Hooks) Deliveries(
 	if err := h.checkExists(ctx, id); err != nil {
 		return page, err
 	}
-	if before != "" && !catalog.DeliveryID.Whole(before) {
+	if before != "" && !catalog.DeliveryID.IsValid(before) {
 		return page, invalid("%.200q is not a delivery's id", before).WithHint("Give the next of the page before.")
 	}
 	// One extra row shows whether another page follows.
@@ -200,7 +200,7 @@ func (h *Hooks) Retry(ctx context.Context, id, deliveryID string) (api.Delivery,
 	}
 	notFound := api.Errorf(api.CodeNotFound, "webhook %s has no delivery %.200q", id, deliveryID).
 		WithHint("`ramet webhook log %s` lists them.", id)
-	if !catalog.DeliveryID.Whole(deliveryID) {
+	if !catalog.DeliveryID.IsValid(deliveryID) {
 		return api.Delivery{}, notFound
 	}
 	d, err := h.catalog.ChangeDelivery(ctx, id, deliveryID, func(d *catalog.Delivery) {

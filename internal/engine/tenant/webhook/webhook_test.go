@@ -97,7 +97,7 @@ func TestFailuresBackOffAndEnd(t *testing.T) {
 			t.Errorf("the attempts are %v and %v", got, d.Attempts)
 		}
 		_, err := h.Retry(t.Context(), d.Webhook, d.ID)
-		must(t, errors.Join(err, h.catalog.Forget(t.Context(), time.Now(), time.Now())))
+		must(t, errors.Join(err, h.catalog.DeleteOldRecords(t.Context(), time.Now(), time.Now())))
 		synctest.Wait()
 		if len(redirecting(api.DeliveryPending)[0].Attempts) != len(d.Attempts)+1 || len(gone("")) != 0 {
 			t.Error("the retry should be tried at once, and the other forgotten")

@@ -50,7 +50,7 @@ type Driver struct {
 // New checks a Firecracker and the host. The error has api.CodeMissingTool if
 // the program is at fault, and api.CodeHostUnsupported if KVM is.
 func New(ctx context.Context, program string, j *jail.Jail) (*Driver, error) {
-	ctx, cancel := context.WithTimeout(ctx, vm.Patience)
+	ctx, cancel := context.WithTimeout(ctx, vm.Timeout)
 	defer cancel()
 	d := &Driver{jail: j, info: vm.Info{
 		Fingerprint: api.Fingerprint{

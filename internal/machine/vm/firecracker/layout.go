@@ -24,7 +24,7 @@ const (
 // MemorySize implements vm.Driver. Firecracker maps the whole range for pluggable memory from the
 // start, so the memory file covers that range too.
 func (d *Driver) MemorySize(shape api.Shape, added ...int64) int64 {
-	booted, room := vm.Room(shape, added)
+	booted, room := vm.MemoryLayout(shape, added)
 	return booted + room
 }
 
@@ -80,7 +80,7 @@ func bootCalls(shape api.Shape, disk string, tap bool) []put {
 			"iface_id": "net", "host_dev_name": jail.Tap, "guest_mac": net.HardwareAddr(guestproto.GuestMAC[:]).String(),
 		}})
 	}
-	if _, room := vm.Room(shape, nil); room > 0 {
+	if _, room := vm.MemoryLayout(shape, nil); room > 0 {
 		calls = append(calls, put{"/hotplug/memory", object{"total_size_mib": room / mib, "slot_size_mib": vm.MemoryStep / mib}})
 	}
 	return append(calls, instanceStart)

@@ -81,7 +81,7 @@ func (d *Driver) StartAhead(ctx context.Context, spec vm.Spec) (vm.Spare, error)
 	}
 	m.shape = spec.Shape
 	m.memorySize = memorySize
-	m.bootMemory, _ = vm.Room(spec.Shape, spec.Added)
+	m.bootMemory, _ = vm.MemoryLayout(spec.Shape, spec.Added)
 	return m, nil
 }
 

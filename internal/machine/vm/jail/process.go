@@ -69,7 +69,7 @@ func (p *Process) Err() error {
 // Wait waits for a program that ends by itself, such as a test guest. It returns nil if the program
 // exited with 0 or its guest powered off.
 func (p *Process) Wait(ctx context.Context) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, vm.Patience, fmt.Errorf("%s did not end in %v", p.name, vm.Patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, vm.Timeout, fmt.Errorf("%s did not end in %v", p.name, vm.Timeout))
 	defer cancel()
 	select {
 	case <-p.done:

@@ -85,8 +85,8 @@ func New(ctx context.Context, cfg Config, j *jail.Jail) (*Driver, error) {
 	if err := d.chooseAccelerator(ctx, cfg.Accelerator, kvm.ThisHost); err != nil {
 		return nil, err
 	}
-	d.info.Nests = d.emulated() || kvmNests()
-	d.info.Passes = true
+	d.info.SupportsNested = d.emulated() || kvmNests()
+	d.info.SupportsGPU = true
 	d.chooseDirtyTracking(cfg.SlowDirty)
 	return d, nil
 }

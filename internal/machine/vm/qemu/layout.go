@@ -83,7 +83,7 @@ func (d *Driver) processor(shape api.Shape) (accel, cpu string) {
 // machineArgs returns the command line that a boot and a load share.
 func (d *Driver) machineArgs(shape api.Shape, added []int64, b backing) []string {
 	accel, cpu := d.processor(shape)
-	booted, room := vm.Room(shape, added)
+	booted, room := vm.MemoryLayout(shape, added)
 	memory := fmt.Sprintf("%dB", booted)
 	if room > 0 {
 		memory += fmt.Sprintf(",slots=%d,maxmem=%dB", vm.MemorySlots, booted+room)

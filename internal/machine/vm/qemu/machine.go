@@ -79,7 +79,7 @@ func (d *Driver) Start(ctx context.Context, spec vm.Spec) (vm.VM, error) {
 // prepare starts QEMU and finds the guest's RAM in it. Unless spec boots a kernel, it leaves QEMU
 // waiting for a snapshot. If it fails, the caller must call Kill.
 func (m *machine) prepare(ctx context.Context, d *Driver, spec vm.Spec) error {
-	booted, _ := vm.Room(spec.Shape, spec.Added)
+	booted, _ := vm.MemoryLayout(spec.Shape, spec.Added)
 	if spec.Shape.GPU {
 		m.ram = &ram{}
 		return m.launch(ctx, d, d.jail, spec, backing{memory: pinnedRAM(booted), disk: jail.Disk})
