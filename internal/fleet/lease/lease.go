@@ -17,7 +17,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
-// Default and Min are stated in docs/fleet.md.
+// Default and Min are stated in docs/reference/cli.md.
 const (
 	Default = 15 * time.Second
 	Min     = 3 * time.Second
