@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -188,7 +189,9 @@ func TestTheDaemonKeepsNothingOfItsCaller(t *testing.T) {
 		t.Errorf("daemon %d is in session %d, %v", status.PID, session, err)
 	}
 	process, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", status.PID))
-	if !strings.Contains(string(process), "SigIgn:\t0000000000000000\n") {
+	// Only the signals from 1 to 31 count. Under make, glibc's posix_spawn has left its own two,
+	// 32 and 33, ignored, and Go cannot change those.
+	if !regexp.MustCompile(`SigIgn:\t\w{8}[08]0000000\n`).Match(process) {
 		t.Errorf("the daemon ignores signals: %s, %v", process, err)
 	}
 }
