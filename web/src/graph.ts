@@ -117,8 +117,9 @@ export class GraphPane {
   }
 
   private badge(branch: Branch): Child {
+    const emphasis = branch.id === this.viewed ? "viewed" : "";
     const props = {
-      class: `badge head ${branch.state} ${this.colours.get(branch.id) ?? ""} ${branch.id === this.viewed ? "viewed" : ""}`,
+      class: `badge head ${branch.state} ${this.colours.get(branch.id) ?? ""} ${emphasis}`,
       title: `${branch.id}, ${branch.state}`,
       onclick: () => this.listener.choseBranch(branch.id),
     };
