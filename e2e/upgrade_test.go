@@ -146,6 +146,7 @@ func describeExport(t *testing.T, export io.Reader) string {
 // Today's program then opens both.
 func TestWhatEarlierReleasesStoredStillOpens(t *testing.T) {
 	heavy(t)
+	skipPointlessRepeat(t)
 	t.Parallel()
 	upgraded := (&host{T: t, program: plain, env: []string{noSpares}}).another()
 	old := upgraded.through(buildRelease(t, firstRelease))
