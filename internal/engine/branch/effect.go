@@ -6,65 +6,85 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// Effect is a Do, Cancel, Reply or Vacate.
+// Effect is what Step asks its caller to carry out: a Do, Cancel, Reply or FreeSeat.
 type Effect interface{ effect() }
 
-// Action is work for the owner of a State, who reports its end with Finished.
+// Action is work that takes time. The caller of Step does it, and reports its end with Finished.
 type Action string
 
-// The actions. One that fails leaves the branch as it was, except that Greet, Replace, Recover
-// and Destroy end its VM even then.
+// An action that fails leaves the branch as it was, except that AwaitGuest, Replace, Recover and
+// Destroy end the VM even when they fail.
 const (
-	Load       Action = "load"       // start a VM from the head
-	Greet      Action = "greet"      // wait until the guest of a wake answers
-	Replace    Action = "replace"    // end the VM, and Load another
-	Pause      Action = "pause"      // stop the vCPUs
-	Unpause    Action = "unpause"    // start them again
-	Serve      Action = "serve"      // let the request use the running VM
-	Amend      Action = "amend"      // let the request work on the branch, with or without a VM
-	Snapshot   Action = "snapshot"   // commit, and leave the VM running or paused as it is
-	Checkpoint Action = "checkpoint" // Snapshot, unless the head has all that the machine has done
-	CommitEnd  Action = "commitEnd"  // commit once for each command that has ended
-	Sleep      Action = "sleep"      // commit, then free the VM
-	Recover    Action = "recover"    // free a VM that has ended, and go back to where it was last saved
-	UndoBoot   Action = "undoBoot"   // go back from a disk that does not boot, to the machine before it
-	Record     Action = "record"     // write the branch's row
-	Destroy    Action = "destroy"    // free any VM, and record the release
+	// Load starts a VM from the head. It takes a seat if the branch has none.
+	Load Action = "load"
+	// AwaitGuest follows the Load of a wake, and waits until the guest answers.
+	AwaitGuest Action = "awaitGuest"
+	// Replace ends the VM, and starts another from the head.
+	Replace Action = "replace"
+	// Pause stops the vCPUs.
+	Pause Action = "pause"
+	// Unpause starts the vCPUs again.
+	Unpause Action = "unpause"
+	// Serve runs the work that a Use request brings, with a running VM.
+	Serve Action = "serve"
+	// ServeAsIs runs the work that a UseAsIs request brings. The VM may be paused, or there may be none.
+	ServeAsIs Action = "serveAsIs"
+	// Snapshot commits the machine, and leaves the VM running or paused as it was.
+	Snapshot Action = "snapshot"
+	// Checkpoint commits the machine only if the head lacks some of its work.
+	Checkpoint Action = "checkpoint"
+	// CommitEnd commits once for each command that has ended.
+	CommitEnd Action = "commitEnd"
+	// Sleep commits the machine, and then frees the VM.
+	Sleep Action = "sleep"
+	// Recover frees a VM that has ended, and takes the branch back to where it was last saved.
+	Recover Action = "recover"
+	// UndoBoot takes the branch back from a disk that does not boot to the machine before that disk.
+	UndoBoot Action = "undoBoot"
+	// Record writes the branch's row.
+	Record Action = "record"
+	// Destroy frees the VM, if there is one, and records the release.
+	Destroy Action = "destroy"
 )
 
 // Do starts an Action.
 type Do struct {
 	Action Action
-	For    Request // zero if the branch acts by itself
+	// For is the request that the action serves. It is zero if the branch acts by itself.
+	For Request
 
-	// Then is the state that the action stores with its last write, if it changes the state and
-	// must not do so in a write of its own. Every other write has State.Stored.
+	// Then is the state that the action must store in its last write, so that the new state and the
+	// action's work are stored together. If Then is empty, and in every other write, the row gets
+	// State.Stored.
 	Then api.State
 
-	VM VM // for Load and Replace: the number of the new VM
+	// VM is the number of the VM that a Load or a Replace starts.
+	VM VM
 
-	// For Recover: how the VM ended, and whether even the commands that could go on are to be interrupted.
-	Death  Died
+	// Death tells a Recover how the VM ended. It is zero for a RecoverOrphan request.
+	Death Died
+	// GiveUp tells a Recover to interrupt all commands, even those that the saved machine could continue.
 	GiveUp bool
 }
 
-// Cancel ends the waits of the Action under way, unless it has finished by then.
+// Cancel cancels the Action under way after a delay, unless the action has finished by then.
 type Cancel struct {
 	After time.Duration
 	Cause error
-	Kill  bool // the VM is ended too, which cuts a commit short
+	// Kill is true if the VM must be ended too, which cuts a commit short.
+	Kill bool
 }
 
-// Reply answers a Request.
+// Reply answers the Request whose ID is To.
 type Reply struct {
 	To  uint64
 	Err error
 }
 
-// Vacate gives up the branch's place in admission. Load takes one if the branch has none.
-type Vacate struct{}
+// FreeSeat gives the branch's seat back to admission.
+type FreeSeat struct{}
 
-func (Do) effect()     {}
-func (Cancel) effect() {}
-func (Reply) effect()  {}
-func (Vacate) effect() {}
+func (Do) effect()       {}
+func (Cancel) effect()   {}
+func (Reply) effect()    {}
+func (FreeSeat) effect() {}

@@ -1,16 +1,16 @@
 package branch
 
 import (
-	"cmp"
 	"errors"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
 )
 
-// finish takes in the end of the action under way, and answers its request or carries that on.
+// finish applies the result of the action under way, and then continues or answers its request.
 func (t *transition) finish(e Finished) {
-	action, r := t.doing, t.serving
+	action := t.action
+	r := t.serving
 	if action == "" {
 		return
 	}
@@ -20,7 +20,8 @@ func (t *transition) finish(e Finished) {
 	if e.HeadReplaced && t.vm != 0 {
 		t.stale = true
 	}
-	t.doing, t.serving = "", Request{}
+	t.action = ""
+	t.serving = Request{}
 
 	switch {
 	case action == Recover:
@@ -29,96 +30,118 @@ func (t *transition) finish(e Finished) {
 		t.succeeded(action, e.At)
 	case action == Load || action == Replace:
 		t.failedToStart(e)
-	case action == Greet && !t.dead(): // a guest that has not answered is of no use
+	case action == AwaitGuest && !t.dead():
+		// A VM whose guest has not answered is of no use, so it counts as ended.
 		t.death = Died{VM: t.vm, Ending: Killed, Cause: e.Err}
 	}
-	if errors.Is(e.Err, ErrDrained) { // the guest does not answer, so each request before the drain would wait as long
+	if errors.Is(e.Err, ErrDrained) {
+		// The guest does not answer, so every request ahead of the drain would wait just as long.
 		t.moveUp(Drain)
 	}
-	t.carryOn(action, r, e.Err)
+	t.continueRequest(action, r, e.Err)
 }
 
+// succeeded updates the phase after an action that went well, and plans its follow-ups.
 func (t *transition) succeeded(action Action, at time.Time) {
 	switch action {
 	case Load:
-		t.since = at
-		if t.Phase == api.StateCreating { // a new branch is reported at once, and its first use waits for the guest
+		t.activeSince = at
+		if t.Phase == api.StateCreating {
+			// A new branch skips AwaitGuest, so that it is reported at once. Its first use waits for the guest.
 			t.Phase = api.StateRunning
 		}
-	case Greet:
+	case AwaitGuest:
 		t.Phase = api.StateRunning
 	case Replace:
 		if t.Phase == api.StateSuspended {
-			t.Phase, t.chores = api.StateRunning, append(t.chores, Pause)
+			// The new VM runs, and must be paused as the old VM was.
+			t.Phase = api.StateRunning
+			t.followUps = append(t.followUps, Pause)
 		}
 	case Pause:
-		t.Phase, t.chores = api.StateSuspended, append(t.chores, Record)
+		t.Phase = api.StateSuspended
+		t.followUps = append(t.followUps, Record)
 	case Unpause:
-		// After a crash the branch is hibernated either way, so its user need not wait for the disk.
-		t.Phase, t.queue = api.StateRunning, append(t.queue, Request{Verb: Flush})
+		t.Phase = api.StateRunning
+		// The row is written by a later request and not by a follow-up, so the reply does not wait for
+		// the disk. That is safe because a crash leaves the branch hibernated whichever state is stored.
+		t.queue = append(t.queue, Request{Verb: Flush})
 	case Sleep:
-		t.loseVM(api.StateHibernated, at)
+		t.forgetVM(api.StateHibernated, at)
 	case Destroy:
-		t.loseVM(api.StateReleased, at)
-		t.chores = nil
+		t.forgetVM(api.StateReleased, at)
+		t.followUps = nil
 	default:
 	}
 }
 
+// failedToStart leaves the branch without a VM after a Load or a Replace has failed.
 func (t *transition) failedToStart(e Finished) {
-	if t.Phase == api.StateCreating { // whoever creates it removes it
-		t.loseVM(api.StateCreating, e.At)
+	if t.Phase == api.StateCreating {
+		// Nothing is recorded, because the creator removes a branch that could not start.
+		t.forgetVM(api.StateCreating, e.At)
 		return
 	}
-	t.loseVM(api.StateHibernated, e.At)
+	t.forgetVM(api.StateHibernated, e.At)
 	if e.Unbootable {
-		t.chores = append(t.chores, UndoBoot)
+		t.followUps = append(t.followUps, UndoBoot)
 	}
-	t.chores = append(t.chores, Record)
+	t.followUps = append(t.followUps, Record)
 }
 
-// recovered wakes the branch again if its users would expect it to be running.
+// recovered follows a Recover, and wakes the branch again if its users would expect it to be running.
 func (t *transition) recovered(e Finished) {
 	ending := t.death.Ending
-	goesOn := ending == Rebooted || e.CommandsGoOn && (ending == Lost || ending == Crashed)
-	if goesOn && !t.lostSinceSave && t.Phase != api.StateSuspended && !t.draining() {
+	wasCutShort := e.CommandsGoOn && (ending == Lost || ending == Crashed)
+	expectedToRun := (ending == Rebooted || wasCutShort) && t.Phase != api.StateSuspended
+	if expectedToRun && !t.lostSinceSave && !t.draining() {
 		t.putBack(Request{Verb: Resume})
 	}
-	t.lostSinceSave = t.lostSinceSave || t.dead() && ending != Killed
-	t.loseVM(api.StateHibernated, e.At)
+	if t.dead() && ending != Killed {
+		t.lostSinceSave = true
+	}
+	t.forgetVM(api.StateHibernated, e.At)
 }
 
-func (t *transition) loseVM(phase api.State, at time.Time) {
-	t.Phase, t.active, t.since = phase, t.Active(at), time.Time{}
-	t.vm, t.death, t.stale = 0, Died{}, false
+// forgetVM notes that the branch has had no VM since the given time, and moves it to a phase.
+func (t *transition) forgetVM(phase api.State, at time.Time) {
+	t.Phase = phase
+	t.active = t.Active(at)
+	t.activeSince = time.Time{}
+	t.setVM(0)
 }
 
-// carryOn goes on with a request whose action has finished, or else answers it.
-func (t *transition) carryOn(action Action, r Request, err error) {
-	wakes := action == Load || action == Greet || action == Unpause
-	if wakes {
-		// A request wakes a branch only once, or a guest that always dies would make it spin.
-		err = cmp.Or(err, t.death.Cause)
+// continueRequest decides what becomes of a request whose action has finished with err. The request
+// gets another action, goes back to the front of the queue, or is answered.
+func (t *transition) continueRequest(action Action, r Request, err error) {
+	wakes := action == Load || action == AwaitGuest || action == Unpause
+	if wakes && err == nil {
+		// If the VM has died meanwhile, the request fails. Were it to wake the branch again, a guest
+		// that always dies would be restarted forever.
+		err = t.death.Cause
 	}
 	switch {
-	case action == Checkpoint && r.Verb == Release: // a release works even if its commit does not
-		t.putBack(Request{ID: r.ID, Verb: Scrap})
+	case action == Checkpoint && r.Verb == Release:
+		// A release goes on even if its last commit has failed.
+		t.putBack(Request{ID: r.ID, Verb: ForceRelease})
 	case t.releasing() && action != Destroy && (wakes || err != nil):
-		t.owe(r, ErrReleased)
-	case r.Verb == Drain && err != nil && t.dead(): // once the VM is dealt with, the branch is hibernated
+		t.holdReply(r, ErrReleased)
+	case r.Verb == Drain && err != nil && t.dead():
+		// Recovering from the VM's death hibernates the branch, which is all that the drain wants.
 		t.putBack(r)
 	case err == nil && t.Phase == api.StateResuming && action == Load:
-		t.start(Greet, r)
+		t.start(AwaitGuest, r)
 	case err == nil && wakes:
+		// The wake only prepared for what the request asks.
 		t.putBack(r)
 	default:
-		t.owe(r, err)
+		t.holdReply(r, err)
 	}
 }
 
-// owe answers a request once the branch has done what that request has left to do.
-func (t *transition) owe(r Request, err error) {
+// holdReply answers a request once the follow-ups of its action, and any recovery, are done.
+func (t *transition) holdReply(r Request, err error) {
 	if r.ID != 0 {
-		t.owed = append(t.owed, Reply{To: r.ID, Err: err})
+		t.heldReplies = append(t.heldReplies, Reply{To: r.ID, Err: err})
 	}
 }

@@ -18,8 +18,9 @@ var (
 	errDied   = errors.New("the VM died")
 )
 
-// owner carries out effects on a make-believe VM, and checks each of them.
-type owner struct {
+// fakeRunner stands in for package runner. It carries out effects on a make-believe VM, and checks
+// each effect against the package's rules.
+type fakeRunner struct {
 	t      *testing.T
 	seed   uint64
 	random *rand.Rand
@@ -28,186 +29,222 @@ type owner struct {
 	state   State
 	now     time.Time
 	lastID  uint64
-	waiting map[uint64]Verb
-	woke    map[uint64]bool
+	waiting map[uint64]Verb // The requests that have no reply yet.
+	woke    map[uint64]bool // The requests that have caused a Load.
 
-	doing               Do
-	vm                  VM // zero without one
+	// These fields say what is really so, for comparison with what the state machine believes.
+	current             Do // Zero while no action is under way.
+	vm                  VM // Zero while there is no VM.
 	paused, dead, stale bool
-	seated              bool
-	ownWakes            int // since the last request or save
+	hasSeat             bool
+	ownWakes            int // How often the branch has woken itself since the last request or save.
 	active              time.Duration
-	released            bool // a release was answered with success
+	released            bool // A release was answered with success.
 }
 
 func TestRandomEvents(t *testing.T) {
 	for seed := range uint64(3000) {
 		phase := []api.State{api.StateCreating, api.StateHibernated}[seed%2]
-		o := &owner{
-			t: t, seed: seed, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(0, 0),
-			state: New(phase, 0), seated: phase == api.StateCreating, waiting: map[uint64]Verb{}, woke: map[uint64]bool{},
+		f := &fakeRunner{
+			t:       t,
+			seed:    seed,
+			random:  rand.New(rand.NewPCG(seed, 0)),
+			state:   New(phase, 0),
+			now:     time.Unix(0, 0),
+			waiting: map[uint64]Verb{},
+			woke:    map[uint64]bool{},
+			hasSeat: phase == api.StateCreating,
 		}
 		for range 100 {
-			switch n := o.random.IntN(100); {
+			switch n := f.random.IntN(100); {
 			case n < 25:
-				o.request()
+				f.request()
 			case n < 33:
-				o.die()
-			case n < 36 && o.vm > 1: // the death of a VM that was replaced comes late
-				o.step(Died{VM: o.vm - 1, Ending: Rebooted, Cause: errors.New("an old VM died")})
-			case o.doing.Action != "":
-				o.finish()
+				f.die()
+			case n < 36 && f.vm > 1:
+				// The death of an earlier VM is reported late.
+				f.step(Died{VM: f.vm - 1, Ending: Rebooted, Cause: errors.New("an old VM died")})
+			case f.current.Action != "":
+				f.finish()
 			}
 		}
-		for left := 1000; o.doing.Action != ""; left-- {
-			o.check(left > 0, "the branch never comes to rest")
-			o.die() // not even if every VM dies
-			o.finish()
+		for left := 1000; f.current.Action != ""; left-- {
+			f.check(left > 0, "the branch never comes to rest")
+			// The branch must come to rest even if every VM dies.
+			f.die()
+			f.finish()
 		}
 	}
 }
 
-func (o *owner) die() {
-	if o.vm != 0 && o.doing.Action != Replace {
+func (f *fakeRunner) die() {
+	if f.vm != 0 && f.current.Action != Replace {
 		endings := []Ending{Lost, Crashed, Killed, Rebooted, PoweredOff}
-		o.dead = true
-		o.step(Died{VM: o.vm, Ending: endings[o.random.IntN(len(endings))], Cause: errDied})
+		f.dead = true
+		f.step(Died{VM: f.vm, Ending: endings[f.random.IntN(len(endings))], Cause: errDied})
 	}
 }
 
-func (o *owner) check(ok bool, format string, args ...any) {
+func (f *fakeRunner) check(ok bool, format string, args ...any) {
 	if !ok {
-		o.t.Fatalf("seed %d: %s, after\n%s", o.seed, fmt.Sprintf(format, args...), strings.Join(o.trace, "\n"))
+		f.t.Fatalf("seed %d: %s, after\n%s", f.seed, fmt.Sprintf(format, args...), strings.Join(f.trace, "\n"))
 	}
 }
 
-func (o *owner) request() {
-	verb := verbs[o.random.IntN(len(verbs))]
-	if verb.releases() && o.random.IntN(4) > 0 { // or most lives would be short
+func (f *fakeRunner) request() {
+	verb := verbs[f.random.IntN(len(verbs))]
+	if verb.releases() && f.random.IntN(4) > 0 {
+		// Releases are made rare, or most branches would end early.
 		verb = Use
 	}
-	o.lastID++
-	o.ownWakes = 0
-	o.waiting[o.lastID] = verb
-	o.step(Request{ID: o.lastID, Verb: verb})
+	f.lastID++
+	f.ownWakes = 0
+	f.waiting[f.lastID] = verb
+	f.step(Request{ID: f.lastID, Verb: verb})
 }
 
-func (o *owner) finish() {
-	do := o.doing
-	o.doing, o.now = Do{}, o.now.Add(time.Second)
-	if o.vm != 0 {
-		o.active += time.Second
+func (f *fakeRunner) finish() {
+	do := f.current
+	f.current = Do{}
+	f.now = f.now.Add(time.Second)
+	if f.vm != 0 {
+		f.active += time.Second
 	}
-	end := Finished{At: o.now}
-	if o.random.IntN(5) == 0 {
+	end := Finished{At: f.now}
+	if f.random.IntN(5) == 0 {
 		end.Err = errAction
 	}
-	sometimes := o.random.IntN(3) == 0
-	switch action, ok := do.Action, end.Err == nil; {
+	sometimes := f.random.IntN(3) == 0
+	action := do.Action
+	ok := end.Err == nil
+	switch {
 	case action == Load, action == Replace:
-		o.vm, o.paused, o.dead, o.stale = do.VM, false, false, false
+		f.setVM(do.VM)
 		if !ok {
-			o.vm, end.Unbootable = 0, sometimes
+			f.vm = 0
+			end.Unbootable = sometimes
 		}
 	case action == Recover, ok && (action == Sleep || action == Destroy):
-		o.vm, o.paused, o.dead, o.stale = 0, false, false, false
+		f.setVM(0)
 		end.CommandsGoOn = action == Recover && !sometimes
-	case action == Greet && !ok:
-		o.dead = true
-	case action == Destroy && o.vm != 0: // it kills the VM before it can fail
-		o.doing = do
-		o.die()
-		o.doing = Do{}
+	case action == AwaitGuest && !ok:
+		f.dead = true
+	case action == Destroy && f.vm != 0:
+		// A Destroy that fails has already killed the VM.
+		f.current = do
+		f.die()
+		f.current = Do{}
 	case ok && (action == Pause || action == Unpause):
-		o.paused = action == Pause
-	case ok && (action == CommitEnd || action == Checkpoint || action == Amend) && o.vm != 0:
-		end.Saved, end.HeadReplaced, o.stale, o.ownWakes = true, sometimes, sometimes, 0
+		f.paused = action == Pause
+	case ok && (action == CommitEnd || action == Checkpoint || action == ServeAsIs) && f.vm != 0:
+		end.Saved = true
+		end.HeadReplaced = sometimes
+		f.stale = sometimes
+		f.ownWakes = 0
 	}
-	o.step(end)
+	f.step(end)
 }
 
-func (o *owner) step(event Event) {
-	o.trace = append(o.trace, fmt.Sprintf("%T%v", event, event))
+func (f *fakeRunner) setVM(vm VM) {
+	f.vm = vm
+	f.paused = false
+	f.dead = false
+	f.stale = false
+}
+
+// step applies an event, and checks that Step is pure and that its effects and next state are right.
+func (f *fakeRunner) step(event Event) {
+	f.trace = append(f.trace, fmt.Sprintf("%T%v", event, event))
 	// Spare capacity is where an append to a shared queue would show.
-	given := o.state
+	given := f.state
 	given.queue = slices.Grow(given.queue, 2)
 	memory := given.queue[:cap(given.queue)]
 	before := slices.Clone(memory)
 	next, effects := Step(given, event)
-	o.check(slices.Equal(memory, before), "Step changed the state that it was given")
+	f.check(slices.Equal(memory, before), "Step changed the state that it was given")
 	again, same := Step(given, event)
-	o.check(reflect.DeepEqual(next, again) && slices.Equal(effects, same), "Step gave two answers")
+	f.check(reflect.DeepEqual(next, again) && slices.Equal(effects, same), "Step gave two answers")
 
-	o.state = next
+	f.state = next
 	for _, effect := range effects {
-		o.trace = append(o.trace, "    "+describe(effect))
+		f.trace = append(f.trace, "    "+describe(effect))
 		switch e := effect.(type) {
 		case Do:
-			o.start(e)
+			f.start(e)
 		case Cancel:
-			o.check(o.doing.Action != "" && o.doing.Action != Destroy, "%q was cancelled", o.doing.Action)
-			o.check(!e.Kill || errors.Is(e.Cause, ErrReleased), "a VM was killed for %v", e.Cause)
-		case Vacate:
-			o.check(o.seated && o.vm == 0, "a place was given up, with one: %t, and the VM %d", o.seated, o.vm)
-			o.seated = false
+			f.check(f.current.Action != "" && f.current.Action != Destroy, "%q was cancelled", f.current.Action)
+			f.check(!e.Kill || errors.Is(e.Cause, ErrReleased), "a VM was killed for %v", e.Cause)
+		case FreeSeat:
+			f.check(f.hasSeat && f.vm == 0, "a seat was freed; has a seat: %t, VM: %d", f.hasSeat, f.vm)
+			f.hasSeat = false
 		case Reply:
-			o.answer(e)
+			f.answer(e)
 		}
 	}
-	phase, idle := next.Phase, o.doing.Action == ""
-	o.check(!idle || len(o.waiting) == 0 && !o.dead && !o.stale, "idle, with %v unanswered or a VM that is of no use", o.waiting)
-	o.check(!idle || o.seated == (o.vm != 0), "idle, with a place: %t, and the VM %d", o.seated, o.vm)
-	o.check(phase == api.StateResuming || (o.vm != 0) == (phase == api.StateRunning || phase == api.StateSuspended), "%s, with the VM %d", phase, o.vm)
-	o.check(o.paused == (phase == api.StateSuspended), "%s, paused: %t", phase, o.paused)
-	o.check(o.released == (phase == api.StateReleased), "%s, with a release answered: %t", phase, o.released)
-	o.check(next.Active(o.now) == o.active, "active for %v, not %v", next.Active(o.now), o.active)
+	f.checkState()
 }
 
-func (o *owner) start(do Do) {
-	o.check(o.doing.Action == "", "%s began during %s", do.Action, o.doing.Action)
-	o.check(!o.released, "%s began after a release was answered", do.Action)
-	o.check(!o.stale || do.Action == Replace || do.Action == Destroy, "%s began on a VM that is not the head's", do.Action)
-	o.doing = do
-	verb, waits := o.waiting[do.For.ID]
-	o.check(waits || do.For.ID == 0, "%s is for request %d", do.Action, do.For.ID)
+// checkState compares the state machine's view of the branch with what is really so.
+func (f *fakeRunner) checkState() {
+	if f.current.Action == "" {
+		f.check(len(f.waiting) == 0, "idle, with %v unanswered", f.waiting)
+		f.check(!f.dead && !f.stale, "idle, with a dead or stale VM")
+		f.check(f.hasSeat == (f.vm != 0), "idle; has a seat: %t, VM: %d", f.hasSeat, f.vm)
+	}
+	phase := f.state.Phase
+	needsVM := phase == api.StateRunning || phase == api.StateSuspended
+	f.check(phase == api.StateResuming || (f.vm != 0) == needsVM, "%s, with the VM %d", phase, f.vm)
+	f.check(f.paused == (phase == api.StateSuspended), "%s, paused: %t", phase, f.paused)
+	f.check(f.released == (phase == api.StateReleased), "%s, with a release answered: %t", phase, f.released)
+	f.check(f.state.Active(f.now) == f.active, "active for %v, not %v", f.state.Active(f.now), f.active)
+}
+
+func (f *fakeRunner) start(do Do) {
+	f.check(f.current.Action == "", "%s began during %s", do.Action, f.current.Action)
+	f.check(!f.released, "%s began after a release was answered", do.Action)
+	f.check(!f.stale || do.Action == Replace || do.Action == Destroy, "%s began on a VM that is not the head's", do.Action)
+	f.current = do
+	verb, waits := f.waiting[do.For.ID]
+	f.check(waits || do.For.ID == 0, "%s is for request %d", do.Action, do.For.ID)
 	switch do.Action {
 	case Load:
-		o.check(o.vm == 0, "a second VM was loaded")
+		f.check(f.vm == 0, "a second VM was loaded")
 		wakes := !waits || verb == Use || verb == Resume || verb == Commit
-		o.check(wakes || o.state.Phase == api.StateCreating, "%s woke the branch", verb)
-		o.check(!o.woke[do.For.ID], "request %d woke the branch twice", do.For.ID)
-		o.woke[do.For.ID], o.seated = waits, true
+		f.check(wakes || f.state.Phase == api.StateCreating, "%s woke the branch", verb)
+		f.check(!f.woke[do.For.ID], "request %d woke the branch twice", do.For.ID)
+		f.woke[do.For.ID] = waits
+		f.hasSeat = true
 		if !waits {
-			o.ownWakes++
-			o.check(o.ownWakes == 1, "the branch woke itself again, though it has saved nothing")
+			f.ownWakes++
+			f.check(f.ownWakes == 1, "the branch woke itself again, though it has saved nothing")
 		}
 	case Replace:
-		o.check(o.stale && o.seated, "a VM was replaced, stale: %t, with a place: %t", o.stale, o.seated)
+		f.check(f.stale && f.hasSeat, "a VM was replaced; stale: %t, has a seat: %t", f.stale, f.hasSeat)
 	case Recover:
-		o.check(o.dead && do.Death.VM == o.vm, "a VM that did not die was buried")
+		f.check(f.dead && do.Death.VM == f.vm, "a recovery began for a VM that did not die")
 	case Destroy:
-		o.check(verb.releases(), "%s destroyed the branch", verb)
-	case Amend:
-		o.check(verb == Configure, "%s amended the branch", verb)
+		f.check(verb.releases(), "%s destroyed the branch", verb)
+	case ServeAsIs:
+		f.check(verb == UseAsIs, "%s was served as a UseAsIs", verb)
 	case Record, UndoBoot, Checkpoint:
-		o.check(!o.dead, "%s began before a recovery", do.Action)
+		f.check(!f.dead, "%s began before a recovery", do.Action)
 	default:
-		o.check(o.vm != 0 && !o.dead, "%s began without a living VM", do.Action)
-		o.check(do.Action != Serve || !o.paused, "a paused VM served a request")
+		f.check(f.vm != 0 && !f.dead, "%s began without a living VM", do.Action)
+		f.check(do.Action != Serve || !f.paused, "a paused VM served a request")
 	}
 }
 
-func (o *owner) answer(r Reply) {
-	verb, waits := o.waiting[r.To]
-	o.check(waits, "request %d was answered twice", r.To)
-	delete(o.waiting, r.To)
+func (f *fakeRunner) answer(r Reply) {
+	verb, waits := f.waiting[r.To]
+	f.check(waits, "request %d was answered twice", r.To)
+	delete(f.waiting, r.To)
 	if verb.releases() {
-		o.released = o.released || r.Err == nil
+		f.released = f.released || r.Err == nil
 		return
 	}
-	o.check(verb != Drain || r.Err != nil || o.vm == 0, "a drain left the VM %d", o.vm)
-	o.check(!o.released || errors.Is(r.Err, ErrReleased), "a released branch answered %s with %v", verb, r.Err)
-	for id, other := range o.waiting {
-		o.check(id > r.To || other.releases(), "request %d went ahead of %d", r.To, id)
+	f.check(verb != Drain || r.Err != nil || f.vm == 0, "a drain left the VM %d", f.vm)
+	f.check(!f.released || errors.Is(r.Err, ErrReleased), "a released branch answered %s with %v", verb, r.Err)
+	for id, other := range f.waiting {
+		f.check(id > r.To || other.releases(), "request %d went ahead of %d", r.To, id)
 	}
 }

@@ -17,7 +17,10 @@ import (
 
 var update = flag.Bool("update", false, "rewrite what the transcripts in testdata expect")
 
-var verbs = []Verb{Use, Resume, Commit, Suspend, Hibernate, Drain, Save, Settle, Configure, Flush, Release, Scrap}
+// verbs has every verb but RecoverOrphan, which is valid only as a branch's first request.
+var verbs = []Verb{
+	Use, Resume, Commit, Suspend, Hibernate, Drain, UpdateHead, Settle, UseAsIs, Flush, Release, ForceRelease,
+}
 
 // A transcript has comments, inputs and, indented under each input, its effects
 // and the state that follows. The inputs are:
@@ -75,6 +78,7 @@ func play(t *testing.T, transcript string) string {
 	return out.String()
 }
 
+// player applies the inputs of a transcript to one branch.
 type player struct {
 	state State
 	now   time.Time
@@ -90,7 +94,12 @@ func (p *player) apply(input string) (effects []Effect, err error) {
 		d, err = time.ParseDuration(rest)
 		p.now = p.now.Add(d)
 	case word == "finished":
-		p.state, effects = Step(p.state, Finished{At: p.now, Saved: rest == "saved", HeadReplaced: rest == "replaced", CommandsGoOn: rest == "goOn"})
+		p.state, effects = Step(p.state, Finished{
+			At:           p.now,
+			Saved:        rest == "saved",
+			HeadReplaced: rest == "replaced",
+			CommandsGoOn: rest == "goOn",
+		})
 	case word == "failed":
 		p.state, effects = Step(p.state, Finished{Err: errors.New(rest), At: p.now, Unbootable: rest == "unbootable"})
 	case word == "died":
@@ -98,7 +107,7 @@ func (p *player) apply(input string) (effects []Effect, err error) {
 		_, err = fmt.Sscan(rest, &died.VM, &died.Ending)
 		died.Cause = errors.New(string(died.Ending))
 		p.state, effects = Step(p.state, died)
-	case slices.Contains(verbs, Verb(word)) || Verb(word) == Reclaim:
+	case slices.Contains(verbs, Verb(word)) || Verb(word) == RecoverOrphan:
 		var id uint64
 		id, err = strconv.ParseUint(rest, 10, 64)
 		p.state, effects = Step(p.state, Request{ID: id, Verb: Verb(word)})
@@ -134,7 +143,7 @@ func describe(effect Effect) string {
 		}
 		return fmt.Sprintf("cancel in %v", e.After)
 	}
-	return "vacate"
+	return "free the seat"
 }
 
 func describeDo(do Do) string {

@@ -7,7 +7,7 @@ import (
 )
 
 // transition is a State while one event is applied to it. This file chooses the next
-// action, and finish.go takes in the end of one.
+// action, and finish.go applies the result of an action that has ended.
 type transition struct {
 	State
 	effects []Effect
@@ -21,25 +21,35 @@ func (t *transition) reply(r Request, err error) {
 	}
 }
 
-func (v Verb) releases() bool { return v == Release || v == Scrap }
+func (v Verb) releases() bool { return v == Release || v == ForceRelease }
 
+// dead reports whether the VM has ended, and the branch has yet to deal with that.
 func (t *transition) dead() bool { return t.death.VM != 0 }
 
+// setVM gives the branch a new VM, or none for zero, and drops what was known of the previous VM.
+func (t *transition) setVM(vm VM) {
+	t.vm = vm
+	t.death = Died{}
+	t.stale = false
+}
+
+// releasing reports whether a release is waiting. Releases are always at the front of the queue.
 func (t *transition) releasing() bool { return len(t.queue) > 0 && t.queue[0].Verb.releases() }
 
+// draining reports whether a drain is waiting or being served.
 func (t *transition) draining() bool {
 	return t.serving.Verb == Drain || slices.ContainsFunc(t.queue, func(r Request) bool { return r.Verb == Drain })
 }
 
-// enqueue takes a request in, and hurries the action under way for one that cannot wait.
+// enqueue adds a request to the queue. A release or a drain also limits the action under way.
 func (t *transition) enqueue(r Request) {
 	if r.Verb.releases() {
 		t.queue = slices.Insert(t.queue, 0, r)
 	} else {
 		t.queue = append(t.queue, r)
 	}
-	if t.doing != "" {
-		t.hurry(r.Verb)
+	if !t.Idle() {
+		t.limitWait(r.Verb)
 	}
 }
 
@@ -52,7 +62,7 @@ func (t *transition) putBack(r Request) {
 	t.queue = slices.Insert(t.queue, at, r)
 }
 
-// moveUp makes the first request with a verb the next, after any release.
+// moveUp makes the first request with the given verb the next request, after any release.
 func (t *transition) moveUp(v Verb) {
 	if at := slices.IndexFunc(t.queue, func(r Request) bool { return r.Verb == v }); at >= 0 {
 		r := t.queue[at]
@@ -61,12 +71,14 @@ func (t *transition) moveUp(v Verb) {
 	}
 }
 
-// hurry limits how long the action under way may keep a request with the given verb waiting.
-func (t *transition) hurry(v Verb) {
-	startsVM := t.doing == Load || t.doing == Greet || t.doing == Replace // so there is no work to save
+// limitWait limits how long the action under way may keep a request with the given verb waiting.
+func (t *transition) limitWait(v Verb) {
+	// A VM that is only starting has no work to save, so a release need not wait for it.
+	startsVM := t.action == Load || t.action == AwaitGuest || t.action == Replace
 	switch {
-	case t.doing == Destroy:
-	case v == Scrap, v == Release && startsVM:
+	case t.action == Destroy:
+		// Destroy is never cancelled.
+	case v == ForceRelease, v == Release && startsVM:
 		t.emit(Cancel{Cause: ErrReleased, Kill: true})
 	case v == Release:
 		t.emit(Cancel{After: ReleasePatience, Cause: ErrReleased, Kill: true})
@@ -82,15 +94,17 @@ func (t *transition) advance() bool {
 	case t.stale && !t.releasing():
 		t.start(Replace, Request{})
 	case t.dead() && !t.stale && (!t.releasing() || t.death.Ending.KeepsDisk()):
-		t.chores = nil // they were for the VM, and Recover writes the row
+		// A release skips the recovery, unless the guest has left a disk that the head should get.
+		// The follow-ups are dropped, since they concerned the dead VM and Recover writes the row.
+		t.followUps = nil
 		t.start(Recover, Request{})
-	case len(t.chores) > 0 && !t.releasing():
-		chore := t.chores[0]
-		t.chores = t.chores[1:]
-		t.start(chore, Request{})
-	case len(t.owed) > 0:
-		t.emit(t.owed[0])
-		t.owed = t.owed[1:]
+	case len(t.followUps) > 0 && !t.releasing():
+		followUp := t.followUps[0]
+		t.followUps = t.followUps[1:]
+		t.start(followUp, Request{})
+	case len(t.heldReplies) > 0:
+		t.emit(t.heldReplies[0])
+		t.heldReplies = t.heldReplies[1:]
 	case len(t.queue) > 0:
 		r := t.queue[0]
 		t.queue = t.queue[1:]
@@ -101,6 +115,7 @@ func (t *transition) advance() bool {
 	return true
 }
 
+// serve starts the action that a request needs next, or answers the request if it needs none.
 func (t *transition) serve(r Request) {
 	action := t.actionFor(r.Verb)
 	switch {
@@ -126,31 +141,35 @@ func (t *transition) actionFor(v Verb) Action {
 	return actions[t.Phase][v]
 }
 
-// actions has, for each phase in which a branch takes requests, what each verb needs next.
+// actions has, for each phase in which a branch takes requests, what each verb needs next. A verb
+// that is missing needs nothing in that phase, and its request succeeds at once.
 var actions = map[api.State]map[Verb]Action{
 	// Whoever asks anything of a new branch waits for its VM.
-	api.StateCreating: {Use: Load, Resume: Load, Commit: Load, Suspend: Load, Hibernate: Load, Configure: Load},
+	api.StateCreating: {Use: Load, Resume: Load, Commit: Load, Suspend: Load, Hibernate: Load, UseAsIs: Load},
 	api.StateHibernated: {
 		Use: Load, Resume: Load, Commit: Load,
-		Save: Checkpoint, Configure: Amend, Flush: Record, Reclaim: Recover,
+		UpdateHead: Checkpoint, UseAsIs: ServeAsIs, Flush: Record, RecoverOrphan: Recover,
 	},
 	api.StateRunning: {
 		Use: Serve, Suspend: Pause, Commit: Snapshot,
-		Hibernate: Sleep, Drain: Sleep, Save: Checkpoint, Settle: CommitEnd, Configure: Amend, Flush: Record,
+		Hibernate: Sleep, Drain: Sleep, UpdateHead: Checkpoint, Settle: CommitEnd, UseAsIs: ServeAsIs, Flush: Record,
 	},
 	api.StateSuspended: {
 		Use: Unpause, Resume: Unpause, Commit: Snapshot,
-		Hibernate: Sleep, Drain: Sleep, Save: Checkpoint, Settle: CommitEnd, Configure: Amend, Flush: Record,
+		Hibernate: Sleep, Drain: Sleep, UpdateHead: Checkpoint, Settle: CommitEnd, UseAsIs: ServeAsIs, Flush: Record,
 	},
 }
 
+// start begins an action for a request. r is zero if the branch acts by itself.
 func (t *transition) start(action Action, r Request) {
-	t.doing, t.serving = action, r
+	t.action = action
+	t.serving = r
 	do := Do{Action: action, For: r}
 	switch action {
 	case Load, Replace:
 		t.lastVM++
-		t.vm, t.death, t.stale, t.admitted = t.lastVM, Died{}, false, true
+		t.setVM(t.lastVM)
+		t.hasSeat = true
 		do.VM = t.vm
 		if t.Phase == api.StateHibernated {
 			t.Phase = api.StateResuming
@@ -159,7 +178,9 @@ func (t *transition) start(action Action, r Request) {
 			do.Then = api.StateRunning
 		}
 	case Recover:
-		do.Then, do.Death, do.GiveUp = api.StateHibernated, t.death, t.givesUp()
+		do.Then = api.StateHibernated
+		do.Death = t.death
+		do.GiveUp = t.givesUp()
 	case Sleep:
 		do.Then = api.StateHibernated
 	case Destroy:
@@ -168,14 +189,15 @@ func (t *transition) start(action Action, r Request) {
 	}
 	t.emit(do)
 	if r.Verb == Release {
-		t.hurry(Release)
+		t.limitWait(Release)
 	}
 	if t.draining() {
-		t.hurry(Drain)
+		t.limitWait(Drain)
 	}
 }
 
-// givesUp reports whether the saved machine would only fail again, as the VM that has ended did.
+// givesUp reports whether a recovery should interrupt all commands, because the saved machine would
+// probably fail again: it has already failed once since it was saved, or it crashed as it woke.
 func (t *transition) givesUp() bool {
 	switch t.death.Ending {
 	case Crashed:

@@ -22,7 +22,7 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) error {
 	case branch.Load, branch.Replace:
 		a.dropMachine()
 		return a.load(ctx, do)
-	case branch.Greet:
+	case branch.AwaitGuest:
 		return a.machine.Ready(ctx)
 	case branch.Pause:
 		return a.pause(ctx)
@@ -35,7 +35,7 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) error {
 			return err
 		}
 		return r.serve(ctx)
-	case branch.Amend:
+	case branch.ServeAsIs:
 		return r.serve(ctx)
 	case branch.Snapshot:
 		err := a.commitManually(idempotency.WithCall(ctx, r.ctx), catalog.CommitDetail{Message: r.task.message, Metadata: r.task.metadata})
@@ -177,7 +177,7 @@ func (a *actor) destroy(ctx context.Context, do branch.Do) error {
 // discard removes a branch of which nothing is to remain.
 func (a *actor) discard(ctx context.Context) {
 	ctx = context.WithoutCancel(ctx)
-	err := a.ask(ctx, branch.Scrap, nil)
+	err := a.ask(ctx, branch.ForceRelease, nil)
 	if err == nil {
 		err = a.repo.Catalog.Discard(ctx, a.id)
 	}

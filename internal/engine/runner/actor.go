@@ -106,11 +106,11 @@ type request struct {
 
 // task is what a request brings beside its verb. Each verb uses only some fields.
 type task struct {
-	serve    func(context.Context) error // The work of branch.Use and branch.Configure.
+	serve    func(context.Context) error // The work of branch.Use and branch.UseAsIs.
 	onlyIdle bool                        // With it, branch.Hibernate fails if the branch is in use.
 	message  string                      // The commit's message, for branch.Commit, Hibernate and Drain.
 	metadata map[string]string           // The commit's metadata, for branch.Commit.
-	cause    *api.Error                  // Why the VM ended, for branch.Reclaim.
+	cause    *api.Error                  // Why the VM ended, for branch.RecoverOrphan.
 	commit   catalog.Commit              // Set to the commit that branch.Commit made.
 }
 
@@ -143,7 +143,7 @@ func (a *actor) withMachine(ctx context.Context, work func(context.Context) erro
 
 // exclusively runs work as an action, without waking the branch. So a.machine may be nil.
 func (a *actor) exclusively(ctx context.Context, work func(context.Context) error) error {
-	return a.ask(ctx, branch.Configure, &task{serve: work})
+	return a.ask(ctx, branch.UseAsIs, &task{serve: work})
 }
 
 // tell makes a request for which nobody waits.
@@ -182,7 +182,7 @@ func (a *actor) step(event branch.Event) {
 			a.startAction(e)
 		case branch.Cancel:
 			a.cancelAction(e)
-		case branch.Vacate:
+		case branch.FreeSeat:
 			a.seat.Release()
 			a.seat = nil
 		case branch.Reply:

@@ -88,7 +88,7 @@ func (r *Runner) takeOver(ctx context.Context, row catalog.Branch, unreported bo
 	}
 	if row.State != api.StateHibernated {
 		// If the recovery cannot be written now, the next wake writes it.
-		_ = a.ask(context.WithoutCancel(ctx), branch.Reclaim, &task{cause: why})
+		_ = a.ask(context.WithoutCancel(ctx), branch.RecoverOrphan, &task{cause: why})
 	}
 	for _, o := range r.observers {
 		o.BranchArrived(row)

@@ -111,5 +111,5 @@ func (r *Runner) CatchUpHere(ctx context.Context, id string) error {
 	if a.view().headIsCurrent() {
 		return nil
 	}
-	return a.ask(ctx, branch.Save, nil)
+	return a.ask(ctx, branch.UpdateHead, nil)
 }

@@ -162,7 +162,7 @@ func TestTheMachineBeforeAStepHasTheWorkThatWasUncommitted(t *testing.T) {
 }
 
 func TestWhatWasTypedIsOneStepWhateverCheckpointsCameMeanwhile(t *testing.T) {
-	for _, meanwhile := range []branch.Verb{branch.Save, branch.Hibernate} {
+	for _, meanwhile := range []branch.Verb{branch.UpdateHead, branch.Hibernate} {
 		Run(t, func(t *testing.T, r *Rig) {
 			b := r.NewBranch()
 			r.Sh(b, "echo precious > /f")

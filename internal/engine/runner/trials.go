@@ -43,7 +43,7 @@ func (f Throwaway) Drop(ctx context.Context) {
 // Release ends the fork, and keeps its commits until they are collected.
 func (f Throwaway) Release(ctx context.Context) {
 	defer f.actor.done()
-	if err := f.actor.ask(context.WithoutCancel(ctx), branch.Scrap, nil); err != nil {
+	if err := f.actor.ask(context.WithoutCancel(ctx), branch.ForceRelease, nil); err != nil {
 		f.actor.logger.Error("cannot release a throwaway fork", "error", err)
 	}
 }

@@ -292,7 +292,7 @@ func (c *caller) audit() {
 		}
 		branches, err := o.Branches.List(ctx, "", nil)
 		for i := 0; i < len(branches) && err == nil; i++ {
-			_, err = o.Branches.Move(ctx, branches[i].ID, branch.Scrap)
+			_, err = o.Branches.Move(ctx, branches[i].ID, branch.ForceRelease)
 		}
 		if used, live := o.Account.Describe(ctx).Used.VCPU, len(c.current().Host.Live()); used != 0 || live != 0 {
 			return fmt.Errorf("%d vCPUs and %d VMs are left", used, live)

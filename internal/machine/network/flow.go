@@ -73,8 +73,8 @@ func (s *Stack) observe(ip header.IPv4) {
 func (s *Stack) track(id flowID) *flow {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// ResetLostConnections drops the flows that have ended, but it runs only after a pause, and a machine may go
-	// long without pausing.
+	// ResetLostConnections drops the flows that have ended, but it runs only after a pause, and a
+	// machine may go long without pausing.
 	if len(s.flows) > 2*maxConnections {
 		maps.DeleteFunc(s.flows, func(_ flowID, f *flow) bool { return f.finished() || f.lost() })
 	}
@@ -82,10 +82,10 @@ func (s *Stack) track(id flowID) *flow {
 	return s.flows[id]
 }
 
-// ResetLostConnections makes the guest's ends of lost connections fail at once. These are the connections that
-// were open in the VM's commit, or that ended while the VM was paused.
+// ResetLostConnections makes the guest's ends of lost connections fail at once. These are the
+// connections that were open in the VM's commit, or that ended while the VM was paused.
 //
-// ResetLostConnections sends each a keep-alive. The guest acknowledges it, and the stack answers that with a reset
+// It sends each a keep-alive. The guest acknowledges it, and the stack answers that with a reset
 // whose sequence number the guest accepts. A commit may come in between, so the flow is kept until
 // the guest answers a later keep-alive with a reset of its own.
 func (s *Stack) ResetLostConnections() {
