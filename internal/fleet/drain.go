@@ -15,7 +15,7 @@ import (
 
 // setDraining says whether this host takes branches, and tells the other hosts at once.
 func (h *Host) setDraining(ctx context.Context, draining bool) error {
-	h.cfg.Lease.Describe(func(self *api.Host) {
+	h.cfg.Lease.UpdateHost(func(self *api.Host) {
 		// Both change under the lease's lock, so that they agree when calls overlap.
 		self.Draining = draining
 		h.engine.Admission.SetDraining(draining)

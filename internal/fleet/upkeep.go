@@ -32,7 +32,7 @@ func (h *Host) repeat(ctx context.Context, what string, sooner <-chan struct{}, 
 		select {
 		case <-ctx.Done():
 		case <-sooner:
-		case <-time.After(h.cfg.Lease.Beat()):
+		case <-time.After(h.cfg.Lease.Interval()):
 		}
 	}
 }
@@ -50,7 +50,7 @@ func (h *Host) watchHosts(ctx context.Context) error {
 // describeLoad has the next renewal of the lease tell the other hosts of this host's machines.
 func (h *Host) describeLoad() {
 	machines, load := h.engine.Admission.Load()
-	h.cfg.Lease.Describe(func(self *api.Host) {
+	h.cfg.Lease.UpdateHost(func(self *api.Host) {
 		self.Machines = machines
 		self.Load = load
 	})

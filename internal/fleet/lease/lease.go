@@ -1,6 +1,8 @@
-// Package lease keeps a host's place in a fleet. The host gives up after two thirds of
-// a lease without a renewal, and the others wait for all of it, so it has stopped
-// before they take over. Only the rates of their clocks need agree.
+// Package lease keeps a host's membership of a fleet, by renewing a lease in the catalog. Start with Take.
+//
+// A host gives up once two thirds of the lease have passed without a renewal, while the other hosts
+// wait for the whole lease. It has therefore stopped before they take over its branches. The hosts'
+// clocks need not show the same time, but must run at about the same rate.
 package lease
 
 import (
@@ -17,120 +19,151 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
-// Default and Min are stated in docs/reference/cli.md.
+// Default and Min are the default and the shortest length of a lease. Users are told of them in
+// docs/reference/cli.md.
 const (
 	Default = 15 * time.Second
 	Min     = 3 * time.Second
 )
 
-// Lease is safe for concurrent use.
+const (
+	// renewalsPerLease is how many renewals are due within the length of one lease.
+	renewalsPerLease = 5
+	// retrySpeedup is how many times sooner than usual a renewal follows a failed renewal.
+	retrySpeedup = 5
+)
+
+// Lease is this host's lease, which renews itself in the background. It is safe for concurrent use.
 type Lease struct {
 	rows   *catalog.Catalog
 	length time.Duration
-	lose   context.CancelCauseFunc
-	until  atomic.Int64 // on the clock of uptime
-	stop   func()
+	onLost context.CancelCauseFunc
+	// deadline is the uptime at which this host gives up. It is zero once the lease is known to be over.
+	deadline atomic.Int64
+	// stopRenewing ends the goroutine that renews the lease, and waits for it.
+	stopRenewing func()
 
-	renewing sync.Mutex // so that an older description never follows a newer
-	mu       sync.Mutex
-	host     api.Host
+	// renewing is held during a renewal, so that an older description of the host never overwrites a
+	// newer description. It is taken before mu.
+	renewing sync.Mutex
+	// mu guards host.
+	mu   sync.Mutex
+	host api.Host
 }
 
-// uptime runs on while the host sleeps, as Go's monotonic clock does not.
+// uptime returns the time since the host booted. Unlike Go's monotonic clock, it includes the time
+// for which the host was asleep.
 func uptime() time.Duration {
 	var t unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &t) // every kernel that runs Ramet has it
+	// The call cannot fail, since every kernel that runs Ramet has this clock.
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &t)
 	return time.Duration(t.Nano())
 }
 
-// Take joins the fleet. lose is called with catalog.ErrLeaseLost if the lease ends unasked.
-func Take(ctx context.Context, rows *catalog.Catalog, host api.Host, length time.Duration, lose context.CancelCauseFunc, log *slog.Logger) (*Lease, error) {
-	l := &Lease{rows: rows, length: length, lose: lose, host: host}
-	asked := uptime()
+// Take joins the fleet, and renews the lease until Close. If the lease is lost, onLost is called with
+// catalog.ErrLeaseLost, possibly more than once.
+func Take(
+	ctx context.Context, rows *catalog.Catalog, host api.Host, length time.Duration,
+	onLost context.CancelCauseFunc, log *slog.Logger,
+) (*Lease, error) {
+	l := &Lease{rows: rows, length: length, onLost: onLost, host: host}
+	requestedAt := uptime()
 	if _, err := rows.Join(ctx, host, length); err != nil {
 		return nil, err
 	}
-	l.extend(asked)
-	keeping, stop := context.WithCancel(context.Background())
-	var keeper sync.WaitGroup
-	keeper.Go(func() { l.keep(keeping, log) })
-	l.stop = func() {
-		stop()
-		keeper.Wait()
+	l.extend(requestedAt)
+	renewCtx, cancel := context.WithCancel(context.Background())
+	var renewer sync.WaitGroup
+	renewer.Go(func() { l.keepRenewing(renewCtx, log) })
+	l.stopRenewing = func() {
+		cancel()
+		renewer.Wait()
 	}
 	return l, nil
 }
 
-func (l *Lease) extend(asked time.Duration) { l.until.Store(int64(asked + l.length*2/3)) }
+// extend moves the deadline after the catalog has granted the lease. It counts from when the request
+// was sent, because the catalog's own count cannot have begun earlier.
+func (l *Lease) extend(requestedAt time.Duration) {
+	l.deadline.Store(int64(requestedAt + l.length*2/3))
+}
 
-func (l *Lease) left() time.Duration { return time.Duration(l.until.Load()) - uptime() }
+func (l *Lease) remaining() time.Duration { return time.Duration(l.deadline.Load()) - uptime() }
 
-// Beat returns the time between renewals.
-func (l *Lease) Beat() time.Duration { return l.length / 5 }
+// Interval returns the time between renewals.
+func (l *Lease) Interval() time.Duration { return l.length / renewalsPerLease }
 
-// Check fails once the lease may have ended, and from then on.
+// Check returns nil while the lease is surely held. After the deadline it calls onLost, and returns
+// catalog.ErrLeaseLost. A lost lease is never regained.
 func (l *Lease) Check() error {
-	if l.left() > 0 {
+	if l.remaining() > 0 {
 		return nil
 	}
-	l.lose(catalog.ErrLeaseLost)
+	l.onLost(catalog.ErrLeaseLost)
 	return catalog.ErrLeaseLost
 }
 
-func (l *Lease) keep(ctx context.Context, log *slog.Logger) {
-	for wait := l.Beat(); l.Check() == nil; {
+// keepRenewing renews the lease until it is lost or ctx ends.
+func (l *Lease) keepRenewing(ctx context.Context, log *slog.Logger) {
+	wait := l.Interval()
+	for l.Check() == nil {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(min(wait, l.left())):
+		case <-time.After(min(wait, l.remaining())):
 		}
-		wait = l.Beat()
+		wait = l.Interval()
 		if err := l.Renew(ctx); err != nil && ctx.Err() == nil {
 			log.Warn("cannot renew the lease", "error", err)
-			wait /= 5
+			wait /= retrySpeedup
 		}
 	}
 }
 
-// Renew also tells the other hosts what Describe has changed.
+// Renew extends the lease now, and publishes the host's description to the other hosts.
 func (l *Lease) Renew(ctx context.Context) error {
 	l.renewing.Lock()
 	defer l.renewing.Unlock()
-	asked := uptime()
-	ctx, cancel := context.WithTimeout(ctx, min(l.left(), l.length/3))
+	requestedAt := uptime()
+	ctx, cancel := context.WithTimeout(ctx, min(l.remaining(), l.length/3))
 	defer cancel()
 	err := l.rows.Renew(ctx, l.Host(), l.length)
 	if errors.Is(err, catalog.ErrLeaseLost) {
-		l.until.Store(0)
+		l.deadline.Store(0)
 	}
+	// Even a successful renewal does not count if its answer came after the deadline.
 	if lost := l.Check(); lost != nil {
 		return lost
-	} else if err == nil {
-		l.extend(asked)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	l.extend(requestedAt)
+	return nil
 }
 
-// Host describes this one.
+// Host returns this host's description.
 func (l *Lease) Host() api.Host {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.host
 }
 
-// Describe changes what the next renewal says of the host.
-func (l *Lease) Describe(change func(*api.Host)) {
+// UpdateHost changes this host's description. The other hosts see the change after the next renewal.
+func (l *Lease) UpdateHost(change func(*api.Host)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	change(&l.host)
 }
 
-// Close gives the lease up, so that the others need not wait for its end. No VM may be running.
+// Close gives the lease up, so that the other hosts need not wait for it to expire. They may take
+// over this host's branches at once, so no VM may still be running.
 func (l *Lease) Close() error {
-	l.stop()
-	l.until.Store(0)
-	ctx, cancel := context.WithTimeout(context.Background(), l.Beat())
+	l.stopRenewing()
+	l.deadline.Store(0)
+	ctx, cancel := context.WithTimeout(context.Background(), l.Interval())
 	defer cancel()
-	_ = l.rows.Leave(ctx) // or it ends by itself
+	// If the catalog cannot be told, the lease expires by itself.
+	_ = l.rows.Leave(ctx)
 	return nil
 }

@@ -10,13 +10,14 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// Method names a call between hosts. Those of two releases may meet, so the fields
-// of In and Out are only added to.
+// Method names a call between hosts, whose request In and reply Out travel as JSON. Hosts of
+// different releases may call each other, so In and Out may gain fields, but never lose or change any.
 type Method[In, Out any] string
 
 func (m Method[In, Out]) path() string { return "/peer/" + string(m) }
 
-// Call fails with the other host's *api.Error, or with one that says that it is unavailable.
+// Call calls the method on another host. If that host refuses, Call returns its *api.Error. If it
+// does not answer, the error has the code api.CodeUnavailable.
 func (m Method[In, Out]) Call(ctx context.Context, n *Net, to api.Host, in In) (out Out, err error) {
 	body, err := json.Marshal(in)
 	if err != nil {
@@ -40,6 +41,7 @@ func (m Method[In, Out]) Call(ctx context.Context, n *Net, to api.Host, in In) (
 	return out, nil
 }
 
+// refusal returns the error that a reply with a failing status carries.
 func refusal(ctx context.Context, from api.Host, resp *http.Response) error {
 	var e api.Error
 	if json.NewDecoder(resp.Body).Decode(&e) != nil || e.Code == "" {
@@ -48,8 +50,11 @@ func refusal(ctx context.Context, from api.Host, resp *http.Response) error {
 	return &e
 }
 
-// Serve answers the method on a mux. explain gives each error its code.
-func (m Method[In, Out]) Serve(mux *http.ServeMux, explain func(error) *api.Error, answer func(context.Context, In) (Out, error)) {
+// Serve registers answer as the method's handler on mux. explain turns an error into the *api.Error
+// that the caller gets.
+func (m Method[In, Out]) Serve(
+	mux *http.ServeMux, explain func(error) *api.Error, answer func(context.Context, In) (Out, error),
+) {
 	mux.HandleFunc("POST "+m.path(), func(w http.ResponseWriter, r *http.Request) {
 		var in In
 		var out any
@@ -58,9 +63,11 @@ func (m Method[In, Out]) Serve(mux *http.ServeMux, explain func(error) *api.Erro
 			out, err = answer(r.Context(), in)
 		}
 		if err != nil {
+			// Every error has the same status, since Call reads the code from the body.
 			w.WriteHeader(http.StatusConflict)
 			out = explain(err)
 		}
-		_ = json.NewEncoder(w).Encode(out) // the caller may have left
+		// If the reply cannot be written, the caller has left and there is nobody to tell.
+		_ = json.NewEncoder(w).Encode(out)
 	})
 }

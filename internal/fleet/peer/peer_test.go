@@ -27,17 +27,20 @@ func newNet(t *testing.T, secret string) *peer.Net {
 
 func TestOnlyHostsWithTheSecretTalk(t *testing.T) {
 	mux := http.NewServeMux()
-	shout.Serve(mux, func(err error) *api.Error { return api.Errorf(api.CodeNotFound, "%v", err) }, func(_ context.Context, in string) (string, error) {
+	explain := func(err error) *api.Error { return api.Errorf(api.CodeNotFound, "%v", err) }
+	shout.Serve(mux, explain, func(_ context.Context, in string) (string, error) {
 		if in == "" {
 			return "", errors.New("nothing")
 		}
 		return strings.ToUpper(in), nil
 	})
 	server := httptest.NewUnstartedServer(mux)
-	server.Listener, server.Config.ErrorLog = newNet(t, "ours").Listen(server.Listener), log.New(io.Discard, "", 0)
+	server.Listener = newNet(t, "ours").Listen(server.Listener)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.Start()
 	defer server.Close()
-	to, ours := api.Host{ID: "far", Address: server.Listener.Addr().String()}, newNet(t, "ours")
+	to := api.Host{ID: "far", Address: server.Listener.Addr().String()}
+	ours := newNet(t, "ours")
 	if out, err := shout.Call(t.Context(), ours, to, "hi"); out != "HI" || err != nil {
 		t.Errorf("a host gets %q, %v", out, err)
 	}
