@@ -19,16 +19,23 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
-// Contract is what the engine relies on in a Host. The fake and the real drivers both pass it,
-// so what a test shows on the fake holds on real VMs.
+// Contract is a test suite for what the engine relies on in a vmhost.Host. The fake and the real
+// drivers both pass it, so that a test on fake VMs says something about real VMs.
 type Contract struct {
-	Host   vmhost.Host
-	Store  *store.Store
-	Boot   *vm.Boot        // starts a guest from its disk
-	Booted catalog.Machine // a commit of a guest that runs no command
-	Env    []string        // for commands
-	Panic  string          // a line that has the guest's kernel panic
+	Host  vmhost.Host
+	Store *store.Store
+	// Boot is how Host starts a guest from its disk alone.
+	Boot *vm.Boot
+	// Booted is a commit, in Store, of a guest that has booted and runs no command.
+	Booted catalog.Machine
+	// Env is the environment of every command.
+	Env []string
+	// Panic is a shell line that makes the guest's kernel panic.
+	Panic string
 }
+
+// timeoutExitCode is the exit code of a command that ran out of time.
+const timeoutExitCode = 124
 
 // Run checks each clause in a subtest.
 func (c Contract) Run(t *testing.T) {
@@ -41,10 +48,11 @@ func (c Contract) Run(t *testing.T) {
 }
 
 func (c Contract) commit(t *testing.T) {
-	source := c.load(t, c.Booted, false)
+	source := c.load(t, c.Booted)
 	source.sh("echo 1 > /disk; echo 1 > /dev/shm/memory")
 	reader := source.begin(guestproto.Start{Line: "cat", Stdin: true})
-	source.sh("true") // so the reader has started
+	// Once a later command has run, the reader has surely started.
+	source.sh("true")
 	Must(t, source.Suspend())
 	first := source.commit()
 	Must(t, source.Resume())
@@ -53,9 +61,9 @@ func (c Contract) commit(t *testing.T) {
 	Must(t, source.Copy(func(made machine.Commit) { second = made }))
 
 	const look = "cat /disk; cat /dev/shm/memory"
-	fork := c.load(t, first, false)
+	fork := c.load(t, first)
 	Equal(t, "a fork of the commit", fork.sh(look), "1\n1")
-	Equal(t, "a fork of the copy", c.load(t, second.Machine, false).sh(look), "2\n2")
+	Equal(t, "a fork of the copy", c.load(t, second.Machine).sh(look), "2\n2")
 	_, err := fork.Link().Write(t.Context(), reader, guestlink.Append, []byte("goes on\n"))
 	Must(t, err)
 	Must(t, fork.Link().CloseInput(t.Context(), reader))
@@ -63,23 +71,25 @@ func (c Contract) commit(t *testing.T) {
 }
 
 func (c Contract) failedCommit(t *testing.T) {
-	source := c.load(t, c.Booted, false)
+	source := c.load(t, c.Booted)
 	source.sh("echo kept > /dev/shm/memory")
 	refusal := errors.New("refused")
 	err := source.Commit(machine.CommitOptions{Last: true}, func(machine.Commit) error { return refusal })
 	Equal(t, "the error", err, refusal)
-	source.sh("true") // it runs again, though the commit was to be its last
-	Equal(t, "the next commit", c.load(t, source.commit(), false).sh("cat /dev/shm/memory"), "kept")
+	// The VM must run again, although the failed commit was to be its last.
+	source.sh("true")
+	Equal(t, "the next commit", c.load(t, source.commit()).sh("cat /dev/shm/memory"), "kept")
 }
 
 func (c Contract) hold(t *testing.T) {
-	source := c.load(t, c.Booted, false)
+	source := c.load(t, c.Booted)
 	source.sh("echo before > /f")
 	writer := source.begin(guestproto.Start{Line: "cat; echo after > /f", Stdin: true})
 	source.sh("true")
-	held := c.load(t, source.commit(), true)
+	held := c.loadHeld(t, source.commit())
 	Must(t, held.Link().CloseInput(t.Context(), writer))
-	for range 20 { // each is a round trip, in which the writer would get to run
+	// Each read is a round trip to the guest, during which the writer would run if it were not held.
+	for range 20 {
 		var text strings.Builder
 		Must(t, held.Link().Do(t.Context(), guestlink.Job{
 			Request: guestproto.Request{Op: guestproto.OpRead, Path: "/f"},
@@ -90,27 +100,29 @@ func (c Contract) hold(t *testing.T) {
 }
 
 func (c Contract) timeout(t *testing.T) {
-	m := c.load(t, c.Booted, false)
+	m := c.load(t, c.Booted)
 	id := rand.Text()
-	Must(t, m.Link().Start(t.Context(), guestlink.Command{ID: id, Timeout: time.Second}, guestproto.Start{Line: "sleep 86400", Env: c.Env}))
-	Equal(t, "its exit code", *m.wait(id).Outcome.ExitCode, 124)
+	command := guestlink.Command{ID: id, Timeout: time.Second}
+	Must(t, m.Link().Start(t.Context(), command, guestproto.Start{Line: "sleep 86400", Env: c.Env}))
+	Equal(t, "its exit code", *m.wait(id).Outcome.ExitCode, timeoutExitCode)
 }
 
 func (c Contract) powerOff(t *testing.T) {
-	m := c.load(t, c.Booted, false)
+	m := c.load(t, c.Booted)
 	m.begin(guestproto.Start{Line: "echo kept > /f; echo lost > /dev/shm/f; poweroff -f"})
 	disk, err := m.TakeDisk()
 	Must(t, err)
 	defer disk.Release()
 	Equal[error](t, "its ending", m.Err(), machine.ErrPoweredOff)
-	next := c.start(t, machine.Config{From: catalog.Machine{Shape: c.Booted.Shape, Disk: disk.Volume()}, Boot: c.Boot, Link: guestlink.NewState()})
+	next := c.boot(t, catalog.Machine{Shape: c.Booted.Shape, Disk: disk.Volume()})
 	Equal(t, "the disk", next.sh("cat /f"), "kept")
-	Equal(t, "the test for a file in memory", *next.wait(next.begin(guestproto.Start{Line: "test -e /dev/shm/f"})).Outcome.ExitCode, 1)
+	probe := next.wait(next.begin(guestproto.Start{Line: "test -e /dev/shm/f"}))
+	Equal(t, "the test for a file in memory", *probe.Outcome.ExitCode, 1)
 }
 
 func (c Contract) endings(t *testing.T) {
-	endAfter := func(line string) *subject {
-		m := c.load(t, c.Booted, false)
+	endAfter := func(line string) *testVM {
+		m := c.load(t, c.Booted)
 		m.begin(guestproto.Start{Line: line})
 		<-m.Done()
 		return m
@@ -123,34 +135,57 @@ func (c Contract) endings(t *testing.T) {
 	_, err := crashed.TakeDisk()
 	Equal(t, "it leaves no disk", err, machine.ErrKilled)
 
-	killed := c.load(t, c.Booted, false)
+	killed := c.load(t, c.Booted)
 	killed.Kill()
 	Equal(t, "a kill", killed.Err(), machine.ErrKilled)
 }
 
-// subject is a VM under test, and the log of its output.
-type subject struct {
+// testVM is a VM under test. It is also the log to which that VM's link appends output.
+type testVM struct {
 	vmhost.VM
 	t   *testing.T
 	env []string
 
+	// mu guards printed, which has each command's output by the command's id.
 	mu      sync.Mutex
-	printed map[string]string // by command
+	printed map[string]string
 }
 
-func (c Contract) load(t *testing.T, from catalog.Machine, hold bool) *subject {
+// load starts a VM from a commit.
+func (c Contract) load(t *testing.T, from catalog.Machine) *testVM {
+	t.Helper()
+	return c.start(t, machine.Config{From: from, Link: c.linkState(t, from)})
+}
+
+// loadHeld starts a VM from a commit, in which only the agent may run.
+func (c Contract) loadHeld(t *testing.T, from catalog.Machine) *testVM {
+	t.Helper()
+	return c.start(t, machine.Config{From: from, Link: c.linkState(t, from), Hold: true})
+}
+
+// boot starts a VM from a machine's disk alone.
+func (c Contract) boot(t *testing.T, from catalog.Machine) *testVM {
+	t.Helper()
+	return c.start(t, machine.Config{From: from, Boot: c.Boot, Link: guestlink.NewState()})
+}
+
+func (c Contract) linkState(t *testing.T, from catalog.Machine) guestlink.State {
 	t.Helper()
 	data, err := c.Store.ReadAll(from.Link)
 	Must(t, err)
 	link, err := guestlink.ParseState(data)
 	Must(t, err)
-	return c.start(t, machine.Config{From: from, Link: link, Hold: hold})
+	return link
 }
 
-func (c Contract) start(t *testing.T, cfg machine.Config) *subject {
+// start returns once the guest has answered. The VM is killed at the end of the test.
+func (c Contract) start(t *testing.T, cfg machine.Config) *testVM {
 	t.Helper()
-	m := &subject{t: t, env: c.Env, printed: map[string]string{}}
-	cfg.Store, cfg.Hostname, cfg.Log, cfg.Ended = c.Store, "contract", m, func() {}
+	m := &testVM{t: t, env: c.Env, printed: map[string]string{}}
+	cfg.Store = c.Store
+	cfg.Hostname = "contract"
+	cfg.Log = m
+	cfg.Ended = func() {}
 	var err error
 	m.VM, err = c.Host.Start(t.Context(), cfg)
 	Must(t, err)
@@ -159,23 +194,26 @@ func (c Contract) start(t *testing.T, cfg machine.Config) *subject {
 	return m
 }
 
-func (*subject) Reserve(context.Context) error { return nil }
-func (*subject) Head() uint64                  { return 0 }
+func (*testVM) Reserve(context.Context) error { return nil }
+func (*testVM) Head() uint64                  { return 0 }
 
-func (m *subject) Append(id string, _ api.Stream, data []byte) {
+func (m *testVM) Append(id string, _ api.Stream, data []byte) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.printed[id] += string(data)
 }
 
-func (m *subject) begin(start guestproto.Start) (id string) {
+// begin starts a command, and does not wait for it.
+func (m *testVM) begin(start guestproto.Start) (id string) {
 	m.t.Helper()
-	id, start.Env = rand.Text(), m.env
+	id = rand.Text()
+	start.Env = m.env
 	Must(m.t, m.Link().Start(m.t.Context(), guestlink.Command{ID: id, Stdin: start.Stdin}, start))
 	return id
 }
 
-func (m *subject) wait(id string) (ended guestlink.Command) {
+// wait returns a command once it has ended. It fails the test if the guest refused to start the command.
+func (m *testVM) wait(id string) (ended guestlink.Command) {
 	m.t.Helper()
 	Must(m.t, m.Link().Await(m.t.Context(), id, func(c *guestlink.Command) bool {
 		ended = *c
@@ -189,18 +227,19 @@ func (m *subject) wait(id string) (ended guestlink.Command) {
 }
 
 // output returns what a command printed, without the last newline.
-func (m *subject) output(c guestlink.Command) string {
+func (m *testVM) output(c guestlink.Command) string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return strings.TrimSuffix(m.printed[c.ID], "\n")
 }
 
-func (m *subject) sh(line string) string {
+// sh runs a shell line to its end, and returns its output.
+func (m *testVM) sh(line string) string {
 	m.t.Helper()
 	return m.output(m.wait(m.begin(guestproto.Start{Line: line})))
 }
 
-func (m *subject) commit() (made catalog.Machine) {
+func (m *testVM) commit() (made catalog.Machine) {
 	m.t.Helper()
 	Must(m.t, m.Commit(machine.CommitOptions{}, func(c machine.Commit) error {
 		made = c.Machine

@@ -4,8 +4,6 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/machine"
-	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/store"
@@ -18,6 +16,6 @@ func TestTheFakePassesTheEnginesContract(t *testing.T) {
 	t.Cleanup(func() { Must(t, pages.Close()) })
 	c := Contract{Host: &Host{}, Store: pages, Boot: &vm.Boot{}, Panic: "panic"}
 	blank := catalog.Machine{Shape: api.Shape{MemoryBytes: 1 << 20, DiskBytes: 1 << 20}, Disk: store.Volume{Size: 1 << 20}}
-	c.Booted = c.start(t, machine.Config{From: blank, Boot: c.Boot, Link: guestlink.NewState()}).commit()
+	c.Booted = c.boot(t, blank).commit()
 	c.Run(t)
 }

@@ -25,10 +25,13 @@ import (
 // Home is what an engine stores: pages and output in memory, and a catalog in a temporary file.
 type Home struct {
 	Files *vfstest.FS
-	dir   string // on the host, for the catalog
-	orgs  string // the path of the orgs' folders in Files
+	// dir is the real folder that holds the catalog.
+	dir string
+	// orgs is the path in Files under which each org has its folder.
+	orgs string
 }
 
+// masterKey is all zeros, and encrypts every Home.
 var masterKey seal.Key
 
 // NewHome returns an empty Home, which is removed at the end of the test.
@@ -41,7 +44,7 @@ func NewHome(t testing.TB) *Home {
 	return h
 }
 
-// memoryDir is t.TempDir on a tmpfs, where SQLite's syncs cost nothing.
+// memoryDir is like t.TempDir, but the folder is on a tmpfs, where SQLite's syncs cost nothing.
 func memoryDir(t testing.TB) string {
 	dir, err := os.MkdirTemp("/dev/shm", "enginetest-")
 	Must(t, err)
@@ -49,7 +52,8 @@ func memoryDir(t testing.TB) string {
 	return dir
 }
 
-// emptyCatalog returns a file that is already migrated, since that takes longer than most tests.
+// emptyCatalog returns the bytes of a catalog that is migrated and has no other content. It is made
+// only once, since the migrations take longer than most tests.
 var emptyCatalog = sync.OnceValues(func() ([]byte, error) {
 	dir, err := os.MkdirTemp("", "enginetest-")
 	if err != nil {
@@ -72,8 +76,9 @@ func (h *Home) config(t testing.TB, host *Host) engine.Config {
 	Must(t, err)
 	rootFS := filepath.Join(h.dir, "rootfs")
 	Must(t, os.WriteFile(rootFS, make([]byte, store.PageSize), 0o600))
-	// A reserve in a folder that does not exist reads as endless room.
+	// The reserve's folder does not exist, which makes the free space count as unlimited.
 	space := &vfs.Space{Reserve: filepath.Join(h.dir, "absent", "reserve")}
+	openFiles := func(string) (repo.Files, error) { return meteredFS{h.Files}, nil }
 	return engine.Config{
 		Host:       host,
 		Network:    &network.Host{},
@@ -82,18 +87,20 @@ func (h *Home) config(t testing.TB, host *Host) engine.Config {
 		Catalog:    rows,
 		Pages:      store.NewCache(0),
 		Dir:        h.orgs,
-		Deployment: engine.SingleHost{Dir: h.orgs, OpenFiles: func(string) (repo.Files, error) { return meteredFS{h.Files}, nil }},
+		Deployment: engine.SingleHost{Dir: h.orgs, OpenFiles: openFiles},
 		Admission:  admission.Config{Overcommit: admission.Overcommit{CPU: 1000, Memory: 1000}, Space: space},
 		LendPort:   func(context.Context, int) bool { return true },
 		Log:        slog.New(slog.DiscardHandler),
 	}
 }
 
+// meteredFS adds the Bytes method that repo.Files needs to a file system in memory.
 type meteredFS struct{ *vfstest.FS }
 
 func (m meteredFS) Bytes() int64 { return m.Size() }
 
-// EmptyBuilds returns the boot.Builds whose default image is the file at rootFS, and which has no desktop.
+// EmptyBuilds returns a boot.Builds that builds nothing. Its default image is the file at rootFS, and
+// it has no desktop image.
 func EmptyBuilds(rootFS string) boot.Builds {
 	return builds{&image.Image{Name: image.DefaultName, ID: "00", RootFS: rootFS}}
 }

@@ -3,6 +3,9 @@
 // A fake VM speaks the real guest protocol over a pipe, and stores its state in the real page
 // store. Its guest is a small table of files and a tiny shell, which shell.go describes. Nothing
 // here uses a socket or a process, so a test can run on the fake clock of testing/synctest.
+//
+// Start with Run and Rig in rig.go, which are all that most tests need. Host and VM inject faults, and
+// Contract checks that the fake behaves as real VMs do.
 package enginetest
 
 import (
@@ -19,40 +22,49 @@ import (
 // Op is a step of a fake VM that takes time, and that a test can fail.
 type Op string
 
-// The steps.
 const (
-	OpStart   Op = "start"   // before the vCPUs run
-	OpGreet   Op = "greet"   // from then until the guest first answers
-	OpCapture Op = "capture" // while the vCPUs stand still for a commit
-	OpStore   Op = "store"   // from then until the commit's pages are durable
-	OpRecord  Op = "record"  // after the commit was recorded
+	// OpStart is the time before the vCPUs first run.
+	OpStart Op = "start"
+	// OpGreet is the time from the start of the vCPUs until the guest first answers.
+	OpGreet Op = "greet"
+	// OpCapture is the time for which a commit pauses the vCPUs.
+	OpCapture Op = "capture"
+	// OpStore is the time from the end of the capture until the commit's pages are durable.
+	OpStore Op = "store"
+	// OpRecord is the time between the recording of a commit and the return of VM.Commit.
+	OpRecord Op = "record"
 )
 
-// Host is an vmhost.Host whose VMs are fake. It is safe for concurrent use.
+// Host is a vmhost.Host whose VMs are fake. Its zero value is ready, and it is safe for concurrent use.
 type Host struct {
-	mu      sync.Mutex
-	hook    func(op Op, hostname string) error
-	started func(hostname, line string)
-	vms     []*VM
+	// mu guards all fields. Neither callback is called under it.
+	mu        sync.Mutex
+	hook      func(op Op, hostname string) error
+	onCommand func(hostname, line string)
+	// vms has every VM that was started, oldest first, including those that have ended.
+	vms []*VM
 }
 
 var fingerprint = api.Fingerprint{VMM: "fake", Version: "1", Accelerator: "none"}
 
-// SetHook has hook called before each step of each VM. The hook may sleep, and an error from it
-// fails an OpStart or an OpStore. Without a hook, each step takes a millisecond.
+// SetHook sets the function that is called at each Op of each VM. The hook may sleep to make the
+// step take time. Its error fails an OpStart or an OpStore, and is ignored for the other steps. With
+// a nil hook, each step takes a millisecond.
 func (h *Host) SetHook(hook func(op Op, hostname string) error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.hook = hook
 }
 
-// OnCommand has started called whenever a guest starts a command. It must not block.
+// OnCommand sets the function that is called whenever a guest starts a command. The guest stands
+// still during the call, so the function must not block.
 func (h *Host) OnCommand(started func(hostname, line string)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.started = started
+	h.onCommand = started
 }
 
+// step lets the hook delay or fail one step of a VM.
 func (h *Host) step(op Op, hostname string) error {
 	h.mu.Lock()
 	hook := h.hook
@@ -66,7 +78,7 @@ func (h *Host) step(op Op, hostname string) error {
 
 func (h *Host) noteCommand(hostname, line string) {
 	h.mu.Lock()
-	started := h.started
+	started := h.onCommand
 	h.mu.Unlock()
 	if started != nil {
 		started(hostname, line)

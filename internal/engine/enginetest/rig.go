@@ -16,13 +16,15 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
-// Rig is one life of a daemon: an engine on fake VMs, with the operator in its default org.
-// The methods that return no error fail the test if the engine refuses.
+// Rig stands for one run of a daemon, from its start until it stops or crashes. It is an engine on
+// fake VMs, which the test calls as the operator, in the default org. The methods that return no
+// error fail the test if the engine refuses.
 type Rig struct {
 	*engine.Org
-	Engine  *engine.Engine
-	T       testing.TB
-	Ctx     context.Context // the operator's, which ends at Close
+	Engine *engine.Engine
+	T      testing.TB
+	// Ctx identifies the operator as the caller. It ends at Close.
+	Ctx     context.Context
 	Home    *Home
 	Host    *Host
 	Catalog *catalog.Catalog
@@ -61,7 +63,8 @@ func Open(t testing.TB, home *Home, options ...Option) *Rig {
 	r.close = sync.OnceFunc(func() {
 		endCalls(fault.ErrStopping)
 		leave()
-		_ = e.Close() // a test may have made its files fail
+		// The error is ignored, because a test may have made the engine's files fail.
+		_ = e.Close()
 		Must(t, cfg.Catalog.Close())
 	})
 	t.Cleanup(r.close)
@@ -71,7 +74,7 @@ func Open(t testing.TB, home *Home, options ...Option) *Rig {
 // Close ends the calls under way, and kills the VMs.
 func (r *Rig) Close() { r.close() }
 
-// Restart stops the daemon in order, and returns the next one.
+// Restart stops the engine cleanly, which hibernates its branches, and returns a new Rig on the same home.
 func (r *Rig) Restart() *Rig {
 	r.T.Helper()
 	Must(r.T, r.Engine.Stop(r.Ctx))
@@ -79,7 +82,8 @@ func (r *Rig) Restart() *Rig {
 	return Open(r.T, r.Home, r.options...)
 }
 
-// Survivor returns what would be left of the home if the power failed now.
+// Survivor returns a copy of the home as it would be left if the power failed now. The seed decides
+// what becomes of the writes that were not synced.
 func (r *Rig) Survivor(seed uint64) *Home {
 	r.T.Helper()
 	synctest.Wait()
@@ -88,7 +92,7 @@ func (r *Rig) Survivor(seed uint64) *Home {
 	return left
 }
 
-// Crash cuts the daemon's power, and returns the next one.
+// Crash simulates a power failure, and returns a new Rig on what is left of the home.
 func (r *Rig) Crash() *Rig {
 	r.T.Helper()
 	left := r.Survivor(0)
@@ -126,7 +130,8 @@ type Result struct {
 	Output string
 }
 
-// Follow waits for a command's end. Like the SDKs, it returns the exec's own error too.
+// Follow waits for a command's end. If the exec itself has an error, as when it was interrupted,
+// Follow returns that error along with the result, as the SDKs do.
 func (r *Rig) Follow(branch, exec string) (res Result, err error) {
 	out, err := r.Streams.ExecOutput(r.Ctx, branch, exec)
 	if err != nil {
@@ -166,7 +171,8 @@ func (r *Rig) Sh(branch, line string) string {
 	return strings.TrimSuffix(res.Output, "\n")
 }
 
-// Begin starts a command and follows it, and returns what waits for its end.
+// Begin starts a command and follows it in the background. It returns the exec's id, and a function
+// that waits for the result.
 func (r *Rig) Begin(branch string, req api.ExecRequest) (exec string, wait func() (Result, error)) {
 	r.T.Helper()
 	exec = r.Start(branch, req)
@@ -180,7 +186,7 @@ func (r *Rig) Ask(id string, verb branch.Verb) {
 	Must(r.T, err)
 }
 
-// State returns an exec's.
+// State returns the state of an exec.
 func (r *Rig) State(branch, exec string) api.ExecState {
 	r.T.Helper()
 	e, err := r.Execs.Get(r.Ctx, branch, exec)
@@ -192,7 +198,8 @@ func (r *Rig) State(branch, exec string) api.ExecState {
 func (r *Rig) Cat(ref, path string) string {
 	r.T.Helper()
 	var text strings.Builder
-	if err := r.Files.OfCommit(ref, func(string) {}).ReadFile(r.Ctx, path, &text); api.CodeOf(err) != api.CodeNotFound {
+	err := r.Files.OfCommit(ref, func(string) {}).ReadFile(r.Ctx, path, &text)
+	if api.CodeOf(err) != api.CodeNotFound {
 		Must(r.T, err)
 	}
 	return strings.TrimSuffix(text.String(), "\n")
@@ -205,14 +212,14 @@ func (r *Rig) SQL(statement string) {
 	Must(r.T, err)
 }
 
-// FailWrites has every write of a branch's row fail, until mend is called.
+// FailWrites makes every update of any branch's row fail, until mend is called.
 func (r *Rig) FailWrites() (mend func()) {
 	r.T.Helper()
 	r.SQL(`CREATE TRIGGER fault BEFORE UPDATE ON branches BEGIN SELECT RAISE(ABORT, 'the catalog fails'); END`)
 	return func() { r.SQL(`DROP TRIGGER fault`) }
 }
 
-// Show describes a branch.
+// Show returns a branch as the API shows it.
 func (r *Rig) Show(branch string) api.Branch {
 	r.T.Helper()
 	b, err := r.Branches.Get(r.Ctx, branch)
@@ -240,7 +247,7 @@ func Must(t testing.TB, err error) {
 	}
 }
 
-// Equal fails the test unless got is what it wants.
+// Equal fails the test unless got equals want. what names the value in the message.
 func Equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
@@ -248,7 +255,7 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 	}
 }
 
-// WantCode fails the test unless err has a code.
+// WantCode fails the test unless err has the given code.
 func WantCode(t testing.TB, what string, err error, code api.Code) {
 	t.Helper()
 	if api.CodeOf(err) != code {
@@ -256,7 +263,7 @@ func WantCode(t testing.TB, what string, err error, code api.Code) {
 	}
 }
 
-// Later calls do beside the test, and returns what waits for its result.
+// Later calls do in a goroutine, and returns a function that waits for its result.
 func Later[T any](do func() (T, error)) (wait func() (T, error)) {
 	var value T
 	var err error
@@ -274,14 +281,14 @@ func Line(command string) api.ExecRequest { return api.ExecRequest{Command: comm
 // Shell is the request for a shell on a terminal.
 var Shell = api.ExecRequest{Shell: true, Stdin: true, Terminal: &api.TerminalSize{Rows: 24, Cols: 80}}
 
-// TypeLine sends a line to a command's input, and gives the guest time for it.
+// TypeLine sends a line to a command's input, and gives the guest time to act on it.
 func TypeLine(r *Rig, b, exec, text string) {
 	r.T.Helper()
 	Must(r.T, r.Execs.WriteInput(r.Ctx, b, exec, guestlink.Append, []byte(text+"\n")))
 	time.Sleep(time.Millisecond)
 }
 
-// PrintedBy returns all the output that a ref stands for.
+// PrintedBy returns the output of a ref, up to its first 100 frames.
 func PrintedBy(r *Rig, ref string) (text string) {
 	out, err := r.Streams.Output(r.Ctx, ref)
 	Must(r.T, err)

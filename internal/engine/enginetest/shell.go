@@ -31,8 +31,8 @@ import (
 //	(STATEMENTS) &                   with ", " between the statements
 //
 // A statement that prints may end in ">PATH", ">>PATH", ">&2", "| tee PATH" or "| tee -a PATH".
-// The shell itself, which api.ExecRequest.Shell asks for, runs the lines of its input.
-// Three more statements are faults:
+// An interactive shell, which api.ExecRequest.Shell asks for, runs each line of its input.
+// Three more statements inject faults:
 //
 //	hang     the kernel stops for good
 //	panic    the kernel panics, which ends the VM
@@ -40,34 +40,53 @@ import (
 //
 // Any other statement exits with 127.
 
-// process is one shell of a fake guest.
+// process is one shell of a fake guest. Its exported fields are stored in commits, as JSON.
 type process struct {
-	Handle     uint64 // zero in the background
+	// Handle is the host's number for the command. It is zero for a process in the background.
+	Handle uint64
+	// Statements are those that have yet to run.
 	Statements []string
-	Status     int64
-	CPU        int64         // the statements that it has run
-	StartedAt  time.Duration // on the guest's clock, like WakeAt
-	WakeAt     time.Duration
-	Blocked    bool // it waits for input, or is stuck
-	Stuck      bool
+	// Status is the exit code of the last statement.
+	Status int64
+	// CPU counts the statements that the process has run.
+	CPU int64
+	// StartedAt and WakeAt, the end of a sleep, are times on the guest's clock.
+	StartedAt time.Duration
+	WakeAt    time.Duration
+	// Blocked is true while the process waits for input, and while it is stuck.
+	Blocked bool
+	// Stuck is true once the process has run the statement "stick".
+	Stuck bool
+	// ReadsLines is true for an interactive shell, which takes its statements from Input.
 	ReadsLines bool
+	// Input is the standard input that has arrived and has not been read.
 	Input      string
 	InputEnded bool
 	User       string `json:",omitempty"`
-	Variable   string `json:",omitempty"` // the name that the last read set to Value
-	Value      string `json:",omitempty"`
+	// Variable is the name of the variable that the last read set, and Value is its value.
+	Variable string `json:",omitempty"`
+	Value    string `json:",omitempty"`
 
-	fresh bool // this VM started it, so a hold does not stop it
+	// fresh is true if the process started in this VM and did not come from a commit. Such a process
+	// runs even in a held VM.
+	fresh bool
 }
 
 const statusNotFound = 127
 
+// start creates the process for a command that the host has sent.
 func (g *guest) start(m *guestproto.Start) {
 	line := m.Line + strings.Join(m.Argv, " ")
 	line = strings.TrimPrefix(line, "bash -c ")
 	g.started(line)
-	p := &process{Handle: m.Handle, StartedAt: g.Memory.Clock, ReadsLines: line == "", InputEnded: !m.Stdin, fresh: true}
-	p.User = m.User
+	p := &process{
+		Handle:     m.Handle,
+		StartedAt:  g.Memory.Clock,
+		ReadsLines: line == "",
+		InputEnded: !m.Stdin,
+		User:       m.User,
+		fresh:      true,
+	}
 	if line != "" {
 		p.Statements = strings.Split(line, "; ")
 	}
@@ -75,6 +94,7 @@ func (g *guest) start(m *guestproto.Start) {
 	g.link.Send(&guestproto.Started{Handle: m.Handle, Cwd: "/", PID: int64(m.Handle)})
 }
 
+// find returns the process with a handle, or nil if it has ended.
 func (g *guest) find(handle uint64) *process {
 	for _, p := range g.Memory.Processes {
 		if p.Handle == handle {
@@ -84,6 +104,7 @@ func (g *guest) find(handle uint64) *process {
 	return nil
 }
 
+// cpu returns the CPU use of the command with a handle, or of the whole guest for zero.
 func (g *guest) cpu(command uint64) int64 {
 	if command == 0 {
 		return g.Memory.CPU
@@ -94,23 +115,32 @@ func (g *guest) cpu(command uint64) int64 {
 	return guestproto.UnknownCPU
 }
 
+// feed gives a process more input, and wakes it unless it is stuck.
 func (g *guest) feed(m *guestproto.Input) {
 	if p := g.find(m.Handle); p != nil {
-		p.Input, p.InputEnded, p.Blocked = p.Input+string(m.Data), m.EOF, p.Stuck
+		p.Input += string(m.Data)
+		p.InputEnded = m.EOF
+		p.Blocked = p.Stuck
 	}
 }
 
+// signal ends a process, whatever the signal is, unless the process is stuck.
 func (g *guest) signal(m *guestproto.Signal) {
 	if p := g.find(m.Handle); p != nil && !p.Stuck {
 		g.finish(p, syscall.Signal(m.Number))
 	}
 }
 
+// finish removes a process, and reports the end of a command to the host. signal is zero for a normal exit.
 func (g *guest) finish(p *process, signal syscall.Signal) {
 	g.Memory.Processes = slices.DeleteFunc(g.Memory.Processes, func(other *process) bool { return other == p })
 	if p.Handle != 0 {
 		g.link.Send(&guestproto.Exited{
-			Handle: p.Handle, Code: p.Status, Signal: int64(signal), Duration: g.Memory.Clock - p.StartedAt, Alone: len(g.Memory.Processes) == 0,
+			Handle:   p.Handle,
+			Code:     p.Status,
+			Signal:   int64(signal),
+			Duration: g.Memory.Clock - p.StartedAt,
+			Alone:    len(g.Memory.Processes) == 0,
 		})
 	}
 }
@@ -131,7 +161,8 @@ func (g *guest) advance(p *process) {
 		line, rest, whole := strings.Cut(p.Input, "\n")
 		switch {
 		case p.ReadsLines && whole:
-			p.Statements, p.Input = strings.Split(line, "; "), rest
+			p.Statements = strings.Split(line, "; ")
+			p.Input = rest
 		case p.ReadsLines && !p.InputEnded:
 			p.Blocked = true
 		default:
@@ -141,10 +172,12 @@ func (g *guest) advance(p *process) {
 	}
 }
 
+// execute runs one statement of a process.
 func (g *guest) execute(p *process, statement string) {
 	p.Status = 0
 	if inner, ok := strings.CutSuffix(statement, ") &"); ok {
-		g.Memory.Processes = append(g.Memory.Processes, &process{Statements: strings.Split(inner[1:], ", "), InputEnded: true})
+		background := &process{Statements: strings.Split(inner[1:], ", "), InputEnded: true}
+		g.Memory.Processes = append(g.Memory.Processes, background)
 		return
 	}
 	command, write := g.redirect(p, statement)
@@ -180,7 +213,8 @@ func (g *guest) execute(p *process, statement string) {
 		p.Status = 1
 	case "exit":
 		p.Status, _ = strconv.ParseInt(argument, 10, 64)
-		p.Statements, p.ReadsLines = nil, false
+		p.Statements = nil
+		p.ReadsLines = false
 	case "poweroff":
 		g.powerOff()
 	case "reboot":
@@ -190,13 +224,14 @@ func (g *guest) execute(p *process, statement string) {
 	case "panic":
 		g.panic()
 	case "stick":
-		p.Stuck, p.Blocked = true, true
+		p.Stuck = true
+		p.Blocked = true
 	default:
 		p.Status = statusNotFound
 	}
 }
 
-// redirect returns a statement without its redirection, and what takes the statement's output.
+// redirect returns a statement without its redirection, and the function that writes its output.
 func (g *guest) redirect(p *process, statement string) (command string, write func(string)) {
 	if command, ok := strings.CutSuffix(statement, " >&2"); ok {
 		return command, func(text string) { g.print(p, text, true) }
@@ -233,7 +268,7 @@ func (g *guest) print(p *process, text string, stderr bool) {
 	}
 }
 
-// writeFile also has every process that waits in a read look at its file again.
+// writeFile writes a file, and wakes every process that waits in a read, so that it looks at its file again.
 func (g *guest) writeFile(path, text string, appends bool) {
 	if appends {
 		text = g.Memory.Files[path] + text
@@ -246,13 +281,13 @@ func (g *guest) writeFile(path, text string, appends bool) {
 	}
 }
 
+// read runs `read [NAME] <PATH`.
 func (g *guest) read(p *process, statement, argument string) {
 	name, path, _ := strings.Cut(argument, "<")
 	path = strings.TrimSpace(path)
 	line, rest, whole := strings.Cut(g.Memory.Files[path], "\n")
 	if !whole {
-		p.Statements = slices.Insert(p.Statements, 0, statement)
-		p.Blocked = true
+		p.blockAndRetry(statement)
 		return
 	}
 	g.Memory.Files[path] = rest
@@ -260,6 +295,13 @@ func (g *guest) read(p *process, statement, argument string) {
 	p.Value = line
 }
 
+// blockAndRetry blocks the process, which runs the given statement first once it is woken.
+func (p *process) blockAndRetry(statement string) {
+	p.Statements = slices.Insert(p.Statements, 0, statement)
+	p.Blocked = true
+}
+
+// expand replaces the variables in the arguments of echo.
 func (p *process) expand(words string) string {
 	if p.Variable != "" {
 		words = strings.ReplaceAll(words, "$"+p.Variable, p.Value)
@@ -296,16 +338,18 @@ func sequence(argument string) string {
 	return lines.String()
 }
 
+// cat runs `cat [PATH]`.
 func (g *guest) cat(p *process, statement, path string, write func(string)) {
 	if path == "" {
 		write(p.Input)
 		p.Input = ""
 		if !p.InputEnded {
+			// The rest of the input must be appended to the file, and not overwrite what is there now.
 			again := statement
 			if !strings.Contains(statement, " >>") && !strings.HasSuffix(statement, " >&2") {
 				again = strings.Replace(statement, " >", " >>", 1)
 			}
-			p.Statements, p.Blocked = slices.Insert(p.Statements, 0, again), true
+			p.blockAndRetry(again)
 		}
 		return
 	}
@@ -316,7 +360,7 @@ func (g *guest) cat(p *process, statement, path string, write func(string)) {
 	}
 }
 
-// sync puts the files on the disk, but for those on the tmpfs.
+// sync copies all files to the disk, except those under /dev/shm, which is a tmpfs.
 func (g *guest) sync() {
 	g.Disk = maps.Clone(g.Memory.Files)
 	maps.DeleteFunc(g.Disk, func(path, _ string) bool { return strings.HasPrefix(path, "/dev/shm/") })

@@ -1,7 +1,6 @@
 package enginetest
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -24,7 +23,8 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
-// VM is a fake vmhost.VM.
+// VM is a fake vmhost.VM. The methods that the interface lacks, such as Hang and Die, are for tests
+// to inspect the VM and to inject faults.
 type VM struct {
 	host  *Host
 	cfg   machine.Config
@@ -32,19 +32,27 @@ type VM struct {
 	guest *guest
 	rules atomic.Pointer[network.Rules]
 
-	life    context.Context // ends with the reason why the VM did
-	end     context.CancelCauseFunc
+	// life ends when the VM does, and its cause says why.
+	life context.Context
+	end  context.CancelCauseFunc
+	// greeted is closed once the guest has first answered, or the VM has ended without an answer.
 	greeted chan struct{}
-	done    chan struct{}
-	left    atomic.Pointer[store.Hold] // the disk, after the guest has shut down
-	leftErr error
+	// done is closed once the VM has ended and all of its goroutines have returned.
+	done chan struct{}
+	// finalDisk is the disk of a guest that has shut down, until TakeDisk takes it.
+	finalDisk atomic.Pointer[store.Hold]
+	// finalDiskErr says why that disk could not be stored. It may be read once done is closed.
+	finalDiskErr error
 
-	// As in machine.Machine, these are for one goroutine at a time.
+	// No lock guards the fields below. As with machine.Machine, the VM's owner must call the methods
+	// that use them from one goroutine at a time.
 	shape     api.Shape
 	suspended bool
-	stored    int64 // bytes, since the last commit
+	// storedBytes is what the VM has added to the store since its last commit.
+	storedBytes int64
 }
 
+// startVM starts a VM from a commit or, if cfg.Boot is set, from the commit's disk alone.
 func startVM(h *Host, cfg machine.Config) (*VM, error) {
 	var state guestState
 	if err := readJSON(cfg.Store, cfg.From.Disk, &state.Disk); err != nil {
@@ -56,8 +64,12 @@ func startVM(h *Host, cfg machine.Config) (*VM, error) {
 		}
 	}
 	m := &VM{
-		host: h, cfg: cfg, link: guestlink.New(cfg.Link, cfg.Log, cfg.Ended), shape: cfg.From.Shape,
-		greeted: make(chan struct{}), done: make(chan struct{}),
+		host:    h,
+		cfg:     cfg,
+		link:    guestlink.New(cfg.Link, cfg.Log, cfg.Ended),
+		shape:   cfg.From.Shape,
+		greeted: make(chan struct{}),
+		done:    make(chan struct{}),
 	}
 	m.rules.Store(cfg.Rules)
 	m.life, m.end = context.WithCancelCause(context.Background())
@@ -67,28 +79,32 @@ func startVM(h *Host, cfg machine.Config) (*VM, error) {
 	return m, nil
 }
 
+// supervise runs the guest and the host's end of the link until the VM ends. If the guest has shut
+// down, supervise then stores its disk.
 func (m *VM) supervise() {
 	defer close(m.done)
-	ours, theirs := net.Pipe()
+	hostEnd, guestEnd := net.Pipe()
 	var parts sync.WaitGroup
-	parts.Go(func() { m.guest.run(m.life, theirs, m.cfg.Hold) })
+	parts.Go(func() { m.guest.run(m.life, guestEnd, m.cfg.Hold) })
 	parts.Go(func() {
-		m.fail(m.link.Serve(m.life, func(context.Context) (io.ReadWriteCloser, error) { return ours, nil }))
+		m.fail(m.link.Serve(m.life, func(context.Context) (io.ReadWriteCloser, error) { return hostEnd, nil }))
 	})
 	parts.Go(func() { m.fail(m.link.Watch(m.life, func() time.Duration { return 0 })) })
 	parts.Go(func() {
 		defer close(m.greeted)
 		_ = m.host.step(OpGreet, m.cfg.Hostname)
-		_ = m.link.Identify(m.life, m.cfg.Hostname, m.cfg.Hold) // it fails only once the VM has ended
+		// Identify fails only if the VM has ended, which Ready reports.
+		_ = m.link.Identify(m.life, m.cfg.Hostname, m.cfg.Hold)
 	})
 	parts.Wait()
 	if machine.ShutDown(m.Err()) {
 		disk, err := m.StoreDisk()
-		m.left.Store(disk)
-		m.leftErr = err
+		m.finalDisk.Store(disk)
+		m.finalDiskErr = err
 	}
 }
 
+// fail ends the VM. Only the first cause counts.
 func (m *VM) fail(cause error) { m.end(machine.Explain(cause)) }
 
 // Branch returns the id of the VM's branch, or "" for a VM that belongs to none.
@@ -105,17 +121,19 @@ func (m *VM) Rules() *network.Rules { return m.rules.Load() }
 // File returns a file as the guest has it now.
 func (m *VM) File(path string) (text string, found bool) { return m.guest.file(path) }
 
-// Hang has the guest stop for good, as a kernel does that panics and stays on.
+// Hang stops the guest for good without ending the VM, like a kernel that has locked up.
 func (m *VM) Hang() { m.guest.do(m.guest.hang) }
 
-// Die ends the VM as a kill of its VMM does.
+// Die ends the VM as if its VMM had been killed from outside.
 func (m *VM) Die() { m.fail(errors.New("the VMM was killed")) }
 
-// Reboot has the guest sync its disk and restart.
+// Reboot makes the guest sync its disk and ask for a restart, which ends the VM.
 func (m *VM) Reboot() { m.guest.do(m.guest.reboot) }
 
-// PowerOff has the guest sync its disk and shut down.
+// PowerOff makes the guest sync its disk and shut down.
 func (m *VM) PowerOff() { m.guest.do(m.guest.powerOff) }
+
+// The exported methods from here on implement vmhost.VM. machine.Machine documents each of them.
 
 func (m *VM) Link() *guestlink.Session   { return m.link }
 func (m *VM) Network() vmhost.Network    { return offline{m} }
@@ -143,7 +161,9 @@ func (m *VM) Ready(ctx context.Context) error {
 	select {
 	case <-m.greeted:
 	default:
-		defer context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })()
+		// If the caller gives up before the guest has answered, the VM ends.
+		stop := context.AfterFunc(ctx, func() { m.end(context.Cause(ctx)) })
+		defer stop()
 		<-m.greeted
 	}
 	return m.Err()
@@ -176,10 +196,13 @@ func (m *VM) Kill() {
 
 func (m *VM) TakeDisk() (*store.Hold, error) {
 	<-m.done
-	if disk := m.left.Swap(nil); disk != nil {
+	if disk := m.finalDisk.Swap(nil); disk != nil {
 		return disk, nil
 	}
-	return nil, cmp.Or(m.leftErr, machine.ErrKilled)
+	if m.finalDiskErr != nil {
+		return nil, m.finalDiskErr
+	}
+	return nil, machine.ErrKilled
 }
 
 func (m *VM) Copy(keep func(machine.Commit)) error {
@@ -195,14 +218,17 @@ func (m *VM) Copy(keep func(machine.Commit)) error {
 func (m *VM) Commit(opts machine.CommitOptions, record func(machine.Commit) error) error {
 	err := m.store(opts, record)
 	if err == nil {
-		m.stored = 0
+		m.storedBytes = 0
 	}
 	return err
 }
 
+// store captures the guest, makes its pages durable, and passes the result to record. It takes the
+// steps of a real commit in the same order, so that a test can act between any two of them.
 func (m *VM) store(opts machine.CommitOptions, record func(machine.Commit) error) (err error) {
 	<-m.greeted
 	m.setPaused(true)
+	// After its last commit the VM stays paused, unless that commit has failed.
 	defer func() { m.setPaused(m.suspended || opts.Last && err == nil) }()
 	_ = m.host.step(OpCapture, m.cfg.Hostname)
 	if err := m.Err(); err != nil {
@@ -234,8 +260,8 @@ func (m *VM) store(opts machine.CommitOptions, record func(machine.Commit) error
 	if err := w.Sync(); err != nil {
 		return err
 	}
-	m.stored += w.Stored()
-	c.StoredBytes = m.stored
+	m.storedBytes += w.Stored()
+	c.StoredBytes = m.storedBytes
 	if err := record(c); err != nil {
 		return err
 	}
@@ -248,19 +274,22 @@ func (m *VM) StoreDisk() (*store.Hold, error) {
 	w := m.cfg.Store.NewWriter()
 	defer w.Close()
 	v, err := writeJSON(w, m.shape.DiskBytes, disk)
-	if err == nil {
-		err = w.Sync()
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := w.Sync(); err != nil {
 		return nil, err
 	}
 	return m.cfg.Store.Hold(v), nil
 }
 
-// writeJSON stores a volume that starts with the length of text, and then text.
+// writeJSON stores a volume of the given size. It holds the length of text in four bytes, then text,
+// and then zeros.
 func writeJSON(w *store.Writer, size int64, text []byte) (store.Volume, error) {
 	data := append(binary.LittleEndian.AppendUint32(nil, uint32(len(text))), text...)
-	data = append(data, make([]byte, -len(data)&(store.PageSize-1))...)
+	// PutRun takes whole pages.
+	padding := (store.PageSize - len(data)%store.PageSize) % store.PageSize
+	data = append(data, make([]byte, padding)...)
 	e := w.Edit(store.Volume{Size: size})
 	if err := e.PutRun(0, data); err != nil {
 		return store.Volume{}, err
@@ -284,7 +313,8 @@ func readJSON(s *store.Store, v store.Volume, value any) error {
 	return json.Unmarshal(text, value)
 }
 
-// offline is the network and the display of a VM that has neither.
+// offline stands in for the network and the display, which a fake VM lacks. It only remembers the
+// egress rules, so that a test can check them.
 type offline struct{ vm *VM }
 
 func (n offline) SetRules(rules *network.Rules)   { n.vm.rules.Store(rules) }

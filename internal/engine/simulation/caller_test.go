@@ -15,21 +15,23 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 )
 
-// maxLines keeps the callers on few branches, where they meet.
-const maxLines = 4
+// maxBranches is small, so that callers often work on the same branch at once.
+const maxBranches = 4
 
 // caller is one client, which makes one call at a time.
 type caller struct {
 	*world
 	name   string
 	random *rand.Rand
-	calls  int
+	// tokenCount is how many tokens the caller has made.
+	tokenCount int
 }
 
+// run makes the caller's random calls. The order and the weights of the choices determine each seed's history.
 func (c *caller) run() {
 	choices := []struct {
 		weight int
-		call   func(*line)
+		call   func(*branchModel)
 	}{
 		{8, c.exec},
 		{6, c.execUndoable},
@@ -54,81 +56,92 @@ func (c *caller) run() {
 		{1, c.release},
 		{2, c.suspend},
 		{3, c.hibernate},
-		{1, func(l *line) { _ = c.resume(l) }},
+		{1, func(b *branchModel) { _ = c.resume(b) }},
 	}
-	var calls []func(*line)
+	var calls []func(*branchModel)
 	for _, choice := range choices {
-		calls = append(calls, slices.Repeat([]func(*line){choice.call}, choice.weight)...)
+		calls = append(calls, slices.Repeat([]func(*branchModel){choice.call}, choice.weight)...)
 	}
-	for i := 0; i < callsEach && !c.t.Failed(); i++ {
-		time.Sleep(pause(c.random, 20*time.Second))
-		var l *line
-		c.locked(func() { l = c.lines[min(c.random.IntN(len(c.lines)), c.random.IntN(len(c.lines)))] })
-		calls[c.random.IntN(len(calls))](l)
+	for i := 0; i < callsPerCaller && !c.t.Failed(); i++ {
+		time.Sleep(randomDelay(c.random, 20*time.Second))
+		var b *branchModel
+		// The smaller of two draws favours the older branches, where callers then meet more often.
+		c.locked(func() { b = c.branches[min(c.random.IntN(len(c.branches)), c.random.IntN(len(c.branches)))] })
+		calls[c.random.IntN(len(calls))](b)
 	}
 }
 
-// do makes a call about a branch. Unless something has gone wrong, only some errors may come of it.
-func (c *caller) do(l *line, what string, call func(context.Context, *engine.Org) error) error {
-	err := c.call(fmt.Sprintf("%s on %s %s", c.name, l.name, what), call)
+// routineCodes are the errors that other callers, or a restart, can cause without any fault.
+var routineCodes = []api.Code{api.CodeUnavailable, api.CodeHeadMoved, api.CodeBranchHibernated, api.CodeExecEnded}
+
+// do makes a call about a branch, and fails the test if it returns an error that nothing explains.
+func (c *caller) do(b *branchModel, what string, call func(context.Context, *engine.Org) error) error {
+	err := c.call(fmt.Sprintf("%s on %s %s", c.name, b.name, what), call)
 	c.locked(func() {
 		switch code := api.CodeOf(err); {
-		case err == nil, code == api.CodeUnavailable, code == api.CodeHeadMoved, code == api.CodeBranchHibernated, code == api.CodeExecEnded:
-		case l.released:
+		case err == nil, slices.Contains(routineCodes, code):
+		case b.released:
+		// Any call may fail on a branch that is being released.
 		case code == api.CodeBranchReleased:
-			c.fail("%s is released, and nobody has asked for that", l.name)
-		case code == api.CodeInterrupted && (strings.HasPrefix(what, "reads") || strings.HasPrefix(what, "writes") || strings.HasPrefix(what, "resizes")):
-			// A sleep or a rollback cuts a transfer.
-		case !l.hurt && !c.troubled:
+			c.fail("%s is released, and nobody has asked for that", b.name)
+		case code == api.CodeInterrupted && isInterruptible(what):
+		case !b.faulted && !c.allFaulted:
 			c.fail("%s failed, though nothing went wrong: %v", what, err)
 		}
 	})
 	return err
 }
 
-func (c *caller) crowded() (crowded bool) {
-	c.locked(func() { crowded = len(c.lines) >= maxLines })
-	return crowded
+// isInterruptible reports whether a sleep or a rollback may interrupt the call with this description.
+func isInterruptible(what string) bool {
+	return strings.HasPrefix(what, "reads") || strings.HasPrefix(what, "writes") || strings.HasPrefix(what, "resizes")
 }
 
-func (c *caller) spawn(*line) {
-	if c.crowded() {
+func (c *caller) hasEnoughBranches() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.branches) >= maxBranches
+}
+
+func (c *caller) spawn(*branchModel) {
+	if c.hasEnoughBranches() {
 		return
 	}
-	var b api.Branch
+	var made api.Branch
 	err := c.call(c.name+" spawns", func(ctx context.Context, o *engine.Org) (err error) {
-		b, err = o.Creator.Spawn(ctx, api.SpawnRequest{})
+		made, err = o.Creator.Spawn(ctx, api.SpawnRequest{})
 		return err
 	})
 	if err == nil {
-		c.locked(func() { c.lines = append(c.lines, newLine(b.ID, fmt.Sprint("b", len(c.lines)))) })
+		c.locked(func() { c.branches = append(c.branches, newBranchModel(made.ID, fmt.Sprint("b", len(c.branches)))) })
 	}
 }
 
-// branchOff makes a call that gives a new branch with the machine of l as it is now.
-func (c *caller) branchOff(l *line, what string, call func(context.Context, *engine.Org) (api.Branch, error)) {
-	if c.crowded() {
+// branchOff makes a call that creates a branch from b's present machine, and adds it to the model.
+func (c *caller) branchOff(b *branchModel, what string, call func(context.Context, *engine.Org) (api.Branch, error)) {
+	if c.hasEnoughBranches() {
 		return
 	}
 	began := time.Now()
-	var b api.Branch
-	if c.do(l, what, func(ctx context.Context, o *engine.Org) (err error) {
-		b, err = call(ctx, o)
+	var made api.Branch
+	err := c.do(b, what, func(ctx context.Context, o *engine.Org) (err error) {
+		made, err = call(ctx, o)
 		return err
-	}) == nil {
-		c.locked(func() { c.model.fork(l, began, b.ID) })
+	})
+	if err == nil {
+		c.locked(func() { c.model.fork(b, began, made.ID) })
 	}
 }
 
-func (c *caller) fork(l *line) {
+func (c *caller) fork(b *branchModel) {
 	if c.random.IntN(3) == 0 {
-		c.branchOff(l, "restores", func(ctx context.Context, o *engine.Org) (api.Branch, error) {
-			return o.Creator.Restore(ctx, api.RestoreRequest{Ref: l.id})
+		c.branchOff(b, "restores", func(ctx context.Context, o *engine.Org) (api.Branch, error) {
+			return o.Creator.Restore(ctx, api.RestoreRequest{Ref: b.id})
 		})
 		return
 	}
-	c.branchOff(l, "forks", func(ctx context.Context, o *engine.Org) (api.Branch, error) {
-		forks, err := o.Creator.Fork(ctx, api.ForkRequest{Ref: l.id})
+	c.branchOff(b, "forks", func(ctx context.Context, o *engine.Org) (api.Branch, error) {
+		forks, err := o.Creator.Fork(ctx, api.ForkRequest{Ref: b.id})
 		if err != nil {
 			return api.Branch{}, err
 		}
@@ -136,21 +149,23 @@ func (c *caller) fork(l *line) {
 	})
 }
 
-func (c *caller) export(l *line) {
-	c.branchOff(l, "exports and imports", func(ctx context.Context, o *engine.Org) (api.Branch, error) {
+func (c *caller) export(b *branchModel) {
+	c.branchOff(b, "exports and imports", func(ctx context.Context, o *engine.Org) (api.Branch, error) {
 		var file bytes.Buffer
-		if err := o.Exporter.Export(ctx, l.id, &file, func(string) {}); err != nil {
+		if err := o.Exporter.Export(ctx, b.id, &file, func(string) {}); err != nil {
 			return api.Branch{}, err
 		}
 		return o.Importer.Import(ctx, "", &file)
 	})
 }
 
-// readAt returns a file of a commit. whole is false if its guest hangs, so that only its disk could be read.
+// readAt returns a file of a commit, or "" if it is missing. whole is false if the commit's guest
+// hangs, so that only its disk could be read and unsynced writes may be missing.
 func readAt(ctx context.Context, o *engine.Org, ref, path string) (text string, whole bool, err error) {
 	var content strings.Builder
 	whole = true
-	err = o.Files.OfCommit(ref, func(warning string) { whole = !strings.Contains(warning, "cannot be loaded") }).ReadFile(ctx, path, &content)
+	warn := func(warning string) { whole = !strings.Contains(warning, "cannot be loaded") }
+	err = o.Files.OfCommit(ref, warn).ReadFile(ctx, path, &content)
 	return content.String(), whole, ignoreMissingFile(err)
 }
 
@@ -161,19 +176,22 @@ func ignoreMissingFile(err error) error {
 	return err
 }
 
-// look has the model judge the /log that a call finds.
-func (c *caller) look(l *line, what string, read func(context.Context, *engine.Org) (log string, whole bool, err error)) error {
+// logReader reads a branch's /log in some way. whole is false if the content may be incomplete.
+type logReader func(context.Context, *engine.Org) (log string, whole bool, err error)
+
+// readAndCheck makes a call that reads /log, and checks the content against the model.
+func (c *caller) readAndCheck(b *branchModel, what string, read logReader) error {
 	began := time.Now()
 	var log string
 	var whole bool
-	err := c.do(l, what, func(ctx context.Context, o *engine.Org) (err error) {
+	err := c.do(b, what, func(ctx context.Context, o *engine.Org) (err error) {
 		log, whole, err = read(ctx, o)
 		return err
 	})
 	if err == nil && whole {
 		c.locked(func() {
 			c.log("%s finds %s", c.name, strings.Fields(log))
-			if err := c.judge(l, span{began, time.Now()}, log); err != nil {
+			if err := c.checkLog(b, span{began, time.Now()}, log); err != nil {
 				c.fail("%v", err)
 			}
 		})
@@ -181,102 +199,107 @@ func (c *caller) look(l *line, what string, read func(context.Context, *engine.O
 	return err
 }
 
-func (c *caller) readLive(l *line) { _ = c.readMachine(l) }
+func (c *caller) readLive(b *branchModel) { _ = c.readMachine(b) }
 
-func (c *caller) readMachine(l *line) error {
-	return c.look(l, "reads the machine", func(ctx context.Context, o *engine.Org) (string, bool, error) {
+func (c *caller) readMachine(b *branchModel) error {
+	return c.readAndCheck(b, "reads the machine", func(ctx context.Context, o *engine.Org) (string, bool, error) {
 		var log strings.Builder
-		err := o.Files.OfBranch(l.id, nil).ReadFile(ctx, "/log", &log)
+		err := o.Files.OfBranch(b.id, nil).ReadFile(ctx, "/log", &log)
 		return log.String(), true, ignoreMissingFile(err)
 	})
 }
 
-func (c *caller) cat(l *line) {
-	_ = c.look(l, "cats", func(ctx context.Context, o *engine.Org) (string, bool, error) { return readAt(ctx, o, l.id, "/log") })
+func (c *caller) cat(b *branchModel) {
+	_ = c.readAndCheck(b, "cats", func(ctx context.Context, o *engine.Org) (string, bool, error) {
+		return readAt(ctx, o, b.id, "/log")
+	})
 }
 
-func (c *caller) tag(l *line) {
+func (c *caller) tag(b *branchModel) {
 	name := c.newToken(false)
-	_ = c.look(l, "tags", func(ctx context.Context, o *engine.Org) (string, bool, error) {
-		if _, err := o.Commits.Tag(ctx, api.TagRequest{Name: name, Ref: l.id}); err != nil {
+	_ = c.readAndCheck(b, "tags", func(ctx context.Context, o *engine.Org) (string, bool, error) {
+		if _, err := o.Commits.Tag(ctx, api.TagRequest{Name: name, Ref: b.id}); err != nil {
 			return "", false, err
 		}
 		return readAt(ctx, o, name, "/log")
 	})
 }
 
-// release also looks at the head that the branch leaves, unless that has been collected.
-func (c *caller) release(l *line) {
+// release releases a branch, and checks the head that it leaves, unless that head has been collected.
+func (c *caller) release(b *branchModel) {
 	c.locked(func() {
-		l.released = true
-		if c.troubled { // a release goes on without its last commit if that fails
-			l.losses = append(l.losses, time.Now())
+		b.released = true
+		if c.allFaulted {
+			// A release goes on even if its last commit fails, and then loses the uncommitted work.
+			b.losses = append(b.losses, time.Now())
 		}
 	})
-	_ = c.look(l, "releases", func(ctx context.Context, o *engine.Org) (string, bool, error) {
-		b, err := o.Branches.Move(ctx, l.id, branch.Release)
+	_ = c.readAndCheck(b, "releases", func(ctx context.Context, o *engine.Org) (string, bool, error) {
+		released, err := o.Branches.Move(ctx, b.id, branch.Release)
 		if err != nil {
 			return "", false, err
 		}
-		return readAt(ctx, o, b.Head, "/log")
+		return readAt(ctx, o, released.Head, "/log")
 	})
 }
 
-func (c *caller) write(l *line) {
+func (c *caller) write(b *branchModel) {
 	path := "/" + c.newToken(false)
-	if c.do(l, "writes "+path, func(ctx context.Context, o *engine.Org) error {
-		_, err := o.Files.OfBranch(l.id, nil).WriteFile(ctx, path, -1, strings.NewReader(path))
+	err := c.do(b, "writes "+path, func(ctx context.Context, o *engine.Org) error {
+		_, err := o.Files.OfBranch(b.id, nil).WriteFile(ctx, path, -1, strings.NewReader(path))
 		return err
-	}) == nil {
-		c.locked(func() { l.files[path] = time.Now() })
+	})
+	if err == nil {
+		c.locked(func() { b.files[path] = time.Now() })
 	}
 }
 
-func (c *caller) commit(l *line) {
-	_ = c.do(l, "commits", func(ctx context.Context, o *engine.Org) error {
-		_, err := o.Branches.Commit(ctx, l.id, api.CommitRequest{})
+func (c *caller) commit(b *branchModel) {
+	_ = c.do(b, "commits", func(ctx context.Context, o *engine.Org) error {
+		_, err := o.Branches.Commit(ctx, b.id, api.CommitRequest{})
 		return err
 	})
 }
 
-func (c *caller) resize(l *line) {
-	_ = c.do(l, "resizes", func(ctx context.Context, o *engine.Org) error {
-		_, err := o.Branches.Resize(ctx, l.id, api.ResizeRequest{VCPU: 2})
+func (c *caller) resize(b *branchModel) {
+	_ = c.do(b, "resizes", func(ctx context.Context, o *engine.Org) error {
+		_, err := o.Branches.Resize(ctx, b.id, api.ResizeRequest{VCPU: 2})
 		return err
 	})
 }
 
-func (c *caller) setIdle(l *line) {
+func (c *caller) setIdle(b *branchModel) {
 	idle := between(c.random, time.Second, 20*time.Second).Milliseconds()
-	_ = c.do(l, "sets an idle time", func(ctx context.Context, o *engine.Org) error {
-		_, err := o.Branches.Update(ctx, l.id, api.Policies{IdleMS: &idle})
+	_ = c.do(b, "sets an idle time", func(ctx context.Context, o *engine.Org) error {
+		_, err := o.Branches.Update(ctx, b.id, api.Policies{IdleMS: &idle})
 		return err
 	})
 }
 
-func (c *caller) collect(l *line) {
-	_ = c.do(l, "collects", func(ctx context.Context, o *engine.Org) error {
+func (c *caller) collect(b *branchModel) {
+	_ = c.do(b, "collects", func(ctx context.Context, o *engine.Org) error {
 		_, err := o.Collector.Collect(ctx)
 		return err
 	})
 }
 
-func (c *caller) move(l *line, verb branch.Verb) error {
-	return c.do(l, "asks to "+string(verb), func(ctx context.Context, o *engine.Org) error {
-		_, err := o.Branches.Move(ctx, l.id, verb)
+func (c *caller) move(b *branchModel, verb branch.Verb) error {
+	return c.do(b, "asks to "+string(verb), func(ctx context.Context, o *engine.Org) error {
+		_, err := o.Branches.Move(ctx, b.id, verb)
 		return err
 	})
 }
 
-func (c *caller) suspend(l *line)      { _ = c.move(l, branch.Suspend) }
-func (c *caller) hibernate(l *line)    { _ = c.move(l, branch.Hibernate) }
-func (c *caller) resume(l *line) error { return c.move(l, branch.Resume) }
+func (c *caller) suspend(b *branchModel)      { _ = c.move(b, branch.Suspend) }
+func (c *caller) hibernate(b *branchModel)    { _ = c.move(b, branch.Hibernate) }
+func (c *caller) resume(b *branchModel) error { return c.move(b, branch.Resume) }
 
-// audit checks all that was promised, once the faults are over.
+// audit runs once the calls and the faults are over. It checks every branch, one commit and the
+// store, and that releasing all branches leaves no VM and no vCPU in use.
 func (c *caller) audit() {
-	for _, l := range c.lines {
-		if !l.released {
-			c.auditLine(l)
+	for _, b := range c.branches {
+		if !b.released {
+			c.auditBranch(b)
 		}
 	}
 	if len(c.commits) > 0 {
@@ -294,7 +317,9 @@ func (c *caller) audit() {
 		for i := 0; i < len(branches) && err == nil; i++ {
 			_, err = o.Branches.Move(ctx, branches[i].ID, branch.ForceRelease)
 		}
-		if used, live := o.Account.Describe(ctx).Used.VCPU, len(c.current().Host.Live()); used != 0 || live != 0 {
+		used := o.Account.Describe(ctx).Used.VCPU
+		live := len(c.awaitDaemon().Host.Live())
+		if used != 0 || live != 0 {
 			return fmt.Errorf("%d vCPUs and %d VMs are left", used, live)
 		}
 		return err
@@ -304,18 +329,20 @@ func (c *caller) audit() {
 	}
 }
 
-// auditLine lets the commands that nobody waits for end, and then reads all of a branch.
-func (c *caller) auditLine(l *line) {
-	err := c.call("audit waits for the commands of "+l.name, func(ctx context.Context, o *engine.Org) error {
-		if _, err := o.Branches.Move(ctx, l.id, branch.Resume); err != nil {
+// auditBranch lets the commands that nobody waits for end, and then checks the branch's /log and
+// its written files.
+func (c *caller) auditBranch(b *branchModel) {
+	err := c.call("audit waits for the commands of "+b.name, func(ctx context.Context, o *engine.Org) error {
+		if _, err := o.Branches.Move(ctx, b.id, branch.Resume); err != nil {
 			return err
 		}
-		running, err := o.Execs.List(ctx, l.id, api.ExecRunning)
+		running, err := o.Execs.List(ctx, b.id, api.ExecRunning)
 		for _, e := range running {
-			if e.Stdin { // its caller has gone
-				_ = o.Execs.Signal(ctx, l.id, e.ID, "KILL")
+			if e.Stdin {
+				// The command would wait forever, because the caller who gave it input has gone.
+				_ = o.Execs.Signal(ctx, b.id, e.ID, "KILL")
 			}
-			out, err := o.Streams.ExecOutput(ctx, l.id, e.ID)
+			out, err := o.Streams.ExecOutput(ctx, b.id, e.ID)
 			if err != nil {
 				return err
 			}
@@ -328,28 +355,30 @@ func (c *caller) auditLine(l *line) {
 		return err
 	})
 	if err == nil {
-		err = c.readMachine(l)
+		err = c.readMachine(b)
 	}
-	for _, path := range slices.Sorted(maps.Keys(l.files)) {
+	for _, path := range slices.Sorted(maps.Keys(b.files)) {
 		if err == nil {
 			err = c.call("audit looks for "+path, func(ctx context.Context, o *engine.Org) error {
-				_, err := o.Files.OfBranch(l.id, nil).StatFile(ctx, path)
+				_, err := o.Files.OfBranch(b.id, nil).StatFile(ctx, path)
 				return err
 			})
 		}
 	}
-	hung := api.CodeOf(err) == api.CodeVMFailed && l.hurt // a guest that was committed as it hung never wakes
+	// A guest that was committed while it hung can never be woken.
+	hung := api.CodeOf(err) == api.CodeVMFailed && b.faulted
 	if err != nil && !hung {
-		c.locked(func() { c.fail("the audit of %s failed: %v", l.name, err) })
+		c.locked(func() { c.fail("the audit of %s failed: %v", b.name, err) })
 	}
 }
 
-// auditOneCommit checks that a commit that was reported has the work of its command.
+// auditOneCommit picks one of the commits that callers were told of, and checks that it has the work
+// of its command.
 func (c *caller) auditOneCommit() {
 	tokens := slices.Sorted(maps.Values(c.commits))
 	token := tokens[c.random.IntN(len(tokens))]
-	for commit, its := range c.commits {
-		if its != token {
+	for commit, commitToken := range c.commits {
+		if commitToken != token {
 			continue
 		}
 		_ = c.call("audit reads the commit of "+token, func(ctx context.Context, o *engine.Org) error {

@@ -21,87 +21,102 @@ const (
 	maxFaults = 6
 )
 
-// saboteur is what goes wrong in one history.
-type saboteur struct {
+// injector injects the faults of one history.
+type injector struct {
 	*world
 	random *rand.Rand
-	late   sync.WaitGroup // the faults that take time
-	outage bool           // under world.mu
+	// repairs has the goroutines that end an outage after its time.
+	repairs sync.WaitGroup
+	// outage is true during an outage. world.mu guards it.
+	outage bool
 }
 
-// injectFaults goes on until ctx ends. Each history has only some kinds of fault, so that
-// one kind does not always hide what another would show.
+// injectFaults injects up to maxFaults faults, until ctx ends. Each history has only some kinds of
+// fault, so that one kind does not always hide what another would show.
 func (w *world) injectFaults(ctx context.Context) {
-	s := &saboteur{world: w, random: w.random(200)}
-	defer s.late.Wait()
+	s := &injector{world: w, random: w.random(faultStream)}
+	defer s.repairs.Wait()
 	var faults []func()
-	for _, fault := range []func(){s.kill, s.hang, s.powerOff, s.reboot, s.failPages, s.failCatalog, s.failStarts, s.stop, s.crash} {
+	kinds := []func(){s.kill, s.hang, s.powerOff, s.reboot, s.failPages, s.failCatalog, s.failStarts, s.stop, s.crash}
+	for _, fault := range kinds {
 		if s.random.IntN(3) == 0 {
 			faults = append(faults, fault)
 		}
 	}
-	for i := 0; i < maxFaults && len(faults) > 0 && sleep(ctx, pause(s.random, 40*time.Second)); i++ {
+	if len(faults) == 0 {
+		return
+	}
+	for range maxFaults {
+		if !sleep(ctx, randomDelay(s.random, 40*time.Second)) {
+			return
+		}
 		faults[s.random.IntN(len(faults))]()
 	}
 }
 
-// pause is mostly short, so that events crowd, and sometimes up to the limit.
-func pause(random *rand.Rand, limit time.Duration) time.Duration {
+// randomDelay returns a delay of up to limit. Half of the time it is under two seconds, so that
+// events often come close together.
+func randomDelay(random *rand.Rand, limit time.Duration) time.Duration {
 	if random.IntN(2) == 0 {
 		limit = 2 * time.Second
 	}
 	return between(random, time.Millisecond, limit)
 }
 
-// strike does something to the VM of some branch. It waits if the VM is paused.
-func (s *saboteur) strike(what string, losesWork bool, do func(*enginetest.VM)) {
-	d := s.current()
-	var l *line
-	s.locked(func() { l = s.lines[s.random.IntN(len(s.lines))] })
-	m := d.Host.VM(l.id)
+// faultVM applies a fault to the VM of a random branch, if that branch has a VM. It does so in a
+// goroutine, because a fault in the guest waits for as long as the VM is paused.
+func (s *injector) faultVM(what string, losesWork bool, do func(*enginetest.VM)) {
+	d := s.awaitDaemon()
+	var b *branchModel
+	s.locked(func() { b = s.branches[s.random.IntN(len(s.branches))] })
+	m := d.Host.VM(b.id)
 	if m == nil {
 		return
 	}
-	s.locked(func() { l.hurt = true })
+	s.locked(func() { b.faulted = true })
 	go func() {
 		do(m)
 		s.locked(func() {
-			s.log("FAULT: %s %s", l.name, what)
+			s.log("FAULT: %s %s", b.name, what)
 			if losesWork || s.outage {
-				l.losses = append(l.losses, time.Now())
+				b.losses = append(b.losses, time.Now())
 			}
 		})
 	}()
 }
 
-func (s *saboteur) kill()     { s.strike("is killed", true, (*enginetest.VM).Die) }
-func (s *saboteur) hang()     { s.strike("hangs", true, (*enginetest.VM).Hang) }
-func (s *saboteur) powerOff() { s.strike("powers off", false, (*enginetest.VM).PowerOff) }
-func (s *saboteur) reboot()   { s.strike("reboots", false, (*enginetest.VM).Reboot) }
+func (s *injector) kill()     { s.faultVM("is killed", true, (*enginetest.VM).Die) }
+func (s *injector) hang()     { s.faultVM("hangs", true, (*enginetest.VM).Hang) }
+func (s *injector) powerOff() { s.faultVM("powers off", false, (*enginetest.VM).PowerOff) }
+func (s *injector) reboot()   { s.faultVM("reboots", false, (*enginetest.VM).Reboot) }
 
-// failFor has something fail for a while, unless something else is failing.
-func (s *saboteur) failFor(what string, set func(d *daemon, failing bool)) {
-	length, d := pause(s.random, 20*time.Second), s.current()
+// failFor starts an outage of a random length, unless another outage is under way. It calls set to
+// turn the fault on, and later to turn it off.
+func (s *injector) failFor(what string, set func(d *daemon, failing bool)) {
+	length := randomDelay(s.random, 20*time.Second)
+	d := s.awaitDaemon()
 	var busy bool
 	s.locked(func() {
-		if busy = s.outage; !busy {
+		busy = s.outage
+		if !busy {
 			s.log("FAULT: %s for %v", what, length)
-			s.outage, s.outages = true, append(s.outages, span{time.Now(), time.Now().Add(length)})
-			s.troubled = true
+			s.outage = true
+			s.outages = append(s.outages, span{time.Now(), time.Now().Add(length)})
+			s.allFaulted = true
 		}
 	})
 	if busy {
 		return
 	}
 	set(d, true)
-	s.late.Go(func() {
+	s.repairs.Go(func() {
 		time.Sleep(length)
-		set(s.current(), false)
+		set(s.awaitDaemon(), false)
 		s.locked(func() { s.outage = false })
 	})
 }
 
-func (s *saboteur) failPages() {
+func (s *injector) failPages() {
 	s.failFor("the disk is full", func(d *daemon, failing bool) {
 		d.Home.Files.SetHook(func(op, _ string) error {
 			if failing && (op == "Write" || op == "Create") {
@@ -112,7 +127,7 @@ func (s *saboteur) failPages() {
 	})
 }
 
-func (s *saboteur) failCatalog() {
+func (s *injector) failCatalog() {
 	s.failFor("the catalog fails", func(d *daemon, failing bool) {
 		if failing {
 			d.SQL(addCatalogFault)
@@ -122,19 +137,21 @@ func (s *saboteur) failCatalog() {
 	})
 }
 
-func (s *saboteur) failStarts() {
-	s.failFor("no VM starts", func(_ *daemon, failing bool) { s.flaky.Store(failing) })
+func (s *injector) failStarts() {
+	s.failFor("no VM starts", func(_ *daemon, failing bool) { s.startsFail.Store(failing) })
 }
 
-// stop is a daemon's restart, which may lose nothing.
-func (s *saboteur) stop() {
+// stop restarts the daemon cleanly, which must not lose any work.
+func (s *injector) stop() {
 	began := time.Now()
-	err := s.call("FAULT: stop", func(ctx context.Context, _ *engine.Org) error { return s.current().Engine.Stop(ctx) })
+	err := s.call("FAULT: stop", func(ctx context.Context, _ *engine.Org) error {
+		return s.awaitDaemon().Engine.Stop(ctx)
+	})
 	s.locked(func() {
 		if took := time.Since(began); took > stopLimit {
 			s.fail("the stop took %v", took)
 		}
-		if err != nil && !s.troubled {
+		if err != nil && !s.allFaulted {
 			s.fail("the stop failed: %v", err)
 		}
 	})
@@ -145,24 +162,28 @@ func (s *saboteur) stop() {
 	}
 }
 
-func (s *saboteur) crash() {
-	left := s.current().Survivor(s.random.Uint64())
+// crash simulates a power failure, and starts a daemon on what is left of the home.
+func (s *injector) crash() {
+	left := s.awaitDaemon().Survivor(s.random.Uint64())
 	d := s.takeDown()
 	s.locked(func() {
 		s.log("FAULT: crash")
-		d.crashed, s.troubled = true, true
-		for _, l := range s.lines {
-			l.losses = append(l.losses, time.Now())
+		d.crashed = true
+		s.allFaulted = true
+		for _, b := range s.branches {
+			b.losses = append(b.losses, time.Now())
 		}
 	})
 	d.Close()
 	s.open(left)
 }
 
-func (s *saboteur) takeDown() *daemon {
+// takeDown makes new calls wait for the next daemon, and returns the daemon that was running.
+func (s *injector) takeDown() *daemon {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	d := s.daemon
-	s.daemon, s.up = nil, make(chan struct{})
+	s.daemon = nil
+	s.up = make(chan struct{})
 	return d
 }

@@ -8,54 +8,71 @@ import (
 	"time"
 )
 
-// Each piece of work has a token of its own, which it appends to the guest's file /log. The model
-// is what callers were told of those tokens. It knows nothing of commits, VMs or the engine.
+// Each piece of work has a unique token, which it appends to the guest's file /log. The model records
+// what callers were told about those tokens. It knows nothing of commits, VMs or the engine.
 
-// lossBound is the promise: a crash loses at most this much work.
+// lossBound is the most work that Ramet promises to lose in a crash.
 const lossBound = 30 * time.Second
 
 // span is a stretch of time.
 type span struct{ from, to time.Time }
 
-// line is the model of one branch.
-type line struct {
+// branchModel is what callers know of one branch. The times in its maps say when they learned each fact.
+type branchModel struct {
+	// id is the engine's id for the branch, and name is the short name in the trace.
 	id, name string
-	released bool // somebody has asked for that
+	// released is true once a caller has asked for the release, whatever came of that call.
+	released bool
 
-	kept   map[string]time.Time // the tokens that were reported as done, and when
-	undone map[string]time.Time // those that were reported as having no effect on the branch
-	cut    map[string]time.Time // those whose commands were reported as interrupted
-	seen   map[string]span      // those that were seen in the machine, and may be in no commit
-	files  map[string]time.Time // the files whose writes were reported
+	// kept has the tokens whose work was reported as done.
+	kept map[string]time.Time
+	// undone has the tokens whose work is known to have no effect on the branch.
+	undone map[string]time.Time
+	// interrupted has the tokens whose commands were reported as interrupted.
+	interrupted map[string]time.Time
+	// seen has the tokens that were seen in the machine, but may not be in any commit yet.
+	seen map[string]span
+	// files has the paths of the files whose writes were reported as done.
+	files map[string]time.Time
 
-	losses []time.Time // when a fault took a VM, and so could take uncommitted work
-	hurt   bool        // some fault has hit it, or the branch that it forks
+	// losses are the times at which a fault may have destroyed uncommitted work.
+	losses []time.Time
+	// faulted is true if a fault has hit the branch's VM, or had hit its parent's before the fork.
+	faulted bool
 }
 
-func newLine(id, name string) *line {
-	return &line{
-		id: id, name: name,
-		kept: map[string]time.Time{}, undone: map[string]time.Time{}, cut: map[string]time.Time{}, seen: map[string]span{}, files: map[string]time.Time{},
+func newBranchModel(id, name string) *branchModel {
+	return &branchModel{
+		id:          id,
+		name:        name,
+		kept:        map[string]time.Time{},
+		undone:      map[string]time.Time{},
+		interrupted: map[string]time.Time{},
+		seen:        map[string]span{},
+		files:       map[string]time.Time{},
 	}
 }
 
-// model is the model of all branches. world.mu guards it.
+// model is what callers know of all branches. world.mu guards it.
 type model struct {
-	lines    []*line
-	lasting  map[string]bool // the tokens that no rollback may take back once they were seen
-	outages  []span          // of a store
-	troubled bool            // some fault has hit every branch
+	branches []*branchModel
+	// lasting is true for the tokens that no rollback may remove once they have been seen.
+	lasting map[string]bool
+	// outages are the spans in which the disk, the catalog or the start of VMs failed.
+	outages []span
+	// allFaulted is true once a fault has hit every branch, as an outage or a crash does.
+	allFaulted bool
 }
 
-// owed returns the tokens that a look at the branch must find, if it began at the given time.
-func (m *model) owed(l *line, began time.Time) (tokens []string) {
-	for token, at := range l.kept {
+// required returns the tokens that a read of the branch must find, if the read began at the given time.
+func (m *model) required(b *branchModel, began time.Time) (tokens []string) {
+	for token, at := range b.kept {
 		if at.Before(began) {
 			tokens = append(tokens, token)
 		}
 	}
-	for token, when := range l.seen {
-		if when.to.Before(began) && !m.mayBeLost(l, when) {
+	for token, when := range b.seen {
+		if when.to.Before(began) && !m.mayBeLost(b, when) {
 			tokens = append(tokens, token)
 		}
 	}
@@ -63,64 +80,71 @@ func (m *model) owed(l *line, began time.Time) (tokens []string) {
 	return tokens
 }
 
-// mayBeLost reports whether a fault came too soon after work was seen for that to be saved.
-func (m *model) mayBeLost(l *line, seen span) bool {
+// mayBeLost reports whether work that was seen during a span may rightly be gone, because a fault
+// came before the engine had to have saved it. An outage extends the time that the engine has.
+func (m *model) mayBeLost(b *branchModel, seen span) bool {
 	deadline := seen.to.Add(lossBound)
 	for _, outage := range m.outages {
 		if outage.from.Before(deadline) && outage.to.After(seen.from) {
 			deadline = outage.to.Add(lossBound)
 		}
 	}
-	return slices.ContainsFunc(l.losses, func(loss time.Time) bool {
+	return slices.ContainsFunc(b.losses, func(loss time.Time) bool {
 		return loss.After(seen.from.Add(-lossBound)) && loss.Before(deadline)
 	})
 }
 
-// judge checks the content of /log, as a call found it during a span, and learns from it.
-func (m *model) judge(l *line, during span, log string) error {
+// checkLog compares the content of /log, which a call read during a span, with the model. It then
+// adds to the model what the content proves.
+func (m *model) checkLog(b *branchModel, during span, log string) error {
 	found := map[string]bool{}
 	for token := range strings.FieldsSeq(log) {
 		if found[token] {
-			return fmt.Errorf("%s ran twice on %s", token, l.name)
+			return fmt.Errorf("%s ran twice on %s", token, b.name)
 		}
 		found[token] = true
-		if at, undone := l.undone[token]; undone && at.Before(during.from) {
-			return fmt.Errorf("%s is on %s, though it was undone, or had not run when it was interrupted", token, l.name)
+		if at, undone := b.undone[token]; undone && at.Before(during.from) {
+			return fmt.Errorf("%s is on %s, though it was undone, or had not run when it was interrupted", token, b.name)
 		}
 	}
-	for _, token := range m.owed(l, during.from) {
+	for _, token := range m.required(b, during.from) {
 		if !found[token] {
-			return fmt.Errorf("%s is lost from %s", token, l.name)
+			return fmt.Errorf("%s is lost from %s", token, b.name)
 		}
 	}
-	for token, at := range l.cut {
-		if _, known := l.undone[token]; !known && at.Before(during.from) && !found[token] {
-			l.undone[token] = during.to
+	// An interrupted command that had not written its token must never write it later.
+	for token, at := range b.interrupted {
+		if _, known := b.undone[token]; !known && at.Before(during.from) && !found[token] {
+			b.undone[token] = during.to
 		}
 	}
 	for token := range found {
-		m.see(l, token, during)
+		m.noteSeen(b, token, during)
 	}
 	return nil
 }
 
-func (m *model) see(l *line, token string, during span) {
-	if earlier, known := l.seen[token]; m.lasting[token] && (!known || m.mayBeLost(l, earlier)) {
-		l.seen[token] = during
+// noteSeen records that a lasting token was seen in the machine. The first sighting counts, unless a
+// fault may have destroyed the work since.
+func (m *model) noteSeen(b *branchModel, token string, during span) {
+	if earlier, known := b.seen[token]; m.lasting[token] && (!known || m.mayBeLost(b, earlier)) {
+		b.seen[token] = during
 	}
 }
 
-// fork returns the model of a branch that was made from l by a call that began at the given time.
-func (m *model) fork(l *line, began time.Time, id string) *line {
-	child := newLine(id, fmt.Sprint("b", len(m.lines)))
-	child.hurt = l.hurt
-	for _, token := range m.owed(l, began) {
+// fork adds the model of a branch that was made from b, by a call that began at the given time. The
+// child inherits only the facts that were known by then.
+func (m *model) fork(b *branchModel, began time.Time, id string) *branchModel {
+	child := newBranchModel(id, fmt.Sprint("b", len(m.branches)))
+	child.faulted = b.faulted
+	for _, token := range m.required(b, began) {
 		child.kept[token] = began
 	}
-	child.undone, child.files = maps.Clone(l.undone), maps.Clone(l.files)
+	child.undone = maps.Clone(b.undone)
+	child.files = maps.Clone(b.files)
 	for _, facts := range []map[string]time.Time{child.undone, child.files} {
 		maps.DeleteFunc(facts, func(_ string, at time.Time) bool { return !at.Before(began) })
 	}
-	m.lines = append(m.lines, child)
+	m.branches = append(m.branches, child)
 	return child
 }
