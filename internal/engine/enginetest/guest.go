@@ -211,13 +211,28 @@ func (g *guest) handle(m guestproto.Message, jobs *sync.WaitGroup) {
 		g.link.Send(&guestproto.DiskSealed{})
 	case *guestproto.StreamOpen:
 		stream := g.streams.Add(m.Handle)
-		if m.Service != guestproto.ServiceJobs {
+		switch {
+		case m.Service == guestproto.ServiceJobs:
+			jobs.Go(func() { g.serveJob(stream) })
+		case m.Service == guestproto.ServiceTCP && len(m.Address) == 0 && m.Port == EchoPort:
+			jobs.Go(func() { echo(stream) })
+		default:
 			stream.Fail(errors.New("connection refused"))
-			return
 		}
-		jobs.Go(func() { g.serveJob(stream) })
 	case *guestproto.StreamData, *guestproto.StreamTaken, *guestproto.StreamClose:
 		_ = g.streams.Deliver(m) // the real host keeps within its window
+	}
+}
+
+// EchoPort is the only port at which a fake guest listens. Its server sends back what it receives.
+const EchoPort = 7
+
+func echo(stream *guestproto.Stream) {
+	defer stream.Close()
+	stream.Accept()
+	if _, err := io.Copy(stream, stream); err == nil {
+		// This fails only if the host has left.
+		_ = stream.CloseWrite()
 	}
 }
 
