@@ -171,13 +171,26 @@ func checkAccess(r *http.Request, c engine.Caller, allowed accessRule) error {
 		return api.Errorf(api.CodeForbidden, "the key is for the org %s", c.Key.Org).
 			WithHint("Unset RAMET_ORG, or use another key.")
 	}
-	onlyReads := r.Method == http.MethodGet || r.Method == http.MethodHead || allowed == readOnlyKeysToo
-	beyondReadOnlyKey := c.Key.Access == api.AccessReadOnly && !onlyReads
-	beyondMetricsKey := c.Key.Access == api.AccessMetrics && allowed != metricsKeysToo
-	if beyondReadOnlyKey || beyondMetricsKey {
+	if !admitsKey(allowed, c.Key.Access, r.Method) {
 		return api.Errorf(api.CodeForbidden, "the key's access is %s", c.Key.Access).WithHint("Use a full key.")
 	}
 	return nil
+}
+
+// admitsKey reports whether a key of the right org may use a route with a method.
+func admitsKey(allowed accessRule, key api.Access, method string) bool {
+	onlyReads := method == http.MethodGet || method == http.MethodHead
+	withinReadOnly := key != api.AccessReadOnly || onlyReads
+	switch allowed {
+	case orgKeys:
+		return key != api.AccessMetrics && withinReadOnly
+	case readOnlyKeysToo:
+		return key != api.AccessMetrics
+	case metricsKeysToo:
+		return withinReadOnly
+	default:
+		return false
+	}
 }
 
 // checkPageAccess returns an error if a route is closed to the web page's token.
