@@ -35,6 +35,7 @@ func longHistory(t *testing.T, n int) *bytes.Buffer {
 	writer := pages.NewWriter()
 	defer writer.Close()
 	screen := must(writer.WriteAll(store.Volume{}, picture.Bytes()))
+	machine.Link = must(writer.WriteAll(store.Volume{}, []byte(`{"version":1}`)))
 	check(t, writer.Sync())
 
 	w := must(bundle.NewWriter(&file, bundle.Header{Name: "long"}))
