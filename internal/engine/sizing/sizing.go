@@ -152,7 +152,7 @@ func Grow(was api.Shape, timesGrown int, req api.ResizeRequest) (api.Shape, erro
 	switch {
 	case req == api.ResizeRequest{}:
 		return was, api.Errorf(api.CodeInvalidShape, "no size was given").WithHint("Give --vcpu, --memory or --disk.")
-	case s.VCPU < was.VCPU || addedMemory < 0:
+	case s.VCPU < was.VCPU || s.MemoryBytes < was.MemoryBytes:
 		return was, api.Errorf(api.CodeInvalidShape, "a running machine cannot shrink from %d vCPU and %s", was.VCPU, Format(was.MemoryBytes)).
 			WithHint(useColdFork)
 	case s.DiskBytes < was.DiskBytes || s.DiskBytes > MaxDisk:

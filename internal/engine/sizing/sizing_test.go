@@ -91,3 +91,13 @@ func TestAResizeCanBeRepeated(t *testing.T) {
 	_, err = Grow(shapeOf(1, 4, gib, 64*gib, 20*gib), 16, req)
 	faulttest.WantRefusal(t, err, api.CodeInvalidShape, "16 times")
 }
+
+func TestNoSizeOverflowsIntoGrowth(t *testing.T) {
+	was := shapeOf(1, 4, gib, 4*gib, 20*gib)
+	for _, bytes := range []int64{math.MinInt64, math.MinInt64 + gib/2, -1, math.MaxInt64} {
+		for _, req := range []api.ResizeRequest{{MemoryBytes: bytes}, {DiskBytes: bytes}} {
+			_, err := Grow(was, 0, req)
+			faulttest.WantRefusal(t, err, api.CodeInvalidShape, "")
+		}
+	}
+}
