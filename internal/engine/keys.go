@@ -37,17 +37,18 @@ func (k *Keys) Revoke(ctx context.Context, org, id string) error {
 // Shared returns the secret of the org's key with full access and the given name. It is the same secret
 // until that key is revoked.
 func (k *Keys) Shared(ctx context.Context, o *Org, name string) (secret string, err error) {
-	var isNew bool
+	// A key that exists is found without waiting for a backup or a stop.
+	if secret, err = o.apiKeys.FindShared(ctx, name); secret != "" || err != nil {
+		return secret, err
+	}
+	defer k.orgs.cfg.Deployment.AnnounceChange(ctx)
 	err = k.orgs.withOrg(o.ID, func(current *Org) (err error) {
 		if current != o {
 			// The caller's org was removed, and a new org has its name.
 			return errBadKey
 		}
-		secret, isNew, err = o.apiKeys.Shared(ctx, name)
+		secret, err = o.apiKeys.EnsureShared(ctx, name)
 		return err
 	})
-	if isNew {
-		k.orgs.cfg.Deployment.AnnounceChange(ctx)
-	}
 	return secret, err
 }

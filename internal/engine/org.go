@@ -59,9 +59,10 @@ type Org struct {
 	// calls counts the calls that have entered the org. It grows only under Gate.mu.
 	calls sync.WaitGroup
 
-	// Orgs.admin guards these.
-	apiKeys  *tenant.APIKeys
-	revision int64 // The revision of the settings and keys that are in effect.
+	// apiKeys is changed only under Orgs.admin.
+	apiKeys *tenant.APIKeys
+	// revision is that of the settings and keys that are in effect. Orgs.admin guards it.
+	revision int64
 }
 
 // Core is the parts of an org that serve its other parts, and no front end. A Deployment is given them.

@@ -22,8 +22,9 @@ type Orgs struct {
 	host  *admission.Host
 	gate  *Gate
 
-	// admin is held while orgs or API keys change, and comes before every other lock of the engine. It
-	// is held during I/O, so no call on a branch ever takes it.
+	// admin is held while orgs or API keys change, and during their I/O. So a call on a branch never takes
+	// it once the call has entered its org. It comes after removals.erasing and Collector.Pause, and
+	// before every other lock of the engine.
 	admin  sync.Mutex
 	closed bool // Guarded by admin.
 

@@ -47,23 +47,25 @@ func (h *Host) drain(ctx context.Context) error {
 // evict hibernates a branch of this host's, and gives it up. It is no failure if the branch is gone
 // already, or if it is busy, since the caller tries again.
 func (m *member) evict(ctx context.Context, id string) error {
-	row, err := m.core.Runner.RowHere(ctx, id)
-	if err == nil && row.State == api.StateCreating {
-		// A creation ends by itself, one way or the other.
-		return awaitNextPoll(ctx)
-	}
-	if err == nil {
-		err = m.core.Runner.Drain(ctx, id)
-	}
-	if err == nil {
-		err = m.handOver(ctx, id)
-	}
+	err := m.drainAndHandOver(ctx, id)
 	if err == nil || errors.Is(err, catalog.ErrNotOwner) || errors.Is(err, runner.ErrInUse) || api.CodeOf(err) == api.CodeBranchReleased {
 		return nil
 	}
 	return fmt.Errorf("drain %s: %w", id, err)
 }
 
-func (m *member) handOver(ctx context.Context, id string) error {
-	return m.core.Runner.HandOver(ctx, id, m.host.uploader.uploadAll)
+func (m *member) drainAndHandOver(ctx context.Context, id string) error {
+	b, err := m.core.Runner.Own(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer b.Close()
+	if b.Row().State == api.StateCreating {
+		// A creation ends by itself, one way or the other.
+		return awaitNextPoll(ctx)
+	}
+	if err := b.Drain(ctx); err != nil {
+		return err
+	}
+	return b.HandOver(ctx, m.host.uploader.uploadAll)
 }

@@ -50,17 +50,20 @@ func (m *member) routeOnce(ctx context.Context, ref string, wakes bool) (*Peer, 
 			return to, err
 		}
 	}
-	if row, err = m.core.Runner.RowHere(ctx, row.ID); err != nil {
+	b, err := m.core.Runner.Own(ctx, row.ID)
+	if err != nil {
 		return nil, err
 	}
-	if !wakes || row.State != api.StateHibernated {
+	defer b.Close()
+	if !wakes || b.Row().State != api.StateHibernated {
 		return nil, nil
 	}
-	return m.routeWake(ctx, row)
+	return m.routeWake(ctx, b)
 }
 
 // routeWake gives a hibernated branch of this host's to another host, if only that host can run it.
-func (m *member) routeWake(ctx context.Context, row catalog.Branch) (*Peer, error) {
+func (m *member) routeWake(ctx context.Context, b runner.Owned) (*Peer, error) {
+	row := b.Row()
 	head, err := m.rows.Head(ctx, row)
 	if err != nil {
 		// The wake reports this.
@@ -82,7 +85,7 @@ func (m *member) routeWake(ctx context.Context, row catalog.Branch) (*Peer, erro
 	if best.refusal != nil && m.host.engine.Admission.CheckPlace(row.Region) == nil {
 		return nil, nil
 	}
-	err = m.handOver(ctx, row.ID)
+	err = b.HandOver(ctx, m.host.uploader.uploadAll)
 	if errors.Is(err, runner.ErrInUse) {
 		return nil, nil
 	}

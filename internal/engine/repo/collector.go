@@ -109,8 +109,9 @@ func (c *Collector) Run(ctx context.Context) {
 	}
 }
 
-// CollectRegularly does one regular collection, unless those are turned off or a host has paused
-// collections. It spares a released branch for one interval, in which the branch can be forked.
+// CollectRegularly does one regular collection, unless those are turned off, or Locks says that
+// a host has paused collections. It spares a released branch for one interval, in which the
+// branch can be forked.
 func (c *Collector) CollectRegularly(ctx context.Context) error {
 	busy, err := c.repo.sharing.Locks.IsLocked(ctx, CollectLock)
 	if err != nil || busy || c.cfg.Interval == 0 {

@@ -19,7 +19,7 @@ var (
 	errHostEnded   = api.Errorf(api.CodeInterrupted, "the machine's host was lost, or cut off from Postgres").WithHint(recoveredHint)
 )
 
-// RecoverAll takes over every living branch from an earlier daemon. It must come before any other use.
+// RecoverAll takes over every living branch from an earlier daemon. It must come before any call.
 func (r *Runner) RecoverAll(ctx context.Context) error {
 	rows, err := r.repo.Catalog.Branches(ctx, false)
 	if err != nil {
@@ -30,7 +30,10 @@ func (r *Runner) RecoverAll(ctx context.Context) error {
 		return err
 	}
 	for _, row := range rows {
+		// A branch that has expired must not be released before every observer knows of it.
+		unlock := r.actors.opening.Lock(row.ID)
 		r.takeOver(ctx, row, unreported[row.ID], errDaemonEnded)
+		unlock()
 	}
 	return nil
 }
@@ -78,7 +81,7 @@ func (r *Runner) releaseLeftovers(ctx context.Context, ids []string) {
 }
 
 // takeOver settles one branch whose VM, if it had one, ended for the given reason. A branch that
-// nobody was told of is removed.
+// nobody was told of is removed. The caller holds the branch's lock in actorTable.opening.
 func (r *Runner) takeOver(ctx context.Context, row catalog.Branch, unreported bool, why *api.Error) {
 	a := r.newActor(row, api.StateHibernated)
 	defer a.done()

@@ -22,36 +22,30 @@ func (r *Runner) HasMachine(id string) bool {
 	return a != nil
 }
 
-// RowHere returns the present row of a branch of this host's. Like Adopt, it takes a branch that has no owner.
-func (r *Runner) RowHere(ctx context.Context, id string) (catalog.Branch, error) {
+// Owned is a branch that this host has owned. Once the branch has left, each method that would change it
+// fails with catalog.ErrNotOwner, and none takes it back. An Owned must be closed.
+type Owned struct{ actor *actor }
+
+// Own returns a branch of this host's. Like Adopt, it takes a branch that has no owner.
+func (r *Runner) Own(ctx context.Context, id string) (Owned, error) {
 	a, err := r.actorOf(ctx, id)
-	if err != nil {
-		return catalog.Branch{}, err
-	}
-	defer a.done()
-	return a.view().row, nil
+	return Owned{a}, err
 }
 
-// Drain hibernates a branch of this host's, so that it can be handed over. It fails only if the
-// branch is left with a VM.
-func (r *Runner) Drain(ctx context.Context, id string) error {
-	a, err := r.actorOf(ctx, id)
-	if err != nil {
-		return err
-	}
-	defer a.done()
-	return a.drain(ctx)
-}
+// Close ends the caller's use of the branch. It does not give the branch up.
+func (o Owned) Close() { o.actor.done() }
+
+// Row returns the branch's present row.
+func (o Owned) Row() catalog.Branch { return o.actor.view().row }
+
+// Drain hibernates the branch, so that it can be handed over. It fails only if the branch is left with a VM.
+func (o Owned) Drain(ctx context.Context) error { return o.actor.drain(ctx) }
 
 // HandOver leaves a hibernated branch to whichever host claims it. It fails with ErrInUse if the
 // branch is not hibernated. upload must make all that this host has stored readable by the others.
 // Whoever still waits for the branch here gets catalog.ErrNotOwner.
-func (r *Runner) HandOver(ctx context.Context, id string, upload func(context.Context) error) error {
-	a, err := r.actorOf(ctx, id)
-	if err != nil {
-		return err
-	}
-	defer a.done()
+func (o Owned) HandOver(ctx context.Context, upload func(context.Context) error) error {
+	a := o.actor
 	return a.exclusively(context.WithoutCancel(ctx), func(ctx context.Context) error {
 		if a.phase() != api.StateHibernated {
 			return ErrInUse
@@ -61,13 +55,13 @@ func (r *Runner) HandOver(ctx context.Context, id string, upload func(context.Co
 				return err
 			}
 		}
-		if err := r.repo.Logs.CloseFile(id); err != nil {
+		if err := a.repo.Logs.CloseFile(a.id); err != nil {
 			return err
 		}
 		if err := upload(ctx); err != nil {
 			return err
 		}
-		return r.disown(ctx, a)
+		return a.runner.disown(ctx, a)
 	})
 }
 

@@ -100,21 +100,26 @@ type sharedKey struct {
 
 const sharedKeySetting catalog.Setting[sharedKey] = "shared-key"
 
-// Shared returns the secret of a key with full access and the given name. It returns the same secret
-// until that key is revoked, and then makes a new key. It reports whether it has made one.
-func (k *APIKeys) Shared(ctx context.Context, name string) (secret string, isNew bool, err error) {
+// FindShared returns the secret of the shared key with a name, or "" if there is none or it was revoked.
+// Unlike the other methods, it may overlap any call.
+func (k *APIKeys) FindShared(ctx context.Context, name string) (string, error) {
 	stored, err := sharedKeySetting.All(ctx, k.catalog)
-	if err != nil {
-		return "", false, err
-	}
 	for _, key := range stored {
 		if key.Name == name && k.ring.Find(DigestOf(key.Secret)) != nil {
-			return key.Secret, false, nil
+			return key.Secret, nil
 		}
+	}
+	return "", err
+}
+
+// EnsureShared is FindShared, but makes a key with full access if there is none.
+func (k *APIKeys) EnsureShared(ctx context.Context, name string) (string, error) {
+	if secret, err := k.FindShared(ctx, name); secret != "" || err != nil {
+		return secret, err
 	}
 	made, err := k.Create(ctx, api.KeyRequest{Name: name}, "")
 	if err != nil {
-		return "", false, err
+		return "", err
 	}
-	return made.Secret, true, sharedKeySetting.Put(ctx, k.catalog, name, sharedKey{Name: name, Secret: made.Secret})
+	return made.Secret, sharedKeySetting.Put(ctx, k.catalog, name, sharedKey{Name: name, Secret: made.Secret})
 }
