@@ -12,8 +12,11 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -287,4 +290,26 @@ func TestAnotherOrgHasItsOwnMachinesAndCannotOpenTheHost(t *testing.T) {
 	equal(t, "nothing is left", errors.Is(err, os.ErrNotExist) && h.countVMs() == 0, true)
 	h.restart()
 	equal(t, "orgs", len(asJSON[[]api.Org](h, "org", "ls")), 1)
+}
+
+func TestADaemonUnderNohupOutlivesItsTerminal(t *testing.T) {
+	h := newFakeHost(t)
+	h.ok("stop")
+	serve := h.command("serve", "--announce")
+	serve.Path = must(exec.LookPath("nohup"))
+	serve.Args = []string{"nohup", h.program, "serve", "--announce"}
+	// The host's clean-up stops the daemon in order.
+	serve.Cancel = nil
+	announced := must(serve.StdoutPipe())
+	check(t, serve.Start())
+	var failure *api.Error
+	check(t, json.NewDecoder(announced).Decode(&failure))
+	equal(t, "the start's failure", failure, nil)
+	go func() { _ = serve.Wait() }()
+
+	// The kernel drops an ignored signal, so this needs no wait for a stop that does not come.
+	status := must(os.ReadFile(fmt.Sprintf("/proc/%d/status", serve.Process.Pid)))
+	mask := regexp.MustCompile(`SigIgn:\t(\w+)`).FindSubmatch(status)[1]
+	ignored := must(strconv.ParseUint(string(mask), 16, 64))
+	equal(t, "the daemon ignores SIGHUP", ignored&(1<<(syscall.SIGHUP-1)) != 0, true)
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -32,7 +31,7 @@ func (a *app) mcpCommand() *cobra.Command {
 		Long:  mcpHelp,
 		Args:  operands(),
 		RunE: withClient(func(ctx context.Context, client *ramet.Client, _ []string) error {
-			ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+			ctx, stop := signal.NotifyContext(ctx, stopSignals()...)
 			defer stop()
 			return mcp.Serve(ctx, client, cfg)
 		}),

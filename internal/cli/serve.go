@@ -26,8 +26,9 @@ type serveOptions struct {
 
 const serveHelp = `It serves RAMET_HOME on the home's Unix socket. A home has one daemon, so if the
 private daemon is running, run "ramet stop" first. SIGTERM and SIGINT hibernate
-every branch before the daemon ends, and a second signal ends it at once. The
-log goes to standard error. "ramet help environment" lists the other settings.
+every branch before the daemon ends, and so does SIGHUP except under nohup. A
+second signal ends it at once. The log goes to standard error. "ramet help
+environment" lists the other settings.
 
 An ADDRESS is HOST:PORT, or a port alone for that port on the loopback.
 
@@ -87,8 +88,18 @@ func (a *app) serveCommand() *cobra.Command {
 	return cmd
 }
 
+// stopSignals returns the signals at which a server stops in order. The end of its terminal is one of
+// them, unless the server was started with nohup.
+func stopSignals() []os.Signal {
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	return signals
+}
+
 func (a *app) serve(ctx context.Context, opts serveOptions) error {
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(ctx, stopSignals()...)
 	defer stop()
 	// After the first signal the handlers are removed, so a second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
