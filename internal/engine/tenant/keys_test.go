@@ -23,10 +23,6 @@ func newKey(r *Rig, org string, req api.KeyRequest) api.Key {
 	return key
 }
 
-// awaitAllowance lets an org that has just been opened earn its burst of calls. On the real clock that
-// takes no noticeable time, but the fake clock stands still.
-func awaitAllowance() { time.Sleep(2 * time.Second) }
-
 // callWith makes a call with a key's secret, and returns why it was refused.
 func callWith(r *Rig, secret string) error {
 	_, leave, err := r.Engine.Gate.Authenticate(r.Ctx, secret)
@@ -47,7 +43,6 @@ func TestAKeyOpensItsOwnOrgAfterARestartAndItsSecretIsShownOnce(t *testing.T) {
 		newOrg(r, "acme")
 		key := newKey(r, "acme", api.KeyRequest{Name: "ci"})
 		r = r.Restart()
-		awaitAllowance()
 
 		ctx, leave, err := r.Engine.Gate.Authenticate(r.Ctx, key.Secret)
 		Must(t, err)
@@ -71,7 +66,6 @@ func TestRevokingAKeyEndsItsCallsAndNoOthers(t *testing.T) {
 	Run(t, func(t *testing.T, r *Rig) {
 		newOrg(r, "acme")
 		revoked, kept := newKey(r, r.ID, api.KeyRequest{}), newKey(r, r.ID, api.KeyRequest{})
-		awaitAllowance()
 		openCall := func(key api.Key) context.Context {
 			ctx, leave, err := r.Engine.Gate.Authenticate(r.Ctx, key.Secret)
 			Must(t, err)
@@ -89,7 +83,6 @@ func TestRevokingAKeyEndsItsCallsAndNoOthers(t *testing.T) {
 		Must(t, keptCall.Err())
 
 		next := Open(t, r.Survivor(0))
-		awaitAllowance()
 		WantCode(t, "its call after a crash", callWith(next, revoked.Secret), api.CodeUnauthorized)
 		Must(t, callWith(next, kept.Secret))
 	})
@@ -119,7 +112,6 @@ func TestASharedKeyStaysTheSameUntilItIsRevoked(t *testing.T) {
 		shared := func() string {
 			secret, err := r.Engine.Keys.Shared(r.Ctx, r.Org, "web")
 			Must(t, err)
-			awaitAllowance()
 			Must(t, callWith(r, secret))
 			return secret
 		}

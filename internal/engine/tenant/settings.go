@@ -90,13 +90,13 @@ type Account struct {
 	budget  *admission.Budget
 
 	terms     atomic.Pointer[Terms]
-	pace      *rate.Limiter
+	pace      atomic.Pointer[rate.Limiter]
 	openCalls atomic.Int64
 }
 
 // NewAccount returns an Account whose terms are in effect, with their quotas set in budget.
 func NewAccount(rows *catalog.Org, budget *admission.Budget, terms Terms) *Account {
-	a := &Account{catalog: rows, budget: budget, pace: rate.NewLimiter(rate.Inf, 0)}
+	a := &Account{catalog: rows, budget: budget}
 	a.apply(terms)
 	return a
 }
@@ -109,11 +109,13 @@ func (a *Account) IsTrusted() bool { return a.terms.Load().Trusted }
 
 // apply puts terms into effect, except for the network's, which are the job of Rules.
 func (a *Account) apply(terms Terms) {
-	a.terms.Store(&terms)
+	earlier := a.terms.Swap(&terms)
 	a.budget.SetQuota(terms.Quotas.Resources)
+	// A new limiter starts with its whole burst, so an org's first calls are never refused.
 	perSecond := terms.Quotas.RequestsPerSecond
-	a.pace.SetBurst(2 * perSecond)
-	a.pace.SetLimit(cmp.Or(rate.Limit(perSecond), rate.Inf))
+	if earlier == nil || earlier.Quotas.RequestsPerSecond != perSecond {
+		a.pace.Store(rate.NewLimiter(cmp.Or(rate.Limit(perSecond), rate.Inf), 2*perSecond))
+	}
 }
 
 // Describe returns the org's quotas, and what it uses of them.
@@ -137,8 +139,8 @@ func (a *Account) BeginCall() (end func(), err error) {
 		return nil, api.Errorf(api.CodeRateLimited, "the org has %d calls and streams open", maxCalls).
 			WithHint("Follow many branches on one WebSocket.")
 	}
-	if !a.pace.Allow() {
-		return nil, api.Errorf(api.CodeRateLimited, "the org makes more than %v requests a second", a.pace.Limit()).
+	if pace := a.pace.Load(); !pace.Allow() {
+		return nil, api.Errorf(api.CodeRateLimited, "the org makes more than %v requests a second", pace.Limit()).
 			WithHint("Wait a second, or ask the operator for more.")
 	}
 	a.openCalls.Add(1)
