@@ -93,7 +93,8 @@ func (d *demo) tour(ctx context.Context) error {
 		d.say("\n%s", d.style.strong.Render(fmt.Sprintf("%d. %s", i+1, step.title)))
 		if err := step.run(d, ctx); err != nil {
 			if ctx.Err() != nil {
-				return api.Errorf(api.CodeInterrupted, "the demo was interrupted").WithHint("Run `ramet demo` to start again.")
+				return api.Errorf(api.CodeInterrupted, "the demo was interrupted").
+					WithHint("Run `ramet demo` to start again.")
 			}
 			return err
 		}

@@ -179,7 +179,8 @@ func (a *app) screenshotCommand() *cobra.Command {
 	action := a.newDesktopAction(cmd, func(action *desktopAction, words []string) error {
 		for _, commitFlag := range []string{"wait", "key", "meta"} {
 			if peek && cmd.Flags().Changed(commitFlag) {
-				return invalid("--%s does not go with --peek", commitFlag).WithHint("A peek makes no commit. Leave one of the two out.")
+				return invalid("--%s does not go with --peek", commitFlag).
+					WithHint("A peek makes no commit. Leave one of the two out.")
 			}
 		}
 		if len(words) > 0 {

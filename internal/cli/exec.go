@@ -170,7 +170,8 @@ func parseExecArgs(cmd *cobra.Command, args []string, req *api.ExecRequest) erro
 	}
 	switch words := flags.Args(); {
 	case len(words) == 0 || strings.TrimSpace(words[0]) == "":
-		return invalid("COMMAND is missing").WithHint("Write it after --, as in `ramet %s %s -- ls -l`.", cmd.Name(), operand)
+		return invalid("COMMAND is missing").
+			WithHint("Write it after --, as in `ramet %s %s -- ls -l`.", cmd.Name(), operand)
 	case len(words) == 1:
 		req.Command = words[0]
 	default:

@@ -265,7 +265,8 @@ func (a *app) cpCommand() *cobra.Command {
   ramet cp dev:/srv/app/dist/. ./out`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 2 {
-				return invalid("cp takes one source, and got %d", len(args)-1).WithHint("Copy their folder, or each by itself.")
+				return invalid("cp takes one source, and got %d", len(args)-1).
+					WithHint("Copy their folder, or each by itself.")
 			}
 			return exactOperandsInUsage(cmd, args)
 		},
@@ -273,7 +274,8 @@ func (a *app) cpCommand() *cobra.Command {
 			from, to := parseLocation(args[0]), parseLocation(args[1])
 			switch {
 			case from.path == "-" || to.path == "-":
-				return invalid("cp takes no standard input or output").WithHint("Use `ramet files read` or `ramet files write`.")
+				return invalid("cp takes no standard input or output").
+					WithHint("Use `ramet files read` or `ramet files write`.")
 			case from.ref != "" && to.ref != "":
 				return invalid("both sides name a branch").
 					WithHint("Copy through a local folder, or run cp in the machine. Start a local path that has a colon with ./.")

@@ -33,7 +33,8 @@ func (a *app) logCommand() *cobra.Command {
 				return a.reportCommits(client.GetCommits(ctx, args[0], kind))
 			}
 			if kind != "" {
-				return invalid("--kind does not go with --graph").WithHint("A graph shows every commit. Leave one of the two out.")
+				return invalid("--kind does not go with --graph").
+					WithHint("A graph shows every commit. Leave one of the two out.")
 			}
 			graph, err := client.GetGraph(ctx, args[0])
 			if err != nil {

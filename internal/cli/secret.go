@@ -71,7 +71,8 @@ func (a *app) secretSetCommand() *cobra.Command {
 		},
 		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
 			if len(hosts) == 0 {
-				return invalid("--host is missing").WithHint("Name the server that may get the value, such as api.example.com.")
+				return invalid("--host is missing").
+					WithHint("Name the server that may get the value, such as api.example.com.")
 			}
 			value, err := a.readSecret()
 			if err != nil {

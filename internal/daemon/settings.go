@@ -269,7 +269,8 @@ func applyGCInterval(cfg *Config, value string) error {
 	default:
 		interval, ok := quantity.Duration(value)
 		if !ok || interval < time.Second {
-			return errBadSetting("RAMET_GC_INTERVAL", value).WithHint("Use a duration of at least 1s, such as 30m, or never.")
+			return errBadSetting("RAMET_GC_INTERVAL", value).
+				WithHint("Use a duration of at least 1s, such as 30m, or never.")
 		}
 		cfg.GCInterval = interval
 	}

@@ -44,7 +44,8 @@ func (d *Daemon) listenAt(ctx context.Context, flag, address, example string) (n
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
-		return nil, api.Errorf(api.CodePortUnavailable, "%v", err).WithHint("Give %s a free address, such as %s.", flag, example)
+		return nil, api.Errorf(api.CodePortUnavailable, "%v", err).
+			WithHint("Give %s a free address, such as %s.", flag, example)
 	}
 	d.onClose(func() error {
 		// The listener's server has usually closed it already.

@@ -131,7 +131,8 @@ func (all *Orgs) Create(ctx context.Context, req api.OrgRequest) (api.Org, error
 	defer all.admin.Unlock()
 	rows, err := tenant.CreateRows(ctx, all.cfg.Catalog, id, terms)
 	if errors.Is(err, catalog.ErrNameTaken) {
-		return api.Org{}, api.Errorf(api.CodeNameTaken, "there is already an org %s", id).WithHint("Choose another name, or change it with `ramet org set`.")
+		return api.Org{}, api.Errorf(api.CodeNameTaken, "there is already an org %s", id).
+			WithHint("Choose another name, or change it with `ramet org set`.")
 	}
 	if err != nil {
 		return api.Org{}, err

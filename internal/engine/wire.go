@@ -28,7 +28,9 @@ func (all *Orgs) newOrg(ctx context.Context, rows *catalog.Org, terms tenant.Ter
 	if err != nil {
 		return nil, err
 	}
-	stored, err := repo.New(repo.Config{Catalog: rows, Files: backing.Files, Dir: backing.Dir, Pages: cfg.Pages, Sharing: backing.Sharing})
+	stored, err := repo.New(
+		repo.Config{Catalog: rows, Files: backing.Files, Dir: backing.Dir, Pages: cfg.Pages, Sharing: backing.Sharing},
+	)
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,8 @@ func (h *Host) drain(ctx context.Context) error {
 // already, or if it is busy, since the caller tries again.
 func (m *member) evict(ctx context.Context, id string) error {
 	err := m.drainAndHandOver(ctx, id)
-	if err == nil || errors.Is(err, catalog.ErrNotOwner) || errors.Is(err, runner.ErrInUse) || api.CodeOf(err) == api.CodeBranchReleased {
+	if err == nil || errors.Is(err, catalog.ErrNotOwner) || errors.Is(err, runner.ErrInUse) ||
+		api.CodeOf(err) == api.CodeBranchReleased {
 		return nil
 	}
 	return fmt.Errorf("drain %s: %w", id, err)

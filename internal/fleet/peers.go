@@ -71,7 +71,8 @@ func (ps *peers) others(ctx context.Context) ([]*Peer, error) {
 	return others, err
 }
 
-var errHostLost = api.Errorf(api.CodeUnavailable, "the host that had the request has left the fleet").WithHint("Send the request again.")
+var errHostLost = api.Errorf(api.CodeUnavailable, "the host that had the request has left the fleet").
+	WithHint("Send the request again.")
 
 // beginCall returns a context that ends if the host's lease does. The caller must call end.
 func (p *Peer) beginCall(ctx context.Context) (_ context.Context, end func()) {

@@ -70,8 +70,11 @@ func (u uploads) Await(ctx context.Context, c catalog.Commit) error {
 		// The host uploaded the commit before it left.
 		return nil
 	}
-	return fault.OrMissing(err, api.Errorf(api.CodeStoreUnavailable, "commit %s is only on the disk of host %s, which is away", c.ID, c.OnlyOn).
-		WithHint("Start that host again, or restore the last commit that `ramet log --json` shows as uploaded, and release the branch."))
+	return fault.OrMissing(
+		err,
+		api.Errorf(api.CodeStoreUnavailable, "commit %s is only on the disk of host %s, which is away", c.ID, c.OnlyOn).
+			WithHint("Start that host again, or restore the last commit that `ramet log --json` shows as uploaded, and release the branch."),
+	)
 }
 
 func (u uploads) AwaitAll(ctx context.Context) error {

@@ -44,13 +44,22 @@ func (fs FileSystem) AddFolder(ctx context.Context, path string) (*guestproto.En
 
 // Rename gives a file exactly the path to, and makes the folders above that.
 func (fs FileSystem) Rename(ctx context.Context, path, to string) (*guestproto.Entry, error) {
-	return fs.changeEntry(ctx, "move", guestlink.Job{Request: guestproto.Request{Op: guestproto.OpMove, Path: path, To: to, Recursive: true}})
+	return fs.changeEntry(
+		ctx,
+		"move",
+		guestlink.Job{Request: guestproto.Request{Op: guestproto.OpMove, Path: path, To: to, Recursive: true}},
+	)
 }
 
 // Watch calls each with the changes in a folder, of which the first is guestproto.Watching. With
 // withEntries, each also gets the entry that changed, if it exists. Watch ends only with an error, as
 // when the machine sleeps.
-func (fs FileSystem) Watch(ctx context.Context, path string, recursive, withEntries bool, each func(*guestproto.Event, *guestproto.Entry) error) error {
+func (fs FileSystem) Watch(
+	ctx context.Context,
+	path string,
+	recursive, withEntries bool,
+	each func(*guestproto.Event, *guestproto.Entry) error,
+) error {
 	return fs.read(ctx, guestlink.Job{
 		Request: guestproto.Request{Op: guestproto.OpWatch, Path: path, Recursive: recursive, Long: withEntries},
 		Receive: func(j *guestproto.Job) error {

@@ -20,7 +20,11 @@ import (
 // maxListBytes bounds the memory that the listing of one folder takes.
 const maxListBytes = 64 << 20
 
-var fileTypes = map[uint32]api.FileType{syscall.S_IFREG: api.FileRegular, syscall.S_IFDIR: api.FileFolder, syscall.S_IFLNK: api.FileSymlink}
+var fileTypes = map[uint32]api.FileType{
+	syscall.S_IFREG: api.FileRegular,
+	syscall.S_IFDIR: api.FileFolder,
+	syscall.S_IFLNK: api.FileSymlink,
+}
 
 // FileView describes an entry to users, with its whole Path as its name.
 func FileView(e *guestproto.Entry) api.File {
@@ -180,5 +184,9 @@ func (fs FileSystem) MoveFile(ctx context.Context, path, to string) (api.Commit,
 
 // RemoveFile removes a file or an empty folder. With recursive, it removes any folder.
 func (fs FileSystem) RemoveFile(ctx context.Context, path string, recursive bool) (api.Commit, error) {
-	return fs.change(ctx, "remove", guestlink.Job{Request: guestproto.Request{Op: guestproto.OpRemove, Path: path, Recursive: recursive}})
+	return fs.change(
+		ctx,
+		"remove",
+		guestlink.Job{Request: guestproto.Request{Op: guestproto.OpRemove, Path: path, Recursive: recursive}},
+	)
 }

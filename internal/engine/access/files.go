@@ -181,5 +181,9 @@ func (fs FileSystem) do(ctx context.Context, v *runner.Visit, job guestlink.Job)
 }
 
 func commitFiles(ctx context.Context, v *runner.Visit, message string, metadata map[string]string) (api.Commit, error) {
-	return v.Commit(ctx, catalog.Commit{Kind: api.KindFiles, CommitDetail: catalog.CommitDetail{Message: message, Metadata: metadata}}, nil)
+	return v.Commit(
+		ctx,
+		catalog.Commit{Kind: api.KindFiles, CommitDetail: catalog.CommitDetail{Message: message, Metadata: metadata}},
+		nil,
+	)
 }

@@ -57,26 +57,30 @@ func NewPorts(cfg PortsConfig) *Ports { return &Ports{cfg: cfg, listeners: map[g
 func (p *Ports) Publish(ctx context.Context, ref string, port int, req api.PublishRequest) (published api.Port, err error) {
 	address, err := netip.ParseAddrPort(cmp.Or(req.Address, "127.0.0.1:0"))
 	if err != nil {
-		return published, fault.Invalid("%.200q is not an address to listen on", req.Address).WithHint("Write IP:PORT, such as 127.0.0.1:8080 or 0.0.0.0:80.")
+		return published, fault.Invalid("%.200q is not an address to listen on", req.Address).
+			WithHint("Write IP:PORT, such as 127.0.0.1:8080 or 0.0.0.0:80.")
 	}
 	if err := validate.Port(port); err != nil {
 		return published, err
 	}
 	if req.Address != "" && !p.cfg.IsTrusted() {
-		return published, api.Errorf(api.CodeForbidden, "only a trusted org chooses the host's address").WithHint("Leave the address out, or use `ramet forward`.")
+		return published, api.Errorf(api.CodeForbidden, "only a trusted org chooses the host's address").
+			WithHint("Leave the address out, or use `ramet forward`.")
 	}
 	_, err = p.cfg.Runner.ChangeRow(ctx, ref, func(row *catalog.Branch) (err error) {
 		if i := indexOfPort(*row, port); i >= 0 {
 			published = row.Ports[i]
 			if req.Address != "" && address.String() != published.Address {
-				return api.Errorf(api.CodePortUnavailable, "port %d is already published at %s", port, published.Address).WithHint("Unpublish it first.")
+				return api.Errorf(api.CodePortUnavailable, "port %d is already published at %s", port, published.Address).
+					WithHint("Unpublish it first.")
 			}
 			// The address may have been taken when the daemon started, and be free now.
 			_, err = p.listen(row.ID, published)
 			return err
 		}
 		if len(row.Ports) == maxPorts {
-			return fault.Invalid("the branch already publishes %d ports", maxPorts).WithHint("Unpublish one, or use `ramet forward`.")
+			return fault.Invalid("the branch already publishes %d ports", maxPorts).
+				WithHint("Unpublish one, or use `ramet forward`.")
 		}
 		if published, err = p.listen(row.ID, api.Port{Port: port, Address: address.String()}); err != nil {
 			return err
@@ -92,7 +96,8 @@ func (p *Ports) Unpublish(ctx context.Context, ref string, port int) error {
 	_, err := p.cfg.Runner.ChangeRow(ctx, ref, func(row *catalog.Branch) error {
 		i := indexOfPort(*row, port)
 		if i < 0 {
-			return api.Errorf(api.CodeNotFound, "port %d is not published", port).WithHint("`ramet show %s` lists those that are.", ref)
+			return api.Errorf(api.CodeNotFound, "port %d is not published", port).
+				WithHint("`ramet show %s` lists those that are.", ref)
 		}
 		row.Ports = slices.Delete(slices.Clone(row.Ports), i, i+1)
 		return nil
@@ -145,7 +150,8 @@ func (p *Ports) listen(branch string, port api.Port) (api.Port, error) {
 	}
 	listener, err := p.bind(port.Address)
 	if err != nil {
-		return port, api.Errorf(api.CodePortUnavailable, "%v", err).WithHint("Choose another address, or leave the choice to the host.")
+		return port, api.Errorf(api.CodePortUnavailable, "%v", err).
+			WithHint("Choose another address, or leave the choice to the host.")
 	}
 	ctx, cancel := context.WithCancel(p.cfg.Workers.Context())
 	p.cfg.Workers.Go(func() { p.serve(ctx, listener, key) })

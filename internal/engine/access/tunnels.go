@@ -38,7 +38,8 @@ func (t *Tunnels) Dial(ctx context.Context, ref, host string, port int) (relay.C
 	} else if host != "" && !strings.EqualFold(host, "localhost") {
 		found, err := v.Machine.Network().Lookup(ctx, host)
 		if err != nil {
-			return nil, api.Errorf(api.CodePortUnavailable, "%v", err).WithHint("Check the name, and `ramet network %s`.", ref)
+			return nil, api.Errorf(api.CodePortUnavailable, "%v", err).
+				WithHint("Check the name, and `ramet network %s`.", ref)
 		}
 		open.Address = found[0].AsSlice()
 	}
@@ -61,7 +62,10 @@ func (t *Tunnels) ServeSFTP(ctx context.Context, ref, user string, client io.Rea
 	if err := v.BeginStep(ctx); err != nil {
 		return err
 	}
-	server, err := v.Open(ctx, guestproto.StreamOpen{Service: guestproto.ServiceSFTP, User: cmp.Or(user, v.Image.User), WorkDir: v.Image.WorkDir})
+	server, err := v.Open(
+		ctx,
+		guestproto.StreamOpen{Service: guestproto.ServiceSFTP, User: cmp.Or(user, v.Image.User), WorkDir: v.Image.WorkDir},
+	)
 	if err != nil {
 		return err
 	}

@@ -120,7 +120,8 @@ func (b *Budget) checkMachineQuota(d demand) error {
 	used.MemoryBytes += int64(d.count) * d.shape.MemoryBytes
 	switch {
 	case b.quota.VCPU > 0 && used.VCPU > b.quota.VCPU:
-		return api.Errorf(api.CodeQuotaExceeded, "the org's machines would have %d vCPUs, and its quota is %d", used.VCPU, b.quota.VCPU).WithHint(hint)
+		return api.Errorf(api.CodeQuotaExceeded, "the org's machines would have %d vCPUs, and its quota is %d", used.VCPU, b.quota.VCPU).
+			WithHint(hint)
 	case b.quota.MemoryBytes > 0 && used.MemoryBytes > b.quota.MemoryBytes:
 		return api.Errorf(api.CodeQuotaExceeded, "the org's machines would have %s of memory, and its quota is %s",
 			sizing.Format(used.MemoryBytes), sizing.Format(b.quota.MemoryBytes)).WithHint(hint)

@@ -124,7 +124,8 @@ func (h *Host) check(d demand) error {
 	switch {
 	case d.shape.MemoryBytes > total:
 		return api.Errorf(api.CodeInsufficientMemory, "the machine has %s of memory, and this host only %s",
-			sizing.Format(d.shape.MemoryBytes), sizing.Format(total)).WithHint("Ask for less with --memory, or use a larger host.")
+			sizing.Format(d.shape.MemoryBytes), sizing.Format(total)).
+			WithHint("Ask for less with --memory, or use a larger host.")
 	case needed > free:
 		return api.Errorf(api.CodeInsufficientMemory, "starting %d more takes %s of memory, and this host has %s free",
 			starting, sizing.Format(needed), sizing.Format(free)).WithHint(askForLess)
@@ -137,7 +138,8 @@ func (h *Host) check(d demand) error {
 			promised.exclusiveVCPU, len(h.cpus)).WithHint(askForLess)
 	case float64(promised.sharedVCPU) > float64(sharedCores)*ratio.CPU:
 		return api.Errorf(api.CodeInsufficientCPU, "machines would have %d vCPUs, which is more than %g times the %d shared cores of this host",
-			promised.sharedVCPU, ratio.CPU, sharedCores).WithHint(askForLess + " RAMET_OVERCOMMIT_CPU sets the ratio.")
+			promised.sharedVCPU, ratio.CPU, sharedCores).
+			WithHint(askForLess + " RAMET_OVERCOMMIT_CPU sets the ratio.")
 	}
 	return nil
 }

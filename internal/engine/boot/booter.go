@@ -212,7 +212,12 @@ func (b *Booter) loadConfig(from catalog.Machine) (machine.Config, error) {
 
 // runAside starts a machine that belongs to no branch and has no network, calls use, and ends the
 // machine. If record is not nil, the machine ends with a commit.
-func (b *Booter) runAside(ctx context.Context, cfg machine.Config, use func(vmhost.VM) error, record func(machine.Commit) error) error {
+func (b *Booter) runAside(
+	ctx context.Context,
+	cfg machine.Config,
+	use func(vmhost.VM) error,
+	record func(machine.Commit) error,
+) error {
 	cfg.Store = b.repo.Store
 	cfg.Hostname = cmp.Or(cfg.Hostname, "ramet")
 	cfg.Ended = func() {}

@@ -89,7 +89,11 @@ func (c *Copies) With(ctx context.Context, id string, log guestlink.Log, use fun
 	}
 
 	theCopy.Protocol = guestproto.Version
-	theCopy.Warning = fmt.Sprintf("commit %s is read from its disk, without unsynced writes, tmpfs or processes, since its memory cannot be loaded: %v", id, err)
+	theCopy.Warning = fmt.Sprintf(
+		"commit %s is read from its disk, without unsynced writes, tmpfs or processes, since its memory cannot be loaded: %v",
+		id,
+		err,
+	)
 	if commit.DiskOnly() {
 		theCopy.Warning = fmt.Sprintf("commit %s holds only a disk, so it has no tmpfs or processes", id)
 	}

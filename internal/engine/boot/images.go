@@ -73,7 +73,8 @@ func findImage(ctx context.Context, r *repo.Repo, name string) (catalog.Template
 			return all[i], nil
 		}
 	}
-	return catalog.Template{}, api.Errorf(api.CodeNotFound, "no stored image is named %.200q", name).WithHint("`ramet image ls` lists them.")
+	return catalog.Template{}, api.Errorf(api.CodeNotFound, "no stored image is named %.200q", name).
+		WithHint("`ramet image ls` lists them.")
 }
 
 func sameReference(a, b string) bool {
@@ -145,7 +146,8 @@ func (im *Images) Pull(ctx context.Context, req api.PullRequest) (api.Image, err
 // Load stores a file from `docker save`. If name is empty, the image gets its own tag, or else its id.
 func (im *Images) Load(ctx context.Context, name string, file io.Reader) (api.Image, error) {
 	if name != "" && (name == image.DefaultName || oci.Canonical(name) == "") {
-		return api.Image{}, fault.Invalid("%.200q cannot name an image", name).WithHint("Write a name such as app or app:v2, in lower case.")
+		return api.Image{}, fault.Invalid("%.200q cannot name an image", name).
+			WithHint("Write a name such as app or app:v2, in lower case.")
 	}
 	// The file's parts are read out of order, so it is copied to the disk first. The copy has no
 	// name, so that a crash leaves nothing of it.

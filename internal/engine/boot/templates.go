@@ -57,7 +57,12 @@ func NewTemplates(booter *Booter, otherHosts OtherHosts) *Templates {
 
 // Use calls record with the machine that a spawn of an image starts as. It first builds, stores and
 // boots the image, as far as that was not done before. The machine's pages are kept until record returns.
-func (t *Templates) Use(ctx context.Context, name string, shape api.Shape, record func(catalog.Machine, catalog.Image) error) (err error) {
+func (t *Templates) Use(
+	ctx context.Context,
+	name string,
+	shape api.Shape,
+	record func(catalog.Machine, catalog.Image) error,
+) (err error) {
 	t.inUse.RLock()
 	defer t.inUse.RUnlock()
 	bootShape := shape

@@ -88,7 +88,9 @@ func (im *Images) unpack(ctx context.Context, task *task, source oci.Image, t *c
 		return err
 	}
 	defer empty.Release()
-	smallest, err := sizing.Complete(api.Shape{MemoryBytes: sizing.MinMemory, MaxMemoryBytes: sizing.MinMemory, MaxVCPU: 1, DiskBytes: sizing.MinDisk})
+	smallest, err := sizing.Complete(
+		api.Shape{MemoryBytes: sizing.MinMemory, MaxMemoryBytes: sizing.MinMemory, MaxVCPU: 1, DiskBytes: sizing.MinDisk},
+	)
 	if err != nil {
 		return err
 	}

@@ -27,15 +27,24 @@ func Explain(err error) *api.Error {
 	}
 	switch {
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		return as(api.CodeDiskFull, "Free space on the disk that holds RAMET_HOME. A running machine keeps its changes, and `ramet commit` then stores them.")
+		return as(
+			api.CodeDiskFull,
+			"Free space on the disk that holds RAMET_HOME. A running machine keeps its changes, and `ramet commit` then stores them.",
+		)
 	case errors.Is(err, catalog.ErrFileDamaged):
 		return as(api.CodeStoreDamaged, "Export the branches that still open, and bring RAMET_HOME back from a backup.")
 	case errors.Is(err, seal.ErrDamaged):
-		return as(api.CodeStoreDamaged, "`ramet check --read-data` names every commit that this affects. Restore another, or bring RAMET_HOME back from a backup.")
+		return as(
+			api.CodeStoreDamaged,
+			"`ramet check --read-data` names every commit that this affects. Restore another, or bring RAMET_HOME back from a backup.",
+		)
 	case errors.Is(err, seal.ErrNewer):
 		return as(api.CodeStoreRefused, "Upgrade Ramet, or set RAMET_HOME to another folder.")
 	case errors.Is(err, catalog.ErrWrongKey):
-		return as(api.CodeStoreRefused, "Put its own master.key back in RAMET_HOME, or name that in RAMET_MASTER_KEY_FILE. If the key is right, catalog.db is damaged.")
+		return as(
+			api.CodeStoreRefused,
+			"Put its own master.key back in RAMET_HOME, or name that in RAMET_MASTER_KEY_FILE. If the key is right, catalog.db is damaged.",
+		)
 	case errors.Is(err, guestlink.ErrClosed), errors.Is(err, machine.ErrKilled):
 		return as(api.CodeVMFailed, "The branch is back where it was last saved, and its next command runs from there.")
 	}
@@ -75,7 +84,8 @@ func OfCommit(err error, commit string) error {
 	case errors.Is(err, catalog.ErrExpired):
 		return Expired(commit)
 	case errors.Is(err, catalog.ErrNotFound):
-		return api.Errorf(api.CodeNotFound, "commit %s was collected", commit).WithHint("Tag a commit to keep it through a release.")
+		return api.Errorf(api.CodeNotFound, "commit %s was collected", commit).
+			WithHint("Tag a commit to keep it through a release.")
 	}
 	return err
 }

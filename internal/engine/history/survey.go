@@ -108,7 +108,8 @@ func (all *Surveys) take(ctx context.Context, commit, within string) (*survey, e
 	printed := &surveyOutput{}
 	err := all.copies.With(ctx, commit, printed, func(c boot.Copy) error {
 		if err := all.runSurveyor(ctx, c, within); err != nil {
-			return api.Errorf(api.CodeFileFailed, "cannot look into commit %s: %v", commit, err).WithHint("Fork it, and look at the fork.")
+			return api.Errorf(api.CodeFileFailed, "cannot look into commit %s: %v", commit, err).
+				WithHint("Fork it, and look at the fork.")
 		}
 		s.warning = c.Warning
 		if within == "" {
@@ -119,7 +120,9 @@ func (all *Surveys) take(ctx context.Context, commit, within string) (*survey, e
 			s.disk = disk.Volume()
 			s.held = append(s.held, disk)
 		}
-		report, err := all.repo.WriteVolume(func(w *store.Writer) (store.Volume, error) { return w.WriteAll(store.Volume{}, printed.bytes()) })
+		report, err := all.repo.WriteVolume(
+			func(w *store.Writer) (store.Volume, error) { return w.WriteAll(store.Volume{}, printed.bytes()) },
+		)
 		if err != nil {
 			return err
 		}

@@ -27,12 +27,14 @@ func (h *History) readTraceFile(ctx context.Context, ref string) ([]byte, error)
 		return nil, err
 	}
 	if step.Trace == 0 {
-		return nil, api.Errorf(api.CodeNotFound, "commit %s has no trace", step.ID).WithHint("Run a command with `ramet exec --trace`.")
+		return nil, api.Errorf(api.CodeNotFound, "commit %s has no trace", step.ID).
+			WithHint("Run a command with `ramet exec --trace`.")
 	}
 	var file traceBuffer
 	err = h.cfg.Copies.With(ctx, step.ID, nil, func(c boot.Copy) error {
 		if c.Warning != "" {
-			return api.Errorf(api.CodeIncompatibleCommit, "a trace is in its commit's memory, and %s", c.Warning).WithHint("Use a host that can load it.")
+			return api.Errorf(api.CodeIncompatibleCommit, "a trace is in its commit's memory, and %s", c.Warning).
+				WithHint("Use a host that can load it.")
 		}
 		name := path.Join(guestproto.TraceFolder, strconv.FormatUint(step.Trace, 10))
 		return c.Machine.Link().Do(ctx, access.ReadJob(name, &file))

@@ -72,7 +72,8 @@ func NewKeys(rows *catalog.Org, results Results) *Keys {
 
 // Conflict returns the error for a key that was first used for a different request.
 func Conflict(key string) error {
-	return api.Errorf(api.CodeKeyConflict, "the key %q was used for another request", key).WithHint("Use a new key for each different request.")
+	return api.Errorf(api.CodeKeyConflict, "the key %q was used for another request", key).
+		WithHint("Use a new key for each different request.")
 }
 
 // Once calls do, unless a call with the same key has succeeded, in which case it returns that

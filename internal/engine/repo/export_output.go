@@ -114,7 +114,14 @@ func (out *lineOutput) writeTo(ctx context.Context, w *bundle.Writer) error {
 		return nil
 	}
 	for _, span := range out.spans {
-		err := out.logs.Salvage(ctx, span.branch, span.after, span.last, writeFrames, func(loss output.Loss) error { return out.writeStandIns(w, loss) })
+		err := out.logs.Salvage(
+			ctx,
+			span.branch,
+			span.after,
+			span.last,
+			writeFrames,
+			func(loss output.Loss) error { return out.writeStandIns(w, loss) },
+		)
 		if err != nil {
 			return err
 		}

@@ -57,7 +57,8 @@ func (im *Importer) Import(ctx context.Context, name string, file io.Reader) (ap
 		// The file is not at fault if the end of the call cut it short.
 		err = context.Cause(ctx)
 	case errors.Is(err, bundle.ErrMalformed):
-		err = fault.Invalid("%v", err).WithHint("Nothing was imported. Give a file as `ramet export` wrote it; a backup is unpacked with tar.")
+		err = fault.Invalid("%v", err).
+			WithHint("Nothing was imported. Give a file as `ramet export` wrote it; a backup is unpacked with tar.")
 	case errors.Is(err, seal.ErrNewer):
 		err = fault.Invalid("%v", err).WithHint("Upgrade Ramet.")
 	}

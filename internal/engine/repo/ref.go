@@ -131,7 +131,8 @@ func (r *Repo) headOf(ctx context.Context, row catalog.Branch) (Target, error) {
 	case row.State == api.StateReleased:
 		return Target{}, fault.Released(row.ID)
 	case row.Head == "":
-		return Target{}, api.Errorf(api.CodeNotFound, "branch %s has no commit yet", row.ID).WithHint("Wait for its spawn to finish.")
+		return Target{}, api.Errorf(api.CodeNotFound, "branch %s has no commit yet", row.ID).
+			WithHint("Wait for its spawn to finish.")
 	}
 	head, err := r.Catalog.Head(ctx, row)
 	return Target{Commit: head, Via: row}, err

@@ -27,7 +27,8 @@ func splitRef(ref string) (name string, suffixes []suffix, err error) {
 	if start < 0 {
 		return ref, nil, nil
 	}
-	malformed := fault.Invalid("%.200q is not a ref", ref).WithHint("After ~, write how many steps to go back, as in main~2. main^ is the parent.")
+	malformed := fault.Invalid("%.200q is not a ref", ref).
+		WithHint("After ~, write how many steps to go back, as in main~2. main^ is the parent.")
 	for at := start; at < len(ref); {
 		match := suffixPattern.FindStringSubmatch(ref[at:])
 		if match == nil {
@@ -41,7 +42,8 @@ func splitRef(ref string) (name string, suffixes []suffix, err error) {
 			}
 		}
 		if !s.bySteps && s.count > 1 { // In git, ^2 is a merge's second parent.
-			return "", nil, fault.Invalid("%.200q is not a ref, since a commit has only one parent", ref).WithHint("Write ^^ for the parent's parent, or ~2 to go back two steps.")
+			return "", nil, fault.Invalid("%.200q is not a ref, since a commit has only one parent", ref).
+				WithHint("Write ^^ for the parent's parent, or ~2 to go back two steps.")
 		}
 		suffixes = append(suffixes, s)
 		at += len(match[0])

@@ -35,7 +35,8 @@ func (r *Repo) HoldTemplate(ctx context.Context, t *catalog.Template, held *Hold
 		// A collection changes the row before it frees a page. If the row is the same now, the hold was in time.
 		current, err := r.Catalog.Template(ctx, t.ID)
 		if err != nil {
-			return fault.OrMissing(err, api.Errorf(api.CodeUnavailable, "the image was removed meanwhile").WithHint("Try again."))
+			return fault.OrMissing(err, api.Errorf(api.CodeUnavailable, "the image was removed meanwhile").
+				WithHint("Try again."))
 		}
 		if slices.Equal(current.Volumes(), t.Volumes()) {
 			return nil

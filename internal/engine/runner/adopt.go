@@ -16,7 +16,8 @@ import (
 
 var (
 	errDaemonEnded = api.Errorf(api.CodeInterrupted, "the daemon ended while the machine ran").WithHint(recoveredHint)
-	errHostEnded   = api.Errorf(api.CodeInterrupted, "the machine's host was lost, or cut off from Postgres").WithHint(recoveredHint)
+	errHostEnded   = api.Errorf(api.CodeInterrupted, "the machine's host was lost, or cut off from Postgres").
+			WithHint(recoveredHint)
 )
 
 // RecoverAll takes over every living branch from an earlier daemon. It must come before any call.

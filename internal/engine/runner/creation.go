@@ -41,9 +41,14 @@ type prelude func(context.Context, *actor) error
 func (a *actor) writeFirstCommit(ctx context.Context, from catalog.Commit, kind api.Kind, made machine.Commit, message string) error {
 	a.head = from
 	return a.writeNewHead(ctx, catalog.Commit{
-		Kind:         kind,
-		OutputSeq:    from.OutputSeq,
-		CommitDetail: catalog.CommitDetail{Machine: made.Machine, Message: message, StoredBytes: made.StoredBytes, AfterSeq: from.OutputSeq},
+		Kind:      kind,
+		OutputSeq: from.OutputSeq,
+		CommitDetail: catalog.CommitDetail{
+			Machine:     made.Machine,
+			Message:     message,
+			StoredBytes: made.StoredBytes,
+			AfterSeq:    from.OutputSeq,
+		},
 	})
 }
 

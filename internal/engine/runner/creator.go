@@ -95,15 +95,18 @@ func (c *Creator) Fork(ctx context.Context, req api.ForkRequest) ([]api.Branch, 
 	req.Cold = req.Cold || req.NoGPU
 	switch {
 	case req.NoGPU && req.Shape.GPU:
-		return nil, api.Errorf(api.CodeInvalidShape, "a fork cannot be both with and without a GPU").WithHint("Leave out --gpu or --no-gpu.")
+		return nil, api.Errorf(api.CodeInvalidShape, "a fork cannot be both with and without a GPU").
+			WithHint("Leave out --gpu or --no-gpu.")
 	case count < 1 || count > MaxForks:
 		return nil, fault.Invalid("cannot make %d forks at once", count).WithHint("Ask for 1 to %d.", MaxForks)
 	case count > 1 && req.Name != "":
-		return nil, fault.Invalid("%d forks cannot share one name", count).WithHint("Use labels, or fork once for each name.")
+		return nil, fault.Invalid("%d forks cannot share one name", count).
+			WithHint("Use labels, or fork once for each name.")
 	case req.AllowDataLoss && !req.Cold:
 		return nil, fault.Invalid("only a cold fork can lose data").WithHint("Add --cold, or leave --allow-data-loss out.")
 	case req.Shape != api.Shape{} && !req.Cold:
-		return nil, api.Errorf(api.CodeInvalidShape, "only a cold fork can have another shape").WithHint("Add --cold, or grow the fork with `ramet resize`.")
+		return nil, api.Errorf(api.CodeInvalidShape, "only a cold fork can have another shape").
+			WithHint("Add --cold, or grow the fork with `ramet resize`.")
 	}
 	from, err := c.runner.ResolveNow(ctx, req.Ref)
 	if err != nil {
@@ -112,7 +115,13 @@ func (c *Creator) Fork(ctx context.Context, req api.ForkRequest) ([]api.Branch, 
 	return c.fork(ctx, from, req.ForkOptions, count, api.EventForked)
 }
 
-func (c *Creator) fork(ctx context.Context, from repo.Target, opts api.ForkOptions, count int, origin api.EventType) (_ []api.Branch, err error) {
+func (c *Creator) fork(
+	ctx context.Context,
+	from repo.Target,
+	opts api.ForkOptions,
+	count int,
+	origin api.EventType,
+) (_ []api.Branch, err error) {
 	booter := c.runner.cfg.Booter
 	if from.Commit.Expired {
 		return nil, fault.Expired(from.Commit.ID)

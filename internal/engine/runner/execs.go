@@ -93,7 +93,10 @@ func (x *Execs) Processes(ctx context.Context, ref string) (list []Process, err 
 	}
 	defer v.Leave()
 	for _, c := range v.Machine.Link().Running() {
-		list = append(list, Process{Exec: c.ID, PID: pidOf(&c), Terminal: c.Terminal, Invocation: c.Invocation, Env: c.Env, Metadata: c.Metadata})
+		list = append(
+			list,
+			Process{Exec: c.ID, PID: pidOf(&c), Terminal: c.Terminal, Invocation: c.Invocation, Env: c.Env, Metadata: c.Metadata},
+		)
 	}
 	return list, nil
 }

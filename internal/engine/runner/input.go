@@ -28,7 +28,13 @@ func (x *Execs) Signal(ctx context.Context, ref, id, signal string) error {
 
 // ResizeTerminal changes the size of a running command's terminal.
 func (x *Execs) ResizeTerminal(ctx context.Context, ref, id string, size api.TerminalSize) error {
-	return x.control(ctx, ref, id, checkHasTerminal, func(link *guestlink.Session, id string) error { return link.Resize(ctx, id, size) })
+	return x.control(
+		ctx,
+		ref,
+		id,
+		checkHasTerminal,
+		func(link *guestlink.Session, id string) error { return link.Resize(ctx, id, size) },
+	)
 }
 
 // CloseInput ends a running command's standard input.
@@ -38,7 +44,12 @@ func (x *Execs) CloseInput(ctx context.Context, ref, id string) error {
 
 // control wakes a branch, and calls send with the whole id of a running command that passes check.
 // send runs as an action, so it must not wait for the guest.
-func (x *Execs) control(ctx context.Context, ref, id string, check func(catalog.Exec) error, send func(*guestlink.Session, string) error) error {
+func (x *Execs) control(
+	ctx context.Context,
+	ref, id string,
+	check func(catalog.Exec) error,
+	send func(*guestlink.Session, string) error,
+) error {
 	a, err := x.runner.findLiving(ctx, ref)
 	if err != nil {
 		return err

@@ -19,8 +19,10 @@ import (
 const recoveredHint = "The branch is back where it was last saved. Look at it before you run the command again."
 
 var (
-	errNotSaved  = api.Errorf(api.CodeInterrupted, "the machine ended before it was saved with this command").WithHint(recoveredHint)
-	errInputLost = api.Errorf(api.CodeInterrupted, "the machine ended, and some input or a signal for the command was lost with it").WithHint(recoveredHint)
+	errNotSaved = api.Errorf(api.CodeInterrupted, "the machine ended before it was saved with this command").
+			WithHint(recoveredHint)
+	errInputLost = api.Errorf(api.CodeInterrupted, "the machine ended, and some input or a signal for the command was lost with it").
+			WithHint(recoveredHint)
 )
 
 // interrupted returns an exec's row as that of a command that will not go on.

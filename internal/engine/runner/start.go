@@ -129,17 +129,22 @@ func (s *starter) send(ctx context.Context) error {
 	}
 	req := s.req
 	command := guestlink.Command{
-		ID:         catalog.ExecID.New(),
-		Invocation: api.Invocation{Command: cmp.Or(req.Command, shellLine(req.Argv), api.ShellCommand), Argv: req.Argv, Cwd: req.Cwd, User: start.User},
-		Env:        req.Env,
-		Metadata:   req.Metadata,
-		Stdin:      req.Stdin,
-		Terminal:   req.Terminal != nil,
-		Traced:     req.Trace,
-		Timeout:    time.Duration(req.TimeoutMS) * time.Millisecond,
-		Baseline:   baseline,
-		StartedAt:  time.Now().UTC(),
-		AfterSeq:   a.log.Head(),
+		ID: catalog.ExecID.New(),
+		Invocation: api.Invocation{
+			Command: cmp.Or(req.Command, shellLine(req.Argv), api.ShellCommand),
+			Argv:    req.Argv,
+			Cwd:     req.Cwd,
+			User:    start.User,
+		},
+		Env:       req.Env,
+		Metadata:  req.Metadata,
+		Stdin:     req.Stdin,
+		Terminal:  req.Terminal != nil,
+		Traced:    req.Trace,
+		Timeout:   time.Duration(req.TimeoutMS) * time.Millisecond,
+		Baseline:  baseline,
+		StartedAt: time.Now().UTC(),
+		AfterSeq:  a.log.Head(),
 	}
 	s.sent = true
 	s.exec = execOf(a.id, command)

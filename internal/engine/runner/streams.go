@@ -45,7 +45,10 @@ func (s *Streams) Output(ctx context.Context, ref string) (*Output, error) {
 	if err != nil {
 		return nil, err
 	}
-	frames, err := r.repo.OpenFrames(ctx, repo.FrameQuery{Branch: maker, Newest: c, Committed: c.OutputSeq, After: c.AfterSeq, ExecID: c.ExecID})
+	frames, err := r.repo.OpenFrames(
+		ctx,
+		repo.FrameQuery{Branch: maker, Newest: c, Committed: c.OutputSeq, After: c.AfterSeq, ExecID: c.ExecID},
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +107,8 @@ func (s *Streams) Watch(ctx context.Context, from api.Subscription) (Watch, erro
 	counted := countedWatch{Watch: w, open: &s.watches}
 	if s.watches.Add(1) > maxWatches {
 		counted.Close()
-		return nil, api.Errorf(api.CodeRateLimited, "the org has %d subscriptions", maxWatches).WithHint("Unsubscribe from some.")
+		return nil, api.Errorf(api.CodeRateLimited, "the org has %d subscriptions", maxWatches).
+			WithHint("Unsubscribe from some.")
 	}
 	return counted, nil
 }

@@ -153,7 +153,12 @@ func (t *Trials) ForkCommit(ctx context.Context, ref, commit string, online bool
 
 // fork starts throwaway forks of a commit. If uncommitted is not nil, each starts with a checkpoint
 // of its own that has that machine.
-func (t *Trials) fork(ctx context.Context, from repo.Target, uncommitted *machine.Commit, opts TrialOptions) (forks []Throwaway, err error) {
+func (t *Trials) fork(
+	ctx context.Context,
+	from repo.Target,
+	uncommitted *machine.Commit,
+	opts TrialOptions,
+) (forks []Throwaway, err error) {
 	// An expired commit is refused later, with an error that says so.
 	if err := t.runner.cfg.Booter.CanStart(from.Commit.Machine); err != nil && !from.Commit.Expired {
 		return nil, err

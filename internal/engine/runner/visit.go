@@ -53,7 +53,8 @@ func (r *Runner) Visit(ctx context.Context, ref string) (*Visit, error) {
 // checkMayWake refuses a caller who would have to wake a branch in the given state, and may not.
 func checkMayWake(ctx context.Context, state api.State) error {
 	if state != api.StateRunning && caller.IsReadOnly(ctx) {
-		return api.Errorf(api.CodeForbidden, "the branch is %s, and a read-only key cannot wake it", state).WithHint("Resume it with a full key.")
+		return api.Errorf(api.CodeForbidden, "the branch is %s, and a read-only key cannot wake it", state).
+			WithHint("Resume it with a full key.")
 	}
 	return nil
 }

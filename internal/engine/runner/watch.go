@@ -42,7 +42,10 @@ func (r *Runner) WatchHere(ctx context.Context, from api.Subscription) (Watch, e
 	}
 	// A branch that is new or released may have no head.
 	head, _ := r.repo.Catalog.Commit(ctx, row.Head)
-	out, err := a.openOutput(ctx, repo.FrameQuery{Branch: row, Newest: head, Committed: max(committed, row.BaseSeq), After: from.AfterSeq})
+	out, err := a.openOutput(
+		ctx,
+		repo.FrameQuery{Branch: row, Newest: head, Committed: max(committed, row.BaseSeq), After: from.AfterSeq},
+	)
 	if err != nil {
 		return nil, a.blameRelease(err)
 	}

@@ -99,7 +99,10 @@ func (a *actor) addEvents(u *catalog.Update) {
 		}
 	}
 	for _, c := range commits {
-		add(api.EventCommit, api.Event{CommitID: c.ID, Kind: c.Kind, OutputSeq: c.OutputSeq, ExecID: c.ExecID, ExitCode: c.Outcome.ExitCode})
+		add(
+			api.EventCommit,
+			api.Event{CommitID: c.ID, Kind: c.Kind, OutputSeq: c.OutputSeq, ExecID: c.ExecID, ExitCode: c.Outcome.ExitCode},
+		)
 	}
 	row.Announced = row.State
 	if row.State != previous {

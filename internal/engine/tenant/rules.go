@@ -169,7 +169,8 @@ func (r *Rules) SetSecret(ctx context.Context, name string, req api.SecretReques
 func (r *Rules) RemoveSecret(ctx context.Context, name string) error {
 	defer r.announce(ctx)
 	err := r.change(ctx, func() error { return secretSetting.Delete(ctx, r.catalog, name) })
-	return fault.OrMissing(err, api.Errorf(api.CodeNotFound, "no secret is named %.200q", name).WithHint("`ramet secret ls` lists them."))
+	return fault.OrMissing(err, api.Errorf(api.CodeNotFound, "no secret is named %.200q", name).
+		WithHint("`ramet secret ls` lists them."))
 }
 
 // Placeholders returns the variables that stand for secrets in a guest, and the certificate, in PEM,

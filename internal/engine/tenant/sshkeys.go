@@ -75,7 +75,8 @@ func (k *SSHKeys) Has(ctx context.Context, key ssh.PublicKey) bool {
 func (k *SSHKeys) Add(ctx context.Context, req api.SSHKeyRequest) (api.SSHKey, error) {
 	key, comment, options, rest, err := ssh.ParseAuthorizedKey([]byte(req.Key))
 	if err != nil || len(options) > 0 || strings.TrimSpace(string(rest)) != "" {
-		return api.SSHKey{}, fault.Invalid("that is not one public key without options").WithHint("Give a .pub file, such as ~/.ssh/id_ed25519.pub.")
+		return api.SSHKey{}, fault.Invalid("that is not one public key without options").
+			WithHint("Give a .pub file, such as ~/.ssh/id_ed25519.pub.")
 	}
 	added := api.SSHKey{Fingerprint: ssh.FingerprintSHA256(key), Key: keyLine(key, comment)}
 	return added, sshKeySetting.Put(ctx, k.catalog, added.Fingerprint, added)
@@ -84,5 +85,6 @@ func (k *SSHKeys) Add(ctx context.Context, req api.SSHKeyRequest) (api.SSHKey, e
 // Remove refuses new connections with a key.
 func (k *SSHKeys) Remove(ctx context.Context, fingerprint string) error {
 	return fault.OrMissing(sshKeySetting.Delete(ctx, k.catalog, fingerprint),
-		api.Errorf(api.CodeNotFound, "no key has the fingerprint %.200q", fingerprint).WithHint("`ramet ssh-key ls` lists them."))
+		api.Errorf(api.CodeNotFound, "no key has the fingerprint %.200q", fingerprint).
+			WithHint("`ramet ssh-key ls` lists them."))
 }

@@ -41,7 +41,8 @@ func Exec(req api.ExecRequest, key string) error {
 // Trial checks a command that is to run on a throwaway fork.
 func Trial(req api.ExecRequest) error {
 	if req.Stdin || req.Terminal != nil || req.Shell || req.RollbackOnFailure {
-		return fault.Invalid("a command on a throwaway fork has no input, terminal or rollback").WithHint("Fork the branch, and run it there.")
+		return fault.Invalid("a command on a throwaway fork has no input, terminal or rollback").
+			WithHint("Fork the branch, and run it there.")
 	}
 	return Exec(req, "")
 }
@@ -55,7 +56,8 @@ func Signal(text string) (int, error) {
 		number = int(unix.SignalNum("SIG" + name))
 	}
 	if number < 1 || number > lastSignal {
-		return 0, fault.Invalid("%.200q is not a signal", text).WithHint("Write a name or a number, such as TERM, KILL or 9.")
+		return 0, fault.Invalid("%.200q is not a signal", text).
+			WithHint("Write a name or a number, such as TERM, KILL or 9.")
 	}
 	return number, nil
 }
@@ -65,7 +67,8 @@ func checkArg(what, text string) error {
 	case strings.Contains(text, "\x00"):
 		return fault.Invalid("%s holds a NUL byte", what).WithHint("Send binary data on standard input.")
 	case len(text) > maxArgBytes:
-		return fault.Invalid("%s has %d bytes, and Linux allows %d", what, len(text), maxArgBytes).WithHint("Send it on standard input.")
+		return fault.Invalid("%s has %d bytes, and Linux allows %d", what, len(text), maxArgBytes).
+			WithHint("Send it on standard input.")
 	}
 	return nil
 }
@@ -74,7 +77,8 @@ func checkEnv(env map[string]string) error {
 	total := 0
 	for name, value := range env {
 		if name == "" || strings.Contains(name, "=") {
-			return fault.Invalid("%.200q cannot name a variable", name).WithHint("Use a name that is not empty and has no =.")
+			return fault.Invalid("%.200q cannot name a variable", name).
+				WithHint("Use a name that is not empty and has no =.")
 		}
 		shown := strconv.Quote(name[:min(len(name), maxNameBytes)])
 		if err := checkArg("the variable "+shown, name+"="+value); err != nil {
@@ -83,7 +87,8 @@ func checkEnv(env map[string]string) error {
 		total += len(name) + len(value) + len("=\x00")
 	}
 	if total > maxEnvBytes {
-		return fault.Invalid("the variables take %d bytes", total).WithHint("Keep them within %d, and put the rest in a file.", maxEnvBytes)
+		return fault.Invalid("the variables take %d bytes", total).
+			WithHint("Keep them within %d, and put the rest in a file.", maxEnvBytes)
 	}
 	return nil
 }

@@ -67,7 +67,8 @@ func IsPrintable(s string) bool {
 // IdempotencyKey checks an idempotency key. The empty key, which stands for none, is valid.
 func IdempotencyKey(key string) error {
 	if len(key) > maxKeyBytes || !IsPrintable(key) {
-		return fault.Invalid("%.200q cannot be an idempotency key", key).WithHint("Use up to %d bytes of printable text.", maxKeyBytes)
+		return fault.Invalid("%.200q cannot be an idempotency key", key).
+			WithHint("Use up to %d bytes of printable text.", maxKeyBytes)
 	}
 	return nil
 }
@@ -122,7 +123,8 @@ func OnlyLabels(pairs map[string]string) map[string]string {
 
 func checkLabels(labels map[string]string) error {
 	if len(labels) > maxLabels {
-		return fault.Invalid("there are %d labels", len(labels)).WithHint("Use at most %d, inherited ones included.", maxLabels)
+		return fault.Invalid("there are %d labels", len(labels)).
+			WithHint("Use at most %d, inherited ones included.", maxLabels)
 	}
 	return checkPairs("a label", labels)
 }

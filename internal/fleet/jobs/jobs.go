@@ -81,7 +81,14 @@ func Prepare(ctx context.Context, rows *catalog.Catalog, log *slog.Logger) error
 }
 
 // Start works on jobs until stop is called, which does not wait long for a Postgres that is away.
-func Start(ctx context.Context, rows *catalog.Catalog, orgs *engine.Orgs, host *fleet.Host, gcInterval time.Duration, log *slog.Logger) (stop func() error, err error) {
+func Start(
+	ctx context.Context,
+	rows *catalog.Catalog,
+	orgs *engine.Orgs,
+	host *fleet.Host,
+	gcInterval time.Duration,
+	log *slog.Logger,
+) (stop func() error, err error) {
 	periodic := []*river.PeriodicJob{every(time.Hour, tidy{}, &river.PeriodicJobOpts{RunOnStart: true})}
 	if gcInterval > 0 {
 		periodic = append(periodic, every(gcInterval, plan{}, nil))
