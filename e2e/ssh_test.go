@@ -42,6 +42,7 @@ func TestOpenSSH(t *testing.T) {
 		cat got; grep -c -e '^-rw------- .* b$' -e 'Permission denied' listing
 		ssh -F config dev.ramet stat -c %a:%U by-scp/run /home/ann/d/b
 		ssh -F config -tt ann@dev.ramet 'whoami; test -t 0' 2>/dev/null | tr -d '\r'`), "x\n2\n751:root\n600:ann\nann")
+	has(t, local(t, dir, "! scp -F config src/run missing@dev.ramet: 2>&1"), "[invalid_user]", `"missing"`)
 	equal(t, "sftp commits", len(asJSON[[]api.Commit](h, "log", b, "--kind", "files")), 3)
 
 	socket := filepath.Join(dir, "socket")

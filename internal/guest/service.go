@@ -139,7 +139,7 @@ func connectSocket(fd int, peer unix.Sockaddr) error {
 func startHelper(m *guestproto.StreamOpen) (*os.File, error) {
 	account, err := lookupUser(m.User)
 	if err != nil {
-		return nil, fmt.Errorf("the user %q: %w", m.User, err)
+		return nil, fmt.Errorf("%s%q: %w", guestproto.UnknownUserPrefix, m.User, err)
 	}
 	attr := &syscall.ProcAttr{
 		Dir: workingFolder("", m.WorkDir, account.Home),

@@ -67,7 +67,7 @@ func (t *Tunnels) ServeSFTP(ctx context.Context, ref, user string, client io.Rea
 		guestproto.StreamOpen{Service: guestproto.ServiceSFTP, User: cmp.Or(user, v.Image.User), WorkDir: v.Image.WorkDir},
 	)
 	if err != nil {
-		return err
+		return explainNoSFTP(err)
 	}
 	defer server.Close()
 	stopWatching := context.AfterFunc(ctx, func() { _ = server.Close() })
@@ -83,4 +83,17 @@ func (t *Tunnels) ServeSFTP(ctx context.Context, ref, user string, client io.Rea
 		return err
 	}
 	return copyErr
+}
+
+// explainNoSFTP gives a code to a guest's refusal to start an SFTP server. Other errors pass unchanged.
+func explainNoSFTP(err error) error {
+	reason, refused := errors.AsType[guestproto.ClosedError](err)
+	switch {
+	case !refused:
+		return err
+	case strings.HasPrefix(string(reason), guestproto.UnknownUserPrefix):
+		return api.Errorf(api.CodeInvalidUser, "%v", reason).WithHint("Add the user first, with useradd, or give a number.")
+	}
+	return api.Errorf(api.CodeFileFailed, "the guest cannot start SFTP: %v", reason).
+		WithHint("End some of its processes, or restore an earlier commit.")
 }

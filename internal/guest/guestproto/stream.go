@@ -87,6 +87,10 @@ func (m *StreamClose) fields(c *codec) {
 	text(c, &m.Failure)
 }
 
+// UnknownUserPrefix starts the ClosedError with which every agent refuses a stream for a user that the
+// guest does not have.
+const UnknownUserPrefix = "the user "
+
 // ClosedError means that the other end closed a stream. Its text is the reason given, if any.
 type ClosedError string
 
