@@ -119,7 +119,7 @@ the daemon restarts, and forks do not inherit it. It prints the address, or with
 --json the port.
 
 A published port asks for no key, so anyone who reaches the address reaches the
-guest. A port that the web page has had is refused. For an org that is not
+guest. A port that "ramet ui" has used is refused. For an org that is not
 trusted, the host chooses the address, on its loopback.`
 
 func (a *app) publishCommand() *cobra.Command {

@@ -33,7 +33,8 @@ const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 
 	"frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
 var errNoPage = api.Errorf(api.CodeNotFound, "the daemon was built without the web page").
-	WithHint("Run `make web`, which needs Node and npm. Then run `ramet stop`, so that the new program takes over.")
+	WithHint("Run `make web`, which needs Node and npm, and install the program again. " +
+		"Then run `ramet stop`, so that the new program takes over.")
 
 var errBadTicket = api.Errorf(api.CodeUnauthorized, "the link was already used, or is too old").
 	WithHint("Run `ramet ui` for a new one.")
