@@ -96,7 +96,7 @@ func TestAStalledBackupHoldsUpNothingAndStillRestores(t *testing.T) {
 	must(t, d.backup(ctx, io.Discard))
 	must(t, r.Engine.Keys.Revoke(ctx, "acme", key.ID))
 	must(t, r.Engine.Orgs.Remove(ctx, "acme", false))
-	_, err = r.Branches.Move(ctx, b, branch.Release)
+	_, err = r.Branches.ChangeState(ctx, b, branch.Release)
 	must(t, err)
 	collected, err := r.Collector.Collect(ctx)
 	must(t, err)

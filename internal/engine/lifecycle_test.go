@@ -13,7 +13,7 @@ func TestABranchCommitsSleepsForksAndOutlivesItsDaemon(t *testing.T) {
 		b := r.NewBranch()
 		r.Sh(b, "echo one > /dev/shm/note")
 		slow := r.Start(b, api.ExecRequest{Command: "sleep 60; cat /dev/shm/note"})
-		_, err := r.Branches.Move(r.Ctx, b, branch.Hibernate)
+		_, err := r.Branches.ChangeState(r.Ctx, b, branch.Hibernate)
 		Must(t, err)
 		Equal(t, "VMs of a hibernated branch", len(r.Host.Live()), 0)
 		Equal(t, "commits", r.Kinds(b), "spawn exec hibernate")

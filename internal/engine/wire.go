@@ -45,7 +45,9 @@ func (all *Orgs) newOrg(ctx context.Context, rows *catalog.Org, terms tenant.Ter
 		return nil, errors.Join(err, stored.Close())
 	}
 	all.wireBoot(o)
+	all.wireCollector(o)
 	all.wireRunner(o)
+	wireRecords(o)
 	all.wireAccess(o)
 	all.wireHistory(o)
 	wireReactions(o)
@@ -83,8 +85,8 @@ func (all *Orgs) wireBoot(o *Org) {
 	})
 }
 
-func (all *Orgs) wireRunner(o *Org) {
-	core := &o.core
+func (all *Orgs) wireCollector(o *Org) {
+	core := o.core
 	o.Collector = repo.NewCollector(repo.CollectorConfig{
 		Repo:       core.Repo,
 		Budget:     core.Budget,
@@ -94,6 +96,10 @@ func (all *Orgs) wireRunner(o *Org) {
 		Interval:   all.cfg.GCInterval,
 		SweepBytes: all.cfg.SweepBytes,
 	})
+}
+
+func (all *Orgs) wireRunner(o *Org) {
+	core := &o.core
 	core.Runner = runner.New(runner.Config{
 		Repo:        core.Repo,
 		Collector:   o.Collector,
@@ -112,6 +118,20 @@ func (all *Orgs) wireRunner(o *Org) {
 	o.Execs = runner.NewExecs(core.Runner)
 	o.Streams = runner.NewStreams(core.Runner)
 	o.Notes = runner.NewNotes(core.Runner, o.Account)
+}
+
+// wireRecords builds the parts that read what is stored, and ask the runner for what is not stored yet.
+func wireRecords(o *Org) {
+	core := o.core
+	o.Commits = repo.NewCommits(core.Repo, core.Runner)
+	o.Checker = repo.NewChecker(o.Collector, core.Templates)
+	o.Exporter = repo.NewExporter(o.Collector, core.Runner)
+	o.Importer = repo.NewImporter(repo.ImporterConfig{
+		Repo:      core.Repo,
+		Budget:    core.Budget,
+		HostID:    o.backing.Ownership.HostID(),
+		IsTrusted: o.Account.IsTrusted,
+	})
 	o.Usage = tenant.NewUsage(core.Repo.Catalog, core.Runner)
 	o.Idempotency = idempotency.NewKeys(core.Repo.Catalog, receiptResults{o})
 }
@@ -133,15 +153,6 @@ func (all *Orgs) wireAccess(o *Org) {
 
 func (all *Orgs) wireHistory(o *Org) {
 	core := &o.core
-	o.Commits = repo.NewCommits(core.Repo, core.Runner)
-	o.Checker = repo.NewChecker(o.Collector, core.Templates)
-	o.Exporter = repo.NewExporter(o.Collector, core.Runner)
-	o.Importer = repo.NewImporter(repo.ImporterConfig{
-		Repo:      core.Repo,
-		Budget:    core.Budget,
-		HostID:    o.backing.Ownership.HostID(),
-		IsTrusted: o.Account.IsTrusted,
-	})
 	core.Surveys = history.NewSurveys(core.Repo, core.Copies, all.host, all.agent)
 	o.History = history.New(history.Config{
 		Repo:    core.Repo,
@@ -170,7 +181,7 @@ func wireReactions(o *Org) {
 // receiptResults is an org's idempotency.Results.
 type receiptResults struct{ org *Org }
 
-func (r receiptResults) SettleBranch(ctx context.Context, id string) error {
+func (r receiptResults) AdoptBranch(ctx context.Context, id string) error {
 	return r.org.core.Runner.Adopt(ctx, id)
 }
 

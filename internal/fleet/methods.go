@@ -24,7 +24,7 @@ type forOrg[T any] struct {
 // orgMethod is a peer.Method that a member answers.
 type orgMethod[In, Out any] = peer.Method[forOrg[In], Out]
 
-type move struct {
+type stateChange struct {
 	Branch string      `json:"branch"`
 	Verb   branch.Verb `json:"verb"`
 }
@@ -36,8 +36,8 @@ const (
 	closeOrgMethod peer.Method[string, none] = "drain-org"
 	// offerMethod returns a host's load, unless it has no room for some machines.
 	offerMethod orgMethod[need, float64] = "offer"
-	// moveMethod has a branch's owner hibernate or release it.
-	moveMethod orgMethod[move, api.Branch] = "move"
+	// changeStateMethod has a branch's owner hibernate or release it.
+	changeStateMethod orgMethod[stateChange, api.Branch] = "move"
 	// catchUpMethod has a branch's owner commit its uncommitted work.
 	catchUpMethod orgMethod[string, none] = "save"
 	// pollMethod waits at a branch's owner for its next output or events.
@@ -60,8 +60,8 @@ func (h *Host) serveMethods() {
 		return none{}, h.engine.Orgs.AwaitClosed(ctx, org)
 	})
 	serveInOrg(h, offerMethod, func(_ context.Context, m *member, n need) (float64, error) { return m.offer(n) })
-	serveInOrg(h, moveMethod, func(ctx context.Context, m *member, in move) (api.Branch, error) {
-		return m.core.Runner.MoveHere(ctx, in.Branch, in.Verb)
+	serveInOrg(h, changeStateMethod, func(ctx context.Context, m *member, in stateChange) (api.Branch, error) {
+		return m.core.Runner.ChangeStateHere(ctx, in.Branch, in.Verb)
 	})
 	serveInOrg(h, catchUpMethod, func(ctx context.Context, m *member, id string) (none, error) {
 		return none{}, m.core.Runner.CatchUpHere(ctx, id)

@@ -53,8 +53,8 @@ type remoteOwner struct {
 	org  string
 }
 
-func (r remoteOwner) MoveHere(ctx context.Context, id string, verb branch.Verb) (api.Branch, error) {
-	return call(ctx, r.peer, moveMethod, forOrg[move]{Org: r.org, Body: move{Branch: id, Verb: verb}})
+func (r remoteOwner) ChangeStateHere(ctx context.Context, id string, verb branch.Verb) (api.Branch, error) {
+	return call(ctx, r.peer, changeStateMethod, forOrg[stateChange]{Org: r.org, Body: stateChange{Branch: id, Verb: verb}})
 }
 
 func (r remoteOwner) CatchUpHere(ctx context.Context, id string) error {

@@ -147,7 +147,7 @@ type committer struct {
 	result Commit
 }
 
-// run stores the commit, and makes it durable. After a failure the VM may still be paused.
+// run stores the commit's pages, and syncs them. After a failure the VM may still be paused.
 func (c *committer) run(opts CommitOptions) (err error) {
 	if opts.Screenshot != nil {
 		c.result.Screen, err = c.writer.WriteAll(store.Volume{}, opts.Screenshot)

@@ -29,20 +29,20 @@ const (
 	Serve Action = "serve"
 	// ServeAsIs runs the work that a UseAsIs request brings. The VM may be paused, or there may be none.
 	ServeAsIs Action = "serveAsIs"
-	// Snapshot commits the machine, and leaves the VM running or paused as it was.
-	Snapshot Action = "snapshot"
-	// Checkpoint commits the machine only if the head lacks some of its work.
-	Checkpoint Action = "checkpoint"
-	// CommitEnd commits once for each command that has ended.
-	CommitEnd Action = "commitEnd"
+	// CommitManually commits the machine, and leaves the VM running or paused as it was.
+	CommitManually Action = "commitManually"
+	// BringHeadUpToDate commits the machine only if the head lacks some of its work.
+	BringHeadUpToDate Action = "bringHeadUpToDate"
+	// CommitEndedCommands commits once for each command that has ended.
+	CommitEndedCommands Action = "commitEndedCommands"
 	// Sleep commits the machine, and then frees the VM.
 	Sleep Action = "sleep"
 	// Recover frees a VM that has ended, and takes the branch back to where it was last saved.
 	Recover Action = "recover"
 	// UndoBoot takes the branch back from a disk that does not boot to the machine before that disk.
 	UndoBoot Action = "undoBoot"
-	// Record writes the branch's row.
-	Record Action = "record"
+	// WriteIfStale writes the branch's row.
+	WriteIfStale Action = "writeIfStale"
 	// Destroy frees the VM, if there is one, and records the release.
 	Destroy Action = "destroy"
 )

@@ -60,7 +60,7 @@ func (t *transition) succeeded(action Action, at time.Time) {
 		}
 	case Pause:
 		t.Phase = api.StateSuspended
-		t.followUps = append(t.followUps, Record)
+		t.followUps = append(t.followUps, WriteIfStale)
 	case Unpause:
 		t.Phase = api.StateRunning
 		// The row is written by a later request and not by a follow-up, so the reply does not wait for
@@ -86,7 +86,7 @@ func (t *transition) failedToStart(e Finished) {
 	if e.Unbootable {
 		t.followUps = append(t.followUps, UndoBoot)
 	}
-	t.followUps = append(t.followUps, Record)
+	t.followUps = append(t.followUps, WriteIfStale)
 }
 
 // recovered follows a Recover, and wakes the branch again if its users would expect it to be running.
@@ -121,7 +121,7 @@ func (t *transition) continueRequest(action Action, r Request, err error) {
 		err = t.death.Cause
 	}
 	switch {
-	case action == Checkpoint && r.Verb == Release:
+	case action == BringHeadUpToDate && r.Verb == Release:
 		// A release goes on even if its last commit has failed.
 		t.putBack(Request{ID: r.ID, Verb: ForceRelease})
 	case t.releasing() && action != Destroy && (wakes || err != nil):

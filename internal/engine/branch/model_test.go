@@ -136,7 +136,7 @@ func (f *fakeRunner) finish() {
 		f.current = Do{}
 	case ok && (action == Pause || action == Unpause):
 		f.paused = action == Pause
-	case ok && (action == CommitEnd || action == Checkpoint || action == ServeAsIs) && f.vm != 0:
+	case ok && (action == CommitEndedCommands || action == BringHeadUpToDate || action == ServeAsIs) && f.vm != 0:
 		end.Saved = true
 		end.HeadReplaced = sometimes
 		f.stale = sometimes
@@ -226,7 +226,7 @@ func (f *fakeRunner) start(do Do) {
 		f.check(verb.releases(), "%s destroyed the branch", verb)
 	case ServeAsIs:
 		f.check(verb == UseAsIs, "%s was served as a UseAsIs", verb)
-	case Record, UndoBoot, Checkpoint:
+	case WriteIfStale, UndoBoot, BringHeadUpToDate:
 		f.check(!f.dead, "%s began before a recovery", do.Action)
 	default:
 		f.check(f.vm != 0 && !f.dead, "%s began without a living VM", do.Action)

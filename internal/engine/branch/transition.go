@@ -134,7 +134,7 @@ func (t *transition) actionFor(v Verb) Action {
 	case t.Phase == api.StateReleased:
 		return ""
 	case v == Release && t.vm != 0 && !t.dead() && !t.stale:
-		return Checkpoint
+		return BringHeadUpToDate
 	case v.releases():
 		return Destroy
 	}
@@ -148,15 +148,15 @@ var actions = map[api.State]map[Verb]Action{
 	api.StateCreating: {Use: Load, Resume: Load, Commit: Load, Suspend: Load, Hibernate: Load, UseAsIs: Load},
 	api.StateHibernated: {
 		Use: Load, Resume: Load, Commit: Load,
-		UpdateHead: Checkpoint, UseAsIs: ServeAsIs, Flush: Record, RecoverOrphan: Recover,
+		UpdateHead: BringHeadUpToDate, UseAsIs: ServeAsIs, Flush: WriteIfStale, RecoverOrphan: Recover,
 	},
 	api.StateRunning: {
-		Use: Serve, Suspend: Pause, Commit: Snapshot,
-		Hibernate: Sleep, Drain: Sleep, UpdateHead: Checkpoint, Settle: CommitEnd, UseAsIs: ServeAsIs, Flush: Record,
+		Use: Serve, Suspend: Pause, Commit: CommitManually,
+		Hibernate: Sleep, Drain: Sleep, UpdateHead: BringHeadUpToDate, Settle: CommitEndedCommands, UseAsIs: ServeAsIs, Flush: WriteIfStale,
 	},
 	api.StateSuspended: {
-		Use: Unpause, Resume: Unpause, Commit: Snapshot,
-		Hibernate: Sleep, Drain: Sleep, UpdateHead: Checkpoint, Settle: CommitEnd, UseAsIs: ServeAsIs, Flush: Record,
+		Use: Unpause, Resume: Unpause, Commit: CommitManually,
+		Hibernate: Sleep, Drain: Sleep, UpdateHead: BringHeadUpToDate, Settle: CommitEndedCommands, UseAsIs: ServeAsIs, Flush: WriteIfStale,
 	},
 }
 

@@ -182,7 +182,7 @@ func (r *Rig) Begin(branch string, req api.ExecRequest) (exec string, wait func(
 // Ask suspends, resumes, hibernates or releases a branch.
 func (r *Rig) Ask(id string, verb branch.Verb) {
 	r.T.Helper()
-	_, err := r.Branches.Move(r.Ctx, id, verb)
+	_, err := r.Branches.ChangeState(r.Ctx, id, verb)
 	Must(r.T, err)
 }
 

@@ -67,7 +67,7 @@ func TestBisectBlamesACommandAndNotASleepInItsMiddle(t *testing.T) {
 		added := step(r, b, "echo 1 > /f")
 		slow := r.Start(b, api.ExecRequest{Command: "rm /f; sleep 5"})
 		hibernate(r, b)
-		_, err := r.Branches.Move(r.Ctx, b, branch.Resume)
+		_, err := r.Branches.ChangeState(r.Ctx, b, branch.Resume)
 		Must(t, err)
 		removed, err := r.Follow(b, slow)
 		Must(t, err)

@@ -28,7 +28,7 @@ func failedStep(r *Rig, b, line string) string {
 // hibernate puts a branch to sleep, and returns its head.
 func hibernate(r *Rig, b string) (head string) {
 	r.T.Helper()
-	asleep, err := r.Branches.Move(r.Ctx, b, branch.Hibernate)
+	asleep, err := r.Branches.ChangeState(r.Ctx, b, branch.Hibernate)
 	Must(r.T, err)
 	return asleep.Head
 }
@@ -53,7 +53,7 @@ func TestADiffShowsTheLastStepWhateverCameAfterIt(t *testing.T) {
 
 		slow := r.Start(b, api.ExecRequest{Command: "echo 3 > /f; sleep 5"})
 		hibernate(r, b)
-		_, err := r.Branches.Move(r.Ctx, b, branch.Resume)
+		_, err := r.Branches.ChangeState(r.Ctx, b, branch.Resume)
 		Must(t, err)
 		res, err := r.Follow(b, slow)
 		Must(t, err)

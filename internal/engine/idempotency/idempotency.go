@@ -45,9 +45,9 @@ type Call struct {
 
 // Results describes what a receipt names, for the reply to a repeat.
 type Results interface {
-	// SettleBranch recovers a branch whose host was lost. If the call that made the branch was cut
+	// AdoptBranch recovers a branch whose host was lost. If the call that made the branch was cut
 	// short, that removes the branch and the call's receipt.
-	SettleBranch(ctx context.Context, id string) error
+	AdoptBranch(ctx context.Context, id string) error
 	Branch(ctx context.Context, id string) (api.Branch, error)
 	Commit(ctx context.Context, id string) (api.Commit, error)
 }
@@ -145,9 +145,9 @@ func (k *Keys) findReceipt(ctx context.Context, key string) (catalog.Receipt, er
 	if err != nil || len(receipt.Branches) == 0 {
 		return receipt, err
 	}
-	// The receipt of a call that was cut short is void, and settling its branches removes it.
+	// The receipt of a call that was cut short is void, and adopting its branches removes it.
 	for _, id := range receipt.Branches {
-		if err := k.results.SettleBranch(ctx, id); err != nil && !errors.Is(err, catalog.ErrNotOwner) {
+		if err := k.results.AdoptBranch(ctx, id); err != nil && !errors.Is(err, catalog.ErrNotOwner) {
 			return receipt, err
 		}
 	}

@@ -162,7 +162,7 @@ func TestDamagedOutputIsNamedAndTheMachineIsStillExported(t *testing.T) {
 				parent := r.NewBranch()
 				r.Sh(parent, "echo lost; echo kept > /note")
 				damaged := r.Show(parent).Head
-				_, err := r.Branches.Move(r.Ctx, parent, branch.Hibernate)
+				_, err := r.Branches.ChangeState(r.Ctx, parent, branch.Hibernate)
 				Must(t, err)
 				fork := r.ForkOf(parent)
 				r.Sh(fork, "echo later")

@@ -37,11 +37,11 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) error {
 		return r.serve(ctx)
 	case branch.ServeAsIs:
 		return r.serve(ctx)
-	case branch.Snapshot:
+	case branch.CommitManually:
 		err := a.commitManually(idempotency.WithCall(ctx, r.ctx), catalog.CommitDetail{Message: r.task.message, Metadata: r.task.metadata})
 		r.task.commit = a.head
 		return err
-	case branch.Checkpoint:
+	case branch.BringHeadUpToDate:
 		if do.For.Verb == branch.Release && a.machine != nil && !a.headIsCurrent() {
 			// The guest must not do more after the last commit before its release.
 			if err := a.pause(ctx); err != nil {
@@ -49,7 +49,7 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) error {
 			}
 		}
 		return a.bringHeadUpToDate(ctx)
-	case branch.CommitEnd:
+	case branch.CommitEndedCommands:
 		return a.commitEndedCommands(ctx)
 	case branch.Sleep:
 		return a.sleep(ctx, do, r.task)
@@ -57,7 +57,7 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) error {
 		return a.recoverFrom(ctx, do, r.task)
 	case branch.UndoBoot:
 		return a.undoBoot(ctx)
-	case branch.Record:
+	case branch.WriteIfStale:
 		a.writeIfStale(ctx)
 	case branch.Destroy:
 		return a.destroy(ctx, do)

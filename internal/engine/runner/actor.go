@@ -25,7 +25,7 @@ import (
 )
 
 // actor owns one branch. It feeds events to the branch's state machine, and runs each action that
-// the state machine asks for in a goroutine. So a branch that is idle has no goroutine.
+// the state machine asks for in a goroutine. A branch with no VM and no work has no goroutine.
 type actor struct {
 	runner *Runner
 	repo   *repo.Repo
@@ -41,8 +41,9 @@ type actor struct {
 	commands map[string]catalog.Exec // The rows of the commands that the VM runs, by id.
 	keptDisk *store.Hold             // The disk of a guest that shut down, until a row names it.
 	report   branch.Finished         // What the action under way will tell the state machine.
-	// inputSince is when the first checkpoint or sleep began that holds input which no step has. It
-	// becomes the start of the next manual commit, so that ~ goes back past all of that input.
+	// inputSince is the start of the earliest checkpoint or sleep since the last step that captured a
+	// user's input, or zero if there is none. The next manual commit takes it as its own start, so
+	// that REF~1 goes back to before all of that input.
 	inputSince time.Time
 
 	lastUsed    atomic.Int64              // A time.Duration, counted from Runner.epoch.
@@ -78,6 +79,14 @@ type status struct {
 	// These have what happened but could not be written, as on a full disk. The next write includes it.
 	unsavedRow   bool
 	unsavedExecs map[string]catalog.Exec
+}
+
+// headIsCurrent reports whether the head holds all that the branch has done.
+func (s status) headIsCurrent() bool {
+	if s.row.Recovery != nil {
+		return false
+	}
+	return s.machine == nil || s.machine.Err() == nil && s.machine.Link().Activity("").Same(s.committed)
 }
 
 // newActor adds an actor for a branch that has none. The caller must give it up with done.

@@ -74,7 +74,7 @@ func (r *Runner) adopt(ctx context.Context, id string) (leftovers []string, err 
 
 func (r *Runner) releaseLeftovers(ctx context.Context, ids []string) {
 	for _, id := range ids {
-		err := r.moveAnywhere(context.WithoutCancel(ctx), id, branch.Release)
+		err := r.changeStateAnywhere(context.WithoutCancel(ctx), id, branch.Release)
 		if err != nil && api.CodeOf(err) != api.CodeNotFound {
 			r.cfg.Log.Warn("cannot release a branch of a call that was cut short", "branch", id, "error", err)
 		}

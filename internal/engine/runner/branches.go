@@ -49,9 +49,9 @@ func (b *Branches) List(ctx context.Context, state api.State, labels map[string]
 	return branches, err
 }
 
-// Move suspends, resumes, hibernates or releases a branch.
-func (b *Branches) Move(ctx context.Context, ref string, verb branch.Verb) (api.Branch, error) {
-	return b.runner.MoveHere(ctx, ref, verb)
+// ChangeState suspends, resumes, hibernates or releases a branch.
+func (b *Branches) ChangeState(ctx context.Context, ref string, verb branch.Verb) (api.Branch, error) {
+	return b.runner.ChangeStateHere(ctx, ref, verb)
 }
 
 // Update changes a branch's policies, and does not wake it.

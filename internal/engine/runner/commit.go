@@ -118,14 +118,6 @@ func (a *actor) markCommitted(activity guestlink.Activity, at time.Time) {
 	a.spilled = 0
 }
 
-// headIsCurrent reports whether the head holds all that the branch has done.
-func (s status) headIsCurrent() bool {
-	if s.row.Recovery != nil {
-		return false
-	}
-	return s.machine == nil || s.machine.Err() == nil && s.machine.Link().Activity("").Same(s.committed)
-}
-
 // checkpoint commits the VM, unless nothing can have run in it since the head.
 func (a *actor) checkpoint(ctx context.Context) error {
 	if a.headIsCurrent() {
@@ -147,7 +139,7 @@ func (a *actor) checkpointBeforeStep(ctx context.Context) error {
 	return a.checkpoint(ctx)
 }
 
-// bringHeadUpToDate is the action branch.Checkpoint.
+// bringHeadUpToDate is the action branch.BringHeadUpToDate.
 func (a *actor) bringHeadUpToDate(ctx context.Context) error {
 	if a.machine == nil {
 		return a.finishRecovery(ctx)

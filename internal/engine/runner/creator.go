@@ -177,7 +177,7 @@ func (c *Creator) Restore(ctx context.Context, req api.RestoreRequest) (api.Bran
 		if replaced.State == api.StateReleased {
 			return api.Branch{}, fault.Released(replaced.ID)
 		}
-		hibernate := func() error { return r.moveAnywhere(ctx, replaced.ID, branch.Hibernate) }
+		hibernate := func() error { return r.changeStateAnywhere(ctx, replaced.ID, branch.Hibernate) }
 		plan.finish = hibernate
 		if replaced.Shape.GPU {
 			plan.freeGPU = hibernate

@@ -80,7 +80,7 @@ func (n *Notes) ReleaseRetired(ctx context.Context) error {
 		if head, err := r.repo.Catalog.Head(ctx, row); err != nil || time.Since(head.CreatedAt) < keep {
 			continue
 		}
-		if err := r.moveAnywhere(ctx, row.ID, branch.Release); err != nil {
+		if err := r.changeStateAnywhere(ctx, row.ID, branch.Release); err != nil {
 			return err
 		}
 	}

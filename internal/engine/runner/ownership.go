@@ -2,13 +2,9 @@ package runner
 
 import (
 	"context"
-	"fmt"
-	"strings"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/branch"
-	"github.com/ramet-vm/ramet/internal/engine/fault"
-	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
@@ -29,7 +25,7 @@ type Ownership interface {
 
 // Owner is another host, which does for its own branches what the Runner's methods of the same names do.
 type Owner interface {
-	MoveHere(ctx context.Context, id string, verb branch.Verb) (api.Branch, error)
+	ChangeStateHere(ctx context.Context, id string, verb branch.Verb) (api.Branch, error)
 	CatchUpHere(ctx context.Context, id string) error
 }
 
@@ -50,29 +46,6 @@ func (SingleHost) Watch(ctx context.Context, r *Runner, from api.Subscription) (
 	return r.WatchHere(ctx, from)
 }
 
-// MoveHere suspends, resumes, hibernates or releases a branch of this host's.
-func (r *Runner) MoveHere(ctx context.Context, ref string, verb branch.Verb) (api.Branch, error) {
-	a, err := r.find(ctx, ref)
-	if err != nil {
-		return api.Branch{}, err
-	}
-	defer a.done()
-	if err := a.ask(ctx, verb, nil); err != nil {
-		return api.Branch{}, err
-	}
-	return a.describe(), nil
-}
-
-// moveAnywhere is MoveHere for a branch that may be another host's, and a verb that does not wake it.
-func (r *Runner) moveAnywhere(ctx context.Context, id string, verb branch.Verb) error {
-	owner, err := r.ownerOf(ctx, id)
-	if err != nil {
-		return err
-	}
-	_, err = owner.MoveHere(ctx, id, verb)
-	return err
-}
-
 // ownerOf returns the host that owns a branch, which may be this Runner itself.
 func (r *Runner) ownerOf(ctx context.Context, id string) (Owner, error) {
 	owner, err := r.cfg.Ownership.OwnerOf(ctx, id)
@@ -80,36 +53,4 @@ func (r *Runner) ownerOf(ctx context.Context, id string) (Owner, error) {
 		return r, nil
 	}
 	return owner, err
-}
-
-// ResolveNow is Repo.Resolve for a caller who is to use the machine, and not only read its history.
-// A branch's name means its machine as it is now, so the branch's head first catches up with that.
-func (r *Runner) ResolveNow(ctx context.Context, ref string) (repo.Target, error) {
-	t, err := r.repo.Resolve(ctx, ref)
-	isAtHead := t.Via.State == api.StateHibernated && t.Via.Recovery == nil
-	if err != nil || !t.IsBranch || isAtHead {
-		return t, err
-	}
-	owner, err := r.ownerOf(ctx, t.Via.ID)
-	if err == nil {
-		err = owner.CatchUpHere(ctx, t.Via.ID)
-	}
-	if err != nil && api.CodeOf(err) != api.CodeBranchReleased {
-		failure := fault.Explain(fmt.Errorf("commit the present state of %s: %w", t.Via.ID, err))
-		return t, failure.WithHint("%s For its last commit, write %s~0.", failure.Hint, strings.TrimSpace(ref))
-	}
-	return r.repo.Resolve(ctx, t.Via.ID)
-}
-
-// CatchUpHere commits the uncommitted work of a branch of this host's, if it has any.
-func (r *Runner) CatchUpHere(ctx context.Context, id string) error {
-	a, err := r.actorOf(ctx, id)
-	if err != nil {
-		return err
-	}
-	defer a.done()
-	if a.view().headIsCurrent() {
-		return nil
-	}
-	return a.ask(ctx, branch.UpdateHead, nil)
 }

@@ -220,7 +220,7 @@ func TestAWakeThatFailsLeavesNoExecRunningForGood(t *testing.T) {
 		Must(t, err)
 		r = r.Crash()
 		r.Host.SetHook(func(Op, string) error { return errors.New("the VMM does not start") })
-		if _, err = r.Branches.Move(r.Ctx, b, branch.Resume); err == nil {
+		if _, err = r.Branches.ChangeState(r.Ctx, b, branch.Resume); err == nil {
 			t.Error("the wake did not fail")
 		}
 		r.Host.SetHook(nil)

@@ -239,7 +239,7 @@ func TestABranchKeepsItsPlaceWhileItsVMIsReplaced(t *testing.T) {
 			Must(t, err)
 			r.Start(b, req)
 			for range 200 {
-				_, err := r.Branches.Move(r.Ctx, other, branch.Resume)
+				_, err := r.Branches.ChangeState(r.Ctx, other, branch.Resume)
 				WantCode(t, "another branch's wake", err, api.CodeQuotaExceeded)
 				time.Sleep(100 * time.Microsecond)
 			}

@@ -13,7 +13,7 @@ import (
 
 // This file turns the end of a command into its result and its commit. Only actions call it.
 
-// commitEndedCommands is the action branch.CommitEnd.
+// commitEndedCommands is the action branch.CommitEndedCommands.
 func (a *actor) commitEndedCommands(ctx context.Context) error {
 	if c, found := a.machine.Link().FirstEnded(); found && c.Refusal == nil {
 		// Trimming only saves space, so the commit goes ahead without it.
@@ -44,8 +44,8 @@ func (a *actor) settleAll(ctx context.Context) (failures error) {
 	return failures
 }
 
-// settle records the end of one command. It reads nothing from the catalog, so while the VM lives,
-// the command's callers always get a result.
+// settle records the end of one command. While the VM lives, the command's callers always get a
+// result: only a rollback reads the catalog, and a failed read only cancels that rollback.
 func (a *actor) settle(ctx context.Context, c guestlink.Command) error {
 	exec := a.commands[c.ID]
 	exec.Invocation = c.Invocation

@@ -116,11 +116,11 @@ func hangAfterAnHour(r *Rig) string {
 func TestAHungGuestNeverReplacesWhatWasSaved(t *testing.T) {
 	for name, call := range map[string]func(r *Rig, b string) error{
 		"hibernate": func(r *Rig, b string) error {
-			_, err := r.Branches.Move(r.Ctx, b, branch.Hibernate)
+			_, err := r.Branches.ChangeState(r.Ctx, b, branch.Hibernate)
 			return err
 		},
 		"suspend": func(r *Rig, b string) error {
-			_, err := r.Branches.Move(r.Ctx, b, branch.Suspend)
+			_, err := r.Branches.ChangeState(r.Ctx, b, branch.Suspend)
 			return err
 		},
 		"commit": func(r *Rig, b string) error {
@@ -188,7 +188,7 @@ func TestAStopDoesNotWaitForTheReleaseOfAHungGuest(t *testing.T) {
 		r.Host.VM(b).Hang()
 		Later(func() (api.Commit, error) { return r.Branches.Commit(r.Ctx, b, api.CommitRequest{}) })
 		time.Sleep(time.Second)
-		released := Later(func() (api.Branch, error) { return r.Branches.Move(r.Ctx, b, branch.Release) })
+		released := Later(func() (api.Branch, error) { return r.Branches.ChangeState(r.Ctx, b, branch.Release) })
 		time.Sleep(time.Second)
 		within(t, "the stop", 2*branch.DrainPatience+time.Second, func() { Must(t, r.Engine.Stop(r.Ctx)) })
 		_, err := released()

@@ -213,7 +213,7 @@ func (a *actor) appendCommit(u *catalog.Update, c catalog.Commit) {
 	if u.Commit == nil {
 		u.Commit = &c
 	} else {
-		u.Second = &c
+		u.Rollback = &c
 	}
 	u.Branch.Head = c.ID
 	u.Branch.Shape = c.Shape

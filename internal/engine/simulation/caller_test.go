@@ -235,7 +235,7 @@ func (c *caller) release(b *branchModel) {
 		}
 	})
 	_ = c.readAndCheck(b, "releases", func(ctx context.Context, o *engine.Org) (string, bool, error) {
-		released, err := o.Branches.Move(ctx, b.id, branch.Release)
+		released, err := o.Branches.ChangeState(ctx, b.id, branch.Release)
 		if err != nil {
 			return "", false, err
 		}
@@ -285,7 +285,7 @@ func (c *caller) collect(b *branchModel) {
 
 func (c *caller) move(b *branchModel, verb branch.Verb) error {
 	return c.do(b, "asks to "+string(verb), func(ctx context.Context, o *engine.Org) error {
-		_, err := o.Branches.Move(ctx, b.id, verb)
+		_, err := o.Branches.ChangeState(ctx, b.id, verb)
 		return err
 	})
 }
@@ -315,7 +315,7 @@ func (c *caller) audit() {
 		}
 		branches, err := o.Branches.List(ctx, "", nil)
 		for i := 0; i < len(branches) && err == nil; i++ {
-			_, err = o.Branches.Move(ctx, branches[i].ID, branch.ForceRelease)
+			_, err = o.Branches.ChangeState(ctx, branches[i].ID, branch.ForceRelease)
 		}
 		used := o.Account.Describe(ctx).Used.VCPU
 		live := len(c.awaitDaemon().Host.Live())
@@ -333,7 +333,7 @@ func (c *caller) audit() {
 // its written files.
 func (c *caller) auditBranch(b *branchModel) {
 	err := c.call("audit waits for the commands of "+b.name, func(ctx context.Context, o *engine.Org) error {
-		if _, err := o.Branches.Move(ctx, b.id, branch.Resume); err != nil {
+		if _, err := o.Branches.ChangeState(ctx, b.id, branch.Resume); err != nil {
 			return err
 		}
 		running, err := o.Execs.List(ctx, b.id, api.ExecRunning)

@@ -122,7 +122,7 @@ func applyResumeOptions(ctx context.Context, sb *sandbox, in connectRequest) err
 	_, err := org(ctx).Branches.Resize(ctx, sb.id, api.ResizeRequest{VCPU: shape.VCPU, MemoryBytes: shape.MemoryBytes})
 	if err != nil {
 		// The attempt may have woken the branch, while the sandbox stays paused.
-		_, hibernateErr := org(ctx).Branches.Move(ctx, sb.id, branch.Hibernate)
+		_, hibernateErr := org(ctx).Branches.ChangeState(ctx, sb.id, branch.Hibernate)
 		return errors.Join(err, hibernateErr)
 	}
 	return nil

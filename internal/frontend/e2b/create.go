@@ -202,7 +202,7 @@ func (s *Server) register(ctx context.Context, branchID string, rec record, priv
 	s.sandboxes.add(sb)
 	if err := s.save(ctx, sb, rec); err != nil {
 		s.sandboxes.remove(sb)
-		_, releaseErr := org(ctx).Branches.Move(ctx, branchID, branch.Release)
+		_, releaseErr := org(ctx).Branches.ChangeState(ctx, branchID, branch.Release)
 		return errors.Join(err, releaseErr)
 	}
 	return nil

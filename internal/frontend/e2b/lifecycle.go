@@ -58,7 +58,7 @@ func (s *Server) kill(ctx context.Context, sb *sandbox) error {
 
 func (s *Server) pause(ctx context.Context, sb *sandbox, rec record) error {
 	return s.endRun(sb, func() error {
-		if _, err := org(ctx).Branches.Move(ctx, sb.id, branch.Hibernate); err != nil {
+		if _, err := org(ctx).Branches.ChangeState(ctx, sb.id, branch.Hibernate); err != nil {
 			return err
 		}
 		rec.Paused = true
@@ -74,7 +74,7 @@ func (s *Server) resume(ctx context.Context, sb *sandbox, rec record, timeout ti
 		return nil
 	}
 	if rec.Paused {
-		if _, err := org(ctx).Branches.Move(ctx, sb.id, branch.Resume); err != nil {
+		if _, err := org(ctx).Branches.ChangeState(ctx, sb.id, branch.Resume); err != nil {
 			return err
 		}
 		rec.Paused = false

@@ -179,6 +179,6 @@ func (s *server) branchRoutes() {
 // moveBranch returns the handler of an operation that changes a branch's state.
 func moveBranch(verb branch.Verb) func(context.Context, *BranchPath) (api.Branch, error) {
 	return func(ctx context.Context, in *BranchPath) (api.Branch, error) {
-		return org(ctx).Branches.Move(ctx, in.Branch, verb)
+		return org(ctx).Branches.ChangeState(ctx, in.Branch, verb)
 	}
 }

@@ -80,9 +80,9 @@ func (s *server) serveOrForward(hc huma.Context, serve func(huma.Context)) error
 func (s *server) hostFor(r *http.Request, where placement, param func(string) string) (*fleet.Peer, error) {
 	ctx := r.Context()
 	switch where {
-	case ownerOrHere, ownerWithoutWaking:
+	case ownerThatCanWake, ownerWithoutWaking:
 		if branch := param("branch"); branch != "" {
-			wakes := where == ownerOrHere
+			wakes := where == ownerThatCanWake
 			return s.Router.Route(ctx, branch, wakes)
 		}
 	case ownerOfRef:

@@ -64,9 +64,9 @@ const (
 type placement int
 
 const (
-	// ownerOrHere chooses the owner of the path's {branch}, which first moves to another host if
-	// its owner could not wake it. Without a {branch}, the host that got the request answers.
-	ownerOrHere placement = iota
+	// ownerThatCanWake chooses the owner of the path's {branch}. The branch first moves to another
+	// host if its owner could not wake it. Without a {branch}, the host that got the request answers.
+	ownerThatCanWake placement = iota
 	// ownerWithoutWaking chooses the owner of the path's {branch}, for a call that needs no VM.
 	ownerWithoutWaking
 	// ownerOfRef chooses the owner if the path's {ref} is a branch, and otherwise this host.

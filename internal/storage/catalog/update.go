@@ -15,8 +15,8 @@ type Update struct {
 	Branch Branch
 	// Commit is a new commit. The caller must have made its pages and output durable.
 	Commit *Commit
-	// Second is a new commit that follows Commit, and whose machine is not that of the branch's VM.
-	Second *Commit
+	// Rollback is a new commit that follows Commit, and restores an earlier machine.
+	Rollback *Commit
 	// Execs are the execs that are new or have changed.
 	Execs []Exec
 	// Used is what the branch has used since its last update.
@@ -29,7 +29,7 @@ type Update struct {
 
 // Commits returns the update's new commits, parent first.
 func (u Update) Commits() []*Commit {
-	return slices.DeleteFunc([]*Commit{u.Commit, u.Second}, func(c *Commit) bool { return c == nil })
+	return slices.DeleteFunc([]*Commit{u.Commit, u.Rollback}, func(c *Commit) bool { return c == nil })
 }
 
 // Apply writes all of u in one transaction, or nothing. This is the moment at which a commit comes
