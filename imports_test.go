@@ -34,6 +34,7 @@ var order = strings.Fields(`
 	internal/engine/repo
 	internal/engine/tenant/...
 	internal/engine/boot
+	internal/engine/record
 	internal/engine/runner
 	internal/engine/access
 	internal/engine/history
@@ -58,6 +59,7 @@ var barred = []struct{ pkg, reason, imports string }{
 	{"internal/machine/vm", "a driver knows no commit", "internal/storage/store internal/storage/output internal/storage/catalog"},
 	{"internal/engine/branch", "it is a pure function", "context crypto io log math/rand net os sync syscall internal"},
 	{"internal/engine/repo", "it starts no VM", "internal/engine/vmhost"},
+	{"internal/engine/record", "it starts no VM", "internal/engine/vmhost internal/engine/boot internal/machine"},
 	{"internal/frontend", "a front end goes through the engine", "internal/storage internal/machine"},
 	{"internal/frontend/mcp", "it goes through the SDK", "internal/engine internal/fleet"},
 	{"internal/cli", "it goes through the SDK", "internal/engine internal/fleet " +

@@ -21,14 +21,14 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) error {
 	switch do.Action {
 	case branch.Load, branch.Replace:
 		a.dropMachine()
-		return a.load(ctx, do)
+		return newLoader(a, do).run(ctx)
 	case branch.AwaitGuest:
 		return a.machine.Ready(ctx)
 	case branch.Pause:
 		return a.pause(ctx)
 	case branch.Unpause:
-		// Marking the row as unsaved makes a reader of the branch's events have it written first.
-		a.postpone(a.row)
+		// Postponing the row makes a reader of the branch's events have it written first.
+		a.record.Postpone(a.record.Row())
 		return a.machine.Resume()
 	case branch.Serve:
 		if err := a.machine.Ready(ctx); err != nil {
@@ -38,8 +38,9 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) error {
 	case branch.ServeAsIs:
 		return r.serve(ctx)
 	case branch.CommitManually:
-		err := a.commitManually(idempotency.WithCall(ctx, r.ctx), catalog.CommitDetail{Message: r.task.message, Metadata: r.task.metadata})
-		r.task.commit = a.head
+		detail := catalog.CommitDetail{Message: r.task.message, Metadata: r.task.metadata}
+		err := a.committer.commitManually(idempotency.WithCall(ctx, r.ctx), detail)
+		r.task.commit = a.record.Head()
 		return err
 	case branch.BringHeadUpToDate:
 		if do.For.Verb == branch.Release && a.machine != nil && !a.headIsCurrent() {
@@ -54,11 +55,11 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) error {
 	case branch.Sleep:
 		return a.sleep(ctx, do, r.task)
 	case branch.Recover:
-		return a.recoverFrom(ctx, do, r.task)
+		return newRecovery(a, loss{why: r.task.cause, giveUp: do.GiveUp}).run(ctx, do)
 	case branch.UndoBoot:
 		return a.undoBoot(ctx)
 	case branch.WriteIfStale:
-		a.writeIfStale(ctx)
+		a.record.WriteIfStale(ctx)
 	case branch.Destroy:
 		return a.destroy(ctx, do)
 	}
@@ -83,7 +84,8 @@ func (a *actor) pause(ctx context.Context) error {
 // sleep commits the VM and ends it. It first commits the commands that have ended, so that none of
 // their callers has to wait for a wake.
 func (a *actor) sleep(ctx context.Context, do branch.Do, t *task) (err error) {
-	if t.onlyIdle && (a.row.Idle == 0 || a.untilIdle(a.machine, a.row.Idle) > 0) {
+	idleLimit := a.record.Row().Idle
+	if t.onlyIdle && (idleLimit == 0 || a.presence.untilIdle(a.machine, idleLimit) > 0) {
 		return ErrInUse
 	}
 	answered := true
@@ -96,7 +98,7 @@ func (a *actor) sleep(ctx context.Context, do branch.Do, t *task) (err error) {
 		return err
 	}
 	// The commit of a machine with a GPU needs the link, to sync the disk.
-	if !a.head.Shape.GPU {
+	if !a.record.Head().Shape.GPU {
 		thaw := a.machine.Link().Freeze()
 		defer thaw()
 	}
@@ -107,12 +109,12 @@ func (a *actor) sleep(ctx context.Context, do branch.Do, t *task) (err error) {
 	putToSleep := do.For.Verb == branch.Hibernate || a.phase() == api.StateSuspended
 	if a.report.HeadReplaced {
 		// A command was rolled back just now, so the VM has nothing that is to be kept.
-		row := a.row
+		row := a.record.Row()
 		row.PutToSleep = putToSleep
-		a.writeOrPostpone(ctx, do.Then, row)
+		a.record.WriteOrPostpone(ctx, do.Then, row)
 	} else {
 		last := catalog.Commit{Kind: api.KindHibernate, CommitDetail: catalog.CommitDetail{Message: t.message, Unanswered: !answered}}
-		err := a.commit(ctx, last, commitOptions{amend: func(u *catalog.Update) {
+		err := a.committer.commit(ctx, last, commitOptions{amend: func(u *catalog.Update) {
 			u.Branch.State = do.Then
 			u.Branch.PutToSleep = putToSleep
 			a.interruptIfDiskOnly(u)
@@ -122,7 +124,7 @@ func (a *actor) sleep(ctx context.Context, do branch.Do, t *task) (err error) {
 		}
 	}
 	a.dropMachine()
-	a.closeLog(ctx)
+	a.record.CloseLog(ctx)
 	return nil
 }
 
@@ -134,7 +136,7 @@ func (a *actor) interruptIfDiskOnly(u *catalog.Update) {
 	}
 	why := api.Errorf(api.CodeInterrupted, "the branch was hibernated, and a machine with a GPU keeps only its disk").
 		WithHint("Run the command again, which boots it.")
-	for _, e := range a.commands {
+	for _, e := range a.record.Commands() {
 		u.Execs = append(u.Execs, interrupted(e, why, u.Commit.OutputSeq))
 	}
 }
@@ -145,16 +147,16 @@ func (a *actor) destroy(ctx context.Context, do branch.Do) error {
 	if a.machine != nil {
 		a.machine.Kill()
 	}
-	u := catalog.Update{Branch: a.row}
+	u := a.record.NewUpdate()
 	u.Branch.Reason = ""
 	u.Branch.Ports = nil
 	u.Branch.ReleasedAt = time.Now().UTC()
-	lastSeq := a.closeLog(ctx)
-	running, err := a.runningExecs(ctx)
+	lastSeq := a.record.CloseLog(ctx)
+	running, err := a.record.Execs(ctx, api.ExecRunning)
 	if err != nil {
 		a.logger.Error("cannot read running execs", "error", err)
 	}
-	final := a.lastSavedCommit()
+	final := a.record.LastSaved()
 	final.Message = "released"
 	for _, e := range running {
 		u.Execs = append(u.Execs, interrupted(e, fault.Released(a.id), lastSeq))
@@ -162,15 +164,15 @@ func (a *actor) destroy(ctx context.Context, do branch.Do) error {
 	}
 	// The head of a released branch can still be forked, so it must have the last saved work and
 	// must not run the interrupted commands. Nobody forks a throwaway fork's head.
-	needsFinalCommit := a.row.Recovery != nil || len(running) > 0
-	if needsFinalCommit && a.row.TrialOf == "" && a.hasReadHead() {
-		a.appendCommit(&u, final)
+	needsFinalCommit := u.Branch.Recovery != nil || len(running) > 0
+	if needsFinalCommit && u.Branch.TrialOf == "" && a.record.HasReadHead() {
+		a.record.AppendCommit(&u, final)
 	}
-	if err := a.writeInState(ctx, do.Then, u); err != nil {
+	if err := a.record.WriteInState(ctx, do.Then, u); err != nil {
 		return err
 	}
 	a.dropMachine()
-	a.runner.notifyChanged(a.row)
+	a.runner.notifyChanged(a.record.Row())
 	return nil
 }
 
@@ -184,4 +186,15 @@ func (a *actor) discard(ctx context.Context) {
 	if err != nil {
 		a.logger.Error("cannot remove a branch", "error", err)
 	}
+}
+
+// bringHeadUpToDate is the action branch.BringHeadUpToDate.
+func (a *actor) bringHeadUpToDate(ctx context.Context) error {
+	if a.machine == nil {
+		return a.finishRecovery(ctx)
+	}
+	if err := a.settleAll(ctx); err != nil || a.report.HeadReplaced {
+		return err
+	}
+	return a.committer.checkpoint(ctx)
 }

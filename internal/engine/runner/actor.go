@@ -15,13 +15,12 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/admission"
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/engine/record"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/engine/vmhost"
-	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/output"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
-	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
 // actor owns one branch. It feeds events to the branch's state machine, and runs each action that
@@ -33,60 +32,33 @@ type actor struct {
 	id     string
 	users  int // Guarded by actorTable.mu.
 
-	// Only actions use these, and one action runs at a time.
-	head     catalog.Commit          // The commit that the row names, once an action has read it.
-	log      *output.Log             // The branch's output, once it has had a VM.
-	prelude  prelude                 // Nil once it has run, and for a branch that has none.
-	seat     *admission.Seat         // Taken before a VM starts, and nil while the branch has no place.
-	commands map[string]catalog.Exec // The rows of the commands that the VM runs, by id.
-	keptDisk *store.Hold             // The disk of a guest that shut down, until a row names it.
-	report   branch.Finished         // What the action under way will tell the state machine.
-	// inputSince is the start of the earliest checkpoint or sleep since the last step that captured a
-	// user's input, or zero if there is none. The next manual commit takes it as its own start, so
-	// that REF~1 goes back to before all of that input.
-	inputSince time.Time
+	// Each of these has its own state, and says who may use it.
+	record    *record.Record // Its writer is the action under way.
+	committer *committer
+	saved     savedWork
+	presence  presence
 
-	lastUsed    atomic.Int64              // A time.Duration, counted from Runner.epoch.
-	visitors    atomic.Int64              // The number of open Visits.
+	// Only actions use these, and one action runs at a time.
+	log     *output.Log     // The branch's output, once it has had a VM.
+	prelude prelude         // Nil once it has run, and for a branch that has none.
+	seat    *admission.Seat // Taken before a VM starts, and nil while the branch has no place.
+	report  branch.Finished // What the action under way will tell the state machine.
+
 	hasLeft     atomic.Bool               // The branch was handed over to another host.
 	forcedSleep atomic.Pointer[api.Error] // Why Ramet made the branch sleep, for those who wait for its commands.
 	flushDue    atomic.Bool               // A goroutine of flushLater is waiting.
-	audience    audience
 
-	// mu guards the fields below, and comes before actorTable.mu. No I/O is done under it. Only
-	// actions change status, so they may read it without the lock.
-	mu sync.Mutex
-	status
+	// mu guards the fields below, and comes before actorTable.mu and the locks of the actor's parts. No I/O
+	// is done under it. Only actions change machine, so they may read it without the lock.
+	mu            sync.Mutex
+	machine       vmhost.VM // Nil while the branch has no VM.
+	vm            branch.VM // The state machine's number for machine.
 	state         branch.State
 	requests      map[uint64]*request
 	lastRequestID uint64
 	cancelAction  func(branch.Cancel) // Cancels the action under way.
 	changed       chan struct{}       // Closed and replaced at every event and every write.
 	retainsItself bool                // The actor counts as one of its own users, since it has work.
-}
-
-// status is what actions change of a branch, and others may read.
-type status struct {
-	row     catalog.Branch // Its State is the last that was stored.
-	machine vmhost.VM      // Nil while the branch has no VM.
-	vm      branch.VM      // The state machine's number for machine.
-
-	committed guestlink.Activity // The VM's activity as the head has it.
-	saved     guestlink.Activity // The VM's activity as the head or the recovery point has it.
-	savedAt   time.Time          // When the later of those two was taken.
-	spilled   int64              // What the VM wrote to its disk between the head and the recovery point.
-
-	// These have what happened but could not be written, as on a full disk. The next write includes it.
-	unsavedRow   bool
-	unsavedExecs map[string]catalog.Exec
-}
-
-// headIsCurrent reports whether the head holds all that the branch has done.
-func (s status) headIsCurrent() bool {
-	if s.row.Recovery != nil {
-		return false
-	}
-	return s.machine == nil || s.machine.Err() == nil && s.machine.Link().Activity("").Same(s.committed)
 }
 
 // newActor adds an actor for a branch that has none. The caller must give it up with done.
@@ -96,12 +68,27 @@ func (r *Runner) newActor(row catalog.Branch, phase api.State) *actor {
 		repo:     r.repo,
 		logger:   r.cfg.Log.With("branch", row.ID),
 		id:       row.ID,
-		commands: map[string]catalog.Exec{},
-		status:   status{row: row},
+		presence: presence{epoch: time.Now()},
 		state:    branch.New(phase, row.Active),
 		requests: map[uint64]*request{},
 		changed:  make(chan struct{}),
 	}
+	a.record = record.New(record.Config{
+		Repo: r.repo,
+		Log:  a.logger,
+		Present: func() (api.State, time.Duration) {
+			now := a.view()
+			return now.stateToStore, now.row.Active
+		},
+		Written: r.noteWritten,
+		Changed: func() {
+			a.mu.Lock()
+			defer a.mu.Unlock()
+			a.notify()
+		},
+		RetryLater: a.flushLater,
+	}, row)
+	a.committer = &committer{actor: a, record: a.record, saved: &a.saved}
 	r.actors.add(a)
 	return a
 }
@@ -127,7 +114,7 @@ type task struct {
 // still take effect.
 func (a *actor) ask(ctx context.Context, verb branch.Verb, t *task) error {
 	if verb == branch.Use || verb == branch.Resume || verb == branch.Commit {
-		a.touch()
+		a.presence.touch()
 	}
 	r := &request{ctx: ctx, task: cmp.Or(t, &task{}), reply: make(chan error, 1)}
 	a.mu.Lock()
@@ -175,8 +162,8 @@ func (a *actor) explainRefusal(err error) error {
 
 // nameHeadIfDamaged adds the head's id to an error that is about damage. Only actions call it.
 func (a *actor) nameHeadIfDamaged(err error) error {
-	if errors.Is(err, seal.ErrDamaged) && !strings.Contains(err.Error(), a.row.Head) {
-		return fmt.Errorf("commit %s: %w", a.row.Head, err)
+	if errors.Is(err, seal.ErrDamaged) && !strings.Contains(err.Error(), a.record.Row().Head) {
+		return fmt.Errorf("commit %s: %w", a.record.Row().Head, err)
 	}
 	return err
 }
@@ -207,7 +194,7 @@ func (a *actor) step(event branch.Event) {
 func (a *actor) notify() {
 	close(a.changed)
 	a.changed = make(chan struct{})
-	hasWork := !a.state.AtRest() || a.unsavedRow
+	hasWork := !a.state.AtRest() || a.record.HasPostponed()
 	if hasWork == a.retainsItself {
 		return
 	}
@@ -217,6 +204,26 @@ func (a *actor) notify() {
 	} else {
 		a.done()
 	}
+}
+
+// retryPeriod is how often a branch tries again to write what it could not.
+const retryPeriod = 5 * time.Second
+
+// flushLater has what the record postponed written in a while, unless the org closes first.
+func (a *actor) flushLater() {
+	if a.flushDue.Swap(true) {
+		return
+	}
+	a.retain()
+	a.background(func() {
+		defer a.done()
+		select {
+		case <-a.orgContext().Done():
+		case <-time.After(retryPeriod):
+			a.flushDue.Store(false)
+			a.tell(branch.Flush)
+		}
+	})
 }
 
 // background runs work in a goroutine that the org waits for when it closes.
@@ -271,7 +278,8 @@ func (a *actor) cancelUnlessFinished(c branch.Cancel, cancel context.CancelCause
 
 // view is a branch at one moment, as anyone may see it. Its row has the present state and active time.
 type view struct {
-	status
+	machine      vmhost.VM // Nil while the branch has no VM.
+	row          catalog.Branch
 	unrecorded   time.Duration   // The part of the active time that is not stored.
 	stateToStore api.State       // The state that the row is to be written with.
 	atRest       bool            // The state machine has nothing to do.
@@ -281,10 +289,12 @@ type view struct {
 func (a *actor) view() view {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	v := view{status: a.status, stateToStore: a.state.Stored(), atRest: a.state.AtRest(), changed: a.changed}
+	v := view{machine: a.machine, stateToStore: a.state.Stored(), atRest: a.state.AtRest(), changed: a.changed}
+	v.row = a.record.Row()
 	v.row.State = a.state.Phase
-	v.row.Active = a.state.Active(time.Now())
-	v.unrecorded = v.row.Active - a.row.Active
+	active := a.state.Active(time.Now())
+	v.unrecorded = active - v.row.Active
+	v.row.Active = active
 	return v
 }
 

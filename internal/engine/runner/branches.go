@@ -94,10 +94,10 @@ func (b *Branches) Resize(ctx context.Context, ref string, req api.ResizeRequest
 	err = a.withMachine(ctx, func(ctx context.Context) error {
 		was, timesGrown := a.machine.Shape()
 		shape, err := sizing.Grow(was, timesGrown, req)
-		if err != nil || shape == a.row.Shape {
+		if err != nil || shape == a.record.Row().Shape {
 			return err
 		}
-		if err := a.checkpointBeforeStep(ctx); err != nil {
+		if err := a.committer.checkpointBeforeStep(ctx); err != nil {
 			return err
 		}
 		if err := a.seat.Grow(ctx, shape); err != nil {
@@ -106,7 +106,7 @@ func (b *Branches) Resize(ctx context.Context, ref string, req api.ResizeRequest
 		if err := a.machine.Grow(ctx, shape); err != nil {
 			return err
 		}
-		return a.commit(ctx, catalog.Commit{Kind: api.KindResize}, commitOptions{})
+		return a.committer.commit(ctx, catalog.Commit{Kind: api.KindResize}, commitOptions{})
 	})
 	return a.describe(), err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/engine/idempotency"
+	"github.com/ramet-vm/ramet/internal/engine/record"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/engine/validate"
 	"github.com/ramet-vm/ramet/internal/machine"
@@ -34,22 +35,14 @@ type creation struct {
 }
 
 // prelude gives a new branch a commit of its own, from which its first VM starts. It runs in an action.
-type prelude func(context.Context, *actor) error
+type prelude func(context.Context, *record.Record) error
 
-// writeFirstCommit is for a prelude. It gives a new branch, whose head is from, a new head with a
-// machine that grew from that commit elsewhere.
-func (a *actor) writeFirstCommit(ctx context.Context, from catalog.Commit, kind api.Kind, made machine.Commit, message string) error {
-	a.head = from
-	return a.writeNewHead(ctx, catalog.Commit{
-		Kind:      kind,
-		OutputSeq: from.OutputSeq,
-		CommitDetail: catalog.CommitDetail{
-			Machine:     made.Machine,
-			Message:     message,
-			StoredBytes: made.StoredBytes,
-			AfterSeq:    from.OutputSeq,
-		},
-	})
+// commitOf returns a commit for a machine that was stored elsewhere than in the branch's own VM.
+func commitOf(kind api.Kind, made machine.Commit, message string) catalog.Commit {
+	return catalog.Commit{
+		Kind:         kind,
+		CommitDetail: catalog.CommitDetail{Machine: made.Machine, Message: message, StoredBytes: made.StoredBytes},
+	}
 }
 
 // create makes branches and starts their VMs. If anything fails, none of them is left.

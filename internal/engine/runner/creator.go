@@ -10,6 +10,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/boot"
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/engine/record"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/engine/sizing"
 	"github.com/ramet-vm/ramet/internal/engine/validate"
@@ -139,12 +140,12 @@ func (c *Creator) fork(
 		}
 		cold := booter.NewColdStart(from.Commit.ID, from.Commit.Shape, opts.AllowDataLoss)
 		defer cold.Release()
-		plan.prelude = func(ctx context.Context, a *actor) error {
+		plan.prelude = func(ctx context.Context, fork *record.Record) error {
 			booted, message, err := cold.Boot(ctx)
 			if err != nil {
 				return err
 			}
-			return a.writeFirstCommit(ctx, from.Commit, api.KindBoot, booted, message)
+			return fork.WriteFirstCommit(ctx, from.Commit, commitOf(api.KindBoot, booted, message))
 		}
 	}
 	for range count {

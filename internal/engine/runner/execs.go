@@ -2,12 +2,8 @@ package runner
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine/fault"
-	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
@@ -54,7 +50,7 @@ func (x *Execs) Get(ctx context.Context, ref, id string) (api.Exec, error) {
 		return api.Exec{}, err
 	}
 	defer a.done()
-	e, err := a.findExec(ctx, id)
+	e, err := a.record.FindExec(ctx, id)
 	return execView(e), err
 }
 
@@ -65,12 +61,10 @@ func (x *Execs) List(ctx context.Context, ref string, state api.ExecState) ([]ap
 		return nil, err
 	}
 	defer a.done()
-	execs, err := a.readExecs(func() ([]catalog.Exec, error) { return a.repo.Catalog.Execs(ctx, a.id, state == api.ExecRunning) })
+	execs, err := a.record.Execs(ctx, state)
 	views := []api.Exec{}
 	for _, e := range execs {
-		if state == "" || e.State == state {
-			views = append(views, execView(e))
-		}
+		views = append(views, execView(e))
 	}
 	return views, err
 }
@@ -109,34 +103,4 @@ func pidOf(c *guestlink.Command) int64 {
 		return c.PID
 	}
 	return pidLimit + int64(c.Handle%(1<<30))
-}
-
-// readExecs returns the rows that read gives, updated with the changes that could not be written.
-func (a *actor) readExecs(read func() ([]catalog.Exec, error)) ([]catalog.Exec, error) {
-	// These are taken first. Otherwise a write between the two steps would hide a change from both.
-	unsaved := a.view().unsavedExecs
-	execs, err := read()
-	for i, e := range execs {
-		if later, ok := unsaved[e.ID]; ok {
-			execs[i] = later
-		}
-	}
-	return execs, err
-}
-
-// runningExecs returns the commands whose end has not been reported.
-func (a *actor) runningExecs(ctx context.Context) ([]catalog.Exec, error) {
-	execs, err := a.readExecs(func() ([]catalog.Exec, error) { return a.repo.Catalog.Execs(ctx, a.id, true) })
-	return slices.DeleteFunc(execs, func(e catalog.Exec) bool { return e.State != api.ExecRunning }), err
-}
-
-// findExec finds one of the branch's execs by its id or the start of its id.
-func (a *actor) findExec(ctx context.Context, id string) (e catalog.Exec, err error) {
-	id = strings.TrimSpace(id)
-	matches, err := a.readExecs(func() ([]catalog.Exec, error) { return a.repo.Catalog.ExecsByPrefix(ctx, a.id, id) })
-	if err == nil {
-		e, err = repo.OnlyMatch(id, matches, func(e catalog.Exec) string { return e.ID })
-	}
-	return e, fault.OrMissing(err, api.Errorf(api.CodeNotFound, "branch %s has no exec %.200q", a.id, id).
-		WithHint("`ramet ps %s --all` lists them.", a.id))
 }

@@ -50,8 +50,8 @@ func (o Owned) HandOver(ctx context.Context, upload func(context.Context) error)
 		if a.phase() != api.StateHibernated {
 			return ErrInUse
 		}
-		if a.unsavedRow {
-			if err := a.write(ctx, catalog.Update{Branch: a.row}); err != nil {
+		if a.record.HasPostponed() {
+			if err := a.record.Write(ctx, a.record.NewUpdate()); err != nil {
 				return err
 			}
 		}

@@ -69,7 +69,7 @@ func (x *Execs) control(
 
 // findRunningExec is findExec for a command that must not have ended, and must pass check.
 func (a *actor) findRunningExec(ctx context.Context, id string, check func(catalog.Exec) error) (catalog.Exec, error) {
-	e, err := a.findExec(ctx, id)
+	e, err := a.record.FindExec(ctx, id)
 	switch {
 	case err != nil:
 		return e, err
@@ -164,12 +164,12 @@ func (a *actor) confirmInput(ctx context.Context, m vmhost.VM, id string) error 
 func (a *actor) recordInput(ctx context.Context, id string) error {
 	link := a.machine.Link()
 	position, ahead := link.UnnotedInput(id)
-	e, running := a.commands[id]
+	e, running := a.record.Command(id)
 	if !ahead || !running {
 		return nil
 	}
 	e.InputPosition = position
-	if err := a.write(ctx, catalog.Update{Branch: a.row, Execs: []catalog.Exec{e}}); err != nil {
+	if err := a.record.Write(ctx, catalog.Update{Branch: a.record.Row(), Execs: []catalog.Exec{e}}); err != nil {
 		return fmt.Errorf("the command has got the input or signal, but that could not be recorded: %w", err)
 	}
 	link.NoteInput(id, position)

@@ -73,16 +73,5 @@ func (a *actor) confirmBeforeDrain(ctx context.Context) (answered bool, err erro
 	if err := a.confirmAlive(ctx); err == nil || a.machine.Err() != nil {
 		return err == nil, err
 	}
-	return false, a.commitRecoveryPoint(ctx)
-}
-
-// undoIfHung is called when the guest has crashed or hung. It goes back to the head's parent if the
-// guest answered neither before the head was committed, nor at this wake.
-func (a *actor) undoIfHung(ctx context.Context) {
-	if !a.head.Unanswered || a.machine.Link().Identified() {
-		return
-	}
-	if err := a.undoHead(ctx, a.row.Reason); err != nil {
-		a.logger.Error("cannot undo the commit of a guest that hangs", "error", err)
-	}
+	return false, a.record.CommitRecoveryPoint(ctx)
 }

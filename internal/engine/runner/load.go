@@ -8,6 +8,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/engine/record"
 	"github.com/ramet-vm/ramet/internal/engine/vmhost"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
@@ -15,90 +16,101 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/output"
 )
 
-// This file starts a branch's VM from its head. Only actions call it.
+// loader is one of the actions branch.Load and branch.Replace, which start a branch's VM from its head.
+type loader struct {
+	actor  *actor
+	record *record.Record
+	do     branch.Do
+	log    *output.Log // The branch's output, once the head is prepared.
+}
 
-// load is the actions branch.Load and branch.Replace.
-func (a *actor) load(ctx context.Context, do branch.Do) error {
-	err := a.startMachine(ctx, do)
+func newLoader(a *actor, do branch.Do) *loader { return &loader{actor: a, record: a.record, do: do} }
+
+// run leaves the branch without a VM if it fails.
+func (l *loader) run(ctx context.Context) error {
+	a := l.actor
+	err := l.startMachine(ctx)
 	if err == nil {
 		return nil
 	}
 	a.dropMachine()
 	if a.phase() != api.StateCreating {
-		a.closeLog(ctx)
-		if a.row.State != api.StateHibernated {
+		l.record.CloseLog(ctx)
+		if row := l.record.Row(); row.State != api.StateHibernated {
 			// The row says that the branch runs, so its users are told why it does not.
-			row := a.row
 			row.Reason = fault.Explain(a.explainRefusal(a.nameHeadIfDamaged(err))).Message
-			a.postpone(row)
+			l.record.Postpone(row)
 		}
 	}
-	a.report.Unbootable = a.head.Unbooted && machine.Crashed(err)
+	a.report.Unbootable = l.record.Head().Unbooted && machine.Crashed(err)
 	return err
 }
 
-func (a *actor) startMachine(ctx context.Context, do branch.Do) error {
-	if err := a.checkMayStart(); err != nil {
+func (l *loader) startMachine(ctx context.Context) error {
+	a := l.actor
+	if err := l.checkMayStart(); err != nil {
 		return err
 	}
 	a.forcedSleep.Store(nil)
-	if err := a.prepareHead(ctx); err != nil {
+	if err := l.prepareHead(ctx); err != nil {
 		return err
 	}
-	log, err := a.openLog(ctx)
+	log, err := l.record.OpenLog(ctx)
 	if err != nil {
 		return err
 	}
-	if err := a.runner.cfg.Booter.CanStart(a.head.Machine); err != nil {
+	l.log = log
+	if err := a.runner.cfg.Booter.CanStart(l.record.Head().Machine); err != nil {
 		return err
 	}
-	if err := a.takeSeat(ctx); err != nil {
+	if err := l.takeSeat(ctx); err != nil {
 		return err
 	}
-	link, err := a.prepareLink(ctx, log)
+	link, err := l.prepareLink(ctx)
 	if err != nil {
 		return err
 	}
 	// The VM takes the link over, so these are read before it starts.
 	atHead := link.Activity()
 	someEnded := slices.ContainsFunc(link.Commands, (*guestlink.Command).Ended)
-	m, err := a.startInTurn(ctx, link, log)
+	m, err := l.startInTurn(ctx, link)
 	if err != nil {
 		return err
 	}
 
 	a.seat.Occupy(m.Pin)
-	a.touch()
+	a.presence.touch()
 	a.log = log
-	a.attach(m, do.VM, atHead)
+	a.attach(m, l.do.VM, atHead)
 	// The org's rules may have changed while the VM started.
 	a.enforceRules()
 	if someEnded {
 		a.tell(branch.Settle)
 	}
-	if do.Then == "" {
+	if l.do.Then == "" {
 		return nil
 	}
-	if err := a.writeInState(ctx, do.Then, catalog.Update{Branch: a.row}); err != nil {
+	if err := l.record.WriteInState(ctx, l.do.Then, l.record.NewUpdate()); err != nil {
 		return err
 	}
-	a.runner.notifyChanged(a.row)
+	a.runner.notifyChanged(l.record.Row())
 	return nil
 }
 
 // startInTurn starts the VM. A wake first waits for its turn, and keeps that until the guest answers.
-func (a *actor) startInTurn(ctx context.Context, link guestlink.State, log *output.Log) (vmhost.VM, error) {
+func (l *loader) startInTurn(ctx context.Context, link guestlink.State) (vmhost.VM, error) {
+	a := l.actor
 	endTurn := func() {}
 	if a.phase() != api.StateCreating {
 		endTurn = a.runner.host.AwaitWakeTurn(ctx)
 	}
 	m, err := a.runner.cfg.Booter.Start(ctx, machine.Config{
 		Store:    a.repo.Store,
-		From:     a.head.Machine,
+		From:     l.record.Head().Machine,
 		Link:     link,
 		Hostname: a.id,
-		Rules:    a.runner.cfg.Rules.ForBranch(a.row),
-		Log:      log,
+		Rules:    a.runner.cfg.Rules.ForBranch(l.record.Row()),
+		Log:      l.log,
 		Ended:    func() { a.tell(branch.Settle) },
 	}, a.seat)
 	if err != nil {
@@ -114,17 +126,18 @@ func (a *actor) startInTurn(ctx context.Context, link guestlink.State, log *outp
 }
 
 // checkMayStart says why no VM may start for the branch now.
-func (a *actor) checkMayStart() error {
+func (l *loader) checkMayStart() error {
+	a := l.actor
 	if a.runner.host.Stopping() {
 		return fault.ErrStopping
 	}
 	if err := context.Cause(a.orgContext()); err != nil {
 		return err
 	}
-	if err := a.runner.host.CheckPlace(a.row.Region); err != nil {
+	if err := a.runner.host.CheckPlace(l.record.Row().Region); err != nil {
 		return err
 	}
-	if a.row.Damaged {
+	if l.record.Row().Damaged {
 		return api.Errorf(api.CodeStoreDamaged, "the record of branch %s is damaged, and its settings are lost", a.id).
 			WithHint("Its commits may be whole: run `ramet fork %s`, and release it.", a.id)
 	}
@@ -132,14 +145,15 @@ func (a *actor) checkMayStart() error {
 }
 
 // prepareHead gives the branch the head from which its next VM starts.
-func (a *actor) prepareHead(ctx context.Context) error {
-	if a.row.Head == "" {
-		if err := a.writeRoot(ctx); err != nil {
+func (l *loader) prepareHead(ctx context.Context) error {
+	a := l.actor
+	if l.record.Row().Head == "" {
+		if err := l.writeRoot(ctx); err != nil {
 			return err
 		}
 	}
 	if a.prelude != nil {
-		if err := a.prelude(ctx, a); err != nil {
+		if err := a.prelude(ctx, l.record); err != nil {
 			return err
 		}
 		a.prelude = nil
@@ -148,24 +162,25 @@ func (a *actor) prepareHead(ctx context.Context) error {
 }
 
 // writeRoot gives a spawned branch its first commit, which is the machine of its image's template.
-func (a *actor) writeRoot(ctx context.Context) error {
-	return a.runner.cfg.Templates.Use(ctx, a.row.Image.Name, a.row.Shape, func(m catalog.Machine, img catalog.Image) error {
-		root := catalog.Commit{ID: catalog.CommitID.New(), Branch: a.id, Kind: api.KindSpawn, CreatedAt: time.Now().UTC()}
+func (l *loader) writeRoot(ctx context.Context) error {
+	row := l.record.Row()
+	return l.actor.runner.cfg.Templates.Use(ctx, row.Image.Name, row.Shape, func(m catalog.Machine, img catalog.Image) error {
+		root := catalog.Commit{ID: catalog.CommitID.New(), Branch: l.actor.id, Kind: api.KindSpawn, CreatedAt: time.Now().UTC()}
 		root.Machine = m
-		row := a.row
 		row.Base = root.ID
 		row.Head = root.ID
 		row.Image = img
-		return a.write(ctx, catalog.Update{Branch: row, Commit: &root})
+		return l.record.Write(ctx, catalog.Update{Branch: row, Commit: &root})
 	})
 }
 
 // takeSeat gets the branch a place on the host, unless it has kept one.
-func (a *actor) takeSeat(ctx context.Context) error {
+func (l *loader) takeSeat(ctx context.Context) error {
+	a := l.actor
 	if a.seat != nil {
 		return nil
 	}
-	seats, err := a.runner.cfg.Budget.Reserve(ctx, a.head.Shape, 1)
+	seats, err := a.runner.cfg.Budget.Reserve(ctx, l.record.Head().Shape, 1)
 	if err != nil {
 		return err
 	}
@@ -174,61 +189,64 @@ func (a *actor) takeSeat(ctx context.Context) error {
 }
 
 // prepareLink returns the head's link, once the catalog has exactly that link's commands as running.
-func (a *actor) prepareLink(ctx context.Context, log *output.Log) (link guestlink.State, err error) {
-	if link, err = a.repo.LinkAt(a.head); err != nil {
+func (l *loader) prepareLink(ctx context.Context) (link guestlink.State, err error) {
+	a := l.actor
+	if link, err = a.repo.LinkAt(l.record.Head()); err != nil {
 		return link, err
 	}
-	u := catalog.Update{Branch: a.row}
+	u := l.record.NewUpdate()
 	u.Branch.Reason = ""
 	u.Branch.PutToSleep = false
-	a.commands = map[string]catalog.Exec{}
 	if a.phase() == api.StateCreating {
+		l.record.ResetCommands(nil)
 		// The commands come from the branch that this one forks. They go on under their ids,
 		// but without their keys and rollbacks, which belong to the calls that started them.
 		for _, c := range link.Commands {
-			c.AfterSeq = min(c.AfterSeq, log.Head())
+			c.AfterSeq = min(c.AfterSeq, l.log.Head())
 			u.Execs = append(u.Execs, execOf(a.id, *c))
 		}
 		if len(u.Execs) == 0 {
 			return link, nil
 		}
-	} else if u.Execs, err = a.reconcile(ctx, &link, log); err != nil {
+	} else if u.Execs, err = l.reconcile(ctx, &link); err != nil {
 		return link, err
 	}
-	return link, a.write(ctx, u)
+	return link, l.record.Write(ctx, u)
 }
 
 // reconcile makes a link agree with what callers were told, and returns the rows that must change to
 // agree with the link.
-func (a *actor) reconcile(ctx context.Context, link *guestlink.State, log *output.Log) (changed []catalog.Exec, err error) {
-	running, err := a.runningExecs(ctx)
+func (l *loader) reconcile(ctx context.Context, link *guestlink.State) (changed []catalog.Exec, err error) {
+	running, err := l.record.Execs(ctx, api.ExecRunning)
 	if err != nil {
 		return nil, err
 	}
+	var goOn []catalog.Exec
 	for _, e := range running {
 		if why := whyItCannotGoOn(e, *link, errNotSaved); why != nil {
-			changed = append(changed, interrupted(e, why, log.Head()))
+			changed = append(changed, interrupted(e, why, l.log.Head()))
 			link.Abandon(e.ID)
 		} else {
-			a.commands[e.ID] = e
+			goOn = append(goOn, e)
 		}
 	}
+	l.record.ResetCommands(goOn)
 	for _, c := range slices.Clone(link.Commands) {
-		if _, goesOn := a.commands[c.ID]; goesOn {
+		if _, goesOn := l.record.Command(c.ID); goesOn {
 			continue
 		}
-		switch _, err := a.findExec(ctx, c.ID); {
+		switch _, err := l.record.FindExec(ctx, c.ID); {
 		case err == nil:
 			// The command was reported as ended, which is final.
 			link.Abandon(c.ID)
 		case api.CodeOf(err) == api.CodeNotFound:
 			// The command came with an import, and has no row yet.
-			changed = append(changed, execOf(a.id, *c))
+			changed = append(changed, execOf(l.actor.id, *c))
 		default:
 			return nil, err
 		}
 	}
-	expectOutputAgain(link, log, a.head.OutputSeq)
+	expectOutputAgain(link, l.log, l.record.Head().OutputSeq)
 	return changed, nil
 }
 

@@ -21,7 +21,7 @@ func (a *actor) attach(m vmhost.VM, number branch.VM, atHead guestlink.Activity)
 	defer a.mu.Unlock()
 	a.machine = m
 	a.vm = number
-	a.markCommitted(atHead, time.Now())
+	a.saved.markCommitted(atHead, time.Now())
 	a.runner.machines.Add(1)
 	a.retain()
 	log := a.log
@@ -29,8 +29,8 @@ func (a *actor) attach(m vmhost.VM, number branch.VM, atHead guestlink.Activity)
 		defer a.done()
 		var duties sync.WaitGroup
 		defer duties.Wait()
-		duties.Go(func() { a.supervise(m, log) })
-		duties.Go(func() { a.takeRecoveryPoints(m, log) })
+		duties.Go(supervisor{actor: a, machine: m, log: log}.run)
+		duties.Go(func() { takeRecoveryPoints(a, m, log) })
 		<-m.Done()
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -41,6 +41,16 @@ func (a *actor) attach(m vmhost.VM, number branch.VM, atHead guestlink.Activity)
 func (a *actor) hasLiveMachine() bool {
 	m := a.view().machine
 	return m != nil && m.Err() == nil
+}
+
+// headIsCurrent reports whether the head holds all that the branch has done.
+func (a *actor) headIsCurrent() bool {
+	now := a.view()
+	if now.row.Recovery != nil {
+		return false
+	}
+	m := now.machine
+	return m == nil || m.Err() == nil && m.Link().Activity("").Same(a.saved.now().committed)
 }
 
 // noticeDeath tells the state machine if the VM has ended. The caller holds mu.
@@ -102,7 +112,7 @@ func (a *actor) enforceRules() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.machine != nil {
-		a.machine.Network().SetRules(a.runner.cfg.Rules.ForBranch(a.row))
+		a.machine.Network().SetRules(a.runner.cfg.Rules.ForBranch(a.record.Row()))
 	}
 }
 

@@ -106,7 +106,7 @@ func (out *Output) Stream(ctx context.Context, after uint64, follow bool, each f
 		return nil, s.sendUpTo(ctx, out.head())
 	}
 	if out.interactive {
-		leave := out.actor.audience.join(out.execID)
+		leave := out.actor.presence.join(out.execID)
 		defer leave()
 	}
 	w := waiter{actor: out.actor, notice: out.Notice}
@@ -144,7 +144,7 @@ func (out *Output) progress(ctx context.Context, now view) (exec catalog.Exec, c
 	if out.execID == "" {
 		return exec, now.row.State == api.StateReleased, nil
 	}
-	exec, err = out.actor.findExec(ctx, out.execID)
+	exec, err = out.actor.record.FindExec(ctx, out.execID)
 	return exec, exec.State != api.ExecRunning, out.actor.blameRelease(err)
 }
 

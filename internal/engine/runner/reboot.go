@@ -11,7 +11,8 @@ import (
 // boot, and each VM that starts from that commit boots. Only actions call it.
 
 // keepDisk makes the disk of a guest that has shut down the recovery point in row.
-func (a *actor) keepDisk(row *catalog.Branch, how branch.Ending) error {
+func (rc *recovery) keepDisk(row *catalog.Branch, how branch.Ending) error {
+	a := rc.actor
 	disk, err := a.machine.TakeDisk()
 	if err != nil {
 		return err
@@ -31,21 +32,21 @@ func (a *actor) keepDisk(row *catalog.Branch, how branch.Ending) error {
 	}
 	if err := a.log.Sync(); err != nil {
 		// The disk matters more than the last of the output, so the point goes without that output.
-		point.OutputSeq = a.head.OutputSeq
+		point.OutputSeq = rc.record.Head().OutputSeq
 	}
-	a.keptDisk = disk
+	rc.record.HoldUntilWritten(disk)
 	row.Recovery = point
 	return nil
 }
 
 // undoBoot is the action branch.UndoBoot. The disk that does not boot stays in the history.
 func (a *actor) undoBoot(ctx context.Context) error {
-	return a.undoHead(ctx, "its disk does not boot, so it is back at the commit before the shutdown: "+a.row.Reason)
+	return a.undoHead(ctx, "its disk does not boot, so it is back at the commit before the shutdown: "+a.record.Row().Reason)
 }
 
 // undoHead appends a rollback to the head's parent, for a head whose guest cannot run.
 func (a *actor) undoHead(ctx context.Context, reason string) error {
-	parent, held, err := a.repo.Open(ctx, a.head.Parent)
+	parent, held, err := a.repo.Open(ctx, a.record.Head().Parent)
 	if err != nil {
 		return err
 	}
@@ -55,13 +56,13 @@ func (a *actor) undoHead(ctx context.Context, reason string) error {
 		return err
 	}
 	// None of the commands that the parent holds goes on.
-	undo := rollbackTo(parent, a.head)
+	undo := rollbackTo(parent, a.record.Head())
 	undo.Interrupted = nil
 	for _, c := range link.Commands {
 		undo.Interrupted = append(undo.Interrupted, c.ID)
 	}
-	u := catalog.Update{Branch: a.row}
+	u := a.record.NewUpdate()
 	u.Branch.Reason = reason
-	a.appendCommit(&u, undo)
-	return a.write(ctx, u)
+	a.record.AppendCommit(&u, undo)
+	return a.record.Write(ctx, u)
 }

@@ -9,12 +9,11 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/engine/record"
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 )
-
-// This file takes a branch whose VM has ended back to where it was last saved. Only actions call it.
 
 const recoveredHint = "The branch is back where it was last saved. Look at it before you run the command again."
 
@@ -64,23 +63,41 @@ func (l loss) verdict(e catalog.Exec, saved guestlink.State) *api.Error {
 	return whyItCannotGoOn(e, saved, l.why)
 }
 
-// recoverFrom is the action branch.Recover.
-func (a *actor) recoverFrom(ctx context.Context, do branch.Do, t *task) error {
+// recovery takes a branch whose VM has ended back to where it was last saved. It runs in an action.
+type recovery struct {
+	actor  *actor
+	record *record.Record
+	loss   loss
+}
+
+func newRecovery(a *actor, l loss) *recovery { return &recovery{actor: a, record: a.record, loss: l} }
+
+// finishRecovery writes what an earlier recovery could not, for a branch without a VM.
+func (a *actor) finishRecovery(ctx context.Context) error {
+	if a.record.Row().Recovery == nil {
+		return nil
+	}
+	return newRecovery(a, loss{why: errNotSaved}).goBackToSaved(ctx, a.view().stateToStore)
+}
+
+// run is the action branch.Recover.
+func (rc *recovery) run(ctx context.Context, do branch.Do) error {
+	a := rc.actor
 	ctx = context.WithoutCancel(ctx)
 	ending := do.Death.Ending
 	if ending.KeepsDisk() {
 		// If the disk does not boot, the branch goes back to its head, which should be recent.
-		_ = a.commitRecoveryPoint(ctx)
+		_ = rc.record.CommitRecoveryPoint(ctx)
 	} else if ending == branch.Crashed {
-		a.undoIfHung(ctx)
+		rc.undoIfHung(ctx)
 	}
 
-	l := loss{why: t.cause, giveUp: do.GiveUp}
-	row := a.row
+	l := &rc.loss
+	row := rc.record.Row()
 	if m := a.machine; m != nil {
 		l.why = fault.Explain(a.explainRefusal(a.nameHeadIfDamaged(do.Death.Cause)))
 		if ending.KeepsDisk() {
-			if err := a.keepDisk(&row, ending); err != nil {
+			if err := rc.keepDisk(&row, ending); err != nil {
 				l.why = fault.Explain(fmt.Errorf("%w, and its disk could not be kept: %w", l.why, err))
 			}
 		}
@@ -95,8 +112,8 @@ func (a *actor) recoverFrom(ctx context.Context, do branch.Do, t *task) error {
 	a.logger.Warn("machine ended", "reason", l.why.Message)
 	row.Reason = l.why.Message
 	row.PutToSleep = row.State == api.StateSuspended
-	a.postpone(row)
-	err := a.goBackToSaved(ctx, do.Then, l)
+	rc.record.Postpone(row)
+	err := rc.goBackToSaved(ctx, do.Then)
 	a.dropMachine()
 	if err != nil {
 		a.flushLater()
@@ -104,36 +121,28 @@ func (a *actor) recoverFrom(ctx context.Context, do branch.Do, t *task) error {
 	return err
 }
 
-// finishRecovery writes what an earlier recovery could not, for a branch without a VM.
-func (a *actor) finishRecovery(ctx context.Context) error {
-	if a.row.Recovery == nil {
-		return nil
-	}
-	return a.goBackToSaved(ctx, a.view().stateToStore, loss{why: errNotSaved})
-}
-
 // goBackToSaved makes the recovery point the head, if there is one, and interrupts the commands that
 // cannot go on from the head. If it cannot judge them, they stay running until the next wake does.
-func (a *actor) goBackToSaved(ctx context.Context, state api.State, l loss) error {
-	lastSeq := a.closeLog(ctx)
-	running, err := a.runningExecs(ctx)
+func (rc *recovery) goBackToSaved(ctx context.Context, state api.State) error {
+	lastSeq := rc.record.CloseLog(ctx)
+	running, err := rc.record.Execs(ctx, api.ExecRunning)
 	if err != nil {
 		return err
 	}
-	next := a.lastSavedCommit()
+	next := rc.record.LastSaved()
 	var saved guestlink.State
-	if len(running) > 0 || a.machine != nil {
-		if saved, err = a.savedLink(ctx, next); err != nil {
+	if len(running) > 0 || rc.actor.machine != nil {
+		if saved, err = rc.savedLink(ctx, next); err != nil {
 			return err
 		}
 	}
 
-	u := catalog.Update{Branch: a.row}
+	u := rc.record.NewUpdate()
 	var notInSaved []catalog.Exec
 	for _, e := range running {
-		why := l.verdict(e, saved)
+		why := rc.loss.verdict(e, saved)
 		if why == nil {
-			a.report.CommandsGoOn = true
+			rc.actor.report.CommandsGoOn = true
 			continue
 		}
 		e = interrupted(e, why, lastSeq)
@@ -150,18 +159,19 @@ func (a *actor) goBackToSaved(ctx context.Context, state api.State, l loss) erro
 			next.Interrupted = append(slices.Clip(next.Interrupted), c.ID)
 		}
 	}
-	if a.hasReadHead() && (a.row.Recovery != nil || len(next.Interrupted) > len(a.head.Interrupted)) {
-		a.appendCommit(&u, next)
+	differsFromHead := u.Branch.Recovery != nil || len(next.Interrupted) > len(rc.record.Head().Interrupted)
+	if differsFromHead && rc.record.HasReadHead() {
+		rc.record.AppendCommit(&u, next)
 	}
 
-	if err := a.writeInState(ctx, state, u); err != nil {
+	if err := rc.record.WriteInState(ctx, state, u); err != nil {
 		// A crash now would bring back the last machine that the catalog recorded, so only commands
 		// that this machine lacks may be reported as interrupted. After a poweroff, saved describes
 		// the kept disk, which is not recorded yet and so says nothing about those commands.
-		if a.keptDisk != nil {
+		if rc.record.HoldsPages() {
 			notInSaved = nil
 		}
-		a.postpone(a.row, notInSaved...)
+		rc.record.Postpone(rc.record.Row(), notInSaved...)
 		return err
 	}
 	return nil
@@ -169,9 +179,9 @@ func (a *actor) goBackToSaved(ctx context.Context, state api.State, l loss) erro
 
 // savedLink returns the link of the commit that the branch goes back to. A commit that is damaged
 // holds no command, since no VM can start from it.
-func (a *actor) savedLink(ctx context.Context, c catalog.Commit) (link guestlink.State, err error) {
-	if _, err = a.openLog(ctx); err == nil {
-		link, err = a.repo.LinkAt(c)
+func (rc *recovery) savedLink(ctx context.Context, c catalog.Commit) (link guestlink.State, err error) {
+	if _, err = rc.record.OpenLog(ctx); err == nil {
+		link, err = rc.actor.repo.LinkAt(c)
 	}
 	if errors.Is(err, seal.ErrDamaged) {
 		return guestlink.State{}, nil
@@ -179,25 +189,13 @@ func (a *actor) savedLink(ctx context.Context, c catalog.Commit) (link guestlink
 	return link, err
 }
 
-// lastSavedCommit returns a commit to follow the head, with the machine as it was last saved. That is
-// the recovery point if there is one, and otherwise the head's own machine.
-func (a *actor) lastSavedCommit() catalog.Commit {
-	c := catalog.Commit{Kind: api.KindCheckpoint}
-	c.Message = "recovered"
-	c.AfterSeq = a.head.OutputSeq
-	point := a.row.Recovery
-	if point == nil {
-		c.Machine = a.head.Machine
-		c.Interrupted = a.head.Interrupted
-		c.OutputSeq = a.head.OutputSeq
-		return c
+// undoIfHung is called when the guest has crashed or hung. It goes back to the head's parent if the
+// guest answered neither before the head was committed, nor at this wake.
+func (rc *recovery) undoIfHung(ctx context.Context) {
+	if !rc.record.Head().Unanswered || rc.actor.machine.Link().Identified() {
+		return
 	}
-	c.Machine = point.Machine
-	c.OutputSeq = point.OutputSeq
-	c.StoredBytes = point.StoredBytes
-	if point.Unbooted {
-		c.Kind = api.KindBoot
-		c.Message = point.Message
+	if err := rc.actor.undoHead(ctx, rc.record.Row().Reason); err != nil {
+		rc.actor.logger.Error("cannot undo the commit of a guest that hangs", "error", err)
 	}
-	return c
 }

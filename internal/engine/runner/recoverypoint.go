@@ -8,7 +8,6 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/engine/vmhost"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
-	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/output"
@@ -28,8 +27,8 @@ const (
 )
 
 // takeRecoveryPoints takes recovery points of a VM until it ends.
-func (a *actor) takeRecoveryPoints(m vmhost.VM, log *output.Log) {
-	if a.view().row.TrialOf != "" {
+func takeRecoveryPoints(a *actor, m vmhost.VM, log *output.Log) {
+	if a.record.Row().TrialOf != "" {
 		// No throwaway fork outlives a crash.
 		return
 	}
@@ -61,13 +60,13 @@ type pointTaker struct {
 
 func (p *pointTaker) takeIfDue() {
 	began := time.Now()
-	now := p.actor.view()
+	saved := p.actor.saved.now()
 	link := p.machine.Link()
 	activity := link.Activity("")
-	if activity.Same(now.saved) {
+	if activity.Same(saved.latest) {
 		p.safeAt = began
 	}
-	if began.Sub(p.safeAt) < pointAge || began.Sub(now.savedAt) < pointAge {
+	if began.Sub(p.safeAt) < pointAge || began.Sub(saved.latestAt) < pointAge {
 		return
 	}
 	cpu := p.measureCPU()
@@ -141,12 +140,12 @@ func (p *pointTaker) copy(ctx context.Context, pending *pendingPoint) error {
 	if a.machine != p.machine {
 		return errNotSaved
 	}
-	if a.row.Recovery == nil {
+	if a.record.Row().Recovery == nil {
 		p.storedBytes = 0
 	}
-	pending.head = a.row.Head
+	pending.head = a.record.Row().Head
 	pending.activity = a.machine.Link().Activity("")
-	made, err := a.copyMachine(ctx, &pending.held)
+	made, err := a.committer.copyMachine(ctx, &pending.held)
 	pending.point = catalog.RecoveryPoint{Machine: made.Machine, OutputSeq: made.OutputSeq, StoredBytes: made.StoredBytes}
 	return err
 }
@@ -154,45 +153,17 @@ func (p *pointTaker) copy(ctx context.Context, pending *pendingPoint) error {
 // record names the point in the branch's row. It runs as an action.
 func (p *pointTaker) record(ctx context.Context, pending *pendingPoint) error {
 	a := p.actor
-	if a.machine != p.machine || a.row.Head != pending.head {
+	if a.machine != p.machine || a.record.Row().Head != pending.head {
 		// A later commit holds more than this point.
 		return nil
 	}
-	u := catalog.Update{Branch: a.row}
+	u := a.record.NewUpdate()
 	u.Branch.Recovery = new(pending.point)
-	if err := a.write(ctx, u); err != nil {
+	if err := a.record.Write(ctx, u); err != nil {
 		return err
 	}
 	a.report.Saved = true
 	a.runner.cfg.Metrics.CountRecoveryPoint()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.saved = pending.activity
-	a.savedAt = pending.began
+	a.saved.markRecoveryPoint(pending.activity, pending.began)
 	return nil
-}
-
-// commitRecoveryPoint makes the recovery point the head, if there is one. Only actions call it.
-func (a *actor) commitRecoveryPoint(ctx context.Context) error {
-	if a.row.Recovery == nil {
-		return nil
-	}
-	return a.writeNewHead(ctx, a.lastSavedCommit())
-}
-
-// copyMachine stores the VM without a commit, and adds the copy's volumes to held. Only actions call it.
-func (a *actor) copyMachine(ctx context.Context, held *repo.Holds) (made machine.Commit, err error) {
-	if err := a.machine.Ready(ctx); err != nil {
-		return made, err
-	}
-	spilled := a.machine.Spilled()
-	err = a.machine.Copy(func(c machine.Commit) {
-		made = c
-		held.Add(a.repo.Store, c.Machine.Volumes()...)
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		// The VM's own count starts anew with each copy.
-		a.spilled += spilled
-	})
-	return made, err
 }

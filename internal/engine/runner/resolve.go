@@ -37,7 +37,7 @@ func (r *Runner) CatchUpHere(ctx context.Context, id string) error {
 		return err
 	}
 	defer a.done()
-	if a.view().headIsCurrent() {
+	if a.headIsCurrent() {
 		return nil
 	}
 	return a.ask(ctx, branch.UpdateHead, nil)

@@ -19,15 +19,15 @@ import (
 var errHeadMoved = api.Errorf(api.CodeHeadMoved, "another caller has used the branch meanwhile")
 
 // rollBack records the end of a command that failed, and in the same write a commit with the machine
-// from before the command. If it cannot go back, it keeps all work, and the exec says why. since is
-// what callers had done when the command started.
-func (a *actor) rollBack(ctx context.Context, failed catalog.Commit, exec *catalog.Exec, since *guestlink.Baseline) error {
+// from before the command. If it cannot go back, it keeps all work, and the exec says why.
+func (s *settlement) rollBack(ctx context.Context) error {
+	a, exec, since := s.actor, &s.exec, s.command.Baseline
 	keepAll := func(cause error) error {
 		exec.Error = fault.Explain(fmt.Errorf("the command failed, and was not undone: %w", cause))
 		if errors.Is(cause, errHeadMoved) {
 			exec.Error.Hint = fmt.Sprintf("All work is kept. `ramet restore %s` opens the machine from before the command.", exec.UndoTo)
 		}
-		return a.commit(ctx, failed, commitOptions{endOf: exec})
+		return s.commit(ctx, nil)
 	}
 	if since == nil {
 		// An earlier release started the command, so other callers' work cannot be detected.
@@ -51,15 +51,15 @@ func (a *actor) rollBack(ctx context.Context, failed catalog.Commit, exec *catal
 		return keepAll(err)
 	}
 	// The commit of a machine with a GPU needs the link, to sync the disk.
-	if a.head.Shape.GPU {
+	if a.record.Head().Shape.GPU {
 		thaw()
 	}
 
-	failed.RolledBack = true
-	err = a.commit(ctx, failed, commitOptions{endOf: exec, amend: func(u *catalog.Update) {
+	s.step.RolledBack = true
+	err = s.commit(ctx, func(u *catalog.Update) {
 		u.Execs[0].RolledBack = true
-		a.appendCommit(u, rollbackTo(before, *u.Commit))
-	}})
+		a.record.AppendCommit(u, rollbackTo(before, *u.Commit))
+	})
 	if err != nil {
 		thaw()
 		return err
@@ -92,14 +92,14 @@ func (a *actor) commandsMissingFrom(ctx context.Context, c catalog.Commit) ([]ca
 	if err != nil {
 		return nil, err
 	}
-	running, err := a.runningExecs(ctx)
+	running, err := a.record.Execs(ctx, api.ExecRunning)
 	return slices.DeleteFunc(running, func(e catalog.Exec) bool { return link.Find(e.ID) != nil }), err
 }
 
 // freezeIfUnused fails with errHeadMoved if any other caller may have done something on the branch
 // since it had a commit and a baseline. Otherwise nothing more reaches its VM until thaw is called.
 func (a *actor) freezeIfUnused(ctx context.Context, commit string, since guestlink.Baseline) (thaw func(), err error) {
-	for c := a.head; c.ID != commit; {
+	for c := a.record.Head(); c.ID != commit; {
 		if c.Kind != api.KindHibernate && c.Kind != api.KindManual && c.Kind != api.KindCheckpoint {
 			return nil, errHeadMoved
 		}
@@ -113,16 +113,16 @@ func (a *actor) freezeIfUnused(ctx context.Context, commit string, since guestli
 		}
 		return thaw, nil
 	}
-	link, err := a.repo.LinkAt(a.head)
+	link, err := a.repo.LinkAt(a.record.Head())
 	if err != nil {
 		return nil, err
 	}
-	log, err := a.openLog(ctx)
+	log, err := a.record.OpenLog(ctx)
 	if err != nil {
 		return nil, err
 	}
 	// Output that was printed after the head and before a crash is work that only the log knows of.
-	expectOutputAgain(&link, log, a.head.OutputSeq)
+	expectOutputAgain(&link, log, a.record.Head().OutputSeq)
 	if link.UsedSince(since) {
 		return nil, errHeadMoved
 	}

@@ -1,8 +1,9 @@
 // Package runner runs an org's live branches on this host. Package branch decides what happens to a
 // branch, and this package carries that out on VMs, the catalog and the output log.
 //
-// Each branch in use has an actor (actor.go), which does one action at a time (action.go). A command's
-// end becomes a commit in settle.go and commit.go, and is written in write.go.
+// Each branch in use has an actor (actor.go), which does one action at a time (action.go). The longer
+// actions have a type each: a loader starts a VM, a settlement records a command's end, and a recovery
+// follows a VM's end. The committer (commit.go) stores the VM, and package record writes the result.
 //
 // Runner holds the actors. Users' calls come in through the types that are built on it: Creator,
 // Branches, Execs, Streams and Trials. Package access uses a branch's machine through a Visit.
@@ -13,7 +14,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -62,14 +62,12 @@ type Runner struct {
 	host      *admission.Host
 	actors    actorTable
 	observers []Observer
-	// epoch is the time from which actors count when they were last used.
-	epoch    time.Time
-	machines atomic.Int64
+	machines  atomic.Int64
 }
 
 // New returns a Runner without actors, which releases branches as they expire until cfg.Workers stops.
 func New(cfg Config) *Runner {
-	r := &Runner{cfg: cfg, repo: cfg.Repo, host: cfg.Budget.Host(), epoch: time.Now()}
+	r := &Runner{cfg: cfg, repo: cfg.Repo, host: cfg.Budget.Host()}
 	r.actors.byID = map[string]*actor{}
 	expiries := newExpiries(r)
 	r.Observe(expiries)
@@ -83,6 +81,14 @@ func (r *Runner) Observe(o Observer) { r.observers = append(r.observers, o) }
 func (r *Runner) notifyChanged(row catalog.Branch) {
 	for _, o := range r.observers {
 		o.BranchChanged(row)
+	}
+}
+
+// noteWritten counts an update that has become durable, and has its events delivered.
+func (r *Runner) noteWritten(u catalog.Update) {
+	r.cfg.Metrics.CountUpdate(u)
+	if len(u.Events) > 0 {
+		r.cfg.EventsAdded()
 	}
 }
 
@@ -162,13 +168,13 @@ func (r *Runner) ChangeRow(ctx context.Context, ref string, change func(*catalog
 	}
 	defer a.done()
 	err = a.exclusively(context.WithoutCancel(ctx), func(ctx context.Context) error {
-		row := a.row
+		row := a.record.Row()
 		err := change(&row)
 		if err == nil {
-			err = a.write(ctx, catalog.Update{Branch: row})
+			err = a.record.Write(ctx, catalog.Update{Branch: row})
 		}
 		// Observers are told after a failure too, so that they undo what change has begun.
-		r.notifyChanged(a.row)
+		r.notifyChanged(a.record.Row())
 		a.enforceRules()
 		return err
 	})

@@ -11,8 +11,6 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
-// This file turns the end of a command into its result and its commit. Only actions call it.
-
 // commitEndedCommands is the action branch.CommitEndedCommands.
 func (a *actor) commitEndedCommands(ctx context.Context) error {
 	if c, found := a.machine.Link().FirstEnded(); found && c.Refusal == nil {
@@ -25,29 +23,36 @@ func (a *actor) commitEndedCommands(ctx context.Context) error {
 }
 
 // settleAll records the end of each command that has ended. It stops at a rollback, after which the
-// VM is of no more use.
+// VM is of no more use. Only actions call it.
 func (a *actor) settleAll(ctx context.Context) (failures error) {
 	for !a.report.HeadReplaced {
 		c, found := a.machine.Link().FirstEnded()
 		if !found {
 			break
 		}
-		err := a.settle(ctx, c)
+		err := newSettlement(a, c).run(ctx)
 		if err != nil && a.machine.Err() != nil {
 			// The VM is lost, and its recovery decides what becomes of the command.
 			return err
 		}
 		failures = errors.Join(failures, err)
 		a.machine.Link().Forget(c.ID)
-		a.touch()
+		a.presence.touch()
 	}
 	return failures
 }
 
-// settle records the end of one command. While the VM lives, the command's callers always get a
-// result: only a rollback reads the catalog, and a failed read only cancels that rollback.
-func (a *actor) settle(ctx context.Context, c guestlink.Command) error {
-	exec := a.commands[c.ID]
+// settlement turns the end of one command into its result and its commit. It runs in an action.
+type settlement struct {
+	actor   *actor
+	command guestlink.Command
+	exec    catalog.Exec   // The command's row, as it is to be written.
+	step    catalog.Commit // What the command's commit is for.
+}
+
+// newSettlement collects what the VM knows of a command that has ended.
+func newSettlement(a *actor, c guestlink.Command) *settlement {
+	exec, _ := a.record.Command(c.ID)
 	exec.Invocation = c.Invocation
 	exec.LastSeq = a.log.Head()
 	exec.PID = pidOf(&c)
@@ -57,30 +62,40 @@ func (a *actor) settle(ctx context.Context, c guestlink.Command) error {
 		exec.EndedAt = c.EndedAt
 		exec.Refused = a.machine.Network().Refusals(c.StartedAt)
 	}
-	if c.Refusal != nil {
-		a.failExec(ctx, exec, c.Refusal)
-		return nil
-	}
-
 	step := catalog.Commit{Kind: api.KindExec, CommitDetail: catalog.CommitDetail{Metadata: c.Metadata, Connections: connections}}
 	if c.Traced {
 		step.Trace = c.Handle
 	}
-	var err error
-	if exec.UndoTo != "" && *c.Outcome.ExitCode != 0 {
-		err = a.rollBack(ctx, step, &exec, c.Baseline)
-	} else {
-		err = a.commit(ctx, step, commitOptions{endOf: &exec})
+	return &settlement{actor: a, command: c, exec: exec, step: step}
+}
+
+// run records the command's end. While the VM lives, the command's callers always get a result: only a
+// rollback reads the catalog, and a failed read only cancels that rollback.
+func (s *settlement) run(ctx context.Context) (err error) {
+	if s.command.Refusal != nil {
+		s.fail(ctx, s.command.Refusal)
+		return nil
 	}
-	if err != nil && a.machine.Err() == nil {
-		a.failExec(ctx, exec, fault.Explain(fmt.Errorf("the command ended, but was not committed: %w", err)))
+	if s.exec.UndoTo != "" && *s.command.Outcome.ExitCode != 0 {
+		err = s.rollBack(ctx)
+	} else {
+		err = s.commit(ctx, nil)
+	}
+	if err != nil && s.actor.machine.Err() == nil {
+		s.fail(ctx, fault.Explain(fmt.Errorf("the command ended, but was not committed: %w", err)))
 	}
 	return err
 }
 
-// failExec reports the end of a command that has no commit.
-func (a *actor) failExec(ctx context.Context, exec catalog.Exec, why *api.Error) {
-	exec.State = api.ExecFailed
-	exec.Error = why
-	a.writeOrPostpone(ctx, a.view().stateToStore, a.row, exec)
+// commit makes the command's commit. amend is as in commitOptions.
+func (s *settlement) commit(ctx context.Context, amend func(*catalog.Update)) error {
+	return s.actor.committer.commit(ctx, s.step, commitOptions{endOf: &s.exec, amend: amend})
+}
+
+// fail reports the end of a command that has no commit.
+func (s *settlement) fail(ctx context.Context, why *api.Error) {
+	a := s.actor
+	s.exec.State = api.ExecFailed
+	s.exec.Error = why
+	a.record.WriteOrPostpone(ctx, a.view().stateToStore, a.record.Row(), s.exec)
 }

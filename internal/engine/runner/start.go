@@ -58,7 +58,7 @@ func (x *Execs) start(ctx context.Context, ref string, s *starter) (catalog.Exec
 	if err != nil {
 		return catalog.Exec{}, err
 	}
-	exec, err := a.findExec(ctx, s.exec.ID)
+	exec, err := a.record.FindExec(ctx, s.exec.ID)
 	guestRefused := exec.State == api.ExecFailed && exec.Outcome.ExitCode == nil
 	if guestRefused && s.sent {
 		// Nothing ran, so the key is freed. If that fails, a repeat gets the same refusal from the row.
@@ -107,7 +107,7 @@ func (s *starter) findEarlier(ctx context.Context) (found bool, err error) {
 		return false, api.Errorf(api.CodeKeyConflict, "the key %q was used on this branch for another request, exec %s", s.key, earlier.ID).
 			WithHint("Use a new key for each different command.")
 	}
-	s.exec, err = s.actor.findExec(ctx, earlier.ID)
+	s.exec, err = s.actor.record.FindExec(ctx, earlier.ID)
 	return true, err
 }
 
@@ -151,7 +151,7 @@ func (s *starter) send(ctx context.Context) error {
 	s.exec.Key = s.key
 	s.exec.Digest = s.digest()
 	s.exec.UndoTo = undoTo
-	if err := a.write(ctx, catalog.Update{Branch: a.row, Execs: []catalog.Exec{s.exec}}); err != nil {
+	if err := a.record.Write(ctx, catalog.Update{Branch: a.record.Row(), Execs: []catalog.Exec{s.exec}}); err != nil {
 		return err
 	}
 	a.machine.Network().StartTally(command.ID)
@@ -162,7 +162,7 @@ func (s *starter) send(ctx context.Context) error {
 
 // startMessage returns what the guest is sent.
 func (s *starter) startMessage() guestproto.Start {
-	req, row := s.req, s.actor.row
+	req, row := s.req, s.actor.record.Row()
 	user := cmp.Or(req.User, row.Image.User)
 	imageEnv := row.Image.Env
 	if s.setsUser {
@@ -199,7 +199,7 @@ func (s *starter) checkCanRun(start *guestproto.Start) error {
 	if !guestproto.Fits(start) {
 		return fault.Invalid("the command and its variables are too large").WithHint("Send the data on standard input.")
 	}
-	if s.req.Trace && s.actor.head.Shape.GPU {
+	if s.req.Trace && s.actor.record.Head().Shape.GPU {
 		return fault.Invalid("a trace is kept in its commit's memory, and a machine with a GPU commits its disk only").
 			WithHint("Run the command under strace, with a file for the output.")
 	}
@@ -211,14 +211,14 @@ func (s *starter) checkCanRun(start *guestproto.Start) error {
 func (s *starter) checkpoint(ctx context.Context) (undoTo string, baseline *guestlink.Baseline, err error) {
 	a := s.actor
 	if !s.req.RollbackOnFailure {
-		return "", nil, a.checkpointBeforeStep(ctx)
+		return "", nil, a.committer.checkpointBeforeStep(ctx)
 	}
 	// The baseline comes first, so that work between it and the checkpoint blocks the rollback.
 	baseline = new(s.link.Baseline(ctx))
-	if err := a.checkpoint(ctx); err != nil {
+	if err := a.committer.checkpoint(ctx); err != nil {
 		return "", nil, err
 	}
-	return a.row.Head, baseline, nil
+	return a.record.Row().Head, baseline, nil
 }
 
 // awaitStart waits until the guest has started or refused the command. If the machine is suspended,

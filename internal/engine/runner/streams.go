@@ -63,7 +63,7 @@ func (s *Streams) ExecOutput(ctx context.Context, ref, id string) (*Output, erro
 	}
 	defer a.done()
 	row := a.view().row
-	e, err := a.findExec(ctx, id)
+	e, err := a.record.FindExec(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func (s *Streams) Events(ctx context.Context, ref string, after uint64, limit in
 		return page, err
 	}
 	defer a.done()
-	if a.view().unsavedRow {
+	if a.record.HasPostponed() {
 		// A resume answers before its event is written. If this write fails, the page is as of the last.
 		_ = a.ask(ctx, branch.Flush, nil)
 	}

@@ -8,13 +8,9 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/engine/vmhost"
-	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/output"
 )
-
-// This file watches over a running VM: it records usage, and puts the branch to sleep when it is idle
-// or stores too much.
 
 const (
 	// meterPeriod bounds the usage that a crash loses.
@@ -23,21 +19,17 @@ const (
 	checkPeriod = time.Second
 )
 
-// touch notes that someone uses the branch.
-func (a *actor) touch() { a.lastUsed.Store(int64(time.Since(a.runner.epoch))) }
-
-// untilIdle returns how much longer the branch must go unused before it has been idle for limit.
-func (a *actor) untilIdle(m vmhost.VM, limit time.Duration) time.Duration {
-	isWanted := func(c guestlink.Command) bool { return !a.audience.hasAbandoned(c) }
-	if a.visitors.Load() > 0 || a.audience.hasHangUp() || slices.ContainsFunc(m.Link().Running(), isWanted) {
-		return limit
-	}
-	unused := time.Since(a.runner.epoch) - time.Duration(a.lastUsed.Load())
-	return limit - unused
+// supervisor watches over one running VM. It records usage, commits a terminal that was closed, and puts
+// the branch to sleep when that is idle or stores too much.
+type supervisor struct {
+	actor   *actor
+	machine vmhost.VM
+	log     *output.Log
 }
 
-// supervise runs until the VM ends.
-func (a *actor) supervise(m vmhost.VM, log *output.Log) {
+// run works until the VM ends.
+func (s supervisor) run() {
+	a, m, log := s.actor, s.machine, s.log
 	printedBefore := log.Written()
 	work := m.Link().Activity("").Work
 	meter := time.NewTicker(meterPeriod)
@@ -48,7 +40,7 @@ func (a *actor) supervise(m vmhost.VM, log *output.Log) {
 		var idle <-chan time.Time
 		now := a.view()
 		if now.row.Idle > 0 {
-			idle = time.After(a.untilIdle(m, now.row.Idle))
+			idle = time.After(a.presence.untilIdle(m, now.row.Idle))
 		}
 		select {
 		case <-m.Done():
@@ -58,23 +50,26 @@ func (a *actor) supervise(m vmhost.VM, log *output.Log) {
 			// Work counts as use even without a caller, as when a shell that was left prints.
 			if latest := m.Link().Activity("").Work; latest != work {
 				work = latest
-				a.touch()
+				a.presence.touch()
 			}
-			a.commitHangUp(m)
-			a.sleepIfTooLarge(log.Written() - printedBefore + now.spilled + m.Spilled())
+			s.commitHangUp()
+			s.sleepIfTooLarge(log.Written() - printedBefore + a.saved.now().spilled + m.Spilled())
 		case <-meter.C:
 			// A failure is harmless, since the next write records this usage too.
-			_ = a.exclusively(context.Background(), func(ctx context.Context) error { return a.write(ctx, catalog.Update{Branch: a.row}) })
+			_ = a.exclusively(context.Background(), func(ctx context.Context) error {
+				return a.record.Write(ctx, a.record.NewUpdate())
+			})
 		case <-idle:
-			if a.untilIdle(m, now.row.Idle) <= 0 {
-				a.sleepIfIdle()
+			if a.presence.untilIdle(m, now.row.Idle) <= 0 {
+				s.sleepIfIdle()
 			}
 		}
 	}
 }
 
 // sleepIfTooLarge hibernates a branch whose VM has added more bytes than the disk or the quota has room for.
-func (a *actor) sleepIfTooLarge(added int64) {
+func (s supervisor) sleepIfTooLarge(added int64) {
+	a := s.actor
 	why := a.runner.cfg.Budget.CheckGrowth(added)
 	if why == nil {
 		return
@@ -86,9 +81,35 @@ func (a *actor) sleepIfTooLarge(added int64) {
 	}
 }
 
-func (a *actor) sleepIfIdle() {
-	if err := a.ask(context.Background(), branch.Hibernate, &task{onlyIdle: true}); err != nil {
+func (s supervisor) sleepIfIdle() {
+	if err := s.actor.ask(context.Background(), branch.Hibernate, &task{onlyIdle: true}); err != nil {
 		// The next attempt comes after another idle period.
-		a.touch()
+		s.actor.presence.touch()
+	}
+}
+
+// commitHangUp commits a terminal that was closed while its command runs on. If anything was
+// typed, that is a step, as it is when the user leaves the terminal with a key.
+func (s supervisor) commitHangUp() {
+	a, m := s.actor, s.machine
+	at := a.presence.takeHangUp()
+	if at.IsZero() || !slices.ContainsFunc(m.Link().Running(), a.presence.hasAbandoned) {
+		return
+	}
+	a.presence.touch()
+	err := a.exclusively(a.orgContext(), func(ctx context.Context) error {
+		switch {
+		case a.machine != m:
+			return nil
+		case a.committer.hasInputSinceLastStep():
+			return a.committer.commitManually(ctx, catalog.CommitDetail{Message: "a terminal was closed"})
+		case a.record.Row().Recovery == nil && a.saved.now().latestAt.After(at):
+			// The head is newer than the hang-up.
+			return nil
+		}
+		return a.committer.checkpoint(ctx)
+	})
+	if err != nil && m.Err() == nil {
+		a.logger.Warn("cannot commit a terminal that was closed", "error", err)
 	}
 }

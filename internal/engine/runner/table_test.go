@@ -21,8 +21,8 @@ func TestOnlyALivingBranchCanBeUsed(t *testing.T) {
 	a, err := r.findLiving(t.Context(), " fork\n")
 	faulttest.Must(t, err)
 	a.done()
-	if a.row.Name != "fork" {
-		t.Errorf("got the branch %s", a.row.Name)
+	if a.record.Row().Name != "fork" {
+		t.Errorf("got the branch %s", a.record.Row().Name)
 	}
 	for ref, want := range map[string]struct {
 		code  api.Code

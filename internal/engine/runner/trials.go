@@ -7,6 +7,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/engine/idempotency"
+	"github.com/ramet-vm/ramet/internal/engine/record"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
@@ -104,15 +105,15 @@ func (r *Round) capture(ctx context.Context, mayWin bool, held *repo.Holds) (unc
 	}
 	r.baseline = a.machine.Link().Baseline(ctx)
 	if mayWin {
-		if err := a.checkpointBeforeStep(ctx); err != nil {
+		if err := a.committer.checkpointBeforeStep(ctx); err != nil {
 			return nil, err
 		}
 	}
-	r.from = repo.Target{Commit: a.head, Via: a.row}
+	r.from = repo.Target{Commit: a.record.Head(), Via: a.record.Row()}
 	if a.headIsCurrent() {
 		return nil, nil
 	}
-	copied, err := a.copyMachine(ctx, held)
+	copied, err := a.committer.copyMachine(ctx, held)
 	return &copied, err
 }
 
@@ -122,14 +123,14 @@ func (r *Round) captureHibernated(ctx context.Context) error {
 		return err
 	}
 	// Opening the log also reads the head.
-	if _, err := a.openLog(ctx); err != nil {
+	if _, err := a.record.OpenLog(ctx); err != nil {
 		return err
 	}
-	link, err := a.repo.LinkAt(a.head)
+	link, err := a.repo.LinkAt(a.record.Head())
 	if err != nil {
 		return err
 	}
-	r.from = repo.Target{Commit: a.head, Via: a.row}
+	r.from = repo.Target{Commit: a.record.Head(), Via: a.record.Row()}
 	r.baseline = link.Baseline()
 	return nil
 }
@@ -168,8 +169,8 @@ func (t *Trials) fork(
 		forks = append(forks, Throwaway{a})
 	}}
 	if uncommitted != nil {
-		plan.prelude = func(ctx context.Context, a *actor) error {
-			return a.writeFirstCommit(ctx, from.Commit, api.KindCheckpoint, *uncommitted, "")
+		plan.prelude = func(ctx context.Context, fork *record.Record) error {
+			return fork.WriteFirstCommit(ctx, from.Commit, commitOf(api.KindCheckpoint, *uncommitted, ""))
 		}
 	}
 	for range opts.Count {

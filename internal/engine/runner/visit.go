@@ -36,11 +36,11 @@ func (r *Runner) Visit(ctx context.Context, ref string) (*Visit, error) {
 		a.done()
 		return nil, err
 	}
-	a.visitors.Add(1)
+	a.presence.visitors.Add(1)
 	v := &Visit{actor: a}
 	err = a.withMachine(ctx, func(context.Context) error {
 		v.Machine = a.machine
-		v.Image = a.row.Image
+		v.Image = a.record.Row().Image
 		return nil
 	})
 	if err != nil {
@@ -61,14 +61,14 @@ func checkMayWake(ctx context.Context, state api.State) error {
 
 // Leave ends the visit.
 func (v *Visit) Leave() {
-	v.actor.touch()
-	v.actor.visitors.Add(-1)
+	v.actor.presence.touch()
+	v.actor.presence.visitors.Add(-1)
 	v.actor.done()
 }
 
 // BeginStep must be called by a visit that will end in a commit, before it changes anything.
 func (v *Visit) BeginStep(ctx context.Context) error {
-	return v.actor.withMachine(ctx, v.actor.checkpointBeforeStep)
+	return v.actor.withMachine(ctx, v.actor.committer.checkpointBeforeStep)
 }
 
 // Commit records what the visit changed, unless that was lost with its machine. The caller has set in
@@ -84,8 +84,8 @@ func (v *Visit) Commit(ctx context.Context, c catalog.Commit, screenshot []byte)
 			return api.Errorf(api.CodeInterrupted, "the machine slept or ended before the change was committed").
 				WithHint("Look at the machine, and try again.")
 		}
-		err := a.commit(idempotency.WithCall(action, ctx), c, commitOptions{screenshot: screenshot})
-		made = a.head
+		err := a.committer.commit(idempotency.WithCall(action, ctx), c, commitOptions{screenshot: screenshot})
+		made = a.record.Head()
 		return err
 	})
 	return a.repo.CommitView(made), err
@@ -143,12 +143,12 @@ type guestStream struct {
 }
 
 func (s *guestStream) Read(p []byte) (int, error) {
-	defer s.actor.touch()
+	defer s.actor.presence.touch()
 	return s.Stream.Read(p)
 }
 
 func (s *guestStream) Write(p []byte) (int, error) {
-	s.actor.touch()
+	s.actor.presence.touch()
 	s.link.CountInput()
 	if s.actor.phase() == api.StateSuspended {
 		s.actor.tell(branch.Resume)

@@ -18,10 +18,10 @@ func (r *Round) KeepWinner(ctx context.Context, fork Throwaway, commit string) (
 		if err := r.appendWinner(ctx, fork.actor, commit); err != nil {
 			return err
 		}
-		kept = a.repo.CommitView(a.head)
+		kept = a.repo.CommitView(a.record.Head())
 		a.report.HeadReplaced = true
 		if a.machine == nil {
-			a.closeLog(ctx)
+			a.record.CloseLog(ctx)
 		}
 		return nil
 	})
@@ -39,7 +39,7 @@ func (r *Round) appendWinner(ctx context.Context, fork *actor, commit string) (e
 			return err
 		}
 	}
-	log, err := a.openLog(ctx)
+	log, err := a.record.OpenLog(ctx)
 	if err != nil {
 		return err
 	}
@@ -69,8 +69,8 @@ func (r *Round) appendWinner(ctx context.Context, fork *actor, commit string) (e
 	}
 	winner.OutputSeq = log.Head()
 	winner.Raced = true
-	u := catalog.Update{Branch: a.row}
-	a.appendCommit(&u, winner)
+	u := a.record.NewUpdate()
+	a.record.AppendCommit(&u, winner)
 	for _, e := range ended {
 		if e.ID == winner.ExecID {
 			e.AfterSeq = winner.AfterSeq
@@ -80,13 +80,13 @@ func (r *Round) appendWinner(ctx context.Context, fork *actor, commit string) (e
 		e.LastSeq = winner.OutputSeq
 		u.Execs = append(u.Execs, e)
 	}
-	return a.write(ctx, u)
+	return a.record.Write(ctx, u)
 }
 
 // resultsOf returns the results that a winning commit brings to the branch. Those are the result of
 // its own command, and of each command of the branch that has ended in the fork.
 func (r *Round) resultsOf(ctx context.Context, fork *actor, winner catalog.Commit) ([]catalog.Exec, error) {
-	own, err := fork.findExec(ctx, winner.ExecID)
+	own, err := fork.record.FindExec(ctx, winner.ExecID)
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func (r *Round) resultsOf(ctx context.Context, fork *actor, winner catalog.Commi
 	}
 	for i := range ended {
 		e := &ended[i]
-		inFork, err := fork.findExec(ctx, e.ID)
+		inFork, err := fork.record.FindExec(ctx, e.ID)
 		if err != nil && api.CodeOf(err) != api.CodeNotFound {
 			return nil, err
 		}
