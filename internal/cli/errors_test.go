@@ -20,6 +20,9 @@ func TestRefusedCommandLines(t *testing.T) {
 	}{
 		{"spwan --memory 4G", 1, request, `"spwan" is not a command`, "`ramet spawn`"},
 		{"zzzzzz", 1, request, "not a command", "`ramet --help`"},
+		{"help spwan", 1, request, `"spwan" is not a command`, "`ramet spawn`"},
+		{"help zzzzzz", 1, request, "not a command", "`ramet --help`"},
+		{"help org craete", 1, request, `unexpected argument "craete"`, "`ramet org --help`"},
 		{"spawn extra", 1, request, `unexpected argument "extra"`, "`ramet spawn --help`"},
 		{"spawn --colour red", 1, request, "--colour", "`ramet spawn --help`"},
 		{"spawn --memory", 1, request, "needs an argument", "--help"},

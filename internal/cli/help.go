@@ -23,6 +23,32 @@ func printHelp(cmd *cobra.Command, _ []string) {
 	cmd.Print(text)
 }
 
+// helpCommand replaces cobra's own, which answers a misspelt name with the help of its parent.
+func helpCommand() *cobra.Command {
+	var subject *cobra.Command
+	return &cobra.Command{
+		Use:   "help [COMMAND | TOPIC]",
+		Short: "Describe a command or a help topic",
+		Args: func(cmd *cobra.Command, args []string) (err error) {
+			var unknown []string
+			if subject, unknown, err = cmd.Root().Find(args); err != nil {
+				return err
+			}
+			if len(unknown) == 0 || !subject.HasSubCommands() {
+				return nil
+			}
+			if subject.HasParent() {
+				return usageError(subject, operands()(subject, unknown))
+			}
+			return usageError(subject, refuseUnknownCommand(subject, unknown))
+		},
+		RunE: func(*cobra.Command, []string) error {
+			subject.InitDefaultHelpFlag()
+			return subject.Help()
+		},
+	}
+}
+
 // description returns a command's Short as a sentence, and then its Long.
 func description(cmd *cobra.Command) string {
 	return strings.TrimSpace(wrap(cmd.Short+".", "") + "\n\n" + cmd.Long)

@@ -43,6 +43,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	root.SetHelpFunc(printHelp)
+	root.SetHelpCommand(helpCommand())
 	// Parsing stops at the first word, so that a misspelt command is reported, and not its flags.
 	root.Flags().SetInterspersed(false)
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
