@@ -393,19 +393,21 @@ func (x trio) aHostThatIsCutOffStopsBeforeAnotherStarts() {
 	b.ok("release", id)
 }
 
-// cutS3WithPagesOf cuts a host off from S3. It first has the host read all of a branch's pages,
-// since a guest that needed a page from S3 would be ended.
-func (m *member) cutS3WithPagesOf(id string) (mend func()) {
+// readAllPagesOf prepares a host to be cut off from S3, since a guest that then needed a page from there
+// would be ended.
+func (m *member) readAllPagesOf(id string) {
 	m.ok("export", id+"~0", m.TempDir()+"/export")
-	return m.cut(s3IP)
 }
 
 func (x trio) anOutageOfS3IsTypedAndPasses() {
 	a, b := x.a, x.b
 	id := a.ok("fork", "counting", "--region", "a")
 	a.sh(id, "echo one >/f; "+askCounter)
-	head := a.show(id).Head
-	mendA := a.cutS3WithPagesOf(id)
+	a.readAllPagesOf(id)
+	// That can take long enough for a recovery point. The exec below would then fail at its checkpoint,
+	// before it has run. A commit drops the point.
+	head := a.ok("commit", id)
+	mendA := a.cut(s3IP)
 	mendB := b.cut(s3IP)
 	c := x.c.user()
 	c.refused(api.CodeStoreUnavailable, "cannot reach s3://", "exec", id, "--", "echo two >>/f")
@@ -431,7 +433,8 @@ func (x trio) aLocalReportShowsWhatIsUploaded() {
 	a.sh(id, askCounter)
 	eventually(x, "a commit is uploaded", func() bool { return uploaded(a.show(id).Head) })
 
-	mend := c.cutS3WithPagesOf(id)
+	c.readAllPagesOf(id)
+	mend := c.cut(s3IP)
 	equal(x, "a command without S3", a.sh(id, askCounter), "3")
 	head := a.show(id).Head
 	equal(x, "is uploaded", uploaded(head), false)
