@@ -82,12 +82,12 @@ func (r *Record) CommitRecoveryPoint(ctx context.Context) error {
 	if r.row.Recovery == nil {
 		return nil
 	}
-	return r.WriteCommit(ctx, r.LastSaved())
+	return r.WriteCommit(ctx, r.NewRecoveredCommit())
 }
 
-// LastSaved returns a commit to follow the head, with the machine as it was last saved. That is
-// the recovery point if there is one, and otherwise the head's own machine.
-func (r *Record) LastSaved() catalog.Commit {
+// NewRecoveredCommit returns an unwritten commit, to follow the head, with the machine as it was last saved.
+// That is the recovery point if there is one, and otherwise the head's own machine.
+func (r *Record) NewRecoveredCommit() catalog.Commit {
 	c := catalog.Commit{Kind: api.KindCheckpoint}
 	c.Message = "recovered"
 	c.AfterSeq = r.head.OutputSeq

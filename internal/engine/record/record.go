@@ -1,8 +1,9 @@
 // Package record reads and writes what the catalog says of one branch that is in use: its row, its
 // head, its execs and its events. It starts no VM, and does not decide what happens to the branch.
 //
-// Every write of a branch ends in Record.WriteInState (write.go). A change that has happened but cannot
-// be written, as on a full disk, is postponed: readers see it at once, and the next write includes it.
+// Each commit and each change of state is written by Record.WriteInState (write.go). A change that has
+// happened but cannot be written, as on a full disk, is postponed: the Record's readers see it at once,
+// and the next write includes it.
 package record
 
 import (
@@ -30,8 +31,8 @@ type Config struct {
 	RetryLater func()
 }
 
-// Record is one branch's entry in the catalog. Any goroutine may call Row, HasPostponed and the methods
-// that look up execs. The other methods belong to the branch's writer, which is one goroutine at a time.
+// Record is one branch's entry in the catalog. Any goroutine may call Row, HasPostponed, Execs and
+// FindExec. The other methods belong to the branch's writer, which is one goroutine at a time.
 type Record struct {
 	cfg  Config
 	repo *repo.Repo

@@ -20,8 +20,9 @@ func (r *Record) Write(ctx context.Context, u catalog.Update) error {
 	return r.WriteInState(ctx, state, u)
 }
 
-// WriteInState is Write for an update that takes the branch to another state. It adds the active
-// time, the events, and the execs that were postponed. If it fails, the Record is unchanged.
+// WriteInState writes an update in one transaction, with the given state in its row. It adds the active
+// time, the events, and the execs that were postponed. A commit or a release drops the recovery point.
+// If the write fails, the Record is unchanged.
 func (r *Record) WriteInState(ctx context.Context, state api.State, u catalog.Update) error {
 	_, active := r.cfg.Present()
 	u.Branch.State = state

@@ -156,7 +156,7 @@ func (a *actor) destroy(ctx context.Context, do branch.Do) error {
 	if err != nil {
 		a.logger.Error("cannot read running execs", "error", err)
 	}
-	final := a.record.LastSaved()
+	final := a.record.NewRecoveredCommit()
 	final.Message = "released"
 	for _, e := range running {
 		u.Execs = append(u.Execs, interrupted(e, fault.Released(a.id), lastSeq))

@@ -32,11 +32,10 @@ type actor struct {
 	id     string
 	users  int // Guarded by actorTable.mu.
 
-	// Each of these has its own state, and says who may use it.
-	record    *record.Record // Its writer is the action under way.
-	committer *committer
-	saved     savedWork
-	presence  presence
+	record    *record.Record // What the catalog says of the branch. Its writer is the action under way.
+	committer *committer     // Stores the VM.
+	saved     savedWork      // How much of the VM's work is stored.
+	presence  presence       // Who uses the branch.
 
 	// Only actions use these, and one action runs at a time.
 	log     *output.Log     // The branch's output, once it has had a VM.
@@ -48,8 +47,8 @@ type actor struct {
 	forcedSleep atomic.Pointer[api.Error] // Why Ramet made the branch sleep, for those who wait for its commands.
 	flushDue    atomic.Bool               // A goroutine of flushLater is waiting.
 
-	// mu guards the fields below, and comes before actorTable.mu and the locks of the actor's parts. No I/O
-	// is done under it. Only actions change machine, so they may read it without the lock.
+	// mu guards the fields below, and comes before actorTable.mu and the record's lock. No I/O is done
+	// under it. Only actions change machine, so they may read it without the lock.
 	mu            sync.Mutex
 	machine       vmhost.VM // Nil while the branch has no VM.
 	vm            branch.VM // The state machine's number for machine.
@@ -73,6 +72,7 @@ func (r *Runner) newActor(row catalog.Branch, phase api.State) *actor {
 		requests: map[uint64]*request{},
 		changed:  make(chan struct{}),
 	}
+	// Present and Changed take a.mu, so the record must not write or postpone under that lock.
 	a.record = record.New(record.Config{
 		Repo: r.repo,
 		Log:  a.logger,
@@ -209,7 +209,7 @@ func (a *actor) notify() {
 // retryPeriod is how often a branch tries again to write what it could not.
 const retryPeriod = 5 * time.Second
 
-// flushLater has what the record postponed written in a while, unless the org closes first.
+// flushLater retries the record's postponed write after retryPeriod, unless the org closes first.
 func (a *actor) flushLater() {
 	if a.flushDue.Swap(true) {
 		return

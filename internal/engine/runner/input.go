@@ -67,7 +67,7 @@ func (x *Execs) control(
 	})
 }
 
-// findRunningExec is findExec for a command that must not have ended, and must pass check.
+// findRunningExec is Record.FindExec for a command that must not have ended, and must pass check.
 func (a *actor) findRunningExec(ctx context.Context, id string, check func(catalog.Exec) error) (catalog.Exec, error) {
 	e, err := a.record.FindExec(ctx, id)
 	switch {

@@ -16,7 +16,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/output"
 )
 
-// loader is one of the actions branch.Load and branch.Replace, which start a branch's VM from its head.
+// loader carries out the action branch.Load or branch.Replace: it starts a branch's VM from its head.
 type loader struct {
 	actor  *actor
 	record *record.Record

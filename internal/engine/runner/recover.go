@@ -63,11 +63,12 @@ func (l loss) verdict(e catalog.Exec, saved guestlink.State) *api.Error {
 	return whyItCannotGoOn(e, saved, l.why)
 }
 
-// recovery takes a branch whose VM has ended back to where it was last saved. It runs in an action.
+// recovery takes a branch whose VM has ended back to where it was last saved. It runs in the action
+// branch.Recover, and again in a later action if its write was postponed.
 type recovery struct {
 	actor  *actor
 	record *record.Record
-	loss   loss
+	loss   loss // If the branch still has the VM that ended, run completes this from that VM.
 }
 
 func newRecovery(a *actor, l loss) *recovery { return &recovery{actor: a, record: a.record, loss: l} }
@@ -129,7 +130,7 @@ func (rc *recovery) goBackToSaved(ctx context.Context, state api.State) error {
 	if err != nil {
 		return err
 	}
-	next := rc.record.LastSaved()
+	next := rc.record.NewRecoveredCommit()
 	var saved guestlink.State
 	if len(running) > 0 || rc.actor.machine != nil {
 		if saved, err = rc.savedLink(ctx, next); err != nil {
@@ -166,8 +167,9 @@ func (rc *recovery) goBackToSaved(ctx context.Context, state api.State) error {
 
 	if err := rc.record.WriteInState(ctx, state, u); err != nil {
 		// A crash now would bring back the last machine that the catalog recorded, so only commands
-		// that this machine lacks may be reported as interrupted. After a poweroff, saved describes
-		// the kept disk, which is not recorded yet and so says nothing about those commands.
+		// that this machine lacks may be reported as interrupted. After a poweroff, the record holds
+		// the pages from keepDisk, and saved describes that disk. The disk is not recorded yet, and so
+		// says nothing about those commands.
 		if rc.record.HoldsPages() {
 			notInSaved = nil
 		}

@@ -21,7 +21,7 @@ var errHeadMoved = api.Errorf(api.CodeHeadMoved, "another caller has used the br
 // rollBack records the end of a command that failed, and in the same write a commit with the machine
 // from before the command. If it cannot go back, it keeps all work, and the exec says why.
 func (s *settlement) rollBack(ctx context.Context) error {
-	a, exec, since := s.actor, &s.exec, s.command.Baseline
+	a, exec, baseline := s.actor, &s.exec, s.command.Baseline
 	keepAll := func(cause error) error {
 		exec.Error = fault.Explain(fmt.Errorf("the command failed, and was not undone: %w", cause))
 		if errors.Is(cause, errHeadMoved) {
@@ -29,7 +29,7 @@ func (s *settlement) rollBack(ctx context.Context) error {
 		}
 		return s.commit(ctx, nil)
 	}
-	if since == nil {
+	if baseline == nil {
 		// An earlier release started the command, so other callers' work cannot be detected.
 		return keepAll(errHeadMoved)
 	}
@@ -46,7 +46,7 @@ func (s *settlement) rollBack(ctx context.Context) error {
 	if len(startedSince) > 1 {
 		return keepAll(errHeadMoved)
 	}
-	thaw, err := a.freezeIfUnused(ctx, before.ID, *since)
+	thaw, err := a.freezeIfUnused(ctx, before.ID, *baseline)
 	if err != nil {
 		return keepAll(err)
 	}

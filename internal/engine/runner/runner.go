@@ -2,8 +2,9 @@
 // branch, and this package carries that out on VMs, the catalog and the output log.
 //
 // Each branch in use has an actor (actor.go), which does one action at a time (action.go). The longer
-// actions have a type each: a loader starts a VM, a settlement records a command's end, and a recovery
-// follows a VM's end. The committer (commit.go) stores the VM, and package record writes the result.
+// jobs of those actions have a type each. A loader starts a VM, a settlement records a command's end, and
+// a recovery takes a branch whose VM has ended back to where it was saved. The committer (commit.go)
+// stores the VM, and package record writes the result.
 //
 // Runner holds the actors. Users' calls come in through the types that are built on it: Creator,
 // Branches, Execs, Streams and Trials. Package access uses a branch's machine through a Visit.

@@ -20,7 +20,7 @@ const (
 )
 
 // supervisor watches over one running VM. It records usage, commits a terminal that was closed, and puts
-// the branch to sleep when that is idle or stores too much.
+// the branch to sleep for being idle or for storing too much.
 type supervisor struct {
 	actor   *actor
 	machine vmhost.VM
