@@ -60,7 +60,7 @@ type actor struct {
 	retainsItself bool                // The actor counts as one of its own users, since it has work.
 }
 
-// newActor adds an actor for a branch that has none. The caller must give it up with done.
+// newActor returns an actor for a branch that has none. The caller must then add it to r.actors.
 func (r *Runner) newActor(row catalog.Branch, phase api.State) *actor {
 	a := &actor{
 		runner:   r,
@@ -89,7 +89,6 @@ func (r *Runner) newActor(row catalog.Branch, phase api.State) *actor {
 		RetryLater: a.flushLater,
 	}, row)
 	a.committer = &committer{actor: a, record: a.record, saved: &a.saved}
-	r.actors.add(a)
 	return a
 }
 

@@ -85,6 +85,7 @@ func (r *Runner) releaseLeftovers(ctx context.Context, ids []string) {
 // nobody was told of is removed. The caller holds the branch's lock in actorTable.opening.
 func (r *Runner) takeOver(ctx context.Context, row catalog.Branch, unreported bool, why *api.Error) {
 	a := r.newActor(row, api.StateHibernated)
+	r.actors.add(a)
 	defer a.done()
 	if unreported {
 		a.discard(ctx)

@@ -64,9 +64,10 @@ func (r *Runner) create(ctx context.Context, plan creation) ([]api.Branch, error
 		}
 		// A branch has its actor before anyone can find its row.
 		a := r.newActor(*row, api.StateCreating)
-		defer a.done()
 		a.prelude = plan.prelude
 		a.seat = seats[i]
+		r.actors.add(a)
+		defer a.done()
 		actors[i] = a
 	}
 

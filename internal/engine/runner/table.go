@@ -26,7 +26,8 @@ type actorTable struct {
 	byID map[string]*actor
 }
 
-// add puts a new actor in the table, with the caller as its one user.
+// add puts a new actor in the table, with the caller as its one user. From then on a stop of the daemon
+// can make requests of the actor, so the caller must already have set all of its fields.
 func (t *actorTable) add(a *actor) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -116,7 +117,9 @@ func (r *Runner) openActor(ctx context.Context, id string) (_ *actor, leftovers 
 		leftovers, err = r.adopt(ctx, id)
 		return nil, leftovers, err
 	}
-	return r.newActor(row, row.State), nil, nil
+	a := r.newActor(row, row.State)
+	r.actors.add(a)
+	return a, nil, nil
 }
 
 // runningActor is actorOf for a branch that has a VM. For any other branch it returns nil, and reads nothing.
