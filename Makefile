@@ -59,10 +59,15 @@ test:
 
 # `make test`, and then both tiers under the race detector. The drivers' contract is left out of
 # that second run, because it compares whole memories, which the race detector makes too slow.
+#
+# The packages under internal run on one thread there. Many use the clock of testing/synctest, and Go's
+# race detector can crash when two threads fire that clock's timers at once (golang/go#78156). The
+# end-to-end tests' daemon has the race detector on every core.
 test-all: test test-tools package simulate
 	build/venv/bin/pytest -q sdk/python
 	npm --prefix sdk/typescript test
-	RAMET_TEST_ALL=1 go $(TEST) -race -timeout 60m $$(go list ./... | grep -v /e2e/contract)
+	RAMET_TEST_ALL=1 go $(TEST) -race -timeout 30m -cpu 1 -parallel 4 ./internal/...
+	RAMET_TEST_ALL=1 go $(TEST) -race -timeout 60m $$(go list ./... | grep -v -e /internal/ -e /e2e/contract)
 
 # Installs what the second tier needs. The C compiler is for the race detector.
 test-tools: sdks

@@ -3,6 +3,7 @@ package runner_test
 import (
 	"fmt"
 	"io"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -149,7 +150,12 @@ func TestAGuestThatWasStoppedWhileHungHoldsUpNobodyAndRecovers(t *testing.T) {
 		r = r.Restart()
 		wait := Later(func() (Result, error) { return r.Do(b, Line("true")) })
 		time.Sleep(time.Second)
-		within(t, "another branch", time.Second, func() { r.Sh(healthy, "true") })
+		limit := time.Second
+		if runtime.GOMAXPROCS(0) == 1 {
+			// The hung guest has the only turn to wake, for two seconds from the start of its wake.
+			limit += 100 * time.Millisecond
+		}
+		within(t, "another branch", limit, func() { r.Sh(healthy, "true") })
 		within(t, "a stop during the wake", 6*time.Second, func() { r = r.Restart() })
 		_, err := wait()
 		WantCode(t, "the wake that the stop met", err, api.CodeUnavailable)
