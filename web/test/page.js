@@ -175,7 +175,7 @@ const redAfter = (presses) => (37 * presses) % 256;
 test("the live screen follows the display, and says why there is none", async () => {
   const looks = watchRequests(page, /desktop\/screen/);
   await page.locator(".row", { hasText: "before" }).click();
-  await page.locator(selected).waitFor();
+  await sees(page, "h1", "before");
   assert.equal(looks.urls.length, 0);
   await press(page, "v");
   await sees(page, ".live [role=status]", "has no display");
@@ -352,7 +352,7 @@ test("a read-only key gives a page that only reads, until it is revoked", async 
   await press(page, "Enter");
   await sees(page, ".top", "read-only");
   await page.locator(".row", { hasText: "before" }).click();
-  await page.locator(selected).waitFor();
+  await sees(page, "h1", "before");
   await press(page, "x", "f", "t");
   assert.equal(await page.locator("main .actions button, dialog, .dock:visible").count(), 0);
   await press(page, "v");
