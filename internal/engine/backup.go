@@ -9,10 +9,10 @@ import (
 
 var errOrgsChanged = errors.New("an org was made or removed during the snapshot")
 
-// Snapshot is the part of a backup that must see all orgs at one moment. It copies the catalog to an
-// empty file, and calls link with each org's folder, whose files then hold all that the copy names.
-// link is to make hard links to those files, and collections wait only for that. Until release is
-// called, no linked file loses a byte that the copy names.
+// Snapshot is the part of a backup that must see all orgs at one moment. It copies the catalog to the
+// empty file catalogCopy, and then calls link with each org's folder, which holds all the data that the
+// copy refers to. link must make hard links to the folder's files. Collections are paused only until
+// Snapshot returns, but until release is called, none of that data is erased from a linked file.
 func (all *Orgs) Snapshot(ctx context.Context, catalogCopy string, link func(folder string) error) (release func(), err error) {
 	for {
 		orgs := all.gate.Orgs()
@@ -36,7 +36,8 @@ func (all *Orgs) Snapshot(ctx context.Context, catalogCopy string, link func(fol
 	}
 }
 
-// snapshotOf fails with errOrgsChanged, before it has copied anything, unless orgs are all that there are.
+// snapshotOf is one attempt of Snapshot. If an org was made or removed since orgs were listed, it
+// fails with errOrgsChanged before it has copied anything.
 func (all *Orgs) snapshotOf(ctx context.Context, orgs []*Org, catalogCopy string, link func(folder string) error) error {
 	for _, o := range orgs {
 		// An org's files are not erased while a call is in it.

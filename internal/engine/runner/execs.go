@@ -95,8 +95,8 @@ func (x *Execs) Processes(ctx context.Context, ref string) (list []Process, err 
 	return list, nil
 }
 
-// pidOf returns a command's process id. A command for which the guest has named no possible id gets
-// one that is its own, and beyond any that Linux gives.
+// pidOf returns a command's process id. If the guest has not reported a valid id, it derives an id
+// from the command's handle. That id is above Linux's limit, so no real process has it.
 func pidOf(c *guestlink.Command) int64 {
 	const pidLimit = 1 << 22
 	if c.PID > 0 && c.PID < pidLimit {

@@ -8,7 +8,7 @@ import (
 )
 
 // This file has what follows when a guest reboots or powers off. Its disk becomes a commit of kind
-// boot, and each VM that starts from that commit boots. Only actions call it.
+// boot, and each VM that starts from that commit boots. The functions here run only in actions.
 
 // keepDisk makes the disk of a guest that has shut down the recovery point in row.
 func (rc *recovery) keepDisk(row *catalog.Branch, how branch.Ending) error {

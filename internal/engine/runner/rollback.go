@@ -12,9 +12,9 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
-// This file has a rollback, and what a race's win shares with it. Each appends a commit whose machine
-// did not grow from the branch's VM, and may do so only if that undoes no other caller's work. Only
-// actions call it.
+// This file rolls back a failed command, and has the checks that KeepWinner also uses. Both append a
+// commit whose machine does not come from the branch's VM, which is allowed only if no other caller's
+// work is undone. The functions here run only in actions.
 
 var errHeadMoved = api.Errorf(api.CodeHeadMoved, "another caller has used the branch meanwhile")
 

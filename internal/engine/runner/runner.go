@@ -7,7 +7,7 @@
 // stores the VM, and package record writes the result.
 //
 // Runner holds the actors. Users' calls come in through the types that are built on it: Creator,
-// Branches, Execs, Streams and Trials. Package access uses a branch's machine through a Visit.
+// Branches, Execs, Streams, Notes and Trials. Package access uses a branch's machine through a Visit.
 package runner
 
 import (

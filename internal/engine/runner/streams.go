@@ -87,7 +87,7 @@ func (s *Streams) Events(ctx context.Context, ref string, after uint64, limit in
 	}
 	defer a.done()
 	if a.record.HasPostponed() {
-		// A resume answers before its event is written. If this write fails, the page is as of the last.
+		// A resume answers before its event is written. If this write fails, the page lacks that event.
 		_ = a.ask(ctx, branch.Flush, nil)
 	}
 	page.HeadSeq = a.view().row.LastEvent

@@ -24,9 +24,9 @@ type waiter struct {
 // maxWakes bounds how often one waiter wakes a branch whose VMs fail.
 const maxWakes = 3
 
-// keepGoing wakes the branch or tells the caller if the command stands still, or else returns why the
-// wait is over. If again is not nil, the caller must call again when it fires, even if the branch has
-// not changed.
+// keepGoing deals with a command that cannot run in the branch's present state. It wakes the branch,
+// or sends the caller a notice, or returns an error that ends the wait. If again is not nil, the caller
+// must call keepGoing once more when again fires, even if the branch has not changed.
 func (w *waiter) keepGoing(ctx context.Context, now view, e catalog.Exec) (again <-chan time.Time, err error) {
 	a, state := w.actor, now.row.State
 	forcedSleep := a.forcedSleep.Load()
