@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
@@ -111,11 +112,8 @@ func (h *Hooks) startDue(
 // It does nothing if the delivery has ended, was removed, or is now due at another time.
 func (h *Hooks) Send(ctx context.Context, job catalog.DeliveryRef) error {
 	d, err := h.catalog.Delivery(ctx, job.Webhook, job.ID)
-	if errors.Is(err, catalog.ErrNotFound) {
-		return nil
-	}
 	if err != nil {
-		return err
+		return fault.IgnoreMissing(err)
 	}
 	if d.State != api.DeliveryPending || !d.NextAt.Equal(job.Due) {
 		return nil

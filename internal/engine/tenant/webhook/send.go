@@ -15,6 +15,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
@@ -54,12 +55,9 @@ func (h *Hooks) attempt(ctx context.Context, hook api.Webhook, d catalog.Deliver
 	}
 
 	d, err = h.catalog.ChangeDelivery(ctx, hook.ID, d.ID, func(d *catalog.Delivery) { applyAttempt(d, result) })
-	if errors.Is(err, catalog.ErrNotFound) {
-		// The webhook was removed meanwhile.
-		return nil
-	}
 	if err != nil {
-		return err
+		// The delivery is missing if its webhook was removed meanwhile.
+		return fault.IgnoreMissing(err)
 	}
 	h.onAttempt(d.State)
 	return nil

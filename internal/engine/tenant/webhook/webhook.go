@@ -10,7 +10,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
-	"errors"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -20,6 +19,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
@@ -49,10 +49,6 @@ func New(org *catalog.Org, transport http.RoundTripper, log *slog.Logger, onAtte
 	return &Hooks{catalog: org, transport: transport, log: log, onAttempt: onAttempt, wakeUp: make(chan struct{}, 1)}
 }
 
-func invalid(format string, args ...any) *api.Error {
-	return api.Errorf(api.CodeInvalidRequest, format, args...)
-}
-
 // Add makes a webhook. If key is an idempotency key that has already made one, Add returns that.
 func (h *Hooks) Add(ctx context.Context, req api.WebhookRequest, key string) (api.Webhook, error) {
 	hook, err := parseRequest(req)
@@ -78,7 +74,7 @@ func (h *Hooks) Add(ctx context.Context, req api.WebhookRequest, key string) (ap
 			WithHint("Use a new key for each different request.")
 	}
 	if len(all) >= maxWebhooks {
-		return api.Webhook{}, invalid("there are already %d webhooks", len(all)).
+		return api.Webhook{}, fault.Invalid("there are already %d webhooks", len(all)).
 			WithHint("Remove one with `ramet webhook rm`.")
 	}
 	return hook, h.catalog.AddWebhook(ctx, hook)
@@ -89,7 +85,7 @@ func parseRequest(req api.WebhookRequest) (api.Webhook, error) {
 	address := strings.TrimSpace(req.URL)
 	u, err := url.Parse(address)
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
-		return api.Webhook{}, invalid("%.200q is not an http or https URL", req.URL).
+		return api.Webhook{}, fault.Invalid("%.200q is not an http or https URL", req.URL).
 			WithHint("Write one such as https://example.com/hooks/ramet.")
 	}
 	// The list must not be nil, since it is sent as a JSON array.
@@ -97,7 +93,7 @@ func parseRequest(req api.WebhookRequest) (api.Webhook, error) {
 	slices.Sort(events)
 	for _, event := range events {
 		if !slices.Contains(api.EventTypes, event) {
-			return api.Webhook{}, invalid("%.200q is not a type of event", event).
+			return api.Webhook{}, fault.Invalid("%.200q is not a type of event", event).
 				WithHint("The types are %s.", api.EventTypes)
 		}
 	}
@@ -176,7 +172,7 @@ func (h *Hooks) Deliveries(
 		return page, err
 	}
 	if before != "" && !catalog.DeliveryID.IsValid(before) {
-		return page, invalid("%.200q is not a delivery's id", before).WithHint("Give the next of the page before.")
+		return page, fault.Invalid("%.200q is not a delivery's id", before).WithHint("Give the next of the page before.")
 	}
 	// One extra row shows whether another page follows.
 	rows, err := h.catalog.Deliveries(ctx, id, state, before, limit+1)
@@ -208,11 +204,8 @@ func (h *Hooks) Retry(ctx context.Context, id, deliveryID string) (api.Delivery,
 		d.NextAt = time.Now().UTC()
 		d.Failures = 0
 	})
-	if errors.Is(err, catalog.ErrNotFound) {
-		return api.Delivery{}, notFound
-	}
 	if err != nil {
-		return api.Delivery{}, err
+		return api.Delivery{}, fault.OrMissing(err, notFound)
 	}
 	h.Poke()
 	return describe(d), nil
