@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/engine/validate"
 )
 
@@ -91,11 +92,11 @@ func (h *History) findGood(ctx context.Context, ref string, tip api.Commit) (*ap
 	}
 	at := slices.IndexFunc(history, func(c api.Commit) bool { return c.ID == named.Commit.ID })
 	if at < 0 || named.Commit.ID == tip.ID {
-		return nil, api.Errorf(api.CodeInvalidRequest, "%s must be an earlier commit than %s, and its ancestor", ref, tip.ID).
+		return nil, fault.Invalid("%s must be an earlier commit than %s, and its ancestor", ref, tip.ID).
 			WithHint("`ramet log %s` lists them.", tip.ID)
 	}
 	if history[at].RolledBack {
-		return nil, api.Errorf(api.CodeInvalidRequest, "%s was rolled back, so the later commits did not grow from it", ref).
+		return nil, fault.Invalid("%s was rolled back, so the later commits did not grow from it", ref).
 			WithHint("Name a commit that `ramet log %s` does not mark as undone.", tip.ID)
 	}
 	return &history[at], nil

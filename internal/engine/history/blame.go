@@ -7,6 +7,7 @@ import (
 	"sort"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
@@ -102,7 +103,7 @@ func (b *blamer) run() error {
 		return err
 	}
 	tip.close()
-	errFolder := api.Errorf(api.CodeInvalidRequest, "%.200q is a folder", b.result.Path).
+	errFolder := fault.Invalid("%.200q is a folder", b.result.Path).
 		WithHint("Name a file. A diff takes a folder.")
 	if tip.file().isFolder() {
 		return errFolder

@@ -2,7 +2,6 @@ package history
 
 import (
 	"context"
-	"strings"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/runner"
@@ -89,7 +88,7 @@ func (o *outputTails) add(frames []api.Frame) error {
 }
 
 func (o *outputTails) text(stream api.Stream) string {
-	return strings.ToValidUTF8(string(o.byStream[stream]), "\uFFFD")
+	return validUTF8(string(o.byStream[stream]))
 }
 
 // Try runs a command on a fork of a branch as it is now, and leaves the branch alone. The fork's

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 	"github.com/ramet-vm/ramet/internal/storage/ext4"
 )
@@ -134,8 +135,7 @@ func (v *view) mountOf(name string) guestproto.Mount {
 // a path would really be about whatever the disk has underneath the mount.
 func (v *view) checkReadable(name string) error {
 	if mount := v.mountOf(name); mount.Path != "" && !mount.InMemory {
-		return api.Errorf(api.CodeInvalidRequest,
-			"%.200q is on the mount %.200q, and only the disk and tmpfs are compared", name, mount.Path).
+		return fault.Invalid("%.200q is on the mount %.200q, and only the disk and tmpfs are compared", name, mount.Path).
 			WithHint("`ramet cat COMMIT:PATH` and `ramet cp` read any mount of a commit.")
 	}
 	return nil
