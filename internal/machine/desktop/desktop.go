@@ -53,7 +53,7 @@ var (
 
 // These are the time limits for reading from the display, and for sending it an action's input.
 const (
-	lookLimit  = time.Minute
+	readLimit  = time.Minute
 	inputLimit = 10 * time.Minute
 )
 
@@ -193,7 +193,7 @@ func (d *Desktop) disconnect(ctx context.Context, err error) error {
 // read calls do as withConn does, and once more if the connection turns out to be broken, since the
 // display may have restarted after its last use. do must be safe to repeat.
 func (d *Desktop) read(ctx context.Context, do func() error) error {
-	try := func() error { return d.withConn(ctx, lookLimit, func(context.Context) error { return do() }) }
+	try := func() error { return d.withConn(ctx, readLimit, func(context.Context) error { return do() }) }
 	if err := try(); api.CodeOf(err) != api.CodeInterrupted {
 		return err
 	}

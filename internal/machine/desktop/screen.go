@@ -28,8 +28,8 @@ func (d *Desktop) noteDrawing() error {
 	return err
 }
 
-// Screenshot returns the screen as it is now. It reads from the guest only what was drawn since the last
-// look.
+// Screenshot returns the screen as it is now. It reads from the guest only what was drawn since
+// the last screenshot.
 func (d *Desktop) Screenshot(ctx context.Context) (shot Shot, err error) {
 	err = d.read(ctx, func() error {
 		if err := d.refreshShot(); err != nil {

@@ -52,7 +52,7 @@ func (c *Command) InputPosition() (position int64) {
 // NoteInput. That is so if the command has got input since it was last captured, and nothing has
 // been noted since that capture. A command that was never captured is in no stored machine, so it
 // never needs a note.
-func (s *Session) UnnotedInput(id string) (position int64, ahead bool) {
+func (s *Session) UnnotedInput(id string) (position int64, needsNote bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := s.find(id)

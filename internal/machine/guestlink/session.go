@@ -2,9 +2,9 @@
 // running commands, and writes what they print to the branch's log. The guest is not trusted: a
 // message that makes no sense ends the session.
 //
-// Start at Session, in session.go. command.go sends commands and their input, deliver.go applies
-// the guest's messages, and state.go is what a commit stores. watch.go enforces timeouts and
-// detects a guest that hangs.
+// Start at Session, in session.go. command.go sends commands, and input.go sends their input.
+// deliver.go applies the guest's messages, and state.go is what a commit stores. watch.go enforces
+// timeouts and detects a guest that hangs.
 package guestlink
 
 import (

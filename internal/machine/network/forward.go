@@ -26,7 +26,8 @@ const udpIdle = time.Minute
 // not it was allowed.
 type connection struct {
 	protocol string
-	// target is zero for a connection to the stack's own name server. Stack.mu guards it.
+	// target is zero for a connection to the stack's own name server. Its address never changes
+	// after admit, and Stack.mu guards its name.
 	target target
 	// refusal says why the rules refused or ended the connection, or is empty. Stack.mu guards it.
 	refusal string

@@ -115,7 +115,7 @@ type Tracking int
 const (
 	// SinceStart reports every page that was written since the VM started.
 	SinceStart Tracking = iota
-	// SinceSnapshot reports only the pages written since the last Snapshot.
+	// SinceSnapshot reports only the pages written since the last Snapshot or TakeDirty.
 	SinceSnapshot
 	// Copied reports the pages written since the last call of VM.Stored. The VMM copies them during
 	// the pause, and ReadMemory returns them as they were then.
@@ -182,9 +182,9 @@ type Snapshot struct {
 	// Devices is the state of the vCPUs and devices. It is not encrypted, so it must not be written
 	// to a disk.
 	Devices []byte
-	// Dirty covers every page written since Start or the last Snapshot, in ascending order. The
-	// driver need not report these pages again, so the caller must remember them until they are
-	// stored.
+	// Dirty covers every page written since Start, or since the last Snapshot or TakeDirty, in
+	// ascending order. The driver need not report these pages again, so the caller must remember
+	// them until they are stored.
 	Dirty []Extent
 }
 
