@@ -67,11 +67,11 @@ type MoveResult struct {
 // run again. If the rows had already arrived, the second run copies nothing, since the fleet may have
 // changed them since. It then fails if the home has changed too.
 func MoveIntoFleet(ctx context.Context, cfg Config, options MoveOptions) (MoveResult, error) {
-	fleet := cfg.Fleet
-	if !fleet.enabled() {
+	fleetConfig := cfg.Fleet
+	if !fleetConfig.enabled() {
 		return MoveResult{}, errIncompleteFleet()
 	}
-	if err := fleet.check(); err != nil {
+	if err := fleetConfig.check(); err != nil {
 		return MoveResult{}, err
 	}
 	// The home is still standalone, and must be read as such.
@@ -86,7 +86,7 @@ func MoveIntoFleet(ctx context.Context, cfg Config, options MoveOptions) (MoveRe
 			return MoveResult{}, err
 		}
 	}
-	services, err := fleet.connect(ctx, fleetKeys, slog.New(slog.DiscardHandler))
+	services, err := fleetConfig.connect(ctx, fleetKeys, slog.New(slog.DiscardHandler))
 	if errors.Is(err, errForeignKey) {
 		return MoveResult{}, errForeignKey.WithHint("Name the fleet's with --fleet-key.")
 	}
@@ -141,7 +141,7 @@ func (cfg Config) readMovableHome() ([]seal.Key, error) {
 
 // copyHome makes sure that the fleet has every org of the home, and returns their moves. The caller
 // holds the home's lock.
-func (cfg Config) copyHome(ctx context.Context, homeKeys []seal.Key, fleet fleetServices, options MoveOptions) ([]catalog.Move, error) {
+func (cfg Config) copyHome(ctx context.Context, homeKeys []seal.Key, services fleetServices, options MoveOptions) ([]catalog.Move, error) {
 	if err := cfg.checkCatalog(ctx, homeKeys); err != nil {
 		return nil, err
 	}
@@ -150,11 +150,11 @@ func (cfg Config) copyHome(ctx context.Context, homeKeys []seal.Key, fleet fleet
 		return nil, err
 	}
 	defer source.Close()
-	moves, alreadyCopied, err := planMoves(ctx, source, fleet.catalog, options.Names)
+	moves, alreadyCopied, err := planMoves(ctx, source, services.catalog, options.Names)
 	if err != nil {
 		return nil, err
 	}
-	checksum, err := checksumCatalog(ctx, cfg.Home, source, fleet.secret)
+	checksum, err := checksumCatalog(ctx, cfg.Home, source, services.secret)
 	if err != nil {
 		return nil, err
 	}
@@ -172,14 +172,14 @@ func (cfg Config) copyHome(ctx context.Context, homeKeys []seal.Key, fleet fleet
 	}
 	// If there is a note, the files in the bucket may be those of an earlier attempt.
 	if !exists(note) {
-		if err := fleet.checkFoldersFree(ctx, moves); err != nil {
+		if err := services.checkFoldersFree(ctx, moves); err != nil {
 			return nil, err
 		}
 	}
 	if err := vfs.Replace(vfs.OS{}, note, checksum); err != nil {
 		return nil, err
 	}
-	return moves, fleet.copyIn(ctx, cfg.Home, moves, options.Progress)
+	return moves, services.copyIn(ctx, cfg.Home, moves, options.Progress)
 }
 
 // planMoves returns a move for each org of the source. It also counts the orgs that an earlier run
