@@ -148,7 +148,7 @@ func (s *server) branchRoutes() {
 		summary:     "Suspend a branch",
 		description: "Pauses the branch's vCPUs. Its VM stays in memory.",
 		policy:      policy{idempotency: memoryReceipt, placement: ownerWithoutWaking},
-	}, moveBranch(branch.Suspend))
+	}, changeState(branch.Suspend))
 
 	route(sec, operation{
 		id:          "resume",
@@ -156,7 +156,7 @@ func (s *server) branchRoutes() {
 		summary:     "Resume a branch",
 		description: "Wakes a branch that is suspended or hibernated.",
 		policy:      policy{page: pageAllowed, idempotency: memoryReceipt},
-	}, moveBranch(branch.Resume))
+	}, changeState(branch.Resume))
 
 	route(sec, operation{
 		id:          "hibernate",
@@ -164,7 +164,7 @@ func (s *server) branchRoutes() {
 		summary:     "Hibernate a branch",
 		description: "Commits the branch, and then frees its VM.",
 		policy:      policy{page: pageAllowed, placement: ownerWithoutWaking},
-	}, moveBranch(branch.Hibernate))
+	}, changeState(branch.Hibernate))
 
 	route(sec, operation{
 		id:      "release",
@@ -173,11 +173,11 @@ func (s *server) branchRoutes() {
 		description: "Ends a branch for good. Its forks live on, and garbage collection frees whatever no living " +
 			"branch or tag keeps.",
 		policy: policy{page: pageAllowed, placement: ownerWithoutWaking},
-	}, moveBranch(branch.Release))
+	}, changeState(branch.Release))
 }
 
-// moveBranch returns the handler of an operation that changes a branch's state.
-func moveBranch(verb branch.Verb) func(context.Context, *BranchPath) (api.Branch, error) {
+// changeState returns the handler of an operation that changes a branch's state.
+func changeState(verb branch.Verb) func(context.Context, *BranchPath) (api.Branch, error) {
 	return func(ctx context.Context, in *BranchPath) (api.Branch, error) {
 		return org(ctx).Branches.ChangeState(ctx, in.Branch, verb)
 	}
