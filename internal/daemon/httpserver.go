@@ -82,7 +82,7 @@ type onDemandServer struct {
 	serving  sync.WaitGroup
 }
 
-// start serves in the background, and calls the server name in the log. The caller holds s.mu,
+// start serves in the background. name identifies the server in the log. The caller holds s.mu,
 // unless nobody else can reach s yet.
 func (s *onDemandServer) start(name string, listener net.Listener, handler http.Handler) {
 	s.server = newHTTPServer(s.requests, handler, s.daemon.log)

@@ -127,7 +127,7 @@ func (s *Server) rpcError(ctx context.Context, err error) error {
 }
 
 // rpcCodes gives a failure's status its code in envd's protocol. The SDKs take CodeUnavailable to
-// mean that the sandbox is dead, so a passing 503 gets CodeAborted instead.
+// mean that the sandbox is dead, so a temporary 503 gets CodeAborted instead.
 var rpcCodes = map[int]connect.Code{
 	http.StatusBadRequest:         connect.CodeInvalidArgument,
 	http.StatusUnauthorized:       connect.CodeUnauthenticated,

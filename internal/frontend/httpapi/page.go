@@ -15,7 +15,7 @@ import (
 // The web page never sees an API key. `ramet ui` asks for a ticket and puts it in a link. The page
 // trades the ticket for a token, with which it calls the operations whose policy allows that.
 
-// The manual states these limits.
+// docs/reference/web.md states these limits.
 const (
 	ticketLife = 5 * time.Minute
 	tokenLife  = 12 * time.Hour

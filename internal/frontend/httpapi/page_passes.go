@@ -13,7 +13,8 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine"
 )
 
-// maxPasses is how many tickets, and how many tokens, one caller may hold. The manual states it.
+// maxPasses is how many tickets, and how many tokens, one caller may hold.
+// docs/reference/web.md states it.
 const maxPasses = 32
 
 // pass is a ticket or a token: a secret that stands in for a caller for a limited time.

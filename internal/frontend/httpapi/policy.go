@@ -7,7 +7,7 @@ package httpapi
 // for each idempotency key, and in a fleet it goes to the owner of the branch in its path.
 //
 // Two limits are the same for every route and so have no field here. The engine applies the org's
-// rate limit when it authenticates a key, and a body that is not an upload holds maxBodyBytes.
+// rate limit when it authenticates a key, and maxBodyBytes limits every body that is not an upload.
 type policy struct {
 	access      accessRule
 	page        pageAccess

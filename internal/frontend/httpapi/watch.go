@@ -17,8 +17,8 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/runner"
 )
 
-// maxMessage is the most bytes in one message from a client. The manual states it.
-const maxMessage = 4096
+// maxMessageBytes limits one message from a client. docs/reference/limits.md states it.
+const maxMessageBytes = 4096
 
 // watchSocket is one client's WebSocket. Its subscriptions take turns to read from the logs and
 // write to the client. A slow client therefore holds one block of output, and delays nobody else.
@@ -55,7 +55,7 @@ func (s *server) serveWatch(w http.ResponseWriter, r *http.Request, _ *struct{})
 		// Accept has already sent the client an error.
 		return nil
 	}
-	conn.SetReadLimit(maxMessage)
+	conn.SetReadLimit(maxMessageBytes)
 	ioCtx, cancelIO := context.WithCancel(context.WithoutCancel(r.Context()))
 	socket := &watchSocket{
 		server:        s,
