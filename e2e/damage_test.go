@@ -38,7 +38,7 @@ func TestAFlippedBitNamesItsCommitsAndSparesTheOthers(t *testing.T) {
 	heavy(t)
 	h := newFastHost(t)
 	b := h.ok("spawn")
-	good := asJSON[api.Exec](h, "exec", b, "--", "echo good | tee /f").CommitID
+	good := h.step(b, "echo good | tee /f")
 	h.sh(b, "head -c 16M /dev/urandom >/dev/shm/f")
 	h.ok("stop")
 	log := asJSON[[]api.Commit](h, "log", b)

@@ -66,7 +66,7 @@ func TestABackupOfABusyDaemonRestores(t *testing.T) {
 	h := newFakeHost(t)
 	b := h.ok("spawn", "--name", "dev")
 	h.ok("org", "create", "other")
-	before := asJSON[api.Exec](h, "exec", b, "--", "echo 0 | tee /f").CommitID
+	before := h.step(b, "echo 0 | tee /f")
 	var busy sync.WaitGroup
 	file := filepath.Join(t.TempDir(), "home.tar")
 	done := make(chan struct{})

@@ -108,7 +108,7 @@ func TestAnOutputFloodPutsOnlyItsBranchToSleep(t *testing.T) {
 	h, leave := newSmallHost(t, plain)
 	loud := h.ok("spawn")
 	other := h.ok("spawn")
-	good := asJSON[api.Exec](h, "exec", loud, "--", "head -c 8M /dev/urandom >/dev/shm/f").CommitID
+	good := h.step(loud, "head -c 8M /dev/urandom >/dev/shm/f")
 	leave(256<<20 + 200<<20)
 	flood := h.command("exec", loud, "--", "while cat /dev/shm/f; do :; done")
 	flood.Stdout = io.Discard
@@ -129,7 +129,7 @@ func TestAForkBombAndAFullGuestDiskHurtOnlyTheirBranch(t *testing.T) {
 	h := newFastHost(t)
 	b := h.ok("spawn")
 	other := h.ok("spawn")
-	good := asJSON[api.Exec](h, "exec", b, "--", "echo good >/f").CommitID
+	good := h.step(b, "echo good >/f")
 	r := h.ramet("exec", b, "--", "fallocate -l 1T /all; for n in 1 2 3; do cat /dev/zero >/rest$n; done")
 	has(t, r.stderr, "No space left")
 	equal(t, "a command on the full disk", h.sh(b, "cat /f"), "good")

@@ -31,7 +31,7 @@ func (h *host) toSocket() *httputil.ReverseProxy {
 		Transport: &http.Transport{
 			DisableKeepAlives: true,
 			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-				return new(net.Dialer).DialContext(ctx, "unix", filepath.Join(h.home, ramet.SocketName))
+				return ramet.DialHome(ctx, h.home)
 			},
 		},
 	}
