@@ -213,8 +213,8 @@ func installEveryOption(c cluster) {
 
 // These pass the schema and render, so only the server can tell what is wrong.
 func refusals(c cluster) {
-	c.refuses("must be less than or equal to cpu limit", c.helm, "install", "tight", chart, least, "--set",
-		"resources.limits.cpu=1m")
+	c.refuses("must be less than or equal to cpu limit", c.helm, "install", "tight", chart, least,
+		"--set", "resources.limits.cpu=1m")
 
 	c.create(`
 apiVersion: v1

@@ -39,9 +39,10 @@ func newClients(t *testing.T) cluster {
 	}))
 	dir := t.TempDir()
 	return cluster{
-		shell{t, []string{"HOME=" + dir, "KUBECONFIG=" + dir + "/config"}},
-		dir, conda(t, "helm"),
-		conda(t, "kubectl"),
+		shell:   shell{t, []string{"HOME=" + dir, "KUBECONFIG=" + dir + "/config"}},
+		dir:     dir,
+		helm:    conda(t, "helm"),
+		kubectl: conda(t, "kubectl"),
 	}
 }
 
@@ -58,9 +59,8 @@ func startCluster(t *testing.T) cluster {
 	etcd := "http://127.0.0.1:" + ports[0]
 	key := c.dir + "/key.pem"
 	cert := c.dir + "/cert.pem"
-	c.ok("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key,
-		"-out", cert,
-		"-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1")
+	c.ok("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+		"-keyout", key, "-out", cert, "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1")
 	config := c.write("config", `
 current-context: test
 contexts: [{name: test, context: {cluster: test, user: test}}]

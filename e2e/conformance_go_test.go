@@ -183,9 +183,9 @@ func (d *goDriver) dispatch(ctx context.Context, r sdkRequest, names []string, f
 
 // invoke calls a method. A struct takes the fields that it has, and any other
 // parameter the next of names.
-func (d *goDriver) invoke(ctx context.Context, on any, call string, names []string, fields map[string]any) (value any,
-	err error,
-) {
+func (d *goDriver) invoke(
+	ctx context.Context, on any, call string, names []string, fields map[string]any,
+) (value any, err error) {
 	var method reflect.Value
 	for m, bound := range reflect.ValueOf(on).Methods() {
 		if strings.EqualFold(m.Name, strings.ReplaceAll(call, "_", "")) {

@@ -83,8 +83,8 @@ func TestSchemathesisFindsNothing(t *testing.T) {
 		check(t, os.WriteFile(filepath.Join(dir, "schemathesis.toml"), []byte(config), 0o600))
 		// Most of what a schema allows names nothing, or is refused for a reason that no schema can give.
 		out := local(t, dir, `"$@"`, append([]string{
-			built(t, "venv/bin/schemathesis"), "run", spec, "--url", url, "--checks", "all", "--exclude-checks",
-			"positive_data_acceptance",
+			built(t, "venv/bin/schemathesis"), "run", spec, "--url", url,
+			"--checks", "all", "--exclude-checks", "positive_data_acceptance",
 			"--max-examples", fmt.Sprint(scaled(5, 100)), "--phases", phases, "--suppress-health-check", "all",
 			"--request-timeout", "300", "--no-color",
 		}, args...)...)
