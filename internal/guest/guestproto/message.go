@@ -165,8 +165,10 @@ type Resize struct {
 type Exited struct {
 	Handle uint64
 	// Code is the exit status. It counts only if Signal is 0.
-	Code        int64
-	Signal      int64
+	Code   int64
+	Signal int64
+	// TimedOut is false in what the agent sends, since Start.Timeout is 0. The host sets it itself
+	// when it has killed the command at its deadline.
 	TimedOut    bool
 	OutOfMemory bool
 	Duration    time.Duration
