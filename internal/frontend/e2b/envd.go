@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	"github.com/ramet-vm/ramet/internal/relay"
 )
 
 const (
@@ -48,7 +49,7 @@ func (s *Server) serveEnvd(w http.ResponseWriter, r *http.Request, sandboxID str
 		return err
 	}
 	defer leave()
-	stop := cutOffAfter(ctx, w)
+	stop := relay.CutOffAfter(ctx, w, nil)
 	defer stop()
 
 	basicUser, _, _ := r.BasicAuth()

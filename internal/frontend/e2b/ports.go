@@ -59,7 +59,7 @@ func (s *Server) serveGuestPort(w http.ResponseWriter, r *http.Request, sandboxI
 		return err
 	}
 	defer leave()
-	stop := cutOffAfter(ctx, w)
+	stop := relay.CutOffAfter(ctx, w, nil)
 	defer stop()
 
 	guest, err := org(ctx).Tunnels.Dial(ctx, sandboxID, "", port)

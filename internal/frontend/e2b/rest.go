@@ -13,6 +13,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/fleet"
+	"github.com/ramet-vm/ramet/internal/relay"
 )
 
 const (
@@ -52,7 +53,7 @@ func (s *Server) serveREST(w http.ResponseWriter, r *http.Request) error {
 	if !allowed {
 		return api.Errorf(api.CodeForbidden, "the key's access is %s", access).WithHint("Use a full key.")
 	}
-	stop := cutOffAfter(ctx, w)
+	stop := relay.CutOffAfter(ctx, w, nil)
 	defer stop()
 
 	peer, releaseKey, err := s.hostForNewSandbox(ctx, r)

@@ -14,7 +14,6 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
-	"time"
 
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/engine/access"
@@ -151,27 +150,5 @@ func org(ctx context.Context) orgParts {
 		Tunnels:     o.Tunnels,
 		Commits:     o.Commits,
 		Idempotency: o.Idempotency,
-	}
-}
-
-// lastReplyTime is how long a handler has to send its error once its context has ended.
-const lastReplyTime = time.Second
-
-// cutOffAfter sets a deadline on the connection when ctx ends, which frees a handler that is stuck
-// on its client. The handler must call stop before it returns.
-func cutOffAfter(ctx context.Context, w http.ResponseWriter) (stop func()) {
-	deadlineSet := make(chan struct{})
-	stopWatching := context.AfterFunc(ctx, func() {
-		defer close(deadlineSet)
-		conn := http.NewResponseController(w)
-		deadline := time.Now().Add(lastReplyTime)
-		// These fail only if the connection is already closed.
-		_ = conn.SetReadDeadline(deadline)
-		_ = conn.SetWriteDeadline(deadline)
-	})
-	return func() {
-		if !stopWatching() {
-			<-deadlineSet
-		}
 	}
 }

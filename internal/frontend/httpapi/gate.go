@@ -11,6 +11,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
+	"github.com/ramet-vm/ramet/internal/relay"
 )
 
 // listener says where a request arrived, which decides what it means for it to have no key.
@@ -70,8 +71,8 @@ func (s *server) serveCaller(w http.ResponseWriter, r *http.Request, from listen
 		return
 	}
 	defer leave()
-	stopWatching := context.AfterFunc(ctx, func() { cutOff(ctx, w) })
-	defer stopWatching()
+	stop := relay.CutOffAfter(ctx, w, isRevokedOrStalled)
+	defer stop()
 
 	err = checkAccess(r, caller, rules.access)
 	if err == nil && fromPage {
@@ -96,27 +97,15 @@ func (s *server) servePeer(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer leave()
-	stopWatching := context.AfterFunc(ctx, func() { cutOff(ctx, w) })
-	defer stopWatching()
+	stop := relay.CutOffAfter(ctx, w, isRevokedOrStalled)
+	defer stop()
 	s.mux.ServeHTTP(w, r.WithContext(withRequest(ctx, r)))
 }
 
-// lastReplyTime is how long a handler has to send its error once its call has been ended.
-const lastReplyTime = time.Second
-
-// cutOff sets a deadline on the connection of a call that was ended because its key was revoked or
-// its client stalled. Otherwise the handler could wait forever on a client that neither reads nor
-// writes.
-func cutOff(ctx context.Context, w http.ResponseWriter) {
-	code := api.CodeOf(context.Cause(ctx))
-	if code != api.CodeUnauthorized && code != api.CodeRateLimited {
-		return
-	}
-	conn := http.NewResponseController(w)
-	deadline := time.Now().Add(lastReplyTime)
-	// These fail only if the connection is already closed.
-	_ = conn.SetReadDeadline(deadline)
-	_ = conn.SetWriteDeadline(deadline)
+// isRevokedOrStalled reports whether a call was ended because its key was revoked or its client stalled.
+func isRevokedOrStalled(cause error) bool {
+	code := api.CodeOf(cause)
+	return code == api.CodeUnauthorized || code == api.CodeRateLimited
 }
 
 // cutBearer returns a request's key, ticket or token, and whether it uses the Bearer scheme at all.

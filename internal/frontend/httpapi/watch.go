@@ -15,6 +15,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/runner"
+	"github.com/ramet-vm/ramet/internal/relay"
 )
 
 // maxMessageBytes limits one message from a client. docs/reference/limits.md states it.
@@ -72,7 +73,7 @@ func (s *server) serveWatch(w http.ResponseWriter, r *http.Request, _ *struct{})
 		defer cancelIO()
 		// If the request itself was ended, as by the revocation of its key, tell the client why.
 		if r.Context().Err() != nil {
-			giveUp := time.AfterFunc(lastReplyTime, cancelIO)
+			giveUp := time.AfterFunc(relay.LastReplyTime, cancelIO)
 			defer giveUp.Stop()
 			socket.sendError(r.Context(), "", nil)
 		}
