@@ -107,6 +107,15 @@ func (all *Orgs) List(ctx context.Context) (orgs []api.Org) {
 	return orgs
 }
 
+// Get describes one org.
+func (all *Orgs) Get(ctx context.Context, id string) (view api.Org, err error) {
+	err = all.withOrg(id, func(o *Org) error {
+		view = o.Account.Describe(ctx)
+		return nil
+	})
+	return view, err
+}
+
 // Create makes an org, with a data key of its own. If an earlier org of that name was removed and is
 // not yet erased, it erases that first.
 func (all *Orgs) Create(ctx context.Context, req api.OrgRequest) (api.Org, error) {
@@ -169,21 +178,19 @@ func (all *Orgs) checkNoStrayFiles(ctx context.Context, id string) error {
 // Update changes the settings that are given, and describes the org. A lower quota of vCPUs or memory
 // stops no machine.
 func (all *Orgs) Update(ctx context.Context, id string, settings api.OrgSettings) (view api.Org, err error) {
-	changes := settings != api.OrgSettings{}
-	if changes {
-		// The terms are stored whole, so stale terms would undo a change that another host has just made.
-		all.cfg.Deployment.CatchUp(ctx)
-		defer all.cfg.Deployment.AnnounceChange(ctx)
+	if settings == (api.OrgSettings{}) {
+		return all.Get(ctx, id)
 	}
+	// The terms are stored whole, so stale terms would undo a change that another host has just made.
+	all.cfg.Deployment.CatchUp(ctx)
+	defer all.cfg.Deployment.AnnounceChange(ctx)
 	err = all.withOrg(id, func(o *Org) error {
-		if changes {
-			terms, err := o.Account.Terms().With(settings)
-			if err != nil {
-				return err
-			}
-			if err := o.Rules.SetTerms(ctx, terms); err != nil {
-				return err
-			}
+		terms, err := o.Account.Terms().With(settings)
+		if err != nil {
+			return err
+		}
+		if err := o.Rules.SetTerms(ctx, terms); err != nil {
+			return err
 		}
 		view = o.Account.Describe(ctx)
 		return nil

@@ -63,8 +63,7 @@ func (s *server) tenantRoutes() {
 		description: "Returns any org, with its quotas and how much of them it uses.",
 		policy:      policy{access: operatorOnly},
 	}, func(ctx context.Context, in *OrgPath) (api.Org, error) {
-		// An update that sets nothing returns the org as it is.
-		return s.Engine.Orgs.Update(ctx, in.Org, api.OrgSettings{})
+		return s.Engine.Orgs.Get(ctx, in.Org)
 	})
 
 	route(sec, operation{
