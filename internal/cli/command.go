@@ -28,14 +28,20 @@ func withClient(run clientFunc) func(*cobra.Command, []string) error {
 		}
 		defer client.Close()
 		// stop is exempt because it is how a user gets rid of a daemon with another driver.
-		driver := os.Getenv(daemon.DriverVariable)
-		if cmd.Flags().Changed(driverFlag) && driver != daemon.AutoDriver && cmd.Name() != "stop" {
+		if driver, ok := requestedDriver(cmd); ok && cmd.Name() != "stop" {
 			if err := requireDriver(cmd.Context(), client, driver); err != nil {
 				return err
 			}
 		}
 		return run(cmd.Context(), client, args)
 	}
+}
+
+// requestedDriver returns the driver that --driver insists on. ok is false if the flag was left out or
+// is auto.
+func requestedDriver(cmd *cobra.Command) (driver string, ok bool) {
+	driver = os.Getenv(daemon.DriverVariable)
+	return driver, cmd.Flags().Changed(driverFlag) && driver != daemon.AutoDriver
 }
 
 // requireDriver fails unless the daemon runs new machines on the wanted driver.

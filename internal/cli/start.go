@@ -15,7 +15,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/daemon"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -64,8 +63,7 @@ func (a *app) runStart(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 
-	driver := os.Getenv(daemon.DriverVariable)
-	if cmd.Flags().Changed(driverFlag) && driver != daemon.AutoDriver {
+	if driver, ok := requestedDriver(cmd); ok {
 		client, err := ramet.NewWithConfig(ramet.Config{Home: home, Binary: self})
 		if err != nil {
 			return err
