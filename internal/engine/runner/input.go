@@ -93,6 +93,9 @@ func checkTakesInput(e catalog.Exec) error {
 	return nil
 }
 
+// AtEndOfInput is an offset for WriteInput that makes the data follow whatever was written before.
+const AtEndOfInput = guestlink.Append
+
 // WriteInput gives a command the input that starts at offset. With a negative offset, the data
 // follows what the command has. It wakes the branch, and waits for the command to read.
 func (x *Execs) WriteInput(ctx context.Context, ref, id string, offset int64, data []byte) error {

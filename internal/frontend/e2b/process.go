@@ -23,8 +23,6 @@ const (
 	processService = "/process.Process/"
 	// tagKey is the key in an exec's metadata that holds the tag of E2B's process.
 	tagKey = "e2b.tag"
-	// atEndOfInput is the offset that makes a write follow whatever was written before.
-	atEndOfInput = -1
 )
 
 type (
@@ -272,7 +270,7 @@ func resizeTerminal(ctx context.Context, p runner.Process, in *processRequest) e
 
 func writeInput(ctx context.Context, p runner.Process, in *processRequest) error {
 	data := slices.Concat(in.Input.Stdin, in.Input.PTY)
-	return org(ctx).Execs.WriteInput(ctx, sandboxOf(ctx).id, p.Exec, atEndOfInput, data)
+	return org(ctx).Execs.WriteInput(ctx, sandboxOf(ctx).id, p.Exec, runner.AtEndOfInput, data)
 }
 
 func closeInput(ctx context.Context, p runner.Process, _ *processRequest) error {

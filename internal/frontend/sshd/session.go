@@ -14,6 +14,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/engine/runner"
 )
 
 const (
@@ -21,8 +22,6 @@ const (
 	exitFailed = 255
 	// inputBufferBytes is the most input that one write passes to a command.
 	inputBufferBytes = 256 << 10
-	// atEndOfInput is the offset that makes a write follow whatever was written before.
-	atEndOfInput = -1
 )
 
 // session is a channel that runs one command, shell or SFTP server.
@@ -208,7 +207,7 @@ func (s *session) relayInput(ctx context.Context, execID string) {
 		var n int
 		n, err = s.channel.Read(buffer)
 		if n > 0 {
-			err = s.org.Execs.WriteInput(ctx, s.branch, execID, atEndOfInput, buffer[:n])
+			err = s.org.Execs.WriteInput(ctx, s.branch, execID, runner.AtEndOfInput, buffer[:n])
 		}
 	}
 	if errors.Is(err, io.EOF) && ctx.Err() == nil {
