@@ -25,13 +25,7 @@ func TestTheTutorial(t *testing.T) {
 	outputsChecked := 0
 	for _, step := range steps {
 		script, shown := step[1], step[2]
-		cmd := exec.CommandContext(t.Context(), "bash", "-ec", script)
-		cmd.Dir = folder
-		cmd.Env = append(h.command().Env, "PATH="+filepath.Dir(plain)+":"+os.Getenv("PATH"))
-		got := h.finish(cmd)
-		if got.code != 0 {
-			t.Fatalf("%s\nexited with %d:\n%s%s", script, got.code, got.stdout, got.stderr)
-		}
+		got := h.runBlock(folder, script)
 		if shown == "" {
 			continue
 		}
@@ -41,6 +35,35 @@ func TestTheTutorial(t *testing.T) {
 		}
 	}
 	equal(t, "outputs that follow a command", outputsChecked, strings.Count(string(page), "```text\n"))
+}
+
+func TestTheReadmesExample(t *testing.T) {
+	heavy(t)
+	h := newFastHost(t)
+	page, err := os.ReadFile("../README.md")
+	check(t, err)
+	_, section, found := strings.Cut(string(page), "## An example\n")
+	if !found {
+		t.Fatal("the README has no example")
+	}
+	got := h.runBlock(t.TempDir(), tutorialStep.FindStringSubmatch(section)[1])
+	has(t, got.stdout, "/dev/shm/note")
+	if !regexp.MustCompile(`(?m)^one\n\d+ sleep 1d$`).MatchString(got.stdout) {
+		t.Errorf("the restored machine lacks the note or the process:\n%s", got.stdout)
+	}
+}
+
+// runBlock runs a page's block of commands in a folder, and fails the test if any of them fails.
+func (h *host) runBlock(folder, script string) result {
+	h.Helper()
+	cmd := exec.CommandContext(h.Context(), "bash", "-ec", script)
+	cmd.Dir = folder
+	cmd.Env = append(h.command().Env, "PATH="+filepath.Dir(plain)+":"+os.Getenv("PATH"))
+	got := h.finish(cmd)
+	if got.code != 0 {
+		h.Fatalf("%s\nexited with %d:\n%s%s", script, got.code, got.stdout, got.stderr)
+	}
+	return got
 }
 
 var (
