@@ -15,7 +15,7 @@ const module = "github.com/ramet-vm/ramet/"
 var order = strings.Fields(`
 	api
 	sdk/...
-	internal/quantity internal/relay internal/testenv
+	internal/quantity internal/textfile internal/relay internal/testenv
 
 	internal/storage/vfs internal/storage/seal
 	internal/storage/store internal/storage/output internal/storage/catalog
