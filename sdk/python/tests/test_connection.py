@@ -114,6 +114,14 @@ def test_tls_trusts_only_the_ca_file(call, serve, tmp_path, monkeypatch):
     monkeypatch.setenv("RAMET_CA_FILE", str(tmp_path / "ca.pem"))
     assert call("list_tags") == []
 
+    text = "# Zoë's CA\n" + (tmp_path / "ca.pem").read_text()
+    for encoding in ("utf-8", "utf-8-sig", "utf-16", "latin-1"):
+        (tmp_path / "ca.pem").write_text(text, encoding=encoding, newline="\r\n")
+        assert call("list_tags") == []
+    (tmp_path / "ca.pem").write_text("", encoding="utf-8-sig")
+    with pytest.raises(errors.InvalidRequest, match="cannot read a certificate"):
+        call("list_tags")
+
 
 def test_a_url_that_never_answered_is_not_waited_for(call):
     with socket.socket() as closed:

@@ -45,6 +45,13 @@ def test_a_local_path_is_not_pulled(tmp_path):
         parse(str(tmp_path))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_file_is_read_as_windows_saves_it(tmp_path, encoding):
+    path = tmp_path / "ramet.yaml"
+    path.write_text("# Zoë's task\nimage: app\n", encoding=encoding, newline="\r\n")
+    assert parse(str(path)) == RametConfig(image="app")
+
+
 def test_equal_configs_are_one_in_a_set():
     configs = {RametConfig(env={"A": "1", "B": "2"}), RametConfig(env={"B": "2", "A": "1"}), RametConfig()}
     assert len(configs) == 2

@@ -53,16 +53,17 @@ function headerValue(value: string, what: string, hint: string): string {
   return value;
 }
 
-function readCertificates(file: string): Buffer {
+function readCertificates(file: string): string {
   try {
-    const pem = readFileSync(file);
+    // The decoder drops a byte-order mark.
+    const pem = new TextDecoder().decode(readFileSync(file));
     // Parsing throws for a bad file, which TLS would ignore.
-    new X509Certificate(pem.toString());
+    new X509Certificate(pem);
     return pem;
   } catch {
     throw new InvalidRequestError(
       `cannot read a certificate from ${file}`,
-      "Set RAMET_CA_FILE to a PEM file, or unset it.",
+      "Set RAMET_CA_FILE to a PEM file in UTF-8, or unset it.",
     );
   }
 }

@@ -76,6 +76,11 @@ test("TLS trusts RAMET_CA_FILE, and the key is never shown", async (t) => {
   );
   assert.throws(() => new Ramet({ url, caFile: pem + ".missing" }), { code: "invalid_request" });
 
+  const onWindows = "\uFEFF" + readFileSync(pem, "utf8").replaceAll("\n", "\r\n");
+  writeFileSync(pem, onWindows, "utf16le");
+  assert.throws(() => new Ramet({ url, caFile: pem }), { code: "invalid_request", hint: /UTF-8/ });
+  writeFileSync(pem, onWindows);
+
   process.env.RAMET_CA_FILE = pem;
   const ramet = new Ramet(options);
   delete process.env.RAMET_CA_FILE;

@@ -1,7 +1,9 @@
 """Finds where the daemon is, and reads what its answers and failures mean."""
 
+import json
 import os
 import ssl
+from pathlib import Path
 from typing import TypeVar
 
 import httpx
@@ -21,6 +23,17 @@ _REFUSAL_WAIT_SECONDS = 1
 def _setting(given: LocalPath | None, variable: str) -> str:
     """Returns the given value or else the environment variable's, without space at its ends."""
     return os.fspath(given or os.environ.get(variable, "")).strip()
+
+
+def _read_certificates(path: str) -> str:
+    """Returns a PEM file's text, which may have a byte-order mark or be in UTF-16."""
+    saved = Path(path).read_bytes()
+    # The ssl module takes only ASCII, and nothing but a comment can hold another character.
+    text = saved.decode(json.detect_encoding(saved), "ignore").encode("ascii", "ignore").decode()
+    if not text:
+        # The ssl module would trust the system's certificates instead.
+        raise ValueError("the file is empty")
+    return text
 
 
 class Endpoint:
@@ -79,8 +92,8 @@ class Endpoint:
         self.use_proxy = url.host not in ("localhost", "127.0.0.1", "::1")
         try:
             if ca_file or url.scheme == "https":
-                self.tls = ssl.create_default_context(cafile=ca_file or None)
-        except OSError:
+                self.tls = ssl.create_default_context(cadata=_read_certificates(ca_file) if ca_file else None)
+        except (OSError, ValueError):
             raise InvalidRequest(
                 f"cannot read a certificate from {ca_file}", "Set RAMET_CA_FILE to a PEM file, or unset it."
             ) from None

@@ -65,7 +65,7 @@ def parse(config: BaseModel | str | None) -> RametConfig:
         case RametConfig():
             return config
         case str() if config.endswith((".yaml", ".yml", ".json")):
-            return RametConfig.model_validate(yaml.safe_load(Path(config).read_text(encoding="utf-8")) or {})
+            return RametConfig.model_validate(yaml.safe_load(Path(config).read_bytes()) or {})
         # Inspect turns a name into a path if the task's folder has a file of that name.
         case str() if os.path.isabs(config):
             raise ValueError(
