@@ -14,8 +14,9 @@ const module = "github.com/ramet-vm/ramet/"
 // explains the layers.
 var order = strings.Fields(`
 	api
+	internal/textfile
 	sdk/...
-	internal/quantity internal/textfile internal/relay internal/testenv
+	internal/quantity internal/sshkey internal/relay internal/testenv
 
 	internal/storage/vfs internal/storage/seal
 	internal/storage/store internal/storage/output internal/storage/catalog

@@ -91,7 +91,7 @@ type SSHKey struct {
 
 // SSHKeyRequest asks to add a public key.
 type SSHKeyRequest struct {
-	Key string `json:"key" doc:"The public key, as the content of a .pub file."`
+	Key string `json:"key" doc:"The public key, as OpenSSH saves it in a .pub file, or as PuTTY does (RFC 4716)."`
 }
 
 // SSHKeys holds the public keys of the SSH server and of an org's users.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
 // parseMixedArgs parses cmd's flags wherever they are in args, and returns the operands. Unlike cobra,
@@ -153,7 +154,7 @@ func readTextToType(stdin io.Reader) (string, error) {
 	if isTerminal(stdin) {
 		return "", invalid("TEXT is missing").WithHint("Write it after the branch, or pipe it in.")
 	}
-	text, err := io.ReadAll(io.LimitReader(stdin, maxBytes))
+	text, err := io.ReadAll(io.LimitReader(textfile.NewReader(stdin), maxBytes))
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("read standard input: %w", err)

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/textfile"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -92,6 +93,6 @@ func (a *app) readSecret() (string, error) {
 		value, err := term.ReadPassword(fd)
 		return string(value), err
 	}
-	value, err := io.ReadAll(io.LimitReader(a.stdin, maxSecretInput))
+	value, err := io.ReadAll(io.LimitReader(textfile.NewReader(a.stdin), maxSecretInput))
 	return string(value), err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/relay"
+	"github.com/ramet-vm/ramet/internal/sshkey"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -186,19 +187,19 @@ func (a *app) sshKeyAddCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "add FILE",
 		Short: "Add the key in a .pub file",
-		Long:  "It prints the key's fingerprint, or with --json the SSH key.",
+		Long:  "The file holds one public key, as OpenSSH or PuTTY saves it. It prints the key's\nfingerprint, or with --json the SSH key.",
 		Args:  operandsInUsage,
 		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
-			const hint = "Give a .pub file."
-			text, err := os.ReadFile(args[0])
+			saved, err := os.ReadFile(args[0])
 			if err != nil {
-				return invalid("%s is no public key: %v", args[0], err).WithHint(hint)
+				return invalid("%s is no public key: %v", args[0], err).WithHint("Give a .pub file.")
 			}
-			// This is checked here, so that a private key is never sent to the daemon.
-			if strings.Contains(string(text), "PRIVATE KEY") {
-				return invalid("%s is no public key: it is a private one", args[0]).WithHint(hint)
+			// Only the parsed key is sent, so that a private key never reaches the daemon.
+			public, comment, err := sshkey.Parse(saved)
+			if err != nil {
+				return err
 			}
-			key, err := client.AddSSHKey(ctx, api.SSHKeyRequest{Key: string(text)})
+			key, err := client.AddSSHKey(ctx, api.SSHKeyRequest{Key: sshkey.Line(public, comment)})
 			if err != nil {
 				return err
 			}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/textfile"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -85,7 +86,7 @@ func ensureSSHKey(path string) (string, error) {
 	if err := writeWhole(path, pem.EncodeToMemory(block), os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
-	data, err := os.ReadFile(path)
+	data, err := textfile.Read(path)
 	if err != nil {
 		return "", err
 	}

@@ -25,6 +25,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/bucket"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
+	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
 // hostIDRandomLength is how many random characters follow the host name in a host's id.
@@ -72,7 +73,7 @@ func errIncompleteFleet() error {
 // ensureHostID returns the id that is stored in the home, and makes one on first use.
 func ensureHostID(home string) (string, error) {
 	file := filepath.Join(home, hostName)
-	text, err := os.ReadFile(file)
+	text, err := textfile.Read(file)
 	if !errors.Is(err, fs.ErrNotExist) {
 		return strings.TrimSpace(string(text)), err
 	}

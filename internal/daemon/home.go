@@ -10,6 +10,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
+	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
 // These are the entries of a home. docs/internals/formats.md describes them.
@@ -47,7 +48,7 @@ func errUnusableHome(err error) error {
 
 // readFormat returns a home's version. It refuses a folder of another program or of a later release.
 func readFormat(home string) (version int, err error) {
-	text, err := os.ReadFile(filepath.Join(home, formatName))
+	text, err := textfile.Read(filepath.Join(home, formatName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return newHome, nil
 	}

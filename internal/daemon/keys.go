@@ -5,13 +5,13 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
+	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
 // keyPrefix starts each line of a key file that Ramet writes. A line of bare hex digits, such as
@@ -23,7 +23,7 @@ func (cfg Config) keyFile() string { return cmp.Or(cfg.KeyFile, filepath.Join(cf
 
 // readKeys returns the master keys in a file, newest first. It fails unless there is at least one.
 func readKeys(path string) ([]seal.Key, error) {
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, errUnreadableKey(err)
 	}

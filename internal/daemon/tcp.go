@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
 // certificateReloadInterval is how often the certificate's files are read again, so that a renewed
@@ -101,7 +102,15 @@ func (d *Daemon) withTLS(plain net.Listener) (net.Listener, error) {
 }
 
 func (d *Daemon) loadCertificate() (*tls.Certificate, error) {
-	certificate, err := tls.LoadX509KeyPair(d.cfg.TLSCert, d.cfg.TLSKey)
+	chain, err := textfile.Read(d.cfg.TLSCert)
+	if err != nil {
+		return nil, err
+	}
+	key, err := textfile.Read(d.cfg.TLSKey)
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := tls.X509KeyPair(chain, key)
 	return &certificate, err
 }
 

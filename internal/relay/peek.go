@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+
+	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
 // Peek decodes the JSON at the start of a request's body, reading at most limit bytes, and leaves
@@ -13,7 +15,7 @@ import (
 func Peek[T any](r *http.Request, limit int64) (value T) {
 	var seen bytes.Buffer
 	// It is for the handler to report a malformed body.
-	_ = json.NewDecoder(io.TeeReader(io.LimitReader(r.Body, limit), &seen)).Decode(&value)
+	_ = json.NewDecoder(textfile.NewReader(io.TeeReader(io.LimitReader(r.Body, limit), &seen))).Decode(&value)
 	r.Body = struct {
 		io.Reader
 		io.Closer

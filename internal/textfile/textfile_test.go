@@ -14,6 +14,8 @@ func TestRead(t *testing.T) {
 		"UTF-8 with a mark":    {"\xef\xbb\xbfé\r\n", "é\r\n"},
 		"little-endian UTF-16": {"\xff\xfe\xe9\x00\r\x00\n\x00", "é\r\n"},
 		"big-endian UTF-16":    {"\xfe\xff\x00\xe9\x00\n", "é\n"},
+		"a mark alone":         {"\xff\xfe", ""},
+		"UTF-16 cut short":     {"\xff\xfea\x00b", "a\ufffd"},
 		"Latin-1":              {"caf\xe9", "caf\xe9"},
 		"Latin-1 after a mark": {"\xef\xbb\xbfcaf\xe9", "caf\xe9"},
 	} {

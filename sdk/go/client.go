@@ -26,6 +26,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
 // Config says where the daemon is. A string that is empty is read from the environment variable
@@ -111,7 +112,8 @@ func (c *Client) useURL(cfg Config, transport *http.Transport) error {
 	}
 	transport.Proxy = http.ProxyFromEnvironment
 
-	key := setting(cfg.APIKey, "RAMET_API_KEY")
+	// A key that came from a file, as with $(cat key.txt), may start with a byte-order mark.
+	key := string(textfile.Decode([]byte(setting(cfg.APIKey, "RAMET_API_KEY"))))
 	if !fitsHeader(key) {
 		return api.Errorf(api.CodeInvalidRequest, "the API key has a control character").
 			WithHint("Set RAMET_API_KEY to the key alone.")
@@ -125,7 +127,7 @@ func (c *Client) useURL(cfg Config, transport *http.Transport) error {
 		return nil
 	}
 	trusted := x509.NewCertPool()
-	pem, err := os.ReadFile(caFile)
+	pem, err := textfile.Read(caFile)
 	if err != nil || !trusted.AppendCertsFromPEM(pem) {
 		return api.Errorf(api.CodeInvalidRequest, "cannot read a certificate from %s", caFile).
 			WithHint("Set RAMET_CA_FILE to a PEM file, or unset it.")

@@ -5,12 +5,12 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"slices"
-	"strings"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/sshkey"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
@@ -49,11 +49,6 @@ func NewSSHKeys(all *catalog.Catalog, rows *catalog.Org) *SSHKeys {
 	return &SSHKeys{all: all, catalog: rows}
 }
 
-// keyLine returns a key as a line of authorized_keys.
-func keyLine(key ssh.PublicKey, comment string) string {
-	return strings.TrimSpace(strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))) + " " + comment)
-}
-
 // List returns the org's keys, and the server's.
 func (k *SSHKeys) List(ctx context.Context) (api.SSHKeys, error) {
 	host, err := HostKey(ctx, k.all)
@@ -61,7 +56,7 @@ func (k *SSHKeys) List(ctx context.Context) (api.SSHKeys, error) {
 		return api.SSHKeys{}, err
 	}
 	keys, err := sshKeySetting.All(ctx, k.catalog)
-	return api.SSHKeys{HostKey: keyLine(host.PublicKey(), ""), Items: append([]api.SSHKey{}, keys...)}, err
+	return api.SSHKeys{HostKey: sshkey.Line(host.PublicKey(), ""), Items: append([]api.SSHKey{}, keys...)}, err
 }
 
 // Has reports whether a key is one of the org's. If the keys cannot be read, none is.
@@ -73,12 +68,11 @@ func (k *SSHKeys) Has(ctx context.Context, key ssh.PublicKey) bool {
 
 // Add adds a public key. Its errors do not quote the request, which may hold a private key by mistake.
 func (k *SSHKeys) Add(ctx context.Context, req api.SSHKeyRequest) (api.SSHKey, error) {
-	key, comment, options, rest, err := ssh.ParseAuthorizedKey([]byte(req.Key))
-	if err != nil || len(options) > 0 || strings.TrimSpace(string(rest)) != "" {
-		return api.SSHKey{}, fault.Invalid("that is not one public key without options").
-			WithHint("Give a .pub file, such as ~/.ssh/id_ed25519.pub.")
+	key, comment, err := sshkey.Parse([]byte(req.Key))
+	if err != nil {
+		return api.SSHKey{}, err
 	}
-	added := api.SSHKey{Fingerprint: ssh.FingerprintSHA256(key), Key: keyLine(key, comment)}
+	added := api.SSHKey{Fingerprint: ssh.FingerprintSHA256(key), Key: sshkey.Line(key, comment)}
 	return added, sshKeySetting.Put(ctx, k.catalog, added.Fingerprint, added)
 }
 

@@ -78,7 +78,7 @@ type jsonCodec string
 
 func (c jsonCodec) Name() string                  { return string(c) }
 func (jsonCodec) Marshal(v any) ([]byte, error)   { return json.Marshal(v) }
-func (jsonCodec) Unmarshal(b []byte, v any) error { return json.Unmarshal(b, v) }
+func (jsonCodec) Unmarshal(b []byte, v any) error { return relay.UnmarshalBody(b, v) }
 
 var rpcOptions = connect.WithHandlerOptions(
 	connect.WithCodec(jsonCodec("json")),

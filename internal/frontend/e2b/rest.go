@@ -1,10 +1,10 @@
 package e2b
 
 import (
+	"bytes"
 	"context"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -86,9 +86,12 @@ type empty struct{}
 func route[In any](s *Server, status int, handle func(context.Context, *call, In) (any, error), patterns ...string) {
 	decodeAndHandle := func(w http.ResponseWriter, c *call) (any, error) {
 		var in In
-		err := json.NewDecoder(http.MaxBytesReader(w, c.Body, maxRESTBodyBytes)).Decode(&in)
-		// EOF means that there is no body, which leaves every field zero.
-		if err != nil && !errors.Is(err, io.EOF) {
+		body, err := io.ReadAll(http.MaxBytesReader(w, c.Body, maxRESTBodyBytes))
+		// Without a body, every field stays zero.
+		if err == nil && len(bytes.TrimSpace(body)) > 0 {
+			err = relay.UnmarshalBody(body, &in)
+		}
+		if err != nil {
 			return nil, invalid("cannot read the request: %v", err)
 		}
 		return handle(c.Context(), c, in)

@@ -25,6 +25,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/frontend/sshd"
+	"github.com/ramet-vm/ramet/internal/relay"
 )
 
 // Config holds the engine, and the parts of the daemon that the API exposes.
@@ -102,6 +103,8 @@ func newServer(cfg Config) *server {
 
 	config := huma.DefaultConfig("Ramet", "1")
 	config.RejectUnknownQueryParameters = true
+	format := huma.Format{Marshal: huma.DefaultJSONFormat.Marshal, Unmarshal: relay.UnmarshalBody}
+	config.Formats = map[string]huma.Format{jsonType: format, "json": format}
 	// Turn off huma's own routes, and the hook that would add a $schema field to every reply.
 	config.OpenAPIPath = ""
 	config.DocsPath = ""

@@ -5,10 +5,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
 // docs/reference/limits.md states these limits. A value shorter than minSecret would be found in
@@ -36,7 +38,7 @@ var variablePattern = regexp.MustCompile(`^[A-Za-z_]\w{0,127}$`)
 func NewSecret(name string, req api.SecretRequest) (Secret, error) {
 	s := Secret{
 		Secret: api.Secret{Name: name, Placeholder: "ramet-secret-" + rand.Text()},
-		Value:  strings.TrimSpace(req.Value),
+		Value:  strings.TrimSpace(string(textfile.Decode([]byte(req.Value)))),
 	}
 	invalid := func(message, hint string, args ...any) (Secret, error) {
 		return Secret{}, api.Errorf(api.CodeInvalidRequest, message, args...).WithHint("%s", hint)
@@ -49,8 +51,11 @@ func NewSecret(name string, req api.SecretRequest) (Secret, error) {
 	case len(s.Value) < minSecret || len(s.Value) > maxSecret:
 		return invalid("the value has %d bytes, and must have %d to %d", "Give the whole token.",
 			len(s.Value), minSecret, maxSecret)
+	case strings.ContainsRune(s.Value, utf8.RuneError):
+		// A client's JSON encoder puts this character in place of each invalid byte.
+		return invalid("the value is not UTF-8", "Save it as UTF-8.")
 	case !httpguts.ValidHeaderFieldValue(s.Value):
-		return invalid("the value has a line break or a control character", "Give one line, which fits a header.")
+		return invalid("the value has a line break or a control character", "Give one line of plain text, in UTF-8.")
 	case len(req.Hosts) == 0 || len(req.Hosts) > maxHosts:
 		return invalid("the secret has %d hosts, and must have 1 to %d", "Name each with --host.", len(req.Hosts), maxHosts)
 	}
