@@ -2337,7 +2337,7 @@ components:
       description: SSHKeyRequest asks to add a public key.
       properties:
         key:
-          description: The public key, as the content of a .pub file.
+          description: The public key, as OpenSSH saves it in a .pub file, or as PuTTY does (RFC 4716).
           type: string
       required:
         - key
@@ -3051,7 +3051,7 @@ info:
 
     ## Requests and replies
 
-    - A body is JSON of up to 1 MiB, unless it is a file. An operation that takes fields needs a body, even if that is only `{}`.
+    - A body is JSON of up to 1 MiB, unless it is a file. The JSON is in UTF-8, or in UTF-16 with a byte-order mark. An operation that takes fields needs a body, even if that is only `{}`.
     - Unknown fields and query parameters are refused. An optional field that is `null`, or an optional query parameter that is empty, counts as left out.
     - A successful reply is 200 with JSON or a file, or 204 with no body.
     - A list has the form `{"items": [...]}`. It is complete, unless its operation takes `limit`.

@@ -1012,7 +1012,7 @@ export interface SSHKey {
 
 /** SSHKeyRequest asks to add a public key. */
 export interface SSHKeyRequest {
-    /** The public key, as the content of a .pub file. */
+    /** The public key, as OpenSSH saves it in a .pub file, or as PuTTY does (RFC 4716). */
     key: string;
 }
 
