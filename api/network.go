@@ -69,7 +69,18 @@ type PublishRequest struct {
 type Secret struct {
 	Name        string   `json:"name" doc:"The name of the environment variable that holds the placeholder in every command."`
 	Hosts       []string `json:"hosts" nullable:"false" doc:"The hosts to which the value may be sent."`
+	Headers     []string `json:"headers,omitempty" doc:"The request headers into which the value may be put. Without any, these are the usual credential headers."`
 	Placeholder string   `json:"placeholder" doc:"The text that the guest sees, and that the host replaces with the value."`
+}
+
+// CredentialHeaders returns the request headers into which a secret's value is put, unless the secret
+// names its own. Servers take credentials from these, and do not store or show them as they do others.
+func CredentialHeaders() []string {
+	return []string{
+		"Authorization", "Api-Key", "Apikey", "X-Api-Key", "X-Api-Token", "X-Auth-Key", "X-Auth-Token", "X-Access-Token",
+		"X-Goog-Api-Key", "X-Amz-Security-Token", "Ocp-Apim-Subscription-Key", "Private-Token", "Job-Token", "Deploy-Token",
+		"X-Vault-Token", "X-Jfrog-Art-Api", "X-Nuget-Apikey",
+	}
 }
 
 // SecretList is a list of secrets, sorted by name.
@@ -79,8 +90,9 @@ type SecretList struct {
 
 // SecretRequest sets a secret.
 type SecretRequest struct {
-	Value string   `json:"value" doc:"The secret's value. No operation ever returns it."`
-	Hosts []string `json:"hosts" doc:"The hosts to which the value may be sent. Each is a name or *.name."`
+	Value   string   `json:"value" doc:"The secret's value. No operation ever returns it."`
+	Hosts   []string `json:"hosts" doc:"The hosts to which the value may be sent. Each is a name or *.name."`
+	Headers []string `json:"headers,omitempty" doc:"The request headers into which the value may be put, in place of the usual credential headers such as Authorization and X-Api-Key."`
 }
 
 // SSHKey is a public key that may open any of an org's branches.

@@ -3,7 +3,6 @@ package network
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 	"io"
 	"net"
 	"net/netip"
@@ -21,8 +20,6 @@ const (
 	dnsPort = 53
 	// nameTTL is how long a guest may cache an answer, in seconds.
 	nameTTL = 30
-	// namesPerAddress is how many of the names that resolved to an address are remembered.
-	namesPerAddress = 16
 	// queryIdle is how long a UDP socket waits for another query. A resolver sends its queries for
 	// one name together, and then drops its socket.
 	queryIdle = 2 * time.Second
@@ -102,14 +99,14 @@ func (s *Stack) answer(ctx context.Context, packed []byte, limit int) []byte {
 
 // responseCode returns the code of the reply to a lookup that ended with err.
 func responseCode(kind dns.Type, err error) dns.RCode {
-	failure, _ := errors.AsType[*net.DNSError](err)
+	_, refused := asRefusedName(err)
 	switch {
 	case err == nil:
 		return dns.RCodeSuccess
-	case failure == nil || !failure.IsNotFound:
-		return dns.RCodeServerFailure
-	case kind == dns.TypeA || failure.Err == refusedName:
+	case refused || isNotFound(err) && kind == dns.TypeA:
 		return dns.RCodeNameError
+	case !isNotFound(err):
+		return dns.RCodeServerFailure
 	default:
 		// The host's resolver does not say whether the name exists with records of other types, so
 		// the reply is empty and does not deny the name.
@@ -117,81 +114,27 @@ func responseCode(kind dns.Type, err error) dns.RCode {
 	}
 }
 
-// refusedName is the text of the net.DNSError for a name that the rules refuse.
-const refusedName = "the egress rules refuse it"
-
-// checkName records a refusal and returns an error if the rules refuse a name. Such a name must not
-// even reach the host's resolver, because a lookup can carry data out.
-func (s *Stack) checkName(name string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	t := target{name: name}
-	reason := s.rules.Load().refusal(t)
-	if reason == "" || name == api.HostName {
-		return nil
-	}
-	c := &connection{protocol: "dns", target: t, tallies: s.runningTalliesLocked()}
-	s.refuseLocked(c, reason)
-	c.addToTalliesLocked()
-	return &net.DNSError{Err: refusedName, Name: name, IsNotFound: true}
-}
-
-// Lookup returns the addresses that the guest would get for a name. The stack remembers the name
-// for each address, so that rules about names can apply to the connections that follow.
-func (s *Stack) Lookup(ctx context.Context, name string) ([]netip.Addr, error) {
-	name = plainName(name)
-	addrs, err := s.resolve(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for i, addr := range addrs {
-		addr = addr.Unmap()
-		if addr == loopback {
-			// The guest has a loopback of its own, and reaches the host's at hostAddr.
-			addr = hostAddr
-		}
-		addrs[i] = addr
-		s.rememberNameLocked(addr, name)
-	}
-	return addrs, nil
-}
-
-// resolve returns a name's addresses as the host sees them, if the rules allow the lookup.
-func (s *Stack) resolve(ctx context.Context, name string) ([]netip.Addr, error) {
-	if name == api.HostName {
-		return []netip.Addr{loopback}, nil
-	}
-	if err := s.checkName(name); err != nil {
-		return nil, err
-	}
-	return s.host.Resolver.LookupNetIP(ctx, "ip4", name+".")
-}
-
-// rememberNameLocked makes name the newest of the names of an address.
-func (s *Stack) rememberNameLocked(addr netip.Addr, name string) {
-	earlier, _ := s.names.Get(addr)
-	others := slices.DeleteFunc(slices.Clone(earlier), func(other string) bool { return other == name })
-	names := append([]string{name}, others...)
-	s.names.Add(addr, names[:min(len(names), namesPerAddress)])
-}
-
 // records returns a name's records of one type. It finds none of the types that it does not list,
 // such as AAAA, since a guest has no IPv6.
 func (s *Stack) records(ctx context.Context, name string, kind dns.Type) ([]dns.ResourceBody, error) {
-	if kind == dns.TypePTR {
+	if kind == dns.TypePTR || name == api.HostName && kind != dns.TypeA {
 		return nil, nil
 	}
 	if kind == dns.TypeA {
-		// Lookup checks the name against the rules itself.
 		found, err := s.Lookup(ctx, name)
 		return convert(found, func(a netip.Addr) dns.ResourceBody { return &dns.AResource{A: a.As4()} }), err
 	}
-	if err := s.checkName(name); err != nil {
-		return nil, err
-	}
-	r, full := s.host.Resolver, name+"."
+	var records []dns.ResourceBody
+	_, err := s.host.search(s.rules.Load(), name, func(full string) (err error) {
+		records, err = lookUpRecords(ctx, s.host.Resolver, full+".", kind)
+		return err
+	})
+	s.noteFailedLookup(err)
+	return records, err
+}
+
+// lookUpRecords asks a resolver for the records of one type other than A. full ends in a dot.
+func lookUpRecords(ctx context.Context, r *net.Resolver, full string, kind dns.Type) ([]dns.ResourceBody, error) {
 	switch kind {
 	case dns.TypeCNAME:
 		found, err := r.LookupCNAME(ctx, full)

@@ -47,6 +47,10 @@ func (h *Host) judge(r *Rules, t target) string {
 	if reason := r.refusal(t); reason != "" {
 		return reason
 	}
+	if t.standIn {
+		// Only the host's proxy knows the real address.
+		return ""
+	}
 	addr := t.addr.Addr()
 	opener := "a rule"
 	if r.Confined {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"net/netip"
 	"os"
 	"slices"
@@ -168,7 +169,7 @@ func TestWhatTheDaemonReachesForAnOrg(t *testing.T) {
 		{Rules{Reach: opens("10.1.0.0/16"), Org: policy(t, api.Egress{Mode: api.EgressNone})}, "10.1.2.3:80", "network is off"},
 	} {
 		transport := h.Transport(func() *Rules { return &c.rules })
-		if _, err := transport.DialContext(t.Context(), "tcp", c.to); !strings.Contains(err.Error(), c.want) {
+		if err := (&guest{T: t}).get(&http.Client{Transport: transport}, "http://"+c.to).err; !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.to, err, c.want)
 		}
 	}

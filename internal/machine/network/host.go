@@ -1,9 +1,14 @@
 // Package network connects a guest to the outside. Each VM has a TCP/IP stack in user mode, which
 // ends the guest's connections and makes the allowed ones again from the host.
 //
-// Start with Stack (stack.go), and follow a connection through Stack.acceptTCP (forward.go).
-// Host.judge (guard.go) decides every connection, by the rules in policy.go. dns.go answers the
-// guest's lookups, and intercept.go puts secrets into its HTTPS requests.
+// Start with Stack (stack.go), and follow a connection from Stack.acceptTCP (tcp.go):
+//
+//   - Host.judge (guard.go) decides it by the rules in policy.go, first by its address and the names
+//     that the guest looked up for that (lookup.go).
+//   - An inspection (inspect.go) has it judged again under each site that the guest names in it.
+//   - Its route (route.go) is direct, or through the host's proxy.
+//   - If a secret goes to the site, the connection is decrypted (intercept.go), and the value is put
+//     into its requests (reveal.go).
 package network
 
 import (
@@ -11,13 +16,16 @@ import (
 	"crypto/x509"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"time"
+
+	"golang.org/x/net/http/httpproxy"
 )
 
 // Host is how all stacks reach the outside. Tests replace its functions.
 type Host struct {
-	// Dial connects from the host. A TCP connection that it returns must implement relay.Conn.
+	// Dial connects from the host. A TCP connection that it returns must have a CloseWrite method.
 	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
 	Resolver *net.Resolver
 	// Owns reports whether an address is one of the host's.
@@ -27,13 +35,22 @@ type Host struct {
 	Roots *x509.CertPool
 	// OpenPrivate lets guests reach private address ranges without a rule that allows them.
 	OpenPrivate bool
+	// Proxy returns the proxy through which the host reaches a URL, or nil if it goes directly. The
+	// field is nil if the host has no proxy.
+	Proxy func(*url.URL) (*url.URL, error)
+	// SearchDomains returns the domains under which the host looks for a short name. It may be nil.
+	SearchDomains func() []string
 }
 
-// NewHost returns a Host that uses this machine's network. It resolves names at nameServer, or as
-// the machine's own programs do if nameServer is the zero value.
+// NewHost returns a Host that uses this machine's network, and the proxy that its variables name. It
+// resolves names at nameServer, or as the machine's own programs do if nameServer is the zero value.
 func NewHost(nameServer netip.AddrPort, openPrivate bool) *Host {
 	dialer := &net.Dialer{Timeout: time.Minute}
 	h := &Host{Dial: dialer.DialContext, Resolver: net.DefaultResolver, Owns: isOwn, OpenPrivate: openPrivate}
+	h.SearchDomains = func() []string { return readSearchDomains("/etc/resolv.conf") }
+	if proxies := httpproxy.FromEnvironment(); proxies.HTTPSProxy != "" || proxies.HTTPProxy != "" {
+		h.Proxy = proxies.ProxyFunc()
+	}
 	if nameServer.IsValid() {
 		h.Resolver = &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return dialer.DialContext(ctx, network, nameServer.String())

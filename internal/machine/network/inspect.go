@@ -1,117 +1,225 @@
 package network
 
 import (
-	"bytes"
-	"crypto/tls"
+	"cmp"
 	"errors"
 	"io"
-	"net"
+	"net/http"
 	"os"
+	"slices"
 	"time"
 
+	"github.com/ramet-vm/ramet/internal/machine/network/sniff"
 	"github.com/ramet-vm/ramet/internal/relay"
 )
 
-// relayTCP passes bytes between the guest and a server until the connection ends.
-//
-// Many names may share an address. So if a rule or a secret depends on names, relayTCP reads the
-// server's name from the guest's TLS hello, and judges the connection again under that name. It
-// intercepts the connection if a secret goes to that name.
-func (s *Stack) relayTCP(c *connection, guest guestConn, server net.Conn) {
-	if !s.rules.Load().dependOnNames() {
-		relay.Join(guest, server.(relay.Conn))
-		return
+// silenceTime is how long a guest may say nothing before its server is taken to speak first.
+const silenceTime = 250 * time.Millisecond
+
+// errServed means that the guest's connection was answered by the daemon, and has ended.
+var errServed = errors.New("the connection was served")
+
+// inspection passes the guest's bytes in one TCP connection to the server. Before it passes a TLS
+// hello or an HTTP request, it has the connection judged under the site that is named there. One
+// goroutine does all that, while upstream passes the server's bytes to the guest.
+type inspection struct {
+	stack  *Stack
+	c      *connection
+	guest  stream
+	valve  *sniff.Valve
+	server *upstream
+
+	// admitted is the target as it was allowed, before the guest had named any site.
+	admitted target
+	// route leads to the server. It is final once routed is true.
+	route  route
+	routed bool
+	// tunnelRequest is the CONNECT request that the guest sent to its own proxy, or nil.
+	tunnelRequest []byte
+}
+
+// relayTCP passes bytes between the guest and its server until the connection ends. server is nil if
+// the host's proxy may be the way there.
+func (s *Stack) relayTCP(c *connection, guest, server stream) {
+	in := &inspection{stack: s, c: c, guest: guest, admitted: c.target, routed: server != nil}
+	in.admitted.name = s.host.fullName(c.target.name, c.lookedUp)
+	in.route = route{to: in.admitted}
+	if server == nil {
+		in.route = s.host.routeForOther(in.admitted)
 	}
-	// In some protocols the server speaks first, so its bytes must flow while the guest's hello is
-	// awaited.
-	earlyCopyDone := make(chan struct{})
-	go func() {
-		defer close(earlyCopyDone)
-		if err := relay.Copy(guest, server); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			c.abort()
+	in.server = newUpstream(guest, server, in.dial, c.abort)
+	in.valve = sniff.NewValve(guest, in.server, func() bool { return !in.routed || s.rules.Load().dependOnNames() })
+
+	err := in.passMessages()
+	if errors.Is(err, sniff.ErrUnclear) {
+		err = s.checkNameless(c, "malformed TLS or HTTP")
+	}
+	in.server.finish(in.valve, err)
+}
+
+// passMessages returns nil once the rest of the guest's bytes can pass unchecked.
+func (in *inspection) passMessages() error {
+	if err := in.connectIfGuestIsSilent(); err != nil {
+		return err
+	}
+	// Only the start of a connection, and what follows an upgrade, may be another protocol than HTTP.
+	for mayBeAnything := true; ; {
+		protocol, err := in.valve.Recognize()
+		switch {
+		case err != nil:
+			return err
+		case protocol == sniff.HTTP1:
+			request, err := in.passRequest()
+			if err != nil {
+				return err
+			}
+			mayBeAnything = request.Upgrades
+		case !mayBeAnything:
+			return sniff.ErrUnclear
+		case protocol == sniff.HTTP2:
+			return in.valve.PassHTTP2(in.checkHost)
+		case protocol == sniff.TLS:
+			return in.checkHello()
+		default:
+			return nil
 		}
-	}()
-	name, rewound := readHello(guest)
-	// A deadline in the past stops the early copy.
-	_ = server.SetReadDeadline(time.Unix(0, 1))
-	takeServerBack := func() {
-		<-earlyCopyDone
-		_ = server.SetReadDeadline(time.Time{})
 	}
+}
+
+// connectIfGuestIsSilent connects to a server that has no connection yet, if the guest seems to be
+// waiting for its greeting.
+func (in *inspection) connectIfGuestIsSilent() error {
+	if port := in.admitted.addr.Port(); in.routed || port == httpPort || port == httpsPort {
+		return nil
+	}
+	// A deadline can always be set on the guest's end.
+	_ = in.guest.SetReadDeadline(time.Now().Add(silenceTime))
+	err := in.valve.Await()
+	_ = in.guest.SetReadDeadline(time.Time{})
+	if os.IsTimeout(err) {
+		return in.server.connect()
+	}
+	return err
+}
+
+func (in *inspection) checkHost(host string) error {
+	return in.stack.checkSite(in.c, parseSite(host).name, "a request")
+}
+
+// passRequest checks the guest's next request, and passes it on.
+func (in *inspection) passRequest() (*sniff.Request, error) {
+	request, err := in.valve.Request()
+	if err != nil {
+		return nil, err
+	}
+	if request.Destination != "" {
+		if err := in.stack.checkDestination(in.c, parseSite(request.Destination)); err != nil {
+			return nil, err
+		}
+	}
+	if err := in.checkHost(cmp.Or(request.Host, request.Destination)); err != nil {
+		return nil, err
+	}
+	if !in.routed {
+		if err := in.routeRequest(request); err != nil {
+			return nil, err
+		}
+	}
+	if request.Method == http.MethodConnect {
+		in.tunnelRequest = request.Head
+	}
+	return request, in.valve.PassRequest(request)
+}
+
+// routeRequest settles the route at the connection's first request. If the host's proxy is to forward
+// the requests, routeRequest serves them all, and returns errServed.
+func (in *inspection) routeRequest(request *sniff.Request) error {
+	site := parseSite(request.Host)
+	to, known := in.targetFor(site.name)
+	r := in.stack.host.routeFor("http", to)
 	switch {
-	case name != "" && !s.allowsUnderName(c, name):
-		c.abort()
-		relay.Abort(guest)
-		<-earlyCopyDone
-	case name != "" && len(s.rules.Load().secretsFor(name)) > 0:
-		takeServerBack()
-		s.intercept(c, name, rewound, server)
+	case r.proxy == nil:
+		in.setRoute(r)
+	case known && cmp.Or(site.port, httpPort) == to.addr.Port() && request.Destination == "" && !request.Upgrades:
+		in.server.disconnect()
+		in.forwardThroughProxy(r, site)
+		return errServed
 	default:
-		// The early copy may be blocked on a guest that writes before it reads. So only the reading
-		// of the server waits for that copy, and the guest's bytes flow at once.
-		relay.Join(rewound, &delayedReader{Conn: server.(relay.Conn), wait: takeServerBack})
+		// A proxy would send this request to the site that it names, which is not where the guest
+		// connected to. So it needs a tunnel.
+		r.orDirectly = true
+		in.setRoute(r)
 	}
+	return nil
 }
 
-// delayedReader is a connection that calls wait before its first read.
-type delayedReader struct {
-	relay.Conn
-	wait func()
-}
-
-func (r *delayedReader) Read(p []byte) (int, error) {
-	if r.wait != nil {
-		r.wait()
-		r.wait = nil
+// checkHello checks the guest's TLS hello. If a secret goes to the site that it names, checkHello
+// serves the connection, and returns errServed.
+func (in *inspection) checkHello() error {
+	hello, err := in.valve.Hello()
+	if err != nil {
+		return err
 	}
-	return r.Conn.Read(p)
-}
-
-// allowsUnderName gives c the name from its TLS hello, and reports whether the rules allow c under
-// that name. If not, it records the refusal.
-func (s *Stack) allowsUnderName(c *connection, name string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	c.target.name = name
-	reason := s.host.judge(s.rules.Load(), c.target)
-	if reason != "" {
-		s.refuseLocked(c, reason)
+	hello.Name = plainName(hello.Name)
+	if err := in.stack.checkSite(in.c, hello.Name, "a TLS hello"); err != nil {
+		return err
 	}
-	return reason == ""
+	if !in.routed {
+		to, _ := in.targetFor(hello.Name)
+		in.setRoute(in.stack.host.routeFor("https", to))
+	}
+	if isName(hello.Name) && len(in.stack.rules.Load().secretsFor(hello.Name)) > 0 {
+		return in.intercept(hello)
+	}
+	return nil
 }
 
-// replayed is the guest's connection with its reads taken from another reader, which first repeats
-// the bytes that were already read.
-type replayed struct {
-	guestConn
+// targetFor returns the target that the host's proxy is asked for when the guest names a site. That is
+// the site only if it is known to be at the address that was judged. Otherwise a guest could name any
+// site, and the proxy would take it there.
+func (in *inspection) targetFor(name string) (_ target, known bool) {
+	t := in.admitted
+	if slices.Contains(in.c.lookedUp, name) {
+		t.name = in.stack.host.fullName(name, in.c.lookedUp)
+		return t, true
+	}
+	return t, !t.standIn && name == t.addr.Addr().String()
+}
+
+// setRoute makes a route final. If the server was already reached in another way, it starts again.
+func (in *inspection) setRoute(r route) {
+	if r != in.route {
+		in.server.disconnect()
+		in.valve.Rewind()
+	}
+	in.route = r
+	in.routed = true
+}
+
+// dial makes a new connection to the server, which ends with the guest's connection at the latest. If
+// the guest has opened a tunnel through its own proxy, dial opens the same again.
+func (in *inspection) dial() (stream, error) {
+	server, err := in.stack.host.dial(in.c.life, in.route)
+	if failure, ok := errors.AsType[proxyError](err); ok && in.c.life.Err() == nil {
+		in.stack.listRefusal(in.route.to.String(), failure.Error())
+	}
+	if err != nil || in.tunnelRequest == nil {
+		return server, err
+	}
+	if err := openTunnel(server, in.tunnelRequest); err != nil {
+		relay.Abort(server)
+		return nil, err
+	}
+	return server, nil
+}
+
+// takeGuest returns the guest's connection from the start of its current message on, for the daemon to
+// answer in the server's place.
+func takeGuest(guest stream, valve *sniff.Valve) stream { return rewound{guest, valve} }
+
+type rewound struct {
+	stream
 	from io.Reader
 }
 
-func (r replayed) Read(p []byte) (int, error) { return r.from.Read(p) }
-
-// readOnly is a connection whose writes fail.
-type readOnly struct{ replayed }
-
-func (readOnly) Write([]byte) (int, error) { return 0, io.ErrClosedPipe }
-
-// readHello reads the start of a connection. If that is a TLS hello with a server's name, it
-// returns the name. It also returns the connection rewound, as if nothing had been read.
-func readHello(guest guestConn) (name string, rewound replayed) {
-	const handshakeRecord = 0x16
-	first := make([]byte, 1<<10)
-	// If this read fails, so does the caller's next read.
-	n, _ := guest.Read(first)
-	first = first[:n]
-	consumed := bytes.NewBuffer(first)
-	if n > 0 && first[0] == handshakeRecord {
-		// crypto/tls parses the hello. The callback takes the name, and then fails the handshake on
-		// purpose.
-		config := &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			name = plainName(hello.ServerName)
-			return nil, io.ErrClosedPipe
-		}}
-		hello := io.MultiReader(bytes.NewReader(first), io.TeeReader(guest, consumed))
-		_, _ = tls.Server(readOnly{replayed{guest, hello}}, config).Read(make([]byte, 1))
-	}
-	return name, replayed{guest, io.MultiReader(consumed, guest)}
-}
+func (r rewound) Read(p []byte) (int, error) { return r.from.Read(p) }

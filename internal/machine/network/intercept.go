@@ -3,123 +3,191 @@ package network
 import (
 	"context"
 	"crypto/tls"
-	"io"
-	"log"
+	"errors"
 	"net"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/ramet-vm/ramet/internal/machine/network/sniff"
 )
 
-// discardLog silences net/http. Its errors go to the guest, and do not belong in the daemon's log.
-var discardLog = log.New(io.Discard, "", 0)
+// handshakePatience is how long a server may take over a TLS handshake.
+const handshakePatience = time.Minute
 
-// intercept ends the guest's TLS with a certificate from the Authority, and forwards the guest's
-// HTTP requests with the secrets' values in them. The requests go only to a server that proves to
-// be name. intercept returns when the guest's connection ends.
-func (s *Stack) intercept(c *connection, name string, guest, server net.Conn) {
-	transport := s.upstream(c, name, server)
-	defer transport.CloseIdleConnections()
-	ctx, cancel := context.WithCancel(c.life)
-	defer cancel()
-	issue := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.rules.Load().Authority.Issue(name) }
-	web := &http.Server{
-		ErrorLog:    discardLog,
-		BaseContext: func(net.Listener) context.Context { return ctx },
-		TLSConfig:   &tls.Config{GetCertificate: issue},
-		Handler:     http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.forwardRequest(w, r, name, transport) }),
-	}
-	listener := &oneConnListener{conn: closeWatcher{Conn: guest, closed: cancel}, addr: guest.LocalAddr(), done: ctx.Done()}
-	// ServeTLS always returns an error, here once the connection has ended.
-	_ = web.ServeTLS(listener, "", "")
+var errNeedsCertificate = errors.New("the server demands a client's certificate")
+
+// interception decrypts one of the guest's TLS connections to a secret's host. The guest gets a
+// certificate from the Authority, and the server must prove to the host that it has the name.
+type interception struct {
+	stack *Stack
+	c     *connection
+	name  string
+	// protocols are those to offer to the server. After the first handshake, it is the one agreed on.
+	protocols []string
+	// dialPlain makes a new connection to the server, without TLS.
+	dialPlain func() (stream, error)
 }
 
-// upstream returns a transport to c's address that verifies the server as name. Its first
-// connection is server, which is already open.
-func (s *Stack) upstream(c *connection, name string, server net.Conn) *http.Transport {
-	unused := make(chan net.Conn, 1)
-	unused <- server
-	return &http.Transport{
-		TLSClientConfig:   &tls.Config{ServerName: name, RootCAs: s.host.Roots},
-		ForceAttemptHTTP2: true,
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			select {
-			case conn := <-unused:
-				return conn, nil
-			default:
-				return s.host.Dial(ctx, "tcp", c.target.addr.String())
-			}
+// intercept serves a connection to a secret's host, and returns errServed.
+//
+// If the connection could never carry the secret, intercept returns nil before the guest has noticed
+// anything. The guest then talks to the server itself, just as it would without the secret.
+func (in *inspection) intercept(hello sniff.Hello) error {
+	web := slices.DeleteFunc(slices.Clone(hello.Protocols), func(p string) bool { return p != "h2" && p != "http/1.1" })
+	if len(web) == 0 && len(hello.Protocols) > 0 {
+		return nil
+	}
+	plain, err := in.server.take(in.valve)
+	if err != nil {
+		return err
+	}
+	ic := &interception{stack: in.stack, c: in.c, name: hello.Name, protocols: web, dialPlain: in.dial}
+	server, err := ic.firstHandshake(plain)
+	if err != nil {
+		in.stack.listRefusal("to send secrets to "+hello.Name, err.Error())
+		return nil
+	}
+	defer server.Close()
+	ic.serve(takeGuest(in.guest, in.valve), server)
+	return errServed
+}
+
+// handshake starts TLS with the server, and closes the connection if that fails. asked is true if the
+// server asked for a client's certificate. It gets none, since only the guest has the key to one.
+func (ic *interception) handshake(plain stream) (server *tls.Conn, asked bool, err error) {
+	server = tls.Client(plain, &tls.Config{
+		ServerName: ic.name,
+		RootCAs:    ic.stack.host.Roots,
+		NextProtos: ic.protocols,
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			asked = true
+			return new(tls.Certificate), nil
 		},
+	})
+	defer limitTime(plain, handshakePatience)()
+	if err := server.HandshakeContext(ic.c.life); err != nil {
+		_ = plain.Close()
+		return nil, asked, err
 	}
+	return server, asked, nil
 }
 
-// forwardRequest sends one of the guest's requests to the server name, with the secrets' values in
-// place of their placeholders. It hides the values again in the reply.
-func (s *Stack) forwardRequest(w http.ResponseWriter, r *http.Request, name string, transport http.RoundTripper) {
-	// A server that hosts several sites might hand a request with another Host header, and its
-	// secrets, to another site.
-	if plainName((&url.URL{Host: r.Host}).Hostname()) != name {
-		http.Error(w, "ramet: this connection is for "+name, http.StatusMisdirectedRequest)
+// firstHandshake also finds out which protocol the server speaks, and whether it will talk to a client
+// that has no certificate.
+func (ic *interception) firstHandshake(plain stream) (*tls.Conn, error) {
+	started := time.Now()
+	server, asked, err := ic.handshake(plain)
+	if err != nil {
+		return nil, err
+	}
+	agreed := server.ConnectionState().NegotiatedProtocol
+	ic.protocols = slices.DeleteFunc(ic.protocols, func(p string) bool { return p != agreed })
+	if !asked {
+		return server, nil
+	}
+	// In TLS 1.3 a server objects to the missing certificate one round trip after the handshake. The
+	// read may take bytes that are meant for the guest, so this connection is not used again.
+	const leeway = 100 * time.Millisecond
+	limitTime(server, 2*time.Since(started)+leeway)
+	_, err = server.Read(make([]byte, 1))
+	_ = server.Close()
+	if err != nil && !os.IsTimeout(err) {
+		return nil, errNeedsCertificate
+	}
+	return ic.dial()
+}
+
+// dial makes a new TLS connection to the server.
+func (ic *interception) dial() (*tls.Conn, error) {
+	plain, err := ic.dialPlain()
+	if err != nil {
+		return nil, err
+	}
+	server, _, err := ic.handshake(plain)
+	return server, err
+}
+
+// serve ends the guest's TLS, and returns when the guest's connection has ended.
+func (ic *interception) serve(encrypted stream, server *tls.Conn) {
+	authority := ic.stack.rules.Load().Authority
+	if authority == nil {
+		// The last secret has just been removed.
+		ic.c.abort()
 		return
 	}
-	var hidden swaps
-	proxy := httputil.ReverseProxy{
-		Transport:     transport,
-		ErrorLog:      discardLog,
-		FlushInterval: -1,
-		Rewrite: func(p *httputil.ProxyRequest) {
-			p.Out.URL.Scheme = "https"
-			p.Out.URL.Host = name
-			p.Out.URL.RawQuery = p.In.URL.RawQuery
-			hidden = reveal(p.Out.Header, s.rules.Load().secretsFor(name))
-			// Values cannot be found in a compressed reply. Without this header the transport asks
-			// for gzip, and decompresses the reply itself.
-			p.Out.Header.Del("Accept-Encoding")
-		},
-		ModifyResponse: func(reply *http.Response) error {
-			hidden.hideIn(reply.Header)
-			if reply.StatusCode != http.StatusSwitchingProtocols && r.Method != http.MethodHead {
-				reply.Body = &hider{ReadCloser: reply.Body, swaps: hidden}
-				// Hiding a value changes the body's length.
-				reply.ContentLength = -1
-				reply.Header.Del("Content-Length")
-			}
-			return nil
-		},
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			http.Error(w, "ramet: "+name+": "+string(hidden.hide([]byte(err.Error()))), http.StatusBadGateway)
-		},
+	guest := tls.Server(encrypted, &tls.Config{
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return authority.Issue(ic.name) },
+		NextProtos:     ic.protocols,
+	})
+	defer guest.Close()
+	if guest.HandshakeContext(ic.c.life) != nil {
+		return
 	}
-	proxy.ServeHTTP(w, r)
-}
-
-// closeWatcher is a connection that calls closed after each Close.
-type closeWatcher struct {
-	net.Conn
-	closed func()
-}
-
-func (c closeWatcher) Close() error {
-	defer c.closed()
-	return c.Conn.Close()
-}
-
-// oneConnListener is a listener that yields one connection. The next Accept waits for done, and
-// then fails.
-type oneConnListener struct {
-	conn net.Conn
-	addr net.Addr
-	done <-chan struct{}
-}
-
-func (l *oneConnListener) Accept() (net.Conn, error) {
-	if conn := l.conn; conn != nil {
-		l.conn = nil
-		return conn, nil
+	if len(ic.protocols) > 0 {
+		ic.serveRequests(guest, server)
+		return
 	}
-	<-l.done
-	return nil, net.ErrClosed
+	// No protocol was agreed on, so only the guest's first bytes show whether it speaks HTTP. In a
+	// protocol such as IMAP the server speaks before that.
+	up := newUpstream(guest, server, func() (stream, error) { return ic.dial() }, ic.c.abort)
+	valve := sniff.NewValve(guest, up, func() bool { return true })
+	protocol, err := valve.Recognize()
+	switch {
+	case err != nil || protocol == sniff.Other:
+		up.finish(valve, err)
+	case protocol != sniff.HTTP1:
+		up.finish(valve, ic.stack.checkNameless(ic.c, "another protocol inside TLS"))
+	default:
+		if unused, err := up.take(valve); err == nil {
+			ic.serveRequests(takeGuest(guest, valve), unused)
+		}
+	}
 }
 
-func (l *oneConnListener) Close() error   { return nil }
-func (l *oneConnListener) Addr() net.Addr { return l.addr }
+// serveRequests forwards the guest's requests, first over a connection that is already open.
+func (ic *interception) serveRequests(guest, server stream) {
+	unused := make(chan stream, 1)
+	unused <- server
+	transport := ic.stack.host.newTransport()
+	defer transport.CloseIdleConnections()
+	transport.ForceAttemptHTTP2 = true
+	transport.DialTLSContext = func(context.Context, string, string) (net.Conn, error) {
+		select {
+		case conn := <-unused:
+			return conn, nil
+		default:
+			return ic.dial()
+		}
+	}
+	serveHTTP(ic.c.life, guest, func(w http.ResponseWriter, r *http.Request) { ic.serveRequest(w, r, transport) })
+}
+
+// serveRequest forwards one request, with the secrets' values in place of their placeholders.
+func (ic *interception) serveRequest(w http.ResponseWriter, r *http.Request, transport http.RoundTripper) {
+	name := parseSite(r.Host).name
+	allowed := ic.stack.checkSite(ic.c, name, "a request") == nil
+	r = r.Clone(r.Context())
+	revealed := reveal(r.Header, ic.stack.rules.Load().secretsFor(ic.name))
+	// A server with several sites would hand the values to the site that the request names.
+	if !allowed || revealed.any && name != ic.name {
+		refuseRequest(w, ic.name)
+		return
+	}
+	for _, misplaced := range revealed.misplaced {
+		ic.stack.listRefusal(misplaced, "a value goes only into credential headers, or those that `ramet secret set --header` names")
+	}
+	if revealed.any {
+		// Values could not be found in compressed frames.
+		r.Header.Del("Sec-WebSocket-Extensions")
+	}
+	r.URL.Scheme = "https"
+	r.URL.Host = ic.name
+	forwarder{
+		transport:  transport,
+		hidden:     revealed.hidden,
+		mustSearch: revealed.any,
+		cutShort:   func(err error) { ic.stack.listRefusal("the rest of a reply from "+ic.name, err.Error()) },
+	}.forward(w, r)
+}

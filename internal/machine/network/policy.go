@@ -38,6 +38,11 @@ var namePattern = regexp.MustCompile(`^(\*\.)?([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*$`
 // final dot.
 func plainName(name string) string { return strings.TrimSuffix(strings.ToLower(name), ".") }
 
+// isName reports whether text, in its plain form, is the name of one host. An address is not.
+func isName(text string) bool {
+	return len(text) <= maxNameLength && namePattern.MatchString(text) && !strings.HasPrefix(text, "*")
+}
+
 // parseRule reads one entry of a list of allowed or denied targets.
 func parseRule(text string) (r rule, err error) {
 	r.text = strings.TrimSpace(text)
@@ -81,11 +86,15 @@ func matchName(pattern, name string) bool {
 }
 
 // target is what a guest asks to reach. The target of a lookup has only a name. The target of a
-// connection has an address, and a name too if the guest looked the address up or named the server
-// in its TLS hello.
+// connection has an address, and a name too if the guest looked the address up or named the site
+// in a TLS hello or a request.
 type target struct {
 	name string
 	addr netip.AddrPort
+	// standIn means that the address is made up, because only the host's proxy can find the name.
+	standIn bool
+	// onwardPort is the port that the guest asked its own proxy at addr for, or 0.
+	onwardPort uint16
 }
 
 func (t target) String() string {
@@ -96,13 +105,19 @@ func (t target) String() string {
 }
 
 func (r rule) matches(t target) bool {
-	return (r.port == 0 || r.port == t.addr.Port()) && (matchName(r.name, t.name) || r.prefix.Contains(t.addr.Addr()))
+	atPort := r.port == 0 || r.port == t.addr.Port()
+	if r.name != "" {
+		return matchName(r.name, t.name) && (atPort || r.port == t.onwardPort)
+	}
+	return atPort && r.prefix.Contains(t.addr.Addr())
 }
 
 // Policy is the rules of an org or a branch. The zero Policy is open.
 type Policy struct {
 	mode        api.EgressMode
 	allow, deny []rule
+	// hasNames is true if any rule is for a name.
+	hasNames bool
 }
 
 // Parse checks and compiles rules. It also returns e with its mode filled in: an allowlist if e
@@ -120,6 +135,7 @@ func Parse(e api.Egress) (p Policy, _ api.Egress, err error) {
 		return p, e, err
 	}
 	p.deny, err = parseRules(e.Deny)
+	p.hasNames = slices.ContainsFunc(slices.Concat(p.allow, p.deny), func(r rule) bool { return r.name != "" })
 	return p, e, err
 }
 
@@ -181,11 +197,13 @@ type Rules struct {
 
 // dependOnNames reports whether a server's name can change how a connection to it is treated.
 func (r *Rules) dependOnNames() bool {
-	if len(r.Secrets) > 0 {
-		return true
-	}
-	all := slices.Concat(r.Org.allow, r.Org.deny, r.Branch.allow, r.Branch.deny)
-	return slices.ContainsFunc(all, func(r rule) bool { return r.name != "" })
+	return len(r.Secrets) > 0 || r.Org.hasNames || r.Branch.hasNames || r.Reach.hasNames
+}
+
+// deny reports whether a deny rule matches a name.
+func (r *Rules) deny(name string) bool {
+	matches := func(r rule) bool { return r.matches(target{name: name}) }
+	return slices.ContainsFunc(r.Org.deny, matches) || slices.ContainsFunc(r.Branch.deny, matches)
 }
 
 // secretsFor returns the secrets that may be sent to the server with this name.

@@ -2,6 +2,7 @@ package network
 
 import (
 	"crypto/rand"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,9 +17,10 @@ import (
 // docs/reference/limits.md states these limits. A value shorter than minSecret would be found in
 // replies by chance.
 const (
-	minSecret = 8
-	maxSecret = 16 << 10
-	maxHosts  = 64
+	minSecret  = 8
+	maxSecret  = 16 << 10
+	maxHosts   = 64
+	maxHeaders = 64
 )
 
 // Secret is a value that is sent only to its hosts. A guest sees only the placeholder. The JSON
@@ -58,6 +60,16 @@ func NewSecret(name string, req api.SecretRequest) (Secret, error) {
 		return invalid("the value has a line break or a control character", "Give one line of plain text, in UTF-8.")
 	case len(req.Hosts) == 0 || len(req.Hosts) > maxHosts:
 		return invalid("the secret has %d hosts, and must have 1 to %d", "Name each with --host.", len(req.Hosts), maxHosts)
+	case len(req.Headers) > maxHeaders:
+		return invalid("the secret has %d headers, and may have %d", "Name only those that carry it.", len(req.Headers), maxHeaders)
+	}
+	for _, header := range req.Headers {
+		header = strings.TrimSuffix(strings.TrimSpace(header), ":")
+		if !httpguts.ValidHeaderFieldName(header) {
+			// The text is not quoted, since it may be a whole header with the value in it.
+			return invalid("a header of the secret is not a header's name", "Write only the name, such as X-Api-Key.")
+		}
+		s.Headers = append(s.Headers, http.CanonicalHeaderKey(header))
 	}
 	for _, host := range req.Hosts {
 		r, err := parseRule(host)
@@ -76,4 +88,13 @@ func NewSecret(name string, req api.SecretRequest) (Secret, error) {
 // goesTo reports whether the secret may be sent to the server with this name.
 func (s Secret) goesTo(name string) bool {
 	return slices.ContainsFunc(s.Hosts, func(host string) bool { return matchName(host, name) })
+}
+
+// goesInto reports whether the value may be put into the header with this canonical name.
+func (s Secret) goesInto(header string) bool {
+	allowed := s.Headers
+	if len(allowed) == 0 {
+		allowed = api.CredentialHeaders()
+	}
+	return slices.Contains(allowed, header)
 }

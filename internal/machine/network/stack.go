@@ -128,6 +128,9 @@ func (s *Stack) startProtocols() {
 	// The stack stands in for every address, so it must accept packets to any and send from any.
 	_ = s.stack.SetPromiscuousMode(nic, true)
 	_ = s.stack.SetSpoofing(nic, true)
+	// It answers a ping only at an address of its own.
+	own := tcpip.ProtocolAddress{Protocol: ipv4.ProtocolNumber, AddressWithPrefix: tcpip.AddrFrom4(gateway.As4()).WithPrefix()}
+	_ = s.stack.AddProtocolAddress(nic, own, stack.AddressProperties{})
 	s.stack.SetRouteTable([]tcpip.Route{{Destination: header.IPv4EmptySubnet, NIC: nic}})
 }
 
@@ -146,8 +149,7 @@ func (s *Stack) fromGuest() {
 		if !ip.IsValid(len(ip)) {
 			continue
 		}
-		// Only the gateway may be pinged. The stack would answer for any address, whether it exists
-		// or not.
+		// Only the gateway may be pinged. The stack cannot tell whether another address would answer.
 		if ip.TransportProtocol() == icmp.ProtocolNumber4 && address(ip.DestinationAddress()) != gateway {
 			continue
 		}
@@ -187,7 +189,7 @@ func (s *Stack) SetRules(rules *Rules) {
 		if !c.target.addr.IsValid() {
 			continue
 		}
-		if reason := s.host.judge(rules, c.target); reason != "" {
+		if reason := s.judgeLocked(c); reason != "" {
 			s.refuseLocked(c, reason)
 			c.abort()
 		}
@@ -197,7 +199,18 @@ func (s *Stack) SetRules(rules *Rules) {
 // refuseLocked records why c was refused, in c and in the list that Refusals returns.
 func (s *Stack) refuseLocked(c *connection, reason string) {
 	c.refusal = reason
-	latest := api.Refusal{Target: c.target.String(), Reason: reason, Time: time.Now().UTC()}
+	s.listRefusalLocked(c.target.String(), reason)
+}
+
+// listRefusal tells the user of something that was refused, though the rules allow its connection.
+func (s *Stack) listRefusal(what, reason string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listRefusalLocked(what, reason)
+}
+
+func (s *Stack) listRefusalLocked(what, reason string) {
+	latest := api.Refusal{Target: what, Reason: reason, Time: time.Now().UTC()}
 	s.refusals = slices.DeleteFunc(s.refusals, func(old api.Refusal) bool { return old.Target == latest.Target })
 	s.refusals = append(s.refusals, latest)
 	s.refusals = s.refusals[max(0, len(s.refusals)-maxRefusals):]

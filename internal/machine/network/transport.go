@@ -1,74 +1,106 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
 	"net/http"
 	"net/netip"
-	"strconv"
+	"net/url"
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
 )
 
-// Transport returns a transport for the requests that the daemon itself makes for an org. They are
-// subject to the same rules as the org's machines. The transport reuses no connection, so each
-// request meets the newest rules. It uses no proxy, which would hide the real address from the
-// rules.
-func (h *Host) Transport(rules func() *Rules) *http.Transport {
+// newTransport returns a transport that changes no request, and that still needs a way to dial.
+func (h *Host) newTransport() *http.Transport {
 	return &http.Transport{
-		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			return h.dialUnder(ctx, rules(), address)
-		},
-		TLSClientConfig:     &tls.Config{RootCAs: h.Roots},
-		TLSHandshakeTimeout: time.Minute,
-		DisableKeepAlives:   true,
+		TLSClientConfig:       &tls.Config{RootCAs: h.Roots},
+		TLSHandshakeTimeout:   handshakePatience,
+		ExpectContinueTimeout: time.Second,
+		DisableCompression:    true,
 	}
 }
 
-// dialUnder connects to the first of a server's addresses that the rules allow and that answers.
-func (h *Host) dialUnder(ctx context.Context, rules *Rules, address string) (conn net.Conn, err error) {
-	host, portText, err := net.SplitHostPort(address)
+// Transport returns a transport for the requests that the daemon itself makes for an org. They are
+// subject to the same rules as the org's machines, and follow the host's proxy as those do. The
+// transport reuses no connection, so each request meets the newest rules.
+func (h *Host) Transport(rules func() *Rules) http.RoundTripper { return orgTransport{h, rules} }
+
+type orgTransport struct {
+	host  *Host
+	rules func() *Rules
+}
+
+func (t orgTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	targets, err := t.host.allowedTargets(r.Context(), t.rules(), r.URL)
+	if err != nil {
+		if r.Body != nil {
+			_ = r.Body.Close()
+		}
+		return nil, err
+	}
+	if proxy := t.host.proxyFor(r.URL.Scheme, targets[0]); proxy != nil {
+		transport := t.host.newProxyTransport(proxy)
+		transport.DisableKeepAlives = true
+		return transport.RoundTrip(r)
+	}
+	transport := t.host.newTransport()
+	transport.DisableKeepAlives = true
+	transport.DialContext = func(ctx context.Context, _, _ string) (conn net.Conn, err error) {
+		for _, to := range targets {
+			if conn, err = t.host.Dial(ctx, "tcp", to.addr.String()); err == nil {
+				break
+			}
+		}
+		return conn, err
+	}
+	return transport.RoundTrip(r)
+}
+
+// allowedTargets returns the addresses of a URL's server that the rules allow. It fails if there is none.
+func (h *Host) allowedTargets(ctx context.Context, rules *Rules, u *url.URL) (allowed []target, err error) {
+	server := parseSite(u.Host)
+	port := cmp.Or(server.port, httpsPort)
+	if u.Scheme == "http" {
+		port = cmp.Or(server.port, httpPort)
+	}
+	found, err := h.resolveUnder(ctx, rules, server.name)
 	if err != nil {
 		return nil, err
 	}
-	port, err := strconv.ParseUint(portText, 10, 16)
-	if err != nil {
-		return nil, err
-	}
-	name, addrs, err := h.resolveUnder(ctx, rules, host)
-	if err != nil {
-		return nil, err
-	}
-	for _, addr := range addrs {
-		t := target{name: name, addr: netip.AddrPortFrom(addr.Unmap(), uint16(port))}
+	for _, addr := range found.addrs {
+		t := target{name: found.name, addr: netip.AddrPortFrom(addr.Unmap(), port), standIn: found.standIn}
 		if reason := h.judge(rules, t); reason != "" {
 			err = forbidden(t, reason)
-			continue
-		}
-		if conn, err = h.Dial(ctx, "tcp", t.addr.String()); err == nil {
-			break
+		} else if t.standIn && h.proxyFor(u.Scheme, t) == nil {
+			err = &net.DNSError{Err: "no such host", Name: t.name, IsNotFound: true}
+		} else {
+			allowed = append(allowed, t)
 		}
 	}
-	return conn, err
+	if len(allowed) == 0 {
+		return nil, err
+	}
+	return allowed, nil
 }
 
-// resolveUnder returns the addresses of host, which is a name or an address. name is empty if host
-// is an address. A name that the rules refuse is not looked up.
-func (h *Host) resolveUnder(ctx context.Context, rules *Rules, host string) (name string, _ []netip.Addr, _ error) {
+// resolveUnder returns the addresses of host, which is a name or an address. A name that the rules
+// refuse is not looked up.
+func (h *Host) resolveUnder(ctx context.Context, rules *Rules, host string) (resolved, error) {
 	if addr, err := netip.ParseAddr(host); err == nil {
-		return "", []netip.Addr{addr}, nil
+		return resolved{addrs: []netip.Addr{addr}}, nil
 	}
-	t := target{name: plainName(host)}
-	if t.name == api.HostName {
-		return t.name, []netip.Addr{loopback}, nil
+	found, err := h.resolve(ctx, rules, host, resolverPatience)
+	if refusal, ok := asRefusedName(err); ok {
+		err = forbidden(target{name: refusal.name}, refusal.reason)
 	}
-	if reason := rules.refusal(t); reason != "" {
-		return "", nil, forbidden(t, reason)
+	// A rule may be for the name as it was written.
+	if rules.refusal(target{name: found.name}) != "" {
+		found.name = host
 	}
-	addrs, err := h.Resolver.LookupNetIP(ctx, "ip4", t.name)
-	return t.name, addrs, err
+	return found, err
 }
 
 func forbidden(t target, reason string) error {

@@ -1,0 +1,58 @@
+package network
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/ramet-vm/ramet/internal/machine/network/scrub"
+)
+
+// revelation is what reveal did to one request.
+type revelation struct {
+	// any is true if the request now holds a value.
+	any bool
+	// hidden is what must be hidden in the reply. It has every secret of the host, since a server may
+	// repeat what an earlier request brought.
+	hidden scrub.Swaps
+	// misplaced describes each placeholder that is in a header into which its value may not go.
+	misplaced []string
+}
+
+// reveal replaces the placeholders in a request's headers with the secrets' values, even inside the
+// base64 of Basic credentials.
+func reveal(header http.Header, secrets []Secret) (r revelation) {
+	for _, s := range secrets {
+		r.hidden = r.hidden.With(s.Value, s.Placeholder)
+	}
+	for name, values := range header {
+		// Only the first line of a header gets values, and each only once, so that a guest cannot blow
+		// a request up.
+		scheme, shown, _ := strings.Cut(values[0], " ")
+		credentials, err := base64.StdEncoding.DecodeString(shown)
+		if !strings.EqualFold(scheme, "basic") || err != nil {
+			values[0] = r.replace(name, values[0], secrets)
+		} else if replaced := r.replace(name, string(credentials), secrets); replaced != string(credentials) {
+			encoded := base64.StdEncoding.EncodeToString([]byte(replaced))
+			values[0] = scheme + " " + encoded
+			r.hidden = r.hidden.With(encoded, shown)
+		}
+	}
+	return r
+}
+
+// replace returns the text of a header with the values that may go into that header.
+func (r *revelation) replace(header, text string, secrets []Secret) string {
+	for _, s := range secrets {
+		switch {
+		case !strings.Contains(text, s.Placeholder):
+		case s.goesInto(header):
+			text = strings.Replace(text, s.Placeholder, s.Value, 1)
+			r.any = true
+		default:
+			r.misplaced = append(r.misplaced, fmt.Sprintf("%s in the header %.100s", s.Name, header))
+		}
+	}
+	return text
+}

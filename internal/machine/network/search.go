@@ -1,0 +1,85 @@
+package network
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+)
+
+// refusedName is the error of a lookup that the rules refuse.
+type refusedName struct{ name, reason string }
+
+func (r refusedName) Error() string { return "lookup " + r.name + ": " + errRefused.Error() }
+
+func asRefusedName(err error) (refusedName, bool) { return errors.AsType[refusedName](err) }
+
+// search calls lookUp with each full name that the host would try for name, until a call succeeds. It
+// returns that full name. A guest has no search domains of its own, since it may wake on another host.
+//
+// A rule may have the name as it was written, or the full name. A name that the rules refuse does not
+// even reach lookUp, because a lookup can carry data out.
+func (h *Host) search(rules *Rules, name string, lookUp func(full string) error) (string, error) {
+	reason := rules.refusal(target{name: name})
+	if rules.deny(name) {
+		return "", refusedName{name, reason}
+	}
+	var failure error
+	if reason != "" {
+		failure = refusedName{name, reason}
+	}
+	for _, full := range h.fullNames(name) {
+		fullReason := rules.refusal(target{name: full})
+		if reason != "" && fullReason != "" {
+			continue
+		}
+		var err error = refusedName{full, fullReason}
+		if !rules.deny(full) {
+			err = lookUp(full)
+		}
+		if err == nil {
+			return full, nil
+		}
+		// A name with a dot is most likely meant as it is, so that its own failure counts. Otherwise any
+		// other failure says more than that a name was not found.
+		if failure == nil || isNotFound(failure) && !strings.Contains(name, ".") {
+			failure = err
+		}
+	}
+	return "", failure
+}
+
+// fullNames returns the names to try for a name, in order.
+func (h *Host) fullNames(name string) []string {
+	var searched []string
+	for _, domain := range h.searchDomains() {
+		searched = append(searched, name+"."+domain)
+	}
+	if strings.Contains(name, ".") {
+		return slices.Insert(searched, 0, name)
+	}
+	return append(searched, name)
+}
+
+func (h *Host) searchDomains() []string {
+	if h.SearchDomains == nil {
+		return nil
+	}
+	return h.SearchDomains()
+}
+
+// readSearchDomains reads a resolv.conf. It is read for each lookup, because a VPN may change it.
+func readSearchDomains(path string) (domains []string) {
+	// Without the file, the host has no search domains.
+	text, _ := os.ReadFile(path)
+	for line := range strings.Lines(string(text)) {
+		line, _, _ = strings.Cut(line, "#")
+		if fields := strings.Fields(line); len(fields) > 0 && (fields[0] == "search" || fields[0] == "domain") {
+			domains = fields[1:]
+		}
+	}
+	for i, domain := range domains {
+		domains[i] = plainName(domain)
+	}
+	return slices.DeleteFunc(domains, func(domain string) bool { return domain == "" })
+}
