@@ -123,7 +123,9 @@ func TestASecretReachesItsHostAndNeverTheGuest(t *testing.T) {
 
 	// Without the CA, the server cannot prove that it is the host.
 	h.restart(resolver)
-	equal(t, "an impostor", h.sh(fork, curl+"-o /dev/null -w %{http_code} https://api.test:"+port+"/echo"), "502")
+	impostor := h.ramet("exec", fork, "--", `curl -sSk -H "Authorization: Unproved $TOKEN" https://api.test:`+port+"/echo")
+	has(t, impostor.stderr, "ramet: refused to send secrets to api.test")
+	equal(t, "an impostor got the placeholder", seen.has("Unproved "+placeholder), true)
 	equal(t, "in the output", strings.Contains(h.ok("replay", fork), value), false)
 	h.refused(api.CodeInvalidRequest, "0 bytes", "secret", "set", "EMPTY", "--host", "api.test")
 	h.ok("secret", "rm", "TOKEN")

@@ -37,20 +37,15 @@ func TestTheTutorial(t *testing.T) {
 	equal(t, "outputs that follow a command", outputsChecked, strings.Count(string(page), "```text\n"))
 }
 
-func TestTheReadmesExample(t *testing.T) {
-	heavy(t)
-	h := newFastHost(t)
+// readmeExample returns the block of commands under the README's heading "An example".
+func readmeExample(t *testing.T) string {
 	page, err := os.ReadFile("../README.md")
 	check(t, err)
 	_, section, found := strings.Cut(string(page), "## An example\n")
 	if !found {
 		t.Fatal("the README has no example")
 	}
-	got := h.runBlock(t.TempDir(), tutorialStep.FindStringSubmatch(section)[1])
-	has(t, got.stdout, "/dev/shm/note")
-	if !regexp.MustCompile(`(?m)^one\n\d+ sleep 1d$`).MatchString(got.stdout) {
-		t.Errorf("the restored machine lacks the note or the process:\n%s", got.stdout)
-	}
+	return tutorialStep.FindStringSubmatch(section)[1]
 }
 
 // runBlock runs a page's block of commands in a folder, and fails the test if any of them fails.

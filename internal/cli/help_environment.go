@@ -40,6 +40,9 @@ var clientVariables = []daemon.Setting{
 const daemonVariablesHelp = `The daemon reads the following variables when it starts, so run "ramet stop"
 after you change one. Clients also read RAMET_HOME, to find the private daemon.`
 
+const networkVariablesHelp = `The daemon also reads HTTPS_PROXY, HTTP_PROXY and NO_PROXY, in either case, and
+SSL_CERT_FILE and SSL_CERT_DIR. They apply to its guests as they do to itself.`
+
 const awsVariablesHelp = `A fleet's host also reads AWS_ENDPOINT_URL and AWS_REGION to find its S3 server,
 which by default is Amazon's. AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and
 AWS_SESSION_TOKEN give keys that may list, read, write and delete there. At
@@ -51,6 +54,7 @@ func describeEnvironment() string {
 		listVariables(clientVariables) + "\n" +
 		daemonVariablesHelp + "\n\n" +
 		listVariables(daemon.Settings) + "\n" +
+		networkVariablesHelp + "\n\n" +
 		awsVariablesHelp
 }
 

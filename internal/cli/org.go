@@ -32,8 +32,8 @@ and "none" or 0 lifts a limit.
   timeout. By default they stay.
 - --trusted lets the org's own rules open the host's addresses, link-local
   addresses and private ranges. The default org is trusted at first. For an org
-  that is not trusted, image pulls obey its egress rules and use no proxy, and
-  ports are published only on the host's loopback.
+  that is not trusted, image pulls obey its egress rules, and ports are
+  published only on the host's loopback.
 - --reach opens some of those closed addresses to an org that is not trusted.
   Each command that gives it replaces the whole list.
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"strings"
@@ -20,18 +21,12 @@ const secretHelp = `Everything in a guest's memory enters its commits and forks.
 only a placeholder for a secret, and the host puts the value into the guest's
 HTTPS requests to the secret's hosts.
 
-- The host replaces the placeholder in request headers, also inside Basic
-  credentials, but not in URLs or bodies. Other hosts, and plain HTTP, get the
-  placeholder.
-- Where a reply repeats the value, the guest sees the placeholder. A value that
-  the server encodes first, or sends over a WebSocket, is not caught.
-- The real server needs a certificate that the daemon's host trusts, or the
-  guest gets a 502. For a private CA, start the daemon with SSL_CERT_FILE.
-- The host ends the guest's TLS connections to those hosts, on any port, so the
-  guest must trust the org's own CA in /dev/ramet-ca.pem. New commands get the
-  usual variables, such as SSL_CERT_FILE, which point there. A service or a
-  container must be given that file.
-- Only HTTP works over TLS to those hosts, and without client certificates.
+- The host replaces the placeholder in credential headers, such as
+  Authorization, also inside Basic credentials. It does not in other headers,
+  in URLs or in bodies. Other hosts, and plain HTTP, get the placeholder.
+- Where a reply repeats the value, the guest sees the placeholder or asterisks.
+- The real server needs a certificate that the daemon's host trusts. Otherwise
+  it gets only the placeholder.
 - A secret opens no egress rule.`
 
 func (a *app) secretCommand() *cobra.Command {
@@ -41,9 +36,10 @@ func (a *app) secretCommand() *cobra.Command {
 			short:  "List the secrets",
 			long:   "Their values are never shown. With --json it prints a list of secrets.",
 			fetch:  (*ramet.Client).ListSecrets,
-			header: []string{"NAME", "HOSTS", "PLACEHOLDER"},
+			header: []string{"NAME", "HOSTS", "PLACEHOLDER", "HEADERS"},
 			row: func(secret api.Secret) []string {
-				return []string{secret.Name, strings.Join(secret.Hosts, " "), secret.Placeholder}
+				headers := cmp.Or(strings.Join(secret.Headers, " "), "credential headers")
+				return []string{secret.Name, strings.Join(secret.Hosts, " "), secret.Placeholder, headers}
 			},
 		}),
 		a.removeCommand("NAME", "Remove secrets", "", (*ramet.Client).RemoveSecret),
@@ -53,14 +49,18 @@ func (a *app) secretCommand() *cobra.Command {
 const secretSetHelp = `Every new command in the org has the placeholder in the variable NAME. At least
 one --host is needed. On a terminal, the value is asked for and not shown.
 Setting a secret again changes its value at once, and keeps the placeholder.
-With --json it prints the secret, without its value.`
+With --json it prints the secret, without its value.
+
+Without --header, the value goes into these headers:
+
+`
 
 func (a *app) secretSetCommand() *cobra.Command {
-	var hosts []string
+	var hosts, headers []string
 	cmd := &cobra.Command{
 		Use:     "set NAME",
 		Short:   "Set a secret to the value on standard input",
-		Long:    secretSetHelp,
+		Long:    secretSetHelp + listItem(strings.Join(api.CredentialHeaders(), ", ")),
 		Example: `  echo "$TOKEN" | ramet secret set API_TOKEN --host api.example.com`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 1 {
@@ -79,10 +79,11 @@ func (a *app) secretSetCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.reportQuietly(client.SetSecret(ctx, args[0], api.SecretRequest{Value: value, Hosts: hosts}))
+			return a.reportQuietly(client.SetSecret(ctx, args[0], api.SecretRequest{Value: value, Hosts: hosts, Headers: headers}))
 		}),
 	}
 	cmd.Flags().Func("host", "put the value into HTTPS requests to this `NAME` or *.NAME (repeatable)", intoList(&hosts))
+	cmd.Flags().Func("header", "put the value only into the header with this `NAME` (repeatable)", intoList(&headers))
 	return cmd
 }
 

@@ -71,7 +71,7 @@ calls:
   get_egress: ""
   set_egress: / mode allow deny
   list_secrets: ""
-  set_secret: name value hosts
+  set_secret: name value hosts / headers
   remove_secret: secret
   get_usage: / labels by
   create_webhook: url / events
@@ -275,8 +275,8 @@ scenarios:
       - {call: update, with: {branch: $br, idle_ms: 3600000, network: {deny: [a.example]}}, want: {idle_ms: 3600000, network: {deny: [a.example]}}}
       - {call: list_refusals, with: {branch: $br}, want: []}
       - {call: resize, with: {branch: $br, vcpu: 99}, error: invalid_shape}
-      - {call: set_secret, with: {name: MY_TOKEN, value: long enough, hosts: [a.example]}, save: secret}
-      - {call: list_secrets, want: [{name: MY_TOKEN, placeholder: $secret.placeholder}]}
+      - {call: set_secret, with: {name: MY_TOKEN, value: long enough, hosts: [a.example], headers: [x-key]}, save: secret}
+      - {call: list_secrets, want: [{name: MY_TOKEN, placeholder: $secret.placeholder, headers: [X-Key]}]}
       - {call: remove_secret, with: {secret: $secret}}
       - {call: list_images, want: []}
       - {call: pull_image, with: {reference: Not a reference}, error: not_found}

@@ -393,8 +393,16 @@ export class Ramet extends DesktopCalls {
     return this.#http.list(query("GET", ["secrets"], options));
   }
 
-  /** Sets a value that the host puts into a guest's HTTPS requests to these hosts. */
-  async setSecret(name: string, value: string, hosts: readonly string[], options?: ChangeOptions): Promise<api.Secret> {
+  /**
+   * Sets a value that the host puts into a guest's HTTPS requests to these hosts. It goes only into
+   * `headers`, or without those into the usual credential headers.
+   */
+  async setSecret(
+    name: string,
+    value: string,
+    hosts: readonly string[],
+    options?: Pick<api.SecretRequest, "headers"> & ChangeOptions,
+  ): Promise<api.Secret> {
     return this.#http.call(json("PUT", ["secrets", idOf(name)], { ...options, value, hosts }));
   }
 
