@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -66,6 +65,7 @@ func TestAFleetOfThree(t *testing.T) {
 	x.step("requests", trio.anyHostAnswersAnyRequest)
 	x.step("orgs", trio.orgsAreTheSameOnEveryHost)
 	x.step("e2b", trio.anyHostServesE2B)
+	x.step("revoke", trio.aRevocationReachesEveryHost)
 	x.step("drain", trio.aDrainedHostsBranchesWakeElsewhere)
 	x.step("kill", trio.aKilledHostLosesNoReportedCommit)
 	x.step("cut", trio.aHostThatIsCutOffStopsBeforeAnotherStarts)
@@ -238,15 +238,41 @@ func (x trio) anyHostServesE2B() {
 	box.e2bClient = at(others[0])
 	equal(x, "a command", box.run(askCounter+" | tee /n"), "2")
 	has(x, box.call("GET /v2/sandboxes", ""), box.SandboxID)
-	signature := sha256.Sum256([]byte("/n:read::" + box.EnvdAccessToken))
-	signed := url.QueryEscape("v1_" + base64.RawStdEncoding.EncodeToString(signature[:]))
-	equal(x, "a signed URL", box.call("GET /files?path=/n&signature="+signed, ""), "200 2\n")
+	equal(x, "a signed URL", box.readSigned("/n"), "200 2\n")
 	owner.ok("fleet", "drain")
 	box.e2bClient = at(owner)
 	equal(x, "after a drain", box.run(askCounter), "3")
 	has(x, box.rest("DELETE ", ""), "204 ")
 	equal(x, "the list", at(others[1]).call("GET /v2/sandboxes", ""), "200 []\n")
 	owner.ok("fleet", "undrain")
+	owner.ok("release", box.SandboxID)
+}
+
+func (x trio) aRevocationReachesEveryHost() {
+	at := func(m *member, key string) *e2bClient {
+		return &e2bClient{T: x.T, web: m.web, url: "http://" + m.address + ":7720", key: key}
+	}
+	key := asJSON[api.Key](x.a.host, "key", "create")
+	box := at(x.a, key.Secret).create(`{"templateID": "counting", "timeout": 600}`)
+	others := []*member{x.a, x.b, x.c}
+	owner := others[slices.IndexFunc(others, func(m *member) bool { return m.Host == x.a.show(box.SandboxID).Host })]
+	others = slices.DeleteFunc(others, func(m *member) bool { return m == owner })
+	// One host has the sandbox, a second relays its clients, and the third is told to end the keys.
+	entry, third := others[0], others[1]
+	box.e2bClient = at(entry, key.Secret)
+	ann, bob := newSSHUser(x.T), newSSHUser(x.T)
+	fingerprint := ann.addWith(owner.host)
+	bob.addWith(owner.as(key.Secret))
+	anns, bobs := ann.logIn(entry.SSH, box.SandboxID), bob.logIn(entry.SSH, box.SandboxID)
+
+	third.ok("ssh-key", "rm", fingerprint)
+	anns.wantEnded("the SSH key's removal")
+	equal(x, "another key's session answers", echoes(bobs.session), true)
+	third.ok("key", "rm", key.ID)
+	bobs.wantEnded("the API key's revocation")
+	has(x, box.run("whoami"), "401 ")
+	has(x, box.readSigned("/etc/passwd"), "401 ")
+	equal(x, "another key's token", box.as(at(entry, x.key), "POST /connect").run("whoami"), "root")
 	owner.ok("release", box.SandboxID)
 }
 

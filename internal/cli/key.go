@@ -81,8 +81,10 @@ func (a *app) keyCreateCommand(org *string) *cobra.Command {
 	return cmd
 }
 
-const keyRevokeHelp = `A key's open calls, streams and tunnels end. The SSH keys and webhooks that it
-added stay.`
+const keyRevokeHelp = `A key's open calls, streams and tunnels end, and so do its sign-ins to the web
+page and its tokens for E2B sandboxes. The SSH keys that only it has added are
+removed, and their connections end. Webhooks and published ports belong to the
+org, and stay.`
 
 func (a *app) keyRevokeCommand(org *string) *cobra.Command {
 	revoke := func(client *ramet.Client, ctx context.Context, id ramet.Ref) error {

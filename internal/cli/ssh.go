@@ -150,7 +150,8 @@ func (a *app) sshProxyCommand() *cobra.Command {
 
 const sshKeyHelp = `These keys are for clients that lack ramet, and connect to "ramet serve --ssh".
 They log in as BRANCH or USER@BRANCH, with ORG= in front for an org other than
-the default one. Any of the org's keys opens every branch, as any user.`
+the default one. Any of the org's keys opens every branch, as any user. A key
+that was added with an API key is removed when that API key is revoked.`
 
 func (a *app) sshKeyCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -172,7 +173,7 @@ func (a *app) sshKeyCommand() *cobra.Command {
 			header: []string{"FINGERPRINT", "TYPE", "COMMENT"},
 			row:    sshKeyRow,
 		}),
-		a.removeCommand("FINGERPRINT", "Remove keys", "", (*ramet.Client).RemoveSSHKey),
+		a.removeCommand("FINGERPRINT", "Remove keys", "A key's open connections end, with their sessions and forwards.", (*ramet.Client).RemoveSSHKey),
 	)
 }
 

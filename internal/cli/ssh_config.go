@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
@@ -97,18 +96,14 @@ func ensureSSHKey(path string) (string, error) {
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key.PublicKey()))) + " ramet ssh", nil
 }
 
-// authorizeSSHKey adds a public key to the org's unless it is there, and returns the daemon's host key.
+// authorizeSSHKey adds a public key to the org's, and returns the daemon's host key. It adds even a key
+// that is there, since that key may have come from another API key, and would then end with it.
 func authorizeSSHKey(ctx context.Context, client *ramet.Client, publicKey string) (hostKey string, err error) {
-	keys, err := client.ListSSHKeys(ctx)
-	if err != nil {
+	if _, err := client.AddSSHKey(ctx, api.SSHKeyRequest{Key: publicKey}); err != nil {
 		return "", err
 	}
-	if !slices.ContainsFunc(keys.Items, func(key api.SSHKey) bool { return key.Key == publicKey }) {
-		if _, err := client.AddSSHKey(ctx, api.SSHKeyRequest{Key: publicKey}); err != nil {
-			return "", err
-		}
-	}
-	return keys.HostKey, nil
+	keys, err := client.ListSSHKeys(ctx)
+	return keys.HostKey, err
 }
 
 func replaceFile(path string, data []byte) error { return writeWhole(path, data, os.Rename) }

@@ -31,12 +31,15 @@ type Caller struct {
 	Org *Org
 	// Key is zero for the operator.
 	Key api.Key
-	// KeyDigest identifies Key to EnterWithDigest.
+	// KeyDigest identifies Key to EnterLimited and EnterWithDigest.
 	KeyDigest tenant.KeyDigest
 
 	life    context.Context // Ends when the caller may no longer be in the org.
 	limited bool            // The org's limits on calls apply.
 }
+
+// IsRevoked reports whether the caller's key or its org has ended.
+func (c Caller) IsRevoked() bool { return c.life.Err() != nil }
 
 type callerKey struct{}
 
@@ -48,23 +51,13 @@ func CallerOf(ctx context.Context) Caller {
 
 // Enter starts a call in an org, for the operator or for the daemon's own work.
 func (g *Gate) Enter(ctx context.Context, org string) (_ context.Context, leave func(), err error) {
-	return g.enterWithoutKey(ctx, org, false)
-}
-
-// EnterLimited is Enter under the limits that the org's keys have. It is for a caller whom a front end
-// has authenticated by other means.
-func (g *Gate) EnterLimited(ctx context.Context, org string) (_ context.Context, leave func(), err error) {
-	return g.enterWithoutKey(ctx, org, true)
-}
-
-func (g *Gate) enterWithoutKey(ctx context.Context, org string, limited bool) (_ context.Context, leave func(), err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	o, err := g.findLocked(org)
 	if err != nil {
 		return ctx, nil, err
 	}
-	return Caller{Org: o, life: o.core.Workers.Context(), limited: limited}.enter(ctx)
+	return Caller{Org: o, life: o.core.Workers.Context()}.enter(ctx)
 }
 
 // Authenticate starts a call for the holder of an API key. If the org's limits refuse the call, the
@@ -73,8 +66,13 @@ func (g *Gate) Authenticate(ctx context.Context, secret string) (_ context.Conte
 	return g.enterWithKey(ctx, tenant.DigestOf(secret), true)
 }
 
-// EnterWithDigest is Authenticate for a call that another host has authenticated, and has counted
-// against the org's limits.
+// EnterLimited is Authenticate for a caller who has shown a front end a token that stands for the key.
+func (g *Gate) EnterLimited(ctx context.Context, digest tenant.KeyDigest) (_ context.Context, leave func(), err error) {
+	return g.enterWithKey(ctx, digest, true)
+}
+
+// EnterWithDigest is EnterLimited for a call that does not count against the org's limits, such as one
+// that another host has already counted.
 func (g *Gate) EnterWithDigest(ctx context.Context, digest tenant.KeyDigest) (_ context.Context, leave func(), err error) {
 	return g.enterWithKey(ctx, digest, false)
 }
@@ -93,7 +91,7 @@ func (g *Gate) enterWithKey(ctx context.Context, digest tenant.KeyDigest, limite
 func (g *Gate) Reenter(ctx context.Context, c Caller) (_ context.Context, leave func(), err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.orgs[c.Org.ID] != c.Org || c.life.Err() != nil {
+	if g.orgs[c.Org.ID] != c.Org || c.IsRevoked() {
 		return ctx, nil, errBadKey
 	}
 	// No other host has counted this call.

@@ -28,10 +28,16 @@ func (k *Keys) Create(ctx context.Context, org string, req api.KeyRequest, idemp
 	return made, err
 }
 
-// Revoke removes a key, and ends its calls and streams.
+// Revoke removes a key, with the SSH keys that only it has added, and ends all that they have opened.
 func (k *Keys) Revoke(ctx context.Context, org, id string) error {
 	defer k.orgs.cfg.Deployment.AnnounceChange(ctx)
-	return k.orgs.withOrg(org, func(o *Org) error { return o.apiKeys.Revoke(ctx, id) })
+	return k.orgs.withOrg(org, func(o *Org) error {
+		if err := o.apiKeys.Revoke(ctx, id); err != nil {
+			return err
+		}
+		o.SSHKeys.RemoveAddedBy(ctx, id)
+		return nil
+	})
 }
 
 // Shared returns the secret of the org's key with full access and the given name. It is the same secret

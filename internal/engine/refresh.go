@@ -53,10 +53,12 @@ func (all *Orgs) refreshOrg(ctx context.Context, rows *catalog.Org, each func(co
 	if err != nil {
 		return err
 	}
+	// The keys come first, so that a failure to load the rules delays no revocation.
+	all.gate.keys.SetOrgKeys(o.ID, keys)
+	o.SSHKeys.Logins.Recheck(ctx)
 	if err := o.Rules.Reload(ctx, terms); err != nil {
 		return err
 	}
-	all.gate.keys.SetOrgKeys(o.ID, keys)
 	o.revision = rows.Revision
 	return nil
 }

@@ -29,6 +29,9 @@ func of(ctx context.Context) identity {
 // IsOperator reports whether the call was made without an API key.
 func IsOperator(ctx context.Context) bool { return of(ctx).key.ID == "" }
 
+// KeyID returns the id of the call's API key, or "" for the operator.
+func KeyID(ctx context.Context) string { return of(ctx).key.ID }
+
 // IsReadOnly reports whether the call was made with a key that may not change or wake a branch.
 func IsReadOnly(ctx context.Context) bool { return of(ctx).key.Access == api.AccessReadOnly }
 

@@ -38,6 +38,19 @@ func (r *Keyring) Find(digest KeyDigest) *LiveKey {
 	return r.keys[digest]
 }
 
+// ids returns the set of the ids of an org's keys.
+func (r *Keyring) ids(org string) map[string]bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	ids := map[string]bool{}
+	for _, key := range r.keys {
+		if key.Org == org {
+			ids[key.ID] = true
+		}
+	}
+	return ids
+}
+
 // SetOrgKeys makes the given keys the only keys of an org. A key that the ring already has stays as
 // it is, so that its calls go on.
 func (r *Keyring) SetOrgKeys(org string, keys []catalog.APIKey) {

@@ -88,6 +88,9 @@ func (s *Server) serveConnect(ctx context.Context, c *call, in connectRequest) (
 	if err != nil {
 		return nil, err
 	}
+	if err := s.ensureGrant(ctx, sb); err != nil {
+		return nil, err
+	}
 	var info sandboxInfo
 	err = s.change(ctx, sb, func(ctx context.Context, rec record) error {
 		// The other options say how to resume, so a running sandbox ignores them.

@@ -3,7 +3,6 @@ package e2b
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -81,12 +80,13 @@ func (in createRequest) parse() (rec record, spawn api.SpawnRequest, err error) 
 	}
 
 	rec = record{
-		Template:   cmp.Or(strings.TrimSpace(in.TemplateID), baseTemplate),
-		Metadata:   in.Metadata,
-		MaskHost:   in.Network.MaskRequestHost,
-		Timeout:    timeout,
-		AutoPause:  in.AutoPause,
-		AutoResume: in.AutoResume.Enabled,
+		Template:     cmp.Or(strings.TrimSpace(in.TemplateID), baseTemplate),
+		Metadata:     in.Metadata,
+		PrivatePorts: isFalse(in.Network.AllowPublicTraffic),
+		MaskHost:     in.Network.MaskRequestHost,
+		Timeout:      timeout,
+		AutoPause:    in.AutoPause,
+		AutoResume:   in.AutoResume.Enabled,
 	}
 	spawn.Shape = in.shape()
 	spawn.Env = in.EnvVars
@@ -111,8 +111,7 @@ func (s *Server) serveCreate(ctx context.Context, c *call, in createRequest) (an
 		if err != nil {
 			return b, err
 		}
-		privatePorts := isFalse(in.Network.AllowPublicTraffic)
-		return b, s.register(ctx, b.ID, rec, privatePorts)
+		return b, s.register(ctx, b.ID, rec)
 	})
 	if err != nil {
 		return nil, err
@@ -121,6 +120,10 @@ func (s *Server) serveCreate(ctx context.Context, c *call, in createRequest) (an
 	sb := s.sandboxes.find(b.ID)
 	if sb == nil {
 		return nil, errNoSandbox
+	}
+	// It may also come with another API key.
+	if err := s.ensureGrant(ctx, sb); err != nil {
+		return nil, err
 	}
 	return describe(c, sb.currentRecord(), b), nil
 }
@@ -183,15 +186,12 @@ func (s *Server) warmBaseImage(orgID string, shape api.Shape) error {
 	return org(ctx).Images.Warm(ctx, boot.AccountImage, shape)
 }
 
-// register makes a new branch a running sandbox, with rec's settings and with tokens of its own.
+// register makes a new branch a running sandbox, with rec's settings and with new tokens for the caller.
 // If that fails, it releases the branch.
-func (s *Server) register(ctx context.Context, branchID string, rec record, privatePorts bool) error {
+func (s *Server) register(ctx context.Context, branchID string, rec record) error {
 	ctx = context.WithoutCancel(ctx)
-	rec.AccessToken = rand.Text()
-	rec.TrafficToken = ""
-	if privatePorts {
-		rec.TrafficToken = rand.Text()
-	}
+	rec.Grants = nil
+	rec.addGrant(ctx)
 	rec.Paused = false
 	rec.StartedAt = time.Now().UTC()
 	rec.setTimeout(rec.Timeout)
@@ -228,11 +228,10 @@ func (s *Server) serveFork(ctx context.Context, c *call, in forkRequest) (any, e
 		return nil, err
 	}
 	rec.Timeout = timeout
-	privatePorts := rec.TrafficToken != ""
 	results := []object{}
 	for _, fork := range forks {
 		result := object{}
-		if err := s.register(ctx, fork.ID, rec, privatePorts); err != nil {
+		if err := s.register(ctx, fork.ID, rec); err != nil {
 			result["error"] = s.failureOf(ctx, err)
 		} else if sb := s.sandboxes.find(fork.ID); sb != nil {
 			result["sandbox"] = describe(c, sb.currentRecord(), fork)

@@ -3,7 +3,6 @@ package e2b
 import (
 	"cmp"
 	"context"
-	"crypto/subtle"
 	"encoding/json"
 	"net/http"
 	"sync"
@@ -20,6 +19,9 @@ const (
 	maxMessageBytes = 22 << 20
 )
 
+var errNoToken = fail(http.StatusUnauthorized,
+	"the call lacks the sandbox's access token, and a signature. Connect to the sandbox to get a token.")
+
 // These are keys for the context of a call into a sandbox.
 type (
 	sandboxKey struct{}
@@ -35,16 +37,15 @@ func sandboxOf(ctx context.Context) *sandbox {
 // userOf returns the Linux user that a call of envd names, or "" if it names none.
 func userOf(ctx context.Context) string { return ctx.Value(userKey{}).(string) }
 
-// equalSecrets compares two secrets in constant time.
-func equalSecrets(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
-
 // serveEnvd answers a request as envd would. sandboxID may be empty if the URL is signed.
 func (s *Server) serveEnvd(w http.ResponseWriter, r *http.Request, sandboxID string) error {
-	sb, err := s.authenticateEnvd(r, sandboxID)
+	sb, holder, err := s.authenticateEnvd(r, sandboxID)
 	if err != nil {
 		return err
 	}
-	ctx, leave, err := s.enter(r.Context(), sb, s.gate.EnterLimited)
+	ctx, leave, err := s.enter(r.Context(), sb, func(ctx context.Context) (context.Context, func(), error) {
+		return s.gate.EnterLimited(ctx, holder.Key)
+	})
 	if err != nil {
 		return err
 	}
@@ -58,18 +59,24 @@ func (s *Server) serveEnvd(w http.ResponseWriter, r *http.Request, sandboxID str
 	return nil
 }
 
-// authenticateEnvd returns the sandbox whose access token the request has, or was signed with.
-func (s *Server) authenticateEnvd(r *http.Request, sandboxID string) (*sandbox, error) {
+// authenticateEnvd returns the sandbox and the grant whose access token the request has, or was signed
+// with. The grant's key may have been revoked.
+func (s *Server) authenticateEnvd(r *http.Request, sandboxID string) (*sandbox, grant, error) {
 	sb := s.sandboxes.find(sandboxID)
 	switch {
 	case sandboxID != "" && sb == nil:
-		return nil, errNotRunning
+		return nil, grant{}, errNotRunning
 	case isSigned(r):
 		return s.signerOf(r.Method, r.URL.Query())
-	case sb == nil || !equalSecrets(r.Header.Get("X-Access-Token"), sb.currentRecord().AccessToken):
-		return nil, fail(http.StatusUnauthorized, "the call lacks the sandbox's access token, and a signature")
+	case sb == nil:
+		return nil, grant{}, errNoToken
 	}
-	return sb, nil
+	rec := sb.currentRecord()
+	holder, found := rec.findGrant(func(g grant) bool { return equalSecrets(r.Header.Get("X-Access-Token"), g.AccessToken) })
+	if !found {
+		return nil, grant{}, errNoToken
+	}
+	return sb, holder, nil
 }
 
 // jsonCodec lets plain structs stand in for E2B's protobuf messages, which its SDKs send as JSON.

@@ -47,7 +47,7 @@ const findSignerMethod peer.Method[signedRequest, string] = "e2b-signer"
 func (s *Server) joinFleet() {
 	s.router.OnMove(s.branchMoved)
 	findSignerMethod.Serve(s.router.PeerMux(), fault.Explain, func(_ context.Context, in signedRequest) (string, error) {
-		if sb, err := s.signerOf(in.Method, in.Query); err == nil {
+		if sb, _, err := s.signerOf(in.Method, in.Query); err == nil {
 			return sb.id, nil
 		}
 		return "", nil
@@ -96,7 +96,7 @@ func (s *Server) sandboxInURL(r *http.Request) string {
 		return ""
 	}
 	signed := signedRequest{Method: r.Method, Query: r.URL.Query()}
-	if _, err := s.signerOf(signed.Method, signed.Query); err == nil {
+	if _, _, err := s.signerOf(signed.Method, signed.Query); err == nil {
 		return ""
 	}
 	// If the signer's host does not answer, the request stays here and its signature is refused.

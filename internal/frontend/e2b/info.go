@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine"
 )
 
 // sandboxInfo is how every reply of the REST API describes a sandbox.
@@ -36,7 +35,8 @@ type sandboxInfo struct {
 	ExpiresAt       any `json:"expiresAt"`
 }
 
-// describe returns the description of the sandbox that has this record and this branch.
+// describe returns the description of the sandbox that has this record and this branch, with any
+// tokens that the caller's key has obtained.
 func describe(c *call, rec record, b api.Branch) sandboxInfo {
 	rules := describeNetwork(b.Network, rec)
 	info := sandboxInfo{
@@ -62,10 +62,9 @@ func describe(c *call, rec record, b api.Branch) sandboxInfo {
 	if rec.AutoPause {
 		info.Lifecycle["onTimeout"] = "pause"
 	}
-	// The tokens give full control of the sandbox, so a read-only key does not get them.
-	if engine.CallerOf(c.Context()).Key.Access == api.AccessFull {
-		info.AccessToken = rec.AccessToken
-		info.TrafficToken = rec.TrafficToken
+	if tokens, found := rec.callersGrant(c.Context()); found {
+		info.AccessToken = tokens.AccessToken
+		info.TrafficToken = tokens.TrafficToken
 	}
 	return info
 }

@@ -40,6 +40,9 @@ func (s *Server) serveGet(ctx context.Context, c *call, _ empty) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.ensureGrant(ctx, sb); err != nil {
+		return nil, err
+	}
 	return describe(c, sb.currentRecord(), b), nil
 }
 

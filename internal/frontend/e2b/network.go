@@ -65,7 +65,7 @@ func describeNetwork(rules api.Egress, rec record) network {
 	described := network{
 		AllowOut:           rules.Allow,
 		DenyOut:            rules.Deny,
-		AllowPublicTraffic: new(rec.TrafficToken == ""),
+		AllowPublicTraffic: new(!rec.hasPrivatePorts()),
 		MaskRequestHost:    rec.MaskHost,
 	}
 	if rules.Mode == api.EgressNone || rules.Mode == api.EgressAllowlist {

@@ -49,12 +49,18 @@ func (s *Server) serveGuestPort(w http.ResponseWriter, r *http.Request, sandboxI
 		return errNotRunning
 	}
 	rec := sb.currentRecord()
-	if rec.TrafficToken != "" && !equalSecrets(r.Header.Get(trafficTokenHeader), rec.TrafficToken) {
+	holder, found := rec.findGrant(func(g grant) bool { return equalSecrets(r.Header.Get(trafficTokenHeader), g.TrafficToken) })
+	if rec.hasPrivatePorts() && !found {
 		return fail(http.StatusForbidden,
 			"The sandbox's ports are not public, and the request lacks its token in %s", trafficTokenHeader)
 	}
 	// Anyone may send these requests, so they bypass the org's rate limit and cannot use it up.
-	ctx, leave, err := s.enter(r.Context(), sb, s.gate.Enter)
+	ctx, leave, err := s.enter(r.Context(), sb, func(ctx context.Context) (context.Context, func(), error) {
+		if rec.hasPrivatePorts() {
+			return s.gate.EnterWithDigest(ctx, holder.Key)
+		}
+		return s.gate.Enter(ctx, sb.orgID)
+	})
 	if err != nil {
 		return err
 	}

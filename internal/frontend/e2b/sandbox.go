@@ -17,10 +17,13 @@ import (
 type record struct {
 	Template string            `json:"template"`
 	Metadata map[string]string `json:"metadata,omitempty"`
-	// AccessToken authenticates the calls of envd.
-	AccessToken string `json:"access_token"`
-	// TrafficToken authenticates the requests for the guest's ports. It is empty if they are public.
-	TrafficToken string `json:"traffic_token,omitempty"`
+	// Grants holds the tokens of each API key that has obtained any.
+	Grants []grant `json:"grants,omitempty"`
+	// PrivatePorts makes the requests for the guest's ports need a token. Read it with hasPrivatePorts.
+	PrivatePorts bool `json:"private_ports,omitempty"`
+	// OldTrafficToken is how the first release recorded that the ports are private. That release's
+	// tokens belong to no API key, so no revocation could end them, and they are not accepted.
+	OldTrafficToken string `json:"traffic_token,omitempty"`
 	// MaskHost, unless it is empty, replaces the Host header of those requests.
 	MaskHost  string    `json:"mask_host,omitempty"`
 	StartedAt time.Time `json:"started_at"`
@@ -34,6 +37,8 @@ type record struct {
 	// AutoResume makes any call into a paused sandbox resume it.
 	AutoResume bool `json:"auto_resume,omitempty"`
 }
+
+func (r *record) hasPrivatePorts() bool { return r.PrivatePorts || r.OldTrafficToken != "" }
 
 // setTimeout makes the sandbox time out this long from now.
 func (r *record) setTimeout(timeout time.Duration) {
@@ -187,17 +192,19 @@ func (s *Server) branchOf(ctx context.Context, sb *sandbox) (api.Branch, error) 
 	return b, err
 }
 
-// enterOrgFunc starts a call in an org, as Gate.Enter and Gate.EnterLimited do.
-type enterOrgFunc func(ctx context.Context, orgID string) (_ context.Context, leave func(), _ error)
+// enterOrgFunc starts a call in a sandbox's org, by one of the Gate's ways in.
+type enterOrgFunc func(ctx context.Context) (_ context.Context, leave func(), _ error)
 
 // enter starts a call in a sandbox's org and then in its run. Unless it fails, leave must be called
 // when the call is over.
 func (s *Server) enter(ctx context.Context, sb *sandbox, enterOrg enterOrgFunc) (_ context.Context, leave func(), _ error) {
-	ctx, leaveOrg, err := enterOrg(ctx, sb.orgID)
-	if api.CodeOf(err) == api.CodeNotFound {
+	ctx, leaveOrg, err := enterOrg(ctx)
+	switch {
+	case api.CodeOf(err) == api.CodeNotFound:
 		return ctx, nil, errNotRunning
-	}
-	if err != nil {
+	case api.CodeOf(err) == api.CodeUnauthorized:
+		return ctx, nil, errTokenRevoked
+	case err != nil:
 		return ctx, nil, err
 	}
 	if err := s.prepareForCall(ctx, sb); err != nil {

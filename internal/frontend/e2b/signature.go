@@ -16,9 +16,9 @@ import (
 
 func isSigned(r *http.Request) bool { return r.URL.Path == "/files" && r.URL.Query().Has("signature") }
 
-// signerOf returns the sandbox whose access token made a URL's signature. The URL need not name
-// the sandbox, so each of this host's is tried.
-func (s *Server) signerOf(method string, query url.Values) (*sandbox, error) {
+// signerOf returns the sandbox and the grant whose access token made a URL's signature. The URL need
+// not name the sandbox, so each of this host's is tried.
+func (s *Server) signerOf(method string, query url.Values) (*sandbox, grant, error) {
 	operation := "read"
 	if method == http.MethodPost {
 		operation = "write"
@@ -27,7 +27,7 @@ func (s *Server) signerOf(method string, query url.Values) (*sandbox, error) {
 	if expiry := query.Get("signature_expiration"); expiry != "" {
 		seconds, err := strconv.ParseInt(expiry, 10, 64)
 		if err != nil || seconds < time.Now().Unix() {
-			return nil, fail(http.StatusUnauthorized, "the signature has expired")
+			return nil, grant{}, fail(http.StatusUnauthorized, "the signature has expired")
 		}
 		expirySuffix = ":" + expiry
 	}
@@ -36,12 +36,16 @@ func (s *Server) signerOf(method string, query url.Values) (*sandbox, error) {
 	// each sandbox. Neither writing to a SHA-256 nor cloning it can fail.
 	prefix := sha256.New()
 	_, _ = io.WriteString(prefix, query.Get("path")+":"+operation+":"+query.Get("username")+":")
-	for _, sb := range s.sandboxes.all() {
+	madeSignature := func(g grant) bool {
 		digest, _ := prefix.(hash.Cloner).Clone()
-		_, _ = io.WriteString(digest, sb.currentRecord().AccessToken+expirySuffix)
-		if equalSecrets(query.Get("signature"), "v1_"+base64.RawStdEncoding.EncodeToString(digest.Sum(nil))) {
-			return sb, nil
+		_, _ = io.WriteString(digest, g.AccessToken+expirySuffix)
+		return equalSecrets(query.Get("signature"), "v1_"+base64.RawStdEncoding.EncodeToString(digest.Sum(nil)))
+	}
+	for _, sb := range s.sandboxes.all() {
+		rec := sb.currentRecord()
+		if signer, found := rec.findGrant(madeSignature); found {
+			return sb, signer, nil
 		}
 	}
-	return nil, fail(http.StatusUnauthorized, "the signature is wrong, or its sandbox has ended")
+	return nil, grant{}, fail(http.StatusUnauthorized, "the signature is wrong, or its sandbox has ended")
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
@@ -58,7 +59,8 @@ func streamFolderEvents(ctx context.Context, in *fileRequest, send sendFunc) err
 	return watchFolder(ctx, in, onStart, onEvent)
 }
 
-// watcher collects the events of one watch for a client that polls. It ends with the sandbox's run.
+// watcher collects the events of one watch for a client that polls. It ends with the sandbox's run,
+// or with the API key whose token created it.
 type watcher struct {
 	stop context.CancelFunc
 
@@ -75,7 +77,8 @@ type watcherRequest struct{ WatcherID string }
 // createWatcher starts a watch that outlives the call, and replies once the guest is watching.
 func (s *Server) createWatcher(callCtx context.Context, in *fileRequest) (object, error) {
 	sb := sandboxOf(callCtx)
-	ctx, leaveOrg, err := s.gate.Enter(context.WithValue(s.life, userKey{}, userOf(callCtx)), sb.orgID)
+	key := engine.CallerOf(callCtx).KeyDigest
+	ctx, leaveOrg, err := s.gate.EnterWithDigest(context.WithValue(s.life, userKey{}, userOf(callCtx)), key)
 	if err != nil {
 		return nil, err
 	}

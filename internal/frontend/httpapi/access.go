@@ -98,7 +98,8 @@ func (s *server) accessRoutes() {
 		id:          "addSSHKey",
 		pattern:     "POST /ssh-keys",
 		summary:     "Add an SSH key",
-		description: "Lets the holder of a public key open any of the org's branches over SSH.",
+		description: "Lets the holder of a public key open any of the org's branches over SSH, until the public key " +
+			"is removed or the caller's API key is revoked.",
 	}, func(ctx context.Context, in *body[api.SSHKeyRequest]) (api.SSHKey, error) {
 		return org(ctx).SSHKeys.Add(ctx, in.Body)
 	})
@@ -107,7 +108,7 @@ func (s *server) accessRoutes() {
 		id:          "removeSSHKey",
 		pattern:     "DELETE /ssh-keys/{fingerprint}",
 		summary:     "Remove an SSH key",
-		description: "Removes a public key from those that may open the org's branches.",
+		description: "Removes a public key from those that may open the org's branches, and ends its connections.",
 	}, func(ctx context.Context, in *sshKeyPath) error {
 		return org(ctx).SSHKeys.Remove(ctx, in.Fingerprint)
 	})

@@ -36,7 +36,7 @@ var errNoPage = api.Errorf(api.CodeNotFound, "the daemon was built without the w
 	WithHint("Run `make web`, which needs Node and npm, and install the program again. " +
 		"Then run `ramet stop`, so that the new program takes over.")
 
-var errBadTicket = api.Errorf(api.CodeUnauthorized, "the link was already used, or is too old").
+var errBadTicket = api.Errorf(api.CodeUnauthorized, "the link was already used, is too old, or came from a revoked key").
 	WithHint("Run `ramet ui` for a new one.")
 
 var errBadToken = api.Errorf(api.CodeUnauthorized, "the sign-in has ended").
@@ -115,7 +115,7 @@ func (s *server) issueTicket(w http.ResponseWriter, r *http.Request) error {
 // signIn uses up the ticket that is the request's bearer, and replies with a token.
 func (s *server) signIn(w http.ResponseWriter, r *http.Request) error {
 	ticket := s.tickets.take(bearer(r))
-	if ticket == nil {
+	if ticket == nil || ticket.caller.IsRevoked() {
 		s.unauthorized.Inc()
 		return errBadTicket
 	}

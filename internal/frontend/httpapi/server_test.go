@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/fstest"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine"
@@ -72,7 +73,10 @@ func newSite(t *testing.T) site {
 	})
 	must(t, err)
 	t.Cleanup(func() { must(t, e.Close()) })
-	handlers := New(Config{Engine: e, Router: fleet.SingleHost{}, Log: log, Stop: func(context.Context) error { return syscall.ENOSPC }})
+	handlers := New(Config{
+		Engine: e, Router: fleet.SingleHost{}, Log: log, Page: fstest.MapFS{},
+		Stop: func(context.Context) error { return syscall.ENOSPC },
+	})
 	web := httptest.NewServer(handlers.Operator)
 	t.Cleanup(web.Close)
 	return site{t, web}

@@ -111,7 +111,7 @@ func (s *server) tenantRoutes() {
 		id:          "revokeKey",
 		pattern:     "DELETE /orgs/{org}/keys/{key}",
 		summary:     "Revoke an API key",
-		description: "Revokes an API key, and ends its open calls and streams.",
+		description: "Revokes an API key. That ends its open calls and streams, its tokens, and the SSH keys that only it has added.",
 		policy:      policy{access: operatorOnly},
 	}, func(ctx context.Context, in *apiKeyPath) error {
 		return s.Engine.Keys.Revoke(ctx, in.Org, in.Key)

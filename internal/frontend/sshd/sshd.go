@@ -8,7 +8,6 @@ package sshd
 import (
 	"bytes"
 	"context"
-	"errors"
 	"net"
 	"strings"
 	"sync"
@@ -27,7 +26,8 @@ import (
 // handshakeLimit is how long a client has to authenticate.
 const handshakeLimit = 2 * time.Minute
 
-var errUnknownKey = errors.New("the key is not the org's")
+// clientKey is the name under which a connection's permissions hold the client's ssh.PublicKey.
+type clientKey struct{}
 
 // Router says which host has a branch. fleet.Router documents the method.
 type Router interface {
@@ -94,7 +94,7 @@ func (c connection) serve(ctx context.Context, conn net.Conn) {
 		return
 	}
 	orgID, login := c.splitLogin(client.User())
-	ctx, leave, err := c.server.Gate.Enter(ctx, orgID)
+	ctx, leave, err := c.enter(ctx, orgID, client.Permissions.ExtraData[clientKey{}].(ssh.PublicKey), hostKey)
 	if err != nil {
 		return
 	}
@@ -135,7 +135,14 @@ func (c connection) handshake(
 ) (*ssh.ServerConn, <-chan ssh.NewChannel, <-chan *ssh.Request, error) {
 	config := &ssh.ServerConfig{
 		PublicKeyCallback: func(client ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-			return nil, c.checkKey(ctx, client.User(), key, hostKey)
+			orgID, _ := c.splitLogin(client.User())
+			_, leave, err := c.enter(ctx, orgID, key, hostKey)
+			if err != nil {
+				return nil, err
+			}
+			leave()
+			// A client may offer several keys. The connection gets the permissions of the key that it proves.
+			return &ssh.Permissions{ExtraData: map[any]any{clientKey{}: key}}, nil
 		},
 	}
 	config.AddHostKey(hostKey)
@@ -149,20 +156,29 @@ func (c connection) handshake(
 	return client, newChannels, requests, err
 }
 
-// checkKey returns errUnknownKey unless the login's org exists and accepts the key.
-func (c connection) checkKey(ctx context.Context, login string, key ssh.PublicKey, hostKey ssh.Signer) error {
-	orgID, _ := c.splitLogin(login)
-	ctx, leave, err := c.server.Gate.Enter(ctx, orgID)
+// enter starts a call in an org, if that org exists and accepts the key. The context that it returns
+// ends when the key or the org is removed. Unless it fails, leave must be called when the call is over.
+func (c connection) enter(
+	ctx context.Context, orgID string, key ssh.PublicKey, hostKey ssh.Signer,
+) (_ context.Context, leave func(), _ error) {
+	ctx, leaveOrg, err := c.server.Gate.Enter(ctx, orgID)
 	if err != nil {
-		return errUnknownKey
+		return ctx, nil, err
 	}
-	defer leave()
-	// Another host of the fleet logs in with the host key when it relays a client.
-	isPeer := bytes.Equal(key.Marshal(), hostKey.PublicKey().Marshal())
-	if !isPeer && !engine.CallerOf(ctx).Org.SSHKeys.Has(ctx, key) {
-		return errUnknownKey
+	// Another host of the fleet logs in with the host key when it relays a client. That host ends the
+	// connection if the client's key is removed.
+	if bytes.Equal(key.Marshal(), hostKey.PublicKey().Marshal()) {
+		return ctx, leaveOrg, nil
 	}
-	return nil
+	ctx, logOut, err := engine.CallerOf(ctx).Org.SSHKeys.Logins.Begin(ctx, key)
+	if err != nil {
+		leaveOrg()
+		return ctx, nil, err
+	}
+	return ctx, func() {
+		logOut()
+		leaveOrg()
+	}, nil
 }
 
 // splitLogin returns the org that a login is for, and the rest of the login.
