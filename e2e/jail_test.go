@@ -16,6 +16,8 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/machine/vm/jail"
+	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
 // procField returns the word that follows name in a file of the folder proc.
@@ -146,4 +148,41 @@ func swapDisk(t *testing.T, socket, path string) (answer string) {
 	check(t, err)
 	defer resp.Body.Close()
 	return string(must(io.ReadAll(resp.Body)))
+}
+
+// In the jail of a host like Ubuntu 24.04, a VMM has the daemon's uid and sees its home. The tests' own
+// program stands in for a VMM that its guest has taken over.
+func TestAVMMWithoutNamespacesCannotBecomeTheOperator(t *testing.T) {
+	const ubuntuLandlock = 4
+	h := newFakeHost(t)
+	h.ok("org", "create", "acme")
+	spec := jail.Spec{
+		Name:    "the stand-in",
+		Program: must(jail.Resolve(must(os.Executable()))),
+		Args:    []string{standInArgument, filepath.Join(h.home, ramet.SocketName)},
+	}
+	has(t, must(jail.Unconfined.Run(t.Context(), spec)), `"id":"acme"`)
+	for _, spec.Listens = range []bool{false, true} {
+		printed, err := jail.WithoutNamespaces(ubuntuLandlock).Run(t.Context(), spec)
+		if api.CodeOf(err) == api.CodeHostUnsupported {
+			t.Skip(err)
+		}
+		check(t, err)
+		has(t, printed, "operation not permitted")
+	}
+}
+
+// standInArgument, followed by the path of a daemon's socket, makes the tests' program run standInMain.
+const standInArgument = "stand-in-vmm"
+
+// standInMain makes a call that only the operator may, and prints the reply or the error.
+func standInMain(socket string) {
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
+	if err == nil {
+		_, err = io.WriteString(conn, "GET /v1/orgs HTTP/1.0\r\n\r\n")
+	}
+	if err == nil {
+		_, err = io.Copy(os.Stdout, conn)
+	}
+	fmt.Println(err)
 }

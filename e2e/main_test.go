@@ -45,6 +45,10 @@ func TestMain(m *testing.M) {
 	if startedAsFake() {
 		os.Exit(fakeMain())
 	}
+	if len(os.Args) == 3 && os.Args[1] == standInArgument {
+		standInMain(os.Args[2])
+		return
+	}
 	flag.Parse()
 	if flag.Lookup("test.list").Value.String() != "" {
 		os.Exit(m.Run())

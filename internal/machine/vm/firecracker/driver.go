@@ -174,11 +174,15 @@ func (d *Driver) findJailer(ctx context.Context, named string) {
 	d.warn("jailer", "No jailer of version %s is beside %s. Ramet's own jail takes its place.", version, d.binary)
 }
 
+// vcpuKick is musl's SIGRTMIN, with which the official release interrupts a vCPU. A build for glibc
+// sends its signal with tgkill, which the jail allows anyway.
+const vcpuKick = 35
+
 func (d *Driver) jailSpec() jail.Spec {
 	// Firecracker logs to the stream of the guest's console. At its default level it would log
 	// every call.
 	args := []string{"--api-sock", apiSocket, "--level", "error"}
-	return jail.Spec{Name: "Firecracker", Program: d.binary, Jailer: d.jailer, Args: args}
+	return jail.Spec{Name: "Firecracker", Program: d.binary, Jailer: d.jailer, Args: args, Listens: true, ThreadSignal: vcpuKick}
 }
 
 // Info implements vm.Driver.

@@ -22,16 +22,20 @@ const helperName = "ramet-jail"
 // same as in Spec.
 type plan struct {
 	Level level
+	// LandlockABI is Jail.landlockABI.
+	LandlockABI int
 	// UID is the VMM's uid and gid at the level ownUser.
 	UID     int
 	Program string
 	Args    []string
 	Jailer  string
 	// Reads includes the program's libraries.
-	Reads   []string
-	Devices []string
-	KVM     bool
-	Tap     bool
+	Reads        []string
+	Devices      []string
+	KVM          bool
+	Tap          bool
+	Listens      bool
+	ThreadSignal syscall.Signal
 	// LockedBytes is how much memory the VMM may lock. Zero keeps the limit that it inherits.
 	LockedBytes uint64
 	FolderBytes int64
@@ -161,6 +165,9 @@ func (p *plan) build() error {
 	if err := p.applyLandlock(); err != nil {
 		return fmt.Errorf("apply Landlock: %w", err)
 	}
+	if err := p.syscallFilter().install(); err != nil {
+		return fmt.Errorf("apply seccomp: %w", err)
+	}
 	return nil
 }
 
@@ -183,8 +190,16 @@ func (p *plan) dropPrivileges() error {
 	)
 }
 
-// applyLandlock applies as much of Landlock as the kernel has.
+// landlockVersions are the versions of Landlock that the jail knows, from 1 on.
+var landlockVersions = []landlock.Config{
+	landlock.V1, landlock.V2, landlock.V3, landlock.V4, landlock.V5, landlock.V6, landlock.V7, landlock.V8, landlock.V9,
+}
+
+// applyLandlock applies as much of Landlock as the plan's version has.
 func (p *plan) applyLandlock() error {
+	if p.LandlockABI == 0 {
+		return nil
+	}
 	memory := landlock.ROFiles
 	if p.MemoryOpensForWriting {
 		memory = landlock.RWFiles
@@ -204,7 +219,8 @@ func (p *plan) applyLandlock() error {
 			rules = append(rules, landlock.ROFiles(path))
 		}
 	}
-	ruleset, _, err := landlock.V9.BestEffort().NewRulesetFD(rules...)
+	version := landlockVersions[min(p.LandlockABI, len(landlockVersions))-1]
+	ruleset, _, err := version.BestEffort().NewRulesetFD(rules...)
 	if err != nil || ruleset < 0 {
 		return err
 	}

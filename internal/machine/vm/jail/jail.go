@@ -3,8 +3,8 @@
 //
 // A jail is built from the inside. Jail.Start (start.go) runs this same program again as a helper,
 // in new namespaces, and sends it a plan. The helper (helper.go) builds the root folder (root.go),
-// drops its privileges, and then becomes the VMM by exec. docs/internals/confinement.md says which
-// protections each kind of host gets.
+// drops its privileges, gives up most ways to reach other programs (syscalls.go), and then becomes
+// the VMM by exec. docs/internals/confinement.md says which protections each kind of host gets.
 package jail
 
 import (
@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"syscall"
 
 	landlock "github.com/landlock-lsm/go-landlock/landlock/syscall"
 
@@ -34,7 +35,7 @@ const (
 func Added(n int) string { return Memory + strconv.Itoa(n) }
 
 // level says how strongly a VMM is confined. The levels go from the strongest to the weakest. Every
-// level but unconfined also applies Landlock, if the kernel has it.
+// level but unconfined also applies a seccomp filter, and Landlock if the kernel has it.
 type level int
 
 const (
@@ -42,7 +43,7 @@ const (
 	ownUser level = iota
 	// userNamespace gives the VMM namespaces and an empty root folder, under this program's uid.
 	userNamespace
-	// landlockOnly is for a host that allows no namespaces.
+	// landlockOnly is for a host that allows no namespaces. It needs a kernel with Landlock.
 	landlockOnly
 	// unconfined runs the VMM as an ordinary program, without the helper.
 	unconfined
@@ -54,13 +55,35 @@ func (l level) hasNamespaces() bool { return l < landlockOnly }
 // Jail starts VMMs as well confined as this host allows. It is safe for concurrent use.
 type Jail struct {
 	level level
+	// landlockABI is the version of Landlock that the jail uses, or 0 for none.
+	landlockABI int
 	// cgroups is the parent of the VMMs' cgroups. It is empty if the host allows no limits.
 	cgroups string
 	checks  []api.Check
 }
 
+// confinesNoFiles reports whether a VMM could open all the files that this program can.
+func (j *Jail) confinesNoFiles() bool { return j.level == landlockOnly && j.landlockABI == 0 }
+
+var errNoConfinement = api.Errorf(api.CodeHostUnsupported,
+	"this host offers neither namespaces nor Landlock, so a VMM could read and change all that the daemon can").
+	WithHint("Run the daemon as root, allow user namespaces, or use Linux 5.13 or later with landlock in its lsm= list. " +
+		"A container needs `--cap-add SYS_ADMIN`.")
+
 // Unconfined starts VMMs as ordinary programs, for the benchmark's baseline.
 var Unconfined = &Jail{level: unconfined}
+
+// WithoutNamespaces returns the jail of a host that allows no namespaces, and whose kernel has at most
+// the given version of Landlock. It shows on any host what holds on such a one.
+func WithoutNamespaces(landlockABI int) *Jail {
+	return &Jail{level: landlockOnly, landlockABI: min(landlockABI, hostLandlockABI())}
+}
+
+// hostLandlockABI returns the version of the kernel's Landlock, or 0 if it has none.
+func hostLandlockABI() int {
+	abi, _ := landlock.LandlockGetABIVersion()
+	return max(abi, 0)
+}
 
 // Spec is a VMM to start.
 type Spec struct {
@@ -81,6 +104,10 @@ type Spec struct {
 	Devices []string
 	// LocksMemory lets the VMM lock up to MemoryBytes. This takes root.
 	LocksMemory bool
+	// Listens lets the VMM make Unix sockets and listen on them. No VMM may connect to a socket.
+	Listens bool
+	// ThreadSignal is a signal that the VMM sends to its own threads with tkill, or 0 for none.
+	ThreadSignal syscall.Signal
 	// Tap gives the VMM the network device named Tap, whose other end is Process.Card.
 	Tap bool
 
@@ -109,12 +136,16 @@ type Spec struct {
 // New finds the strongest jail that works on this host.
 func New(ctx context.Context) (*Jail, error) {
 	sweep(sharedMemory, os.RemoveAll)
-	j := &Jail{}
+	j := &Jail{landlockABI: hostLandlockABI()}
 	if os.Geteuid() != 0 {
 		j.level = userNamespace
 	}
 	var strongerErr error
 	for ; ; j.level++ {
+		if j.confinesNoFiles() {
+			return nil, api.Errorf(api.CodeHostUnsupported, "%s (%v)", errNoConfinement.Message, strongerErr).
+				WithHint("%s", errNoConfinement.Hint)
+		}
 		err := j.try(ctx)
 		if err == nil {
 			break
@@ -150,27 +181,23 @@ func (j *Jail) Run(ctx context.Context, spec Spec) (string, error) {
 // failed, or nil if no stronger level was tried.
 func (j *Jail) describe(strongerErr error) api.Check {
 	check := api.Check{Name: "jail", Status: api.CheckWarn}
-	landlockABI, _ := landlock.LandlockGetABIVersion()
-	switch {
-	case j.level == ownUser:
+	switch j.level {
+	case ownUser:
 		check.Status = api.CheckOK
 		check.Detail = "each VMM has its own namespaces, root folder and uid"
-	case j.level == userNamespace:
+	case userNamespace:
 		check.Detail = "Each VMM has its own namespaces and root folder, " +
 			"but runs under the daemon's uid, and without Firecracker's jailer."
 		check.Hint = "Run the daemon as root to give each a uid of its own."
 		if strongerErr != nil {
 			check.Hint = fmt.Sprintf("Give the daemon all of root's capabilities and uids (%v).", strongerErr)
 		}
-	case landlockABI > 0:
+	default:
 		check.Detail = fmt.Sprintf("VMMs have no namespaces (%v). Landlock keeps each to its own files, "+
-			"but one that a guest took over could reach the host's network and sockets.", strongerErr)
+			"and seccomp keeps it from the host's network and sockets, the daemon's included. "+
+			"One that a guest took over could still see which files exist, and disturb this user's programs.", strongerErr)
 		check.Hint = "Run the daemon as root, or allow user namespaces. " +
 			"On Ubuntu: `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`."
-	default:
-		check.Detail = fmt.Sprintf("VMMs have neither namespaces (%v) nor Landlock. "+
-			"One that a guest took over could read all that the daemon can.", strongerErr)
-		check.Hint = "Run the daemon as root, allow user namespaces, or use a kernel with Landlock."
 	}
 	return check
 }

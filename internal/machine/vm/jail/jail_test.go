@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	landlock "github.com/landlock-lsm/go-landlock/landlock/syscall"
-
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 )
 
@@ -43,6 +41,9 @@ func carryOut(verb, object string) any {
 		return err == nil
 	case "signal":
 		return syscall.Kill(must(strconv.Atoi(object)), 0) == nil
+	case "try":
+		name, target, _ := strings.Cut(object, " ")
+		return outcome(attempts[name](target))
 	case "link":
 		return os.Symlink(object, "link") == nil && syscall.Mkfifo("pipe", 0o666) == nil
 	case "fill":
@@ -83,10 +84,7 @@ func startWaiting(t *testing.T, j *Jail, spec Spec) *Process {
 func eachJail(t *testing.T, test func(*testing.T, *Jail)) {
 	for name, w := range map[string]level{"own user": ownUser, "user namespace": userNamespace, "Landlock only": landlockOnly} {
 		t.Run(name, func(t *testing.T) {
-			j := &Jail{level: w}
-			if abi, err := landlock.LandlockGetABIVersion(); w == landlockOnly && abi <= 0 {
-				t.Skip("the kernel has no Landlock:", err)
-			}
+			j := &Jail{level: w, landlockABI: hostLandlockABI()}
 			if err := j.try(t.Context()); err != nil {
 				t.Skip("this host cannot build it:", err)
 			}
@@ -124,7 +122,7 @@ func TestAnInmateOpensOnlyItsOwnFiles(t *testing.T) {
 			spec.Args = append(spec.Args, fmt.Sprintf("read /%s/self/fd/%d/memory-b", ownProc, fd))
 			want += "refused\n"
 		}
-		if abi, _ := landlock.LandlockGetABIVersion(); abi <= 0 {
+		if j.landlockABI == 0 {
 			want = strings.Replace(want, "false", "true", 1)
 		}
 		spec.Files = vm.Files{Dir: files, Memory: "memory-a", Disk: "disk-a"}
@@ -137,20 +135,18 @@ func TestAnInmateOpensOnlyItsOwnFiles(t *testing.T) {
 	})
 }
 
-func TestNamespacesHideTheHostsNetworkAndProcesses(t *testing.T) {
+func TestEveryJailHidesTheHostsNetworkAndProcesses(t *testing.T) {
 	server := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
 	defer server.Close()
 	spec := inmate("dial "+server.Addr().String(), "signal "+strconv.Itoa(os.Getpid()))
 	if got, err := Unconfined.Run(t.Context(), spec); got != "true\ntrue\n" || err != nil {
 		t.Fatalf("without a jail: %q, %v", got, err)
 	}
-	for _, w := range []level{ownUser, userNamespace} {
-		if j := (&Jail{level: w}); j.try(t.Context()) == nil {
-			if got, err := j.Run(t.Context(), spec); got != "false\nfalse\n" || err != nil {
-				t.Errorf("level %d: %q, %v", w, got, err)
-			}
+	eachJail(t, func(t *testing.T, j *Jail) {
+		if got, err := j.Run(t.Context(), spec); got != "false\nfalse\n" || err != nil {
+			t.Errorf("got %q, %v", got, err)
 		}
-	}
+	})
 }
 
 func TestTheFolderFollowsNothingThatTheInmateLeft(t *testing.T) {

@@ -11,8 +11,9 @@ import (
 // SocketPair returns two connected stream sockets that support deadlines.
 func SocketPair() (ours, theirs *os.File, err error) { return socketPair(unix.SOCK_STREAM) }
 
-// DatagramPair returns two connected datagram sockets that support deadlines.
-func DatagramPair() (ours, theirs *os.File, err error) { return socketPair(unix.SOCK_DGRAM) }
+// PacketPair returns two connected sockets that keep the bounds of each message, and support deadlines.
+// They are not datagram sockets, with which a VMM could also send to any socket of the host.
+func PacketPair() (ours, theirs *os.File, err error) { return socketPair(unix.SOCK_SEQPACKET) }
 
 func socketPair(kind int) (ours, theirs *os.File, err error) {
 	fds, err := unix.Socketpair(unix.AF_UNIX, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)

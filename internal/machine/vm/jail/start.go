@@ -22,7 +22,11 @@ const firstUID = 0x7000_0000
 
 // Start returns a running VMM. ctx bounds only the start.
 func (j *Jail) Start(ctx context.Context, spec Spec) (*Process, error) {
-	l := &launch{Spec: spec, level: j.level, process: &Process{name: spec.Name, done: make(chan struct{})}}
+	if j.confinesNoFiles() {
+		return nil, errNoConfinement
+	}
+	l := &launch{Spec: spec, level: j.level, landlockABI: j.landlockABI}
+	l.process = &Process{name: spec.Name, done: make(chan struct{})}
 	defer l.closeTemporary()
 	err := l.prepareCommand(ctx, j.cgroups)
 	if err == nil {
@@ -40,8 +44,9 @@ func (j *Jail) Start(ctx context.Context, spec Spec) (*Process, error) {
 // launch holds the state of one call of Start.
 type launch struct {
 	Spec
-	level   level
-	process *Process
+	level       level
+	landlockABI int
+	process     *Process
 
 	// The files below are needed only until the VMM runs. Any of them may be nil.
 
@@ -169,15 +174,18 @@ func (l *launch) openFolder(path string) error {
 // inherits, so it must be called before the command starts.
 func (l *launch) makePlan() plan {
 	p := plan{
-		Level:       l.level,
-		Program:     l.Program,
-		Args:        l.Args,
-		Jailer:      l.Jailer,
-		Reads:       append(libraries(l.Program), l.Reads...),
-		Devices:     l.Devices,
-		KVM:         l.KVM,
-		Tap:         l.Tap,
-		FolderBytes: l.FolderBytes,
+		Level:        l.level,
+		LandlockABI:  l.landlockABI,
+		Program:      l.Program,
+		Args:         l.Args,
+		Jailer:       l.Jailer,
+		Reads:        append(libraries(l.Program), l.Reads...),
+		Devices:      l.Devices,
+		KVM:          l.KVM,
+		Tap:          l.Tap,
+		Listens:      l.Listens,
+		ThreadSignal: l.ThreadSignal,
+		FolderBytes:  l.FolderBytes,
 
 		FilesDir:              l.inherit(l.Files.Dir),
 		FilesNamespace:        l.inherit(l.Files.Namespace),

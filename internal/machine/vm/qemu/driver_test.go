@@ -57,9 +57,6 @@ func TestAProgramThatIsNoUsableQEMUIsRefused(t *testing.T) {
 func TestQEMUIsRefusedAnotherMachinesMemoryAndTheKey(t *testing.T) {
 	j, err := jail.New(t.Context())
 	must(t, err)
-	if strings.Contains(j.Checks()[0].Detail, "nor Landlock") {
-		t.Skip(j.Checks()[0].Detail)
-	}
 	d, err := New(t.Context(), Config{}, j)
 	must(t, err)
 	dir, err := os.MkdirTemp("", "ramet-qemu-")

@@ -109,7 +109,7 @@ func (d *Driver) machineArgs(shape api.Shape, added []int64, b backing) []string
 		"-device", "virtio-serial-pci,addr=2,max_ports=2,disable-modern=on",
 		"-chardev", fmt.Sprintf("socket,id=link,fd=%d", b.linkFD),
 		"-device", "virtserialport,nr=1,chardev=link,name=" + guestproto.PortName,
-		"-netdev", cmp.Or(b.network, fmt.Sprintf("socket,fd=%d", b.cardFD)) + ",id=net",
+		"-netdev", cmp.Or(b.network, fmt.Sprintf("dgram,local.type=fd,local.str=%d", b.cardFD)) + ",id=net",
 		"-device", fmt.Sprintf("virtio-net-pci,addr=3,netdev=net,mac=%s,host_mtu=%d,"+
 			"rx_queue_size=1024,guest_announce=off,disable-modern=on,romfile=",
 			net.HardwareAddr(guestproto.GuestMAC[:]), guestproto.MTU),

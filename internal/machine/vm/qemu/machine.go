@@ -131,7 +131,7 @@ func (m *machine) launch(ctx context.Context, d *Driver, j *jail.Jail, spec vm.S
 	if m.port.socket, b.linkFD, err = m.connect(jail.SocketPair, &inherited); err != nil {
 		return err
 	}
-	if m.card, b.cardFD, err = m.connect(jail.DatagramPair, &inherited); err != nil {
+	if m.card, b.cardFD, err = m.connect(jail.PacketPair, &inherited); err != nil {
 		return err
 	}
 	args := d.machineArgs(spec.Shape, spec.Added, b)
