@@ -95,9 +95,9 @@ func (s *server) accessRoutes() {
 	})
 
 	route(sec, operation{
-		id:          "addSSHKey",
-		pattern:     "POST /ssh-keys",
-		summary:     "Add an SSH key",
+		id:      "addSSHKey",
+		pattern: "POST /ssh-keys",
+		summary: "Add an SSH key",
 		description: "Lets the holder of a public key open any of the org's branches over SSH, until the public key " +
 			"is removed or the caller's API key is revoked.",
 	}, func(ctx context.Context, in *body[api.SSHKeyRequest]) (api.SSHKey, error) {

@@ -178,7 +178,7 @@ func TestWithoutNamespacesAnInmateReachesNoSocketProcessOrFileOfItsUser(t *testi
 		"send-by-socket " + datagrams, "send-by-pair " + datagrams,
 		"chmod " + file, "touch " + file, "truncate " + file, "keyring", "fork",
 	}
-	for _, name := range strings.Fields("kill tgkill tkill sigio sigio-by-ioctl limits descriptor memory environment") {
+	for name := range strings.FieldsSeq("kill tgkill tkill sigio sigio-by-ioctl limits descriptor memory environment") {
 		orders = append(orders, name+" "+neighbour)
 	}
 	for _, listens := range []bool{false, true} {
