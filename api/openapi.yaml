@@ -5305,7 +5305,7 @@ paths:
         - Orgs and keys
   /v1/orgs/{org}/keys/{key}:
     delete:
-      description: Revokes an API key, and ends its open calls and streams. Only the operator may call this, on the Unix socket and without a key.
+      description: Revokes an API key. That ends its open calls and streams, its tokens, and the SSH keys that only it has added. Only the operator may call this, on the Unix socket and without a key.
       operationId: revokeKey
       parameters:
         - description: The org's id.
@@ -6076,7 +6076,7 @@ paths:
       tags:
         - Ports and SSH
     post:
-      description: Lets the holder of a public key open any of the org's branches over SSH.
+      description: Lets the holder of a public key open any of the org's branches over SSH, until the public key is removed or the caller's API key is revoked.
       operationId: addSSHKey
       parameters:
         - description: A repeat with the same key gets the first reply, and has no effect.
@@ -6108,7 +6108,7 @@ paths:
         - Ports and SSH
   /v1/ssh-keys/{fingerprint}:
     delete:
-      description: Removes a public key from those that may open the org's branches.
+      description: Removes a public key from those that may open the org's branches, and ends its connections.
       operationId: removeSSHKey
       parameters:
         - description: The key's fingerprint, as the list of keys gives it.
