@@ -9,6 +9,11 @@ type Webhook struct {
 	Events    []EventType `json:"events" nullable:"false" doc:"The types of event that are sent. If it is empty, all are."`
 	Secret    string      `json:"secret,omitempty" doc:"The secret that signs the deliveries. Only the reply that makes the webhook has it."`
 	CreatedAt time.Time   `json:"created_at" doc:"When the webhook was made."`
+
+	Disabled       bool      `json:"disabled" doc:"Whether nothing is sent until the webhook is enabled again."`
+	DisabledReason string    `json:"disabled_reason,omitempty" doc:"Why the webhook is disabled, in words for a person."`
+	DisabledAt     time.Time `json:"disabled_at,omitzero" required:"false" doc:"When the webhook was disabled."`
+	PausedUntil    time.Time `json:"paused_until,omitzero" required:"false" doc:"Until when all deliveries wait, because the receiver asked for that or is overloaded."`
 }
 
 // WebhookList is a list of webhooks, oldest first.

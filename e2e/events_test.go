@@ -80,6 +80,55 @@ fork 2 branch.state_changed released`)
 	equal(t, "lines of ramet events", strings.Count(h.ok("events", b, fork), "\n")+1, 6)
 }
 
+func TestAReceiverPausesAndDisablesItsWebhook(t *testing.T) {
+	h := newFakeHost(t)
+	b := h.ok("spawn")
+	receiver := httptest.NewUnstartedServer(nil)
+	defer receiver.Close()
+	h.ok("network", "--org", "--allow", receiver.Listener.Addr().String())
+	obeysBackPressure(h, h, receiver, func() { h.ok("commit", b) })
+}
+
+// obeysBackPressure starts a receiver that pauses a webhook, disables it and at last accepts a delivery.
+// It adds the webhook through h, and manages it through other. emit must cause one commit.
+func obeysBackPressure(h, other *host, receiver *httptest.Server, emit func()) {
+	var status, requests atomic.Int64
+	status.Store(http.StatusTooManyRequests)
+	receiver.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		requests.Add(1)
+		w.Header().Set("Retry-After", "3600")
+		w.WriteHeader(int(status.Load()))
+	})
+	receiver.Start()
+	id := asJSON[api.Webhook](h, "webhook", "add", receiver.URL, "--event", "commit.created").ID
+	log := func(state string) []api.Delivery {
+		return asJSON[[]api.Delivery](other, "webhook", "log", id, "--state", state)
+	}
+	awaitState := func(state string) {
+		eventually(h.T, state, func() bool { return strings.Contains(other.ok("webhook", "ls"), state) })
+	}
+
+	emit()
+	awaitState("paused until")
+	emit()
+	equal(h, "pending deliveries", len(log("pending")), 2)
+	equal(h, "requests", requests.Load(), 1)
+
+	status.Store(http.StatusGone)
+	other.ok("webhook", "enable", id)
+	awaitState("the receiver answered 410 Gone")
+	emit()
+	failed := log("failed")
+	equal(h, "failed and pending deliveries", fmt.Sprint(len(failed), len(log("pending"))), "2 0")
+	other.refused(api.CodeInvalidRequest, "is disabled", "webhook", "retry", id, failed[0].ID)
+
+	status.Store(http.StatusOK)
+	other.ok("webhook", "enable", id)
+	emit()
+	eventually(h.T, "a new event is delivered", func() bool { return len(log("delivered")) > 0 })
+	h.ok("webhook", "rm", id)
+}
+
 func TestASocketThatIsNotReadDelaysNobody(t *testing.T) {
 	heavy(t)
 	h := newFakeHost(t)

@@ -189,15 +189,22 @@ func (x trio) anyHostAnswersAnyRequest() {
 	u.ok("release", "dev", "copy", made[0].ID)
 }
 
+// unstartedReceiver returns a server that the webhooks of every host may reach.
+func (x trio) unstartedReceiver() *httptest.Server {
+	receiver := httptest.NewUnstartedServer(nil)
+	check(x, receiver.Listener.Close())
+	receiver.Listener = must(new(net.ListenConfig).Listen(x.Context(), "tcp", x.subnet+postgresIP+":0"))
+	x.Cleanup(receiver.Close)
+	x.c.ok("network", "--org", "--allow", receiver.Listener.Addr().String())
+	return receiver
+}
+
 func (x trio) orgsAreTheSameOnEveryHost() {
 	a, b, c := x.a, x.b, x.c
 	var delivered atomic.Int64
-	receiver := httptest.NewUnstartedServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { delivered.Add(1) }))
-	check(x, receiver.Listener.Close())
-	receiver.Listener = must(new(net.ListenConfig).Listen(x.Context(), "tcp", x.subnet+postgresIP+":0"))
+	receiver := x.unstartedReceiver()
+	receiver.Config.Handler = http.HandlerFunc(func(http.ResponseWriter, *http.Request) { delivered.Add(1) })
 	receiver.Start()
-	defer receiver.Close()
-	c.ok("network", "--org", "--allow", receiver.Listener.Addr().String())
 	hook := asJSON[api.Webhook](a.host, "webhook", "add", receiver.URL)
 	id := b.ok("fork", "counting", "--region", "a")
 	eventually(x, "River sends the webhook", func() bool {
@@ -205,6 +212,7 @@ func (x trio) orgsAreTheSameOnEveryHost() {
 	})
 	equal(x, "deliveries", delivered.Load(), 1)
 	a.ok("webhook", "rm", hook.ID)
+	obeysBackPressure(a.host, b.host, x.unstartedReceiver(), func() { c.ok("commit", id) })
 
 	check(x, errorOf(c.client.SetSecret(x.Context(), "TOKEN",
 		api.SecretRequest{Value: "a long value", Hosts: []string{"example.com"}})))

@@ -24,8 +24,12 @@ with the webhook's secret.
   order. Its webhook-id header is the same in each attempt, and the event's seq
   orders a branch's events.
 - Any 2xx answer is a success, and redirects are not followed. A failure is
-  tried again at growing intervals, for about two days. After that, or after a
-  410, the delivery has failed.
+  tried again at growing intervals, for about two days. After that, the delivery
+  has failed.
+- A failure with Retry-After pauses all of the webhook's deliveries for that
+  long, up to a day. A 429, 502 or 504 without it pauses them for up to a minute.
+- A 410 disables the webhook. Its pending deliveries fail, and later events are
+  not sent, until "ramet webhook enable".
 - Each attempt obeys the org's egress rules, and a refusal shows in the log. A
   receiver on the daemon's own host therefore needs "ramet network --org --allow
   127.0.0.1:PORT", or the operator's "ramet org set --reach".`
@@ -37,15 +41,26 @@ func (a *app) webhookCommand() *cobra.Command {
 			short:  "List the webhooks",
 			long:   "With --json it prints a list of webhooks.",
 			fetch:  (*ramet.Client).ListWebhooks,
-			header: []string{"ID", "URL", "EVENTS"},
+			header: []string{"ID", "URL", "EVENTS", "STATE"},
 			row: func(hook api.Webhook) []string {
-				return []string{hook.ID, hook.URL, cmp.Or(formatEventTypes(hook.Events), "all")}
+				return []string{hook.ID, hook.URL, cmp.Or(formatEventTypes(hook.Events), "all"), formatWebhookState(hook)}
 			},
 		}),
 		a.webhookLogCommand(),
 		a.webhookRetryCommand(),
+		a.webhookEnableCommand(),
 		a.removeCommand("ID", "Remove webhooks, with their logs", "", (*ramet.Client).RemoveWebhook),
 	)
+}
+
+func formatWebhookState(hook api.Webhook) string {
+	switch {
+	case hook.Disabled:
+		return "disabled at " + formatTime(hook.DisabledAt) + ": " + hook.DisabledReason
+	case !hook.PausedUntil.IsZero():
+		return "paused until " + formatTime(hook.PausedUntil)
+	}
+	return "enabled"
 }
 
 func formatEventTypes(types []api.EventType) string { return strings.Trim(fmt.Sprint(types), "[]") }
@@ -126,14 +141,35 @@ func deliveryRow(delivery api.Delivery) []string {
 	}
 }
 
+const webhookRetryHelp = `Its schedule of attempts starts anew. The webhook must be enabled, and if it is
+paused, the delivery waits. With --json it prints the delivery.`
+
 func (a *app) webhookRetryCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "retry ID DELIVERY",
 		Short: "Send a delivery again, now",
-		Long:  "Its schedule of attempts starts anew. With --json it prints the delivery.",
+		Long:  webhookRetryHelp,
 		Args:  operandsInUsage,
 		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
 			return a.reportQuietly(client.RetryDelivery(ctx, args[0], args[1]))
+		}),
+	}
+}
+
+const webhookEnableHelp = `It also ends a pause, and sends the pending deliveries now. Deliveries that have
+failed need "ramet webhook retry". Events from the time in which the webhook was
+disabled are not sent, but "ramet events" has them.
+
+With --json it prints the webhook.`
+
+func (a *app) webhookEnableCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "enable ID",
+		Short: "Turn a webhook on again, after its receiver answered 410",
+		Long:  webhookEnableHelp,
+		Args:  operandsInUsage,
+		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
+			return a.reportQuietly(client.EnableWebhook(ctx, args[0]))
 		}),
 	}
 }

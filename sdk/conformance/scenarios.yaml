@@ -77,6 +77,7 @@ calls:
   create_webhook: url / events
   list_webhooks: ""
   remove_webhook: webhook
+  enable_webhook: webhook
   get_deliveries: webhook / state before limit
   retry_delivery: webhook delivery
   get_own_org: ""
@@ -292,6 +293,7 @@ scenarios:
       - {call: commit, with: {branch: $br, message: why}, save: made, want: {kind: manual, message: why}}
       - {call: get_deliveries, with: {webhook: $hook, limit: 5}, save: sent, want: {items: [{state: pending, event: {commit_id: $made.id}}]}}
       - {call: retry_delivery, with: {webhook: $hook, delivery: $sent.items.0.id}, want: {state: pending}}
+      - {call: enable_webhook, with: {webhook: $hook}, want: {id: $hook.id, disabled: false}}
       - {call: remove_webhook, with: {webhook: $hook}}
       - {call: tag, with: {ref: $made, name: v1.0}, save: tag, want: {commit: $made.id}}
       - {call: list_tags, want: [{name: v1.0}]}

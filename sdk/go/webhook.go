@@ -21,6 +21,11 @@ func (c *Client) RemoveWebhook(ctx context.Context, webhook Ref) error {
 	return c.do(ctx, del(route("webhooks", webhook)))
 }
 
+// EnableWebhook turns a disabled webhook on again, ends any pause, and sends its pending deliveries now.
+func (c *Client) EnableWebhook(ctx context.Context, webhook Ref) (api.Webhook, error) {
+	return call[api.Webhook](ctx, c, post(route("webhooks", webhook, "enable"), nil))
+}
+
 // DeliveryFilter selects a page of a webhook's log. The zero value selects the newest page.
 type DeliveryFilter struct {
 	State api.DeliveryState
@@ -38,7 +43,7 @@ func (c *Client) GetDeliveries(ctx context.Context, webhook Ref, filter Delivery
 	return call[api.DeliveryPage](ctx, c, r)
 }
 
-// RetryDelivery sends a delivery again, now.
+// RetryDelivery sends a delivery again, now or at the end of its webhook's pause.
 func (c *Client) RetryDelivery(ctx context.Context, webhook, delivery Ref) (api.Delivery, error) {
 	return call[api.Delivery](ctx, c, post(route("webhooks", webhook, "deliveries", delivery, "retry"), nil))
 }

@@ -90,6 +90,16 @@ func (s *server) eventRoutes() {
 	})
 
 	route(sec, operation{
+		id:      "enableWebhook",
+		pattern: "POST /webhooks/{webhook}/enable",
+		summary: "Enable a webhook",
+		description: "Turns a webhook on again after its receiver answered 410. It also ends a pause, and sends the " +
+			"pending deliveries now.",
+	}, func(ctx context.Context, in *WebhookPath) (api.Webhook, error) {
+		return org(ctx).Webhooks.Enable(ctx, in.Webhook)
+	})
+
+	route(sec, operation{
 		id:      "getDeliveries",
 		pattern: "GET /webhooks/{webhook}/deliveries",
 		summary: "Read a page of a webhook's log",
@@ -103,7 +113,7 @@ func (s *server) eventRoutes() {
 		id:          "retryDelivery",
 		pattern:     "POST /webhooks/{webhook}/deliveries/{delivery}/retry",
 		summary:     "Retry a delivery",
-		description: "Sends a delivery again now.",
+		description: "Sends a delivery again now, or at the end of its webhook's pause. The webhook must be enabled.",
 	}, func(ctx context.Context, in *deliveryPath) (api.Delivery, error) {
 		return org(ctx).Webhooks.Retry(ctx, in.Webhook, in.Delivery)
 	})
@@ -131,6 +141,10 @@ func describeWebhookDelivery(spec *huma.OpenAPI) {
 		Summary:     "Deliver an event to a webhook",
 		Description: "The daemon signs this request as the Standard Webhooks specification describes.",
 		RequestBody: &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{jsonType: {Schema: payload}}},
-		Responses:   map[string]*huma.Response{"2XX": {Description: "The event counts as delivered."}},
+		Responses: map[string]*huma.Response{
+			"2XX":     {Description: "The event counts as delivered."},
+			"410":     {Description: "The webhook is disabled."},
+			"default": {Description: "The event is sent again later. `Retry-After`, 429, 502 and 504 pause the whole webhook."},
+		},
 	}}}
 }

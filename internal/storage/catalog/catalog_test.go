@@ -37,6 +37,7 @@ var contract = map[string]func(testOrg){
 	"collect keeps what is named":      collectKeepsWhatIsNamed,
 	"settings and usage":               settingsAndUsage,
 	"keys, events and deliveries":      keysEventsAndDeliveries,
+	"a webhook is paused and disabled": aWebhookIsPausedAndDisabled,
 	"retention":                        retention,
 	"a release has a grace":            aReleaseHasAGrace,
 	"a late fork keeps its commit":     aLateForkKeepsItsCommit,

@@ -26,7 +26,7 @@ func (o *Org) Events(ctx context.Context, branch string, after uint64, limit int
 	return queryAll(o.reader(ctx), scan, query, o.ID, branch, int64(after), limit)
 }
 
-// addEvents adds events, and a delivery of each to every webhook that subscribes to its type.
+// addEvents adds events, and a delivery of each to every enabled webhook that subscribes to its type.
 // A webhook that lists no types subscribes to all.
 func (o *Org) addEvents(q querier, events []api.Event) error {
 	if len(events) == 0 {
@@ -43,7 +43,7 @@ func (o *Org) addEvents(q querier, events []api.Event) error {
 			return err
 		}
 		for _, hook := range hooks {
-			if len(hook.Events) > 0 && !slices.Contains(hook.Events, e.Type) {
+			if hook.Disabled || len(hook.Events) > 0 && !slices.Contains(hook.Events, e.Type) {
 				continue
 			}
 			if err := o.addDelivery(q, hook.ID, e); err != nil {

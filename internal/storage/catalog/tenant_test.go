@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"context"
+	"database/sql"
 	"errors"
 	"time"
 
@@ -53,4 +55,46 @@ func keysEventsAndDeliveries(w testOrg) {
 	must(w.t, errors.Join(w.AddReceipt(w.ctx, &receipt), w.DeleteReceipt(w.ctx, receipt.Key), w.AddReceipt(w.ctx, &receipt), w.Delete(w.ctx)))
 	orgs, err := w.Orgs(w.ctx)
 	w.got(len(orgs), err).is(1)
+}
+
+func aWebhookIsPausedAndDisabled(w testOrg) {
+	s, other := newSample(), openTestOrg(w.t, w.open, "two")
+	s.write(w)
+	at := s.branch.CreatedAt
+	hook := api.Webhook{ID: "hook", URL: "https://a.test", Secret: secret, CreatedAt: at}
+	emit := func(seq uint64, at time.Time) {
+		must(w.t, w.Apply(w.ctx, Update{Branch: s.branch, Events: []api.Event{{Branch: s.branch.ID, Seq: seq, Time: at}}}))
+	}
+	count := func(state api.DeliveryState) (int, error) {
+		all, err := w.Deliveries(w.ctx, hook.ID, state, "", 9)
+		return len(all), err
+	}
+	must(w.t, w.AddWebhook(w.ctx, hook))
+	emit(1, at.Add(-time.Hour))
+	emit(2, at)
+
+	paused := hook
+	paused.PausedUntil = at.Add(time.Hour)
+	must(w.t, w.PauseWebhook(w.ctx, hook.ID, paused.PausedUntil, at))
+	// A shorter pause does not cut a longer one short.
+	must(w.t, w.PauseWebhook(w.ctx, hook.ID, at.Add(time.Minute), at))
+	w.got(w.Webhooks(w.ctx)).is([]api.Webhook{paused})
+	w.got(count(api.DeliveryPending)).is(1)
+
+	var queued []DeliveryRef
+	w.Queue = func(_ context.Context, _ *sql.Tx, d DeliveryRef) error {
+		queued = append(queued, d)
+		return nil
+	}
+	now := at.Add(time.Second)
+	w.got(w.EnableWebhook(w.ctx, hook.ID, now)).is(hook)
+	pending, err := w.PendingDeliveries(w.ctx, hook.ID, 9)
+	w.got(pending[0].NextAt.Equal(now), err).is(true)
+	w.got(queued, nil).is([]DeliveryRef{{Org: w.ID, Webhook: hook.ID, ID: pending[0].ID, Due: now}})
+
+	w.wantError(ErrNotFound, other.DisableWebhook(w.ctx, hook.ID, "gone", now))
+	must(w.t, w.DisableWebhook(w.ctx, hook.ID, "gone", now))
+	emit(3, now)
+	w.got(count("")).is(2)
+	w.got(count(api.DeliveryFailed)).is(2)
 }

@@ -435,6 +435,11 @@ export class Ramet extends DesktopCalls {
     return this.#http.call(query("GET", ["webhooks", idOf(webhook), "deliveries"], options));
   }
 
+  /** Turns a disabled webhook on again, ends any pause, and sends its pending deliveries now. */
+  async enableWebhook(webhook: Ref, options?: ChangeOptions): Promise<api.Webhook> {
+    return this.#http.call(query("POST", ["webhooks", idOf(webhook), "enable"], options));
+  }
+
   async retryDelivery(webhook: Ref, delivery: Ref, options?: ChangeOptions): Promise<api.Delivery> {
     return this.#http.call(query("POST", ["webhooks", idOf(webhook), "deliveries", idOf(delivery), "retry"], options));
   }

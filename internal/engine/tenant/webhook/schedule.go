@@ -90,11 +90,14 @@ func (h *Hooks) startDue(
 	}
 	var errs []error
 	for _, hook := range hooks {
+		if hook.Disabled {
+			continue
+		}
 		// The deliveries that are under way are still pending, so read one more than can be.
 		pending, err := h.catalog.PendingDeliveries(ctx, hook.ID, maxAttemptsAtOnce+1)
 		errs = append(errs, err)
 		for _, d := range pending {
-			if untilDue := time.Until(d.NextAt); untilDue > 0 {
+			if untilDue := time.Until(dueAt(hook, d)); untilDue > 0 {
 				sleep = min(sleep, untilDue)
 				continue
 			}
@@ -106,6 +109,14 @@ func (h *Hooks) startDue(
 		}
 	}
 	return sleep, errors.Join(errs...)
+}
+
+// dueAt returns when a pending delivery may be tried, which is not before its webhook's pause ends.
+func dueAt(hook api.Webhook, d catalog.Delivery) time.Time {
+	if hook.PausedUntil.After(d.NextAt) {
+		return hook.PausedUntil
+	}
+	return d.NextAt
 }
 
 // Send makes the attempt that a job stands for. A job queue calls it in place of Run.
@@ -123,8 +134,11 @@ func (h *Hooks) Send(ctx context.Context, job catalog.DeliveryRef) error {
 		return err
 	}
 	hook, found := findByID(hooks, job.Webhook)
-	if !found {
+	if !found || hook.Disabled {
 		return nil
+	}
+	if hook.PausedUntil.After(time.Now()) {
+		return h.postpone(ctx, hook, job)
 	}
 	return h.attempt(ctx, hook, d)
 }

@@ -40,12 +40,12 @@ var backoff = []time.Duration{
 // it fails only if ctx ends or the catalog cannot be written.
 func (h *Hooks) attempt(ctx context.Context, hook api.Webhook, d catalog.Delivery) error {
 	started := time.Now().UTC()
-	status, err := h.post(ctx, hook, d)
+	answer, err := h.post(ctx, hook, d)
 	if ctx.Err() != nil {
 		// The delivery stays due, so the next daemon tries it.
 		return context.Cause(ctx)
 	}
-	result := api.Attempt{Time: started, Status: status, DurationMS: float64(time.Since(started).Microseconds()) / 1000}
+	result := api.Attempt{Time: started, Status: answer.status, DurationMS: float64(time.Since(started).Microseconds()) / 1000}
 	// The outer error only repeats the method and the URL.
 	if urlErr, ok := errors.AsType[*url.Error](err); ok {
 		err = urlErr.Err
@@ -54,9 +54,12 @@ func (h *Hooks) attempt(ctx context.Context, hook api.Webhook, d catalog.Deliver
 		result.Error = fmt.Sprintf("%.300s", err)
 	}
 
-	d, err = h.catalog.ChangeDelivery(ctx, hook.ID, d.ID, func(d *catalog.Delivery) { applyAttempt(d, result) })
+	// The webhook and the delivery are missing if the webhook was removed meanwhile.
+	if err := h.applyBackPressure(ctx, d, answer); err != nil {
+		return fault.IgnoreMissing(err)
+	}
+	d, err = h.catalog.ChangeDelivery(ctx, hook.ID, d.ID, func(d *catalog.Delivery) { applyAttempt(d, result, answer) })
 	if err != nil {
-		// The delivery is missing if its webhook was removed meanwhile.
 		return fault.IgnoreMissing(err)
 	}
 	h.onAttempt(d.State)
@@ -64,13 +67,13 @@ func (h *Hooks) attempt(ctx context.Context, hook api.Webhook, d catalog.Deliver
 }
 
 // applyAttempt adds an attempt to a delivery's log, and then ends the delivery or schedules its retry.
-func applyAttempt(d *catalog.Delivery, attempt api.Attempt) {
+func applyAttempt(d *catalog.Delivery, attempt api.Attempt, answer reply) {
 	d.Attempts = append(d.Attempts, attempt)
 	d.Attempts = d.Attempts[max(0, len(d.Attempts)-keptAttempts):]
 	switch {
-	case attempt.Status >= http.StatusOK && attempt.Status < http.StatusMultipleChoices:
+	case answer.succeeded():
 		d.State = api.DeliveryDelivered
-	case attempt.Status == http.StatusGone || d.Failures >= len(backoff):
+	case answer.status == http.StatusGone || d.Failures >= len(backoff):
 		d.State = api.DeliveryFailed
 	default:
 		wait := backoff[d.Failures]
@@ -80,11 +83,11 @@ func applyAttempt(d *catalog.Delivery, attempt api.Attempt) {
 	}
 }
 
-// post sends a delivery to its webhook, and returns the reply's status. It follows no redirect.
-func (h *Hooks) post(ctx context.Context, hook api.Webhook, d catalog.Delivery) (status int, err error) {
+// post sends a delivery to its webhook, and returns the reply. It follows no redirect.
+func (h *Hooks) post(ctx context.Context, hook api.Webhook, d catalog.Delivery) (reply, error) {
 	req, err := signedRequest(ctx, hook, d)
 	if err != nil {
-		return 0, err
+		return reply{}, err
 	}
 	client := http.Client{
 		Transport:     h.transport,
@@ -93,10 +96,10 @@ func (h *Hooks) post(ctx context.Context, hook api.Webhook, d catalog.Delivery) 
 	}
 	resp, err := client.Do(req)
 	if err != nil {
-		return 0, err
+		return reply{}, err
 	}
 	defer resp.Body.Close()
-	return resp.StatusCode, nil
+	return reply{status: resp.StatusCode, retryAfter: parseRetryAfter(resp.Header)}, nil
 }
 
 func signedRequest(ctx context.Context, hook api.Webhook, d catalog.Delivery) (*http.Request, error) {

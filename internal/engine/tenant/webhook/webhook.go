@@ -3,7 +3,8 @@
 // lost in a crash.
 //
 // Start at Hooks. This file manages the webhooks and their logs, schedule.go decides when each
-// delivery is tried, and send.go makes one attempt.
+// delivery is tried, send.go makes one attempt, and backpressure.go pauses or disables a webhook when
+// its receiver asks for that.
 package webhook
 
 import (
@@ -120,35 +121,49 @@ func findByID(hooks []api.Webhook, id string) (_ api.Webhook, found bool) {
 func (h *Hooks) List(ctx context.Context) ([]api.Webhook, error) {
 	all, err := h.catalog.Webhooks(ctx)
 	for i := range all {
-		all[i].Secret = ""
+		all[i] = describeWebhook(all[i])
 	}
 	return append([]api.Webhook{}, all...), err
 }
 
-// checkExists returns an error for the user unless the org has a webhook with this id.
-func (h *Hooks) checkExists(ctx context.Context, id string) error {
+// describeWebhook returns a webhook without its secret, and without a pause that has ended.
+func describeWebhook(hook api.Webhook) api.Webhook {
+	hook.Secret = ""
+	if !hook.PausedUntil.After(time.Now()) {
+		hook.PausedUntil = time.Time{}
+	}
+	return hook
+}
+
+// find returns the org's webhook with this id, or an error for the user.
+func (h *Hooks) find(ctx context.Context, id string) (api.Webhook, error) {
 	all, err := h.catalog.Webhooks(ctx)
 	if err != nil {
-		return err
+		return api.Webhook{}, err
 	}
-	if _, found := findByID(all, id); !found {
-		return api.Errorf(api.CodeNotFound, "no webhook has the id %.200q", id).WithHint("`ramet webhook ls` lists them.")
+	hook, found := findByID(all, id)
+	if !found {
+		return api.Webhook{}, errNoWebhook(id)
 	}
-	return nil
+	return hook, nil
+}
+
+func errNoWebhook(id string) *api.Error {
+	return api.Errorf(api.CodeNotFound, "no webhook has the id %.200q", id).WithHint("`ramet webhook ls` lists them.")
 }
 
 // Remove removes a webhook, with its log and its pending deliveries.
 func (h *Hooks) Remove(ctx context.Context, id string) error {
 	h.changing.Lock()
 	defer h.changing.Unlock()
-	if err := h.checkExists(ctx, id); err != nil {
+	if _, err := h.find(ctx, id); err != nil {
 		return err
 	}
 	return h.catalog.DeleteWebhook(ctx, id)
 }
 
-// describe returns a delivery as the API shows it.
-func describe(d catalog.Delivery) api.Delivery {
+// describeDelivery returns a delivery as the API shows it.
+func describeDelivery(hook api.Webhook, d catalog.Delivery) api.Delivery {
 	described := api.Delivery{
 		ID:       d.ID,
 		Webhook:  d.Webhook,
@@ -157,7 +172,7 @@ func describe(d catalog.Delivery) api.Delivery {
 		Attempts: append([]api.Attempt{}, d.Attempts...),
 	}
 	if d.State == api.DeliveryPending {
-		described.NextAt = d.NextAt
+		described.NextAt = dueAt(hook, d)
 	}
 	return described
 }
@@ -168,7 +183,8 @@ func (h *Hooks) Deliveries(
 	ctx context.Context, id string, state api.DeliveryState, before string, limit int,
 ) (api.DeliveryPage, error) {
 	page := api.DeliveryPage{Items: []api.Delivery{}}
-	if err := h.checkExists(ctx, id); err != nil {
+	hook, err := h.find(ctx, id)
+	if err != nil {
 		return page, err
 	}
 	if before != "" && !catalog.DeliveryID.IsValid(before) {
@@ -184,15 +200,21 @@ func (h *Hooks) Deliveries(
 		page.Next = rows[limit-1].ID
 	}
 	for _, d := range rows {
-		page.Items = append(page.Items, describe(d))
+		page.Items = append(page.Items, describeDelivery(hook, d))
 	}
 	return page, nil
 }
 
 // Retry makes a delivery pending and due now, whatever its state, and starts its backoff afresh.
+// It still waits for the end of its webhook's pause.
 func (h *Hooks) Retry(ctx context.Context, id, deliveryID string) (api.Delivery, error) {
-	if err := h.checkExists(ctx, id); err != nil {
+	hook, err := h.find(ctx, id)
+	if err != nil {
 		return api.Delivery{}, err
+	}
+	if hook.Disabled {
+		return api.Delivery{}, fault.Invalid("webhook %s is disabled, because %s", id, hook.DisabledReason).
+			WithHint("Turn it on with `ramet webhook enable %s`.", id)
 	}
 	notFound := api.Errorf(api.CodeNotFound, "webhook %s has no delivery %.200q", id, deliveryID).
 		WithHint("`ramet webhook log %s` lists them.", id)
@@ -208,5 +230,5 @@ func (h *Hooks) Retry(ctx context.Context, id, deliveryID string) (api.Delivery,
 		return api.Delivery{}, fault.OrMissing(err, notFound)
 	}
 	h.Poke()
-	return describe(d), nil
+	return describeDelivery(hook, d), nil
 }

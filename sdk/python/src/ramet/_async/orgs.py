@@ -90,6 +90,11 @@ class AsyncOrgCalls:
         """Removes a webhook, with its log and its pending deliveries."""
         await self._transport.do(change("DELETE", route("webhooks", webhook), idempotency_key))
 
+    async def enable_webhook(self, webhook: Webhook | str, *, idempotency_key: str | None = None) -> Webhook:
+        """Turns a disabled webhook on again, ends any pause, and sends its pending deliveries now."""
+        request = change("POST", route("webhooks", webhook, "enable"), idempotency_key)
+        return await self._transport.call(request, Webhook)
+
     async def get_deliveries(
         self, webhook: Webhook | str, *, state: str | None = None, before: str | None = None, limit: int | None = None
     ) -> DeliveryPage:
