@@ -26,6 +26,7 @@ const (
 	CodeCommitExpired      Code = "commit_expired"
 	CodeNameTaken          Code = "name_taken"
 	CodeKeyConflict        Code = "key_conflict"
+	CodeKeyNotSaved        Code = "key_not_saved"
 	CodeExecEnded          Code = "exec_ended"
 	CodeHeadMoved          Code = "head_moved"
 	CodeInterrupted        Code = "interrupted"

@@ -36,6 +36,7 @@ type Damage struct {
 
 // Rotation says where a new master key is.
 type Rotation struct {
-	KeyFile   string `json:"key_file" doc:"The path of the file that holds the new master key."`
-	OlderKeys int    `json:"older_keys" doc:"How many older keys follow it in that file. They are kept to open earlier backups."`
+	KeyFile     string `json:"key_file" doc:"The path of the file that holds the new master key."`
+	OlderKeys   int    `json:"older_keys" doc:"How many older keys follow it in that file. They are kept to open earlier backups."`
+	NeedsSaving bool   `json:"needs_saving" doc:"Whether the key file is in the home, so that backups are refused until the new key is saved."`
 }

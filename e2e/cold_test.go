@@ -17,7 +17,7 @@ import (
 func (h *host) openCatalog() *catalog.Catalog {
 	text, err := os.ReadFile(filepath.Join(h.home, "master.key"))
 	check(h, err)
-	_, digits, _ := strings.Cut(strings.TrimSpace(string(text)), ":")
+	_, digits, _ := strings.Cut(strings.Fields(string(text))[0], ":")
 	key, err := hex.DecodeString(digits)
 	check(h, err)
 	rows, err := catalog.OpenSQLite(h.Context(), filepath.Join(h.home, "catalog.db"), seal.Key(key))

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -67,6 +66,8 @@ func TestABackupOfABusyDaemonRestores(t *testing.T) {
 	b := h.ok("spawn", "--name", "dev")
 	h.ok("org", "create", "other")
 	before := h.step(b, "echo 0 | tee /f")
+	key := filepath.Join(t.TempDir(), "ramet.key")
+	h.ok("save-key", key)
 	var busy sync.WaitGroup
 	file := filepath.Join(t.TempDir(), "home.tar")
 	done := make(chan struct{})
@@ -89,7 +90,7 @@ func TestABackupOfABusyDaemonRestores(t *testing.T) {
 	equal(t, fmt.Sprint(r), r.code, 0)
 
 	restored := h.another()
-	check(t, exec.CommandContext(t.Context(), "tar", "-xf", file, "-C", restored.home).Run())
+	restored.ok("restore-backup", file, "--key", key)
 	restored.ok("check", "--read-data")
 	has(t, restored.ok("org", "ls"), "other")
 	var printed []string

@@ -142,8 +142,8 @@ func describeExport(t *testing.T, export io.Reader) string {
 	return text.String()
 }
 
-// The first release is built from git, and writes a home and an export on real VMs.
-// Today's program then opens both.
+// The first release is built from git, and writes a home, an export and a backup on real VMs.
+// Today's program then opens all three.
 func TestWhatEarlierReleasesStoredStillOpens(t *testing.T) {
 	heavy(t)
 	skipPointlessRepeat(t)
@@ -153,6 +153,8 @@ func TestWhatEarlierReleasesStoredStillOpens(t *testing.T) {
 	fillHome(t, old)
 	export := filepath.Join(t.TempDir(), "dev.ramet")
 	old("export", "dev", export)
+	backup := filepath.Join(t.TempDir(), "home.tar")
+	old("backup", backup)
 	wantHistory := describeHistory(t, old)
 	old("stop")
 
@@ -188,6 +190,17 @@ func TestWhatEarlierReleasesStoredStillOpens(t *testing.T) {
 	imported.ok("import", export)
 	wantTheSameBranch(imported, "the export")
 	useOldMachine(imported)
+
+	// That release's backups hold their key, and its manual said to unpack them with tar.
+	unpacked := upgraded.another()
+	check(t, exec.CommandContext(t.Context(), "tar", "-xf", backup, "-C", unpacked.home).Run())
+	unpacked.ok("check")
+	restored := upgraded.another()
+	restored.ok("restore-backup", backup)
+	wantTheSameBranch(restored, "the backup")
+	has(t, restored.ok("secret", "ls"), "TOKEN")
+	equal(t, "the backup's machine", restored.sh("dev", "kill -0 $(cat /pid) && cat /dev/shm/f"), "on-tmpfs")
+	restored.refused(api.CodeKeyNotSaved, "master key", "backup", backup)
 }
 
 // useOldMachine wakes the machine that fillHome left, whose memory holds the first release's agent.

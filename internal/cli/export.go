@@ -53,7 +53,7 @@ func (a *app) importCommand() *cobra.Command {
 		Example: "  ramet import dev.ramet --name copy",
 		Args:    operandsInUsage,
 		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
-			file, err := a.openExport(args[0])
+			file, err := a.openInput(args[0], "ramet export")
 			if err != nil {
 				return err
 			}
@@ -73,47 +73,20 @@ func (a *app) importCommand() *cobra.Command {
 	return cmd
 }
 
-// openExport opens the argument of import, in which "-" is standard input.
-func (a *app) openExport(path string) (io.ReadCloser, error) {
-	const hint = "Name a file from `ramet export`, or pipe one to -."
+// openInput opens a file that the command writer made. A path of "-" is standard input.
+func (a *app) openInput(path, writer string) (io.ReadCloser, error) {
+	const hint = "Name a file from `%s`, or pipe one to -."
 	switch {
 	case isFolder(path):
-		return nil, invalid("%s is a folder", path).WithHint(hint)
+		return nil, invalid("%s is a folder", path).WithHint(hint, writer)
 	case path == "-" && isTerminal(a.stdin):
-		return nil, invalid("standard input is a terminal").WithHint(hint)
+		return nil, invalid("standard input is a terminal").WithHint(hint, writer)
 	case path == "-":
 		return io.NopCloser(a.stdin), nil
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, invalid("%v", err).WithHint(hint)
+		return nil, invalid("%v", err).WithHint(hint, writer)
 	}
 	return file, nil
-}
-
-const backupHelp = `A backup is the operator's copy of every org, and has each commit that was
-reported before it began. It holds the master key, unless that is kept outside
-the home. It copies damage too, so check a backup before you drop an older one.
-
-To restore it, unpack it in an empty folder and use that as RAMET_HOME. The home
-is then as after a crash: branches are hibernated where they were last saved.
-Webhooks, published ports and API keys work as in the original.
-
-A slow reader holds up nothing. The host needs free space for a copy of the
-catalog, and on a file system without hard links for a copy of the pages too. A
-fleet refuses this command, since its state is in Postgres and S3.`
-
-func (a *app) backupCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "backup FILE",
-		Short: "Write a copy of the home as a tar file, while machines run",
-		Long:  backupHelp + "\n\n" + outputFileHelp,
-		Example: `  ramet backup home.tar
-  mkdir -m 700 restored && tar -xf home.tar -C restored
-  RAMET_HOME=$PWD/restored ramet check --read-data`,
-		Args: operandsInUsage,
-		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
-			return a.downloadAndReport(ctx, args[0], client.Backup)
-		}),
-	}
 }

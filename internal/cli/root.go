@@ -110,6 +110,8 @@ func (a *app) addCommands(root *cobra.Command) {
 		a.exportCommand(),
 		a.importCommand(),
 		a.backupCommand(),
+		a.restoreBackupCommand(),
+		a.saveKeyCommand(),
 		a.rotateKeyCommand(),
 	)
 	addGroup(root, "Teams and agents",

@@ -113,13 +113,15 @@ func (a *app) formatInspection(inspection api.Inspection, readData bool) string 
 
 const rotateKeyHelp = `It puts the new key at the top of the key file, and seals each org's data key
 with it, while machines run on. The older lines are then needed only for earlier
-backups, so delete them once those are gone.
+backups, so delete them once those are gone. If the file is in the home, the
+next backup needs "ramet save-key" first.
 
 If the daemon cannot write the file, add a first line from "openssl rand -hex
 32" yourself, and restart the daemon. A fleet refuses this command, since each
 host has its own copy of the file.
 
-With --json it prints an object with the keys key_file and older_keys.`
+With --json it prints an object with the keys key_file, older_keys and
+needs_saving.`
 
 func (a *app) rotateKeyCommand() *cobra.Command {
 	return &cobra.Command{
@@ -133,6 +135,7 @@ func (a *app) rotateKeyCommand() *cobra.Command {
 				return err
 			}
 			text := fmt.Sprintf("The new key is the first line of %s. Only earlier backups need the others.\n", escape(rotation.KeyFile))
+			text += textIf(rotation.NeedsSaving, "Run `ramet save-key FILE` now: backups are refused until the new key is saved.\n")
 			return a.report(rotation, text)
 		}),
 	}

@@ -12,11 +12,13 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/storage/seal"
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
 // backup writes a tar file of the home, as a crash at one instant would leave it. It first takes a
-// snapshot made of hard links, so that a slow reader of the tar file holds up no other work.
+// snapshot made of hard links, so that a slow reader of the tar file holds up no other work. The
+// file never has the master key. docs/internals/formats.md lists what it has.
 func (d *Daemon) backup(ctx context.Context, w io.Writer) error {
 	if d.fleet != nil {
 		return api.Errorf(api.CodeInvalidRequest, "a fleet's state is in Postgres and S3").
@@ -40,7 +42,11 @@ func (d *Daemon) backup(ctx context.Context, w io.Writer) error {
 		return fmt.Errorf("back up: %w", err)
 	}
 	defer release()
-	if err := writeBackup(tar.NewWriter(w), home, snapshot); err != nil {
+	key, err := d.cfg.keyOfBackup(ctx, catalogCopy)
+	if err != nil {
+		return err
+	}
+	if err := writeBackup(tar.NewWriter(w), home, snapshot, key); err != nil {
 		return fmt.Errorf("back up: %w", err)
 	}
 	return nil
@@ -48,7 +54,10 @@ func (d *Daemon) backup(ctx context.Context, w io.Writer) error {
 
 // writeBackup writes a snapshot to the tar file. The catalog comes after the pages, so a file that was
 // cut short unpacks to a home that the daemon refuses, and never to one whose commits lack pages.
-func writeBackup(out *tar.Writer, home, snapshot string) error {
+func writeBackup(out *tar.Writer, home, snapshot string, key seal.Key) error {
+	if err := addNeededKey(out, key); err != nil {
+		return err
+	}
 	orgs := filepath.Join(snapshot, orgsName)
 	err := filepath.WalkDir(orgs, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || path == orgs {
@@ -61,13 +70,6 @@ func writeBackup(out *tar.Writer, home, snapshot string) error {
 	}
 	if err := addToTar(out, catalogName, filepath.Join(snapshot, catalogName)); err != nil {
 		return err
-	}
-	key := filepath.Join(home, keyName)
-	// A link means that the key is kept outside the home on purpose, so it stays out of the backup.
-	if info, err := os.Lstat(key); err == nil && info.Mode().IsRegular() {
-		if err := addToTar(out, keyName, key); err != nil {
-			return err
-		}
 	}
 	if err := addToTar(out, formatName, filepath.Join(home, formatName)); err != nil {
 		return err
@@ -101,7 +103,11 @@ func copyFile(from, to string) error {
 		return err
 	}
 	defer source.Close()
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	return writeNewFile(to, source)
+}
+
+func writeNewFile(path string, source io.Reader) error {
+	target, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}

@@ -70,6 +70,7 @@ func TestAStalledBackupHoldsUpNothingAndStillRestores(t *testing.T) {
 	home := t.TempDir()
 	r := engineIn(t, home)
 	d := &Daemon{cfg: Config{Home: home}, engine: r.Engine}
+	savedKey := saveKey(t, d.cfg)
 	b := r.NewBranch()
 	r.Sh(b, "echo early")
 	// The fork keeps only the start of b's log, so a collection would cut the log's file.
@@ -103,7 +104,10 @@ func TestAStalledBackupHoldsUpNothingAndStillRestores(t *testing.T) {
 	enginetest.Equal(t, "a collection freed bytes", collected.FreedBytes > 0, true)
 	must(t, r.Engine.Stop(ctx))
 
-	restored := engineIn(t, unpack(t, file))
+	newHome := Config{Home: t.TempDir()}
+	_, err = RestoreBackup(t.Context(), newHome, file, savedKey)
+	must(t, err)
+	restored := engineIn(t, newHome.Home)
 	found, err := restored.Checker.Check(restored.Ctx, true)
 	must(t, err)
 	enginetest.Equal(t, "faults in the backup", len(found.Damage), 0)

@@ -3,8 +3,8 @@
 // nothing about branches.
 //
 // Start with Open in daemon.go and Serve in serve.go. settings.go declares the environment's
-// variables. The package also holds the work on a home as a whole: Doctor, MoveIntoFleet, backups
-// and the master key.
+// variables. The package also holds the work on a home as a whole: Doctor, MoveIntoFleet, backups,
+// RestoreBackup and the master key.
 package daemon
 
 import (
@@ -13,6 +13,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -158,6 +159,8 @@ func (d *Daemon) openOwnCatalog(ctx context.Context, masterKeys []seal.Key, spac
 		return err
 	}
 	d.onClose(d.catalog.Close)
+	// The note would be wrong after a rotation. If this removal fails, the next start tries again.
+	_ = os.Remove(filepath.Join(d.cfg.Home, neededKeyName))
 	d.catalog.MakeRoom = func() { space.MakeRoom(repo.CatalogRoom) }
 	return nil
 }

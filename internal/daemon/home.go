@@ -21,7 +21,11 @@ const (
 	orgsName    = "orgs"
 	mountName   = "mnt"
 	reserveName = "reserve"
-	// scratchPattern matches the temporary entries of backups and moves. Several may exist at once.
+	// savedKeysName lists the fingerprints of the master keys that have a copy outside the home.
+	savedKeysName = "saved-keys"
+	// neededKeyName names the master key of an unpacked backup, until a daemon has opened that.
+	neededKeyName = "needed-key"
+	// scratchPattern matches the temporary entries of backups, restores and moves. Several may exist at once.
 	scratchPattern = "backup*.tmp"
 
 	// Only the home of a fleet's host has these two.
@@ -111,7 +115,12 @@ func (cfg Config) readStandaloneHome() ([]seal.Key, error) {
 	// With a new and empty catalog, the first collection would take every page for garbage.
 	if orgs, _ := os.ReadDir(filepath.Join(cfg.Home, orgsName)); len(orgs) > 0 && !hasCatalog {
 		return nil, api.Errorf(api.CodeStoreRefused, "%s has pages, but no %s", cfg.Home, catalogName).
-			WithHint("Unpack a whole backup in an empty folder, or set RAMET_HOME to another.")
+			WithHint("Restore a whole backup into a new folder with `ramet restore-backup`, or set RAMET_HOME to another.")
+	}
+	fromBackup := exists(filepath.Join(cfg.Home, neededKeyName))
+	if fromBackup && !hasCatalog {
+		return nil, api.Errorf(api.CodeStoreRefused, "%s has only the start of a backup", cfg.Home).
+			WithHint("Restore a whole backup into a new folder, with `ramet restore-backup`.")
 	}
 	if inHome := filepath.Join(cfg.Home, keyName); cfg.keyFile() != inHome && exists(inHome) {
 		refusal := api.Errorf(api.CodeStoreRefused, "%s is set, and the home still has a %s", keyVariable, keyName)
@@ -122,6 +131,9 @@ func (cfg Config) readStandaloneHome() ([]seal.Key, error) {
 	}
 	if !hasCatalog && !exists(cfg.keyFile()) {
 		return nil, nil
+	}
+	if fromBackup && !exists(cfg.keyFile()) {
+		return nil, cfg.errLacksNeededKey(nil)
 	}
 	return readKeys(cfg.keyFile())
 }

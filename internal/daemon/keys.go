@@ -47,20 +47,29 @@ func parseKeys(text string) (keys []seal.Key, ok bool) {
 
 func errUnreadableKey(cause error) error {
 	return api.Errorf(api.CodeStoreRefused, "cannot read the master key: %v", cause).
-		WithHint("Put it back from a backup, or name its file in %s. Nothing in this home opens without it.", keyVariable)
+		WithHint("Put back the copy that `ramet save-key` wrote, or name its file in %s. Nothing in this home opens without it.", keyVariable)
 }
 
-// writeKeys replaces a key file atomically.
-func writeKeys(path string, keys []seal.Key) error {
-	var text []byte
+// formatKeys returns the text of a key file.
+func formatKeys(keys []seal.Key) (text []byte) {
 	for _, key := range keys {
 		text = fmt.Appendf(text, "%s%x\n", keyPrefix, key[:])
 	}
+	return text
+}
+
+// replaceKeyFile replaces a key file atomically.
+func replaceKeyFile(path string, keys []seal.Key) error {
 	// A link keeps the key outside the home. Replacing the link itself would bring the key inside.
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	if err := vfs.Replace(vfs.OS{}, path, text); err != nil {
+	return vfs.Replace(vfs.OS{}, path, formatKeys(keys))
+}
+
+// writeKeys is replaceKeyFile for the daemon's own key file, with an error for its operator.
+func writeKeys(path string, keys []seal.Key) error {
+	if err := replaceKeyFile(path, keys); err != nil {
 		return api.Errorf(api.CodeHostUnsupported, "cannot write the master key: %v", err).
 			WithHint("Let the daemon write in that folder. Or put a line from `openssl rand -hex 32` at the top of %s, and restart it.", path)
 	}
@@ -83,7 +92,7 @@ func (d *Daemon) rotateKey(ctx context.Context) (rotation api.Rotation, err erro
 		if err := writeKeys(d.cfg.keyFile(), append([]seal.Key{key}, older...)); err != nil {
 			return err
 		}
-		rotation = api.Rotation{KeyFile: d.cfg.keyFile(), OlderKeys: len(older)}
+		rotation = api.Rotation{KeyFile: d.cfg.keyFile(), OlderKeys: len(older), NeedsSaving: !d.cfg.outlivesHome(key)}
 		return d.catalog.Rotate(context.WithoutCancel(ctx), key)
 	})
 	return rotation, err

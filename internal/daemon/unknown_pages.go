@@ -40,6 +40,9 @@ func (cfg Config) checkCatalog(ctx context.Context, masterKeys []seal.Key) error
 		return errUnusableHome(err)
 	}
 	known, err := catalog.PeekSQLite(ctx, filepath.Join(cfg.Home, catalogName), masterKeys...)
+	if errors.Is(err, catalog.ErrWrongKey) && cfg.neededKey() != "" {
+		return cfg.errLacksNeededKey(masterKeys)
+	}
 	if err != nil {
 		return err
 	}
@@ -54,7 +57,7 @@ func (cfg Config) checkCatalog(ctx context.Context, masterKeys []seal.Key) error
 		}
 		if hasPages {
 			return api.Errorf(api.CodeStoreRefused, "%s has pages of the org %s, which its %s does not know", cfg.Home, id, catalogName).
-				WithHint("Put the whole %s back, or unpack a backup in an empty folder. If those pages are not needed, delete %s.",
+				WithHint("Put the whole %s back, or restore a backup into a new folder. If those pages are not needed, delete %s.",
 					catalogName, filepath.Join(orgs, id))
 		}
 	}

@@ -364,7 +364,8 @@ scenarios:
       - {call: check, with: {read_data: false}, want: {commits: {$not: 0}, damage: []}}
       - {call: export_history, with: {ref: nothing}, error: not_found}
       - {call: import_history, with: {data: {$bytes: no export}, name: copy}, error: invalid_request}
-      - {call: rotate_key, want: {older_keys: 1}}
+      - {call: rotate_key, want: {older_keys: 1, needs_saving: true}}
+      - {call: backup, error: key_not_saved}
       - {call: gc, want: {branches: 2}}
 
   - name: metadata

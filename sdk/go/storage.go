@@ -35,7 +35,8 @@ func (c *Client) ImportHistory(ctx context.Context, file io.Reader, name string)
 	return call[api.Branch](ctx, c, post(route("import"), nil).with("name", name).withContent(file))
 }
 
-// Backup returns a tar file that unpacks to a copy of the home. It is for the operator.
+// Backup returns a tar file with a copy of the home, without its master key. It is for the operator,
+// and fails with api.CodeKeyNotSaved until `ramet save-key` has copied that key out of the home.
 func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
 	return c.open(ctx, get(route("backup")))
 }

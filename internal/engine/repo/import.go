@@ -58,7 +58,7 @@ func (im *Importer) Import(ctx context.Context, name string, file io.Reader) (ap
 		err = context.Cause(ctx)
 	case errors.Is(err, bundle.ErrMalformed):
 		err = fault.Invalid("%v", err).
-			WithHint("Nothing was imported. Give a file as `ramet export` wrote it; a backup is unpacked with tar.")
+			WithHint("Nothing was imported. Give a file as `ramet export` wrote it; a backup needs `ramet restore-backup`.")
 	case errors.Is(err, seal.ErrNewer):
 		err = fault.Invalid("%v", err).WithHint("Upgrade Ramet.")
 	}

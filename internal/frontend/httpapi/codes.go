@@ -39,6 +39,10 @@ var errorCodes = []struct {
 	{api.CodeNameTaken, http.StatusConflict, "A living branch, a tag or an org already has the name."},
 	{api.CodeKeyConflict, http.StatusConflict, "The idempotency key was already used for a different request."},
 	{
+		api.CodeKeyNotSaved, http.StatusConflict,
+		"A backup would need a master key whose only copy is in the home. `ramet save-key` makes another.",
+	},
+	{
 		api.CodeHeadMoved, http.StatusConflict,
 		"A race or a rollback would have undone another caller's work, so everything was kept.",
 	},

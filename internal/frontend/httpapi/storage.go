@@ -72,11 +72,12 @@ func (s *server) storageRoutes() {
 	})
 
 	download(sec, operation{
-		id:          "backup",
-		pattern:     "GET /backup",
-		summary:     "Back up the home",
-		description: "Returns a copy of the daemon's whole home, as a tar file.",
-		policy:      policy{access: operatorOnly},
+		id:      "backup",
+		pattern: "GET /backup",
+		summary: "Back up the home",
+		description: "Returns a copy of the daemon's home as a tar file, without the master key. It fails with " +
+			"`key_not_saved` until that key has a copy outside the home.",
+		policy: policy{access: operatorOnly},
 	}, tarType, func(ctx context.Context, _ *struct{}, w io.Writer) error {
 		return s.Backup(ctx, w)
 	})

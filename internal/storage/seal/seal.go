@@ -13,6 +13,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 )
@@ -42,6 +43,14 @@ type Key [32]byte
 func NewKey() (k Key) {
 	rand.Read(k[:])
 	return k
+}
+
+// Fingerprint names a key in 16 hex digits, which reveal nothing of it. Backups store it.
+func (k Key) Fingerprint() string {
+	const size = 8
+	// This call fails only for a length other than the constant one here.
+	digest, _ := hkdf.Key(sha256.New, k[:], nil, "fingerprint", size)
+	return hex.EncodeToString(digest)
 }
 
 // Cipher seals and opens the records of one file. It is safe for concurrent use.

@@ -49,6 +49,7 @@ export class InvalidRequestError extends RametError { static override readonly c
 export class InvalidShapeError extends RametError { static override readonly code = "invalid_shape"; }
 export class InvalidUserError extends RametError { static override readonly code = "invalid_user"; }
 export class KeyConflictError extends RametError { static override readonly code = "key_conflict"; }
+export class KeyNotSavedError extends RametError { static override readonly code = "key_not_saved"; }
 export class MissingToolError extends RametError { static override readonly code = "missing_tool"; }
 export class NameTakenError extends RametError { static override readonly code = "name_taken"; }
 export class NoDesktopError extends RametError { static override readonly code = "no_desktop"; }

@@ -48,7 +48,8 @@ export abstract class StorageCalls {
   }
 
   /**
-   * Gives a tar file that unpacks to a copy of the home. It is for the operator.
+   * Gives a tar file with a copy of the home, without its master key. It is for the operator, and
+   * fails with `KeyNotSavedError` until `ramet save-key` has copied that key out of the home.
    * The stream fails with `InterruptedError` if it is cut short.
    */
   async backup(options?: ReadOptions): Promise<Readable> {

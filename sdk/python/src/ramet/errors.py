@@ -119,6 +119,10 @@ class KeyConflict(RametError):
     code = "key_conflict"
 
 
+class KeyNotSaved(RametError):
+    code = "key_not_saved"
+
+
 class MissingTool(RametError):
     code = "missing_tool"
 
