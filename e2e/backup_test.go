@@ -31,7 +31,7 @@ func TestABackupHoldsNoKey(t *testing.T) {
 		"a secret":           value,
 		"ramet ssh's key":    "PRIVATE KEY",
 	}
-	for _, line := range strings.Fields(string(must(os.ReadFile(filepath.Join(h.home, "master.key"))))) {
+	for line := range strings.FieldsSeq(string(must(os.ReadFile(filepath.Join(h.home, "master.key"))))) {
 		secrets["the master key "+line] = string(must(hex.DecodeString(strings.TrimPrefix(line, "ramet-key-1:"))))
 	}
 	h.ok("save-key", filepath.Join(t.TempDir(), "ramet.key"))

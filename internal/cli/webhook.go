@@ -27,7 +27,8 @@ with the webhook's secret.
   tried again at growing intervals, for about two days. After that, the delivery
   has failed.
 - A failure with Retry-After pauses all of the webhook's deliveries for that
-  long, up to a day. A 429, 502 or 504 without it pauses them for up to a minute.
+  long, up to a day. Without that header, a 429, 502 or 504 pauses them for up
+  to a minute.
 - A 410 disables the webhook. Its pending deliveries fail, and later events are
   not sent, until "ramet webhook enable".
 - Each attempt obeys the org's egress rules, and a refusal shows in the log. A

@@ -254,8 +254,15 @@ func TestOnlyAnOverloadedReceiverIsThrottled(t *testing.T) {
 		retryAfter string
 		throttled  bool
 	}{
-		{429, "", true}, {502, "", true}, {504, "", true}, {429, "soon", true}, {429, "0", true},
-		{500, "", false}, {503, "-5", false}, {503, "Fri, 01 Jan 1999 01:00:00 GMT", false}, {200, "60", false},
+		{429, "", true},
+		{502, "", true},
+		{504, "", true},
+		{429, "soon", true},
+		{429, "0", true},
+		{500, "", false},
+		{503, "-5", false},
+		{503, "Fri, 01 Jan 1999 01:00:00 GMT", false},
+		{200, "60", false},
 	} {
 		onOneHostAndInAFleet(t, func(e *endpoint) {
 			e.Logf("%+v", c)
