@@ -97,8 +97,6 @@ func (e *endpoint) workOnJobs(ctx context.Context, hooks *Hooks, queued <-chan s
 		}
 		select {
 		case <-queued:
-			// The job's transaction must end before the job may run.
-			time.Sleep(time.Microsecond)
 		case <-time.After(sleep):
 		case <-ctx.Done():
 			return
@@ -112,7 +110,8 @@ func (e *endpoint) takeDueJobs() (due []catalog.DeliveryRef, untilNext time.Dura
 	untilNext = time.Hour
 	var later []catalog.DeliveryRef
 	for _, job := range e.jobs {
-		if wait := time.Until(job.Due); wait > 0 {
+		// A fake clock stands still during a transaction, so the microsecond lets the job's own end first.
+		if wait := time.Until(job.Due) + time.Microsecond; wait > 0 {
 			untilNext = min(untilNext, wait)
 			later = append(later, job)
 		} else {
