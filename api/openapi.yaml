@@ -2311,6 +2311,9 @@ components:
         key_file:
           description: The path of the file that holds the new master key.
           type: string
+        needs_saving:
+          description: Whether the key file is in the home, so that backups are refused until the new key is saved.
+          type: boolean
         older_keys:
           description: How many older keys follow it in that file. They are kept to open earlier backups.
           format: int64
@@ -2318,6 +2321,7 @@ components:
       required:
         - key_file
         - older_keys
+        - needs_saving
       type: object
     SSHKey:
       description: SSHKey is a public key that may open any of an org's branches.
@@ -2956,6 +2960,16 @@ components:
           description: When the webhook was made.
           format: date-time
           type: string
+        disabled:
+          description: Whether nothing is sent until the webhook is enabled again.
+          type: boolean
+        disabled_at:
+          description: When the webhook was disabled.
+          format: date-time
+          type: string
+        disabled_reason:
+          description: Why the webhook is disabled, in words for a person.
+          type: string
         events:
           description: The types of event that are sent. If it is empty, all are.
           items:
@@ -2963,6 +2977,10 @@ components:
           type: array
         id:
           description: The webhook's id.
+          type: string
+        paused_until:
+          description: Until when all deliveries wait, because the receiver asked for that or is overloaded.
+          format: date-time
           type: string
         secret:
           description: The secret that signs the deliveries. Only the reply that makes the webhook has it.
@@ -2975,6 +2993,7 @@ components:
         - url
         - events
         - created_at
+        - disabled
       type: object
     WebhookList:
       description: WebhookList is a list of webhooks, oldest first.
@@ -3121,7 +3140,7 @@ openapi: 3.1.0
 paths:
   /v1/backup:
     get:
-      description: Returns a copy of the daemon's whole home, as a tar file. Only the operator may call this, on the Unix socket and without a key.
+      description: Returns a copy of the daemon's home as a tar file, without the master key. It fails with `key_not_saved` until that key has a copy outside the home. Only the operator may call this, on the Unix socket and without a key.
       operationId: backup
       responses:
         "200":
@@ -6476,7 +6495,7 @@ paths:
         - Events and webhooks
   /v1/webhooks/{webhook}/deliveries/{delivery}/retry:
     post:
-      description: Sends a delivery again now.
+      description: Sends a delivery again now, or at the end of its webhook's pause. The webhook must be enabled.
       operationId: retryDelivery
       parameters:
         - description: The webhook's id.
@@ -6512,6 +6531,39 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Retry a delivery
+      tags:
+        - Events and webhooks
+  /v1/webhooks/{webhook}/enable:
+    post:
+      description: Turns a webhook on again after its receiver answered 410. It also ends a pause, and sends the pending deliveries now.
+      operationId: enableWebhook
+      parameters:
+        - description: The webhook's id.
+          in: path
+          name: webhook
+          required: true
+          schema:
+            description: The webhook's id.
+            type: string
+        - description: A repeat with the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Webhook"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Enable a webhook
       tags:
         - Events and webhooks
 security:
@@ -6556,6 +6608,10 @@ webhooks:
       responses:
         2XX:
           description: The event counts as delivered.
+        "410":
+          description: The webhook is disabled.
+        default:
+          description: The event is sent again later. `Retry-After`, 429, 502 and 504 pause the whole webhook.
       summary: Deliver an event to a webhook
 x-error-codes:
   - code: invalid_request
@@ -6593,6 +6649,9 @@ x-error-codes:
     status: 409
   - code: key_conflict
     description: The idempotency key was already used for a different request.
+    status: 409
+  - code: key_not_saved
+    description: A backup would need a master key whose only copy is in the home. `ramet save-key` makes another.
     status: 409
   - code: head_moved
     description: A race or a rollback would have undone another caller's work, so everything was kept.

@@ -998,6 +998,8 @@ export interface RestoreRequest {
 export interface Rotation {
     /** The path of the file that holds the new master key. */
     keyFile: string;
+    /** Whether the key file is in the home, so that backups are refused until the new key is saved. */
+    needsSaving: boolean;
     /** How many older keys follow it in that file. They are kept to open earlier backups. */
     olderKeys: number;
 }
@@ -1310,10 +1312,18 @@ export interface WatchRequest {
 export interface Webhook {
     /** When the webhook was made. */
     createdAt: string;
+    /** Whether nothing is sent until the webhook is enabled again. */
+    disabled: boolean;
+    /** When the webhook was disabled. */
+    disabledAt?: string;
+    /** Why the webhook is disabled, in words for a person. */
+    disabledReason?: string;
     /** The types of event that are sent. If it is empty, all are. */
     events: string[];
     /** The webhook's id. */
     id: string;
+    /** Until when all deliveries wait, because the receiver asked for that or is overloaded. */
+    pausedUntil?: string;
     /** The secret that signs the deliveries. Only the reply that makes the webhook has it. */
     secret?: string;
     /** The URL that events are posted to. */

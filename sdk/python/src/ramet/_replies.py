@@ -401,6 +401,8 @@ class Rotation(Struct, frozen=True, kw_only=True):
 
     key_file: str
     """The path of the file that holds the new master key."""
+    needs_saving: bool
+    """Whether the key file is in the home, so that backups are refused until the new key is saved."""
     older_keys: int
     """How many older keys follow it in that file. They are kept to open earlier backups."""
 
@@ -595,12 +597,20 @@ class Webhook(HidesSecret, frozen=True, kw_only=True):
 
     created_at: datetime
     """When the webhook was made."""
+    disabled: bool
+    """Whether nothing is sent until the webhook is enabled again."""
     events: list[str]
     """The types of event that are sent. If it is empty, all are."""
     id: str
     """The webhook's id."""
     url: str
     """The URL that events are posted to."""
+    disabled_at: datetime | None = None
+    """When the webhook was disabled."""
+    disabled_reason: str = ""
+    """Why the webhook is disabled, in words for a person."""
+    paused_until: datetime | None = None
+    """Until when all deliveries wait, because the receiver asked for that or is overloaded."""
     secret: str = ""
     """The secret that signs the deliveries. Only the reply that makes the webhook has it."""
 

@@ -77,6 +77,11 @@ class OrgCalls:
         """Removes a webhook, with its log and its pending deliveries."""
         self._transport.do(change("DELETE", route("webhooks", webhook), idempotency_key))
 
+    def enable_webhook(self, webhook: Webhook | str, *, idempotency_key: str | None = None) -> Webhook:
+        """Turns a disabled webhook on again, ends any pause, and sends its pending deliveries now."""
+        request = change("POST", route("webhooks", webhook, "enable"), idempotency_key)
+        return self._transport.call(request, Webhook)
+
     def get_deliveries(
         self, webhook: Webhook | str, *, state: str | None = None, before: str | None = None, limit: int | None = None
     ) -> DeliveryPage:

@@ -44,9 +44,10 @@ class StorageCalls:
         return branch._bind(self._transport)
 
     def backup(self) -> Generator[bytes, None]:
-        """Gives the pieces of a tar file that unpacks to a copy of the home. It is for the operator.
+        """Gives the pieces of a tar file with a copy of the home, without its master key. It is for the operator.
 
-        It raises Interrupted if it is cut short.
+        It raises KeyNotSaved until `ramet save-key` has copied that key out of the home, and Interrupted if it
+        is cut short.
         """
         return self._transport.download(get(route("backup")))
 
