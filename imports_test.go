@@ -14,7 +14,7 @@ const module = "github.com/ramet-vm/ramet/"
 // explains the layers.
 var order = strings.Fields(`
 	api
-	internal/textfile
+	internal/textfile internal/plaintext
 	sdk/...
 	internal/quantity internal/sshkey internal/relay internal/testenv
 
@@ -47,7 +47,7 @@ var order = strings.Fields(`
 	web
 	internal/frontend/sshd internal/frontend/httpapi internal/frontend/e2b internal/frontend/mcp
 
-	internal/daemon internal/bench internal/cli
+	internal/daemon/authority internal/daemon internal/bench internal/cli
 	cmd/...
 
 	internal/storage/vfs/vfstest internal/storage/storagetest

@@ -14,7 +14,8 @@ type Status struct {
 	Version      string        `json:"version" doc:"The daemon's release of Ramet."`
 	Home         string        `json:"home,omitempty" doc:"The folder in which the daemon keeps its data. Only the operator is given it."`
 	Org          string        `json:"org" doc:"The id of the caller's org."`
-	URL          string        `json:"url,omitempty" doc:"Where the daemon listens for requests with API keys. Only the operator is given it."`
+	URL          string        `json:"url,omitempty" doc:"The URL at which the daemon takes requests with API keys. Only the operator is given it."`
+	CAFile       string        `json:"ca_file,omitempty" doc:"The file with the certificate that clients must trust, if the daemon makes its own. Only the operator is given it."`
 	SSH          string        `json:"ssh,omitempty" doc:"The address at which the daemon serves SSH. Only the operator is given it."`
 	Host         string        `json:"host,omitempty" doc:"In a fleet, this host's id."`
 	Region       string        `json:"region,omitempty" doc:"This host's region, if it has one."`

@@ -31,6 +31,9 @@ type fleet struct {
 // The last bytes of the bridge's addresses.
 const postgresIP, s3IP = ".1", ".2"
 
+// allowPlaintext is for the bridge, which never leaves this computer.
+const allowPlaintext = "RAMET_ALLOW_PLAINTEXT=1"
+
 func newFleet(t *testing.T) *fleet {
 	if os.Geteuid() != 0 {
 		t.Skip("network namespaces need root")
@@ -46,7 +49,7 @@ func newFleet(t *testing.T) *fleet {
 	f.ip("link set %s up", f.name)
 	f.postgres = storagetest.StartPostgres(t, f.subnet+postgresIP, false)
 	f.env = append(storagetest.Env(storagetest.StartS3(t, f.subnet+s3IP).Folder()), "RAMET_DATABASE="+f.postgres.Database(t),
-		"RAMET_LEASE=9s", "RAMET_GC_INTERVAL=20s", "RAMET_STORE_CACHE=1g", noSpares)
+		"RAMET_LEASE=9s", "RAMET_GC_INTERVAL=20s", "RAMET_STORE_CACHE=1g", noSpares, allowPlaintext)
 	return f
 }
 
@@ -175,8 +178,8 @@ func (m *member) cut(last string) (mend func()) {
 // user is a client with a key, which unlike the operator's rides out a host's absence.
 func (m *member) user() *host {
 	h := *m.host
-	h.env = []string{"RAMET_URL=" + m.URL, "RAMET_API_KEY=" + m.fleet.key, "RAMET_HOME=" + m.TempDir(), "NO_PROXY=*"}
-	h.client = must(ramet.NewWithConfig(ramet.Config{URL: m.URL, APIKey: m.fleet.key}))
+	h.env = []string{"RAMET_URL=" + m.URL, "RAMET_API_KEY=" + m.fleet.key, "RAMET_HOME=" + m.TempDir(), "NO_PROXY=*", allowPlaintext}
+	h.client = must(ramet.NewWithConfig(ramet.Config{URL: m.URL, APIKey: m.fleet.key, AllowPlaintext: true}))
 	return &h
 }
 

@@ -54,8 +54,12 @@ func serveTeam(h *host) *team {
 
 // serve starts the daemon with its API at address, where "0" means a free port.
 func (s *team) serve(address string) {
-	serve := s.command("serve", "--announce", "--listen", address, "--ssh", "0", "--e2b", "0", "--tls-cert", s.ca,
-		"--tls-key", s.ca+".key", "--log-format", "json")
+	s.serveWith("--listen", address, "--ssh", "0", "--e2b", "0", "--tls-cert", s.ca, "--tls-key", s.ca+".key")
+}
+
+// serveWith starts `ramet serve` with flags, and waits until it listens.
+func (s *team) serveWith(flags ...string) {
+	serve := s.command(append([]string{"serve", "--announce", "--log-format", "json"}, flags...)...)
 	log, err := os.OpenFile(s.log, os.O_WRONLY|os.O_APPEND, 0)
 	check(s, err)
 	defer log.Close()
@@ -95,7 +99,7 @@ func (s *team) as(key string) *host {
 		"RAMET_HOME=" + s.TempDir(),
 	}
 	var err error
-	h.client, err = ramet.NewWithConfig(ramet.Config{URL: s.URL, APIKey: key, CAFile: s.ca})
+	h.client, err = ramet.NewWithConfig(ramet.Config{URL: s.URL, APIKey: key, CAFile: s.ca, AllowPlaintext: true})
 	check(s, err)
 	return &h
 }

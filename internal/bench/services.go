@@ -17,6 +17,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/storage/bucket"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
@@ -39,7 +40,7 @@ func (r *run) withServices(ctx context.Context, use func(services) error) (err e
 		store:   strings.TrimRight(fleet.Store, "/") + "/" + name,
 		keyFile: filepath.Join(r.dir, "fleet.key"),
 	}
-	s3, err := bucket.NewClient(bucket.LocationFromEnv(s.store))
+	s3, err := bucket.NewClient(bucket.LocationFromEnv(s.store, r.Daemon.AllowPlaintext))
 	if err != nil {
 		return err
 	}
@@ -49,8 +50,9 @@ func (r *run) withServices(ctx context.Context, use func(services) error) (err e
 		return api.Errorf(api.CodeInvalidRequest, "the database's address cannot be read").
 			WithHint("Write postgres://USER:PASSWORD@HOST/DATABASE, with the password percent-encoded.")
 	}
-	if s.db, err = pgx.Connect(ctx, fleet.Database); err != nil {
-		return api.Errorf(api.CodeUnavailable, "cannot use Postgres: %v", err).WithHint("Check RAMET_DATABASE.")
+	s.db, err = connect(ctx, catalog.PostgresAddress{URL: fleet.Database, AllowPlaintext: r.Daemon.AllowPlaintext})
+	if err != nil {
+		return err
 	}
 	cleanupCtx := context.WithoutCancel(ctx)
 	defer func() { _ = s.db.Close(cleanupCtx) }()
@@ -69,6 +71,19 @@ func (r *run) withServices(ctx context.Context, use func(services) error) (err e
 		return err
 	}
 	return use(s)
+}
+
+func connect(ctx context.Context, address catalog.PostgresAddress) (*pgx.Conn, error) {
+	config, err := address.Config()
+	if err != nil {
+		return nil, err
+	}
+	db, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		failure := api.Errorf(api.CodeUnavailable, "cannot use Postgres: %v", err).WithHint("Check RAMET_DATABASE.")
+		return nil, address.ExplainMissingTLS(failure)
+	}
+	return db, nil
 }
 
 // withHost starts a host of the fleet with an empty cache, in the region name. It calls use with a

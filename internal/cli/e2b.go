@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ramet-vm/ramet/internal/plaintext"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -44,6 +46,9 @@ func (a *app) e2bEnvCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := refuseExposedE2B(variables["E2B_API_URL"]); err != nil {
+				return err
+			}
 			var script strings.Builder
 			for _, key := range slices.Sorted(maps.Keys(variables)) {
 				fmt.Fprintf(&script, "export %s='%s'\n", key, strings.ReplaceAll(variables[key], "'", `'\''`))
@@ -51,4 +56,17 @@ func (a *app) e2bEnvCommand() *cobra.Command {
 			return a.report(variables, script.String())
 		}),
 	}
+}
+
+// refuseExposedE2B applies the rule for plain HTTP on behalf of E2B's SDKs, which send their key to any URL.
+func refuseExposedE2B(apiURL string) error {
+	parsed, err := url.Parse(apiURL)
+	if err != nil || !plaintext.Exposes(parsed) {
+		return err
+	}
+	if allowed, err := plaintext.AllowedByEnv(); allowed || err != nil {
+		return err
+	}
+	return plaintext.Refusal("E2B's SDKs would send their key to "+parsed.Host+" in the clear",
+		"Start the daemon with --tls.")
 }

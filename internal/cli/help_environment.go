@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/internal/daemon"
+	"github.com/ramet-vm/ramet/internal/plaintext"
 )
 
 // clientVariables are the environment variables that decide which daemon a command talks to. The Go
@@ -13,7 +14,7 @@ var clientVariables = []daemon.Setting{
 	{
 		Name:    "RAMET_URL",
 		Default: "the private daemon",
-		Meaning: "The HTTP or HTTPS URL of the daemon to use.",
+		Meaning: "The URL of the daemon to use. Beyond the loopback it must be an HTTPS URL.",
 	},
 	{
 		Name:    "RAMET_API_KEY",
@@ -24,6 +25,13 @@ var clientVariables = []daemon.Setting{
 		Name:    "RAMET_CA_FILE",
 		Default: "the system's certificates",
 		Meaning: "A PEM file of the certificates to trust for RAMET_URL.",
+	},
+	{
+		Name:    plaintext.Variable,
+		Default: "0",
+		Meaning: "Set it to 1 if something else protects the network, such as a VPN. A client then takes a plain HTTP " +
+			"URL beyond the loopback, which is localhost, 127.0.0.0/8 and ::1. A daemon then listens there without " +
+			"TLS, and signs in to Postgres, S3 and registries without it. Every command takes it as --allow-plaintext too.",
 	},
 	{
 		Name:    "RAMET_ORG",

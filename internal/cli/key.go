@@ -3,12 +3,14 @@ package cli
 import (
 	"cmp"
 	"context"
+	"net/url"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/plaintext"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -41,7 +43,8 @@ func (a *app) keyCommand() *cobra.Command {
 }
 
 const keyCreateHelp = `The daemon stores only the key's SHA-256, so it cannot show the key again. By
-default a key can do everything in its org.
+default a key can do everything in its org. If the daemon has --listen, the
+variables that a client needs go to standard error.
 
 A read-only key can read history, output, events and diffs, and the files of
 commits and of running branches. It wakes nothing, but its read of a running
@@ -67,18 +70,44 @@ func (a *app) keyCreateCommand(org *string) *cobra.Command {
 			case metrics:
 				req.Access = api.AccessMetrics
 			}
+			// The status is read first, so that its failure cannot lose a key that is shown only once.
+			status, err := client.Status(ctx)
+			if err != nil {
+				return err
+			}
 			key, err := client.CreateKey(ctx, *org, req)
 			if err != nil {
 				return err
 			}
 			a.note("Made %s, with %s access, for the org %s. Its secret is not shown again.", key.ID, key.Access, key.Org)
-			return a.report(key, key.Secret+"\n")
+			if err := a.report(key, key.Secret+"\n"); err != nil {
+				return err
+			}
+			if key.Access != api.AccessMetrics {
+				a.noteClientVariables(status)
+			}
+			return nil
 		}),
 	}
 	cmd.Flags().Func("name", "note whose key it is, as `TEXT`", into(&req.Name, parseName))
 	cmd.Flags().BoolVar(&readOnly, "read-only", false, "let the key look, but not change or wake anything")
 	cmd.Flags().BoolVar(&metrics, "metrics", false, "let the key read every org's metrics, and nothing else")
 	return cmd
+}
+
+// noteClientVariables tells the operator what a key's holder must set, if the daemon takes keys at all.
+func (a *app) noteClientVariables(status api.Status) {
+	if status.URL == "" {
+		return
+	}
+	a.note("A client sets RAMET_API_KEY to the key, and:")
+	a.note("  export RAMET_URL='%s'", status.URL)
+	if status.CAFile != "" {
+		a.note("  export RAMET_CA_FILE='%s'  # on another computer, a copy of that file", status.CAFile)
+	}
+	if parsed, err := url.Parse(status.URL); err == nil && plaintext.Exposes(parsed) {
+		a.note("  export %s=1  # or use the https:// URL of a proxy in front", plaintext.Variable)
+	}
 }
 
 const keyRevokeHelp = `A key's open calls, streams and tunnels end, and so do its sign-ins to the web

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ramet-vm/ramet/internal/daemon"
+	"github.com/ramet-vm/ramet/internal/plaintext"
 )
 
 const driverFlag = "driver"
@@ -49,6 +50,8 @@ func (a *app) rootCommand() *cobra.Command {
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the result as JSON")
 	root.PersistentFlags().Func(driverFlag, "run new machines on `DRIVER`: auto, firecracker or qemu", setDriver)
+	root.PersistentFlags().BoolFunc("allow-plaintext", "go without TLS beyond the loopback, as something else protects the link",
+		setAllowPlaintext)
 	a.addCommands(root)
 	root.AddCommand(helpTopics()...)
 	return root
@@ -151,6 +154,16 @@ func setDriver(text string) error {
 		return err
 	}
 	return os.Setenv(daemon.DriverVariable, name)
+}
+
+// setAllowPlaintext puts the value of --allow-plaintext into the environment. The SDK and the daemon
+// read it there, and so do the programs that this one starts, such as ssh's ProxyCommand.
+func setAllowPlaintext(text string) error {
+	value, err := parseChoice("true", "false")(text)
+	if err != nil {
+		return err
+	}
+	return os.Setenv(plaintext.Variable, value)
 }
 
 // familiarCommands maps commands that users know from other programs to Ramet's own.

@@ -33,12 +33,21 @@ environment" lists the other settings.
 An ADDRESS is HOST:PORT, or a port alone for that port on the loopback.
 
 With --listen it serves a team. A TCP listener always needs a key, so whoever
-has one from "ramet key create" sets RAMET_URL and RAMET_API_KEY. Without the
-TLS flags it speaks plain HTTP, which suits the loopback or a proxy in front.
-Such a proxy must pass Upgrade on, and must not buffer streams. The
-certificate's files are read again every minute, so a renewal needs no restart.
---e2b uses the same certificate, orgs, keys and quotas, and --ssh takes the keys
-of "ramet ssh-key".
+has one from "ramet key create" sets RAMET_URL and RAMET_API_KEY. --e2b uses the
+same certificate, orgs, keys and quotas, and --ssh takes the keys of "ramet
+ssh-key".
+
+Beyond the loopback, --listen and --e2b need TLS. With --tls the daemon makes
+and renews a certificate for the host's name and addresses, localhost, and each
+--tls-name. Clients then set RAMET_CA_FILE to a copy of ca.pem in the home,
+which is the same on every host of a fleet. For a certificate of your own, give
+--tls-cert and --tls-key. Those files are read again every minute, so a renewal
+needs no restart.
+
+A proxy that ends TLS in front of the daemon must pass Upgrade on, and must not
+buffer streams. Unless the proxy reaches the daemon on the loopback, add
+--allow-plaintext. That flag also lets the daemon sign in to Postgres, S3 and
+registries without TLS.
 
 Private address ranges are closed to guests unless you give --private.
 
@@ -60,8 +69,9 @@ func (a *app) serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Run the daemon in the foreground",
 		Long:  serveHelp,
-		Example: `  ramet serve --listen :7700 --tls-cert cert.pem --tls-key key.pem
-  ramet serve --listen :7700 --database postgres://ramet@db/ramet --store s3://bucket/ramet`,
+		Example: `  ramet serve --listen :7700 --tls
+  ramet serve --listen :7700 --tls-cert cert.pem --tls-key key.pem
+  ramet serve --listen :7700 --tls --database postgres://ramet@db/ramet --store s3://bucket/ramet`,
 		Args: operands(),
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), opts) },
 	}
@@ -73,9 +83,15 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.Func("listen", "serve the API on this `ADDRESS` too, to callers with a key", into(&cfg.Listen, parseAddress))
 	flags.Func("ssh", "serve SSH on this `ADDRESS` too, such as 0.0.0.0:2222", into(&cfg.SSH, parseAddress))
 	flags.Func("e2b", "serve E2B's protocol on this `ADDRESS` too", into(&cfg.E2B, parseAddress))
+	flags.BoolVar(&cfg.TLS.On, "tls", false, "use TLS for --listen and --e2b, with a certificate that Ramet makes")
+	flags.Func("tls-name", "like --tls, and put this DNS `NAME` or IP address in the certificate too (repeatable)", func(text string) error {
+		name, err := parseName(text)
+		cfg.TLS.Names = append(cfg.TLS.Names, name)
+		return err
+	})
 	flags.Func("tls-cert", "use TLS for --listen and --e2b, with the certificate chain in this PEM `FILE`",
-		into(&cfg.TLSCert, parseText))
-	flags.Func("tls-key", "the PEM `FILE` with the certificate's key", into(&cfg.TLSKey, parseText))
+		into(&cfg.TLS.CertFile, parseText))
+	flags.Func("tls-key", "the PEM `FILE` with the certificate's key", into(&cfg.TLS.KeyFile, parseText))
 	flags.Func("region", "give the host this `LABEL`, for spawn --region", into(&cfg.Region, parseRegion))
 	fleetServiceFlags(cmd, &cfg.Fleet)
 	flags.Func("peer", "serve the fleet's other hosts on this `ADDRESS` (default any port of the address that reaches Postgres)",
@@ -182,8 +198,7 @@ func daemonConfig(flags daemon.Config) (daemon.Config, error) {
 	cfg.Listen = flags.Listen
 	cfg.SSH = flags.SSH
 	cfg.E2B = flags.E2B
-	cfg.TLSCert = flags.TLSCert
-	cfg.TLSKey = flags.TLSKey
+	cfg.TLS = flags.TLS
 	cfg.Region = flags.Region
 	cfg.Fleet.Database = cmp.Or(flags.Fleet.Database, cfg.Fleet.Database)
 	cfg.Fleet.Store = cmp.Or(flags.Fleet.Store, cfg.Fleet.Store)

@@ -26,6 +26,7 @@ func (a *app) statusCommand() *cobra.Command {
 				"version", status.Version,
 				"home", status.Home,
 				"url", status.URL,
+				"ca", status.CAFile,
 				"ssh", status.SSH,
 				"host", status.Host,
 				"region", status.Region,

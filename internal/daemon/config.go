@@ -12,6 +12,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/network"
 	"github.com/ramet-vm/ramet/internal/machine/vm/qemu"
 	"github.com/ramet-vm/ramet/internal/machine/vm/vfio"
+	"github.com/ramet-vm/ramet/internal/plaintext"
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
@@ -63,8 +64,11 @@ type Config struct {
 	// Listen, SSH and E2B are the TCP addresses on which to serve the API (to callers with a key), SSH
 	// and E2B's protocol. An empty address opens no listener.
 	Listen, SSH, E2B string
-	// TLSCert and TLSKey are PEM files for Listen and E2B. If they are empty, both serve plain HTTP.
-	TLSCert, TLSKey string
+	// TLS is for Listen and E2B.
+	TLS TLSConfig
+	// AllowPlaintext says that something else protects the links beyond the loopback: those of Listen
+	// and E2B without TLS, and those to Postgres, S3 and registries.
+	AllowPlaintext bool
 
 	// Region is this host's label, by which a spawn can ask for it.
 	Region string
@@ -81,6 +85,10 @@ func FromEnv(version string) (Config, error) {
 	if err != nil {
 		return cfg, err
 	}
+	if cfg.AllowPlaintext, err = plaintext.AllowedByEnv(); err != nil {
+		return cfg, err
+	}
+	cfg.Fleet.AllowPlaintext = cfg.AllowPlaintext
 	if cfg.Home, err = ramet.Home(""); err != nil {
 		return cfg, err
 	}

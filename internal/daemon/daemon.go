@@ -49,6 +49,8 @@ type Daemon struct {
 	socket *homeSocket
 	// Each of these listeners is nil unless the Config gives it an address.
 	apiListener, sshListener, e2bListener net.Listener
+	// certificate is nil unless apiListener and e2bListener use TLS.
+	certificate *serverCertificate
 
 	// fleet, lease and peerListener are nil unless the host is in a fleet.
 	fleet        *fleet.Host
@@ -101,6 +103,9 @@ func (d *Daemon) open(ctx context.Context) (err error) {
 	d.drivers = backend.Drivers
 	space, err := d.openStorage(ctx)
 	if err != nil {
+		return err
+	}
+	if err := d.startTLS(ctx); err != nil {
 		return err
 	}
 	if d.origins, err = d.readOrigins(ctx); err != nil {
@@ -187,6 +192,8 @@ func (d *Daemon) startEngine(ctx context.Context, backend Backend, outside *netw
 		Agent:      cfg.Agent,
 		Log:        d.log,
 		LendPort:   d.origins.lendToGuest,
+
+		AllowPlaintext: cfg.AllowPlaintext,
 	})
 	if err != nil {
 		return err

@@ -18,7 +18,7 @@ const probeFolder = "doctor"
 
 // diagnose checks a fleet's Postgres and S3. It creates no table, and leaves no object behind.
 func (f FleetConfig) diagnose(ctx context.Context, masterKeys []seal.Key) []api.Check {
-	contents, err := catalog.PeekPostgres(ctx, f.Database, masterKeys...)
+	contents, err := catalog.PeekPostgres(ctx, f.postgresAddress(), masterKeys...)
 	if errors.Is(err, catalog.ErrWrongKey) {
 		err = errForeignKey
 	}
@@ -28,7 +28,7 @@ func (f FleetConfig) diagnose(ctx context.Context, masterKeys []seal.Key) []api.
 	}
 	database := newCheck("database", detail, err)
 
-	s3, err := bucket.NewClient(bucket.LocationFromEnv(f.Store))
+	s3, err := bucket.NewClient(f.storeLocation())
 	if err != nil {
 		return []api.Check{database, newCheck("store", "", err)}
 	}

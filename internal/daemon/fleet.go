@@ -23,6 +23,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/frontend/httpapi"
 	"github.com/ramet-vm/ramet/internal/frontend/sshd"
 	"github.com/ramet-vm/ramet/internal/storage/bucket"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
 	"github.com/ramet-vm/ramet/internal/textfile"
@@ -44,6 +45,16 @@ type FleetConfig struct {
 	Lease time.Duration
 	// CacheBytes limits the local cache of the bucket's blocks.
 	CacheBytes int64
+	// AllowPlaintext is Config.AllowPlaintext, for the links to Postgres and S3.
+	AllowPlaintext bool
+}
+
+func (f FleetConfig) postgresAddress() catalog.PostgresAddress {
+	return catalog.PostgresAddress{URL: f.Database, AllowPlaintext: f.AllowPlaintext}
+}
+
+func (f FleetConfig) storeLocation() bucket.Location {
+	return bucket.LocationFromEnv(f.Store, f.AllowPlaintext)
 }
 
 // enabled reports whether the host is to join a fleet.

@@ -45,10 +45,10 @@ func (s fleetServices) Close() error { return errors.Join(s.catalog.Close(), s.s
 // connect opens the fleet's Postgres and S3, and sets them up if the fleet is new. Once ctx ends,
 // every call to the catalog fails.
 func (f FleetConfig) connect(ctx context.Context, masterKeys []seal.Key, log *slog.Logger) (services fleetServices, err error) {
-	if services.s3, err = bucket.NewClient(bucket.LocationFromEnv(f.Store)); err != nil {
+	if services.s3, err = bucket.NewClient(f.storeLocation()); err != nil {
 		return services, err
 	}
-	services.catalog, err = catalog.OpenPostgres(ctx, f.Database, masterKeys...)
+	services.catalog, err = catalog.OpenPostgres(ctx, f.postgresAddress(), masterKeys...)
 	if errors.Is(err, catalog.ErrWrongKey) {
 		return services, errForeignKey
 	}

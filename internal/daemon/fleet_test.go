@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"crypto/x509"
 	"os"
 	"path"
 	"strings"
@@ -34,6 +35,7 @@ func TestHostsOnPostgresAndS3(t *testing.T) {
 		"a used bucket needs its database":               aUsedBucketNeedsItsDatabase,
 		"doctor checks both":                             doctorChecksPostgresAndS3,
 		"an org is removed on every host":                anOrgIsRemovedOnEveryHost,
+		"every host has the same CA":                     everyHostHasTheSameCA,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, emptyFleet) })
 	}
@@ -67,8 +69,26 @@ func startHost(t *testing.T, fleet FleetConfig) *enginetest.Rig {
 	return r
 }
 
+func everyHostHasTheSameCA(t *testing.T, emptyFleet func(*testing.T) FleetConfig) {
+	fleet := emptyFleet(t)
+	var hosts [2]*Daemon
+	for i := range hosts {
+		d, err := joinedDaemon(t, fleet)
+		must(t, err)
+		d.cfg.TLS.On = true
+		must(t, d.startTLS(t.Context()))
+		hosts[i] = d
+	}
+	caPEM, err := os.ReadFile(hosts[0].caFile())
+	must(t, err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(caPEM)
+	_, err = hosts[1].certificate.current().Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: "localhost"})
+	must(t, err)
+}
+
 func bucketOf(t *testing.T, fleet FleetConfig) *bucket.Client {
-	s3, err := bucket.NewClient(bucket.LocationFromEnv(fleet.Store))
+	s3, err := bucket.NewClient(fleet.storeLocation())
 	must(t, err)
 	t.Cleanup(func() { must(t, s3.Close()) })
 	return s3

@@ -21,6 +21,7 @@ const (
 	orgsName    = "orgs"
 	mountName   = "mnt"
 	reserveName = "reserve"
+	caName      = "ca.pem"
 	// savedKeysName lists the fingerprints of the master keys that have a copy outside the home.
 	savedKeysName = "saved-keys"
 	// neededKeyName names the master key of an unpacked backup, until a daemon has opened that.

@@ -122,6 +122,9 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	if d.apiListener != nil {
 		d.log.Info("serving keys", "url", d.apiURL())
 	}
+	if file := d.caFile(); file != "" {
+		d.log.Info("clients set RAMET_CA_FILE to a copy of this file", "ca_file", file)
+	}
 	var workers sync.WaitGroup
 	if d.fleet != nil {
 		workers.Go(func() { d.fleet.RunUpkeep(requests) })
@@ -187,6 +190,7 @@ func (d *Daemon) status() api.Status {
 		Version:      d.cfg.Version,
 		Home:         d.cfg.Home,
 		URL:          d.apiURL(),
+		CAFile:       d.caFile(),
 		Driver:       fingerprint.VMM,
 		DriverReason: d.drivers.Reason,
 		VMMVersion:   fingerprint.Version,

@@ -1,31 +1,28 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"net"
 	"net/url"
+	"os"
+	"slices"
 	"strconv"
-	"strings"
-	"sync"
-	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/textfile"
+	"github.com/ramet-vm/ramet/internal/plaintext"
 )
 
-// certificateReloadInterval is how often the certificate's files are read again, so that a renewed
-// certificate is served without a restart.
-const certificateReloadInterval = time.Minute
-
-// listenTCP opens the listeners for which the Config gives an address.
+// listenTCP opens the listeners for which the Config gives an address. startTLS must follow before
+// they are served.
 func (d *Daemon) listenTCP(ctx context.Context) (err error) {
 	cfg := d.cfg
-	wantsTLS := cfg.TLSCert != "" || cfg.TLSKey != ""
-	servesHTTP := cfg.Listen != "" || cfg.E2B != ""
-	if wantsTLS && (cfg.TLSCert == "" || cfg.TLSKey == "" || !servesHTTP) {
-		return api.Errorf(api.CodeInvalidRequest, "TLS needs --listen, --tls-cert and --tls-key").WithHint("Give all three.")
+	if cfg.TLS.enabled() && cfg.Listen == "" && cfg.E2B == "" {
+		return api.Errorf(api.CodeInvalidRequest, "TLS is for --listen and --e2b").WithHint("Add --listen :7700.")
+	}
+	if err := cfg.TLS.check(); err != nil {
+		return err
 	}
 	if d.sshListener, err = d.listenAt(ctx, "--ssh", cfg.SSH, "127.0.0.1:2222"); err != nil {
 		return err
@@ -56,73 +53,48 @@ func (d *Daemon) listenAt(ctx context.Context, flag, address, example string) (n
 	return listener, nil
 }
 
-// listenForHTTP is listenAt, with TLS if the Config has a certificate.
+// listenForHTTP is listenAt for a listener that takes keys. It refuses an address on which those
+// would arrive in the clear.
 func (d *Daemon) listenForHTTP(ctx context.Context, flag, address, example string) (net.Listener, error) {
-	listener, err := d.listenAt(ctx, flag, address, example)
-	if err != nil || listener == nil {
-		return nil, err
+	// listenAt deals with an address that is empty or malformed.
+	host, _, err := net.SplitHostPort(address)
+	if err == nil && !plaintext.IsLoopback(host) && !d.cfg.TLS.enabled() {
+		if !d.cfg.AllowPlaintext {
+			return nil, plaintext.Refusal(fmt.Sprintf("%s %s would take keys from the network in the clear", flag, address),
+				"Add --tls for a certificate that Ramet makes, or --tls-cert and --tls-key for your own.")
+		}
+		d.log.Info("serving plain HTTP beyond the loopback, as --allow-plaintext permits", "address", address)
+	}
+	return d.listenAt(ctx, flag, address, example)
+}
+
+// apiURL returns the URL by which clients reach the --listen address, or "" if there is none.
+func (d *Daemon) apiURL() string {
+	if d.apiListener == nil {
+		return ""
+	}
+	address := tcpAddress(d.apiListener)
+	origin := d.originOf(address, d.usesTLS())
+	if name := d.nameForClients(address.IP); name != "" {
+		origin.Host = net.JoinHostPort(name, strconv.Itoa(address.Port))
+	}
+	return origin.String()
+}
+
+// nameForClients returns the name by which other computers probably know this host. It returns "" if
+// the listener's own address will do.
+func (d *Daemon) nameForClients(listensOn net.IP) string {
+	if i := slices.IndexFunc(d.cfg.TLS.Names, isExactName); i >= 0 {
+		return d.cfg.TLS.Names[i]
+	}
+	if !listensOn.IsUnspecified() {
+		return ""
 	}
 	if d.usesTLS() {
-		return d.withTLS(listener)
+		return d.certificate.mainName()
 	}
-	if !tcpAddress(listener).IP.IsLoopback() {
-		d.log.Warn("keys and data cross the network in the clear, without --tls-cert and --tls-key")
-	}
-	return listener, nil
-}
-
-// usesTLS reports whether the listeners of --listen and --e2b use TLS.
-func (d *Daemon) usesTLS() bool { return d.cfg.TLSCert != "" }
-
-// withTLS wraps a listener in TLS. It offers only HTTP/1.1, since an HTTP/2 connection cannot be
-// upgraded to a byte stream.
-func (d *Daemon) withTLS(plain net.Listener) (net.Listener, error) {
-	current, err := d.loadCertificate()
-	if err != nil {
-		return nil, api.Errorf(api.CodeInvalidRequest, "cannot use the certificate: %v", err).
-			WithHint("Give a PEM certificate chain, and its key.")
-	}
-	// mu guards current and loadedAt.
-	var mu sync.Mutex
-	loadedAt := time.Now()
-	getCertificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		mu.Lock()
-		defer mu.Unlock()
-		if time.Since(loadedAt) > certificateReloadInterval {
-			loadedAt = time.Now()
-			if renewed, err := d.loadCertificate(); err == nil {
-				current = renewed
-			} else {
-				d.log.Warn("cannot read the certificate again, and keep the old one", "error", err)
-			}
-		}
-		return current, nil
-	}
-	return tls.NewListener(plain, &tls.Config{NextProtos: []string{"http/1.1"}, GetCertificate: getCertificate}), nil
-}
-
-func (d *Daemon) loadCertificate() (*tls.Certificate, error) {
-	chain, err := textfile.Read(d.cfg.TLSCert)
-	if err != nil {
-		return nil, err
-	}
-	key, err := textfile.Read(d.cfg.TLSKey)
-	if err != nil {
-		return nil, err
-	}
-	certificate, err := tls.X509KeyPair(chain, key)
-	return &certificate, err
-}
-
-// apiURL returns the URL of the --listen address, or "" if there is none.
-func (d *Daemon) apiURL() string {
-	switch {
-	case d.apiListener == nil:
-		return ""
-	case d.usesTLS():
-		return "https://" + d.apiListener.Addr().String()
-	}
-	return "http://" + d.apiListener.Addr().String()
+	name, _ := os.Hostname()
+	return name
 }
 
 // listenOnLoopback takes the first free port from first to last. If none is free, it returns the
@@ -145,23 +117,9 @@ func (d *Daemon) originOf(address *net.TCPAddr, secure bool) *url.URL {
 	}
 	if secure {
 		scheme = "https"
-		host = d.certifiedHost(host)
-	}
-	return &url.URL{Scheme: scheme, Host: net.JoinHostPort(host, strconv.Itoa(address.Port))}
-}
-
-// certifiedHost returns a host that a client will accept the certificate for. That is the given
-// host if the certificate covers it, and otherwise the certificate's first name without a wildcard.
-// If there is no such name, it returns the given host.
-func (d *Daemon) certifiedHost(host string) string {
-	certificate, err := d.loadCertificate()
-	if err != nil || certificate.Leaf.VerifyHostname(host) == nil {
-		return host
-	}
-	for _, name := range certificate.Leaf.DNSNames {
-		if !strings.HasPrefix(name, "*") {
-			return name
+		if !d.certificate.covers(host) {
+			host = cmp.Or(d.certificate.mainName(), host)
 		}
 	}
-	return host
+	return &url.URL{Scheme: scheme, Host: net.JoinHostPort(host, strconv.Itoa(address.Port))}
 }

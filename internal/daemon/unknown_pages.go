@@ -74,7 +74,7 @@ func (f FleetConfig) checkBucketIsKnown(ctx context.Context, s3 *bucket.Client, 
 	if err != nil || !hasPages {
 		return err
 	}
-	known, err := catalog.PeekPostgres(ctx, f.Database, masterKeys...)
+	known, err := catalog.PeekPostgres(ctx, f.postgresAddress(), masterKeys...)
 	if err != nil || slices.Contains(known.Orgs, api.DefaultOrg) {
 		return err
 	}

@@ -82,6 +82,7 @@ func (all *Orgs) wireBoot(o *Org) {
 			}
 			return all.cfg.Network.Transport(o.Rules.Current)
 		},
+		AllowPlaintext: all.cfg.AllowPlaintext,
 	})
 }
 

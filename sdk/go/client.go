@@ -26,6 +26,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/plaintext"
 	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
@@ -38,6 +39,9 @@ type Config struct {
 	APIKey string
 	// CAFile (RAMET_CA_FILE) holds the PEM certificates to trust, in place of the system's.
 	CAFile string
+	// AllowPlaintext allows an http URL beyond the loopback, for a link that something else protects.
+	// If it is false, RAMET_ALLOW_PLAINTEXT decides.
+	AllowPlaintext bool
 	// Home (RAMET_HOME) is the private daemon's state folder. Giving it here overrides RAMET_URL.
 	Home string
 	// Binary (RAMET_BIN) is the program that starts the private daemon. The default is ramet on PATH.
@@ -85,7 +89,10 @@ func NewWithConfig(cfg Config) (*Client, error) {
 		c.header.Set(api.OrgHeader, org)
 	}
 	if cfg.URL != "" || (cfg.Home == "" && setting("", "RAMET_URL") != "") {
-		return c, c.useURL(cfg, transport)
+		if err := c.useURL(cfg, transport); err != nil {
+			return nil, err
+		}
+		return c, nil
 	}
 	home, err := Home(cfg.Home)
 	if err != nil {
@@ -110,7 +117,10 @@ func (c *Client) useURL(cfg Config, transport *http.Transport) error {
 		return api.Errorf(api.CodeInvalidRequest, "%q is not an http or https URL", c.base).
 			WithHint("Correct RAMET_URL, or unset it to use the private daemon.")
 	}
-	transport.Proxy = http.ProxyFromEnvironment
+	if err := c.refusePlaintext(cfg, parsed); err != nil {
+		return err
+	}
+	transport.Proxy = plaintext.Proxy
 
 	// A key that came from a file, as with $(cat key.txt), may start with a byte-order mark.
 	key := string(textfile.Decode([]byte(setting(cfg.APIKey, "RAMET_API_KEY"))))
@@ -133,6 +143,29 @@ func (c *Client) useURL(cfg Config, transport *http.Transport) error {
 			WithHint("Set RAMET_CA_FILE to a PEM file, or unset it.")
 	}
 	transport.TLSClientConfig = &tls.Config{RootCAs: trusted}
+	return nil
+}
+
+// refusePlaintext fails for a base URL that would expose the key, and makes the client refuse a
+// redirect to such a URL. It does neither if the user allows plaintext.
+func (c *Client) refusePlaintext(cfg Config, base *url.URL) error {
+	if cfg.AllowPlaintext {
+		return nil
+	}
+	if allowed, err := plaintext.AllowedByEnv(); allowed || err != nil {
+		return err
+	}
+	if plaintext.Exposes(base) {
+		return plaintext.Refusal("plain HTTP to "+base.Host+" would send the API key in the clear",
+			"Use an https:// URL, which `ramet serve --tls` provides.")
+	}
+	c.http.CheckRedirect = func(req *http.Request, via []*http.Request) error {
+		if plaintext.Exposes(req.URL) {
+			return plaintext.Refusal(base.Host+" redirects to plain HTTP at "+req.URL.Host,
+				"Make it redirect to an https:// URL.")
+		}
+		return keepMethod(req, via)
+	}
 	return nil
 }
 

@@ -44,7 +44,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 // unreachable returns the error of a request that got no response. A URL that was never reached
 // is not waited for, since the address is more likely wrong than the daemon restarting.
 func (c *Client) unreachable(err error) error {
-	// The private daemon could not be started, or the source of an upload failed.
+	// The private daemon could not be started, a redirect was refused, or the source of an upload failed.
 	if refusal, ok := errors.AsType[*api.Error](err); ok {
 		return refusal
 	}
@@ -54,7 +54,8 @@ func (c *Client) unreachable(err error) error {
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	if neverReached || distrusted || notTLS || errors.Is(err, http.ErrSchemeMismatch) {
 		return api.Errorf(api.CodeUnavailable, "cannot reach the daemon: %v", err).
-			WithHint("Check RAMET_URL and, for a certificate of your own, RAMET_CA_FILE.")
+			WithHint("Check RAMET_URL. For a daemon with --tls, set RAMET_CA_FILE to a copy of its ca.pem, " +
+				"and use a name that is its host's or a --tls-name.")
 	}
 	return lost(err)
 }

@@ -35,6 +35,8 @@ type ImagesConfig struct {
 	SpoolDir string
 	// Transport returns the way to registries, or nil for the host's own network.
 	Transport func() http.RoundTripper
+	// AllowPlaintext lets a registry's credentials go over plain HTTP beyond the loopback.
+	AllowPlaintext bool
 }
 
 // NewImages returns the Images of an org.
@@ -136,7 +138,7 @@ func (im *Images) Pull(ctx context.Context, req api.PullRequest) (api.Image, err
 	if err := im.cfg.Budget.CheckStorage(); err != nil {
 		return api.Image{}, err
 	}
-	source, err := oci.Pull(ctx, name, req.RegistryAuth, im.cfg.Transport())
+	source, err := oci.Pull(ctx, name, req.RegistryAuth, im.cfg.Transport(), im.cfg.AllowPlaintext)
 	if err != nil {
 		return api.Image{}, err
 	}

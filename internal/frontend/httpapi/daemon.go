@@ -68,6 +68,7 @@ func (s *server) getStatus(ctx context.Context, _ *struct{}) (api.Status, error)
 		status.PID = 0
 		status.Home = ""
 		status.URL = ""
+		status.CAFile = ""
 		status.SSH = ""
 		status.Store = nil
 	}

@@ -275,6 +275,7 @@ func TestABadLocationIsRefusedBeforeAnyRequest(t *testing.T) {
 		"s3://BUCKET":      {URL: "s3://key:secret@bucket", Key: "k", Secret: "s"},
 		"AWS_ENDPOINT_URL": {URL: "s3://bucket", Endpoint: "localhost:9000"},
 		"no keys":          {URL: "s3://bucket", Endpoint: "http://localhost:9000"},
+		"plain HTTP":       {URL: "s3://bucket", Endpoint: "http://s3.example:9000", Key: "k", Secret: "s"},
 	} {
 		if _, err := bucket.NewClient(l); api.CodeOf(err) != api.CodeInvalidRequest || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%+v: %v", l, err)

@@ -20,6 +20,7 @@ import (
 	"github.com/minio/minio-go/v7"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/plaintext"
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
@@ -84,7 +85,7 @@ func NewClient(l Location) (*Client, error) {
 
 func newTransport() *http.Transport {
 	return &http.Transport{
-		Proxy:                 http.ProxyFromEnvironment,
+		Proxy:                 plaintext.Proxy,
 		DialContext:           (&net.Dialer{Timeout: requestTimeout / 3}).DialContext,
 		TLSHandshakeTimeout:   requestTimeout,
 		ResponseHeaderTimeout: 3 * requestTimeout,

@@ -9,6 +9,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/plaintext"
 )
 
 // Location says where a folder in S3 is, and how to sign in.
@@ -23,10 +24,13 @@ type Location struct {
 	Key, Secret string
 	// Token goes with temporary keys.
 	Token string
+	// AllowPlaintext allows an http Endpoint beyond the loopback. Secret is never sent, but Token is,
+	// and whoever sees a signed request can repeat it.
+	AllowPlaintext bool
 }
 
 // LocationFromEnv completes the URL of a folder with AWS's usual environment variables.
-func LocationFromEnv(s3URL string) Location {
+func LocationFromEnv(s3URL string, allowPlaintext bool) Location {
 	env := func(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 	return Location{
 		URL:      s3URL,
@@ -35,6 +39,8 @@ func LocationFromEnv(s3URL string) Location {
 		Key:      env("AWS_ACCESS_KEY_ID"),
 		Secret:   env("AWS_SECRET_ACCESS_KEY"),
 		Token:    env("AWS_SESSION_TOKEN"),
+
+		AllowPlaintext: allowPlaintext,
 	}
 }
 
@@ -53,6 +59,10 @@ func (l Location) parseEndpoint() (*url.URL, error) {
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.Trim(u.Path, "/") != "" {
 		return nil, api.Errorf(api.CodeInvalidRequest, "AWS_ENDPOINT_URL is %.200q", l.Endpoint).
 			WithHint("Write one such as https://s3.example.com:9000.")
+	}
+	if plaintext.Exposes(u) && !l.AllowPlaintext {
+		return nil, plaintext.Refusal("plain HTTP to "+u.Host+" would send the store's signed requests in the clear",
+			"Give AWS_ENDPOINT_URL an https:// URL.")
 	}
 	return u, nil
 }

@@ -37,7 +37,9 @@ func TestAFleetOnPostgres(t *testing.T) {
 }
 
 func postgresOpener(t testing.TB, database string) opener {
-	return func(master seal.Key) (*Catalog, error) { return OpenPostgres(t.Context(), database, master) }
+	return func(master seal.Key) (*Catalog, error) {
+		return OpenPostgres(t.Context(), PostgresAddress{URL: database}, master)
+	}
 }
 
 func joinFleet(t *testing.T, database, id string) testOrg {
@@ -187,7 +189,7 @@ func aCatalogIsCopiedInWhole(t *testing.T, database string) {
 	b, err := from.Branch(from.ctx, "long")
 	must(t, errors.Join(err, from.Apply(from.ctx, Update{Branch: b, Events: []api.Event{{Branch: "long", Seq: 1}}})))
 
-	c, err := OpenPostgres(t.Context(), database, seal.Key{9})
+	c, err := OpenPostgres(t.Context(), PostgresAddress{URL: database}, seal.Key{9})
 	must(t, err)
 	defer c.Close()
 	var queued []string
@@ -261,7 +263,7 @@ func hostsMayStartAtOnce(t *testing.T, database string) {
 func hostsChangeTheirMasterKeyInTurn(t *testing.T, database string) {
 	old, next := testKey, seal.Key{7}
 	start := func(masters ...seal.Key) *Catalog {
-		c, err := OpenPostgres(t.Context(), database, masters...)
+		c, err := OpenPostgres(t.Context(), PostgresAddress{URL: database}, masters...)
 		must(t, err)
 		t.Cleanup(func() { must(t, c.Close()) })
 		return c
@@ -273,7 +275,7 @@ func hostsChangeTheirMasterKeyInTurn(t *testing.T, database string) {
 		o, err := c.Org(t.Context(), w.ID)
 		w.got(o.Key, err).is(w.Key)
 	}
-	_, err := OpenPostgres(t.Context(), database, old)
+	_, err := OpenPostgres(t.Context(), PostgresAddress{URL: database}, old)
 	w.wantError(ErrWrongKey, err)
 }
 

@@ -48,8 +48,8 @@ func PeekSQLite(ctx context.Context, path string, masterKeys ...seal.Key) (Conte
 
 // PeekPostgres looks into a fleet's catalog, and fails where OpenPostgres would. It creates,
 // migrates and changes nothing.
-func PeekPostgres(ctx context.Context, url string, masterKeys ...seal.Key) (Contents, error) {
-	c, err := connectPostgres(ctx, url, masterKeys)
+func PeekPostgres(ctx context.Context, address PostgresAddress, masterKeys ...seal.Key) (Contents, error) {
+	c, err := connectPostgres(ctx, address, masterKeys)
 	if err != nil {
 		return Contents{}, err
 	}
@@ -57,7 +57,7 @@ func PeekPostgres(ctx context.Context, url string, masterKeys ...seal.Key) (Cont
 	writable, err := queryOne(c.reader(ctx), scanValue[bool], `SELECT current_setting('transaction_read_only') = 'off'
 		AND COALESCE(has_schema_privilege(current_schema(), 'CREATE'), false)`)
 	if err != nil {
-		return Contents{}, err
+		return Contents{}, address.ExplainMissingTLS(err)
 	}
 	if !writable {
 		return Contents{}, api.Errorf(api.CodeStoreRefused, "Postgres does not let this user make tables").

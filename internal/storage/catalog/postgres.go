@@ -16,7 +16,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 )
 
@@ -42,8 +41,8 @@ type postgres struct {
 
 // OpenPostgres opens the catalog that a fleet shares, and creates or migrates its tables as needed.
 // It treats masterKeys as OpenSQLite does. Every call of the Catalog fails once ctx has ended.
-func OpenPostgres(ctx context.Context, url string, masterKeys ...seal.Key) (*Catalog, error) {
-	c, err := connectPostgres(ctx, url, masterKeys)
+func OpenPostgres(ctx context.Context, address PostgresAddress, masterKeys ...seal.Key) (*Catalog, error) {
+	c, err := connectPostgres(ctx, address, masterKeys)
 	if err != nil {
 		return nil, err
 	}
@@ -52,18 +51,17 @@ func OpenPostgres(ctx context.Context, url string, masterKeys ...seal.Key) (*Cat
 		err = c.deleteOldTokens(ctx)
 	}
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("open catalog: %w", translateError(err)), c.Close())
+		err = address.ExplainMissingTLS(translateError(err))
+		return nil, errors.Join(fmt.Errorf("open catalog: %w", err), c.Close())
 	}
 	return c, nil
 }
 
 // connectPostgres sets up the pools of connections. It does not contact the server yet.
-func connectPostgres(ctx context.Context, url string, masterKeys []seal.Key) (*Catalog, error) {
-	config, err := pgx.ParseConfig(url)
+func connectPostgres(ctx context.Context, address PostgresAddress, masterKeys []seal.Key) (*Catalog, error) {
+	config, err := address.Config()
 	if err != nil {
-		// The parser's own message is left out, because it can contain the password.
-		return nil, api.Errorf(api.CodeInvalidRequest, "the database's address cannot be read").
-			WithHint("Write postgres://USER:PASSWORD@HOST/DATABASE, with the password percent-encoded.")
+		return nil, err
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = abandonedAfter

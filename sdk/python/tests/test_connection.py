@@ -15,6 +15,7 @@ import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +35,7 @@ DIFF_OR_BLAME = b"""{"from": "a", "to": "b", "files": [], "started": [], "ended"
 HOST = b"""{"id": "h-1", "region": "eu", "address": "", "version": "1", "draining": true, "machines": 0, "load": 0,
     "fingerprints": [], "joined_at": "2026-01-02T03:04:05Z"}"""
 FOREVER = 3600
+PLAINTEXT = json.loads((Path(__file__).parents[2] / "conformance/plaintext.json").read_text())
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +71,7 @@ def serve():
     """Serves a function from a request to its status, body and any headers. If it returns None, the reply is lost."""
     servers = []
 
-    def start(answer, tls=None):
+    def start(answer, tls=None, host="127.0.0.1"):
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -88,12 +90,12 @@ def serve():
 
             do_POST = do_PATCH = do_DELETE = do_GET
 
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server = ThreadingHTTPServer((host, 0), Handler)
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         servers.append(server)
-        return f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        return f"{'https' if tls else 'http'}://{host}:{server.server_port}"
 
     yield start
     for server in servers:
@@ -121,6 +123,39 @@ def test_tls_trusts_only_the_ca_file(call, serve, tmp_path, monkeypatch):
     (tmp_path / "ca.pem").write_text("", encoding="utf-8-sig")
     with pytest.raises(errors.InvalidRequest, match="cannot read a certificate"):
         call("list_tags")
+
+
+# Making a client sends nothing, so none of these URLs is dialled.
+@pytest.mark.parametrize("url", PLAINTEXT["taken"])
+def test_tls_and_the_loopback_are_taken(url):
+    Ramet(url).close()
+
+
+@pytest.mark.parametrize("client", [Ramet, AsyncRamet])
+@pytest.mark.parametrize("url", PLAINTEXT["refused"])
+def test_plain_http_is_only_for_the_loopback(client, url):
+    with pytest.raises(errors.InvalidRequest, match=r"(?s)https://.*RAMET_ALLOW_PLAINTEXT"):
+        client(url)
+    client(url, allow_plaintext=True)
+
+
+def test_the_variable_allows_plain_http(monkeypatch):
+    for value in PLAINTEXT["allowing"]:
+        monkeypatch.setenv("RAMET_ALLOW_PLAINTEXT", value)
+        Ramet("http://ramet.example").close()
+        with pytest.raises(errors.InvalidRequest):
+            Ramet("http://ramet.example", allow_plaintext=False)
+    for values, url in (("not_allowing", "http://ramet.example"), ("malformed", "https://ramet.example")):
+        for value in PLAINTEXT[values]:
+            monkeypatch.setenv("RAMET_ALLOW_PLAINTEXT", value)
+            with pytest.raises(errors.InvalidRequest):
+                Ramet(url)
+
+
+def test_the_loopback_is_never_reached_through_a_proxy(call, serve, monkeypatch):
+    monkeypatch.setenv("http_proxy", serve(lambda _: (403, b"the proxy has the key")))
+    monkeypatch.setenv("no_proxy", "")
+    assert call("list_tags", url=serve(lambda _: (200, b'{"items": []}'), host="127.0.0.2")) == []
 
 
 def test_a_url_that_never_answered_is_not_waited_for(call):

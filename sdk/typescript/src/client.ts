@@ -30,7 +30,7 @@ import { Transport } from "./transport.js";
 import { Watcher } from "./watcher.js";
 
 const DEFAULT_WAIT_MS = 30_000;
-const settings = ["url", "apiKey", "caFile", "home", "binary", "org", "silenceMs", "patienceMs", "onWarning"];
+const settings = ["url", "apiKey", "caFile", "allowPlaintext", "home", "binary", "org", "silenceMs", "patienceMs", "onWarning"];
 
 const branchRoute = (branch: Ref, ...rest: (string | number)[]) => ["branches", idOf(branch), ...rest];
 

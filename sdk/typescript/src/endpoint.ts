@@ -10,6 +10,7 @@ import { pipeline } from "node:stream/promises";
 import { createWebSocketStream, WebSocket } from "ws";
 import { NotListening, PrivateDaemon } from "./daemon.js";
 import { InvalidRequestError, UnavailableError } from "./errors.js";
+import { refusePlaintext } from "./plaintext.js";
 import type { Request } from "./request.js";
 import { abortable, describe, Lost, onAbort } from "./retry.js";
 import type { ErrorData } from "./schemas.js";
@@ -23,6 +24,8 @@ export interface Location {
   apiKey?: string;
   /** `RAMET_CA_FILE`: the PEM certificates to trust, in place of Node's. */
   caFile?: string;
+  /** `RAMET_ALLOW_PLAINTEXT`: allows an http URL beyond the loopback, for a link that something else protects. */
+  allowPlaintext?: boolean;
   /** `RAMET_HOME`: the private daemon's state folder. Giving it overrides `RAMET_URL`. */
   home?: string;
   /** `RAMET_BIN`, or `ramet` on the path: what starts the private daemon. */
@@ -143,6 +146,7 @@ export class Endpoint {
       );
     }
     this.#url = new URL(url);
+    refusePlaintext(this.#url, location.allowPlaintext);
     this.#prefix = this.#url.pathname.replace(/\/+$/, "");
     const key = setting(location.apiKey, "RAMET_API_KEY");
     if (key)
@@ -242,7 +246,8 @@ export class Endpoint {
     if (distrusted || ((notConnected || wrongProtocol) && !this.#reached)) {
       return new UnavailableError(
         `cannot reach ${this.name}: ${describe(error)}`,
-        "Check RAMET_URL and, for a certificate of your own, RAMET_CA_FILE.",
+        "Check RAMET_URL. For a daemon with --tls, set RAMET_CA_FILE to a copy of its ca.pem, " +
+          "and use a name that is its host's or a --tls-name.",
       );
     }
     return new Lost(error);

@@ -91,6 +91,33 @@ test("TLS trusts RAMET_CA_FILE, and the key is never shown", async (t) => {
   assert.ok(hidden([ramet, watcher]));
 });
 
+// Making a client sends nothing, so none of these URLs is dialled.
+test("plain HTTP is only for the loopback", (t) => {
+  const cases = JSON.parse(readFileSync(new URL("../../conformance/plaintext.json", import.meta.url), "utf8"));
+  const refuses = (options) => assert.throws(() => new Ramet(options), { code: "invalid_request" }, options.url);
+  for (const url of cases.taken) new Ramet({ url });
+  for (const url of cases.refused) {
+    refuses({ url });
+    new Ramet({ url, allowPlaintext: true });
+  }
+
+  t.after(() => delete process.env.RAMET_ALLOW_PLAINTEXT);
+  const url = "http://ramet.example";
+  for (const value of cases.allowing) {
+    process.env.RAMET_ALLOW_PLAINTEXT = value;
+    new Ramet({ url });
+    refuses({ url, allowPlaintext: false });
+  }
+  for (const value of cases.not_allowing) {
+    process.env.RAMET_ALLOW_PLAINTEXT = value;
+    refuses({ url });
+  }
+  for (const value of cases.malformed) {
+    process.env.RAMET_ALLOW_PLAINTEXT = value;
+    refuses({ url: "https://ramet.example" });
+  }
+});
+
 test("a URL that never answered fails at once", async (t) => {
   const { server, ramet } = await serve(t);
   await once(server.close(), "close");

@@ -23,6 +23,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/plaintext"
 )
 
 var platform = v1.Platform{OS: "linux", Architecture: "amd64"}
@@ -76,14 +77,16 @@ func Credentials(ctx context.Context, reference string) (api.RegistryAuth, error
 }
 
 // Pull returns an image in a registry. Its layers are fetched as they are read, for as long as ctx
-// lasts. All requests go through via, or through the host's own network if via is nil.
-func Pull(ctx context.Context, reference string, auth api.RegistryAuth, via http.RoundTripper) (Image, error) {
+// lasts. All requests go through via, or through the host's own network if via is nil. With
+// credentials it uses no plain HTTP beyond the loopback, unless allowPlaintext.
+func Pull(ctx context.Context, reference string, auth api.RegistryAuth, via http.RoundTripper, allowPlaintext bool) (Image, error) {
 	ref, err := name.ParseReference(reference)
 	if err != nil {
 		return Image{}, api.Errorf(api.CodeNotFound, "%.200q is no tag, stored image or OCI reference", reference).
 			WithHint("Write one such as python:3.13-slim, or a path that starts with ./ or /. " +
 				"`ramet image ls` lists the stored ones.")
 	}
+	via = cmp.Or(via, remote.DefaultTransport)
 	credentials := authn.Anonymous
 	if auth != (api.RegistryAuth{}) {
 		credentials = authn.FromConfig(authn.AuthConfig{
@@ -92,18 +95,25 @@ func Pull(ctx context.Context, reference string, auth api.RegistryAuth, via http
 			IdentityToken: auth.IdentityToken,
 			RegistryToken: auth.RegistryToken,
 		})
+		if !allowPlaintext {
+			via = encryptedOnly{via}
+		}
 	}
 	img, err := remote.Image(ref,
 		remote.WithContext(ctx),
 		remote.WithAuth(credentials),
 		remote.WithPlatform(platform),
-		remote.WithTransport(cmp.Or(via, remote.DefaultTransport)),
+		remote.WithTransport(via),
 	)
 	if err == nil {
 		return inspect(reference, img)
 	}
 	failure := api.Errorf(api.CodeImageUnavailable,
 		"no tag or stored image is named %s, and pulling it failed: %v", reference, err)
+	if errors.Is(err, errPlainHTTP) {
+		return Image{}, failure.WithHint("Give the registry a certificate that the daemon's host trusts. "+
+			"If something else protects the link, restart the daemon with %s=1.", plaintext.Variable)
+	}
 	if answer, ok := errors.AsType[*transport.Error](err); ok && answer.StatusCode == http.StatusNotFound {
 		failure.Code = api.CodeNotFound
 	}

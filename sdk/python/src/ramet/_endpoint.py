@@ -9,6 +9,7 @@ from typing import TypeVar
 import httpx
 import msgspec
 
+from ramet._plaintext import is_loopback, refuse_plaintext
 from ramet._private import PrivateDaemon, find_home
 from ramet._retry import Lost, TimedOut
 from ramet.errors import InvalidRequest, RametError, RateLimited, Unavailable
@@ -48,6 +49,7 @@ class Endpoint:
         url: str | None,
         api_key: str | None,
         ca_file: LocalPath | None,
+        allow_plaintext: bool | None,
         home: LocalPath | None,
         binary: LocalPath | None,
         org: str | None,
@@ -63,7 +65,7 @@ class Endpoint:
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._set_header("Ramet-Org", "", org, "RAMET_ORG")
         if url or (not home and _setting(None, "RAMET_URL")):
-            self._use_url(_setting(url, "RAMET_URL").rstrip("/"), _setting(ca_file, "RAMET_CA_FILE"))
+            self._use_url(_setting(url, "RAMET_URL").rstrip("/"), _setting(ca_file, "RAMET_CA_FILE"), allow_plaintext)
             self._set_header("Authorization", "Bearer ", api_key, "RAMET_API_KEY")
         else:
             self.private = PrivateDaemon(find_home(home), _setting(binary, "RAMET_BIN") or "ramet")
@@ -78,7 +80,7 @@ class Endpoint:
         if value:
             self.headers[name] = prefix + value
 
-    def _use_url(self, base: str, ca_file: str) -> None:
+    def _use_url(self, base: str, ca_file: str, allow_plaintext: bool | None) -> None:
         try:
             url = httpx.URL(base)
         except httpx.InvalidURL:
@@ -87,9 +89,11 @@ class Endpoint:
             raise InvalidRequest(
                 f"{base!r} is not an http or https URL", "Correct RAMET_URL, or unset it to use the private daemon."
             )
+        refuse_plaintext(url, allow_plaintext)
         self.base = base
         self.name = str(url.copy_with(userinfo=b""))
-        self.use_proxy = url.host not in ("localhost", "127.0.0.1", "::1")
+        # A proxy may be on another computer.
+        self.use_proxy = not is_loopback(url.host)
         try:
             if ca_file or url.scheme == "https":
                 self.tls = ssl.create_default_context(cadata=_read_certificates(ca_file) if ca_file else None)
@@ -114,7 +118,8 @@ class Endpoint:
         if not self.private and unconnected and (not self.reached or "CERTIFICATE_VERIFY_FAILED" in cause):
             return Unavailable(
                 f"cannot reach the daemon at {self.name}: {cause}",
-                "Check RAMET_URL and, for a certificate of your own, RAMET_CA_FILE.",
+                "Check RAMET_URL. For a daemon with --tls, set RAMET_CA_FILE to a copy of its ca.pem, "
+                "and use a name that is its host's or a --tls-name.",
             )
         return TimedOut(cause) if isinstance(error, httpx.TimeoutException) else Lost(cause)
 
