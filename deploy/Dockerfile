@@ -27,4 +27,4 @@ VOLUME /var/lib/ramet
 EXPOSE 7700
 # tini reaps orphans, and passes SIGTERM to the daemon alone.
 ENTRYPOINT ["tini", "--", "ramet"]
-CMD ["serve", "--listen", ":7700", "--log-format", "json"]
+CMD ["serve", "--listen", ":7700", "--tls", "--log-format", "json"]

@@ -22,19 +22,35 @@ func TestChartLints(t *testing.T) {
 func TestChartNamesBadValues(t *testing.T) {
 	c := newClients(t)
 	for set, why := range map[string]string{
-		"image.repository=":               "repository",
-		"database.secret=postgres://db/x": "database",
-		"masterKey.secret=":               "masterKey",
-		"store.url=bucket":                "^s3://",
-		"replica=3":                       "replica",
-		"lease=15":                        "lease",
-		"region=far west":                 "region",
-		"report=never":                    "uploaded",
-		"report=local":                    "needs persistence.enabled=true",
-		"fetchFirecracker=true,kvm=false": "needs kvm=true",
+		"image.repository=":                    "repository",
+		"database.secret=postgres://db/x":      "database",
+		"masterKey.secret=":                    "masterKey",
+		"store.url=bucket":                     "^s3://",
+		"replica=3":                            "replica",
+		"lease=15":                             "lease",
+		"region=far west":                      "region",
+		"report=never":                         "uploaded",
+		"report=local":                         "needs persistence.enabled=true",
+		"tls.enabled=false":                    "allowPlaintext=true",
+		"store.endpoint=http://store:8333":     "allowPlaintext=true",
+		"tls.names={https://a.example}":        "names",
+		"tls.secret=own,tls.names={a.example}": "cannot add a name",
+		"tls.secret=own,tls.enabled=false,allowPlaintext=true": "tls.enabled=true",
+		"fetchFirecracker=true,kvm=false":                      "needs kvm=true",
 	} {
 		c.refuses(why, c.helm, "template", chart, least, "--set", set)
 	}
+}
+
+func TestChartServesMoreNamesOrPlainHTTP(t *testing.T) {
+	c := newClients(t)
+	named := c.ok(c.helm, "template", chart, least, "--set", "tls.names={*.example.com,192.0.2.7}")
+	contains(t, "the pod", named, `"--tls-name=*.example.com"`)
+	contains(t, "the pod", named, `"--tls-name=192.0.2.7"`)
+
+	plain := c.ok(c.helm, "template", chart, least, "--set", "tls.enabled=false,allowPlaintext=true")
+	contains(t, "the pod", plain, "RAMET_ALLOW_PLAINTEXT")
+	equal(t, "whether it has TLS", strings.Contains(plain, "--tls") || strings.Contains(plain, "HTTPS"), false)
 }
 
 func TestChartOnAControlPlane(t *testing.T) {
@@ -76,7 +92,8 @@ func (c cluster) firstPod(name string) object {
 
 func installDefaults(c cluster) {
 	notes := c.ok(c.helm, "install", "ramet", chart, least, "--set", "replicas=3")
-	contains(c.T, "the notes", notes, "RAMET_URL=http://ramet.default.svc:7700")
+	contains(c.T, "the notes", notes, "RAMET_URL=https://ramet.default.svc:7700")
+	contains(c.T, "the notes", notes, "cat /var/lib/ramet/home/ca.pem")
 	pod := c.firstPod("ramet")
 	has(c.T, pod, `
 		terminationGracePeriodSeconds  600
@@ -90,11 +107,11 @@ func installDefaults(c cluster) {
 		volumes>master-key>secret      {"defaultMode":256,"items":[{"key":"master-key","path":"master.key"}],"secretName":"ramet"}`)
 	equal(c.T, "the volumes, of which none is a token", len(pod.at("volumes").items()), 5)
 	has(c.T, pod.at("containers", "ramet"), `
-		args                                       ["serve","--log-format=json","--listen=:7700","--peer=$(POD_IP):7730","--report=uploaded"]
+		args                                       ["serve","--log-format=json","--listen=:7700","--peer=$(POD_IP):7730","--report=uploaded","--tls-name=ramet.default.svc","--tls-name=ramet.default.svc.cluster.local","--tls-name=ramet.default","--tls-name=ramet"]
 		securityContext>privileged                 true
 		ports>api>containerPort                    7700
-		readinessProbe>httpGet                     {"path":"/readyz","port":"api","scheme":"HTTP"}
-		livenessProbe>httpGet                      {"path":"/healthz","port":"api","scheme":"HTTP"}
+		readinessProbe>httpGet                     {"path":"/readyz","port":"api","scheme":"HTTPS"}
+		livenessProbe>httpGet                      {"path":"/healthz","port":"api","scheme":"HTTPS"}
 		livenessProbe>failureThreshold             60
 		lifecycle>preStop>exec>command             ["sleep","5"]
 		env>POD_IP>valueFrom>fieldRef>fieldPath    status.podIP
@@ -102,6 +119,7 @@ func installDefaults(c cluster) {
 		env>RAMET_DATABASE>valueFrom>secretKeyRef  {"key":"database","name":"ramet"}
 		env>RAMET_STORE>value                      s3://bucket/fleet
 		env>AWS_ACCESS_KEY_ID                      null
+		env>RAMET_ALLOW_PLAINTEXT                  null
 		env>RAMET_MASTER_KEY_FILE>value            /etc/ramet/key/master.key
 		volumeMounts>master-key>mountPath          /etc/ramet/key
 		env>RAMET_HOME>value                       /var/lib/ramet/home
@@ -190,6 +208,7 @@ func installEveryOption(c cluster) {
 		env>AWS_ACCESS_KEY_ID>valueFrom>secretKeyRef      {"key":"AWS_ACCESS_KEY_ID","name":"s3"}
 		env>AWS_SECRET_ACCESS_KEY>valueFrom>secretKeyRef  {"key":"AWS_SECRET_ACCESS_KEY","name":"s3"}
 		env>AWS_ENDPOINT_URL>value                        http://store.example.com:8333
+		env>RAMET_ALLOW_PLAINTEXT>value                   1
 		env>AWS_REGION>value                              north
 		env>RAMET_STORE_CACHE>value                       50G
 		env>RAMET_LEASE>value                             1m

@@ -4,6 +4,7 @@ database: {secret: postgres, key: uri}
 masterKey: {secret: keys, key: fleet}
 store: {url: "s3://bucket", endpoint: "http://store.example.com:8333", region: north, secret: s3, cache: 50G}
 tls: {secret: certificate}
+allowPlaintext: true
 serviceAccount: {annotations: {example.com/role: ramet}}
 report: local
 lease: 1m

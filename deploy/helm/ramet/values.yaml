@@ -21,8 +21,16 @@ store:
   region: ""
   secret: "" # with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; empty for a role
   cache: 10G # kept in each host's volume
+
 tls:
-  secret: "" # of type kubernetes.io/tls; empty for plain HTTP
+  enabled: true # false needs allowPlaintext
+  # A certificate of your own, such as cert-manager's, of type kubernetes.io/tls.
+  # If empty, the hosts make and renew theirs, under one CA for the whole fleet.
+  secret: ""
+  names: [] # DNS names and IP addresses for the hosts' own certificates, beside the Service's names
+# Says that something else, such as a service mesh, protects the links. The hosts
+# may then serve without TLS, and sign in to Postgres, S3 and registries without it.
+allowPlaintext: false
 
 serviceAccount:
   annotations: {} # such as the role of a web identity

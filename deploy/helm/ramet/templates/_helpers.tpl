@@ -42,6 +42,9 @@ env:
       secretKeyRef: {name: {{ quote .Values.database.secret }}, key: {{ quote .Values.database.key }}}
   - {name: RAMET_STORE, value: {{ quote .Values.store.url }}}
   - {name: RAMET_STORE_CACHE, value: {{ quote .Values.store.cache }}}
+  {{- if .Values.allowPlaintext }}
+  - {name: RAMET_ALLOW_PLAINTEXT, value: "1"}
+  {{- end }}
   {{- with .Values.store.endpoint }}
   - {name: AWS_ENDPOINT_URL, value: {{ quote . }}}
   {{- end }}

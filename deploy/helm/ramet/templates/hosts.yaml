@@ -4,7 +4,19 @@
 {{- if and .Values.fetchFirecracker (not .Values.kvm) }}
 {{- fail "fetchFirecracker=true needs kvm=true, since Firecracker cannot emulate" }}
 {{- end }}
-{{- $scheme := ternary "HTTP" "HTTPS" (empty .Values.tls.secret) }}
+{{- if not (or .Values.tls.enabled .Values.allowPlaintext) }}
+{{- fail "tls.enabled=false would send keys in the clear. Leave TLS on, or set allowPlaintext=true if something else protects the links" }}
+{{- end }}
+{{- if and (hasPrefix "http://" .Values.store.endpoint) (not .Values.allowPlaintext) }}
+{{- fail "store.endpoint is plain HTTP. Use https://, or set allowPlaintext=true if something else protects the links" }}
+{{- end }}
+{{- if and (or .Values.tls.secret .Values.tls.names) (not .Values.tls.enabled) }}
+{{- fail "tls.secret and tls.names need tls.enabled=true" }}
+{{- end }}
+{{- if and .Values.tls.secret .Values.tls.names }}
+{{- fail "tls.names cannot add a name to the certificate in tls.secret" }}
+{{- end }}
+{{- $scheme := ternary "HTTPS" "HTTP" .Values.tls.enabled }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata: {{- include "ramet.metadata" . | nindent 2 }}
@@ -74,6 +86,12 @@ spec:
             {{- if .Values.tls.secret }}
             - --tls-cert=/etc/ramet/tls/tls.crt
             - --tls-key=/etc/ramet/tls/tls.key
+            {{- else if .Values.tls.enabled }}
+            {{- $service := include "ramet.name" . }}
+            {{- $qualified := printf "%s.%s" $service .Release.Namespace }}
+            {{- range concat .Values.tls.names (list (printf "%s.svc" $qualified) (printf "%s.svc.cluster.local" $qualified) $qualified $service) }}
+            - {{ printf "--tls-name=%s" . | quote }}
+            {{- end }}
             {{- end }}
           ports:
             - {name: api, containerPort: 7700}
