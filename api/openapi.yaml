@@ -2561,6 +2561,9 @@ components:
         accelerator:
           description: Either kvm, or tcg for software emulation.
           type: string
+        ca_file:
+          description: The file with the certificate that clients must trust, if the daemon makes its own. Only the operator is given it.
+          type: string
         driver:
           description: The driver on which new machines run.
           type: string
@@ -2606,7 +2609,7 @@ components:
           $ref: "#/components/schemas/Task"
           description: Slow preparation that a spawn is waiting for, if there is any.
         url:
-          description: Where the daemon listens for requests with API keys. Only the operator is given it.
+          description: The URL at which the daemon takes requests with API keys. Only the operator is given it.
           type: string
         version:
           description: The daemon's release of Ramet.
@@ -3053,7 +3056,7 @@ info:
 
     ## Connecting
 
-    Every daemon listens on the Unix socket `ramet.sock` in `RAMET_HOME`, which asks for no key. Whoever can open the socket is the operator. The operator acts in the org that the header `Ramet-Org` names, or else in the org `default`. `ramet serve --listen` adds a TCP listener, on which every request needs the header `Authorization: Bearer KEY`.
+    Every daemon listens on the Unix socket `ramet.sock` in `RAMET_HOME`, which asks for no key. Whoever can open the socket is the operator. The operator acts in the org that the header `Ramet-Org` names, or else in the org `default`. `ramet serve --listen` adds a TCP listener, on which every request needs the header `Authorization: Bearer KEY`. Beyond the loopback that listener speaks HTTPS, unless it was given `--allow-plaintext`.
 
     ```sh
     SOCKET=$(ramet status --json | jq -r .home)/ramet.sock    # status starts the daemon

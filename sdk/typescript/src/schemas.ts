@@ -1104,6 +1104,8 @@ export interface SpawnRequest {
 export interface Status {
     /** Either kvm, or tcg for software emulation. */
     accelerator: string;
+    /** The file with the certificate that clients must trust, if the daemon makes its own. Only the operator is given it. */
+    caFile?: string;
     /** The driver on which new machines run. */
     driver: string;
     /** Why new machines run on that driver. */
@@ -1130,7 +1132,7 @@ export interface Status {
     store?: StoreTraffic;
     /** Slow preparation that a spawn is waiting for, if there is any. */
     task?: Task;
-    /** Where the daemon listens for requests with API keys. Only the operator is given it. */
+    /** The URL at which the daemon takes requests with API keys. Only the operator is given it. */
     url?: string;
     /** The daemon's release of Ramet. */
     version: string;

@@ -823,6 +823,8 @@ class Status(Struct, frozen=True, kw_only=True):
     """The daemon's release of Ramet."""
     vmm_version: str
     """The version of that driver's virtual machine monitor."""
+    ca_file: str = ""
+    """The file with the certificate that clients must trust, if the daemon makes its own. Only the operator is given it."""
     home: str = ""
     """The folder in which the daemon keeps its data. Only the operator is given it."""
     host: str = ""
@@ -838,7 +840,7 @@ class Status(Struct, frozen=True, kw_only=True):
     task: Task | None = None
     """Slow preparation that a spawn is waiting for, if there is any."""
     url: str = ""
-    """Where the daemon listens for requests with API keys. Only the operator is given it."""
+    """The URL at which the daemon takes requests with API keys. Only the operator is given it."""
 
 
 class StreamLine(Struct, frozen=True, kw_only=True):

@@ -32,7 +32,10 @@ class Ramet(
 ):
     """Talks to the daemon at `url`, or else to the private daemon of `home`, which it starts on first use.
 
-    What is not given is read from RAMET_URL, RAMET_API_KEY, RAMET_CA_FILE, RAMET_HOME, RAMET_BIN and RAMET_ORG.
+    What is not given is read from RAMET_URL, RAMET_API_KEY, RAMET_CA_FILE, RAMET_ALLOW_PLAINTEXT, RAMET_HOME,
+    RAMET_BIN and RAMET_ORG. `allow_plaintext` allows an http URL beyond the loopback, for a link that something else
+    protects.
+
     `silence` is how many seconds the daemon may send nothing before its connection counts as lost, and
     `patience` is for how many seconds a call that makes no progress is tried again. Neither limits how long a call
     may take.
@@ -44,6 +47,7 @@ class Ramet(
         *,
         api_key: str | None = None,
         ca_file: LocalPath | None = None,
+        allow_plaintext: bool | None = None,
         home: LocalPath | None = None,
         binary: LocalPath | None = None,
         org: str | None = None,
@@ -52,7 +56,8 @@ class Ramet(
     ) -> None:
         if silence <= 0:
             raise InvalidRequest(f"a silence of {silence} seconds is too short", "Streams have a heartbeat every 5.")
-        self._transport = Transport(Endpoint(url, api_key, ca_file, home, binary, org), silence, patience)
+        endpoint = Endpoint(url, api_key, ca_file, allow_plaintext, home, binary, org)
+        self._transport = Transport(endpoint, silence, patience)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._transport.endpoint.name}>"
