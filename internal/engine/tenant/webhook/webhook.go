@@ -21,6 +21,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/plaintext"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
@@ -88,6 +89,10 @@ func parseRequest(req api.WebhookRequest) (api.Webhook, error) {
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
 		return api.Webhook{}, fault.Invalid("%.200q is not an http or https URL", req.URL).
 			WithHint("Write one such as https://example.com/hooks/ramet.")
+	}
+	if u.User != nil && plaintext.Exposes(u) && u.Hostname() != api.HostName {
+		return api.Webhook{}, fault.Invalid("the password in the URL would cross the network in the clear").
+			WithHint("Use https://, or leave the password out and check each delivery's signature.")
 	}
 	// The list must not be nil, since it is sent as a JSON array.
 	events := append([]api.EventType{}, req.Events...)
