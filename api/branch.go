@@ -105,7 +105,7 @@ type ForkOptions struct {
 
 // ForkRequest asks for new sandboxes at exactly a commit's state.
 type ForkRequest struct {
-	Ref   string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent."`
+	Ref   string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent."`
 	Count int    `json:"count,omitempty" doc:"How many forks to make. The default is 1."`
 	ForkOptions
 }
@@ -113,11 +113,11 @@ type ForkRequest struct {
 // RestoreOptions are the settings of a restore.
 type RestoreOptions struct {
 	BranchOptions
-	Hibernate string `json:"hibernate,omitempty" doc:"A branch to hibernate once the new branch runs."`
+	Hibernate string `json:"hibernate,omitempty" doc:"A branch to hibernate once the new branch runs. The new branch takes its settings and its sandbox, unless the ref starts from a branch."`
 }
 
 // RestoreRequest asks for a new branch from a commit, in the same sandbox.
 type RestoreRequest struct {
-	Ref string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent."`
+	Ref string `json:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent."`
 	RestoreOptions
 }

@@ -51,6 +51,7 @@ type Commit struct {
 	ID      string  `json:"id" doc:"The commit's id."`
 	Parent  *string `json:"parent" doc:"The id of the parent commit. It is null for a root."`
 	Branch  string  `json:"branch" doc:"The id of the branch that made the commit."`
+	Via     string  `json:"via,omitempty" doc:"The id of the branch by way of which the call came to the commit, if another branch made it. To start a machine with that branch's settings, use the ref VIA@{ID}, as the SDKs do when they are given the commit."`
 	Kind    Kind    `json:"kind" doc:"What made the commit: spawn, exec, files, desktop, resize, boot, hibernate, manual, checkpoint or rollback. More kinds may be added."`
 	Depth   int64   `json:"depth" doc:"The number of the commit's ancestors."`
 	Message string  `json:"message,omitempty" doc:"A note on the commit, from the caller or from Ramet."`
@@ -108,6 +109,7 @@ type Graph struct {
 type Tag struct {
 	Name      string    `json:"name" doc:"The tag's name."`
 	Commit    string    `json:"commit" doc:"The id of the commit that the tag names."`
+	Via       string    `json:"via,omitempty" doc:"The id of the branch that the tag was made from, if another branch made the commit. A machine that starts from the tag takes that branch's settings."`
 	CreatedAt time.Time `json:"created_at" doc:"When the tag was made."`
 }
 

@@ -120,9 +120,12 @@ func (x trio) aForkOnAnotherHostHasTheRunningProcess() {
 
 	again := c.ok("restore", child+"~1", "--hibernate", parent)
 	equal(x, "a restore", fmt.Sprint(c.show(again).Region, " ", c.show(parent).State), "b hibernated")
+	// The parent made this commit, in another region.
+	back := c.ok("restore", c.show(child).Base, "--hibernate", child)
+	equal(x, "the host of a restore in a branch's place", c.show(back).Host, b.Host)
 	c.refused(api.CodeInvalidRequest, "region", "restore", child, "--region", "c")
 	c.refused(api.CodeNoHost, `"mars"`, "spawn", "--region", "mars")
-	c.ok("release", "old", near, parent, child, again)
+	c.ok("release", "old", near, parent, child, again, back)
 }
 
 func (x trio) anyHostAnswersAnyRequest() {

@@ -16,7 +16,7 @@ await using job = (await ramet.spawn()).releasing();
 for (const step of steps) await ramet.run(job, step);
 
 const failed = (await ramet.getCommits(job, { kind: "exec" })).find((commit) => commit.exitCode !== 0);
-assert.ok(failed?.parent);
+assert.ok(failed);
 assert.equal(failed.command, migrate);
 console.log(`Step ${failed.depth} exited with ${String(failed.exitCode)}.`);
 
@@ -27,13 +27,13 @@ assert.equal(printed, "the database is locked\n");
 console.log(`It printed: ${printed.trim()}`);
 
 {
-  await using before = (await ramet.restore(failed.parent)).releasing();
+  await using before = (await ramet.restore(`${failed.id}~1`)).releasing();
   const again = await ramet.run(before, failed.command);
   assert.deepEqual([again.exitCode, again.stderr], [failed.exitCode, printed]);
   console.log(`Restored to the step before, it fails again: ${again.stderr.trim()}`);
 }
 
-await using fixed = (await ramet.restore(failed.parent)).releasing();
+await using fixed = (await ramet.restore(`${failed.id}~1`)).releasing();
 await ramet.run(fixed, "kill $(cat /run/backup.pid) && flock --wait 60 /run/db.lock true");
 const passed = await ramet.run(fixed, failed.command);
 assert.deepEqual([passed.exitCode, passed.stdout], [0, "migrated\n"]);

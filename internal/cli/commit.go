@@ -35,6 +35,7 @@ func (a *app) commitCommand() *cobra.Command {
 
 const tagHelp = `A tag keeps its commit, the commit's ancestors and their output, even after the
 branch is released. It works wherever a REF does, and as the image of a spawn.
+A machine that starts from it takes the settings that it would take from REF.
 
 Without arguments this lists the tags. With --json it prints the tag or the list
 of tags, and after --delete an object with the key name.`

@@ -167,8 +167,9 @@ func (a *app) fork(ctx context.Context, client *ramet.Client, ref string, req ap
 }
 
 const restoreHelp = `The branch that made the commit is left as it is, unless --hibernate names it.
-The new branch inherits what a fork would. Any of --network, --allow and --deny
-replaces all of the inherited rules.
+The new branch inherits what a fork would. If REF starts from a commit's id or a
+tag, the branch of --hibernate gives the new one its settings and its sandbox.
+Any of --network, --allow and --deny replaces all of the inherited rules.
 
 With --json it prints the branch.`
 

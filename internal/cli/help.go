@@ -102,6 +102,12 @@ A REF names a commit in one of these ways:
     REF~0     the last commit, of any kind
     REF^      the parent commit, of any kind
 
+A new branch takes its network, variables and other settings from the BRANCH
+that its REF starts from, from the branch that the TAG was made from, or from
+the branch that made the COMMIT. To give it another branch's settings, write
+BRANCH@{COMMIT} or BRANCH@{TAG}. If that commit is not in the branch's history,
+the stricter of the two branches' egress rules apply.
+
 Suffixes combine from left to right, as in dev~2^ and dev^^.
 "ramet restore dev~1" undoes the last step that has ended, however often the
 machine has slept since.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/engine/runner"
 	"github.com/ramet-vm/ramet/internal/engine/sizing"
 	"github.com/ramet-vm/ramet/internal/engine/validate"
@@ -186,13 +187,29 @@ func (m *member) placeSpawn(ctx context.Context, req api.SpawnRequest) (*Peer, e
 	return m.place(ctx, "", need{Region: region, Shape: shape, Count: 1})
 }
 
-// placeFork prefers the host that made the commit, which has its pages at hand.
 func (m *member) placeFork(ctx context.Context, req api.ForkRequest) (*Peer, error) {
 	t, err := m.core.Repo.Resolve(ctx, req.Ref)
 	if err != nil {
 		// The request's handler reports this, and a wrong region, count or shape too.
 		return nil, nil
 	}
+	return m.placeCopies(ctx, t, req)
+}
+
+func (m *member) placeRestore(ctx context.Context, req api.RestoreRequest) (*Peer, error) {
+	t, err := m.core.Repo.Resolve(ctx, req.Ref)
+	if err == nil {
+		t, err = m.core.Repo.InPlaceOf(ctx, t, req.Hibernate)
+	}
+	if err != nil {
+		// The request's handler reports this.
+		return nil, nil
+	}
+	return m.placeCopies(ctx, t, api.ForkRequest{ForkOptions: api.ForkOptions{BranchOptions: req.BranchOptions}})
+}
+
+// placeCopies prefers the host that made the target's commit, which has its pages at hand.
+func (m *member) placeCopies(ctx context.Context, t repo.Target, req api.ForkRequest) (*Peer, error) {
 	maker := t.Via
 	if t.Commit.Branch != maker.ID && !t.IsBranch {
 		// If the row cannot be read, no host is preferred.

@@ -92,6 +92,14 @@ func (r *Router) PlaceFork(ctx context.Context, req api.ForkRequest) (*Peer, err
 	return r.host.memberOfCall(ctx).placeFork(ctx, req)
 }
 
+// PlaceRestore returns the host for a restore.
+func (r *Router) PlaceRestore(ctx context.Context, req api.RestoreRequest) (*Peer, error) {
+	if journeyOf(ctx).placed {
+		return nil, nil
+	}
+	return r.host.memberOfCall(ctx).placeRestore(ctx, req)
+}
+
 // Epoch returns the number of this host's lease, by which PeerAt finds it on other hosts.
 func (r *Router) Epoch() int64 { return int64(r.host.cfg.Catalog.Epoch()) }
 

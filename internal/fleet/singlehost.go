@@ -23,6 +23,8 @@ func (SingleHost) RouteKey(context.Context, string) (*Peer, func(), error) {
 func (SingleHost) PlaceSpawn(context.Context, api.SpawnRequest) (*Peer, error) { return nil, nil }
 func (SingleHost) PlaceFork(context.Context, api.ForkRequest) (*Peer, error)   { return nil, nil }
 
+func (SingleHost) PlaceRestore(context.Context, api.RestoreRequest) (*Peer, error) { return nil, nil }
+
 func (SingleHost) Epoch() int64                                 { return 0 }
 func (SingleHost) PeerAt(context.Context, int64) (*Peer, error) { return nil, nil }
 func (SingleHost) Others(context.Context) ([]*Peer, error)      { return nil, nil }

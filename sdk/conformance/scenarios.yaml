@@ -141,6 +141,16 @@ scenarios:
       - {call: release, with: {branch: $b}, want: {state: released}}
       - {call: list_branches, want: [{id: $br.id}, {id: $alt.id}]}
 
+  - name: a commit keeps the branch that it came from
+    steps:
+      - {call: fork, with: {ref: $br, network: {mode: none}}, save: jail}
+      - {call: get_commits, with: {ref: $jail, kind: spawn}, save: inherited, want: [{branch: $br.id, via: $jail.id}]}
+      - {call: fork, with: {ref: $inherited.0}, save: forked, want: {network: {mode: none}}}
+      - {call: release, with: {branch: $forked}}
+      - {call: restore, with: {ref: $inherited.0}, save: restored, want: {network: {mode: none}, sandbox_id: $jail.sandbox_id}}
+      - {call: release, with: {branch: $restored}}
+      - {call: release, with: {branch: $jail}}
+
   - name: errors are typed
     steps:
       - {call: get_branch, with: {branch: ..}, error: not_found}
@@ -366,7 +376,7 @@ scenarios:
       - {call: import_history, with: {data: {$bytes: no export}, name: copy}, error: invalid_request}
       - {call: rotate_key, want: {older_keys: 1, needs_saving: true}}
       - {call: backup, error: key_not_saved}
-      - {call: gc, want: {branches: 2}}
+      - {call: gc, want: {branches: 5}}
 
   - name: metadata
     steps:

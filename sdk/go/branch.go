@@ -32,7 +32,7 @@ func (c *Client) ForkMany(ctx context.Context, ref Ref, count int, opts api.Fork
 	if count < 1 {
 		return nil, api.Errorf(api.CodeInvalidRequest, "cannot make %d forks", count).WithHint("Ask for 1 or more.")
 	}
-	body := api.ForkRequest{Ref: idOf(ref), Count: count, ForkOptions: opts}
+	body := api.ForkRequest{Ref: startOf(ref), Count: count, ForkOptions: opts}
 	return items[api.Branch](ctx, c, post(route("forks"), body))
 }
 
@@ -41,7 +41,11 @@ func (c *Client) Restore(ctx context.Context, ref Ref, opts api.RestoreOptions) 
 	if err := checkMaps(opts.Env, opts.Labels); err != nil {
 		return api.Branch{}, err
 	}
-	body := api.RestoreRequest{Ref: idOf(ref), RestoreOptions: opts}
+	body := api.RestoreRequest{Ref: startOf(ref), RestoreOptions: opts}
+	if opts.Hibernate != "" {
+		// A commit then takes the settings of the branch that it replaces.
+		body.Ref = idOf(ref)
+	}
 	return call[api.Branch](ctx, c, post(route("restores"), body))
 }
 

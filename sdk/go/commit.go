@@ -12,8 +12,8 @@ func (c *Client) Commit(ctx context.Context, branch Ref, req api.CommitRequest) 
 }
 
 // Resolve says what a ref names. A ref is a commit id or a unique prefix, a
-// tag, a branch (as it is now), a sandbox (its newest branch), REF~N for the machine N steps
-// ago, or REF^ for the parent.
+// tag, a branch (as it is now), a sandbox (its newest branch), BRANCH@{COMMIT} for a commit with a
+// branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
 func (c *Client) Resolve(ctx context.Context, ref Ref) (api.Resolved, error) {
 	return call[api.Resolved](ctx, c, get(route("refs", ref)))
 }
@@ -35,7 +35,7 @@ func (c *Client) GetGraph(ctx context.Context, ref Ref) (api.Graph, error) {
 
 // Tag names a commit. With force, it moves a tag that names another commit.
 func (c *Client) Tag(ctx context.Context, ref Ref, name string, force bool) (api.Tag, error) {
-	body := api.TagRequest{Ref: idOf(ref), Name: name, Force: force}
+	body := api.TagRequest{Ref: startOf(ref), Name: name, Force: force}
 	return call[api.Tag](ctx, c, post(route("tags"), body))
 }
 

@@ -28,7 +28,7 @@ func (c *Client) Bisect(ctx context.Context, ref Ref, req api.BisectRequest) (ap
 	if err := checkCommands(req.Check); err != nil {
 		return api.Bisection{}, err
 	}
-	return call[api.Bisection](ctx, c, post(route("refs", ref, "bisect"), req))
+	return call[api.Bisection](ctx, c, post(route("refs", startOf(ref), "bisect"), req))
 }
 
 // DryRunOption changes how a dry run is made.

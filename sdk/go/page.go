@@ -26,7 +26,7 @@ func (c *Client) PageLink(ctx context.Context, ref Ref) (PageLink, error) {
 	}
 	// The ticket goes in the fragment, which a browser sends to no server.
 	fragment := url.Values{"ticket": {reply.Ticket}}
-	if id := idOf(ref); id != "" {
+	if id := startOf(ref); id != "" {
 		fragment.Set("ref", id)
 	}
 	// A browser cannot reach the private daemon's socket, so that daemon names an address of its own.

@@ -12,6 +12,9 @@ import (
 // Ref names something in a call. It is an id or a name as a string, or a value that another call
 // returned, or a pointer to such a value: a branch, commit, tag, exec, image, secret, SSH key,
 // webhook, delivery, org or key. A Result stands for its commit.
+//
+// A machine that starts from an api.Commit takes the settings of the branch by way of which the commit
+// was found. With only the commit's id, it takes those of the branch that made the commit.
 type Ref = any
 
 // idOf returns the name that the API has for a Ref, or "" for a value that is not a Ref.
@@ -39,6 +42,17 @@ func idOf(ref Ref) string {
 		}
 	}
 	return ""
+}
+
+// startOf is idOf for a call that starts a machine, or that passes on a machine's settings.
+func startOf(ref Ref) string {
+	if pointer, ok := ref.(*api.Commit); ok && pointer != nil {
+		ref = *pointer
+	}
+	if commit, ok := ref.(api.Commit); ok && commit.Via != "" {
+		return api.RefVia(commit.Via, commit.ID)
+	}
+	return idOf(ref)
 }
 
 func errEmptyRef() error {

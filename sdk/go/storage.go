@@ -26,7 +26,7 @@ func (c *Client) Check(ctx context.Context, readData bool) (api.Inspection, erro
 // ExportHistory returns a commit with its ancestors and their output, as one file that
 // is not encrypted. The reader fails with api.CodeInterrupted if the transfer is cut short.
 func (c *Client) ExportHistory(ctx context.Context, ref Ref) (io.ReadCloser, error) {
-	return c.open(ctx, get(route("refs", ref, "export")))
+	return c.open(ctx, get(route("refs", startOf(ref), "export")))
 }
 
 // ImportHistory makes a hibernated branch from a file of ExportHistory. If name is empty, the

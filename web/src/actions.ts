@@ -3,6 +3,7 @@ import { ask, showError, showSuccess } from "./dialog";
 import { openTerminal } from "./dock";
 import { h } from "./dom";
 import { count, nameOf, shortId } from "./format";
+import type { History } from "./history";
 import { call, v1 } from "./http";
 import { refresh } from "./poll";
 import { go } from "./route";
@@ -15,21 +16,51 @@ const nameInput = () => h("input", { placeholder: "Optional", spellcheck: "false
 const coldBootWarning =
   "The machine has no memory to copy, so only its disk is kept: the new one boots, and its programs do not carry on.";
 
-function fork(ref: string, what: string, diskOnly = false): void {
+/** Where a new branch starts. */
+interface Start {
+  ref: string;
+  /** What a dialog calls the start, and the branch whose settings the new one takes. */
+  name: string;
+  viaName: string;
+  diskOnly?: boolean;
+}
+
+const startAtBranch = (branch: Branch): Start => ({
+  ref: branch.id,
+  name: nameOf(branch),
+  viaName: nameOf(branch),
+  diskOnly: branch.shape.gpu,
+});
+
+function startAtCommit(commit: Commit, history: History, viewedId?: string): Start {
+  const viaId = history.via(commit, viewedId);
+  const via = history.branches.find((branch) => branch.id === viaId);
+  return {
+    ref: `${viaId}@{${commit.id}}`,
+    name: shortId(commit.id),
+    viaName: via ? nameOf(via) : viaId,
+    diskOnly: commit.disk_only,
+  };
+}
+
+const inherits = (start: Start) => `It takes its settings from ${start.viaName}.`;
+
+function fork(start: Start): void {
   const name = nameInput();
   const copies = h("input", { type: "number", min: 1, value: 1, required: true });
   copies.addEventListener("input", () => {
     name.disabled = copies.valueAsNumber > 1;
   });
+  const effect = start.diskOnly
+    ? `Starts a new sandbox from this disk. ${coldBootWarning}`
+    : "Starts a new sandbox with exactly this memory and disk. Its programs carry on where they were.";
   ask({
-    title: `Fork ${what}`,
-    text: diskOnly
-      ? `Starts a new sandbox from this disk. ${coldBootWarning}`
-      : "Starts a new sandbox with exactly this memory and disk. Its programs carry on where they were.",
+    title: `Fork ${start.name}`,
+    text: `${effect} ${inherits(start)}`,
     fields: [field("Name", name), field("Copies", copies)],
     verb: "Fork",
     async run() {
-      const body = { ref, count: copies.valueAsNumber, name: name.disabled ? "" : name.value.trim() };
+      const body = { ref: start.ref, count: copies.valueAsNumber, name: name.disabled ? "" : name.value.trim() };
       const { items } = await call<{ items: Branch[] }>("POST", v1`/forks`, { body });
       showNewBranch(items[0], `Made ${count(items.length, "fork")}`);
     },
@@ -37,22 +68,22 @@ function fork(ref: string, what: string, diskOnly = false): void {
 }
 
 /** Asks before it restores a commit. The dialog offers to put the branch `from` to sleep. */
-function restore(commit: Commit, from?: Branch): void {
+function restore(start: Start, from?: Branch): void {
   const name = nameInput();
   const sleep = h("input", { type: "checkbox" });
   const loss = from?.shape.gpu ? ", which ends its programs" : "";
   const canSleep = from && from.state !== "hibernated";
   const sleepChoice = canSleep && h("label", { class: "check" }, sleep, `Then put ${nameOf(from)} to sleep${loss}`);
-  const warning = commit.disk_only ? ` ${coldBootWarning}` : "";
+  const warning = start.diskOnly ? ` ${coldBootWarning}` : "";
   ask({
-    title: `Restore ${shortId(commit.id)}`,
-    text: `Starts a new branch at this commit, in the same sandbox. Later commits are kept.${warning}`,
+    title: `Restore ${start.name}`,
+    text: `Starts a new branch at this commit, in the same sandbox. Later commits are kept. ${inherits(start)}${warning}`,
     fields: [field("Name", name), sleepChoice],
     verb: "Restore",
     async run() {
-      const body = { ref: commit.id, name: name.value.trim(), hibernate: sleep.checked ? from?.id : undefined };
+      const body = { ref: start.ref, name: name.value.trim(), hibernate: sleep.checked ? from?.id : undefined };
       const restored = await call<Branch>("POST", v1`/restores`, { body });
-      showNewBranch(restored, `Restored ${shortId(commit.id)}`);
+      showNewBranch(restored, `Restored ${start.name}`);
     },
   });
 }
@@ -104,7 +135,7 @@ export function branchActions(branch: Branch, withFork: boolean): Action[] {
   if (session.readOnly) return [];
   const disabled = branch.state === "creating";
   const forks: Action[] = [
-    { label: "Fork", icon: "fork", key: "f", disabled, run: () => fork(branch.id, nameOf(branch), branch.shape.gpu) },
+    { label: "Fork", icon: "fork", key: "f", disabled, run: () => fork(startAtBranch(branch)) },
   ];
   return [
     { label: "Terminal", icon: "terminal", key: "t", disabled, run: () => openTerminal(branch) },
@@ -114,18 +145,20 @@ export function branchActions(branch: Branch, withFork: boolean): Action[] {
   ];
 }
 
-/** Returns the actions on a commit. `viewed` gives the branch that a restore offers to put to sleep. */
-export function commitActions(commit: Commit, viewed: () => Branch | undefined): Action[] {
+/** Returns the actions on a commit. `viewedId` gives the branch that is viewed when one of them runs. */
+export function commitActions(commit: Commit, history: History, viewedId: () => string | undefined): Action[] {
   if (session.readOnly) return [];
+  const start = () => startAtCommit(commit, history, viewedId());
+  const viewed = () => history.branches.find((branch) => branch.id === viewedId());
   return [
-    { label: "Restore", icon: "restore", key: "r", disabled: commit.expired, run: () => restore(commit, viewed()) },
+    { label: "Restore", icon: "restore", key: "r", disabled: commit.expired, run: () => restore(start(), viewed()) },
     {
       label: "Fork",
       icon: "fork",
       key: "f",
       style: "primary",
       disabled: commit.expired,
-      run: () => fork(commit.id, shortId(commit.id), commit.disk_only),
+      run: () => fork(start()),
     },
   ];
 }

@@ -9,13 +9,14 @@ import { pause } from "./http";
 import { type Keys, keysOf } from "./keys";
 import { loadOutput } from "./output";
 import { loadScreenshot } from "./picture";
-import type { Branch, Commit } from "./schemas";
+import type { Commit } from "./schemas";
 import { button, diskOnly, failure, notUploaded, waiting } from "./widgets";
 
 /** What the panel needs from the view around it. */
 export interface Context {
   history: History;
-  viewed: () => Branch | undefined;
+  /** Gives the id of the branch that is viewed, which may have been released. */
+  viewedId: () => string | undefined;
   select: (commit: string) => void;
 }
 
@@ -112,7 +113,7 @@ export class CommitPane {
   }
 
   get keys(): Keys {
-    const actions = this.commit ? commitActions(this.commit, this.context.viewed) : [];
+    const actions = this.commit ? commitActions(this.commit, this.context.history, this.context.viewedId) : [];
     return { ...keysOf(actions), ...Object.fromEntries(tabs.map((each, i) => [i + 1, () => this.open(each)])) };
   }
 
@@ -125,7 +126,7 @@ export class CommitPane {
     const isOther = commit.id !== this.commit?.id;
     const screenshotExpired = commit.desktop && commit.expired !== this.commit?.expired;
     this.commit = commit;
-    const actions = commitActions(commit, this.context.viewed).map((action) => button(action));
+    const actions = commitActions(commit, this.context.history, this.context.viewedId).map((action) => button(action));
     const title = h("h2", { class: "mono" }, commit.id.slice(0, 12));
     update(
       this.head,

@@ -47,6 +47,19 @@ export class History {
     this.undone = findUndone(this.commits, this.branches.find((branch) => branch.id === branchId)?.head);
   }
 
+  /**
+   * Returns the id of the branch whose settings a fork or a restore of a commit takes. That is the branch
+   * that is viewed, unless the commit is on the line of a living branch of another sandbox.
+   */
+  via(commit: Commit, viewedId = commit.branch): string {
+    const viewed = this.branches.find((branch) => branch.id === viewedId);
+    const maker = this.branches.find((branch) => branch.id === commit.branch);
+    if (!viewed || !maker || maker.sandbox === viewed.sandbox) return viewedId;
+    let ancestor = this.commits.get(viewed.head);
+    while (ancestor && ancestor.depth > commit.depth) ancestor = this.commits.get(ancestor.parent ?? "");
+    return ancestor?.id === commit.id ? viewed.id : maker.id;
+  }
+
   /** Whether error means that nothing is left of the graph. */
   static gone = (error: unknown) => ["not_found", "branch_released"].includes(codeOf(error));
 

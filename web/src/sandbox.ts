@@ -50,7 +50,7 @@ export class SandboxView implements View {
     this.wanted = route;
     this.history = new History(route.ref);
     this.panel = new CommitPane(
-      { history: this.history, viewed: () => this.branch, select: (id) => this.graph.list.select(id) },
+      { history: this.history, viewedId: () => this.branchId, select: (id) => this.graph.list.select(id) },
       signal,
     );
     this.screen = new ScreenPane(() => this.showScreen(false), signal);
@@ -130,7 +130,7 @@ export class SandboxView implements View {
     const { wanted, signal, history, graph } = this;
     const target = wanted?.ref ? await get<Resolved>(v1`/refs/${wanted.ref}`, signal) : undefined;
     const changed = await history.sync(signal);
-    if (target) this.branchId = target.branch?.id ?? target.commit.branch;
+    if (target) this.branchId = target.commit.via ?? target.commit.branch;
     update(this.cover);
     graph.show(changed, this.branchId);
     this.showBar();

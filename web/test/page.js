@@ -169,6 +169,24 @@ test("the keyboard restores, forks, sleeps, wakes and releases", async () => {
   assert.equal(await page.locator(".row", { hasText: "web2" }).count(), 0);
 });
 
+test("going back keeps the settings of the branch that is viewed", async () => {
+  await ramet("fork", "before", "--name", "jail", "--network", "none", "--env", "WORD=kept");
+  await sh("jail", "true");
+  const jail = await show("jail");
+  for (const [key, name] of [["r", "jail-restored"], ["f", "jail-forked"]]) {
+    const tab = await signedIn("jail~1");
+    await sees(tab, ".commit h2", jail.base.slice(0, 12));
+    await press(tab, key);
+    await tab.keyboard.type(`${name}\n`);
+    await sees(tab, "h1", name);
+    await tab.close();
+    const made = await show(name);
+    await ramet("release", name);
+    assert.deepEqual([made.network.mode, made.env.WORD, made.sandbox === jail.sandbox], ["none", "kept", key === "r"]);
+  }
+  await ramet("release", "jail");
+});
+
 /** The red of the stand-in display after so many presses. */
 const redAfter = (presses) => (37 * presses) % 256;
 

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,7 +21,7 @@ func (h *History) ancestry(
 	if err != nil {
 		return nil, nil, err
 	}
-	all, err := h.cfg.Commits.Log(ctx, named.Commit.ID, "")
+	all, err := h.cfg.Commits.Log(ctx, pinned(named.Commit), "")
 	if err != nil {
 		return nil, nil, err
 	}
@@ -43,6 +44,10 @@ func (h *History) ancestry(
 	}
 	return commits, warnings, nil
 }
+
+// pinned returns a ref for a commit that keeps the branch by way of which it was found, and does not
+// move with that branch's head.
+func pinned(c api.Commit) string { return api.RefVia(cmp.Or(c.Via, c.Branch), c.ID) }
 
 // hasNoLastingEffect reports whether a commit was undone by a rollback, or is that rollback.
 func hasNoLastingEffect(c api.Commit) bool { return c.RolledBack || c.Kind == api.KindRollback }

@@ -86,7 +86,7 @@ func (h *History) findGood(ctx context.Context, ref string, tip api.Commit) (*ap
 	if err != nil {
 		return nil, err
 	}
-	history, err := h.cfg.Commits.Log(ctx, tip.ID, "")
+	history, err := h.cfg.Commits.Log(ctx, pinned(tip), "")
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/engine/runner"
 	"github.com/ramet-vm/ramet/internal/engine/validate"
 )
@@ -63,6 +64,7 @@ func (h *History) run(ctx context.Context, t trial) (result api.Trial, err error
 	if err != nil {
 		return result, err
 	}
+	repo.MarkVia(&commit, t.fork.Via)
 	result.Commit = &commit
 	result.Cancelled = t.calledOff.Err() != nil && final.Signal == "SIGKILL"
 	return result, nil

@@ -54,6 +54,7 @@ func (c *Commits) describe(ctx context.Context, t Target) (api.Resolved, error) 
 		return api.Resolved{}, err
 	}
 	resolved := api.Resolved{Commit: views[0]}
+	MarkVia(&resolved.Commit, t.Via.ID)
 	if t.IsBranch {
 		resolved.Branch = new(BranchView(c.live.WithLiveState(t.Via)))
 	}
@@ -74,7 +75,11 @@ func (c *Commits) Log(ctx context.Context, ref string, kind api.Kind) ([]api.Com
 	if kind != "" {
 		line = slices.DeleteFunc(line, func(commit catalog.Commit) bool { return commit.Kind != kind })
 	}
-	return c.repo.commitViews(ctx, line...)
+	views, err := c.repo.commitViews(ctx, line...)
+	for i := range views {
+		MarkVia(&views[i], t.Via.ID)
+	}
+	return views, err
 }
 
 // Graph returns every commit and living branch that shares a root with a ref. It leaves out the
@@ -94,6 +99,7 @@ func (c *Commits) Graph(ctx context.Context, ref string, since time.Time) (graph
 	}
 	markUndoneInGraph(commits, t.Commit.ID)
 	graph.Commits, err = c.repo.commitViews(ctx, commits...)
+	markViaInLine(graph.Commits, t)
 	return graph, err
 }
 
@@ -132,7 +138,8 @@ func (c *Commits) Descends(ctx context.Context, commit, ancestor api.Commit) (bo
 	return found.ID == ancestor.ID, fault.IgnoreMissing(err)
 }
 
-// Tag names a commit. Giving a commit a name that it already has changes nothing.
+// Tag names a commit. The tag keeps the branch that the ref starts from, for that branch's settings.
+// Giving a commit a name that it already has changes nothing else.
 func (c *Commits) Tag(ctx context.Context, req api.TagRequest) (api.Tag, error) {
 	if err := validate.Tag(req.Name); err != nil {
 		return api.Tag{}, err
@@ -141,10 +148,17 @@ func (c *Commits) Tag(ctx context.Context, req api.TagRequest) (api.Tag, error) 
 	if err != nil {
 		return api.Tag{}, err
 	}
-	if tag, err := c.repo.Catalog.Tag(ctx, req.Name); err == nil && tag.Commit == t.Commit.ID {
-		return tag, nil
-	}
 	tag := api.Tag{Name: req.Name, Commit: t.Commit.ID, CreatedAt: time.Now().UTC()}
+	if t.Via.ID != t.Commit.Branch {
+		tag.Via = t.Via.ID
+	}
+	if old, err := c.repo.Catalog.Tag(ctx, req.Name); err == nil && old.Commit == tag.Commit {
+		if old.Via == tag.Via {
+			return old, nil
+		}
+		tag.CreatedAt = old.CreatedAt
+		req.Force = true
+	}
 	err = c.repo.Catalog.PutTag(ctx, tag, req.Force)
 	return tag, fault.OfCommit(fault.OfName(err, tag.Name), tag.Commit)
 }

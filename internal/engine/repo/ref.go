@@ -14,9 +14,11 @@ import (
 // Target is what a ref names.
 type Target struct {
 	Commit catalog.Commit
-	// Via is the branch that the ref started from, or else the branch that made the commit. A new
-	// branch inherits its settings from Via.
+	// Via is the branch that the ref started from. For a tag it is the branch that the tag was made from,
+	// and for an id the branch that made that commit. A new branch inherits its settings from Via.
 	Via catalog.Branch
+	// NamesVia says that the ref started from a branch, and not from a commit's id or a tag.
+	NamesVia bool
 	// IsBranch says that the ref is Via itself, and that Commit is its head.
 	IsBranch bool
 	// Undone says that a rollback has undone Commit in Via's line of history.
@@ -58,24 +60,33 @@ func (r *Repo) CheckNameIsFree(ctx context.Context, name string) error {
 	return fault.OfName(r.Catalog.CheckName(ctx, name), name)
 }
 
-// Resolve reads a ref: a commit's id or its start, a tag, a branch or a sandbox, and then any ~N and ^.
-// A branch stands for its head as that is stored, whatever its machine has done since.
+// Resolve reads a ref: a commit's id or its start, a tag, a branch, a sandbox or BRANCH@{COMMIT}, and
+// then any ~N and ^. A branch stands for its stored head, whatever its machine has done since.
 func (r *Repo) Resolve(ctx context.Context, ref string) (Target, error) {
-	name, suffixes, err := splitRef(strings.TrimSpace(ref))
+	via, ref, err := cutVia(strings.TrimSpace(ref))
+	if err != nil {
+		return Target{}, err
+	}
+	name, suffixes, err := splitRef(ref)
 	if err != nil {
 		return Target{}, err
 	}
 	t, err := r.resolveParts(ctx, name, suffixes)
+	if err == nil && via != "" {
+		t.NamesVia = true
+		return r.byWayOf(ctx, t, via)
+	}
 	return t, fault.OrMissing(err, api.Errorf(api.CodeNotFound, "no commit, tag or branch is named %.200q", name).
 		WithHint("`ramet ls` lists the branches, `ramet tag` the tags, and `ramet log BRANCH` the commits."))
 }
 
 func (r *Repo) resolveParts(ctx context.Context, name string, suffixes []suffix) (Target, error) {
-	t, err := r.resolveName(ctx, name)
+	t, tagVia, err := r.resolveName(ctx, name)
 	if err != nil {
 		return t, err
 	}
-	w := walk{catalog: r.Catalog, at: t.Commit}
+	start := t.Commit
+	w := walk{catalog: r.Catalog, at: start}
 	for _, s := range suffixes {
 		if err := w.follow(ctx, s); err != nil {
 			return t, err
@@ -83,26 +94,29 @@ func (r *Repo) resolveParts(ctx context.Context, name string, suffixes []suffix)
 	}
 	t.Commit = w.at
 	t.Undone = w.undone > 0
-	if t.Via.ID != "" {
+	if t.NamesVia {
 		t.IsBranch = len(suffixes) == 0
 		return t, nil
 	}
 	t.Undone = t.Undone || t.Commit.RolledBack
-	t.Via, err = r.Catalog.Branch(ctx, t.Commit.Branch)
-	return t, err
+	t.Via, err = r.Catalog.Branch(ctx, start.Branch)
+	if err != nil || tagVia == "" {
+		return t, err
+	}
+	return r.byWayOf(ctx, t, tagVia)
 }
 
 // resolveName tries a tag, then a branch or a sandbox, and then the start of a commit's id. It sets
-// Via only for a branch or a sandbox.
-func (r *Repo) resolveName(ctx context.Context, name string) (t Target, err error) {
+// Via only for a branch or a sandbox. For a tag, it also returns the tag's own Via.
+func (r *Repo) resolveName(ctx context.Context, name string) (t Target, tagVia string, err error) {
 	if validate.Name(name) == nil {
 		tag, err := r.Catalog.Tag(ctx, name)
 		if err == nil {
 			t.Commit, err = r.Catalog.Commit(ctx, tag.Commit)
-			return t, err
+			return t, tag.Via, err
 		}
 		if !errors.Is(err, catalog.ErrNotFound) {
-			return t, err
+			return t, "", err
 		}
 	}
 
@@ -112,18 +126,19 @@ func (r *Repo) resolveName(ctx context.Context, name string) (t Target, err erro
 	}
 	row, err := findBranch(ctx, name)
 	if err == nil {
-		return r.headOf(ctx, row)
+		t, err = r.headOf(ctx, row)
+		return t, "", err
 	}
 	if !errors.Is(err, catalog.ErrNotFound) {
-		return t, err
+		return t, "", err
 	}
 
 	matches, err := r.Catalog.CommitsByPrefix(ctx, strings.ToLower(name))
 	if err != nil {
-		return t, err
+		return t, "", err
 	}
 	t.Commit, err = OnlyMatch(name, matches, func(c catalog.Commit) string { return c.ID })
-	return t, err
+	return t, "", err
 }
 
 func (r *Repo) headOf(ctx context.Context, row catalog.Branch) (Target, error) {
@@ -135,5 +150,5 @@ func (r *Repo) headOf(ctx context.Context, row catalog.Branch) (Target, error) {
 			WithHint("Wait for its spawn to finish.")
 	}
 	head, err := r.Catalog.Head(ctx, row)
-	return Target{Commit: head, Via: row}, err
+	return Target{Commit: head, Via: row, NamesVia: true}, err
 }

@@ -27,7 +27,11 @@ func TestRefs(t *testing.T) {
 		"v1~1":                {"a1", "main", false},
 		repotest.FullID("c4"): {"c4", "fork", false},
 		"C4":                  {"c4", "fork", false},
-		"c4~1":                {"b2", "main", false},
+		"c4~1":                {"b2", "fork", false}, // the branch that made c4
+		"fork@{a1}":           {"a1", "fork", false},
+		"fork@{v1}~1":         {"a1", "fork", false},
+		"fork@{c3}":           {"c3", "fork", false}, // not in its history
+		"old@{a1}":            {"a1", "old", false},  // until it is collected
 		"d4":                  {"b2", "main", false}, // a name wins over a prefix
 		"d40":                 {"d4", "fork", false},
 		"e5":                  {"e5", "old", false}, // until it is collected
@@ -58,6 +62,12 @@ func TestBadRefs(t *testing.T) {
 		"main~2147483647~2147483647": {api.CodeNotFound, "past the root"},
 		"new":                        {api.CodeNotFound, "no commit yet"},
 		"main~-1":                    {api.CodeInvalidRequest, "not a ref"},
+		"nobody@{a1}":                {api.CodeNotFound, `name "nobody"`},
+		"main@{ff}":                  {api.CodeNotFound, `named "ff"`},
+		"main@{a1":                   {api.CodeInvalidRequest, "not a ref"},
+		"main@{}":                    {api.CodeInvalidRequest, "not a ref"},
+		"@{a1}":                      {api.CodeInvalidRequest, "not a ref"},
+		"main@{a}1":                  {api.CodeInvalidRequest, "not a ref"},
 		"main~x":                     {api.CodeInvalidRequest, "not a ref"},
 		"main~99999999999999999999":  {api.CodeInvalidRequest, "not a ref"},
 		"c":                          {api.CodeAmbiguousRef, repotest.FullID("c3") + " and " + repotest.FullID("c4")},

@@ -161,6 +161,18 @@ func (c *Creator) Restore(ctx context.Context, req api.RestoreRequest) (api.Bran
 	if err != nil {
 		return api.Branch{}, err
 	}
+	var replaced api.Branch
+	if req.Hibernate != "" {
+		if replaced, err = NewBranches(r).Get(ctx, req.Hibernate); err != nil {
+			return api.Branch{}, err
+		}
+		if replaced.State == api.StateReleased {
+			return api.Branch{}, fault.Released(replaced.ID)
+		}
+	}
+	if from, err = r.repo.InPlaceOf(ctx, from, replaced.ID); err != nil {
+		return api.Branch{}, err
+	}
 	if err := r.cfg.Booter.CanStart(from.Commit.Machine); err != nil {
 		return api.Branch{}, err
 	}
@@ -170,14 +182,7 @@ func (c *Creator) Restore(ctx context.Context, req api.RestoreRequest) (api.Bran
 	}
 	row.Sandbox = sandboxOf(from.Via)
 	plan := creation{rows: []catalog.Branch{row}, policies: req.Policies}
-	if req.Hibernate != "" {
-		replaced, err := NewBranches(r).Get(ctx, req.Hibernate)
-		if err != nil {
-			return api.Branch{}, err
-		}
-		if replaced.State == api.StateReleased {
-			return api.Branch{}, fault.Released(replaced.ID)
-		}
+	if replaced.ID != "" {
 		hibernate := func() error { return r.changeStateAnywhere(ctx, replaced.ID, branch.Hibernate) }
 		plan.finish = hibernate
 		if replaced.Shape.GPU {

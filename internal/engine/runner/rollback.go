@@ -25,7 +25,8 @@ func (s *settlement) rollBack(ctx context.Context) error {
 	keepAll := func(cause error) error {
 		exec.Error = fault.Explain(fmt.Errorf("the command failed, and was not undone: %w", cause))
 		if errors.Is(cause, errHeadMoved) {
-			exec.Error.Hint = fmt.Sprintf("All work is kept. `ramet restore %s` opens the machine from before the command.", exec.UndoTo)
+			before := api.RefVia(a.id, exec.UndoTo)
+			exec.Error.Hint = fmt.Sprintf("All work is kept. `ramet restore %s` opens the machine from before the command.", before)
 		}
 		return s.commit(ctx, nil)
 	}

@@ -30,7 +30,11 @@ type TrialOptions struct {
 }
 
 // Throwaway is a throwaway fork. Its owner must end it with Drop or Release.
-type Throwaway struct{ actor *actor }
+type Throwaway struct {
+	actor *actor
+	// Via is the id of the branch whose settings the fork has.
+	Via string
+}
 
 // ID returns the fork's id as a branch.
 func (f Throwaway) ID() string { return f.actor.id }
@@ -166,7 +170,7 @@ func (t *Trials) fork(
 	}
 	plan := creation{keep: func(a *actor) {
 		a.retain()
-		forks = append(forks, Throwaway{a})
+		forks = append(forks, Throwaway{actor: a, Via: from.Via.ID})
 	}}
 	if uncommitted != nil {
 		plan.prelude = func(ctx context.Context, fork *record.Record) error {

@@ -79,7 +79,7 @@ func (s *server) branchRoutes() {
 		summary: "Restore a commit",
 		description: "Starts a new branch at a commit's state, in the same sandbox. The old branch is left as it is, " +
 			"unless `hibernate` names it.",
-		policy: policy{page: pageAllowed, placement: hostForFork},
+		policy: policy{page: pageAllowed, placement: hostForRestore},
 	}, func(ctx context.Context, in *body[api.RestoreRequest]) (api.Branch, error) {
 		return org(ctx).Creator.Restore(ctx, in.Body)
 	})

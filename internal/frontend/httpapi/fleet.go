@@ -24,6 +24,7 @@ type Router interface {
 	RouteToHost(ctx context.Context, id string) (*fleet.Peer, error)
 	PlaceSpawn(context.Context, api.SpawnRequest) (*fleet.Peer, error)
 	PlaceFork(context.Context, api.ForkRequest) (*fleet.Peer, error)
+	PlaceRestore(context.Context, api.RestoreRequest) (*fleet.Peer, error)
 	EnterForwarded(*http.Request) (_ context.Context, leave func(), err error)
 
 	Epoch() int64
@@ -93,6 +94,8 @@ func (s *server) hostFor(r *http.Request, where placement, param func(string) st
 		return s.Router.PlaceSpawn(ctx, relay.Peek[api.SpawnRequest](r, maxBodyBytes))
 	case hostForFork:
 		return s.Router.PlaceFork(ctx, relay.Peek[api.ForkRequest](r, maxBodyBytes))
+	case hostForRestore:
+		return s.Router.PlaceRestore(ctx, relay.Peek[api.RestoreRequest](r, maxBodyBytes))
 	case hostInPath:
 		return s.Router.RouteToHost(ctx, param("host"))
 	}

@@ -9,7 +9,7 @@ import (
 
 // RefPath is the path parameter that names a commit.
 type RefPath struct {
-	Ref string `path:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent."`
+	Ref string `path:"ref" doc:"A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent."`
 }
 
 // refWith is the input of an operation that takes a ref and a JSON body.

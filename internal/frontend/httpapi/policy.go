@@ -75,8 +75,10 @@ const (
 	hostForRefCopy
 	// hostForSpawn chooses a host for the api.SpawnRequest in the body.
 	hostForSpawn
-	// hostForFork chooses a host for the api.ForkRequest or api.RestoreRequest in the body.
+	// hostForFork chooses a host for the api.ForkRequest in the body.
 	hostForFork
+	// hostForRestore chooses a host for the api.RestoreRequest in the body.
+	hostForRestore
 	// hostInPath chooses the path's {host}.
 	hostInPath
 )

@@ -125,11 +125,12 @@ func (o *Org) expireCommit(q querier, n *Node, inUse map[string]bool) (int, erro
 	return q.exec(`UPDATE commits SET detail = $3 WHERE org = $1 AND id = $2`, o.ID, c.ID, o.sealCommit(c))
 }
 
-// deleteEmptyBranch deletes the branch $2 if it is released and has no commit left.
+// deleteEmptyBranch deletes the branch $2 if it is released, has no commit left, and gives no tag its settings.
 const deleteEmptyBranch = `DELETE FROM branches WHERE org = $1 AND id = $2 AND state = 'released'
-	AND NOT EXISTS (SELECT 1 FROM commits WHERE commits.branch = branches.id)`
+	AND NOT EXISTS (SELECT 1 FROM commits WHERE commits.branch = branches.id)
+	AND NOT EXISTS (SELECT 1 FROM tags WHERE tags.org = $1 AND tags.via = branches.id)`
 
-// deleteBranch deletes a released branch's execs, and the branch too once none of its commits is left.
+// deleteBranch deletes a released branch's execs, and the branch too once no commit or tag needs it.
 func (o *Org) deleteBranch(q querier, id string, _ map[string]bool) (int, error) {
 	if _, err := q.exec(`DELETE FROM execs WHERE org = $1 AND branch = $2`, o.ID, id); err != nil {
 		return 0, err

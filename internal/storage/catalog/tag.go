@@ -10,11 +10,11 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-const selectTags = `SELECT name, commit_id, created_at FROM tags WHERE org = $1 `
+const selectTags = `SELECT name, commit_id, via, created_at FROM tags WHERE org = $1 `
 
 func scanTag(rows *sql.Rows) (api.Tag, error) {
 	var tag api.Tag
-	err := rows.Scan(&tag.Name, &tag.Commit, unixNanos{&tag.CreatedAt})
+	err := rows.Scan(&tag.Name, &tag.Commit, &tag.Via, unixNanos{&tag.CreatedAt})
 	return tag, err
 }
 
@@ -44,9 +44,9 @@ func (o *Org) putTag(q querier, tag api.Tag, force bool) error {
 	if err := errors.Join(nameErr, commitErr); err != nil {
 		return err
 	}
-	return q.execOne(`INSERT INTO tags (org, name, commit_id, created_at) VALUES ($1, $2, $3, $4)
-		ON CONFLICT (org, name) DO UPDATE SET commit_id = excluded.commit_id, created_at = excluded.created_at`,
-		o.ID, tag.Name, tag.Commit, tag.CreatedAt.UnixNano())
+	return q.execOne(`INSERT INTO tags (org, name, commit_id, via, created_at) VALUES ($1, $2, $3, $4, $5)
+		ON CONFLICT (org, name) DO UPDATE SET commit_id = excluded.commit_id, via = excluded.via, created_at = excluded.created_at`,
+		o.ID, tag.Name, tag.Commit, tag.Via, tag.CreatedAt.UnixNano())
 }
 
 // DeleteTag deletes a tag, or fails with ErrNotFound.

@@ -23,7 +23,7 @@ import type {
   WriteFileOptions,
 } from "./options.js";
 import { commandField } from "./questions.js";
-import { At, commitOf, type CommitRef, idOf, optionalCommit, type Ref } from "./ref.js";
+import { At, commitOf, type CommitRef, idOf, optionalCommit, type Ref, startOf } from "./ref.js";
 import { type ChangeOptions, type Content, json, query, type ReadOptions, type Request, upload } from "./request.js";
 import type * as api from "./schemas.js";
 import { Transport } from "./transport.js";
@@ -100,13 +100,15 @@ export class Ramet extends DesktopCalls {
   async forkMany(ref: CommitRef, count: number, options?: Omit<ForkOptions, "name">): Promise<Branch[]> {
     if (!Number.isInteger(count) || count < 1)
       throw new InvalidRequestError(`cannot make ${count} forks`, "Ask for 1 or more.");
-    return this.#branches(json("POST", ["forks"], { ...options, ref: commitOf(ref), count }));
+    return this.#branches(json("POST", ["forks"], { ...options, ref: startOf(ref), count }));
   }
 
   /** Makes a running branch at a commit's state, in the same sandbox. */
   async restore(ref: CommitRef, options?: RestoreOptions): Promise<Branch> {
     const hibernate = options?.hibernate === undefined ? undefined : idOf(options.hibernate);
-    return this.#branch(json("POST", ["restores"], { ...options, ref: commitOf(ref), hibernate }));
+    // A commit takes the settings of the branch that it replaces, if there is one.
+    const start = hibernate ? commitOf(ref) : startOf(ref);
+    return this.#branch(json("POST", ["restores"], { ...options, ref: start, hibernate }));
   }
 
   async getBranch(branch: Ref, options?: ReadOptions): Promise<Branch> {
@@ -222,7 +224,7 @@ export class Ramet extends DesktopCalls {
 
   /** Names a commit, and keeps it. `force` moves a tag that names another commit. */
   async tag(ref: CommitRef, name: string, options?: { force?: boolean } & ChangeOptions): Promise<api.Tag> {
-    return this.#http.call(json("POST", ["tags"], { ...options, ref: commitOf(ref), name }));
+    return this.#http.call(json("POST", ["tags"], { ...options, ref: startOf(ref), name }));
   }
 
   async listTags(options?: ReadOptions): Promise<api.Tag[]> {

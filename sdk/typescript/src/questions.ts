@@ -1,7 +1,7 @@
 import type { Branch } from "./branch.js";
 import { InvalidRequestError } from "./errors.js";
 import type { BisectOptions, Command, DiffOptions, DryRunOptions, Path, Racer, TrialOptions } from "./options.js";
-import { commitOf, type CommitRef, idOf, optionalCommit, type Ref } from "./ref.js";
+import { commitOf, type CommitRef, idOf, optionalCommit, type Ref, startOf } from "./ref.js";
 import { json, query, type ReadOptions, type Request } from "./request.js";
 import type * as api from "./schemas.js";
 import { StorageCalls } from "./storage.js";
@@ -55,7 +55,7 @@ export abstract class QuestionCalls extends StorageCalls {
       each,
       allowNetwork,
     };
-    return this.#http.call(json("POST", ["refs", commitOf(ref), "bisect"], fields));
+    return this.#http.call(json("POST", ["refs", startOf(ref), "bisect"], fields));
   }
 
   /**

@@ -3,7 +3,10 @@ import { InvalidRequestError } from "./errors.js";
 /** An id or a name, or an object that has it in the field K. */
 export type Ref<K extends string = "id"> = string | Readonly<Record<K, string>>;
 
-/** A commit, a branch, a tag or a command's result; or as a string the id of one, a sandbox's id, `REF~N` or `REF^`. */
+/**
+ * A commit, a branch, a tag or a command's result; or as a string the id of one, a sandbox's id, `REF~N`, `REF^`, or
+ * `BRANCH@{COMMIT}` for a commit with a branch's settings.
+ */
 export type CommitRef = Ref | Ref<"commitId"> | Ref<"name">;
 
 /** A commit whose files are to be read. `at` makes it. */
@@ -35,6 +38,12 @@ export function idOf<K extends string = "id">(ref: Ref<NoInfer<K>>, field = "id"
 export function commitOf(ref: CommitRef): string {
   const field = ["commitId", "id", "name"].find((name) => name in Object(ref));
   return idOf<string>(ref, field);
+}
+
+/** Like commitOf, for a call that passes on settings. A commit keeps the branch by way of which it was found. */
+export function startOf(ref: CommitRef): string {
+  const { id, via } = Object(ref) as { id?: string; via?: string };
+  return id && via ? `${via}@{${id}}` : commitOf(ref);
 }
 
 export const optionalCommit = (ref: CommitRef | undefined) => (ref === undefined ? undefined : commitOf(ref));

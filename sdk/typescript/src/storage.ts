@@ -1,6 +1,6 @@
 import type { Readable } from "node:stream";
 import type { Branch } from "./branch.js";
-import { commitOf, type CommitRef } from "./ref.js";
+import { type CommitRef, startOf } from "./ref.js";
 import { type ChangeOptions, type Content, query, type ReadOptions, type Request, upload } from "./request.js";
 import type * as api from "./schemas.js";
 import type { Transport } from "./transport.js";
@@ -39,7 +39,7 @@ export abstract class StorageCalls {
    * The stream fails with `InterruptedError` if it is cut short.
    */
   async exportHistory(ref: CommitRef, options?: ReadOptions): Promise<Readable> {
-    return this.#http.download(query("GET", ["refs", commitOf(ref), "export"], options));
+    return this.#http.download(query("GET", ["refs", startOf(ref), "export"], options));
   }
 
   /** Makes a hibernated branch of an exported file. Without `name`, it keeps its old name if that is free. */

@@ -42,6 +42,13 @@ def id_of(thing: Any) -> str:
     raise InvalidRequest(f"a {type(thing).__name__} has no id", "Give an id, a name, or what a call returned.")
 
 
+def start_of(ref: object) -> str:
+    """Like id_of, for a call that passes on settings. A commit keeps the branch by way of which it was found."""
+    if isinstance(ref, models.Commit) and ref.via:
+        return f"{ref.via}@{{{ref.id}}}"
+    return id_of(ref)
+
+
 def _nonempty_id(thing: object) -> str:
     name = id_of(thing)
     if not name:

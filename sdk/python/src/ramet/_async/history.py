@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 from typing_extensions import Unpack
 
-from ramet._request import change, get, id_of, metadata_pairs, optional_id, route, submit
+from ramet._request import change, get, metadata_pairs, optional_id, route, start_of, submit
 from ramet.models import Commit, EventPage, Frame, Graph, OutputPage, Resolved, Tag
 from ramet.options import BranchRef, CommitOptions, Metadata, Ref, TagOptions
 
@@ -21,7 +21,7 @@ class AsyncHistoryCalls:
         return await self._transport.call(submit("POST", route("branches", branch, "commits"), **options), Commit)
 
     async def resolve(self, ref: Ref) -> Resolved:
-        """Says what a ref names: a commit id or a unique prefix, a tag, a branch, a sandbox, REF~N or REF^."""
+        """Says what a ref names: a commit id or its start, a tag, a branch, a sandbox, BRANCH@{ID}, REF~N or REF^."""
         return await self._transport.call(get(route("refs", ref)), Resolved)
 
     async def get_commits(self, ref: Ref, *, kind: str | None = None) -> list[Commit]:
@@ -39,7 +39,7 @@ class AsyncHistoryCalls:
 
     async def tag(self, ref: Ref, name: str, **options: Unpack[TagOptions]) -> Tag:
         """Names a commit, and keeps it. With `force`, it moves a tag that names another commit."""
-        return await self._transport.call(submit("POST", route("tags"), ref=id_of(ref), name=name, **options), Tag)
+        return await self._transport.call(submit("POST", route("tags"), ref=start_of(ref), name=name, **options), Tag)
 
     async def list_tags(self) -> list[Tag]:
         return await self._transport.items(get(route("tags")), Tag)

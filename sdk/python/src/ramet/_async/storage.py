@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 
-from ramet._request import Upload, change, get, route
+from ramet._request import Upload, change, get, route, start_of
 from ramet.models import Collected, Inspection, Rotation, Storage
 from ramet.options import Content, Ref
 
@@ -34,7 +34,7 @@ class AsyncStorageCalls:
 
         It raises Interrupted if it is cut short.
         """
-        return self._transport.download(get(route("refs", ref, "export")))
+        return self._transport.download(get(route("refs", start_of(ref), "export")))
 
     async def import_history(
         self, data: Content, *, name: str | None = None, idempotency_key: str | None = None

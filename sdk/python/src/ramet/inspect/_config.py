@@ -12,7 +12,7 @@ from typing_extensions import Self
 from ramet.options import EgressOptions, ShapeOptions
 
 # A string of these forms names a commit, because no tag can have them.
-_COMMIT = re.compile(r"[0-9a-f]{12,}|.+[~^]\d*")
+_COMMIT = re.compile(r"[0-9a-f]{12,}|.+[~^]\d*|.+@\{.+\}")
 
 
 class RametConfig(BaseModel, frozen=True, extra="forbid"):
