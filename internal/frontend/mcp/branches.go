@@ -3,12 +3,12 @@ package mcp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	protocol "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/ramet-vm/ramet/api"
-	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
 // desktopImage is the name of Ramet's image that has a screen and a browser.
@@ -17,10 +17,10 @@ const desktopImage = "desktop"
 type (
 	forkInput struct {
 		BranchChoice
-		Commit string `json:"commit,omitempty" jsonschema:"From history. The default is the branch's newest."`
-		Count  uint8  `json:"count,omitempty" jsonschema:"The default is 1."`
-		Region string `json:"region,omitempty" jsonschema:"Run the copies only on hosts with this label. By default they inherit the original's."`
-		NoGPU  bool   `json:"no_gpu,omitempty" jsonschema:"Experimental. Boot the copies from the commit's disk, without the original's GPU."`
+		Commit refName `json:"commit,omitempty" jsonschema:"From history. The default is the branch's newest."`
+		Count  uint8   `json:"count,omitempty" jsonschema:"The default is 1."`
+		Region string  `json:"region,omitempty" jsonschema:"Run the copies only on hosts with this label. By default they inherit the original's."`
+		NoGPU  bool    `json:"no_gpu,omitempty" jsonschema:"Experimental. Boot the copies from the commit's disk, without the original's GPU."`
 	}
 	spawnInput struct {
 		Region  string `json:"region,omitempty" jsonschema:"Run it only on hosts with this label. Leave it out unless you were told of one."`
@@ -28,7 +28,7 @@ type (
 		GPU     *bool  `json:"gpu,omitempty" jsonschema:"Experimental. Give it a GPU. Its commits then hold the disk only, so undo and fork boot it, and no process lasts."`
 	}
 	branchInput struct {
-		Branch string `json:"branch"`
+		Branch branchName `json:"branch"`
 	}
 	// machine is how a result describes a branch.
 	machine struct {
@@ -49,7 +49,7 @@ func (s *session) addBranchTools(server *protocol.Server) {
 	addTool(server, "spawn", additive, s.spawn,
 		"Start a fresh machine, beside the current one.")
 	addTool(server, "list_branches", readOnly, s.listBranches,
-		"List the branches, newest first.")
+		"List the branches that you can use, newest first.")
 	addTool(server, "switch", additive, s.switchBranch,
 		"Make a branch the current one.")
 	addTool(server, "release", destructive, s.release,
@@ -69,20 +69,42 @@ func (s *session) describeBranch(b api.Branch) machine {
 }
 
 func (s *session) fork(ctx context.Context, in forkInput) (out list[machine], err error) {
-	ref, err := s.chooseRef(ctx, CommitChoice{BranchChoice: in.BranchChoice, Commit: in.Commit})
+	ref, err := s.chooseStart(ctx, CommitChoice{BranchChoice: in.BranchChoice, Commit: in.Commit})
 	if err != nil {
 		return out, err
 	}
 	opts := api.ForkOptions{BranchOptions: api.BranchOptions{Region: in.Region}, NoGPU: in.NoGPU}
-	forks, err := s.client.ForkMany(ctx, ref, int(cmp.Or(in.Count, 1)), opts)
+	forks, err := s.makeForks(ctx, ref, int(cmp.Or(in.Count, 1)), opts)
 	if err != nil {
 		return out, err
 	}
-	s.remember(forks...)
+	s.reach.add(forks...)
 	for _, b := range forks {
 		out.Items = append(out.Items, s.describeBranch(b))
 	}
 	return out, nil
+}
+
+// makeForks makes all of the forks, or none. A session's forks are made one at a time, since each has a name.
+func (s *session) makeForks(ctx context.Context, ref string, count int, opts api.ForkOptions) (forks []api.Branch, _ error) {
+	if s.reach.session == "" {
+		return s.client.ForkMany(ctx, ref, count, opts)
+	}
+	for range count {
+		opts.Name = s.reach.newName()
+		fork, err := s.client.Fork(ctx, ref, opts)
+		if err != nil {
+			for _, made := range forks {
+				_, releaseErr := s.client.Release(context.WithoutCancel(ctx), made)
+				err = errors.Join(err, releaseErr)
+			}
+			return nil, err
+		}
+		forks = append(forks, fork)
+		// The next fork starts from the same commit, even if the original has moved on.
+		ref = api.RefVia(fork.ID, fork.Base)
+	}
+	return forks, nil
 }
 
 // spawn starts a branch, which becomes the current branch only if there is none.
@@ -99,18 +121,21 @@ func (s *session) spawn(ctx context.Context, in spawnInput) (machine, error) {
 	if err != nil {
 		return machine{}, err
 	}
-	s.remember(b)
 	s.swapCurrent("", b.ID)
 	return s.describeBranch(b), nil
 }
 
 func (s *session) listBranches(ctx context.Context, in SkipNewest) (list[machine], error) {
-	branches, err := s.client.ListBranches(ctx, ramet.Filter{})
+	branches, err := s.reach.branches(ctx)
 	return newestPage(branches, in, s.describeBranch), err
 }
 
 func (s *session) switchBranch(ctx context.Context, in branchInput) (machine, error) {
-	b, err := s.client.Resume(ctx, in.Branch)
+	named, err := s.reach.branch(ctx, in.Branch)
+	if err != nil {
+		return machine{}, err
+	}
+	b, err := s.client.Resume(ctx, named)
 	if err != nil {
 		return machine{}, err
 	}
@@ -120,7 +145,11 @@ func (s *session) switchBranch(ctx context.Context, in branchInput) (machine, er
 
 // release ends a branch. If that was the current branch, the next call that needs one spawns it.
 func (s *session) release(ctx context.Context, in branchInput) (machine, error) {
-	b, err := s.client.Release(ctx, in.Branch)
+	named, err := s.reach.branch(ctx, in.Branch)
+	if err != nil {
+		return machine{}, err
+	}
+	b, err := s.client.Release(ctx, named)
 	if err != nil {
 		return machine{}, err
 	}

@@ -44,7 +44,11 @@ func killCancelled(ctx context.Context, e ramet.Execution) error {
 // spawnMachine spawns a branch. If the call is cancelled, the spawn goes on and its branch is then
 // released: a host's first spawn builds an image, for longer than most clients wait, and a
 // cancelled build would start again at each retry.
-func (s *session) spawnMachine(ctx context.Context, req api.SpawnRequest) (api.Branch, error) {
+func (s *session) spawnMachine(ctx context.Context, req api.SpawnRequest) (_ api.Branch, err error) {
+	req.Name = s.reach.newName()
+	if req.Network, err = s.networkForSpawns(ctx); err != nil {
+		return api.Branch{}, err
+	}
 	type result struct {
 		branch api.Branch
 		err    error
@@ -63,6 +67,9 @@ func (s *session) spawnMachine(ctx context.Context, req api.SpawnRequest) (api.B
 	})
 	select {
 	case r := <-spawned:
+		if r.err == nil {
+			s.reach.add(r.branch)
+		}
 		return r.branch, r.err
 	case <-ctx.Done():
 		return api.Branch{}, context.Cause(ctx)

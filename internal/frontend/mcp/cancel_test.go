@@ -48,7 +48,7 @@ func newEndless(t *testing.T) *endless {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		_ = serve(life, client, Config{Branch: "br-1"}, far) // A failure shows in the calls.
+		_ = serve(life, client, Config{Branches: []string{"br-1"}}, far) // A failure shows in the calls.
 	}()
 	e.stop = func() {
 		end()
@@ -149,7 +149,7 @@ func TestTheServersEndWaitsForNoCommandAndKillsNone(t *testing.T) {
 
 func TestASpawnOutlastsAClientThatGivesUp(t *testing.T) {
 	e := newEndless(t)
-	s := &session{client: e.client, life: t.Context()}
+	s := &session{client: e.client, reach: &reach{}, life: t.Context()}
 	call, giveUp := context.WithCancel(t.Context())
 	go func() {
 		<-e.waiting

@@ -60,8 +60,8 @@ type (
 	outputInput struct {
 		BranchChoice
 		WaitOption
-		ID     string `json:"id" jsonschema:"An exec_id from run, or a commit from history."`
-		Offset uint32 `json:"offset,omitempty" jsonschema:"In bytes."`
+		ID     refName `json:"id" jsonschema:"An exec_id from run, or a commit from history."`
+		Offset uint32  `json:"offset,omitempty" jsonschema:"In bytes."`
 	}
 	killInput struct {
 		BranchChoice
@@ -134,14 +134,18 @@ func (s *session) attach(ctx context.Context, choice BranchChoice, execID string
 
 // readOutput returns a page of an exec's output, or of a commit's.
 func (s *session) readOutput(ctx context.Context, in outputInput) (outcome, error) {
-	if strings.HasPrefix(in.ID, "ex-") {
-		e, err := s.attach(ctx, in.BranchChoice, in.ID)
+	if id := string(in.ID); strings.HasPrefix(id, "ex-") {
+		e, err := s.attach(ctx, in.BranchChoice, id)
 		if err != nil {
 			return outcome{}, err
 		}
 		return follow(ctx, e, in.WaitOption, int64(in.Offset), showOnePage)
 	}
-	found, err := s.client.Resolve(ctx, in.ID)
+	at, err := s.reach.locate(ctx, in.ID)
+	if err != nil {
+		return outcome{}, err
+	}
+	found, err := s.client.Resolve(ctx, at.ref())
 	if err != nil {
 		return outcome{}, err
 	}

@@ -49,7 +49,8 @@ type (
 // chooseSource returns the commit, or the live branch, that a call reads files from.
 func (s *session) chooseSource(ctx context.Context, choice CommitChoice) (ramet.Ref, error) {
 	if choice.Commit != "" {
-		return ramet.At(choice.Commit), nil
+		ref, err := s.chooseRef(ctx, choice)
+		return ramet.At(ref), err
 	}
 	return s.chooseBranch(ctx, choice.BranchChoice)
 }

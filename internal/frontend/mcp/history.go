@@ -23,8 +23,8 @@ type (
 	}
 	undoInput struct {
 		BranchChoice
-		Steps  uint16 `json:"steps,omitempty" jsonschema:"How many steps of history to undo. The default is 1. A command that was rolled back counts."`
-		Commit string `json:"commit,omitempty" jsonschema:"Go to this commit instead. One that was undone works too."`
+		Steps  uint16  `json:"steps,omitempty" jsonschema:"How many steps of history to undo. The default is 1. A command that was rolled back counts."`
+		Commit refName `json:"commit,omitempty" jsonschema:"Go to this commit instead. One that was undone works too."`
 	}
 	// step is how a result describes a commit.
 	step struct {
@@ -101,15 +101,20 @@ func (s *session) undo(ctx context.Context, in undoInput) (machine, error) {
 	if err != nil {
 		return machine{}, err
 	}
-	ref := in.Commit
-	if ref == "" {
-		ref = fmt.Sprintf("%s~%d", old.ID, max(in.Steps, 1))
+	ref := fmt.Sprintf("%s~%d", old.ID, max(in.Steps, 1))
+	if in.Commit != "" {
+		at, err := s.reach.locate(ctx, in.Commit)
+		if err != nil {
+			return machine{}, err
+		}
+		ref = at.refVia(old.ID)
 	}
-	restored, err := s.client.Restore(ctx, ref, api.RestoreOptions{Hibernate: old.ID})
+	opts := api.RestoreOptions{BranchOptions: api.BranchOptions{Name: s.reach.newName()}, Hibernate: old.ID}
+	restored, err := s.client.Restore(ctx, ref, opts)
 	if err != nil {
 		return machine{}, err
 	}
-	s.remember(restored)
+	s.reach.add(restored)
 	s.swapCurrent(old.ID, restored.ID)
 	return s.describeBranch(restored), nil
 }

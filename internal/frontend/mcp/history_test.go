@@ -41,6 +41,7 @@ func connect(t *testing.T, s *session, daemon http.HandlerFunc) (call func(tool,
 	var err error
 	s.client, err = ramet.NewWithConfig(ramet.Config{URL: listener.URL, APIKey: "key"})
 	check(err)
+	s.reach = &reach{client: s.client, wholeOrg: true}
 	server := protocol.NewServer(&protocol.Implementation{Name: "ramet"}, nil)
 	s.addHistoryTools(server)
 	s.addBranchTools(server)

@@ -2,8 +2,9 @@
 // client of the HTTP API, through the Go SDK.
 //
 // Start at serve, and then at commands.go for a typical tool. session.go keeps track of the current
-// branch. A tool's input and result are structs whose jsonschema tags the model reads, so those
-// tags, like the tools' names and descriptions, are part of the product.
+// branch, and reach.go decides which branches and commits the model may use. A tool's input and
+// result are structs whose jsonschema tags the model reads, so those tags, like the tools' names and
+// descriptions, are part of the product.
 package mcp
 
 import (
@@ -26,8 +27,13 @@ const instructions = "These tools work in a Linux microVM. After every command a
 
 // Config holds a server's settings.
 type Config struct {
-	// Branch is the current branch at the start. If it is empty, the first call spawns one.
-	Branch string
+	// Branches are in the model's reach, besides those that the server makes. The first is the current
+	// branch at the start. If there is none, the first call spawns one.
+	Branches []string
+	// AllBranches puts the whole org in the model's reach.
+	AllBranches bool
+	// Session, unless it is empty, keeps the server's branches in reach of later servers with the same Session.
+	Session string
 	// Spawn is the request with which new sandboxes are made.
 	Spawn api.SpawnRequest
 	// Version is what the server tells its client.
@@ -43,13 +49,9 @@ func Serve(ctx context.Context, client *ramet.Client, cfg Config) error {
 func serve(ctx context.Context, client *ramet.Client, cfg Config, transport protocol.Transport) error {
 	life, end := context.WithCancel(ctx)
 	defer end()
-	s := &session{client: client, defaultSpawn: cfg.Spawn, life: life}
-	if cfg.Branch != "" {
-		b, err := client.GetBranch(ctx, cfg.Branch)
-		if err != nil {
-			return err
-		}
-		s.current = b.ID
+	s, err := newSession(life, client, cfg)
+	if err != nil {
+		return err
 	}
 
 	server := protocol.NewServer(
@@ -64,7 +66,7 @@ func serve(ctx context.Context, client *ramet.Client, cfg Config, transport prot
 	s.addQuestionTools(server)
 	s.addTrialTools(server)
 	s.addDesktopTools(server)
-	err := server.Run(ctx, transport)
+	err = server.Run(ctx, transport)
 	if ctx.Err() != nil {
 		// Being told to stop is not a failure.
 		err = nil
@@ -72,7 +74,7 @@ func serve(ctx context.Context, client *ramet.Client, cfg Config, transport prot
 
 	end()
 	s.spawns.Wait()
-	return errors.Join(err, s.hibernateMade(context.WithoutCancel(ctx)))
+	return errors.Join(err, s.hibernateOwn(context.WithoutCancel(ctx)))
 }
 
 // effect says what a tool may do. A client uses it to decide whether to ask its user first.

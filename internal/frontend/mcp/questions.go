@@ -15,9 +15,9 @@ import (
 type (
 	diffInput struct {
 		CommitChoice
-		From   string `json:"from,omitempty" jsonschema:"The commit or branch to compare with. The default is the machine before the last step."`
-		Path   string `json:"path,omitempty" jsonschema:"Only this file or folder."`
-		Offset uint32 `json:"offset,omitempty" jsonschema:"In bytes."`
+		From   refName `json:"from,omitempty" jsonschema:"The commit or branch to compare with. The default is the machine before the last step."`
+		Path   string  `json:"path,omitempty" jsonschema:"Only this file or folder."`
+		Offset uint32  `json:"offset,omitempty" jsonschema:"In bytes."`
 	}
 	traceInput struct {
 		CommitChoice
@@ -45,7 +45,11 @@ func (s *session) diff(ctx context.Context, in diffInput) (out readResult, err e
 	if err != nil {
 		return out, err
 	}
-	d, err := s.client.Diff(ctx, ref, api.DiffOptions{From: in.From, Path: in.Path})
+	from, err := s.reach.optionalRef(ctx, in.From)
+	if err != nil {
+		return out, err
+	}
+	d, err := s.client.Diff(ctx, ref, api.DiffOptions{From: from, Path: in.Path})
 	return diffPage(d, in.Offset), err
 }
 

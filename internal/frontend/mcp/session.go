@@ -1,7 +1,9 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -14,6 +16,7 @@ import (
 // session is one client's use of the server. It is safe for concurrent use.
 type session struct {
 	client *ramet.Client
+	reach  *reach
 	// defaultSpawn is the request with which new sandboxes are made.
 	defaultSpawn api.SpawnRequest
 	// life ends with the server.
@@ -25,30 +28,53 @@ type session struct {
 	// calls share one spawn. It is taken before mu.
 	choosing sync.Mutex
 
-	// mu guards current and made.
+	// mu guards current.
 	mu sync.Mutex
 	// current is the id of the branch that tools use by default. It is empty if there is none.
 	current string
-	// made holds the ids of the branches that this session made.
-	made []string
+}
+
+// sessionPattern matches what may be a part of a branch's name, between two slashes.
+var sessionPattern = regexp.MustCompile(`^[\w.-]{1,64}$`)
+
+// newSession checks a server's settings, and finds the branches that they name.
+func newSession(life context.Context, client *ramet.Client, cfg Config) (*session, error) {
+	if cfg.Session != "" && !sessionPattern.MatchString(cfg.Session) {
+		return nil, api.Errorf(api.CodeInvalidRequest, "%.200q cannot name a session", cfg.Session).
+			WithHint("Use up to 64 ASCII letters, digits and _ . -")
+	}
+	r := &reach{client: client, wholeOrg: cfg.AllBranches, session: cfg.Session, trials: map[string]string{}}
+	s := &session{client: client, reach: r, defaultSpawn: cfg.Spawn, life: life}
+	for _, name := range cfg.Branches {
+		b, err := client.GetBranch(life, name)
+		if err != nil {
+			return nil, err
+		}
+		r.given = append(r.given, b.ID)
+		s.current = cmp.Or(s.current, b.ID)
+	}
+	return s, nil
 }
 
 // BranchChoice is the part of a tool's input that chooses the branch.
 type BranchChoice struct {
-	Branch string `json:"branch,omitempty" jsonschema:"A branch's id or name. The default is the current branch."`
+	Branch branchName `json:"branch,omitempty" jsonschema:"A branch's id or name. The default is the current branch."`
 }
+
+func (c BranchChoice) namesBranch() bool { return strings.TrimSpace(string(c.Branch)) != "" }
 
 // CommitChoice is the part of a tool's input that chooses a commit, or else a branch as it is now.
 type CommitChoice struct {
 	BranchChoice
-	Commit string `json:"commit,omitempty" jsonschema:"From history or another result, in place of the branch's newest."`
+	Commit refName `json:"commit,omitempty" jsonschema:"From history or another result, in place of the branch's newest."`
 }
 
-// chooseBranch returns the branch that a call names, or else the current branch.
+// chooseBranch returns the id of the branch that a call names, or else of the current branch.
 // If there is no current branch, it spawns one.
 func (s *session) chooseBranch(ctx context.Context, choice BranchChoice) (string, error) {
-	if name := strings.TrimSpace(choice.Branch); name != "" {
-		return name, nil
+	if choice.namesBranch() {
+		b, err := s.reach.branch(ctx, choice.Branch)
+		return b.ID, err
 	}
 	s.choosing.Lock()
 	defer s.choosing.Unlock()
@@ -59,25 +85,55 @@ func (s *session) chooseBranch(ctx context.Context, choice BranchChoice) (string
 	if err != nil {
 		return "", err
 	}
-	s.remember(b)
 	return s.swapCurrent("", b.ID), nil
 }
 
-// chooseRef returns the commit that a call names, or else what chooseBranch returns.
+// chooseRef returns a ref for reading the commit that a call names, or else what chooseBranch returns.
 func (s *session) chooseRef(ctx context.Context, choice CommitChoice) (string, error) {
 	if choice.Commit != "" {
-		return choice.Commit, nil
+		return s.reach.optionalRef(ctx, choice.Commit)
 	}
 	return s.chooseBranch(ctx, choice.BranchChoice)
 }
 
+// chooseStart is chooseRef for a call that starts machines. They take the settings of the branch that
+// the call names, or else of a branch that has the commit, which is the current branch if that has it.
+func (s *session) chooseStart(ctx context.Context, choice CommitChoice) (string, error) {
+	if choice.Commit == "" {
+		return s.chooseBranch(ctx, choice.BranchChoice)
+	}
+	at, err := s.reach.locate(ctx, choice.Commit)
+	if err != nil {
+		return "", err
+	}
+	if choice.namesBranch() {
+		named, err := s.reach.branch(ctx, choice.Branch)
+		return at.refVia(named.ID), err
+	}
+	via := at.branch
+	if current := s.currentBranch(); current != "" && current != via && at.commit != nil {
+		b, err := s.client.GetBranch(ctx, current)
+		if err != nil {
+			return "", err
+		}
+		inherited, err := s.reach.inherits(ctx, b, *at.commit)
+		if err != nil {
+			return "", err
+		}
+		if inherited {
+			via = current
+		}
+	}
+	return at.refVia(via), nil
+}
+
 // getBranch describes the branch that chooseBranch returns.
 func (s *session) getBranch(ctx context.Context, choice BranchChoice) (api.Branch, error) {
-	name, err := s.chooseBranch(ctx, choice)
+	id, err := s.chooseBranch(ctx, choice)
 	if err != nil {
 		return api.Branch{}, err
 	}
-	return s.client.GetBranch(ctx, name)
+	return s.client.GetBranch(ctx, id)
 }
 
 func (s *session) currentBranch() string {
@@ -97,20 +153,10 @@ func (s *session) swapCurrent(old, next string) string {
 	return s.current
 }
 
-// remember notes that the session made these branches, so that they are hibernated when it ends.
-func (s *session) remember(branches ...api.Branch) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, b := range branches {
-		s.made = append(s.made, b.ID)
-	}
-}
-
-// hibernateMade hibernates the branches that the session made and that still live.
-func (s *session) hibernateMade(ctx context.Context) error {
+// hibernateOwn hibernates the server's own branches that still live.
+func (s *session) hibernateOwn(ctx context.Context) error {
 	var group errgroup.Group
-	s.mu.Lock()
-	for _, id := range s.made {
+	for _, id := range s.reach.ownBranches() {
 		group.Go(func() error {
 			_, err := s.client.Hibernate(ctx, id)
 			if code := api.CodeOf(err); code == api.CodeBranchReleased || code == api.CodeNotFound {
@@ -119,6 +165,5 @@ func (s *session) hibernateMade(ctx context.Context) error {
 			return err
 		})
 	}
-	s.mu.Unlock()
 	return group.Wait()
 }

@@ -49,9 +49,9 @@ type (
 		CommitChoice
 		CommandOptions
 		NetworkOption
-		Check string `json:"check" jsonschema:"A line for bash, which passes by exiting with 0."`
-		Good  string `json:"good,omitempty" jsonschema:"A commit at which it should pass. No earlier one is tried."`
-		Each  bool   `json:"each,omitempty" jsonschema:"Score every step: by the check's last line if that is a number, and otherwise 1 or 0."`
+		Check string  `json:"check" jsonschema:"A line for bash, which passes by exiting with 0."`
+		Good  refName `json:"good,omitempty" jsonschema:"A commit at which it should pass. No earlier one is tried."`
+		Each  bool    `json:"each,omitempty" jsonschema:"Score every step: by the check's last line if that is a number, and otherwise 1 or 0."`
 	}
 	probe struct {
 		Commit string  `json:"commit"`
@@ -96,6 +96,7 @@ func (s *session) dryRun(ctx context.Context, in dryRunInput) (out dryRunResult,
 	if err != nil {
 		return out, err
 	}
+	s.reach.addTrial(run.Commit.ID, branch)
 	text := &excerpt{}
 	text.add([]byte(run.Stdout + run.Stderr))
 	output := validUTF8(text.page)
@@ -131,6 +132,7 @@ func (s *session) race(ctx context.Context, in raceInput) (out list[trial], err 
 		} else {
 			result.ExitCode = t.Commit.ExitCode
 			result.Commit = t.Commit.ID
+			s.reach.addTrial(t.Commit.ID, branch)
 		}
 		out.Items = append(out.Items, result)
 	}
@@ -138,13 +140,17 @@ func (s *session) race(ctx context.Context, in raceInput) (out list[trial], err 
 }
 
 func (s *session) bisect(ctx context.Context, in bisectInput) (out bisectResult, err error) {
-	ref, err := s.chooseRef(ctx, in.CommitChoice)
+	ref, err := s.chooseStart(ctx, in.CommitChoice)
+	if err != nil {
+		return out, err
+	}
+	good, err := s.reach.optionalRef(ctx, in.Good)
 	if err != nil {
 		return out, err
 	}
 	b, err := s.client.Bisect(ctx, ref, api.BisectRequest{
 		Check:        in.request(in.Check, MetadataOption{}),
-		Good:         in.Good,
+		Good:         good,
 		Each:         in.Each,
 		AllowNetwork: in.AllowNetwork,
 	})
