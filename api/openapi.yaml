@@ -433,6 +433,9 @@ components:
         user:
           description: The user that the command was run as.
           type: string
+        via:
+          description: The id of the branch by way of which the call came to the commit, if another branch made it. To start a machine with that branch's settings, use the ref VIA@{ID}, as the SDKs do when they are given the commit.
+          type: string
       required:
         - id
         - parent
@@ -1399,7 +1402,7 @@ components:
             - boolean
             - "null"
         ref:
-          description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+          description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           type: string
         region:
           description: Runs the branch only on hosts that have this region. It is inherited, and a restore cannot change it.
@@ -2249,7 +2252,7 @@ components:
             - integer
             - "null"
         hibernate:
-          description: A branch to hibernate once the new branch runs.
+          description: A branch to hibernate once the new branch runs. The new branch takes its settings and its sandbox, unless the ref starts from a branch.
           type:
             - string
             - "null"
@@ -2295,7 +2298,7 @@ components:
             - type: "null"
           description: The branch's egress rules.
         ref:
-          description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+          description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           type: string
         region:
           description: Runs the branch only on hosts that have this region. It is inherited, and a restore cannot change it.
@@ -2760,6 +2763,9 @@ components:
           type: string
         name:
           description: The tag's name.
+          type: string
+        via:
+          description: The id of the branch that the tag was made from, if another branch made the commit. A machine that starts from the tag takes that branch's settings.
           type: string
       required:
         - name
@@ -5367,12 +5373,12 @@ paths:
       description: Returns the commit that a ref names, and also the branch if the ref is a branch.
       operationId: resolve
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
       responses:
         "200":
@@ -5395,12 +5401,12 @@ paths:
       description: Runs a check on throwaway forks of the commits in the ref's history, to find where it starts to fail.
       operationId: bisect
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
@@ -5434,12 +5440,12 @@ paths:
       description: Lists the commits in the ref's history that added, changed or removed a file.
       operationId: blame
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
@@ -5470,12 +5476,12 @@ paths:
       description: Lists the commits from the root to the ref, oldest first.
       operationId: listCommits
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - allowEmptyValue: true
           description: Lists only the commits of this kind. By default, all are listed.
@@ -5517,12 +5523,12 @@ paths:
       description: Says which files and processes the ref's last step changed. With `from`, it compares the ref with that commit instead.
       operationId: diff
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - description: The ref to compare with, which may be of any branch. By default it is the machine before the last step.
           explode: false
@@ -5567,12 +5573,12 @@ paths:
       description: Returns a commit and its history as one file. If the file lacks output that is damaged, the reply has the header `Ramet-Warning`.
       operationId: exportHistory
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
       responses:
         "200":
@@ -5597,12 +5603,12 @@ paths:
       description: Lists the entries of a folder as a commit has it, sorted by name.
       operationId: listFilesAt
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
@@ -5633,12 +5639,12 @@ paths:
       description: Returns the bytes of a file as a commit has it.
       operationId: readFileAt
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
@@ -5671,12 +5677,12 @@ paths:
       description: Describes a file, folder or other entry as a commit has it, without following a symlink.
       operationId: statFileAt
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
@@ -5707,12 +5713,12 @@ paths:
       description: Returns everything at a path as a commit has it, as a tar file. The guest chooses the names in it, so do not trust them.
       operationId: readTreeAt
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
           explode: false
@@ -5745,12 +5751,12 @@ paths:
       description: Lists the commits and the living branches that grew from the same spawn as the ref.
       operationId: getGraph
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - allowEmptyValue: true
           description: Leaves out the commits that were made before this time, which is in the form of RFC 3339.
@@ -5782,12 +5788,12 @@ paths:
       description: Returns the next frames of what a branch, or one commit's command, printed.
       operationId: getOutput
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - allowEmptyValue: true
           description: Leaves out every item whose number is this or lower.
@@ -5832,12 +5838,12 @@ paths:
       description: Sends what a branch, or one commit's command, printed. The stream ends where the output ends now, unless the ref is a branch and `follow` is set.
       operationId: streamOutput
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
         - allowEmptyValue: true
           description: Leaves out every item whose number is this or lower.
@@ -5878,12 +5884,12 @@ paths:
       description: Returns the screenshot of a commit of kind `desktop` as a PNG.
       operationId: getScreenshot
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
       responses:
         "200":
@@ -5908,12 +5914,12 @@ paths:
       description: Lists the programs that a commit's command ran and the system calls that it made. The command must have been started with `trace`.
       operationId: getTrace
       parameters:
-        - description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+        - description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
           in: path
           name: ref
           required: true
           schema:
-            description: A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent.
+            description: A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent.
             type: string
       responses:
         "200":

@@ -206,6 +206,8 @@ export interface Commit {
     uploaded?: boolean;
     /** The user that the command was run as. */
     user?: string;
+    /** The id of the branch by way of which the call came to the commit, if another branch made it. To start a machine with that branch's settings, use the ref VIA@{ID}, as the SDKs do when they are given the commit. */
+    via?: string;
 }
 
 /** CommitRequest asks for a commit of a branch as it is now. */
@@ -610,7 +612,7 @@ export interface ForkRequest {
     network?: Egress;
     /** Boots without the GPU that the commit's shape has. It implies cold. */
     no_gpu?: boolean;
-    /** A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent. */
+    /** A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent. */
     ref: string;
     /** Runs the branch only on hosts that have this region. It is inherited, and a restore cannot change it. */
     region?: string;
@@ -974,7 +976,7 @@ export interface RestoreRequest {
     env?: Record<string, string>;
     /** Releases the branch this many milliseconds from now. Zero means never. It is never inherited. */
     expire_ms?: number;
-    /** A branch to hibernate once the new branch runs. */
+    /** A branch to hibernate once the new branch runs. The new branch takes its settings and its sandbox, unless the ref starts from a branch. */
     hibernate?: string;
     /** Hibernates the branch after this many milliseconds without use. Zero means never. */
     idle_ms?: number;
@@ -988,7 +990,7 @@ export interface RestoreRequest {
     name?: string;
     /** The branch's egress rules. */
     network?: Egress;
-    /** A commit id or unique prefix, a tag, a branch, a sandbox, REF~N for the machine N steps ago, or REF^ for the parent. */
+    /** A commit id or unique prefix, a tag, a branch, a sandbox, BRANCH@{COMMIT} for a commit with a branch's settings, REF~N for the machine N steps ago, or REF^ for the parent. */
     ref: string;
     /** Runs the branch only on hosts that have this region. It is inherited, and a restore cannot change it. */
     region?: string;
@@ -1212,6 +1214,8 @@ export interface Tag {
     created_at: string;
     /** The tag's name. */
     name: string;
+    /** The id of the branch that the tag was made from, if another branch made the commit. A machine that starts from the tag takes that branch's settings. */
+    via?: string;
 }
 
 /** TagRequest asks for a tag. */

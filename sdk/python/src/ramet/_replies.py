@@ -522,6 +522,8 @@ class Tag(Struct, frozen=True, kw_only=True):
     """When the tag was made."""
     name: str
     """The tag's name."""
+    via: str = ""
+    """The id of the branch that the tag was made from, if another branch made the commit. A machine that starts from the tag takes that branch's settings."""
 
 
 class Task(Struct, frozen=True, kw_only=True):
@@ -927,6 +929,8 @@ class Commit(Struct, frozen=True, kw_only=True):
     """In a fleet, whether the commit is in S3, and so outlasts its host. It is absent outside a fleet."""
     user: str = ""
     """The user that the command was run as."""
+    via: str = ""
+    """The id of the branch by way of which the call came to the commit, if another branch made it. To start a machine with that branch's settings, use the ref VIA@{ID}, as the SDKs do when they are given the commit."""
 
 
 class DryRun(Struct, frozen=True, kw_only=True):

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing_extensions import Self, Unpack
 
 from ramet._on_threads import shield
-from ramet._request import Request, change, command_field, get, id_of, label_filter, route, submit
+from ramet._request import Request, change, command_field, get, id_of, label_filter, route, start_of, submit
 from ramet.errors import BranchReleased, InvalidRequest, NotFound
 from ramet.models import BranchInfo, Exec, Refusal, Result
 from ramet.options import (
@@ -82,12 +82,14 @@ class BranchCalls:
         """Makes `count` forks. If any of them fails, it makes none."""
         if count < 1:
             raise InvalidRequest(f"cannot make {count} forks", "Ask for 1 or more.")
-        return self._branches(submit("POST", route("forks"), ref=id_of(ref), count=count, **options))
+        return self._branches(submit("POST", route("forks"), ref=start_of(ref), count=count, **options))
 
     def restore(self, ref: Ref, *, hibernate: BranchRef | None = None, **options: Unpack[BranchOptions]) -> Branch:
         """Makes a running branch at a commit's state, in the same sandbox, and then hibernates `hibernate`."""
         old = None if hibernate is None else id_of(hibernate)
-        return self._branch(submit("POST", route("restores"), ref=id_of(ref), hibernate=old, **options))
+        # A commit takes the settings of the branch that it replaces, if there is one.
+        start = id_of(ref) if old else start_of(ref)
+        return self._branch(submit("POST", route("restores"), ref=start, hibernate=old, **options))
 
     def get_branch(self, branch: BranchRef) -> Branch:
         """Describes a branch, which may have been released."""

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from typing_extensions import Unpack
 
-from ramet._request import change, get, id_of, metadata_pairs, optional_id, route, submit
+from ramet._request import change, get, metadata_pairs, optional_id, route, start_of, submit
 from ramet.models import Commit, EventPage, Frame, Graph, OutputPage, Resolved, Tag
 from ramet.options import BranchRef, CommitOptions, Metadata, Ref, TagOptions
 
@@ -22,7 +22,7 @@ class HistoryCalls:
         return self._transport.call(submit("POST", route("branches", branch, "commits"), **options), Commit)
 
     def resolve(self, ref: Ref) -> Resolved:
-        """Says what a ref names: a commit id or a unique prefix, a tag, a branch, a sandbox, REF~N or REF^."""
+        """Says what a ref names: a commit id or its start, a tag, a branch, a sandbox, BRANCH@{ID}, REF~N or REF^."""
         return self._transport.call(get(route("refs", ref)), Resolved)
 
     def get_commits(self, ref: Ref, *, kind: str | None = None) -> list[Commit]:
@@ -40,7 +40,7 @@ class HistoryCalls:
 
     def tag(self, ref: Ref, name: str, **options: Unpack[TagOptions]) -> Tag:
         """Names a commit, and keeps it. With `force`, it moves a tag that names another commit."""
-        return self._transport.call(submit("POST", route("tags"), ref=id_of(ref), name=name, **options), Tag)
+        return self._transport.call(submit("POST", route("tags"), ref=start_of(ref), name=name, **options), Tag)
 
     def list_tags(self) -> list[Tag]:
         return self._transport.items(get(route("tags")), Tag)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from typing_extensions import Unpack
 
-from ramet._request import command_field, get, optional_id, route, submit
+from ramet._request import command_field, get, optional_id, route, start_of, submit
 from ramet.errors import InvalidRequest
 from ramet.models import Bisection, Blame, Diff, DryRun, Race, Trace
 from ramet.options import BranchRef, CheckOptions, Command, DryRunOptions, GuestPath, Racer, Ref, TrialOptions
@@ -51,7 +51,7 @@ class QuestionCalls:
         allow_network = options.pop("allow_network", None)
         request = submit(
             "POST",
-            route("refs", ref, "bisect"),
+            route("refs", start_of(ref), "bisect"),
             check=_command(check, options),
             good=optional_id(good),
             each=each,

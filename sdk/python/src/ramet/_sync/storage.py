@@ -3,7 +3,7 @@
 
 from collections.abc import Generator
 
-from ramet._request import Upload, change, get, route
+from ramet._request import Upload, change, get, route, start_of
 from ramet.models import Collected, Inspection, Rotation, Storage
 from ramet.options import Content, Ref
 
@@ -35,7 +35,7 @@ class StorageCalls:
 
         It raises Interrupted if it is cut short.
         """
-        return self._transport.download(get(route("refs", ref, "export")))
+        return self._transport.download(get(route("refs", start_of(ref), "export")))
 
     def import_history(self, data: Content, *, name: str | None = None, idempotency_key: str | None = None) -> Branch:
         """Makes a hibernated branch of an exported file. Without `name`, it keeps its old name if that is free."""
