@@ -62,6 +62,7 @@ func TestARuleForANameOpensNoOtherSiteAtItsAddress(t *testing.T) {
 		"a head that is too long":   {post + strings.Repeat("A: b\r\n", 100_000) + "Host: evil.test\r\n\r\n"},
 		"a method that is too long": {strings.Repeat("word", 100_000) + evilRequest},
 		"a method of digits":        {"1" + evilRequest[3:]},
+		"a zero after the version":  {"GET / HTTP/1.1\x00\r\nHost: evil.test\r\n\r\n"},
 		"CONNECT":                   {"CONNECT evil.test:443 HTTP/1.1\r\nHost: good.test\r\n\r\n"},
 		"after a body":              {post + "Content-Length: 2\r\n\r\nab" + evilRequest},
 		"after chunks":              {post + "Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n" + evilRequest},
@@ -90,19 +91,20 @@ func TestARuleForANameOpensNoOtherSiteAtItsAddress(t *testing.T) {
 func TestAllowedTrafficPassesByteForByte(t *testing.T) {
 	post := "POST /{x} HTTP/1.1\r\nhOsT:  Also.Good.Test.:80 \r\n"
 	for what, parts := range map[string][]string{
-		"requests":       {goodRequest + goodRequest, "\r\n", goodRequest},
-		"byte by byte":   strings.Split(goodRequest+goodRequest, ""),
-		"a body":         {post + fmt.Sprintf("Content-Length: %d\r\n\r\n", len(evilRequest)) + evilRequest + goodRequest},
-		"a large body":   {post + "Content-Length: 3000000\r\n\r\n", strings.Repeat("x", 3_000_000), goodRequest},
-		"a body cut off": {post + "Content-Length: 9\r\n\r\nabc"},
-		"chunks":         {post + "Transfer-Encoding: Chunked\r\n\r\nA;x=y\r\n0123456789\r\n0\r\nSum: 1\r\n\r\n" + goodRequest},
-		"a WebSocket":    {post + "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n", "\x81\x05hello" + evilRequest},
-		"a hello":        {helloFor("also.good.test"), "anything"},
-		"SSH":            {"SSH-2.0-OpenSSH_9.2p1 Debian-2\r\n", evilRequest},
-		"Postgres":       {"\x00\x00\x00\x08\x04\xd2\x16\x2f"},
-		"MySQL":          {"\x16\x01\x00\x01\x8d\xa6" + strings.Repeat("\x00", 276)},
-		"git":            {"0032git-upload-pack /project.git\x00host=good.test\x00"},
-		"binary data":    {"u" + strings.Repeat("\x00", 1_000_000)},
+		"requests":        {goodRequest + goodRequest, "\r\n", goodRequest},
+		"byte by byte":    strings.Split(goodRequest+goodRequest, ""),
+		"a body":          {post + fmt.Sprintf("Content-Length: %d\r\n\r\n", len(evilRequest)) + evilRequest + goodRequest},
+		"a large body":    {post + "Content-Length: 3000000\r\n\r\n", strings.Repeat("x", 3_000_000), goodRequest},
+		"a body cut off":  {post + "Content-Length: 9\r\n\r\nabc"},
+		"chunks":          {post + "Transfer-Encoding: Chunked\r\n\r\nA;x=y\r\n0123456789\r\n0\r\nSum: 1\r\n\r\n" + goodRequest},
+		"a WebSocket":     {post + "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n", "\x81\x05hello" + evilRequest},
+		"a hello":         {helloFor("also.good.test"), "anything"},
+		"a line of a log": {`10.0.0.1 - - "GET / HTTP/1.1" 200` + "\n"},
+		"SSH":             {"SSH-2.0-OpenSSH_9.2p1 Debian-2\r\n", evilRequest},
+		"Postgres":        {"\x00\x00\x00\x08\x04\xd2\x16\x2f"},
+		"MySQL":           {"\x16\x01\x00\x01\x8d\xa6" + strings.Repeat("\x00", 276)},
+		"git":             {"0032git-upload-pack /project.git\x00host=good.test\x00"},
+		"binary data":     {"u" + strings.Repeat("\x00", 1_000_000)},
 	} {
 		t.Run(what, func(t *testing.T) {
 			w := newWorld(t)
@@ -168,6 +170,13 @@ func TestANameOpensOneSiteAtAPrivateAddress(t *testing.T) {
 	has(t, "the refusals", g.refused(), "evil.test:80: private ranges are closed")
 }
 
+func TestARulesPortHoldsBehindTheGuestsOwnProxy(t *testing.T) {
+	w := newWorld(t)
+	got := w.listen(sharedAddress + ":443")
+	w.bootAllowing("also.good.test:443", "good.test:443").say("also.good.test:443", "CONNECT good.test:22 HTTP/1.1\r\n\r\n")
+	equal(t, "what the proxy got", <-got, "")
+}
+
 func TestNewRulesApplyToOpenConnections(t *testing.T) {
 	w := newWorld(t)
 	w.serveTCP(sharedAddress+":80", echo)
@@ -230,6 +239,10 @@ func TestDecryptedRequestsAreChecked(t *testing.T) {
 		equal(t, "the secret's own site", status("Authorization: "+token), http.StatusOK)
 		equal(t, "other sites got too much", w.saw("evil.test got") || w.saw("also.good.test got "+value), false)
 		if version == 1 {
+			opaque := g.connectTLS("good.test:443", &tls.Config{})
+			_, _ = io.WriteString(opaque, "GET x:https://evil.test/ HTTP/1.0\r\nHost: good.test\r\nAuthorization: "+token+"\r\n\r\n")
+			_, _ = io.ReadAll(opaque)
+			equal(t, "a URL inside a URL got through", w.saw("evil.test got"), false)
 			equal(t, "an upgrade to HTTP/2", status("Connection: Upgrade", "Upgrade: h2c"), http.StatusOK)
 			equal(t, "the server was asked for it", w.saw("h2c"), false)
 		}

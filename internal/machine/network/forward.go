@@ -5,28 +5,10 @@ import (
 	"io"
 	"net/http"
 	"net/http/httputil"
-	"strings"
+	"regexp"
 
 	"github.com/ramet-vm/ramet/internal/machine/network/scrub"
 )
-
-// forwardThroughProxy serves a connection in plain HTTP, by giving each request to the host's proxy.
-// The proxy sends a request wherever its Host says, so every request must be for the site that was
-// judged.
-func (in *inspection) forwardThroughProxy(r route, judged site) {
-	transport := in.stack.host.newProxyTransport(r.proxy)
-	defer transport.CloseIdleConnections()
-	serveHTTP(in.c.life, takeGuest(in.guest, in.valve), func(w http.ResponseWriter, request *http.Request) {
-		if in.checkHost(request.Host) != nil || parseSite(request.Host) != judged || request.Method == http.MethodConnect {
-			refuseRequest(w, judged.name)
-			return
-		}
-		request = request.Clone(request.Context())
-		request.URL.Scheme = "http"
-		request.URL.Host = request.Host
-		forwarder{transport: transport}.forward(w, request)
-	})
-}
 
 // refuseRequest answers a request that is for another site than its connection, and ends the connection.
 func refuseRequest(w http.ResponseWriter, name string) {
@@ -48,6 +30,11 @@ type forwarder struct {
 
 // forward takes a request whose URL has the server's scheme and host.
 func (f forwarder) forward(w http.ResponseWriter, r *http.Request) {
+	// The target of such a request would reach the server as it is, and could name any site.
+	if r.URL.Opaque != "" || r.Method == http.MethodConnect {
+		refuseRequest(w, r.URL.Host)
+		return
+	}
 	proxy := &httputil.ReverseProxy{Transport: f.transport, ErrorLog: discardLog, Rewrite: keepRequest}
 	proxy.ModifyResponse = func(reply *http.Response) error {
 		// Whatever arrives is passed on at once. But headers that end a reply must not be sent before
@@ -75,14 +62,15 @@ func keepRequest(p *httputil.ProxyRequest) {
 			p.Out.Header[name] = values
 		}
 	}
-	// After an upgrade to HTTP or TLS, requests and replies would pass unchecked. A server is free to
-	// ignore such an offer, so no client depends on it.
-	offer := strings.ToLower(p.Out.Header.Get("Upgrade"))
-	if strings.Contains(offer, "h2") || strings.Contains(offer, "http") || strings.Contains(offer, "tls") {
+	if ignoredUpgrade.MatchString(p.Out.Header.Get("Upgrade")) {
 		p.Out.Header.Del("Upgrade")
 		p.Out.Header.Del("Connection")
 	}
 }
+
+// ignoredUpgrade matches the offers that are not passed on. After an upgrade to HTTP or TLS, requests
+// and replies would pass unchecked. A server is free to ignore such an offer, so no client depends on it.
+var ignoredUpgrade = regexp.MustCompile(`(?i)h2|http|tls`)
 
 func (f forwarder) hideIn(reply *http.Response) error {
 	if len(f.hidden) == 0 {

@@ -13,10 +13,15 @@ import (
 	"github.com/ramet-vm/ramet/internal/relay"
 )
 
-// silenceTime is how long a guest may say nothing before its server is taken to speak first.
-const silenceTime = 250 * time.Millisecond
+// A guest that says nothing for silenceTime probably waits for its server to speak first. After
+// slowGuestTime that is taken as certain.
+const (
+	silenceTime   = 250 * time.Millisecond
+	slowGuestTime = 5 * time.Second
+)
 
-// errServed means that the guest's connection was answered by the daemon, and has ended.
+// errServed ends the passing of bytes, as io.EOF does, and is no failure. It means that the daemon has
+// answered the guest's connection in the server's place, up to its end.
 var errServed = errors.New("the connection was served")
 
 // inspection passes the guest's bytes in one TCP connection to the server. Before it passes a TLS
@@ -47,7 +52,7 @@ func (s *Stack) relayTCP(c *connection, guest, server stream) {
 	if server == nil {
 		in.route = s.host.routeForOther(in.admitted)
 	}
-	in.server = newUpstream(guest, server, in.dial, c.abort)
+	in.server = newUpstream(guest, server, in.dial, in.fail)
 	in.valve = sniff.NewValve(guest, in.server, func() bool { return !in.routed || s.rules.Load().dependOnNames() })
 
 	err := in.passMessages()
@@ -59,7 +64,7 @@ func (s *Stack) relayTCP(c *connection, guest, server stream) {
 
 // passMessages returns nil once the rest of the guest's bytes can pass unchecked.
 func (in *inspection) passMessages() error {
-	if err := in.connectIfGuestIsSilent(); err != nil {
+	if err := in.awaitProtocol(); err != nil {
 		return err
 	}
 	// Only the start of a connection, and what follows an upgrade, may be another protocol than HTTP.
@@ -73,7 +78,7 @@ func (in *inspection) passMessages() error {
 			if err != nil {
 				return err
 			}
-			mayBeAnything = request.Upgrades
+			mayBeAnything = request.Upgrade != "" || request.Method == http.MethodConnect
 		case !mayBeAnything:
 			return sniff.ErrUnclear
 		case protocol == sniff.HTTP2:
@@ -86,20 +91,30 @@ func (in *inspection) passMessages() error {
 	}
 }
 
-// connectIfGuestIsSilent connects to a server that has no connection yet, if the guest seems to be
-// waiting for its greeting.
-func (in *inspection) connectIfGuestIsSilent() error {
-	if port := in.admitted.addr.Port(); in.routed || port == httpPort || port == httpsPort {
+// awaitProtocol waits for the bytes that decide the route. If the guest seems to be waiting for the
+// server instead, it connects as for a protocol other than TLS and HTTP.
+func (in *inspection) awaitProtocol() error {
+	within := func(limit time.Duration) (known bool) {
+		defer limitTime(in.guest, limit)()
+		// Any other failure recurs at the next read.
+		return !os.IsTimeout(in.valve.AwaitProtocol())
+	}
+	if in.routed {
 		return nil
 	}
-	// A deadline can always be set on the guest's end.
-	_ = in.guest.SetReadDeadline(time.Now().Add(silenceTime))
-	err := in.valve.Await()
-	_ = in.guest.SetReadDeadline(time.Time{})
-	if os.IsTimeout(err) {
-		return in.server.connect()
+	if port := in.admitted.addr.Port(); port == httpPort || port == httpsPort {
+		// On these ports the client always speaks first. A failure recurs at the next read.
+		_ = in.valve.AwaitProtocol()
+		return nil
 	}
-	return err
+	if within(silenceTime) {
+		return nil
+	}
+	// If this route fails, a guest that is merely slow may still have another.
+	if err := in.server.tryConnect(); err != nil && !within(slowGuestTime) {
+		return err
+	}
+	return nil
 }
 
 func (in *inspection) checkHost(host string) error {
@@ -137,16 +152,18 @@ func (in *inspection) routeRequest(request *sniff.Request) error {
 	site := parseSite(request.Host)
 	to, known := in.targetFor(site.name)
 	r := in.stack.host.routeFor("http", to)
+	forTarget := request.Host == "" || known && cmp.Or(site.port, httpPort) == to.addr.Port()
+	switches := request.Upgrade != "" && !ignoredUpgrade.MatchString(request.Upgrade)
 	switch {
 	case r.proxy == nil:
 		in.setRoute(r)
-	case known && cmp.Or(site.port, httpPort) == to.addr.Port() && request.Destination == "" && !request.Upgrades:
+	case forTarget && request.Destination == "" && !switches:
 		in.server.disconnect()
 		in.forwardThroughProxy(r, site)
 		return errServed
 	default:
-		// A proxy would send this request to the site that it names, which is not where the guest
-		// connected to. So it needs a tunnel.
+		// A proxy would send the request to the site that it names, which is not where the guest
+		// connected to, or would not pass on a switch of protocols. So it needs a tunnel.
 		r.orDirectly = true
 		in.setRoute(r)
 	}
@@ -168,10 +185,14 @@ func (in *inspection) checkHello() error {
 		to, _ := in.targetFor(hello.Name)
 		in.setRoute(in.stack.host.routeFor("https", to))
 	}
-	if isName(hello.Name) && len(in.stack.rules.Load().secretsFor(hello.Name)) > 0 {
-		return in.intercept(hello)
+	if !isName(hello.Name) || len(in.stack.rules.Load().secretsFor(hello.Name)) == 0 {
+		return nil
 	}
-	return nil
+	served, err := in.intercept(hello)
+	if served {
+		return errServed
+	}
+	return err
 }
 
 // targetFor returns the target that the host's proxy is asked for when the guest names a site. That is
@@ -200,9 +221,6 @@ func (in *inspection) setRoute(r route) {
 // the guest has opened a tunnel through its own proxy, dial opens the same again.
 func (in *inspection) dial() (stream, error) {
 	server, err := in.stack.host.dial(in.c.life, in.route)
-	if failure, ok := errors.AsType[proxyError](err); ok && in.c.life.Err() == nil {
-		in.stack.listRefusal(in.route.to.String(), failure.Error())
-	}
 	if err != nil || in.tunnelRequest == nil {
 		return server, err
 	}
@@ -211,6 +229,14 @@ func (in *inspection) dial() (stream, error) {
 		return nil, err
 	}
 	return server, nil
+}
+
+// fail resets both sides. If the host's proxy is the cause, it tells the user.
+func (in *inspection) fail(cause error) {
+	if failure, ok := errors.AsType[proxyError](cause); ok && in.c.life.Err() == nil {
+		in.stack.listRefusal(in.route.to.String(), failure.Error())
+	}
+	in.c.abort()
 }
 
 // takeGuest returns the guest's connection from the start of its current message on, for the daemon to

@@ -13,8 +13,12 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/network/sniff"
 )
 
-// handshakePatience is how long a server may take over a TLS handshake.
-const handshakePatience = time.Minute
+const (
+	// handshakePatience is how long a server may take over a TLS handshake.
+	handshakePatience = time.Minute
+	// freshTime is how long a new connection to a server waits for the guest's first request.
+	freshTime = 3 * time.Second
+)
 
 var errNeedsCertificate = errors.New("the server demands a client's certificate")
 
@@ -30,28 +34,28 @@ type interception struct {
 	dialPlain func() (stream, error)
 }
 
-// intercept serves a connection to a secret's host, and returns errServed.
+// intercept serves a connection to a secret's host until it ends.
 //
-// If the connection could never carry the secret, intercept returns nil before the guest has noticed
-// anything. The guest then talks to the server itself, just as it would without the secret.
-func (in *inspection) intercept(hello sniff.Hello) error {
+// If the connection could never carry the secret, served is false, and the guest has noticed nothing.
+// The guest then talks to the server itself, just as it would without the secret.
+func (in *inspection) intercept(hello sniff.Hello) (served bool, _ error) {
 	web := slices.DeleteFunc(slices.Clone(hello.Protocols), func(p string) bool { return p != "h2" && p != "http/1.1" })
 	if len(web) == 0 && len(hello.Protocols) > 0 {
-		return nil
+		return false, nil
 	}
 	plain, err := in.server.take(in.valve)
 	if err != nil {
-		return err
+		return false, err
 	}
 	ic := &interception{stack: in.stack, c: in.c, name: hello.Name, protocols: web, dialPlain: in.dial}
 	server, err := ic.firstHandshake(plain)
 	if err != nil {
 		in.stack.listRefusal("to send secrets to "+hello.Name, err.Error())
-		return nil
+		return false, nil
 	}
 	defer server.Close()
 	ic.serve(takeGuest(in.guest, in.valve), server)
-	return errServed
+	return true, nil
 }
 
 // handshake starts TLS with the server, and closes the connection if that fails. asked is true if the
@@ -131,7 +135,7 @@ func (ic *interception) serve(encrypted stream, server *tls.Conn) {
 	}
 	// No protocol was agreed on, so only the guest's first bytes show whether it speaks HTTP. In a
 	// protocol such as IMAP the server speaks before that.
-	up := newUpstream(guest, server, func() (stream, error) { return ic.dial() }, ic.c.abort)
+	up := newUpstream(guest, server, func() (stream, error) { return ic.dial() }, func(error) { ic.c.abort() })
 	valve := sniff.NewValve(guest, up, func() bool { return true })
 	protocol, err := valve.Recognize()
 	switch {
@@ -150,6 +154,14 @@ func (ic *interception) serve(encrypted stream, server *tls.Conn) {
 func (ic *interception) serveRequests(guest, server stream) {
 	unused := make(chan stream, 1)
 	unused <- server
+	// A server may drop a connection that stays idle, and the first request on it would then fail.
+	defer time.AfterFunc(freshTime, func() {
+		select {
+		case stale := <-unused:
+			_ = stale.Close()
+		default:
+		}
+	}).Stop()
 	transport := ic.stack.host.newTransport()
 	defer transport.CloseIdleConnections()
 	transport.ForceAttemptHTTP2 = true
@@ -171,14 +183,14 @@ func (ic *interception) serveRequest(w http.ResponseWriter, r *http.Request, tra
 	r = r.Clone(r.Context())
 	revealed := reveal(r.Header, ic.stack.rules.Load().secretsFor(ic.name))
 	// A server with several sites would hand the values to the site that the request names.
-	if !allowed || revealed.any && name != ic.name {
+	if !allowed || revealed.holdsValue && name != ic.name {
 		refuseRequest(w, ic.name)
 		return
 	}
 	for _, misplaced := range revealed.misplaced {
 		ic.stack.listRefusal(misplaced, "a value goes only into credential headers, or those that `ramet secret set --header` names")
 	}
-	if revealed.any {
+	if revealed.holdsValue {
 		// Values could not be found in compressed frames.
 		r.Header.Del("Sec-WebSocket-Extensions")
 	}
@@ -187,7 +199,7 @@ func (ic *interception) serveRequest(w http.ResponseWriter, r *http.Request, tra
 	forwarder{
 		transport:  transport,
 		hidden:     revealed.hidden,
-		mustSearch: revealed.any,
+		mustSearch: revealed.holdsValue,
 		cutShort:   func(err error) { ic.stack.listRefusal("the rest of a reply from "+ic.name, err.Error()) },
 	}.forward(w, r)
 }

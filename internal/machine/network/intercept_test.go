@@ -241,6 +241,21 @@ func TestTwoWayStreamsAreNotHeldBack(t *testing.T) {
 	}
 }
 
+func TestAValueInACompressedGRPCMessageEndsTheStream(t *testing.T) {
+	compressed := func(text string) string { return "\x01" + grpcMessage(compress("gzip", text))[1:] }
+	harmless := compressed("first") + grpcMessage("second") + compressed("")
+	_, g, token := secretSite(t, func(out http.ResponseWriter, r *http.Request) {
+		out.Header().Set("Content-Type", "application/grpc")
+		out.Header().Set("Grpc-Encoding", "gzip")
+		_, _ = io.WriteString(out, harmless+compressed(strings.Repeat(r.Header.Get("Authorization"), 9)))
+	})
+	got := g.get(g.client(2), "https://good.test/", "Authorization: "+token)
+	equal(t, "the stream failed", got.err != nil, true)
+	equal(t, "before the last message's data", got.body[:max(0, len(got.body)-5)], harmless)
+	has(t, "the refusals", g.refused(), "the rest of a reply from good.test")
+	must(t, g.get(g.client(2), "https://good.test/").err)
+}
+
 // gRPC reports a failure in headers that end their stream. It takes an empty DATA frame after them
 // for a broken server.
 func TestAReplyOfOnlyHeadersStaysSo(t *testing.T) {

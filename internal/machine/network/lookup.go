@@ -16,12 +16,9 @@ import (
 // namesPerAddress is how many of the names that resolved to an address are remembered.
 const namesPerAddress = 16
 
-// Behind a proxy, the host's resolver may never answer for a name outside. A lookup waits for it less
-// long than the guest's resolver would, and only briefly if that name has had no answer before.
-const (
-	resolverPatience       = 2 * time.Second
-	secondResolverPatience = 200 * time.Millisecond
-)
+// resolverPatience is how long a lookup waits for the host's resolver if the proxy can be asked instead.
+// Behind a proxy, the resolver may never answer for a name outside, and a guest gives up after 5 seconds.
+const resolverPatience = 3 * time.Second
 
 // standIns holds the addresses that are made up for names that only the host's proxy can find. The
 // range is reserved, so no real server is in it.
@@ -55,22 +52,21 @@ type resolved struct {
 	standIn bool
 }
 
-// resolve returns a name's addresses as the host sees them, if the rules allow the lookup. If the
-// host's proxy can be asked instead, it waits for the resolver no longer than patience.
-func (h *Host) resolve(ctx context.Context, rules *Rules, name string, patience time.Duration) (found resolved, err error) {
+// resolve returns a name's addresses as the host sees them, if the rules allow the lookup.
+func (h *Host) resolve(ctx context.Context, rules *Rules, name string) (found resolved, err error) {
 	if name == api.HostName {
 		return resolved{name: name, addrs: []netip.Addr{loopback}}, nil
 	}
 	hasFallback := h.mayStandIn(name) && rules.refusal(target{name: name}) == ""
 	if hasFallback {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, patience)
+		ctx, cancel = context.WithTimeout(ctx, resolverPatience)
 		defer cancel()
 	}
 	found.name, err = h.search(rules, name, func(full string) (err error) {
 		// A final dot keeps the resolver from searching on its own, but also from finding a single word
 		// in the hosts file. So a word goes without it, if the rules allow all that could be found.
-		if strings.Contains(full, ".") || slices.ContainsFunc(h.fullNames(name), rules.deny) {
+		if strings.Contains(full, ".") || slices.ContainsFunc(h.fullNames(name), rules.denies) {
 			full += "."
 		}
 		found.addrs, err = h.Resolver.LookupNetIP(ctx, "ip4", full)
@@ -91,7 +87,7 @@ func isNotFound(err error) bool {
 // for each address, so that rules about names can apply to the connections that follow.
 func (s *Stack) Lookup(ctx context.Context, name string) ([]netip.Addr, error) {
 	name = plainName(name)
-	found, err := s.host.resolve(ctx, s.rules.Load(), name, s.patienceFor(name))
+	found, err := s.host.resolve(ctx, s.rules.Load(), name)
 	if err != nil {
 		s.noteFailedLookup(err)
 		return nil, err
@@ -109,15 +105,6 @@ func (s *Stack) Lookup(ctx context.Context, name string) ([]netip.Addr, error) {
 		s.rememberNameLocked(addr, found.name)
 	}
 	return found.addrs, nil
-}
-
-func (s *Stack) patienceFor(name string) time.Duration {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.names.Contains(standInFor(name)) {
-		return secondResolverPatience
-	}
-	return resolverPatience
 }
 
 // noteFailedLookup records a refusal, if that is what err is.

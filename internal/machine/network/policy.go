@@ -105,11 +105,10 @@ func (t target) String() string {
 }
 
 func (r rule) matches(t target) bool {
-	atPort := r.port == 0 || r.port == t.addr.Port()
 	if r.name != "" {
-		return matchName(r.name, t.name) && (atPort || r.port == t.onwardPort)
+		return matchName(r.name, t.name) && (r.port == 0 || r.port == cmp.Or(t.onwardPort, t.addr.Port()))
 	}
-	return atPort && r.prefix.Contains(t.addr.Addr())
+	return r.prefix.Contains(t.addr.Addr()) && (r.port == 0 || r.port == t.addr.Port())
 }
 
 // Policy is the rules of an org or a branch. The zero Policy is open.
@@ -200,8 +199,8 @@ func (r *Rules) dependOnNames() bool {
 	return len(r.Secrets) > 0 || r.Org.hasNames || r.Branch.hasNames || r.Reach.hasNames
 }
 
-// deny reports whether a deny rule matches a name.
-func (r *Rules) deny(name string) bool {
+// denies reports whether a deny rule matches a name.
+func (r *Rules) denies(name string) bool {
 	matches := func(r rule) bool { return r.matches(target{name: name}) }
 	return slices.ContainsFunc(r.Org.deny, matches) || slices.ContainsFunc(r.Branch.deny, matches)
 }

@@ -16,8 +16,6 @@ import (
 	"time"
 
 	socks "golang.org/x/net/proxy"
-
-	"github.com/ramet-vm/ramet/internal/machine/network/scrub"
 )
 
 const (
@@ -118,42 +116,4 @@ func limitTime(conn net.Conn, limit time.Duration) (lift func()) {
 	// These fail only on a closed connection, whose reads and writes fail too.
 	_ = conn.SetDeadline(time.Now().Add(limit))
 	return func() { _ = conn.SetDeadline(time.Time{}) }
-}
-
-// proxyTransport sends requests through the host's proxy, and hides the proxy's password in replies.
-type proxyTransport struct {
-	*http.Transport
-	password scrub.Swaps
-}
-
-func (h *Host) newProxyTransport(proxy *url.URL) proxyTransport {
-	t := proxyTransport{Transport: h.newTransport()}
-	t.Proxy = http.ProxyURL(proxy)
-	t.DialContext = h.Dial
-	if proxy.User != nil {
-		// The padding is left out, since pages escape it in several ways.
-		t.password = t.password.With(strings.TrimRight(encodeLogin(proxy.User), "="), "hidden")
-	}
-	if password, _ := proxy.User.Password(); password != "" {
-		t.password = t.password.With(password, "hidden")
-	}
-	return t
-}
-
-func (t proxyTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	reply, err := t.Transport.RoundTrip(r)
-	if err != nil {
-		return nil, err
-	}
-	// A proxy may repeat the request that it got in an error page, and must in its reply to TRACE. Other
-	// replies are left alone, because a short password could be found in a download by chance.
-	mayRepeatRequest := reply.StatusCode >= http.StatusMultipleChoices || r.Method == http.MethodTrace
-	if !mayRepeatRequest || len(t.password) == 0 {
-		return reply, nil
-	}
-	if err := t.password.Reply(reply); err != nil {
-		_ = reply.Body.Close()
-		return nil, err
-	}
-	return reply, nil
 }

@@ -10,6 +10,7 @@ import (
 	"net/http/httputil"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/net/http/httpproxy"
 
@@ -37,7 +38,15 @@ func (w *world) serveProxy(address, login string) {
 			out.WriteHeader(http.StatusProxyAuthRequired)
 		case r.URL.Path == "/error":
 			page, _ := httputil.DumpRequest(r, false)
-			http.Error(out, string(page)+login, http.StatusServiceUnavailable)
+			out.Header().Set("Content-Encoding", r.Header.Get("Accept-Encoding"))
+			out.WriteHeader(http.StatusServiceUnavailable)
+			_, _ = io.WriteString(out, compress(r.Header.Get("Accept-Encoding"), string(page)))
+		case r.URL.Path == "/login":
+			http.Error(out, r.Header.Get("Proxy-Authorization"), http.StatusForbidden)
+		case r.URL.Path == "/missing":
+			http.Error(out, r.URL.RawQuery, http.StatusNotFound)
+		case strings.EqualFold(r.Method, http.MethodTrace):
+			_ = r.Header.Write(out)
 		case r.Method != http.MethodConnect:
 			w.tellSite(out, r)
 		case !strings.HasSuffix(r.Host, ":443") && !strings.HasSuffix(r.Host, ":2222"):
@@ -98,8 +107,34 @@ func TestTheHelloChoosesAmongTheNamesOfAnAddress(t *testing.T) {
 	g.say(sharedAddress+":443", helloFor("intranet.test"))
 	g.say(sharedAddress+":80", "GET / HTTP/1.1\r\nHost: intranet.test\r\n\r\n")
 	g.say(sharedAddress+":80", goodRequest+"GET http://intranet.test/ HTTP/1.1\r\nHost: good.test\r\n\r\n")
+	conn := g.connect("tcp", sharedAddress+":80")
+	_, _ = io.WriteString(conn, goodRequest+"GET x:http://intranet.test/ HTTP/1.0\r\nHost: good.test\r\n\r\n")
+	_, _ = io.ReadAll(conn)
 	g.say(sharedAddress+":80", "GET / HTTP/1.1\r\nHost: good.test:22\r\n\r\n")
 	equal(t, "a destination that the rules never saw", w.saw("intranet.test") || w.saw("good.test:22"), false)
+}
+
+func TestPlainHTTPNeedsNoTunnel(t *testing.T) {
+	w := behindProxy(t, proxyLogin, "")
+	w.host.SearchDomains = func() []string { return []string{"good.test"} }
+	g := w.boot(Rules{})
+	for _, c := range []struct {
+		to, request, want string
+		delay             time.Duration
+	}{
+		{"far.test:80", "GET /" + strings.Repeat("x", 50_000) + " HTTP/1.0\r\nHost: far.test\r\n\r\n", "site far.test", 0},
+		{"far.test:80", "GET / HTTP/1.0\r\nHost: far.test\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n", "site far.test", 0},
+		{"far.test:81", "GET / HTTP/1.0\r\n\r\n", "site far.test:81", 0},
+		{"far.test:81", "GET / HTTP/1.0\r\nHost: far.test:81\r\n\r\n", "site far.test:81", 2 * silenceTime},
+		{"also:80", "GET / HTTP/1.0\r\nHost: also\r\n\r\n", "site also.good.test", 0},
+	} {
+		conn := g.connect("tcp", c.to)
+		time.Sleep(c.delay)
+		_, _ = io.WriteString(conn, c.request)
+		answer, _ := io.ReadAll(conn)
+		has(t, fmt.Sprintf("%.60q", c.request), string(answer), c.want)
+	}
+	equal(t, "the refusals", g.refused(), "")
 }
 
 func TestOtherProtocolsTryTheProxyAndThenGoDirectly(t *testing.T) {
@@ -110,10 +145,11 @@ func TestOtherProtocolsTryTheProxyAndThenGoDirectly(t *testing.T) {
 	w.serveTCP(outside+":2222", greet("through the proxy"))
 	w.serveTCP(sharedAddress+":22", greet("directly"))
 	g := w.boot(Rules{})
-	for address, want := range map[string]string{"far.test:2222": "through the proxy\n", "good.test:22": "directly\n", "far.test:22": ""} {
+	for address, want := range map[string]string{"far.test:2222": "through the proxy\n", "good.test:22": "directly\n"} {
 		greeting, _ := bufio.NewReader(g.connect("tcp", address)).ReadString('\n')
 		equal(t, address, greeting, want)
 	}
+	g.say("far.test:22", "SSH-2.0-x\r\n")
 	equal(t, "the refusals", g.refused(), "far.test:22: the host's proxy answered 403 Forbidden")
 }
 
@@ -153,10 +189,18 @@ func TestRulesApplyToTheDestinationBehindAProxy(t *testing.T) {
 func TestTheProxysPasswordStaysOnTheHost(t *testing.T) {
 	w := behindProxy(t, proxyLogin, "")
 	g := w.boot(Rules{})
-	page := g.get(g.client(1), "http://far.test/error").body
-	has(t, "the error page", page, "Proxy-Authorization")
-	lacks(t, "the error page", page, "pear-tree")
-	lacks(t, "the error page", page, base64.StdEncoding.EncodeToString([]byte(proxyLogin)))
+	for _, page := range []reply{
+		g.get(g.client(1), "http://far.test/error"),
+		g.get(g.client(1), "http://far.test/error", "Accept-Encoding: gzip"),
+		g.get(g.client(1), "http://far.test/login"),
+	} {
+		equal(t, "an error page", page.body, "ramet: this page is left out, because it shows the login of the host's proxy\n")
+	}
+	conn := g.connect("tcp", "far.test:80")
+	_, _ = io.WriteString(conn, "trace / HTTP/1.0\r\nHost: far.test\r\n\r\n")
+	traced, _ := io.ReadAll(conn)
+	lacks(t, "a trace", string(traced), "Basic")
+	equal(t, "a page of guesses", g.get(g.client(1), "http://far.test/missing?pear-tree-8,pear-tree-9").body, "pear-tree-8,pear-tree-9\n")
 
 	g = behindProxy(t, "me:wrong-word", "").boot(Rules{})
 	equal(t, "with a wrong password", g.get(g.client(1), "https://far.test").err != nil, true)
@@ -170,6 +214,6 @@ func TestTheDaemonsRequestsFollowTheProxy(t *testing.T) {
 	g := &guest{T: t}
 	equal(t, "HTTPS", g.get(client, "https://far.test").body, "site far.test")
 	equal(t, "plain HTTP", g.get(client, "http://good.test").body, "site good.test")
-	lacks(t, "an error page", g.get(client, "http://good.test/error").body, "pear-tree")
+	lacks(t, "an error page", g.get(client, "http://good.test/error").body, "Basic")
 	has(t, "a closed address", fmt.Sprint(g.get(client, "https://private.test").err), "private ranges are closed")
 }

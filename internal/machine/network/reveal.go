@@ -11,8 +11,8 @@ import (
 
 // revelation is what reveal did to one request.
 type revelation struct {
-	// any is true if the request now holds a value.
-	any bool
+	// holdsValue is true if the request now holds a value.
+	holdsValue bool
 	// hidden is what must be hidden in the reply. It has every secret of the host, since a server may
 	// repeat what an earlier request brought.
 	hidden scrub.Swaps
@@ -49,7 +49,7 @@ func (r *revelation) replace(header, text string, secrets []Secret) string {
 		case !strings.Contains(text, s.Placeholder):
 		case s.goesInto(header):
 			text = strings.Replace(text, s.Placeholder, s.Value, 1)
-			r.any = true
+			r.holdsValue = true
 		default:
 			r.misplaced = append(r.misplaced, fmt.Sprintf("%s in the header %.100s", s.Name, header))
 		}

@@ -58,16 +58,19 @@ func (h *Host) proxyFor(scheme string, t target) *url.URL {
 
 // dial connects along a route. The connection is reset when ctx ends.
 func (h *Host) dial(ctx context.Context, r route) (stream, error) {
-	if r.proxy != nil {
-		server, err := h.dialThrough(ctx, r.proxy, r.to.String())
-		if err == nil || !r.orDirectly || r.to.standIn {
-			return server, err
-		}
-	}
-	if r.to.standIn {
+	if r.proxy == nil && r.to.standIn {
 		return nil, proxyError{errors.New("is not set for this protocol, and the host cannot resolve the name")}
 	}
-	return h.dialAddress(ctx, r.to.addr.String())
+	if r.proxy == nil {
+		return h.dialAddress(ctx, r.to.addr.String())
+	}
+	server, err := h.dialThrough(ctx, r.proxy, r.to.String())
+	if err != nil && r.orDirectly && !r.to.standIn {
+		if direct, directErr := h.dialAddress(ctx, r.to.addr.String()); directErr == nil {
+			return direct, nil
+		}
+	}
+	return server, err
 }
 
 // dialAddress connects directly. The connection is reset when ctx ends.
@@ -84,6 +87,12 @@ func (h *Host) dialAddress(ctx context.Context, address string) (stream, error) 
 type watched struct {
 	stream
 	stopWatching func() bool
+}
+
+// SetLinger resets the connection. relay.Abort calls it just before Close.
+func (w watched) SetLinger(int) error {
+	relay.Abort(w.stream)
+	return nil
 }
 
 func (w watched) Close() error {

@@ -17,36 +17,41 @@ func asRefusedName(err error) (refusedName, bool) { return errors.AsType[refused
 // search calls lookUp with each full name that the host would try for name, until a call succeeds. It
 // returns that full name. A guest has no search domains of its own, since it may wake on another host.
 //
-// A rule may have the name as it was written, or the full name. A name that the rules refuse does not
-// even reach lookUp, because a lookup can carry data out.
+// A name that the rules refuse does not even reach lookUp, because a lookup can carry data out.
 func (h *Host) search(rules *Rules, name string, lookUp func(full string) error) (string, error) {
-	reason := rules.refusal(target{name: name})
-	if rules.deny(name) {
-		return "", refusedName{name, reason}
-	}
-	var failure error
-	if reason != "" {
-		failure = refusedName{name, reason}
-	}
+	var failures []error
 	for _, full := range h.fullNames(name) {
-		fullReason := rules.refusal(target{name: full})
-		if reason != "" && fullReason != "" {
-			continue
-		}
-		var err error = refusedName{full, fullReason}
-		if !rules.deny(full) {
+		err := rules.checkLookup(name, full)
+		if err == nil {
 			err = lookUp(full)
 		}
 		if err == nil {
 			return full, nil
 		}
-		// A name with a dot is most likely meant as it is, so that its own failure counts. Otherwise any
-		// other failure says more than that a name was not found.
-		if failure == nil || isNotFound(failure) && !strings.Contains(name, ".") {
-			failure = err
-		}
+		failures = append(failures, err)
 	}
-	return "", failure
+	if strings.Contains(name, ".") {
+		// The name was most likely meant as it is, which was tried first.
+		return "", failures[0]
+	}
+	// A refusal, or a resolver that failed, tells more than a name that was not found.
+	telling := slices.IndexFunc(failures, func(err error) bool { return !isNotFound(err) })
+	return "", failures[max(telling, 0)]
+}
+
+// checkLookup returns a refusedName unless full may be looked up for name. The rules must allow one
+// of the two, and deny neither.
+func (r *Rules) checkLookup(name, full string) error {
+	asWritten := refusedName{name, r.refusal(target{name: name})}
+	inFull := refusedName{full, r.refusal(target{name: full})}
+	switch {
+	case r.denies(name), asWritten.reason != "" && inFull.reason != "":
+		return asWritten
+	case r.denies(full):
+		return inFull
+	default:
+		return nil
+	}
 }
 
 // fullNames returns the names to try for a name, in order.

@@ -52,8 +52,8 @@ func (s *Stack) checkSite(c *connection, name, what string) error {
 	return s.refuseIfLocked(c, reason)
 }
 
-// checkDestination judges c under the site that the guest asks its own proxy for. A rule for that
-// site's name may have the site's port, and need not have the proxy's.
+// checkDestination judges c under the site that the guest asks its own proxy for. From then on, a
+// rule for a name is matched with that site's port, and not with the proxy's.
 func (s *Stack) checkDestination(c *connection, destination site) error {
 	if !isName(destination.name) {
 		return s.checkNameless(c, "a request without a name")

@@ -13,6 +13,9 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
+// maxServerConnections is how many connections the host opens for the requests in one of the guest's.
+const maxServerConnections = 4
+
 // newTransport returns a transport that changes no request, and that still needs a way to dial.
 func (h *Host) newTransport() *http.Transport {
 	return &http.Transport{
@@ -20,6 +23,7 @@ func (h *Host) newTransport() *http.Transport {
 		TLSHandshakeTimeout:   handshakePatience,
 		ExpectContinueTimeout: time.Second,
 		DisableCompression:    true,
+		MaxConnsPerHost:       maxServerConnections,
 	}
 }
 
@@ -92,7 +96,7 @@ func (h *Host) resolveUnder(ctx context.Context, rules *Rules, host string) (res
 	if addr, err := netip.ParseAddr(host); err == nil {
 		return resolved{addrs: []netip.Addr{addr}}, nil
 	}
-	found, err := h.resolve(ctx, rules, host, resolverPatience)
+	found, err := h.resolve(ctx, rules, host)
 	if refusal, ok := asRefusedName(err); ok {
 		err = forbidden(target{name: refusal.name}, refusal.reason)
 	}

@@ -15,8 +15,8 @@ import (
 type upstream struct {
 	guest stream
 	dial  func() (stream, error)
-	// abort resets both sides.
-	abort func()
+	// fail resets both sides.
+	fail func(cause error)
 
 	// server is nil while there is no connection.
 	server stream
@@ -25,8 +25,8 @@ type upstream struct {
 }
 
 // newUpstream returns an upstream that starts with the given server, which may be nil.
-func newUpstream(guest, server stream, dial func() (stream, error), abort func()) *upstream {
-	u := &upstream{guest: guest, dial: dial, abort: abort}
+func newUpstream(guest, server stream, dial func() (stream, error), fail func(error)) *upstream {
+	u := &upstream{guest: guest, dial: dial, fail: fail}
 	if server != nil {
 		u.startCopying(server)
 	}
@@ -40,7 +40,7 @@ func (u *upstream) startCopying(server stream) {
 		defer close(u.copied)
 		// Only stopCopying sets a deadline.
 		if err := relay.Copy(u.guest, server); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			u.abort()
+			u.fail(err)
 		}
 	}()
 }
@@ -59,14 +59,22 @@ func (u *upstream) stopCopying() stream {
 	return server
 }
 
-// connect makes sure that there is a connection.
+// connect makes sure that there is a connection, or else resets the guest's.
 func (u *upstream) connect() error {
+	err := u.tryConnect()
+	if err != nil {
+		u.fail(err)
+	}
+	return err
+}
+
+// tryConnect is connect, except that the guest notices no failure.
+func (u *upstream) tryConnect() error {
 	if u.server != nil {
 		return nil
 	}
 	server, err := u.dial()
 	if err != nil {
-		u.abort()
 		return err
 	}
 	u.startCopying(server)
@@ -114,7 +122,7 @@ func (u *upstream) finish(valve *sniff.Valve, err error) {
 		// If this fails, so does the copy.
 		_ = u.server.CloseWrite()
 	default:
-		u.abort()
+		u.fail(err)
 	}
 	if u.server != nil {
 		<-u.copied

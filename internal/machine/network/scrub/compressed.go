@@ -6,6 +6,7 @@ import (
 	"compress/flate"
 	"compress/gzip"
 	"compress/zlib"
+	"context"
 	"errors"
 	"io"
 	"slices"
@@ -34,8 +35,10 @@ type source interface {
 	Peek(n int) ([]byte, error)
 }
 
+type decoderMaker func(source) (io.Reader, error)
+
 // decoders has a decoder for each Content-Encoding that can be searched. None needs to be closed.
-var decoders = map[string]func(source) (io.Reader, error){
+var decoders = map[string]decoderMaker{
 	"gzip":    decodeGzip,
 	"x-gzip":  decodeGzip,
 	"deflate": decodeDeflate,
@@ -59,9 +62,11 @@ func decodeDeflate(r source) (io.Reader, error) {
 // compressed gives the bytes of a compressed body unchanged, but each only after it has been decoded
 // and found to hold no value.
 type compressed struct {
+	// ctx ends the decoding, which can take long for a few bytes.
+	ctx        context.Context
 	input      recorder
 	swaps      Swaps
-	newDecoder func(source) (io.Reader, error)
+	newDecoder decoderMaker
 	// decoder is nil before the first step.
 	decoder io.Reader
 	// decoded starts with the last decoded bytes, if those may be the start of a value.
@@ -73,8 +78,8 @@ type compressed struct {
 	finished bool
 }
 
-func newCompressed(body io.Reader, swaps Swaps, newDecoder func(source) (io.Reader, error)) *compressed {
-	return &compressed{input: recorder{Reader: bufio.NewReaderSize(body, readSize)}, swaps: swaps, newDecoder: newDecoder}
+func newCompressed(ctx context.Context, body io.Reader, swaps Swaps, newDecoder decoderMaker) *compressed {
+	return &compressed{ctx: ctx, input: recorder{Reader: bufio.NewReaderSize(body, readSize)}, swaps: swaps, newDecoder: newDecoder}
 }
 
 func (c *compressed) Read(p []byte) (int, error) {
@@ -92,6 +97,9 @@ func (c *compressed) Read(p []byte) (int, error) {
 // check decodes until some bytes may be shown, or nothing is left to decode.
 func (c *compressed) check() error {
 	for c.checked == 0 && !c.finished {
+		if err := c.ctx.Err(); err != nil {
+			return err
+		}
 		n, err := c.decode()
 		if c.swaps.foundIn(c.decoded) {
 			return ErrCompressedValue

@@ -1,6 +1,12 @@
 package scrub
 
-import "encoding/binary"
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+)
 
 // messages follows a body in which each message is preceded by its length.
 //
@@ -34,9 +40,11 @@ func (m *messages) advance(data []byte) bool {
 	return m.left == 0 && len(m.header) == 0
 }
 
+const grpcHeaderSize = 5
+
 // parseGRPCHeader reads a byte of flags, and a length of four bytes.
 func parseGRPCHeader(header []byte) (length uint64, whole bool) {
-	if len(header) < 5 {
+	if len(header) < grpcHeaderSize {
 		return 0, false
 	}
 	return uint64(binary.BigEndian.Uint32(header[1:])), true
@@ -55,4 +63,36 @@ func parseWebSocketHeader(header []byte) (length uint64, whole bool) {
 	default:
 		return 0, false
 	}
+}
+
+// compressedMessages is a gRPC body in which each message may be compressed on its own. It gives the
+// body unchanged, and fails with ErrCompressedValue at a compressed message that holds a value.
+type compressedMessages struct {
+	ctx        context.Context
+	body       io.Reader
+	swaps      Swaps
+	newDecoder decoderMaker
+	// current is the rest of the current message, or nil between two messages.
+	current io.Reader
+}
+
+func (m *compressedMessages) Read(p []byte) (int, error) {
+	if m.current == nil {
+		header := make([]byte, grpcHeaderSize)
+		if _, err := io.ReadFull(m.body, header); err != nil {
+			return 0, err
+		}
+		length, _ := parseGRPCHeader(header)
+		message := io.LimitReader(m.body, int64(length))
+		if isCompressed := header[0]&1 != 0; isCompressed {
+			message = newCompressed(m.ctx, message, m.swaps, m.newDecoder)
+		}
+		m.current = io.MultiReader(bytes.NewReader(header), message)
+	}
+	n, err := m.current.Read(p)
+	if errors.Is(err, io.EOF) {
+		m.current = nil
+		return n, nil
+	}
+	return n, err
 }

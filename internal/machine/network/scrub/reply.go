@@ -1,7 +1,9 @@
 package scrub
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -46,6 +48,23 @@ func (all Swaps) Reply(reply *http.Response) error {
 	}
 }
 
+// previewSize is how much of a body Preview reads.
+const previewSize = 256 << 10
+
+// Preview returns the start of a reply's body, decoded as far as it can be, and leaves the body whole.
+func Preview(reply *http.Response) string {
+	// If this read fails, so does the caller's.
+	start, _ := io.ReadAll(io.LimitReader(reply.Body, previewSize))
+	setBody(reply, io.MultiReader(bytes.NewReader(start), reply.Body))
+	if newDecoder, found := decoders[strings.ToLower(reply.Header.Get("Content-Encoding"))]; found {
+		if decoder, err := newDecoder(bufio.NewReader(bytes.NewReader(start))); err == nil {
+			decoded, _ := io.ReadAll(io.LimitReader(decoder, previewSize))
+			return string(decoded)
+		}
+	}
+	return string(start)
+}
+
 // setBody replaces what is read from a reply's body. Closing it still closes the original.
 func setBody(reply *http.Response, from io.Reader) {
 	reply.Body = struct {
@@ -59,6 +78,10 @@ func (all Swaps) plain(reply *http.Response) error {
 	isText := textType.MatchString(kind) && reply.StatusCode != http.StatusPartialContent
 	switch {
 	case strings.HasPrefix(kind, "application/grpc") || strings.HasPrefix(kind, "application/connect+"):
+		coding := cmp.Or(reply.Header.Get("Grpc-Encoding"), reply.Header.Get("Connect-Content-Encoding"))
+		if newDecoder, found := decoders[coding]; found {
+			setBody(reply, &compressedMessages{ctx: reply.Request.Context(), body: reply.Body, swaps: all, newDecoder: newDecoder})
+		}
 		setBody(reply, newStream(reply.Body, all.asMasks(), &messages{parse: parseGRPCHeader}))
 	case !isText || reply.ContentLength > maxRewritten:
 		setBody(reply, newStream(reply.Body, all.asMasks(), nil))
@@ -88,7 +111,7 @@ func (all Swaps) compressed(reply *http.Response, coding string) error {
 		}
 		return fmt.Errorf("%w: %s", ErrUnknownCoding, coding)
 	}
-	body := newCompressed(reply.Body, all, newDecoder)
+	body := newCompressed(reply.Request.Context(), reply.Body, all, newDecoder)
 	if err := body.check(); !errors.Is(err, ErrCompressedValue) {
 		// The masks are for a body that turns out not to be compressed.
 		setBody(reply, newStream(body, all.asMasks(), nil))

@@ -53,7 +53,7 @@ func (s *stream) Read(p []byte) (int, error) {
 			s.shown = len(s.tail)
 		} else {
 			s.err = result.err
-			s.sort(s.buffer[:result.n])
+			s.accept(s.buffer[:result.n])
 		}
 	}
 	if len(s.ready) == 0 {
@@ -90,8 +90,8 @@ func (s *stream) next() (_ readResult, stalled bool) {
 	}
 }
 
-// sort hides the values in newly read bytes, and divides them between ready and tail.
-func (s *stream) sort(data []byte) {
+// accept hides the values in newly read bytes, and divides them between ready and tail.
+func (s *stream) accept(data []byte) {
 	messageEnded := s.messages != nil && s.messages.advance(data)
 	if len(s.tail) > 0 {
 		data = append(s.tail, data...)

@@ -24,8 +24,8 @@ type Request struct {
 	// Destination is the host and the port in the request line, or empty if that has only a path. A
 	// request to a proxy has a destination.
 	Destination string
-	// Upgrades reports whether another protocol may follow the request.
-	Upgrades bool
+	// Upgrade lists the protocols to which the client offers to switch, and is usually empty.
+	Upgrade string
 
 	// length is the size of the body, unless the body is chunked.
 	length  int64
@@ -53,7 +53,7 @@ func (v *Valve) Request() (*Request, error) {
 		return nil, ErrUnclear
 	}
 	r := &Request{Head: bytes.Clone(v.held[:end]), Method: parts[1], Host: header.Get("Host")}
-	r.Upgrades = r.Method == http.MethodConnect || header.Get("Upgrade") != ""
+	r.Upgrade = header.Get("Upgrade")
 	if !r.setDestination(parts[2]) || !r.setBodySize(header, parts[3] == "1") {
 		return nil, ErrUnclear
 	}

@@ -49,6 +49,20 @@ func (v *Valve) Recognize() (Protocol, error) {
 	}
 }
 
+// AwaitProtocol reads until Recognize can answer at once, and sends the server nothing meanwhile. The
+// valve can still be used if a read fails, as it does when its deadline passes.
+func (v *Valve) AwaitProtocol() error {
+	for len(v.held) < maxHeld {
+		if _, known := recognize(v.held); known {
+			break
+		}
+		if err := v.read(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // signatureSize is how many bytes tell TLS from other binary protocols.
 const signatureSize = 6
 
@@ -60,8 +74,8 @@ func recognize(start []byte) (_ Protocol, known bool) {
 	}
 	if httpguts.IsTokenRune(rune(text[0])) {
 		line, _, whole := bytes.Cut(text, []byte("\n"))
-		if isBinary := bytes.IndexByte(line, 0) >= 0; isBinary || !whole {
-			return Other, isBinary
+		if isBinary := bytes.IndexByte(line, 0) >= 0; !whole && !isBinary {
+			return Other, false
 		}
 		return recognizeLine(line), true
 	}
@@ -74,8 +88,8 @@ func recognize(start []byte) (_ Protocol, known bool) {
 	return Other, true
 }
 
-// requestStart matches a line with an HTTP version, or one without that has a method and a path.
-var requestStart = regexp.MustCompile(`^\s*([!-~]+\s(.*\s)?(?i:HTTP)/|[A-Z_-]+\s+(/|(?i:https?)://))`)
+// requestStart matches a line that ends in an HTTP version, or one without that has a method and a path.
+var requestStart = regexp.MustCompile(`^\s*([!-~]+\s(.*\s)?(?i:HTTP)/[\d.]+[\s\x00]*$|[A-Z_-]+\s+(/|(?i:https?)://))`)
 
 func recognizeLine(line []byte) Protocol {
 	switch {

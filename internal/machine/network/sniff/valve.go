@@ -49,9 +49,8 @@ func NewValve(client io.Reader, server io.Writer, strict func() bool) *Valve {
 	return &Valve{client: client, server: server, strict: strict}
 }
 
-// Await waits for the client's first bytes. The valve can still be used if the read fails, as it
-// does when its deadline passes.
-func (v *Valve) Await() error {
+// read adds the client's next bytes to held.
+func (v *Valve) read() error {
 	v.held = slices.Grow(v.held, readSize)
 	n, err := v.client.Read(v.held[len(v.held):cap(v.held)])
 	v.held = v.held[:len(v.held)+n]
@@ -73,7 +72,7 @@ func (v *Valve) fill() error {
 		return ErrUnclear
 	}
 	if v.readErr == nil {
-		v.readErr = v.Await()
+		v.readErr = v.read()
 	}
 	if errors.Is(v.readErr, io.EOF) {
 		return ErrUnclear
@@ -126,7 +125,7 @@ func (v *Valve) pass(n int64) error {
 		if part == cap(v.held) {
 			v.held = slices.Grow(v.held, min(2*part, copySize))
 		}
-		v.readErr = v.Await()
+		v.readErr = v.read()
 	}
 }
 
