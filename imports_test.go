@@ -25,7 +25,7 @@ var order = strings.Fields(`
 	internal/guest/guestproto internal/guest/...
 
 	internal/machine/vm/... internal/machine/pagefs internal/machine/network/sniff internal/machine/network/scrub
-	internal/machine/network internal/machine/guestlink
+	internal/machine/network internal/machine/trust internal/machine/guestlink
 	internal/machine/desktop/... internal/machine/image/... internal/machine/freeze
 	internal/machine
 

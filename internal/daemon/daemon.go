@@ -27,6 +27,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/fleet/jobs"
 	"github.com/ramet-vm/ramet/internal/fleet/lease"
 	"github.com/ramet-vm/ramet/internal/machine/network"
+	"github.com/ramet-vm/ramet/internal/machine/trust"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 	"github.com/ramet-vm/ramet/internal/storage/store"
@@ -194,6 +195,7 @@ func (d *Daemon) startEngine(ctx context.Context, backend Backend, outside *netw
 		LendPort:   d.origins.lendToGuest,
 
 		AllowPlaintext: cfg.AllowPlaintext,
+		Certificates:   trust.ThisHost(),
 	})
 	if err != nil {
 		return err

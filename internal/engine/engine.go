@@ -27,6 +27,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/boot"
 	"github.com/ramet-vm/ramet/internal/engine/vmhost"
 	"github.com/ramet-vm/ramet/internal/machine/network"
+	"github.com/ramet-vm/ramet/internal/machine/trust"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
@@ -36,7 +37,9 @@ type Config struct {
 	Host vmhost.Host
 	// Network is the way out for webhooks and for pulls of images.
 	Network *network.Host
-	Builds  boot.Builds
+	// Certificates are the CAs that the host trusts, and so its guests. Nil means none.
+	Certificates *trust.Host
+	Builds       boot.Builds
 	// Agent is the path of ramet-guest.
 	Agent string
 	// AllowPlaintext lets a registry's credentials go over plain HTTP beyond the loopback.

@@ -69,6 +69,7 @@ type Org struct {
 type Core struct {
 	Repo      *repo.Repo
 	Budget    *admission.Budget
+	Trust     *tenant.Trust
 	Booter    *boot.Booter
 	Templates *boot.Templates
 	Copies    *boot.Copies

@@ -60,6 +60,7 @@ func (all *Orgs) wireTenant(ctx context.Context, o *Org, terms tenant.Terms) (er
 	if o.Rules, err = tenant.OpenRules(ctx, o.Account, all.cfg.Deployment.AnnounceChange); err != nil {
 		return err
 	}
+	o.core.Trust = tenant.NewTrust(all.cfg.Certificates, o.Rules)
 	o.apiKeys = tenant.NewAPIKeys(rows, &all.gate.keys)
 	o.SSHKeys = tenant.NewSSHKeys(all.cfg.Catalog, rows, &all.gate.keys, all.cfg.Deployment.AnnounceChange)
 	o.Metrics = tenant.NewMetrics(o.Account)
@@ -69,7 +70,7 @@ func (all *Orgs) wireTenant(ctx context.Context, o *Org, terms tenant.Terms) (er
 
 func (all *Orgs) wireBoot(o *Org) {
 	core := &o.core
-	core.Booter = boot.NewBooter(all.cfg.Host, all.cfg.Builds, all.agent, core.Repo)
+	core.Booter = boot.NewBooter(all.cfg.Host, all.cfg.Builds, all.agent, core.Repo, core.Trust)
 	core.Templates = boot.NewTemplates(core.Booter, o.backing.OtherTemplates)
 	core.Copies = boot.NewCopies(core.Booter, all.host)
 	o.Images = boot.NewImages(boot.ImagesConfig{
@@ -108,6 +109,7 @@ func (all *Orgs) wireRunner(o *Org) {
 		Booter:      core.Booter,
 		Templates:   core.Templates,
 		Rules:       o.Rules,
+		Trust:       core.Trust,
 		Metrics:     o.Metrics,
 		Ownership:   o.backing.Ownership,
 		Workers:     core.Workers,

@@ -29,7 +29,10 @@ type agent struct {
 
 	// Only the goroutine that receives the host's messages uses these fields.
 	hostname string // the name in the last Identify
-	bundle   trustBundle
+	trust    trustKeeper
+	// initGate keeps the image's init from starting until it is closed. It is nil once it is, and
+	// without an init.
+	initGate *os.File
 
 	// mu guards the remaining fields. A command is started with mu held, so that reap cannot
 	// collect its process before it is in the maps.
@@ -43,8 +46,9 @@ type agent struct {
 	childless bool
 }
 
-// runAgent serves the host for the life of the machine. It returns only on failure.
-func runAgent() error {
+// runAgent serves the host for the life of the machine. It returns only on failure. initGate is as in
+// agent.
+func runAgent(initGate *os.File) error {
 	// More threads would only dirty more pages, which every commit has to store.
 	runtime.GOMAXPROCS(1)
 	// A signal that a user aims at process 1 must not end the machine. The signals are caught and
@@ -59,6 +63,7 @@ func runAgent() error {
 	a := &agent{
 		link:     link,
 		streams:  guestproto.NewStreams(link),
+		initGate: initGate,
 		byHandle: map[uint64]*command{},
 		byPID:    map[int]*command{},
 	}
@@ -108,6 +113,7 @@ func (a *agent) handle(m guestproto.Message) error {
 	case *guestproto.Identify:
 		if m.Hold {
 			survey.Hold()
+			a.trust.stop()
 		}
 		// A host that has just loaded this machine knows none of its streams.
 		a.streams.Reset(errCut)
@@ -117,7 +123,11 @@ func (a *agent) handle(m guestproto.Message) error {
 		a.link.Send(&guestproto.Ready{UnixNanos: m.UnixNanos})
 	case *guestproto.SetClock:
 		return setClock(m.UnixNanos)
+	case *guestproto.Trust:
+		a.trust.set(m)
 	case *guestproto.Start:
+		a.trust.refresh()
+		a.releaseInit()
 		a.start(m)
 	case *guestproto.Input:
 		a.withCommand(m.Handle, func(c *command) { c.stdin.enqueue(m) })
@@ -135,6 +145,15 @@ func (a *agent) handle(m guestproto.Message) error {
 		a.link.Send(answer)
 	}
 	return nil
+}
+
+// releaseInit lets the image's init start. That waits for the first command, which follows the
+// host's certificates, because services read theirs only once.
+func (a *agent) releaseInit() {
+	if a.initGate != nil {
+		_ = a.initGate.Close()
+		a.initGate = nil
+	}
 }
 
 // withCommand calls use with mu held, or does nothing if the command is not running.

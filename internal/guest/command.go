@@ -62,13 +62,6 @@ func (a *agent) launch(m *guestproto.Start) error {
 	if err != nil {
 		return refusal{err, guestproto.RefusedUser}
 	}
-	if m.Trust != "" {
-		if err := a.bundle.update(m.Trust); err != nil {
-			// A full or read-only /dev is no reason to refuse a command, so it runs without the
-			// bundle.
-			m.Trust = ""
-		}
-	}
 	// The agent enters the folder itself, as root, and the child inherits it.
 	cwd := workingFolder(m.Cwd, m.WorkDir, account.Home)
 	if err := unix.Chdir(cwd); err != nil {
@@ -89,7 +82,11 @@ func (a *agent) launch(m *guestproto.Start) error {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 	}
-	c.pid, err = c.spawn(argv, environment(m, account.Home), account, m.Trace)
+	env := environment(m, account.Home)
+	if bundle := a.trust.bundle(); bundle != "" {
+		env = withBundleVariables(env, bundle)
+	}
+	c.pid, err = c.spawn(argv, env, account, m.Trace)
 	a.link.Send(&guestproto.Started{Handle: m.Handle, Cwd: cwd, PID: int64(c.pid)})
 	c.startPumps()
 	if err != nil {

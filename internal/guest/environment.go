@@ -90,7 +90,7 @@ func lookPath(name string, env []string) (string, error) {
 }
 
 // environment returns the variables that the host sent, and defaults for those that Docker would
-// add. If m has a certificate to trust, the defaults also point programs to the bundle.
+// add.
 func environment(m *guestproto.Start, home string) []string {
 	env := slices.Clone(m.Env)
 	setDefault := func(name, value string) {
@@ -103,9 +103,34 @@ func environment(m *guestproto.Start, home string) []string {
 	if m.Rows > 0 {
 		setDefault("TERM", "xterm")
 	}
-	if m.Trust != "" {
-		for _, name := range bundleVariables {
-			setDefault(name, bundlePath)
+	return env
+}
+
+// bundleVariables point the programs that bring their own CA certificates to the system's. curl and
+// git need none, and theirs would override a user's SSL_CERT_FILE or http.sslCAInfo.
+var bundleVariables = []struct {
+	name string
+	// overrides are the variables that programs ignore once this one is set.
+	overrides []string
+}{
+	{name: "SSL_CERT_FILE"},
+	{name: "NODE_EXTRA_CA_CERTS"},
+	{name: "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"},
+	{name: "AWS_CA_BUNDLE", overrides: []string{"REQUESTS_CA_BUNDLE"}},
+	{name: "REQUESTS_CA_BUNDLE", overrides: []string{"CURL_CA_BUNDLE", "PIP_CERT"}},
+	{name: "PIP_CERT", overrides: []string{"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}},
+}
+
+// withBundleVariables adds each of the bundleVariables that would override nothing in env.
+func withBundleVariables(env []string, bundle string) []string {
+	given := env
+	isGiven := func(name string) bool {
+		_, ok := getenv(given, name)
+		return ok
+	}
+	for _, v := range bundleVariables {
+		if !isGiven(v.name) && !slices.ContainsFunc(v.overrides, isGiven) {
+			env = append(env, v.name+"="+bundle)
 		}
 	}
 	return env

@@ -30,6 +30,9 @@ const (
 	agentRole = "@ramet-agent"
 )
 
+// initGateFD is where the agent beside an init finds its agent.initGate.
+const initGateFD = 3
+
 var isInit = os.Getpid() == 1
 
 // ErrOutside means that the program was not started by a guest's kernel or agent.
@@ -46,13 +49,14 @@ func Main(args []string) error {
 		if os.Getenv(guestproto.InitVariable) != "" {
 			return startInit()
 		}
-		return runAgent()
+		return runAgent(nil)
 	case args[0] == agentRole:
 		// As a subreaper, the agent inherits its commands' orphans even though it is not process 1.
 		if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 			return err
 		}
-		return runAgent()
+		syscall.CloseOnExec(initGateFD)
+		return runAgent(os.NewFile(initGateFD, "init gate"))
 	case args[0] == jobRole:
 		uid, _ := strconv.Atoi(args[1])
 		gid, _ := strconv.Atoi(args[2])
@@ -105,7 +109,7 @@ func writeSurvey(userName, workDir string) error {
 }
 
 // startInit replaces process 1 with the image's init. It first starts the agent as a child, in a
-// cgroup that init does not manage. It returns only on failure.
+// cgroup that init does not manage, and waits until the agent releases it. It returns only on failure.
 func startInit() error {
 	const program = "/sbin/init"
 	if err := unix.Access(program, unix.X_OK); err != nil {
@@ -115,14 +119,21 @@ func startInit() error {
 	if err != nil {
 		return err
 	}
+	released, gate, err := os.Pipe()
+	if err != nil {
+		return err
+	}
 	_, err = syscall.ForkExec(ownProgram, []string{agentRole}, &syscall.ProcAttr{
 		Env:   os.Environ(),
-		Files: []uintptr{0, 1, 2},
+		Files: []uintptr{0, 1, 2, initGateFD: gate.Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true, UseCgroupFD: true, CgroupFD: group.fd},
 	})
 	if err != nil {
 		return err
 	}
+	// The read ends once both copies of the gate are closed.
+	_ = gate.Close()
+	_, _ = released.Read(make([]byte, 1))
 	err = syscall.Exec(program, []string{program}, nil)
 	return fmt.Errorf("run %s: %w", program, err)
 }

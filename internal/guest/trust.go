@@ -1,59 +1,67 @@
 package guest
 
 import (
-	"os"
+	"runtime/debug"
 	"time"
+
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/guest/truststore"
 )
 
-// bundlePath is a file with the image's CA certificates and the host's. It is in memory, so that
-// the image's own files stay as they are.
-const bundlePath = "/dev/ramet-ca.pem"
+// maxInstallWait is how long the agent waits for certificates to be installed. Writes never end on a
+// file system that a user has frozen, and the agent must live to run the command that thaws it.
+const maxInstallWait = 20 * time.Second
 
-// bundleVariables are the variables from which common programs take the path of their CA
-// certificates.
-var bundleVariables = []string{
-	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE",
-	"PIP_CERT", "NODE_EXTRA_CA_CERTS", "AWS_CA_BUNDLE",
+// trustKeeper keeps the host's certificates installed. Its zero value has none.
+type trustKeeper struct {
+	store *truststore.Store
+	// installing is closed when the last installation ends, and is nil before the first. Until then
+	// that installation owns the store that it was started with.
+	installing chan struct{}
 }
 
-// imageBundles are where distributions keep their CA certificates. The last that exists is used.
-var imageBundles = []string{
-	"/etc/ssl/cert.pem",
-	"/etc/pki/tls/certs/ca-bundle.crt",
-	"/etc/ssl/certs/ca-certificates.crt",
+// set installs the certificates of m in place of any earlier ones.
+func (k *trustKeeper) set(m *guestproto.Trust) {
+	k.store = truststore.New("/", m)
+	k.refresh()
 }
 
-// trustBundle remembers what the file at bundlePath was made from. It is zero until that is
-// written.
-type trustBundle struct {
-	hostCertificate string
-	imageModified   time.Time
+// stop leaves the files as they are from now on.
+func (k *trustKeeper) stop() { k.store = nil }
+
+// bundle returns the path of a bundle with the certificates, or "" if none is installed.
+func (k *trustKeeper) bundle() string {
+	if k.store == nil || k.isInstalling() {
+		return ""
+	}
+	return k.store.Bundle()
 }
 
-// update writes the bundle, unless the host's certificate and the image's are as they were last
-// time.
-func (b *trustBundle) update(hostCertificate string) error {
-	wanted := trustBundle{hostCertificate: hostCertificate}
-	var imagePath string
-	for _, path := range imageBundles {
-		if info, err := os.Stat(path); err == nil {
-			imagePath = path
-			wanted.imageModified = info.ModTime()
-		}
+// refresh installs the certificates again if a program has changed a bundle.
+func (k *trustKeeper) refresh() {
+	if k.store == nil || k.isInstalling() || k.store.Installed() {
+		return
 	}
-	if wanted == *b {
-		return nil
+	store, done := k.store, make(chan struct{})
+	k.installing = done
+	go func() {
+		defer close(done)
+		// A full or read-only disk is no reason to refuse a command.
+		_ = store.Install()
+		// The garbage would otherwise be collected in every fork, and add to its commits.
+		debug.FreeOSMemory()
+	}()
+	select {
+	case <-done:
+	case <-time.After(maxInstallWait):
 	}
-	// An image may have no certificates.
-	content, _ := os.ReadFile(imagePath)
-	content = append(content, "\n"+hostCertificate...)
-	const temporary = bundlePath + "~"
-	if err := os.WriteFile(temporary, content, 0o644); err != nil {
-		return err
+}
+
+func (k *trustKeeper) isInstalling() bool {
+	select {
+	case <-k.installing:
+		return false
+	default:
+		return k.installing != nil
 	}
-	if err := os.Rename(temporary, bundlePath); err != nil {
-		return err
-	}
-	*b = wanted
-	return nil
 }

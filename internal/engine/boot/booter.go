@@ -17,6 +17,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/admission"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/engine/sizing"
+	"github.com/ramet-vm/ramet/internal/engine/tenant"
 	"github.com/ramet-vm/ramet/internal/engine/vmhost"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 	"github.com/ramet-vm/ramet/internal/machine"
@@ -33,6 +34,7 @@ type Booter struct {
 	builds Builds
 	agent  Agent
 	repo   *repo.Repo
+	trust  *tenant.Trust
 }
 
 // Agent is the program that runs as process 1 in every machine that this release boots.
@@ -56,8 +58,8 @@ func digest(data []byte) string {
 }
 
 // NewBooter returns a Booter whose machines are stored in r.
-func NewBooter(host vmhost.Host, builds Builds, agent Agent, r *repo.Repo) *Booter {
-	return &Booter{host: host, builds: builds, agent: agent, repo: r}
+func NewBooter(host vmhost.Host, builds Builds, agent Agent, r *repo.Repo, trust *tenant.Trust) *Booter {
+	return &Booter{host: host, builds: builds, agent: agent, repo: r, trust: trust}
 }
 
 // CanBoot returns an *api.Error if this host cannot boot a machine of a shape.
@@ -114,7 +116,7 @@ func (b *Booter) Start(ctx context.Context, cfg machine.Config, seat *admission.
 		return nil, err
 	}
 	if err = m.Ready(ctx); err == nil {
-		err = prepareGuest(ctx, m, kernel, shape)
+		err = b.prepareGuest(ctx, m, kernel, shape)
 	}
 	if err != nil {
 		// If the VM has ended, its reason says more than the failed step does.
@@ -170,7 +172,7 @@ func (b *Booter) boot(ctx context.Context, job bootJob) error {
 		return err
 	}
 	if job.use == nil {
-		job.use = func(m vmhost.VM) error { return prepareGuest(ctx, m, job.kernel, job.shape) }
+		job.use = func(m vmhost.VM) error { return b.prepareGuest(ctx, m, job.kernel, job.shape) }
 	}
 	return b.runAside(ctx, cfg, job.use, job.record)
 }

@@ -31,11 +31,14 @@ const (
 
 // prepareGuest makes a guest ready for commands. It leaves the shell in the page cache, and nothing
 // for the guest to write back later, which every fork would store again.
-func prepareGuest(ctx context.Context, m vmhost.VM, kernel *image.Image, shape api.Shape) error {
+func (b *Booter) prepareGuest(ctx context.Context, m vmhost.VM, kernel *image.Image, shape api.Shape) error {
 	ctx, cancel := context.WithTimeout(ctx, vm.Timeout)
 	defer cancel()
 	run := func(line string) error {
 		return m.Link().Run(ctx, guestproto.Start{Line: line, Env: kernel.Config.Env})
+	}
+	if err := b.giveCertificates(ctx, m); err != nil {
+		return err
 	}
 	if err := addModules(ctx, m, kernel); err != nil {
 		return err
@@ -54,6 +57,11 @@ func prepareGuest(ctx context.Context, m vmhost.VM, kernel *image.Image, shape a
 		_ = m.Desktop().Settle(ctx)
 	}
 	return m.Sync(ctx)
+}
+
+// giveCertificates has a guest trust its host's certificates, and its org's authority.
+func (b *Booter) giveCertificates(ctx context.Context, m vmhost.VM) error {
+	return m.Link().Trust(ctx, b.trust.Certificates())
 }
 
 // addModules installs the kernel's modules on a disk that lacks them.

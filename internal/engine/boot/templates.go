@@ -210,12 +210,17 @@ func (s *templateSearch) bootDisk(ctx context.Context, kernel *image.Image) (boo
 
 // setUp does in the booted guest all that its template is to hold.
 func (s *templateSearch) setUp(ctx context.Context, m vmhost.VM, kernel *image.Image) error {
+	booter := s.templates.booter
 	if s.name == AccountImage {
+		// The first command starts the image's init, whose services need the certificates.
+		if err := booter.giveCertificates(ctx, m); err != nil {
+			return err
+		}
 		if err := m.Run(guestproto.Start{Line: addAccount, Env: kernel.Config.Env, Cwd: "/"}); err != nil {
 			return err
 		}
 	}
-	if err := prepareGuest(ctx, m, kernel, s.shape); err != nil || !s.isDesktop {
+	if err := booter.prepareGuest(ctx, m, kernel, s.shape); err != nil || !s.isDesktop {
 		return err
 	}
 	// A template whose desktop failed to start would leave every spawn without one.
@@ -243,5 +248,7 @@ func (t *Templates) bootedID(kernel *image.Image, build string, shape api.Shape)
 		fingerprint = driver.Fingerprint
 	}
 	shape.Dedicated = false
-	return "booted-" + digest(fmt.Appendln(nil, kernel.ID, build, t.booter.agent.digest, shape, fingerprint))
+	// With other certificates than its template's, every spawn would have to install them.
+	trusted := t.booter.trust.Certificates().Digest()
+	return "booted-" + digest(fmt.Appendln(nil, kernel.ID, build, t.booter.agent.digest, shape, fingerprint, trusted))
 }

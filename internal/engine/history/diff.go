@@ -85,12 +85,12 @@ func changedFiles(older, newer *view, within string, patches *patcher) ([]api.Fi
 		changes = append(changes, change)
 		return err
 	}
-	err := compareDisks(older, newer, within, add)
+	err := compareDisks(older, newer, within, hidingHostTrust(add))
 	if err == nil && older.hasMemory() && newer.hasMemory() {
 		err = compareTmpfs(older, newer, within, add)
 	}
 	slices.SortStableFunc(changes, func(a, b api.FileChange) int { return strings.Compare(a.Path, b.Path) })
-	return changes, err
+	return dropTrustFolders(changes), err
 }
 
 // changeFunc is told of a path that differs. The side on which the path is missing is nil.

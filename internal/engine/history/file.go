@@ -20,7 +20,8 @@ const maxTextBytes = 1 << 20
 type file struct {
 	guestproto.Entry
 	stamp ext4.Stamp
-	// inode is nil for a file on tmpfs. The remaining fields are only for such a file.
+	// inode is nil for a file on tmpfs, and for one from withoutHostTrust. The remaining fields are
+	// only for such a file.
 	inode *ext4.Inode
 
 	// contentKnown says whether the survey had room for the content.

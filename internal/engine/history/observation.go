@@ -41,7 +41,9 @@ func (v *view) observe(name string) (observation, error) {
 	if f := obs.file(); f.isRegular() {
 		obs.changesUnseen = f.inode == nil || slices.Contains(v.mappedInodes, f.stamp.Number)
 	}
-	return obs, nil
+	own, err := withoutHostTrust(obs.file())
+	obs.chain[len(obs.chain)-1] = own
+	return obs, err
 }
 
 // file returns what is at the path, or nil if nothing is.

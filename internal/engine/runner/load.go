@@ -120,7 +120,10 @@ func (l *loader) startInTurn(ctx context.Context, link guestlink.State) (vmhost.
 	a.background(func() {
 		defer endTurn()
 		// A failure is reported to whoever next needs the guest.
-		_ = m.Ready(context.Background())
+		if err := m.Ready(context.Background()); err == nil {
+			// The guest may come from another host or org, and its programs do not wait for a command.
+			_ = m.Link().Trust(context.Background(), a.runner.cfg.Trust.Certificates())
+		}
 	})
 	return m, nil
 }

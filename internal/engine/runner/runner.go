@@ -36,6 +36,7 @@ type Config struct {
 	Booter    *boot.Booter
 	Templates *boot.Templates
 	Rules     *tenant.Rules
+	Trust     *tenant.Trust
 	Metrics   *tenant.Metrics
 	Ownership Ownership
 	Workers   *workers.Group

@@ -155,7 +155,8 @@ func (s *starter) send(ctx context.Context) error {
 		return err
 	}
 	a.machine.Network().StartTally(command.ID)
-	// This fails only for a machine that has ended, whose recovery interrupts the exec.
+	// These fail only for a machine that has ended, whose recovery interrupts the exec.
+	_ = s.link.Trust(context.WithoutCancel(ctx), a.runner.cfg.Trust.Certificates())
 	_ = s.link.Start(context.WithoutCancel(ctx), command, start)
 	return nil
 }
@@ -169,17 +170,19 @@ func (s *starter) startMessage() guestproto.Start {
 		name, _, _ := strings.Cut(cmp.Or(user, "root"), ":")
 		imageEnv = append(slices.Clip(imageEnv), "USER="+name)
 	}
-	secrets, certificate := s.actor.runner.cfg.Rules.Placeholders()
+	cfg := &s.actor.runner.cfg
 	start := guestproto.Start{
 		Line:    req.Command,
 		Argv:    req.Argv,
-		Env:     environment(imageEnv, secrets, row.Env, req.Env),
-		Trust:   certificate,
+		Env:     environment(imageEnv, cfg.Rules.Placeholders(), row.Env, req.Env),
 		WorkDir: row.Image.WorkDir,
 		Cwd:     req.Cwd,
 		User:    user,
 		Stdin:   req.Stdin,
 		Trace:   req.Trace,
+	}
+	if !s.link.KeepsTrust() {
+		start.Trust = cfg.Trust.ForEachCommand()
 	}
 	if req.Terminal != nil {
 		start.Rows = uint16(req.Terminal.Rows)

@@ -74,10 +74,9 @@ func (r *Rules) read(ctx context.Context) error {
 	if rules.Secrets, err = secretSetting.All(ctx, r.catalog); err != nil {
 		return err
 	}
-	if len(rules.Secrets) > 0 {
-		if rules.Authority, err = authoritySetting.GetOrCreate(ctx, r.catalog, network.NewAuthority); err != nil {
-			return err
-		}
+	// The authority is older than any secret, so that programs which run already trust it.
+	if rules.Authority, err = authoritySetting.GetOrCreate(ctx, r.catalog, network.NewAuthority); err != nil {
+		return err
 	}
 	r.current.Store(&rules)
 	return nil
@@ -173,16 +172,11 @@ func (r *Rules) RemoveSecret(ctx context.Context, name string) error {
 		WithHint("`ramet secret ls` lists them."))
 }
 
-// Placeholders returns the variables that stand for secrets in a guest, and the certificate, in PEM,
-// that a command must trust to use them.
-func (r *Rules) Placeholders() (env map[string]string, certificate string) {
-	rules := r.Current()
-	env = map[string]string{}
-	for _, secret := range rules.Secrets {
+// Placeholders returns the variables that stand for secrets in a guest.
+func (r *Rules) Placeholders() map[string]string {
+	env := map[string]string{}
+	for _, secret := range r.Current().Secrets {
 		env[secret.Name] = secret.Placeholder
 	}
-	if rules.Authority != nil {
-		certificate = rules.Authority.PEM()
-	}
-	return env, certificate
+	return env
 }

@@ -98,6 +98,7 @@ var version3 = []golden{
 	{&Surveyed{Mounts: "m"}, "18 00 00 016d"},
 	{&MemoryFile{Digest: 3}, "1b 00 00 00 03"},
 	{&Mount{Path: "p", InMemory: true, Changed: 2}, "21 0170 01 02"},
+	{&Trust{Certificates: []string{"c"}, Hashes: []string{"h"}}, "22 010163 010168"},
 }
 
 func TestReleasedMessages(t *testing.T) {

@@ -92,7 +92,8 @@ type Start struct {
 	Stdin bool
 	// Rows and Cols are the size of the command's terminal. With 0 rows it gets pipes instead.
 	Rows, Cols uint16
-	// Trust is a CA certificate, in PEM, that the command is to trust beside the image's own.
+	// Trust has CA certificates, in PEM, that the command is to trust beside the image's own. Only a
+	// version 2 agent reads it. Later ones get the message Trust.
 	Trust string
 	// Trace records the command's system calls in TraceFolder.
 	Trace bool
@@ -236,6 +237,7 @@ var newMessage = [...]func() Message{
 	31: func() Message { return new(Probe) },
 	32: func() Message { return new(Probed) },
 	33: func() Message { return new(Mount) },
+	34: func() Message { return new(Trust) },
 }
 
 func (m *Identify) fields(c *codec) {

@@ -71,6 +71,7 @@ type Session struct {
 	alone      bool
 	clock      runClock
 	work       uint64
+	trusted    string
 
 	// readyFor is the UnixNanos of the last Identify that the agent answered, or 0 if there is
 	// none.
@@ -117,6 +118,7 @@ func New(state State, log Log, ended func()) *Session {
 		alone:      state.Alone,
 		clock:      runClock{before: state.Clock},
 		work:       state.Work,
+		trusted:    state.Trusted,
 		booting:    state.Link.Received == 0,
 	}
 	s.noteCapture()

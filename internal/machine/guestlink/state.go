@@ -34,6 +34,8 @@ type State struct {
 	Work uint64 `json:"work,omitempty"`
 	// Clock is how long the vCPUs have run since the boot.
 	Clock time.Duration `json:"clock_ns,omitempty"`
+	// Trusted is the digest of the certificates that Session.Trust last sent.
+	Trusted string `json:"trusted,omitempty"`
 }
 
 // NewState returns the state for a guest that is about to boot.
@@ -80,6 +82,7 @@ func (s *Session) Capture(without string) (state []byte, outputSeq uint64, err e
 		Protocol:   s.protocol,
 		Work:       s.work,
 		Clock:      s.clock.now(),
+		Trusted:    s.trusted,
 	})
 	s.noteCapture()
 	return state, s.log.Head(), err

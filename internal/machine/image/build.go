@@ -56,8 +56,9 @@ type build struct {
 
 // These are the entries of the scratch folder, besides the recipe.
 const (
-	treeName = "tree"
-	keysName = "keys"
+	treeName   = "tree"
+	keysName   = "keys"
+	bundleName = "certificates.pem"
 )
 
 // run builds the image into b.out.
@@ -104,7 +105,7 @@ func (b *build) begin(step int) {
 	b.report(Progress{Step: steps[step].name, Done: step, Total: len(steps)})
 }
 
-// makeScratch makes a folder that holds the recipe and the keyring, and that
+// makeScratch makes a folder that holds the recipe, the keyring and the host's certificates, and that
 // the build's subordinate ids can read whatever the umask.
 func (b *build) makeScratch() (string, error) {
 	scratch, err := filepath.Abs(filepath.Join(b.host.tempDir, "ramet-build-"+rand.Text()))
@@ -130,6 +131,9 @@ func (b *build) makeScratch() (string, error) {
 	if err := os.WriteFile(filepath.Join(scratch, keysName, "debian.gpg"), keyring, 0o600); err != nil {
 		return "", err
 	}
+	if err := os.WriteFile(filepath.Join(scratch, bundleName), []byte(b.host.certificates()), 0o600); err != nil {
+		return "", err
+	}
 	return scratch, filepath.WalkDir(scratch, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -148,6 +152,8 @@ func (b *build) bootstrap(ctx context.Context, scratch string) error {
 		"--keyring=" + filepath.Join(scratch, keysName, "debian.gpg"),
 		"--keyring=" + filepath.Join(scratch, keysName),
 		"--skip=check/signed-by",
+		// Not every apt follows SSL_CERT_FILE. pack.sh takes this option out of the image again.
+		`--aptopt=Acquire::https::CAInfo "` + filepath.Join(scratch, bundleName) + `"`,
 		// Root's new mount namespace would otherwise pass the tree's /dev, /proc
 		// and /sys on to the host's, where they would outlive a killed build.
 		"--setup-hook=mount --make-rprivate /",

@@ -46,6 +46,8 @@ func newFakeHost(t *testing.T) *fakeHost {
 		path:    []string{filepath.Join(dir, "bin"), "/usr/bin", "/bin"},
 		keyring: f.write("keyring", "keys"),
 		tempDir: t.TempDir(),
+
+		certificates: func() string { return "" },
 	}
 	f.write("bin/mmdebstrap", fakeMmdebstrap)
 	f.write("bin/mke2fs", "")

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"os/user"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/machine/trust"
 )
 
 // host is all that a build takes from the machine that it runs on.
@@ -23,6 +25,8 @@ type host struct {
 	tempDir string
 	// mirror is empty for mmdebstrap's default.
 	mirror string
+	// certificates returns the CAs that the host trusts, as PEM.
+	certificates func() string
 	// subIDs are the files that must grant this user subordinate ids. Root
 	// needs none.
 	subIDs []string
@@ -34,6 +38,8 @@ func thisHost() host {
 		keyring: "/usr/share/keyrings/debian-archive-keyring.gpg",
 		tempDir: os.Getenv("TMPDIR"),
 		mirror:  strings.TrimSpace(os.Getenv("RAMET_DEBIAN_MIRROR")),
+
+		certificates: func() string { return trust.ThisHost().Certificates().PEM() },
 	}
 	if h.tempDir == "" {
 		// /tmp is often memory, and often mounted noexec.
@@ -128,7 +134,8 @@ func (h host) find(name string) string {
 func (h host) environ() []string {
 	env := []string{"PATH=" + strings.Join(h.path, ":")}
 	for _, name := range []string{"http_proxy", "https_proxy", "no_proxy"} {
-		if value, ok := os.LookupEnv(name); ok {
+		// apt reads only the names in lower case.
+		if value := cmp.Or(os.Getenv(name), os.Getenv(strings.ToUpper(name))); value != "" {
 			env = append(env, name+"="+value)
 		}
 	}

@@ -55,6 +55,28 @@ func TestABadMirrorIsRefusedBeforeAnyChange(t *testing.T) {
 	}
 }
 
+func TestAptGetsTheProxyInWhicheverCaseTheHostHasIt(t *testing.T) {
+	for _, name := range []string{"http_proxy", "https_proxy", "no_proxy"} {
+		t.Setenv(name, "")
+		t.Setenv(strings.ToUpper(name), "upper")
+	}
+	t.Setenv("no_proxy", "lower")
+	want := "http_proxy=upper https_proxy=upper no_proxy=lower"
+	if got := strings.Join(thisHost().environ()[1:], " "); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAptTrustsWhatTheHostDoes(t *testing.T) {
+	f := newFakeHost(t)
+	f.certificates = func() string { return "the host's bundle" }
+	f.write("trouble", `cat "$(sed -n 's/.*Acquire::https::CAInfo "\([^"]*\)".*/\1/p' "$here/builds")" >"$here/trusted"`)
+	f.image(1, nil)
+	if got := f.read("trusted"); got != "the host's bundle" {
+		t.Errorf("apt trusts %q", got)
+	}
+}
+
 func TestTheToolGetsTheMirrorAndOnlyTheProxyVariables(t *testing.T) {
 	t.Setenv("RAMET_DEBIAN_MIRROR", " https://mirror.invalid/debian\r\n")
 	t.Setenv("http_proxy", "http://proxy.invalid")

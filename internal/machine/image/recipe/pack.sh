@@ -8,7 +8,7 @@ export MKE2FS_CONFIG
 cd "$1"
 
 # What came from the build host.
-rm -f etc/hostname etc/hosts etc/resolv.conf etc/machine-id var/lib/dbus/machine-id
+rm -f etc/hostname etc/hosts etc/resolv.conf etc/machine-id var/lib/dbus/machine-id etc/apt/apt.conf.d/99mmdebstrap
 echo ramet >etc/hostname
 printf '127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\tramet\n' >etc/hosts
 touch etc/resolv.conf etc/machine-id

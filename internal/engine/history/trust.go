@@ -1,0 +1,72 @@
+package history
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/guest/truststore"
+	"github.com/ramet-vm/ramet/internal/storage/ext4"
+)
+
+// The agent writes the host's CA certificates into a guest's files, and writes them again when they
+// change. That is no command's doing, so history shows those files as they would be without it.
+
+// maxBundleBytes is the size of the largest file that is searched for the host's certificates.
+const maxBundleBytes = 4 << 20
+
+// withoutHostTrust returns a file of the disk without what the agent wrote into it, or nil if that
+// is all of it.
+func withoutHostTrust(f *file) (*file, error) {
+	if !f.isRegular() || f.inode == nil || f.Size > maxBundleBytes || !truststore.MayWrite(f.Path) {
+		return f, nil
+	}
+	content, err := f.inode.Read(maxBundleBytes)
+	if err != nil {
+		return nil, err
+	}
+	own, exists := truststore.Strip(f.Path, string(content))
+	if !exists {
+		return nil, nil
+	}
+	stripped := &file{Entry: f.Entry, stamp: f.stamp, contentKnown: true, content: []byte(own)}
+	stripped.Size = int64(len(own))
+	return stripped, nil
+}
+
+// hidingHostTrust returns a changeFunc that calls add only for what the agent's certificates do not
+// explain.
+func hidingHostTrust(add changeFunc) changeFunc {
+	return func(before, after *file) error {
+		ownBefore, err := withoutHostTrust(before)
+		if err != nil {
+			return err
+		}
+		ownAfter, err := withoutHostTrust(after)
+		if err != nil {
+			return err
+		}
+		if ownBefore == before && ownAfter == after {
+			return add(before, after)
+		}
+		if same, err := equal(ownBefore, ownAfter); err != nil || same {
+			return err
+		}
+		return add(ownBefore, ownAfter)
+	}
+}
+
+// dropTrustFolders drops each folder that came or went with nothing in it but the host's
+// certificates. The changes must be sorted by path.
+func dropTrustFolders(changes []api.FileChange) []api.FileChange {
+	for i, c := range slices.Backward(changes) {
+		if c.Change == api.ChangeChanged || !truststore.MayMakeFolder(c.Path) || cmp.Or(c.After, c.Before).Type != api.FileFolder {
+			continue
+		}
+		isInside := func(other api.FileChange) bool { return ext4.Under(other.Path, c.Path) }
+		if !slices.ContainsFunc(changes[i+1:], isInside) {
+			changes = slices.Delete(changes, i, i+1)
+		}
+	}
+	return changes
+}
