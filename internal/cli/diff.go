@@ -31,6 +31,7 @@ appear in the list alone.
   then count only what is at that path.
 - Other mounts, such as /proc, /dev and /etc/hosts, are left out. A --path on
   one of them gives a warning.
+- The CA certificates that Ramet adds to a guest are left out.
 
 With --json it prints the diff.`
 

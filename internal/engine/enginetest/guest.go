@@ -27,6 +27,7 @@ type guestMemory struct {
 	Clock     time.Duration // how long the vCPUs have run
 	CPU       int64         // the statements that all processes have run
 	Hung      bool
+	Trusted   []int // the size of each set of certificates that was sent
 }
 
 // guest is the kernel and the agent of a fake VM.
@@ -198,6 +199,8 @@ func (g *guest) handle(m guestproto.Message, jobs *sync.WaitGroup) {
 	case *guestproto.Identify:
 		g.streams.Reset(io.ErrClosedPipe)
 		g.link.Send(&guestproto.Ready{UnixNanos: m.UnixNanos})
+	case *guestproto.Trust:
+		g.Memory.Trusted = append(g.Memory.Trusted, len(m.Certificates))
 	case *guestproto.Start:
 		g.start(m)
 	case *guestproto.Input:

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -120,6 +121,13 @@ func (m *VM) Rules() *network.Rules { return m.rules.Load() }
 
 // File returns a file as the guest has it now.
 func (m *VM) File(path string) (text string, found bool) { return m.guest.file(path) }
+
+// TrustedSets returns the size of each set of certificates that the guest was sent since its boot,
+// as in "[2 3]".
+func (m *VM) TrustedSets() (sizes string) {
+	m.guest.change(func() { sizes = fmt.Sprint(m.guest.Memory.Trusted) })
+	return sizes
+}
 
 // Hang stops the guest for good without ending the VM, like a kernel that has locked up.
 func (m *VM) Hang() { m.guest.do(m.guest.hang) }

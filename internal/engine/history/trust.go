@@ -18,6 +18,9 @@ const maxBundleBytes = 4 << 20
 // withoutHostTrust returns a file of the disk without what the agent wrote into it, or nil if that
 // is all of it.
 func withoutHostTrust(f *file) (*file, error) {
+	if f == nil || truststore.MayMakeLink(f.Path, f.Target) {
+		return nil, nil
+	}
 	if !f.isRegular() || f.inode == nil || f.Size > maxBundleBytes || !truststore.MayWrite(f.Path) {
 		return f, nil
 	}

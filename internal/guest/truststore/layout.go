@@ -22,6 +22,14 @@ var bundles = []string{
 // hashedFolder has a file for each certificate, named by the hash of its subject and a number.
 const hashedFolder = "/etc/ssl/certs"
 
+// Debian's OpenSSL library looks for the bundle at openSSLLink. That link comes with the openssl
+// program, which slim images lack, although their apt uses the library.
+const (
+	debianMarker  = "/etc/debian_version"
+	openSSLFolder = "/usr/lib/ssl"
+	openSSLLink   = openSSLFolder + "/cert.pem"
+)
+
 // anchorFiles are in the folders from which p11-kit builds the bundle, and which GnuTLS and NSS read
 // on those distributions. Each is written only if its folder exists.
 var anchorFiles = []string{

@@ -60,7 +60,7 @@ func (s *Store) Install() error {
 			errs = append(errs, s.writeBundlePath(path, text, err == nil), s.writeAnchors(without(own, anchored)))
 		}
 	}
-	errs = append(errs, s.writeHashedFiles(), s.writeHook(), s.writePolicies())
+	errs = append(errs, s.writeHashedFiles(), s.linkForOpenSSL(), s.writeHook(), s.writePolicies())
 
 	err := errors.Join(errs...)
 	s.stamps = nil
@@ -146,6 +146,16 @@ func (s *Store) writeInExistingFolders(names []string, text func() string) error
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (s *Store) linkForOpenSSL() error {
+	if _, err := os.Lstat(s.path(openSSLLink)); err == nil || !isRegular(s.path(debianMarker)) {
+		return nil
+	}
+	if err := os.MkdirAll(s.path(openSSLFolder), 0o755); err != nil {
+		return err
+	}
+	return os.Symlink(s.path(bundles[0]), s.path(openSSLLink))
 }
 
 func (s *Store) writeHook() error {

@@ -129,7 +129,12 @@ func (h *Host) read() (set Set) {
 func readFolder(folder string) (found []string) {
 	entries, _ := os.ReadDir(folder)
 	for _, entry := range entries {
-		inFile, _ := readFile(filepath.Join(folder, entry.Name()))
+		path := filepath.Join(folder, entry.Name())
+		if target, err := os.Readlink(path); err == nil && filepath.Base(target) == target {
+			// The link is another name of a file in this folder.
+			continue
+		}
+		inFile, _ := readFile(path)
 		found = append(found, inFile...)
 	}
 	return found
