@@ -84,7 +84,7 @@ func (a *agent) launch(m *guestproto.Start) error {
 	}
 	env := environment(m, account.Home)
 	if bundle := a.trust.bundle(); bundle != "" {
-		env = withBundleVariables(env, bundle)
+		env = withBundleVariables(env, bundle, m.PrivateCA)
 	}
 	c.pid, err = c.spawn(argv, env, account, m.Trace)
 	a.link.Send(&guestproto.Started{Handle: m.Handle, Cwd: cwd, PID: int64(c.pid)})

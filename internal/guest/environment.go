@@ -112,24 +112,28 @@ var bundleVariables = []struct {
 	name string
 	// overrides are the variables that programs ignore once this one is set.
 	overrides []string
+	// intrusive says that the variable overrides a program's own settings too, such as pip's --cert
+	// and pip.conf, so it is set only where it is needed.
+	intrusive bool
 }{
 	{name: "SSL_CERT_FILE"},
 	{name: "NODE_EXTRA_CA_CERTS"},
 	{name: "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"},
-	{name: "AWS_CA_BUNDLE", overrides: []string{"REQUESTS_CA_BUNDLE"}},
-	{name: "REQUESTS_CA_BUNDLE", overrides: []string{"CURL_CA_BUNDLE", "PIP_CERT"}},
-	{name: "PIP_CERT", overrides: []string{"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}},
+	{name: "AWS_CA_BUNDLE", overrides: []string{"REQUESTS_CA_BUNDLE"}, intrusive: true},
+	{name: "REQUESTS_CA_BUNDLE", overrides: []string{"CURL_CA_BUNDLE", "PIP_CERT"}, intrusive: true},
+	{name: "PIP_CERT", overrides: []string{"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}, intrusive: true},
 }
 
 // withBundleVariables adds each of the bundleVariables that would override nothing in env.
-func withBundleVariables(env []string, bundle string) []string {
+// privateCA is as in guestproto.Start.
+func withBundleVariables(env []string, bundle string, privateCA bool) []string {
 	given := env
 	isGiven := func(name string) bool {
 		_, ok := getenv(given, name)
 		return ok
 	}
 	for _, v := range bundleVariables {
-		if !isGiven(v.name) && !slices.ContainsFunc(v.overrides, isGiven) {
+		if (privateCA || !v.intrusive) && !isGiven(v.name) && !slices.ContainsFunc(v.overrides, isGiven) {
 			env = append(env, v.name+"="+bundle)
 		}
 	}

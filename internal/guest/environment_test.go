@@ -5,9 +5,16 @@ import (
 	"testing"
 )
 
+func TestPipKeepsItsOwnSettingsWithoutAPrivateCA(t *testing.T) {
+	want := []string{"SSL_CERT_FILE=ours", "NODE_EXTRA_CA_CERTS=ours", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH=ours"}
+	if got := withBundleVariables(nil, "ours", false); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestNoBundleVariableOverridesTheUsers(t *testing.T) {
 	for given, want := range map[string]string{"PIP_CERT=mine": "", "REQUESTS_CA_BUNDLE=mine": "mine", "LANG=C": "ours"} {
-		env := withBundleVariables([]string{given}, "ours")
+		env := withBundleVariables([]string{given}, "ours", true)
 		if got, _ := getenv(env, "REQUESTS_CA_BUNDLE"); got != want {
 			t.Errorf("with %s, REQUESTS_CA_BUNDLE is %q, want %q", given, got, want)
 		}

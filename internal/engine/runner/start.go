@@ -181,7 +181,9 @@ func (s *starter) startMessage() guestproto.Start {
 		Stdin:   req.Stdin,
 		Trace:   req.Trace,
 	}
-	if !s.link.KeepsTrust() {
+	if s.link.KeepsTrust() {
+		start.PrivateCA = cfg.Trust.PrivateCA()
+	} else {
 		start.Trust = cfg.Trust.ForEachCommand()
 	}
 	if req.Terminal != nil {

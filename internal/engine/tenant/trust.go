@@ -17,15 +17,19 @@ func (t *Trust) Certificates() trust.Set {
 	return t.host.Certificates().With(t.rules.Current().Authority.Certificate)
 }
 
+// PrivateCA reports whether guests may meet a CA that is not public. They do if the org has a secret,
+// or if the host trusts such a CA.
+func (t *Trust) PrivateCA() bool {
+	return len(t.rules.Current().Secrets) > 0 || t.host.Certificates().HasPrivate()
+}
+
 // ForEachCommand returns the PEM for an agent that must be sent its certificates with every command.
-// It leaves out the public CAs, which would add much to every commit. It is empty if neither a secret
-// nor a private CA calls for it, because such an agent then turns programs away from their own
-// certificates, even in an image that has no others.
+// It leaves out the public CAs, which would add much to every commit. It is empty unless PrivateCA,
+// because such an agent then turns programs away from their own certificates, even in an image that
+// has no others.
 func (t *Trust) ForEachCommand() string {
-	rules := t.rules.Current()
-	private := t.host.Certificates().Private()
-	if len(rules.Secrets) == 0 && private.Digest() == "" {
+	if !t.PrivateCA() {
 		return ""
 	}
-	return private.With(rules.Authority.Certificate).PEM()
+	return t.Certificates().Private().PEM()
 }

@@ -100,6 +100,9 @@ type Start struct {
 	// Recorded says that every command with a lower handle has its end in a commit, so the agent
 	// may delete those commands' traces.
 	Recorded uint64
+	// PrivateCA says that the command may meet a CA that is not public: its org's, or one of its
+	// host's. The agent then points more programs away from the certificates that they bring.
+	PrivateCA bool
 }
 
 // Started answers Start, and promises that Exited will follow.
@@ -266,6 +269,7 @@ func (m *Start) fields(c *codec) {
 	text(c, &m.Trust)
 	flag(c, &m.Trace)
 	number(c, &m.Recorded)
+	flag(c, &m.PrivateCA)
 }
 
 func (m *Started) fields(c *codec) {

@@ -58,6 +58,11 @@ func (s Set) with(c certificate) Set {
 // Digest identifies the set's certificates. It is empty for an empty set.
 func (s Set) Digest() string { return s.digest }
 
+// HasPrivate reports whether Private would have any certificate.
+func (s Set) HasPrivate() bool {
+	return slices.ContainsFunc(s.certificates, func(c certificate) bool { return !c.public })
+}
+
 // Private returns the set without the public CAs, as far as the host's distribution marks those.
 func (s Set) Private() (private Set) {
 	for _, c := range s.certificates {
