@@ -12,7 +12,9 @@ func MayWrite(path string) bool {
 }
 
 // MayMakeFolder reports whether a Store may have made the folder at a clean, absolute path.
-func MayMakeFolder(path string) bool { return slices.Contains(ownFolders, path) || path == openSSLFolder }
+func MayMakeFolder(path string) bool {
+	return slices.Contains(ownFolders, path) || path == openSSLFolder
+}
 
 // MayMakeLink reports whether a Store may have made the link at a clean, absolute path.
 func MayMakeLink(path, target string) bool { return path == openSSLLink && target == bundles[0] }
