@@ -118,7 +118,8 @@ func (h *Host) read() (set Set) {
 	}
 	size := 0
 	for _, c := range slices.Concat(private, public) {
-		if size += len(c.der); size <= maxHostBytes {
+		size += len(c.der)
+		if size <= maxHostBytes {
 			set = set.with(c)
 		}
 	}
