@@ -64,7 +64,7 @@ func replace(path string, create func(temporary string) error) error {
 	temporary := path + ".ramet~"
 	// There is one only after a crash or a failure.
 	_ = os.Remove(temporary)
-	defer os.Remove(temporary)
+	defer func() { _ = os.Remove(temporary) }()
 	if err := create(temporary); err != nil {
 		return err
 	}
