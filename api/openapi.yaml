@@ -2367,6 +2367,13 @@ components:
     Secret:
       description: Secret describes a value that the host puts into a guest's HTTPS requests. The guest never sees the value.
       properties:
+        headers:
+          description: The request headers into which the value may be put. Without any, these are the usual credential headers.
+          items:
+            type: string
+          type:
+            - array
+            - "null"
         hosts:
           description: The hosts to which the value may be sent.
           items:
@@ -2398,6 +2405,13 @@ components:
       additionalProperties: false
       description: SecretRequest sets a secret.
       properties:
+        headers:
+          description: The request headers into which the value may be put, in place of the usual credential headers such as Authorization and X-Api-Key.
+          items:
+            type: string
+          type:
+            - array
+            - "null"
         hosts:
           description: The hosts to which the value may be sent. Each is a name or *.name.
           items:

@@ -27,6 +27,9 @@ HTTPS requests to the secret's hosts.
 - Where a reply repeats the value, the guest sees the placeholder or asterisks.
 - The real server needs a certificate that the daemon's host trusts. Otherwise
   it gets only the placeholder.
+- The host decrypts the guest's connections to those hosts with the org's own
+  CA, which is among every guest's system certificates. Java, or a container in
+  the guest, must be given /dev/ramet-ca.pem.
 - A secret opens no egress rule.`
 
 func (a *app) secretCommand() *cobra.Command {

@@ -1030,6 +1030,8 @@ export interface SSHKeys {
 
 /** Secret describes a value that the host puts into a guest's HTTPS requests. The guest never sees the value. */
 export interface Secret {
+    /** The request headers into which the value may be put. Without any, these are the usual credential headers. */
+    headers?: string[];
     /** The hosts to which the value may be sent. */
     hosts: string[];
     /** The name of the environment variable that holds the placeholder in every command. */
@@ -1040,6 +1042,8 @@ export interface Secret {
 
 /** SecretRequest sets a secret. */
 export interface SecretRequest {
+    /** The request headers into which the value may be put, in place of the usual credential headers such as Authorization and X-Api-Key. */
+    headers?: string[];
     /** The hosts to which the value may be sent. Each is a name or *.name. */
     hosts: string[] | null;
     /** The secret's value. No operation ever returns it. */

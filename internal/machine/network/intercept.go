@@ -116,11 +116,6 @@ func (ic *interception) dial() (*tls.Conn, error) {
 // serve ends the guest's TLS, and returns when the guest's connection has ended.
 func (ic *interception) serve(encrypted stream, server *tls.Conn) {
 	authority := ic.stack.rules.Load().Authority
-	if authority == nil {
-		// The last secret has just been removed.
-		ic.c.abort()
-		return
-	}
 	guest := tls.Server(encrypted, &tls.Config{
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return authority.Issue(ic.name) },
 		NextProtos:     ic.protocols,

@@ -2,9 +2,10 @@ package network
 
 import (
 	"errors"
-	"os"
 	"slices"
 	"strings"
+
+	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
 // refusedName is the error of a lookup that the rules refuse.
@@ -76,7 +77,7 @@ func (h *Host) searchDomains() []string {
 // readSearchDomains reads a resolv.conf. It is read for each lookup, because a VPN may change it.
 func readSearchDomains(path string) (domains []string) {
 	// Without the file, the host has no search domains.
-	text, _ := os.ReadFile(path)
+	text, _ := textfile.Read(path)
 	for line := range strings.Lines(string(text)) {
 		line, _, _ = strings.Cut(line, "#")
 		if fields := strings.Fields(line); len(fields) > 0 && (fields[0] == "search" || fields[0] == "domain") {

@@ -139,6 +139,11 @@ class RunOptions(Change, total=False):
     """The user to run as: a name or a number, with an optional :group."""
 
 
+class SecretOptions(Change, total=False):
+    headers: Sequence[str] | None
+    """The request headers into which the value may be put, in place of the usual credential headers such as Authorization and X-Api-Key."""
+
+
 class TagOptions(Change, total=False):
     force: bool | None
     """Moves the tag if it already names another commit."""
@@ -363,6 +368,7 @@ __all__ = [
     "RegistryAuth",
     "ResizeOptions",
     "RunOptions",
+    "SecretOptions",
     "ShapeOptions",
     "SpawnOptions",
     "TagOptions",

@@ -434,6 +434,8 @@ class Secret(Struct, frozen=True, kw_only=True):
     """The name of the environment variable that holds the placeholder in every command."""
     placeholder: str
     """The text that the guest sees, and that the host replaces with the value."""
+    headers: list[str] = field(default_factory=list)
+    """The request headers into which the value may be put. Without any, these are the usual credential headers."""
 
 
 class Shape(Struct, frozen=True, kw_only=True):

@@ -54,9 +54,21 @@ class OrgCalls:
     def list_secrets(self) -> list[Secret]:
         return self._transport.items(get(route("secrets")), Secret)
 
-    def set_secret(self, name: str, value: str, hosts: Sequence[str], *, idempotency_key: str | None = None) -> Secret:
-        """Sets a value that the host puts into guests' HTTPS requests to `hosts`."""
-        request = submit("PUT", route("secrets", name), value=value, hosts=hosts, idempotency_key=idempotency_key)
+    def set_secret(
+        self,
+        name: str,
+        value: str,
+        hosts: Sequence[str],
+        *,
+        headers: Sequence[str] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Secret:
+        """Sets a value that the host puts into guests' HTTPS requests to `hosts`.
+
+        It goes only into `headers`, or without those into the usual credential headers.
+        """
+        path = route("secrets", name)
+        request = submit("PUT", path, value=value, hosts=hosts, headers=headers, idempotency_key=idempotency_key)
         return self._transport.call(request, Secret)
 
     def remove_secret(self, secret: Secret | str, *, idempotency_key: str | None = None) -> None:
