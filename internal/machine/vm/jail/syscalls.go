@@ -54,6 +54,7 @@ func (p *plan) syscallFilter() *filter {
 	for _, call := range refusedSyscalls {
 		f.refuse(call, unix.EPERM)
 	}
+	refuseOpeningAroundLandlock(f)
 
 	// A datagram socket can send to any address without connecting, so only streams may be made.
 	const socketTypeMask = 0xf
@@ -72,6 +73,19 @@ func (p *plan) syscallFilter() *filter {
 	// The pid 0 stands for the caller.
 	f.allowOnlyIf(unix.SYS_PRLIMIT64, argumentIs(0, 0))
 	return f
+}
+
+// refuseOpeningAroundLandlock refuses the flags with which open could change a file that the VMM may
+// not write. Before its third version, Landlock looks only at the access mode, and ignores O_TRUNC.
+func refuseOpeningAroundLandlock(f *filter) {
+	for _, call := range []struct{ number, flagsArgument uint32 }{{unix.SYS_OPEN, 1}, {unix.SYS_OPENAT, 2}} {
+		truncatesReadOnly := condition{argument: call.flagsArgument, mask: unix.O_ACCMODE | unix.O_TRUNC, value: unix.O_RDONLY | unix.O_TRUNC}
+		// Linux takes this mode as neither reading nor writing, so Landlock allows it for every file.
+		asksForNoAccess := condition{argument: call.flagsArgument, mask: unix.O_ACCMODE, value: unix.O_ACCMODE}
+		f.refuseIfAny(call.number, truncatesReadOnly, asksForNoAccess)
+	}
+	// A filter cannot read the flags of openat2. On ENOSYS, programs fall back on openat.
+	f.refuse(unix.SYS_OPENAT2, unix.ENOSYS)
 }
 
 // confineSignals keeps a VMM that can see other processes from signalling them.

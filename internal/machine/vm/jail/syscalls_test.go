@@ -66,6 +66,23 @@ var attempts = map[string]func(target string) error{
 	"chmod":    func(path string) error { return os.Chmod(path, 0o600) },
 	"touch":    func(path string) error { return unix.Utimes(path, nil) },
 	"truncate": func(path string) error { return os.Truncate(path, 0) },
+	"open-truncating": func(path string) error {
+		_, _, errno := unix.Syscall(unix.SYS_OPEN, uintptr(unsafe.Pointer(must(unix.BytePtrFromString(path)))), unix.O_TRUNC, 0)
+		return errorOf(errno)
+	},
+	"openat-truncating": func(path string) error {
+		_, err := unix.Openat(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_TRUNC, 0)
+		return err
+	},
+	"openat2-truncating": func(path string) error {
+		_, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_RDONLY | unix.O_TRUNC})
+		return err
+	},
+	"open-without-access": func(path string) error {
+		_, err := unix.Openat(unix.AT_FDCWD, path, unix.O_ACCMODE|unix.O_TRUNC, 0)
+		return err
+	},
+	"rewrite": func(path string) error { return os.WriteFile(path, nil, 0o600) },
 	"keyring": func(string) error {
 		_, err := unix.KeyctlGetKeyringID(unix.KEY_SPEC_THREAD_KEYRING, true)
 		return err
@@ -188,6 +205,25 @@ func TestWithoutNamespacesAnInmateReachesNoSocketProcessOrFileOfItsUser(t *testi
 			if got != "refused" {
 				t.Errorf("with Listens %t, %s: %s", listens, orders[i], got)
 			}
+		}
+	}
+}
+
+func TestAnInmateEmptiesOnlyTheFilesThatItMayWrite(t *testing.T) {
+	readable, hidden := filepath.Join(t.TempDir(), "kernel"), filepath.Join(t.TempDir(), "key")
+	for _, path := range []string{readable, hidden} {
+		must(0, os.WriteFile(path, []byte("content"), 0o600))
+	}
+	spec := inmate()
+	spec.Reads = append(spec.Reads, readable)
+	got := tryIn(t, oldestJail(t), spec, "rewrite own", "open-without-access "+hidden,
+		"open-truncating "+readable, "openat-truncating "+readable, "openat2-truncating "+readable)
+	if fmt.Sprint(got) != "[done refused refused refused refused]" {
+		t.Errorf("got %s", got)
+	}
+	for _, path := range []string{readable, hidden} {
+		if len(must(os.ReadFile(path))) == 0 {
+			t.Errorf("%s was emptied", path)
 		}
 	}
 }
