@@ -190,8 +190,7 @@ func (s *Server) warmBaseImage(orgID string, shape api.Shape) error {
 // If that fails, it releases the branch.
 func (s *Server) register(ctx context.Context, branchID string, rec record) error {
 	ctx = context.WithoutCancel(ctx)
-	rec.Grants = nil
-	rec.addGrant(ctx)
+	rec.resetTokens(ctx)
 	rec.Paused = false
 	rec.StartedAt = time.Now().UTC()
 	rec.setTimeout(rec.Timeout)

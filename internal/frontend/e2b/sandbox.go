@@ -21,8 +21,11 @@ type record struct {
 	Grants []grant `json:"grants,omitempty"`
 	// PrivatePorts makes the requests for the guest's ports need a token. Read it with hasPrivatePorts.
 	PrivatePorts bool `json:"private_ports,omitempty"`
-	// OldTrafficToken is how the first release recorded that the ports are private. That release's
-	// tokens belong to no API key, so no revocation could end them, and they are not accepted.
+	// OldAccessToken and OldTrafficToken are the tokens of the first release, which had a traffic token
+	// only for private ports. They belong to no API key, so no revocation could end them, and they are
+	// not accepted. They are still stored, since a sandbox may move to a host of that release while a
+	// fleet is upgraded, and there an empty token would match a request that has none.
+	OldAccessToken  string `json:"access_token"`
 	OldTrafficToken string `json:"traffic_token,omitempty"`
 	// MaskHost, unless it is empty, replaces the Host header of those requests.
 	MaskHost  string    `json:"mask_host,omitempty"`

@@ -52,6 +52,16 @@ func (r *record) addGrant(ctx context.Context) {
 	r.Grants = append(slices.Clip(r.Grants), added)
 }
 
+// resetTokens replaces all of the record's tokens, and leaves a grant only for the caller's key.
+func (r *record) resetTokens(ctx context.Context) {
+	r.OldAccessToken = rand.Text()
+	if r.hasPrivatePorts() {
+		r.OldTrafficToken = rand.Text()
+	}
+	r.Grants = nil
+	r.addGrant(ctx)
+}
+
 // ensureGrant stores tokens for the caller's key, unless it has some. The tokens give full control of
 // the sandbox, so a read-only key gets none.
 func (s *Server) ensureGrant(ctx context.Context, sb *sandbox) error {

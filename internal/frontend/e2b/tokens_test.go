@@ -20,3 +20,32 @@ func TestTheFirstReleasesSandboxGetsNewTokensAndKeepsItsPortsPrivate(t *testing.
 		t.Errorf("a key obtains %+v", tokens)
 	}
 }
+
+// While a fleet is upgraded, a sandbox may move to a host of the first release. That host compares a
+// request's tokens with these fields, so an empty field would let in a request that has no token.
+func TestAHostOfTheFirstReleaseFindsTokensInEveryRecord(t *testing.T) {
+	var upgraded record
+	if err := json.Unmarshal([]byte(`{"access_token":"old-access","traffic_token":"old-traffic"}`), &upgraded); err != nil {
+		t.Fatal(err)
+	}
+	private, public, fork := record{PrivatePorts: true}, record{}, upgraded
+	for _, rec := range []*record{&private, &public, &fork} {
+		rec.resetTokens(t.Context())
+	}
+	for name, rec := range map[string]record{"upgraded": upgraded, "private": private, "public": public, "fork": fork} {
+		var read struct {
+			AccessToken  string `json:"access_token"`
+			TrafficToken string `json:"traffic_token"`
+		}
+		stored, _ := json.Marshal(rec)
+		if err := json.Unmarshal(stored, &read); err != nil {
+			t.Fatal(err)
+		}
+		if read.AccessToken == "" || (read.TrafficToken == "") != (name == "public") {
+			t.Errorf("%s: it finds %+v", name, read)
+		}
+		if name == "fork" && (read.AccessToken == "old-access" || read.TrafficToken == "old-traffic") {
+			t.Errorf("a fork has its parent's tokens: %+v", read)
+		}
+	}
+}
