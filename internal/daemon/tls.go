@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"log/slog"
@@ -65,14 +64,24 @@ func (c TLSConfig) check() error {
 }
 
 func (c TLSConfig) readFiles() (*tls.Certificate, error) {
-	chain, chainErr := textfile.Read(c.CertFile)
-	key, keyErr := textfile.Read(c.KeyFile)
+	chain, err := textfile.Read(c.CertFile)
+	if err != nil {
+		return nil, errUnusableCertificate(err)
+	}
+	key, err := textfile.Read(c.KeyFile)
+	if err != nil {
+		return nil, errUnusableCertificate(err)
+	}
 	certificate, err := tls.X509KeyPair(chain, key)
-	if err := cmp.Or(chainErr, keyErr, err); err != nil {
-		return nil, api.Errorf(api.CodeInvalidRequest, "cannot use the certificate: %v", err).
-			WithHint("Give a PEM certificate chain, and its key.")
+	if err != nil {
+		return nil, errUnusableCertificate(err)
 	}
 	return &certificate, nil
+}
+
+func errUnusableCertificate(cause error) error {
+	return api.Errorf(api.CodeInvalidRequest, "cannot use the certificate: %v", cause).
+		WithHint("Give a PEM certificate chain, and its key.")
 }
 
 // dnsName matches a DNS name, whose first label may be a wildcard.
