@@ -2,7 +2,6 @@ package repo
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -37,17 +36,28 @@ func (r *Repo) byWayOf(ctx context.Context, t Target, branch string) (Target, er
 		return Target{}, fault.OrMissing(err, api.Errorf(api.CodeNotFound, "no branch has the id or name %.200q", branch).
 			WithHint("`ramet ls` lists the branches. The commit's id alone gives the settings of the branch that made it."))
 	}
-	ancestor, err := r.Catalog.Ancestor(ctx, via.Head, t.Commit.Depth)
-	if err != nil && !errors.Is(err, catalog.ErrNotFound) {
+	inHistory, err := r.isInHistory(ctx, t.Commit, via)
+	if err != nil {
 		return Target{}, err
 	}
-	if ancestor.ID != t.Commit.ID {
+	if !inHistory {
 		// The branch has never been this machine, which may have another image, and may hold what its
 		// own branch's rules were meant to keep in.
 		via.Image = t.Via.Image
 		via.Network = api.Stricter(via.Network, t.Via.Network)
 	}
 	return Target{Commit: t.Commit, Via: via, NamesVia: t.NamesVia, Undone: t.Undone}, nil
+}
+
+// isInHistory reports whether a branch made or inherited a commit. It looks back from the branch's
+// base, because a released branch's head is collected first, and a living branch's may be far away.
+// Once the base is collected too, no commit counts as inherited.
+func (r *Repo) isInHistory(ctx context.Context, c catalog.Commit, b catalog.Branch) (bool, error) {
+	if c.Branch == b.ID {
+		return true, nil
+	}
+	ancestor, err := r.Catalog.Ancestor(ctx, b.Base, c.Depth)
+	return ancestor.ID == c.ID, fault.IgnoreMissing(err)
 }
 
 // InPlaceOf returns the target of a restore that hibernates a branch. The restore takes that

@@ -117,3 +117,21 @@ func TestATagKeepsTheSettingsOfTheBranchThatItWasMadeFrom(t *testing.T) {
 		WantCode(t, "the branch, once its tag is gone", err, api.CodeNotFound)
 	})
 }
+
+func TestCollectingATagsBranchDoesNotChangeTheTagsRules(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		_, jail := openAndJail(t, r)
+		req := api.ForkRequest{Ref: jail.ID}
+		req.Network = &api.Egress{Mode: api.EgressOpen}
+		forks, err := r.Creator.Fork(r.Ctx, req)
+		Must(t, err)
+		freed := forks[0].ID
+		r.Sh(freed, "true")
+		_, err = r.Commits.Tag(r.Ctx, api.TagRequest{Ref: api.RefVia(freed, forks[0].Base), Name: "clean"})
+		Must(t, err)
+		r.Ask(freed, branch.Release)
+		_, err = r.Collector.Collect(r.Ctx)
+		Must(t, err)
+		Equal(t, "network", r.Show(r.ForkOf("clean")).Network.Mode, api.EgressOpen)
+	})
+}
