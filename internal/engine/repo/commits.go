@@ -139,7 +139,8 @@ func (c *Commits) Descends(ctx context.Context, commit, ancestor api.Commit) (bo
 }
 
 // Tag names a commit. The tag keeps the branch that the ref starts from, for that branch's settings.
-// Giving a commit a name that it already has changes nothing else.
+// Giving a commit a name that it already has changes only that branch, and a bare id does even that
+// only with Force.
 func (c *Commits) Tag(ctx context.Context, req api.TagRequest) (api.Tag, error) {
 	if err := validate.Tag(req.Name); err != nil {
 		return api.Tag{}, err
@@ -153,7 +154,8 @@ func (c *Commits) Tag(ctx context.Context, req api.TagRequest) (api.Tag, error) 
 		tag.Via = t.Via.ID
 	}
 	if old, err := c.repo.Catalog.Tag(ctx, req.Name); err == nil && old.Commit == tag.Commit {
-		if old.Via == tag.Via {
+		isBareID := tag.Via == "" && !t.NamesVia
+		if old.Via == tag.Via || isBareID && !req.Force {
 			return old, nil
 		}
 		tag.CreatedAt = old.CreatedAt

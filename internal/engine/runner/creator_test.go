@@ -135,3 +135,18 @@ func TestCollectingATagsBranchDoesNotChangeTheTagsRules(t *testing.T) {
 		Equal(t, "network", r.Show(r.ForkOf("clean")).Network.Mode, api.EgressOpen)
 	})
 }
+
+func TestTaggingAgainByIDKeepsTheTagsBranchUnlessForced(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		_, jail := openAndJail(t, r)
+		networkAfter := func(req api.TagRequest) api.EgressMode {
+			req.Name = "clean"
+			_, err := r.Commits.Tag(r.Ctx, req)
+			Must(t, err)
+			return r.Show(r.ForkOf("clean")).Network.Mode
+		}
+		Equal(t, "from the branch", networkAfter(api.TagRequest{Ref: api.RefVia(jail.ID, jail.Base)}), api.EgressNone)
+		Equal(t, "again by id", networkAfter(api.TagRequest{Ref: jail.Base}), api.EgressNone)
+		Equal(t, "by force", networkAfter(api.TagRequest{Ref: jail.Base, Force: true}), api.EgressOpen)
+	})
+}
