@@ -161,6 +161,23 @@ func TestMCPReachesTheHistoryOfItsBranches(t *testing.T) {
 	}
 }
 
+func TestMCPStartsFromATagWithTheTagsSettings(t *testing.T) {
+	h := newFakeHost(t)
+	jailedFork(h)
+	h.ok("tag", "jail~1", "jailed")
+	m := h.startMCP("--all-branches")
+	wantJailed(t, "a fork of the tag", h.show(m.call("fork", arguments{"commit": "jailed"}).Items[0].Branch))
+
+	h.ok("tag", "jail~1", "desktop")
+	m = h.startMCP("--branch", "open")
+	spawned := h.show(m.call("spawn", arguments{"desktop": true}).Branch)
+	equal(t, "a spawn of the tag", spawned.Network.Mode, api.EgressNone)
+
+	// A tag's branch does not bring into reach a commit that the branch never had.
+	h.ok("tag", api.RefVia("open", h.show("jail").Head), "foreign")
+	m.outOfReach("fork", arguments{"commit": "foreign"})
+}
+
 func TestAMachineThatMCPSpawnsHasNoMoreNetworkThanItWasGiven(t *testing.T) {
 	h := newFakeHost(t)
 	jailedFork(h)

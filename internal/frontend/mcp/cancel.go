@@ -46,7 +46,7 @@ func killCancelled(ctx context.Context, e ramet.Execution) error {
 // cancelled build would start again at each retry.
 func (s *session) spawnMachine(ctx context.Context, req api.SpawnRequest) (_ api.Branch, err error) {
 	req.Name = s.reach.newName()
-	if req.Network, err = s.networkForSpawns(ctx); err != nil {
+	if req.Network, err = s.networkForSpawns(ctx, req.Image); err != nil {
 		return api.Branch{}, err
 	}
 	type result struct {

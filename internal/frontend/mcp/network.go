@@ -8,14 +8,14 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// networkForSpawns returns the egress rules of the machines that the server spawns, or nil for the
-// daemon's default. Unless the user's flags set them, they are the strictest of the machines that
-// the user gave, so that a fresh machine is no way out of those.
-func (s *session) networkForSpawns(ctx context.Context) (*api.Egress, error) {
+// networkForSpawns returns the egress rules of a machine that the server spawns from an image, or nil
+// for the daemon's default. Unless the user's flags set them, they are the strictest of the machines
+// that the user gave, so that a fresh machine is no way out of those.
+func (s *session) networkForSpawns(ctx context.Context, image string) (*api.Egress, error) {
 	if s.defaultSpawn.Network != nil {
 		return s.defaultSpawn.Network, nil
 	}
-	sources, err := s.networkSources(ctx)
+	sources, err := s.networkSources(ctx, image)
 	if err != nil {
 		return nil, err
 	}
@@ -37,21 +37,30 @@ func (s *session) networkForSpawns(ctx context.Context) (*api.Egress, error) {
 	return strictest, nil
 }
 
-// networkSources returns the ids of the branches that the user gave and, if the image is a tag, of
-// the branch whose settings that has.
-func (s *session) networkSources(ctx context.Context) ([]string, error) {
+// networkSources returns the ids of the branches that the user gave. If the user's image or the
+// spawn's is a tag, it adds the branch whose settings that tag has.
+func (s *session) networkSources(ctx context.Context, image string) ([]string, error) {
 	sources := slices.Clone(s.reach.given)
-	if s.defaultSpawn.Image == "" {
+	if image == "" {
 		return sources, nil
+	}
+	if len(sources) == 0 && s.defaultSpawn.Image == "" {
+		// The daemon gives a tag's spawn that tag's rules by itself.
+		return nil, nil
 	}
 	tags, err := s.client.ListTags(ctx)
 	if err != nil {
 		return nil, err
 	}
-	at := slices.IndexFunc(tags, func(tag api.Tag) bool { return tag.Name == s.defaultSpawn.Image })
-	if at < 0 {
-		return sources, nil
+	for _, tag := range tags {
+		if tag.Name != image && tag.Name != s.defaultSpawn.Image {
+			continue
+		}
+		tagged, err := s.client.Resolve(ctx, tag)
+		if err != nil {
+			return nil, err
+		}
+		sources = append(sources, cmp.Or(tagged.Commit.Via, tagged.Commit.Branch))
 	}
-	tagged, err := s.client.Resolve(ctx, tags[at])
-	return append(sources, cmp.Or(tagged.Commit.Via, tagged.Commit.Branch)), err
+	return sources, nil
 }

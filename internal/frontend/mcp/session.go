@@ -97,7 +97,7 @@ func (s *session) chooseRef(ctx context.Context, choice CommitChoice) (string, e
 }
 
 // chooseStart is chooseRef for a call that starts machines. They take the settings of the branch that
-// the call names, or else of a branch that has the commit, which is the current branch if that has it.
+// the call names, or else of the branch that chooseSettings returns.
 func (s *session) chooseStart(ctx context.Context, choice CommitChoice) (string, error) {
 	if choice.Commit == "" {
 		return s.chooseBranch(ctx, choice.BranchChoice)
@@ -110,21 +110,38 @@ func (s *session) chooseStart(ctx context.Context, choice CommitChoice) (string,
 		named, err := s.reach.branch(ctx, choice.Branch)
 		return at.refVia(named.ID), err
 	}
-	via := at.branch
-	if current := s.currentBranch(); current != "" && current != via && at.commit != nil {
+	via, err := s.chooseSettings(ctx, at)
+	return at.refVia(via), err
+}
+
+// chooseSettings returns the id of the branch whose settings a machine at a place takes. In order of
+// preference, that is the current branch if it has the commit, the branch that the place's tag was made
+// from if that is in reach, and the place's own branch.
+func (s *session) chooseSettings(ctx context.Context, at place) (string, error) {
+	if at.commit == nil {
+		return at.branch, nil
+	}
+	current := s.currentBranch()
+	if current == at.branch {
+		return current, nil
+	}
+	if current != "" {
 		b, err := s.client.GetBranch(ctx, current)
 		if err != nil {
 			return "", err
 		}
 		inherited, err := s.reach.inherits(ctx, b, *at.commit)
-		if err != nil {
-			return "", err
-		}
-		if inherited {
-			via = current
+		if inherited || err != nil {
+			return current, err
 		}
 	}
-	return at.refVia(via), nil
+	if at.commit.Via != "" {
+		tagged, err := s.client.GetBranch(ctx, at.commit.Via)
+		if err != nil || s.reach.has(tagged) {
+			return tagged.ID, err
+		}
+	}
+	return at.branch, nil
 }
 
 // getBranch describes the branch that chooseBranch returns.
