@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+
+	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
 const pemType = "CERTIFICATE"
@@ -147,7 +149,7 @@ func readFile(path string) (found []string, ok bool) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil, false
 	}
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type == pemType && len(block.Headers) == 0 {
 			found = append(found, string(block.Bytes))

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/internal/machine/network"
+	"github.com/ramet-vm/ramet/internal/testenv"
 )
 
 func must(t *testing.T, err error) {
@@ -53,6 +54,14 @@ func TestAHostGivesEachCertificateOnceAndNothingElse(t *testing.T) {
 	t.Setenv("SSL_CERT_FILE", write(t, t.TempDir(), "bundle", inFile.PEM()+"# a comment\n"+inBoth.PEM()))
 	t.Setenv("SSL_CERT_DIR", filepath.Join(folder, "missing")+":"+folder)
 	wantSet(t, "the host's", ThisHost().Certificates(), inFile, inBoth, inFolder)
+}
+
+func TestAHostReadsCertificatesAsPeopleSaveThem(t *testing.T) {
+	ca := newCA(t)
+	for form, text := range testenv.SavedForms(ca.PEM()) {
+		h := &Host{bundles: []string{write(t, t.TempDir(), "company.pem", text)}}
+		wantSet(t, form, h.Certificates(), ca)
+	}
 }
 
 func TestAHostFollowsItsFiles(t *testing.T) {
