@@ -59,5 +59,6 @@ bundle=/etc/ssl/certs/ca-certificates.crt
 // ownFolders are made in a guest that lacks them.
 var ownFolders = []string{"/etc/ssl", hashedFolder, "/etc/ca-certificates", "/etc/ca-certificates/update.d"}
 
-// sharedFolders hold every file that may have a section, even once links are followed.
+// sharedFolders hold the files that may have a section, even once the distributions' links are
+// followed. A bundle that a user has linked to another place is written there, and a diff shows that.
 var sharedFolders = []string{"/etc/ssl/", "/etc/pki/", "/etc/ca-certificates/", "/var/lib/ca-certificates/"}
