@@ -16,7 +16,7 @@ var order = strings.Fields(`
 	api
 	internal/textfile internal/plaintext
 	sdk/...
-	internal/quantity internal/sshkey internal/relay internal/testenv
+	internal/quantity internal/sshkey internal/pki internal/relay internal/testenv
 
 	internal/storage/vfs internal/storage/seal
 	internal/storage/store internal/storage/output internal/storage/catalog
@@ -47,7 +47,7 @@ var order = strings.Fields(`
 	web
 	internal/frontend/sshd internal/frontend/httpapi internal/frontend/e2b internal/frontend/mcp
 
-	internal/daemon/authority internal/daemon internal/bench internal/cli
+	internal/daemon internal/bench internal/cli
 	cmd/...
 
 	internal/storage/vfs/vfstest internal/storage/storagetest

@@ -16,7 +16,7 @@ import (
 
 	dns "golang.org/x/net/dns/dnsmessage"
 
-	"github.com/ramet-vm/ramet/internal/machine/network"
+	"github.com/ramet-vm/ramet/internal/pki"
 
 	"github.com/ramet-vm/ramet/api"
 )
@@ -102,7 +102,7 @@ func echo(conn net.Conn) { _, _ = io.Copy(conn, conn) }
 
 // serveTLS returns the port of a server for every name, and the file of its CA.
 func serveTLS(t *testing.T, seen *record, handler http.HandlerFunc) (port, ca string) {
-	authority, err := network.NewAuthority()
+	authority, err := pki.NewAuthority()
 	check(t, err)
 	ca = filepath.Join(t.TempDir(), "ca.pem")
 	check(t, os.WriteFile(ca, []byte(authority.PEM()), 0o644))

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/daemon/authority"
 	"github.com/ramet-vm/ramet/internal/storage/vfs"
 	"github.com/ramet-vm/ramet/internal/textfile"
 )
@@ -97,14 +96,14 @@ func (d *Daemon) startTLS(ctx context.Context) error {
 	}
 	load := d.cfg.TLS.readFiles
 	if d.cfg.TLS.isSelfMade() {
-		ca, err := authority.Open(ctx, d.catalog)
+		ca, err := openCertifier(ctx, d.catalog)
 		if err != nil {
 			return err
 		}
-		if err := vfs.Replace(vfs.OS{}, d.caFile(), ca.PEM()); err != nil {
+		if err := vfs.Replace(vfs.OS{}, d.caFile(), []byte(ca.authority.PEM())); err != nil {
 			return err
 		}
-		load = func() (*tls.Certificate, error) { return ca.Certify(d.cfg.serverNames()) }
+		load = func() (*tls.Certificate, error) { return ca.certify(d.cfg.serverNames()) }
 	}
 	first, err := load()
 	if err != nil {

@@ -9,13 +9,14 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/machine/network"
+	"github.com/ramet-vm/ramet/internal/pki"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 const (
-	egressSetting    catalog.Setting[api.Egress]         = "egress"
-	secretSetting    catalog.Setting[network.Secret]     = "secret"
-	authoritySetting catalog.Setting[*network.Authority] = "authority"
+	egressSetting    catalog.Setting[api.Egress]     = "egress"
+	secretSetting    catalog.Setting[network.Secret] = "secret"
+	authoritySetting catalog.Setting[*pki.Authority] = "authority"
 )
 
 // maxSecrets is how many secrets an org may have.
@@ -75,7 +76,7 @@ func (r *Rules) read(ctx context.Context) error {
 		return err
 	}
 	// The authority is older than any secret, so that programs which run already trust it.
-	if rules.Authority, err = authoritySetting.GetOrCreate(ctx, r.catalog, network.NewAuthority); err != nil {
+	if rules.Authority, err = authoritySetting.GetOrCreate(ctx, r.catalog, pki.NewAuthority); err != nil {
 		return err
 	}
 	r.current.Store(&rules)

@@ -11,8 +11,8 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
 	"github.com/ramet-vm/ramet/internal/engine/tenant"
-	"github.com/ramet-vm/ramet/internal/machine/network"
 	"github.com/ramet-vm/ramet/internal/machine/trust"
+	"github.com/ramet-vm/ramet/internal/pki"
 )
 
 // hostWithCAs returns a host without certificates, and a function that gives it one more.
@@ -22,7 +22,7 @@ func hostWithCAs(t *testing.T) (host *trust.Host, addCA func()) {
 	t.Setenv("SSL_CERT_DIR", folder)
 	var bundle string
 	return trust.ThisHost(), func() {
-		ca, err := network.NewAuthority()
+		ca, err := pki.NewAuthority()
 		Must(t, err)
 		bundle += ca.PEM()
 		Must(t, os.WriteFile(filepath.Join(folder, "bundle"), []byte(bundle), 0o600))

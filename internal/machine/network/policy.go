@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/idna"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/pki"
 )
 
 // maxRules is the most rules that one policy may have. docs/reference/limits.md states it.
@@ -188,8 +189,8 @@ type Rules struct {
 	// Branch open them too.
 	Confined bool
 	Secrets  []Secret
-	// Authority must not be nil if there is a secret.
-	Authority *Authority
+	// Authority signs the certificates that a guest sees for the hosts of secrets.
+	Authority *pki.Authority
 	// Offline refuses everything, whatever the policies allow.
 	Offline bool
 }

@@ -31,6 +31,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/pki"
 )
 
 // sharedAddress is where the world's names lead, unless a test says otherwise.
@@ -41,7 +42,7 @@ type world struct {
 	*testing.T
 	host *Host
 	// ca signs the servers' certificates, and the host trusts it.
-	ca *Authority
+	ca *pki.Authority
 
 	mu sync.Mutex
 	// servers gives the real address, on the loopback, of each address in the world.
@@ -64,13 +65,13 @@ func newWorld(t *testing.T) *world {
 	return w
 }
 
-func newAuthority(t *testing.T) *Authority {
-	a, err := NewAuthority()
+func newAuthority(t *testing.T) *pki.Authority {
+	a, err := pki.NewAuthority()
 	must(t, err)
 	return a
 }
 
-func poolOf(authorities ...*Authority) *x509.CertPool {
+func poolOf(authorities ...*pki.Authority) *x509.CertPool {
 	pool := x509.NewCertPool()
 	for _, a := range authorities {
 		pool.AppendCertsFromPEM([]byte(a.PEM()))
@@ -187,7 +188,7 @@ func (w *world) serveWeb(address string, config *tls.Config, handler http.Handle
 }
 
 // signedBy returns a server's TLS settings, with a certificate for whatever name is asked for.
-func signedBy(a *Authority) *tls.Config {
+func signedBy(a *pki.Authority) *tls.Config {
 	return &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		return a.Issue(hello.ServerName)
 	}}

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/ramet-vm/ramet/internal/machine/network"
+	"github.com/ramet-vm/ramet/internal/pki"
 	"github.com/ramet-vm/ramet/internal/testenv"
 )
 
@@ -21,8 +21,8 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func newCA(t *testing.T) *network.Authority {
-	authority, err := network.NewAuthority()
+func newCA(t *testing.T) *pki.Authority {
+	authority, err := pki.NewAuthority()
 	must(t, err)
 	return authority
 }
@@ -33,10 +33,10 @@ func write(t *testing.T, dir, name, text string) (path string) {
 	return path
 }
 
-func wantSet(t *testing.T, what string, got Set, want ...*network.Authority) {
+func wantSet(t *testing.T, what string, got Set, want ...*pki.Authority) {
 	t.Helper()
 	certificates := got.Message().Certificates
-	isMissing := func(ca *network.Authority) bool { return !slices.Contains(certificates, string(ca.Certificate)) }
+	isMissing := func(ca *pki.Authority) bool { return !slices.Contains(certificates, string(ca.Certificate)) }
 	if len(certificates) != len(want) || slices.ContainsFunc(want, isMissing) {
 		t.Errorf("%s: got %d certificates, and want %d others", what, len(certificates), len(want))
 	}

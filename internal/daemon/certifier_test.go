@@ -1,4 +1,4 @@
-package authority
+package daemon
 
 import (
 	"crypto/tls"
@@ -14,23 +14,23 @@ import (
 
 const day = 24 * time.Hour
 
-func openAt(t *testing.T, path string) *Authority {
+func openAt(t *testing.T, path string) *certifier {
 	t.Helper()
 	all, err := catalog.OpenSQLite(t.Context(), path, seal.Key{1})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer all.Close()
-	a, err := Open(t.Context(), all)
+	a, err := openCertifier(t.Context(), all)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return a
 }
 
-func certify(t *testing.T, a *Authority, names ...string) *tls.Certificate {
+func certify(t *testing.T, a *certifier, names ...string) *tls.Certificate {
 	t.Helper()
-	certificate, err := a.Certify(names)
+	certificate, err := a.certify(names)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,16 +38,16 @@ func certify(t *testing.T, a *Authority, names ...string) *tls.Certificate {
 }
 
 // accepts reports whether a client that trusts only caPEM takes the certificate for a host.
-func accepts(caPEM []byte, certificate *tls.Certificate, host string) bool {
+func accepts(caPEM string, certificate *tls.Certificate, host string) bool {
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(caPEM)
+	roots.AppendCertsFromPEM([]byte(caPEM))
 	_, err := certificate.Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: host})
 	return err == nil
 }
 
 func TestAnAuthorityBelongsToItsCatalog(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "catalog.db")
-	trusted := openAt(t, path).PEM()
+	trusted := openAt(t, path).authority.PEM()
 	certificate := certify(t, openAt(t, path), "ramet.example", "*.boxes.example", "192.0.2.7", "::1")
 	for host, want := range map[string]bool{
 		"ramet.example": true, "8000-a.boxes.example": true, "192.0.2.7": true, "::1": true,
@@ -66,7 +66,7 @@ func TestAnAuthorityBelongsToItsCatalog(t *testing.T) {
 func TestACertificateIsRenewedBeforeItEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := openAt(t, filepath.Join(t.TempDir(), "catalog.db"))
-		trusted := a.PEM()
+		trusted := a.authority.PEM()
 		first := certify(t, a, "ramet.example")
 		time.Sleep(day)
 		if certify(t, a, "ramet.example") != first {
