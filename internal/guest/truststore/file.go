@@ -37,7 +37,12 @@ func readFile(path string) string {
 // writeFile gives a file its text, unless it has that already. A file that exists keeps its owner
 // and its mode. An empty text removes the file.
 func writeFile(path, text string, mode os.FileMode) error {
-	if readFile(path) == text {
+	if isRegular(path) {
+		// A file that cannot be read is left alone, since text then lacks what the user has in it.
+		if old, err := os.ReadFile(path); err != nil || string(old) == text {
+			return err
+		}
+	} else if text == "" {
 		return nil
 	}
 	if text == "" {
