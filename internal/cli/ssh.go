@@ -153,6 +153,9 @@ They log in as BRANCH or USER@BRANCH, with ORG= in front for an org other than
 the default one. Any of the org's keys opens every branch, as any user. A key
 that was added with an API key is removed when that API key is revoked.`
 
+const sshKeyRemoveHelp = `A key's open connections end, with their sessions and forwards. As on any
+server, a command without a terminal runs on. "ramet ps" lists those.`
+
 func (a *app) sshKeyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ssh-key",
@@ -173,7 +176,7 @@ func (a *app) sshKeyCommand() *cobra.Command {
 			header: []string{"FINGERPRINT", "TYPE", "COMMENT"},
 			row:    sshKeyRow,
 		}),
-		a.removeCommand("FINGERPRINT", "Remove keys", "A key's open connections end, with their sessions and forwards.", (*ramet.Client).RemoveSSHKey),
+		a.removeCommand("FINGERPRINT", "Remove keys", sshKeyRemoveHelp, (*ramet.Client).RemoveSSHKey),
 	)
 }
 

@@ -34,7 +34,8 @@ func (cfg Config) keyOfBackup(ctx context.Context, catalogCopy string) (seal.Key
 			continue
 		}
 		if err == nil && !cfg.outlivesHome(key) {
-			err = api.Errorf(api.CodeKeyNotSaved, "a backup needs the master key %s, whose only known copy is in the home", key.Fingerprint()).
+			err = api.Errorf(api.CodeKeyNotSaved, "a backup needs the master key %s, whose only known copy is in the home %s",
+				key.Fingerprint(), cfg.Home).
 				WithHint("Run `ramet save-key FILE` once, and keep that file apart from the backups.")
 		}
 		return key, err

@@ -14,7 +14,7 @@ import (
 )
 
 var errBadKey = api.Errorf(api.CodeUnauthorized, "the API key is unknown or revoked").
-	WithHint("Set RAMET_API_KEY to one from `ramet key create`, which the operator runs.")
+	WithHint("Use a key from `ramet key create`, which the operator runs. Ramet's own clients read it from RAMET_API_KEY.")
 
 // Gate lets calls into the orgs that are open. Each way in returns a context that names the Caller, and
 // that ends if the caller's key is revoked or the org is removed. The call must then leave, since an

@@ -60,13 +60,19 @@ func (r *Repo) isInHistory(ctx context.Context, c catalog.Commit, b catalog.Bran
 	return ancestor.ID == c.ID, fault.IgnoreMissing(err)
 }
 
-// InPlaceOf returns the target of a restore that hibernates a branch. The restore takes that
-// branch's settings, unless its ref names a branch itself. If replaced is empty, t stays as it is.
+// InPlaceOf returns the target of a restore that hibernates a branch. The restore takes that branch's
+// settings. If its ref names another branch, it takes those of the other, but with no more of the
+// network than both have. If replaced is empty, t stays as it is.
 func (r *Repo) InPlaceOf(ctx context.Context, t Target, replaced string) (Target, error) {
-	if replaced == "" || t.NamesVia {
+	if replaced == "" {
 		return t, nil
 	}
-	return r.byWayOf(ctx, t, strings.TrimSpace(replaced))
+	inPlace, err := r.byWayOf(ctx, t, strings.TrimSpace(replaced))
+	if err != nil || !t.NamesVia || inPlace.Via.ID == t.Via.ID {
+		return inPlace, err
+	}
+	t.Via.Network = api.Stricter(t.Via.Network, inPlace.Via.Network)
+	return t, nil
 }
 
 // MarkVia notes in a commit's view that the caller came to the commit by way of a branch.

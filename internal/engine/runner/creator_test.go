@@ -33,6 +33,7 @@ func TestARestoreInPlaceOfABranchOpensNeitherMachinesNetwork(t *testing.T) {
 			"a commit of a more open branch":     {open.Head, jail.ID, api.EgressNone, jail.SandboxID},
 			"a commit of a stricter branch":      {jail.Head, open.ID, api.EgressNone, open.SandboxID},
 			"a ref with a branch of its own":     {jail.ID + "~1", open.ID, api.EgressNone, jail.SandboxID},
+			"a ref with a more open branch":      {open.ID + "~1", jail.ID, api.EgressNone, open.SandboxID},
 			"the branch's own commit":            {jail.Base, open.ID, api.EgressOpen, open.SandboxID},
 			"a bare id alone":                    {jail.Base, "", api.EgressOpen, open.SandboxID},
 		} {
