@@ -236,6 +236,7 @@ func TestDecryptedRequestsAreChecked(t *testing.T) {
 		has(t, "the refusals", g.refused(), "evil.test:443: the branch's allowlist lacks it")
 		equal(t, "an allowed site", status("Host: also.good.test"), http.StatusOK)
 		equal(t, "the secret for that site", status("Host: also.good.test", "Authorization: "+token), http.StatusMisdirectedRequest)
+		has(t, "the refusals", g.refused(), `to send secrets of good.test: the request is for "also.good.test"`)
 		equal(t, "the secret's own site", status("Authorization: "+token), http.StatusOK)
 		equal(t, "other sites got too much", w.saw("evil.test got") || w.saw("also.good.test got "+value), false)
 		if version == 1 {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	dns "golang.org/x/net/dns/dnsmessage"
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/checksum"
@@ -44,6 +45,17 @@ func TestShortNamesResolveByTheHostsSearchDomains(t *testing.T) {
 	}
 	_, err := w.bootAllowing("good.test").Lookup(t.Context(), "smuggled")
 	equal(t, "a refused name reached the resolver", err == nil || w.saw("smuggled"), false)
+}
+
+func TestALookupOfAnAllowedNamesServiceFailsQuietly(t *testing.T) {
+	w := newWorld(t)
+	g := w.bootAllowing("good.test")
+	for _, name := range []string{"_http._tcp.good.test", "_http._tcp.evil.test"} {
+		_, err := g.records(t.Context(), name, dns.TypeSRV)
+		equal(t, name, responseCode(dns.TypeSRV, err), dns.RCodeNameError)
+	}
+	equal(t, "the resolver was asked", w.saw("lookup"), false)
+	equal(t, "the refusals", g.refused(), "_http._tcp.evil.test: the branch's allowlist lacks it")
 }
 
 func TestSearchDomainsAreReadAsTheResolverReadsThem(t *testing.T) {

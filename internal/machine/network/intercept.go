@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -174,16 +175,20 @@ func (ic *interception) serveRequests(guest, server stream) {
 // serveRequest forwards one request, with the secrets' values in place of their placeholders.
 func (ic *interception) serveRequest(w http.ResponseWriter, r *http.Request, transport http.RoundTripper) {
 	name := parseSite(r.Host).name
-	allowed := ic.stack.checkSite(ic.c, name, "a request") == nil
 	r = r.Clone(r.Context())
 	revealed := reveal(r.Header, ic.stack.rules.Load().secretsFor(ic.name))
-	// A server with several sites would hand the values to the site that the request names.
-	if !allowed || revealed.holdsValue && name != ic.name {
+	if revealed.holdsValue && name != ic.name {
+		// A server with several sites would hand the values to the site that the request names.
+		ic.stack.listRefusal("to send secrets of "+ic.name, fmt.Sprintf("the request is for %.253q", name))
+		refuseRequest(w, ic.name)
+		return
+	}
+	if ic.stack.checkSite(ic.c, name, "a request") != nil {
 		refuseRequest(w, ic.name)
 		return
 	}
 	for _, misplaced := range revealed.misplaced {
-		ic.stack.listRefusal(misplaced, "a value goes only into credential headers, or those that `ramet secret set --header` names")
+		ic.stack.listRefusal(misplaced.Target, misplaced.Reason)
 	}
 	if revealed.holdsValue {
 		// Values could not be found in compressed frames.

@@ -70,6 +70,8 @@ func TestAValueGoesOnlyIntoCredentialHeaders(t *testing.T) {
 	g, token = w.bootWithSecret(api.Egress{}, "x-mine")
 	equal(t, "a named header", gets(g, "X-Mine", token), true)
 	equal(t, "one that is not named", gets(g, "Authorization", token), false)
+	equal(t, "the refusals", g.refused(), "TOKEN in the header Authorization: its value goes only into X-Mine, "+
+		"unless `ramet secret set --header` names others")
 }
 
 func TestAValueIsHiddenInEveryPartOfAReply(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -116,9 +117,15 @@ func (s *Stack) noteFailedLookup(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := &connection{protocol: "dns", target: target{name: refusal.name}, tallies: s.runningTalliesLocked()}
-	s.refuseLocked(c, refusal.reason)
+	c.refusal = refusal.reason
 	c.addToTalliesLocked()
+	// apt asks for a service record of each server, and does without it. That is not worth a message.
+	if server := servicePrefix.ReplaceAllString(refusal.name, ""); s.rules.Load().refusal(target{name: server}) != "" {
+		s.listRefusalLocked(refusal.name, refusal.reason)
+	}
 }
+
+var servicePrefix = regexp.MustCompile(`^_https?\._tcp\.`)
 
 // rememberNameLocked makes name the newest of the names of an address.
 func (s *Stack) rememberNameLocked(addr netip.Addr, name string) {

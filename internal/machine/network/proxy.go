@@ -85,10 +85,12 @@ func openTunnel(proxy stream, request []byte) error {
 		return errors.New("gave no reply in HTTP")
 	}
 	if reply.StatusCode/100 != 2 {
-		return fmt.Errorf("answered %d %s", reply.StatusCode, http.StatusText(reply.StatusCode))
+		return answered(reply.StatusCode)
 	}
 	return nil
 }
+
+func answered(status int) error { return fmt.Errorf("answered %d %s", status, http.StatusText(status)) }
 
 // byteByByte keeps a buffered reader from reading ahead.
 type byteByByte struct{ io.Reader }

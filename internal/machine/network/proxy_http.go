@@ -16,6 +16,9 @@ import (
 // Every request must name the same site as the first, since it is sent to the route's target.
 func (in *inspection) forwardThroughProxy(r route, first site) {
 	transport := in.stack.host.newProxyTransport(r.proxy)
+	transport.loginRefused = func() {
+		in.stack.listRefusal(r.to.String(), proxyError{answered(http.StatusProxyAuthRequired)}.Error())
+	}
 	defer transport.CloseIdleConnections()
 	serveHTTP(in.c.life, takeGuest(in.guest, in.valve), func(w http.ResponseWriter, request *http.Request) {
 		if in.checkHost(request.Host) != nil || parseSite(request.Host) != first {
@@ -36,10 +39,13 @@ type proxyTransport struct {
 	*http.Transport
 	// signsOfLogin are texts that a page has if it repeats the login. It is empty if there is no login.
 	signsOfLogin []string
+	// loginRefused is called when the proxy wants another login. Its other refusals cannot be told from
+	// a server's.
+	loginRefused func()
 }
 
 func (h *Host) newProxyTransport(proxy *url.URL) proxyTransport {
-	t := proxyTransport{Transport: h.newTransport()}
+	t := proxyTransport{Transport: h.newTransport(), loginRefused: func() {}}
 	t.Proxy = http.ProxyURL(proxy)
 	t.DialContext = h.Dial
 	if proxy.User == nil {
@@ -57,15 +63,19 @@ func (h *Host) newProxyTransport(proxy *url.URL) proxyTransport {
 var errTrace = errors.New("TRACE would show the login of the host's proxy")
 
 func (t proxyTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	if len(t.signsOfLogin) == 0 {
-		return t.Transport.RoundTrip(r)
-	}
-	if strings.EqualFold(r.Method, http.MethodTrace) {
+	hasLogin := len(t.signsOfLogin) > 0
+	if hasLogin && strings.EqualFold(r.Method, http.MethodTrace) {
 		return nil, errTrace
 	}
 	reply, err := t.Transport.RoundTrip(r)
-	if err != nil || reply.StatusCode < http.StatusBadRequest {
-		return reply, err
+	if err != nil {
+		return nil, err
+	}
+	if reply.StatusCode == http.StatusProxyAuthRequired {
+		t.loginRefused()
+	}
+	if !hasLogin || reply.StatusCode < http.StatusBadRequest {
+		return reply, nil
 	}
 	// Some proxies repeat the request that they got in their error pages.
 	page := strings.ToLower(fmt.Sprint(reply.Header) + scrub.Preview(reply))

@@ -205,6 +205,8 @@ func TestTheProxysPasswordStaysOnTheHost(t *testing.T) {
 	g = behindProxy(t, "me:wrong-word", "").boot(Rules{})
 	equal(t, "with a wrong password", g.get(g.client(1), "https://far.test").err != nil, true)
 	equal(t, "the refusals", g.refused(), "far.test:443: the host's proxy answered 407 Proxy Authentication Required")
+	equal(t, "in plain HTTP", g.get(g.client(1), "http://far.test").StatusCode, http.StatusProxyAuthRequired)
+	has(t, "the refusals", g.refused(), "far.test:80: the host's proxy answered 407")
 }
 
 func TestTheDaemonsRequestsFollowTheProxy(t *testing.T) {

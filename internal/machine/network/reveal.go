@@ -1,11 +1,13 @@
 package network
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"net/http"
 	"strings"
 
+	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/machine/network/scrub"
 )
 
@@ -16,8 +18,9 @@ type revelation struct {
 	// hidden is what must be hidden in the reply. It has every secret of the host, since a server may
 	// repeat what an earlier request brought.
 	hidden scrub.Swaps
-	// misplaced describes each placeholder that is in a header into which its value may not go.
-	misplaced []string
+	// misplaced has a refusal, without a time, for each placeholder that is in a header into which its
+	// value may not go.
+	misplaced []api.Refusal
 }
 
 // reveal replaces the placeholders in a request's headers with the secrets' values, even inside the
@@ -51,7 +54,11 @@ func (r *revelation) replace(header, text string, secrets []Secret) string {
 			text = strings.Replace(text, s.Placeholder, s.Value, 1)
 			r.holdsValue = true
 		default:
-			r.misplaced = append(r.misplaced, fmt.Sprintf("%s in the header %.100s", s.Name, header))
+			allowed := cmp.Or(strings.Join(s.Headers, ", "), "credential headers")
+			r.misplaced = append(r.misplaced, api.Refusal{
+				Target: fmt.Sprintf("%s in the header %.100s", s.Name, header),
+				Reason: "its value goes only into " + allowed + ", unless `ramet secret set --header` names others",
+			})
 		}
 	}
 	return text

@@ -21,7 +21,7 @@ type tally []api.Connection
 // only the protocol and the outcome.
 func (t *tally) add(c *connection) {
 	key := api.Connection{Protocol: c.protocol, Name: c.target.name, Allowed: c.refusal == "", Reason: c.refusal}
-	if c.target.addr.IsValid() && !c.target.standIn {
+	if c.target.addr.IsValid() {
 		key.Address = c.target.addr.String()
 	}
 	i := t.index(key)
