@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -47,4 +48,12 @@ func TestAGuestTrustsItsHostAndItsOrgWithoutATraceInTheDiff(t *testing.T) {
 	equal(t, "the changes since the spawn", len(changes), 1)
 	equal(t, "the patch's added lines", strings.Count(changes[0].Patch, "\n+"), 2)
 	has(t, changes[0].Patch, "\n+# mine\n")
+}
+
+// This is light enough for the lab, where it shows that each driver's link carries the certificates.
+func TestANewMachineHasItsHostsCertificates(t *testing.T) {
+	_, ca := serveTLS(t, &record{}, http.NotFound)
+	h := newHost(t, "SSL_CERT_FILE="+ca)
+	aLine := strings.Split(string(must(os.ReadFile(ca))), "\n")[3]
+	equal(t, "in the bundle", h.ok("exec", h.ok("spawn"), "--", "grep", "-cF", aLine, "/etc/ssl/certs/ca-certificates.crt"), "1")
 }
