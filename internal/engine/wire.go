@@ -65,6 +65,7 @@ func (all *Orgs) wireTenant(ctx context.Context, o *Org, terms tenant.Terms) (er
 	o.SSHKeys = tenant.NewSSHKeys(all.cfg.Catalog, rows, &all.gate.keys, all.cfg.Deployment.AnnounceChange)
 	o.Metrics = tenant.NewMetrics(o.Account)
 	o.Webhooks = webhook.New(rows, all.cfg.Network.Transport(o.Rules.Current), o.core.Log, o.Metrics.CountWebhookAttempt)
+	o.Webhooks.AllowPlaintext = all.cfg.AllowPlaintext
 	return nil
 }
 

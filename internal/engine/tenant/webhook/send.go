@@ -85,6 +85,9 @@ func applyAttempt(d *catalog.Delivery, attempt api.Attempt, answer reply) {
 
 // post sends a delivery to its webhook, and returns the reply. It follows no redirect.
 func (h *Hooks) post(ctx context.Context, hook api.Webhook, d catalog.Delivery) (reply, error) {
+	if err := h.checkLink(hook.URL); err != nil {
+		return reply{}, err
+	}
 	req, err := signedRequest(ctx, hook, d)
 	if err != nil {
 		return reply{}, err

@@ -34,6 +34,10 @@ const (
 
 // Hooks manages one org's webhooks. It is safe for concurrent use.
 type Hooks struct {
+	// AllowPlaintext lets a password in a URL cross the network without TLS. It may be set only before
+	// the first use.
+	AllowPlaintext bool
+
 	catalog   *catalog.Org
 	transport http.RoundTripper
 	log       *slog.Logger
@@ -55,6 +59,9 @@ func New(org *catalog.Org, transport http.RoundTripper, log *slog.Logger, onAtte
 func (h *Hooks) Add(ctx context.Context, req api.WebhookRequest, key string) (api.Webhook, error) {
 	hook, err := parseRequest(req)
 	if err != nil {
+		return api.Webhook{}, err
+	}
+	if err := h.checkLink(hook.URL); err != nil {
 		return api.Webhook{}, err
 	}
 	// The same key always gives the same id, which is how a repeat is recognized.
@@ -90,10 +97,6 @@ func parseRequest(req api.WebhookRequest) (api.Webhook, error) {
 		return api.Webhook{}, fault.Invalid("%.200q is not an http or https URL", req.URL).
 			WithHint("Write one such as https://example.com/hooks/ramet.")
 	}
-	if u.User != nil && plaintext.Exposes(u) && u.Hostname() != api.HostName {
-		return api.Webhook{}, fault.Invalid("the password in the URL would cross the network in the clear").
-			WithHint("Use https://, or leave the password out and check each delivery's signature.")
-	}
 	// The list must not be nil, since it is sent as a JSON array.
 	events := append([]api.EventType{}, req.Events...)
 	slices.Sort(events)
@@ -104,6 +107,16 @@ func parseRequest(req api.WebhookRequest) (api.Webhook, error) {
 		}
 	}
 	return api.Webhook{URL: address, Events: slices.Compact(events)}, nil
+}
+
+// checkLink refuses a URL whose password would cross the network in the clear.
+func (h *Hooks) checkLink(address string) error {
+	u, err := url.Parse(address)
+	if err != nil || u.User == nil || h.AllowPlaintext || !plaintext.Exposes(u) || u.Hostname() == api.HostName {
+		return err
+	}
+	return plaintext.Refusal("the password in the webhook's URL would cross the network in the clear",
+		"Use https://, or leave the password out and check each delivery's signature.")
 }
 
 // newSecret returns a signing secret in the form that Standard Webhooks prescribes.
