@@ -6,7 +6,7 @@
 //   - Host.judge (guard.go) decides it by the rules in policy.go, first by its address and the names
 //     that the guest looked up for that (lookup.go).
 //   - An inspection (inspect.go) has it judged again under each site that the guest names in it.
-//   - Its route (route.go) is direct, or through the host's proxy.
+//   - A router (router.go) sends it directly, or through the host's proxy.
 //   - If a secret goes to the site, the connection is decrypted (intercept.go), and the value is put
 //     into its requests (reveal.go).
 package network

@@ -6,11 +6,9 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/ramet-vm/ramet/internal/machine/network/sniff"
-	"github.com/ramet-vm/ramet/internal/relay"
 )
 
 // A guest that says nothing for silenceTime probably waits for its server to speak first. After
@@ -34,26 +32,15 @@ type inspection struct {
 	valve  *sniff.Valve
 	server *upstream
 
-	// admitted is the target as it was allowed, before the guest had named any site.
-	admitted target
-	// route leads to the server. It is final once routed is true.
-	route  route
-	routed bool
-	// tunnelRequest is the CONNECT request that the guest sent to its own proxy, or nil.
-	tunnelRequest []byte
+	router *router
 }
 
 // relayTCP passes bytes between the guest and its server until the connection ends. server is nil if
 // the host's proxy may be the way there.
 func (s *Stack) relayTCP(c *connection, guest, server stream) {
-	in := &inspection{stack: s, c: c, guest: guest, admitted: c.target, routed: server != nil}
-	in.admitted.name = s.host.fullName(c.target.name, c.lookedUp)
-	in.route = route{to: in.admitted}
-	if server == nil {
-		in.route = s.host.routeForOther(in.admitted)
-	}
-	in.server = newUpstream(guest, server, in.dial, in.fail)
-	in.valve = sniff.NewValve(guest, in.server, func() bool { return !in.routed || s.rules.Load().dependOnNames() })
+	in := &inspection{stack: s, c: c, guest: guest, router: newRouter(s, c, server != nil)}
+	in.server = newUpstream(guest, server, in.router.dial, in.router.fail)
+	in.valve = sniff.NewValve(guest, in.server, func() bool { return !in.router.settled || s.rules.Load().dependOnNames() })
 
 	err := in.passMessages()
 	if errors.Is(err, sniff.ErrUnclear) {
@@ -99,10 +86,10 @@ func (in *inspection) awaitProtocol() error {
 		// Any other failure recurs at the next read.
 		return !os.IsTimeout(in.valve.AwaitProtocol())
 	}
-	if in.routed {
+	if in.router.settled {
 		return nil
 	}
-	if port := in.admitted.addr.Port(); port == httpPort || port == httpsPort {
+	if port := in.router.admitted.addr.Port(); port == httpPort || port == httpsPort {
 		// On these ports the client always speaks first. A failure recurs at the next read.
 		_ = in.valve.AwaitProtocol()
 		return nil
@@ -121,7 +108,8 @@ func (in *inspection) checkHost(host string) error {
 	return in.stack.checkSite(in.c, parseSite(host).name, "a request")
 }
 
-// passRequest checks the guest's next request, and passes it on.
+// passRequest checks the guest's next request, and passes it on. If the host's proxy is to forward the
+// connection's requests, passRequest serves them all, and returns errServed.
 func (in *inspection) passRequest() (*sniff.Request, error) {
 	request, err := in.valve.Request()
 	if err != nil {
@@ -135,39 +123,19 @@ func (in *inspection) passRequest() (*sniff.Request, error) {
 	if err := in.checkHost(cmp.Or(request.Host, request.Destination)); err != nil {
 		return nil, err
 	}
-	if !in.routed {
-		if err := in.routeRequest(request); err != nil {
-			return nil, err
+	if !in.router.settled {
+		r, forwards := in.router.forRequest(request)
+		if forwards {
+			in.server.disconnect()
+			in.forwardThroughProxy(r, parseSite(request.Host))
+			return nil, errServed
 		}
+		in.follow(r)
 	}
 	if request.Method == http.MethodConnect {
-		in.tunnelRequest = request.Head
+		in.router.tunnelRequest = request.Head
 	}
 	return request, in.valve.PassRequest(request)
-}
-
-// routeRequest settles the route at the connection's first request. If the host's proxy is to forward
-// the requests, routeRequest serves them all, and returns errServed.
-func (in *inspection) routeRequest(request *sniff.Request) error {
-	site := parseSite(request.Host)
-	to, known := in.targetFor(site.name)
-	r := in.stack.host.routeFor("http", to)
-	forTarget := request.Host == "" || known && cmp.Or(site.port, httpPort) == to.addr.Port()
-	switches := request.Upgrade != "" && !ignoredUpgrade.MatchString(request.Upgrade)
-	switch {
-	case r.proxy == nil:
-		in.setRoute(r)
-	case forTarget && request.Destination == "" && !switches:
-		in.server.disconnect()
-		in.forwardThroughProxy(r, site)
-		return errServed
-	default:
-		// A proxy would send the request to the site that it names, which is not where the guest
-		// connected to, or would not pass on a switch of protocols. So it needs a tunnel.
-		r.orDirectly = true
-		in.setRoute(r)
-	}
-	return nil
 }
 
 // checkHello checks the guest's TLS hello. If a secret goes to the site that it names, checkHello
@@ -181,9 +149,8 @@ func (in *inspection) checkHello() error {
 	if err := in.stack.checkSite(in.c, hello.Name, "a TLS hello"); err != nil {
 		return err
 	}
-	if !in.routed {
-		to, _ := in.targetFor(hello.Name)
-		in.setRoute(in.stack.host.routeFor("https", to))
+	if !in.router.settled {
+		in.follow(in.router.forHello(hello.Name))
 	}
 	if !isName(hello.Name) || len(in.stack.rules.Load().secretsFor(hello.Name)) == 0 {
 		return nil
@@ -195,48 +162,12 @@ func (in *inspection) checkHello() error {
 	return err
 }
 
-// targetFor returns the target that the host's proxy is asked for when the guest names a site. That is
-// the site only if it is known to be at the address that was judged. Otherwise a guest could name any
-// site, and the proxy would take it there.
-func (in *inspection) targetFor(name string) (_ target, known bool) {
-	t := in.admitted
-	if slices.Contains(in.c.lookedUp, name) {
-		t.name = in.stack.host.fullName(name, in.c.lookedUp)
-		return t, true
-	}
-	return t, !t.standIn && name == t.addr.Addr().String()
-}
-
-// setRoute makes a route final. If the server was already reached in another way, it starts again.
-func (in *inspection) setRoute(r route) {
-	if r != in.route {
+// follow makes a route final. If the server was already reached in another way, it starts again.
+func (in *inspection) follow(r route) {
+	if changed := in.router.settle(r); changed {
 		in.server.disconnect()
 		in.valve.Rewind()
 	}
-	in.route = r
-	in.routed = true
-}
-
-// dial makes a new connection to the server, which ends with the guest's connection at the latest. If
-// the guest has opened a tunnel through its own proxy, dial opens the same again.
-func (in *inspection) dial() (stream, error) {
-	server, err := in.stack.host.dial(in.c.life, in.route)
-	if err != nil || in.tunnelRequest == nil {
-		return server, err
-	}
-	if err := openTunnel(server, in.tunnelRequest); err != nil {
-		relay.Abort(server)
-		return nil, err
-	}
-	return server, nil
-}
-
-// fail resets both sides. If the host's proxy is the cause, it tells the user.
-func (in *inspection) fail(cause error) {
-	if failure, ok := errors.AsType[proxyError](cause); ok && in.c.life.Err() == nil {
-		in.stack.listRefusal(in.route.to.String(), failure.Error())
-	}
-	in.c.abort()
 }
 
 // takeGuest returns the guest's connection from the start of its current message on, for the daemon to

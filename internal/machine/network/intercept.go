@@ -48,7 +48,7 @@ func (in *inspection) intercept(hello sniff.Hello) (served bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	ic := &interception{stack: in.stack, c: in.c, name: hello.Name, protocols: web, dialPlain: in.dial}
+	ic := &interception{stack: in.stack, c: in.c, name: hello.Name, protocols: web, dialPlain: in.router.dial}
 	server, err := ic.firstHandshake(plain)
 	if err != nil {
 		in.stack.listRefusal("to send secrets to "+hello.Name, err.Error())

@@ -2,7 +2,9 @@ package network
 
 import (
 	"bufio"
+	"crypto/tls"
 	"encoding/base64"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
@@ -93,6 +95,53 @@ func TestGuestsFollowTheHostsProxy(t *testing.T) {
 	}
 	equal(t, "the secret arrived", w.saw("good.test got "+value), true)
 	equal(t, "the refusals", g.refused(), "")
+}
+
+// serveSOCKS starts a SOCKS 5 proxy that wants a login, and takes only names.
+func (w *world) serveSOCKS(address string) {
+	w.serveTCP(address, func(client net.Conn) {
+		read := func(n int) []byte {
+			data := make([]byte, n)
+			_, _ = io.ReadFull(client, data)
+			return data
+		}
+		field := func(after int) string { return string(read(int(read(after + 1)[after]))) }
+		field(1)
+		_, _ = io.WriteString(client, "\x05\x02")
+		login := field(1) + ":" + field(0)
+		_, _ = io.WriteString(client, "\x01\x00")
+		name := field(4)
+		port := binary.BigEndian.Uint16(read(2))
+		w.note("socks %s %s:%d", login, name, port)
+		server, err := w.dial(w.Context(), "tcp", fmt.Sprint(outside, ":", port))
+		if err == nil {
+			_, _ = io.WriteString(client, "\x05\x00\x00\x01\x00\x00\x00\x00\x00\x00")
+			relay.JoinWithin(w.Context(), client.(relay.Conn), server.(relay.Conn))
+		}
+	})
+}
+
+func TestAProxyMaySpeakSOCKSOrTLS(t *testing.T) {
+	w := behindProxy(t, proxyLogin, "")
+	w.serveWeb(outside+":80", nil, w.tellSite)
+	w.serveSOCKS("proxy.test:1080")
+	w.serveTCP("proxy.test:443", func(client net.Conn) {
+		if proxy, err := w.dial(t.Context(), "tcp", "proxy.test:3128"); err == nil {
+			relay.JoinWithin(t.Context(), tls.Server(client, signedBy(w.ca)), proxy.(relay.Conn))
+		}
+	})
+	for _, scheme := range []string{"socks5", "https"} {
+		proxy := scheme + "://" + proxyLogin + "@proxy.test"
+		host := *w.host
+		host.Proxy = (&httpproxy.Config{HTTPProxy: proxy, HTTPSProxy: proxy}).ProxyFunc()
+		w.host = &host
+		g, token := w.bootWithSecret(api.Egress{})
+		for _, url := range []string{"http://far.test", "https://far.test", "https://good.test"} {
+			has(t, scheme+" to "+url, g.get(g.client(1), url, "Authorization: "+scheme+token).body, "site ")
+		}
+		equal(t, "the secret arrived", w.saw("good.test got "+scheme+value), true)
+	}
+	equal(t, "the SOCKS proxy got the name", w.saw("socks "+proxyLogin+" far.test:443"), true)
 }
 
 func TestTheHelloChoosesAmongTheNamesOfAnAddress(t *testing.T) {

@@ -19,17 +19,6 @@ type route struct {
 	orDirectly bool
 }
 
-// routeFor returns the route for TLS if scheme is "https", and for plain HTTP if it is "http".
-func (h *Host) routeFor(scheme string, t target) route {
-	return route{to: t, proxy: h.proxyFor(scheme, t)}
-}
-
-// routeForOther returns the route for a protocol such as SSH. Many proxies tunnel only to web ports,
-// and the host's own programs for such protocols go directly.
-func (h *Host) routeForOther(t target) route {
-	return route{to: t, proxy: h.proxyFor("https", t), orDirectly: true}
-}
-
 // mayUseProxy reports whether any route to t is not direct.
 func (h *Host) mayUseProxy(t target) bool {
 	return t.standIn || h.proxyFor("https", t) != nil || h.proxyFor("http", t) != nil
