@@ -22,7 +22,8 @@ func TestAForkHasAllOfTheMachineAndSharesNothing(t *testing.T) {
 	h.sh(b, counter)
 	// With no writeback, the file's bytes are in the guest's page cache alone.
 	h.sh(b, `echo 0 >/proc/sys/vm/dirty_writeback_centisecs; echo tmpfs >/dev/shm/f; echo unsynced >/f; count`)
-	equal(t, "dirty pages", h.sh(b, `grep -c 'Dirty: *[1-9]' /proc/meminfo`), "1")
+	// The kernel's counters lag by up to a second, unless they are refreshed.
+	equal(t, "dirty pages", h.sh(b, `cat /proc/sys/vm/stat_refresh; grep -c 'Dirty: *[1-9]' /proc/meminfo`), "1")
 
 	forks := strings.Fields(h.ok("fork", b, "-n", "2", "--label", "role=fork"))
 	const look = `echo $(count) $(</dev/shm/f) $(</f) $FROM $(</etc/hostname)`
