@@ -16,6 +16,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
+	"github.com/ramet-vm/ramet/internal/engine/tenant"
 	"github.com/ramet-vm/ramet/internal/engine/validate"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
@@ -119,7 +120,8 @@ func (s *starter) send(ctx context.Context) error {
 	if _, err := s.findEarlier(ctx); err != nil || s.exec.ID != "" {
 		return err
 	}
-	start := s.startMessage()
+	trusted := a.runner.cfg.Trust.ForCommand()
+	start := s.startMessage(trusted)
 	if err := s.checkCanRun(&start); err != nil {
 		return err
 	}
@@ -156,13 +158,13 @@ func (s *starter) send(ctx context.Context) error {
 	}
 	a.machine.Network().StartTally(command.ID)
 	// These fail only for a machine that has ended, whose recovery interrupts the exec.
-	_ = s.link.Trust(context.WithoutCancel(ctx), a.runner.cfg.Trust.Certificates())
+	_ = s.link.Trust(context.WithoutCancel(ctx), trusted.Certificates)
 	_ = s.link.Start(context.WithoutCancel(ctx), command, start)
 	return nil
 }
 
 // startMessage returns what the guest is sent.
-func (s *starter) startMessage() guestproto.Start {
+func (s *starter) startMessage(trusted tenant.CommandTrust) guestproto.Start {
 	req, row := s.req, s.actor.record.Row()
 	user := cmp.Or(req.User, row.Image.User)
 	imageEnv := row.Image.Env
@@ -170,11 +172,10 @@ func (s *starter) startMessage() guestproto.Start {
 		name, _, _ := strings.Cut(cmp.Or(user, "root"), ":")
 		imageEnv = append(slices.Clip(imageEnv), "USER="+name)
 	}
-	cfg := &s.actor.runner.cfg
 	start := guestproto.Start{
 		Line:    req.Command,
 		Argv:    req.Argv,
-		Env:     environment(imageEnv, cfg.Rules.Placeholders(), row.Env, req.Env),
+		Env:     environment(imageEnv, s.actor.runner.cfg.Rules.Placeholders(), row.Env, req.Env),
 		WorkDir: row.Image.WorkDir,
 		Cwd:     req.Cwd,
 		User:    user,
@@ -182,9 +183,9 @@ func (s *starter) startMessage() guestproto.Start {
 		Trace:   req.Trace,
 	}
 	if s.link.KeepsTrust() {
-		start.PrivateCA = cfg.Trust.PrivateCA()
+		start.PrivateCA = trusted.PrivateCA
 	} else {
-		start.Trust = cfg.Trust.ForEachCommand()
+		start.Trust = trusted.PEMForOlderAgent()
 	}
 	if req.Terminal != nil {
 		start.Rows = uint16(req.Terminal.Rows)

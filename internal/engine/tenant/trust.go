@@ -13,23 +13,31 @@ type Trust struct {
 func NewTrust(host *trust.Host, rules *Rules) *Trust { return &Trust{host: host, rules: rules} }
 
 // Certificates returns the host's certificates, and that of the org's authority.
-func (t *Trust) Certificates() trust.Set {
-	return t.host.Certificates().With(t.rules.Current().Authority.Certificate)
+func (t *Trust) Certificates() trust.Set { return t.ForCommand().Certificates }
+
+// CommandTrust is what one command is to trust.
+type CommandTrust struct {
+	Certificates trust.Set
+	// PrivateCA says that the command may meet a CA that is not public. It may if the org has a secret,
+	// or if the host trusts such a CA.
+	PrivateCA bool
 }
 
-// PrivateCA reports whether guests may meet a CA that is not public. They do if the org has a secret,
-// or if the host trusts such a CA.
-func (t *Trust) PrivateCA() bool {
-	return len(t.rules.Current().Secrets) > 0 || t.host.Certificates().HasPrivate()
+// ForCommand returns what a command that starts now is to trust. Each call looks at the host's files.
+func (t *Trust) ForCommand() CommandTrust {
+	ofHost, rules := t.host.Certificates(), t.rules.Current()
+	return CommandTrust{
+		Certificates: ofHost.With(rules.Authority.Certificate),
+		PrivateCA:    len(rules.Secrets) > 0 || ofHost.HasPrivate(),
+	}
 }
 
-// ForEachCommand returns the PEM for an agent that must be sent its certificates with every command.
+// PEMForOlderAgent returns the PEM for an agent that must be sent its certificates with every command.
 // It leaves out the public CAs, which would add much to every commit. It is empty unless PrivateCA,
-// because such an agent then turns programs away from their own certificates, even in an image that
-// has no others.
-func (t *Trust) ForEachCommand() string {
-	if !t.PrivateCA() {
+// because any PEM makes such an agent point programs away from the certificates that they bring.
+func (c CommandTrust) PEMForOlderAgent() string {
+	if !c.PrivateCA {
 		return ""
 	}
-	return t.Certificates().Private().PEM()
+	return c.Certificates.Private().PEM()
 }

@@ -63,7 +63,9 @@ func TestAGuestIsSentCertificatesOnlyWhenTheyChange(t *testing.T) {
 func TestAnOlderAgentGetsCertificatesOnlyForASecretOrAPrivateCA(t *testing.T) {
 	host, addCA := hostWithCAs(t)
 	Run(t, func(t *testing.T, r *Rig) {
-		count := func() int { return strings.Count(tenant.NewTrust(host, r.Rules).ForEachCommand(), "BEGIN") }
+		count := func() int {
+			return strings.Count(tenant.NewTrust(host, r.Rules).ForCommand().PEMForOlderAgent(), "BEGIN")
+		}
 		Equal(t, "with neither", count(), 0)
 		_, err := r.Rules.SetSecret(r.Ctx, "TOKEN", secretFor("a-long-real-value"))
 		Must(t, err)

@@ -146,6 +146,9 @@ func (s *session) chooseSettings(ctx context.Context, at place) (string, error) 
 
 // getBranch describes the branch that chooseBranch returns.
 func (s *session) getBranch(ctx context.Context, choice BranchChoice) (api.Branch, error) {
+	if choice.namesBranch() {
+		return s.reach.branch(ctx, choice.Branch)
+	}
 	id, err := s.chooseBranch(ctx, choice)
 	if err != nil {
 		return api.Branch{}, err
