@@ -25,25 +25,28 @@ func isRegular(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// readFile returns "" unless path leads to a regular file. Reading a FIFO might never end.
-func readFile(path string) string {
+// readRegular returns "" unless path leads to a regular file. Reading a FIFO might never end.
+func readRegular(path string) (string, error) {
 	if !isRegular(path) {
-		return ""
+		return "", nil
 	}
-	text, _ := os.ReadFile(path)
-	return string(text)
+	text, err := os.ReadFile(path)
+	return string(text), err
+}
+
+// readFile is readRegular without the error.
+func readFile(path string) string {
+	text, _ := readRegular(path)
+	return text
 }
 
 // writeFile gives a file its text, unless it has that already. A file that exists keeps its owner
 // and its mode. An empty text removes the file.
 func writeFile(path, text string, mode os.FileMode) error {
-	if isRegular(path) {
-		// A file that cannot be read is left alone, since text then lacks what the user has in it.
-		if old, err := os.ReadFile(path); err != nil || string(old) == text {
-			return err
-		}
-	} else if text == "" {
-		return nil
+	old, err := readRegular(path)
+	// A file that cannot be read is left alone, since text then lacks what the user has in it.
+	if err != nil || old == text {
+		return err
 	}
 	if text == "" {
 		return os.Remove(path)

@@ -7,7 +7,7 @@ from typing_extensions import Unpack
 
 from ramet._request import Upload, change, get, label_filter, route, submit
 from ramet.models import Delivery, DeliveryPage, Egress, Image, Key, Org, Secret, SSHKey, SSHKeys, UsageReport, Webhook
-from ramet.options import Content, KeyOptions, OrgEgress, OrgSettings, PullOptions, WebhookOptions
+from ramet.options import Content, KeyOptions, OrgEgress, OrgSettings, PullOptions, SecretOptions, WebhookOptions
 
 from .transport import Transport
 
@@ -54,21 +54,12 @@ class OrgCalls:
     def list_secrets(self) -> list[Secret]:
         return self._transport.items(get(route("secrets")), Secret)
 
-    def set_secret(
-        self,
-        name: str,
-        value: str,
-        hosts: Sequence[str],
-        *,
-        headers: Sequence[str] | None = None,
-        idempotency_key: str | None = None,
-    ) -> Secret:
+    def set_secret(self, name: str, value: str, hosts: Sequence[str], **options: Unpack[SecretOptions]) -> Secret:
         """Sets a value that the host puts into guests' HTTPS requests to `hosts`.
 
         It goes only into `headers`, or without those into the usual credential headers.
         """
-        path = route("secrets", name)
-        request = submit("PUT", path, value=value, hosts=hosts, headers=headers, idempotency_key=idempotency_key)
+        request = submit("PUT", route("secrets", name), value=value, hosts=hosts, **options)
         return self._transport.call(request, Secret)
 
     def remove_secret(self, secret: Secret | str, *, idempotency_key: str | None = None) -> None:
