@@ -10,11 +10,11 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-const mcpHelp = `The first tool call spawns a machine, unless --branch names one. That is the
-current branch, which the tools use unless they are given another. The flags
-of "ramet spawn" apply to the machines that the server spawns. Without
---network, --allow or --deny, those get the strictest rules of the branches that
-you gave. With --image desktop, the first machine has a screen.
+const mcpHelp = `The first call that needs a machine spawns one, unless --branch names one. That
+is the current branch, which the tools use unless they are given another. The
+flags of "ramet spawn" apply to the machines that the server spawns. Without
+--network, --allow or --deny, those get the strictest rules of the branches
+that you gave. With --image desktop, the first machine has a screen.
 
 The tools reach only the branches that the server made or that --branch gave it,
 and the commits in their history. --all-branches opens the whole org.

@@ -67,7 +67,7 @@ type Config struct {
 	// TLS is for Listen and E2B.
 	TLS TLSConfig
 	// AllowPlaintext says that something else protects the links beyond the loopback: those of Listen
-	// and E2B without TLS, and those to Postgres, S3 and registries.
+	// and E2B without TLS, and those to Postgres, S3, registries and webhooks.
 	AllowPlaintext bool
 
 	// Region is this host's label, by which a spawn can ask for it.

@@ -42,7 +42,7 @@ type Config struct {
 	Builds       boot.Builds
 	// Agent is the path of ramet-guest.
 	Agent string
-	// AllowPlaintext lets a registry's credentials go over plain HTTP beyond the loopback.
+	// AllowPlaintext lets a registry's or a webhook's credentials go over plain HTTP beyond the loopback.
 	AllowPlaintext bool
 
 	Catalog *catalog.Catalog

@@ -1,6 +1,6 @@
 // Package relay passes bytes between two connections, and keeps the difference between a clean end
 // and a failure. Start with Join. The package also has small helpers for the servers that do such
-// relaying: Accept, Peek, Watched and CutOffAfter.
+// relaying: Accept, Peek, UnmarshalBody, Watched and CutOffAfter.
 package relay
 
 import (

@@ -30,15 +30,15 @@ type forwarder struct {
 
 // forward takes a request whose URL has the server's scheme and host.
 func (f forwarder) forward(w http.ResponseWriter, r *http.Request) {
-	// The target of such a request would reach the server as it is, and could name any site.
+	// An opaque URL, or the target of CONNECT, would reach the server as it is, and could name any site.
 	if r.URL.Opaque != "" || r.Method == http.MethodConnect {
 		refuseRequest(w, r.URL.Host)
 		return
 	}
 	proxy := &httputil.ReverseProxy{Transport: f.transport, ErrorLog: discardLog, Rewrite: keepRequest}
 	proxy.ModifyResponse = func(reply *http.Response) error {
-		// Whatever arrives is passed on at once. But headers that end a reply must not be sent before
-		// that end is known, because gRPC reports errors so.
+		// Whatever arrives is passed on at once. A reply without a body is not flushed, so that its
+		// headers also end its stream. gRPC reports an error in such headers, and accepts no other form.
 		if reply.ContentLength != 0 {
 			proxy.FlushInterval = -1
 		}

@@ -40,15 +40,15 @@ type interception struct {
 // If the connection could never carry the secret, served is false, and the guest has noticed nothing.
 // The guest then talks to the server itself, just as it would without the secret.
 func (in *inspection) intercept(hello sniff.Hello) (served bool, _ error) {
-	web := slices.DeleteFunc(slices.Clone(hello.Protocols), func(p string) bool { return p != "h2" && p != "http/1.1" })
-	if len(web) == 0 && len(hello.Protocols) > 0 {
+	httpProtocols := slices.DeleteFunc(slices.Clone(hello.Protocols), func(p string) bool { return p != "h2" && p != "http/1.1" })
+	if len(httpProtocols) == 0 && len(hello.Protocols) > 0 {
 		return false, nil
 	}
 	plain, err := in.server.take(in.valve)
 	if err != nil {
 		return false, err
 	}
-	ic := &interception{stack: in.stack, c: in.c, name: hello.Name, protocols: web, dialPlain: in.router.dial}
+	ic := &interception{stack: in.stack, c: in.c, name: hello.Name, protocols: httpProtocols, dialPlain: in.router.dial}
 	server, err := ic.firstHandshake(plain)
 	if err != nil {
 		in.stack.listRefusal("to send secrets to "+hello.Name, err.Error())

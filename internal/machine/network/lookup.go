@@ -66,7 +66,7 @@ func (h *Host) resolve(ctx context.Context, rules *Rules, name string) (found re
 	}
 	found.name, err = h.search(rules, name, func(full string) (err error) {
 		// A final dot keeps the resolver from searching on its own, but also from finding a single word
-		// in the hosts file. So a word goes without it, if the rules allow all that could be found.
+		// in the hosts file. So a word gets no dot, unless the resolver's search could find a denied name.
 		if strings.Contains(full, ".") || slices.ContainsFunc(h.fullNames(name), rules.denies) {
 			full += "."
 		}

@@ -30,8 +30,8 @@ func reveal(header http.Header, secrets []Secret) (r revelation) {
 		r.hidden = r.hidden.With(s.Value, s.Placeholder)
 	}
 	for name, values := range header {
-		// Only the first line of a header gets values, and each only once, so that a guest cannot blow
-		// a request up.
+		// Only the first line of a header gets values, and each only once. Otherwise many short
+		// placeholders could make the daemon build a huge request.
 		scheme, shown, _ := strings.Cut(values[0], " ")
 		credentials, err := base64.StdEncoding.DecodeString(shown)
 		if !strings.EqualFold(scheme, "basic") || err != nil {

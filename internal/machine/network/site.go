@@ -34,7 +34,7 @@ func parseSite(text string) site {
 }
 
 // checkSite judges c under the name that the guest gave, and makes that c's name. If name is not a
-// host's name, it judges c as checkNameless does. what says where the guest gave it.
+// host's name, it judges c as checkNameless does. what is the kind of message, such as "a request".
 func (s *Stack) checkSite(c *connection, name, what string) error {
 	if !isName(name) {
 		return s.checkNameless(c, what+" without a name")
@@ -66,7 +66,7 @@ func (s *Stack) checkDestination(c *connection, destination site) error {
 }
 
 // checkNameless judges c after the guest has sent something that could be for any site at the
-// address. what says what that was.
+// address. what names that for the user, such as "QUIC".
 func (s *Stack) checkNameless(c *connection, what string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -98,7 +98,8 @@ func (s *Stack) refuseIfLocked(c *connection, reason string) error {
 	return errRefused
 }
 
-// fullName returns the one of the looked-up names that is name under a search domain, or else name.
+// fullName returns the name under which a short name was found, such as wiki.example.com for wiki, if
+// that is among the looked-up names. Otherwise it returns name.
 func (h *Host) fullName(name string, lookedUp []string) string {
 	for _, full := range lookedUp {
 		if domain, ok := strings.CutPrefix(full, name+"."); ok && slices.Contains(h.searchDomains(), domain) {
