@@ -4,13 +4,35 @@ import "time"
 
 // Image is a root file system that an org has stored.
 type Image struct {
-	Name      string    `json:"name" doc:"The name under which the image is stored."`
-	ID        string    `json:"id" doc:"The digest of the image's OCI configuration."`
-	Bytes     int64     `json:"bytes" doc:"The total size of the files in the image's layers."`
-	Env       []string  `json:"env" nullable:"false" doc:"The environment variables that the image sets, each as NAME=value."`
-	WorkDir   string    `json:"work_dir" doc:"The image's working folder."`
-	User      string    `json:"user" doc:"The user that the image runs commands as."`
-	CreatedAt time.Time `json:"created_at" doc:"When the image was stored."`
+	Name      string            `json:"name" doc:"The name under which the image is stored."`
+	ID        string            `json:"id" doc:"The digest of the image's OCI configuration."`
+	Bytes     int64             `json:"bytes" doc:"The total size of the files in the image's layers."`
+	Env       []string          `json:"env" nullable:"false" doc:"The environment variables that the image sets, each as NAME=value."`
+	WorkDir   string            `json:"work_dir" doc:"The image's working folder."`
+	User      string            `json:"user" doc:"The user that the image runs commands as."`
+	CreatedAt time.Time         `json:"created_at" doc:"When the image was stored."`
+	Labels    map[string]string `json:"labels,omitempty" doc:"The image's labels."`
+	Service
+}
+
+// Service is what an image says of the program that it is made to run.
+type Service struct {
+	Entrypoint  []string     `json:"entrypoint,omitempty" doc:"The image's ENTRYPOINT: a program and its first arguments."`
+	Cmd         []string     `json:"cmd,omitempty" doc:"The image's CMD: the arguments after the entrypoint, or without one a program and its arguments."`
+	Expose      []string     `json:"expose,omitempty" doc:"The ports that the image's EXPOSE names, such as 5432/tcp. Ramet publishes none of them by itself."`
+	Volumes     []string     `json:"volumes,omitempty" doc:"The folders that the image's VOLUME names. They are on the machine's disk, unless a volume is attached there."`
+	Healthcheck *Healthcheck `json:"healthcheck,omitempty" doc:"The image's HEALTHCHECK."`
+	StopSignal  string       `json:"stop_signal,omitempty" doc:"The image's STOPSIGNAL."`
+}
+
+// Healthcheck says how to tell that an image's program is ready. Zero asks for Docker's default.
+type Healthcheck struct {
+	Test            []string `json:"test" nullable:"false" doc:"The check, as Docker writes it: CMD and an argv, CMD-SHELL and a command line, or NONE."`
+	IntervalMS      int64    `json:"interval_ms,omitempty" doc:"The time between two checks, in milliseconds."`
+	TimeoutMS       int64    `json:"timeout_ms,omitempty" doc:"How long one check may take, in milliseconds."`
+	StartPeriodMS   int64    `json:"start_period_ms,omitempty" doc:"How long after the start a failed check does not count, in milliseconds."`
+	StartIntervalMS int64    `json:"start_interval_ms,omitempty" doc:"The time between two checks in the start period, in milliseconds."`
+	Retries         int      `json:"retries,omitempty" doc:"How many checks in a row must fail for the program to count as unhealthy."`
 }
 
 // ImageList is a list of images, sorted by name.

@@ -1465,6 +1465,37 @@ components:
         - commits
         - branches
       type: object
+    Healthcheck:
+      description: Healthcheck says how to tell that an image's program is ready. Zero asks for Docker's default.
+      properties:
+        interval_ms:
+          description: The time between two checks, in milliseconds.
+          format: int64
+          type: integer
+        retries:
+          description: How many checks in a row must fail for the program to count as unhealthy.
+          format: int64
+          type: integer
+        start_interval_ms:
+          description: The time between two checks in the start period, in milliseconds.
+          format: int64
+          type: integer
+        start_period_ms:
+          description: How long after the start a failed check does not count, in milliseconds.
+          format: int64
+          type: integer
+        test:
+          description: "The check, as Docker writes it: CMD and an argv, CMD-SHELL and a command line, or NONE."
+          items:
+            type: string
+          type: array
+        timeout_ms:
+          description: How long one check may take, in milliseconds.
+          format: int64
+          type: integer
+      required:
+        - test
+      type: object
     Host:
       description: Host is one daemon of a fleet.
       properties:
@@ -1538,24 +1569,63 @@ components:
           description: The total size of the files in the image's layers.
           format: int64
           type: integer
+        cmd:
+          description: "The image's CMD: the arguments after the entrypoint, or without one a program and its arguments."
+          items:
+            type: string
+          type:
+            - array
+            - "null"
         created_at:
           description: When the image was stored.
           format: date-time
           type: string
+        entrypoint:
+          description: "The image's ENTRYPOINT: a program and its first arguments."
+          items:
+            type: string
+          type:
+            - array
+            - "null"
         env:
           description: The environment variables that the image sets, each as NAME=value.
           items:
             type: string
           type: array
+        expose:
+          description: The ports that the image's EXPOSE names, such as 5432/tcp. Ramet publishes none of them by itself.
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+        healthcheck:
+          $ref: "#/components/schemas/Healthcheck"
+          description: The image's HEALTHCHECK.
         id:
           description: The digest of the image's OCI configuration.
           type: string
+        labels:
+          additionalProperties:
+            type: string
+          description: The image's labels.
+          type: object
         name:
           description: The name under which the image is stored.
+          type: string
+        stop_signal:
+          description: The image's STOPSIGNAL.
           type: string
         user:
           description: The user that the image runs commands as.
           type: string
+        volumes:
+          description: The folders that the image's VOLUME names. They are on the machine's disk, unless a volume is attached there.
+          items:
+            type: string
+          type:
+            - array
+            - "null"
         work_dir:
           description: The image's working folder.
           type: string

@@ -51,6 +51,8 @@ func imageView(t catalog.Template) api.Image {
 		Env:       append([]string{}, t.Image.Env...),
 		WorkDir:   t.Image.WorkDir,
 		User:      t.Image.User,
+		Labels:    t.Image.Labels,
+		Service:   t.Image.Service,
 	}
 }
 

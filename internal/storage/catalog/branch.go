@@ -90,14 +90,6 @@ type RecoveryPoint struct {
 	Message string `json:"message,omitempty"`
 }
 
-// Image names an image, and has its defaults for the commands that run in it.
-type Image struct {
-	Name    string   `json:"name"`
-	Env     []string `json:"env,omitempty"`
-	WorkDir string   `json:"work_dir,omitempty"`
-	User    string   `json:"user,omitempty"`
-}
-
 func (b Branch) purpose() string { return "branches/" + b.ID }
 
 // labelsColumn returns the labels as JSON, which cannot fail for a map of strings.

@@ -642,6 +642,22 @@ export interface Graph {
     commits: Commit[];
 }
 
+/** Healthcheck says how to tell that an image's program is ready. Zero asks for Docker's default. */
+export interface Healthcheck {
+    /** The time between two checks, in milliseconds. */
+    intervalMs?: number;
+    /** How many checks in a row must fail for the program to count as unhealthy. */
+    retries?: number;
+    /** The time between two checks in the start period, in milliseconds. */
+    startIntervalMs?: number;
+    /** How long after the start a failed check does not count, in milliseconds. */
+    startPeriodMs?: number;
+    /** The check, as Docker writes it: CMD and an argv, CMD-SHELL and a command line, or NONE. */
+    test: string[];
+    /** How long one check may take, in milliseconds. */
+    timeoutMs?: number;
+}
+
 /** Host is one daemon of a fleet. */
 export interface Host {
     /** The address at which the other hosts reach this host. */
@@ -674,16 +690,30 @@ export interface HostSettings {
 export interface Image {
     /** The total size of the files in the image's layers. */
     bytes: number;
+    /** The image's CMD: the arguments after the entrypoint, or without one a program and its arguments. */
+    cmd?: string[];
     /** When the image was stored. */
     createdAt: string;
+    /** The image's ENTRYPOINT: a program and its first arguments. */
+    entrypoint?: string[];
     /** The environment variables that the image sets, each as NAME=value. */
     env: string[];
+    /** The ports that the image's EXPOSE names, such as 5432/tcp. Ramet publishes none of them by itself. */
+    expose?: string[];
+    /** The image's HEALTHCHECK. */
+    healthcheck?: Healthcheck;
     /** The digest of the image's OCI configuration. */
     id: string;
+    /** The image's labels. */
+    labels?: Record<string, string>;
     /** The name under which the image is stored. */
     name: string;
+    /** The image's STOPSIGNAL. */
+    stopSignal?: string;
     /** The user that the image runs commands as. */
     user: string;
+    /** The folders that the image's VOLUME names. They are on the machine's disk, unless a volume is attached there. */
+    volumes?: string[];
     /** The image's working folder. */
     workDir: string;
 }

@@ -221,6 +221,23 @@ class Frame(Struct, frozen=True, kw_only=True):
     """The id of the exec that printed the frame. It is absent for what a command's children print after the command has ended."""
 
 
+class Healthcheck(Struct, frozen=True, kw_only=True):
+    """Healthcheck says how to tell that an image's program is ready. Zero asks for Docker's default."""
+
+    test: list[str]
+    """The check, as Docker writes it: CMD and an argv, CMD-SHELL and a command line, or NONE."""
+    interval_ms: int = 0
+    """The time between two checks, in milliseconds."""
+    retries: int = 0
+    """How many checks in a row must fail for the program to count as unhealthy."""
+    start_interval_ms: int = 0
+    """The time between two checks in the start period, in milliseconds."""
+    start_period_ms: int = 0
+    """How long after the start a failed check does not count, in milliseconds."""
+    timeout_ms: int = 0
+    """How long one check may take, in milliseconds."""
+
+
 class Host(Struct, frozen=True, kw_only=True):
     """Host is one daemon of a fleet."""
 
@@ -261,6 +278,20 @@ class Image(Struct, frozen=True, kw_only=True):
     """The user that the image runs commands as."""
     work_dir: str
     """The image's working folder."""
+    cmd: list[str] = field(default_factory=list)
+    """The image's CMD: the arguments after the entrypoint, or without one a program and its arguments."""
+    entrypoint: list[str] = field(default_factory=list)
+    """The image's ENTRYPOINT: a program and its first arguments."""
+    expose: list[str] = field(default_factory=list)
+    """The ports that the image's EXPOSE names, such as 5432/tcp. Ramet publishes none of them by itself."""
+    healthcheck: Healthcheck | None = None
+    """The image's HEALTHCHECK."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """The image's labels."""
+    stop_signal: str = ""
+    """The image's STOPSIGNAL."""
+    volumes: list[str] = field(default_factory=list)
+    """The folders that the image's VOLUME names. They are on the machine's disk, unless a volume is attached there."""
 
 
 class Inspection(Struct, frozen=True, kw_only=True):
@@ -1094,6 +1125,7 @@ __all__ = [
     "Fingerprint",
     "Frame",
     "Graph",
+    "Healthcheck",
     "Host",
     "Image",
     "Inspection",
