@@ -160,8 +160,8 @@ func (o *Org) Discard(ctx context.Context, branch string) error {
 	})
 }
 
-// Volumes returns every volume of a template, a recovery point or a commit. They are the roots for
-// a collection of the page store, so Volumes fails if a template or a commit is damaged.
+// Volumes returns every volume of a template, a named volume, a recovery point or a commit. They are
+// the roots for a collection of the page store, so Volumes fails if one of those rows is damaged.
 func (o *Org) Volumes(ctx context.Context) ([]store.Volume, error) {
 	var volumes []store.Volume
 	templates, err := o.Templates(ctx)
@@ -170,6 +170,13 @@ func (o *Org) Volumes(ctx context.Context) ([]store.Volume, error) {
 	}
 	for _, t := range templates {
 		volumes = append(volumes, t.Volumes()...)
+	}
+	named, err := o.NamedVolumes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, v := range named {
+		volumes = append(volumes, v.Volumes()...)
 	}
 	// The branches are read before the commits, since a recovery point can become a commit meanwhile.
 	branches, err := o.Branches(ctx, false)

@@ -87,6 +87,8 @@ type Machine struct {
 	// Added has the size of each piece of memory that was added after the boot, in order.
 	Added       []int64         `json:"added,omitempty"`
 	Fingerprint api.Fingerprint `json:"fingerprint"`
+	// Attachments are the named volumes in the slots of Disk, in the order in which they were mounted.
+	Attachments []Attachment `json:"attachments,omitempty"`
 	// Unbooted says that the guest has shut down, and has left only its disk.
 	Unbooted bool `json:"unbooted,omitempty"`
 }

@@ -44,12 +44,17 @@ func (s Setting[T]) All(ctx context.Context, o *Org) ([]T, error) {
 
 // Get returns the setting with a name. If there is none, it returns the zero T and no error.
 func (s Setting[T]) Get(ctx context.Context, o *Org, name string) (T, error) {
-	const query = `SELECT detail FROM settings WHERE org = $1 AND kind = $2 AND name = $3`
-	var value T
-	detail, err := queryOne(o.reader(ctx), scanValue[[]byte], query, o.ID, string(s), name)
+	value, err := s.get(o.reader(ctx), o, name)
 	if errors.Is(err, ErrNotFound) {
 		return value, nil
 	}
+	return value, err
+}
+
+func (s Setting[T]) get(q querier, o *Org, name string) (T, error) {
+	const query = `SELECT detail FROM settings WHERE org = $1 AND kind = $2 AND name = $3`
+	var value T
+	detail, err := queryOne(q, scanValue[[]byte], query, o.ID, string(s), name)
 	if err != nil {
 		return value, err
 	}
@@ -106,7 +111,9 @@ func (s Setting[T]) GetOrCreate(ctx context.Context, o *Org, create func() (T, e
 
 // Delete deletes the setting with a name, or fails with ErrNotFound.
 func (s Setting[T]) Delete(ctx context.Context, o *Org, name string) error {
-	return o.writeAndBumpRevision(ctx, func(q querier) error {
-		return q.execOne(`DELETE FROM settings WHERE org = $1 AND kind = $2 AND name = $3`, o.ID, string(s), name)
-	})
+	return o.writeAndBumpRevision(ctx, func(q querier) error { return s.delete(q, o, name) })
+}
+
+func (s Setting[T]) delete(q querier, o *Org, name string) error {
+	return q.execOne(`DELETE FROM settings WHERE org = $1 AND kind = $2 AND name = $3`, o.ID, string(s), name)
 }

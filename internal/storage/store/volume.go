@@ -1,6 +1,9 @@
 package store
 
-import "fmt"
+import (
+	"context"
+	"fmt"
+)
 
 // A volume is a radix tree. A node is a page of fanout references. The entries of a node at level 0
 // name pages, and those of a node at a higher level name nodes one level down.
@@ -66,6 +69,25 @@ func (s *Store) forEachChild(parent subtree, visit func(child subtree) error) er
 		}
 	}
 	return nil
+}
+
+// NonzeroBytes returns the size of v's pages that are not all zeros. It reads only nodes.
+func (s *Store) NonzeroBytes(ctx context.Context, v Volume) (bytes int64, err error) {
+	var count func(subtree) error
+	count = func(tree subtree) error {
+		switch {
+		case tree.ref == 0:
+			return nil
+		case tree.isPage():
+			bytes += PageSize
+			return nil
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		}
+		return s.forEachChild(tree, count)
+	}
+	err = count(v.tree())
+	return bytes, err
 }
 
 // leaf returns the node at level 0 that names page.
