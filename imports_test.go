@@ -26,7 +26,7 @@ var order = strings.Fields(`
 
 	internal/machine/vm/... internal/machine/pagefs internal/machine/network/sniff internal/machine/network/scrub
 	internal/machine/network internal/machine/trust internal/machine/guestlink
-	internal/machine/desktop/... internal/machine/image/... internal/machine/freeze
+	internal/machine/desktop/... internal/machine/image/... internal/machine/freeze internal/machine/slots
 	internal/machine
 
 	internal/engine/branch

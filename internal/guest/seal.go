@@ -5,23 +5,23 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/internal/guest/job"
 )
 
-// freezeFS is the ioctl FIFREEZE.
-const freezeFS = 0xc0045877
-
-// sealDisk flushes all the guest's writes to the disk, and freezes the root file system so that
+// sealDisk flushes all the guest's writes to the disk, and freezes its file systems so that
 // nothing writes to it again. The disk then boots as it would after a clean shutdown.
 func sealDisk() error {
 	// File systems on loop devices write to files of the root, so they must be flushed before it
 	// freezes.
 	unix.Sync()
+	job.FreezeSlots()
 	root, err := os.Open("/")
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	err = ioctl(root.Fd(), freezeFS, nil)
+	err = ioctl(root.Fd(), job.FreezeFS, nil)
 	if errors.Is(err, unix.EBUSY) {
 		// A user has frozen the file system already.
 		return nil

@@ -41,6 +41,14 @@ func (m *Machine) growVM(shape api.Shape) error {
 		m.last.Added = append(slices.Clone(m.last.Added), more)
 	}
 	m.last.Shape = shape
-	m.disk.Grow(shape.DiskBytes)
+	// A disk that has slots already has room for the largest root file system.
+	return m.growHardware(shape, max(shape.DiskBytes, m.disk.Size()))
+}
+
+// growHardware offers the guest a shape's vCPUs and memory, and a disk of diskBytes. The caller holds
+// m.storing.
+func (m *Machine) growHardware(shape api.Shape, diskBytes int64) error {
+	shape.DiskBytes = diskBytes
+	m.disk.Grow(diskBytes)
 	return m.call(func(ctx context.Context) error { return m.vm.Grow(ctx, shape) })
 }

@@ -47,7 +47,8 @@ type Config struct {
 }
 
 // Machine is a running or suspended VM. Only one goroutine at a time may call Suspend, Resume,
-// Grow, Shape, Trim, Copy and Commit. The other methods are safe for concurrent use.
+// Grow, Shape, Graft, Attachments, SetAttachments, Trim, Copy and Commit. The other methods are safe
+// for concurrent use.
 type Machine struct {
 	Link    *guestlink.Session
 	Network *network.Stack
@@ -82,7 +83,8 @@ type Machine struct {
 	// storing is held while the machine's pages are being stored, and to change the next four
 	// fields. It is taken before a cut of the disk.
 	storing sync.Mutex
-	// last is the last commit, or what the machine started from, but with the present shape.
+	// last is the last commit, or what the machine started from, but with the present shape
+	// and attachments.
 	last        catalog.Machine
 	storedAhead storedAhead
 	// dirty has the pages that differ from the newest stored memory, and that the VM will not

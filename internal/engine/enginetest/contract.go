@@ -44,6 +44,7 @@ func (c Contract) Run(t *testing.T) {
 	t.Run("in a held copy only the agent runs", c.hold)
 	t.Run("the host ends a command whose time is up", c.timeout)
 	t.Run("a poweroff leaves the disk", c.powerOff)
+	t.Run("a slot holds a file system of its own", c.slots)
 	t.Run("each ending is named", c.endings)
 }
 

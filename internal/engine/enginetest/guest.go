@@ -17,12 +17,14 @@ import (
 // guestState is all that a commit holds of a fake guest.
 type guestState struct {
 	Memory guestMemory
-	Disk   map[string]string // the files as of the last sync
+	Disk   map[string]string         // the files as of the last sync
+	Slots  map[int]map[string]string // the same for each slot that is not empty
 }
 
 type guestMemory struct {
 	Link      guestproto.LinkState
 	Files     map[string]string // synced or not
+	Mounts    []slotMount
 	Processes []*process
 	Clock     time.Duration // how long the vCPUs have run
 	CPU       int64         // the statements that all processes have run
@@ -152,11 +154,11 @@ func (g *guest) file(path string) (text string, found bool) {
 }
 
 // snapshot returns the guest's memory and disk as JSON.
-func (g *guest) snapshot() (memory, disk []byte) {
+func (g *guest) snapshot() (memory []byte, disk diskImage) {
 	g.change(func() {
 		g.Memory.Link = g.link.State()
 		memory, _ = json.Marshal(g.Memory) // all of its fields can be
-		disk, _ = json.Marshal(g.Disk)
+		disk = g.imageOfDisk()
 	})
 	return memory, disk
 }

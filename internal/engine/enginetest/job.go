@@ -62,6 +62,8 @@ func (g *guest) doJob(j *guestproto.Job, req *guestproto.Request) error {
 	case guestproto.OpSync:
 		g.do(g.sync)
 		return nil
+	case guestproto.OpMountSlot, guestproto.OpUnmountSlot, guestproto.OpFreezeSlot:
+		return g.doSlotJob(j, req)
 	case guestproto.OpGrow:
 		// A fake guest has no hardware to take up.
 		return nil

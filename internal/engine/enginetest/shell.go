@@ -364,4 +364,5 @@ func (g *guest) cat(p *process, statement, path string, write func(string)) {
 func (g *guest) sync() {
 	g.Disk = maps.Clone(g.Memory.Files)
 	maps.DeleteFunc(g.Disk, func(path, _ string) bool { return strings.HasPrefix(path, "/dev/shm/") })
+	g.syncSlots()
 }

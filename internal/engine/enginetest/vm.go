@@ -47,8 +47,9 @@ type VM struct {
 
 	// No lock guards the fields below. As with machine.Machine, the VM's owner must call the methods
 	// that use them from one goroutine at a time.
-	shape     api.Shape
-	suspended bool
+	shape       api.Shape
+	suspended   bool
+	attachments []catalog.Attachment
 	// storedBytes is what the VM has added to the store since its last commit.
 	storedBytes int64
 }
@@ -57,6 +58,10 @@ type VM struct {
 func startVM(h *Host, cfg machine.Config) (*VM, error) {
 	var state guestState
 	if err := readJSON(cfg.Store, cfg.From.Disk, &state.Disk); err != nil {
+		return nil, err
+	}
+	var err error
+	if state.Slots, err = readSlots(cfg.Store, cfg.From.Disk); err != nil {
 		return nil, err
 	}
 	if cfg.Boot == nil {
@@ -72,6 +77,7 @@ func startVM(h *Host, cfg machine.Config) (*VM, error) {
 		greeted: make(chan struct{}),
 		done:    make(chan struct{}),
 	}
+	m.attachments = cfg.From.Attachments
 	m.rules.Store(cfg.Rules)
 	m.life, m.end = context.WithCancelCause(context.Background())
 	m.guest = newGuest(state, cfg.Boot != nil, m.fail, func(line string) { h.noteCommand(cfg.Hostname, line) })
@@ -256,10 +262,11 @@ func (m *VM) store(opts machine.CommitOptions, record func(machine.Commit) error
 	defer w.Close()
 	c := machine.Commit{OutputSeq: seq, Machine: catalog.Machine{Shape: m.shape, Fingerprint: fingerprint}}
 	c.Machine.Fingerprint.Protocol = guestproto.Version
+	c.Machine.Attachments = m.attachments
 	if c.Machine.Memory, err = writeJSON(w, m.shape.MemoryBytes, memory); err != nil {
 		return err
 	}
-	if c.Machine.Disk, err = writeJSON(w, m.shape.DiskBytes, disk); err != nil {
+	if c.Machine.Disk, err = disk.write(w, m.shape.DiskBytes); err != nil {
 		return err
 	}
 	if c.Machine.Link, err = w.WriteAll(store.Volume{}, link); err != nil {
@@ -281,7 +288,7 @@ func (m *VM) StoreDisk() (*store.Hold, error) {
 	_, disk := m.guest.snapshot()
 	w := m.cfg.Store.NewWriter()
 	defer w.Close()
-	v, err := writeJSON(w, m.shape.DiskBytes, disk)
+	v, err := disk.write(w, m.shape.DiskBytes)
 	if err != nil {
 		return nil, err
 	}

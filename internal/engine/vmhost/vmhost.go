@@ -14,6 +14,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 	"github.com/ramet-vm/ramet/internal/machine/network"
 	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
@@ -39,6 +40,11 @@ type VM interface {
 	Shape() (shape api.Shape, timesGrown int)
 	Grow(context.Context, api.Shape) error
 	Pin(cpus []int)
+
+	Graft(slot int, content store.Volume) error
+	StoreSlot(ctx context.Context, slot int) (*store.Hold, error)
+	Attachments() []catalog.Attachment
+	SetAttachments([]catalog.Attachment)
 
 	Run(guestproto.Start) error
 	Sync(context.Context) error

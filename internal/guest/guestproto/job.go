@@ -47,6 +47,8 @@ type Request struct {
 	Long bool
 	// Deeper is how many levels of subfolders OpList enters.
 	Deeper int64
+	// Slot is the slot of the disk that OpMountSlot, OpUnmountSlot and OpFreezeSlot work on.
+	Slot int64
 }
 
 // Unset, as an Entry's UID and GID, gives the file to the user of the job.
@@ -126,6 +128,7 @@ func (m *Request) fields(c *codec) {
 	number(c, &m.DiskBytes)
 	flag(c, &m.Long)
 	number(c, &m.Deeper)
+	number(c, &m.Slot)
 }
 
 func (m *Entry) fields(c *codec) {

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -29,14 +30,14 @@ func grow(req *guestproto.Request) error {
 	return errors.Join(cpuErr, diskErr, memoryErr)
 }
 
-// GrowRoot waits until the kernel sees a disk of at least minBytes, and then makes the root file
-// system fill the disk.
-func GrowRoot(minBytes int64) error {
+// GrowRoot waits until the kernel sees a disk of at least the given size, and then gives the root
+// file system that size. A size of 0 stands for the whole disk, which has no slots at a boot.
+func GrowRoot(size int64) error {
 	const (
 		ext4ResizeFS = 0x40086610 // EXT4_IOC_RESIZE_FS
 		blockSize    = 4096
 	)
-	size, err := awaitDiskSize(minBytes)
+	diskSize, err := awaitDiskSize(size)
 	if err != nil {
 		return err
 	}
@@ -45,7 +46,7 @@ func GrowRoot(minBytes int64) error {
 		return err
 	}
 	defer root.Close()
-	blocks := size / blockSize
+	blocks := cmp.Or(size, diskSize) / blockSize
 	_, _, errno := unix.Syscall(unix.SYS_IOCTL, root.Fd(), ext4ResizeFS, uintptr(unsafe.Pointer(&blocks)))
 	if errno != 0 {
 		return fmt.Errorf("grow the file system: %w", errno)

@@ -91,6 +91,12 @@ func (j job) do(req *guestproto.Request) error {
 		return remove(req.Path, req.Recursive)
 	case guestproto.OpGrow:
 		return grow(req)
+	case guestproto.OpMountSlot:
+		return j.mountSlot(slot(req.Slot), req.Path)
+	case guestproto.OpUnmountSlot:
+		return slot(req.Slot).unmount(req.Path)
+	case guestproto.OpFreezeSlot:
+		return j.freezeSlot(slot(req.Slot))
 	case guestproto.OpSync:
 		unix.Sync()
 		return nil

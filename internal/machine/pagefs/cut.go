@@ -131,16 +131,33 @@ func (d *Disk) spillOnce() error {
 	if !full {
 		return nil
 	}
-	return cut.spill()
+	return cut.spill(nil)
 }
 
-// spill moves the overlay to the store, without making a commit.
-func (c *Cut) spill() error {
+// Rewrite returns a stored disk with some change.
+type Rewrite func(w *store.Writer, disk store.Volume) (store.Volume, error)
+
+// Replace changes a range of the disk that the guest is not using. rewrite must change nothing else.
+func (d *Disk) Replace(off, length int64, rewrite Rewrite) error {
+	cut := d.StartCut()
+	defer cut.End()
+	if err := cut.spill(rewrite); err != nil {
+		return err
+	}
+	return d.dropCache(off, length)
+}
+
+// spill moves the overlay to the store, without making a commit. It then applies rewrite, unless that is nil.
+func (c *Cut) spill(rewrite Rewrite) error {
 	d := c.disk
 	c.Seal()
 	w := d.store.NewWriter()
 	defer w.Close()
-	if _, err := c.Write(w); err != nil {
+	stored, err := c.Write(w)
+	if err == nil && rewrite != nil {
+		c.volume, err = rewrite(w, stored)
+	}
+	if err != nil {
 		return err
 	}
 	if err := w.Sync(); err != nil {

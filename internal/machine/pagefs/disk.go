@@ -105,10 +105,20 @@ func (d *Disk) releaseBase() {
 // Bind puts a volume behind a BlankDisk, which then works like a disk from FS.Disk.
 func (d *Disk) Bind(s *store.Store, v store.Volume, fail func(error)) {
 	d.bind(s, v, fail)
-	// The kernel must forget the zeros that it has cached. ENOENT means that it has none.
-	if status := d.table.server.InodeNotify(d.file.id, 0, 0); !status.Ok() && status != fuse.ENOENT {
-		fail(fmt.Errorf("drop the disk's cache: %w", syscall.Errno(status)))
+	// The kernel must forget the zeros that it has cached.
+	if err := d.dropCache(0, v.Size); err != nil {
+		fail(err)
 	}
+}
+
+// dropCache makes the kernel forget what it has cached of a range. The caller must not hold mu, since
+// the kernel waits for the reads that are under way.
+func (d *Disk) dropCache(off, length int64) error {
+	// ENOENT means that the kernel has nothing cached.
+	if status := d.table.server.InodeNotify(d.file.id, off, length); !status.Ok() && status != fuse.ENOENT {
+		return fmt.Errorf("drop the disk's cache: %w", syscall.Errno(status))
+	}
+	return nil
 }
 
 func (d *Disk) bind(s *store.Store, v store.Volume, fail func(error)) {
@@ -180,6 +190,9 @@ func (d *Disk) readBase(p []byte, off int64) error {
 	}
 	return d.store.ReadAndIndex(d.base, p[:n], off)
 }
+
+// Size returns the disk's length in bytes.
+func (d *Disk) Size() int64 { return d.file.size.Load() }
 
 // Grow lengthens the disk with zeros. size must be a whole number of pages.
 func (d *Disk) Grow(size int64) {

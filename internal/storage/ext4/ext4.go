@@ -12,6 +12,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
@@ -42,11 +43,20 @@ const (
 	sFirstMetaBG     = 0x104
 )
 
+// These are bits of sFeatureIncompat. A root file system has meta_bg so that it can grow, and a
+// volume's does not.
+const (
+	featureRecover = 0x4
+	featureMetaBG  = 0x10
+)
+
 // These are the offsets of fields in a group's descriptor.
 const (
+	bgBlockBitmapLo  = 0x0
 	bgInodeTableLo   = 0x8
 	bgFlags          = 0x12
 	bgItableUnusedLo = 0x1c
+	bgBlockBitmapHi  = 0x20
 	bgInodeTableHi   = 0x28
 )
 
@@ -77,6 +87,8 @@ type FS struct {
 	// firstMetaGroup is the first meta group that holds its own descriptors. A meta group is the
 	// groups whose descriptors share one block.
 	firstMetaGroup uint32
+	// needsRecovery says that the journal may not be empty.
+	needsRecovery bool
 	// readsLeft is nil unless the number of reads is limited.
 	readsLeft *int
 }
@@ -96,6 +108,11 @@ func Open(ctx context.Context, pages Pages, v store.Volume) (*FS, error) {
 	fs.uuid = super[sUUID : sUUID+uuidSize]
 	fs.inodesPerGroup = le.Uint32(super[sInodesPerGroup:])
 	fs.firstMetaGroup = le.Uint32(super[sFirstMetaBG:])
+	features := le.Uint32(super[sFeatureIncompat:])
+	if features&featureMetaBG == 0 {
+		fs.firstMetaGroup = math.MaxUint32
+	}
+	fs.needsRecovery = features&featureRecover != 0
 	claimedGroups := int64(le.Uint32(super[sInodesCount:]) / fs.inodesPerGroup)
 	groupsThatFit := v.Pages()/blocksPerGroup + 1
 	fs.groupCount = uint32(min(claimedGroups, groupsThatFit))
@@ -109,10 +126,10 @@ func isSupported(super []byte) bool {
 		magic = 0xef53
 		// The size of a block is 1024 << logBlockSize.
 		logBlockSize = 2
-		// The required features are filetype, meta_bg and 64bit.
-		required = 0x2 | 0x10 | 0x80
-		// The optional ones are recover, extent, flex_bg, ea_inode, csum_seed, large_dir and encrypt.
-		optional = 0x4 | 0x40 | 0x200 | 0x400 | 0x2000 | 0x4000 | 0x1_0000
+		// The required features are filetype and 64bit.
+		required = 0x2 | 0x80
+		// The other optional ones are extent, flex_bg, ea_inode, csum_seed, large_dir and encrypt.
+		optional = featureRecover | featureMetaBG | 0x40 | 0x200 | 0x400 | 0x2000 | 0x4000 | 0x1_0000
 	)
 	inodesPerGroup := le.Uint32(super[sInodesPerGroup:])
 	return le.Uint16(super[sMagic:]) == magic &&
@@ -184,17 +201,24 @@ func (fs *FS) inodeTable(group uint32) (inodeTable, error) {
 	if group >= fs.groupCount {
 		return inodeTable{}, nil
 	}
-	block, err := fs.block(fs.descriptorBlock(group))
+	descriptor, err := fs.descriptor(group)
 	if err != nil {
 		return inodeTable{}, err
 	}
-	descriptor := block[group%descriptorsPerBlock*descriptorSize:]
 	table := inodeTable{firstBlock: join48(le.Uint16(descriptor[bgInodeTableHi:]), le.Uint32(descriptor[bgInodeTableLo:]))}
 	if le.Uint16(descriptor[bgFlags:])&inodesUninitialised == 0 {
 		unused := uint32(le.Uint16(descriptor[bgItableUnusedLo:]))
 		table.used = fs.inodesPerGroup - min(unused, fs.inodesPerGroup)
 	}
 	return table, nil
+}
+
+func (fs *FS) descriptor(group uint32) ([]byte, error) {
+	block, err := fs.block(fs.descriptorBlock(group))
+	if err != nil {
+		return nil, err
+	}
+	return block[group%descriptorsPerBlock*descriptorSize:], nil
 }
 
 // descriptorBlock returns the number of the block that has a group's descriptor.
