@@ -14,7 +14,7 @@ const module = "github.com/ramet-vm/ramet/"
 // explains the layers.
 var order = strings.Fields(`
 	api
-	internal/textfile internal/plaintext
+	internal/textfile internal/plaintext internal/folder internal/folder/folderwire
 	sdk/...
 	internal/quantity internal/sshkey internal/pki internal/relay internal/testenv
 
@@ -32,7 +32,7 @@ var order = strings.Fields(`
 	internal/engine/branch
 	internal/engine/workers internal/engine/namelock internal/engine/caller internal/engine/fault
 	internal/engine/validate internal/engine/sizing internal/engine/vmhost
-	internal/engine/admission internal/engine/idempotency
+	internal/engine/admission internal/engine/idempotency internal/engine/lent
 	internal/engine/repo
 	internal/engine/tenant/...
 	internal/engine/boot
@@ -51,7 +51,7 @@ var order = strings.Fields(`
 	cmd/...
 
 	internal/storage/vfs/vfstest internal/storage/storagetest
-	internal/engine/fault/faulttest internal/engine/repo/repotest internal/engine/enginetest
+	internal/engine/fault/faulttest internal/engine/repo/repotest internal/engine/lent/lenttest internal/engine/enginetest
 	e2e/... examples/...
 `)
 

@@ -118,20 +118,10 @@ func (w *Watcher) connect() (*websocket.Conn, error) {
 	if w.conn != nil {
 		return w.conn, nil
 	}
-	c := w.client
-	ctx, cancel := context.WithTimeout(w.ctx, c.silence)
-	defer cancel()
-	options := &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header}
-	conn, resp, err := websocket.Dial(ctx, c.base+route("watch"), options) //nolint:bodyclose // Dial closes it.
-	if err != nil && resp != nil {
-		return nil, c.failure(resp)
-	}
+	conn, err := w.client.dialSocket(w.ctx, route("watch"))
 	if err != nil {
-		return nil, c.unreachable(err)
+		return nil, err
 	}
-	c.reached.Store(true)
-	const noLimit = -1
-	conn.SetReadLimit(noLimit)
 	w.conn = conn
 	for _, sub := range w.subscriptions {
 		w.sendLocked(api.WatchRequest{Subscribe: sub})

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -121,17 +120,10 @@ func (s *server) eventRoutes() {
 	describeWebhookDelivery(s.api.OpenAPI())
 }
 
-// describeWatch describes the messages of the WebSocket, which huma cannot see in its handler's type.
 func describeWatch(spec *huma.OpenAPI) huma.Operation {
 	schemas := spec.Components.Schemas
-	message := &huma.Schema{AnyOf: []*huma.Schema{schemaOf[api.WatchRequest](schemas), schemaOf[api.Notice](schemas)}}
-	return huma.Operation{
-		DefaultStatus: http.StatusSwitchingProtocols,
-		Responses: map[string]*huma.Response{"101": {
-			Description: "The connection is now a WebSocket, with these messages.",
-			Content:     map[string]*huma.MediaType{jsonType: {Schema: message}},
-		}},
-	}
+	return describeSocket("The connection is now a WebSocket, with these messages.",
+		schemaOf[api.WatchRequest](schemas), schemaOf[api.Notice](schemas))
 }
 
 // describeWebhookDelivery adds the request that the daemon sends to a webhook's URL.

@@ -175,6 +175,8 @@ func admitsKey(allowed accessRule, key api.Access, method string) bool {
 		return key != api.AccessMetrics && withinReadOnly
 	case readOnlyKeysToo:
 		return key != api.AccessMetrics
+	case fullKeysOnly:
+		return key != api.AccessMetrics && key != api.AccessReadOnly
 	case metricsKeysToo:
 		return withinReadOnly
 	default:

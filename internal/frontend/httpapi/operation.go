@@ -17,7 +17,7 @@ import (
 const maxBodyBytes = api.MaxStdinChunk
 
 // operation declares one call of the API. Pass it with its handler to route, action, upload,
-// download, lines or byteStream, according to the form of its request and reply.
+// download, lines, byteStream or lending, according to the form of its request and reply.
 type operation struct {
 	// id names the operation in the OpenAPI file, in logs and in metrics.
 	id string

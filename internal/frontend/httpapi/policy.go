@@ -23,6 +23,8 @@ const (
 	orgKeys accessRule = iota
 	// readOnlyKeysToo is for a route that changes nothing in the org although it is not a GET.
 	readOnlyKeysToo
+	// fullKeysOnly is for a route that changes something although it is a GET, as a WebSocket may.
+	fullKeysOnly
 	// metricsKeysToo is like orgKeys, and also admits a metrics key.
 	metricsKeysToo
 	// operatorOnly refuses every key. Any route that reaches beyond the caller's org needs it.

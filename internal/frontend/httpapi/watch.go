@@ -1,12 +1,9 @@
 package httpapi
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
 
@@ -48,13 +45,9 @@ type subscription struct {
 
 // serveWatch upgrades a request to a WebSocket, and serves it until either side ends it.
 func (s *server) serveWatch(w http.ResponseWriter, r *http.Request, _ *struct{}) error {
-	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
-		return api.Errorf(api.CodeInvalidRequest, "this route is a WebSocket").WithHint("Connect with a WebSocket client.")
-	}
-	conn, err := websocket.Accept(w, r, nil)
-	if err != nil {
-		// Accept has already sent the client an error.
-		return nil
+	conn, err := acceptSocket(w, r)
+	if conn == nil {
+		return err
 	}
 	conn.SetReadLimit(maxMessageBytes)
 	ioCtx, cancelIO := context.WithCancel(context.WithoutCancel(r.Context()))
@@ -119,9 +112,7 @@ func (c *watchSocket) listen(ctx context.Context) {
 // parseWatchRequest returns a request in which exactly one field is set.
 func parseWatchRequest(message []byte) (api.WatchRequest, error) {
 	var req api.WatchRequest
-	decoder := json.NewDecoder(bytes.NewReader(message))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&req)
+	err := decodeStrictly(message, &req)
 	subscribes := req.Subscribe != nil && req.Subscribe.Branch != "" && req.Unsubscribe == ""
 	unsubscribes := req.Subscribe == nil && req.Unsubscribe != ""
 	if err == nil && (subscribes || unsubscribes) {
