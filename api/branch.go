@@ -92,6 +92,7 @@ type SpawnRequest struct {
 	Image        string       `json:"image,omitempty" doc:"The image to start from: \"default\", a tag, a stored image, or an OCI reference to pull."`
 	RegistryAuth RegistryAuth `json:"registry_auth,omitzero" required:"false" doc:"Credentials for the registry, if the image has to be pulled."`
 	Shape        Shape        `json:"shape,omitzero" required:"false" doc:"The machine's size and features."`
+	Start        bool         `json:"start,omitempty" doc:"Runs the image's ENTRYPOINT and CMD, with the branch's variables, and commits the machine once that service is ready. If the service fails, no branch is left."`
 }
 
 // ForkOptions say how forks differ from their commit.

@@ -39,6 +39,7 @@ const (
 	CodeFileFailed         Code = "file_failed"
 	CodePortUnavailable    Code = "port_unavailable"
 	CodeImageUnavailable   Code = "image_unavailable"
+	CodeServiceFailed      Code = "service_failed"
 	CodeDiskFull           Code = "disk_full"
 	CodeMissingTool        Code = "missing_tool"
 	CodeHostUnsupported    Code = "host_unsupported"

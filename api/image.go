@@ -12,6 +12,7 @@ type Image struct {
 	User      string            `json:"user" doc:"The user that the image runs commands as."`
 	CreatedAt time.Time         `json:"created_at" doc:"When the image was stored."`
 	Labels    map[string]string `json:"labels,omitempty" doc:"The image's labels."`
+	Started   bool              `json:"started,omitempty" doc:"Whether every spawn of the image begins with its service running."`
 	Service
 }
 

@@ -71,7 +71,7 @@ func (all *Orgs) wireTenant(ctx context.Context, o *Org, terms tenant.Terms) (er
 
 func (all *Orgs) wireBoot(o *Org) {
 	core := &o.core
-	core.Booter = boot.NewBooter(all.cfg.Host, all.cfg.Builds, all.agent, core.Repo, core.Trust)
+	core.Booter = boot.NewBooter(all.cfg.Host, all.cfg.Builds, all.agent, core.Repo, core.Trust, o.Rules)
 	core.Templates = boot.NewTemplates(core.Booter, o.backing.OtherTemplates)
 	core.Copies = boot.NewCopies(core.Booter, all.host)
 	o.Images = boot.NewImages(boot.ImagesConfig{

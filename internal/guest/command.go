@@ -127,11 +127,12 @@ func (a *agent) reportCannotRun(c *command, program string, cause error) {
 	if errors.Is(cause, fs.ErrNotExist) {
 		code = exitNotFound
 	}
-	a.link.Send(&guestproto.Output{
-		Handle: c.handle,
-		Stderr: c.terminal == nil,
-		Data:   fmt.Appendf(nil, "%.4096s: %v\n", program, cause),
-	})
+	message := fmt.Appendf(nil, "%.4096s: %v\n", program, cause)
+	if c.log != nil {
+		appendToServiceLog(message)
+	} else {
+		a.link.Send(&guestproto.Output{Handle: c.handle, Stderr: c.terminal == nil, Data: message})
+	}
 	// A wait status has the exit code in its second byte.
 	go a.finish(c, syscall.WaitStatus(code<<8))
 }

@@ -28,6 +28,7 @@ type output struct {
 	handle  uint64
 	stderr  bool
 	file    *os.File
+	log     *serviceLog   // takes the output in place of the host, unless it is nil
 	ended   chan struct{} // closed once the command's process has ended
 	drained chan struct{} // closed once the command's own output has all been sent
 }
@@ -96,15 +97,23 @@ func (o *output) forward() {
 
 // sendSome forwards up to limit bytes from one non-blocking read, and returns that read's result.
 func (o *output) sendSome(fd, limit int) (int, error) {
+	if o.log != nil {
+		return o.log.takeSome(fd, limit)
+	}
 	readBuffer.Lock()
 	defer readBuffer.Unlock()
 	buf := readBuffer.bytes[:min(limit, guestproto.MaxData)]
+	n, err := readUninterrupted(fd, buf)
+	if n > 0 {
+		o.link.Send(&guestproto.Output{Handle: o.handle, Stderr: o.stderr, Data: buf[:n]})
+	}
+	return n, err
+}
+
+func readUninterrupted(fd int, buf []byte) (int, error) {
 	n, err := unix.Read(fd, buf)
 	for errors.Is(err, unix.EINTR) {
 		n, err = unix.Read(fd, buf)
-	}
-	if n > 0 {
-		o.link.Send(&guestproto.Output{Handle: o.handle, Stderr: o.stderr, Data: buf[:n]})
 	}
 	return n, err
 }

@@ -24,6 +24,8 @@ type stdio struct {
 	// stdin is nil if the command takes no input.
 	stdin   *input
 	outputs []*output
+	// log is nil unless the command is its image's service.
+	log *serviceLog
 }
 
 // openStdio opens the standard streams that m asks for. No bytes move until startPumps.
@@ -46,6 +48,9 @@ func openStdio(link *guestproto.Link, m *guestproto.Start, account *user.ExecUse
 			wake:       make(chan struct{}, 1),
 		}
 	}
+	if m.Service {
+		s.log = &serviceLog{}
+	}
 	for number, file := range s.agentEnds {
 		if number == unix.Stdin || file == nil {
 			continue
@@ -55,6 +60,7 @@ func openStdio(link *guestproto.Link, m *guestproto.Start, account *user.ExecUse
 			handle:  m.Handle,
 			stderr:  number == unix.Stderr,
 			file:    file,
+			log:     s.log,
 			ended:   make(chan struct{}),
 			drained: make(chan struct{}),
 		})

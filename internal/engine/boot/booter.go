@@ -23,6 +23,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine"
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 	"github.com/ramet-vm/ramet/internal/machine/image"
+	"github.com/ramet-vm/ramet/internal/machine/network"
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/store"
@@ -35,6 +36,7 @@ type Booter struct {
 	agent  Agent
 	repo   *repo.Repo
 	trust  *tenant.Trust
+	rules  *tenant.Rules
 }
 
 // Agent is the program that runs as process 1 in every machine that this release boots.
@@ -58,8 +60,8 @@ func digest(data []byte) string {
 }
 
 // NewBooter returns a Booter whose machines are stored in r.
-func NewBooter(host vmhost.Host, builds Builds, agent Agent, r *repo.Repo, trust *tenant.Trust) *Booter {
-	return &Booter{host: host, builds: builds, agent: agent, repo: r, trust: trust}
+func NewBooter(host vmhost.Host, builds Builds, agent Agent, r *repo.Repo, trust *tenant.Trust, rules *tenant.Rules) *Booter {
+	return &Booter{host: host, builds: builds, agent: agent, repo: r, trust: trust, rules: rules}
 }
 
 // CanBoot returns an *api.Error if this host cannot boot a machine of a shape.
@@ -143,6 +145,8 @@ type bootJob struct {
 	kernel *image.Image
 	shape  api.Shape
 	disk   store.Volume
+	// rules say what the machine may reach. If they are nil, it has no network.
+	rules *network.Rules
 	// use is what is done in the machine. If it is nil, the machine is made ready for commands.
 	use func(vmhost.VM) error
 	// record must name or hold the volumes of the commit before it returns.
@@ -171,6 +175,7 @@ func (b *Booter) boot(ctx context.Context, job bootJob) error {
 	if err != nil {
 		return err
 	}
+	cfg.Rules = job.rules
 	if job.use == nil {
 		job.use = func(m vmhost.VM) error { return b.prepareGuest(ctx, m, job.kernel, job.shape) }
 	}
@@ -212,8 +217,8 @@ func (b *Booter) loadConfig(from catalog.Machine) (machine.Config, error) {
 	return machine.Config{From: from, Link: link}, err
 }
 
-// runAside starts a machine that belongs to no branch and has no network, calls use, and ends the
-// machine. If record is not nil, the machine ends with a commit.
+// runAside starts a machine that belongs to no branch, calls use, and ends the machine. It has no
+// network unless cfg has rules. If record is not nil, the machine ends with a commit.
 func (b *Booter) runAside(
 	ctx context.Context,
 	cfg machine.Config,

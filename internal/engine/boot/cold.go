@@ -3,6 +3,7 @@ package boot
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/ramet-vm/ramet/api"
@@ -43,16 +44,16 @@ func DataLoss(cause error) error {
 }
 
 // Boot returns the booted machine, and a message for its commit that says what it was booted from.
-// Only the first call boots.
-func (c *ColdStart) Boot(ctx context.Context) (booted machine.Commit, message string, err error) {
-	c.once.Do(func() { c.err = c.boot(ctx) })
+// Only the first call boots. Its fork stands for all of them, since they have the same settings.
+func (c *ColdStart) Boot(ctx context.Context, fork catalog.Branch) (booted machine.Commit, message string, err error) {
+	c.once.Do(func() { c.err = c.boot(ctx, fork) })
 	return c.booted, c.message, c.err
 }
 
 // Release gives up the booted machine's pages. By then, each fork has its commit or is discarded.
 func (c *ColdStart) Release() { c.held.Release() }
 
-func (c *ColdStart) boot(ctx context.Context) error {
+func (c *ColdStart) boot(ctx context.Context, fork catalog.Branch) error {
 	r := c.booter.repo
 	from, held, err := r.Open(ctx, c.commit)
 	if err != nil {
@@ -67,14 +68,35 @@ func (c *ColdStart) boot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = c.booter.boot(ctx, bootJob{kernel: kernel, shape: c.shape, disk: disk, record: func(made machine.Commit) error {
+	job := bootJob{kernel: kernel, shape: c.shape, disk: disk, record: func(made machine.Commit) error {
 		c.booted = made
 		c.held.Add(r.Store, made.Machine.Volumes()...)
 		return nil
-	}})
-	if err != nil {
+	}}
+	if fork.Image.Started {
+		job.rules = c.booter.rules.ForBranch(fork)
+		job.use = func(m vmhost.VM) error {
+			if err := c.booter.prepareGuest(ctx, m, kernel, c.shape); err != nil {
+				return err
+			}
+			return c.restartService(ctx, m, fork)
+		}
+	}
+	if err := c.booter.boot(ctx, job); err != nil {
 		return fmt.Errorf("boot from the commit's disk: %w", err)
 	}
+	return nil
+}
+
+// restartService starts the forks' service. If the service fails, the message says so and the forks are
+// made all the same, since their user may need the disk to mend it.
+func (c *ColdStart) restartService(ctx context.Context, m vmhost.VM, fork catalog.Branch) error {
+	err := c.booter.StartService(ctx, m, fork.Image, fork.Env)
+	if err == nil || ctx.Err() != nil || m.Err() != nil {
+		return err
+	}
+	summary, _, _ := strings.Cut(err.Error(), "\n")
+	c.message += "; " + summary
 	return nil
 }
 

@@ -52,6 +52,7 @@ func imageView(t catalog.Template) api.Image {
 		WorkDir:   t.Image.WorkDir,
 		User:      t.Image.User,
 		Labels:    t.Image.Labels,
+		Started:   t.Image.Started,
 		Service:   t.Image.Service,
 	}
 }

@@ -23,6 +23,10 @@ import (
 // savedImage returns what `docker save` writes for an image app:v1, whose user is app and whose one
 // file /note has the given text.
 func savedImage(t *testing.T, text string) io.Reader {
+	return savedImageWith(t, text, v1.Config{User: "app"})
+}
+
+func savedImageWith(t *testing.T, text string, config v1.Config) io.Reader {
 	var files bytes.Buffer
 	w := tar.NewWriter(&files)
 	Must(t, w.WriteHeader(&tar.Header{Name: "note", Mode: 0o644, Size: int64(len(text))}))
@@ -31,7 +35,7 @@ func savedImage(t *testing.T, text string) io.Reader {
 	Must(t, w.Close())
 	layer, err := tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(files.Bytes())), nil })
 	Must(t, err)
-	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: "amd64", Config: v1.Config{User: "app"}})
+	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: "amd64", Config: config})
 	Must(t, err)
 	image, err = mutate.AppendLayers(image, layer)
 	Must(t, err)

@@ -93,9 +93,24 @@ func (t *Templates) isNeeded(template catalog.Template, all []catalog.Template, 
 	if built.kernel == nil {
 		return false
 	}
+	if t.hasOutdatedService(template, all) {
+		return false
+	}
 	imageExists := template.Build == built.kernel.ID ||
 		built.desktop != nil && template.Build == built.desktop.ID ||
 		slices.ContainsFunc(all, func(other catalog.Template) bool { return repo.IsImage(other) && other.Build == template.Build })
 	isDisk := template.Agent == ""
 	return imageExists && (isDisk || strings.HasPrefix(template.ID, t.bootedID(built.kernel, template.Build, template.Shape)))
+}
+
+// hasOutdatedService reports whether a template runs the service of a stored image with settings that
+// no spawn would give it now.
+func (t *Templates) hasOutdatedService(template catalog.Template, all []catalog.Template) bool {
+	isItsImage := func(other catalog.Template) bool { return repo.IsImage(other) && other.Build == template.Build }
+	if !strings.Contains(template.ID, startedMark) || !slices.ContainsFunc(all, isItsImage) {
+		return false
+	}
+	return !slices.ContainsFunc(all, func(other catalog.Template) bool {
+		return isItsImage(other) && other.Image.Started && strings.HasSuffix(template.ID, t.serviceSuffix(other.Image))
+	})
 }

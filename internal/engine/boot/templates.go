@@ -2,6 +2,7 @@ package boot
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
@@ -72,7 +73,7 @@ func (t *Templates) Use(
 			return err
 		}
 	}
-	booted, err := t.booted(ctx, name, bootShape)
+	booted, err := t.booted(ctx, name, bootShape, shape.GPU)
 	if err != nil {
 		return err
 	}
@@ -92,8 +93,8 @@ func (t *Templates) Use(
 }
 
 // booted returns the template of an image that is booted in a shape. The caller holds inUse.
-func (t *Templates) booted(ctx context.Context, name string, shape api.Shape) (catalog.Template, error) {
-	search := templateSearch{templates: t, name: name, shape: shape}
+func (t *Templates) booted(ctx context.Context, name string, shape api.Shape, onlyDisk bool) (catalog.Template, error) {
+	search := templateSearch{templates: t, name: name, shape: shape, onlyDisk: onlyDisk}
 	if name == image.DesktopName {
 		// A stored image may have taken the name.
 		_, err := findImage(ctx, t.repo, name)
@@ -123,6 +124,7 @@ type templateSearch struct {
 	name      string
 	shape     api.Shape
 	isDesktop bool // The image is the desktop that Ramet builds.
+	onlyDisk  bool // The spawn takes only the template's disk, and starts any service itself.
 
 	// find sets these.
 	source *image.Image     // The image as Ramet built it, or nil for a stored image.
@@ -140,9 +142,8 @@ func (s *templateSearch) find(ctx context.Context, built builtImages) (booted ca
 	if s.source == nil {
 		s.disk, err = findImage(ctx, r, s.name)
 	} else {
-		config := s.source.Config
 		s.disk, err = r.Catalog.Template(ctx, diskID(s.source))
-		s.disk.Image = catalog.Image{Name: s.name, Env: config.Env, WorkDir: config.WorkDir, User: config.User}
+		s.disk.Image = settingsOfBuilt(s.name, s.source.Config)
 	}
 	if s.name == AccountImage {
 		s.disk.Image.User = account
@@ -155,6 +156,11 @@ func (s *templateSearch) find(ctx context.Context, built builtImages) (booted ca
 	return booted, err
 }
 
+// settingsOfBuilt returns the settings of an image that Ramet builds.
+func settingsOfBuilt(name string, c image.Config) catalog.Image {
+	return catalog.Image{Name: name, Env: c.Env, WorkDir: c.WorkDir, User: c.User, Service: c.Service, Started: c.Started}
+}
+
 // make stores the image if need be, and boots it. It follows a call of find.
 func (s *templateSearch) make(ctx context.Context, task *task) (catalog.Template, error) {
 	if s.disk.ID == "" {
@@ -164,7 +170,7 @@ func (s *templateSearch) make(ctx context.Context, task *task) (catalog.Template
 		}
 	}
 	task.showTemplateStep("booting the image, once for this shape", 1)
-	booted, err := s.bootDisk(ctx, task.images.kernel)
+	booted, err := s.bootDisk(ctx, task)
 	if err != nil {
 		return catalog.Template{}, fmt.Errorf("boot the image: %w", err)
 	}
@@ -185,8 +191,8 @@ func (s *templateSearch) storeDisk(ctx context.Context) error {
 	return r.AddTemplate(ctx, s.disk)
 }
 
-func (s *templateSearch) bootDisk(ctx context.Context, kernel *image.Image) (booted catalog.Template, err error) {
-	r, booter := s.templates.repo, s.templates.booter
+func (s *templateSearch) bootDisk(ctx context.Context, task *task) (booted catalog.Template, err error) {
+	r, booter, kernel := s.templates.repo, s.templates.booter, task.images.kernel
 	var held repo.Holds
 	defer held.Release()
 	if err := r.HoldTemplate(ctx, &s.disk, &held); err != nil {
@@ -195,7 +201,7 @@ func (s *templateSearch) bootDisk(ctx context.Context, kernel *image.Image) (boo
 	booted.ID = s.id(kernel)
 	booted.Build = s.disk.Build
 	booted.Agent = booter.agent.digest
-	err = booter.boot(ctx, bootJob{
+	job := bootJob{
 		kernel: kernel,
 		shape:  s.shape,
 		disk:   s.disk.Disk,
@@ -204,9 +210,26 @@ func (s *templateSearch) bootDisk(ctx context.Context, kernel *image.Image) (boo
 			booted.Machine = c.Machine
 			return r.AddTemplate(ctx, booted)
 		},
-	})
+	}
+	if s.startsService() {
+		job.rules = booter.rules.Current()
+		job.use = func(m vmhost.VM) error {
+			if err := s.setUp(ctx, m, kernel); err != nil {
+				return err
+			}
+			task.showTemplateStep("starting the image's service, once for this shape", 1)
+			if err := booter.StartService(ctx, m, s.disk.Image, nil); err != nil {
+				return err
+			}
+			// Every fork would otherwise write out, and store again, what the service wrote as it started.
+			return m.Sync(ctx)
+		}
+	}
+	err = booter.boot(ctx, job)
 	return booted, err
 }
+
+func (s *templateSearch) startsService() bool { return s.disk.Image.Started && !s.onlyDisk }
 
 // setUp does in the booted guest all that its template is to hold.
 func (s *templateSearch) setUp(ctx context.Context, m vmhost.VM, kernel *image.Image) error {
@@ -234,7 +257,20 @@ func (s *templateSearch) id(kernel *image.Image) string {
 	if s.name == AccountImage {
 		id += "+" + account
 	}
+	if s.startsService() {
+		id += s.templates.serviceSuffix(s.disk.Image)
+	}
 	return id
+}
+
+// startedMark is in the id of each template whose image's service runs.
+const startedMark = "+started-"
+
+// serviceSuffix names all that makes one start of a service differ from another on the same disk.
+func (t *Templates) serviceSuffix(img catalog.Image) string {
+	// Strings and numbers can always be encoded.
+	settings, _ := json.Marshal([]any{img.Service, img.Shell, img.User, img.WorkDir, img.Environment(t.booter.rules.Placeholders())})
+	return startedMark + digest(settings)
 }
 
 // diskID returns the id of the template that holds the disk of an image which Ramet builds.

@@ -55,7 +55,7 @@ func (im *Images) storeTemplate(ctx context.Context, name string, source oci.Ima
 	t = catalog.Template{ID: repo.ImagePrefix + name, TemplateDetail: twin.TemplateDetail}
 	t.Build = source.ID
 	t.CreatedAt = time.Now().UTC()
-	t.Image = catalog.Image{Name: name, Env: source.Env, WorkDir: source.WorkDir, User: source.User}
+	t.Image = SettingsOf(name, source.Config)
 
 	// If the same image is stored under any name, its disk serves this name too.
 	if hasTwin {
@@ -107,7 +107,7 @@ func (im *Images) unpack(ctx context.Context, task *task, source oci.Image, t *c
 			}
 			t.Bytes += bytes
 		}
-		if err := m.Link().Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpMkdir, Path: source.WorkDir}}); err != nil {
+		if err := m.Link().Do(ctx, guestlink.Job{Request: guestproto.Request{Op: guestproto.OpMkdir, Path: t.Image.WorkDir}}); err != nil {
 			return err
 		}
 		if err := addModules(ctx, m, kernel); err != nil {

@@ -27,7 +27,7 @@ import (
 //	test -e PATH
 //	rm PATH
 //	sleep SECONDS
-//	whoami, sync, true, false, exit CODE, poweroff -f, reboot -f
+//	env, whoami, sync, true, false, exit CODE, poweroff -f, reboot -f
 //	(STATEMENTS) &                   with ", " between the statements
 //
 // A statement that prints may end in ">PATH", ">>PATH", ">&2", "| tee PATH" or "| tee -a PATH".
@@ -62,7 +62,10 @@ type process struct {
 	// Input is the standard input that has arrived and has not been read.
 	Input      string
 	InputEnded bool
-	User       string `json:",omitempty"`
+	User       string   `json:",omitempty"`
+	Env        []string `json:",omitempty"`
+	// IsService is true for an image's service, whose output goes to a file.
+	IsService bool `json:",omitempty"`
 	// Variable is the name of the variable that the last read set, and Value is its value.
 	Variable string `json:",omitempty"`
 	Value    string `json:",omitempty"`
@@ -77,7 +80,7 @@ const statusNotFound = 127
 // start creates the process for a command that the host has sent.
 func (g *guest) start(m *guestproto.Start) {
 	line := m.Line + strings.Join(m.Argv, " ")
-	line = strings.TrimPrefix(line, "bash -c ")
+	line = strings.TrimPrefix(strings.TrimPrefix(line, "bash -c "), "/bin/sh -c ")
 	g.started(line)
 	p := &process{
 		Handle:     m.Handle,
@@ -85,6 +88,8 @@ func (g *guest) start(m *guestproto.Start) {
 		ReadsLines: line == "",
 		InputEnded: !m.Stdin,
 		User:       m.User,
+		Env:        m.Env,
+		IsService:  m.Service,
 		fresh:      true,
 	}
 	if line != "" {
@@ -191,6 +196,8 @@ func (g *guest) execute(p *process, statement string) {
 		write(sequence(argument))
 	case "whoami":
 		write(cmp.Or(p.User, "root") + "\n")
+	case "env":
+		write(strings.Join(p.Env, "\n") + "\n")
 	case "mkfifo":
 		g.Memory.Files[argument] = ""
 	case "read":
@@ -263,6 +270,10 @@ var redirections = []struct {
 }
 
 func (g *guest) print(p *process, text string, stderr bool) {
+	if p.IsService {
+		g.writeFile(guestproto.ServiceLog, text, true)
+		return
+	}
 	for data := range slices.Chunk([]byte(text), guestproto.MaxData) {
 		g.link.Send(&guestproto.Output{Handle: p.Handle, Stderr: stderr, Data: data})
 	}

@@ -105,10 +105,11 @@ func (r *Runner) takeOver(ctx context.Context, row catalog.Branch, unreported bo
 func (r *Runner) undoCreations(ctx context.Context, rows []catalog.Branch) (map[string]bool, error) {
 	unreported := map[string]bool{}
 	for _, row := range rows {
-		if row.State == api.StateCreating || row.TrialOf != "" {
+		unfinished := row.State == api.StateCreating || row.AwaitsService
+		if unfinished || row.TrialOf != "" {
 			unreported[row.ID] = true
 		}
-		if row.State != api.StateCreating {
+		if !unfinished {
 			continue
 		}
 		receipt, err := r.repo.Catalog.Receipt(ctx, row.Key)

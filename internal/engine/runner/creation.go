@@ -28,6 +28,8 @@ type creation struct {
 	// prepare does slow work, once the request is known to be good and the host to have room.
 	prepare func() error
 	prelude prelude
+	// startService has the image's service started in a spawn's one branch, before finish.
+	startService bool
 	// finish is called once the branches run. If it fails, they are removed.
 	finish func() error
 	// keep is given each actor once all is well.
@@ -109,6 +111,7 @@ func (r *Runner) completeRows(plan creation) error {
 	for i := range plan.rows {
 		row := &plan.rows[i]
 		row.Region = region
+		row.AwaitsService = plan.startService
 		row.Host = r.cfg.Ownership.HostID()
 		if err := repo.ApplyPolicies(row, plan.policies); err != nil {
 			return err
@@ -166,6 +169,12 @@ func startAll(ctx context.Context, plan creation, actors []*actor) error {
 	}
 	if err := group.Wait(); err != nil {
 		return err
+	}
+	// The service comes after all that a new branch is given, so that it finds that in place.
+	if plan.startService {
+		if err := actors[0].withMachine(ctx, actors[0].startService); err != nil {
+			return err
+		}
 	}
 	// If the caller has left for good, nobody would know of the branches.
 	if err := idempotency.AwaitCaller(ctx); err != nil {

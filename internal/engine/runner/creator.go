@@ -54,6 +54,8 @@ func (c *Creator) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, 
 		rows:     []catalog.Branch{row},
 		policies: req.Policies,
 		prepare:  func() error { return c.pullIfMissing(ctx, name, req) },
+
+		startService: req.Start,
 	}))
 }
 
@@ -87,7 +89,7 @@ func (c *Creator) SpawnFrom(ctx context.Context, ref string, req api.SpawnReques
 			opts.Shape = req.Shape
 		}
 	}
-	return onlyBranch(c.fork(ctx, from, opts, 1, api.EventSpawned))
+	return onlyBranch(c.fork(ctx, from, opts, 1, api.EventSpawned, creation{startService: req.Start}))
 }
 
 // Fork makes running branches, each in a new sandbox. It makes all of them, or none.
@@ -113,21 +115,23 @@ func (c *Creator) Fork(ctx context.Context, req api.ForkRequest) ([]api.Branch, 
 	if err != nil {
 		return nil, err
 	}
-	return c.fork(ctx, from, req.ForkOptions, count, api.EventForked)
+	return c.fork(ctx, from, req.ForkOptions, count, api.EventForked, creation{})
 }
 
+// fork completes a plan with the forks of a commit, and carries it out.
 func (c *Creator) fork(
 	ctx context.Context,
 	from repo.Target,
 	opts api.ForkOptions,
 	count int,
 	origin api.EventType,
+	plan creation,
 ) (_ []api.Branch, err error) {
 	booter := c.runner.cfg.Booter
 	if from.Commit.Expired {
 		return nil, fault.Expired(from.Commit.ID)
 	}
-	plan := creation{policies: opts.Policies}
+	plan.policies = opts.Policies
 	cannotStart := booter.CanStart(from.Commit.Machine)
 	switch {
 	case !opts.Cold && cannotStart != nil:
@@ -141,7 +145,7 @@ func (c *Creator) fork(
 		cold := booter.NewColdStart(from.Commit.ID, from.Commit.Shape, opts.AllowDataLoss)
 		defer cold.Release()
 		plan.prelude = func(ctx context.Context, fork *record.Record) error {
-			booted, message, err := cold.Boot(ctx)
+			booted, message, err := cold.Boot(ctx, fork.Row())
 			if err != nil {
 				return err
 			}

@@ -87,6 +87,11 @@ func (l *loader) startMachine(ctx context.Context) error {
 	if someEnded {
 		a.tell(branch.Settle)
 	}
+	if l.record.Head().DiskOnly() && l.record.Row().Image.Started {
+		if err := a.restartService(ctx); err != nil {
+			return err
+		}
+	}
 	if l.do.Then == "" {
 		return nil
 	}

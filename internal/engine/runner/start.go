@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
-	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/engine/tenant"
 	"github.com/ramet-vm/ramet/internal/engine/validate"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
@@ -167,15 +165,15 @@ func (s *starter) send(ctx context.Context) error {
 func (s *starter) startMessage(trusted tenant.CommandTrust) guestproto.Start {
 	req, row := s.req, s.actor.record.Row()
 	user := cmp.Or(req.User, row.Image.User)
-	imageEnv := row.Image.Env
+	image := row.Image
 	if s.setsUser {
 		name, _, _ := strings.Cut(cmp.Or(user, "root"), ":")
-		imageEnv = append(slices.Clip(imageEnv), "USER="+name)
+		image.Env = append(slices.Clip(image.Env), "USER="+name)
 	}
 	start := guestproto.Start{
 		Line:    req.Command,
 		Argv:    req.Argv,
-		Env:     environment(imageEnv, s.actor.runner.cfg.Rules.Placeholders(), row.Env, req.Env),
+		Env:     image.Environment(s.actor.runner.cfg.Rules.Placeholders(), row.Env, req.Env),
 		WorkDir: row.Image.WorkDir,
 		Cwd:     req.Cwd,
 		User:    user,
@@ -242,20 +240,6 @@ func (s *starter) awaitStart(ctx context.Context) (pid int64, err error) {
 		}
 	}
 	return pid, context.Cause(ctx)
-}
-
-// environment lays tables of variables over an image's, and returns them as sorted NAME=value pairs.
-func environment(imageEnv []string, tables ...map[string]string) (env []string) {
-	base := map[string]string{}
-	for _, pair := range imageEnv {
-		name, value, _ := strings.Cut(pair, "=")
-		base[name] = value
-	}
-	merged := repo.Overlay(base, repo.Overlay(tables...))
-	for _, name := range slices.Sorted(maps.Keys(merged)) {
-		env = append(env, name+"="+merged[name])
-	}
-	return env
 }
 
 var bareWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)

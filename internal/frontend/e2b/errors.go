@@ -54,6 +54,7 @@ var statuses = map[api.Code]int{
 	api.CodeAmbiguousRef:       http.StatusBadRequest,
 	api.CodeFileFailed:         http.StatusBadRequest,
 	api.CodeImageUnavailable:   http.StatusBadRequest,
+	api.CodeServiceFailed:      http.StatusBadRequest,
 	api.CodeIncompatibleCommit: http.StatusBadRequest,
 	api.CodeDataLoss:           http.StatusBadRequest,
 	api.CodeUnauthorized:       http.StatusUnauthorized,

@@ -83,6 +83,10 @@ var errorCodes = []struct {
 		"An image cannot be pulled, read or unpacked, or is for another platform.",
 	},
 	{
+		api.CodeServiceFailed, http.StatusUnprocessableEntity,
+		"An image's service exited, or did not get ready. The message has its last output.",
+	},
+	{
 		api.CodeHostUnsupported, http.StatusUnprocessableEntity,
 		"The host lacks FUSE, a writable home, or the KVM, nesting or GPU that was asked for.",
 	},

@@ -99,7 +99,8 @@ var version3 = []golden{
 	{&MemoryFile{Digest: 3}, "1b 00 00 00 03"},
 	{&Mount{Path: "p", InMemory: true, Changed: 2}, "21 0170 01 02"},
 	{&Trust{Certificates: []string{"c"}, Hashes: []string{"h"}}, "22 010163 010168"},
-	{&Start{Handle: 7, PrivateCA: true}, "04 07 00 00 00 00 00 00 00 00 00 00 00 00 00 01"},
+	{&Start{Handle: 7, PrivateCA: true}, "04 07 00 00 00 00 00 00 00 00 00 00 00 00 00 01 00"},
+	{&Start{Handle: 7, Service: true}, "04 07 00 00 00 00 00 00 00 00 00 00 00 00 00 00 01"},
 }
 
 func TestReleasedMessages(t *testing.T) {

@@ -103,7 +103,17 @@ type Start struct {
 	// PrivateCA says that the command may meet a CA that is not public: its org's, or one of its
 	// host's. The agent then points more programs away from the certificates that they bring.
 	PrivateCA bool
+	// Service says that the command is its image's service. Its output goes to ServiceLog, and not to
+	// the host.
+	Service bool
 }
+
+const (
+	// ServiceLog is the file that has a service's standard output and error.
+	ServiceLog = "/var/log/ramet-service.log"
+	// MaxServiceLog is the size at which ServiceLog gets the suffix .1, and a new file begins.
+	MaxServiceLog = 8 << 20
+)
 
 // Started answers Start, and promises that Exited will follow.
 type Started struct {
@@ -270,6 +280,7 @@ func (m *Start) fields(c *codec) {
 	flag(c, &m.Trace)
 	number(c, &m.Recorded)
 	flag(c, &m.PrivateCA)
+	flag(c, &m.Service)
 }
 
 func (m *Started) fields(c *codec) {

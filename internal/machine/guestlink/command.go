@@ -62,6 +62,8 @@ type Command struct {
 	// EndedAt is set together with Outcome.
 	EndedAt time.Time `json:"ended_at,omitzero"`
 
+	// output takes the command's output in place of the log, unless it is nil.
+	output *Tail
 	// captured says that a stored machine may hold the command.
 	captured bool
 	// capturedInput is the command's InputPosition in the latest stored machine.

@@ -58,6 +58,7 @@ func (s *Session) deliver(m guestproto.Message) (ended bool, err error) {
 	default:
 		err = fmt.Errorf("%w: the guest sent %T", guestproto.ErrViolation, m)
 	}
+	s.service.notice(m)
 	s.notify()
 	return ended, err
 }
@@ -116,6 +117,10 @@ func (s *Session) appendOutput(m *guestproto.Output) error {
 			id = c.ID
 			data = c.dropEcho(stream, data)
 			s.countWork(c)
+			if c.output != nil {
+				_, _ = c.output.Write(data)
+				data = nil
+			}
 		})
 		if err != nil {
 			return err

@@ -68,6 +68,7 @@ type Session struct {
 	lastHandle uint64
 	commands   []*Command
 	files      Files
+	service    Service
 	alone      bool
 	clock      runClock
 	work       uint64
@@ -115,6 +116,7 @@ func New(state State, log Log, ended func()) *Session {
 		lastHandle: state.LastHandle,
 		commands:   state.Commands,
 		files:      state.Files,
+		service:    state.Service,
 		alone:      state.Alone,
 		clock:      runClock{before: state.Clock},
 		work:       state.Work,

@@ -25,6 +25,7 @@ type State struct {
 	// Commands has the commands whose ends are not recorded yet, oldest first.
 	Commands []*Command `json:"commands"`
 	Files    Files      `json:"files,omitzero"`
+	Service  Service    `json:"service,omitzero"`
 	// Alone says that the agent was the only process left when the last command ended.
 	Alone bool `json:"alone,omitempty"`
 	// Protocol is the agent's version. It is 0 for a version 2 agent, whose release did not store
@@ -78,6 +79,7 @@ func (s *Session) Capture(without string) (state []byte, outputSeq uint64, err e
 		LastHandle: s.lastHandle,
 		Commands:   commands,
 		Files:      s.files,
+		Service:    s.service,
 		Alone:      s.alone,
 		Protocol:   s.protocol,
 		Work:       s.work,

@@ -14,6 +14,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/ramet-vm/ramet/api"
 )
 
 // These are the entries of a built image's folder.
@@ -32,6 +34,9 @@ type Config struct {
 	// WorkDir is empty for the home of the user that a command runs as.
 	WorkDir string
 	User    string
+	// Service is the program that the image is made to run. With Started, every spawn begins with it running.
+	Service api.Service
+	Started bool
 }
 
 // Image is a built image. Its files never change; callers only read them.

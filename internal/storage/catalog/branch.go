@@ -77,6 +77,8 @@ type BranchDetail struct {
 	Recovery *RecoveryPoint `json:"recovery,omitempty"`
 	// PutToSleep says that the branch was hibernated on purpose, and not by a stop or a crash of its daemon.
 	PutToSleep bool `json:"put_to_sleep,omitempty"`
+	// AwaitsService says that the spawn which makes the branch has yet to get its service ready.
+	AwaitsService bool `json:"awaits_service,omitempty"`
 	// Key names the Receipt of the call that made the branch. It is empty if that call had no idempotency key.
 	Key string `json:"key,omitempty"`
 }

@@ -59,6 +59,7 @@ export class OrgNotEmptyError extends RametError { static override readonly code
 export class PortUnavailableError extends RametError { static override readonly code = "port_unavailable"; }
 export class QuotaExceededError extends RametError { static override readonly code = "quota_exceeded"; }
 export class RateLimitedError extends RametError { static override readonly code = "rate_limited"; }
+export class ServiceFailedError extends RametError { static override readonly code = "service_failed"; }
 export class StoreDamagedError extends RametError { static override readonly code = "store_damaged"; }
 export class StoreRefusedError extends RametError { static override readonly code = "store_refused"; }
 export class StoreUnavailableError extends RametError { static override readonly code = "store_unavailable"; }

@@ -10,8 +10,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -34,10 +32,9 @@ type Image struct {
 	// ID is the digest of the image's configuration.
 	ID string
 	// Tag is the image's first tag in a file from `docker save`. It is empty for other sources.
-	Tag     string
-	Env     []string
-	WorkDir string
-	User    string
+	Tag string
+	// Config is the image's settings, without any defaults.
+	Config v1.Config
 }
 
 // Canonical returns a reference with its registry and tag spelled out, or "" if it is not a valid
@@ -185,8 +182,7 @@ func imagesIn(index v1.ImageIndex) ([]v1.Image, error) {
 	return found, errors.Join(err, innerErr)
 }
 
-// inspect checks an image's platform and reads its settings, with Docker's defaults for the working
-// folder and PATH. what names the image in an error.
+// inspect checks an image's platform and reads its settings. what names the image in an error.
 func inspect(what string, img v1.Image) (Image, error) {
 	file, err := img.ConfigFile()
 	id, idErr := img.ConfigName()
@@ -197,15 +193,5 @@ func inspect(what string, img v1.Image) (Image, error) {
 		return Image{}, api.Errorf(api.CodeImageUnavailable, "cannot use %s: %v", what, err).
 			WithHint("Use a container image for %s.", platform)
 	}
-	out := Image{
-		Image:   img,
-		ID:      id.String(),
-		Env:     file.Config.Env,
-		WorkDir: "/" + strings.TrimPrefix(file.Config.WorkingDir, "/"),
-		User:    file.Config.User,
-	}
-	if !slices.ContainsFunc(out.Env, func(pair string) bool { return strings.HasPrefix(pair, "PATH=") }) {
-		out.Env = append(out.Env, "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
-	}
-	return out, nil
+	return Image{Image: img, ID: id.String(), Config: file.Config}, nil
 }

@@ -159,6 +159,10 @@ class RateLimited(RametError):
     code = "rate_limited"
 
 
+class ServiceFailed(RametError):
+    code = "service_failed"
+
+
 class StoreDamaged(RametError):
     code = "store_damaged"
 
