@@ -19,8 +19,8 @@ spawn that the host or the org's quota cannot hold is refused at once.
 
 --image looks for its value in this order:
 
-- A folder with an OCI layout, or an uncompressed file from "docker save" that
-  holds one image.
+- The path of an archive or an OCI layout, or - for standard input, which is
+  stored as by "ramet image load".
 - "default", which is Debian, or "default+user", in which commands run as the
   account "user", with sudo.
 - A tag. The machine is a fork of the tag's commit, without the labels. If you
@@ -28,6 +28,13 @@ spawn that the host or the org's quota cannot hold is refused at once.
 - The name or the id of a stored image.
 - "desktop", which has a screen and a browser for "ramet desktop".
 - An OCI reference, which is pulled and stored. See "ramet image --help".
+
+--start runs the image's ENTRYPOINT and CMD with the variables of --env, waits
+until that service is ready, and commits it running. Ready means that the
+HEALTHCHECK passes, or without one that a TCP port of EXPOSE is open. If the
+service exits or does not get ready, the spawn fails with its last output. The
+output is in the machine's /var/log/ramet-service.log. Every later boot of the
+machine starts the service again.
 
 Only the memory and disk that a guest uses take space on the host.
 "ramet resize" can add vCPUs and memory up to ceilings that are fixed at the
@@ -60,7 +67,8 @@ func (a *app) spawnCommand() *cobra.Command {
 		Short: "Start a machine, and print its branch id",
 		Long:  spawnHelp,
 		Example: `  B=$(ramet spawn --memory 4G --label task=42)
-  ramet spawn --name dev --image python:3.13-slim --allow '*.example.com:443'`,
+  ramet spawn --name dev --image python:3.13-slim --allow '*.example.com:443'
+  ramet spawn --name db --image postgres:17 --start --env POSTGRES_PASSWORD=test`,
 		Args: operands(),
 		RunE: withClient(func(ctx context.Context, client *ramet.Client, _ []string) error {
 			branch, err := a.spawn(ctx, client, req)
@@ -75,6 +83,7 @@ func (a *app) spawnCommand() *cobra.Command {
 	}
 	cmd.Flags().Func("image", "start from this `IMAGE`: a tag, an OCI reference, or the path of a layout or a saved image",
 		into(&req.Image, parseName))
+	cmd.Flags().BoolVar(&req.Start, "start", false, "run the image's command, and return once it is ready")
 	shapeFlags(cmd, &req.Shape)
 	branchFlags(cmd, &req.BranchOptions)
 	return cmd
@@ -84,7 +93,7 @@ func (a *app) spawnCommand() *cobra.Command {
 func (a *app) spawn(ctx context.Context, client *ramet.Client, req api.SpawnRequest) (api.Branch, error) {
 	stopShowing := a.showTasks(ctx, client)
 	defer stopShowing()
-	if err := prepareImage(ctx, client, &req); err != nil {
+	if err := a.prepareImage(ctx, client, &req); err != nil {
 		return api.Branch{}, err
 	}
 	return client.Spawn(ctx, req)

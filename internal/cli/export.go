@@ -90,3 +90,8 @@ func (a *app) openInput(path, writer string) (io.ReadCloser, error) {
 	}
 	return file, nil
 }
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}

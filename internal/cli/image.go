@@ -1,15 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"io"
-	"os"
-	"path/filepath"
+	"fmt"
+	"strconv"
 	"strings"
+	"time"
 
-	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/spf13/cobra"
 
 	"github.com/ramet-vm/ramet/api"
@@ -18,18 +15,19 @@ import (
 )
 
 const imageHelp = `An OCI image must be for linux/amd64. Its ENV, WORKDIR and USER apply to
-commands, shells, SSH and uploads, and its ENTRYPOINT and CMD are not run. It
-needs no shell or C library: without a shell, give each command as a program and
-its arguments.
+commands, shells, SSH and uploads, and "ramet spawn --start" runs its ENTRYPOINT
+and CMD. It needs no shell or C library: without a shell, give each command as a
+program and its arguments.
 
 Neither root nor Docker is needed, since a throwaway VM unpacks the layers.
 Every image boots the default image's kernel, so the default image is built
 first.`
 
 func (a *app) imageCommand() *cobra.Command {
-	return parentCommand(&cobra.Command{Use: "image", Short: "Pull, load, list and remove images", Long: imageHelp},
+	return parentCommand(&cobra.Command{Use: "image", Short: "Pull, load, list, show and remove images", Long: imageHelp},
 		a.imagePullCommand(),
 		a.imageLoadCommand(),
+		a.imageShowCommand(),
 		listCommand(a, listing[api.Image]{
 			short:  "List the stored images",
 			long:   "With --json it prints a list of images.",
@@ -70,23 +68,72 @@ func (a *app) imagePullCommand() *cobra.Command {
 	}
 }
 
-const imageLoadHelp = `PATH must hold one image, and a file must be uncompressed. It prints the image's
-name, or with --json the image.`
-
-func (a *app) imageLoadCommand() *cobra.Command {
-	var storedName string
-	cmd := &cobra.Command{
-		Use:     "load PATH",
-		Short:   "Store an OCI layout, or a file from docker save",
-		Long:    imageLoadHelp,
-		Example: "  ramet image load app.tar --name app:v2",
-		Args:    operandsInUsage,
+func (a *app) imageShowCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "show NAME",
+		Short: "Describe a stored image and its settings",
+		Long:  "With --json it prints the image.",
+		Args:  operandsInUsage,
 		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
-			return a.storeImage(ctx, client, func() (api.Image, error) { return loadImage(ctx, client, args[0], storedName) })
+			image, err := client.GetImage(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			return a.report(image, a.formatImage(image))
 		}),
 	}
-	cmd.Flags().Func("name", "give the image a `NAME` (default its own tag, or else its id)", into(&storedName, parseName))
-	return cmd
+}
+
+func (a *app) formatImage(image api.Image) string {
+	return a.style.fields(
+		"name", image.Name,
+		"id", image.ID,
+		"size", formatSize(image.Bytes),
+		"stored", formatTime(image.CreatedAt),
+		"user", image.User,
+		"workdir", image.WorkDir,
+		"env", strings.Join(image.Env, " "),
+		"entrypoint", formatArgv(image.Entrypoint),
+		"cmd", formatArgv(image.Cmd),
+		"expose", strings.Join(image.Expose, " "),
+		"volumes", strings.Join(image.Volumes, " "),
+		"healthcheck", formatHealthcheck(image.Healthcheck),
+		"stop signal", image.StopSignal,
+		"started", textIf(image.Started, "every spawn begins with the service running"),
+		"labels", formatPairs(image.Labels),
+	)
+}
+
+// formatArgv writes a program and its arguments as a Dockerfile does.
+func formatArgv(argv []string) string {
+	if len(argv) == 0 {
+		return ""
+	}
+	quoted := make([]string, len(argv))
+	for i, arg := range argv {
+		quoted[i] = strconv.Quote(arg)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
+}
+
+func formatHealthcheck(check *api.Healthcheck) string {
+	if check == nil {
+		return ""
+	}
+	parts := []string{formatArgv(check.Test)}
+	addTime := func(name string, ms int64) {
+		if ms != 0 {
+			parts = append(parts, fmt.Sprint(name, " ", time.Duration(ms)*time.Millisecond))
+		}
+	}
+	addTime("interval", check.IntervalMS)
+	addTime("timeout", check.TimeoutMS)
+	addTime("start period", check.StartPeriodMS)
+	addTime("start interval", check.StartIntervalMS)
+	if check.Retries != 0 {
+		parts = append(parts, fmt.Sprint("retries ", check.Retries))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // storeImage shows the daemon's progress while store runs, and then reports the image.
@@ -100,17 +147,9 @@ func (a *app) storeImage(ctx context.Context, client *ramet.Client, store func()
 	return a.report(image, image.Name+"\n")
 }
 
-// isLocalImage reports whether the value of --image is a path on this computer.
-func isLocalImage(source string) bool {
-	if _, err := os.Stat(filepath.Join(source, "oci-layout")); err == nil {
-		return true
-	}
-	return strings.HasPrefix(source, "/") || strings.HasPrefix(source, ".") || strings.HasSuffix(source, ".tar")
-}
-
 // prepareImage uploads a spawn's image if it is local, and puts its stored name in req. For any other
 // image it adds the credentials that a pull may need.
-func prepareImage(ctx context.Context, client *ramet.Client, req *api.SpawnRequest) error {
+func (a *app) prepareImage(ctx context.Context, client *ramet.Client, req *api.SpawnRequest) error {
 	if req.Image == "" || req.Image == "default" {
 		return nil
 	}
@@ -120,49 +159,10 @@ func prepareImage(ctx context.Context, client *ramet.Client, req *api.SpawnReque
 		req.RegistryAuth, _ = oci.Credentials(ctx, req.Image)
 		return nil
 	}
-	image, err := loadImage(ctx, client, req.Image, "")
+	image, err := a.loadImage(ctx, client, req.Image, "")
 	if err != nil {
 		return err
 	}
 	req.Image = image.Name
 	return nil
-}
-
-// loadImage stores the local image at path. If storedName is empty, the image keeps its own tag. It
-// uploads nothing if the daemon already has the image under the wanted name.
-func loadImage(ctx context.Context, client *ramet.Client, path, storedName string) (api.Image, error) {
-	source, err := oci.Open(path)
-	if err != nil {
-		return api.Image{}, err
-	}
-	storedName = cmp.Or(storedName, source.Tag)
-	stored, err := client.ListImages(ctx)
-	if err != nil {
-		return api.Image{}, err
-	}
-	for _, image := range stored {
-		if image.ID == source.ID && (storedName == "" || storedName == image.Name) {
-			return image, nil
-		}
-	}
-	if isFolder(path) {
-		// The daemon takes a tar file, so a layout is packed on the way. An image's id is always a valid
-		// digest, and a reference by digest gives the packed image no tag.
-		untagged, _ := name.NewDigest("layout@" + source.ID)
-		reader, writer := io.Pipe()
-		defer reader.Close()
-		go func() { writer.CloseWithError(tarball.Write(untagged, source.Image, writer)) }()
-		return client.LoadImage(ctx, reader, storedName)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return api.Image{}, err
-	}
-	defer file.Close()
-	return client.LoadImage(ctx, file, storedName)
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }

@@ -1,6 +1,6 @@
 calls:
   # These are the methods of a client.
-  spawn: / image registry_auth shape name env labels region network idle_ms expire_ms keep_last keep_ms
+  spawn: / image registry_auth start shape name env labels region network idle_ms expire_ms keep_last keep_ms
   fork: ref / cold allow_data_loss no_gpu shape name env labels region network idle_ms expire_ms keep_last keep_ms
   fork_many: ref count / cold allow_data_loss no_gpu shape env labels region network idle_ms expire_ms keep_last keep_ms
   restore: ref / hibernate name env labels region network idle_ms expire_ms keep_last keep_ms
@@ -65,6 +65,7 @@ calls:
   add_ssh_key: key
   remove_ssh_key: key
   list_images: ""
+  get_image: image
   pull_image: reference / registry_auth
   load_image: data / name
   remove_image: image
@@ -292,6 +293,8 @@ scenarios:
       - {call: list_images, want: []}
       - {call: pull_image, with: {reference: Not a reference}, error: not_found}
       - {call: load_image, with: {data: {$bytes: not an image}, name: app}, error: image_unavailable}
+      - {call: get_image, with: {image: app}, error: not_found}
+      - {call: spawn, with: {start: true}, error: invalid_request}
       - {call: remove_image, with: {image: app}, error: not_found}
       - {call: get_usage, with: {labels: {my_team: é}, by: my_team}, want: {items: [{key: é}], total: {active_seconds: {$not: 0}}}}
 

@@ -12,13 +12,18 @@ func (c *Client) ListImages(ctx context.Context) ([]api.Image, error) {
 	return items[api.Image](ctx, c, get(route("images")))
 }
 
+// GetImage describes a stored image, and its settings.
+func (c *Client) GetImage(ctx context.Context, image Ref) (api.Image, error) {
+	return call[api.Image](ctx, c, get(route("images", image)))
+}
+
 // PullImage stores what a reference names now. Spawn pulls only what is not stored.
 func (c *Client) PullImage(ctx context.Context, req api.PullRequest) (api.Image, error) {
 	return call[api.Image](ctx, c, post(route("images", "pull"), req))
 }
 
-// LoadImage stores a file from `docker save`. If name is empty, the image goes by its own tag,
-// or else by its id.
+// LoadImage stores an OCI archive or a file from `docker save`, which may be compressed. If name is
+// empty, the image goes by its own names, or else by its id. Of several images, name chooses one.
 func (c *Client) LoadImage(ctx context.Context, file io.Reader, name string) (api.Image, error) {
 	return call[api.Image](ctx, c, post(route("images", "load"), nil).with("name", name).withContent(file))
 }

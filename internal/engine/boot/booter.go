@@ -12,6 +12,7 @@ import (
 	"encoding/hex"
 	"os"
 	"slices"
+	"sync/atomic"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/admission"
@@ -37,6 +38,8 @@ type Booter struct {
 	repo   *repo.Repo
 	trust  *tenant.Trust
 	rules  *tenant.Rules
+
+	startingServices atomic.Int64 // The calls of StartService that are under way.
 }
 
 // Agent is the program that runs as process 1 in every machine that this release boots.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -96,6 +95,12 @@ func (im *Images) List(ctx context.Context) ([]api.Image, error) {
 	return views, err
 }
 
+// Get describes a stored image.
+func (im *Images) Get(ctx context.Context, name string) (api.Image, error) {
+	t, err := findImage(ctx, im.repo, name)
+	return imageView(t), err
+}
+
 // NeedsPull reports whether an image must be pulled before it can be spawned.
 func (im *Images) NeedsPull(ctx context.Context, name string) (bool, error) {
 	if IsBuiltIn(name) {
@@ -117,8 +122,14 @@ func (im *Images) Remove(ctx context.Context, name string) error {
 	return im.repo.DropTemplate(ctx, t.ID)
 }
 
-// Progress returns the slow build, pull or boot that is under way, or nil.
-func (im *Images) Progress() *api.Task { return im.cfg.Templates.preparation.progress.Load() }
+// Progress returns the slow build, pull, boot or start of a service that is under way, or nil.
+func (im *Images) Progress() *api.Task {
+	task := im.cfg.Templates.preparation.progress.Load()
+	if task == nil && im.cfg.Templates.booter.startingServices.Load() > 0 {
+		return &api.Task{Step: "waiting for the image's service to get ready", Total: 1}
+	}
+	return task
+}
 
 // Warm boots an image in a shape, so that a later spawn need not.
 func (im *Images) Warm(ctx context.Context, name string, shape api.Shape) error {
@@ -148,7 +159,8 @@ func (im *Images) Pull(ctx context.Context, req api.PullRequest) (api.Image, err
 	return im.store(ctx, name, source)
 }
 
-// Load stores a file from `docker save`. If name is empty, the image gets its own tag, or else its id.
+// Load stores the image in an archive, which may be compressed. If name is empty, the image gets each
+// of its own names, or else its id. In an archive of several images, name also chooses one.
 func (im *Images) Load(ctx context.Context, name string, file io.Reader) (api.Image, error) {
 	if name != "" && (name == image.DefaultName || oci.Canonical(name) == "") {
 		return api.Image{}, fault.Invalid("%.200q cannot name an image", name).
@@ -164,28 +176,60 @@ func (im *Images) Load(ctx context.Context, name string, file io.Reader) (api.Im
 	if err := os.Remove(spool.Name()); err != nil {
 		return api.Image{}, err
 	}
-	if err := im.copyWithinQuota(spool, file); err != nil {
-		return api.Image{}, err
-	}
-	source, err := oci.Open(fmt.Sprintf("/proc/self/fd/%d", spool.Fd()))
+	source, err := im.openUpload(spool, file, name)
 	if err != nil {
 		return api.Image{}, err
 	}
-	return im.store(ctx, cmp.Or(name, source.Tag, source.ID), source)
+	if name != "" || len(source.Names) == 0 {
+		return im.store(ctx, cmp.Or(name, source.ID), source.Image)
+	}
+	// Only one of these unpacks the layers. The first name comes last, and is the one that is returned.
+	var stored api.Image
+	for _, name := range slices.Backward(source.Names) {
+		if stored, err = im.store(ctx, name, source.Image); err != nil {
+			break
+		}
+	}
+	return stored, err
 }
 
-func (im *Images) copyWithinQuota(to io.Writer, from io.Reader) error {
+// openUpload decompresses an archive into spool, and finds the wanted image there.
+func (im *Images) openUpload(spool *os.File, upload io.Reader, wanted string) (oci.Saved, error) {
+	plain, err := oci.Decompress(upload)
+	if err != nil {
+		return oci.Saved{}, err
+	}
+	defer plain.Close()
+	size, err := im.copyWithinQuota(spool, plain)
+	if err != nil {
+		return oci.Saved{}, err
+	}
+	files, err := oci.TarFiles(spool, size)
+	if err != nil {
+		return oci.Saved{}, err
+	}
+	return oci.Open(files, wanted)
+}
+
+// copyWithinQuota also stops once the host's disk is nearly full, since a small upload may expand to any size.
+func (im *Images) copyWithinQuota(to io.Writer, from io.Reader) (size int64, err error) {
+	const stride = 16 << 20
 	room := im.cfg.Budget.QuotaRoom()
-	if err := im.cfg.Budget.CheckStorage(); err != nil {
-		return err
+	for {
+		if err := im.cfg.Budget.CheckStorage(); err != nil {
+			return 0, err
+		}
+		if size >= room {
+			return 0, api.Errorf(api.CodeQuotaExceeded, "the file is larger, once decompressed, than the %s that the org may still store",
+				sizing.Format(room)).WithHint("Ask the operator for more.")
+		}
+		copied, err := io.CopyN(to, from, min(stride, room-size))
+		size += copied
+		if errors.Is(err, io.EOF) {
+			return size, nil
+		}
+		if err != nil {
+			return 0, err
+		}
 	}
-	_, err := io.CopyN(to, from, room)
-	switch {
-	case err == nil:
-		return api.Errorf(api.CodeQuotaExceeded, "the file is larger than the %s that the org may still store", sizing.Format(room)).
-			WithHint("Ask the operator for more.")
-	case errors.Is(err, io.EOF):
-		return nil
-	}
-	return err
 }

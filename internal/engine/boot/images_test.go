@@ -3,6 +3,7 @@ package boot_test
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"io"
 	"os"
 	"strings"
@@ -90,6 +91,17 @@ func TestALoadThatIsRefusedStoresNoImage(t *testing.T) {
 		Must(t, err)
 		_, err = r.Images.Load(r.Ctx, "app", savedImage(t, ""))
 		faulttest.WantRefusal(t, err, api.CodeQuotaExceeded, "the file is larger")
+		var small bytes.Buffer
+		compressor := gzip.NewWriter(&small)
+		_, err = io.Copy(compressor, savedImage(t, strings.Repeat("a", 100)))
+		Must(t, err)
+		_, err = compressor.Write(make([]byte, 10<<20))
+		Must(t, err)
+		Must(t, compressor.Close())
+		_, err = r.Engine.Orgs.Update(r.Ctx, r.ID, api.OrgSettings{StoredBytes: new(r.Home.Files.Size() + 1<<20)})
+		Must(t, err)
+		_, err = r.Images.Load(r.Ctx, "app", &small)
+		faulttest.WantRefusal(t, err, api.CodeQuotaExceeded, "once decompressed")
 
 		images, err := r.Images.List(r.Ctx)
 		Must(t, err)

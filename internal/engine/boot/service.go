@@ -47,6 +47,8 @@ func (b *Booter) StartService(ctx context.Context, m vmhost.VM, img catalog.Imag
 	if err := checkHasService(img); err != nil {
 		return err
 	}
+	b.startingServices.Add(1)
+	defer b.startingServices.Add(-1)
 	trusted := b.trust.ForCommand()
 	if err := m.Link().Trust(ctx, trusted.Certificates); err != nil {
 		return err

@@ -1,13 +1,12 @@
 package boot
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/machine/image/oci"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
@@ -22,25 +21,10 @@ func SettingsOf(name string, c v1.Config) catalog.Image {
 		Labels:  c.Labels,
 		Shell:   c.Shell,
 		OnBuild: c.OnBuild,
-		Service: api.Service{
-			Entrypoint: c.Entrypoint,
-			Cmd:        c.Cmd,
-			Expose:     slices.Sorted(maps.Keys(c.ExposedPorts)),
-			Volumes:    slices.Sorted(maps.Keys(c.Volumes)),
-			StopSignal: c.StopSignal,
-		},
+		Service: oci.ServiceOf(c),
 	}
 	if !slices.ContainsFunc(img.Env, func(pair string) bool { return strings.HasPrefix(pair, "PATH=") }) {
 		img.Env = append(slices.Clip(img.Env), "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
-	}
-	if check := c.Healthcheck; check != nil && len(check.Test) > 0 {
-		img.Service.Healthcheck = &api.Healthcheck{
-			Test:          check.Test,
-			IntervalMS:    check.Interval.Milliseconds(),
-			TimeoutMS:     check.Timeout.Milliseconds(),
-			StartPeriodMS: check.StartPeriod.Milliseconds(),
-			Retries:       check.Retries,
-		}
 	}
 	return img
 }

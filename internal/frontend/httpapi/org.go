@@ -18,7 +18,7 @@ type (
 	}
 	imageLoad struct {
 		Upload
-		Name string `query:"name" doc:"The name to store the image under. By default it is the image's own tag, or else its id."`
+		Name string `query:"name" doc:"The name to store the image under. By default it gets each of its own names, or else its id. In an archive of several images, it also chooses one."`
 	}
 	usageQuery struct {
 		LabelFilter
@@ -52,6 +52,15 @@ func (s *server) orgRoutes() {
 	})
 
 	route(sec, operation{
+		id:          "getImage",
+		pattern:     "GET /images/{name}",
+		summary:     "Describe a stored image",
+		description: "Returns the image with a name or an id, and its settings.",
+	}, func(ctx context.Context, in *NamePath) (api.Image, error) {
+		return org(ctx).Images.Get(ctx, in.Name)
+	})
+
+	route(sec, operation{
 		id:          "pullImage",
 		pattern:     "POST /images/pull",
 		summary:     "Pull an image",
@@ -61,10 +70,11 @@ func (s *server) orgRoutes() {
 	})
 
 	upload(sec, operation{
-		id:          "loadImage",
-		pattern:     "POST /images/load",
-		summary:     "Load an image from a file",
-		description: "Stores the image in the request's body, which is a file that `docker save` wrote.",
+		id:      "loadImage",
+		pattern: "POST /images/load",
+		summary: "Load an image from a file",
+		description: "Stores the image in the request's body, which is an OCI archive or a file from `docker save`. " +
+			"It may be compressed with gzip, zstd, xz or bzip2.",
 	}, func(ctx context.Context, in *imageLoad) (api.Image, error) {
 		return org(ctx).Images.Load(ctx, in.Name, in.content)
 	})

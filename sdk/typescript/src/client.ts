@@ -373,7 +373,12 @@ export class Ramet extends DesktopCalls {
     return this.#http.call(json("POST", ["images", "pull"], { ...options, reference }));
   }
 
-  /** Stores a file from `docker save`, by default under its own tag. */
+  /** Describes a stored image, and its settings. */
+  async getImage(image: Ref<"name">, options?: ReadOptions): Promise<api.Image> {
+    return this.#http.call(query("GET", ["images", idOf(image, "name")], options));
+  }
+
+  /** Stores an OCI archive or a file from `docker save`, which may be compressed, by default under its own names. */
   async loadImage(data: Content, options?: { name?: string } & ChangeOptions): Promise<api.Image> {
     return this.#http.call(upload(query("POST", ["images", "load"], options), data));
   }

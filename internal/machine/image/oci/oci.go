@@ -1,5 +1,5 @@
-// Package oci finds container images: in a registry, an OCI layout, or a file
-// from `docker save`. Their layers are unpacked by a guest, never on the host. Start with Pull and Open.
+// Package oci finds container images: in a registry, an OCI layout, or an archive. Their layers are
+// unpacked by a guest, never on the host. Start with Pull and Open.
 package oci
 
 import (
@@ -7,18 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
-	"os"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/layout"
-	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/plaintext"
@@ -31,8 +26,6 @@ type Image struct {
 	v1.Image
 	// ID is the digest of the image's configuration.
 	ID string
-	// Tag is the image's first tag in a file from `docker save`. It is empty for other sources.
-	Tag string
 	// Config is the image's settings, without any defaults.
 	Config v1.Config
 }
@@ -118,80 +111,28 @@ func Pull(ctx context.Context, reference string, auth api.RegistryAuth, via http
 		"A private one needs `docker login` or `podman login`.")
 }
 
-// Open reads an OCI layout, which is a folder, or a file from `docker save`.
-func Open(path string) (Image, error) {
-	img, err := fromPath(path)
-	if err != nil {
-		return Image{}, api.Errorf(api.CodeImageUnavailable, "cannot read the image: %v", err).
-			WithHint("Give a folder with an OCI layout, or an uncompressed file from `docker save` with one image.")
-	}
-	found, err := inspect("the image", img)
-	found.Tag = savedTag(path)
-	return found, err
-}
-
-// savedTag returns the first tag in a file from `docker save`. It returns "" if that tag is not a
-// valid reference, or if path is no such file.
-func savedTag(path string) string {
-	saved, _ := tarball.LoadManifest(func() (io.ReadCloser, error) { return os.Open(path) })
-	if len(saved) == 0 || len(saved[0].RepoTags) == 0 || Canonical(saved[0].RepoTags[0]) == "" {
-		return ""
-	}
-	return saved[0].RepoTags[0]
-}
-
-func fromPath(path string) (v1.Image, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	if info.IsDir() {
-		return fromLayout(path)
-	}
-	return tarball.ImageFromPath(path, nil)
-}
-
-// fromLayout returns the image for Ramet's platform in an OCI layout. It fails unless there is
-// exactly one.
-func fromLayout(dir string) (v1.Image, error) {
-	index, err := layout.ImageIndexFromPath(dir)
-	if err != nil {
-		return nil, err
-	}
-	found, err := imagesIn(index)
-	if err != nil {
-		return nil, err
-	}
-	if len(found) != 1 {
-		return nil, fmt.Errorf("it holds %d images for %s", len(found), platform)
-	}
-	return found[0], nil
-}
-
-// imagesIn returns the images in an index, and in the indexes inside it, that are for Ramet's
-// platform or name no platform.
-func imagesIn(index v1.ImageIndex) ([]v1.Image, error) {
-	fits := func(d v1.Descriptor) bool { return d.Platform == nil || d.Platform.Satisfies(platform) }
-	found, err := partial.FindImages(index, fits)
-	inner, innerErr := partial.FindIndexes(index, fits)
-	for _, index := range inner {
-		more, moreErr := imagesIn(index)
-		found = append(found, more...)
-		err = errors.Join(err, moreErr)
-	}
-	return found, errors.Join(err, innerErr)
-}
-
 // inspect checks an image's platform and reads its settings. what names the image in an error.
 func inspect(what string, img v1.Image) (Image, error) {
 	file, err := img.ConfigFile()
 	id, idErr := img.ConfigName()
-	if err = errors.Join(err, idErr); err == nil && file.Architecture != "" && !file.Platform().Satisfies(platform) {
-		err = fmt.Errorf("it is for %s", file.Platform())
+	if err = errors.Join(err, idErr); err == nil {
+		err = checkPlatform(file)
 	}
 	if err != nil {
-		return Image{}, api.Errorf(api.CodeImageUnavailable, "cannot use %s: %v", what, err).
-			WithHint("Use a container image for %s.", platform)
+		return Image{}, unusable(what, err)
 	}
 	return Image{Image: img, ID: id.String(), Config: file.Config}, nil
+}
+
+// checkPlatform accepts an image that is for Ramet's platform, or that names none.
+func checkPlatform(file *v1.ConfigFile) error {
+	if file.Architecture != "" && !file.Platform().Satisfies(platform) {
+		return fmt.Errorf("it is for %s", file.Platform())
+	}
+	return nil
+}
+
+func unusable(what string, cause error) error {
+	return api.Errorf(api.CodeImageUnavailable, "cannot use %s: %.1000v", what, cause).
+		WithHint("Use a container image for %s.", platform)
 }

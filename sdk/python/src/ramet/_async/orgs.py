@@ -30,13 +30,17 @@ class AsyncOrgCalls:
     async def list_images(self) -> list[Image]:
         return await self._transport.items(get(route("images")), Image)
 
+    async def get_image(self, image: Image | str) -> Image:
+        """Describes a stored image, and its settings."""
+        return await self._transport.call(get(route("images", image)), Image)
+
     async def pull_image(self, reference: str, **options: Unpack[PullOptions]) -> Image:
         """Stores what a reference names now. `spawn` pulls only what is not stored."""
         request = submit("POST", route("images", "pull"), reference=reference, **options)
         return await self._transport.call(request, Image)
 
     async def load_image(self, data: Content, *, name: str | None = None, idempotency_key: str | None = None) -> Image:
-        """Stores a file from `docker save`. Without `name`, it goes by its own tag or else its id."""
+        """Stores an image's archive, which may be compressed. Without `name`, it goes by its own names or its id."""
         request = change("POST", route("images", "load"), idempotency_key, Upload(data), name=name)
         return await self._transport.call(request, Image)
 

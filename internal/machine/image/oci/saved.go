@@ -1,0 +1,208 @@
+package oci
+
+import (
+	"archive/tar"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/ramet-vm/ramet/api"
+)
+
+// Saved is an image in an archive or a folder, in Docker's format or as an OCI layout.
+type Saved struct {
+	Image
+	// Names are the references under which the image was saved. A tag alone, such as v1, is none.
+	Names []string
+	// paths are those of all the files that Open needs to find and read the image again.
+	paths []string
+}
+
+// Open returns the image for Ramet's platform among some files. If there are several, wanted must be the
+// name of one. Its layers are read from files for as long as it is used.
+func Open(files Files, wanted string) (Saved, error) {
+	found, err := list(files)
+	if err != nil {
+		return Saved{}, unreadable(err)
+	}
+	chosen, err := found.choose(wanted)
+	if err != nil {
+		return Saved{}, err
+	}
+	if err := chosen.checkLayers(); err != nil {
+		return Saved{}, damaged(err)
+	}
+	img, err := partial.UncompressedToImage(chosen)
+	if err != nil {
+		return Saved{}, unreadable(err)
+	}
+	saved := Saved{
+		Names: slices.DeleteFunc(slices.Clone(chosen.names), func(name string) bool { return !isReference(name) }),
+		paths: slices.Concat(found.read, chosen.layers),
+	}
+	saved.Image, err = inspect("the image", img)
+	return saved, err
+}
+
+// FolderFiles returns the files in a folder.
+func FolderFiles(folder fs.FS) Files {
+	return func(name string) (io.ReadCloser, error) { return folder.Open(path.Clean(name)) }
+}
+
+// WriteTar writes an archive of an image that was found in a folder, without the layers of any others.
+func (s Saved) WriteTar(to io.Writer, folder fs.FS) error {
+	w := tar.NewWriter(to)
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(s.paths))) {
+		if err := addToTar(w, folder, path.Clean(name)); err != nil {
+			return err
+		}
+	}
+	return w.Close()
+}
+
+func addToTar(w *tar.Writer, folder fs.FS, name string) error {
+	file, err := folder.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	if err := w.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: info.Size()}); err != nil {
+		return err
+	}
+	_, err = io.Copy(w, file)
+	return err
+}
+
+// choose returns the only image, or else the one with the wanted name.
+func (l *listing) choose(wanted string) (*savedImage, error) {
+	images := slices.DeleteFunc(slices.Clone(l.images), l.hasPlainerVariant)
+	switch len(images) {
+	case 0:
+		return nil, unusable("the image", cmp.Or(l.passedOver, errors.New("the archive lists none")))
+	case 1:
+		return images[0], nil
+	}
+	// A layout often has only tags, and app:v1 then asks for v1.
+	var wantedTag string
+	if ref, err := name.ParseReference(wanted); err == nil {
+		wantedTag = ref.Identifier()
+	}
+	for _, choice := range []string{wanted, wantedTag} {
+		named := slices.DeleteFunc(slices.Clone(images), func(img *savedImage) bool { return !img.isNamed(choice) })
+		if len(named) == 1 {
+			return named[0], nil
+		}
+	}
+	var names []string
+	for _, img := range images {
+		names = append(names, cmp.Or(strings.Join(img.names, " = "), "one without a name"))
+	}
+	return nil, api.Errorf(api.CodeImageUnavailable, "the archive holds %d images: %.1000s", len(images), strings.Join(names, ", ")).
+		WithHint("Choose one by its name, with `ramet image load --name`.")
+}
+
+// hasPlainerVariant reports whether an image is a build for newer CPUs, such as amd64/v3, of an image
+// that is also there for every CPU.
+func (l *listing) hasPlainerVariant(img *savedImage) bool {
+	return slices.ContainsFunc(l.images, func(other *savedImage) bool {
+		isSameImage := slices.ContainsFunc(img.names, other.isNamed) || len(img.names)+len(other.names) == 0
+		return isSameImage && other.config.Variant < img.config.Variant
+	})
+}
+
+func isReference(name string) bool { return strings.ContainsAny(name, ":/") && Canonical(name) != "" }
+
+func unreadable(cause error) error {
+	return api.Errorf(api.CodeImageUnavailable, "cannot read the image: %.1000v", cause).
+		WithHint("Give an OCI layout or archive, or a file from `docker save` or `podman save`. What `docker export` writes is no image.")
+}
+
+func damaged(cause error) error {
+	return api.Errorf(api.CodeImageUnavailable, "cannot read the image, which is damaged or cut short: %.1000v", cause).
+		WithHint("Save or download it again.")
+}
+
+// savedImage is one image of a listing. It implements partial.UncompressedImageCore.
+type savedImage struct {
+	files     Files
+	rawConfig []byte
+	config    v1.ConfigFile
+	layers    []string // The path of each layer.
+	names     []string // References, and tags that stand alone.
+}
+
+func (img *savedImage) isNamed(name string) bool {
+	return slices.ContainsFunc(img.names, func(own string) bool {
+		return own == name || isReference(own) && Canonical(own) == Canonical(name)
+	})
+}
+
+// checkLayers fails unless every layer is there, so that no long unpacking fails for lack of the last.
+func (img *savedImage) checkLayers() error {
+	if wanted := len(img.config.RootFS.DiffIDs); wanted != len(img.layers) {
+		return fmt.Errorf("its manifest has %d layers, and its configuration %d", len(img.layers), wanted)
+	}
+	for _, layer := range img.layers {
+		file, err := img.files(layer)
+		if err != nil {
+			return err
+		}
+		_ = file.Close()
+	}
+	return nil
+}
+
+func (img *savedImage) RawConfigFile() ([]byte, error)      { return img.rawConfig, nil }
+func (img *savedImage) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }
+
+func (img *savedImage) LayerByDiffID(id v1.Hash) (partial.UncompressedLayer, error) {
+	i := slices.Index(img.config.RootFS.DiffIDs, id)
+	if i < 0 {
+		return nil, fmt.Errorf("the image has no layer %s", id)
+	}
+	return savedLayer{files: img.files, path: img.layers[i], id: id}, nil
+}
+
+// savedLayer implements partial.UncompressedLayer, however its file is compressed.
+type savedLayer struct {
+	files Files
+	path  string
+	id    v1.Hash
+}
+
+func (l savedLayer) DiffID() (v1.Hash, error)            { return l.id, nil }
+func (l savedLayer) MediaType() (types.MediaType, error) { return types.OCILayer, nil }
+
+func (l savedLayer) Uncompressed() (io.ReadCloser, error) {
+	file, err := l.files(l.path)
+	if err != nil {
+		return nil, err
+	}
+	plain, err := Decompress(file)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return layerReader{plain, file}, nil
+}
+
+// layerReader closes a layer's file along with its decoder.
+type layerReader struct {
+	io.ReadCloser
+	file io.Closer
+}
+
+func (r layerReader) Close() error { return errors.Join(r.ReadCloser.Close(), r.file.Close()) }
