@@ -14,7 +14,7 @@ const module = "github.com/ramet-vm/ramet/"
 // explains the layers.
 var order = strings.Fields(`
 	api
-	internal/textfile internal/plaintext internal/folder internal/folder/folderwire
+	internal/textfile internal/plaintext internal/sparse/... internal/folder internal/folder/folderwire
 	sdk/...
 	internal/quantity internal/sshkey internal/pki internal/relay internal/testenv
 

@@ -71,7 +71,7 @@ func TestWritesAreWholeOrNotAtAll(t *testing.T) {
 		cut <- err
 	}()
 	// This is more than all the buffers on the way hold, so a part has reached the guest.
-	_, err := w.Write(make([]byte, 4<<20))
+	_, err := w.Write(bytes.Repeat([]byte("data"), 1<<20))
 	check(t, err)
 	halfway := h.ok("fork", h.ok("commit", b))
 	w.CloseWithError(errors.New("cut"))

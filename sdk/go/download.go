@@ -14,13 +14,15 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/sparse"
+	"github.com/ramet-vm/ramet/internal/sparse/sparsetar"
 )
 
 // Download copies a guest's file or tree to the local path to, by the rules of Upload. Whatever
 // the guest sends, nothing is written outside the copy. Devices, pipes and setuid bits are left
 // out. Only root can use keepOwners.
 func (c *Client) Download(ctx context.Context, branch Ref, from, to string, keepOwners bool) error {
-	tree, err := c.ReadTree(ctx, branch, from)
+	tree, err := c.ReadSparseTree(ctx, branch, from)
 	if err != nil {
 		return err
 	}
@@ -31,7 +33,7 @@ func (c *Client) Download(ctx context.Context, branch Ref, from, to string, keep
 		// The path is not cleaned, so that a link which the caller names is followed.
 		to += "/" + baseName(from)
 	}
-	return localError(unpack(tar.NewReader(tree), to, keepOwners))
+	return localError(unpack(sparsetar.NewReader(tree), to, keepOwners))
 }
 
 var errOutsideTree = api.Errorf(api.CodeFileFailed, "the guest sent a name that is outside the tree").
@@ -39,7 +41,7 @@ var errOutsideTree = api.Errorf(api.CodeFileFailed, "the guest sent a name that 
 
 // unpack writes a tar file's first entry at the path target. If that entry is a folder, the
 // other entries must lie in it. Otherwise they are ignored.
-func unpack(archive *tar.Reader, target string, keepOwners bool) error {
+func unpack(archive *sparsetar.Reader, target string, keepOwners bool) error {
 	top, err := archive.Next()
 	if err != nil {
 		return err
@@ -61,7 +63,7 @@ func unpack(archive *tar.Reader, target string, keepOwners bool) error {
 
 // unpacker writes the entries of one tar file, which an untrusted guest made.
 type unpacker struct {
-	archive    *tar.Reader
+	archive    *sparsetar.Reader
 	keepOwners bool
 	// root confines every write, even through links that the archive has made.
 	root *os.Root
@@ -177,7 +179,8 @@ func (u *unpacker) create(name string, header *tar.Header) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, u.archive)
+	// The agent of an old commit cannot tell holes from zeros.
+	err = sparse.WriteFile(file, func(w sparse.Writer) error { return u.archive.CopyContent(sparse.SkipZeros(w)) })
 	return errors.Join(err, file.Close())
 }
 

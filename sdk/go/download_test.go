@@ -8,9 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/ramet-vm/ramet/internal/sparse/sparsetar"
 )
 
-func archiveOf(t *testing.T, headers ...tar.Header) *tar.Reader {
+func archiveOf(t *testing.T, headers ...tar.Header) *sparsetar.Reader {
 	var data bytes.Buffer
 	w := tar.NewWriter(&data)
 	for _, h := range headers {
@@ -18,7 +20,7 @@ func archiveOf(t *testing.T, headers ...tar.Header) *tar.Reader {
 			t.Fatal(err)
 		}
 	}
-	return tar.NewReader(&data)
+	return sparsetar.NewReader(&data)
 }
 
 func TestAGuestCannotWriteOutsideADownload(t *testing.T) {

@@ -52,6 +52,12 @@ func (c *Client) ReadTree(ctx context.Context, branch Ref, path string) (io.Read
 	return c.open(ctx, fileRequest(ctx, http.MethodGet, branch, path, "tree"))
 }
 
+// ReadSparseTree is like ReadTree, but leaves the holes of sparse files out of the tar file, in
+// GNU's format. archive/tar reads that.
+func (c *Client) ReadSparseTree(ctx context.Context, branch Ref, path string) (io.ReadCloser, error) {
+	return c.open(ctx, fileRequest(ctx, http.MethodGet, branch, path, "tree").with("sparse", true))
+}
+
 // KeepMode, as the mode of WriteFile, keeps an existing file's mode and gives a new file 0644.
 const KeepMode = fs.ModeIrregular
 

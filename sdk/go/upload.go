@@ -14,12 +14,14 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/sparse"
+	"github.com/ramet-vm/ramet/internal/sparse/sparsetar"
 )
 
 // Upload copies a local file or tree into a guest as one commit, as `cp -R` would. If the guest's
 // path to is a folder, the copy goes into it, and otherwise the copy gets that path. A path from
 // that ends in "/." stands for a folder's content. Without keepOwners, the copy belongs to the
-// image's user.
+// image's user. Holes stay holes, and blocks of zeros become holes too.
 func (c *Client) Upload(ctx context.Context, branch Ref, from, to string, keepOwners bool) (api.Commit, error) {
 	if _, err := os.Lstat(from); err != nil {
 		return api.Commit{}, localError(err)
@@ -68,7 +70,7 @@ func localError(err error) error {
 // pack writes the tree at root as a tar file, whose top entry has the given name. Sockets are
 // left out.
 func pack(to io.Writer, root, name string) error {
-	p := packer{archive: tar.NewWriter(to), firstNames: map[inode]string{}}
+	p := packer{archive: sparsetar.NewWriter(to), firstNames: map[inode]string{}}
 	err := filepath.Walk(root, func(file string, info fs.FileInfo, err error) error {
 		if err != nil || info.Mode().Type() == fs.ModeSocket {
 			return err
@@ -87,7 +89,7 @@ func pack(to io.Writer, root, name string) error {
 
 // packer writes local files to one tar file.
 type packer struct {
-	archive *tar.Writer
+	archive *sparsetar.Writer
 	// firstNames has the entry that holds the content of each file with several hard links.
 	firstNames map[inode]string
 }
@@ -108,17 +110,26 @@ func (p packer) add(file string, info fs.FileInfo, name string) error {
 	header.AccessTime, header.ChangeTime = time.Time{}, time.Time{}
 	p.linkIfSeen(header, info.Sys().(*syscall.Stat_t))
 
-	if err := p.archive.WriteHeader(header); err != nil {
-		return err
-	}
 	if header.Typeflag != tar.TypeReg {
-		return nil
+		return p.archive.WriteHeader(header)
 	}
+	return p.addRegular(file, header)
+}
+
+// addRegular writes a regular file with its content. It neither reads nor writes holes.
+func (p packer) addRegular(file string, header *tar.Header) error {
 	content, err := os.Open(file)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
+	if extents := sparse.Extents(content); extents != nil {
+		header.Size = sparse.Size(extents)
+		return p.archive.WriteSparse(header, extents, func(w sparse.Writer) error { return sparse.CopyExtents(w, content, extents) })
+	}
+	if err := p.archive.WriteHeader(header); err != nil {
+		return err
+	}
 	_, err = io.CopyN(p.archive, content, header.Size)
 	return err
 }

@@ -125,10 +125,19 @@ func ReadJob(path string, to io.Writer) guestlink.Job {
 
 // ReadTree writes all that is at a path to w, as a tar file.
 func (fs FileSystem) ReadTree(ctx context.Context, path string, w io.Writer) error {
+	return fs.readTree(ctx, path, w, archive.Receive)
+}
+
+// ReadSparseTree is like ReadTree, but the tar file lists holes instead of holding their zeros.
+func (fs FileSystem) ReadSparseTree(ctx context.Context, path string, w io.Writer) error {
+	return fs.readTree(ctx, path, w, archive.ReceiveSparse)
+}
+
+func (fs FileSystem) readTree(ctx context.Context, path string, w io.Writer, asTar func(*guestproto.Job, io.Writer) error) error {
 	return fs.download(ctx, w, func(to io.Writer) guestlink.Job {
 		return guestlink.Job{
 			Request: guestproto.Request{Op: guestproto.OpPack, Path: path},
-			Receive: func(j *guestproto.Job) error { return archive.Receive(j, to) },
+			Receive: func(j *guestproto.Job) error { return asTar(j, to) },
 		}
 	})
 }

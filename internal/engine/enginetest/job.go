@@ -26,6 +26,7 @@ func (g *guest) serveJob(stream *guestproto.Stream) {
 	j := guestproto.NewJob(stream)
 	req, err := guestproto.Next[*guestproto.Request](j)
 	if err == nil {
+		j.Holes = req.Holes
 		err = g.doJob(j, req)
 	}
 	end, ok := errors.AsType[*guestproto.End](err)

@@ -35,6 +35,22 @@ func (in *CommitFile) locate(ctx context.Context) (access.FileSystem, string) {
 	return org(ctx).Files.OfCommit(in.Ref, in.warn), in.Path
 }
 
+// TreeFormat is the query parameter that chooses how a tar file holds sparse files.
+type TreeFormat struct {
+	Sparse bool `query:"sparse" doc:"Leaves the holes of sparse files out of the tar file, in GNU's format. GNU tar, bsdtar, Python and Go read that, but node-tar and BusyBox do not. Otherwise holes come as zeros."`
+}
+
+type (
+	branchTree struct {
+		BranchFile
+		TreeFormat
+	}
+	commitTree struct {
+		CommitFile
+		TreeFormat
+	}
+)
+
 // FileChange holds the parameters of every operation that changes a file and commits.
 type FileChange struct {
 	BranchFile
@@ -105,7 +121,9 @@ func (s *server) fileRoutes() {
 		summary: "Read a tree of files",
 		description: "Returns everything at a path in the branch's machine, as a tar file. The guest chooses the names " +
 			"in it, so do not trust them.",
-	}, tarType, readTree[*BranchFile])
+	}, tarType, func(ctx context.Context, in *branchTree, w io.Writer) error {
+		return readTree(ctx, in, in.TreeFormat, w)
+	})
 
 	route(sec, operation{
 		id:          "listFilesAt",
@@ -138,14 +156,16 @@ func (s *server) fileRoutes() {
 		description: "Returns everything at a path as a commit has it, as a tar file. The guest chooses the names in " +
 			"it, so do not trust them.",
 		policy: policy{placement: hostForRefCopy},
-	}, tarType, readTree[*CommitFile])
+	}, tarType, func(ctx context.Context, in *commitTree, w io.Writer) error {
+		return readTree(ctx, in, in.TreeFormat, w)
+	})
 
 	upload(sec, operation{
 		id:      "writeFile",
 		pattern: "PUT /branches/{branch}/files/content",
 		summary: "Write a file",
 		description: "Replaces a file with the request's body, makes the folders above it, and commits. The file is " +
-			"written whole or not at all.",
+			"written whole or not at all. Blocks of zeros become holes.",
 	}, func(ctx context.Context, in *fileWrite) (api.Commit, error) {
 		return in.commit(ctx, func(files access.FileSystem) (api.Commit, error) {
 			return files.WriteFile(ctx, in.Path, in.mode(), in.content)
@@ -156,7 +176,7 @@ func (s *server) fileRoutes() {
 		id:          "writeTree",
 		pattern:     "PUT /branches/{branch}/files/tree",
 		summary:     "Write a tree of files",
-		description: "Unpacks the request's body, which is a tar file, in a folder, and commits.",
+		description: "Unpacks the request's body, which is a tar file, in a folder, and commits. Holes and blocks of zeros become holes.",
 	}, func(ctx context.Context, in *treeWrite) (api.Commit, error) {
 		return in.commit(ctx, func(files access.FileSystem) (api.Commit, error) {
 			return files.WriteTree(ctx, in.Path, in.KeepOwners, in.content)
@@ -228,7 +248,10 @@ func readFile[In fileLocator](ctx context.Context, in In, w io.Writer) error {
 	return files.ReadFile(ctx, path, w)
 }
 
-func readTree[In fileLocator](ctx context.Context, in In, w io.Writer) error {
+func readTree(ctx context.Context, in fileLocator, format TreeFormat, w io.Writer) error {
 	files, path := in.locate(ctx)
+	if format.Sparse {
+		return files.ReadSparseTree(ctx, path, w)
+	}
 	return files.ReadTree(ctx, path, w)
 }

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/sparse/sparsetar"
 )
 
 // ErrMalformed wraps every failure to read a tar file.
@@ -52,7 +53,7 @@ type Options struct {
 
 // Send sends a tar file as a tree, without the End, and returns the total size of its files.
 func Send(j *guestproto.Job, from io.Reader, opts Options) (size int64, err error) {
-	reader := tar.NewReader(from)
+	reader := sparsetar.NewReader(from)
 	for {
 		header, err := reader.Next()
 		switch {
@@ -72,14 +73,14 @@ func Send(j *guestproto.Job, from io.Reader, opts Options) (size int64, err erro
 	}
 }
 
-func sendEntry(j *guestproto.Job, e *guestproto.Entry, content io.Reader) error {
+func sendEntry(j *guestproto.Job, e *guestproto.Entry, reader *sparsetar.Reader) error {
 	if err := j.Send(e); err != nil {
 		return err
 	}
 	if !e.HasContent() {
 		return nil
 	}
-	_, err := j.SendContent(content)
+	err := j.SendSparse(reader.CopyContent)
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return ErrMalformed
 	}
@@ -130,10 +131,24 @@ func addLayerFields(e *guestproto.Entry, header *tar.Header) {
 	}
 }
 
-// Receive writes the tree that a guest sends as a tar file.
-func Receive(j *guestproto.Job, to io.Writer) error {
-	writer := tar.NewWriter(to)
+// Receive writes the tree that a guest sends as a tar file that any program reads, with zeros for holes.
+func Receive(j *guestproto.Job, to io.Writer) error { return receive(j, to, false) }
+
+// ReceiveSparse is like Receive, but leaves the holes out, as package sparsetar does.
+func ReceiveSparse(j *guestproto.Job, to io.Writer) error {
+	err := receive(j, to, true)
+	if errors.Is(err, sparsetar.ErrExtents) {
+		return fmt.Errorf("%w: %w", guestproto.ErrViolation, err)
+	}
+	return err
+}
+
+func receive(j *guestproto.Job, to io.Writer, keepHoles bool) error {
+	writer := sparsetar.NewWriter(to)
 	err := j.EachEntry(func(e *guestproto.Entry) error {
+		if keepHoles && e.HasContent() && e.Extents != nil {
+			return writer.WriteSparse(headerFor(e), e.Extents, j.ReceiveSparse)
+		}
 		if err := writer.WriteHeader(headerFor(e)); err != nil {
 			return err
 		}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/ramet-vm/ramet/internal/sparse"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -98,6 +100,9 @@ var version3 = []golden{
 	{&Surveyed{Mounts: "m"}, "18 00 00 016d"},
 	{&MemoryFile{Digest: 3}, "1b 00 00 00 03"},
 	{&Mount{Path: "p", InMemory: true, Changed: 2}, "21 0170 01 02"},
+	{&Hole{Length: 2}, "2c 02"},
+	{&Request{Op: OpRead, Holes: true}, "13 02 00 00 00 00 00 00 00 00 01"},
+	{&Entry{Extents: []sparse.Extent{{Offset: 1, Length: 2}}}, "14 00 00 00 00 00 00 00 00 00 00 00 00 00 00 01 01 02"},
 	{&Trust{Certificates: []string{"c"}, Hashes: []string{"h"}}, "22 010163 010168"},
 	{&Start{Handle: 7, PrivateCA: true}, "04 07 00 00 00 00 00 00 00 00 00 00 00 00 00 01 00"},
 	{&Start{Handle: 7, Service: true}, "04 07 00 00 00 00 00 00 00 00 00 00 00 00 00 00 01"},

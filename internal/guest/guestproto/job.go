@@ -1,6 +1,10 @@
 package guestproto
 
-import "syscall"
+import (
+	"syscall"
+
+	"github.com/ramet-vm/ramet/internal/sparse"
+)
 
 // Op is what a Request asks for.
 type Op uint8
@@ -8,8 +12,8 @@ type Op uint8
 // The operations. The agent closes every answer with an End. If the host sends more after the
 // Request, it closes that with an End too.
 //
-// A file's content is a run of Chunks. A tree is a run of Entries, in which each regular file's
-// Entry is followed by its content.
+// A file's content is a run of Chunks and Holes. A tree is a run of Entries, in which each regular
+// file's Entry is followed by its content.
 const (
 	OpStat   Op = iota // OpStat answers one Entry.
 	OpList             // OpList answers an Entry for each name in a folder.
@@ -49,6 +53,8 @@ type Request struct {
 	Deeper int64
 	// Slot is the slot of the disk that OpMountSlot, OpUnmountSlot and OpFreezeSlot work on.
 	Slot int64
+	// Holes lets both ends send Holes in a file's content. The link sets it if the agent knows them.
+	Holes bool
 }
 
 // Unset, as an Entry's UID and GID, gives the file to the user of the job.
@@ -83,6 +89,10 @@ type Entry struct {
 	Absolute, Owner, Group string
 	// TargetMode is the mode of the file that a symlink leads to, or 0 if there is none.
 	TargetMode uint32
+
+	// Extents says ahead of a sparse file's content where it has data, as sparse.Extents does. Only
+	// OpPack fills it.
+	Extents []sparse.Extent
 }
 
 // HasContent reports whether chunks follow e in a tree.
@@ -129,6 +139,7 @@ func (m *Request) fields(c *codec) {
 	flag(c, &m.Long)
 	number(c, &m.Deeper)
 	number(c, &m.Slot)
+	flag(c, &m.Holes)
 }
 
 func (m *Entry) fields(c *codec) {
@@ -146,6 +157,7 @@ func (m *Entry) fields(c *codec) {
 	text(c, &m.Owner)
 	text(c, &m.Group)
 	number(c, &m.TargetMode)
+	extents(c, &m.Extents)
 }
 
 func (m *Chunk) fields(c *codec) { text(c, &m.Data) }

@@ -16,6 +16,8 @@ const lengthSize = 4
 type Job struct {
 	in  *bufio.Reader
 	out *bufio.Writer
+	// Holes is that of the job's Request. Each end sets it before it sends or receives any content.
+	Holes bool
 
 	// These buffers are reused from one message to the next.
 	receiveBuf []byte
@@ -48,26 +50,6 @@ func (j *Job) Send(m Message) error {
 
 // Flush sends the messages that wait in the buffer.
 func (j *Job) Flush() error { return j.out.Flush() }
-
-// SendContent sends all of r as one file's content, and returns its size.
-func (j *Job) SendContent(r io.Reader) (size int64, err error) {
-	j.contentBuf = slices.Grow(j.contentBuf, MaxData)[:MaxData]
-	for {
-		n, err := r.Read(j.contentBuf)
-		size += int64(n)
-		if n > 0 {
-			if err := j.Send(&Chunk{j.contentBuf[:n]}); err != nil {
-				return size, err
-			}
-		}
-		if errors.Is(err, io.EOF) {
-			return size, j.Send(&Chunk{})
-		}
-		if err != nil {
-			return size, err
-		}
-	}
-}
 
 // receive returns the next message, whose byte slices are valid only until the next call.
 func (j *Job) receive() (Message, error) {
@@ -112,22 +94,6 @@ func Next[T Message](j *Job) (T, error) {
 		return m, nil
 	}
 	return none, fmt.Errorf("%w: %T in place of %T", ErrViolation, m, none)
-}
-
-// ReceiveContent writes one file's content to w.
-func (j *Job) ReceiveContent(w io.Writer) error {
-	for {
-		chunk, err := Next[*Chunk](j)
-		if err != nil {
-			return unexpectedEOF(err)
-		}
-		if len(chunk.Data) == 0 {
-			return nil
-		}
-		if _, err := w.Write(chunk.Data); err != nil {
-			return err
-		}
-	}
 }
 
 // EachEntry calls use for every Entry up to the End.

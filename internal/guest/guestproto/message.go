@@ -251,6 +251,7 @@ var newMessage = [...]func() Message{
 	32: func() Message { return new(Probed) },
 	33: func() Message { return new(Mount) },
 	34: func() Message { return new(Trust) },
+	44: func() Message { return new(Hole) },
 }
 
 func (m *Identify) fields(c *codec) {

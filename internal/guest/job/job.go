@@ -37,6 +37,7 @@ func Serve(stream io.ReadWriter, uid, gid uint32, home string) error {
 	if err != nil {
 		return err
 	}
+	conn.Holes = req.Holes
 	req.Path = expandHome(req.Path, home)
 	req.To = expandHome(req.To, home)
 

@@ -81,6 +81,7 @@ func (j job) copyTree(from, to string) error {
 		io.Reader
 		io.Writer
 	}{reader, writer})
+	piped.Holes = true
 	go func() {
 		err := piped.packAs(from, filepath.Base(to))
 		if err == nil {

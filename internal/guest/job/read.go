@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/sparse"
 )
 
 // eachName calls use for each name in a folder, in order. It ignores fs.ErrNotExist from use, since
@@ -54,9 +55,23 @@ func (j job) read(path string) error {
 		return err
 	}
 	defer f.Close()
+	if extents := sparse.Extents(f); extents != nil {
+		return j.sendExtents(f, extents)
+	}
 	_, err = j.SendContent(f)
 	return err
 }
+
+// sendExtents sends the content of a sparse file, and does not read its holes.
+func (j job) sendExtents(f *os.File, extents []sparse.Extent) error {
+	err := j.SendSparse(func(w sparse.Writer) error { return sparse.CopyExtents(w, f, extents) })
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return errShrank(f)
+	}
+	return err
+}
+
+func errShrank(f *os.File) error { return fmt.Errorf("%s shrank while it was read", f.Name()) }
 
 // pack answers OpPack. The tree's root is named for the last element of path.
 func (j job) pack(path string) error {
@@ -123,6 +138,15 @@ func (p packer) addRegular(path string, e *guestproto.Entry, stat *syscall.Stat_
 	}
 	defer f.Close()
 
+	e.Extents = sparse.Extents(f)
+	if e.Extents != nil {
+		e.Size = sparse.Size(e.Extents)
+		if err := p.Send(e); err != nil {
+			return err
+		}
+		return p.sendExtents(f, e.Extents)
+	}
+
 	// The Entry must have the true size. Files in /proc and /sys have no blocks, and claim a size
 	// of 0 or one page, so such a file is first read whole.
 	var content io.Reader = f
@@ -139,7 +163,7 @@ func (p packer) addRegular(path string, e *guestproto.Entry, stat *syscall.Stat_
 	}
 	sent, err := p.SendContent(io.LimitReader(content, e.Size))
 	if err == nil && sent < e.Size {
-		return fmt.Errorf("%s shrank while it was read", path)
+		return errShrank(f)
 	}
 	return err
 }

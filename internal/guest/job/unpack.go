@@ -122,7 +122,7 @@ func (u *unpacker) create(path string, e *guestproto.Entry) error {
 		return pathError("create", path, err)
 	}
 	f := os.NewFile(uintptr(fd), path)
-	err = u.ReceiveContent(f)
+	err = u.ReceiveFile(f)
 	return errors.Join(err, f.Close())
 }
 

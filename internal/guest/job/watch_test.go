@@ -32,6 +32,7 @@ func startJob(t *testing.T, req *guestproto.Request) *guestproto.Job {
 		<-done
 	})
 	conn := guestproto.NewJob(host)
+	conn.Holes = req.Holes
 	must(t, conn.Send(req))
 	return conn
 }

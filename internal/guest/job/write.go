@@ -97,7 +97,7 @@ func (j job) replace(path string, e *guestproto.Entry, xattrs []string) error {
 	}
 	f := os.NewFile(uintptr(fd), path)
 	defer f.Close()
-	if err := j.ReceiveContent(f); err != nil {
+	if err := j.ReceiveFile(f); err != nil {
 		return err
 	}
 	uid, gid := j.owner(e)

@@ -69,6 +69,7 @@ func (s *Session) Do(ctx context.Context, job Job) error {
 		endWork := s.BeginWork()
 		defer endWork()
 	}
+	job.Holes = s.protocol >= guestproto.HolesVersion
 	open := guestproto.StreamOpen{Service: guestproto.ServiceJobs, User: job.User, WorkDir: job.WorkDir}
 	stream, err := s.Open(ctx, open)
 	if err != nil {
@@ -83,6 +84,7 @@ func (s *Session) Do(ctx context.Context, job Job) error {
 // since the agent may fail and answer before it has read all the data.
 func (job Job) exchange(stream *guestproto.Stream) error {
 	conn := guestproto.NewJob(stream)
+	conn.Holes = job.Holes
 	var sender sync.WaitGroup
 	var sendErr error
 	sender.Go(func() {

@@ -284,13 +284,16 @@ export class Ramet extends DesktopCalls {
     );
   }
 
-  /** Gives everything at a path as a tar file. Its names come from the guest, so they are not to be trusted. */
-  async readTree(branch: Ref | At, path: Path, options?: ReadOptions): Promise<Buffer> {
+  /**
+   * Gives everything at a path as a tar file. Its names come from the guest, so they are not to be trusted. With
+   * `sparse`, the holes of sparse files are left out in GNU's format, which `tar` reads but node-tar does not.
+   */
+  async readTree(branch: Ref | At, path: Path, options?: { sparse?: boolean } & ReadOptions): Promise<Buffer> {
     return this.#http.bytes(query("GET", filesRoute(branch, "tree"), { ...options, path }));
   }
 
   /** Gives the tar file of `readTree` as it comes. The stream fails with `InterruptedError` if it is cut short. */
-  async readTreeStream(branch: Ref | At, path: Path, options?: ReadOptions): Promise<Readable> {
+  async readTreeStream(branch: Ref | At, path: Path, options?: { sparse?: boolean } & ReadOptions): Promise<Readable> {
     return this.#http.download(query("GET", filesRoute(branch, "tree"), { ...options, path }));
   }
 

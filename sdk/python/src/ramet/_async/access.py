@@ -38,13 +38,18 @@ class AsyncAccessCalls:
         """Gives a file in pieces, and raises Interrupted if it is cut short."""
         return self._transport.download(get(_readable(branch, "content"), path=path))
 
-    async def read_tree(self, branch: BranchRef | At, path: GuestPath) -> bytes:
-        """Returns everything at a path as a tar file, whose names come from the guest and are not to be trusted."""
-        return await self._transport.fetch(get(_readable(branch, "tree"), path=path))
+    async def read_tree(self, branch: BranchRef | At, path: GuestPath, *, sparse: bool = False) -> bytes:
+        """Returns everything at a path as a tar file, whose names come from the guest and are not to be trusted.
 
-    def stream_tree(self, branch: BranchRef | At, path: GuestPath) -> AsyncGenerator[bytes, None]:
+        With `sparse`, the holes of sparse files are left out in GNU's format, which `tarfile` reads.
+        """
+        return await self._transport.fetch(get(_readable(branch, "tree"), path=path, sparse=sparse))
+
+    def stream_tree(
+        self, branch: BranchRef | At, path: GuestPath, *, sparse: bool = False
+    ) -> AsyncGenerator[bytes, None]:
         """Gives the tar file of `read_tree` in pieces, and raises Interrupted if it is cut short."""
-        return self._transport.download(get(_readable(branch, "tree"), path=path))
+        return self._transport.download(get(_readable(branch, "tree"), path=path, sparse=sparse))
 
     async def write_file(
         self,
