@@ -139,6 +139,10 @@ func (d *goDriver) dispatch(ctx context.Context, r sdkRequest, names []string, f
 		if fields["release"] == true {
 			r.Call = "release"
 		}
+	case "read_tree":
+		if fields["sparse"] == true {
+			r.Call = "read_sparse_tree"
+		}
 	case "write_file":
 		if fields["mode"] == nil {
 			fields["mode"] = ramet.KeepMode

@@ -41,7 +41,7 @@ calls:
   stat_file: branch path
   read_file: branch path
   write_file: branch path data / mode metadata
-  read_tree: branch path
+  read_tree: branch path / sparse
   write_tree: branch path data / keep_owners metadata
   make_folder: branch path / metadata
   move_file: branch path to / metadata
@@ -402,7 +402,7 @@ scenarios:
       - {call: read_file, with: {branch: {$at: $two}, path: /dev/shm/m}, want: {$bytes: "warm\n"}}
       - {call: list_files, with: {branch: {$at: $one.id}, path: /dev/shm}, want: []}
       - {call: stat_file, with: {branch: {$at: $one}, path: /q/n}, want: {name: n, size: 2}}
-      - {call: read_tree, with: {branch: {$at: $one}, path: /q}, save: tree}
+      - {call: read_tree, with: {branch: {$at: $one}, path: /q, sparse: true}, save: tree}
       - {call: write_tree, with: {branch: $br, path: /old, data: {$base64: $tree}}}
       - {call: read_file, with: {branch: $br, path: /old/q/n}, want: {$bytes: "1\n"}}
       - {call: read_file, with: {branch: {$at: nobody}, path: /q/n}, error: not_found}
