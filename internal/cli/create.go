@@ -27,6 +27,7 @@ spawn that the host or the org's quota cannot hold is refused at once.
   ask for another shape, it is a cold fork.
 - The name or the id of a stored image.
 - "desktop", which has a screen and a browser for "ramet desktop".
+- "docker", which has Docker running, with Compose and Buildx.
 - An OCI reference, which is pulled and stored. See "ramet image --help".
 
 --start runs the image's ENTRYPOINT and CMD with the variables of --env, waits

@@ -108,7 +108,7 @@ func tryMount(ctx context.Context) error {
 
 // checkImage checks that the default image is built, or that it can be built.
 func checkImage(cache string) api.Check {
-	img, err := image.Cached(cache)
+	img, err := image.Cached(image.DefaultName, cache)
 	if img != nil || err != nil {
 		return newCheck("image", "the default image is built, in "+cache, err)
 	}

@@ -67,6 +67,11 @@ func NewBooter(host vmhost.Host, builds Builds, agent Agent, r *repo.Repo, trust
 	return &Booter{host: host, builds: builds, agent: agent, repo: r, trust: trust, rules: rules}
 }
 
+// kernel returns the image whose kernel every machine boots with, and builds it if need be.
+func (b *Booter) kernel(ctx context.Context) (*image.Image, error) {
+	return b.builds.Build(ctx, image.DefaultName, nil)
+}
+
 // CanBoot returns an *api.Error if this host cannot boot a machine of a shape.
 func (b *Booter) CanBoot(shape api.Shape) error {
 	_, err := b.host.Booter(shape)
@@ -102,7 +107,7 @@ func (b *Booter) Start(ctx context.Context, cfg machine.Config, seat *admission.
 		return b.host.Start(ctx, cfg)
 	}
 	shape := cfg.From.Shape
-	kernel, err := b.builds.Default(ctx, nil)
+	kernel, err := b.kernel(ctx)
 	if err != nil {
 		return nil, err
 	}

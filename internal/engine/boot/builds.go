@@ -6,52 +6,49 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/image"
 )
 
-// Builds supplies the images that Ramet builds itself. The default image has the kernel of
-// every machine. Package image documents each method.
+// Builds supplies the images that Ramet builds itself, by their image.Names. Package image documents
+// each method.
 type Builds interface {
-	Default(ctx context.Context, report func(image.Progress)) (*image.Image, error)
-	Desktop(ctx context.Context, report func(image.Progress)) (*image.Image, error)
-	Cached() (*image.Image, error)
-	CachedDesktop() (*image.Image, error)
+	Build(ctx context.Context, name string, report func(image.Progress)) (*image.Image, error)
+	Cached(name string) (*image.Image, error)
 	Initramfs(kernel *image.Image, agent string, drivers ...string) ([]byte, error)
 }
 
 // BuildCache is the Builds that keeps its images in a folder.
 type BuildCache string
 
-// Default implements Builds.
-func (dir BuildCache) Default(ctx context.Context, report func(image.Progress)) (*image.Image, error) {
-	return image.Default(ctx, string(dir), report)
-}
-
-// Desktop implements Builds.
-func (dir BuildCache) Desktop(ctx context.Context, report func(image.Progress)) (*image.Image, error) {
-	return image.Desktop(ctx, string(dir), report)
+// Build implements Builds.
+func (dir BuildCache) Build(ctx context.Context, name string, report func(image.Progress)) (*image.Image, error) {
+	return image.Build(ctx, name, string(dir), report)
 }
 
 // Cached implements Builds.
-func (dir BuildCache) Cached() (*image.Image, error) { return image.Cached(string(dir)) }
-
-// CachedDesktop implements Builds.
-func (dir BuildCache) CachedDesktop() (*image.Image, error) { return image.CachedDesktop(string(dir)) }
+func (dir BuildCache) Cached(name string) (*image.Image, error) {
+	return image.Cached(name, string(dir))
+}
 
 // Initramfs implements Builds.
 func (BuildCache) Initramfs(kernel *image.Image, agent string, drivers ...string) ([]byte, error) {
 	return kernel.Initramfs(agent, drivers...)
 }
 
-// builtImages are the images that Ramet has built. A field is nil for an image that is not built.
-type builtImages struct {
-	// kernel is the default image, whose kernel every machine boots with.
-	kernel  *image.Image
-	desktop *image.Image
-}
+// builtImages has images that Ramet has built, by their names.
+type builtImages map[string]*image.Image
 
-// cachedImages returns the images that are already built, and builds none.
-func cachedImages(builds Builds) (built builtImages, err error) {
-	if built.kernel, err = builds.Cached(); err != nil {
-		return built, err
+// kernel returns the default image, whose kernel every machine boots with, or nil if it is not built.
+func (built builtImages) kernel() *image.Image { return built[image.DefaultName] }
+
+// cachedImages returns those of the named images that are already built, and builds none.
+func cachedImages(builds Builds, names []string) (builtImages, error) {
+	built := builtImages{}
+	for _, name := range names {
+		img, err := builds.Cached(name)
+		if err != nil {
+			return nil, err
+		}
+		if img != nil {
+			built[name] = img
+		}
 	}
-	built.desktop, err = builds.CachedDesktop()
-	return built, err
+	return built, nil
 }

@@ -60,7 +60,7 @@ func (c *ColdStart) boot(ctx context.Context, fork catalog.Branch) error {
 		return err
 	}
 	defer held.Release()
-	kernel, err := c.booter.builds.Default(ctx, nil)
+	kernel, err := c.booter.kernel(ctx)
 	if err != nil {
 		return err
 	}

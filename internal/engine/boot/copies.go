@@ -129,7 +129,7 @@ func (c *Copies) run(ctx context.Context, cfg machine.Config, use func(vmhost.VM
 
 // smallBootConfig returns the settings that boot a disk in the least memory.
 func (c *Copies) smallBootConfig(ctx context.Context, disk store.Volume) (machine.Config, error) {
-	kernel, err := c.booter.builds.Default(ctx, nil)
+	kernel, err := c.booter.kernel(ctx)
 	if err != nil {
 		return machine.Config{}, err
 	}

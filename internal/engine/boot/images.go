@@ -64,6 +64,7 @@ func storedImages(ctx context.Context, r *repo.Repo) ([]catalog.Template, error)
 }
 
 // findImage finds a stored image by its name, by another form of the same reference, or by its id.
+// The name of a built-in image is no reference, so pulling docker:latest does not change what docker means.
 func findImage(ctx context.Context, r *repo.Repo, name string) (catalog.Template, error) {
 	all, err := storedImages(ctx, r)
 	if err != nil {
@@ -71,7 +72,9 @@ func findImage(ctx context.Context, r *repo.Repo, name string) (catalog.Template
 	}
 	for _, matches := range []func(catalog.Template) bool{
 		func(t catalog.Template) bool { return t.Image.Name == name },
-		func(t catalog.Template) bool { return sameReference(t.Image.Name, name) || t.Build == name },
+		func(t catalog.Template) bool {
+			return !IsBuiltIn(name) && sameReference(t.Image.Name, name) || t.Build == name
+		},
 	} {
 		if i := slices.IndexFunc(all, matches); i >= 0 {
 			return all[i], nil

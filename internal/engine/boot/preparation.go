@@ -27,23 +27,22 @@ type task struct {
 	buildSteps  int // The number of steps that building the images took.
 }
 
-// begin waits for the turn, and builds the default image if need be, and the desktop's if asked.
-func (p *preparation) begin(ctx context.Context, withDesktop bool) (_ *task, err error) {
+// begin waits for the turn, and builds those of the named images that are not built yet.
+func (p *preparation) begin(ctx context.Context, names ...string) (_ *task, err error) {
 	if p.turn.Acquire(ctx, 1) != nil {
 		return nil, context.Cause(ctx)
 	}
-	t := &task{preparation: p}
+	t := &task{preparation: p, images: builtImages{}}
 	report := func(progress image.Progress) {
 		t.buildSteps = progress.Total
 		t.show(progress.Step, progress.Done, t.buildSteps+templateSteps)
 	}
-	t.images.kernel, err = p.builds.Default(ctx, report)
-	if err == nil && withDesktop {
-		t.images.desktop, err = p.builds.Desktop(ctx, report)
-	}
-	if err != nil {
-		t.end()
-		return nil, err
+	for _, name := range names {
+		t.images[name], err = p.builds.Build(ctx, name, report)
+		if err != nil {
+			t.end()
+			return nil, err
+		}
 	}
 	return t, nil
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ramet-vm/ramet/internal/engine/repo"
+	"github.com/ramet-vm/ramet/internal/machine/image"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
@@ -69,7 +70,7 @@ func (t *Templates) Stale(ctx context.Context) ([]string, error) {
 }
 
 func (t *Templates) findStale(ctx context.Context) (stale []string, err error) {
-	built, err := cachedImages(t.booter.builds)
+	built, err := cachedImages(t.booter.builds, image.Names())
 	if err != nil {
 		return nil, err
 	}
@@ -77,40 +78,41 @@ func (t *Templates) findStale(ctx context.Context) (stale []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	// One build may be stored under several names, each with settings of its own.
+	settingsByBuild := map[string][]catalog.Image{}
+	for name, img := range built {
+		settingsByBuild[img.ID] = append(settingsByBuild[img.ID], settingsOfBuilt(name, img.Config))
+	}
 	for _, template := range all {
-		if !t.isNeeded(template, all, built) {
+		if repo.IsImage(template) {
+			settingsByBuild[template.Build] = append(settingsByBuild[template.Build], template.Image)
+		}
+	}
+	for _, template := range all {
+		if !t.isNeeded(template, settingsByBuild[template.Build], built.kernel()) {
 			stale = append(stale, template.ID)
 		}
 	}
 	return stale, nil
 }
 
-// isNeeded reports whether a spawn on this host could ask for a template.
-func (t *Templates) isNeeded(template catalog.Template, all []catalog.Template, built builtImages) bool {
+// isNeeded reports whether a spawn on this host could ask for a template, given the images that have
+// its build. kernel is nil if the default image is not built.
+func (t *Templates) isNeeded(template catalog.Template, images []catalog.Image, kernel *image.Image) bool {
 	if repo.IsImage(template) {
 		return true
 	}
-	if built.kernel == nil {
+	if kernel == nil || len(images) == 0 || t.hasOutdatedService(template, images) {
 		return false
 	}
-	if t.hasOutdatedService(template, all) {
-		return false
-	}
-	imageExists := template.Build == built.kernel.ID ||
-		built.desktop != nil && template.Build == built.desktop.ID ||
-		slices.ContainsFunc(all, func(other catalog.Template) bool { return repo.IsImage(other) && other.Build == template.Build })
 	isDisk := template.Agent == ""
-	return imageExists && (isDisk || strings.HasPrefix(template.ID, t.bootedID(built.kernel, template.Build, template.Shape)))
+	return isDisk || strings.HasPrefix(template.ID, t.bootedID(kernel, template.Build, template.Shape))
 }
 
-// hasOutdatedService reports whether a template runs the service of a stored image with settings that
-// no spawn would give it now.
-func (t *Templates) hasOutdatedService(template catalog.Template, all []catalog.Template) bool {
-	isItsImage := func(other catalog.Template) bool { return repo.IsImage(other) && other.Build == template.Build }
-	if !strings.Contains(template.ID, startedMark) || !slices.ContainsFunc(all, isItsImage) {
-		return false
-	}
-	return !slices.ContainsFunc(all, func(other catalog.Template) bool {
-		return isItsImage(other) && other.Image.Started && strings.HasSuffix(template.ID, t.serviceSuffix(other.Image))
+// hasOutdatedService reports whether a template runs a service with settings that no spawn of its
+// images would give it now.
+func (t *Templates) hasOutdatedService(template catalog.Template, images []catalog.Image) bool {
+	return strings.Contains(template.ID, startedMark) && !slices.ContainsFunc(images, func(img catalog.Image) bool {
+		return img.Started && strings.HasSuffix(template.ID, t.serviceSuffix(img))
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -30,7 +31,7 @@ const (
 
 // IsBuiltIn reports whether Ramet builds the image of a name itself, so that it is never pulled.
 func IsBuiltIn(name string) bool {
-	return name == image.DefaultName || name == AccountImage || name == image.DesktopName
+	return name == AccountImage || slices.Contains(image.Names(), name)
 }
 
 // Templates keeps each image booted, once for each shape in use. A spawn is a fork of such a
@@ -94,19 +95,22 @@ func (t *Templates) Use(
 
 // booted returns the template of an image that is booted in a shape. The caller holds inUse.
 func (t *Templates) booted(ctx context.Context, name string, shape api.Shape, onlyDisk bool) (catalog.Template, error) {
-	search := templateSearch{templates: t, name: name, shape: shape, onlyDisk: onlyDisk}
-	if name == image.DesktopName {
-		// A stored image may have taken the name.
-		_, err := findImage(ctx, t.repo, name)
-		search.isDesktop = api.CodeOf(err) == api.CodeNotFound
+	builtIn, err := t.builtInFor(ctx, name)
+	if err != nil {
+		return catalog.Template{}, err
+	}
+	search := templateSearch{templates: t, name: name, builtIn: builtIn, shape: shape, onlyDisk: onlyDisk}
+	needed := []string{image.DefaultName}
+	if builtIn != "" && builtIn != image.DefaultName {
+		needed = append(needed, builtIn)
 	}
 	// A template that exists is found without waiting for the turn, which a long build may have.
-	if built, _ := cachedImages(t.booter.builds); built.kernel != nil {
+	if built, _ := cachedImages(t.booter.builds, needed); len(built) == len(needed) {
 		if found, err := search.find(ctx, built); err == nil {
 			return found, nil
 		}
 	}
-	task, err := t.preparation.begin(ctx, search.isDesktop)
+	task, err := t.preparation.begin(ctx, needed...)
 	if err != nil {
 		return catalog.Template{}, err
 	}
@@ -118,13 +122,29 @@ func (t *Templates) booted(ctx context.Context, name string, shape api.Shape, on
 	return search.make(ctx, task)
 }
 
+// builtInFor returns which of image.Names a spawn of a name starts from, or "" for a stored image. A
+// stored image may take the name of any built-in image but the default.
+func (t *Templates) builtInFor(ctx context.Context, name string) (string, error) {
+	switch {
+	case name == image.DefaultName || name == AccountImage:
+		return image.DefaultName, nil
+	case !IsBuiltIn(name):
+		return "", nil
+	}
+	_, err := findImage(ctx, t.repo, name)
+	if api.CodeOf(err) == api.CodeNotFound {
+		return name, nil
+	}
+	return "", err
+}
+
 // templateSearch finds or makes the template of one image in one shape.
 type templateSearch struct {
 	templates *Templates
 	name      string
 	shape     api.Shape
-	isDesktop bool // The image is the desktop that Ramet builds.
-	onlyDisk  bool // The spawn takes only the template's disk, and starts any service itself.
+	builtIn   string // As builtInFor returns it.
+	onlyDisk  bool   // The spawn takes only the template's disk, and starts any service itself.
 
 	// find sets these.
 	source *image.Image     // The image as Ramet built it, or nil for a stored image.
@@ -134,11 +154,7 @@ type templateSearch struct {
 // find fails with catalog.ErrNotFound if the image is yet to be stored or booted.
 func (s *templateSearch) find(ctx context.Context, built builtImages) (booted catalog.Template, err error) {
 	r := s.templates.repo
-	if s.isDesktop {
-		s.source = built.desktop
-	} else if s.name == image.DefaultName || s.name == AccountImage {
-		s.source = built.kernel
-	}
+	s.source = built[s.builtIn]
 	if s.source == nil {
 		s.disk, err = findImage(ctx, r, s.name)
 	} else {
@@ -151,7 +167,7 @@ func (s *templateSearch) find(ctx context.Context, built builtImages) (booted ca
 	if err != nil {
 		return booted, err
 	}
-	booted, err = r.Catalog.Template(ctx, s.id(built.kernel))
+	booted, err = r.Catalog.Template(ctx, s.id(built.kernel()))
 	booted.Image = s.disk.Image
 	return booted, err
 }
@@ -192,7 +208,7 @@ func (s *templateSearch) storeDisk(ctx context.Context) error {
 }
 
 func (s *templateSearch) bootDisk(ctx context.Context, task *task) (booted catalog.Template, err error) {
-	r, booter, kernel := s.templates.repo, s.templates.booter, task.images.kernel
+	r, booter, kernel := s.templates.repo, s.templates.booter, task.images.kernel()
 	var held repo.Holds
 	defer held.Release()
 	if err := r.HoldTemplate(ctx, &s.disk, &held); err != nil {
@@ -243,10 +259,13 @@ func (s *templateSearch) setUp(ctx context.Context, m vmhost.VM, kernel *image.I
 			return err
 		}
 	}
-	if err := booter.prepareGuest(ctx, m, kernel, s.shape); err != nil || !s.isDesktop {
+	if err := booter.prepareGuest(ctx, m, kernel, s.shape); err != nil {
 		return err
 	}
-	// A template whose desktop failed to start would leave every spawn without one.
+	if s.source == nil || !s.source.Config.Display {
+		return nil
+	}
+	// A template whose display failed to start would leave every spawn without one.
 	_, err := m.Desktop().Screenshot(ctx)
 	return err
 }

@@ -40,7 +40,7 @@ func (im *Images) storeTemplate(ctx context.Context, name string, source oci.Ima
 	templates := im.cfg.Templates
 	templates.inUse.RLock()
 	defer templates.inUse.RUnlock()
-	task, err := templates.preparation.begin(ctx, false)
+	task, err := templates.preparation.begin(ctx, image.DefaultName)
 	if err != nil {
 		return t, err
 	}
@@ -94,7 +94,7 @@ func (im *Images) unpack(ctx context.Context, task *task, source oci.Image, t *c
 	if err != nil {
 		return err
 	}
-	kernel := task.images.kernel
+	kernel := task.images.kernel()
 	fill := func(m vmhost.VM) error {
 		for i, layer := range layers {
 			task.show(fmt.Sprintf("unpacking layer %d of %d", i+1, len(layers)), i, len(layers)+1)

@@ -100,22 +100,25 @@ type meteredFS struct{ *vfstest.FS }
 func (m meteredFS) Bytes() int64 { return m.Size() }
 
 // EmptyBuilds returns a boot.Builds that builds nothing. Its default image is the file at rootFS, and
-// it has no desktop image.
+// it has no other image.
 func EmptyBuilds(rootFS string) boot.Builds {
 	return builds{&image.Image{Name: image.DefaultName, ID: "00", RootFS: rootFS}}
 }
 
 type builds struct{ image *image.Image }
 
-func (b builds) Default(context.Context, func(image.Progress)) (*image.Image, error) {
+func (b builds) Build(_ context.Context, name string, _ func(image.Progress)) (*image.Image, error) {
+	if name != b.image.Name {
+		return nil, errors.ErrUnsupported
+	}
 	return b.image, nil
 }
 
-func (b builds) Desktop(context.Context, func(image.Progress)) (*image.Image, error) {
-	return nil, errors.ErrUnsupported
+func (b builds) Cached(name string) (*image.Image, error) {
+	if name != b.image.Name {
+		return nil, nil
+	}
+	return b.image, nil
 }
-
-func (b builds) Cached() (*image.Image, error)        { return b.image, nil }
-func (b builds) CachedDesktop() (*image.Image, error) { return nil, nil }
 
 func (builds) Initramfs(*image.Image, string, ...string) ([]byte, error) { return nil, nil }

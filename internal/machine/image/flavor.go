@@ -1,12 +1,15 @@
 package image
 
-import "path/filepath"
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
 
-// These are the names of the images that Ramet builds.
-const (
-	DefaultName = "default"
-	DesktopName = "desktop"
+	"github.com/ramet-vm/ramet/api"
 )
+
+// DefaultName names the image whose kernel every machine boots with.
+const DefaultName = "default"
 
 // flavor describes one of the images that Ramet builds.
 type flavor struct {
@@ -24,12 +27,20 @@ type flavor struct {
 	// hook names a script in the recipe that customizes the tree, or is empty.
 	hook string
 	env  []string
+	// service runs in every spawn, if it has a Cmd.
+	service api.Service
+	// display says that the image starts a display at each boot.
+	display bool
 }
 
-var (
-	defaultFlavor = flavor{name: DefaultName, version: "3", size: "2G", space: "1 GiB"}
-	desktopFlavor = flavor{
-		name:    DesktopName,
+var defaultFlavor = flavor{name: DefaultName, version: "3", size: "2G", space: "1 GiB"}
+
+// flavors has every image that Ramet builds. docs/reference/images.md and the help of `ramet spawn`
+// list them too.
+var flavors = []flavor{
+	defaultFlavor,
+	{
+		name:    "desktop",
 		version: "1",
 		size:    "4G",
 		space:   "3 GiB",
@@ -37,10 +48,51 @@ var (
 			"xvfb", "x11-xserver-utils", "openbox", "xdotool", "xterm", "chromium",
 			"fonts-liberation", "fonts-dejavu-core", "fonts-noto-core", "fonts-wqy-microhei", "fonts-noto-color-emoji",
 		},
-		hook: "desktop.sh",
-		env:  []string{"DISPLAY=:0"},
+		hook:    "desktop.sh",
+		env:     []string{"DISPLAY=:0"},
+		display: true,
+	},
+	{
+		name:     "docker",
+		version:  "1",
+		size:     "2G",
+		space:    "2 GiB",
+		packages: []string{"docker.io", "docker-cli", "docker-compose", "docker-buildx", "xz-utils"},
+		hook:     "docker.sh",
+		service: api.Service{
+			Cmd:         []string{"/usr/local/bin/ramet-docker"},
+			Healthcheck: &api.Healthcheck{Test: []string{"CMD", "docker", "info"}},
+		},
+	},
+}
+
+// Names returns the names of the images that Ramet builds.
+func Names() []string {
+	names := make([]string, len(flavors))
+	for i, f := range flavors {
+		names[i] = f.name
 	}
-)
+	return names
+}
+
+func flavorNamed(name string) (flavor, error) {
+	i := slices.Index(Names(), name)
+	if i < 0 {
+		return flavor{}, fmt.Errorf("no built-in image is named %q", name)
+	}
+	return flavors[i], nil
+}
+
+// config returns how commands and the service run in the flavor's image.
+func (f flavor) config() Config {
+	return Config{
+		Env:     append([]string{defaultPath, "LANG=C.UTF-8"}, f.env...),
+		User:    "root",
+		Service: f.service,
+		Started: len(f.service.Cmd) > 0,
+		Display: f.display,
+	}
+}
 
 // dir returns the folder in the cache that holds the flavor's image.
 func (f flavor) dir(cacheDir string) (string, error) {

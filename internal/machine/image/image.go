@@ -1,9 +1,9 @@
 // Package image builds and caches what a VM boots from: a root file system, a
 // kernel, and an initramfs that holds the agent. docs/reference/images.md describes the
-// default image and the cache.
+// built-in images and the cache.
 //
-// Start with Default. cache.go finds or publishes an image, build.go runs mmdebstrap with the
-// scripts in the folder recipe, and initramfs.go packs the agent.
+// Start with Build. flavor.go lists the images, cache.go finds or publishes an image, build.go runs
+// mmdebstrap with the scripts in the folder recipe, and initramfs.go packs the agent.
 package image
 
 import (
@@ -37,6 +37,8 @@ type Config struct {
 	// Service is the program that the image is made to run. With Started, every spawn begins with it running.
 	Service api.Service
 	Started bool
+	// Display says that a machine of the image has not booted properly unless it shows a screen.
+	Display bool
 }
 
 // Image is a built image. Its files never change; callers only read them.
@@ -71,26 +73,33 @@ type manifest struct {
 
 var errBadManifest = errors.New(manifestName + " is damaged")
 
-// Default returns the default image from cacheDir, building it first if
+// Build returns the image with one of the Names from cacheDir, building it first if
 // needed. Any number of processes may call it on one cacheDir: one builds and
 // the others wait. report may be nil; it is called on the caller's goroutine,
 // and not at all for a cached image.
+func Build(ctx context.Context, name, cacheDir string, report func(Progress)) (*Image, error) {
+	f, err := flavorNamed(name)
+	if err != nil {
+		return nil, err
+	}
+	return thisHost().image(ctx, f, cacheDir, report)
+}
+
+// Default is Build for the default image.
 func Default(ctx context.Context, cacheDir string, report func(Progress)) (*Image, error) {
-	return thisHost().image(ctx, defaultFlavor, cacheDir, report)
+	return Build(ctx, DefaultName, cacheDir, report)
 }
 
-// Desktop returns the image with a display and a browser, in the same way as Default.
-func Desktop(ctx context.Context, cacheDir string, report func(Progress)) (*Image, error) {
-	return thisHost().image(ctx, desktopFlavor, cacheDir, report)
-}
-
-// Cached returns the default image if it is built, or nil, nil. An image that
+// Cached returns the image with one of the Names if it is built, or nil, nil. An image that
 // has lost a file, as to a cache cleaner, or whose manifest is damaged, counts
 // as not built.
-func Cached(cacheDir string) (*Image, error) { return defaultFlavor.cached(cacheDir) }
-
-// CachedDesktop returns the desktop image if it is built, in the same way as Cached.
-func CachedDesktop(cacheDir string) (*Image, error) { return desktopFlavor.cached(cacheDir) }
+func Cached(name, cacheDir string) (*Image, error) {
+	f, err := flavorNamed(name)
+	if err != nil {
+		return nil, err
+	}
+	return f.cached(cacheDir)
+}
 
 // cached returns the flavor's image, or nil, nil if it is not built or is damaged.
 func (f flavor) cached(cacheDir string) (*Image, error) {
@@ -119,14 +128,11 @@ func (f flavor) load(dir string) (*Image, error) {
 		return nil, errBadManifest
 	}
 	img := &Image{
-		Name:   f.name,
-		ID:     m.ID,
-		RootFS: filepath.Join(dir, rootFSName),
-		Kernel: filepath.Join(dir, kernelName),
-		Config: Config{
-			Env:  append([]string{defaultPath, "LANG=C.UTF-8"}, f.env...),
-			User: "root",
-		},
+		Name:    f.name,
+		ID:      m.ID,
+		RootFS:  filepath.Join(dir, rootFSName),
+		Kernel:  filepath.Join(dir, kernelName),
+		Config:  f.config(),
 		modules: filepath.Join(dir, modulesName, m.KernelRelease),
 	}
 	for _, path := range []string{img.RootFS, img.Kernel, filepath.Join(img.modules, "modules.dep")} {

@@ -16,7 +16,7 @@ import (
 
 func TestBuild(t *testing.T) {
 	f := newFakeHost(t)
-	if img, err := Cached(f.cache); img != nil || err != nil {
+	if img, err := Cached(DefaultName, f.cache); img != nil || err != nil {
 		t.Fatalf("an empty cache gave %v, %v", img, err)
 	}
 	var reports []Progress
