@@ -32,10 +32,10 @@ spawn that the host or the org's quota cannot hold is refused at once.
 
 --start runs the image's ENTRYPOINT and CMD with the variables of --env, waits
 until that service is ready, and commits it running. Ready means that the
-HEALTHCHECK passes, or without one that a TCP port of EXPOSE is open. If the
-service exits or does not get ready, the spawn fails with its last output. The
-output is in the machine's /var/log/ramet-service.log. Every later boot of the
-machine starts the service again.
+HEALTHCHECK passes, or without one that a TCP port of EXPOSE is open and the
+service has settled. If it exits or does not get ready, the spawn fails with its
+last output. The output is in the machine's /var/log/ramet-service.log. Every
+later boot of the machine starts the service again.
 
 Only the memory and disk that a guest uses take space on the host.
 "ramet resize" can add vCPUs and memory up to ceilings that are fixed at the

@@ -75,7 +75,9 @@ func (a *app) fail(cmd *cobra.Command, err error) int {
 // printError writes an error's message, code and hint to standard error.
 func (a *app) printError(err error) {
 	apiErr := asAPIError(err, api.CodeInternal)
-	text := fmt.Sprintf("ramet: %s [%s]\n%s", apiErr.Message, apiErr.Code, apiErr.Hint)
+	// The code ends the first line, since any further lines quote a program's output.
+	summary, quoted, hasMore := strings.Cut(apiErr.Message, "\n")
+	text := fmt.Sprintf("ramet: %s [%s]\n%s%s", summary, apiErr.Code, textIf(hasMore, quoted+"\n"), apiErr.Hint)
 	for line := range strings.Lines(text) {
 		a.note("%s", escape(strings.TrimSuffix(line, "\n")))
 	}

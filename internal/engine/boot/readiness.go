@@ -34,8 +34,8 @@ const (
 
 	// A service is busy while it uses at least one part in busyShare of a CPU.
 	busyShare = 10
-	// A service that offers no way to check it is ready once it has been idle for settleTime, or has
-	// run for longestSettle.
+	// A service without a HEALTHCHECK may still be starting when its port opens, as a database is while
+	// it recovers. It is ready once it has been idle for settleTime since then, or after longestSettle.
 	settleTime    = time.Second
 	longestSettle = 10 * time.Second
 )
@@ -57,6 +57,8 @@ type readiness struct {
 	// The service has failed once it has failed retries checks, and has been idle for patience.
 	retries  int
 	patience time.Duration
+
+	usage serviceUsage
 }
 
 // newReadiness returns the wait for an image's service, which was started with the given message.
@@ -107,9 +109,17 @@ func tcpPorts(exposed []string) (ports []uint16) {
 
 // await returns nil once the service is ready, and a serviceFailure if it ends or is not ready in time.
 func (r *readiness) await(ctx context.Context) error {
+	if err := r.awaitCheck(ctx); err != nil || len(r.healthcheck.Argv) > 0 {
+		return err
+	}
+	return r.awaitSettling(ctx)
+}
+
+// awaitCheck waits until the service passes a check.
+func (r *readiness) awaitCheck(ctx context.Context) error {
 	limit := max(ServiceStartLimit, r.patience)
 	began := time.Now()
-	usage := serviceUsage{measuredAt: began, busyAt: began}
+	r.usage.measuredAt = began
 	for checks := 1; ; checks++ {
 		checkBegan := time.Now()
 		problem, err := r.check(ctx, limit-time.Since(began))
@@ -117,31 +127,57 @@ func (r *readiness) await(ctx context.Context) error {
 			return err
 		}
 		pause := min(max(time.Since(checkBegan), shortestPause), longestPause)
-		cpu, err := r.link.ServiceCPU(ctx)
-		if err != nil {
+		if err := r.measure(ctx); err != nil || problem == "" {
 			return err
 		}
-		usage.add(time.Duration(cpu)*time.Microsecond, time.Now())
-		if err := whyEnded(r.link.Service()); err != nil {
-			return err
-		}
-		elapsed := time.Since(began)
-		hasSettled := time.Since(usage.busyAt) >= settleTime || elapsed >= longestSettle
-		switch {
-		case problem == "" && cpu != guestproto.UnknownCPU && (r.canCheck() || hasSettled):
-			return nil
-		case elapsed >= limit, problem != "" && checks >= r.retries && usage.idle >= r.patience:
+		if elapsed := time.Since(began); elapsed >= limit || checks >= r.retries && r.usage.idle >= r.patience {
 			return serviceFailure(fmt.Sprintf("is not ready after %v: %s", elapsed.Round(time.Second), problem))
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(pause):
+		if err := sleep(ctx, pause); err != nil {
+			return err
 		}
 	}
 }
 
-func (r *readiness) canCheck() bool { return len(r.healthcheck.Argv) > 0 || len(r.ports) > 0 }
+// awaitSettling waits until the service has calmed down.
+func (r *readiness) awaitSettling(ctx context.Context) error {
+	began := time.Now()
+	r.usage.busyAt = began
+	for time.Since(r.usage.busyAt) < settleTime && time.Since(began) < longestSettle {
+		if err := sleep(ctx, shortestPause); err != nil {
+			return err
+		}
+		if err := r.measure(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// measure brings the service's usage up to date, and fails if the service has ended.
+func (r *readiness) measure(ctx context.Context) error {
+	cpu, err := r.link.ServiceCPU(ctx)
+	if err != nil {
+		return err
+	}
+	if cpu == guestproto.UnknownCPU {
+		// The service has most likely just ended, and the agent reports that only after its last output.
+		if err := r.link.AwaitServiceEnd(ctx, longestPause); err != nil {
+			return err
+		}
+	}
+	r.usage.add(time.Duration(cpu)*time.Microsecond, time.Now())
+	return whyEnded(r.link.Service())
+}
+
+func sleep(ctx context.Context, length time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(length):
+		return nil
+	}
+}
 
 // check looks at the service once, and takes little more than timeLeft. It returns why the service is
 // not ready, or "" if nothing says so.

@@ -111,7 +111,7 @@ func TestWhenAServiceIsReadyOrHasFailed(t *testing.T) {
 		failure []string
 	}{
 		"nothing to check": {line: stays, seconds: 1},
-		"one port of two":  {line: stays, service: api.Service{Expose: []string{"1/tcp", echoPort}}},
+		"one port of two":  {line: stays, service: api.Service{Expose: []string{"1/tcp", echoPort}}, seconds: 1},
 		"only UDP":         {line: stays, service: api.Service{Expose: []string{"53/udp"}}, seconds: 1},
 		"a check of NONE":  {line: stays, service: api.Service{Healthcheck: &api.Healthcheck{Test: []string{"NONE"}}}, seconds: 1},
 		"an early exit":    {line: "echo last words >&2; sleep 0.5; exit 3", failure: []string{"exited with 3", "last words"}},
@@ -213,7 +213,7 @@ func TestAMachineWhoseServiceFailsAfterABootStaysUsable(t *testing.T) {
 		wantText(t, "the cold fork's message", head.Commit.Message, "the service of", "is not ready")
 		_, _ = r.Do(b.ID, Line("reboot -f"))
 		Equal(t, "a command after the reboot", r.Sh(b.ID, "echo alive"), "alive")
-		wantText(t, "the branch's output", PrintedBy(r, b.ID), "is not ready")
+		wantText(t, "the branch's reason", r.Show(b.ID).Reason, "is not ready")
 	})
 }
 

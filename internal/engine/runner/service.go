@@ -2,9 +2,9 @@ package runner
 
 import (
 	"context"
+	"strings"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/engine/idempotency"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
@@ -32,7 +32,7 @@ func markStarted(u *catalog.Update) {
 }
 
 // restartService starts the service again in a VM that has booted from its disk. If the service fails,
-// the branch's output says so and the machine stays up, so that its user can mend it.
+// the branch's reason says so and the machine stays up, so that its user can mend it.
 func (a *actor) restartService(ctx context.Context) error {
 	err := a.awaitService(ctx)
 	switch {
@@ -43,8 +43,9 @@ func (a *actor) restartService(ctx context.Context) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	}
-	a.log.Append("", api.Stderr, []byte("ramet: "+fault.Explain(err).Message+"\n"))
-	return nil
+	u := a.record.NewUpdate()
+	u.Branch.Reason, _, _ = strings.Cut(err.Error(), "\n")
+	return a.record.Write(ctx, u)
 }
 
 func (a *actor) awaitService(ctx context.Context) error {

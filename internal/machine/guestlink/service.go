@@ -2,6 +2,8 @@ package guestlink
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
@@ -69,6 +71,17 @@ func (s *Session) Service() Service {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.service
+}
+
+// AwaitServiceEnd waits until the service has ended, or until limit has passed, which is no error.
+func (s *Session) AwaitServiceEnd(ctx context.Context, limit time.Duration) error {
+	attempt, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := s.waitUntil(attempt, func() (bool, error) { return !s.service.Runs(), nil })
+	if errors.Is(err, context.DeadlineExceeded) {
+		return context.Cause(ctx)
+	}
+	return err
 }
 
 // ServiceCPU returns the microseconds of CPU time that the service and its children have used, or

@@ -208,6 +208,7 @@ func TestAnArchiveThatCannotBeUsedSaysWhy(t *testing.T) {
 	whole := oldDockerSave.tar("")
 	lacksLayer := maps.Clone(oldDockerSave)
 	delete(lacksLayer, "a/layer.tar")
+	onlyArm := layoutOf(func(f tree) []v1.Descriptor { return []v1.Descriptor{f.image("linux/arm64", "arm", plain)} })
 	loop := v1.Descriptor{MediaType: types.OCIImageIndex, Digest: digestOf("")}
 	listsItself := toJSON(v1.IndexManifest{Manifests: []v1.Descriptor{loop, loop}})
 	for _, c := range []struct{ archive, want string }{
@@ -219,7 +220,7 @@ func TestAnArchiveThatCannotBeUsedSaysWhy(t *testing.T) {
 		{lacksLayer.tar(""), "a/layer.tar"},
 		{tree{dockerList: "{"}.tar(""), "manifest.json: unexpected end"},
 		{twoImages.tar(""), "2 images: app:v1, v2"},
-		{layoutOf(func(f tree) []v1.Descriptor { return []v1.Descriptor{f.image("linux/arm64", "arm", plain)} }).tar(""), "it is for linux/arm64"},
+		{onlyArm.tar(""), "it is for linux/arm64"},
 		{tree{ociList: listsItself, blobPath(loop): listsItself}.tar(""), "too long"},
 	} {
 		if _, err := load(c.archive, ""); api.CodeOf(err) != api.CodeImageUnavailable || !strings.Contains(err.Error(), c.want) {
