@@ -114,6 +114,8 @@ only grow, and its vCPUs and memory only up to the ceilings that it was booted
 with. Added memory is rounded up to a multiple of 128 MiB. For a smaller
 machine, use "ramet fork --cold".
 
+/dev/shm and the kernel's limits grow with the memory, unless you have set them.
+
 It prints the new shape, or with --json the branch.`
 
 func (a *app) resizeCommand() *cobra.Command {

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/internal/guest/job"
+	"github.com/ramet-vm/ramet/internal/guest/limits"
 )
 
 // boot makes the disk the root file system, and sets up what programs expect to find in a
@@ -26,6 +27,7 @@ func boot() error {
 		{"bring up the network", startNetwork},
 		{"make cgroups", prepareCgroups},
 		{"raise limits", setContainerDefaults},
+		{"note the kernel's limits", limits.Record},
 	} {
 		if err := step.run(); err != nil {
 			return fmt.Errorf("%s: %w", step.name, err)
@@ -51,8 +53,9 @@ func (m mount) do() error {
 	return nil
 }
 
-// devices is mounted twice: in the initramfs, to find the disk, and then on the disk.
-var devices = mount{"devtmpfs", "/dev", "devtmpfs", unix.MS_NOSUID, "mode=755"}
+// devices is mounted twice: in the initramfs, to find the disk, and then on the disk. Its size
+// is given so that it is exactly a share that follows a resize.
+var devices = mount{"devtmpfs", "/dev", "devtmpfs", unix.MS_NOSUID, "mode=755,size=50%"}
 
 // switchRoot mounts the disk, and moves it over the initramfs.
 func switchRoot() error {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/guest/limits"
 )
 
 // RootDevice is the guest's disk.
@@ -27,6 +28,9 @@ func grow(req *guestproto.Request) error {
 	cpuErr := onlineCPUs(int(req.VCPU))
 	diskErr := GrowRoot(req.DiskBytes)
 	memoryErr := awaitMemory(req.Added)
+	if memoryErr == nil {
+		memoryErr = limits.FollowMemory()
+	}
 	return errors.Join(cpuErr, diskErr, memoryErr)
 }
 

@@ -75,6 +75,12 @@ func readMounts() (mountTable, error) {
 	return table, nil
 }
 
+// MemoryMounts returns the points at which a tmpfs or ramfs is visible.
+func MemoryMounts() ([]string, error) {
+	table, err := readMounts()
+	return table.inMemory, err
+}
+
 // unescape undoes the kernel's octal escapes in a path, such as \040 for a space.
 func unescape(field string) string {
 	var plain []byte
