@@ -81,8 +81,9 @@ func TestWritesAreWholeOrNotAtAll(t *testing.T) {
 	}
 	_, err = h.client.WriteTree(ctx, b, "/d", iotest.OneByteReader(bytes.NewReader(bytes.Repeat([]byte("no tar"), 200))), false)
 	equal(t, "no tar file", api.CodeOf(err), api.CodeInvalidRequest)
-	equal(t, "a mount", h.feed(strings.NewReader("1.2.3.4 x\n"), "files", "write", b+":/etc/hosts").code, 0)
-	equal(t, "its content", h.sh(b, "cat /etc/hosts"), "1.2.3.4 x")
+	h.sh(b, "touch /source /mounted; mount --bind /source /mounted")
+	equal(t, "a mount", h.feed(strings.NewReader("in place\n"), "files", "write", b+":/mounted").code, 0)
+	equal(t, "its content", h.sh(b, "cat /source"), "in place")
 }
 
 func TestCopyKeepsATree(t *testing.T) {

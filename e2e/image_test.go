@@ -99,7 +99,8 @@ func TestAnImageFromARegistry(t *testing.T) {
 	ref := push("app", makeImage(t, "amd64",
 		v1.Config{Env: []string{"PATH=/opt/bin:/bin", "COLOUR=teal"}, WorkingDir: "/work", User: "ann"}, []entry{
 			busybox(t), link(tar.TypeSymlink, "bin/sh", "busybox"),
-			file("etc/passwd", "root:x:0:0::/:\nann:x:1234:56::/home/ann:\n"), file("etc/hosts", "its own"),
+			file("etc/passwd", "root:x:0:0::/:\nann:x:1234:56::/home/ann:\n"), file("etc/hosts", "203.0.113.9 own"),
+			file("etc/hostname", "builder"), file("etc/resolv.conf", "nameserver 203.0.113.53"),
 			file("t/gone", ""), file("t/gone-folder/f", ""), file("t/opaque/old", ""), file("t/opaque/sub/old", ""),
 			file("t/was-folder/f", ""), file("t/was-file", ""),
 			file("t/first", "shared"), link(tar.TypeLink, "t/second", "t/first"), link(tar.TypeSymlink, "t/via", "/t/opaque"),
@@ -138,6 +139,8 @@ func TestAnImageFromARegistry(t *testing.T) {
 ./was-file drwxrwx--T 7:0 2
 ./was-folder -rw-r--r-- 0:0 1
 1:3 1000000000`)
+	equal(t, "its hosts, but not its name or its name server",
+		h.sh(b, "busybox tail -qn1 /etc/hostname /etc/resolv.conf /etc/hosts"), b+"\nnameserver 192.0.0.1\n203.0.113.9 own")
 	equal(t, "an extended attribute gives CAP_NET_RAW", h.sh(b, "/opt/bin/grep CapEff /proc/self/status"),
 		"CapEff:\t0000000000002000")
 	equal(t, "modules load on demand",

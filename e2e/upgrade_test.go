@@ -190,6 +190,10 @@ func TestWhatEarlierReleasesStoredStillOpens(t *testing.T) {
 	imported.ok("import", export)
 	wantTheSameBranch(imported, "the export")
 	useOldMachine(imported)
+	// That release kept these files in memory, so its disks have the image's.
+	cold := imported.ok("fork", "dev", "--cold")
+	equal(t, "a cold fork", imported.sh(cold, "echo $(cat /f /etc/resolv.conf; busybox head -1 /etc/hosts)"),
+		"one two nameserver 192.0.0.1 127.0.1.1 "+cold)
 
 	// That release's backups hold their key, and its manual said to unpack them with tar.
 	unpacked := upgraded.another()

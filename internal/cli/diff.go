@@ -29,9 +29,10 @@ appear in the list alone.
   that a shell has only just started may still show the shell's.
 - --path narrows the files but not the processes. The limits on a diff's size
   then count only what is at that path.
-- Other mounts, such as /proc, /dev and /etc/hosts, are left out. A --path on
-  one of them gives a warning.
-- The CA certificates that Ramet adds to a guest are left out.
+- Other mounts, such as /proc and /dev, are left out. A --path on one of them
+  gives a warning.
+- The CA certificates that Ramet adds to a guest are left out, and so is the
+  name that it writes into /etc/hostname and /etc/hosts.
 
 With --json it prints the diff.`
 

@@ -163,8 +163,8 @@ exists keeps its owner, and its mode unless you give --mode.
 
 A transfer that is cut, or a fork in the middle of one, has the old content. So
 do the file's other hard links, and a program that has it open. Only what cannot
-be replaced is written in place: devices, files in /proc and /sys, and mounts
-such as /etc/hosts.`
+be replaced is written in place: devices, files in /proc and /sys, and a file
+that is a mount point.`
 
 func (a *app) filesWriteCommand() *cobra.Command {
 	mode := ramet.KeepMode

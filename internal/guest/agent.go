@@ -28,8 +28,8 @@ type agent struct {
 	streams *guestproto.Streams
 
 	// Only the goroutine that receives the host's messages uses these fields.
-	hostname string // the name in the last Identify
-	trust    trustKeeper
+	name  nameKeeper
+	trust trustKeeper
 	// initGate keeps the image's init from starting until it is closed. It is nil once it is, and
 	// without an init.
 	initGate *os.File

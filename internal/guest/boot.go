@@ -23,7 +23,6 @@ func boot() error {
 		{"mount file systems", mountAll},
 		{"grow the file system", func() error { return job.GrowRoot(0) }},
 		{"make devices", addModuleDevices},
-		{"make network files", bindNetworkFiles},
 		{"bring up the network", startNetwork},
 		{"make cgroups", prepareCgroups},
 		{"raise limits", setContainerDefaults},

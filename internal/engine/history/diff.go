@@ -85,7 +85,7 @@ func changedFiles(older, newer *view, within string, patches *patcher) ([]api.Fi
 		changes = append(changes, change)
 		return err
 	}
-	err := compareDisks(older, newer, within, hidingHostTrust(add))
+	err := compareDisks(older, newer, within, hidingAgentWrites(older, newer, add))
 	if err == nil && older.hasMemory() && newer.hasMemory() {
 		err = compareTmpfs(older, newer, within, add)
 	}
@@ -95,6 +95,29 @@ func changedFiles(older, newer *view, within string, patches *patcher) ([]api.Fi
 
 // changeFunc is told of a path that differs. The side on which the path is missing is nil.
 type changeFunc func(before, after *file) error
+
+// hidingAgentWrites returns a changeFunc that calls add only for what the agent's own writes do not
+// explain.
+func hidingAgentWrites(older, newer *view, add changeFunc) changeFunc {
+	return func(before, after *file) error {
+		path := cmp.Or(before, after).Path
+		ownBefore, err := older.withoutAgentWrites(path, before)
+		if err != nil {
+			return err
+		}
+		ownAfter, err := newer.withoutAgentWrites(path, after)
+		if err != nil {
+			return err
+		}
+		if ownBefore == before && ownAfter == after {
+			return add(before, after)
+		}
+		if same, err := equal(ownBefore, ownAfter); err != nil || same {
+			return err
+		}
+		return add(ownBefore, ownAfter)
+	}
+}
 
 // compareDisks calls add for each path on the disk that differs.
 func compareDisks(older, newer *view, within string, add changeFunc) error {

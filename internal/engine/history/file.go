@@ -20,7 +20,7 @@ const maxTextBytes = 1 << 20
 type file struct {
 	guestproto.Entry
 	stamp ext4.Stamp
-	// inode is nil for a file on tmpfs, and for one from withoutHostTrust. The remaining fields are
+	// inode is nil for a file on tmpfs, and for one from withoutAgentWrites. The remaining fields are
 	// only for such a file.
 	inode *ext4.Inode
 

@@ -41,7 +41,7 @@ func (v *view) observe(name string) (observation, error) {
 	if f := obs.file(); f.isRegular() {
 		obs.changesUnseen = f.inode == nil || slices.Contains(v.mappedInodes, f.stamp.Number)
 	}
-	own, err := withoutHostTrust(obs.file())
+	own, err := v.withoutAgentWrites(name, obs.file())
 	obs.chain[len(obs.chain)-1] = own
 	return obs, err
 }

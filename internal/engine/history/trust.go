@@ -37,28 +37,6 @@ func withoutHostTrust(f *file) (*file, error) {
 	return stripped, nil
 }
 
-// hidingHostTrust returns a changeFunc that calls add only for what the agent's certificates do not
-// explain.
-func hidingHostTrust(add changeFunc) changeFunc {
-	return func(before, after *file) error {
-		ownBefore, err := withoutHostTrust(before)
-		if err != nil {
-			return err
-		}
-		ownAfter, err := withoutHostTrust(after)
-		if err != nil {
-			return err
-		}
-		if ownBefore == before && ownAfter == after {
-			return add(before, after)
-		}
-		if same, err := equal(ownBefore, ownAfter); err != nil || same {
-			return err
-		}
-		return add(ownBefore, ownAfter)
-	}
-}
-
 // dropTrustFolders drops each folder that came or went with nothing in it but the host's
 // certificates. The changes must be sorted by path.
 func dropTrustFolders(changes []api.FileChange) []api.FileChange {

@@ -161,6 +161,16 @@ func (v *view) find(name string) (*file, error) {
 	return v.tmpfs[name], nil
 }
 
+// withoutAgentWrites returns the file that history shows at a path, where the view has f. That leaves
+// out the machine's name and the host's certificates.
+func (v *view) withoutAgentWrites(name string, f *file) (*file, error) {
+	f, err := v.withoutMachineName(name, f)
+	if err != nil {
+		return nil, err
+	}
+	return withoutHostTrust(f)
+}
+
 // warningsWithin tells the user what the view lacks at a path or below it.
 func (v *view) warningsWithin(name string) []string {
 	var warnings []string

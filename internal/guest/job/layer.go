@@ -4,10 +4,12 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/guest/netfiles"
 )
 
 // applyLayer applies one layer of an image to the disk itself, beneath anything that is mounted on
@@ -20,7 +22,7 @@ func (j job) applyLayer() error {
 	// inLayer has the paths that this layer has brought so far, and the folders above them. A
 	// whiteout removes only what earlier layers brought.
 	inLayer := map[string]bool{"/": true}
-	return u.run(func(e *guestproto.Entry) error {
+	err := u.run(func(e *guestproto.Entry) error {
 		path := u.locate(e.Path)
 		switch e.Special {
 		case guestproto.Whiteout, guestproto.Opaque:
@@ -37,6 +39,11 @@ func (j job) applyLayer() error {
 			return u.add(e)
 		}
 	})
+	if err != nil || !slices.ContainsFunc(netfiles.Paths, func(path string) bool { return inLayer[path] }) {
+		return err
+	}
+	// The next boot must know that these files are an image's, and not a user's.
+	return ignoreMissing(os.Remove(netfiles.AdoptedMark))
 }
 
 // uncoverDisk moves the calling goroutine into a mount namespace of its own, and there removes what
@@ -50,7 +57,7 @@ func uncoverDisk() error {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
 	}
-	for _, path := range []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/dev", "/proc", "/sys"} {
+	for _, path := range []string{"/dev", "/proc", "/sys"} {
 		// An earlier layer may have removed the mount point.
 		_ = unix.Unmount(path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
 	}

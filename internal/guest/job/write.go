@@ -116,7 +116,7 @@ func (j job) replace(path string, e *guestproto.Entry, xattrs []string) error {
 	}
 	err = giveName(fd, path)
 	if errors.Is(err, unix.EBUSY) {
-		// The path is a mount point, as /etc/hosts is.
+		// The path is a mount point.
 		return overwrite(path, func(w io.Writer) error {
 			_, err := io.Copy(w, io.NewSectionReader(f, 0, math.MaxInt64))
 			return err

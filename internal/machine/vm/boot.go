@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"strings"
 
@@ -51,6 +52,8 @@ func KernelArgs(shape api.Shape) string {
 			// Without udev, systemd would wait for the console's device to start a getty on it.
 			"systemd.getty_auto=no",
 			"systemd.firstboot=no", "systemd.show_status=no", "net.ifnames=0",
+			// systemd-resolved, if a user installs it, replaces /etc/resolv.conf and needs a server to ask.
+			"systemd.set_credential=network.dns:"+netip.AddrFrom4(guestproto.Gateway).String(),
 		)
 	}
 	args = append(args,
