@@ -41,9 +41,9 @@ func parsePortMapping(s string) (api.Port, error) {
 	return api.Port{Port: int(remote), Address: local}, nil
 }
 
-const portsHelp = `A local port of 0 is any free one. Connections reach a server on the guest's
-loopback, carry any TCP protocol, and wake a branch that sleeps. They last
-through commits, and end at a sleep.`
+const portsHelp = `A local port of 0 is any free one. Connections reach a server on any of the
+guest's addresses, carry any TCP protocol, and wake a branch that sleeps. They
+last through commits, and end at a sleep.`
 
 const forwardHelp = `It listens on the computer where it runs, by default at 127.0.0.1 on the same
 port as REMOTE. It prints each address, or with --json a list of ports.`

@@ -76,64 +76,6 @@ func (a *agent) copyToStream(stream *guestproto.Stream, socket *os.File) error {
 	}
 }
 
-// dial opens the TCP connection that m asks for. If m has no address, dial tries each of the
-// guest's own addresses, and returns the first error if none answers.
-func dial(m *guestproto.StreamOpen) (*os.File, error) {
-	addresses := [][]byte{m.Address}
-	if len(m.Address) == 0 {
-		loopback4 := []byte{127, 0, 0, 1}
-		loopback6 := []byte{15: 1}
-		addresses = [][]byte{loopback4, loopback6, guestproto.GuestIP[:]}
-	}
-	var firstErr error
-	for _, address := range addresses {
-		socket, err := connect(address, int(m.Port))
-		if err == nil {
-			return socket, nil
-		}
-		if firstErr == nil {
-			firstErr = err
-		}
-	}
-	return nil, firstErr
-}
-
-// connect opens a TCP connection to an address of 4 or 16 bytes. It makes the system calls itself,
-// since the agent cannot import net.
-func connect(address []byte, port int) (*os.File, error) {
-	family := unix.AF_INET
-	var peer unix.Sockaddr = &unix.SockaddrInet4{Addr: [4]byte(address), Port: port}
-	if len(address) == 16 {
-		family = unix.AF_INET6
-		peer = &unix.SockaddrInet6{Addr: [16]byte(address), Port: port}
-	}
-	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	if err := connectSocket(fd, peer); err != nil {
-		_ = unix.Close(fd)
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), "socket"), nil
-}
-
-// connectSocket connects a blocking socket, and then makes it non-blocking for Go's poller.
-func connectSocket(fd int, peer unix.Sockaddr) error {
-	err := unix.Connect(fd, peer)
-	for errors.Is(err, unix.EINTR) {
-		err = unix.Connect(fd, peer)
-	}
-	// EISCONN means that an interrupted attempt succeeded meanwhile.
-	if err != nil && !errors.Is(err, unix.EISCONN) {
-		return err
-	}
-	if err := unix.SetNonblock(fd, true); err != nil {
-		return err
-	}
-	return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
-}
-
 // startHelper starts the process that serves a job or an SFTP session, and returns a socket that is
 // connected to its standard input. A job runs as root, and SFTP as the user.
 func startHelper(m *guestproto.StreamOpen) (*os.File, error) {

@@ -14,8 +14,8 @@ type Conn interface {
 	CloseWrite() error
 }
 
-// Dial wakes a branch and connects to a TCP port in it, which may be on its
-// loopback. The connection lasts through commits, and ends when the branch sleeps.
+// Dial wakes a branch and connects to a TCP port in it, on any of its
+// addresses. The connection lasts through commits, and ends when the branch sleeps.
 func (c *Client) Dial(ctx context.Context, branch Ref, port int) (Conn, error) {
 	return c.upgrade(ctx, route("branches", branch, "ports", port, "connect"))
 }

@@ -46,7 +46,7 @@ func (t *Tunnels) Dial(ctx context.Context, ref, host string, port int) (relay.C
 	conn, err := v.Open(ctx, open)
 	if reason, ok := errors.AsType[guestproto.ClosedError](err); ok {
 		return nil, api.Errorf(api.CodePortUnavailable, "cannot reach port %d in %s: %v", port, ref, reason).
-			WithHint("Start the server first. It may listen on the guest's loopback.")
+			WithHint("Start the server first. It may listen on any of the guest's addresses.")
 	}
 	return conn, err
 }

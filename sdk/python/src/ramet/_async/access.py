@@ -149,7 +149,7 @@ class AsyncAccessCalls:
         await self._transport.do(change("DELETE", route("branches", branch, "ports", port), idempotency_key))
 
     async def dial(self, branch: BranchRef, port: int) -> AsyncTunnel:
-        """Wakes a branch and connects to a TCP port in it, which may be on its loopback."""
+        """Wakes a branch and connects to a TCP port in it, on any of its addresses."""
         return await self._transport.dial(route("branches", branch, "ports", port, "connect"))
 
     async def dial_ssh(self, branch: BranchRef) -> AsyncTunnel:
