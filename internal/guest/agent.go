@@ -24,8 +24,9 @@ import (
 
 // agent serves the host's messages, and owns the commands that they start.
 type agent struct {
-	link    *guestproto.Link
-	streams *guestproto.Streams
+	link      *guestproto.Link
+	streams   *guestproto.Streams
+	listeners listenerTable
 
 	// Only the goroutine that receives the host's messages uses these fields.
 	name  nameKeeper
@@ -107,8 +108,15 @@ func (a *agent) handle(m guestproto.Message) error {
 	switch m := m.(type) {
 	case *guestproto.StreamOpen:
 		stream := a.streams.Add(m.Handle)
-		go a.serveStream(m, stream)
-	case *guestproto.StreamData, *guestproto.StreamTaken, *guestproto.StreamClose:
+		if m.Service == guestproto.ServiceListen {
+			a.listeners.open(m, stream)
+		} else {
+			go a.serveStream(m, stream)
+		}
+	case *guestproto.StreamData, *guestproto.StreamTaken:
+		return a.streams.Deliver(m)
+	case *guestproto.StreamClose:
+		defer a.listeners.closeEnded()
 		return a.streams.Deliver(m)
 	case *guestproto.Identify:
 		if m.Hold {
@@ -117,6 +125,7 @@ func (a *agent) handle(m guestproto.Message) error {
 		}
 		// A host that has just loaded this machine knows none of its streams.
 		a.streams.Reset(errCut)
+		a.listeners.closeEnded()
 		if err := a.identify(m); err != nil {
 			return err
 		}

@@ -23,6 +23,7 @@ func boot() error {
 		{"mount file systems", mountAll},
 		{"grow the file system", func() error { return job.GrowRoot(0) }},
 		{"make devices", addModuleDevices},
+		{"keep the PATH of logins", installPathScript},
 		{"bring up the network", startNetwork},
 		{"make cgroups", prepareCgroups},
 		{"raise limits", setContainerDefaults},

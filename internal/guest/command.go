@@ -86,11 +86,18 @@ func (a *agent) launch(m *guestproto.Start) error {
 	if bundle := a.trust.bundle(); bundle != "" {
 		env = withBundleVariables(env, bundle, m.PrivateCA)
 	}
-	c.pid, err = c.spawn(argv, env, account, m.Trace)
+	program := argv[0]
+	if m.Login {
+		login := findLogin("/etc/passwd", m.User, account.Uid)
+		program = login.shell
+		argv = login.commandLine(m.Line)
+		env = login.withVariables(env, c.terminal)
+	}
+	c.pid, err = c.spawn(program, argv, env, account, m.Trace)
 	a.link.Send(&guestproto.Started{Handle: m.Handle, Cwd: cwd, PID: int64(c.pid)})
 	c.startPumps()
 	if err != nil {
-		a.reportCannotRun(c, argv[0], err)
+		a.reportCannotRun(c, program, err)
 		return nil
 	}
 	a.byHandle[c.handle] = c
@@ -138,8 +145,8 @@ func (a *agent) reportCannotRun(c *command, program string, cause error) {
 }
 
 // spawn starts the command's process in a new session, inside the command's cgroup.
-func (c *command) spawn(argv, env []string, account *user.ExecUser, traced bool) (pid int, err error) {
-	path, err := lookPath(argv[0], env)
+func (c *command) spawn(program string, argv, env []string, account *user.ExecUser, traced bool) (pid int, err error) {
+	path, err := lookPath(program, env)
 	if err != nil {
 		return 0, err
 	}

@@ -21,6 +21,10 @@ func (a *agent) serveStream(m *guestproto.StreamOpen, stream *guestproto.Stream)
 	if isTCP {
 		open = dial
 	}
+	isAccepted := m.Service == guestproto.ServiceAccept
+	if isAccepted {
+		open = a.listeners.take
+	}
 	socket, err := open(m)
 	if err != nil {
 		stream.Fail(err)
@@ -28,6 +32,9 @@ func (a *agent) serveStream(m *guestproto.StreamOpen, stream *guestproto.Stream)
 	}
 	defer socket.Close()
 	defer stream.Close()
+	if isAccepted {
+		defer resetIfCut(socket, stream)
+	}
 	stream.Accept()
 
 	inboundDone := make(chan struct{})
@@ -40,7 +47,7 @@ func (a *agent) serveStream(m *guestproto.StreamOpen, stream *guestproto.Stream)
 	case errors.Is(err, io.EOF):
 		// A TCP peer that has finished writing may still read. The host closes the stream once it
 		// has finished writing too.
-		if err := stream.CloseWrite(); err == nil && isTCP {
+		if err := stream.CloseWrite(); err == nil && (isTCP || isAccepted) {
 			<-inboundDone
 		}
 	case errors.Is(err, os.ErrDeadlineExceeded):

@@ -46,6 +46,7 @@ type guest struct {
 	guestState
 	ranAt               time.Time // when Clock was last brought up to date
 	paused, held, ended bool
+	listeners           []*listener // in no commit, since a loaded guest closes them at once
 }
 
 // unbootable names a file whose presence on the disk has the boot fail.
@@ -219,6 +220,10 @@ func (g *guest) handle(m guestproto.Message, jobs *sync.WaitGroup) {
 		switch {
 		case m.Service == guestproto.ServiceJobs:
 			jobs.Go(func() { g.serveJob(stream) })
+		case m.Service == guestproto.ServiceListen:
+			g.listen(m, stream)
+		case m.Service == guestproto.ServiceAccept:
+			g.accept(m, stream, jobs)
 		case m.Service == guestproto.ServiceTCP && len(m.Address) == 0 && m.Port == EchoPort:
 			jobs.Go(func() { echo(stream) })
 		default:

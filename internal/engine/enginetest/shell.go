@@ -23,6 +23,8 @@ import (
 //	head -c SIZE /dev/zero           or /dev/urandom, which gives random text; SIZE may end in M
 //	seq [FIRST] LAST
 //	mkfifo PATH
+//	printenv NAME                    only in the VM in which the process started
+//	call ADDRESS WORDS               like `printf WORDS | nc -N`, to a port or a path at which the host listens
 //	read [NAME] <PATH                waits for a line in the file and takes it out, as from a FIFO
 //	test -e PATH
 //	rm PATH
@@ -73,6 +75,9 @@ type process struct {
 	// fresh is true if the process started in this VM and did not come from a commit. Such a process
 	// runs even in a held VM.
 	fresh bool
+	env   []string
+	// calling is true while the statement "call" waits for its answer.
+	calling bool
 }
 
 const statusNotFound = 127
@@ -125,7 +130,7 @@ func (g *guest) feed(m *guestproto.Input) {
 	if p := g.find(m.Handle); p != nil {
 		p.Input += string(m.Data)
 		p.InputEnded = m.EOF
-		p.Blocked = p.Stuck
+		p.Blocked = p.Stuck || p.calling
 	}
 }
 
@@ -198,6 +203,14 @@ func (g *guest) execute(p *process, statement string) {
 		write(cmp.Or(p.User, "root") + "\n")
 	case "env":
 		write(strings.Join(p.Env, "\n") + "\n")
+	case "printenv":
+		for _, pair := range p.Env {
+			if value, ok := strings.CutPrefix(pair, argument+"="); ok {
+				write(value + "\n")
+			}
+		}
+	case "call":
+		g.call(p, argument)
 	case "mkfifo":
 		g.Memory.Files[argument] = ""
 	case "read":

@@ -34,6 +34,9 @@ func (a *actor) perform(ctx context.Context, do branch.Do, r *request) error {
 		if err := a.machine.Ready(ctx); err != nil {
 			return err
 		}
+		if err := a.awaitListeners(ctx); err != nil {
+			return err
+		}
 		return r.serve(ctx)
 	case branch.ServeAsIs:
 		return r.serve(ctx)

@@ -42,6 +42,8 @@ type actor struct {
 	prelude prelude         // Nil once it has run, and for a branch that has none.
 	seat    *admission.Seat // Taken before a VM starts, and nil while the branch has no place.
 	report  branch.Finished // What the action under way will tell the state machine.
+	// listenersReopened is closed once the VM has the listeners of earlier VMs. It is nil if there were none.
+	listenersReopened <-chan struct{}
 
 	hasLeft     atomic.Bool               // The branch was handed over to another host.
 	forcedSleep atomic.Pointer[api.Error] // Why Ramet made the branch sleep, for those who wait for its commands.
@@ -53,6 +55,7 @@ type actor struct {
 	machine       vmhost.VM // Nil while the branch has no VM.
 	vm            branch.VM // The state machine's number for machine.
 	state         branch.State
+	listeners     []*Listener // The open ones, oldest first.
 	requests      map[uint64]*request
 	lastRequestID uint64
 	cancelAction  func(branch.Cancel) // Cancels the action under way.

@@ -84,6 +84,7 @@ func (l *loader) startMachine(ctx context.Context) error {
 	a.attach(m, l.do.VM, atHead)
 	// The org's rules may have changed while the VM started.
 	a.enforceRules()
+	a.reopenListeners(m)
 	if someEnded {
 		a.tell(branch.Settle)
 	}

@@ -74,6 +74,7 @@ type starter struct {
 	req      api.ExecRequest
 	key      string
 	setsUser bool
+	isLogin  bool
 
 	exec catalog.Exec
 	link *guestlink.Session
@@ -167,8 +168,10 @@ func (s *starter) startMessage(trusted tenant.CommandTrust) guestproto.Start {
 	user := cmp.Or(req.User, row.Image.User)
 	image := row.Image
 	if s.setsUser {
-		name, _, _ := strings.Cut(cmp.Or(user, "root"), ":")
-		image.Env = append(slices.Clip(image.Env), "USER="+name)
+		image.Env = append(slices.Clip(image.Env), "USER="+accountOf(user))
+	}
+	if s.isLogin {
+		image.Env = imageEnvForLogin(row.Image, user)
 	}
 	start := guestproto.Start{
 		Line:    req.Command,
@@ -179,6 +182,7 @@ func (s *starter) startMessage(trusted tenant.CommandTrust) guestproto.Start {
 		User:    user,
 		Stdin:   req.Stdin,
 		Trace:   req.Trace,
+		Login:   s.isLogin,
 	}
 	if s.link.KeepsTrust() {
 		start.PrivateCA = trusted.PrivateCA

@@ -131,8 +131,12 @@ func (v *Visit) Open(ctx context.Context, open guestproto.StreamOpen) (relay.Con
 	if err != nil {
 		return nil, err
 	}
-	v.actor.retain()
-	return &guestStream{Stream: stream, actor: v.actor, link: link, done: sync.OnceFunc(v.actor.done)}, nil
+	return newGuestStream(v.actor, link, stream), nil
+}
+
+func newGuestStream(a *actor, link *guestlink.Session, stream *guestproto.Stream) *guestStream {
+	a.retain()
+	return &guestStream{Stream: stream, actor: a, link: link, done: sync.OnceFunc(a.done)}
 }
 
 type guestStream struct {

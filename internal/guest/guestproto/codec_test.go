@@ -101,11 +101,16 @@ var version3 = []golden{
 	{&MemoryFile{Digest: 3}, "1b 00 00 00 03"},
 	{&Mount{Path: "p", InMemory: true, Changed: 2}, "21 0170 01 02"},
 	{&Hole{Length: 2}, "2c 02"},
-	{&Request{Op: OpRead, Holes: true}, "13 02 00 00 00 00 00 00 00 00 01"},
+	{&Request{Op: OpRead, Holes: true}, "13 02 00 00 00 00 00 00 00 00 00 01"},
 	{&Entry{Extents: []sparse.Extent{{Offset: 1, Length: 2}}}, "14 00 00 00 00 00 00 00 00 00 00 00 00 00 00 01 01 02"},
 	{&Trust{Certificates: []string{"c"}, Hashes: []string{"h"}}, "22 010163 010168"},
-	{&Start{Handle: 7, PrivateCA: true}, "04 07 00 00 00 00 00 00 00 00 00 00 00 00 00 01 00"},
-	{&Start{Handle: 7, Service: true}, "04 07 00 00 00 00 00 00 00 00 00 00 00 00 00 00 01"},
+	{&Start{Handle: 7, PrivateCA: true}, "04 07 00 00 00 00 00 00 00 00 00 00 00 00 00 01 00 00"},
+	{&Start{Handle: 7, Service: true}, "04 07 00 00 00 00 00 00 00 00 00 00 00 00 00 00 01 00"},
+	{&Start{Handle: 7, Login: true}, "04 07 00 00 00 00 00 00 00 00 00 00 00 00 00 00 00 01"},
+	{&StreamOpen{Handle: 7, Service: ServiceListen, User: "u", Socket: "s"}, "0f 07 03 00 00 0175 00 0173 00"},
+	{&StreamOpen{Handle: 8, Service: ServiceAccept, Listener: 7}, "0f 08 04 00 00 00 00 00 07"},
+	{&Listening{Port: 80}, "23 50"},
+	{&Incoming{Address: []byte{1, 2, 3, 4}, Port: 80}, "24 0401020304 50"},
 }
 
 func TestReleasedMessages(t *testing.T) {

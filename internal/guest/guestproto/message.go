@@ -106,6 +106,9 @@ type Start struct {
 	// Service says that the command is its image's service. Its output goes to ServiceLog, and not to
 	// the host.
 	Service bool
+	// Login runs Line, or the shell itself, as sshd would: in the account's own shell, and with the
+	// variables of a login. A version 2 agent ignores it.
+	Login bool
 }
 
 const (
@@ -252,6 +255,8 @@ var newMessage = [...]func() Message{
 	33: func() Message { return new(Mount) },
 	34: func() Message { return new(Trust) },
 	44: func() Message { return new(Hole) },
+	35: func() Message { return new(Listening) },
+	36: func() Message { return new(Incoming) },
 }
 
 func (m *Identify) fields(c *codec) {
@@ -282,6 +287,7 @@ func (m *Start) fields(c *codec) {
 	number(c, &m.Recorded)
 	flag(c, &m.PrivateCA)
 	flag(c, &m.Service)
+	flag(c, &m.Login)
 }
 
 func (m *Started) fields(c *codec) {

@@ -16,9 +16,11 @@ type Service uint8
 
 // The values of Service.
 const (
-	ServiceTCP  Service = iota // ServiceTCP is a TCP connection that the guest makes.
-	ServiceJobs                // ServiceJobs carries out one Request, as root.
-	ServiceSFTP                // ServiceSFTP is an SFTP server of version 3, which runs as the user.
+	ServiceTCP    Service = iota // ServiceTCP is a TCP connection that the guest makes.
+	ServiceJobs                  // ServiceJobs carries out one Request, as root.
+	ServiceSFTP                  // ServiceSFTP is an SFTP server of version 3, which runs as the user.
+	ServiceListen                // ServiceListen is a socket that listens in the guest until the stream ends.
+	ServiceAccept                // ServiceAccept is the connection that a listener has announced with Incoming.
 )
 
 // StreamOpen starts a byte stream. The agent accepts with StreamTaken, or refuses with StreamClose.
@@ -27,13 +29,20 @@ type StreamOpen struct {
 	Service Service
 
 	// Address and Port are for ServiceTCP. Address has 4 or 16 bytes, or is empty for the guest
-	// itself.
+	// itself. They are also where ServiceListen listens: an empty Address is then the loopback, and
+	// port 0 is any free port.
 	Address []byte
 	Port    uint16
 
 	// User and WorkDir are for the other services, and mean the same as in Start.
 	User    string
 	WorkDir string
+
+	// Socket, unless it is empty, makes ServiceListen listen at the Unix socket SocketPrefix+Socket,
+	// which belongs to User.
+	Socket string
+	// Listener is for ServiceAccept. It is the handle of a stream of ServiceListen.
+	Listener uint64
 }
 
 // StreamData carries bytes of a stream. EOF ends that direction of the stream after Data.
@@ -69,6 +78,8 @@ func (m *StreamOpen) fields(c *codec) {
 	number(c, &m.Port)
 	text(c, &m.User)
 	text(c, &m.WorkDir)
+	text(c, &m.Socket)
+	number(c, &m.Listener)
 }
 
 func (m *StreamData) fields(c *codec) {
@@ -202,6 +213,9 @@ func (s *Stream) end(why error) {
 	close(s.done)
 	s.changed.Broadcast()
 }
+
+// Handle returns the number that names the stream on the link.
+func (s *Stream) Handle() uint64 { return s.handle }
 
 // Accept tells the host that the agent has connected the stream to its service.
 func (s *Stream) Accept() { s.table.link.Send(&StreamTaken{Handle: s.handle}) }

@@ -1,0 +1,50 @@
+package guest
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+func TestALoginGetsItsAccountsShellIfThatCanBeUsed(t *testing.T) {
+	passwd := filepath.Join(t.TempDir(), "passwd")
+	err := os.WriteFile(passwd, []byte(`root:x:0:0::/root:/bin/sh
+toor:x:0:0::/root:/bin/cat
+web:x:1:1::/:/bin/false
+gone:x:2:2::/:/no/such/shell
+bare:x:3:3::/:
+`), 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, tc := range []struct {
+		user string
+		uid  int
+		want login
+	}{
+		{"", 0, login{"root", "/bin/sh"}},
+		{"toor:web", 0, login{"toor", "/bin/cat"}},
+		{"1", 1, login{"web", shell()}},
+		{"gone", 2, login{"gone", shell()}},
+		{"bare", 3, login{"bare", shell()}},
+		{"4", 4, login{"", shell()}},
+	} {
+		if got := findLogin(passwd, tc.user, tc.uid); got != tc.want {
+			t.Errorf("%q logs in as %+v, want %+v", tc.user, got, tc.want)
+		}
+	}
+}
+
+func TestThePathScriptPutsALoginsPathInFront(t *testing.T) {
+	for loginPath, want := range map[string]string{
+		"":               "/usr/bin:/bin:/usr/games",
+		"/my tools:/bin": "/my tools:/bin:/usr/bin:/usr/games",
+	} {
+		cmd := exec.CommandContext(t.Context(), "/bin/sh", "-uc", pathScript+`printf %s "$PATH"`)
+		cmd.Env = []string{"PATH=/usr/bin:/bin:/usr/games", "RAMET_LOGIN_PATH=" + loginPath}
+		if got, err := cmd.CombinedOutput(); err != nil || string(got) != want {
+			t.Errorf("with %q, PATH is %q, %v; want %q", loginPath, got, err, want)
+		}
+	}
+}
