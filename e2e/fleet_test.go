@@ -159,6 +159,13 @@ func (x trio) anyHostAnswersAnyRequest() {
 	ssh := sshCommand(x.T, dir, "2222", "nobody@dev@"+b.address, "sha256sum; whoami >&2; exit 5")
 	ssh.Stdin = bytes.NewReader(sent)
 	equal(x, "SSH over TCP", u.finish(ssh), result{fmt.Sprintf("%x  -\n", sha256.Sum256(sent)), "nobody\n", 5})
+	bob := newSSHUser(x.T)
+	bob.addWith(u)
+	lender := bob.lend(b.SSH, "dev")
+	equal(x, "a remote forward", lender.run("curl -sS "+lender.address), "from the client")
+	has(x, lender.run("ssh-add -l"), lentKeyName)
+	equal(x, "a relayed client's address", lender.run("printenv SSH_CLIENT"), lender.sshClient())
+	check(x, lender.client.Close())
 
 	u.sh("dev", `perl -MIO::Socket::INET -e '$s=IO::Socket::INET->new(LocalPort=>99,Listen=>1);
 		exit if fork; $c=$s->accept; local $/; $_=<$c>; print $c uc' >/dev/null`)

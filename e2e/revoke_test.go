@@ -10,6 +10,8 @@ import (
 	"io"
 	"net"
 	"net/url"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -98,6 +100,10 @@ func TestRemovingAnSSHKeyEndsItsConnections(t *testing.T) {
 
 	s.ok("ssh-key", "rm", fingerprint)
 	removed.wantEnded("the key's removal")
+	for _, message := range []string{"ssh login", "ssh connection cut off"} {
+		line := regexp.MustCompile(`"msg":"` + message + `".*` + regexp.QuoteMeta(fingerprint))
+		eventually(t, "the log has "+message, func() bool { return line.Match(must(os.ReadFile(s.log))) })
+	}
 	equal(t, "its forward answers", echoes(forward), false)
 	equal(t, "another key's session answers", echoes(kept.session), true)
 }

@@ -218,6 +218,10 @@ func useOldMachine(h *host) {
 	equal(h, written.stderr, written.code, 0)
 	equal(h, "a file", h.ok("files", "read", "dev:/new"), "written")
 
+	login := h.ramet("ssh", "dev", "-R", "9000:localhost:9000", "--", "cat /new")
+	equal(h, "an SSH command", login.stdout, "written")
+	has(h, login.stderr, "ramet fork --cold")
+
 	fork := h.ok("fork", "dev")
 	changed := h.step(fork, "echo three >>/f; echo changed >/dev/shm/f")
 	equal(h, "a fork", h.sh(fork, "echo $(cat /f /new)"), "one two three written")

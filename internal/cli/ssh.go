@@ -19,9 +19,9 @@ import (
 
 // sshOptions is what the command line of `ramet ssh` asks for.
 type sshOptions struct {
-	user              string
-	tty               bool
-	forwards, command []string
+	user                              string
+	tty, agent                        bool
+	forwards, remoteForwards, command []string
 }
 
 const sshHelp = `It runs the ssh on your PATH, and exits as that does. The first use makes a key
@@ -30,11 +30,12 @@ daemon's API, so no port is opened. The daemon serves SSH itself, so the guest
 runs no server, and a session lives through commits and sleeps.
 
 - A command or a shell is an exec, with the image's variables, folder and user.
-  Its commit is durable when ssh exits, and its output is stored in the branch's
-  log.
-- -L connects from inside the guest, under its egress rules. Remote forwarding,
-  agent forwarding and X11 are not served.
-- Your locale's variables are not passed on.`
+  It runs in the account's login shell. Its commit is durable when ssh exits,
+  and its output is stored in the branch's log.
+- -L connects from inside the guest, under its egress rules.
+- -R and -A lend a port and your agent to this branch while you are connected,
+  whatever its egress rules. No fork gets them.
+- X11 is not served, and your locale's variables are not passed on.`
 
 func (a *app) sshCommand() *cobra.Command {
 	var opts sshOptions
@@ -43,7 +44,8 @@ func (a *app) sshCommand() *cobra.Command {
 		Short: "Open a machine with ssh, which needs no set-up",
 		Long:  sshHelp,
 		Example: `  ramet ssh dev
-  ramet ssh dev -L 8080:localhost:3000 -- make serve`,
+  ramet ssh dev -L 8080:localhost:3000 -- make serve
+  ramet ssh dev -A -R 5432:localhost:5432`,
 		Annotations: map[string]string{relaysExitCode: ""},
 		// As with ssh itself, flags may follow the branch, up to the command's first word.
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -64,6 +66,8 @@ func (a *app) sshCommand() *cobra.Command {
 	cmd.Flags().FuncP("user", "l", "log in as this `USER` (default the image's)", into(&opts.user, parseName))
 	cmd.Flags().BoolVarP(&opts.tty, "tty", "t", false, "run the command on a terminal")
 	cmd.Flags().StringArrayVarP(&opts.forwards, "forward", "L", nil, "forward `LOCAL:HOST:REMOTE`, as ssh does")
+	cmd.Flags().StringArrayVarP(&opts.remoteForwards, "remote-forward", "R", nil, "forward `REMOTE:HOST:LOCAL`, as ssh does")
+	cmd.Flags().BoolVarP(&opts.agent, "forward-agent", "A", false, "let the machine use your SSH agent")
 	return cmd
 }
 
@@ -94,12 +98,22 @@ func execSSH(ctx context.Context, client *ramet.Client, target string, opts sshO
 	for _, forward := range opts.forwards {
 		argv = append(argv, "-L", forward)
 	}
+	for _, forward := range opts.remoteForwards {
+		argv = append(argv, "-R", forward)
+	}
+	if opts.agent {
+		argv = append(argv, "-A")
+	}
 	argv = append(argv, "--", branch.ID+sshHostSuffix)
 	return syscall.Exec(program, append(argv, opts.command...), os.Environ())
 }
 
 const sshConfigHelp = `Like "ramet ssh", it makes a key in RAMET_HOME/ssh and adds it to the org's
 keys.
+
+ssh takes the first value that it finds, so the settings must come before any
+"Host *". --install puts them at the top of ~/.ssh/config, or replaces those
+that it put there before, and keeps the rest of that file.
 
 sftp and scp have the rights of the user that logs in. Each of their sessions
 ends in a commit, and a sleep ends a session. rsync and "scp -O" need their
@@ -110,11 +124,12 @@ the guest, as -L does.
 With --json it prints an object with the keys config and path.`
 
 func (a *app) sshConfigCommand() *cobra.Command {
-	return &cobra.Command{
+	var install bool
+	cmd := &cobra.Command{
 		Use:   "ssh-config",
 		Short: "Print the settings that let ssh, scp, sftp and rsync reach BRANCH" + sshHostSuffix,
 		Long:  sshConfigHelp,
-		Example: `  ramet ssh-config >> ~/.ssh/config
+		Example: `  ramet ssh-config --install
   rsync -a src/ dev.ramet:src/`,
 		Args: operands(),
 		RunE: withClient(func(ctx context.Context, client *ramet.Client, _ []string) error {
@@ -122,9 +137,18 @@ func (a *app) sshConfigCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.report(map[string]string{"config": config, "path": path}, config)
+			text := config
+			if install {
+				if path, err = installSSHSettings(config); err != nil {
+					return err
+				}
+				text = path + "\n"
+			}
+			return a.report(map[string]string{"config": config, "path": path}, text)
 		}),
 	}
+	cmd.Flags().BoolVar(&install, "install", false, "put the settings into ~/.ssh/config, and print that path instead")
+	return cmd
 }
 
 // sshProxyCommand is the ProxyCommand in the configuration that prepareSSH writes.

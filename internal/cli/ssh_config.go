@@ -22,7 +22,8 @@ import (
 const sshHostSuffix = ".ramet"
 
 // sshConfigFormat takes the host suffix, the user, the home, this program, the key and the file of
-// known hosts.
+// known hosts. The lines from HostKeyAlgorithms on are there so that a user's later `Host *` cannot break
+// the connection, share one connection between branches, or lend the user's agent to every machine.
 const sshConfigFormat = `Host *%s
   User %s
   ProxyCommand env RAMET_HOME='%s' '%s' ssh-proxy '%%n'
@@ -31,6 +32,15 @@ const sshConfigFormat = `Host *%s
   HostKeyAlias ramet
   UserKnownHostsFile "%s"
   StrictHostKeyChecking yes
+  HostKeyAlgorithms ssh-ed25519
+  PubkeyAcceptedKeyTypes ssh-ed25519
+  PreferredAuthentications publickey
+  ProxyUseFdpass no
+  PubkeyAuthentication yes
+  CanonicalizeHostname no
+  ControlMaster no
+  ControlPath none
+  ForwardAgent no
 `
 
 // prepareSSH makes sure that this user has a key and that the org accepts it. It writes a

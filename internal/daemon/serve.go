@@ -82,6 +82,7 @@ func (d *Daemon) Serve(ctx context.Context) error {
 	sshServer := &sshd.Server{
 		Gate:    d.engine.Gate,
 		Router:  d.router(),
+		Log:     d.log,
 		HostKey: func(ctx context.Context) (ssh.Signer, error) { return tenant.HostKey(ctx, d.catalog) },
 	}
 	handlers := httpapi.New(httpapi.Config{

@@ -14,34 +14,59 @@ import (
 	"github.com/ramet-vm/ramet/internal/fleet"
 )
 
-// relayToOwner opens a second SSH connection, to the host that owns the branch, and relays each of
-// the client's channels over it. It logs in there with the host key, which only the fleet's hosts
-// have. hangUp must end the client's connection, and is called when the second connection ends.
+// relayVersionPrefix and the client's address make the version text of a host that relays a client.
+const relayVersionPrefix = "SSH-2.0-Ramet "
+
+// relayToOwner opens a second SSH connection, to the host that owns the branch, and relays the
+// client's requests and both ends' channels over it. It logs in there with the host key, which only
+// the fleet's hosts have. hangUp must end the client's connection, and is called when the second
+// connection ends.
 func (t target) relayToOwner(
-	ctx context.Context, owner *fleet.Peer, hostKey ssh.Signer, newChannels <-chan ssh.NewChannel, hangUp func(),
+	ctx context.Context, owner *fleet.Peer, hostKey ssh.Signer, client ssh.Conn, fromClient incoming, hangUp func(),
 ) error {
 	return owner.Tunnel(ctx, "/v1/branches/"+t.branch+"/ssh", func(conn net.Conn) error {
-		ownerConn, ownerChannels, ownerRequests, err := ssh.NewClientConn(conn, "", &ssh.ClientConfig{
+		upstream, ownerChannels, ownerRequests, err := ssh.NewClientConn(conn, "", &ssh.ClientConfig{
 			User:            cmp.Or(t.user, api.SSHImageUser),
 			Auth:            []ssh.AuthMethod{ssh.PublicKeys(hostKey)},
 			HostKeyCallback: ssh.FixedHostKey(hostKey.PublicKey()),
+			ClientVersion:   relayVersionPrefix + t.from.String(),
 		})
 		if err != nil {
 			return err
 		}
 		var relays sync.WaitGroup
 		defer relays.Wait()
-		upstream := ssh.NewClient(ownerConn, ownerChannels, ownerRequests)
 		defer upstream.Close()
+		// replying is held while a request of the client's waits for the owner's reply.
+		var replying sync.Mutex
+		relays.Go(func() { ssh.DiscardRequests(ownerRequests) })
 		relays.Go(func() {
-			_ = upstream.Wait()
-			hangUp()
+			defer hangUp()
+			for newChannel := range ownerChannels {
+				relays.Go(func() {
+					// A connection to a port of -R must not overtake the reply that names the port.
+					replying.Lock()
+					replying.Unlock() //nolint:staticcheck // The lock is only waited for.
+					relayChannel(client, newChannel)
+				})
+			}
 		})
-		for newChannel := range newChannels {
-			relays.Go(func() { relayChannel(upstream, newChannel) })
-		}
+		fromClient.dispatch(
+			func(request *ssh.Request) {
+				replying.Lock()
+				defer replying.Unlock()
+				relayRequest(upstream, request)
+			},
+			func(newChannel ssh.NewChannel) { relays.Go(func() { relayChannel(upstream, newChannel) }) },
+		)
 		return nil
 	})
+}
+
+// relayRequest passes a global request on, and its reply back. A failure counts as a refusal.
+func relayRequest(to ssh.Conn, request *ssh.Request) {
+	ok, reply, _ := to.SendRequest(request.Type, request.WantReply, request.Payload)
+	_ = request.Reply(ok, reply)
 }
 
 // channelEnd is one of the two channels that a relay joins.
@@ -53,9 +78,9 @@ type channelEnd struct {
 	replying *sync.Mutex
 }
 
-// relayChannel opens on the owner the channel that the client asks for, and joins the two.
-func relayChannel(upstream *ssh.Client, newChannel ssh.NewChannel) {
-	ownerChannel, ownerRequests, err := upstream.OpenChannel(newChannel.ChannelType(), newChannel.ExtraData())
+// relayChannel opens on one connection the channel that the other connection asks for, and joins the two.
+func relayChannel(to ssh.Conn, newChannel ssh.NewChannel) {
+	openedChannel, openedRequests, err := to.OpenChannel(newChannel.ChannelType(), newChannel.ExtraData())
 	if refusal, ok := errors.AsType[*ssh.OpenChannelError](err); ok {
 		_ = newChannel.Reject(refusal.Reason, refusal.Message)
 		return
@@ -64,19 +89,19 @@ func relayChannel(upstream *ssh.Client, newChannel ssh.NewChannel) {
 		_ = newChannel.Reject(ssh.ConnectionFailed, err.Error())
 		return
 	}
-	clientChannel, clientRequests, err := newChannel.Accept()
+	askerChannel, askerRequests, err := newChannel.Accept()
 	if err != nil {
-		_ = ownerChannel.Close()
+		_ = openedChannel.Close()
 		return
 	}
-	owner := channelEnd{Channel: ownerChannel, requests: ownerRequests}
+	opened := channelEnd{Channel: openedChannel, requests: openedRequests}
 	// Without this lock, the end of a quick command could overtake the reply to its start.
-	client := channelEnd{Channel: clientChannel, requests: clientRequests, replying: new(sync.Mutex)}
+	asker := channelEnd{Channel: askerChannel, requests: askerRequests, replying: new(sync.Mutex)}
 
-	var toOwner sync.WaitGroup
-	toOwner.Go(func() { client.copyTo(owner) })
-	owner.copyTo(client)
-	toOwner.Wait()
+	var onward sync.WaitGroup
+	onward.Go(func() { asker.copyTo(opened) })
+	opened.copyTo(asker)
+	onward.Wait()
 }
 
 // copyTo passes on this end's data and requests until it is closed, and then closes the other end.

@@ -23,7 +23,11 @@ func (t target) serveForward(ctx context.Context, newChannel ssh.NewChannel) {
 	if err != nil {
 		return
 	}
+	join(ctx, channel, requests, guest)
+}
 
+// join copies between a channel and a connection in the guest, and then closes both.
+func join(ctx context.Context, channel ssh.Channel, requests <-chan *ssh.Request, guest relay.Conn) {
 	drained := make(chan struct{})
 	var closer sync.WaitGroup
 	defer closer.Wait()
@@ -42,12 +46,7 @@ func (t target) serveForward(ctx context.Context, newChannel ssh.NewChannel) {
 
 // dial connects to the address in the payload of a direct-tcpip channel.
 func (t target) dial(ctx context.Context, payload []byte) (relay.Conn, error) {
-	var address struct {
-		Host       string
-		Port       uint32
-		OriginHost string
-		OriginPort uint32
-	}
+	var address forwardedPayload
 	if err := ssh.Unmarshal(payload, &address); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net/netip"
 	"strings"
 	"sync"
 	"unicode"
@@ -15,6 +16,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/engine/runner"
+	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
 const (
@@ -25,12 +27,15 @@ const (
 )
 
 // session is a channel that runs one command, shell or SFTP server.
-// Only the goroutine that handles its requests uses req, started and exec.
+// Only the goroutine that handles its requests uses wantsAgent, req, started and exec.
 //
 // Writes to the client go unchecked, since one fails only if the client has left.
 type session struct {
 	target
 	channel ssh.Channel
+	reverse *reverseForwards
+	// wantsAgent says that the client has offered its agent to this session.
+	wantsAgent bool
 	// req collects the variables and the terminal that the client asks for before the start.
 	req     api.ExecRequest
 	started bool
@@ -40,7 +45,7 @@ type session struct {
 }
 
 // serveSession serves a session channel until the client closes it.
-func (t target) serveSession(ctx context.Context, newChannel ssh.NewChannel) {
+func (t target) serveSession(ctx context.Context, newChannel ssh.NewChannel, reverse *reverseForwards) {
 	channel, requests, err := newChannel.Accept()
 	if err != nil {
 		return
@@ -48,6 +53,7 @@ func (t target) serveSession(ctx context.Context, newChannel ssh.NewChannel) {
 	s := &session{
 		target:  t,
 		channel: channel,
+		reverse: reverse,
 		req:     api.ExecRequest{User: t.user, Stdin: true, Env: map[string]string{}},
 	}
 	attached, detach := context.WithCancel(ctx)
@@ -108,6 +114,9 @@ func (s *session) handle(ctx context.Context, request *ssh.Request) {
 	// The reply has to be sent before any output, and before the channel can be closed.
 	s.started = true
 	_ = request.Reply(true, nil)
+	for _, refusal := range s.reverse.takeRefusals() {
+		s.tellError(refusal)
+	}
 	start(ctx)
 }
 
@@ -121,6 +130,9 @@ func (s *session) configure(request *ssh.Request) bool {
 			return false
 		}
 		s.req.Env[variable.Name] = variable.Value
+		return true
+	case "auth-agent-req@openssh.com":
+		s.wantsAgent = true
 		return true
 	case "pty-req":
 		pty, ok := parse[ptyPayload](request)
@@ -186,7 +198,8 @@ func (s *session) startSFTP(ctx context.Context) {
 func (s *session) startCommand(ctx context.Context, command string) {
 	s.req.Command = command
 	s.req.Shell = command == ""
-	exec, err := s.org.Execs.Start(ctx, s.branch, s.req, "")
+	s.setLoginVariables()
+	exec, err := s.org.Execs.StartLogin(ctx, s.branch, s.req)
 	if err != nil {
 		s.finish(0, err)
 		return
@@ -197,6 +210,25 @@ func (s *session) startCommand(ctx context.Context, command string) {
 		exitCode, err := s.relayOutput(ctx, exec.ID)
 		s.finish(exitCode, err)
 	})
+}
+
+// setLoginVariables adds the variables that describe the connection, and lends the agent if the client
+// has offered it. The guest adds the variables of the account.
+func (s *session) setLoginVariables() {
+	// To programs in the guest, the server is their own machine.
+	const serverPort = 22
+	server := netip.AddrFrom4(guestproto.GuestIP)
+	s.req.Env["SSH_CLIENT"] = fmt.Sprintf("%s %d %d", s.from.Addr(), s.from.Port(), serverPort)
+	s.req.Env["SSH_CONNECTION"] = fmt.Sprintf("%s %d %s %d", s.from.Addr(), s.from.Port(), server, serverPort)
+	if !s.wantsAgent {
+		return
+	}
+	// As with sshd, the command runs even without the agent.
+	if path, err := s.reverse.lendAgent(); err != nil {
+		s.tellError(fmt.Errorf("your agent is not forwarded: %w", err))
+	} else {
+		s.req.Env["SSH_AUTH_SOCK"] = path
+	}
 }
 
 // relayInput passes the client's input to the command until either of them ends.
@@ -258,12 +290,16 @@ func (s *session) tell(format string, args ...any) {
 	_, _ = fmt.Fprintf(s.channel.Stderr(), "ramet: "+format+"\r\n", args...)
 }
 
+func (s *session) tellError(err error) {
+	explained := fault.Explain(err)
+	s.tell("%s [%s]\r\n%s", strings.Map(printable, explained.Message), explained.Code, explained.Hint)
+}
+
 // finish sends the exit code and closes the channel. If err is not nil, it prints the error and
 // sends exitFailed instead.
 func (s *session) finish(exitCode int, err error) {
 	if err != nil {
-		explained := fault.Explain(err)
-		s.tell("%s [%s]\r\n%s", strings.Map(printable, explained.Message), explained.Code, explained.Hint)
+		s.tellError(err)
 		exitCode = exitFailed
 	}
 	_ = s.channel.CloseWrite()

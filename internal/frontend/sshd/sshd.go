@@ -2,13 +2,18 @@
 // no SSH server, and a connection survives the branch's commits and sleeps.
 //
 // Start at connection.serve, which handles one connection. session.go runs a command, a shell or SFTP,
-// forward.go serves `ssh -L`, and fleet.go relays a connection to the host that owns the branch.
+// forward.go serves `ssh -L`, reverse.go serves -R and -A, and fleet.go relays a connection to the host
+// that owns the branch.
 package sshd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
+	"log/slog"
 	"net"
+	"net/netip"
 	"strings"
 	"sync"
 	"time"
@@ -38,6 +43,7 @@ type Router interface {
 type Server struct {
 	Gate   *engine.Gate
 	Router Router
+	Log    *slog.Logger
 	// HostKey returns the key with which the server proves itself.
 	HostKey func(context.Context) (ssh.Signer, error)
 }
@@ -80,6 +86,10 @@ type target struct {
 	branch string
 	// user is empty for the image's user.
 	user string
+	// from is the client's address.
+	from netip.AddrPort
+	// log names the client and the target in each line.
+	log *slog.Logger
 }
 
 // serve serves one connection until it or ctx ends, and closes it.
@@ -94,39 +104,80 @@ func (c connection) serve(ctx context.Context, conn net.Conn) {
 		return
 	}
 	orgID, login := c.splitLogin(client.User())
-	ctx, leave, err := c.enter(ctx, orgID, client.Permissions.ExtraData[clientKey{}].(ssh.PublicKey), hostKey)
+	key := client.Permissions.ExtraData[clientKey{}].(ssh.PublicKey)
+	admitted, leave, err := c.enter(ctx, orgID, key, hostKey)
 	if err != nil {
 		return
 	}
 	defer leave()
 
-	ctx, hangUp := context.WithCancel(ctx)
-	var channels sync.WaitGroup
-	defer channels.Wait()
+	ctx, hangUp := context.WithCancel(admitted)
 	defer hangUp()
 	stopWatching := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	defer stopWatching()
-	channels.Go(func() { ssh.DiscardRequests(requests) })
 
 	t := c.findTarget(ctx, login)
+	t.from = c.clientAddress(client, isHostKey(key, hostKey))
+	t.log = c.server.Log.With("org", orgID, "branch", t.branch, "user", cmp.Or(t.user, api.SSHImageUser),
+		"ssh_key", ssh.FingerprintSHA256(key), "from", t.from.String())
+	t.log.Info("ssh login")
+	defer func() {
+		if why := context.Cause(admitted); why != nil && !errors.Is(why, context.Canceled) {
+			t.log.Info("ssh connection cut off", "reason", why.Error())
+		}
+	}()
+
+	fromClient := incoming{requests: requests, newChannels: newChannels}
 	const wakes = true
 	owner, err := c.server.Router.Route(ctx, t.branch, wakes)
 	if owner != nil {
-		err = t.relayToOwner(ctx, owner, hostKey, newChannels, hangUp)
+		err = t.relayToOwner(ctx, owner, hostKey, client, fromClient, hangUp)
+	} else if err == nil {
+		t.serveHere(ctx, client, fromClient)
 	}
-	for newChannel := range newChannels {
-		switch {
-		case err != nil:
-			// The client sees why its branch cannot be reached as the refusal of each channel.
-			_ = newChannel.Reject(ssh.ConnectionFailed, err.Error())
-		case newChannel.ChannelType() == "session":
-			channels.Go(func() { t.serveSession(ctx, newChannel) })
-		case newChannel.ChannelType() == "direct-tcpip":
+	if err != nil {
+		fromClient.refuseAll(err)
+	}
+}
+
+// serveHere serves a client of one of this host's branches, until the client's connection ends.
+func (t target) serveHere(ctx context.Context, client ssh.Conn, fromClient incoming) {
+	ctx, hangUp := context.WithCancel(ctx)
+	reverse := newReverseForwards(ctx, t, client)
+	defer reverse.goroutines.Wait()
+	var channels sync.WaitGroup
+	defer channels.Wait()
+	defer hangUp()
+	fromClient.dispatch(reverse.handle, func(newChannel ssh.NewChannel) {
+		switch newChannel.ChannelType() {
+		case "session":
+			channels.Go(func() { t.serveSession(ctx, newChannel, reverse) })
+		case "direct-tcpip":
 			channels.Go(func() { t.serveForward(ctx, newChannel) })
 		default:
-			_ = newChannel.Reject(ssh.UnknownChannelType, "Ramet serves sessions and local forwards")
+			_ = newChannel.Reject(ssh.UnknownChannelType, "Ramet serves sessions, and forwards to TCP ports")
 		}
+	})
+}
+
+// clientAddress returns where a client connects from. One that comes through the API may have no IP
+// address, or a proxy's, so it counts as the loopback. relayed says that another host passes the client on.
+func (c connection) clientAddress(client ssh.ConnMetadata, relayed bool) netip.AddrPort {
+	var text string
+	switch {
+	case relayed:
+		text = strings.TrimPrefix(string(client.ClientVersion()), relayVersionPrefix)
+	case c.branch == "":
+		text = client.RemoteAddr().String()
 	}
+	if address, err := netip.ParseAddrPort(text); err == nil {
+		return address
+	}
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), 0)
+}
+
+func isHostKey(key ssh.PublicKey, hostKey ssh.Signer) bool {
+	return bytes.Equal(key.Marshal(), hostKey.PublicKey().Marshal())
 }
 
 // handshake authenticates a client. It gives up after handshakeLimit, or when ctx ends.
@@ -167,7 +218,7 @@ func (c connection) enter(
 	}
 	// Another host of the fleet logs in with the host key when it relays a client. That host ends the
 	// connection if the client's key is removed.
-	if bytes.Equal(key.Marshal(), hostKey.PublicKey().Marshal()) {
+	if isHostKey(key, hostKey) {
 		return ctx, leaveOrg, nil
 	}
 	ctx, logOut, err := engine.CallerOf(ctx).Org.SSHKeys.Logins.Begin(ctx, key)
