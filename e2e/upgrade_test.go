@@ -217,6 +217,12 @@ func useOldMachine(h *host) {
 	written := h.feed(strings.NewReader("written"), "files", "write", "dev:/new")
 	equal(h, written.stderr, written.code, 0)
 	equal(h, "a file", h.ok("files", "read", "dev:/new"), "written")
+	// This agent knows no holes, so they travel as zeros, and become holes again on the way out.
+	dir := h.TempDir()
+	local(h.T, dir, "truncate -s 64K holes")
+	h.ok("cp", dir+"/holes", "dev:/holes")
+	h.ok("cp", "dev:/holes", dir+"/back")
+	equal(h, "a sparse file", local(h.T, dir, "stat -c '%s %b' back"), "65536 0")
 
 	login := h.ramet("ssh", "dev", "-R", "9000:localhost:9000", "--", "cat /new")
 	equal(h, "an SSH command", login.stdout, "written")

@@ -244,10 +244,10 @@ describes paths in a machine.
 The copy goes into TO if that is a folder. Otherwise it is named TO, and the
 folders above it are made. "FOLDER/." stands for a folder's content.
 
-It keeps modes, times, symlinks, hard links and holes, and with -a owners. Blocks
-of zeros become holes too. Folders that already exist keep their own settings.
-Extended attributes and sockets are left out. A copy into a machine that is cut
-leaves the files that had arrived, and makes no commit.
+It keeps modes, times, symlinks, hard links and holes, and with -a owners.
+Blocks of zeros become holes too. Folders that already exist keep their own
+settings. Extended attributes and sockets are left out. A copy into a machine
+that is cut leaves the files that had arrived, and makes no commit.
 
 Nothing that a guest sends is written outside the copy, and setuid bits, devices
 and pipes are dropped on the way out. A guest's symlinks are copied as they are,
