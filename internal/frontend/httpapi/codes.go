@@ -97,7 +97,7 @@ var errorCodes = []struct {
 	},
 	{
 		api.CodeImageBuildFailed, http.StatusInternalServerError,
-		"The default image or the desktop image could not be built.",
+		"A built-in image could not be built.",
 	},
 	{
 		api.CodeVMFailed, http.StatusInternalServerError,
