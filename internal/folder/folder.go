@@ -111,6 +111,12 @@ type Entry struct {
 	Age time.Duration
 }
 
+// Bytes estimates the memory that an entry takes.
+func (e Entry) Bytes() int {
+	const perEntry = 128
+	return perEntry + len(e.Name) + len(e.Type) + len(e.Target) + len(e.Stamp)
+}
+
 // coarsestTick is how far apart two changes of a file can be and still get the same times, as on FAT.
 const coarsestTick = 2 * time.Second
 

@@ -128,6 +128,10 @@ func compareDisks(older, newer *view, within string, add changeFunc) error {
 		Suspects: slices.Concat(older.mappedInodes, newer.mappedInodes),
 		Within:   within,
 		Report: func(path string, olderInode, newerInode *ext4.Inode) error {
+			// No program sees the records of syncs, and they are no part of what a step did.
+			if ext4.Under(path, guestproto.RecordFolder) {
+				return nil
+			}
 			before, err := diskFile(path, olderInode)
 			if err != nil {
 				return err

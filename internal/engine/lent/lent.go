@@ -145,6 +145,32 @@ func (f *Folder) Exchange(
 	return askErr
 }
 
+// Do sends requests, and returns the first *Failure among their answers.
+func (f *Folder) Do(ctx context.Context, requests ...folder.Request) error {
+	return f.Exchange(ctx, func(_ context.Context, send SendFunc) error {
+		for _, req := range requests {
+			if err := send(req); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, func(_ context.Context, next NextFunc) error {
+		for _, req := range requests {
+			if req.Op == folder.OpPiece {
+				continue
+			}
+			answer, err := next()
+			if err != nil {
+				return err
+			}
+			if err := FailureOf(answer); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
 func (f *Folder) send(ctx context.Context, req folder.Request) error {
 	select {
 	case f.requests <- req:

@@ -45,10 +45,7 @@ type Listing struct {
 const MaxListedBytes = 256 << 20
 
 // EntryBytes estimates the memory that an entry takes.
-func EntryBytes(e folder.Entry) int {
-	const perEntry = 128
-	return perEntry + len(e.Name) + len(e.Target) + len(e.Stamp)
-}
+func EntryBytes(e folder.Entry) int { return e.Bytes() }
 
 // ErrTooManyNames is the error for a folder whose listings pass MaxListedBytes.
 var ErrTooManyNames = api.Errorf(api.CodeFileFailed, "the folder has too many files").

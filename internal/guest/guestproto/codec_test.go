@@ -12,6 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/ramet-vm/ramet/internal/folder"
 	"github.com/ramet-vm/ramet/internal/sparse"
 )
 
@@ -103,6 +104,16 @@ var version3 = []golden{
 	{&Hole{Length: 2}, "2c 02"},
 	{&Request{Op: OpRead, Holes: true}, "13 02 00 00 00 00 00 00 00 00 00 01"},
 	{&Entry{Extents: []sparse.Extent{{Offset: 1, Length: 2}}}, "14 00 00 00 00 00 00 00 00 00 00 00 00 00 00 01 01 02"},
+	{&Request{Op: OpLend}, "13 12 00 00 00 00 00 00 00 00 00 00"},
+	{
+		&FolderRequest{Op: "o", Path: "p", Mode: 1, Size: 2, Target: "t", Stamp: "s", Digest: "d", Piece: folder.Piece{Offset: 3, Data: []byte("x")}},
+		"29 016f 0170 01 02 0174 0173 0164 03 0178",
+	},
+	{
+		&FolderAnswer{Piece: folder.Piece{Offset: 1, Data: []byte("x")}, Digest: "d", Size: 2, Stamp: "s", Failure: "f", Reason: "r"},
+		"2a 01 0178 0164 02 0173 0166 0172",
+	},
+	{&FolderEntry{Name: "n", Type: "f", Mode: 1, Size: 2, Modified: 3, Target: "t", Stamp: "s", Age: 4}, "2b 016e 0166 01 02 03 0174 0173 04"},
 	{&Trust{Certificates: []string{"c"}, Hashes: []string{"h"}}, "22 010163 010168"},
 	{&Start{Handle: 7, PrivateCA: true}, "04 07 00 00 00 00 00 00 00 00 00 00 00 00 00 01 00 00"},
 	{&Start{Handle: 7, Service: true}, "04 07 00 00 00 00 00 00 00 00 00 00 00 00 00 00 01 00"},

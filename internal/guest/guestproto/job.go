@@ -32,6 +32,13 @@ const (
 	OpLoad             // OpLoad answers a Load.
 )
 
+// The operations of a sync, which lend.go describes.
+const (
+	OpLend         Op = 18 + iota // OpLend lends the folder Path.
+	OpLendRecord                  // OpLendRecord lends the folder for the record of the sync of Path with the peer To.
+	OpWatchFolders                // OpWatchFolders takes an Entry for each of some folders in Path, and is OpWatch for them.
+)
+
 // Request is the first message on a stream to ServiceJobs.
 type Request struct {
 	Op       Op

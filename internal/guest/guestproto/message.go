@@ -257,6 +257,9 @@ var newMessage = [...]func() Message{
 	44: func() Message { return new(Hole) },
 	35: func() Message { return new(Listening) },
 	36: func() Message { return new(Incoming) },
+	41: func() Message { return new(FolderRequest) },
+	42: func() Message { return new(FolderAnswer) },
+	43: func() Message { return new(FolderEntry) },
 }
 
 func (m *Identify) fields(c *codec) {

@@ -15,6 +15,9 @@ const (
 	Chmodded
 )
 
+// TooManyWatches is the failure of a watch that has reached the guest's limit.
+const TooManyWatches = "there are more folders to watch than fs.inotify.max_user_watches allows"
+
 // Event is a change in a folder that OpWatch follows.
 type Event struct {
 	Change Change

@@ -105,6 +105,12 @@ func (j job) do(req *guestproto.Request) error {
 		return j.sendUnused()
 	case guestproto.OpWatch:
 		return j.watch(req.Path, req.Recursive)
+	case guestproto.OpWatchFolders:
+		return j.watchFolders(req.Path)
+	case guestproto.OpLend:
+		return j.lend(req.Path)
+	case guestproto.OpLendRecord:
+		return j.lendRecord(req.Path, req.To)
 	case guestproto.OpLoad:
 		return j.sendLoad()
 	}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	lending "github.com/ramet-vm/ramet/internal/folder"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 )
 
@@ -42,6 +43,21 @@ type watcher struct {
 
 // watch answers OpWatch. It sends events until the host closes the stream.
 func (j job) watch(root string, recursive bool) error {
+	return j.sendChanges(root, recursive, func(*watcher) error { return nil })
+}
+
+// watchFolders answers OpWatchFolders. Unlike watch, it ends if the root is moved away.
+func (j job) watchFolders(root string) error {
+	return j.sendChanges(root, false, func(w *watcher) error {
+		if _, err := unix.InotifyAddWatch(w.inotify, root, unix.IN_MOVE_SELF|unix.IN_MASK_ADD); err != nil {
+			return pathError("watch", root, err)
+		}
+		return j.EachEntry(func(e *guestproto.Entry) error { return ignoreMissing(w.add(e.Path, false)) })
+	})
+}
+
+// sendChanges watches the root and whatever addMore adds.
+func (j job) sendChanges(root string, recursive bool, addMore func(*watcher) error) error {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return pathError("watch", root, err)
@@ -50,6 +66,9 @@ func (j job) watch(root string, recursive bool) error {
 	defer events.Close()
 	w := &watcher{job: j, root: root, recursive: recursive, inotify: fd, folders: map[int]string{}}
 	if err := w.add(".", false); err != nil {
+		return err
+	}
+	if err := addMore(w); err != nil {
 		return err
 	}
 	if err := j.Send(&guestproto.Event{Change: guestproto.Watching}); err != nil {
@@ -85,7 +104,7 @@ func (w *watcher) add(folder string, isNew bool) error {
 	path := filepath.Join(w.root, folder)
 	descriptor, err := unix.InotifyAddWatch(w.inotify, path, mask)
 	if errors.Is(err, syscall.ENOSPC) {
-		return errors.New("there are more folders to watch than fs.inotify.max_user_watches allows")
+		return errors.New(guestproto.TooManyWatches)
 	}
 	if err != nil {
 		return pathError("watch", path, err)
@@ -150,10 +169,14 @@ func (w *watcher) handle(event unix.InotifyEvent, name string) error {
 	switch {
 	case event.Mask&unix.IN_Q_OVERFLOW != 0:
 		return errors.New("changes came faster than they were read, and some were missed")
-	case watchEnded && folder == ".":
+	case watchEnded && folder == ".", event.Mask&unix.IN_MOVE_SELF != 0:
 		return pathError("watch", w.root, syscall.ENOENT)
 	case watchEnded:
 		delete(w.folders, int(event.Wd))
+		return nil
+
+	// A sync's file is reported once it has its real name.
+	case strings.HasPrefix(name, lending.TemporaryPrefix):
 		return nil
 
 	// The next three cases hide the steps by which a job replaces a file.

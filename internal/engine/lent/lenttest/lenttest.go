@@ -18,6 +18,8 @@ type Client struct {
 	// Before sees each request before it is carried out, unless it is nil. If it returns false, the
 	// client goes away instead.
 	Before func(folder.Request) (stay bool)
+	// Edit may change each answer before it is sent, unless it is nil.
+	Edit func(*folder.Answer)
 }
 
 // Lend lends a folder for reading, until the end of the test.
@@ -54,6 +56,9 @@ func (c Client) serve(p pipe) {
 		// If this fails, so does the next take.
 		_ = lender.Serve(req, func(answer folder.Answer) error {
 			answer.Piece.Data = slices.Clone(answer.Piece.Data)
+			if c.Edit != nil {
+				c.Edit(&answer)
+			}
 			return put(p.answers, answer, p.gone)
 		})
 	}
