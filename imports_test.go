@@ -38,7 +38,7 @@ var order = strings.Fields(`
 	internal/engine/boot
 	internal/engine/record
 	internal/engine/runner
-	internal/engine/access
+	internal/engine/access internal/engine/foldersync
 	internal/engine/history
 	internal/engine
 

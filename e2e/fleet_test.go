@@ -63,6 +63,7 @@ func TestAFleetOfThree(t *testing.T) {
 	x.step("joining", trio.onlyTheFleetsOwnJoinIt)
 	x.step("forks", trio.aForkOnAnotherHostHasTheRunningProcess)
 	x.step("requests", trio.anyHostAnswersAnyRequest)
+	x.step("sync", trio.anyHostPassesASyncOn)
 	x.step("orgs", trio.orgsAreTheSameOnEveryHost)
 	x.step("e2b", trio.anyHostServesE2B)
 	x.step("revoke", trio.aRevocationReachesEveryHost)

@@ -83,6 +83,7 @@ func (a *app) addCommands(root *cobra.Command) {
 	)
 	addGroup(root, "Files, network and SSH",
 		a.cpCommand(),
+		a.syncCommand(),
 		a.filesCommand(),
 		a.forwardCommand(),
 		a.publishCommand(),

@@ -9,6 +9,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/access"
 	"github.com/ramet-vm/ramet/internal/engine/admission"
 	"github.com/ramet-vm/ramet/internal/engine/boot"
+	"github.com/ramet-vm/ramet/internal/engine/foldersync"
 	"github.com/ramet-vm/ramet/internal/engine/history"
 	"github.com/ramet-vm/ramet/internal/engine/idempotency"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
@@ -33,6 +34,7 @@ type Org struct {
 
 	// These reach into machines.
 	Files    *access.Files
+	Syncs    *foldersync.Syncs
 	Ports    *access.Ports
 	Tunnels  *access.Tunnels
 	Desktops *access.Desktops

@@ -8,6 +8,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/access"
 	"github.com/ramet-vm/ramet/internal/engine/boot"
+	"github.com/ramet-vm/ramet/internal/engine/foldersync"
 	"github.com/ramet-vm/ramet/internal/engine/history"
 	"github.com/ramet-vm/ramet/internal/engine/idempotency"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
@@ -143,6 +144,7 @@ func wireRecords(o *Org) {
 func (all *Orgs) wireAccess(o *Org) {
 	core := o.core
 	o.Files = access.NewFiles(core.Runner, core.Copies, core.Budget)
+	o.Syncs = foldersync.New(core.Runner, core.Budget)
 	o.Tunnels = access.NewTunnels(core.Runner)
 	o.Desktops = access.NewDesktops(core.Runner, core.Repo, core.Budget)
 	o.Ports = access.NewPorts(access.PortsConfig{

@@ -25,6 +25,7 @@ type guestMemory struct {
 	Link      guestproto.LinkState
 	Files     map[string]string // synced or not
 	Mounts    []slotMount
+	Synced    map[string]syncedEntry
 	Processes []*process
 	Clock     time.Duration // how long the vCPUs have run
 	CPU       int64         // the statements that all processes have run

@@ -60,6 +60,10 @@ func (g *guest) doJob(j *guestproto.Job, req *guestproto.Request) error {
 		return g.unpack(j, req.Path)
 	case guestproto.OpMkdir:
 		return sendIfLong(j, req, describe(req.Path, nil))
+	case guestproto.OpLend, guestproto.OpLendRecord:
+		return g.lend(j, req)
+	case guestproto.OpWatchFolders:
+		return g.watchFolders(j, req.Path)
 	case guestproto.OpSync:
 		g.do(g.sync)
 		return nil

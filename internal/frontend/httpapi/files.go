@@ -183,6 +183,16 @@ func (s *server) fileRoutes() {
 		})
 	})
 
+	lending(sec, operation{
+		id:      "syncFolder",
+		pattern: "GET /branches/{branch}/sync",
+		summary: "Sync a folder",
+		description: "Carries the changes of the client's folder into a folder of the branch's machine, or the other " +
+			"way. A pass that changes the machine makes one commit. A conflict is part of the result, and is no error.",
+	}, func(ctx context.Context, in *BranchPath, call lendingCall[api.SyncRequest, api.SyncProgress]) (api.SyncResult, error) {
+		return org(ctx).Syncs.Run(ctx, in.Branch, call.Request, call.Folder, call.Report)
+	})
+
 	route(sec, operation{
 		id:          "makeFolder",
 		pattern:     "POST /branches/{branch}/files/mkdir",

@@ -1,0 +1,155 @@
+package foldersync
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/ramet-vm/ramet/internal/engine/lent"
+	"github.com/ramet-vm/ramet/internal/folder"
+)
+
+// A record says what the two folders last agreed on, for each path. It is kept in the machine, so a
+// fork, a rollback or a restore always has the record that goes with its files. It serves both
+// directions, and each folder of each computer has a record of its own.
+
+// note is what a record has for one path. The zero value stands for a path that it does not have.
+type note struct {
+	// agreed is the last version that both sides had.
+	agreed version
+	// stamps has, for each side, a stamp with which a file is sure to have the agreed content.
+	stamps [2]stamp
+	// intent is stored before a change is made. If the pass is then cut, the next pass can tell that
+	// change from somebody else's.
+	intent intent
+}
+
+// intent is a change that a pass was about to make.
+type intent struct {
+	exists bool
+	at     side
+	to     version
+}
+
+// notes has a record's notes by their paths.
+type notes map[string]note
+
+func (n notes) set(path string, value note) {
+	if value == (note{}) {
+		delete(n, path)
+		return
+	}
+	n[path] = value
+}
+
+// differences returns what must be set in old to make it equal to n.
+func (n notes) differences(old notes) notes {
+	changed := notes{}
+	for path, value := range n {
+		if old[path] != value {
+			changed[path] = value
+		}
+	}
+	for path := range old {
+		if _, kept := n[path]; !kept {
+			changed[path] = note{}
+		}
+	}
+	return changed
+}
+
+// A record is two files. The first is written seldom, and the second has what has changed since, so
+// that a small pass adds little to its commit.
+const (
+	baseFile   = "base"
+	recentFile = "recent"
+)
+
+// maxRecent returns how many notes the recent file may have, beside a base of the given number.
+func maxRecent(base int) int { return 64 + base/32 }
+
+// record is the stored record of one sync.
+type record struct {
+	files *lent.Folder
+	// stored is what the files now say. It must not be changed, but save replaces it.
+	stored notes
+	// base is what the base file says, and baseID is a hash of that file.
+	base   notes
+	baseID uint64
+}
+
+// loadRecord reads a record. One that is missing or damaged is empty, which makes the next pass a
+// first pass, and so loses nothing.
+func loadRecord(ctx context.Context, files *lent.Folder) (*record, error) {
+	var saved [2][]byte
+	err := files.Read(ctx, []string{baseFile, recentFile}, func(i int, c *lent.Content) (err error) {
+		saved[i], err = io.ReadAll(io.LimitReader(c, maxRecordBytes))
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return nil, recordError("read", err)
+	}
+	r := &record{files: files, base: decodeNotes(saved[0], 0), baseID: xxhash.Sum64(saved[0])}
+	r.stored = maps.Clone(r.base)
+	for path, value := range decodeNotes(saved[1], r.baseID) {
+		r.stored.set(path, value)
+	}
+	return r, nil
+}
+
+// save stores a copy of the notes, unless they are what is stored.
+func (r *record) save(ctx context.Context, all notes) error {
+	if maps.Equal(all, r.stored) {
+		return nil
+	}
+	r.stored = maps.Clone(all)
+	if recent := all.differences(r.base); len(recent) <= maxRecent(len(r.base)) {
+		return r.replace(ctx, recentFile, encodeNotes(recent, r.baseID))
+	}
+	// The recent file names the old base, and so no longer counts.
+	saved := encodeNotes(all, 0)
+	r.base = r.stored
+	r.baseID = xxhash.Sum64(saved)
+	return r.replace(ctx, baseFile, saved)
+}
+
+// replace writes one of the record's files, whole or not at all.
+func (r *record) replace(ctx context.Context, name string, saved []byte) error {
+	listings, err := r.files.List(ctx, []string{""})
+	if err != nil {
+		return err
+	}
+	requests := []folder.Request{{Op: folder.OpMkdir}}
+	write := folder.Request{Op: folder.OpWrite, Path: name, Size: int64(len(saved)), Mode: 0o600}
+	for _, e := range listings[0].Entries {
+		if e.Name == name {
+			write.Stamp = e.Stamp
+		} else if isTemporary(e.Name) {
+			requests = append(requests, folder.Request{Op: folder.OpRemove, Path: e.Name, Stamp: e.Stamp})
+		}
+	}
+	requests = append(requests, folder.Request{Op: folder.OpStage, Path: name})
+	var offset int64
+	for data := range slices.Chunk(saved, folder.MaxPiece) {
+		requests = append(requests, folder.Request{Op: folder.OpPiece, Piece: folder.Piece{Offset: offset, Data: data}})
+		offset += int64(len(data))
+	}
+	return recordError("write", r.files.Do(ctx, append(requests, write)...))
+}
+
+// recordError words a guest's failure to read or write a record. Other errors, and nil, pass unchanged.
+func recordError(verb string, err error) error {
+	if failure, ok := errors.AsType[*lent.Failure](err); ok {
+		return fileError("cannot %s the sync's record on the machine's disk: %v", verb, failure).
+			WithHint("If the disk is full, remove files in the guest, or run `ramet resize --disk`.")
+	}
+	return err
+}
