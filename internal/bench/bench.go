@@ -32,6 +32,8 @@ type Config struct {
 	Rounds int
 	// Bytes is how much each transfer moves. It must be a whole number of MiB.
 	Bytes int64
+	// SyncFiles is how many files the part "sync" has in its folder.
+	SyncFiles int
 	// Crowd is how many machines run at once in the part "crowd".
 	Crowd int
 	// Store is how many bytes of pages the part "store" stores. It must be a whole number of MiB.
@@ -45,7 +47,7 @@ type Config struct {
 }
 
 // Parts names what a run measures, in order.
-var Parts = []string{"commits", "starts", "load", "memory", "throughput", "diff", "crowd", "store", "fleet"}
+var Parts = []string{"commits", "starts", "load", "memory", "throughput", "diff", "sync", "crowd", "store", "fleet"}
 
 // wants reports whether any of the given parts was selected.
 func (cfg Config) wants(parts ...string) bool {
@@ -126,6 +128,7 @@ func (r *run) measure(ctx context.Context) error {
 		{r.wants("throughput"), r.throughput},
 		{r.wants("throughput"), r.stockThroughput},
 		{r.wants("diff"), r.diffs},
+		{r.wants("sync"), r.syncs},
 		{r.wants("crowd"), r.crowd},
 		{r.wants("store"), r.store},
 		{r.wants("fleet") && r.Daemon.Fleet.Database != "", r.fleet},

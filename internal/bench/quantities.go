@@ -59,6 +59,9 @@ var (
 	smallTree = treeOf("diff_small", "1,000", 1000)
 	largeTree = treeOf("diff_large", "100,000", 100_000)
 
+	syncOne  = measured("sync_one", "sync of one changed file in a large folder, with its commit", Millis)
+	rsyncOne = measured("rsync_one", "  the same with rsync over `ramet ssh`", Millis)
+
 	forkMemory     = measured("fork_memory", "memory of each fork in a crowd", Bytes)
 	wakeAlone      = measured("wake_cpu_alone", "CPU of a wake and a command, alone", Millis)
 	wakeTogether   = measured("wake_cpu_crowd", "CPU of each in a crowd", Millis)

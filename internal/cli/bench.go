@@ -34,7 +34,8 @@ your branches alone. Run nothing else meanwhile. All of it takes about 20
 minutes and 10 GiB of memory.
 
 The part named fleet needs RAMET_DATABASE and RAMET_STORE, and is left out
-without them. With --json it prints the benchmark.`
+without them. The part named sync needs rsync and ssh. With --json it prints the
+benchmark.`
 
 func (a *app) benchCommand() *cobra.Command {
 	var checkTargets bool
@@ -59,6 +60,7 @@ func (a *app) benchCommand() *cobra.Command {
 	flags.IntVar(&cfg.Depth, "depth", 1000, "how many commits to make, which is also the depth of the deep forks")
 	flags.IntVar(&cfg.Rounds, "rounds", 20, "how many times to measure everything else")
 	flags.IntVar(&cfg.Crowd, "crowd", 100, "how many machines to run at once")
+	flags.IntVar(&cfg.SyncFiles, "sync-files", 50_000, "how many files the folder has in which one is changed and synced")
 	flags.Func("transfer", "move this `SIZE` to measure the disk and the network (default 128M)", into(&cfg.Bytes, parseSize))
 	flags.Func("store", "store this `SIZE` of pages to measure the daemon's memory (default 10G)", into(&cfg.Store, parseSize))
 	flags.StringSliceVar(&cfg.Parts, "only", nil, "measure only these `PARTS`: "+strings.Join(bench.Parts, ", "))
@@ -70,6 +72,9 @@ func (a *app) benchCommand() *cobra.Command {
 func normalizeBenchFlags(cfg *bench.Config) error {
 	if cfg.Depth < 1 || cfg.Rounds < 1 {
 		return invalid("--depth is %d and --rounds is %d", cfg.Depth, cfg.Rounds).WithHint("Each must be at least 1.")
+	}
+	if cfg.SyncFiles < 1 {
+		return invalid("--sync-files is %d", cfg.SyncFiles).WithHint("It must be at least 1.")
 	}
 	cfg.Bytes -= cfg.Bytes % units.MiB
 	if cfg.Bytes == 0 || cfg.Bytes > maxBenchTransfer {
