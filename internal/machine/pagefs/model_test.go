@@ -138,7 +138,7 @@ func (m *diskModel) spill(t *rapid.T) {
 	m.needCut(t, false)
 	c := m.disk.StartCut()
 	defer c.End()
-	if m.perhapsFailing(t, c.spill) {
+	if m.perhapsFailing(t, func() error { return c.spill(nil) }) {
 		wantBytes(t, "the spilled disk", m.durable(m.disk.base), m.want)
 	}
 }

@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/ramet-vm/ramet/internal/storage/store"
+
 	"github.com/ramet-vm/ramet/api"
 )
 
@@ -157,4 +159,23 @@ func TestCheckSaysWhatTheHostLacks(t *testing.T) {
 		must(t, os.WriteFile(step.create, nil, 0o700))
 	}
 	must(t, check(device))
+}
+
+func TestAReplacedRangeLeavesTheKernelsCacheAndOtherWritesStay(t *testing.T) {
+	content := randomBytes(1, 8*pageSize)
+	r, _ := mountRig(t, content)
+	d := r.disk()
+	c := openInChild(t, r, d.File)
+	c.do(call{Op: "read", Size: int64(len(content))})
+	copy(content[pageSize:], randomBytes(2, 2*pageSize))
+	c.do(call{Op: "write", Off: pageSize, Data: content[pageSize : 3*pageSize]})
+
+	replacement := randomBytes(3, 2*pageSize)
+	must(t, d.Replace(2*pageSize, 2*pageSize, func(w *store.Writer, disk store.Volume) (store.Volume, error) {
+		e := w.Edit(disk)
+		must(t, e.PutRun(2, replacement))
+		return e.Finish()
+	}))
+	copy(content[2*pageSize:], replacement)
+	c.wantFile(content)
 }

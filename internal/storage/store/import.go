@@ -32,9 +32,14 @@ func (w *Writer) Import(ctx context.Context, path string) (Volume, error) {
 		if err != nil {
 			return Volume{}, err
 		}
+		holeAt, err := f.Seek(dataAt, unix.SEEK_HOLE)
+		if err != nil {
+			return Volume{}, err
+		}
 		firstPage := dataAt / PageSize
 		offset = firstPage * PageSize
-		chunk := buf[:min(int64(len(buf)), size-offset)]
+		dataEnd := Volume{Size: holeAt}.Pages() * PageSize
+		chunk := buf[:min(int64(len(buf)), min(dataEnd, size)-offset)]
 		if _, err := f.ReadAt(chunk, offset); err != nil {
 			return Volume{}, err
 		}
