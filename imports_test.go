@@ -36,6 +36,7 @@ var order = strings.Fields(`
 	internal/engine/repo
 	internal/engine/tenant/...
 	internal/engine/boot
+	internal/engine/volumes
 	internal/engine/record
 	internal/engine/runner
 	internal/engine/access internal/engine/foldersync

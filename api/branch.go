@@ -43,6 +43,7 @@ type Branch struct {
 	Labels        map[string]string `json:"labels" doc:"The caller's own labels, by which branches can be listed and usage reported."`
 	Network       Egress            `json:"network" doc:"The branch's own egress rules. The org's rules apply as well."`
 	Ports         []Port            `json:"ports" nullable:"false" doc:"The guest's ports that are published on the host."`
+	Volumes       []VolumeMount     `json:"volumes,omitempty" doc:"The volumes that the machine has attached."`
 	IdleMS        int64             `json:"idle_ms,omitempty" doc:"The branch hibernates after this many milliseconds without use."`
 	ExpiresAt     time.Time         `json:"expires_at,omitzero" required:"false" doc:"When the branch will be released."`
 	KeepLast      int64             `json:"keep_last,omitempty" doc:"The branch keeps the machines of this many of its last steps."`
@@ -89,10 +90,11 @@ type ResizeRequest struct {
 // SpawnRequest asks for a new sandbox from an image.
 type SpawnRequest struct {
 	BranchOptions
-	Image        string       `json:"image,omitempty" doc:"The image to start from: \"default\", a tag, a stored image, or an OCI reference to pull."`
-	RegistryAuth RegistryAuth `json:"registry_auth,omitzero" required:"false" doc:"Credentials for the registry, if the image has to be pulled."`
-	Shape        Shape        `json:"shape,omitzero" required:"false" doc:"The machine's size and features."`
-	Start        bool         `json:"start,omitempty" doc:"Runs the image's ENTRYPOINT and CMD, with the branch's variables, and commits the machine once that service is ready. If the service fails, no branch is left."`
+	Image        string        `json:"image,omitempty" doc:"The image to start from: \"default\", a tag, a stored image, or an OCI reference to pull."`
+	RegistryAuth RegistryAuth  `json:"registry_auth,omitzero" required:"false" doc:"Credentials for the registry, if the image has to be pulled."`
+	Shape        Shape         `json:"shape,omitzero" required:"false" doc:"The machine's size and features."`
+	Volumes      []VolumeMount `json:"volumes,omitempty" doc:"Volumes to attach, in order, before the spawn returns."`
+	Start        bool          `json:"start,omitempty" doc:"Runs the image's ENTRYPOINT and CMD, with the branch's variables, and commits the machine once that service is ready. If the service fails, no branch is left."`
 }
 
 // ForkOptions say how forks differ from their commit.

@@ -21,6 +21,8 @@ const (
 	KindFiles Kind = "files"
 	// KindResize is made when a machine has grown.
 	KindResize Kind = "resize"
+	// KindVolume is made when a volume is attached, detached or saved.
+	KindVolume Kind = "volume"
 	// KindCheckpoint is made by Ramet itself, to hold what a machine has done since its last commit.
 	KindCheckpoint Kind = "checkpoint"
 	// KindRollback holds the machine as it was before its parent's command.
@@ -52,7 +54,7 @@ type Commit struct {
 	Parent  *string `json:"parent" doc:"The id of the parent commit. It is null for a root."`
 	Branch  string  `json:"branch" doc:"The id of the branch that made the commit."`
 	Via     string  `json:"via,omitempty" doc:"The id of the branch by way of which the call came to the commit, if another branch made it. To start a machine with that branch's settings, use the ref VIA@{ID}, as the SDKs do when they are given the commit."`
-	Kind    Kind    `json:"kind" doc:"What made the commit: spawn, exec, files, desktop, resize, boot, hibernate, manual, checkpoint or rollback. More kinds may be added."`
+	Kind    Kind    `json:"kind" doc:"What made the commit: spawn, exec, files, desktop, resize, volume, boot, hibernate, manual, checkpoint or rollback. More kinds may be added."`
 	Depth   int64   `json:"depth" doc:"The number of the commit's ancestors."`
 	Message string  `json:"message,omitempty" doc:"A note on the commit, from the caller or from Ramet."`
 	ExecID  string  `json:"exec_id,omitempty" doc:"The id of the exec whose end made the commit."`
@@ -70,6 +72,7 @@ type Commit struct {
 	StoredBytes int64             `json:"stored_bytes" doc:"How many bytes the commit added to the page store."`
 	PauseMS     float64           `json:"pause_ms" doc:"How long the vCPUs were paused for the commit, in milliseconds."`
 	Shape       Shape             `json:"shape" doc:"The machine's size and features at this commit."`
+	Volumes     []VolumeMount     `json:"volumes,omitempty" doc:"The volumes that the machine has attached."`
 	Fingerprint Fingerprint       `json:"fingerprint" doc:"What ran the machine."`
 	StartedAt   time.Time         `json:"started_at,omitzero" doc:"When the commit's command, or the typing that it holds, started. Commits of earlier releases lack it."`
 	CreatedAt   time.Time         `json:"created_at" doc:"When the commit was made."`

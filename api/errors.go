@@ -29,6 +29,7 @@ const (
 	CodeKeyNotSaved        Code = "key_not_saved"
 	CodeExecEnded          Code = "exec_ended"
 	CodeHeadMoved          Code = "head_moved"
+	CodeVolumeChanged      Code = "volume_changed"
 	CodeInterrupted        Code = "interrupted"
 	CodeIncompatibleCommit Code = "incompatible_commit"
 	CodeDataLoss           Code = "data_loss"

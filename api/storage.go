@@ -12,6 +12,13 @@ type Collected struct {
 type Storage struct {
 	StoredBytes int64           `json:"stored_bytes" doc:"The org's total, in bytes."`
 	Items       []BranchStorage `json:"items" nullable:"false" doc:"One entry for each living branch."`
+	Volumes     []VolumeStorage `json:"volumes,omitempty" doc:"One entry for each volume."`
+}
+
+// VolumeStorage is one volume's share of what an org stores.
+type VolumeStorage struct {
+	Name           string `json:"name" doc:"The volume's name."`
+	ExclusiveBytes int64  `json:"exclusive_bytes" doc:"How many bytes removing this volume, and nothing else, would free."`
 }
 
 // BranchStorage is one branch's share of what an org stores.
@@ -32,6 +39,7 @@ type Damage struct {
 	Detail  string   `json:"detail" doc:"What is wrong, in words for a person."`
 	Commits []string `json:"commits" nullable:"false" doc:"The ids of the commits that the fault affects."`
 	Images  []string `json:"images" nullable:"false" doc:"The images that the fault affects."`
+	Volumes []string `json:"volumes,omitempty" doc:"The versions of volumes that the fault affects, each as NAME@VERSION."`
 }
 
 // Rotation says where a new master key is.

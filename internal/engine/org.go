@@ -16,6 +16,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/runner"
 	"github.com/ramet-vm/ramet/internal/engine/tenant"
 	"github.com/ramet-vm/ramet/internal/engine/tenant/webhook"
+	"github.com/ramet-vm/ramet/internal/engine/volumes"
 	"github.com/ramet-vm/ramet/internal/engine/workers"
 )
 
@@ -27,6 +28,7 @@ type Org struct {
 	// These run branches.
 	Creator  *runner.Creator
 	Branches *runner.Branches
+	Mounts   *runner.Mounts
 	Execs    *runner.Execs
 	Streams  *runner.Streams
 	Notes    *runner.Notes
@@ -42,6 +44,7 @@ type Org struct {
 	// These work on what is stored.
 	Commits   *repo.Commits
 	History   *history.History
+	Volumes   *volumes.Volumes
 	Collector *repo.Collector
 	Checker   *repo.Checker
 	Exporter  *repo.Exporter

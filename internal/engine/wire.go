@@ -15,6 +15,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/runner"
 	"github.com/ramet-vm/ramet/internal/engine/tenant"
 	"github.com/ramet-vm/ramet/internal/engine/tenant/webhook"
+	"github.com/ramet-vm/ramet/internal/engine/volumes"
 	"github.com/ramet-vm/ramet/internal/engine/workers"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
@@ -75,6 +76,7 @@ func (all *Orgs) wireBoot(o *Org) {
 	core.Booter = boot.NewBooter(all.cfg.Host, all.cfg.Builds, all.agent, core.Repo, core.Trust, o.Rules)
 	core.Templates = boot.NewTemplates(core.Booter, o.backing.OtherTemplates)
 	core.Copies = boot.NewCopies(core.Booter, all.host)
+	o.Volumes = volumes.New(core.Repo, core.Budget, core.Templates)
 	o.Images = boot.NewImages(boot.ImagesConfig{
 		Templates: core.Templates,
 		Budget:    core.Budget,
@@ -110,6 +112,7 @@ func (all *Orgs) wireRunner(o *Org) {
 		Budget:      core.Budget,
 		Booter:      core.Booter,
 		Templates:   core.Templates,
+		Volumes:     o.Volumes,
 		Rules:       o.Rules,
 		Trust:       core.Trust,
 		Metrics:     o.Metrics,
@@ -120,6 +123,7 @@ func (all *Orgs) wireRunner(o *Org) {
 	})
 	o.Creator = runner.NewCreator(core.Runner, o.Images)
 	o.Branches = runner.NewBranches(core.Runner)
+	o.Mounts = runner.NewMounts(core.Runner)
 	o.Execs = runner.NewExecs(core.Runner)
 	o.Streams = runner.NewStreams(core.Runner)
 	o.Notes = runner.NewNotes(core.Runner, o.Account)

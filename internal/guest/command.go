@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
+	"github.com/ramet-vm/ramet/internal/guest/job"
 )
 
 // These are the exit codes that a shell gives when it cannot run a program.
@@ -200,13 +201,13 @@ func (a *agent) finish(c *command, status syscall.WaitStatus) {
 	a.link.Send(exited)
 }
 
-// fileBytes returns the size of all files on the disk and on tmpfs. From a drop in this number, the
-// host notices that files were deleted.
+// fileBytes returns the size of all files on the disk, in volumes and on tmpfs. From a drop in this
+// number, the host notices that files were deleted.
 func fileBytes() int64 {
 	// If either call fails, its part counts as 0.
 	var disk syscall.Statfs_t
 	_ = syscall.Statfs("/", &disk)
 	var memory syscall.Sysinfo_t
 	_ = syscall.Sysinfo(&memory)
-	return int64(disk.Blocks-disk.Bfree)*disk.Bsize + int64(memory.Sharedram)
+	return int64(disk.Blocks-disk.Bfree)*disk.Bsize + job.SlotBytes() + int64(memory.Sharedram)
 }

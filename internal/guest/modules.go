@@ -51,7 +51,9 @@ func addModuleDevices() error {
 		if err := os.MkdirAll(path.Dir(node), 0o755); err != nil {
 			return err
 		}
-		if err := unix.Mknod(node, unix.S_IFCHR|0o600, int(unix.Mkdev(miscMajor, minor))); err != nil {
+		// The node exists if its module came with the kernel.
+		err := unix.Mknod(node, unix.S_IFCHR|0o600, int(unix.Mkdev(miscMajor, minor)))
+		if err != nil && !errors.Is(err, unix.EEXIST) {
 			return err
 		}
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/admission"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
-	"github.com/ramet-vm/ramet/internal/engine/sizing"
 	"github.com/ramet-vm/ramet/internal/engine/tenant"
 	"github.com/ramet-vm/ramet/internal/engine/vmhost"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
@@ -111,7 +110,13 @@ func (b *Booter) Start(ctx context.Context, cfg machine.Config, seat *admission.
 	if err != nil {
 		return nil, err
 	}
-	fresh, err := b.bootConfig(kernel, shape, cfg.From.Disk)
+	from := cfg.From
+	root, err := b.rootDisk(from.Disk, shape)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Release()
+	fresh, err := b.bootConfig(kernel, shape, root.Volume(), modulesFor(from.Attachments)...)
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +131,9 @@ func (b *Booter) Start(ctx context.Context, cfg machine.Config, seat *admission.
 		return nil, err
 	}
 	if err = m.Ready(ctx); err == nil {
+		err = b.refillSlots(m, from.Disk, from.Attachments)
+	}
+	if err == nil {
 		err = b.prepareGuest(ctx, m, kernel, shape)
 	}
 	if err != nil {
@@ -153,6 +161,8 @@ type bootJob struct {
 	kernel *image.Image
 	shape  api.Shape
 	disk   store.Volume
+	// attachments are the volumes in the disk's slots. Whatever else the slots hold is dropped.
+	attachments []catalog.Attachment
 	// rules say what the machine may reach. If they are nil, it has no network.
 	rules *network.Rules
 	// use is what is done in the machine. If it is nil, the machine is made ready for commands.
@@ -164,10 +174,7 @@ type bootJob struct {
 // boot grows a disk to the size of the shape's, and boots it. A machine with a GPU is recorded
 // without a boot, since only its branch has the GPU.
 func (b *Booter) boot(ctx context.Context, job bootJob) error {
-	if err := sizing.CheckDiskFits(job.disk.Size, job.shape); err != nil {
-		return err
-	}
-	grown, err := b.repo.WriteVolume(func(w *store.Writer) (store.Volume, error) { return w.Grow(job.disk, job.shape.DiskBytes) })
+	grown, err := b.rootDisk(job.disk, job.shape)
 	if err != nil {
 		return err
 	}
@@ -177,9 +184,13 @@ func (b *Booter) boot(ctx context.Context, job bootJob) error {
 		if err != nil {
 			return err
 		}
+		if len(job.attachments) > 0 {
+			m.Disk = job.disk
+			m.Attachments = job.attachments
+		}
 		return job.record(machine.Commit{Machine: m})
 	}
-	cfg, err := b.bootConfig(job.kernel, job.shape, grown.Volume())
+	cfg, err := b.bootConfig(job.kernel, job.shape, grown.Volume(), modulesFor(job.attachments)...)
 	if err != nil {
 		return err
 	}
@@ -187,16 +198,23 @@ func (b *Booter) boot(ctx context.Context, job bootJob) error {
 	if job.use == nil {
 		job.use = func(m vmhost.VM) error { return b.prepareGuest(ctx, m, job.kernel, job.shape) }
 	}
-	return b.runAside(ctx, cfg, job.use, job.record)
+	use := func(m vmhost.VM) error {
+		if err := b.refillSlots(m, job.disk, job.attachments); err != nil {
+			return err
+		}
+		return job.use(m)
+	}
+	return b.runAside(ctx, cfg, use, job.record)
 }
 
-// bootConfig returns the settings that boot a disk with an image's kernel.
-func (b *Booter) bootConfig(kernel *image.Image, shape api.Shape, disk store.Volume) (machine.Config, error) {
+// bootConfig returns the settings that boot a disk with an image's kernel, which also loads the given
+// modules. The disk must have no slots.
+func (b *Booter) bootConfig(kernel *image.Image, shape api.Shape, disk store.Volume, modules ...string) (machine.Config, error) {
 	driver, err := b.host.Booter(shape)
 	if err != nil {
 		return machine.Config{}, err
 	}
-	modules := driver.Modules
+	modules = slices.Concat(driver.Modules, modules)
 	if shape.Nested {
 		modules = slices.Concat(modules, []string{"kvm_intel", "kvm_amd"})
 	}

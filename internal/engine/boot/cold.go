@@ -82,6 +82,7 @@ func (c *ColdStart) boot(ctx context.Context, fork catalog.Branch) error {
 			return c.restartService(ctx, m, fork)
 		}
 	}
+	job.attachments = from.Attachments
 	if err := c.booter.boot(ctx, job); err != nil {
 		return fmt.Errorf("boot from the commit's disk: %w", err)
 	}

@@ -75,6 +75,11 @@ func (c *Copies) With(ctx context.Context, id string, log guestlink.Log, use fun
 		cfg.Hostname = commit.Branch
 		cfg.Log = log
 		return c.run(ctx, cfg, func(m vmhost.VM) error {
+			if cfg.Boot != nil {
+				if err := c.restoreVolumes(ctx, m, commit.Machine); err != nil {
+					return err
+				}
+			}
 			theCopy.Machine = m
 			return use(theCopy)
 		})
@@ -97,10 +102,23 @@ func (c *Copies) With(ctx context.Context, id string, log guestlink.Log, use fun
 	if commit.DiskOnly() {
 		theCopy.Warning = fmt.Sprintf("commit %s holds only a disk, so it has no tmpfs or processes", id)
 	}
-	if cfg, err = c.smallBootConfig(ctx, commit.Disk); err != nil {
+	root, err := c.booter.rootDisk(commit.Disk, commit.Shape)
+	if err != nil {
+		return err
+	}
+	defer root.Release()
+	if cfg, err = c.smallBootConfig(ctx, root.Volume(), modulesFor(commit.Attachments)); err != nil {
 		return err
 	}
 	return run(cfg)
+}
+
+// restoreVolumes gives a copy that has booted from a machine's root the machine's volumes.
+func (c *Copies) restoreVolumes(ctx context.Context, m vmhost.VM, from catalog.Machine) error {
+	if err := c.booter.refillSlots(m, from.Disk, from.Attachments); err != nil {
+		return err
+	}
+	return mountVolumes(ctx, m, func(catalog.Attachment) bool { return true })
 }
 
 // isUnloadable reports whether an error says that a commit's memory is of no use on this host.
@@ -128,7 +146,7 @@ func (c *Copies) run(ctx context.Context, cfg machine.Config, use func(vmhost.VM
 }
 
 // smallBootConfig returns the settings that boot a disk in the least memory.
-func (c *Copies) smallBootConfig(ctx context.Context, disk store.Volume) (machine.Config, error) {
+func (c *Copies) smallBootConfig(ctx context.Context, disk store.Volume, modules []string) (machine.Config, error) {
 	kernel, err := c.booter.kernel(ctx)
 	if err != nil {
 		return machine.Config{}, err
@@ -137,5 +155,5 @@ func (c *Copies) smallBootConfig(ctx context.Context, disk store.Volume) (machin
 	if err != nil {
 		return machine.Config{}, err
 	}
-	return c.booter.bootConfig(kernel, shape, disk)
+	return c.booter.bootConfig(kernel, shape, disk, modules...)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 	"github.com/ramet-vm/ramet/internal/machine/image"
 	"github.com/ramet-vm/ramet/internal/machine/vm"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
 // This file has what is done inside a guest that has just booted.
@@ -43,6 +44,11 @@ func (b *Booter) prepareGuest(ctx context.Context, m vmhost.VM, kernel *image.Im
 	if err := addModules(ctx, m, kernel); err != nil {
 		return err
 	}
+	// An init's services must find their volumes as they start.
+	isEarly := func(a catalog.Attachment) bool { return !shape.Init || !isUnderInitsTmpfs(a) }
+	if err := mountVolumes(ctx, m, isEarly); err != nil {
+		return err
+	}
 	// None of these steps has to succeed. The user may bring a GPU's drivers later, an image need not
 	// have a shell, and a machine whose display is broken still runs commands.
 	if shape.GPU {
@@ -55,6 +61,9 @@ func (b *Booter) prepareGuest(ctx context.Context, m vmhost.VM, kernel *image.Im
 	}
 	if run(startDesktop) == nil {
 		_ = m.Desktop().Settle(ctx)
+	}
+	if err := mountVolumes(ctx, m, func(a catalog.Attachment) bool { return !isEarly(a) }); err != nil {
+		return err
 	}
 	return m.Sync(ctx)
 }

@@ -79,18 +79,12 @@ func (im *Images) unpack(ctx context.Context, task *task, source oci.Image, t *c
 	if err != nil {
 		return err
 	}
-	var empty *store.Hold
-	err = image.WithEmptyDisk(ctx, func(path string) (err error) {
-		empty, err = im.repo.ImportDisk(ctx, path)
-		return err
-	})
+	empty, err := im.cfg.Templates.booter.emptyDisk(ctx)
 	if err != nil {
 		return err
 	}
 	defer empty.Release()
-	smallest, err := sizing.Complete(
-		api.Shape{MemoryBytes: sizing.MinMemory, MaxMemoryBytes: sizing.MinMemory, MaxVCPU: 1, DiskBytes: sizing.MinDisk},
-	)
+	smallest, err := smallestShape()
 	if err != nil {
 		return err
 	}
@@ -120,6 +114,22 @@ func (im *Images) unpack(ctx context.Context, task *task, source oci.Image, t *c
 		return im.repo.AddTemplate(ctx, *t)
 	}
 	return im.cfg.Templates.booter.boot(ctx, bootJob{kernel: kernel, shape: smallest, disk: empty.Volume(), use: fill, record: record})
+}
+
+// emptyDisk stores a disk with an empty root file system.
+func (b *Booter) emptyDisk(ctx context.Context) (empty *store.Hold, err error) {
+	err = image.WithEmptyDisk(ctx, func(path string) (err error) {
+		empty, err = b.repo.ImportDisk(ctx, path)
+		return err
+	})
+	return empty, err
+}
+
+// smallestShape is that of a machine in which only the agent runs.
+func smallestShape() (api.Shape, error) {
+	return sizing.Complete(
+		api.Shape{MemoryBytes: sizing.MinMemory, MaxMemoryBytes: sizing.MinMemory, MaxVCPU: 1, DiskBytes: sizing.MinDisk},
+	)
 }
 
 // applyLayer returns the size of the layer's files. If they do not fit, it doubles the disk and

@@ -119,11 +119,28 @@ func hidingAgentWrites(older, newer *view, add changeFunc) changeFunc {
 	}
 }
 
-// compareDisks calls add for each path on the disk that differs.
+// compareDisks calls add for each path on the disk or in a volume that differs.
 func compareDisks(older, newer *view, within string, add changeFunc) error {
+	regions := regionsWithin(older, newer, within)
+	for _, region := range regions {
+		addUnlessCovered := func(before, after *file) error {
+			if innermost(regions, cmp.Or(after, before).Path) != region {
+				return nil
+			}
+			return add(before, after)
+		}
+		if err := compareFileSystems(older, newer, region, addUnlessCovered); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// compareFileSystems compares a path in the file systems that it is on, and enters no other.
+func compareFileSystems(older, newer *view, within string, add changeFunc) error {
 	return ext4.Comparison{
-		Older: older.disk,
-		Newer: newer.disk,
+		Older: older.fileSystemOf(within),
+		Newer: newer.fileSystemOf(within),
 		// A write through a mapping can change a file without changing its inode.
 		Suspects: slices.Concat(older.mappedInodes, newer.mappedInodes),
 		Within:   within,

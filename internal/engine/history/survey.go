@@ -14,6 +14,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
@@ -30,6 +31,8 @@ type survey struct {
 	// disk includes all that the guest had not yet written out. report has the rest of the machine, as
 	// guestproto.SurveyArgument describes. Both come from the guest, and are not to be trusted.
 	disk, report store.Volume
+	// attachments are the volumes in the slots of disk.
+	attachments []catalog.Attachment
 	// warning is set if the commit's memory could not be loaded.
 	warning string
 	held    repo.Holds
@@ -118,6 +121,7 @@ func (all *Surveys) take(ctx context.Context, commit, within string) (*survey, e
 				return err
 			}
 			s.disk = disk.Volume()
+			s.attachments = c.Machine.Attachments()
 			s.held = append(s.held, disk)
 		}
 		report, err := all.repo.WriteVolume(

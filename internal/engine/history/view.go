@@ -24,6 +24,8 @@ type view struct {
 	report
 	commitID string
 	disk     *ext4.FS
+	// volumes has the attached volumes, by their folders.
+	volumes map[string]*ext4.FS
 	// diskOnlyReason says why the commit's memory could not be surveyed. It is empty if it could.
 	diskOnlyReason string
 	// surveyWithin has a copy of the commit report on tmpfs at one path only. See tmpfs.go.
@@ -57,6 +59,9 @@ func (h *History) openView(ctx context.Context, commitID string) (*view, error) 
 		return nil, err
 	}
 	v.disk, err = ext4.Open(readCtx, survey.store, survey.disk)
+	if err == nil {
+		err = v.openVolumes(readCtx, survey)
+	}
 	if err != nil {
 		v.close()
 		return nil, err
@@ -131,11 +136,11 @@ func (v *view) mountOf(name string) guestproto.Mount {
 	}
 }
 
-// checkReadable refuses a path on a mount that is neither the disk nor a tmpfs. An answer for such
-// a path would really be about whatever the disk has underneath the mount.
+// checkReadable refuses a path on a mount that is not the disk, a volume or a tmpfs. An answer for
+// such a path would really be about whatever the disk has underneath the mount.
 func (v *view) checkReadable(name string) error {
-	if mount := v.mountOf(name); mount.Path != "" && !mount.InMemory {
-		return fault.Invalid("%.200q is on the mount %.200q, and only the disk and tmpfs are compared", name, mount.Path).
+	if mount := v.mountOf(name); mount.Path != "" && !mount.InMemory && v.volumes[mount.Path] == nil {
+		return fault.Invalid("%.200q is on the mount %.200q, and only the disk, volumes and tmpfs are compared", name, mount.Path).
 			WithHint("`ramet cat COMMIT:PATH` and `ramet cp` read any mount of a commit.")
 	}
 	return nil
@@ -145,7 +150,7 @@ func (v *view) checkReadable(name string) error {
 func (v *view) find(name string) (*file, error) {
 	mount := v.mountOf(name)
 	if !mount.InMemory {
-		inode, err := v.disk.Find(name)
+		inode, err := v.fileSystemOf(name).Find(name)
 		if err != nil {
 			return nil, err
 		}

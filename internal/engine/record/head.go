@@ -60,6 +60,7 @@ func (r *Record) AppendCommit(u *catalog.Update, c catalog.Commit) {
 	}
 	u.Branch.Head = c.ID
 	u.Branch.Shape = c.Shape
+	u.Branch.Attachments = c.Attachments
 }
 
 // WriteCommit appends one commit whose machine is already stored.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/caller"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/output"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
@@ -167,7 +168,10 @@ func (c *inspection) checkPages(ctx context.Context, templates []catalog.Templat
 			return err
 		}
 	}
-	// A damaged pack gets an entry of its own only if no commit or image has named it.
+	if err := c.checkNamedVolumes(ctx); err != nil {
+		return err
+	}
+	// A damaged pack gets an entry of its own only if no commit, image or volume has named it.
 	for _, damage := range damagedPacks {
 		pack, _, _ := strings.Cut(damage.Error(), ":")
 		if !slices.ContainsFunc(c.found.Damage, func(d api.Damage) bool { return strings.Contains(d.Detail, pack) }) {
@@ -192,6 +196,46 @@ func (c *inspection) checkTemplate(ctx context.Context, t catalog.Template) erro
 		return nil
 	}
 	return c.templates.Drop(ctx, t.ID)
+}
+
+// checkNamedVolumes reports the damaged versions of volumes. It drops a damaged volume of Ramet's own.
+func (c *inspection) checkNamedVolumes(ctx context.Context) error {
+	names, err := c.repo.Catalog.NamedVolumeNames(ctx)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		v, err := c.repo.Catalog.NamedVolume(ctx, name)
+		// checkRows has reported a damaged row.
+		if err != nil && !errors.Is(err, seal.ErrDamaged) && !errors.Is(err, catalog.ErrNotFound) {
+			return err
+		}
+		if err := c.checkVersions(ctx, v); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *inspection) checkVersions(ctx context.Context, v catalog.NamedVolume) error {
+	for _, version := range v.Versions {
+		damage := c.pages.Volume(ctx, version.Content)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if damage == nil {
+			continue
+		}
+		entry := c.report(damage)
+		if c.outage != nil {
+			return c.outage
+		}
+		if v.IsInternal() {
+			return fault.IgnoreMissing(c.repo.DropVolume(ctx, v.Name))
+		}
+		entry.Volumes = append(entry.Volumes, fmt.Sprintf("%s@%d", v.Name, version.Number))
+	}
+	return nil
 }
 
 func (c *inspection) checkOutput(ctx context.Context) error {

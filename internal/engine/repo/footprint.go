@@ -9,7 +9,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
-// Footprint says what releasing each branch would free. It walks all that the org stores.
+// Footprint says what releasing each branch, or removing each volume, would free. It walks all that the org stores.
 func (c *Collector) Footprint(ctx context.Context) (report api.Storage, err error) {
 	resume, err := c.Pause(ctx)
 	if err != nil {
@@ -37,11 +37,30 @@ func (c *Collector) Footprint(ctx context.Context) (report api.Storage, err erro
 			groups = append(groups, volumesOf[b.ID])
 		}
 	}
-	pageBytes, err := r.Store.ExclusiveBytes(ctx, volumesOf[catalog.Shared], groups)
-	for i, bytes := range pageBytes {
-		report.Items[i].ExclusiveBytes += bytes
+	named, err := r.Catalog.NamedVolumes(ctx)
+	if err != nil {
+		return report, err
 	}
-	return report, err
+	shared := volumesOf[catalog.Shared]
+	for _, v := range named {
+		if v.IsInternal() {
+			shared = append(shared, v.Volumes()...)
+			continue
+		}
+		report.Volumes = append(report.Volumes, api.VolumeStorage{Name: v.Name})
+		groups = append(groups, v.Volumes())
+	}
+	pageBytes, err := r.Store.ExclusiveBytes(ctx, shared, groups)
+	if err != nil {
+		return report, err
+	}
+	for i := range report.Items {
+		report.Items[i].ExclusiveBytes += pageBytes[i]
+	}
+	for i := range report.Volumes {
+		report.Volumes[i].ExclusiveBytes = pageBytes[len(report.Items)+i]
+	}
+	return report, nil
 }
 
 // volumesByOwner groups all volumes by the one living branch that keeps them, or under catalog.Shared.

@@ -184,6 +184,7 @@ func (im *Importer) record(ctx context.Context, row *catalog.Branch, line []bund
 		row.Base = commits[0].ID
 		row.Head = head.ID
 		row.Shape = head.Shape
+		row.Attachments = head.Attachments
 		err := im.repo.Catalog.AddHistory(ctx, receipt, *row, commits, tags)
 		switch {
 		case errors.Is(err, catalog.ErrIDTaken) && keepIDs:

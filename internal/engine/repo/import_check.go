@@ -3,12 +3,14 @@ package repo
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/sizing"
 	"github.com/ramet-vm/ramet/internal/engine/validate"
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
+	"github.com/ramet-vm/ramet/internal/machine/slots"
 	"github.com/ramet-vm/ramet/internal/machine/vm"
 	"github.com/ramet-vm/ramet/internal/storage/bundle"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
@@ -30,6 +32,8 @@ func checkImported(c bundle.Commit) error {
 		wrong = "kind or tag"
 	case validate.Metadata(c.Metadata) != nil:
 		wrong = "piece of metadata"
+	case !arePossible(c.Attachments):
+		wrong = "volume"
 	case c.Expired:
 		// An expired commit has no machine to check.
 		return nil
@@ -41,6 +45,17 @@ func checkImported(c bundle.Commit) error {
 		return nil
 	}
 	return fmt.Errorf("%w: commit %.40q has an impossible %s", bundle.ErrMalformed, c.ID, wrong)
+}
+
+func arePossible(attached []catalog.Attachment) bool {
+	for i, a := range attached {
+		clashes := func(other catalog.Attachment) bool { return other.Slot == a.Slot || other.Name == a.Name }
+		isValid := validate.Volume(a.Name) == nil && validate.MountPoint(a.Path) == nil && path.Clean(a.Path) == a.Path
+		if !isValid || slots.Check(a.Slot, slots.Empty) != nil || slices.ContainsFunc(attached[:i], clashes) {
+			return false
+		}
+	}
+	return true
 }
 
 // memoryCeiling returns the most memory that a shape can have. Growth is rounded up, even past the
@@ -65,7 +80,7 @@ func hasPossibleSizes(c bundle.Commit) bool {
 	}
 	memory := c.Memory.Size
 	return memory >= leastMemory && memory <= memoryCeiling(c.Shape)+vm.MemoryStep && memory%store.PageSize == 0 &&
-		c.Disk.Size == c.Shape.DiskBytes &&
+		(slots.Has(c.Disk) || c.Disk.Size == c.Shape.DiskBytes && len(c.Attachments) == 0) &&
 		max(c.Devices.Size, c.Link.Size, c.Network.Size, c.Screen.Size) <= maxStateBytes
 }
 

@@ -8,6 +8,7 @@ import (
 	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
 	"github.com/ramet-vm/ramet/internal/engine/fault/faulttest"
 	"github.com/ramet-vm/ramet/internal/storage/bundle"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 	"github.com/ramet-vm/ramet/internal/storage/store"
 	"github.com/ramet-vm/ramet/internal/storage/vfs/vfstest"
@@ -65,6 +66,8 @@ func TestAnImportRefusesWhatNoDaemonCouldHaveExported(t *testing.T) {
 			{"impossible piece of metadata", func(f *forgery) { f.commit.Metadata = map[string]string{"": "no key"} }},
 			{"impossible shape", func(f *forgery) { f.commit.Shape.VCPU = -1 }},
 			{"impossible size", func(f *forgery) { f.commit.Shape.DiskBytes *= 2 }},
+			{"impossible volume", func(f *forgery) { f.commit.Attachments = []catalog.Attachment{{Name: "v", Path: "/v", Slot: -1}} }},
+			{"impossible size", func(f *forgery) { f.commit.Attachments = []catalog.Attachment{{Name: "v", Path: "/v"}} }},
 			{"impossible link", func(f *forgery) { f.commit.Link = store.Volume{Size: store.PageSize} }},
 			{"not a name", func(f *forgery) { f.header.Name = "not a name" }},
 		} {

@@ -40,6 +40,7 @@ func (t Target) NewChild(opts api.BranchOptions, origin api.EventType) catalog.B
 	row.Origin = origin
 	row.Head = t.Commit.ID
 	row.Shape = t.Commit.Shape
+	row.Attachments = t.Commit.Attachments
 	row.Base = t.Commit.ID
 	row.BaseBranch = t.Commit.Branch
 	row.BaseSeq = t.Commit.OutputSeq

@@ -26,6 +26,7 @@ func BranchView(b catalog.Branch) api.Branch {
 		Labels:        Overlay(b.Labels),
 		Network:       b.Network,
 		Ports:         append([]api.Port{}, b.Ports...),
+		Volumes:       mountViews(b.Attachments),
 		IdleMS:        b.Idle.Milliseconds(),
 		ExpiresAt:     b.ExpiresAt,
 		KeepLast:      b.KeepLast,
@@ -36,6 +37,13 @@ func BranchView(b catalog.Branch) api.Branch {
 		ActiveSeconds: b.Active.Seconds(),
 		CreatedAt:     b.CreatedAt,
 	}
+}
+
+func mountViews(attached []catalog.Attachment) (views []api.VolumeMount) {
+	for _, a := range attached {
+		views = append(views, api.VolumeMount{Name: a.Name, Path: a.Path, Version: a.Version})
+	}
+	return views
 }
 
 // CommitView describes a commit to users, without its tags.
@@ -61,6 +69,7 @@ func (r *Repo) CommitView(c catalog.Commit) api.Commit {
 		StoredBytes: c.StoredBytes,
 		PauseMS:     float64(c.Pause.Microseconds()) / 1000,
 		Shape:       c.Shape,
+		Volumes:     mountViews(c.Attachments),
 		Fingerprint: c.Fingerprint,
 		StartedAt:   c.StartedAt,
 		CreatedAt:   c.CreatedAt,

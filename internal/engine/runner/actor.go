@@ -18,6 +18,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/record"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/engine/vmhost"
+	"github.com/ramet-vm/ramet/internal/engine/volumes"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/output"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
@@ -42,6 +43,8 @@ type actor struct {
 	prelude prelude         // Nil once it has run, and for a branch that has none.
 	seat    *admission.Seat // Taken before a VM starts, and nil while the branch has no place.
 	report  branch.Finished // What the action under way will tell the state machine.
+	// firstVolumes are those of a spawn, until its first VM has them.
+	firstVolumes []volumes.Source
 	// listenersReopened is closed once the VM has the listeners of earlier VMs. It is nil if there were none.
 	listenersReopened <-chan struct{}
 

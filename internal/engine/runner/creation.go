@@ -23,6 +23,8 @@ type creation struct {
 	// rows differ only in their ids.
 	rows     []catalog.Branch
 	policies api.Policies
+	// volumes are attached to a spawn's one branch, as soon as it has a VM.
+	volumes []api.VolumeMount
 	// freeGPU is called if no GPU is free for the branches.
 	freeGPU func() error
 	// prepare does slow work, once the request is known to be good and the host to have room.
@@ -52,6 +54,13 @@ func (r *Runner) create(ctx context.Context, plan creation) ([]api.Branch, error
 	if err := r.completeRows(plan); err != nil {
 		return nil, err
 	}
+	sources, err := r.openVolumes(ctx, plan)
+	for _, source := range sources {
+		defer source.Release()
+	}
+	if err != nil {
+		return nil, err
+	}
 	seats, err := r.reserveSeats(ctx, plan)
 	if err != nil {
 		return nil, err
@@ -67,6 +76,7 @@ func (r *Runner) create(ctx context.Context, plan creation) ([]api.Branch, error
 		// A branch has its actor before anyone can find its row.
 		a := r.newActor(*row, api.StateCreating)
 		a.prelude = plan.prelude
+		a.firstVolumes = sources
 		a.seat = seats[i]
 		r.actors.add(a)
 		defer a.done()

@@ -52,6 +52,7 @@ func (c *Creator) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, 
 	row.Origin = api.EventSpawned
 	return onlyBranch(r.create(ctx, creation{
 		rows:     []catalog.Branch{row},
+		volumes:  req.Volumes,
 		policies: req.Policies,
 		prepare:  func() error { return c.pullIfMissing(ctx, name, req) },
 
@@ -89,7 +90,7 @@ func (c *Creator) SpawnFrom(ctx context.Context, ref string, req api.SpawnReques
 			opts.Shape = req.Shape
 		}
 	}
-	return onlyBranch(c.fork(ctx, from, opts, 1, api.EventSpawned, creation{startService: req.Start}))
+	return onlyBranch(c.fork(ctx, from, opts, 1, api.EventSpawned, creation{volumes: req.Volumes, startService: req.Start}))
 }
 
 // Fork makes running branches, each in a new sandbox. It makes all of them, or none.

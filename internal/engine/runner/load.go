@@ -85,6 +85,9 @@ func (l *loader) startMachine(ctx context.Context) error {
 	// The org's rules may have changed while the VM started.
 	a.enforceRules()
 	a.reopenListeners(m)
+	if err := a.attachFirstVolumes(ctx); err != nil {
+		return err
+	}
 	if someEnded {
 		a.tell(branch.Settle)
 	}

@@ -26,6 +26,7 @@ func (rc *recovery) keepDisk(row *catalog.Branch, how branch.Ending) error {
 		return err
 	}
 	off.Unbooted = true
+	off.Attachments = a.machine.Attachments()
 	point := &catalog.RecoveryPoint{Machine: off, OutputSeq: a.log.Head(), Message: "poweroff"}
 	if how == branch.Rebooted {
 		point.Message = "reboot"

@@ -24,6 +24,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/engine/tenant"
 	"github.com/ramet-vm/ramet/internal/engine/vmhost"
+	"github.com/ramet-vm/ramet/internal/engine/volumes"
 	"github.com/ramet-vm/ramet/internal/engine/workers"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
@@ -35,6 +36,7 @@ type Config struct {
 	Budget    *admission.Budget
 	Booter    *boot.Booter
 	Templates *boot.Templates
+	Volumes   *volumes.Volumes
 	Rules     *tenant.Rules
 	Trust     *tenant.Trust
 	Metrics   *tenant.Metrics

@@ -38,6 +38,22 @@ func (s slot) isBound() bool {
 	return unix.Access(fmt.Sprintf("/sys/block/loop%d/loop", s.loop()), unix.F_OK) == nil
 }
 
+// SlotBytes returns how many bytes of the mounted slots are in use. It runs after every command, so
+// it asks by the devices' numbers and reads no table of mounts.
+func SlotBytes() (used int64) {
+	const loopMajor = 7
+	if unix.Access("/sys/module/loop", unix.F_OK) != nil {
+		return 0
+	}
+	for s := range slot(guestproto.Slots) {
+		var stat unix.Ustat_t
+		if unix.Ustat(int(unix.Mkdev(loopMajor, uint32(s.loop()))), &stat) == nil {
+			used += guestproto.SlotSize - int64(stat.Tfree)*pageSize
+		}
+	}
+	return used
+}
+
 // mountSlot answers OpMountSlot.
 func (j job) mountSlot(s slot, path string) error {
 	if err := os.MkdirAll(path, 0o755); err != nil {
@@ -180,27 +196,36 @@ func (s slot) freeze() (thaw func() error, err error) {
 	if !s.isBound() {
 		return nothing, nil
 	}
-	root, err := s.openRoot(false)
-	if errors.Is(err, unix.EBUSY) {
-		// A user has made the file system read-only, and all its mounts must agree on that.
-		root, err = s.openRoot(true)
-	}
+	root, err := s.openRoot()
 	if err != nil {
-		return nil, pathError("open the file system of", s.device(), err)
+		return nil, err
 	}
-	// The descriptor is closed with the job's process.
-	err = unix.IoctlSetInt(root, FreezeFS, 0)
+	// The folder is closed with the job's process.
+	err = unix.IoctlSetInt(int(root.Fd()), FreezeFS, 0)
 	if errors.Is(err, unix.EBUSY) {
 		// A user has frozen the file system, and so is the one to thaw it.
 		return nothing, nil
 	}
-	thaw = func() error { return pathError("thaw", s.device(), unix.IoctlSetInt(root, thawFS, 0)) }
+	thaw = func() error { return pathError("thaw", s.device(), unix.IoctlSetInt(int(root.Fd()), thawFS, 0)) }
 	return thaw, pathError("freeze", s.device(), err)
 }
 
 // openRoot opens the root folder of the slot's file system, through a mount that is attached nowhere.
 // That works wherever a user has moved the slot's own mount to, and whatever covers it.
-func (s slot) openRoot(readOnly bool) (fd int, err error) {
+func (s slot) openRoot() (*os.File, error) {
+	fd, err := s.mountNowhere(false)
+	if errors.Is(err, unix.EBUSY) {
+		// A user has made the file system read-only, and all its mounts must agree on that.
+		fd, err = s.mountNowhere(true)
+	}
+	if err != nil {
+		return nil, pathError("open the file system of", s.device(), err)
+	}
+	return os.NewFile(uintptr(fd), s.device()), nil
+}
+
+// mountNowhere returns a descriptor of the new mount's root folder, which keeps the mount.
+func (s slot) mountNowhere(readOnly bool) (fd int, err error) {
 	config, err := unix.Fsopen("ext4", unix.FSOPEN_CLOEXEC)
 	if err != nil {
 		return 0, err

@@ -17,8 +17,18 @@ const pageSize = 4096
 
 // sendUnused answers OpUnused with the free blocks of the disk, and then the free pages of memory.
 func (j job) sendUnused() error {
-	if err := j.sendFreeBlocks(); err != nil {
+	root, err := os.Open("/")
+	if err != nil {
 		return err
+	}
+	defer root.Close()
+	if err := j.sendFreeBlocks(root, 0); err != nil {
+		return err
+	}
+	for s := range slot(guestproto.Slots) {
+		if err := j.sendFreeBlocksOfSlot(s); err != nil {
+			return err
+		}
 	}
 	if err := drainCPULists(); err != nil {
 		return err
@@ -49,14 +59,21 @@ type fsmapQuery struct {
 	records               [1024]fsmap
 }
 
-// sendFreeBlocks asks the root file system for its free extents. The host cannot learn them from
-// discards, because Firecracker's disk has none.
-func (j job) sendFreeBlocks() error {
-	root, err := os.Open("/")
+func (j job) sendFreeBlocksOfSlot(s slot) error {
+	if !s.isBound() {
+		return nil
+	}
+	root, err := s.openRoot()
 	if err != nil {
 		return err
 	}
 	defer root.Close()
+	return j.sendFreeBlocks(root, uint64(guestproto.SlotOffset(int(s))))
+}
+
+// sendFreeBlocks asks the file system that starts at an offset of the disk for its free extents. The
+// host cannot learn them from discards, because Firecracker's disk has none.
+func (j job) sendFreeBlocks(root *os.File, offset uint64) error {
 	query := new(fsmapQuery)
 	query.capacity = uint32(len(query.records))
 	query.high = fsmap{
@@ -75,6 +92,7 @@ func (j job) sendFreeBlocks() error {
 			break
 		}
 		for _, extent := range query.records[:query.found] {
+			extent.physical += offset
 			if err := j.sendIfFree(extent); err != nil {
 				return err
 			}

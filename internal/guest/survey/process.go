@@ -71,10 +71,12 @@ func describeProcess(dir string) *guestproto.Process {
 	return &guestproto.Process{UID: folder.Uid, Started: started, Command: command}
 }
 
-// sendMapped sends the files of the disk that a process has mapped shared. dir is the process's
-// folder in /proc.
+// sendMapped sends the files of the disk and of volumes that a process has mapped shared. dir is the
+// process's folder in /proc.
 func sendMapped(j *guestproto.Job, dir string) error {
 	const permissionsField, deviceField, inodeField = 1, 3, 4
+	// Volumes are on loop devices, whose major number is 7.
+	const loopDevices = "07:"
 	var root syscall.Stat_t
 	if err := syscall.Stat("/", &root); err != nil {
 		return err
@@ -88,7 +90,10 @@ func sendMapped(j *guestproto.Job, dir string) error {
 			continue
 		}
 		fields := strings.Fields(line)
-		if len(fields) <= inodeField || !strings.HasSuffix(fields[permissionsField], "s") || fields[deviceField] != disk {
+		if len(fields) <= inodeField || !strings.HasSuffix(fields[permissionsField], "s") {
+			continue
+		}
+		if device := fields[deviceField]; device != disk && !strings.HasPrefix(device, loopDevices) {
 			continue
 		}
 		inode, _ := strconv.ParseUint(fields[inodeField], 10, 32)

@@ -57,7 +57,7 @@ type Job struct {
 var changingOps = []guestproto.Op{
 	guestproto.OpWrite, guestproto.OpUnpack, guestproto.OpLayer, guestproto.OpMkdir,
 	guestproto.OpMove, guestproto.OpRemove, guestproto.OpGrow,
-	guestproto.OpMountSlot, guestproto.OpUnmountSlot,
+	guestproto.OpMountSlot, guestproto.OpUnmountSlot, guestproto.OpFreezeSlot,
 }
 
 // Do has the agent carry out a job, and waits for its end. A failure in the guest is returned as an

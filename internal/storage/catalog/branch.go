@@ -40,6 +40,8 @@ type BranchDetail struct {
 	Shape  api.Shape         `json:"shape"`
 	Env    map[string]string `json:"env,omitempty"`
 	Region string            `json:"region,omitempty"`
+	// Attachments are those of the head, as Shape is.
+	Attachments []Attachment `json:"attachments,omitempty"`
 	// Reason tells the user why the branch is in its state, such as that its VM died.
 	Reason  string     `json:"reason,omitempty"`
 	Network api.Egress `json:"network,omitzero"`

@@ -15,7 +15,7 @@ import (
 var ErrOrgRemoved = api.Errorf(api.CodeNotFound, "the org was removed").WithHint("`ramet org ls` lists the others.")
 
 // MarkRemoved makes the org refuse new branches, tags, images, keys and settings. Without force,
-// it does nothing to an org that has living branches or tags, and fails with api.CodeOrgNotEmpty.
+// it does nothing to an org that has living branches, tags or volumes, and fails with api.CodeOrgNotEmpty.
 func (o *Org) MarkRemoved(ctx context.Context, force bool) error {
 	return o.writeAndBumpRevision(ctx, func(q querier) error {
 		branches, err := queryOne(q, scanValue[int], `SELECT COUNT(*) FROM branches WHERE org = $1 AND state <> 'released'`, o.ID)
@@ -26,9 +26,13 @@ func (o *Org) MarkRemoved(ctx context.Context, force bool) error {
 		if err != nil {
 			return err
 		}
-		if !force && branches+tags > 0 {
-			return api.Errorf(api.CodeOrgNotEmpty, "the org %s has branches (%d) or tags (%d)", o.ID, branches, tags).
-				WithHint("Release them first, or destroy them all with --force.")
+		volumes, err := o.countUsersVolumes(q)
+		if err != nil {
+			return err
+		}
+		if !force && branches+tags+volumes > 0 {
+			return api.Errorf(api.CodeOrgNotEmpty, "the org %s has branches (%d), tags (%d) or volumes (%d)", o.ID, branches, tags, volumes).
+				WithHint("Remove them first, or destroy them all with --force.")
 		}
 		return q.execOne(`UPDATE orgs SET removed = 1 WHERE org = $1`, o.ID)
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ramet-vm/ramet/internal/storage/store"
@@ -27,6 +28,9 @@ type VolumeVersion struct {
 	Bytes     int64        `json:"bytes"`
 	CreatedAt time.Time    `json:"created_at"`
 }
+
+// IsInternal reports whether Ramet keeps v for itself. The name of such a volume has a slash.
+func (v NamedVolume) IsInternal() bool { return strings.Contains(v.Name, "/") }
 
 // Latest returns the newest version, or the zero version for the zero NamedVolume.
 func (v NamedVolume) Latest() VolumeVersion {
@@ -70,6 +74,12 @@ func (o *Org) NamedVolumeNames(ctx context.Context) ([]string, error) {
 	names, err := queryAll(o.reader(ctx), scanValue[string], `SELECT name FROM settings WHERE org = $1 AND kind = $2`, o.ID, string(namedVolumes))
 	slices.Sort(names)
 	return names, err
+}
+
+// countUsersVolumes leaves out the volumes for which IsInternal is true.
+func (o *Org) countUsersVolumes(q querier) (int, error) {
+	const query = `SELECT COUNT(*) FROM settings WHERE org = $1 AND kind = $2 AND name NOT LIKE '%/%'`
+	return queryOne(q, scanValue[int], query, o.ID, string(namedVolumes))
 }
 
 // NamedVolume returns the volume with a name, or fails with ErrNotFound.

@@ -81,7 +81,7 @@ func (c Comparison) Run() error {
 // markChanges returns the inodes that changed, and the folders above them. If only a part of the
 // disk is compared, it gives up where the rest is too costly or is damaged, and then returns nil.
 func (c Comparison) markChanges() (map[uint32]bool, error) {
-	if c.Within == "/" {
+	if c.Within == "/" || c.Within == c.Newer.mountPoint {
 		return markChanges(c.Older, c.Newer, c.Suspects)
 	}
 	marked, err := markChanges(c.Older.withReadLimit(maxMarkReads), c.Newer.withReadLimit(maxMarkReads), c.Suspects)

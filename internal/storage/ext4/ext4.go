@@ -80,6 +80,8 @@ type FS struct {
 	ctx    context.Context
 	pages  Pages
 	volume store.Volume
+	// mountPoint starts every path of the file system. It is empty for a root file system.
+	mountPoint string
 
 	uuid           []byte
 	groupCount     uint32
@@ -139,6 +141,13 @@ func isSupported(super []byte) bool {
 		le.Uint16(super[sDescSize:]) == descriptorSize &&
 		le.Uint32(super[sFeatureIncompat:])&^optional == required &&
 		inodesPerGroup > 0 && inodesPerGroup <= blocksPerGroup && inodesPerGroup%inodesPerBlock == 0
+}
+
+// MountedAt returns a view of the file system in which its root has a clean, absolute path other than /.
+func (fs *FS) MountedAt(path string) *FS {
+	mounted := *fs
+	mounted.mountPoint = path
+	return &mounted
 }
 
 // withReadLimit returns a view of the file system that becomes unreadable after a number of reads.

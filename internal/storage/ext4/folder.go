@@ -90,12 +90,13 @@ func (in *Inode) Child(name string) (*Inode, error) {
 }
 
 // Find returns the file at a clean, absolute path, or nil if there is none. It follows no symlink.
+// The path must be under the file system's mount point.
 func (fs *FS) Find(path string) (*Inode, error) {
 	in, err := fs.Root()
 	if err != nil {
 		return nil, err
 	}
-	for name := range strings.SplitSeq(path, "/") {
+	for name := range strings.SplitSeq(strings.TrimPrefix(path, fs.mountPoint), "/") {
 		if name == "" {
 			continue
 		}
