@@ -156,6 +156,8 @@ func (d *goDriver) dispatch(ctx context.Context, r sdkRequest, names []string, f
 		r.Call = "act"
 	case "get_screenshot", "get_screen":
 		r.Call = strings.TrimPrefix(r.Call, "get_")
+	case "attach_volume":
+		fields["name"] = fields["volume"]
 	case "find_commits":
 		return on.(*ramet.Client).FindCommits(ctx, d.native(fields["ref"]), recode[map[string]string](d, fields["metadata"]))
 	case "bisect":

@@ -62,6 +62,7 @@ func TestAFleetOfThree(t *testing.T) {
 	x := newTrio(t)
 	x.step("joining", trio.onlyTheFleetsOwnJoinIt)
 	x.step("forks", trio.aForkOnAnotherHostHasTheRunningProcess)
+	x.step("volumes", trio.oneOfTwoHostsSavesAVolume)
 	x.step("requests", trio.anyHostAnswersAnyRequest)
 	x.step("sync", trio.anyHostPassesASyncOn)
 	x.step("orgs", trio.orgsAreTheSameOnEveryHost)

@@ -37,21 +37,22 @@ func TestSpaceComesBackAfterAGuestDeletesFiles(t *testing.T) {
 	onlyInTestAll(t, slow)
 	h := newFastHost(t)
 	megabytes := int64(48)
-	args := []string{"spawn", "--keep-last", "1"}
+	h.ok("volume", "create", "v")
+	args := []string{"spawn", "--keep-last", "1", "--volume", "v:/d/v"}
 	// Each VMM puts a part of so much memory at a higher address.
 	if *soak || testing.Short() {
 		args = append(args, "--memory", "4G")
 	}
 	b := h.ok(args...)
-	// Files and a process that lie between the deleted pages.
-	h.sh(b, fmt.Sprintf(`mkdir /d; cd /d
-		for i in 1 2 3 4; do head -c %dM /dev/urandom >gone$i
-		head -c 100K /dev/urandom | tee kept$i >/dev/shm/kept$i; sync; done
-		md5sum kept* /dev/shm/kept* >sums
+	// Files and a process that lie between the deleted pages. Half of the files are in a volume.
+	h.sh(b, fmt.Sprintf(`cd /d
+		for i in 1 2; do for at in . v; do head -c %dM /dev/urandom >$at/gone$i
+		head -c 100K /dev/urandom | tee $at/kept$i >/dev/shm/kept$at$i; sync; done; done
+		md5sum kept* v/kept* /dev/shm/kept* >sums
 		mkfifo ask; (x=$(md5sum </d/kept1); read <ask; echo "$x" >answer) >/dev/null 2>&1 &`, megabytes/4))
 	h.ok("gc")
 	before := h.stored()
-	h.sh(b, "rm /d/gone*")
+	h.sh(b, "rm /d/gone* /d/v/gone*")
 	h.ok("gc")
 	freed := before - h.stored()
 	equal(t, fmt.Sprintf("%d bytes were freed", freed), freed > megabytes<<20*9/10, true)

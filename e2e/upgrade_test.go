@@ -236,5 +236,7 @@ func useOldMachine(h *host) {
 
 	commits := asJSON[[]api.Commit](h, "log", fork)
 	equal(h, "the agent's protocol", commits[len(commits)-1].Fingerprint.Protocol, firstReleaseProtocol)
+	h.ok("volume", "create", "v")
+	has(h, h.ramet("volume", "attach", fork, "v:/v").stderr, "ramet fork --cold")
 	h.ok("check")
 }

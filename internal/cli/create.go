@@ -85,6 +85,7 @@ func (a *app) spawnCommand() *cobra.Command {
 	cmd.Flags().Func("image", "start from this `IMAGE`: a tag, an OCI reference, or the path of a layout or a saved image",
 		into(&req.Image, parseName))
 	cmd.Flags().BoolVar(&req.Start, "start", false, "run the image's command, and return once it is ready")
+	volumeFlag(cmd, &req.Volumes)
 	shapeFlags(cmd, &req.Shape)
 	branchFlags(cmd, &req.BranchOptions)
 	return cmd

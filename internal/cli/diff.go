@@ -18,10 +18,10 @@ rollback that you name by its id is compared with its parent instead. With two
 refs it compares any two commits. Neither commit may have expired, and no branch
 is woken.
 
-It lists the files that were added, changed or removed, on the disk and on
-tmpfs, and the processes that started or ended. Unified diffs follow, which "git
-apply" takes. They hold only text, so modes, symlinks, folders and empty files
-appear in the list alone.
+It lists the files that were added, changed or removed, on the disk, in volumes
+and on tmpfs, and the processes that started or ended. Unified diffs follow,
+which "git apply" takes. They hold only text, so modes, symlinks, folders and
+empty files appear in the list alone.
 
 - A file has changed if its content, target, type, mode or owner has. Times and
   extended attributes do not count. A move is a removal and an addition.
@@ -64,7 +64,7 @@ func (a *app) diffCommand() *cobra.Command {
 
 const blameHelp = `It lists every change, oldest first, also of a file that came and went. It
 follows symlinks as they are at REF, and refuses a file on any mount but the
-disk or a tmpfs.
+disk, a volume or a tmpfs.
 
 - A file of the image counts as added by the spawn, or by the oldest commit that
   has not expired.

@@ -44,7 +44,7 @@ func (a *app) logCommand() *cobra.Command {
 		}),
 	}
 	parseKind := parseChoice(api.KindSpawn, api.KindExec, api.KindHibernate, api.KindManual, api.KindBoot,
-		api.KindFiles, api.KindDesktop, api.KindResize, api.KindCheckpoint, api.KindRollback)
+		api.KindFiles, api.KindDesktop, api.KindResize, api.KindVolume, api.KindCheckpoint, api.KindRollback)
 	cmd.Flags().BoolVar(&asGraph, "graph", false, "draw all that grew from the same spawn, with forks and restores")
 	cmd.Flags().Func("kind", "list only commits of this `KIND`", into(&kind, parseKind))
 	return cmd

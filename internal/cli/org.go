@@ -126,7 +126,7 @@ func (a *app) orgRemoveCommand() *cobra.Command {
 		return client.RemoveOrg(ctx, org, force)
 	}
 	cmd := a.removeCommand("ORG", "Destroy orgs, with all that they store", orgRemoveHelp, remove)
-	cmd.Flags().BoolVar(&force, "force", false, "destroy an org even if it has branches or tags")
+	cmd.Flags().BoolVar(&force, "force", false, "destroy an org even if it has branches, tags or volumes")
 	return cmd
 }
 

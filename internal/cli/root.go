@@ -109,6 +109,7 @@ func (a *app) addCommands(root *cobra.Command) {
 		a.tagCommand(),
 	)
 	addGroup(root, "Storage",
+		a.volumeCommand(),
 		a.gcCommand(),
 		a.checkCommand(),
 		a.exportCommand(),

@@ -12,8 +12,8 @@ import (
 )
 
 const gcHelp = `A living branch or a tag keeps a commit, its ancestors and their output, and the
-dry runs and races that started from them. Collection frees everything else,
-while machines run on.
+dry runs and races that started from them. A volume keeps its last versions.
+Collection frees everything else, while machines run on.
 
 The daemon also collects by itself, every RAMET_GC_INTERVAL, and then spares the
 branches that were released within the last interval. This command spares
@@ -56,6 +56,9 @@ depends on what is damaged:
   backup.
 - For a stored image, pull or load it again. A damaged copy of the default image
   is dropped, and the next spawn stores it again.
+- For a volume, fork a commit that has it attached and is not named, or attach
+  a version that is not named. Then run "ramet volume rm", and make the volume
+  again with "ramet volume save --force".
 - For a branch's settings, fork the branch and release it. The fork has no
   variables and no network.
 - For a pack with no commit named, run "ramet gc", which rewrites the pack.
@@ -104,6 +107,9 @@ func (a *app) formatInspection(inspection api.Inspection, readData bool) string 
 		}
 		for _, image := range damage.Images {
 			text.WriteString("  image " + escape(image) + "\n")
+		}
+		for _, version := range damage.Volumes {
+			text.WriteString("  volume " + escape(version) + "\n")
 		}
 	}
 	faults := formatCount(len(inspection.Damage), "fault", "faults")

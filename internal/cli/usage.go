@@ -27,9 +27,10 @@ type usageOptions struct {
 
 // usageResult is what `ramet usage` prints with --json.
 type usageResult struct {
-	Items []usageLine `json:"items"`
-	Org   string      `json:"org"`
-	Total usageLine   `json:"total"`
+	Items   []usageLine         `json:"items"`
+	Org     string              `json:"org"`
+	Total   usageLine           `json:"total"`
+	Volumes []api.VolumeStorage `json:"volumes,omitempty"`
 }
 
 // usageLine adds to the daemon's figures what the command line works out itself.
@@ -46,8 +47,9 @@ or suspended, and stop while it is hibernated. The record outlives restarts,
 releases and collection. A crash loses at most its last minute.
 
 Without --by, it also shows what releasing each branch, and no other, would
-free. What two branches share counts for neither. That figure takes a walk over
-everything that the org stores, and --no-storage leaves it out.
+free, and without --label the same for removing each volume. What two of them
+share counts for neither. That figure takes a walk over everything that the org
+stores, and --no-storage leaves it out.
 
 With --json it prints the usage.`
 
@@ -94,15 +96,16 @@ func measureUsage(ctx context.Context, client *ramet.Client, opts usageOptions) 
 	if err != nil {
 		return usageResult{}, err
 	}
-	var exclusiveBytes map[string]*int64
+	var storage api.Storage
 	if opts.showsStorage() {
 		if err := addUnusedBranches(ctx, client, opts.labels, &report); err != nil {
 			return usageResult{}, err
 		}
-		if exclusiveBytes, err = exclusiveBytesByBranch(ctx, client); err != nil {
+		if storage, err = client.GetStorage(ctx); err != nil {
 			return usageResult{}, err
 		}
 	}
+	exclusiveBytes := exclusiveBytesByBranch(storage)
 	newLine := func(used api.UsageLine) usageLine {
 		line := usageLine{UsageLine: used, ExclusiveBytes: exclusiveBytes[used.Key]}
 		if opts.showsCost() {
@@ -117,6 +120,9 @@ func measureUsage(ctx context.Context, client *ramet.Client, opts usageOptions) 
 	}
 	for _, used := range report.Items {
 		result.Items = append(result.Items, newLine(used))
+	}
+	if len(opts.labels) == 0 {
+		result.Volumes = storage.Volumes
 	}
 	return result, nil
 }
@@ -137,16 +143,12 @@ func addUnusedBranches(ctx context.Context, client *ramet.Client, labels map[str
 }
 
 // exclusiveBytesByBranch returns what releasing each living branch would free, by the branch's id.
-func exclusiveBytesByBranch(ctx context.Context, client *ramet.Client) (map[string]*int64, error) {
-	storage, err := client.GetStorage(ctx)
-	if err != nil {
-		return nil, err
-	}
+func exclusiveBytesByBranch(storage api.Storage) map[string]*int64 {
 	sizes := map[string]*int64{}
 	for _, item := range storage.Items {
 		sizes[item.Branch] = &item.ExclusiveBytes
 	}
-	return sizes, nil
+	return sizes
 }
 
 func (a *app) formatUsage(result usageResult, opts usageOptions) string {
@@ -172,5 +174,10 @@ func (a *app) formatUsage(result usageResult, opts usageOptions) string {
 		}
 		return row
 	})
-	return a.style.table(header, rows)
+	text := a.style.table(header, rows)
+	if len(result.Volumes) > 0 {
+		volumeRows := rowsOf(result.Volumes, func(v api.VolumeStorage) []string { return []string{v.Name, formatSize(v.ExclusiveBytes)} })
+		text += "\n" + a.style.table([]string{"VOLUME", "REMOVAL FREES"}, volumeRows)
+	}
+	return text
 }

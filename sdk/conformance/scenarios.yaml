@@ -1,6 +1,6 @@
 calls:
   # These are the methods of a client.
-  spawn: / image registry_auth start shape name env labels region network idle_ms expire_ms keep_last keep_ms
+  spawn: / image volumes registry_auth start shape name env labels region network idle_ms expire_ms keep_last keep_ms
   fork: ref / cold allow_data_loss no_gpu shape name env labels region network idle_ms expire_ms keep_last keep_ms
   fork_many: ref count / cold allow_data_loss no_gpu shape env labels region network idle_ms expire_ms keep_last keep_ms
   restore: ref / hibernate name env labels region network idle_ms expire_ms keep_last keep_ms
@@ -46,6 +46,12 @@ calls:
   make_folder: branch path / metadata
   move_file: branch path to / metadata
   remove_file: branch path / recursive metadata
+  list_volumes: ""
+  create_volume: name data / keep_owners
+  remove_volume: volume
+  attach_volume: branch volume path / version
+  save_volume: branch volume / force
+  detach_volume: branch volume
   # In Go each action is Act.
   act: branch / action at to button clicks dx dy text keys hold wait_ms metadata
   take_screenshot: branch / wait_ms metadata
@@ -406,6 +412,24 @@ scenarios:
       - {call: write_tree, with: {branch: $br, path: /old, data: {$base64: $tree}}}
       - {call: read_file, with: {branch: $br, path: /old/q/n}, want: {$bytes: "1\n"}}
       - {call: read_file, with: {branch: {$at: nobody}, path: /q/n}, error: not_found}
+
+  - name: volumes
+    steps:
+      - {call: create_volume, with: {name: my.data, data: {$base64: $tree}, keep_owners: true}, save: data, want: {name: my.data, version: 1}}
+      - {call: create_volume, with: {name: cache, data: {$bytes: ""}}, want: {versions: [{version: 1}]}}
+      - {call: create_volume, with: {name: cache, data: {$bytes: ""}}, error: name_taken}
+      - {call: spawn, with: {volumes: [{name: my.data, path: /data}]}, save: v, want: {volumes: [{name: my.data, path: /data, version: 1}]}}
+      - {call: read_file, with: {branch: $v, path: /data/q/n}, want: {$bytes: "1\n"}}
+      - {call: write_file, with: {branch: $v, path: /data/q/n, data: {$bytes: "2\n"}}}
+      - {call: save_volume, with: {branch: $v, volume: $data}, want: {kind: volume, volumes: [{version: 2}]}}
+      - {call: detach_volume, with: {branch: $v, volume: $data}, want: {kind: volume}}
+      - {call: attach_volume, with: {branch: $v, volume: my.data, path: /old, version: 1}, want: {volumes: [{path: /old, version: 1}]}}
+      - {call: read_file, with: {branch: $v, path: /old/q/n}, want: {$bytes: "1\n"}}
+      - {call: save_volume, with: {branch: $v, volume: my.data}, error: volume_changed}
+      - {call: save_volume, with: {branch: $v, volume: my.data, force: true}, want: {volumes: [{version: 3}]}}
+      - {call: remove_volume, with: {volume: cache}}
+      - {call: list_volumes, want: [{name: my.data, version: 3}]}
+      - {call: release, with: {branch: $v}}
 
   - name: questions
     steps:

@@ -10,8 +10,8 @@ import (
 )
 
 // Ref names something in a call. It is an id or a name as a string, or a value that another call
-// returned, or a pointer to such a value: a branch, commit, tag, exec, image, secret, SSH key,
-// webhook, delivery, org or key. A Result stands for its commit.
+// returned, or a pointer to such a value: a branch, commit, tag, exec, image, volume, secret, SSH
+// key, webhook, delivery, org or key. A Result stands for its commit.
 //
 // A machine that starts from an api.Commit takes the settings of the branch by way of which the commit
 // was found. With only the commit's id, it takes those of the branch that made the commit.
@@ -30,7 +30,7 @@ func idOf(ref Ref) string {
 		return strconv.Itoa(ref)
 	case Result:
 		return ref.CommitID
-	case api.Tag, api.Image, api.Secret:
+	case api.Tag, api.Image, api.Volume, api.VolumeMount, api.Secret:
 		return value.FieldByName("Name").String()
 	case api.SSHKey:
 		return ref.Fingerprint

@@ -7,7 +7,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// GC frees what no living branch or tag keeps.
+// GC frees what no living branch, tag or volume keeps.
 func (c *Client) GC(ctx context.Context) (api.Collected, error) {
 	return call[api.Collected](ctx, c, post(route("gc"), nil))
 }

@@ -49,7 +49,7 @@ SPECIAL_OPTIONS = {
     "TrialOptions": ("ExecRequest", NOT_FOR_TRIALS),
 }
 # The methods for these bodies use CheckOptions and OrgSettings.
-BODIES_WITHOUT_OPTIONS = {"BisectRequest", "OrgRequest"}
+BODIES_WITHOUT_OPTIONS = {"BisectRequest", "OrgRequest", "SaveVolumeRequest", "VolumeMount"}
 IDEMPOTENCY_KEY = {
     "type": "string",
     "description": "Lets a program that starts again repeat the change, which takes effect once.",

@@ -35,8 +35,8 @@ var errorCodes = []struct {
 		"The org has no such thing, or there is no such route. The status is 405 if the path has routes " +
 			"for other methods.",
 	},
-	{api.CodeOrgNotEmpty, http.StatusConflict, "The org has branches or tags, and `force` is not set."},
-	{api.CodeNameTaken, http.StatusConflict, "A living branch, a tag or an org already has the name."},
+	{api.CodeOrgNotEmpty, http.StatusConflict, "The org has branches, tags or volumes, and `force` is not set."},
+	{api.CodeNameTaken, http.StatusConflict, "A living branch, a tag, a volume or an org already has the name."},
 	{api.CodeKeyConflict, http.StatusConflict, "The idempotency key was already used for a different request."},
 	{
 		api.CodeKeyNotSaved, http.StatusConflict,
@@ -45,6 +45,10 @@ var errorCodes = []struct {
 	{
 		api.CodeHeadMoved, http.StatusConflict,
 		"A race or a rollback would have undone another caller's work, so everything was kept.",
+	},
+	{
+		api.CodeVolumeChanged, http.StatusConflict,
+		"A save would replace a version of the volume that the machine's copy does not come from, and `force` is not set.",
 	},
 	{
 		api.CodeExecEnded, http.StatusConflict,

@@ -6,7 +6,7 @@ import (
 	"github.com/ramet-vm/ramet/api"
 )
 
-// NamePath is the path parameter that names an image or a secret.
+// NamePath is the path parameter that names an image, a volume or a secret.
 type NamePath struct {
 	Name string `path:"name" doc:"The name, as the list gives it."`
 }

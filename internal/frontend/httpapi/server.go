@@ -120,6 +120,7 @@ func newServer(cfg Config) *server {
 	s.execRoutes()
 	s.outputRoutes()
 	s.fileRoutes()
+	s.volumeRoutes()
 	s.desktopRoutes()
 	s.accessRoutes()
 	s.historyRoutes()

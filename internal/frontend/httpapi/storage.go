@@ -29,7 +29,7 @@ func (s *server) storageRoutes() {
 		id:          "collect",
 		pattern:     "POST /gc",
 		summary:     "Collect garbage",
-		description: "Frees whatever no living branch or tag keeps.",
+		description: "Frees whatever no living branch, tag or volume keeps.",
 	}, func(ctx context.Context, _ *struct{}) (api.Collected, error) {
 		return org(ctx).Collector.Collect(ctx)
 	})
@@ -38,7 +38,7 @@ func (s *server) storageRoutes() {
 		id:          "getStorage",
 		pattern:     "GET /storage",
 		summary:     "Report storage",
-		description: "Reports how much the org stores, and how much releasing each branch would free.",
+		description: "Reports how much the org stores, and how much releasing each branch or removing each volume would free.",
 	}, func(ctx context.Context, _ *struct{}) (api.Storage, error) {
 		return org(ctx).Collector.Footprint(ctx)
 	})

@@ -18,7 +18,7 @@ type (
 	}
 	orgRemoval struct {
 		OrgPath
-		Force bool `query:"force" doc:"Destroys the org's living branches and tags too."`
+		Force bool `query:"force" doc:"Destroys the org's living branches, tags and volumes too."`
 	}
 	keyCreation struct {
 		OrgPath
@@ -80,7 +80,7 @@ func (s *server) tenantRoutes() {
 		id:          "removeOrg",
 		pattern:     "DELETE /orgs/{org}",
 		summary:     "Remove an org",
-		description: "Destroys an org with all that it stores. If it has branches or tags, this needs `force`.",
+		description: "Destroys an org with all that it stores. If it has branches, tags or volumes, this needs `force`.",
 		policy:      policy{access: operatorOnly},
 	}, func(ctx context.Context, in *orgRemoval) error {
 		return s.Engine.Orgs.Remove(ctx, in.Org, in.Force)

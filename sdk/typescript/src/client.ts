@@ -42,7 +42,7 @@ const isCommand = (value: unknown): value is Command => typeof value === "string
 
 /**
  * A client of one daemon. It connects, and starts a private daemon, on first use.
- * It inherits the calls of desktop.ts, questions.ts and storage.ts.
+ * It inherits the calls of desktop.ts, questions.ts, volumes.ts and storage.ts.
  */
 export class Ramet extends DesktopCalls {
   readonly #http: Transport;

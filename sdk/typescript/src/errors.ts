@@ -34,6 +34,7 @@ export class DiskFullError extends RametError { static override readonly code = 
 export class ExecEndedError extends RametError { static override readonly code = "exec_ended"; }
 export class FileFailedError extends RametError { static override readonly code = "file_failed"; }
 export class ForbiddenError extends RametError { static override readonly code = "forbidden"; }
+export class VolumeChangedError extends RametError { static override readonly code = "volume_changed"; }
 export class HeadMovedError extends RametError { static override readonly code = "head_moved"; }
 export class HostUnsupportedError extends RametError { static override readonly code = "host_unsupported"; }
 export class ImageBuildFailedError extends RametError { static override readonly code = "image_build_failed"; }

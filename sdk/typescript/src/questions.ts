@@ -4,8 +4,8 @@ import type { BisectOptions, Command, DiffOptions, DryRunOptions, Path, Racer, T
 import { commitOf, type CommitRef, idOf, optionalCommit, type Ref, startOf } from "./ref.js";
 import { json, query, type ReadOptions, type Request } from "./request.js";
 import type * as api from "./schemas.js";
-import { StorageCalls } from "./storage.js";
 import type { Transport } from "./transport.js";
+import { VolumeCalls } from "./volumes.js";
 
 const isList = (value: unknown): value is readonly unknown[] => Array.isArray(value);
 
@@ -20,7 +20,7 @@ function racer(given: Command | Racer, shared: object): object {
 }
 
 /** The client's calls that question a history, or try commands on throwaway forks. */
-export abstract class QuestionCalls extends StorageCalls {
+export abstract class QuestionCalls extends VolumeCalls {
   readonly #http: Transport;
 
   protected constructor(http: Transport, branch: (request: Request) => Promise<Branch>) {

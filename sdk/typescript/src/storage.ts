@@ -16,7 +16,7 @@ export abstract class StorageCalls {
     this.#branch = branch;
   }
 
-  /** Frees what no living branch or tag keeps. */
+  /** Frees what no living branch, tag or volume keeps. */
   async gc(options?: ChangeOptions): Promise<api.Collected> {
     return this.#http.call(query("POST", ["gc"], options));
   }

@@ -31,7 +31,7 @@ def id_of(thing: Any) -> str:
             return str(thing)
         case models.Result():
             return thing.commit_id
-        case models.Tag() | models.Image() | models.Secret():
+        case models.Tag() | models.Image() | models.Volume() | models.VolumeMount() | models.Secret():
             return thing.name
         case models.SSHKey():
             return thing.fingerprint

@@ -59,6 +59,10 @@ class Forbidden(RametError):
     code = "forbidden"
 
 
+class VolumeChanged(RametError):
+    code = "volume_changed"
+
+
 class HeadMoved(RametError):
     code = "head_moved"
 

@@ -18,6 +18,7 @@ from .orgs import AsyncOrgCalls
 from .questions import AsyncQuestionCalls
 from .storage import AsyncStorageCalls
 from .transport import AsyncTransport
+from .volumes import AsyncVolumeCalls
 
 
 class AsyncRamet(
@@ -28,6 +29,7 @@ class AsyncRamet(
     AsyncDesktopCalls,
     AsyncOrgCalls,
     AsyncStorageCalls,
+    AsyncVolumeCalls,
 ):
     """Talks to the daemon at `url`, or else to the private daemon of `home`, which it starts on first use.
 

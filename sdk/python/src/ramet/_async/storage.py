@@ -14,7 +14,7 @@ class AsyncStorageCalls:
     _transport: AsyncTransport
 
     async def gc(self, *, idempotency_key: str | None = None) -> Collected:
-        """Frees what no living branch or tag keeps."""
+        """Frees what no living branch, tag or volume keeps."""
         return await self._transport.call(change("POST", route("gc"), idempotency_key), Collected)
 
     async def get_storage(self) -> Storage:
