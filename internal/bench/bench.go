@@ -38,6 +38,8 @@ type Config struct {
 	Crowd int
 	// Store is how many bytes of pages the part "store" stores. It must be a whole number of MiB.
 	Store int64
+	// Volume is the size of the large volume in the part "volumes". It must be a whole number of MiB.
+	Volume int64
 	// Parts selects some of the package's Parts. If it is empty, all are run.
 	Parts []string
 	// Spawn makes the first branch, which may have to build the image.
@@ -47,7 +49,7 @@ type Config struct {
 }
 
 // Parts names what a run measures, in order.
-var Parts = []string{"commits", "starts", "load", "memory", "throughput", "diff", "sync", "crowd", "store", "fleet"}
+var Parts = []string{"commits", "starts", "load", "memory", "throughput", "diff", "sync", "volumes", "crowd", "store", "fleet"}
 
 // wants reports whether any of the given parts was selected.
 func (cfg Config) wants(parts ...string) bool {
@@ -129,6 +131,7 @@ func (r *run) measure(ctx context.Context) error {
 		{r.wants("throughput"), r.stockThroughput},
 		{r.wants("diff"), r.diffs},
 		{r.wants("sync"), r.syncs},
+		{r.wants("volumes"), r.volumes},
 		{r.wants("crowd"), r.crowd},
 		{r.wants("store"), r.store},
 		{r.wants("fleet") && r.Daemon.Fleet.Database != "", r.fleet},

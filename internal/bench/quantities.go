@@ -59,8 +59,10 @@ var (
 	smallTree = treeOf("diff_small", "1,000", 1000)
 	largeTree = treeOf("diff_large", "100,000", 100_000)
 
-	syncOne  = measured("sync_one", "sync of one changed file in a large folder, with its commit", Millis)
-	rsyncOne = measured("rsync_one", "  the same with rsync over `ramet ssh`", Millis)
+	syncOne     = measured("sync_one", "sync of one changed file in a large folder, with its commit", Millis)
+	rsyncOne    = measured("rsync_one", "  the same with rsync over `ramet ssh`", Millis)
+	attachSmall = measured("attach_small", "attaching a volume of 5 MiB, to its durable commit", Millis)
+	attachLarge = measured("attach_large", "  a large one", Millis)
 
 	forkMemory     = measured("fork_memory", "memory of each fork in a crowd", Bytes)
 	wakeAlone      = measured("wake_cpu_alone", "CPU of a wake and a command, alone", Millis)

@@ -98,6 +98,7 @@ func (l *targetList) addCommonTargets() {
 	l.ratio("large_fork", "fork with 16 GiB, against 2 GiB", forkLarge, forkShallow, 1.5)
 	l.ratio("diff", "diff beside 100,000 files, against 1,000", largeTree.first, smallTree.first, 2)
 	l.ratio("sync", "sync of one changed file, against rsync", syncOne, rsyncOne, 2)
+	l.ratio("attach", "attaching a large volume, against 5 MiB", attachLarge, attachSmall, 1.2)
 	l.ratio("cold", "what a cold fork reads, against all that is stored", coldInUse.readBytes, coldInUse.storedBytes, 0.1)
 	l.ratio("cold_fresh", "the same for a guest that has only booted", coldFresh.readBytes, coldFresh.storedBytes, 0.1)
 	l.atMost("fork_memory", "memory of each fork in a crowd", forkMemory, 80<<20)

@@ -25,6 +25,7 @@ const (
 	maxBenchTransfer     = 384 * units.MiB
 	defaultBenchStore    = 10 * units.GiB
 	maxBenchStore        = 500 * units.GiB
+	defaultBenchVolume   = 5 * units.GiB
 	maxBenchCrowd        = 256
 )
 
@@ -39,7 +40,7 @@ benchmark.`
 
 func (a *app) benchCommand() *cobra.Command {
 	var checkTargets bool
-	cfg := bench.Config{Spawn: a.spawn, Bytes: defaultBenchTransfer, Store: defaultBenchStore}
+	cfg := bench.Config{Spawn: a.spawn, Bytes: defaultBenchTransfer, Store: defaultBenchStore, Volume: defaultBenchVolume}
 	cmd := &cobra.Command{
 		Use:     "bench",
 		Short:   "Measure commits and forks, beside the VMM's stock snapshots",
@@ -63,6 +64,7 @@ func (a *app) benchCommand() *cobra.Command {
 	flags.IntVar(&cfg.SyncFiles, "sync-files", 50_000, "how many files the folder has in which one is changed and synced")
 	flags.Func("transfer", "move this `SIZE` to measure the disk and the network (default 128M)", into(&cfg.Bytes, parseSize))
 	flags.Func("store", "store this `SIZE` of pages to measure the daemon's memory (default 10G)", into(&cfg.Store, parseSize))
+	flags.Func("volume", "attach a large volume of this `SIZE` (default 5G)", into(&cfg.Volume, parseSize))
 	flags.StringSliceVar(&cfg.Parts, "only", nil, "measure only these `PARTS`: "+strings.Join(bench.Parts, ", "))
 	flags.BoolVar(&checkTargets, "check", false, "exit with 1 if a target is missed")
 	return cmd
@@ -84,6 +86,10 @@ func normalizeBenchFlags(cfg *bench.Config) error {
 	if cfg.Store == 0 || cfg.Store > maxBenchStore || cfg.Crowd < 1 || cfg.Crowd > maxBenchCrowd {
 		return invalid("--store or --crowd is out of range").
 			WithHint("Store 1M to %dG, and use 1 to %d machines.", maxBenchStore/units.GiB, maxBenchCrowd)
+	}
+	cfg.Volume -= cfg.Volume % units.MiB
+	if cfg.Volume == 0 || cfg.Volume > maxBenchStore {
+		return invalid("--volume is out of range").WithHint("Use 1M to %dG.", maxBenchStore/units.GiB)
 	}
 	for i, text := range cfg.Parts {
 		part, err := parseChoice(bench.Parts...)(text)
