@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -25,7 +26,7 @@ func (l *Lender) change(req Request) (answer Answer, err error) {
 	case req.Op == OpMkdir && req.Path == "":
 		return answer, l.makeRoot(filepath.Clean(l.Path))
 	}
-	return answer, l.inParent(req.Path, func(parent *os.Root, name string) error {
+	return answer, l.inParent(req.Path, func(parent *openFolder, name string) error {
 		if err := l.checkCondition(parent, name, req); err != nil {
 			return err
 		}
@@ -45,14 +46,14 @@ func (l *Lender) change(req Request) (answer Answer, err error) {
 }
 
 // checkCondition fails unless the entry is as a request expects.
-func (l *Lender) checkCondition(parent *os.Root, name string, req Request) error {
+func (l *Lender) checkCondition(parent *openFolder, name string, req Request) error {
 	// The stamp comes last, which leaves the least time for a change that nothing sees.
 	if req.Digest != "" {
 		if digest, err := l.digest(parent, name); err != nil || digest != req.Digest {
 			return errChanged
 		}
 	}
-	e, err := describeIn(parent, name)
+	e, err := parent.describe(name, time.Now())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -67,7 +68,7 @@ func permissions(mode uint32) fs.FileMode { return fs.FileMode(mode) & fs.ModePe
 
 func temporaryName() string { return TemporaryPrefix + strconv.FormatUint(rand.Uint64(), 16) }
 
-func (l *Lender) giveToOwner(parent *os.Root, name string) error {
+func (l *Lender) giveToOwner(parent *openFolder, name string) error {
 	if l.Owner == nil {
 		return nil
 	}
@@ -88,7 +89,7 @@ func (l *Lender) makeRoot(path string) error {
 	return os.Lchown(path, l.Owner.UID, l.Owner.GID)
 }
 
-func (l *Lender) mkdir(parent *os.Root, name string, mode uint32) error {
+func (l *Lender) mkdir(parent *openFolder, name string, mode uint32) error {
 	if err := parent.Mkdir(name, permissions(mode)); err != nil {
 		return err
 	}
@@ -99,7 +100,7 @@ func (l *Lender) mkdir(parent *os.Root, name string, mode uint32) error {
 	return chmod(parent, name, mode)
 }
 
-func chmod(parent *os.Root, name string, mode uint32) error {
+func chmod(parent *openFolder, name string, mode uint32) error {
 	info, err := parent.Lstat(name)
 	if err != nil {
 		return err
@@ -110,7 +111,7 @@ func chmod(parent *os.Root, name string, mode uint32) error {
 	return parent.Chmod(name, permissions(mode))
 }
 
-func (l *Lender) symlink(parent *os.Root, name, target string) error {
+func (l *Lender) symlink(parent *openFolder, name, target string) error {
 	temporary := temporaryName()
 	if err := parent.Symlink(target, temporary); err != nil {
 		return err
@@ -128,34 +129,34 @@ func (l *Lender) symlink(parent *os.Root, name, target string) error {
 // stagedFile is a file that is being received under a temporary name, beside the path that it is for.
 type stagedFile struct {
 	path   string
-	parent *os.Root
+	parent *openFolder
 	name   string
 	// temporary is empty once the file has its real name.
 	temporary string
 	file      *os.File
+	// end is where the last piece ended.
+	end int64
 	// err is the first failure to add a piece.
 	err error
 }
 
 func (l *Lender) stage(path string) error {
 	l.dropStaged()
-	parent, name, err := l.openParent(path)
-	if err != nil {
+	return l.inParent(path, func(parent *openFolder, name string) error {
+		temporary := temporaryName()
+		// O_NONBLOCK has no effect on the file. Without it, package os would set it and clear it again.
+		file, err := parent.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, 0o600)
+		if err == nil {
+			l.staged = &stagedFile{path: path, parent: parent, name: name, temporary: temporary, file: file}
+		}
 		return err
-	}
-	temporary := temporaryName()
-	file, err := parent.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		_ = parent.Close()
-		return err
-	}
-	l.staged = &stagedFile{path: path, parent: parent, name: name, temporary: temporary, file: file}
-	return nil
+	})
 }
 
 func (l *Lender) addPiece(p Piece) {
 	if s := l.staged; s != nil && s.err == nil {
 		_, s.err = s.file.WriteAt(p.Data, p.Offset)
+		s.end = max(s.end, p.Offset+int64(len(p.Data)))
 	}
 }
 
@@ -170,7 +171,6 @@ func (l *Lender) dropStaged() {
 	if s.temporary != "" {
 		_ = s.parent.Remove(s.temporary)
 	}
-	_ = s.parent.Close()
 }
 
 // write puts the staged file in its place, and returns the Stamp for the answer.
@@ -191,7 +191,7 @@ func (l *Lender) write(req Request) (stamp string, err error) {
 		return "", err
 	}
 	s.temporary = ""
-	if e, err := describeIn(s.parent, s.name); err == nil && e.Modified == modified.UnixNano() {
+	if e, err := s.parent.describe(s.name, time.Now()); err == nil && e.Modified == modified.UnixNano() {
 		stamp = e.Stamp
 	}
 	return stamp, nil
@@ -203,8 +203,10 @@ func (s *stagedFile) finish(req Request, owner *Owner) (modified time.Time, err 
 	if s.err != nil {
 		return modified, s.err
 	}
-	if err := s.file.Truncate(req.Size); err != nil {
-		return modified, err
+	if req.Size != s.end {
+		if err := s.file.Truncate(req.Size); err != nil {
+			return modified, err
+		}
 	}
 	if owner != nil {
 		if err := s.file.Chown(owner.UID, owner.GID); err != nil {

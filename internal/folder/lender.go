@@ -12,14 +12,16 @@ import (
 // Lender answers requests about one folder, one at a time. Whatever they ask, it does not leave the
 // folder, and follows no symlink in it. Set the exported fields before the first request.
 type Lender struct {
-	// Path is the folder. It is opened anew for each request, so it may be replaced while it is lent.
+	// Path is the folder. It is opened anew for each listing, so it may be replaced while it is lent.
 	Path string
 	// Writable allows the operations that make a change.
 	Writable bool
 	// Owner gets all that is made. If it is nil, the process's user does.
 	Owner *Owner
 
-	// staged is nil unless a file is being received.
+	// current is the folder of the last request, or nil.
+	current *openFolder
+	// staged is nil unless a file is being received in the current folder.
 	staged *stagedFile
 	// buffer is for reading files.
 	buffer []byte
@@ -42,8 +44,8 @@ func (l *Lender) Serve(req Request, send func(Answer) error) error {
 	return send(answer)
 }
 
-// Close removes a file that was staged and never written.
-func (l *Lender) Close() { l.dropStaged() }
+// Close ends the loan, and removes a file that was staged and never written.
+func (l *Lender) Close() { l.leave() }
 
 func (l *Lender) do(req Request, send func(Answer) error) (answer Answer, err error) {
 	switch req.Op {
@@ -52,12 +54,12 @@ func (l *Lender) do(req Request, send func(Answer) error) (answer Answer, err er
 	case OpSummarize:
 		answer.Digest = l.summarize(req.Paths)
 	case OpDigest:
-		err = l.inParent(req.Path, func(parent *os.Root, name string) (err error) {
+		err = l.inParent(req.Path, func(parent *openFolder, name string) (err error) {
 			answer.Digest, err = l.digest(parent, name)
 			return err
 		})
 	case OpRead:
-		err = l.inParent(req.Path, func(parent *os.Root, name string) (err error) {
+		err = l.inParent(req.Path, func(parent *openFolder, name string) (err error) {
 			answer.Size, err = l.read(parent, name, func(p Piece) error { return send(Answer{Piece: p}) })
 			return err
 		})
@@ -105,18 +107,52 @@ func split(path string) ([]string, error) {
 	return names, nil
 }
 
-// open opens the folder that the names lead to. The caller must close it.
-func (l *Lender) open(names []string) (*os.Root, error) {
+// openFolder is a folder inside the lent one, or that itself.
+type openFolder struct {
+	*os.Root
+	path string
+	// file is the same folder, for the calls that os.Root lacks.
+	file *os.File
+}
+
+// enter makes the folder at a path the current one. A folder that is current already is not opened
+// again, which saves a guest most of the system calls for each small file.
+func (l *Lender) enter(path string) (*openFolder, error) {
+	if l.current != nil && l.current.path == path {
+		return l.current, nil
+	}
+	l.leave()
+	names, err := split(path)
+	if err != nil {
+		return nil, err
+	}
 	root, err := os.OpenRoot(l.Path)
-	for _, name := range names {
-		if err != nil {
-			break
-		}
+	for i := 0; err == nil && i < len(names); i++ {
 		above := root
-		root, err = openSubfolder(above, name)
+		root, err = openSubfolder(above, names[i])
 		_ = above.Close()
 	}
-	return root, err
+	if err != nil {
+		return nil, err
+	}
+	file, err := root.Open(".")
+	if err != nil {
+		_ = root.Close()
+		return nil, err
+	}
+	l.current = &openFolder{Root: root, path: path, file: file}
+	return l.current, nil
+}
+
+// leave closes the current folder, and drops the file that is staged in it.
+func (l *Lender) leave() {
+	l.dropStaged()
+	if l.current != nil {
+		// Closing a folder loses nothing, even if it fails.
+		_ = l.current.file.Close()
+		_ = l.current.Close()
+		l.current = nil
+	}
 }
 
 // openSubfolder refuses even a symlink that stays inside, which os.Root would follow. Where case is
@@ -132,26 +168,19 @@ func openSubfolder(parent *os.Root, name string) (*os.Root, error) {
 	return parent.OpenRoot(name)
 }
 
-// openParent opens the folder that holds a path, and returns the path's last name. The caller must
-// close the folder.
-func (l *Lender) openParent(path string) (parent *os.Root, name string, err error) {
+// inParent calls use with the folder that holds a path, and the path's last name.
+func (l *Lender) inParent(path string, use func(parent *openFolder, name string) error) error {
 	names, err := split(path)
-	if err != nil {
-		return nil, "", err
-	}
-	if len(names) == 0 {
-		return nil, "", syscall.EISDIR
-	}
-	last := len(names) - 1
-	parent, err = l.open(names[:last])
-	return parent, names[last], err
-}
-
-func (l *Lender) inParent(path string, use func(parent *os.Root, name string) error) error {
-	parent, name, err := l.openParent(path)
 	if err != nil {
 		return err
 	}
-	defer parent.Close()
-	return use(parent, name)
+	if len(names) == 0 {
+		return syscall.EISDIR
+	}
+	last := len(names) - 1
+	parent, err := l.enter(strings.Join(names[:last], "/"))
+	if err != nil {
+		return err
+	}
+	return use(parent, names[last])
 }

@@ -22,30 +22,23 @@ import (
 // This file has the operations that only read.
 
 func (l *Lender) list(path string) ([]Entry, error) {
-	names, err := split(path)
+	// A listing must show the folder that has the path now.
+	l.leave()
+	defer l.leave()
+	dir, err := l.enter(path)
 	if err != nil {
 		return nil, err
 	}
-	root, err := l.open(names)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
-	dir, err := root.Open(".")
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
 	now := time.Now()
-	if names, err = dir.Readdirnames(-1); err != nil {
+	names, err := dir.file.Readdirnames(-1)
+	if err != nil {
 		return nil, err
 	}
 	entries := make([]Entry, 0, len(names))
-	fd := int(dir.Fd())
 	for _, name := range names {
-		e, err := describe(fd, name, now)
+		e, err := dir.describe(name, now)
 		if err == nil && e.Type == Symlink {
-			e.Target, err = root.Readlink(name)
+			e.Target, err = dir.Readlink(name)
 		}
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -58,10 +51,10 @@ func (l *Lender) list(path string) ([]Entry, error) {
 	return entries, nil
 }
 
-// describe returns the entry of a name in an open folder, without a link's target.
-func describe(folderFD int, name string, now time.Time) (Entry, error) {
+// describe returns the entry of a name in the folder, without a link's target.
+func (f *openFolder) describe(name string, now time.Time) (Entry, error) {
 	var stat unix.Stat_t
-	if err := unix.Fstatat(folderFD, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+	if err := unix.Fstatat(int(f.file.Fd()), name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return Entry{}, err
 	}
 	e := Entry{
@@ -90,16 +83,6 @@ func describe(folderFD int, name string, now time.Time) (Entry, error) {
 	return e, nil
 }
 
-// describeIn is describe for a folder that is open as a root.
-func describeIn(parent *os.Root, name string) (Entry, error) {
-	dir, err := parent.Open(".")
-	if err != nil {
-		return Entry{}, err
-	}
-	defer dir.Close()
-	return describe(int(dir.Fd()), name, time.Now())
-}
-
 func (l *Lender) summarize(paths []string) string {
 	sum := sha256.New()
 	for _, path := range paths {
@@ -115,7 +98,7 @@ func (l *Lender) summarize(paths []string) string {
 }
 
 // openFile opens a regular file, and returns its size.
-func openFile(parent *os.Root, name string) (*os.File, int64, error) {
+func openFile(parent *openFolder, name string) (*os.File, int64, error) {
 	info, err := parent.Lstat(name)
 	if err != nil {
 		return nil, 0, err
@@ -135,7 +118,7 @@ func (l *Lender) readBuffer() []byte {
 	return l.buffer
 }
 
-func (l *Lender) digest(parent *os.Root, name string) (string, error) {
+func (l *Lender) digest(parent *openFolder, name string) (string, error) {
 	file, size, err := openFile(parent, name)
 	if err != nil {
 		return "", err
@@ -147,7 +130,7 @@ func (l *Lender) digest(parent *os.Root, name string) (string, error) {
 }
 
 // read sends a file's pieces up to the size that it had at the start, so that a growing file ends.
-func (l *Lender) read(parent *os.Root, name string, send func(Piece) error) (size int64, err error) {
+func (l *Lender) read(parent *openFolder, name string, send func(Piece) error) (size int64, err error) {
 	file, size, err := openFile(parent, name)
 	if err != nil {
 		return 0, err
