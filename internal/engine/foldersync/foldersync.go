@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/admission"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
@@ -31,11 +33,12 @@ type Syncs struct {
 	budget   *admission.Budget
 	// passes is held during a pass, by its branch and its client's folder, so that a record has one writer.
 	passes namelock.Locks
+	bases  *lru.Cache[baseKey, []byte]
 }
 
 // New returns the Syncs of a Runner's org.
 func New(r *runner.Runner, budget *admission.Budget) *Syncs {
-	return &Syncs{runner: r, branches: runner.NewBranches(r), budget: budget}
+	return &Syncs{runner: r, branches: runner.NewBranches(r), budget: budget, bases: newBaseCache()}
 }
 
 // call is one call of Run.
@@ -149,7 +152,7 @@ func (c *call) runOn(ctx context.Context, v *runner.Visit, p *pass) (api.SyncRes
 	}
 	defer giveBack()
 	p.folders = [2]*lent.Folder{client: c.folder, machine: machineFolder}
-	p.recordFiles = recordFiles
+	p.record = recordSource{files: recordFiles, bases: c.syncs.bases, name: c.branch + c.req.FolderID + c.req.Path}
 
 	endWork := func() {}
 	defer func() { endWork() }()

@@ -16,12 +16,12 @@ import (
 
 // pass carries the changes of one lent folder to another, once. It knows no branch.
 type pass struct {
-	// folders has the two folders by their sides, and recordFiles holds their record.
-	folders     [2]*lent.Folder
-	recordFiles *lent.Folder
-	receiver    side
-	overwrite   []string
-	meter       *meter
+	// folders has the two folders by their sides.
+	folders   [2]*lent.Folder
+	record    recordSource
+	receiver  side
+	overwrite []string
+	meter     *meter
 	// beforeChange is called once, before the machine gets a change that must not be lost. files says
 	// that the change is to its files, and not only to the record.
 	beforeChange func(ctx context.Context, files bool) error
@@ -84,7 +84,7 @@ func (p *pass) prepare(ctx context.Context, t *transfer) (r *record, rootIsMissi
 		return err
 	})
 	both.Go(func() (err error) {
-		r, err = loadRecord(bothCtx, p.recordFiles)
+		r, err = p.record.load(bothCtx)
 		return err
 	})
 	if err := both.Wait(); err != nil {

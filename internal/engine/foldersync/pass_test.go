@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/lent"
 	"github.com/ramet-vm/ramet/internal/engine/lent/lenttest"
@@ -28,11 +30,12 @@ type world struct {
 	*testing.T
 	sides  [2]lenttest.Client
 	record lenttest.Client
+	bases  *lru.Cache[baseKey, []byte]
 }
 
 func newWorld(t *testing.T) *world {
 	lend := func() lenttest.Client { return lenttest.Client{Dir: t.TempDir(), Writable: true} }
-	return &world{T: t, sides: [2]lenttest.Client{lend(), lend()}, record: lend()}
+	return &world{T: t, sides: [2]lenttest.Client{lend(), lend()}, record: lend(), bases: newBaseCache()}
 }
 
 func (w *world) must(err error) {
@@ -64,7 +67,7 @@ func (w *world) sh(at side, line string) string {
 func (w *world) try(receiver side, overwrite ...string) (api.SyncResult, error) {
 	p := pass{
 		folders:      [2]*lent.Folder{w.sides[client].Lend(w.T), w.sides[machine].Lend(w.T)},
-		recordFiles:  w.record.Lend(w.T),
+		record:       recordSource{files: w.record.Lend(w.T), bases: w.bases},
 		receiver:     receiver,
 		overwrite:    overwrite,
 		meter:        newMeter(func(api.Task) {}),
@@ -228,9 +231,13 @@ func TestOnlyWhatChangedIsReadAndNothingIgnoredIsTouched(t *testing.T) {
 		}
 	}
 	w.sync(machine)
+	w.sync(machine)
 	asked = [2][]string{}
 	stored := 0
 	w.record.Before = func(req folder.Request) bool {
+		if req.Path == baseFile {
+			t.Errorf("one change needs %s of the whole record", req.Op)
+		}
 		stored += len(req.Piece.Data)
 		return true
 	}

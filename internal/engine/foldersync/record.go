@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/ramet-vm/ramet/internal/engine/lent"
 	"github.com/ramet-vm/ramet/internal/folder"
@@ -83,26 +84,80 @@ type record struct {
 	baseID uint64
 }
 
-// loadRecord reads a record. One that is missing or damaged is empty, which makes the next pass a
-// first pass, and so loses nothing.
-func loadRecord(ctx context.Context, files *lent.Folder) (*record, error) {
-	var saved [2][]byte
-	err := files.Read(ctx, []string{baseFile, recentFile}, func(i int, c *lent.Content) (err error) {
-		saved[i], err = io.ReadAll(io.LimitReader(c, maxRecordBytes))
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return err
-	})
+// recordSource is where a record is read from.
+type recordSource struct {
+	files *lent.Folder
+	// bases has the base files that were read last. What a guest sends passes through its memory, so
+	// to read a large base at each pass would add its size to each commit.
+	bases *lru.Cache[baseKey, []byte]
+	// name differs for each record of each branch.
+	name string
+}
+
+// baseKey names one version of a base file. The agent gives each a new stamp.
+type baseKey struct{ record, stamp string }
+
+// These bound the memory of a cache of bases.
+const (
+	maxCachedBases     = 8
+	maxCachedBaseBytes = 16 << 20
+)
+
+func newBaseCache() *lru.Cache[baseKey, []byte] {
+	// New fails only for a size below 1.
+	cache, _ := lru.New[baseKey, []byte](maxCachedBases)
+	return cache
+}
+
+// load reads the record. One that is missing or damaged is empty, which makes the next pass a first
+// pass, and so loses nothing.
+func (s recordSource) load(ctx context.Context) (*record, error) {
+	base, err := s.readBase(ctx)
 	if err != nil {
-		return nil, recordError("read", err)
+		return nil, err
 	}
-	r := &record{files: files, base: decodeNotes(saved[0], 0), baseID: xxhash.Sum64(saved[0])}
+	recent, err := s.read(ctx, recentFile)
+	if err != nil {
+		return nil, err
+	}
+	r := &record{files: s.files, base: decodeNotes(base, 0), baseID: xxhash.Sum64(base)}
 	r.stored = maps.Clone(r.base)
-	for path, value := range decodeNotes(saved[1], r.baseID) {
+	for path, value := range decodeNotes(recent, r.baseID) {
 		r.stored.set(path, value)
 	}
 	return r, nil
+}
+
+func (s recordSource) readBase(ctx context.Context) ([]byte, error) {
+	listings, err := s.files.List(ctx, []string{""})
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(listings[0].Entries, func(e folder.Entry) bool { return e.Name == baseFile })
+	if i < 0 {
+		return nil, nil
+	}
+	key := baseKey{s.name, listings[0].Entries[i].Stamp}
+	if saved, ok := s.bases.Get(key); ok {
+		return saved, nil
+	}
+	saved, err := s.read(ctx, baseFile)
+	if err == nil && len(saved) <= maxCachedBaseBytes {
+		s.bases.Add(key, saved)
+	}
+	return saved, err
+}
+
+// read returns nothing for a file that is missing.
+func (s recordSource) read(ctx context.Context, name string) (saved []byte, err error) {
+	err = s.files.Read(ctx, []string{name}, func(_ int, c *lent.Content) (err error) {
+		saved, err = io.ReadAll(io.LimitReader(c, maxRecordBytes))
+		return err
+	})
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return saved, recordError("read", err)
 }
 
 // save stores a copy of the notes, unless they are what is stored.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -14,6 +15,9 @@ import (
 
 // lend carries out OpLend.
 func (j job) lend(path string) error {
+	// Every page that the listings' garbage reaches is stored with the next commit.
+	const smallHeap = 35
+	debug.SetGCPercent(smallHeap)
 	lender := folder.Lender{Path: path, Writable: true, Owner: &folder.Owner{UID: int(j.uid), GID: int(j.gid)}}
 	defer lender.Close()
 	return j.ServeFolder(lender.Serve)
