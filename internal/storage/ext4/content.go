@@ -1,22 +1,43 @@
 package ext4
 
-import "bytes"
+import (
+	"bytes"
+	"io"
+)
 
 // Read returns the first bytes of a file, up to limit.
 func (in *Inode) Read(limit int64) ([]byte, error) {
-	blocks, err := in.blockMap()
+	content, err := in.Open()
 	if err != nil {
 		return nil, err
 	}
 	data := make([]byte, min(in.Size, limit))
-	for at := 0; at < len(data); at += blockSize {
-		block, err := blocks.block(int64(at / blockSize))
-		if err != nil {
-			return nil, err
-		}
-		copy(data[at:], block)
+	if _, err := io.ReadFull(content, data); err != nil {
+		return nil, err
 	}
 	return data, nil
+}
+
+// Open returns a reader of a file's content.
+func (in *Inode) Open() (io.Reader, error) {
+	blocks, err := in.blockMap()
+	if err != nil {
+		return nil, err
+	}
+	return io.NewSectionReader(blocks, 0, in.Size), nil
+}
+
+// ReadAt implements io.ReaderAt. A file's blocks do not say where it ends, so it never returns io.EOF.
+func (m *blockMap) ReadAt(p []byte, off int64) (n int, err error) {
+	for n < len(p) {
+		at := off + int64(n)
+		block, err := m.block(at / blockSize)
+		if err != nil {
+			return n, err
+		}
+		n += copy(p[n:], block[at%blockSize:])
+	}
+	return n, nil
 }
 
 // sameContent compares two files of the same size. It skips the holes that both have, so a sparse

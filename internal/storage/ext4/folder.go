@@ -89,6 +89,20 @@ func (in *Inode) Child(name string) (*Inode, error) {
 	return in.fs.inode(found)
 }
 
+// EachChild calls visit with every file in a folder, in no order.
+func (in *Inode) EachChild(visit func(name string, child *Inode) error) error {
+	return in.forEachEntry(func(e entry) error {
+		if e.isDots() {
+			return nil
+		}
+		child, err := in.fs.inode(e.inode)
+		if err != nil || child == nil {
+			return err
+		}
+		return visit(string(e.name), child)
+	})
+}
+
 // Find returns the file at a clean, absolute path, or nil if there is none. It follows no symlink.
 // The path must be under the file system's mount point.
 func (fs *FS) Find(path string) (*Inode, error) {
