@@ -52,10 +52,7 @@ type agent struct {
 func runAgent(initGate *os.File) error {
 	// More threads would only dirty more pages, which every commit has to store.
 	runtime.GOMAXPROCS(1)
-	// A signal that a user aims at process 1 must not end the machine. The signals are caught and
-	// dropped, because commands would inherit signals that are ignored.
-	signal.Notify(make(chan os.Signal, 1),
-		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGABRT, syscall.SIGPIPE)
+	dropSignals()
 
 	if err := registerAsModprobe(); err != nil {
 		return err

@@ -69,7 +69,12 @@ func switchRoot() error {
 	if err := disk.do(); err != nil {
 		return err
 	}
-	if err := unix.Chdir(disk.target); err != nil {
+	return moveToRoot(disk.target)
+}
+
+// moveToRoot moves a mount over the root, and makes it the root of this process.
+func moveToRoot(mountPoint string) error {
+	if err := unix.Chdir(mountPoint); err != nil {
 		return err
 	}
 	if err := unix.Mount(".", "/", "", unix.MS_MOVE, ""); err != nil {
@@ -77,6 +82,12 @@ func switchRoot() error {
 	}
 	return unix.Chroot(".")
 }
+
+// A machine has these mounts, and so has the container of a build's step.
+var (
+	terminals    = mount{"devpts", "/dev/pts", "devpts", unix.MS_NOSUID | unix.MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"}
+	sharedMemory = mount{"shm", "/dev/shm", "tmpfs", unix.MS_NOSUID | unix.MS_NODEV, "mode=1777"}
+)
 
 // mountAll mounts the kernel's own file systems, and makes the usual links into /proc.
 func mountAll() error {
@@ -86,21 +97,25 @@ func mountAll() error {
 		{"proc", "/proc", "proc", inert, ""},
 		{"sysfs", "/sys", "sysfs", inert, ""},
 		{"cgroup2", cgroupRoot, "cgroup2", inert, ""},
-		{"devpts", "/dev/pts", "devpts", unix.MS_NOSUID | unix.MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
-		{"shm", "/dev/shm", "tmpfs", unix.MS_NOSUID | unix.MS_NODEV, "mode=1777"},
+		terminals,
+		sharedMemory,
 		{"mqueue", "/dev/mqueue", "mqueue", inert, ""},
 	} {
 		if err := m.do(); err != nil {
 			return err
 		}
 	}
+	// This fails, harmlessly, if the image has its own mtab or has no /etc.
+	_ = os.Symlink("/proc/mounts", "/etc/mtab")
+	return linkStandardStreams()
+}
+
+func linkStandardStreams() error {
 	for name, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
 		if err := os.Symlink("/proc/self/fd"+target, "/dev/"+name); err != nil {
 			return err
 		}
 	}
-	// This fails, harmlessly, if the image has its own mtab or has no /etc.
-	_ = os.Symlink("/proc/mounts", "/etc/mtab")
 	return nil
 }
 

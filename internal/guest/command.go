@@ -131,10 +131,6 @@ func (a *agent) newCommand(m *guestproto.Start, account *user.ExecUser) (*comman
 // reportCannotRun ends a command whose program did not start, with the message and the exit code
 // that a shell would give.
 func (a *agent) reportCannotRun(c *command, program string, cause error) {
-	code := exitCannotRun
-	if errors.Is(cause, fs.ErrNotExist) {
-		code = exitNotFound
-	}
 	message := fmt.Appendf(nil, "%.4096s: %v\n", program, cause)
 	if c.log != nil {
 		appendToServiceLog(message)
@@ -142,7 +138,22 @@ func (a *agent) reportCannotRun(c *command, program string, cause error) {
 		a.link.Send(&guestproto.Output{Handle: c.handle, Stderr: c.terminal == nil, Data: message})
 	}
 	// A wait status has the exit code in its second byte.
-	go a.finish(c, syscall.WaitStatus(code<<8))
+	go a.finish(c, syscall.WaitStatus(exitCodeOfFailedStart(cause)<<8))
+}
+
+func exitCodeOfFailedStart(cause error) int {
+	if errors.Is(cause, fs.ErrNotExist) {
+		return exitNotFound
+	}
+	return exitCannotRun
+}
+
+// exitedWith returns an Exited that has only a process's code or signal.
+func exitedWith(status syscall.WaitStatus) *guestproto.Exited {
+	if status.Signaled() {
+		return &guestproto.Exited{Signal: int64(status.Signal())}
+	}
+	return &guestproto.Exited{Code: int64(status.ExitStatus())}
 }
 
 // spawn starts the command's process in a new session, inside the command's cgroup.
@@ -176,12 +187,9 @@ func (c *command) signal(sig syscall.Signal) {
 
 // finish sends a command's Exited, after the last of the output that the command itself wrote.
 func (a *agent) finish(c *command, status syscall.WaitStatus) {
-	exited := &guestproto.Exited{Handle: c.handle, Duration: time.Since(c.started)}
-	if status.Signaled() {
-		exited.Signal = int64(status.Signal())
-	} else {
-		exited.Code = int64(status.ExitStatus())
-	}
+	exited := exitedWith(status)
+	exited.Handle = c.handle
+	exited.Duration = time.Since(c.started)
 	exited.OutOfMemory = status != 0 && c.cgroup.oomKills() > c.earlierOOMKills
 	if c.cgroup.killed {
 		c.cgroup.awaitEmpty()

@@ -25,6 +25,7 @@ const (
 	jobRole   = "ramet-job"
 	sftpRole  = "ramet-sftp"
 	traceRole = "ramet-trace"
+	stepRole  = "ramet-step"
 	// agentRole is the agent beside an init. When systemd shuts down, it spares the processes whose
 	// names start with @.
 	agentRole = "@ramet-agent"
@@ -42,6 +43,9 @@ var ErrOutside = errors.New("it runs only inside a Ramet VM. The command that yo
 // role it returns only on failure.
 func Main(args []string) error {
 	switch {
+	case args[0] == stepRole:
+		// A step is process 1 too, of its own namespace.
+		return serveStep(os.Stdin)
 	case isInit:
 		if err := boot(); err != nil {
 			return err

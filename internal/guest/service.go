@@ -103,6 +103,10 @@ func startHelper(m *guestproto.StreamOpen) (*os.File, error) {
 		argv = []string{sftpRole}
 		attr.Sys.Credential = credential(account)
 	}
+	if m.Service == guestproto.ServiceStep {
+		argv = []string{stepRole}
+		attr.Sys.Cloneflags = stepNamespaces
+	}
 
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

@@ -46,10 +46,7 @@ func (im *Images) storeTemplate(ctx context.Context, name string, source oci.Ima
 	}
 	defer task.end()
 
-	// Another form of the same reference replaces the image, and keeps its name.
-	if old, err := findImage(ctx, im.repo, name); err == nil && old.Build != name {
-		name = old.Image.Name
-	}
+	name = im.nameToStoreUnder(ctx, name)
 	twin, err := findImage(ctx, im.repo, source.ID)
 	hasTwin := err == nil
 	t = catalog.Template{ID: repo.ImagePrefix + name, TemplateDetail: twin.TemplateDetail}
@@ -141,7 +138,7 @@ func applyLayer(ctx context.Context, m vmhost.VM, layer v1.Layer) (bytes int64, 
 			return err
 		}
 		defer r.Close()
-		bytes, err = archive.Send(j, r, archive.Options{KeepOwners: true, Layer: true})
+		bytes, err = archive.Send(j, r, archive.Options{KeepOwners: true, KeepAttributes: true, Whiteouts: true})
 		return err
 	}
 	for {

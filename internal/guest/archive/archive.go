@@ -46,9 +46,10 @@ type Options struct {
 	// KeepOwners keeps the owners that the archive names. Otherwise the files belong to the job's
 	// user.
 	KeepOwners bool
-	// Layer says that the archive is a layer of an image, so its whiteouts and extended attributes
-	// count.
-	Layer bool
+	// KeepAttributes keeps the files' extended attributes.
+	KeepAttributes bool
+	// Whiteouts says that the archive is a layer of an image, in which some names remove files.
+	Whiteouts bool
 }
 
 // Send sends a tar file as a tree, without the End, and returns the total size of its files.
@@ -108,19 +109,25 @@ func entryFor(header *tar.Header, opts Options) *guestproto.Entry {
 	if header.Typeflag == tar.TypeLink {
 		e.Special = guestproto.HardLink
 	}
-	if opts.Layer {
-		addLayerFields(e, header)
+	if opts.KeepAttributes {
+		addAttributes(e, header)
+	}
+	if opts.Whiteouts {
+		markWhiteout(e, header)
 	}
 	return e
 }
 
-// addLayerFields copies a header's extended attributes, and turns a whiteout's name into its mark.
-func addLayerFields(e *guestproto.Entry, header *tar.Header) {
+func addAttributes(e *guestproto.Entry, header *tar.Header) {
 	for key, value := range header.PAXRecords {
 		if name, ok := strings.CutPrefix(key, xattrPrefix); ok {
 			e.Xattrs = append(e.Xattrs, name, value)
 		}
 	}
+}
+
+// markWhiteout turns a whiteout's name into its mark, and leaves any other entry as it is.
+func markWhiteout(e *guestproto.Entry, header *tar.Header) {
 	dir, name := path.Split(path.Clean(header.Name))
 	if name == opaqueWhiteout {
 		e.Special = guestproto.Opaque

@@ -121,6 +121,8 @@ var version3 = []golden{
 	{&StreamOpen{Handle: 7, Service: ServiceListen, User: "u", Socket: "s"}, "0f 07 03 00 00 0175 00 0173 00"},
 	{&StreamOpen{Handle: 8, Service: ServiceAccept, Listener: 7}, "0f 08 04 00 00 00 00 00 07"},
 	{&Listening{Port: 80}, "23 50"},
+	{&Step{Root: "r", Argv: []string{"a"}, Env: []string{"e"}, Cwd: "c", User: "u", Offline: true}, "2e 0172 010161 010165 0163 0175 01 00"},
+	{&StepMount{Kind: MountData, Source: "s", Target: "t", ReadOnly: true, Bytes: 2, Data: "d", Mode: 3, UID: 4, GID: 5}, "2f 02 0173 0174 01 02 0164 03 04 05"},
 	{&Incoming{Address: []byte{1, 2, 3, 4}, Port: 80}, "24 0401020304 50"},
 }
 

@@ -21,7 +21,7 @@ const (
 	OpPack             // OpPack answers the tree at Path.
 	OpWrite            // OpWrite takes an Entry and its content.
 	OpUnpack           // OpUnpack takes a tree, and creates it in the folder Path.
-	OpLayer            // OpLayer takes an image's layer as a tree, and applies it to the disk.
+	OpLayer            // OpLayer takes an image's layer as a tree, and applies it to the disk or to Path.
 	OpMkdir            // OpMkdir makes a folder and its missing parents.
 	OpMove             // OpMove moves Path to To.
 	OpRemove           // OpRemove removes Path.

@@ -254,12 +254,14 @@ var newMessage = [...]func() Message{
 	32: func() Message { return new(Probed) },
 	33: func() Message { return new(Mount) },
 	34: func() Message { return new(Trust) },
-	44: func() Message { return new(Hole) },
 	35: func() Message { return new(Listening) },
 	36: func() Message { return new(Incoming) },
 	41: func() Message { return new(FolderRequest) },
 	42: func() Message { return new(FolderAnswer) },
 	43: func() Message { return new(FolderEntry) },
+	44: func() Message { return new(Hole) },
+	46: func() Message { return new(Step) },
+	47: func() Message { return new(StepMount) },
 }
 
 func (m *Identify) fields(c *codec) {

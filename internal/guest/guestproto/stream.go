@@ -21,6 +21,7 @@ const (
 	ServiceSFTP                  // ServiceSFTP is an SFTP server of version 3, which runs as the user.
 	ServiceListen                // ServiceListen is a socket that listens in the guest until the stream ends.
 	ServiceAccept                // ServiceAccept is the connection that a listener has announced with Incoming.
+	ServiceStep                  // ServiceStep runs one Step of a build.
 )
 
 // StreamOpen starts a byte stream. The agent accepts with StreamTaken, or refuses with StreamClose.

@@ -37,20 +37,25 @@ func grow(req *guestproto.Request) error {
 // GrowRoot waits until the kernel sees a disk of at least the given size, and then gives the root
 // file system that size. A size of 0 stands for the whole disk, which has no slots at a boot.
 func GrowRoot(size int64) error {
-	const (
-		ext4ResizeFS = 0x40086610 // EXT4_IOC_RESIZE_FS
-		blockSize    = 4096
-	)
 	diskSize, err := awaitDiskSize(size)
 	if err != nil {
 		return err
 	}
-	root, err := os.Open("/")
+	return growFileSystem("/", cmp.Or(size, diskSize))
+}
+
+// growFileSystem gives the ext4 file system at a folder a size, which its device must have.
+func growFileSystem(folder string, size int64) error {
+	const (
+		ext4ResizeFS = 0x40086610 // EXT4_IOC_RESIZE_FS
+		blockSize    = 4096
+	)
+	root, err := os.Open(folder)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
-	blocks := cmp.Or(size, diskSize) / blockSize
+	blocks := size / blockSize
 	_, _, errno := unix.Syscall(unix.SYS_IOCTL, root.Fd(), ext4ResizeFS, uintptr(unsafe.Pointer(&blocks)))
 	if errno != 0 {
 		return fmt.Errorf("grow the file system: %w", errno)

@@ -77,7 +77,7 @@ func (j job) do(req *guestproto.Request) error {
 	case guestproto.OpUnpack:
 		return j.unpack(req.Path)
 	case guestproto.OpLayer:
-		return j.applyLayer()
+		return j.applyLayer(req.Path)
 	case guestproto.OpMkdir:
 		if err := j.mkdirAll(req.Path); err != nil {
 			return err
@@ -98,6 +98,8 @@ func (j job) do(req *guestproto.Request) error {
 		return slot(req.Slot).unmount(req.Path)
 	case guestproto.OpFreezeSlot:
 		return j.freezeSlot(slot(req.Slot))
+	case guestproto.OpGrowAt:
+		return growFileSystem(req.Path, req.DiskBytes)
 	case guestproto.OpSync:
 		unix.Sync()
 		return nil

@@ -12,10 +12,10 @@ import (
 	"github.com/ramet-vm/ramet/internal/guest/netfiles"
 )
 
-// applyLayer applies one layer of an image to the disk itself, beneath anything that is mounted on
-// it.
-func (j job) applyLayer() error {
-	if err := uncoverDisk(); err != nil {
+// applyLayer applies one layer of an image to the folder root, as if that were /. If root is empty, it
+// applies the layer to the disk itself, beneath anything that is mounted on it.
+func (j job) applyLayer(root string) error {
+	if err := enterRoot(root); err != nil {
 		return err
 	}
 	u := &unpacker{job: j, root: "/", isLayer: true}
@@ -44,6 +44,13 @@ func (j job) applyLayer() error {
 	}
 	// The next boot must know that these files are an image's, and not a user's.
 	return ignoreMissing(os.Remove(netfiles.AdoptedMark))
+}
+
+func enterRoot(root string) error {
+	if root == "" {
+		return uncoverDisk()
+	}
+	return pathError("enter", root, unix.Chroot(root))
 }
 
 // uncoverDisk moves the calling goroutine into a mount namespace of its own, and there removes what
