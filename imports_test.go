@@ -41,6 +41,7 @@ var order = strings.Fields(`
 	internal/engine/runner
 	internal/engine/access internal/engine/foldersync
 	internal/engine/history
+	internal/engine/build/tree internal/engine/build/dockerfile internal/engine/build/workshop internal/engine/build
 	internal/engine
 
 	internal/fleet/lease internal/fleet/peer internal/fleet internal/fleet/jobs

@@ -29,6 +29,8 @@ const (
 	KindRollback Kind = "rollback"
 	// KindDesktop is an action on the desktop, with a screenshot of the result.
 	KindDesktop Kind = "desktop"
+	// KindBuild is one instruction of a Dockerfile. It holds only a disk.
+	KindBuild Kind = "build"
 )
 
 // IsStep reports whether a commit of this kind ends a step that a user took, which is what
@@ -48,13 +50,13 @@ type Fingerprint struct {
 }
 
 // Commit is a whole machine at one instant, and never changes. The fields that describe a command
-// and its outcome are set only in a commit of kind exec.
+// and its outcome are set only in a commit of kind exec or build.
 type Commit struct {
 	ID      string  `json:"id" doc:"The commit's id."`
 	Parent  *string `json:"parent" doc:"The id of the parent commit. It is null for a root."`
 	Branch  string  `json:"branch" doc:"The id of the branch that made the commit."`
 	Via     string  `json:"via,omitempty" doc:"The id of the branch by way of which the call came to the commit, if another branch made it. To start a machine with that branch's settings, use the ref VIA@{ID}, as the SDKs do when they are given the commit."`
-	Kind    Kind    `json:"kind" doc:"What made the commit: spawn, exec, files, desktop, resize, volume, boot, hibernate, manual, checkpoint or rollback. More kinds may be added."`
+	Kind    Kind    `json:"kind" doc:"What made the commit: spawn, exec, files, desktop, build, resize, volume, boot, hibernate, manual, checkpoint or rollback. More kinds may be added."`
 	Depth   int64   `json:"depth" doc:"The number of the commit's ancestors."`
 	Message string  `json:"message,omitempty" doc:"A note on the commit, from the caller or from Ramet."`
 	ExecID  string  `json:"exec_id,omitempty" doc:"The id of the exec whose end made the commit."`
@@ -63,7 +65,7 @@ type Commit struct {
 	Effects
 	Undoes      int64             `json:"undoes,omitempty" doc:"In a commit of kind rollback, how many of the commits before it are undone."`
 	Desktop     *DesktopStep      `json:"desktop,omitempty" doc:"The action of a commit of kind desktop. Such a commit has a screenshot until it expires."`
-	DiskOnly    bool              `json:"disk_only,omitempty" doc:"Whether the commit holds only a synced disk and no memory, because the machine has a GPU or has shut down. Whatever starts from such a commit boots."`
+	DiskOnly    bool              `json:"disk_only,omitempty" doc:"Whether the commit holds only a synced disk and no memory, because it is a step of a build, or the machine has a GPU or has shut down. Whatever starts from such a commit boots."`
 	Metadata    map[string]string `json:"metadata,omitempty" doc:"The metadata that the caller gave for the commit."`
 	Tags        []string          `json:"tags" nullable:"false" doc:"The names of the tags that point to the commit."`
 	Expired     bool              `json:"expired,omitempty" doc:"Whether retention has dropped the commit's machine. Its record and its output remain."`

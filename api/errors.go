@@ -45,6 +45,7 @@ const (
 	CodeMissingTool        Code = "missing_tool"
 	CodeHostUnsupported    Code = "host_unsupported"
 	CodeImageBuildFailed   Code = "image_build_failed"
+	CodeBuildFailed        Code = "build_failed"
 	CodeVMFailed           Code = "vm_failed"
 	CodeStoreDamaged       Code = "store_damaged"
 	CodeStoreRefused       Code = "store_refused"
@@ -61,6 +62,7 @@ type Error struct {
 	Code    Code   `json:"code" doc:"A stable name for the kind of failure. More codes may be added."`
 	Message string `json:"message" doc:"The cause, in words for a person."`
 	Hint    string `json:"hint,omitempty" doc:"The next step to take, if one is known."`
+	Commit  string `json:"commit,omitempty" doc:"If a build failed at a step, the commit in which to look: that of a failed RUN, or else that of the step before."`
 }
 
 // Errorf returns an Error whose message is formatted as by fmt.Sprintf.
@@ -70,7 +72,9 @@ func Errorf(code Code, format string, args ...any) *Error {
 
 // WithHint returns a copy of e that names the next step.
 func (e *Error) WithHint(format string, args ...any) *Error {
-	return &Error{Code: e.Code, Message: e.Message, Hint: fmt.Sprintf(format, args...)}
+	hinted := *e
+	hinted.Hint = fmt.Sprintf(format, args...)
+	return &hinted
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -65,6 +65,7 @@ func TestAFleetOfThree(t *testing.T) {
 	x.step("volumes", trio.oneOfTwoHostsSavesAVolume)
 	x.step("requests", trio.anyHostAnswersAnyRequest)
 	x.step("sync", trio.anyHostPassesASyncOn)
+	x.step("build", trio.aBuildOnTwoHostsRunsOnce)
 	x.step("orgs", trio.orgsAreTheSameOnEveryHost)
 	x.step("e2b", trio.anyHostServesE2B)
 	x.step("revoke", trio.aRevocationReachesEveryHost)

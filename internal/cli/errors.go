@@ -40,10 +40,11 @@ func invalid(format string, args ...any) *api.Error {
 // asAPIError converts an error, and keeps its whole message. The code and the hint come from the
 // api.Error in its chain. If there is none, the result has the given code and no hint.
 func asAPIError(err error, code api.Code) *api.Error {
-	apiErr := &api.Error{Code: code, Message: err.Error()}
+	apiErr := &api.Error{Code: code}
 	if cause, ok := errors.AsType[*api.Error](err); ok {
-		apiErr.Code, apiErr.Hint = cause.Code, cause.Hint
+		*apiErr = *cause
 	}
+	apiErr.Message = err.Error()
 	return apiErr
 }
 

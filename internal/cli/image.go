@@ -40,6 +40,7 @@ func (a *app) imageCommand() *cobra.Command {
 		}),
 		a.removeCommand("NAME", "Remove images",
 			"What was spawned from them stays whole, and collection frees the rest.", (*ramet.Client).RemoveImage),
+		a.imagePruneCommand(),
 	)
 }
 
@@ -90,6 +91,7 @@ func (a *app) formatImage(image api.Image) string {
 		"id", image.ID,
 		"size", formatSize(image.Bytes),
 		"stored", formatTime(image.CreatedAt),
+		"last step", image.Commit,
 		"user", image.User,
 		"workdir", image.WorkDir,
 		"env", strings.Join(image.Env, " "),

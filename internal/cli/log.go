@@ -44,7 +44,7 @@ func (a *app) logCommand() *cobra.Command {
 		}),
 	}
 	parseKind := parseChoice(api.KindSpawn, api.KindExec, api.KindHibernate, api.KindManual, api.KindBoot,
-		api.KindFiles, api.KindDesktop, api.KindResize, api.KindVolume, api.KindCheckpoint, api.KindRollback)
+		api.KindFiles, api.KindDesktop, api.KindBuild, api.KindResize, api.KindVolume, api.KindCheckpoint, api.KindRollback)
 	cmd.Flags().BoolVar(&asGraph, "graph", false, "draw all that grew from the same spawn, with forks and restores")
 	cmd.Flags().Func("kind", "list only commits of this `KIND`", into(&kind, parseKind))
 	return cmd
@@ -126,13 +126,14 @@ func (p palette) commitID(commit api.Commit) string { return p.id.Render(shortID
 // commitTitle returns a commit's command, or its kind and message if it has none, cut to width.
 func (p palette) commitTitle(commit api.Commit, width int) string {
 	text := commit.Command
-	if commit.Kind != api.KindExec {
+	hasCommand := commit.Kind == api.KindExec || commit.Kind == api.KindBuild
+	if !hasCommand {
 		text = strings.TrimSpace("(" + string(commit.Kind) + ") " + commit.Message)
 	}
 	switch {
 	case commit.RolledBack:
 		return p.faint.Render(clip("(undone) "+text, width))
-	case commit.Kind == api.KindExec:
+	case hasCommand:
 		return clip(text, width)
 	}
 	return p.faint.Render(clip(text, width))

@@ -69,6 +69,7 @@ func (a *app) addCommands(root *cobra.Command) {
 		a.releaseCommand(),
 		a.resizeCommand(),
 		a.setCommand(),
+		a.buildCommand(),
 		a.imageCommand(),
 		a.usageCommand(),
 	)

@@ -9,6 +9,8 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/access"
 	"github.com/ramet-vm/ramet/internal/engine/admission"
 	"github.com/ramet-vm/ramet/internal/engine/boot"
+	"github.com/ramet-vm/ramet/internal/engine/build"
+	"github.com/ramet-vm/ramet/internal/engine/build/workshop"
 	"github.com/ramet-vm/ramet/internal/engine/foldersync"
 	"github.com/ramet-vm/ramet/internal/engine/history"
 	"github.com/ramet-vm/ramet/internal/engine/idempotency"
@@ -32,7 +34,11 @@ type Org struct {
 	Execs    *runner.Execs
 	Streams  *runner.Streams
 	Notes    *runner.Notes
-	Images   *boot.Images
+
+	// These make images.
+	Images     *boot.Images
+	Builder    *build.Builder
+	BuildCache *build.Cache
 
 	// These reach into machines.
 	Files    *access.Files
@@ -78,6 +84,7 @@ type Core struct {
 	Booter    *boot.Booter
 	Templates *boot.Templates
 	Copies    *boot.Copies
+	Workshops *workshop.Pool
 	Runner    *runner.Runner
 	Surveys   *history.Surveys
 	Workers   *workers.Group
@@ -85,7 +92,9 @@ type Core struct {
 }
 
 // Machines returns the number of the org's VMs on this host.
-func (o *Org) Machines() int64 { return o.core.Runner.Machines() + o.core.Copies.Running() }
+func (o *Org) Machines() int64 {
+	return o.core.Runner.Machines() + o.core.Copies.Running() + o.core.Workshops.Running()
+}
 
 // forgetOldRecords removes the receipts and the webhooks' deliveries that are no longer kept.
 func (o *Org) forgetOldRecords(ctx context.Context) error {

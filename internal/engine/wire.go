@@ -8,6 +8,8 @@ import (
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/access"
 	"github.com/ramet-vm/ramet/internal/engine/boot"
+	"github.com/ramet-vm/ramet/internal/engine/build"
+	"github.com/ramet-vm/ramet/internal/engine/build/workshop"
 	"github.com/ramet-vm/ramet/internal/engine/foldersync"
 	"github.com/ramet-vm/ramet/internal/engine/history"
 	"github.com/ramet-vm/ramet/internal/engine/idempotency"
@@ -17,6 +19,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/tenant/webhook"
 	"github.com/ramet-vm/ramet/internal/engine/volumes"
 	"github.com/ramet-vm/ramet/internal/engine/workers"
+	"github.com/ramet-vm/ramet/internal/machine/network"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
@@ -52,6 +55,7 @@ func (all *Orgs) newOrg(ctx context.Context, rows *catalog.Org, terms tenant.Ter
 	wireRecords(o)
 	all.wireAccess(o)
 	all.wireHistory(o)
+	all.wireBuild(o)
 	wireReactions(o)
 	return o, nil
 }
@@ -175,12 +179,41 @@ func (all *Orgs) wireHistory(o *Org) {
 	})
 }
 
+func (all *Orgs) wireBuild(o *Org) {
+	core := &o.core
+	core.Workshops = workshop.NewPool(workshop.Config{
+		Repo:      core.Repo,
+		Templates: core.Templates,
+		Budget:    core.Budget,
+		Rules:     o.Rules,
+		Trust:     core.Trust,
+	})
+	o.BuildCache = build.NewCache(core.Repo)
+	o.Builder = build.New(build.Config{
+		Repo:      core.Repo,
+		Collector: o.Collector,
+		Budget:    core.Budget,
+		Booter:    core.Booter,
+		Images:    o.Images,
+		Cache:     o.BuildCache,
+		Machines:  build.RealMachines(core.Workshops, core.Repo),
+		Rules:     o.Rules,
+		SpoolDir:  all.cfg.Dir,
+		Transport: func(own api.Egress) http.RoundTripper {
+			return all.cfg.Network.Transport(func() *network.Rules { return o.Rules.With(own) })
+		},
+	})
+}
+
 // wireReactions has parts call the parts that are built on them, which they cannot import.
 func wireReactions(o *Org) {
 	core := o.core
-	o.Rules.OnChange(core.Runner.EnforceRules)
+	o.Rules.OnChange(func() {
+		core.Runner.EnforceRules()
+		core.Workshops.EnforceRules()
+	})
 	core.Runner.Observe(o.Ports)
-	o.Collector.BeforeEach(core.Templates.DropStale, o.Notes.ReleaseRetired, func(context.Context) error {
+	o.Collector.BeforeEach(core.Templates.DropStale, o.Notes.ReleaseRetired, o.BuildCache.DropUnused, func(context.Context) error {
 		core.Surveys.Forget()
 		return nil
 	})

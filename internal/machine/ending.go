@@ -61,21 +61,7 @@ func (m *Machine) keepDisk() {
 
 // StoreDisk makes the disk durable, and returns a hold on it that the caller must release. The
 // guest must have stopped writing to the disk, as it has after SealDisk.
-func (m *Machine) StoreDisk() (*store.Hold, error) {
-	cut := m.disk.StartCut()
-	defer cut.End()
-	cut.Seal()
-	w := m.store.NewWriter()
-	defer w.Close()
-	disk, err := cut.Write(w)
-	if err != nil {
-		return nil, err
-	}
-	if err := w.Sync(); err != nil {
-		return nil, err
-	}
-	return m.store.Hold(disk), nil
-}
+func (m *Machine) StoreDisk() (*store.Hold, error) { return m.disk.Store() }
 
 // TakeDisk waits until the machine has ended. If its guest shut down, the first call returns a hold
 // on the disk, which the caller must release, or the error with which storing the disk failed. In

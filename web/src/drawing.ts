@@ -17,7 +17,7 @@ const laneWidth = ({ lanes }: Layout) => Math.min(widestLane, widestGutter / lan
 export const gutter = (layout: Layout) => Math.ceil(2 * margin + Math.max(layout.lanes - 1, 0) * laneWidth(layout));
 
 function dotStyle({ commit }: Place): string {
-  if (commit.kind !== "exec" && commit.kind !== "desktop") return "hollow";
+  if (!["exec", "desktop", "build"].includes(commit.kind)) return "hollow";
   return commit.exit_code ? "failed" : "";
 }
 

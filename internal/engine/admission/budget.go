@@ -7,6 +7,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/sizing"
+	"github.com/ramet-vm/ramet/internal/storage/vfs"
 )
 
 // OtherHosts tells a Budget what its org uses elsewhere, since a quota is for all hosts together.
@@ -158,6 +159,16 @@ func (b *Budget) Room() int64 {
 
 // smallGrowth is what a machine may add to the disk before it can count as filling the disk.
 const smallGrowth = 64 << 20
+
+// CheckRoomToGrow is CheckStorage for a machine that cannot be put to sleep. It fails before the store
+// refuses the machine's writes, since the guest would then wait for ever.
+func (b *Budget) CheckRoomToGrow() error {
+	if free := b.host.cfg.Space.Free(); free < vfs.ReserveBytes+smallGrowth {
+		return api.Errorf(api.CodeDiskFull, "the host's disk has only %s free", sizing.Format(free)).
+			WithHint("Release branches and run `ramet gc`, or free other space.")
+	}
+	return b.CheckStorage()
+}
 
 // CheckGrowth says why a running machine must be put to sleep. That is so once it has added more
 // bytes to the disk than it leaves to the others, or once the quota is used up.

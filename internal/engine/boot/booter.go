@@ -243,14 +243,9 @@ func (b *Booter) loadConfig(from catalog.Machine) (machine.Config, error) {
 	return machine.Config{From: from, Link: link}, err
 }
 
-// runAside starts a machine that belongs to no branch, calls use, and ends the machine. It has no
-// network unless cfg has rules. If record is not nil, the machine ends with a commit.
-func (b *Booter) runAside(
-	ctx context.Context,
-	cfg machine.Config,
-	use func(vmhost.VM) error,
-	record func(machine.Commit) error,
-) error {
+// startAside starts a machine that belongs to no branch, and waits until it is ready. It has no network
+// unless cfg has rules. The caller must kill it.
+func (b *Booter) startAside(ctx context.Context, cfg machine.Config) (vmhost.VM, error) {
 	cfg.Store = b.repo.Store
 	cfg.Hostname = cmp.Or(cfg.Hostname, "ramet")
 	cfg.Ended = func() {}
@@ -259,15 +254,31 @@ func (b *Booter) runAside(
 	}
 	m, err := b.host.Start(ctx, cfg)
 	if err != nil {
+		return nil, err
+	}
+	if err := m.Ready(ctx); err != nil {
+		m.Kill()
+		return nil, err
+	}
+	return m, nil
+}
+
+// runAside calls use with a machine from startAside, and then ends the machine. If record is not nil,
+// the machine ends with a commit.
+func (b *Booter) runAside(
+	ctx context.Context,
+	cfg machine.Config,
+	use func(vmhost.VM) error,
+	record func(machine.Commit) error,
+) error {
+	m, err := b.startAside(ctx, cfg)
+	if err != nil {
 		return err
 	}
 	defer m.Kill()
 	stopWatching := context.AfterFunc(ctx, m.Kill)
 	defer stopWatching()
-	if err = m.Ready(ctx); err == nil {
-		err = use(m)
-	}
-	switch {
+	switch err := use(m); {
 	case err != nil && ctx.Err() != nil:
 		return context.Cause(ctx)
 	case err != nil && m.Err() != nil:

@@ -3,10 +3,8 @@ package boot
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 
@@ -20,7 +18,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
-// Images is the OCI images that an org has stored as disks. It is safe for concurrent use.
+// Images is the images that an org has stored as disks. It is safe for concurrent use.
 type Images struct {
 	cfg  ImagesConfig
 	repo *repo.Repo
@@ -50,6 +48,7 @@ func imageView(t catalog.Template) api.Image {
 		Env:       append([]string{}, t.Image.Env...),
 		WorkDir:   t.Image.WorkDir,
 		User:      t.Image.User,
+		Commit:    t.Commit,
 		Labels:    t.Image.Labels,
 		Started:   t.Image.Started,
 		Service:   t.Image.Service,
@@ -102,6 +101,16 @@ func (im *Images) List(ctx context.Context) ([]api.Image, error) {
 func (im *Images) Get(ctx context.Context, name string) (api.Image, error) {
 	t, err := findImage(ctx, im.repo, name)
 	return imageView(t), err
+}
+
+// DiskBytes returns the size of a stored image's disk, or 0 if no image is stored under the name.
+func (im *Images) DiskBytes(ctx context.Context, name string) int64 {
+	if name == image.DefaultName {
+		return 0
+	}
+	// Whatever made this fail also fails the spawn that asks.
+	t, _ := findImage(ctx, im.repo, name)
+	return t.Disk.Size
 }
 
 // NeedsPull reports whether an image must be pulled before it can be spawned.
@@ -162,24 +171,45 @@ func (im *Images) Pull(ctx context.Context, req api.PullRequest) (api.Image, err
 	return im.store(ctx, name, source)
 }
 
+// CheckName says why no image can be stored under a name. The empty name stands for one that Ramet chooses.
+func CheckName(name string) error {
+	if name != "" && (name == image.DefaultName || oci.Canonical(name) == "") {
+		return fault.Invalid("%.200q cannot name an image", name).WithHint("Write a name such as app or app:v2, in lower case.")
+	}
+	return nil
+}
+
+// nameToStoreUnder returns the name of the stored image that a new image of a name replaces, which may
+// be another form of the same reference. If there is none, it returns the name itself.
+func (im *Images) nameToStoreUnder(ctx context.Context, name string) string {
+	if old, err := findImage(ctx, im.repo, name); err == nil && old.Build != name {
+		return old.Image.Name
+	}
+	return name
+}
+
 // Load stores the image in an archive, which may be compressed. If name is empty, the image gets each
 // of its own names, or else its id. In an archive of several images, name also chooses one.
 func (im *Images) Load(ctx context.Context, name string, file io.Reader) (api.Image, error) {
-	if name != "" && (name == image.DefaultName || oci.Canonical(name) == "") {
-		return api.Image{}, fault.Invalid("%.200q cannot name an image", name).
-			WithHint("Write a name such as app or app:v2, in lower case.")
+	if err := CheckName(name); err != nil {
+		return api.Image{}, err
 	}
-	// The file's parts are read out of order, so it is copied to the disk first. The copy has no
-	// name, so that a crash leaves nothing of it.
-	spool, err := os.CreateTemp(im.cfg.SpoolDir, "upload-")
+	plain, err := oci.Decompress(file)
+	if err != nil {
+		return api.Image{}, err
+	}
+	defer plain.Close()
+	// The file's parts are read out of order, so it is copied to the disk first.
+	spool, size, err := im.cfg.Budget.Spool(im.cfg.SpoolDir, plain)
 	if err != nil {
 		return api.Image{}, err
 	}
 	defer spool.Close()
-	if err := os.Remove(spool.Name()); err != nil {
+	files, err := oci.TarFiles(spool, size)
+	if err != nil {
 		return api.Image{}, err
 	}
-	source, err := im.openUpload(spool, file, name)
+	source, err := oci.Open(files, name)
 	if err != nil {
 		return api.Image{}, err
 	}
@@ -194,45 +224,4 @@ func (im *Images) Load(ctx context.Context, name string, file io.Reader) (api.Im
 		}
 	}
 	return stored, err
-}
-
-// openUpload decompresses an archive into spool, and finds the wanted image there.
-func (im *Images) openUpload(spool *os.File, upload io.Reader, wanted string) (oci.Saved, error) {
-	plain, err := oci.Decompress(upload)
-	if err != nil {
-		return oci.Saved{}, err
-	}
-	defer plain.Close()
-	size, err := im.copyWithinQuota(spool, plain)
-	if err != nil {
-		return oci.Saved{}, err
-	}
-	files, err := oci.TarFiles(spool, size)
-	if err != nil {
-		return oci.Saved{}, err
-	}
-	return oci.Open(files, wanted)
-}
-
-// copyWithinQuota also stops once the host's disk is nearly full, since a small upload may expand to any size.
-func (im *Images) copyWithinQuota(to io.Writer, from io.Reader) (size int64, err error) {
-	const stride = 16 << 20
-	room := im.cfg.Budget.QuotaRoom()
-	for {
-		if err := im.cfg.Budget.CheckStorage(); err != nil {
-			return 0, err
-		}
-		if size >= room {
-			return 0, api.Errorf(api.CodeQuotaExceeded, "the file is larger, once decompressed, than the %s that the org may still store",
-				sizing.Format(room)).WithHint("Ask the operator for more.")
-		}
-		copied, err := io.CopyN(to, from, min(stride, room-size))
-		size += copied
-		if errors.Is(err, io.EOF) {
-			return size, nil
-		}
-		if err != nil {
-			return 0, err
-		}
-	}
 }

@@ -158,7 +158,7 @@ func (s *templateSearch) find(ctx context.Context, built builtImages) (booted ca
 	if s.source == nil {
 		s.disk, err = findImage(ctx, r, s.name)
 	} else {
-		s.disk, err = r.Catalog.Template(ctx, diskID(s.source))
+		s.disk, err = r.Catalog.Template(ctx, diskID(s.source.ID))
 		s.disk.Image = settingsOfBuilt(s.name, s.source.Config)
 	}
 	if s.name == AccountImage {
@@ -185,7 +185,11 @@ func (s *templateSearch) make(ctx context.Context, task *task) (catalog.Template
 			return catalog.Template{}, fmt.Errorf("store the image: %w", err)
 		}
 	}
-	task.showTemplateStep("booting the image, once for this shape", 1)
+	var held repo.Holds
+	defer held.Release()
+	if err := s.templates.repo.HoldTemplate(ctx, &s.disk, &held); err != nil {
+		return catalog.Template{}, err
+	}
 	booted, err := s.bootDisk(ctx, task)
 	if err != nil {
 		return catalog.Template{}, fmt.Errorf("boot the image: %w", err)
@@ -201,19 +205,16 @@ func (s *templateSearch) storeDisk(ctx context.Context) error {
 		return err
 	}
 	defer held.Release()
-	s.disk.ID = diskID(s.source)
+	s.disk.ID = diskID(s.source.ID)
 	s.disk.Build = s.source.ID
 	s.disk.Disk = held.Volume()
 	return r.AddTemplate(ctx, s.disk)
 }
 
+// bootDisk boots and records the template. The caller holds s.disk's volume.
 func (s *templateSearch) bootDisk(ctx context.Context, task *task) (booted catalog.Template, err error) {
 	r, booter, kernel := s.templates.repo, s.templates.booter, task.images.kernel()
-	var held repo.Holds
-	defer held.Release()
-	if err := r.HoldTemplate(ctx, &s.disk, &held); err != nil {
-		return booted, err
-	}
+	task.showTemplateStep("booting the image, once for this shape", 1)
 	booted.ID = s.id(kernel)
 	booted.Build = s.disk.Build
 	booted.Agent = booter.agent.digest
@@ -293,7 +294,7 @@ func (t *Templates) serviceSuffix(img catalog.Image) string {
 }
 
 // diskID returns the id of the template that holds the disk of an image which Ramet builds.
-func diskID(built *image.Image) string { return "disk-" + built.ID }
+func diskID(build string) string { return "disk-" + build }
 
 // bootedID names all that makes one boot of a build differ from another. The kernel is always that
 // of the default image.

@@ -23,7 +23,7 @@ import (
 //	head -c SIZE /dev/zero           or /dev/urandom, which gives random text; SIZE may end in M
 //	seq [FIRST] LAST
 //	mkfifo PATH
-//	printenv NAME                    only in the VM in which the process started
+//	printenv NAME
 //	call ADDRESS WORDS               like `printf WORDS | nc -N`, to a port or a path at which the host listens
 //	read [NAME] <PATH                waits for a line in the file and takes it out, as from a FIFO
 //	test -e PATH
@@ -75,7 +75,6 @@ type process struct {
 	// fresh is true if the process started in this VM and did not come from a commit. Such a process
 	// runs even in a held VM.
 	fresh bool
-	env   []string
 	// calling is true while the statement "call" waits for its answer.
 	calling bool
 }

@@ -23,7 +23,9 @@ func Explain(err error) *api.Error {
 		return &api.Error{Code: code, Message: err.Error(), Hint: hint}
 	}
 	if known, ok := errors.AsType[*api.Error](err); ok {
-		return as(known.Code, known.Hint)
+		whole := *known
+		whole.Message = err.Error()
+		return &whole
 	}
 	switch {
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):

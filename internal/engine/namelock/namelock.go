@@ -2,7 +2,10 @@
 // the fake clock of testing/synctest stands still while a goroutine waits for a sync.Mutex.
 package namelock
 
-import "sync"
+import (
+	"context"
+	"sync"
+)
 
 // Locks is a set of mutexes, by name. The zero value is ready to use.
 type Locks struct {
@@ -12,13 +15,26 @@ type Locks struct {
 
 // Lock waits until nobody holds the name, and then holds it until unlock is called.
 func (l *Locks) Lock(name string) (unlock func()) {
+	// Without an end to the context, there is no error.
+	unlock, _ = l.LockContext(context.Background(), name)
+	return unlock
+}
+
+// LockContext is Lock for a caller who may give up.
+func (l *Locks) LockContext(ctx context.Context, name string) (unlock func(), err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.held[name] != nil {
 		unlocked := l.held[name]
 		l.mu.Unlock()
-		<-unlocked
+		select {
+		case <-unlocked:
+		case <-ctx.Done():
+		}
 		l.mu.Lock()
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
 	}
 	if l.held == nil {
 		l.held = map[string]chan struct{}{}
@@ -30,5 +46,5 @@ func (l *Locks) Lock(name string) (unlock func()) {
 		defer l.mu.Unlock()
 		delete(l.held, name)
 		close(unlocked)
-	}
+	}, nil
 }

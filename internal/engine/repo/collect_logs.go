@@ -34,7 +34,7 @@ func (c *Collector) trimLog(ctx context.Context, branch string) (freed int64, er
 	if importing, err := c.repo.isBeingImported(ctx, branch); importing || err != nil {
 		return 0, err
 	}
-	// Outside an import, a branch has its row before its log. So a log without a row is of a branch
+	// Outside an import or a build, a branch has its row before its log. So a log without a row is of a branch
 	// that was collected.
 	row, err := c.repo.Catalog.Branch(ctx, branch)
 	collected := errors.Is(err, catalog.ErrNotFound)

@@ -48,7 +48,7 @@ type Collector struct {
 	turn *semaphore.Weighted
 	// backups counts the backups under way, which have hard links to the org's files.
 	backups atomic.Int64
-	// superseded counts the bytes that recovery points have stored since pages were last collected.
+	// superseded counts the bytes given to NoteShortLived since pages were last collected.
 	superseded atomic.Int64
 	sweeping   atomic.Bool
 }
@@ -200,9 +200,9 @@ func (c *Collector) collectPages(ctx context.Context) (freed, left int64, err er
 	return freed, left, err
 }
 
-// NoteRecoveryPoint counts bytes that a recovery point has stored, and that the next recovery point
-// will make garbage. Once there are enough, it starts a sweep in the background.
-func (c *Collector) NoteRecoveryPoint(bytes int64) {
+// NoteShortLived counts stored bytes that are garbage or will be soon: those of a recovery point, or of
+// a build's unfinished step. Once there are enough, it starts a sweep in the background.
+func (c *Collector) NoteShortLived(bytes int64) {
 	// A sweep reads all that the org keeps, so it waits for a share of that, unless room is short.
 	worthASweep := max(cmp.Or(c.cfg.SweepBytes, minSweepBytes), c.repo.files.Bytes()/8)
 	worthASweep = min(worthASweep, c.cfg.Budget.Room()/2)
@@ -213,7 +213,7 @@ func (c *Collector) NoteRecoveryPoint(bytes int64) {
 		defer c.sweeping.Store(false)
 		ctx := c.cfg.Workers.Context()
 		if err := c.sweep(ctx); err != nil && ctx.Err() == nil {
-			c.cfg.Log.Error("cannot free old recovery points", "error", err)
+			c.cfg.Log.Error("cannot free short-lived pages", "error", err)
 		}
 	})
 }

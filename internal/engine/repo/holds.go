@@ -91,8 +91,8 @@ func (r *Repo) holdLogForExport(ctx context.Context, branch string) (release fun
 	}, nil
 }
 
-// holdLogForImport keeps the log of a branch that has no row yet from collection, until release.
-func (r *Repo) holdLogForImport(ctx context.Context, branch string) (release func(), err error) {
+// holdLogWithoutRow keeps the log of a branch that has no row yet from collection, until release.
+func (r *Repo) holdLogWithoutRow(ctx context.Context, branch string) (release func(), err error) {
 	unlock, err := r.sharing.Locks.Lock(ctx, importLock+branch)
 	if err != nil {
 		return nil, err
@@ -112,7 +112,7 @@ func (r *Repo) isBeingExported(ctx context.Context, branch string) (bool, error)
 	return r.sharing.Locks.IsLocked(ctx, exportLock+branch)
 }
 
-// isBeingImported reports whether an import on any host is writing a branch's log.
+// isBeingImported reports whether an import or a build on any host is writing a branch's log.
 func (r *Repo) isBeingImported(ctx context.Context, branch string) (bool, error) {
 	if r.importedLogs.has(branch) {
 		return true, nil

@@ -80,7 +80,7 @@ func (im *Importer) importFile(ctx context.Context, name string, file io.Reader)
 	if row, err = im.newRow(name, r.Header); err != nil {
 		return row, err
 	}
-	release, err := im.repo.holdLogForImport(ctx, row.ID)
+	release, err := im.repo.holdLogWithoutRow(ctx, row.ID)
 	if err != nil {
 		return row, err
 	}

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ramet-vm/ramet/internal/engine/fault"
+	"github.com/ramet-vm/ramet/internal/engine/namelock"
 	"github.com/ramet-vm/ramet/internal/machine/guestlink"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/output"
@@ -45,6 +46,8 @@ type Repo struct {
 	sharing Sharing
 	// These count, for each branch, the transfers on this host that need its log kept.
 	exportedLogs, importedLogs logUsers
+	// runningSteps has a lock for the key of each build step that a call on this host is making.
+	runningSteps namelock.Locks
 	// hasUnnamedGarbage says that pages or output became garbage without any change of a row, so
 	// that the next collection must look even if the org seems idle.
 	hasUnnamedGarbage atomic.Bool

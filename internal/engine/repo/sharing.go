@@ -41,12 +41,13 @@ type Locks interface {
 	IsLocked(ctx context.Context, name string) (bool, error)
 }
 
-// These are the names of an org's locks. A branch's id follows those that end in a slash.
+// These are the names of an org's locks. An id follows those that end in a slash.
 const (
 	// CollectLock is held while a collection runs, or while none may.
 	CollectLock = "collect"
 	exportLock  = "export/"
 	importLock  = "import/"
+	stepLock    = "step/"
 )
 
 // Garbage is what a collection and a check need from the other hosts.

@@ -42,7 +42,7 @@ func (b *Branches) List(ctx context.Context, state api.State, labels map[string]
 	branches := []api.Branch{}
 	for _, stored := range rows {
 		row := b.runner.WithLiveState(stored)
-		if (state == "" || row.State == state) && repo.HasAll(row.Labels, labels) {
+		if !row.IsBuildStep && (state == "" || row.State == state) && repo.HasAll(row.Labels, labels) {
 			branches = append(branches, repo.BranchView(row))
 		}
 	}

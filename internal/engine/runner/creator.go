@@ -43,6 +43,9 @@ func (c *Creator) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, 
 	if err != nil {
 		return api.Branch{}, err
 	}
+	if req.Shape.DiskBytes == 0 {
+		shape.DiskBytes = max(shape.DiskBytes, c.images.DiskBytes(ctx, name))
+	}
 	if err := r.cfg.Booter.CanBoot(shape); err != nil {
 		return api.Branch{}, err
 	}

@@ -119,7 +119,7 @@ func (p *pointTaker) take() error {
 	if err := a.exclusively(context.WithoutCancel(ctx), func(ctx context.Context) error { return p.copy(ctx, pending) }); err != nil {
 		return err
 	}
-	a.runner.cfg.Collector.NoteRecoveryPoint(pending.point.StoredBytes - p.storedBytes)
+	a.runner.cfg.Collector.NoteShortLived(pending.point.StoredBytes - p.storedBytes)
 	p.storedBytes = pending.point.StoredBytes
 	if err := p.log.Sync(); err != nil {
 		return err

@@ -52,10 +52,15 @@ func (r *Rules) Current() *network.Rules { return r.current.Load() }
 
 // ForBranch returns the whole rules of a branch's machine.
 func (r *Rules) ForBranch(row catalog.Branch) *network.Rules {
-	rules := *r.Current()
-	// The branch's rules were checked when they were set.
-	rules.Branch, _, _ = network.Parse(row.Network)
+	rules := r.With(row.Network)
 	rules.Offline = row.Offline
+	return rules
+}
+
+// With returns the whole rules of a machine that has some rules of its own, which were checked before.
+func (r *Rules) With(own api.Egress) *network.Rules {
+	rules := *r.Current()
+	rules.Branch, _, _ = network.Parse(own)
 	return &rules
 }
 

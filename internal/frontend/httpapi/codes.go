@@ -87,6 +87,10 @@ var errorCodes = []struct {
 		"An image cannot be pulled, read or unpacked, or is for another platform.",
 	},
 	{
+		api.CodeBuildFailed, http.StatusUnprocessableEntity,
+		"A step of a Dockerfile failed. The message has its line, and commit has the commit in which to look.",
+	},
+	{
 		api.CodeServiceFailed, http.StatusUnprocessableEntity,
 		"An image's service exited, or did not get ready. The message has its last output.",
 	},

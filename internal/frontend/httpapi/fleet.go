@@ -92,6 +92,8 @@ func (s *server) hostFor(r *http.Request, where placement, param func(string) st
 		return s.Router.PlaceFork(ctx, api.ForkRequest{Ref: param("ref")})
 	case hostForSpawn:
 		return s.Router.PlaceSpawn(ctx, relay.Peek[api.SpawnRequest](r, maxBodyBytes))
+	case hostWithRoom:
+		return s.Router.PlaceSpawn(ctx, api.SpawnRequest{})
 	case hostForFork:
 		return s.Router.PlaceFork(ctx, relay.Peek[api.ForkRequest](r, maxBodyBytes))
 	case hostForRestore:

@@ -77,6 +77,8 @@ const (
 	hostForRefCopy
 	// hostForSpawn chooses a host for the api.SpawnRequest in the body.
 	hostForSpawn
+	// hostWithRoom chooses a host for a machine of the default shape, for a call that has no body yet.
+	hostWithRoom
 	// hostForFork chooses a host for the api.ForkRequest in the body.
 	hostForFork
 	// hostForRestore chooses a host for the api.RestoreRequest in the body.

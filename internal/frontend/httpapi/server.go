@@ -126,6 +126,7 @@ func newServer(cfg Config) *server {
 	s.historyRoutes()
 	s.questionRoutes()
 	s.eventRoutes()
+	s.buildRoutes()
 	s.orgRoutes()
 	s.tenantRoutes()
 	s.storageRoutes()

@@ -134,6 +134,16 @@ func (d *Disk) spillOnce() error {
 	return cut.spill(nil)
 }
 
+// Store spills the overlay now, and returns a hold on the disk as it then is.
+func (d *Disk) Store() (*store.Hold, error) {
+	cut := d.StartCut()
+	defer cut.End()
+	if err := cut.spill(nil); err != nil {
+		return nil, err
+	}
+	return d.store.Hold(cut.volume), nil
+}
+
 // Rewrite returns a stored disk with some change.
 type Rewrite func(w *store.Writer, disk store.Volume) (store.Volume, error)
 

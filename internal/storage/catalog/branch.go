@@ -69,6 +69,8 @@ type BranchDetail struct {
 	// TrialOf is set only in a throwaway fork, to the sandbox that the fork was made for. Once
 	// such a fork is released, its commits last for as long as the machine of its base does.
 	TrialOf string `json:"trial_of,omitempty"`
+	// IsBuildStep marks a branch that never ran, and only gives one step of a build its settings and its log.
+	IsBuildStep bool `json:"build_step,omitempty"`
 	// Offline cuts a throwaway fork off from the network, whatever its rules allow. Forks do not inherit it.
 	Offline bool `json:"offline,omitempty"`
 	// Note is a front end's own record of the branch, which the catalog does not interpret.

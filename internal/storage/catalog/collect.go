@@ -43,7 +43,7 @@ func (o *Org) Collect(ctx context.Context, grace time.Duration) (api.Collected, 
 }
 
 // collectStep collects one item, and returns the number of rows that it changed. inUse has the
-// commits that are a living branch's head or have a tag, as of the step's transaction.
+// commits that are a living branch's head, have a tag or are in the build cache, as of the step's transaction.
 type collectStep[T any] func(q querier, item T, inUse map[string]bool) (int, error)
 
 // inBatches runs step on each item, with one transaction for each batch, and returns the sum of the
@@ -76,9 +76,10 @@ func inBatches[T any](ctx context.Context, o *Org, items []T, step collectStep[T
 	return total, nil
 }
 
-// selectCommitsInUse lists the heads of living branches and the commits of tags.
+// selectCommitsInUse lists the heads of living branches and the commits of tags and of the build cache.
 const selectCommitsInUse = `SELECT head FROM branches WHERE org = $1 AND state <> 'released'
-	UNION SELECT commit_id FROM tags WHERE org = $1`
+	UNION SELECT commit_id FROM tags WHERE org = $1
+	UNION SELECT commit_id FROM build_steps WHERE org = $1`
 
 func (o *Org) commitsInUse(q querier) (map[string]bool, error) {
 	ids, err := queryAll(q, scanValue[string], selectCommitsInUse, o.ID)

@@ -28,6 +28,7 @@ var tablesToCopy = []orgTable{
 	{name: "execs"},
 	{name: "events"},
 	{name: "tags"},
+	{name: "build_steps"},
 	{name: "templates"},
 	{name: "settings"},
 	{name: "branch_usage"},

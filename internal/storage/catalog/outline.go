@@ -19,6 +19,8 @@ type Outline struct {
 	Branches []Branch
 	Tags     []api.Tag
 
+	// buildSteps has the commits of the build cache, which keeps them as a tag would.
+	buildSteps   []string
 	runningExecs []Exec
 	nodeByID     map[string]*Node
 }
@@ -67,7 +69,7 @@ func (o *Org) Outline(ctx context.Context) (Outline, error) {
 	q := o.reader(ctx)
 	// The queries are prepared before the transaction begins. Preparing one inside it would take a
 	// second connection, and the outlines of other orgs may hold all the others.
-	for _, query := range []string{commitQuery, branchQuery, selectTags, selectRunningExecs} {
+	for _, query := range []string{commitQuery, branchQuery, selectTags, selectBuildStepCommits, selectRunningExecs} {
 		if _, err := q.prepare(query); err != nil {
 			return Outline{}, translateError(err)
 		}
@@ -87,6 +89,9 @@ func (o *Org) Outline(ctx context.Context) (Outline, error) {
 		return Outline{}, err
 	}
 	if out.Tags, err = queryAll(q, scanTag, selectTags, o.ID); err != nil {
+		return Outline{}, err
+	}
+	if out.buildSteps, err = queryAll(q, scanValue[string], selectBuildStepCommits, o.ID); err != nil {
 		return Outline{}, err
 	}
 	scanEvenIfDamaged := func(rows *sql.Rows) (Exec, error) {
@@ -140,6 +145,9 @@ func (out Outline) findOwners() {
 	}
 	for _, tag := range out.Tags {
 		out.nodeByID[tag.Commit].addOwner(Shared)
+	}
+	for _, commit := range out.buildSteps {
+		out.nodeByID[commit].addOwner(Shared)
 	}
 	// Children come first, so one pass carries each owner all the way to the root.
 	for _, n := range out.Commits {

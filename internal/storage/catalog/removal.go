@@ -42,7 +42,7 @@ func (o *Org) MarkRemoved(ctx context.Context, force bool) error {
 // are deleted with these, by cascade.
 var tablesToDelete = []string{
 	"locks", "webhooks", "receipts", "api_keys", "branch_usage", "settings", "templates",
-	"tags", "commits", "branches", "orgs",
+	"tags", "build_steps", "commits", "branches", "orgs",
 }
 
 // Delete deletes all of the org's rows, and with them its data key. It fails with ErrOrgRemoved

@@ -85,6 +85,9 @@ func (out Outline) planCollection(now time.Time, grace time.Duration) (collectio
 	for _, tag := range out.Tags {
 		p.demands.add(tag.Commit, demand{reached: true, tagged: true, keepCount: 1})
 	}
+	for _, commit := range out.buildSteps {
+		p.demands.add(commit, demand{reached: true, tagged: true, keepCount: 1})
+	}
 	// What throwaway forks keep depends on which other machines are kept, so there are two passes.
 	p.keepTrials(p.propagate())
 	machineKept := p.propagate()

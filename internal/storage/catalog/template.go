@@ -25,11 +25,13 @@ type TemplateDetail struct {
 	// Agent is a digest of the agent that the machine booted with.
 	Agent string `json:"agent,omitempty"`
 
-	// The remaining fields are set only for the disk of an OCI image, which stays until its user removes it.
+	// The remaining fields are set only for the disk of a stored image, which stays until its user removes it.
 
 	Image     Image     `json:"image,omitzero"`
 	Bytes     int64     `json:"bytes,omitempty"`
 	CreatedAt time.Time `json:"created_at,omitzero"`
+	// Commit is the last step of the build that made the image. It is empty for any other image.
+	Commit string `json:"commit,omitempty"`
 }
 
 func (t Template) purpose() string { return "templates/" + t.ID }
