@@ -23,7 +23,7 @@ func TestBenchMeasuresEverything(t *testing.T) {
 	long(t)
 	h := newFastHost(t)
 	report := asJSON[bench.Report](h, "bench", "--depth", "3", "--rounds", "1", "--transfer", "4M", "--only",
-		"starts,memory,throughput,sync,volumes,store", "--store", "16M", "--volume", "16M", "--sync-files", "200")
+		"starts,memory,build,throughput,sync,volumes,store", "--store", "16M", "--volume", "16M", "--sync-files", "200")
 	equal(t, "has measures and targets", len(report.Measures) > 0 && len(report.Targets) > 0, true)
 	for _, m := range report.Measures {
 		equal(t, m.Name, m.Samples > 0 && m.P50 > 0 && m.P99 >= m.P50, true)

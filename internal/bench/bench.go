@@ -49,7 +49,7 @@ type Config struct {
 }
 
 // Parts names what a run measures, in order.
-var Parts = []string{"commits", "starts", "load", "memory", "throughput", "diff", "sync", "volumes", "crowd", "store", "fleet"}
+var Parts = []string{"commits", "starts", "load", "memory", "build", "throughput", "diff", "sync", "volumes", "crowd", "store", "fleet"}
 
 // wants reports whether any of the given parts was selected.
 func (cfg Config) wants(parts ...string) bool {
@@ -127,6 +127,7 @@ func (r *run) measure(ctx context.Context) error {
 		{r.wants("load"), r.load},
 		{r.wants("starts"), r.starts},
 		{r.wants("memory"), r.memory},
+		{r.wants("build"), r.builds},
 		{r.wants("throughput"), r.throughput},
 		{r.wants("throughput"), r.stockThroughput},
 		{r.wants("diff"), r.diffs},

@@ -56,6 +56,9 @@ var (
 	resume      = measured("resume", "resume from suspend", Millis)
 	roundTrip   = measured("round_trip", "one API round trip", Millis)
 
+	buildFirst = measured("build_first", "a build of 20 steps that copies 1,000 files", Millis)
+	buildAgain = measured("build_again", "  the same build, unchanged", Millis)
+
 	smallTree = treeOf("diff_small", "1,000", 1000)
 	largeTree = treeOf("diff_large", "100,000", 100_000)
 

@@ -94,6 +94,7 @@ func (l *targetList) addCommonTargets() {
 	l.atMost("stored", "growth of the home per commit", commitGrowth, 64<<10)
 	l.ratio("depth_commit", "commit at full depth, against depth 1", deep.durable, shallow.durable, 1.2)
 	l.ratio("depth", "fork at full depth, against depth 1", forkDeep, forkShallow, 1.2)
+	l.ratio("build", "an unchanged build, against its first time", buildAgain, buildFirst, 1.0/20)
 	l.ratio("large_commit", "commit with 16 GiB, against 2 GiB", withLarge.durable, shallow.durable, 1.5)
 	l.ratio("large_fork", "fork with 16 GiB, against 2 GiB", forkLarge, forkShallow, 1.5)
 	l.ratio("diff", "diff beside 100,000 files, against 1,000", largeTree.first, smallTree.first, 2)
