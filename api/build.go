@@ -11,7 +11,7 @@ type BuildRequest struct {
 
 	Args          map[string]string       `json:"args,omitempty" doc:"Values for the Dockerfile's ARG instructions. They are stored in the steps that use them, so they are no place for secrets."`
 	Secrets       map[string]string       `json:"secrets,omitempty" doc:"The values for RUN --mount=type=secret, by their ids. They are not stored."`
-	RegistryAuths map[string]RegistryAuth `json:"registry_auth,omitempty" doc:"Credentials for the images that have to be pulled, by each image's name as the Dockerfile gives it."`
+	RegistryAuths map[string]RegistryAuth `json:"registry_auths,omitempty" doc:"Credentials for the images that have to be pulled, by each image's name as the Dockerfile gives it."`
 
 	Shape   Shape  `json:"shape,omitzero" required:"false" doc:"The vCPUs and the memory of the machine that builds, and the size of the image's disk."`
 	Network Egress `json:"network,omitzero" required:"false" doc:"The egress rules for RUN and ADD. The org's rules apply as well."`
