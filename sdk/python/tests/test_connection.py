@@ -289,9 +289,11 @@ def test_a_refusal_of_the_fleet_is_not_retried(call, serve, kind):
         call("spawn", url=serve(lambda _: replies.pop(0)))
 
 
-@pytest.mark.parametrize(("name", "route"), [("read_file", "content"), ("stream_tree", "tree")])
-def test_a_warning_reaches_the_caller(call, serve, name, route):
-    path = f"/v1/refs/dev~1/files/{route}?path=f"
+@pytest.mark.parametrize(
+    ("name", "target"), [("read_file", "content?path=f"), ("stream_tree", "tree?path=f&sparse=false")]
+)
+def test_a_warning_reaches_the_caller(call, serve, name, target):
+    path = f"/v1/refs/dev~1/files/{target}"
     url = serve(lambda request: (200, b"old", ("Ramet-Warning", "disk alone")) if request.path == path else (404, b""))
     with pytest.warns(RametWarning) as caught:
         assert call(name, At("dev~1"), "f", url=url) == b"old"
