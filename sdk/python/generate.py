@@ -50,6 +50,10 @@ SPECIAL_OPTIONS = {
 }
 # The methods for these bodies use CheckOptions and OrgSettings.
 BODIES_WITHOUT_OPTIONS = {"BisectRequest", "OrgRequest", "SaveVolumeRequest", "VolumeMount"}
+# OpenAPI lists every message of a call that lends a folder among that call's replies. These two are the calls'
+# requests, which take no idempotency key, and _lender.py has its own structs for the other two.
+LENDING_REQUESTS = {"BuildRequest", "SyncRequest"}
+LENDER_MESSAGES = {"FolderRequest", "FolderAnswer"}
 IDEMPOTENCY_KEY = {
     "type": "string",
     "description": "Lets a program that starts again repeat the change, which takes effect once.",
@@ -124,7 +128,7 @@ def reply_schemas(spec: dict) -> dict:
     schemas = spec["components"]["schemas"]
     replies = [operation.get("responses") for path in spec["paths"].values() for operation in path.values()]
     # Notice comes over a WebSocket, which OpenAPI cannot describe as a reply.
-    names = with_references(names_in(replies) | {"Notice"}, schemas)
+    names = with_references(names_in(replies) - LENDING_REQUESTS - LENDER_MESSAGES | {"Notice"}, schemas)
     adapted = {}
     for name in sorted(names):
         # A call that lists returns the items themselves.
@@ -160,7 +164,7 @@ def option_field(field: dict, replies: dict) -> dict:
 def option_schemas(spec: dict, replies: dict) -> dict:
     schemas = spec["components"]["schemas"]
     bodies = names_in([operation.get("requestBody") for path in spec["paths"].values() for operation in path.values()])
-    ordinary = bodies - BODIES_WITHOUT_OPTIONS - {body for body, _ in SPECIAL_OPTIONS.values()}
+    ordinary = (bodies | LENDING_REQUESTS) - BODIES_WITHOUT_OPTIONS - {body for body, _ in SPECIAL_OPTIONS.values()}
     wanted = {body.removesuffix("Request") + "Options": (body, set()) for body in ordinary} | SPECIAL_OPTIONS
 
     change = {"idempotency_key": option_field(IDEMPOTENCY_KEY, replies)}
@@ -170,7 +174,9 @@ def option_schemas(spec: dict, replies: dict) -> dict:
         skipped = left_out | set(schemas[body].get("required", []))
         properties = schemas[body]["properties"]
         fields = {key: option_field(field, replies) for key, field in properties.items() if key not in skipped}
-        if fields:
+        if body in LENDING_REQUESTS:
+            adapted[name] = {"type": "object", "properties": fields}
+        elif fields:
             adapted[name] = {"type": "object", "allOf": [reference("Change")], "properties": fields}
     # A race's commands share the race's idempotency key.
     adapted["RacerOptions"] = {"type": "object", "properties": adapted["TrialOptions"]["properties"]}
@@ -204,6 +210,8 @@ def write_models(path: Path, summary: str, schemas: dict, *flags: str) -> None:
         *flags,
     ]
     source = subprocess.run(command, input=json.dumps(document), stdout=subprocess.PIPE, text=True, check=True).stdout
+    # The generator drops the default None of a field that it renames, such as "pass".
+    source = re.sub(r"(\| None = field\(name=[^,)]+)\)", r"\1, default=None)", source)
     classes = sorted(re.findall(r"^class (\w+)", source, re.MULTILINE))
     path.write_text(f"{source}\n\n__all__ = {classes}\n")
 

@@ -17,6 +17,7 @@ from ramet import errors, models
 PROJECT = Path(__file__).resolve().parents[1]
 ROOT = PROJECT.parents[1]
 REQUEST_PARTS = ("Policies", "HostSettings", "OrgSettings", "RegistryAuth", "Subscription", "TerminalSize")
+LENDER_PARTS = ("FolderAnswer", "FolderEntry")
 
 
 def test_the_generated_files_are_fresh(tmp_path):
@@ -38,7 +39,7 @@ def test_each_code_has_a_class():
 def test_models_have_the_fields_of_their_schemas():
     schemas = yaml.safe_load((ROOT / "api/openapi.yaml").read_text())["components"]["schemas"]
     for name, schema in schemas.items():
-        if name.endswith(("Request", "List", "Payload")) or name in REQUEST_PARTS:
+        if name.endswith(("Request", "List", "Payload")) or name in REQUEST_PARTS + LENDER_PARTS:
             continue
         fields = msgspec.structs.fields(getattr(models, {"Branch": "BranchInfo", "Error": "Failure"}.get(name, name)))
         assert {f.encode_name for f in fields} == set(schema["properties"]), name

@@ -11,10 +11,11 @@ class Raisable(Struct, frozen=True, kw_only=True):
     code: str
     message: str
     hint: str = ""
+    commit: str = ""
 
     def exception(self) -> RametError:
         """Returns the exception of the class that the code has."""
-        return from_code(self.code, self.message, self.hint)
+        return from_code(self.code, self.message, self.hint, self.commit)
 
 
 class HashedById(Struct, frozen=True, kw_only=True):

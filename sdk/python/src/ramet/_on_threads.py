@@ -6,10 +6,14 @@ from threading import Event, Lock, Thread
 from time import sleep
 from typing import Annotated, TypeVar
 
-__all__ = ["Lock", "Outcome", "every", "shield", "sleep", "to_thread"]
+__all__ = ["Lock", "Outcome", "every", "settle", "shield", "sleep", "to_thread"]
 
 T = TypeVar("T")
 Outcome = Annotated[T, "needs no await"]
+
+
+def settle(result: object) -> None:
+    """Does nothing, because a blocking callback has ended when it returns."""
 
 
 def shield(result: T) -> T:

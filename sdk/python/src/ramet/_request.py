@@ -140,15 +140,19 @@ def change(method: str, path: str, key: str | None, body: bytes | Upload | None 
 
 def submit(method: str, path: str, /, *, idempotency_key: str | None = None, **fields: object) -> Request:
     """Returns a change whose body is the keywords as JSON, except those that are None."""
+    request = change(method, path, idempotency_key, encode(**fields))
+    request.headers["Content-Type"] = b"application/json"
+    return request
+
+
+def encode(**fields: object) -> bytes:
+    """Returns the keywords as JSON, except those that are None."""
     given = {name: value for name, value in fields.items() if value is not None}
     try:
-        body = json.dumps(given, ensure_ascii=False, default=_to_json).encode()
+        return json.dumps(given, ensure_ascii=False, default=_to_json).encode()
     except UnicodeEncodeError:
         # The original error is dropped, because it quotes the string, which may be a secret.
         raise InvalidRequest("a string is not UTF-8", "Send raw bytes on standard input, or in a file.") from None
-    request = change(method, path, idempotency_key, body)
-    request.headers["Content-Type"] = b"application/json"
-    return request
 
 
 def _to_json(value: object) -> object:

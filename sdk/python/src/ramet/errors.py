@@ -2,14 +2,18 @@
 
 
 class RametError(Exception):
-    """A failure. Programs may rely on `code`; `message` is the cause, and `hint` the next step."""
+    """A failure. Programs may rely on `code`; `message` is the cause, and `hint` the next step.
+
+    If a build failed at a step, `commit` is the id of the commit in which to look. Otherwise it is empty.
+    """
 
     code = ""
 
-    def __init__(self, message: str, hint: str = "") -> None:
+    def __init__(self, message: str, hint: str = "", commit: str = "") -> None:
         super().__init__(message, hint)
         self.message = message
         self.hint = hint
+        self.commit = commit
 
     def __str__(self) -> str:
         return f"{self.message}\n{self.hint}" if self.hint else self.message
@@ -33,6 +37,10 @@ class BranchHibernated(RametError):
 
 class BranchReleased(RametError):
     code = "branch_released"
+
+
+class BuildFailed(RametError):
+    code = "build_failed"
 
 
 class CommitExpired(RametError):
@@ -194,8 +202,8 @@ class VMFailed(RametError):
 _CLASSES = {kind.code: kind for kind in RametError.__subclasses__()}
 
 
-def from_code(code: str, message: str, hint: str = "") -> RametError:
+def from_code(code: str, message: str, hint: str = "", commit: str = "") -> RametError:
     """Returns an error of the code's class, or of the base class for a code that is newer than this package."""
-    error = _CLASSES.get(code, RametError)(message, hint)
+    error = _CLASSES.get(code, RametError)(message, hint, commit)
     error.code = code
     return error

@@ -13,6 +13,7 @@ from ramet.models import Host, Status
 from .access import AsyncAccessCalls
 from .branches import AsyncBranchCalls
 from .desktop import AsyncDesktopCalls
+from .folders import AsyncFolderCalls
 from .history import AsyncHistoryCalls
 from .orgs import AsyncOrgCalls
 from .questions import AsyncQuestionCalls
@@ -23,6 +24,7 @@ from .volumes import AsyncVolumeCalls
 
 class AsyncRamet(
     AsyncBranchCalls,
+    AsyncFolderCalls,
     AsyncHistoryCalls,
     AsyncQuestionCalls,
     AsyncAccessCalls,

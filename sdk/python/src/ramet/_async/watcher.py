@@ -1,68 +1,25 @@
 """Follows many branches on one WebSocket."""
 
-import base64
 import itertools
 import json
-import os
 from contextlib import suppress
 
 from typing_extensions import Self
-from wsproto import ConnectionType, events
-from wsproto.connection import Connection, ConnectionState
 
 from ramet._on_asyncio import Lock, sleep
-from ramet._request import Request, id_of, route
+from ramet._request import id_of, route
 from ramet._retry import Lost, Patience
-from ramet.errors import Interrupted
 from ramet.models import Notice
 from ramet.options import BranchRef
 
 from .transport import AsyncTransport
-from .tunnel import AsyncTunnel
+from .websocket import AsyncWebSocket, open_websocket
 
 
-class _WebSocket:
-    """Text messages over a connection that was upgraded to a WebSocket."""
-
-    def __init__(self, tunnel: AsyncTunnel) -> None:
-        self.tunnel = tunnel
-        self._protocol = Connection(ConnectionType.CLIENT)
-        self._writing = Lock()
-        self._partial_message = ""
-
-    async def send(self, **message: object) -> None:
-        await self._write(events.TextMessage(json.dumps(message)))
-
-    async def _write(self, event: events.Event) -> None:
-        """Closes the socket if the write is cut short, so that the reader opens a new socket."""
-        with suppress(Interrupted, TimeoutError):
-            async with self._writing:
-                try:
-                    if self._protocol.state is ConnectionState.OPEN:
-                        await self.tunnel.write(self._protocol.send(event))
-                except BaseException:
-                    await self.tunnel.close()
-                    raise
-
-    async def receive(self) -> str:
-        while True:
-            for event in self._protocol.events():
-                if isinstance(event, events.TextMessage):
-                    self._partial_message += event.data
-                    if event.message_finished:
-                        message = self._partial_message
-                        self._partial_message = ""
-                        return message
-                elif isinstance(event, events.Ping):
-                    await self._write(event.response())
-                elif isinstance(event, events.CloseConnection):
-                    raise Lost("the WebSocket was closed")
-            try:
-                data = await self.tunnel.read()
-                # wsproto takes None for the end of the connection.
-                self._protocol.receive_data(data or None)
-            except (Interrupted, TimeoutError):
-                raise Lost("the WebSocket was cut, or went silent") from None
+async def _send(socket: AsyncWebSocket, **message: object) -> None:
+    # The reader finds a lost socket too, and opens a new socket with all the subscriptions.
+    with suppress(Lost):
+        await socket.send(json.dumps(message))
 
 
 class AsyncWatcher:
@@ -77,7 +34,7 @@ class AsyncWatcher:
         self._closed = False
         # The lock keeps the messages to the socket in the order of the changes to the subscriptions.
         self._lock = Lock()
-        self._socket: _WebSocket | None = None
+        self._socket: AsyncWebSocket | None = None
         # Each subscription starts after the last frame and event that it gave, so a new socket resumes there.
         self._subscriptions: dict[str, dict[str, object]] = {}
 
@@ -96,7 +53,7 @@ class AsyncWatcher:
             }
             socket = self._socket
             if socket:
-                await socket.send(subscribe=self._subscriptions[name])
+                await _send(socket, subscribe=self._subscriptions[name])
             return name
 
     async def unsubscribe(self, subscription: str) -> None:
@@ -105,7 +62,7 @@ class AsyncWatcher:
             removed = self._subscriptions.pop(subscription, None)
             socket = self._socket
             if removed and socket:
-                await socket.send(unsubscribe=subscription)
+                await _send(socket, unsubscribe=subscription)
 
     async def close(self) -> None:
         self._closed = True
@@ -154,22 +111,18 @@ class AsyncWatcher:
             self._subscriptions.pop(notice.subscription, None)
         return True
 
-    async def _connect(self) -> _WebSocket:
-        key = base64.b64encode(os.urandom(16))
-        headers = {"Upgrade": b"websocket", "Sec-WebSocket-Version": b"13", "Sec-WebSocket-Key": key}
-        tunnel = await self._transport.upgrade(Request("GET", route("watch"), headers), self._transport.silence)
-        tunnel.set_timeout(self._transport.silence)
-        socket = _WebSocket(tunnel)
+    async def _connect(self) -> AsyncWebSocket:
+        socket = await open_websocket(self._transport, route("watch"))
         try:
             async with self._lock:
                 self._socket = socket
                 if self._closed:
                     raise Lost("the watcher was closed")
                 for subscription in self._subscriptions.values():
-                    await socket.send(subscribe=subscription)
+                    await _send(socket, subscribe=subscription)
         except BaseException:
             self._socket = None
-            await tunnel.close()
+            await socket.close()
             raise
         return socket
 
@@ -177,4 +130,4 @@ class AsyncWatcher:
         socket = self._socket
         self._socket = None
         if socket:
-            await socket.tunnel.close()
+            await socket.close()
