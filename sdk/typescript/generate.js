@@ -20,9 +20,11 @@ const same = (text) => text;
 
 const spec = parse(readFileSync(pathOf("../../api/openapi.yaml"), "utf8"));
 
-// A call that lists gives the array itself, and a webhook's payload is the reply of no call.
+// A webhook's payload is the reply of no call, and src/lender.ts reads and writes its own messages.
+const leftOut = ["WebhookPayload", "FolderRequest", "FolderAnswer", "FolderEntry"];
+// A call that lists gives the array itself.
 const schemas = Object.entries(spec.components.schemas).filter(
-  ([name]) => !name.endsWith("List") && name !== "WebhookPayload",
+  ([name]) => !name.endsWith("List") && !leftOut.includes(name),
 );
 const allFields = schemas.flatMap(([, schema]) => Object.entries(schema.properties));
 const fieldNames = new Set(allFields.map(([name]) => name));

@@ -1,10 +1,10 @@
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { type Branch, disposable } from "./branch.js";
-import { DesktopCalls } from "./desktop.js";
 import { Endpoint } from "./endpoint.js";
 import { InvalidRequestError } from "./errors.js";
 import { execution, pending, type PendingExecution, type Result } from "./execution.js";
+import { FolderCalls } from "./folders.js";
 import type {
   BranchFilter,
   Command,
@@ -42,9 +42,9 @@ const isCommand = (value: unknown): value is Command => typeof value === "string
 
 /**
  * A client of one daemon. It connects, and starts a private daemon, on first use.
- * It inherits the calls of desktop.ts, questions.ts, volumes.ts and storage.ts.
+ * It inherits the calls of folders.ts, desktop.ts, questions.ts, volumes.ts and storage.ts.
  */
-export class Ramet extends DesktopCalls {
+export class Ramet extends FolderCalls {
   readonly #http: Transport;
 
   constructor(options: RametOptions = {}) {

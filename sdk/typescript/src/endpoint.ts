@@ -34,10 +34,11 @@ export interface Location {
   org?: string;
 }
 
-/** An open WebSocket that carries text messages. */
+/** An open WebSocket. A text message is a string, and a binary message is a Buffer. */
 export interface MessageSocket {
-  messages: AsyncIterator<string, undefined>;
-  send(message: string): void;
+  messages: AsyncIterator<string | Buffer, undefined>;
+  /** `sent` is called once the connection has taken the message, or has failed. */
+  send(message: string | Buffer, sent?: (error?: Error | null) => void): void;
   /** Sets whether the socket keeps the process alive. */
   hold(held: boolean): void;
 }
@@ -202,7 +203,7 @@ export class Endpoint {
       socket.on("upgrade", (upgraded) => {
         socket.on("open", () => {
           const messages = stream[Symbol.asyncIterator]() as MessageSocket["messages"];
-          opened = { messages, send: (message) => socket.send(message) };
+          opened = { messages, send: (message, sent) => socket.send(message, sent) };
           replied(upgraded);
         });
       });

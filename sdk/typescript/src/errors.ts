@@ -8,11 +8,14 @@ export class RametError extends Error {
   readonly code: string;
   /** The next step. */
   readonly hint: string | undefined;
+  /** If a build failed at a step, the id of the commit in which to look. */
+  readonly commit: string | undefined;
 
-  constructor(message: string, hint?: string, code?: string) {
+  constructor(message: string, hint?: string, code?: string, commit?: string) {
     super(message);
     this.code = code ?? new.target.code;
     this.hint = hint;
+    this.commit = commit;
   }
 
   override get name(): string {
@@ -20,7 +23,7 @@ export class RametError extends Error {
   }
 
   toJSON(): ErrorData {
-    return { code: this.code, message: this.message, hint: this.hint };
+    return { code: this.code, message: this.message, hint: this.hint, ...(this.commit && { commit: this.commit }) };
   }
 }
 
@@ -28,6 +31,7 @@ export class AlreadyRunningError extends RametError { static override readonly c
 export class AmbiguousRefError extends RametError { static override readonly code = "ambiguous_ref"; }
 export class BranchHibernatedError extends RametError { static override readonly code = "branch_hibernated"; }
 export class BranchReleasedError extends RametError { static override readonly code = "branch_released"; }
+export class BuildFailedError extends RametError { static override readonly code = "build_failed"; }
 export class CommitExpiredError extends RametError { static override readonly code = "commit_expired"; }
 export class DataLossError extends RametError { static override readonly code = "data_loss"; }
 export class DiskFullError extends RametError { static override readonly code = "disk_full"; }

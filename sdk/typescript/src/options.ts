@@ -91,6 +91,23 @@ export interface WriteFileOptions extends FileChangeOptions {
   mode?: number;
 }
 
+export interface ProgressOptions<Progress> extends ReadOptions {
+  /** The call waits for a promise that this returns. What it throws ends the call, as the signal does. */
+  onProgress?: (progress: Progress) => unknown;
+}
+
+export type BuildOptions = api.BuildRequest & ProgressOptions<api.BuildProgress>;
+
+export interface SyncOptions
+  extends Omit<api.SyncRequest, "direction" | "path" | "folderId">,
+    ProgressOptions<api.SyncProgress> {
+  /**
+   * Names the local folder in the machine's record of the sync. By default it is made from the computer's name and
+   * id, and the folder's path. Set it where those change, as in a container.
+   */
+  folderId?: string;
+}
+
 export interface ActOptions extends Omit<api.DesktopRequest, "at" | "to">, ChangeOptions {
   /** Where to click, move, scroll or start a drag. By default, where the pointer is. */
   at?: Pixel | null;

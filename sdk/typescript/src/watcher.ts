@@ -127,7 +127,7 @@ export class Watcher implements AsyncIterable<Notice>, AsyncDisposable {
     this.#socket.hold(true);
     const { value } = await attempt.read(this.#socket.messages.next(), silenceMs);
     attempt.signal.throwIfAborted();
-    const message = decode(value ?? "") as NoticeData | undefined;
+    const message = decode(value?.toString() ?? "") as NoticeData | undefined;
     if (!message) throw new Lost("the WebSocket was cut");
     if (message.error && !message.subscription) throw endpoint.refused(message.error);
     return message;

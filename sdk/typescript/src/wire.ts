@@ -13,13 +13,19 @@ function camel(name: string): string {
   return name.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
 }
 
+/** Converts the values of a map, and leaves its keys, which are the user's own. */
+function mapValues(map: unknown, convert: (value: unknown) => unknown): unknown {
+  if (typeof map !== "object" || map === null || Array.isArray(map)) return convert(map);
+  return Object.fromEntries(Object.entries(map).map(([key, value]) => [key, convert(value)]));
+}
+
 function toWire(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(toWire);
   if (typeof value !== "object" || value === null) return value;
   const fields = Object.entries<unknown>(value as Record<string, unknown>).map(([sdkName, field]) => {
     const name = snake(sdkName);
     if (bytesFields.has(name) && field instanceof Uint8Array) return [name, Buffer.from(field).toString("base64")];
-    return [name, mapFields.has(name) ? field : toWire(field)];
+    return [name, mapFields.has(name) ? mapValues(field, toWire) : toWire(field)];
   });
   return Object.fromEntries(fields);
 }
@@ -29,7 +35,7 @@ function fromWire(value: unknown): unknown {
   if (typeof value !== "object" || value === null) return value;
   const fields = Object.entries<unknown>(value as Record<string, unknown>).map(([name, field]) => {
     if (bytesFields.has(name) && typeof field === "string") return [camel(name), Buffer.from(field, "base64")];
-    return [camel(name), mapFields.has(name) ? field : fromWire(field)];
+    return [camel(name), mapFields.has(name) ? mapValues(field, fromWire) : fromWire(field)];
   });
   return Object.fromEntries(fields);
 }
@@ -66,7 +72,7 @@ export function decode(text: string): object | undefined {
 }
 
 /** Returns an error of the code's class, or of the base class for a code that is newer than this package. */
-export function errorFrom({ code, message, hint }: ErrorData): errors.RametError {
+export function errorFrom({ code, message, hint, commit }: ErrorData): errors.RametError {
   const Class = Object.values(errors).find((candidate) => candidate.code === code) ?? errors.RametError;
-  return new Class(message, hint, code);
+  return new Class(message, hint, code, commit);
 }
