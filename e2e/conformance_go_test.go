@@ -25,6 +25,8 @@ type goDriver struct {
 	*testing.T
 	calls map[string]string
 	saved map[string]any
+	// progress has the messages of the call that is under way.
+	progress []any
 }
 
 // goExecution is an execution with its one writer of input.
@@ -53,16 +55,17 @@ func (d *goDriver) call(r sdkRequest) sdkReply {
 	}
 	key, _ := fields["idempotency_key"].(string)
 	ctx := ramet.WithMetadata(ramet.WithKey(d.Context(), key), recode[map[string]string](d, fields["metadata"]))
+	d.progress = nil
 	value, err := d.dispatch(ctx, r, names, fields)
 	if e, ok := errors.AsType[*api.Error](err); ok {
-		return sdkReply{Error: e}
+		return sdkReply{Error: e, Progress: d.progress}
 	}
 	check(d, err)
 	if e, ok := value.(ramet.Execution); ok {
 		value = goExecution{e, e.Input(d.Context())}
 	}
 	d.saved[r.Save] = value
-	return sdkReply{Value: d.plain(value)}
+	return sdkReply{Value: d.plain(value), Progress: d.progress}
 }
 
 func nameArgv(fields map[string]any) {
@@ -160,6 +163,9 @@ func (d *goDriver) dispatch(ctx context.Context, r sdkRequest, names []string, f
 		fields["name"] = fields["volume"]
 	case "find_commits":
 		return on.(*ramet.Client).FindCommits(ctx, d.native(fields["ref"]), recode[map[string]string](d, fields["metadata"]))
+	case "build":
+		return on.(*ramet.Client).Build(ctx, fields["folder"].(string), recode[api.BuildRequest](d, fields),
+			func(p api.BuildProgress) { d.progress = append(d.progress, d.plain(p)) })
 	case "bisect":
 		fields["check"] = d.command(fields["check"], fields)
 	case "dry_run":

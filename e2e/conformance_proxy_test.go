@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"log"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -98,7 +99,7 @@ func (p *faultyProxy) damage(resp *http.Response) error {
 		resp.Body = struct {
 			io.Reader
 			io.WriteCloser
-		}{&cutter{Reader: conn, left: 900}, conn}
+		}{&cutter{Reader: conn, left: p.socketLife(r)}, conn}
 		return nil
 	case resp.Header.Get("Content-Type") == "application/x-ndjson":
 		resp.Body = struct {
@@ -127,6 +128,21 @@ func (p *faultyProxy) damage(resp *http.Response) error {
 		return err
 	}
 	return nil
+}
+
+// socketLife returns how many of the daemon's bytes a WebSocket carries before it is cut.
+func (p *faultyProxy) socketLife(r *http.Request) int {
+	if r.URL.Path == "/v1/watch" {
+		return 900
+	}
+	// A call that lends a folder cannot resume. It is cut once, in its first message, and then left alone.
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.seen[r.URL.String()]++
+	if p.seen[r.URL.String()]%2 == 1 {
+		return 3
+	}
+	return math.MaxInt
 }
 
 // cutter fails after some bytes.

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"image/png"
 	"os"
@@ -32,7 +33,7 @@ type suite struct {
 type step struct {
 	Call, On, Save, Error, Do string
 	With                      map[string]any
-	Want                      any
+	Want, Progress            any
 }
 
 type sdkRequest struct {
@@ -44,8 +45,9 @@ type sdkRequest struct {
 }
 
 type sdkReply struct {
-	Value any        `json:"value"`
-	Error *api.Error `json:"error"`
+	Value    any        `json:"value"`
+	Error    *api.Error `json:"error"`
+	Progress []any      `json:"progress"`
 }
 
 // built returns a path in the folder where `make sdks` installs the packages.
@@ -67,7 +69,9 @@ func TestConformance(t *testing.T) {
 	check(t, err)
 	check(t, yaml.Unmarshal(text, &s))
 	for name, driver := range map[string]func(*testing.T) func(sdkRequest) sdkReply{
-		"go": func(t *testing.T) func(sdkRequest) sdkReply { return (&goDriver{t, s.Calls, map[string]any{}}).call },
+		"go": func(t *testing.T) func(sdkRequest) sdkReply {
+			return (&goDriver{T: t, calls: s.Calls, saved: map[string]any{}}).call
+		},
 		"python": func(t *testing.T) func(sdkRequest) sdkReply {
 			return startDriver(t, built(t, "venv/bin/python"), "../sdk/conformance/driver.py")
 		},
@@ -81,7 +85,12 @@ func TestConformance(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h := newFastHost(t)
 			p := newFaultyProxy(h)
-			saved := map[string]any{"url": p.URL, "home": h.home, "binary": plain, "display": display}
+			folder := t.TempDir()
+			check(t, os.WriteFile(filepath.Join(folder, "note"), []byte("one"), 0o644))
+			saved := map[string]any{
+				"url": p.URL, "home": h.home, "binary": plain, "display": display,
+				"folder": folder, "absent": filepath.Join(t.TempDir(), "absent"),
+			}
 			r := &runner{host: h, proxy: p, calls: s.Calls, sdk: driver(t), saved: saved}
 			for _, scenario := range s.Scenarios {
 				for i, step := range scenario.Steps {
@@ -152,10 +161,15 @@ func (r *runner) run(s step) error {
 		if reply.Error == nil || string(reply.Error.Code) != s.Error {
 			return fmt.Errorf("got %.500s; want the error %q", recode[json.RawMessage](r, reply), s.Error)
 		}
-		return nil
+		reply.Value = recode[any](r, reply.Error)
 	}
-	if want := recode[any](r, r.expand(s.Want, false)); want != nil && !holds(reply.Value, want) {
-		return fmt.Errorf("\ngot  %s\nwant %s", recode[json.RawMessage](r, reply.Value), recode[json.RawMessage](r, want))
+	return errors.Join(r.compare(reply.Value, s.Want), r.compare(reply.Progress, s.Progress))
+}
+
+// compare fails unless a value holds what a step wants, which is nil for anything.
+func (r *runner) compare(got, wanted any) error {
+	if want := recode[any](r, r.expand(wanted, false)); want != nil && !holds(got, want) {
+		return fmt.Errorf("\ngot  %s\nwant %s", recode[json.RawMessage](r, got), recode[json.RawMessage](r, want))
 	}
 	return nil
 }

@@ -12,7 +12,7 @@ const snake = (name) => name.replace(/[A-Z]/g, (letter) => "_" + letter.toLowerC
 
 /** Renames and converts an object's fields. The maps whose keys are the user's own stay as they are. */
 function mapFields(object, rename, convert) {
-  const isMap = (name) => ["env", "labels", "metadata"].includes(name);
+  const isMap = (name) => ["env", "labels", "metadata", "args"].includes(name);
   const fields = Object.entries(object).map(([name, value]) => [rename(name), isMap(name) ? value : convert(value)]);
   return Object.fromEntries(fields);
 }
@@ -81,14 +81,16 @@ async function answer({ on, call, args, options, save }) {
   const values = fromRunner([...args, options]);
   // This call's first argument is metadata, whose keys are the user's own.
   if (call === "find_commits") values[0] = args[0];
+  const progress = [];
+  if (options.on_progress) values.at(-1).onProgress = (message) => progress.push(toRunner(message));
   try {
     let value = await (call in driverCalls ? driverCalls[call](target, ...values) : target[camel(call)](...values));
     if (value?.[Symbol.toStringTag] === "AsyncGenerator") value = await collect(value);
     saved.set(save, value);
-    return { value: call.startsWith("dial") ? null : toRunner(value) };
+    return { value: call.startsWith("dial") ? null : toRunner(value), progress };
   } catch (error) {
     if (!(error instanceof sdk.RametError) || error.constructor !== sdk[camel(`_${error.code}_error`)]) throw error;
-    return { error };
+    return { error, progress };
   }
 }
 

@@ -133,6 +133,9 @@ async def answer(request: dict[str, Any]) -> dict[str, Any]:
     call = request["call"]
     args = request["args"]
     options = {f"{name}_" if keyword.iskeyword(name) else name: value for name, value in request["options"].items()}
+    progress: list[Any] = []
+    if options.get("on_progress"):
+        options["on_progress"] = lambda message: progress.append(to_runner(message))
     try:
         if call in DRIVER_CALLS:
             value = await DRIVER_CALLS[call](target, *args, **options)
@@ -143,9 +146,9 @@ async def answer(request: dict[str, Any]) -> dict[str, Any]:
     except ramet.RametError as error:
         if type(error).code != error.code:
             sys.exit(f"{error!r} is not of the class for {error.code}")
-        return {"error": {"code": error.code, "message": error.message}}
+        return {"error": {"code": error.code, "message": error.message, "commit": error.commit}, "progress": progress}
     saved[request.get("save", "")] = value
-    return {"value": to_runner(value)}
+    return {"value": to_runner(value), "progress": progress}
 
 
 async def main() -> None:

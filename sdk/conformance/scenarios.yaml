@@ -52,6 +52,8 @@ calls:
   attach_volume: branch volume path / version
   save_volume: branch volume / force
   detach_volume: branch volume
+  sync_to: branch local remote / overwrite watch folder_id metadata on_progress
+  sync_from: branch remote local / overwrite watch folder_id on_progress
   # In Go each action is Act.
   act: branch / action at to button clicks dx dy text keys hold wait_ms metadata
   take_screenshot: branch / wait_ms metadata
@@ -75,6 +77,8 @@ calls:
   pull_image: reference / registry_auth
   load_image: data / name
   remove_image: image
+  build: folder / name file dockerfile target no_cache start args secrets registry_auths shape network on_progress
+  prune_builds: ""
   get_egress: ""
   set_egress: / mode allow deny
   list_secrets: ""
@@ -471,6 +475,31 @@ scenarios:
       - {call: race, with: {branch: $q, commands: []}, error: invalid_request}
       - {call: get_branch, with: {branch: $q}, want: {head: $race.trials.1.commit.id}}
       - {call: read_file, with: {branch: $q, path: /q/n}, want: {$bytes: "3\nown\n"}}
+
+  - name: builds
+    steps:
+      - call: build
+        with: {folder: $folder, name: built, dockerfile: "FROM default\nARG my_file\nCOPY $my_file /", args: {my_file: note}}
+        save: built
+        want: {image: {name: built}, cached: 0}
+      - {call: read_file, with: {branch: {$at: $built.image.commit}, path: /note}, want: {$bytes: one}}
+      - call: build
+        with: {folder: $folder, dockerfile: "FROM default\nARG my_file=note\nCOPY $my_file /\nRUN cat /note; exit 3", on_progress: true}
+        error: build_failed
+        want: {commit: {$not: ""}}
+        progress: {$printed: one, $has: {state: failed, line: 4}}
+      - {call: build, with: {folder: $absent}, error: not_found}
+      - {call: prune_builds, want: {steps: {$not: 0}, mounts: 0}}
+
+  - name: syncs
+    steps:
+      - {call: sync_to, with: {branch: $br, local: $absent, remote: /synced}, error: not_found}
+      - {call: sync_to, with: {branch: $br, local: $folder, remote: /synced, metadata: {my_key: é}}, want: {written: 1, bytes: 3, commit: {metadata: {my_key: é}}}}
+      - {call: sync_from, with: {branch: $br, remote: /synced, local: $absent}, want: {written: 1, commit: null}}
+      - {call: write_file, with: {branch: $br, path: /other/note, data: {$bytes: two}}}
+      - {call: sync_to, with: {branch: $br, local: $absent, remote: /other}, want: {written: 0, conflicts: [{path: note}]}}
+      - {call: sync_to, with: {branch: $br, local: $absent, remote: /other, overwrite: [note]}, want: {written: 1, conflicts: []}}
+      - {call: read_file, with: {branch: $br, path: /other/note}, want: {$bytes: one}}
 
   - name: the desktop
     steps:

@@ -10,6 +10,10 @@ import (
 // build needs are sent. progress may be nil. If a step fails, the error is an *api.Error whose Commit can
 // be forked.
 func (c *Client) Build(ctx context.Context, folder string, req api.BuildRequest, progress func(api.BuildProgress)) (api.Build, error) {
+	folder, err := checkLocalFolder(folder, false)
+	if err != nil {
+		return api.Build{}, err
+	}
 	return lend[api.Build](ctx, c, loan[api.BuildProgress]{path: route("builds"), request: req, folder: folder, progress: progress})
 }
 

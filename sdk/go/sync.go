@@ -80,7 +80,7 @@ func checkLocalFolder(path string, mayBeMissing bool) (string, error) {
 		return "", api.Errorf(api.CodeFileFailed, "%v", err).WithHint("Check the path.")
 	case err == nil && !info.IsDir():
 		return "", api.Errorf(api.CodeInvalidRequest, "%s is not a folder", path).
-			WithHint("Both sides of a sync are folders. `ramet cp` copies a single file.")
+			WithHint("Give the folder that holds it. `ramet cp` copies a single file.")
 	}
 	return realPath(path)
 }
