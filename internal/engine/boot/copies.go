@@ -40,7 +40,9 @@ type Copy struct {
 	Image catalog.Image
 	// Protocol is the version that the copy's agent speaks.
 	Protocol int
-	// Warning is set if the copy was booted from the commit's disk, and so lacks its memory.
+	// FromDisk says that the copy was booted from the commit's disk, and so lacks its memory.
+	FromDisk bool
+	// Warning tells the user so. It is empty for a step of a build, which never had any memory.
 	Warning string
 }
 
@@ -94,14 +96,8 @@ func (c *Copies) With(ctx context.Context, id string, log guestlink.Log, use fun
 	}
 
 	theCopy.Protocol = guestproto.Version
-	theCopy.Warning = fmt.Sprintf(
-		"commit %s is read from its disk, without unsynced writes, tmpfs or processes, since its memory cannot be loaded: %v",
-		id,
-		err,
-	)
-	if commit.DiskOnly() {
-		theCopy.Warning = fmt.Sprintf("commit %s holds only a disk, so it has no tmpfs or processes", id)
-	}
+	theCopy.FromDisk = true
+	theCopy.Warning = diskWarning(commit, err)
 	root, err := c.booter.rootDisk(commit.Disk, commit.Shape)
 	if err != nil {
 		return err
@@ -111,6 +107,19 @@ func (c *Copies) With(ctx context.Context, id string, log guestlink.Log, use fun
 		return err
 	}
 	return run(cfg)
+}
+
+// diskWarning returns Copy.Warning for a commit whose memory could not be loaded, for a cause.
+func diskWarning(c catalog.Commit, cause error) string {
+	switch {
+	case c.Kind == api.KindBuild:
+		return ""
+	case c.DiskOnly():
+		return fmt.Sprintf("commit %s holds only a disk, so it has no tmpfs or processes", c.ID)
+	}
+	return fmt.Sprintf(
+		"commit %s is read from its disk, without unsynced writes, tmpfs or processes, since its memory cannot be loaded: %v", c.ID, cause,
+	)
 }
 
 // restoreVolumes gives a copy that has booted from a machine's root the machine's volumes.

@@ -76,7 +76,7 @@ func (im *Images) unpack(ctx context.Context, task *task, source oci.Image, t *c
 	if err != nil {
 		return err
 	}
-	empty, err := im.cfg.Templates.booter.emptyDisk(ctx)
+	empty, err := im.cfg.Templates.booter.EmptyDisk(ctx)
 	if err != nil {
 		return err
 	}
@@ -113,8 +113,8 @@ func (im *Images) unpack(ctx context.Context, task *task, source oci.Image, t *c
 	return im.cfg.Templates.booter.boot(ctx, bootJob{kernel: kernel, shape: smallest, disk: empty.Volume(), use: fill, record: record})
 }
 
-// emptyDisk stores a disk with an empty root file system.
-func (b *Booter) emptyDisk(ctx context.Context) (empty *store.Hold, err error) {
+// EmptyDisk stores a disk with an empty root file system, and returns a hold on it.
+func (b *Booter) EmptyDisk(ctx context.Context) (empty *store.Hold, err error) {
 	err = image.WithEmptyDisk(ctx, func(path string) (err error) {
 		empty, err = b.repo.ImportDisk(ctx, path)
 		return err

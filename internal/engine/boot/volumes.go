@@ -84,11 +84,11 @@ func isUnderInitsTmpfs(a catalog.Attachment) bool {
 // WithBareMachine calls use with a throwaway machine that has only an agent and an empty disk, and can
 // mount slots. The machine counts against a budget.
 func (t *Templates) WithBareMachine(ctx context.Context, budget *admission.Budget, use func(vmhost.VM) error) error {
-	task, err := t.preparation.begin(ctx, false)
+	task, err := t.preparation.begin(ctx, image.DefaultName)
 	if err != nil {
 		return err
 	}
-	kernel := task.images.kernel
+	kernel := task.images.kernel()
 	task.end()
 	shape, err := smallestShape()
 	if err != nil {
@@ -99,7 +99,7 @@ func (t *Templates) WithBareMachine(ctx context.Context, budget *admission.Budge
 		return err
 	}
 	defer seats[0].Release()
-	empty, err := t.booter.emptyDisk(ctx)
+	empty, err := t.booter.EmptyDisk(ctx)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/engine/sizing"
 	"github.com/ramet-vm/ramet/internal/engine/validate"
-	"github.com/ramet-vm/ramet/internal/machine/image"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
@@ -57,16 +56,13 @@ func (j *job) base(ctx context.Context, name string) (found base, err error) {
 	return found, err
 }
 
-func (j *job) emptyDisk(ctx context.Context) (disk store.Volume, err error) {
-	err = image.WithEmptyDisk(ctx, func(path string) error {
-		empty, err := j.cfg.Repo.ImportDisk(ctx, path)
-		if err == nil {
-			j.held = append(j.held, empty)
-			disk = empty.Volume()
-		}
-		return err
-	})
-	return disk, err
+func (j *job) emptyDisk(ctx context.Context) (store.Volume, error) {
+	empty, err := j.cfg.Booter.EmptyDisk(ctx)
+	if err != nil {
+		return store.Volume{}, err
+	}
+	j.held = append(j.held, empty)
+	return empty.Volume(), nil
 }
 
 func isTag(ctx context.Context, r *repo.Repo, name string) (bool, error) {

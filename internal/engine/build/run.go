@@ -103,7 +103,8 @@ func runFailure(result workshop.Result) *api.Error {
 func (a *runAction) arguments() map[string]string {
 	arguments := map[string]string{}
 	for _, pair := range a.step.Run.Env {
-		if name, value, _ := strings.Cut(pair, "="); !slices.Contains(a.step.Settings.Env, pair) {
+		if !slices.Contains(a.step.Settings.Env, pair) {
+			name, value, _ := strings.Cut(pair, "=")
 			arguments[name] = value
 		}
 	}

@@ -33,9 +33,10 @@ type survey struct {
 	disk, report store.Volume
 	// attachments are the volumes in the slots of disk.
 	attachments []catalog.Attachment
-	// warning is set if the commit's memory could not be loaded.
-	warning string
-	held    repo.Holds
+	// fromDisk and warning are as in boot.Copy.
+	fromDisk bool
+	warning  string
+	held     repo.Holds
 }
 
 func (s *survey) close() { s.held.Release() }
@@ -114,6 +115,7 @@ func (all *Surveys) take(ctx context.Context, commit, within string) (*survey, e
 			return api.Errorf(api.CodeFileFailed, "cannot look into commit %s: %v", commit, err).
 				WithHint("Fork it, and look at the fork.")
 		}
+		s.fromDisk = c.FromDisk
 		s.warning = c.Warning
 		if within == "" {
 			disk, err := c.Machine.StoreDisk()

@@ -26,7 +26,8 @@ type view struct {
 	disk     *ext4.FS
 	// volumes has the attached volumes, by their folders.
 	volumes map[string]*ext4.FS
-	// diskOnlyReason says why the commit's memory could not be surveyed. It is empty if it could.
+	// diskOnly says that the commit's memory was not surveyed, and diskOnlyReason may say why.
+	diskOnly       bool
 	diskOnlyReason string
 	// surveyWithin has a copy of the commit report on tmpfs at one path only. See tmpfs.go.
 	surveyWithin func(path string) (report, error)
@@ -45,6 +46,7 @@ func (h *History) openView(ctx context.Context, commitID string) (*view, error) 
 	readCtx, cancel := context.WithTimeoutCause(ctx, maxReadTime, tooSlow)
 	v := &view{
 		commitID:       commitID,
+		diskOnly:       survey.fromDisk,
 		diskOnlyReason: survey.warning,
 		surveyWithin:   func(path string) (report, error) { return h.surveyPath(ctx, commitID, path) },
 		surveyed:       map[string]error{},
@@ -124,7 +126,7 @@ func lacksRoom(err error) bool {
 }
 
 // hasMemory reports whether the view knows the commit's processes and tmpfs, and not only its disk.
-func (v *view) hasMemory() bool { return v.diskOnlyReason == "" }
+func (v *view) hasMemory() bool { return !v.diskOnly }
 
 // mountOf returns the mount that a clean, absolute path is on. For the disk, that is the zero Mount.
 func (v *view) mountOf(name string) guestproto.Mount {
@@ -179,7 +181,7 @@ func (v *view) withoutAgentWrites(name string, f *file) (*file, error) {
 // warningsWithin tells the user what the view lacks at a path or below it.
 func (v *view) warningsWithin(name string) []string {
 	var warnings []string
-	if !v.hasMemory() {
+	if v.diskOnlyReason != "" {
 		warnings = append(warnings, v.diskOnlyReason)
 	}
 	if gap := v.gapWithin(name); gap != nil {
