@@ -20,25 +20,23 @@ var (
 
 // planCopy ignores --link, which changes only how Docker stores the result.
 func (s *stageState) planCopy(c *instructions.CopyCommand, line int) (*Copy, error) {
-	plan, err := s.planSources(c.SourcesAndDest, c.Chown, c.Chmod)
+	plan, err := s.planSources(c.SourcesAndDest, c.ExcludePatterns, c.Chown, c.Chmod)
 	if err != nil {
 		return nil, err
 	}
 	if len(plan.URLs) > 0 {
 		return nil, errors.New("COPY cannot take a URL, but ADD can")
 	}
-	plan.Exclude = c.ExcludePatterns
 	plan.Parents = c.Parents
 	plan.From, err = s.planner.source(c.From, line)
 	return plan, err
 }
 
 func (s *stageState) planAdd(c *instructions.AddCommand) (*Copy, error) {
-	plan, err := s.planSources(c.SourcesAndDest, c.Chown, c.Chmod)
+	plan, err := s.planSources(c.SourcesAndDest, c.ExcludePatterns, c.Chown, c.Chmod)
 	if err != nil {
 		return nil, err
 	}
-	plan.Exclude = c.ExcludePatterns
 	plan.UnpackPaths = c.Unpack == nil || *c.Unpack
 	plan.UnpackURLs = c.Unpack != nil && *c.Unpack
 	if c.Checksum == "" {
@@ -56,11 +54,11 @@ func (s *stageState) planAdd(c *instructions.AddCommand) (*Copy, error) {
 }
 
 // planSources plans what COPY and ADD have in common.
-func (s *stageState) planSources(c instructions.SourcesAndDest, owner, mode string) (*Copy, error) {
+func (s *stageState) planSources(c instructions.SourcesAndDest, exclude []string, owner, mode string) (*Copy, error) {
 	if _, err := tree.ParseMode(mode); err != nil {
 		return nil, err
 	}
-	plan := &Copy{To: s.absolute(c.DestPath), Owner: owner, Mode: mode}
+	plan := &Copy{To: s.absolute(c.DestPath), Exclude: exclude, Owner: owner, Mode: mode}
 	lastName := c.DestPath[strings.LastIndex(c.DestPath, "/")+1:]
 	if (lastName == "" || lastName == ".") && plan.To != "/" {
 		plan.To += "/"
@@ -78,5 +76,5 @@ func (s *stageState) planSources(c instructions.SourcesAndDest, owner, mode stri
 	for _, heredoc := range c.SourceContents {
 		plan.Heredocs = append(plan.Heredocs, Heredoc{Name: heredoc.Path, Content: heredoc.Data})
 	}
-	return plan, nil
+	return plan, tree.Query{Paths: plan.Paths, Exclude: exclude}.Check()
 }

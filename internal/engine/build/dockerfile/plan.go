@@ -33,12 +33,6 @@ type Options struct {
 	Settings func(image string) (catalog.Image, error)
 }
 
-// platformArgs are the arguments that every Dockerfile has.
-var platformArgs = map[string]string{
-	"BUILDPLATFORM": platform, "BUILDOS": "linux", "BUILDARCH": "amd64", "BUILDVARIANT": "",
-	"TARGETPLATFORM": platform, "TARGETOS": "linux", "TARGETARCH": "amd64", "TARGETVARIANT": "",
-}
-
 const platform = "linux/amd64"
 
 // planner is the state of one call of Plan.
@@ -86,15 +80,33 @@ func (p *planner) parse(text string) error {
 	if err != nil {
 		return syntaxError(err)
 	}
+	if len(stages) == 0 {
+		return invalid("the Dockerfile has no FROM").WithHint("Start it with a line such as `FROM default`.")
+	}
 	p.parsed = stages
 	p.lexer = shell.NewLex(tree.EscapeToken)
-	p.globalArgs = maps.Clone(platformArgs)
+	p.globalArgs = p.builtInArgs()
 	for _, command := range globalArgs {
 		if err := p.declare(command.Args, p.globalArgs); err != nil {
 			return AtLine(lineOf(command.Location()), err)
 		}
 	}
 	return nil
+}
+
+// builtInArgs returns the arguments that every Dockerfile has before its first FROM.
+func (p *planner) builtInArgs() variables {
+	args := variables{
+		"BUILDPLATFORM": platform, "BUILDOS": "linux", "BUILDARCH": "amd64", "BUILDVARIANT": "",
+		"TARGETPLATFORM": platform, "TARGETOS": "linux", "TARGETARCH": "amd64", "TARGETVARIANT": "",
+		"TARGETSTAGE": cmp.Or(p.opts.Target, p.parsed[len(p.parsed)-1].Name, "default"),
+	}
+	for name := range args {
+		if given, ok := p.opts.Args[name]; ok {
+			args[name] = given
+		}
+	}
+	return args
 }
 
 // declare sets the arguments of an ARG in a scope. An argument takes the build's value, or else its
@@ -117,13 +129,10 @@ func (p *planner) declare(args []instructions.KeyValuePairOptional, scope variab
 }
 
 func (p *planner) findTarget() (index int, err error) {
-	if len(p.parsed) == 0 {
-		return 0, invalid("the Dockerfile has no FROM").WithHint("Start it with a line such as `FROM default`.")
-	}
 	if p.opts.Target == "" {
 		return len(p.parsed) - 1, nil
 	}
-	if index, found := instructions.HasStage(p.parsed, p.opts.Target); found {
+	if index, found := findStage(p.parsed, p.opts.Target); found {
 		return index, nil
 	}
 	var names []string
@@ -134,6 +143,16 @@ func (p *planner) findTarget() (index int, err error) {
 	}
 	return 0, invalid("the Dockerfile has no stage named %.200q", p.opts.Target).
 		WithHint("Its named stages are: %s.", cmp.Or(strings.Join(names, ", "), "none"))
+}
+
+// findStage returns the last of the stages that has a name, as BuildKit does.
+func findStage(stages []instructions.Stage, name string) (index int, found bool) {
+	for index, stage := range slices.Backward(stages) {
+		if strings.EqualFold(stage.Name, name) {
+			return index, true
+		}
+	}
+	return 0, false
 }
 
 // planStage plans a stage of the file, and before it all that it uses.
@@ -187,7 +206,7 @@ func (p *planner) planFrom(index int) (*Stage, error) {
 		return nil, fmt.Errorf("%s names no image, since an ARG before the first FROM has no value", parsed.BaseName)
 	}
 	stage := &Stage{Name: p.stageName(index), Line: lineOf(parsed.Location)}
-	earlier, isStage := instructions.HasStage(p.parsed[:index], base)
+	earlier, isStage := findStage(p.parsed[:index], base)
 	if !isStage {
 		return stage, p.startFromImage(stage, base)
 	}
@@ -224,7 +243,7 @@ func (p *planner) source(from string, line int) (*Stage, error) {
 	if name == "" {
 		return nil, fmt.Errorf("%s names nothing, since an ARG before the first FROM has no value", from)
 	}
-	if index, found := instructions.HasStage(p.parsed, name); found {
+	if index, found := findStage(p.parsed, name); found {
 		return p.planStage(index)
 	}
 	if index, err := strconv.Atoi(name); err == nil {

@@ -10,6 +10,8 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+
+	"github.com/moby/patternmatcher"
 )
 
 // Query says which files a step takes from a tree.
@@ -22,6 +24,19 @@ type Query struct {
 	Parents bool
 	// Literal says that no character of a path is a wildcard.
 	Literal bool
+}
+
+// Check fails if a pattern of the query is malformed.
+func (q Query) Check() error {
+	for _, pattern := range q.Paths {
+		if _, err := path.Match(pattern, ""); err != nil && !q.Literal {
+			return fmt.Errorf("the wildcards in %q are malformed: write [[] for a [", pattern)
+		}
+	}
+	if _, err := patternmatcher.New(q.Exclude); err != nil {
+		return fmt.Errorf("a pattern of --exclude is malformed: %w", err)
+	}
+	return nil
 }
 
 // Selection is the files that a Query matches.
