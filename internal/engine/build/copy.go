@@ -72,9 +72,6 @@ func (a *copyAction) do(ctx context.Context, w *work) error {
 	if place.Owner, err = image.FindOwner(ctx, a.plan.Owner); err != nil {
 		return fileFailure(err)
 	}
-	if files.Count()+len(a.downloads)+len(a.plan.Heredocs) > 1 {
-		place.To += "/"
-	}
 	return w.addLayer(ctx, image, func(layer *tree.Layer) error { return a.fill(ctx, layer, files, place) })
 }
 

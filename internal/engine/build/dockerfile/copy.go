@@ -60,7 +60,8 @@ func (s *stageState) planSources(c instructions.SourcesAndDest, exclude []string
 	}
 	plan := &Copy{To: s.absolute(c.DestPath), Exclude: exclude, Owner: owner, Mode: mode}
 	lastName := c.DestPath[strings.LastIndex(c.DestPath, "/")+1:]
-	if (lastName == "" || lastName == ".") && plan.To != "/" {
+	isFolder := lastName == "" || lastName == "." || len(c.SourcePaths)+len(c.SourceContents) > 1
+	if isFolder && plan.To != "/" {
 		plan.To += "/"
 	}
 	for _, source := range c.SourcePaths {

@@ -118,6 +118,8 @@ func TestWhatACopyTakesAndWhereItGoes(t *testing.T) {
 	const url = "https://example.com/a.tar"
 	for lines, want := range map[string]Copy{
 		"COPY a b":                       {Paths: a, To: "/srv/b"},
+		"COPY a b c":                     {Paths: []string{"a", "b"}, To: "/srv/c/"},
+		"COPY a* c":                      {Paths: []string{"a*"}, To: "/srv/c"},
 		"COPY a .":                       {Paths: a, To: "/srv/"},
 		"COPY a /b/.":                    {Paths: a, To: "/b/"},
 		"COPY --link a ../":              {Paths: a, To: "/"},

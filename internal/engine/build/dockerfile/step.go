@@ -92,7 +92,7 @@ type Copy struct {
 	Paths    []string
 	URLs     []string
 	Heredocs []Heredoc
-	// To is absolute. It ends in a slash if it was written as a folder.
+	// To is absolute. It ends in a slash if it was written as a folder, or if there are several sources.
 	To string
 
 	// Owner and Mode are --chown and --chmod.

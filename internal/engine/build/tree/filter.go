@@ -3,6 +3,7 @@ package tree
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -70,7 +71,8 @@ func mayMatchBelow(pattern, names []string) bool {
 		if strings.Contains(part, "**") {
 			return true
 		}
-		if !hasWildcard(part) && part != names[i] {
+		// A part is malformed if a slash in brackets has split it, and then decides nothing.
+		if isMatch, err := path.Match(part, names[i]); !isMatch && err == nil {
 			return false
 		}
 	}

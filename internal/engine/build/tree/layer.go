@@ -30,15 +30,15 @@ type Layer struct {
 	out *tar.Writer
 	// image is what the layer is laid over.
 	image View
-	// added has the files that the layer has so far, by their paths.
-	added map[string]File
+	// added has the files that the layer has so far, by their folders and then by their names.
+	added map[string]map[string]File
 	// newFolders has the added folders that the image lacks.
 	newFolders map[string]bool
 }
 
 // WriteLayer writes the tar file of a layer for an image, with the files that fill adds.
 func WriteLayer(to io.Writer, image View, fill func(*Layer) error) error {
-	l := &Layer{out: tar.NewWriter(to), image: image, added: map[string]File{}, newFolders: map[string]bool{}}
+	l := &Layer{out: tar.NewWriter(to), image: image, added: map[string]map[string]File{}, newFolders: map[string]bool{}}
 	if err := fill(l); err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func WriteLayer(to io.Writer, image View, fill func(*Layer) error) error {
 
 // child is View.child for the image with the layer on it.
 func (l *Layer) child(ctx context.Context, folder, name string) (_ File, found bool, err error) {
-	if file, found := l.added[path.Join(folder, name)]; found || l.newFolders[folder] {
+	if file, found := l.added[folder][name]; found || l.newFolders[folder] {
 		return file, found, nil
 	}
 	return l.image.child(ctx, folder, name)
@@ -73,8 +73,14 @@ func (l *Layer) addFolder(ctx context.Context, name string, p Placement) (string
 	}
 	folder = folderAt(folder.Name)
 	folder.ModTime = time.Now()
-	l.newFolders[folder.Name] = true
+	l.startFolder(folder.Name)
 	return folder.Name, l.write(folder.Header, nil, p)
+}
+
+// startFolder notes that a folder is empty, whatever an earlier folder at its path had in it.
+func (l *Layer) startFolder(name string) {
+	l.newFolders[name] = true
+	delete(l.added, name)
 }
 
 // Add places a selection's files. A folder's content goes into p.To.
@@ -121,6 +127,9 @@ func (l *Layer) AddFile(ctx context.Context, h tar.Header, content io.Reader, p 
 	if strings.HasSuffix(p.To, "/") || err == nil && there.IsFolder() {
 		name = path.Join(there.Name, h.Name)
 	}
+	if old, err := resolve(ctx, name, l.child); err == nil && old.IsFolder() && old.Name == name {
+		return fmt.Errorf("%s is a folder in the image, and a file cannot replace it", name)
+	}
 	h.Name = name
 	_, err = l.place(ctx, h, content, p)
 	return err
@@ -142,6 +151,8 @@ func (l *Layer) addContentOf(ctx context.Context, s *Selection, from source, p P
 	for _, file := range from.below {
 		_, isLinked := placedAt[file.LinkGroup]
 		switch {
+		case file.IsFolder() && l.leadsIntoUsr(ctx, path.Join(top, from.relative(file))):
+			// The folder's content goes through the symlink.
 		case !file.isRegular():
 			if _, err := placeFile(file, nil); err != nil {
 				return err
@@ -170,8 +181,18 @@ func (l *Layer) addContentOf(ctx context.Context, s *Selection, from source, p P
 	return nil
 }
 
-// place adds a file at its Name, and returns that path without symlinks. The file replaces what is
-// there, except that a symlink to a folder stays if a folder is to be there, as /bin must in most images.
+// leadsIntoUsr reports whether a path is a symlink such as /bin to /usr/bin. If a folder replaced that,
+// the image could run no program.
+func (l *Layer) leadsIntoUsr(ctx context.Context, name string) bool {
+	if path.Dir(name) != "/" {
+		return false
+	}
+	target, err := resolve(ctx, name, l.child)
+	return err == nil && target.IsFolder() && strings.HasPrefix(target.Name, "/usr/")
+}
+
+// place adds a file at its Name, and returns that path without symlinks. A folder merges with a folder,
+// and otherwise the file replaces what is there.
 func (l *Layer) place(ctx context.Context, h tar.Header, content io.Reader, p Placement) (string, error) {
 	parent, err := l.AddFolder(ctx, path.Dir(h.Name), p.Owner)
 	if err != nil {
@@ -182,17 +203,8 @@ func (l *Layer) place(ctx context.Context, h tar.Header, content io.Reader, p Pl
 	if err != nil {
 		return "", err
 	}
-	isFolder := h.Typeflag == tar.TypeDir
-	if isFolder && exists && old.isSymlink() {
-		if target, err := resolve(ctx, h.Name, l.child); err == nil && target.IsFolder() {
-			return target.Name, nil
-		}
-	}
-	if !isFolder && exists && old.IsFolder() {
-		return "", fmt.Errorf("%s is a folder in the image, and a file cannot replace it", h.Name)
-	}
-	if isFolder && (!exists || !old.IsFolder()) {
-		l.newFolders[h.Name] = true
+	if h.Typeflag == tar.TypeDir && (!exists || !old.IsFolder()) {
+		l.startFolder(h.Name)
 	}
 	return h.Name, l.write(h, content, p)
 }
@@ -209,7 +221,11 @@ func (l *Layer) write(h tar.Header, content io.Reader, p Placement) error {
 	}
 	// PAX keeps times to the nanosecond, which make and Python compare.
 	h.Format = tar.FormatPAX
-	l.added[h.Name] = File{Header: tar.Header{Name: h.Name, Typeflag: h.Typeflag, Linkname: h.Linkname}}
+	folder := path.Dir(h.Name)
+	if l.added[folder] == nil {
+		l.added[folder] = map[string]File{}
+	}
+	l.added[folder][path.Base(h.Name)] = File{Header: tar.Header{Name: h.Name, Typeflag: h.Typeflag, Linkname: h.Linkname}}
 	if err := l.out.WriteHeader(&h); err != nil || content == nil {
 		return err
 	}
@@ -230,8 +246,10 @@ func (s *Selection) read(ctx context.Context, files []File, use func(File, io.Re
 		files = files[1:]
 		sum := sha256.New()
 		sized := &io.LimitedReader{R: io.TeeReader(content, sum), N: file.Size}
-		if err := use(file, sized); err != nil && !errors.Is(err, io.EOF) {
-			return err
+		useErr := use(file, sized)
+		isCutShort := errors.Is(useErr, io.EOF) || errors.Is(useErr, io.ErrUnexpectedEOF)
+		if useErr != nil && !isCutShort {
+			return useErr
 		}
 		// An archive may have bytes after its last entry.
 		if _, err := io.Copy(io.Discard, sized); err != nil {
@@ -241,6 +259,6 @@ func (s *Selection) read(ctx context.Context, files []File, use func(File, io.Re
 		if sized.N > 0 || hasDigest && digested != Digest(sum.Sum(nil)) {
 			return ChangedError(file.Name)
 		}
-		return nil
+		return useErr
 	})
 }

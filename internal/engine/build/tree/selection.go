@@ -132,8 +132,7 @@ func (v View) take(ctx context.Context, top File, exclude []string) (found sourc
 	return found, true, err
 }
 
-// glob returns the paths that a clean, absolute pattern matches. The names after its last wildcard need
-// not exist.
+// glob returns the paths that a clean, absolute pattern matches. A path without wildcards need not exist.
 func (v View) glob(ctx context.Context, pattern string) ([]string, error) {
 	if !hasWildcard(pattern) {
 		return []string{pattern}, nil
@@ -217,8 +216,14 @@ func (s *Selection) Digest(ctx context.Context) (Digest, error) {
 	sum := sha256.New()
 	for _, source := range s.sources {
 		s.describe(sum, source.name, source.top)
+		firstNames := map[uint64]string{}
 		for _, file := range source.below {
 			s.describe(sum, source.relative(file), file)
+			if first, isLinked := firstNames[file.LinkGroup]; isLinked {
+				_, _ = fmt.Fprintf(sum, "hard link to %q\n", first)
+			} else if file.LinkGroup != 0 {
+				firstNames[file.LinkGroup] = source.relative(file)
+			}
 		}
 	}
 	return Digest(sum.Sum(nil)), nil
@@ -234,9 +239,6 @@ func (s *Selection) describe(to io.Writer, name string, f File) {
 func (s source) relative(file File) string {
 	return strings.TrimPrefix(file.Name, strings.TrimSuffix(s.top.Name, "/"))
 }
-
-// Count returns the number of matches.
-func (s *Selection) Count() int { return len(s.sources) }
 
 // Path returns where the first match is in its tree, without symlinks.
 func (s *Selection) Path() string { return s.sources[0].top.Name }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"strings"
 
@@ -40,39 +41,63 @@ func startsTar(start []byte) bool {
 	return err == nil
 }
 
-// unpack places the entries of an archive under p.To. They keep their owners, unless p has one.
+// unpack places the entries of an archive under p.To. As in Docker, they keep their modes, and also their
+// owners unless p has one.
 func (l *Layer) unpack(ctx context.Context, name string, archive io.Reader, p Placement) error {
 	top, err := l.AddFolder(ctx, p.To, p.Owner)
 	if err != nil {
 		return err
 	}
-	within := func(name string) string { return path.Join(top, path.Join("/", name)) }
-	entries := tar.NewReader(archive)
-	for {
+	for entries := tar.NewReader(archive); ; {
 		h, err := entries.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
+		if err == nil {
+			err = l.addEntry(ctx, *h, entries, Placement{To: top, Owner: p.Owner})
+		}
 		if err != nil {
 			return fmt.Errorf("cannot unpack %s: %w", name, err)
 		}
-		h.Name = within(h.Name)
-		if h.Name == top || h.Typeflag == tar.TypeXGlobalHeader {
-			continue
-		}
-		if h.Typeflag == tar.TypeLink {
-			h.Linkname = within(h.Linkname)
-		}
-		var content io.Reader
-		if h.Typeflag != tar.TypeLink && h.FileInfo().Mode().IsRegular() {
-			h.Typeflag = tar.TypeReg
-			content = entries
-		}
-		h.PAXRecords = onlyAttributes(h.PAXRecords)
-		if _, err := l.place(ctx, *h, content, p); err != nil {
-			return fmt.Errorf("cannot unpack %s: %w", name, err)
-		}
 	}
+}
+
+// addEntry places one entry of an archive under p.To, which has no symlinks.
+func (l *Layer) addEntry(ctx context.Context, h tar.Header, content io.Reader, p Placement) (err error) {
+	if h.Name, err = l.locateUnder(ctx, p.To, h.Name); err != nil {
+		return err
+	}
+	switch {
+	case h.Name == p.To || h.Typeflag == tar.TypeXGlobalHeader:
+		return nil
+	case h.Typeflag == tar.TypeLink:
+		if h.Linkname, err = l.locateUnder(ctx, p.To, h.Linkname); err != nil {
+			return err
+		}
+		content = nil
+	case h.FileInfo().Mode().IsRegular():
+		h.Typeflag = tar.TypeReg
+	default:
+		content = nil
+	}
+	h.PAXRecords = onlyAttributes(h.PAXRecords)
+	_, err = l.place(ctx, h, content, p)
+	return err
+}
+
+// locateUnder returns the path in the image of a name in an archive. It follows the symlinks above that
+// name as if top were the root, so that no entry lands outside top.
+func (l *Layer) locateUnder(ctx context.Context, top, name string) (string, error) {
+	above, last := path.Split(path.Join("/", name))
+	parent, err := resolve(ctx, above, func(ctx context.Context, folder, name string) (File, bool, error) {
+		file, found, err := l.child(ctx, path.Join(top, folder), name)
+		file.Name = path.Join(folder, name)
+		return file, found, err
+	})
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	return path.Join(top, parent.Name, last), nil
 }
 
 // attributePrefix starts the records of a tar header that are extended attributes.

@@ -132,6 +132,10 @@ func resolve(ctx context.Context, name string, child lookup) (File, error) {
 		switch {
 		case err != nil:
 			return File{}, err
+		case !found && slices.Contains(rest, ".."):
+			// As in Docker, a path may enter a missing folder and leave it again.
+			rest = strings.Split(path.Join(next, path.Join(rest...)), "/")
+			continue
 		case !found:
 			file.Name = path.Join(at.Name, next, path.Join(rest...))
 			return file, fs.ErrNotExist
