@@ -84,12 +84,12 @@ func (v View) Select(ctx context.Context, q Query) (*Selection, error) {
 	return s, nil
 }
 
-func (v View) findExactly(ctx context.Context, name string, exclude []string) ([]source, error) {
+func (v View) findExactly(ctx context.Context, name string, exclude ...[]string) ([]source, error) {
 	top, err := v.Stat(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	found, isShown, err := v.take(ctx, top, exclude)
+	found, isShown, err := v.take(ctx, top, exclude...)
 	if err != nil || !isShown {
 		return nil, err
 	}
@@ -97,14 +97,14 @@ func (v View) findExactly(ctx context.Context, name string, exclude []string) ([
 	return []source{found}, nil
 }
 
-func (v View) findMatches(ctx context.Context, pattern string, exclude []string) (sources []source, err error) {
+func (v View) findMatches(ctx context.Context, pattern string, exclude ...[]string) (sources []source, err error) {
 	pattern = path.Join("/", pattern)
 	matches, err := v.glob(ctx, pattern)
 	if err != nil {
 		return nil, err
 	}
 	for _, match := range matches {
-		found, err := v.findExactly(ctx, match, exclude)
+		found, err := v.findExactly(ctx, match, exclude...)
 		isDanglingMatch := errors.Is(err, fs.ErrNotExist) && hasWildcard(pattern)
 		if err != nil && !isDanglingMatch {
 			return nil, err
@@ -114,14 +114,16 @@ func (v View) findMatches(ctx context.Context, pattern string, exclude []string)
 	return sources, nil
 }
 
-// take returns a file, or a folder with its content, less what the patterns exclude.
-func (v View) take(ctx context.Context, top File, exclude []string) (found source, isShown bool, err error) {
+// take returns a file, or a folder with its content, less what any of the lists of patterns excludes.
+func (v View) take(ctx context.Context, top File, exclude ...[]string) (found source, isShown bool, err error) {
 	folder := top.Name
 	if !top.IsFolder() {
 		folder = path.Dir(top.Name)
 	}
-	if v, err = v.Excluding(folder, exclude); err != nil {
-		return found, false, err
+	for _, patterns := range exclude {
+		if v, err = v.Excluding(folder, patterns); err != nil {
+			return found, false, err
+		}
 	}
 	found.top = top
 	if !top.IsFolder() {
@@ -169,7 +171,7 @@ func (v View) glob(ctx context.Context, pattern string) ([]string, error) {
 }
 
 // findWithParents takes the folder at which the kept path starts, with nothing in it but the matches.
-func (v View) findWithParents(ctx context.Context, pattern string, exclude []string) (sources []source, err error) {
+func (v View) findWithParents(ctx context.Context, pattern string, exclude ...[]string) (sources []source, err error) {
 	start, kept, hasStart := strings.Cut(pattern, "/./")
 	if !hasStart {
 		start, kept = "/", pattern
@@ -181,7 +183,7 @@ func (v View) findWithParents(ctx context.Context, pattern string, exclude []str
 		}
 	}
 	onlyMatches := []string{"*", "!" + cmp.Or(path.Join("/", kept)[1:], "*")}
-	return v.findMatches(ctx, start, append(onlyMatches, exclude...))
+	return v.findMatches(ctx, start, append(exclude, onlyMatches)...)
 }
 
 // regularFiles returns the files that have content, in the order in which they are placed.

@@ -111,6 +111,7 @@ func TestExcludeAndParents(t *testing.T) {
 		{"app/x/./", "", true, "b.go b.md"},
 		{"**/*.go", "", true, "app/,750,1:2 app/x/ app/a.go app/x/b.go"},
 		{"app", "**/*.md app/x", true, "app/,750,1:2 app/a.go"},
+		{"app/x", "**/*.md !top.md", true, "app/,750,1:2 app/x/ app/x/b.go"},
 		{"app/*.none", "", true, ""},
 		{"app/none", "", true, "error: app/none does not exist"},
 	} {
