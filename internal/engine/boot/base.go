@@ -28,6 +28,7 @@ type Base struct {
 	ID       string
 	Settings catalog.Image
 	Disk     store.Volume
+	Network  api.Egress
 }
 
 // Base returns a stored or built-in image, and adds its disk to held.
@@ -39,7 +40,7 @@ func (im *Images) Base(ctx context.Context, name string, held *repo.Holds) (Base
 	if err == nil {
 		err = im.repo.HoldTemplate(ctx, &t, held)
 	}
-	return Base{ID: t.Build, Settings: t.Image, Disk: t.Disk}, err
+	return Base{ID: t.Build, Settings: t.Image, Disk: t.Disk, Network: t.Egress}, err
 }
 
 func (t *Templates) builtInBase(ctx context.Context, name string, held *repo.Holds) (Base, error) {
@@ -113,6 +114,9 @@ type Built struct {
 	Settings catalog.Image
 	// Commit is the build's last step, whose disk must be held.
 	Commit catalog.Commit
+	// OtherStages and Network are as OtherStages and Egress in catalog.TemplateDetail.
+	OtherStages []string
+	Network     api.Egress
 }
 
 // AddBuilt stores an image, in place of any other with its name. If the image starts its service at
@@ -125,6 +129,8 @@ func (im *Images) AddBuilt(ctx context.Context, built Built, shape api.Shape) (_
 	t.Build = fmt.Sprintf("sha256:%x", sha256.Sum256(content))
 	t.Disk = built.Commit.Disk
 	t.Commit = built.Commit.ID
+	t.OtherStages = built.OtherStages
+	t.Egress = built.Network
 	t.CreatedAt = built.Commit.CreatedAt
 	t.Image = built.Settings
 	t.Image.Name = im.nameToStoreUnder(ctx, cmp.Or(built.Name, t.Build))

@@ -103,14 +103,17 @@ func (im *Images) Get(ctx context.Context, name string) (api.Image, error) {
 	return imageView(t), err
 }
 
-// DiskBytes returns the size of a stored image's disk, or 0 if no image is stored under the name.
-func (im *Images) DiskBytes(ctx context.Context, name string) int64 {
+// SpawnDefaults returns what a spawn takes from a stored image unless it says otherwise: the size of its
+// disk, and its network rules. Both are zero if no image is stored under the name.
+func (im *Images) SpawnDefaults(ctx context.Context, name string) (diskBytes int64, network api.Egress, err error) {
 	if name == image.DefaultName {
-		return 0
+		return 0, network, nil
 	}
-	// Whatever made this fail also fails the spawn that asks.
-	t, _ := findImage(ctx, im.repo, name)
-	return t.Disk.Size
+	t, err := findImage(ctx, im.repo, name)
+	if api.CodeOf(err) == api.CodeNotFound {
+		return 0, network, nil
+	}
+	return t.Disk.Size, t.Egress, err
 }
 
 // NeedsPull reports whether an image must be pulled before it can be spawned.

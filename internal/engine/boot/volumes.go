@@ -7,6 +7,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/admission"
 	"github.com/ramet-vm/ramet/internal/engine/sizing"
 	"github.com/ramet-vm/ramet/internal/engine/vmhost"
+	"github.com/ramet-vm/ramet/internal/machine/image"
 	"github.com/ramet-vm/ramet/internal/machine/slots"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/ext4"

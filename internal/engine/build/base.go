@@ -73,8 +73,14 @@ func isTag(ctx context.Context, r *repo.Repo, name string) (bool, error) {
 	return err == nil, fault.IgnoreMissing(err)
 }
 
-// baseOfTag gives the image the variables of the tag's branch. The whole build then reaches no more of
-// the network than that branch may, since its rules may be what keeps its files in.
+// inheritNetwork lets the build, and by default its image's machines, reach no more than a base's machines
+// may, since their rules may be what keeps the base's files in.
+func (j *job) inheritNetwork(rules api.Egress) {
+	j.req.Network = api.Stricter(j.req.Network, rules)
+	j.imageNetwork = api.Stricter(j.imageNetwork, rules)
+}
+
+// baseOfTag gives the image the variables and the network rules of the tag's branch.
 func (j *job) baseOfTag(ctx context.Context, name string) (base, error) {
 	tag, err := j.cfg.Repo.Resolve(ctx, name)
 	if err != nil {
@@ -83,7 +89,7 @@ func (j *job) baseOfTag(ctx context.Context, name string) (base, error) {
 	settings := tag.Via.Image
 	settings.Name = name
 	settings.Env = settings.Environment(tag.Via.Env)
-	j.req.Network = api.Stricter(j.req.Network, tag.Via.Network)
+	j.inheritNetwork(tag.Via.Network)
 	return base{id: tag.Commit.ID, settings: settings, disk: func(ctx context.Context) (store.Volume, error) {
 		return j.cfg.Booter.SyncedDisk(ctx, tag.Commit.ID, &j.held)
 	}}, nil
@@ -109,6 +115,7 @@ func (j *job) pulledBase(ctx context.Context, name string) (base, error) {
 
 func (j *job) storedBase(ctx context.Context, name string) (base, error) {
 	stored, err := j.cfg.Images.Base(ctx, name, &j.held)
+	j.inheritNetwork(stored.Network)
 	disk := func(context.Context) (store.Volume, error) { return stored.Disk, nil }
 	return base{id: stored.ID, settings: stored.Settings, disk: disk}, err
 }
@@ -141,7 +148,7 @@ func (j *job) fromStep(stage *dockerfile.Stage) step {
 	from := j.bases[stage.Image]
 	return step{
 		Step:   dockerfile.Step{Line: stage.Line, Text: "FROM " + stage.Image, Settings: from.settings},
-		action: fromAction{base: from},
+		action: fromAction{base: from, diskBytes: j.req.Shape.DiskBytes},
 	}
 }
 
@@ -150,9 +157,11 @@ func (j *job) fromStep(stage *dockerfile.Stage) step {
 type fromAction struct {
 	noAction
 	base base
+	// diskBytes is the size that the build asks for.
+	diskBytes int64
 }
 
-func (a fromAction) inputs(context.Context) (any, error) { return a.base.id, nil }
+func (a fromAction) inputs(context.Context) (any, error) { return []any{a.base.id, a.diskBytes}, nil }
 
 func (a fromAction) do(ctx context.Context, w *work) (err error) {
 	if w.detail.Disk, err = a.base.disk(ctx); err != nil {

@@ -270,6 +270,8 @@ func TestWhatCannotBeBuiltIsRefusedBeforeTheFirstStep(t *testing.T) {
 		for cause, req := range map[string]api.BuildRequest{
 			"line 3: a mount of type ssh":      request("RUN echo", "RUN --mount=type=ssh echo"),
 			"line 3: the secret t is required": request("RUN echo", "RUN --mount=type=secret,id=t,required echo"),
+			"line 3: it is not UTF-8":          request("# caf\xe9", "RUN echo caf\xe9"),
+			"line 3: a RUN may have at most":   request("RUN echo", "RUN"+strings.Repeat(" --mount=type=cache,target=/c", 32)+" echo"),
 			"cannot name an image":             with(func(r *api.BuildRequest) { r.Name = "Not A Name" }),
 			"no stage named":                   with(func(r *api.BuildRequest) { r.Target = "test" }),
 			"no command to start":              with(func(r *api.BuildRequest) { r.Start = true }),
@@ -369,6 +371,50 @@ func TestTheCacheKeepsWhatImagesHaveAndWhatWasUsedLately(t *testing.T) {
 	})
 }
 
+func TestAPruneSparesARunningBuildAndEveryStageOfAnImage(t *testing.T) {
+	inProject(t, func(t *testing.T, p *project) {
+		prune := func() {
+			_, err := p.BuildCache.Prune(p.Ctx)
+			Must(t, err)
+			p.collect()
+		}
+		req := request("RUN write /a 1", "RUN sleep 10", "HEALTHCHECK CMD test -e /up", "CMD sleep 10; echo >/up; sleep 100000")
+		req.Start = true
+		wait := Later(func() (outcome, error) { return p.try(p.Ctx, req) })
+		time.Sleep(5 * time.Second)
+		prune()
+		// By now the service is starting.
+		time.Sleep(10 * time.Second)
+		prune()
+		o, err := wait()
+		Must(t, err)
+		prune()
+		Equal(t, "the image's last step", p.Cat(o.Image.Commit, "/a"), "1")
+
+		stages := []string{"RUN write /out 1", "FROM default", "COPY --from=0 /out /"}
+		p.build(stages...)
+		prune()
+		Equal(t, "a build of two stages after a prune", p.build(stages...).states, "cccc")
+	})
+}
+
+func TestASmallDockerfileCannotTakeMuchOfTheDaemon(t *testing.T) {
+	inProject(t, func(t *testing.T, p *project) {
+		for _, lines := range []string{
+			"ENV A=x\n" + strings.Repeat("ENV A=$A$A\n", 60),
+			"ENV A=xxxx\n" + strings.Repeat("ENV A=${A//x/$A}\n", 10),
+			"EXPOSE" + strings.Repeat(" 1-65535", 1000),
+		} {
+			p.fail(request(lines), api.CodeInvalidRequest, "once its variables are expanded")
+		}
+		for i := range 100 {
+			Must(t, os.Symlink(".", filepath.Join(p.dir, fmt.Sprint(i))))
+		}
+		p.fail(request("COPY */*/*/*/*/*/*/none* /x/"), api.CodeBuildFailed, "there are more than")
+		p.fail(request("WORKDIR "+strings.Repeat("/a", 30_000)), api.CodeBuildFailed, "is longer than 4096 bytes")
+	})
+}
+
 func TestMountsAreNoPartOfTheImage(t *testing.T) {
 	// An empty volume is made by mke2fs, so this test is on the real clock.
 	p := newProject(Open(t, NewHome(t)))
@@ -418,8 +464,10 @@ func TestASecretEntersNoCommit(t *testing.T) {
 		Equal(t, "the file of a step that left it", p.Cat(failure.Commit, "/left"), masked)
 		_, failure = p.fail(with(copies+"; exit 1"), api.CodeBuildFailed, "exited with 1")
 		Equal(t, "the file of a step that failed", p.Cat(failure.Commit, "/left"), masked)
-		p.write("token", value)
-		p.fail(with("COPY . /"), api.CodeBuildFailed, "left the secret t")
+		p.write("token", value+"\n")
+		p.build("COPY . /")
+		p.fail(with("COPY . /"), api.CodeBuildFailed, "would copy the secret t, which is in ./token")
+		Equal(t, "a step that has the text, and never had the secret", p.buildWith(with("RUN write /a "+value)).states, "cd")
 	})
 }
 
@@ -438,6 +486,8 @@ func TestABuildFromATagHasItsFilesAndNoMoreOfTheNetwork(t *testing.T) {
 		Equal(t, "the output", o.output, "unsynced\ninherited\n")
 		Equal(t, "the build's network", p.machines.network.Mode, api.EgressNone)
 		Equal(t, "that of a fork of its step", p.Show(p.ForkOf(o.Image.Commit)).Network.Mode, api.EgressNone)
+		p.buildWith(api.BuildRequest{Name: "later", Dockerfile: "FROM " + o.Image.ID})
+		Equal(t, "that of a spawn of an image built on it", p.Show(p.spawn("later")).Network.Mode, api.EgressNone)
 	})
 }
 
@@ -466,8 +516,10 @@ func TestASpawnHasTheDiskThatItsImageWasBuiltWith(t *testing.T) {
 		p.build("RUN write /a 1")
 		req := request("RUN write /a 1", "RUN write /b 1")
 		req.Shape.DiskBytes = 30 << 30
-		Equal(t, "with a larger disk", p.buildWith(req).states, "ccd")
+		p.buildWith(req)
 		Equal(t, "the disk", p.Show(p.spawn("app")).Shape.DiskBytes, 30<<30)
+		p.build("RUN write /a 1", "RUN write /b 1")
+		Equal(t, "the disk after a build that asks for none", p.Show(p.spawn("app")).Shape.DiskBytes, 20<<30)
 	})
 }
 

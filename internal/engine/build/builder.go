@@ -15,6 +15,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/boot"
 	"github.com/ramet-vm/ramet/internal/engine/build/dockerfile"
 	"github.com/ramet-vm/ramet/internal/engine/build/tree"
+	"github.com/ramet-vm/ramet/internal/engine/build/workshop"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/engine/lent"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
@@ -99,12 +100,18 @@ func (b *Builder) check(ctx context.Context, req *api.BuildRequest) (err error) 
 // maxImageDisk is the size of the largest disk that a build can start from or make.
 const maxImageDisk = guestproto.SlotSize
 
+var errTooManyMounts = fault.Invalid("a RUN may have at most %d caches and bind mounts", workshop.MaxMounts).
+	WithHint("Mount a folder in place of its files.")
+
 // checkPlan refuses what a plan needs and its request lacks.
 func checkPlan(stages []*dockerfile.Stage, req api.BuildRequest) error {
 	for _, stage := range stages {
 		for _, step := range stage.Steps {
 			if err := checkRequiredSecrets(step, req.Secrets); err != nil {
 				return dockerfile.AtLine(step.Line, err)
+			}
+			if len(step.MountsOf(dockerfile.MountBind, dockerfile.MountCache)) > workshop.MaxMounts {
+				return dockerfile.AtLine(step.Line, errTooManyMounts)
 			}
 		}
 	}

@@ -62,9 +62,17 @@ func (c *Cache) find(ctx context.Context, key string, held *repo.Holds) (_ catal
 	return commit, err == nil, err
 }
 
-// keepForImage keeps an image's last step, even if a build without the cache takes over the step's key.
-func (c *Cache) keepForImage(ctx context.Context, commit string) error {
-	return fault.OfCommit(c.repo.Catalog.PutBuildStep(ctx, "image/"+commit, commit), commit)
+// keepForImage gives an image's last step a key of its own, since a build without the cache may take over
+// its other key. No prune drops the step until release is called, by when the image must be stored.
+func (c *Cache) keepForImage(ctx context.Context, commit string) (release func(), err error) {
+	if release, err = c.repo.HoldBuildStep(ctx, commit); err != nil {
+		return nil, err
+	}
+	if err := c.repo.Catalog.PutBuildStep(ctx, "image/"+commit, commit); err != nil {
+		release()
+		return nil, fault.OfCommit(err, commit)
+	}
+	return release, nil
 }
 
 func mountName(id string) string { return mountPrefix + keyOf(id) }
@@ -94,7 +102,8 @@ func (c *Cache) DropUnused(ctx context.Context) error {
 	return err
 }
 
-// Prune removes the cache mounts, and the steps that no stored image has. The next collection frees their bytes.
+// Prune removes the cache mounts, and the steps that no stored image or running build has. The next
+// collection frees their bytes.
 func (c *Cache) Prune(ctx context.Context) (api.Pruned, error) { return c.dropBefore(ctx, time.Now()) }
 
 func (c *Cache) dropBefore(ctx context.Context, lastUse time.Time) (pruned api.Pruned, err error) {
@@ -124,11 +133,29 @@ func (c *Cache) dropSteps(ctx context.Context, lastUse time.Time) (int, error) {
 	if err != nil || len(steps) == 0 {
 		return 0, err
 	}
-	inImages, err := c.stepsOfImages(ctx)
+	// The builds come first, since a build lets go of its last step only once the image has it.
+	var kept []string
+	for _, step := range steps {
+		isHeld, err := c.repo.IsBuildStepHeld(ctx, step.Commit)
+		if err != nil {
+			return 0, err
+		}
+		if isHeld {
+			kept = append(kept, step.Commit)
+		}
+	}
+	templates, err := c.repo.Catalog.Templates(ctx)
 	if err != nil {
 		return 0, err
 	}
-	steps = slices.DeleteFunc(steps, func(s catalog.BuildStep) bool { return inImages[s.Commit] })
+	for _, t := range templates {
+		kept = append(append(kept, t.Commit), t.OtherStages...)
+	}
+	needed, err := c.withAncestors(ctx, kept)
+	if err != nil {
+		return 0, err
+	}
+	steps = slices.DeleteFunc(steps, func(s catalog.BuildStep) bool { return needed[s.Commit] })
 	commits := map[string]bool{}
 	for _, step := range steps {
 		commits[step.Commit] = true
@@ -136,24 +163,17 @@ func (c *Cache) dropSteps(ctx context.Context, lastUse time.Time) (int, error) {
 	return len(commits), c.repo.Catalog.DeleteBuildSteps(ctx, steps)
 }
 
-// stepsOfImages returns the ids of the commits that led to the stored images.
-func (c *Cache) stepsOfImages(ctx context.Context) (map[string]bool, error) {
-	templates, err := c.repo.Catalog.Templates(ctx)
-	if err != nil {
-		return nil, err
-	}
-	commits := map[string]bool{}
-	for _, t := range templates {
-		if t.Commit == "" {
-			continue
-		}
-		history, err := c.repo.Catalog.History(ctx, t.Commit)
+// withAncestors returns the ids of some commits and of all before them. It leaves out an id without a commit.
+func (c *Cache) withAncestors(ctx context.Context, ids []string) (map[string]bool, error) {
+	all := map[string]bool{}
+	for _, id := range ids {
+		history, err := c.repo.Catalog.History(ctx, id)
 		if err != nil {
 			return nil, err
 		}
 		for _, step := range history {
-			commits[step.ID] = true
+			all[step.ID] = true
 		}
 	}
-	return commits, nil
+	return all, nil
 }

@@ -31,6 +31,11 @@ func (a *copyAction) inputs(ctx context.Context) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if a.plan.From == nil {
+		if err := checkNoSecretFile(a.paths.selected, a.job.req.Secrets); err != nil {
+			return nil, err
+		}
+	}
 	all := []any{digest}
 	for _, url := range a.plan.URLs {
 		d := &download{job: a.job, url: url, sha256: a.plan.SHA256}

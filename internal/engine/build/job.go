@@ -24,6 +24,8 @@ type job struct {
 	held repo.Holds
 	// bases has the images that the Dockerfile names.
 	bases map[string]base
+	// imageNetwork is the strictest of the bases' network rules.
+	imageNetwork api.Egress
 	// built has the last commit of each stage that is done.
 	built map[*dockerfile.Stage]catalog.Commit
 	bench bench
@@ -90,8 +92,7 @@ func (j *job) run(ctx context.Context, stages []*dockerfile.Stage) (api.Build, e
 	}
 	// The service may need the machine's place on the host.
 	j.closeBench()
-	target := stages[len(stages)-1]
-	image, err := j.storeImage(ctx, j.built[target], target.Settings)
+	image, err := j.storeImage(ctx, stages)
 	return api.Build{Image: image, Steps: j.steps, Cached: j.cached}, err
 }
 
@@ -112,17 +113,25 @@ func (j *job) runStage(ctx context.Context, stage *dockerfile.Stage) (err error)
 	return nil
 }
 
-func (j *job) storeImage(ctx context.Context, last catalog.Commit, settings catalog.Image) (api.Image, error) {
-	if err := j.cfg.Cache.keepForImage(ctx, last.ID); err != nil {
+func (j *job) storeImage(ctx context.Context, stages []*dockerfile.Stage) (api.Image, error) {
+	target := stages[len(stages)-1]
+	last := j.built[target]
+	built := boot.Built{Name: j.req.Name, Settings: target.Settings, Network: j.imageNetwork, Commit: last}
+	for _, stage := range stages[:len(stages)-1] {
+		built.OtherStages = append(built.OtherStages, j.built[stage].ID)
+	}
+	release, err := j.cfg.Cache.keepForImage(ctx, last.ID)
+	if err != nil {
 		return api.Image{}, err
 	}
-	settings.Started = settings.Started || j.req.Start
-	if settings.Started {
+	defer release()
+	built.Settings.Started = built.Settings.Started || j.req.Start
+	if built.Settings.Started {
 		defer j.reportSlowWork(api.BuildProgress{State: api.BuildStarting})()
 	}
 	shape := j.req.Shape
 	shape.DiskBytes = last.Disk.Size
-	image, err := j.cfg.Images.AddBuilt(ctx, boot.Built{Name: j.req.Name, Settings: settings, Commit: last}, shape)
+	image, err := j.cfg.Images.AddBuilt(ctx, built, shape)
 	if api.CodeOf(err) == api.CodeServiceFailed {
 		return image, withCommit(explained(ctx, err), last.ID)
 	}

@@ -9,13 +9,15 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/build/dockerfile"
+	"github.com/ramet-vm/ramet/internal/engine/build/tree"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/machine/network/scrub"
 	"github.com/ramet-vm/ramet/internal/storage/store"
 )
 
 // A secret enters no commit. It is mounted from memory, which is never stored, and what a step deletes is
-// not stored either. This file covers the rest: a step that prints a secret, or leaves it in a file.
+// not stored either. This file covers the rest: a step that prints a secret, leaves it in a file, or
+// copies the file that it came from.
 
 const (
 	// MaxSecretBytes is the size of the largest secret, as in Docker.
@@ -35,10 +37,7 @@ func checkSecrets(secrets map[string]string) error {
 }
 
 func checkRequiredSecrets(step dockerfile.Step, secrets map[string]string) error {
-	if step.Run == nil {
-		return nil
-	}
-	for _, m := range step.Run.Mounts {
+	for _, m := range step.MountsOf(dockerfile.MountSecret) {
 		if _, isGiven := secrets[m.ID]; m.Required && !isGiven {
 			return fault.Invalid("the secret %s is required", m.ID).WithHint("Give it with --secret id=%s,src=FILE.", m.ID)
 		}
@@ -56,14 +55,22 @@ func secretSwaps(secrets map[string]string) (swaps scrub.Swaps) {
 	return swaps
 }
 
-// eraseSecrets overwrites each secret that the step has left on its disk, and then fails the step.
+// checkNoSecretFile fails if a step is to copy the file of a secret. It follows files.Digest.
+func checkNoSecretFile(files *tree.Selection, secrets map[string]string) error {
+	for _, id := range slices.Sorted(maps.Keys(secrets)) {
+		if path := files.PathWith([]byte(secrets[id])); path != "" && len(secrets[id]) >= MinSoughtBytes {
+			return api.Errorf(api.CodeBuildFailed, "the step would copy the secret %s, which is in .%s", id, path).
+				WithHint("Put that file in .dockerignore.")
+		}
+	}
+	return nil
+}
+
+// eraseSecrets overwrites each secret that the step had and has left on its disk, and then fails the step.
 func (w *work) eraseSecrets(ctx context.Context) error {
 	j := w.job
-	if w.parent.ID == "" {
-		return nil
-	}
-	for _, id := range slices.Sorted(maps.Keys(j.req.Secrets)) {
-		value := []byte(strings.TrimSpace(j.req.Secrets[id]))
+	for _, m := range w.step.MountsOf(dockerfile.MountSecret) {
+		value := []byte(strings.TrimSpace(j.req.Secrets[m.ID]))
 		if len(value) < MinSoughtBytes {
 			continue
 		}
@@ -83,8 +90,8 @@ func (w *work) eraseSecrets(ctx context.Context) error {
 		j.held = append(j.held, erased)
 		w.detail.Disk = erased.Volume()
 		if w.failure == nil {
-			w.failure = api.Errorf(api.CodeBuildFailed, "the step left the secret %s in a file", id).
-				WithHint("Remove that file in the same RUN, or put it in .dockerignore. The commit has asterisks in the secret's place.")
+			w.failure = api.Errorf(api.CodeBuildFailed, "the step left the secret %s in a file", m.ID).
+				WithHint("Remove that file in the same RUN. The commit has asterisks in the secret's place.")
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 	"github.com/ramet-vm/ramet/internal/storage/output"
 )
@@ -30,28 +31,54 @@ func (r *Repo) LockBuildStep(ctx context.Context, key string) (unlock func(), er
 	}, nil
 }
 
+// HoldBuildStep says that a build is about to add to a step, or to store it as an image, until release.
+func (r *Repo) HoldBuildStep(ctx context.Context, commit string) (release func(), err error) {
+	return r.holdIfFree(ctx, &r.heldSteps, heldStepLock, commit)
+}
+
+// IsBuildStepHeld reports whether a build on any host holds a step.
+func (r *Repo) IsBuildStepHeld(ctx context.Context, commit string) (bool, error) {
+	return r.isHeld(ctx, &r.heldSteps, heldStepLock, commit)
+}
+
 // PendingStep is a step of a build that has no rows yet. It must be closed.
 type PendingStep struct {
 	// Log takes the step's output.
 	Log *output.Log
 
-	repo       *Repo
-	parent     catalog.Commit
-	branchID   string
-	releaseLog func()
+	repo     *Repo
+	parent   catalog.Commit
+	branchID string
+	// releases has what Close must give up.
+	releases []func()
 }
 
 // BeginBuildStep starts a step that follows a commit. For a build's first step, parent is zero.
 func (r *Repo) BeginBuildStep(ctx context.Context, parent catalog.Commit) (_ *PendingStep, err error) {
 	s := &PendingStep{repo: r, parent: parent, branchID: catalog.BranchID.New()}
-	if s.releaseLog, err = r.holdLogWithoutRow(ctx, s.branchID); err != nil {
+	defer func() {
+		if err != nil {
+			s.release()
+		}
+	}()
+	releaseParent, err := r.HoldBuildStep(ctx, parent.ID)
+	if err != nil {
 		return nil, err
 	}
-	if s.Log, err = r.Logs.Log(s.branchID, parent.OutputSeq); err != nil {
-		s.releaseLog()
+	s.releases = append(s.releases, releaseParent)
+	releaseLog, err := r.holdLogWithoutRow(ctx, s.branchID)
+	if err != nil {
 		return nil, err
 	}
-	return s, nil
+	s.releases = append(s.releases, releaseLog)
+	s.Log, err = r.Logs.Log(s.branchID, parent.OutputSeq)
+	return s, err
+}
+
+func (s *PendingStep) release() {
+	for _, release := range s.releases {
+		release()
+	}
 }
 
 // StepResult is what a step has made.
@@ -96,13 +123,13 @@ func (s *PendingStep) Record(ctx context.Context, result StepResult) (catalog.Co
 		return c, err
 	}
 	step := catalog.NewBuildStep{Key: result.Key, Branch: row, Commit: c, Used: result.Used}
-	return c, s.repo.Catalog.AddBuildStep(context.WithoutCancel(ctx), step)
+	return c, fault.OfCommit(s.repo.Catalog.AddBuildStep(context.WithoutCancel(ctx), step), c.Parent)
 }
 
 // Close leaves the output and the pages of a step that was not recorded to the next collection.
 func (s *PendingStep) Close() {
 	// Nothing reads the log unless Record has closed it.
 	_ = s.Log.CloseFile()
-	s.releaseLog()
+	s.release()
 	s.repo.NoteGarbage()
 }

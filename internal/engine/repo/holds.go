@@ -43,52 +43,65 @@ func (r *Repo) ImportDisk(ctx context.Context, path string) (*store.Hold, error)
 	return r.WriteVolume(func(w *store.Writer) (store.Volume, error) { return w.Import(ctx, path) })
 }
 
-// logUsers counts the users of each branch's log. The zero value is ready to use.
-type logUsers struct {
-	mu       sync.Mutex
-	byBranch map[string]int
+// users counts the users of each of some things, by the thing's id. The zero value is ready to use.
+type users struct {
+	mu   sync.Mutex
+	byID map[string]int
 }
 
-// add counts one more user of a branch's log, until done is called.
-func (u *logUsers) add(branch string) (done func()) {
+// add counts one more user of a thing, until done is called.
+func (u *users) add(id string) (done func()) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.byBranch == nil {
-		u.byBranch = map[string]int{}
+	if u.byID == nil {
+		u.byID = map[string]int{}
 	}
-	u.byBranch[branch]++
+	u.byID[id]++
 	return func() {
 		u.mu.Lock()
 		defer u.mu.Unlock()
-		u.byBranch[branch]--
-		if u.byBranch[branch] == 0 {
-			delete(u.byBranch, branch)
+		u.byID[id]--
+		if u.byID[id] == 0 {
+			delete(u.byID, id)
 		}
 	}
 }
 
-func (u *logUsers) has(branch string) bool {
+func (u *users) has(id string) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return u.byBranch[branch] > 0
+	return u.byID[id] > 0
 }
 
-// holdLogForExport keeps a branch's log from collection until release. The caller has paused collections.
+// holdIfFree counts a user of a thing on this host, and tells the other hosts with a lock, until release.
 //
-// Only one host at a time can have the log's lock. If another host has it, this does not wait for
-// that host's client, and the log is safe from other hosts only until that export ends.
-func (r *Repo) holdLogForExport(ctx context.Context, branch string) (release func(), err error) {
-	unlock, err := r.sharing.Locks.TryLock(ctx, exportLock+branch)
+// Only one host at a time can have the lock. If another host has it, this does not wait, and the other
+// hosts know of a user only until that host is done.
+func (r *Repo) holdIfFree(ctx context.Context, here *users, lock, id string) (release func(), err error) {
+	unlock, err := r.sharing.Locks.TryLock(ctx, lock+id)
 	if err != nil {
 		return nil, err
 	}
-	done := r.exportedLogs.add(branch)
+	done := here.add(id)
 	return func() {
 		done()
 		if unlock != nil {
 			unlock()
 		}
 	}, nil
+}
+
+// isHeld reports whether a thing has a user on this host, or its lock on any.
+func (r *Repo) isHeld(ctx context.Context, here *users, lock, id string) (bool, error) {
+	if here.has(id) {
+		return true, nil
+	}
+	return r.sharing.Locks.IsLocked(ctx, lock+id)
+}
+
+// holdLogForExport keeps a branch's log from collection until release. The caller has paused collections.
+func (r *Repo) holdLogForExport(ctx context.Context, branch string) (release func(), err error) {
+	return r.holdIfFree(ctx, &r.exportedLogs, exportLock, branch)
 }
 
 // holdLogWithoutRow keeps the log of a branch that has no row yet from collection, until release.
@@ -106,18 +119,12 @@ func (r *Repo) holdLogWithoutRow(ctx context.Context, branch string) (release fu
 
 // isBeingExported reports whether an export on any host has yet to read a branch's log.
 func (r *Repo) isBeingExported(ctx context.Context, branch string) (bool, error) {
-	if r.exportedLogs.has(branch) {
-		return true, nil
-	}
-	return r.sharing.Locks.IsLocked(ctx, exportLock+branch)
+	return r.isHeld(ctx, &r.exportedLogs, exportLock, branch)
 }
 
 // isBeingImported reports whether an import or a build on any host is writing a branch's log.
 func (r *Repo) isBeingImported(ctx context.Context, branch string) (bool, error) {
-	if r.importedLogs.has(branch) {
-		return true, nil
-	}
-	return r.sharing.Locks.IsLocked(ctx, importLock+branch)
+	return r.isHeld(ctx, &r.importedLogs, importLock, branch)
 }
 
 // ForgetLogs drops from memory the logs that nothing on this host writes, since another host may

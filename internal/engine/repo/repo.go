@@ -45,7 +45,9 @@ type Repo struct {
 	files   Files
 	sharing Sharing
 	// These count, for each branch, the transfers on this host that need its log kept.
-	exportedLogs, importedLogs logUsers
+	exportedLogs, importedLogs users
+	// heldSteps counts, for each commit, the builds on this host that need it kept.
+	heldSteps users
 	// runningSteps has a lock for the key of each build step that a call on this host is making.
 	runningSteps namelock.Locks
 	// hasUnnamedGarbage says that pages or output became garbage without any change of a row, so

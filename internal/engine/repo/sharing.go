@@ -44,10 +44,11 @@ type Locks interface {
 // These are the names of an org's locks. An id follows those that end in a slash.
 const (
 	// CollectLock is held while a collection runs, or while none may.
-	CollectLock = "collect"
-	exportLock  = "export/"
-	importLock  = "import/"
-	stepLock    = "step/"
+	CollectLock  = "collect"
+	exportLock   = "export/"
+	importLock   = "import/"
+	stepLock     = "step/"
+	heldStepLock = "held-step/"
 )
 
 // Garbage is what a collection and a check need from the other hosts.

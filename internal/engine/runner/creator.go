@@ -43,14 +43,19 @@ func (c *Creator) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, 
 	if err != nil {
 		return api.Branch{}, err
 	}
+	imageDisk, imageNetwork, err := c.images.SpawnDefaults(ctx, name)
+	if err != nil {
+		return api.Branch{}, err
+	}
 	if req.Shape.DiskBytes == 0 {
-		shape.DiskBytes = max(shape.DiskBytes, c.images.DiskBytes(ctx, name))
+		shape.DiskBytes = max(shape.DiskBytes, imageDisk)
 	}
 	if err := r.cfg.Booter.CanBoot(shape); err != nil {
 		return api.Branch{}, err
 	}
 	row := repo.NewRow(req.BranchOptions, catalog.Branch{})
 	row.Image.Name = name
+	row.Network = imageNetwork
 	row.Shape = shape
 	row.Origin = api.EventSpawned
 	return onlyBranch(r.create(ctx, creation{

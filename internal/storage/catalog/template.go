@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/storage/seal"
 )
 
@@ -30,8 +31,14 @@ type TemplateDetail struct {
 	Image     Image     `json:"image,omitzero"`
 	Bytes     int64     `json:"bytes,omitempty"`
 	CreatedAt time.Time `json:"created_at,omitzero"`
-	// Commit is the last step of the build that made the image. It is empty for any other image.
-	Commit string `json:"commit,omitempty"`
+
+	// These are set only if a build made the image.
+
+	// Commit is the build's last step, and OtherStages has the last step of each stage before that one.
+	Commit      string   `json:"commit,omitempty"`
+	OtherStages []string `json:"other_stages,omitempty"`
+	// Egress has the rules that the image has from a tag. They are a spawn's, unless that gives its own.
+	Egress api.Egress `json:"egress,omitzero"`
 }
 
 func (t Template) purpose() string { return "templates/" + t.ID }

@@ -2,6 +2,7 @@ package ext4
 
 import (
 	"bytes"
+	"context"
 	"io"
 )
 
@@ -29,6 +30,10 @@ func (in *Inode) Open() (io.Reader, error) {
 
 // ReadAt implements io.ReaderAt. A file's blocks do not say where it ends, so it never returns io.EOF.
 func (m *blockMap) ReadAt(p []byte, off int64) (n int, err error) {
+	// Holes are read without a block, and so without the check that comes with one.
+	if err := context.Cause(m.fs.ctx); err != nil {
+		return 0, err
+	}
 	for n < len(p) {
 		at := off + int64(n)
 		block, err := m.block(at / blockSize)

@@ -1,6 +1,7 @@
 package dockerfile
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -77,18 +78,20 @@ func (s *stageState) add(command instructions.Command, line int) (err error) {
 	default:
 		err = s.changeSettings(command)
 	}
+	if err != nil {
+		return err
+	}
 	step.Settings = s.stage.Settings
 	s.stage.Steps = append(s.stage.Steps, step)
-	return err
+	// Each step repeats the settings. It has only strings and numbers, which can always be encoded.
+	encoded, _ := json.Marshal(step)
+	return s.planner.budget.spend(len(encoded))
 }
 
 // expand replaces the variables in the words of an instruction.
 func (s *stageState) expand(command instructions.Command) error {
 	with := func(lexer *shell.Lex) instructions.SingleWordExpander {
-		return func(word string) (string, error) {
-			expanded, _, err := lexer.ProcessWord(word, s.stage.variables)
-			return expanded, err
-		}
+		return func(word string) (string, error) { return s.planner.budget.expand(lexer, word, s.stage.variables) }
 	}
 	// An ARG's default is expanded only if it is used.
 	_, isArg := command.(*instructions.ArgCommand)
@@ -216,7 +219,7 @@ func healthcheckOf(c *instructions.HealthCheckCommand) *api.Healthcheck {
 // exposedPorts returns each port of an EXPOSE as NUMBER/PROTOCOL. One variable may hold several ports.
 func (s *stageState) exposedPorts(words []string) (ports []string, err error) {
 	for _, word := range words {
-		specs, err := s.planner.lexer.ProcessWords(word, s.stage.variables)
+		specs, err := s.planner.budget.expandAndSplit(s.planner.lexer, word, s.stage.variables)
 		if err != nil {
 			return nil, err
 		}
@@ -224,6 +227,10 @@ func (s *stageState) exposedPorts(words []string) (ports []string, err error) {
 			more, ok := parsePorts(spec)
 			if !ok {
 				return nil, fmt.Errorf("EXPOSE needs ports such as 80, 53/udp or 8000-8010, and has %q", spec)
+			}
+			const bytesOfPort = 32
+			if err := s.planner.budget.spend(len(more) * bytesOfPort); err != nil {
+				return nil, err
 			}
 			ports = append(ports, more...)
 		}

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
@@ -39,6 +40,7 @@ const platform = "linux/amd64"
 type planner struct {
 	opts   Options
 	lexer  *shell.Lex
+	budget budget
 	parsed []instructions.Stage
 	// globalArgs has the arguments from before the first FROM.
 	globalArgs variables
@@ -68,6 +70,11 @@ func Plan(text string, opts Options) ([]*Stage, error) {
 }
 
 func (p *planner) parse(text string) error {
+	for i, line := range strings.Split(text, "\n") {
+		if !utf8.ValidString(line) && !strings.HasPrefix(strings.TrimSpace(line), "#") {
+			return AtLine(i+1, invalid("it is not UTF-8").WithHint("Save the file as UTF-8."))
+		}
+	}
 	// Any other front end is a program that BuildKit would download, with a language of its own.
 	if frontEnd, _, where, found := parser.DetectSyntax([]byte(text)); found && !strings.Contains(frontEnd, "docker/dockerfile") {
 		return AtLine(lineOf(where), unsupported("the syntax %s", frontEnd))
@@ -116,7 +123,7 @@ func (p *planner) declare(args []instructions.KeyValuePairOptional, scope variab
 		if given, ok := p.opts.Args[arg.Key]; ok {
 			scope[arg.Key] = given
 		} else if arg.Value != nil {
-			value, _, err := p.lexer.ProcessWord(*arg.Value, scope)
+			value, err := p.budget.expand(p.lexer, *arg.Value, scope)
 			if err != nil {
 				return err
 			}
@@ -229,8 +236,7 @@ func (p *planner) startFromImage(stage *Stage, image string) (err error) {
 }
 
 func (p *planner) expandGlobally(word string) (string, error) {
-	expanded, _, err := p.lexer.ProcessWord(word, p.globalArgs)
-	return expanded, err
+	return p.budget.expand(p.lexer, word, p.globalArgs)
 }
 
 // source returns the stage that a --from names: a stage by its name or its number, or else an image.

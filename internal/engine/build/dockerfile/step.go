@@ -40,6 +40,14 @@ type Step struct {
 	Folder string
 }
 
+// MountsOf returns the step's mounts that have one of the types.
+func (s Step) MountsOf(types ...MountType) []Mount {
+	if s.Run == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(s.Run.Mounts), func(m Mount) bool { return !slices.Contains(types, m.Type) })
+}
+
 // Run runs a program, as the user and in the folder of the step's Settings.
 type Run struct {
 	Argv []string

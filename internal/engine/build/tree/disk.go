@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"context"
 	"crypto/sha256"
-	"fmt"
 	"io"
 	"path"
 	"syscall"
@@ -46,7 +45,7 @@ func (d *Disk) List(_ context.Context, folders []string) ([][]File, error) {
 				return nil
 			}
 			if len(d.listed) > MaxFiles {
-				return fmt.Errorf("there are more than %d files", MaxFiles)
+				return errTooManyFiles
 			}
 			d.listed[name] = in
 			file, err := describeInode(name, in)

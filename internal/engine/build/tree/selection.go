@@ -64,6 +64,7 @@ func (e MissingError) Error() string { return string(e) + " does not exist" }
 // Select finds the files of a query.
 func (v View) Select(ctx context.Context, q Query) (*Selection, error) {
 	s := &Selection{tree: v.listings.tree}
+	v.visits = new(int)
 	find := v.findMatches
 	if q.Parents {
 		find = v.findWithParents
@@ -240,6 +241,17 @@ func (s *Selection) describe(to io.Writer, name string, f File) {
 // relative returns the path of a file from the source's top, with a slash before it.
 func (s source) relative(file File) string {
 	return strings.TrimPrefix(file.Name, strings.TrimSuffix(s.top.Name, "/"))
+}
+
+// PathWith returns the path of a file that has some content, or "" if there is none. It follows Digest.
+func (s *Selection) PathWith(content []byte) string {
+	wanted := Digest(sha256.Sum256(content))
+	for name, digest := range s.digests {
+		if digest == wanted {
+			return name
+		}
+	}
+	return ""
 }
 
 // Path returns where the first match is in its tree, without symlinks.

@@ -13,18 +13,27 @@ import (
 )
 
 const (
-	// MaxFiles is how many files a build may look at in its folder, or in one stage for one step.
+	// MaxFiles is how many files a build may list in its folder, and how many one step may look at.
 	MaxFiles = 2_000_000
 	// These two limits are Linux's.
 	maxSymlinks  = 40
 	maxPathBytes = 4096
 )
 
+var errTooManyFiles = fmt.Errorf("there are more than %d files", MaxFiles)
+
+func errTooLong(name string) error {
+	return fmt.Errorf("the path %.200q is longer than %d bytes", name, maxPathBytes)
+}
+
 // View looks into a Tree, and lists each folder only once. It keeps symlinks inside the tree, as a
 // chroot does. It is not safe for concurrent use.
 type View struct {
 	listings *listings
 	filters  []filter
+	// visits counts the files that one Select has looked at, which symlinks and repeated paths can make
+	// many more than the tree has. It is nil outside a Select.
+	visits *int
 }
 
 // listings is what the Views of one Tree have seen of it.
@@ -57,10 +66,10 @@ func (l *listings) fetch(ctx context.Context, folders ...string) error {
 	for i, files := range lists {
 		l.count += len(files)
 		if l.count > MaxFiles {
-			return fmt.Errorf("there are more than %d files", MaxFiles)
+			return errTooManyFiles
 		}
 		if len(missing[i]) > maxPathBytes {
-			return fmt.Errorf("the path %.200q is longer than %d bytes", missing[i], maxPathBytes)
+			return errTooLong(missing[i])
 		}
 		slices.SortFunc(files, func(a, b File) int { return strings.Compare(a.Name, b.Name) })
 		l.byFolder[missing[i]] = files
@@ -73,6 +82,12 @@ func (v View) list(ctx context.Context, folder string) (shown []File, err error)
 	if err := v.listings.fetch(ctx, folder); err != nil {
 		return nil, err
 	}
+	if v.visits != nil {
+		*v.visits += 1 + len(v.listings.byFolder[folder])
+		if *v.visits > MaxFiles {
+			return nil, errTooManyFiles
+		}
+	}
 	for _, file := range v.listings.byFolder[folder] {
 		isShown, err := v.shows(ctx, file)
 		if err != nil {
@@ -82,7 +97,7 @@ func (v View) list(ctx context.Context, folder string) (shown []File, err error)
 			shown = append(shown, file)
 		}
 	}
-	return shown, nil
+	return shown, context.Cause(ctx)
 }
 
 // child returns the file with a name in a folder, and whether there is one.
@@ -113,6 +128,9 @@ type lookup func(ctx context.Context, folder, name string) (_ File, found bool, 
 // resolve follows a path from the root. If it fails with fs.ErrNotExist, the File still has the Name at
 // which the file would be.
 func resolve(ctx context.Context, name string, child lookup) (File, error) {
+	if len(name) > maxPathBytes {
+		return File{}, errTooLong(name)
+	}
 	// trail has the files from the root to the present one.
 	trail := []File{folderAt("/")}
 	rest := strings.Split(name, "/")
@@ -138,12 +156,16 @@ func resolve(ctx context.Context, name string, child lookup) (File, error) {
 			continue
 		case !found:
 			file.Name = path.Join(at.Name, next, path.Join(rest...))
+			if len(file.Name) > maxPathBytes {
+				return File{}, errTooLong(file.Name)
+			}
 			return file, fs.ErrNotExist
 		case !file.isSymlink():
 			trail = append(trail, file)
 			continue
 		}
-		if links++; links > maxSymlinks {
+		links++
+		if links > maxSymlinks {
 			return File{}, fmt.Errorf("%s leads through too many symlinks", name)
 		}
 		if path.IsAbs(file.Linkname) {

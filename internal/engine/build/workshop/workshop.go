@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
-	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/engine/vmhost"
 	"github.com/ramet-vm/ramet/internal/guest/archive"
@@ -165,9 +164,6 @@ func (w *Workshop) Run(ctx context.Context, p Program) (result Result, err error
 }
 
 func (w *Workshop) prepare(ctx context.Context, slot int, m Mount) error {
-	if slot > MaxMounts {
-		return fault.Invalid("a RUN may have at most %d caches and bind mounts", MaxMounts).WithHint("Mount a folder in place of its files.")
-	}
 	if err := w.mount(ctx, slot, m.Disk); err != nil || m.Fill == nil {
 		return err
 	}
