@@ -152,6 +152,10 @@ func TestAnImageFromARegistry(t *testing.T) {
 	equal(t, "in a shell", strings.Contains(h.feed(strings.NewReader(settings+"; exit\n"), "shell", b).stdout, want), true)
 	h.feed(strings.NewReader(""), "files", "write", b+":up/loaded")
 	equal(t, "uploads", h.sh(b, "busybox stat -c %u:%g /work/up /work/up/loaded"), "1234:56\n1234:56")
+	synced := t.TempDir()
+	local(t, synced, "mkdir d; touch d/f; ln -s f d/l")
+	h.ok("sync", synced, b+":new/synced")
+	equal(t, "what a sync makes", h.sh(b, "busybox find /work/new | busybox xargs busybox stat -c %u:%g | busybox uniq"), "1234:56")
 
 	server.Close()
 	equal(t, "another form of a stored name", h.sh(h.ok("spawn", "--image", ref+":latest"), settings), want)
