@@ -4,6 +4,7 @@ package folderwire
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -41,11 +42,11 @@ func WriteRequest(ctx context.Context, conn *websocket.Conn, req folder.Request)
 		return writePiece(ctx, conn, req.Piece)
 	}
 	message := api.FolderRequest{
-		Op: string(req.Op), Path: []byte(req.Path), Mode: req.Mode, Size: req.Size,
-		Target: []byte(req.Target), Stamp: req.Stamp, Digest: req.Digest,
+		Op: string(req.Op), Path: encodeName(req.Path), Mode: req.Mode, Size: req.Size,
+		Target: encodeName(req.Target), Stamp: req.Stamp, Digest: req.Digest,
 	}
 	for _, path := range req.Paths {
-		message.Paths = append(message.Paths, []byte(path))
+		message.Paths = append(message.Paths, encodeName(path))
 	}
 	return wsjson.Write(ctx, conn, message)
 }
@@ -60,14 +61,15 @@ func ReadRequest(ctx context.Context, conn *websocket.Conn) (folder.Request, Rep
 	if piece.Data != nil {
 		return folder.Request{Op: folder.OpPiece, Piece: piece}, Report{}, nil
 	}
+	var names nameDecoder
 	req := folder.Request{
-		Op: folder.Op(message.Op), Path: string(message.Path), Mode: message.Mode, Size: message.Size,
-		Target: string(message.Target), Stamp: message.Stamp, Digest: message.Digest,
+		Op: folder.Op(message.Op), Path: names.decode(message.Path), Mode: message.Mode, Size: message.Size,
+		Target: names.decode(message.Target), Stamp: message.Stamp, Digest: message.Digest,
 	}
 	for _, path := range message.Paths {
-		req.Paths = append(req.Paths, string(path))
+		req.Paths = append(req.Paths, names.decode(path))
 	}
-	return req, message.Report, err
+	return req, message.Report, errors.Join(err, names.err)
 }
 
 // WriteAnswer sends an answer to the daemon.
@@ -78,8 +80,8 @@ func WriteAnswer(ctx context.Context, conn *websocket.Conn, answer folder.Answer
 	message := api.FolderAnswer{Digest: answer.Digest, Size: answer.Size, Failure: answer.Failure, Reason: string(answer.Reason)}
 	for _, e := range answer.Entries {
 		message.Entries = append(message.Entries, api.FolderEntry{
-			Name: []byte(e.Name), Type: api.FileType(e.Type), Mode: e.Mode, Size: e.Size,
-			ModifiedNS: strconv.FormatInt(e.Modified, 10), Target: []byte(e.Target), Stamp: e.Stamp, AgeMS: e.Age.Milliseconds(),
+			Name: encodeName(e.Name), Type: api.FileType(e.Type), Mode: e.Mode, Size: e.Size,
+			ModifiedNS: strconv.FormatInt(e.Modified, 10), Target: encodeName(e.Target), Stamp: e.Stamp, AgeMS: e.Age.Milliseconds(),
 		})
 	}
 	return wsjson.Write(ctx, conn, message)
@@ -93,17 +95,32 @@ func ReadAnswer(ctx context.Context, conn *websocket.Conn) (folder.Answer, error
 		Piece: piece, Digest: message.Digest, Size: message.Size, Failure: message.Failure, Reason: folder.Reason(message.Reason),
 		Entries: make([]folder.Entry, len(message.Entries)),
 	}
+	var names nameDecoder
 	for i, e := range message.Entries {
 		modified, err := strconv.ParseInt(e.ModifiedNS, 10, 64)
 		if err != nil {
 			return answer, fmt.Errorf("%w: modified_ns is %.40q", ErrMalformed, e.ModifiedNS)
 		}
 		answer.Entries[i] = folder.Entry{
-			Name: string(e.Name), Type: folder.Type(e.Type), Mode: e.Mode, Size: e.Size,
-			Modified: modified, Target: string(e.Target), Stamp: e.Stamp, Age: time.Duration(e.AgeMS) * time.Millisecond,
+			Name: names.decode(e.Name), Type: folder.Type(e.Type), Mode: e.Mode, Size: e.Size,
+			Modified: modified, Target: names.decode(e.Target), Stamp: e.Stamp, Age: time.Duration(e.AgeMS) * time.Millisecond,
 		}
 	}
-	return answer, err
+	return answer, errors.Join(err, names.err)
+}
+
+// encodeName gives a name, which need not be UTF-8, a form that JSON can hold.
+func encodeName(name string) string { return base64.StdEncoding.EncodeToString([]byte(name)) }
+
+// nameDecoder undoes encodeName, and remembers a failure.
+type nameDecoder struct{ err error }
+
+func (d *nameDecoder) decode(text string) string {
+	name, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		d.err = fmt.Errorf("%w: %.40q is not base64", ErrMalformed, text)
+	}
+	return string(name)
 }
 
 func writePiece(ctx context.Context, conn *websocket.Conn, p folder.Piece) error {
