@@ -78,6 +78,41 @@ func TestALoadedImageIsSpawnedAndItsBranchesOutliveIt(t *testing.T) {
 	Equal(t, "the branch's file and user", r.Sh(b.ID, "cat /note; whoami"), "first\napp")
 }
 
+func TestALayerThatIsNotTheImagesOwnIsRefused(t *testing.T) {
+	// The archive has the configuration, and so the id, of one image, and the layer of another.
+	var mixed bytes.Buffer
+	w := tar.NewWriter(&mixed)
+	var layer []byte
+	for _, text := range []string{"other\n", "real\n"} {
+		files := tar.NewReader(savedImage(t, text))
+		for header, err := files.Next(); err == nil; header, err = files.Next() {
+			content, err := io.ReadAll(files)
+			Must(t, err)
+			if strings.HasSuffix(header.Name, ".tar.gz") {
+				if layer == nil {
+					layer = content
+				}
+				content = layer
+			}
+			header.Size = int64(len(content))
+			// Of two entries with one name, the last counts.
+			Must(t, w.WriteHeader(header))
+			_, err = w.Write(content)
+			Must(t, err)
+		}
+	}
+	Must(t, w.Close())
+
+	spool := t.TempDir()
+	// Storing an image runs mke2fs, so this test is on the real clock.
+	r := Open(t, NewHome(t), func(cfg *engine.Config) { cfg.Dir = spool })
+	_, err := r.Images.Load(r.Ctx, "mixed", &mixed)
+	faulttest.WantRefusal(t, err, api.CodeImageUnavailable, "does not have the digest")
+	images, err := r.Images.List(r.Ctx)
+	Must(t, err)
+	Equal(t, "images", len(images), 0)
+}
+
 func TestALoadThatIsRefusedStoresNoImage(t *testing.T) {
 	spool := t.TempDir()
 	Run(t, func(t *testing.T, r *Rig) {

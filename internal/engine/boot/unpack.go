@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
@@ -72,10 +70,7 @@ func (im *Images) storeTemplate(ctx context.Context, name string, source oci.Ima
 // unpack has a machine on an empty disk apply the layers, and then records t with that disk. That
 // takes no root on the host, and keeps a hostile layer inside a VM.
 func (im *Images) unpack(ctx context.Context, task *task, source oci.Image, t *catalog.Template) error {
-	layers, err := source.Layers()
-	if err != nil {
-		return err
-	}
+	layers := source.Layers
 	empty, err := im.cfg.Templates.booter.EmptyDisk(ctx)
 	if err != nil {
 		return err
@@ -131,9 +126,9 @@ func smallestShape() (api.Shape, error) {
 
 // applyLayer returns the size of the layer's files. If they do not fit, it doubles the disk and
 // starts the layer again.
-func applyLayer(ctx context.Context, m vmhost.VM, layer v1.Layer) (bytes int64, err error) {
+func applyLayer(ctx context.Context, m vmhost.VM, layer oci.Layer) (bytes int64, err error) {
 	send := func(j *guestproto.Job) error {
-		r, err := layer.Uncompressed()
+		r, err := layer.Open()
 		if err != nil {
 			return err
 		}

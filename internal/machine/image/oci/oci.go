@@ -23,11 +23,25 @@ var platform = v1.Platform{OS: "linux", Architecture: "amd64"}
 
 // Image is a container image for Ramet's platform, with the settings that its commands run under.
 type Image struct {
-	v1.Image
 	// ID is the digest of the image's configuration.
 	ID string
 	// Config is the image's settings, without any defaults.
 	Config v1.Config
+	// Layers are in the order in which they are applied.
+	Layers []Layer
+}
+
+// newImage returns the image that has a configuration, whose digest is id.
+func newImage(id v1.Hash, file *v1.ConfigFile, layers []opener) (Image, error) {
+	digests := file.RootFS.DiffIDs
+	if len(digests) != len(layers) {
+		return Image{}, damaged(fmt.Errorf("its manifest has %d layers, and its configuration %d", len(layers), len(digests)))
+	}
+	img := Image{ID: id.String(), Config: file.Config}
+	for i, open := range layers {
+		img.Layers = append(img.Layers, Layer{digest: digests[i], open: open})
+	}
+	return img, nil
 }
 
 // Canonical returns a reference with its registry and tag spelled out, or "" if it is not a valid
@@ -111,17 +125,25 @@ func Pull(ctx context.Context, reference string, auth api.RegistryAuth, via http
 		"A private one needs `docker login` or `podman login`.")
 }
 
-// inspect checks an image's platform and reads its settings. what names the image in an error.
-func inspect(what string, img v1.Image) (Image, error) {
+// inspect checks the platform of an image in a registry, and reads its settings.
+func inspect(reference string, img v1.Image) (Image, error) {
 	file, err := img.ConfigFile()
 	id, idErr := img.ConfigName()
 	if err = errors.Join(err, idErr); err == nil {
 		err = checkPlatform(file)
 	}
 	if err != nil {
-		return Image{}, unusable(what, err)
+		return Image{}, unusable(reference, err)
 	}
-	return Image{Image: img, ID: id.String(), Config: file.Config}, nil
+	layers, err := img.Layers()
+	if err != nil {
+		return Image{}, unusable(reference, err)
+	}
+	var openers []opener
+	for _, layer := range layers {
+		openers = append(openers, layer.Uncompressed)
+	}
+	return newImage(id, file, openers)
 }
 
 // checkPlatform accepts an image that is for Ramet's platform, or that names none.

@@ -2,11 +2,16 @@ package oci
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/ramet-vm/ramet/api"
 )
@@ -55,5 +60,36 @@ func TestARegistryGetsItsPasswordInTheClearOnlyOnTheLoopback(t *testing.T) {
 		if strings.Contains(failure.Hint, "RAMET_ALLOW_PLAINTEXT") != c.isRefused || (failure.Code == api.CodeNotFound) == c.isRefused {
 			t.Errorf("%+v: %v", c, err)
 		}
+	}
+}
+
+func TestAPulledLayerMustBeTheOneThatTheConfigurationNames(t *testing.T) {
+	files := tree{}
+	manifests := map[string]string{}
+	for _, layer := range []string{"real", "other"} {
+		manifests[layer] = toJSON(v1.Manifest{
+			SchemaVersion: 2,
+			Config:        files.blob(types.OCIConfigJSON, configFor(amd64, "real")),
+			Layers:        []v1.Descriptor{files.blob(types.OCILayer, withGzip(layer))},
+		})
+	}
+	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", string(types.OCIManifestSchema1))
+		name := path.Base(r.URL.Path)
+		content, isManifest := manifests[name]
+		if !isManifest {
+			content = files["blobs/"+strings.Replace(name, ":", "/", 1)]
+		}
+		_, _ = io.WriteString(w, content)
+	}))
+	defer registry.Close()
+	pull := func(tag string) (string, error) {
+		return readLayers(must(Pull(t.Context(), registry.Listener.Addr().String()+"/app:"+tag, api.RegistryAuth{}, nil, false)), nil)
+	}
+	if got, err := pull("real"); got != "real" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if got, err := pull("other"); api.CodeOf(err) != api.CodeImageUnavailable {
+		t.Errorf("with another image's layer: got %q, %v", got, err)
 	}
 }

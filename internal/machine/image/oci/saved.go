@@ -2,9 +2,9 @@ package oci
 
 import (
 	"archive/tar"
+	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"path"
@@ -13,8 +13,6 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/partial"
-	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/ramet-vm/ramet/api"
 )
@@ -39,19 +37,15 @@ func Open(files Files, wanted string) (Saved, error) {
 	if err != nil {
 		return Saved{}, err
 	}
-	if err := chosen.checkLayers(); err != nil {
-		return Saved{}, damaged(err)
-	}
-	img, err := partial.UncompressedToImage(chosen)
+	img, err := chosen.open()
 	if err != nil {
-		return Saved{}, unreadable(err)
+		return Saved{}, err
 	}
-	saved := Saved{
+	return Saved{
+		Image: img,
 		Names: slices.DeleteFunc(slices.Clone(chosen.names), func(name string) bool { return !isReference(name) }),
 		paths: slices.Concat(found.read, chosen.layers),
-	}
-	saved.Image, err = inspect("the image", img)
-	return saved, err
+	}, nil
 }
 
 // FolderFiles returns the files in a folder.
@@ -136,7 +130,7 @@ func damaged(cause error) error {
 		WithHint("Save or download it again.")
 }
 
-// savedImage is one image of a listing. It implements partial.UncompressedImageCore.
+// savedImage is one image of a listing.
 type savedImage struct {
 	files     Files
 	rawConfig []byte
@@ -151,44 +145,27 @@ func (img *savedImage) isNamed(name string) bool {
 	})
 }
 
-// checkLayers fails unless every layer is there, so that no long unpacking fails for lack of the last.
-func (img *savedImage) checkLayers() error {
-	if wanted := len(img.config.RootFS.DiffIDs); wanted != len(img.layers) {
-		return fmt.Errorf("its manifest has %d layers, and its configuration %d", len(img.layers), wanted)
-	}
-	for _, layer := range img.layers {
-		file, err := img.files(layer)
+// open fails unless every layer is there, so that no long unpacking fails for lack of the last.
+func (img *savedImage) open() (Image, error) {
+	var layers []opener
+	for _, name := range img.layers {
+		file, err := img.files(name)
 		if err != nil {
-			return err
+			return Image{}, damaged(err)
 		}
 		_ = file.Close()
+		layers = append(layers, func() (io.ReadCloser, error) { return openLayer(img.files, name) })
 	}
-	return nil
-}
-
-func (img *savedImage) RawConfigFile() ([]byte, error)      { return img.rawConfig, nil }
-func (img *savedImage) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }
-
-func (img *savedImage) LayerByDiffID(id v1.Hash) (partial.UncompressedLayer, error) {
-	i := slices.Index(img.config.RootFS.DiffIDs, id)
-	if i < 0 {
-		return nil, fmt.Errorf("the image has no layer %s", id)
+	id, _, err := v1.SHA256(bytes.NewReader(img.rawConfig))
+	if err != nil {
+		return Image{}, err
 	}
-	return savedLayer{files: img.files, path: img.layers[i], id: id}, nil
+	return newImage(id, &img.config, layers)
 }
 
-// savedLayer implements partial.UncompressedLayer, however its file is compressed.
-type savedLayer struct {
-	files Files
-	path  string
-	id    v1.Hash
-}
-
-func (l savedLayer) DiffID() (v1.Hash, error)            { return l.id, nil }
-func (l savedLayer) MediaType() (types.MediaType, error) { return types.OCILayer, nil }
-
-func (l savedLayer) Uncompressed() (io.ReadCloser, error) {
-	file, err := l.files(l.path)
+// openLayer returns a layer's tar file, however that is compressed.
+func openLayer(files Files, name string) (io.ReadCloser, error) {
+	file, err := files(name)
 	if err != nil {
 		return nil, err
 	}

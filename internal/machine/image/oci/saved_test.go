@@ -135,11 +135,19 @@ func load(archive, wanted string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	words := saved.Names
-	for _, layer := range must(saved.Layers()) {
-		content := must(layer.Uncompressed())
-		words = append(words, string(must(io.ReadAll(content))))
+	return readLayers(saved.Image, saved.Names)
+}
+
+// readLayers returns some words and then the content of each layer, with spaces between them.
+func readLayers(img Image, words []string) (string, error) {
+	for _, layer := range img.Layers {
+		content := must(layer.Open())
+		data, err := io.ReadAll(content)
 		must(0, content.Close())
+		if err != nil {
+			return "", err
+		}
+		words = append(words, string(data))
 	}
 	return strings.Join(words, " "), nil
 }
