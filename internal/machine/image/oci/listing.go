@@ -27,6 +27,8 @@ const (
 	// minFileBytes, which also ends an index that lists itself.
 	maxListingBytes = 64 << 20
 	minFileBytes    = 16 << 10
+	// maxNames bounds the names in one archive, each of which may become a stored image.
+	maxNames = 1000
 )
 
 // nameAnnotations are where tools put an image's name in an index, with the fullest first.
@@ -39,7 +41,8 @@ type listing struct {
 	// read has the paths of the files that the listing was made from.
 	read []string
 
-	images []*savedImage
+	images    []*savedImage
+	nameCount int
 	// passedOver says why some image is not among images, or is nil.
 	passedOver error
 }
@@ -151,7 +154,7 @@ func blobPath(d v1.Descriptor) string { return path.Join("blobs", d.Digest.Algor
 
 // addImage adds the image whose configuration and layers are at the given paths.
 func (l *listing) addImage(configPath string, layers, names []string) (err error) {
-	img := &savedImage{files: l.files, layers: layers}
+	img := &savedImage{files: l.files, layers: layers, nameKeys: map[string]bool{}}
 	if img.rawConfig, err = l.readJSON(configPath, &img.config); err != nil {
 		return err
 	}
@@ -166,8 +169,11 @@ func (l *listing) addImage(configPath string, layers, names []string) (err error
 		img = l.images[i]
 	}
 	for _, name := range names {
-		if !img.isNamed(name) {
-			img.names = append(img.names, name)
+		if img.addName(name) {
+			l.nameCount++
+		}
+		if l.nameCount > maxNames {
+			return fmt.Errorf("it has more than %d names of images", maxNames)
 		}
 	}
 	return nil

@@ -113,8 +113,7 @@ func (l *listing) choose(wanted string) (*savedImage, error) {
 // that is also there for every CPU.
 func (l *listing) hasPlainerVariant(img *savedImage) bool {
 	return slices.ContainsFunc(l.images, func(other *savedImage) bool {
-		isSameImage := slices.ContainsFunc(img.names, other.isNamed) || len(img.names)+len(other.names) == 0
-		return isSameImage && other.config.Variant < img.config.Variant
+		return other.config.Variant < img.config.Variant && img.sharesName(other)
 	})
 }
 
@@ -137,12 +136,36 @@ type savedImage struct {
 	config    v1.ConfigFile
 	layers    []string // The path of each layer.
 	names     []string // References, and tags that stand alone.
+	// nameKeys has each of names: a reference in its canonical form, and a tag as it is.
+	nameKeys map[string]bool
+}
+
+// addName reports whether the image did not have the name yet, in any form.
+func (img *savedImage) addName(name string) bool {
+	key := name
+	if isReference(name) {
+		key = Canonical(name)
+	}
+	if name == "" || img.nameKeys[key] {
+		return false
+	}
+	img.nameKeys[key] = true
+	img.names = append(img.names, name)
+	return true
 }
 
 func (img *savedImage) isNamed(name string) bool {
-	return slices.ContainsFunc(img.names, func(own string) bool {
-		return own == name || isReference(own) && Canonical(own) == Canonical(name)
-	})
+	return img.nameKeys[name] || img.nameKeys[Canonical(name)]
+}
+
+// sharesName reports whether two images have a name in common, or both have none.
+func (img *savedImage) sharesName(other *savedImage) bool {
+	for key := range img.nameKeys {
+		if other.nameKeys[key] {
+			return true
+		}
+	}
+	return len(img.names) == 0 && len(other.names) == 0
 }
 
 // open fails unless every layer is there, so that no long unpacking fails for lack of the last.

@@ -219,7 +219,12 @@ func TestAnArchiveThatCannotBeUsedSaysWhy(t *testing.T) {
 	onlyArm := layoutOf(func(f tree) []v1.Descriptor { return []v1.Descriptor{f.image("linux/arm64", "arm", plain)} })
 	loop := v1.Descriptor{MediaType: types.OCIImageIndex, Digest: digestOf("")}
 	listsItself := toJSON(v1.IndexManifest{Manifests: []v1.Descriptor{loop, loop}})
+	manyNames := tarball.Descriptor{Config: "c.json"}
+	for i := range 1001 {
+		manyNames.RepoTags = append(manyNames.RepoTags, fmt.Sprint("app:", i))
+	}
 	for _, c := range []struct{ archive, want string }{
+		{tree{"c.json": configFor(amd64), dockerList: toJSON(tarball.Manifest{manyNames})}.tar(""), "more than 1000 names"},
 		{strings.Repeat("text", 200), "no tar file"},
 		{"", "neither manifest.json nor index.json"},
 		{tree{"bin/sh": "a container's files"}.tar(""), "neither manifest.json nor index.json"},
