@@ -12,6 +12,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine"
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
+	"github.com/ramet-vm/ramet/internal/engine/fault/faulttest"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/engine/vmhost"
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
@@ -192,6 +193,36 @@ func TestEverySpawnOfAStartedImageIsAForkWithItsServiceUp(t *testing.T) {
 	}, func(cfg *engine.Config) {
 		host.Host = cfg.Host
 		cfg.Host = host
+	})
+}
+
+func TestTheVariablesOfAStartReachTheServiceOfAStartedImage(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		storeImage(r, catalog.Image{Service: database, Env: []string{"PASSWORD=none"}, Started: true})
+		startWith := func(password string) api.SpawnRequest {
+			return api.SpawnRequest{Start: true, BranchOptions: api.BranchOptions{Env: map[string]string{"PASSWORD": password}}}
+		}
+		b := spawnDB(r, startWith("secret"))
+		wantUp(r, "the spawn", b, 1)
+		wantText(t, "its log", r.Sh(b, "cat "+guestproto.ServiceLog), "PASSWORD=secret")
+		plain := spawnDB(r, api.SpawnRequest{})
+		wantUp(r, "a later spawn", plain, 1)
+		wantText(t, "its log", r.Sh(plain, "cat "+guestproto.ServiceLog), "PASSWORD=none")
+
+		_, err := r.Creator.SpawnFrom(r.Ctx, b, startWith("secret"))
+		Must(t, err)
+		_, err = r.Creator.SpawnFrom(r.Ctx, b, startWith("other"))
+		faulttest.WantRefusal(t, err, api.CodeInvalidRequest, "runs already")
+	})
+}
+
+func TestAStartFailsIfTheServiceRunsButIsUnhealthy(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		storeImage(r, catalog.Image{Service: database})
+		b := spawnDB(r, api.SpawnRequest{Start: true})
+		r.Sh(b, "rm /dev/shm/up")
+		_, err := r.Creator.SpawnFrom(r.Ctx, b, api.SpawnRequest{Start: true})
+		WantCode(t, "the spawn", err, api.CodeServiceFailed)
 	})
 }
 

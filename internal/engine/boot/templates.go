@@ -64,6 +64,27 @@ func (t *Templates) Use(
 	name string,
 	shape api.Shape,
 	record func(catalog.Machine, catalog.Image) error,
+) error {
+	// A machine with a GPU takes only the template's disk, and starts any service as it boots.
+	return t.use(ctx, name, shape, shape.GPU, record)
+}
+
+// UseWithoutService is like Use, but the image's service does not run, even if the image is marked as started.
+func (t *Templates) UseWithoutService(
+	ctx context.Context,
+	name string,
+	shape api.Shape,
+	record func(catalog.Machine, catalog.Image) error,
+) error {
+	return t.use(ctx, name, shape, true, record)
+}
+
+func (t *Templates) use(
+	ctx context.Context,
+	name string,
+	shape api.Shape,
+	noService bool,
+	record func(catalog.Machine, catalog.Image) error,
 ) (err error) {
 	t.inUse.RLock()
 	defer t.inUse.RUnlock()
@@ -74,7 +95,7 @@ func (t *Templates) Use(
 			return err
 		}
 	}
-	booted, err := t.booted(ctx, name, bootShape, shape.GPU)
+	booted, err := t.booted(ctx, name, bootShape, noService)
 	if err != nil {
 		return err
 	}
@@ -94,12 +115,12 @@ func (t *Templates) Use(
 }
 
 // booted returns the template of an image that is booted in a shape. The caller holds inUse.
-func (t *Templates) booted(ctx context.Context, name string, shape api.Shape, onlyDisk bool) (catalog.Template, error) {
+func (t *Templates) booted(ctx context.Context, name string, shape api.Shape, noService bool) (catalog.Template, error) {
 	builtIn, err := t.builtInFor(ctx, name)
 	if err != nil {
 		return catalog.Template{}, err
 	}
-	search := templateSearch{templates: t, name: name, builtIn: builtIn, shape: shape, onlyDisk: onlyDisk}
+	search := templateSearch{templates: t, name: name, builtIn: builtIn, shape: shape, noService: noService}
 	needed := []string{image.DefaultName}
 	if builtIn != "" && builtIn != image.DefaultName {
 		needed = append(needed, builtIn)
@@ -144,7 +165,7 @@ type templateSearch struct {
 	name      string
 	shape     api.Shape
 	builtIn   string // As builtInFor returns it.
-	onlyDisk  bool   // The spawn takes only the template's disk, and starts any service itself.
+	noService bool   // The template is to have no running service, whatever the image says.
 
 	// find sets these.
 	source *image.Image     // The image as Ramet built it, or nil for a stored image.
@@ -246,7 +267,7 @@ func (s *templateSearch) bootDisk(ctx context.Context, task *task) (booted catal
 	return booted, err
 }
 
-func (s *templateSearch) startsService() bool { return s.disk.Image.Started && !s.onlyDisk }
+func (s *templateSearch) startsService() bool { return s.disk.Image.Started && !s.noService }
 
 // setUp does in the booted guest all that its template is to hold.
 func (s *templateSearch) setUp(ctx context.Context, m vmhost.VM, kernel *image.Image) error {

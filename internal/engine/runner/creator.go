@@ -98,6 +98,11 @@ func (c *Creator) SpawnFrom(ctx context.Context, ref string, req api.SpawnReques
 			opts.Shape = req.Shape
 		}
 	}
+	if req.Start && !opts.Cold {
+		if err := c.checkServiceGetsEnv(ctx, from, req.Env); err != nil {
+			return api.Branch{}, err
+		}
+	}
 	return onlyBranch(c.fork(ctx, from, opts, 1, api.EventSpawned, creation{volumes: req.Volumes, startService: req.Start}))
 }
 

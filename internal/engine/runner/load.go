@@ -176,7 +176,12 @@ func (l *loader) prepareHead(ctx context.Context) error {
 // writeRoot gives a spawned branch its first commit, which is the machine of its image's template.
 func (l *loader) writeRoot(ctx context.Context) error {
 	row := l.record.Row()
-	return l.actor.runner.cfg.Templates.Use(ctx, row.Image.Name, row.Shape, func(m catalog.Machine, img catalog.Image) error {
+	use := l.actor.runner.cfg.Templates.Use
+	if row.AwaitsService && len(row.Env) > 0 {
+		// A service that ran in the template would lack the branch's variables.
+		use = l.actor.runner.cfg.Templates.UseWithoutService
+	}
+	return use(ctx, row.Image.Name, row.Shape, func(m catalog.Machine, img catalog.Image) error {
 		root := catalog.Commit{ID: catalog.CommitID.New(), Branch: l.actor.id, Kind: api.KindSpawn, CreatedAt: time.Now().UTC()}
 		root.Machine = m
 		row.Base = root.ID

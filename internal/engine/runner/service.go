@@ -2,23 +2,21 @@ package runner
 
 import (
 	"context"
+	"maps"
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/engine/idempotency"
+	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
-// This file starts an image's service in a branch's own VM. The functions here run only in actions.
+// This file starts an image's service in a branch's own VM. The actor's methods here run only in actions.
 
 // startService serves `spawn --start`: it starts the service, and commits the machine once the service
-// is ready. A machine whose service runs already gets neither a second copy nor a commit.
+// is ready. A service that runs already gets no second copy, but it too must be ready.
 func (a *actor) startService(ctx context.Context) error {
-	if a.machine.Link().Service().Runs() {
-		u := a.record.NewUpdate()
-		markStarted(&u)
-		return a.record.Write(ctx, u)
-	}
 	if err := a.awaitService(ctx); err != nil {
 		return err
 	}
@@ -54,4 +52,24 @@ func (a *actor) awaitService(ctx context.Context) error {
 	}
 	row := a.record.Row()
 	return a.runner.cfg.Booter.StartService(ctx, a.machine, row.Image, row.Env)
+}
+
+// checkServiceGetsEnv refuses a `spawn --start` of a commit with its memory, if the commit's service
+// runs and so cannot be given the spawn's variables.
+func (c *Creator) checkServiceGetsEnv(ctx context.Context, from repo.Target, env map[string]string) error {
+	if maps.Equal(from.Via.Env, repo.Overlay(from.Via.Env, env)) {
+		return nil
+	}
+	opened, held, err := c.runner.repo.Open(ctx, from.Commit.ID)
+	if err != nil {
+		return err
+	}
+	defer held.Release()
+	link, err := c.runner.repo.LinkOf(opened.Machine)
+	if err != nil || !link.Service.Runs() {
+		return err
+	}
+	return fault.Invalid("the service runs already in %s, so it cannot get other variables", from.Via.Image.Name).
+		WithHint("`ramet fork --cold --env` boots the machine, and starts the service with them. " +
+			"To give them only to commands, leave out --start.")
 }
