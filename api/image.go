@@ -5,12 +5,12 @@ import "time"
 // Image is a root file system that an org has stored.
 type Image struct {
 	Name      string            `json:"name" doc:"The name under which the image is stored."`
-	ID        string            `json:"id" doc:"The digest of the image's OCI configuration, or of what a build made it from."`
-	Bytes     int64             `json:"bytes" doc:"The total size of the files in the image's layers."`
+	ID        string            `json:"id" doc:"The digest of the image's OCI configuration, or of what a build made it from. It is empty for a built-in image that is not built yet."`
+	Bytes     int64             `json:"bytes" doc:"The total size of the files in the image's layers, or 0 for a built-in image."`
 	Env       []string          `json:"env" nullable:"false" doc:"The environment variables that the image sets, each as NAME=value."`
 	WorkDir   string            `json:"work_dir" doc:"The image's working folder."`
 	User      string            `json:"user" doc:"The user that the image runs commands as."`
-	CreatedAt time.Time         `json:"created_at" doc:"When the image was stored."`
+	CreatedAt time.Time         `json:"created_at" doc:"When the image was stored, or the zero time for a built-in image."`
 	Commit    string            `json:"commit,omitempty" doc:"If a build made the image, the commit of its last step. The other steps are that commit's history."`
 	Labels    map[string]string `json:"labels,omitempty" doc:"The image's labels."`
 	Started   bool              `json:"started,omitempty" doc:"Whether every spawn of the image begins with its service running."`

@@ -72,7 +72,7 @@ func (a *app) imagePullCommand() *cobra.Command {
 func (a *app) imageShowCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "show NAME",
-		Short: "Describe a stored image and its settings",
+		Short: "Describe a stored or built-in image and its settings",
 		Long:  "With --json it prints the image.",
 		Args:  operandsInUsage,
 		RunE: withClient(func(ctx context.Context, client *ramet.Client, args []string) error {
@@ -86,11 +86,12 @@ func (a *app) imageShowCommand() *cobra.Command {
 }
 
 func (a *app) formatImage(image api.Image) string {
+	isStored := !image.CreatedAt.IsZero()
 	return a.style.fields(
 		"name", image.Name,
 		"id", image.ID,
-		"size", formatSize(image.Bytes),
-		"stored", formatTime(image.CreatedAt),
+		"size", textIf(isStored, formatSize(image.Bytes)),
+		"stored", textIf(isStored, formatTime(image.CreatedAt)),
 		"last step", image.Commit,
 		"user", image.User,
 		"workdir", image.WorkDir,

@@ -12,7 +12,7 @@ func (c *Client) ListImages(ctx context.Context) ([]api.Image, error) {
 	return items[api.Image](ctx, c, get(route("images")))
 }
 
-// GetImage describes a stored image, and its settings.
+// GetImage describes a stored or built-in image, and its settings.
 func (c *Client) GetImage(ctx context.Context, image Ref) (api.Image, error) {
 	return call[api.Image](ctx, c, get(route("images", image)))
 }

@@ -70,6 +70,24 @@ func TestABuiltInImageIsKeptWithItsServiceUpUntilThatIsOutdated(t *testing.T) {
 	}, builds.install)
 }
 
+func TestABuiltInImageIsDescribedBeforeAndAfterItsBuild(t *testing.T) {
+	builds := &dockerBuilds{}
+	Run(t, func(t *testing.T, r *Rig) {
+		before, err := r.Images.Get(r.Ctx, "docker")
+		Must(t, err)
+		Equal(t, "it is started, and has a check", before.Started && before.Healthcheck != nil, true)
+		Equal(t, "its id before a build", before.ID, "")
+		spawnDocker(r)
+		after, err := r.Images.Get(r.Ctx, "docker")
+		Must(t, err)
+		Equal(t, "its id", after.ID, "0d")
+
+		withAccount, err := r.Images.Get(r.Ctx, boot.AccountImage)
+		Must(t, err)
+		Equal(t, "the name and the user", withAccount.Name+" "+withAccount.User, "default+user user")
+	}, builds.install)
+}
+
 func TestOnlyAStoredImageOfExactlyItsNameReplacesABuiltInImage(t *testing.T) {
 	builds := &dockerBuilds{}
 	spool := t.TempDir()

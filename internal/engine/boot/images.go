@@ -97,10 +97,35 @@ func (im *Images) List(ctx context.Context) ([]api.Image, error) {
 	return views, err
 }
 
-// Get describes a stored image.
+// Get describes a stored or built-in image.
 func (im *Images) Get(ctx context.Context, name string) (api.Image, error) {
+	builtIn, err := im.cfg.Templates.builtInFor(ctx, name)
+	if err != nil {
+		return api.Image{}, err
+	}
+	if builtIn != "" {
+		return im.describeBuiltIn(name, builtIn)
+	}
 	t, err := findImage(ctx, im.repo, name)
 	return imageView(t), err
+}
+
+// describeBuiltIn describes the image of a name that starts from one of image.Names. It builds nothing.
+func (im *Images) describeBuiltIn(name, builtIn string) (api.Image, error) {
+	config, err := image.ConfigOf(builtIn)
+	if err != nil {
+		return api.Image{}, err
+	}
+	built, err := im.cfg.Templates.booter.builds.Cached(builtIn)
+	if err != nil {
+		return api.Image{}, err
+	}
+	var t catalog.Template
+	t.Image = settingsOfBuilt(name, config)
+	if built != nil {
+		t.Build = built.ID
+	}
+	return imageView(t), nil
 }
 
 // SpawnDefaults returns what a spawn takes from a stored image unless it says otherwise: the size of its

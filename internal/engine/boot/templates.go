@@ -182,9 +182,6 @@ func (s *templateSearch) find(ctx context.Context, built builtImages) (booted ca
 		s.disk, err = r.Catalog.Template(ctx, diskID(s.source.ID))
 		s.disk.Image = settingsOfBuilt(s.name, s.source.Config)
 	}
-	if s.name == AccountImage {
-		s.disk.Image.User = account
-	}
 	if err != nil {
 		return booted, err
 	}
@@ -195,6 +192,9 @@ func (s *templateSearch) find(ctx context.Context, built builtImages) (booted ca
 
 // settingsOfBuilt returns the settings of an image that Ramet builds.
 func settingsOfBuilt(name string, c image.Config) catalog.Image {
+	if name == AccountImage {
+		c.User = account
+	}
 	return catalog.Image{Name: name, Env: c.Env, WorkDir: c.WorkDir, User: c.User, Service: c.Service, Started: c.Started}
 }
 

@@ -54,8 +54,8 @@ func (s *server) orgRoutes() {
 	route(sec, operation{
 		id:          "getImage",
 		pattern:     "GET /images/{name}",
-		summary:     "Describe a stored image",
-		description: "Returns the image with a name or an id, and its settings.",
+		summary:     "Describe an image",
+		description: "Returns the stored or built-in image with a name or an id, and its settings.",
 	}, func(ctx context.Context, in *NamePath) (api.Image, error) {
 		return org(ctx).Images.Get(ctx, in.Name)
 	})

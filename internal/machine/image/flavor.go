@@ -83,6 +83,12 @@ func flavorNamed(name string) (flavor, error) {
 	return flavors[i], nil
 }
 
+// ConfigOf returns the Config of the image with one of the Names, whether or not that is built.
+func ConfigOf(name string) (Config, error) {
+	f, err := flavorNamed(name)
+	return f.config(), err
+}
+
 // config returns how commands and the service run in the flavor's image.
 func (f flavor) config() Config {
 	return Config{

@@ -376,7 +376,7 @@ export class Ramet extends FolderCalls {
     return this.#http.call(json("POST", ["images", "pull"], { ...options, reference }));
   }
 
-  /** Describes a stored image, and its settings. */
+  /** Describes a stored or built-in image, and its settings. */
   async getImage(image: Ref<"name">, options?: ReadOptions): Promise<api.Image> {
     return this.#http.call(query("GET", ["images", idOf(image, "name")], options));
   }

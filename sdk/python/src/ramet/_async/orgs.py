@@ -31,7 +31,7 @@ class AsyncOrgCalls:
         return await self._transport.items(get(route("images")), Image)
 
     async def get_image(self, image: Image | str) -> Image:
-        """Describes a stored image, and its settings."""
+        """Describes a stored or built-in image, and its settings."""
         return await self._transport.call(get(route("images", image)), Image)
 
     async def pull_image(self, reference: str, **options: Unpack[PullOptions]) -> Image:
