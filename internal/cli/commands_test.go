@@ -45,7 +45,7 @@ func TestCommandsSendWhatWasTyped(t *testing.T) {
 	} {
 		t.Run(c.line, func(t *testing.T) {
 			words := strings.Fields(strings.ReplaceAll(c.call, "?", " "))
-			d := newFakeDaemon(t, replies{words[0] + " " + words[1]: c.reply, "GET /v1/status": api.Status{}})
+			d := newFakeDaemon(t, replies{words[0] + " " + words[1]: c.reply, "GET /v1/status": api.Status{}, "GET /v1/images/base": api.Image{}})
 			d.run(strings.Split(c.line, " ")...).want(t, transcript{stdout: c.stdout})
 			d.wantCall(c.call)
 		})
@@ -71,6 +71,23 @@ func TestASlowSpawnShowsItsStepAndTheEmulation(t *testing.T) {
 		},
 	})
 	d.run("spawn").want(t, transcript{stdout: "b1\n", stderr: "packing...\n" + emulationNotice + "\n"})
+}
+
+func TestASpawnSaysIfItsVariablesMissTheService(t *testing.T) {
+	d := newFakeDaemon(t, replies{
+		"POST /v1/branches":    api.Branch{ID: "b1"},
+		"GET /v1/status":       api.Status{},
+		"GET /v1/images/db":    api.Image{Started: true},
+		"GET /v1/images/plain": api.Image{},
+	})
+	for flags, stderr := range map[string]string{
+		"--image db --env A=1":         startedNotice + "\n",
+		"--image db --env A=1 --start": "",
+		"--image db":                   "",
+		"--image plain --env A=1":      "",
+	} {
+		d.run(strings.Fields("spawn "+flags)...).want(t, transcript{stdout: "b1\n", stderr: stderr})
+	}
 }
 
 func TestOneFailureDoesNotStopTheOtherBranches(t *testing.T) {

@@ -13,6 +13,9 @@ import (
 const emulationNotice = "This machine is emulated in software, which is slow and is no security boundary. " +
 	"Run `ramet doctor` to see why."
 
+const startedNotice = "The image's service was already running, so only commands get the variables of --env. " +
+	"To start the service with them, add --start."
+
 const spawnHelp = `The first spawn on a host builds the default image, which takes minutes. An
 image is booted once for each shape, and later spawns are forks of that boot. A
 spawn that the host or the org's quota cannot hold is refused at once.
@@ -79,6 +82,9 @@ func (a *app) spawnCommand() *cobra.Command {
 			if usesEmulation(ctx, client) {
 				a.note("%s", emulationNotice)
 			}
+			if serviceMissesEnv(ctx, client, req) {
+				a.note("%s", startedNotice)
+			}
 			return a.report(branch, branch.ID+"\n")
 		}),
 	}
@@ -99,6 +105,17 @@ func (a *app) spawn(ctx context.Context, client *ramet.Client, req api.SpawnRequ
 		return api.Branch{}, err
 	}
 	return client.Spawn(ctx, req)
+}
+
+// serviceMissesEnv reports whether a spawn's service was started before it could get the spawn's
+// variables. A tag, or an image that cannot be looked up, counts as having no service.
+func serviceMissesEnv(ctx context.Context, client *ramet.Client, req api.SpawnRequest) bool {
+	// A machine with a GPU boots, and starts its service itself.
+	if len(req.Env) == 0 || req.Image == "" || req.Start || req.Shape.GPU {
+		return false
+	}
+	image, err := client.GetImage(ctx, req.Image)
+	return err == nil && image.Started
 }
 
 // usesEmulation reports whether the daemon says that it has no hardware virtualization. It ignores a
