@@ -87,13 +87,29 @@ func (f serviceFailure) Error() string { return string(f) }
 func readServiceLog(ctx context.Context, link *guestlink.Session) string {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	var end guestlink.Tail
+	var end logTail
 	// A service that has printed nothing has no log.
 	_ = link.Do(ctx, guestlink.Job{
 		Request: guestproto.Request{Op: guestproto.OpRead, Path: guestproto.ServiceLog},
 		Receive: func(j *guestproto.Job) error { return j.ReceiveContent(&end) },
 	})
 	return end.String()
+}
+
+// logTail keeps the end of the service's log, and fails once that is far longer than the agent lets it
+// get. A few messages can stand for terabytes of holes, and no timeout interrupts writing their zeros.
+type logTail struct {
+	guestlink.Tail
+	size int
+}
+
+func (t *logTail) Write(data []byte) (int, error) {
+	t.size += len(data)
+	if t.size > 2*guestproto.MaxServiceLog {
+		t.Tail = guestlink.Tail{}
+		return 0, errors.New("the service's log is too long")
+	}
+	return t.Tail.Write(data)
 }
 
 // quoteOutput returns the last lines of some output under a title, for the end of an error's message.

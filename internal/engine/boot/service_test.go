@@ -149,6 +149,16 @@ func TestWhenAServiceIsReadyOrHasFailed(t *testing.T) {
 	}
 }
 
+func TestALogThatIsLongerThanTheAgentMakesItIsNotReadToItsEnd(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		line := "head -c 17M /dev/zero >" + guestproto.ServiceLog + "; echo last words; exit 3"
+		storeImage(r, catalog.Image{Service: api.Service{Cmd: []string{line}}})
+		_, err := r.Creator.Spawn(r.Ctx, api.SpawnRequest{Image: "db", Start: true})
+		faulttest.WantRefusal(t, err, api.CodeServiceFailed, "exited with 3")
+		Equal(t, "the error quotes the log", strings.Contains(err.Error(), "last words"), false)
+	})
+}
+
 // networkedHost notes whether the last VM that booted had a network.
 type networkedHost struct {
 	watchedHost
