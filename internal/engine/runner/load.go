@@ -177,8 +177,8 @@ func (l *loader) prepareHead(ctx context.Context) error {
 func (l *loader) writeRoot(ctx context.Context) error {
 	row := l.record.Row()
 	use := l.actor.runner.cfg.Templates.Use
-	if row.AwaitsService && len(row.Env) > 0 {
-		// A service that ran in the template would lack the branch's variables.
+	if row.AwaitsService && len(row.Env)+len(l.actor.firstVolumes) > 0 {
+		// A service that ran in the template would lack the branch's variables and volumes.
 		use = l.actor.runner.cfg.Templates.UseWithoutService
 	}
 	return use(ctx, row.Image.Name, row.Shape, func(m catalog.Machine, img catalog.Image) error {
