@@ -9,9 +9,9 @@ import (
 const (
 	// sendWindow is how many bytes may be unacknowledged before WaitRoom blocks.
 	sendWindow = 512 << 10
-	// maxBacklog is how many bytes may be unacknowledged before Backlog holds back streams and
-	// input. Both have windows of their own, but a hostile guest could keep opening those windows
-	// without acknowledging any message.
+	// maxBacklog is how many bytes may be unacknowledged before Backlog holds back streams, input
+	// and a listener's connections. Each has a limit of its own, but a hostile guest could keep making
+	// room within that limit without acknowledging any message.
 	maxBacklog = 8 << 20
 	// ackAfter is how many bytes may arrive before this end sends a bare acknowledgement. Until
 	// then, acknowledgements only ride on messages.

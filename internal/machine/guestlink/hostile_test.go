@@ -1,6 +1,7 @@
 package guestlink
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -69,5 +70,30 @@ func TestAGuestThatNeverAcknowledgesHoldsUpItsInput(t *testing.T) {
 		wantEqual(t, "what the host keeps is bounded", r.commands[0].InputSent < 16<<20, true)
 		r.stop()
 		wantEqual(t, "at the end", <-writing, ErrClosed)
+	})
+}
+
+// Each connection that the host takes costs it two messages, which it keeps until they are acknowledged.
+func TestAGuestThatNeverAcknowledgesHoldsUpItsConnections(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := loadHarness(t, NewState(), guestproto.LinkState{})
+		var announcement bytes.Buffer
+		announcer := guestproto.NewJob(&announcement)
+		must(t, announcer.Send(&guestproto.Incoming{}))
+		must(t, announcer.Flush())
+		l := &Listener{session: r.Session, stream: r.Session.streams.Add(0), messages: guestproto.NewJob(&announcement)}
+		for r.link.Backlog() == nil {
+			r.link.Send(&guestproto.StreamData{Data: make([]byte, guestproto.MaxData)})
+		}
+		kept := len(r.link.State().Unacked)
+
+		accepting := background(func() error {
+			_, _, err := l.Accept(t.Context())
+			return err
+		})
+		wantWaiting(t, "Accept", accepting)
+		wantEqual(t, "the messages that the host keeps", len(r.link.State().Unacked), kept)
+		l.Close()
+		wantIs(t, <-accepting, io.ErrClosedPipe)
 	})
 }

@@ -3,6 +3,7 @@ package guestlink
 import (
 	"context"
 	"errors"
+	"io"
 	"net/netip"
 
 	"github.com/ramet-vm/ramet/internal/guest/guestproto"
@@ -52,6 +53,16 @@ func (l *Listener) Accept(ctx context.Context) (*guestproto.Stream, netip.AddrPo
 	incoming, err := guestproto.Next[*guestproto.Incoming](l.messages)
 	if err != nil {
 		return nil, netip.AddrPort{}, err
+	}
+	// A hostile guest could announce connections forever, and acknowledge none of the answers.
+	if cleared := l.session.link.Backlog(); cleared != nil {
+		select {
+		case <-cleared:
+		case <-l.stream.Done():
+			return nil, netip.AddrPort{}, io.ErrClosedPipe
+		case <-ctx.Done():
+			return nil, netip.AddrPort{}, context.Cause(ctx)
+		}
 	}
 	address, _ := netip.AddrFromSlice(incoming.Address)
 	conn, err := l.session.Open(ctx, guestproto.StreamOpen{Service: guestproto.ServiceAccept, Listener: l.stream.Handle()})
