@@ -11,9 +11,13 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/runner"
 )
 
-// maxReverseConnections is how many connections from a guest one client is sent at once. Further
-// connections wait in the guest.
-const maxReverseConnections = 1024
+// These are how many connections from a guest one client is sent at once, to all its ports and to its
+// agent. Further connections wait in the guest. A guest that reads no answers can make the daemon hold
+// a channel's whole window, of 2 MiB, for each connection.
+const (
+	maxPortConnections  = 256
+	maxAgentConnections = 32
+)
 
 // reverseForwards passes connections from a guest to one client: those to the ports of `ssh -R`, and
 // to the agent of `ssh -A`. Its listeners close when the client's connection ends.
@@ -22,8 +26,8 @@ type reverseForwards struct {
 	client ssh.Conn
 	// connected ends with the client's connection. The forwards outlast the sessions that use them.
 	connected context.Context
-	// places has an element for each connection that is being passed on.
-	places     chan struct{}
+	// portPlaces has an element for each connection to a port that is being passed on.
+	portPlaces chan struct{}
 	goroutines sync.WaitGroup
 
 	// ports is only for the goroutine that calls handle.
@@ -59,11 +63,11 @@ type (
 // newReverseForwards returns forwards whose goroutines the caller must wait for, once connected has ended.
 func newReverseForwards(connected context.Context, t target, client ssh.Conn) *reverseForwards {
 	return &reverseForwards{
-		target:    t,
-		client:    client,
-		connected: connected,
-		places:    make(chan struct{}, maxReverseConnections),
-		ports:     map[listenPayload]*runner.Listener{},
+		target:     t,
+		client:     client,
+		connected:  connected,
+		portPlaces: make(chan struct{}, maxPortConnections),
+		ports:      map[listenPayload]*runner.Listener{},
 	}
 }
 
@@ -103,7 +107,7 @@ func (f *reverseForwards) openPort(request *ssh.Request, address listenPayload) 
 	f.ports[address] = listener
 	// The client must know the port before it is sent a connection to it.
 	_ = request.Reply(true, reply)
-	f.serve(listener, "forwarded-tcpip", func(from netip.AddrPort) []byte {
+	f.serve(listener, f.portPlaces, "forwarded-tcpip", func(from netip.AddrPort) []byte {
 		return ssh.Marshal(forwardedPayload{address.Host, address.Port, from.Addr().String(), uint32(from.Port())})
 	})
 }
@@ -142,13 +146,16 @@ func (f *reverseForwards) lendAgent() (path string, err error) {
 		return "", err
 	}
 	f.agentSocket = path
-	f.serve(listener, "auth-agent@openssh.com", func(netip.AddrPort) []byte { return nil })
+	places := make(chan struct{}, maxAgentConnections)
+	f.serve(listener, places, "auth-agent@openssh.com", func(netip.AddrPort) []byte { return nil })
 	return path, nil
 }
 
-// serve starts to open a channel to the client for each of a listener's connections. It closes the
-// listener when the client leaves.
-func (f *reverseForwards) serve(listener *runner.Listener, channelType string, payload func(from netip.AddrPort) []byte) {
+// serve starts to open a channel to the client for each of a listener's connections, each of which
+// takes up an element of places. It closes the listener when the client leaves.
+func (f *reverseForwards) serve(
+	listener *runner.Listener, places chan struct{}, channelType string, payload func(from netip.AddrPort) []byte,
+) {
 	f.goroutines.Go(func() {
 		defer listener.Close()
 		stopWatching := context.AfterFunc(f.connected, listener.Close)
@@ -159,9 +166,9 @@ func (f *reverseForwards) serve(listener *runner.Listener, channelType string, p
 				return
 			}
 			// When the client leaves, every place is freed.
-			f.places <- struct{}{}
+			places <- struct{}{}
 			f.goroutines.Go(func() {
-				defer func() { <-f.places }()
+				defer func() { <-places }()
 				defer guest.Close()
 				// If the client refuses, it prints the reason itself.
 				if channel, requests, err := f.client.OpenChannel(channelType, payload(from)); err == nil {
