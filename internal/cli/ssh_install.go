@@ -2,9 +2,12 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
+	"syscall"
 
 	"github.com/ramet-vm/ramet/api"
 )
@@ -12,11 +15,14 @@ import (
 // These lines surround Ramet's settings in a user's file. The last `Host *` makes the lines that were
 // at the top of the file apply to every host again.
 const (
-	sshSettingsBegin = "# BEGIN ramet. `ramet ssh-config --install` rewrites these lines.\n"
+	sshSettingsBegin = "# BEGIN ramet. `ramet ssh-config --install` rewrites the settings for *.ramet.\n"
 	sshSettingsEnd   = "Host *\n# END ramet\n"
 )
 
-var installedSSHSettings = regexp.MustCompile(`(?ms)^# BEGIN ramet\b.*?^# END ramet\r?(\n|\z)`)
+// installedSSHSettings has one group, which is Ramet's Host line and the indented lines below it. Other
+// lines between the two comments are the user's: an editor adds a host right before the first Host.
+var installedSSHSettings = regexp.MustCompile(
+	`(?ms)^# BEGIN ramet\b.*?^(Host \*` + regexp.QuoteMeta(sshHostSuffix) + `\r?\n(?:[ \t][^\n]*\n)*).*?^# END ramet\b`)
 
 // installSSHSettings puts settings into the user's ~/.ssh/config, and returns that file's path.
 func installSSHSettings(settings string) (path string, err error) {
@@ -32,10 +38,13 @@ func installSSHSettings(settings string) (path string, err error) {
 	return path, nil
 }
 
-// editSSHConfig replaces the file at path, or the file that it links to, and keeps its mode.
+// editSSHConfig replaces the file at path, or the file that it links to, and keeps its mode and owner.
 func editSSHConfig(path, settings string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
+	}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file", path)
 	}
 	// This creates a missing file, and fails for one that its owner has made read-only.
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
@@ -55,6 +64,10 @@ func editSSHConfig(path, settings string) error {
 		return err
 	}
 	return writeWhole(path, []byte(withSSHSettings(string(old), settings)), func(temporary, path string) error {
+		// This matters under sudo, where it cannot fail. Other users have written their own file.
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+			_ = os.Chown(temporary, int(stat.Uid), int(stat.Gid))
+		}
 		if err := os.Chmod(temporary, info.Mode()); err != nil {
 			return err
 		}
@@ -66,9 +79,14 @@ func editSSHConfig(path, settings string) error {
 // it finds. Settings that were installed before are replaced where they are, so that whatever the user has
 // put above them still wins.
 func withSSHSettings(config, settings string) string {
-	block := sshSettingsBegin + settings + sshSettingsEnd
-	if at := installedSSHSettings.FindStringIndex(config); at != nil {
-		return config[:at[0]] + block + config[at[1]:]
+	lineEnd := "\n"
+	if strings.Contains(config, "\r\n") {
+		lineEnd = "\r\n"
 	}
-	return block + config
+	withLineEnds := strings.NewReplacer("\n", lineEnd).Replace
+	if at := installedSSHSettings.FindStringSubmatchIndex(config); at != nil {
+		start, end := at[2], at[3]
+		return config[:start] + withLineEnds(settings) + config[end:]
+	}
+	return withLineEnds(sshSettingsBegin+settings+sshSettingsEnd) + config
 }
