@@ -194,6 +194,7 @@ func TestWhatEarlierReleasesStoredStillOpens(t *testing.T) {
 	cold := imported.ok("fork", "dev", "--cold")
 	equal(t, "a cold fork", imported.sh(cold, "echo $(cat /f /etc/resolv.conf; busybox head -1 /etc/hosts)"),
 		"one two nameserver 192.0.0.1 127.0.1.1 "+cold)
+	equal(t, "its diff, which has no file in /etc", imported.diff("dev", cold, "--path", "/etc"), "ended sleep 9999")
 
 	// That release's backups hold their key, and its manual said to unpack them with tar.
 	unpacked := upgraded.another()

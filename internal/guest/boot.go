@@ -9,6 +9,7 @@ import (
 
 	"github.com/ramet-vm/ramet/internal/guest/job"
 	"github.com/ramet-vm/ramet/internal/guest/limits"
+	"github.com/ramet-vm/ramet/internal/guest/loginpath"
 )
 
 // boot makes the disk the root file system, and sets up what programs expect to find in a
@@ -23,7 +24,7 @@ func boot() error {
 		{"mount file systems", mountAll},
 		{"grow the file system", func() error { return job.GrowRoot(0) }},
 		{"make devices", addModuleDevices},
-		{"keep the PATH of logins", installPathScript},
+		{"keep the PATH of logins", loginpath.Install},
 		{"bring up the network", startNetwork},
 		{"make cgroups", prepareCgroups},
 		{"raise limits", setContainerDefaults},

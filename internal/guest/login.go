@@ -9,6 +9,8 @@ import (
 
 	"github.com/moby/sys/user"
 	"golang.org/x/sys/unix"
+
+	"github.com/ramet-vm/ramet/internal/guest/loginpath"
 )
 
 // login is an account as a command with guestproto.Start.Login sees it.
@@ -60,7 +62,7 @@ func (l login) withVariables(env []string, terminal *os.File) []string {
 	setDefault("LOGNAME", l.name)
 	setDefault("SHELL", l.shell)
 	path, _ := getenv(env, "PATH")
-	setDefault("RAMET_LOGIN_PATH", path)
+	setDefault(loginpath.Variable, path)
 	if terminal != nil {
 		withDescriptor(terminal, func(fd int) {
 			if number, err := unix.IoctlGetInt(fd, unix.TIOCGPTN); err == nil {
@@ -69,34 +71,4 @@ func (l login) withVariables(env []string, terminal *os.File) []string {
 		})
 	}
 	return env
-}
-
-// pathScriptFile sorts before the image's own scripts, so that what they add to PATH stays.
-const pathScriptFile = "/etc/profile.d/00-ramet-path.sh"
-
-// pathScript has to be a file, since nothing else runs between /etc/profile and the user's profile.
-const pathScript = `# Ramet writes this file at each boot that finds it missing.
-# /etc/profile resets PATH. In an SSH login, this puts the image's or the branch's PATH in front again.
-if [ -n "${RAMET_LOGIN_PATH-}" ]; then
-	ramet_rest=$PATH:
-	PATH=$RAMET_LOGIN_PATH
-	while [ -n "$ramet_rest" ]; do
-		case :$PATH: in
-		*:"${ramet_rest%%:*}":*) ;;
-		*) PATH=$PATH:${ramet_rest%%:*} ;;
-		esac
-		ramet_rest=${ramet_rest#*:}
-	done
-	unset ramet_rest
-fi
-`
-
-// installPathScript runs at the boot, so that no command's diff shows the file. It never fails: an
-// image without the folder has no use for the script, and a full disk must still boot.
-func installPathScript() error {
-	if !exists(pathScriptFile) && os.WriteFile(pathScriptFile, []byte(pathScript), 0o644) != nil {
-		// A part of the script would be a syntax error at every login.
-		_ = os.Remove(pathScriptFile)
-	}
-	return nil
 }

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 )
@@ -32,19 +31,6 @@ bare:x:3:3::/:
 	} {
 		if got := findLogin(passwd, tc.user, tc.uid); got != tc.want {
 			t.Errorf("%q logs in as %+v, want %+v", tc.user, got, tc.want)
-		}
-	}
-}
-
-func TestThePathScriptPutsALoginsPathInFront(t *testing.T) {
-	for loginPath, want := range map[string]string{
-		"":               "/usr/bin:/bin:/usr/games",
-		"/my tools:/bin": "/my tools:/bin:/usr/bin:/usr/games",
-	} {
-		cmd := exec.CommandContext(t.Context(), "/bin/sh", "-uc", pathScript+`printf %s "$PATH"`)
-		cmd.Env = []string{"PATH=/usr/bin:/bin:/usr/games", "RAMET_LOGIN_PATH=" + loginPath}
-		if got, err := cmd.CombinedOutput(); err != nil || string(got) != want {
-			t.Errorf("with %q, PATH is %q, %v; want %q", loginPath, got, err, want)
 		}
 	}
 }

@@ -100,12 +100,15 @@ type changeFunc func(before, after *file) error
 // explain.
 func hidingAgentWrites(older, newer *view, add changeFunc) changeFunc {
 	return func(before, after *file) error {
-		path := cmp.Or(before, after).Path
-		ownBefore, err := older.withoutAgentWrites(path, before)
+		ownBefore, err := startOfChange(older, newer, cmp.Or(before, after).Path, before)
 		if err != nil {
 			return err
 		}
-		ownAfter, err := newer.withoutAgentWrites(path, after)
+		ownBefore, err = withoutAgentWrites(ownBefore)
+		if err != nil {
+			return err
+		}
+		ownAfter, err := withoutAgentWrites(after)
 		if err != nil {
 			return err
 		}

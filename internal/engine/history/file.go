@@ -20,7 +20,7 @@ const maxTextBytes = 1 << 20
 type file struct {
 	guestproto.Entry
 	stamp ext4.Stamp
-	// inode is nil for a file on tmpfs, and for one from withoutAgentWrites. The remaining fields are
+	// inode is nil for a file on tmpfs, and for one from withContent. The remaining fields are
 	// only for such a file.
 	inode *ext4.Inode
 
@@ -55,6 +55,13 @@ func diskFile(name string, inode *ext4.Inode) (*file, error) {
 func (f *file) isRegular() bool { return f != nil && f.HasContent() }
 
 func (f *file) isFolder() bool { return f != nil && f.Mode&syscall.S_IFMT == syscall.S_IFDIR }
+
+// withContent returns a copy of a regular file that has another content.
+func (f *file) withContent(content string) *file {
+	changed := &file{Entry: f.Entry, stamp: f.stamp, contentKnown: true, content: []byte(content)}
+	changed.Size = int64(len(content))
+	return changed
+}
 
 // equal reports whether two files have the same content, target, type, mode and owner. Their times
 // count only where the content is unknown.

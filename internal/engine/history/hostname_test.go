@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/ramet-vm/ramet/internal/engine/fault/faulttest"
+	"github.com/ramet-vm/ramet/internal/guest/loginpath"
 	"github.com/ramet-vm/ramet/internal/guest/netfiles"
 	"github.com/ramet-vm/ramet/internal/storage/ext4"
 	"github.com/ramet-vm/ramet/internal/storage/store"
@@ -44,10 +45,10 @@ func (d *diskImages) viewOf(t *testing.T, tree string) *view {
 	return &view{disk: disk}
 }
 
-func TestADiffOfTheNetworkFilesHasOnlyTheUsersEdits(t *testing.T) {
+func TestADiffOfTheAgentsFilesInEtcHasOnlyTheUsersEdits(t *testing.T) {
 	etc := netfiles.Etc{Root: t.TempDir()}
 	write := func(path, content string) { faulttest.Must(t, os.WriteFile(etc.Root+path, []byte(content), 0o644)) }
-	faulttest.Must(t, os.Mkdir(etc.Root+"/etc", 0o755))
+	faulttest.Must(t, os.MkdirAll(etc.Root+"/etc/profile.d", 0o755))
 	write(netfiles.Hostname, "builder\n")
 	write(netfiles.Hosts, "203.0.113.9 db\n")
 	faulttest.Must(t, os.Symlink("/run/gone", etc.Root+netfiles.ResolvConf))
@@ -74,6 +75,7 @@ func TestADiffOfTheNetworkFilesHasOnlyTheUsersEdits(t *testing.T) {
 
 	faulttest.Must(t, etc.Prepare())
 	etc.SetName("br-0123456789abcdef")
+	write(loginpath.File, loginpath.Script)
 	wantDiff("the first boot", "")
 	etc.SetName("br-fedcba9876543210")
 	wantDiff("a fork", "")
@@ -82,4 +84,13 @@ func TestADiffOfTheNetworkFilesHasOnlyTheUsersEdits(t *testing.T) {
 	wantDiff("an edit", "/etc/hostname +ledger /etc/resolv.conf -nameserver 192.0.0.1 +nameserver 203.0.113.53")
 	etc.SetName("ledger")
 	wantDiff("a fork that has the user's name", "")
+
+	write(netfiles.AdoptedMark, "secret\n")
+	wantDiff("a write to the mark", "/etc/.ramet-adopted +secret")
+	faulttest.Must(t, os.Remove(etc.Root+netfiles.AdoptedMark))
+	wantDiff("the mark's removal", "/etc/.ramet-adopted -secret")
+	write(netfiles.ResolvConf, "nameserver 203.0.113.54\n")
+	wantDiff("an edit without the mark", "/etc/resolv.conf -nameserver 203.0.113.53 +nameserver 203.0.113.54")
+	write(loginpath.File, "evil\n")
+	wantDiff("an edit of the script", "/etc/profile.d/00-ramet-path.sh +evil")
 }

@@ -41,7 +41,11 @@ func (v *view) observe(name string) (observation, error) {
 	if f := obs.file(); f.isRegular() {
 		obs.changesUnseen = f.inode == nil || slices.Contains(v.mappedInodes, f.stamp.Number)
 	}
-	own, err := v.withoutAgentWrites(name, obs.file())
+	booted, err := v.afterFirstBoot(name, obs.file())
+	if err != nil {
+		return observation{}, err
+	}
+	own, err := withoutAgentWrites(booted)
 	obs.chain[len(obs.chain)-1] = own
 	return obs, err
 }

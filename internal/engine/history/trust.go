@@ -32,9 +32,7 @@ func withoutHostTrust(f *file) (*file, error) {
 	if !exists {
 		return nil, nil
 	}
-	stripped := &file{Entry: f.Entry, stamp: f.stamp, contentKnown: true, content: []byte(own)}
-	stripped.Size = int64(len(own))
-	return stripped, nil
+	return f.withContent(own), nil
 }
 
 // dropTrustFolders drops each folder that came or went with nothing in it but the host's

@@ -168,10 +168,14 @@ func (v *view) find(name string) (*file, error) {
 	return v.tmpfs[name], nil
 }
 
-// withoutAgentWrites returns the file that history shows at a path, where the view has f. That leaves
-// out the machine's name and the host's certificates.
-func (v *view) withoutAgentWrites(name string, f *file) (*file, error) {
-	f, err := v.withoutMachineName(name, f)
+// withoutAgentWrites returns the file that history shows in place of f. That leaves out the files that
+// a boot adds, the machine's name and the host's certificates.
+func withoutAgentWrites(f *file) (*file, error) {
+	f, err := withoutBootFile(f)
+	if err != nil {
+		return nil, err
+	}
+	f, err = withoutMachineName(f)
 	if err != nil {
 		return nil, err
 	}
