@@ -16,14 +16,14 @@ const (
 	// MaxFiles is how many files a build may list in its folder, and how many one step may look at.
 	MaxFiles = 2_000_000
 	// These two limits are Linux's.
-	maxSymlinks  = 40
-	maxPathBytes = 4096
+	maxSymlinks = 40
+	longestPath = 4096
 )
 
 var errTooManyFiles = fmt.Errorf("there are more than %d files", MaxFiles)
 
 func errTooLong(name string) error {
-	return fmt.Errorf("the path %.200q is longer than %d bytes", name, maxPathBytes)
+	return fmt.Errorf("the path %.200q is longer than %d bytes", name, longestPath)
 }
 
 // View looks into a Tree, and lists each folder only once. It keeps symlinks inside the tree, as a
@@ -68,7 +68,7 @@ func (l *listings) fetch(ctx context.Context, folders ...string) error {
 		if l.count > MaxFiles {
 			return errTooManyFiles
 		}
-		if len(missing[i]) > maxPathBytes {
+		if len(missing[i]) > longestPath {
 			return errTooLong(missing[i])
 		}
 		slices.SortFunc(files, func(a, b File) int { return strings.Compare(a.Name, b.Name) })
@@ -128,7 +128,7 @@ type lookup func(ctx context.Context, folder, name string) (_ File, found bool, 
 // resolve follows a path from the root. If it fails with fs.ErrNotExist, the File still has the Name at
 // which the file would be.
 func resolve(ctx context.Context, name string, child lookup) (File, error) {
-	if len(name) > maxPathBytes {
+	if len(name) > longestPath {
 		return File{}, errTooLong(name)
 	}
 	// trail has the files from the root to the present one.
@@ -156,7 +156,7 @@ func resolve(ctx context.Context, name string, child lookup) (File, error) {
 			continue
 		case !found:
 			file.Name = path.Join(at.Name, next, path.Join(rest...))
-			if len(file.Name) > maxPathBytes {
+			if len(file.Name) > longestPath {
 				return File{}, errTooLong(file.Name)
 			}
 			return file, fs.ErrNotExist
