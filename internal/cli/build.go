@@ -18,7 +18,7 @@ import (
 	ramet "github.com/ramet-vm/ramet/sdk/go"
 )
 
-const buildHelp = `It needs neither Docker nor root, and its image works with "ramet spawn --image".
+const buildHelp = `It needs neither Docker nor root. Its image works with "ramet spawn --image".
 Each step is a commit that "ramet log", "diff", "replay" and "fork" take. A step
 comes from the cache if its parent, its instruction and the files that it copies
 are the same. If a RUN fails, the error names its commit: fork that, and open a
