@@ -238,6 +238,13 @@ components:
         throwaway:
           description: Whether a bisection, a race or a dry run made the branch, and will release it.
           type: boolean
+        volumes:
+          description: The volumes that the machine has attached.
+          items:
+            $ref: "#/components/schemas/VolumeMount"
+          type:
+            - array
+            - "null"
       required:
         - id
         - sandbox
@@ -279,6 +286,105 @@ components:
         - branch
         - exclusive_bytes
       type: object
+    Build:
+      description: Build is the result of a build.
+      properties:
+        cached:
+          description: How many of the steps came from the cache.
+          format: int64
+          type: integer
+        image:
+          $ref: "#/components/schemas/Image"
+          description: The image, as it is stored. Its commit is the last step's.
+        steps:
+          description: How many steps the build had.
+          format: int64
+          type: integer
+      required:
+        - image
+        - steps
+        - cached
+      type: object
+    BuildProgress:
+      description: BuildProgress is one thing that has happened in a build.
+      properties:
+        commit:
+          description: The id of the step's commit, once it has one.
+          type: string
+        data:
+          contentEncoding: base64
+          description: What the step has printed, on either of its outputs.
+          type: string
+        detail:
+          description: What slow work is doing now, in words for a person.
+          type: string
+        image:
+          description: The image that is being pulled.
+          type: string
+        instruction:
+          description: The step's instruction.
+          type: string
+        line:
+          description: The step's line in the Dockerfile.
+          format: int64
+          type: integer
+        state:
+          description: Before the first step, pulling says that an image is being fetched. A step is then cached, or it is running, has any output, and is done or failed. It is waiting while another build runs it. After the last step, starting says that the service is being started. More states may be added.
+          type: string
+        step:
+          description: The step's number, from 1.
+          format: int64
+          type: integer
+        steps:
+          description: How many steps the build has.
+          format: int64
+          type: integer
+      required:
+        - state
+      type: object
+    BuildRequest:
+      description: BuildRequest asks to build an image from a Dockerfile, with the files of the folder that the client lends.
+      properties:
+        args:
+          additionalProperties:
+            type: string
+          description: Values for the Dockerfile's ARG instructions. They are stored in the steps that use them, so they are no place for secrets.
+          type: object
+        dockerfile:
+          description: The Dockerfile's text, for one that is not in the folder.
+          type: string
+        file:
+          description: The Dockerfile's path in the folder. The default is Dockerfile, or else Containerfile.
+          type: string
+        name:
+          description: The name to store the image under, such as app or app:v2. Without one, its id is its name.
+          type: string
+        network:
+          $ref: "#/components/schemas/Egress"
+          description: The egress rules for RUN and ADD. The org's rules apply as well.
+        no_cache:
+          description: Runs every step again.
+          type: boolean
+        registry_auths:
+          additionalProperties:
+            $ref: "#/components/schemas/RegistryAuth"
+          description: Credentials for the images that have to be pulled, by each image's name as the Dockerfile gives it.
+          type: object
+        secrets:
+          additionalProperties:
+            type: string
+          description: The values for RUN --mount=type=secret, by their ids. They are not stored.
+          type: object
+        shape:
+          $ref: "#/components/schemas/Shape"
+          description: The vCPUs and the memory of the machine that builds, and the size of the image's disk.
+        start:
+          description: Starts the image's service, so that every spawn begins with it running and healthy.
+          type: boolean
+        target:
+          description: The stage to build. The default is the last.
+          type: string
+      type: object
     Collected:
       description: Collected says what a garbage collection freed.
       properties:
@@ -305,7 +411,7 @@ components:
         - freed_bytes
       type: object
     Commit:
-      description: Commit is a whole machine at one instant, and never changes. The fields that describe a command and its outcome are set only in a commit of kind exec.
+      description: Commit is a whole machine at one instant, and never changes. The fields that describe a command and its outcome are set only in a commit of kind exec or build.
       properties:
         argv:
           description: The program and its arguments, if the command was given in that form.
@@ -342,7 +448,7 @@ components:
           $ref: "#/components/schemas/DesktopStep"
           description: The action of a commit of kind desktop. Such a commit has a screenshot until it expires.
         disk_only:
-          description: Whether the commit holds only a synced disk and no memory, because the machine has a GPU or has shut down. Whatever starts from such a commit boots.
+          description: Whether the commit holds only a synced disk and no memory, because it is a step of a build, or the machine has a GPU or has shut down. Whatever starts from such a commit boots.
           type: boolean
         duration_ms:
           description: How long the command ran by the guest's clock, in milliseconds.
@@ -367,7 +473,7 @@ components:
           description: The commit's id.
           type: string
         kind:
-          description: "What made the commit: spawn, exec, files, desktop, resize, boot, hibernate, manual, checkpoint or rollback. More kinds may be added."
+          description: "What made the commit: spawn, exec, files, desktop, build, resize, volume, boot, hibernate, manual, checkpoint or rollback. More kinds may be added."
           type: string
         message:
           description: A note on the commit, from the caller or from Ramet.
@@ -436,6 +542,13 @@ components:
         via:
           description: The id of the branch by way of which the call came to the commit, if another branch made it. To start a machine with that branch's settings, use the ref VIA@{ID}, as the SDKs do when they are given the commit.
           type: string
+        volumes:
+          description: The volumes that the machine has attached.
+          items:
+            $ref: "#/components/schemas/VolumeMount"
+          type:
+            - array
+            - "null"
       required:
         - id
         - parent
@@ -541,6 +654,13 @@ components:
           items:
             type: string
           type: array
+        volumes:
+          description: The versions of volumes that the fault affects, each as NAME@VERSION.
+          items:
+            type: string
+          type:
+            - array
+            - "null"
       required:
         - detail
         - commits
@@ -893,6 +1013,9 @@ components:
       properties:
         code:
           description: A stable name for the kind of failure. More codes may be added.
+          type: string
+        commit:
+          description: "If a build failed at a step, the commit in which to look: that of a failed RUN, or else that of the step before."
           type: string
         hint:
           description: The next step to take, if one is known.
@@ -1320,6 +1443,124 @@ components:
         - host_kernel
         - protocol
       type: object
+    FolderAnswer:
+      description: FolderAnswer is a client's answer to one FolderRequest.
+      properties:
+        digest:
+          description: For digest and summarize, the SHA-256 in hex.
+          type: string
+        entries:
+          description: For list, the folder's entries in any order.
+          items:
+            $ref: "#/components/schemas/FolderEntry"
+          type:
+            - array
+            - "null"
+        failure:
+          description: Why the request failed, in words for a person.
+          type: string
+        reason:
+          description: Set with failure if the path does not exist, or if a change's condition does not hold.
+          enum:
+            - missing
+            - changed
+          type: string
+        size:
+          description: For read, the file's size in bytes.
+          format: int64
+          type: integer
+      type: object
+    FolderEntry:
+      description: FolderEntry describes one name in a lent folder, without following a symlink.
+      properties:
+        age_ms:
+          description: How many milliseconds ago the entry last changed, by the client's clock.
+          format: int64
+          type: integer
+        mode:
+          description: The twelve permission bits.
+          format: int32
+          minimum: 0
+          type: integer
+        modified_ns:
+          description: When the content was last changed, in nanoseconds since 1970, in decimal.
+          type: string
+        name:
+          description: The entry's name, in base64.
+          type: string
+        size:
+          description: The size, in bytes.
+          format: int64
+          type: integer
+        stamp:
+          description: A text that changes whenever the entry does. For a folder it is always the word folder.
+          type: string
+        target:
+          description: For a symlink, what it points to, in base64.
+          type: string
+        type:
+          description: What kind of entry it is.
+          enum:
+            - file
+            - folder
+            - symlink
+            - other
+          type: string
+      required:
+        - name
+        - type
+        - mode
+        - size
+        - modified_ns
+        - stamp
+        - age_ms
+      type: object
+    FolderRequest:
+      description: FolderRequest is what the daemon asks of a client that lends it a folder. Each path is a relative path with slashes in base64, and the empty path is the folder itself.
+      properties:
+        digest:
+          description: For a change, the SHA-256 in hex that the file must also have.
+          type: string
+        mode:
+          description: For write, mkdir and chmod, the permission bits.
+          format: int32
+          minimum: 0
+          type: integer
+        op:
+          description: What to do.
+          enum:
+            - list
+            - summarize
+            - digest
+            - read
+            - stage
+            - write
+            - mkdir
+            - symlink
+            - chmod
+            - remove
+          type: string
+        path:
+          description: The entry to do it to, in base64.
+          type: string
+        paths:
+          description: For summarize, the folders, each in base64.
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+        size:
+          description: For write, the file's size in bytes.
+          format: int64
+          type: integer
+        stamp:
+          description: For a change, the stamp that the entry must have. Without one, nothing may be at the path.
+          type: string
+        target:
+          description: For symlink, what the link points to, in base64.
+          type: string
+      type: object
     ForkRequest:
       additionalProperties: false
       description: ForkRequest asks for new sandboxes at exactly a commit's state.
@@ -1566,7 +1807,7 @@ components:
       description: Image is a root file system that an org has stored.
       properties:
         bytes:
-          description: The total size of the files in the image's layers.
+          description: The total size of the files in the image's layers, or 0 for a built-in image.
           format: int64
           type: integer
         cmd:
@@ -1576,8 +1817,11 @@ components:
           type:
             - array
             - "null"
+        commit:
+          description: If a build made the image, the commit of its last step. The other steps are that commit's history.
+          type: string
         created_at:
-          description: When the image was stored.
+          description: When the image was stored, or the zero time for a built-in image.
           format: date-time
           type: string
         entrypoint:
@@ -1603,7 +1847,7 @@ components:
           $ref: "#/components/schemas/Healthcheck"
           description: The image's HEALTHCHECK.
         id:
-          description: The digest of the image's OCI configuration.
+          description: The digest of the image's OCI configuration, or of what a build made it from. It is empty for a built-in image that is not built yet.
           type: string
         labels:
           additionalProperties:
@@ -1613,6 +1857,9 @@ components:
         name:
           description: The name under which the image is stored.
           type: string
+        started:
+          description: Whether every spawn of the image begins with its service running.
+          type: boolean
         stop_signal:
           description: The image's STOPSIGNAL.
           type: string
@@ -2111,6 +2358,21 @@ components:
         - path
         - argv
       type: object
+    Pruned:
+      description: Pruned says what was removed from the build cache.
+      properties:
+        mounts:
+          description: The number of folders that RUN --mount=type=cache had kept.
+          format: int64
+          type: integer
+        steps:
+          description: The number of steps.
+          format: int64
+          type: integer
+      required:
+        - steps
+        - mounts
+      type: object
     PublishRequest:
       additionalProperties: false
       description: PublishRequest asks the host to listen for a guest's port.
@@ -2434,6 +2696,16 @@ components:
         - host_key
         - items
       type: object
+    SaveVolumeRequest:
+      additionalProperties: false
+      description: SaveVolumeRequest asks to make a machine's copy of a volume the volume's next version.
+      properties:
+        force:
+          description: Saves even if another save came between, or the volume of that name is another one. If there is no such volume, it is made.
+          type:
+            - boolean
+            - "null"
+      type: object
     Secret:
       description: Secret describes a value that the host puts into a guest's HTTPS requests. The guest never sees the value.
       properties:
@@ -2641,6 +2913,18 @@ components:
             - $ref: "#/components/schemas/Shape"
             - type: "null"
           description: The machine's size and features.
+        start:
+          description: Runs the image's ENTRYPOINT and CMD, with the branch's variables, and commits the machine once that service is ready. If the service fails, no branch is left.
+          type:
+            - boolean
+            - "null"
+        volumes:
+          description: Volumes to attach, in order, before the spawn returns.
+          items:
+            $ref: "#/components/schemas/VolumeMount"
+          type:
+            - array
+            - "null"
       type: object
     Status:
       description: Status describes a daemon.
@@ -2727,6 +3011,13 @@ components:
           description: The org's total, in bytes.
           format: int64
           type: integer
+        volumes:
+          description: One entry for each volume.
+          items:
+            $ref: "#/components/schemas/VolumeStorage"
+          type:
+            - array
+            - "null"
       required:
         - stored_bytes
         - items
@@ -2799,6 +3090,105 @@ components:
           type: string
       required:
         - branch
+      type: object
+    SyncProblem:
+      description: SyncProblem is a path that a sync did not carry.
+      properties:
+        path:
+          description: The path inside the folder. A byte that is not UTF-8 is shown as U+FFFD.
+          type: string
+        reason:
+          description: Why, in words for a person.
+          type: string
+      required:
+        - path
+        - reason
+      type: object
+    SyncProgress:
+      description: SyncProgress is a message from a sync that is under way. Exactly one of its fields is set.
+      properties:
+        pass:
+          $ref: "#/components/schemas/SyncResult"
+          description: With watch, the result of a pass that has ended.
+        task:
+          $ref: "#/components/schemas/Task"
+          description: How far a slow pass has come.
+      type: object
+    SyncRequest:
+      description: SyncRequest asks to carry the changes between the folder that the client lends and a folder in a branch's machine.
+      properties:
+        direction:
+          description: Which way the changes go.
+          enum:
+            - to_machine
+            - from_machine
+          type: string
+        folder_id:
+          description: A text that is the same for every sync of the client's folder, and differs for any other folder or computer.
+          type: string
+        metadata:
+          additionalProperties:
+            type: string
+          description: Metadata for each commit.
+          type: object
+        overwrite:
+          description: Paths inside the folder at and under which the sender's version replaces the receiver's changes. A single dot stands for the whole folder.
+          items:
+            type: string
+          type:
+            - array
+            - "null"
+        path:
+          description: The folder in the machine. A relative path starts in the folder where commands do.
+          type: string
+        watch:
+          description: Makes another pass whenever the sender's folder changes, until the client leaves.
+          type: boolean
+      required:
+        - direction
+        - path
+        - folder_id
+      type: object
+    SyncResult:
+      description: SyncResult is what one pass of a sync did.
+      properties:
+        bytes:
+          description: How many bytes of content were sent.
+          format: int64
+          type: integer
+        commit:
+          $ref: "#/components/schemas/Commit"
+          description: The pass's commit, if it changed the machine.
+        conflicts:
+          description: The paths that changed on both sides. The receiver's version was left as it is.
+          items:
+            $ref: "#/components/schemas/SyncProblem"
+          type: array
+        failures:
+          description: The paths that could not be read or written.
+          items:
+            $ref: "#/components/schemas/SyncProblem"
+          type: array
+        kept:
+          description: The synced paths that changed only on the receiving side, and were left as they are.
+          items:
+            type: string
+          type: array
+        removed:
+          description: How many were removed.
+          format: int64
+          type: integer
+        written:
+          description: How many files, folders and symlinks were made, replaced or given another mode.
+          format: int64
+          type: integer
+      required:
+        - written
+        - removed
+        - bytes
+        - conflicts
+        - failures
+        - kept
       type: object
     SystemCall:
       description: SystemCall is a system call that a traced command made.
@@ -3035,6 +3425,92 @@ components:
         - org
         - total
         - items
+      type: object
+    Volume:
+      description: Volume is a named tree of files, which any number of machines can attach without a copy.
+      properties:
+        name:
+          description: The volume's name.
+          type: string
+        version:
+          description: The number of the latest version.
+          format: int64
+          type: integer
+        versions:
+          description: The versions that are kept, oldest first.
+          items:
+            $ref: "#/components/schemas/VolumeVersion"
+          type: array
+      required:
+        - name
+        - version
+        - versions
+      type: object
+    VolumeList:
+      description: VolumeList is a list of volumes, sorted by name.
+      properties:
+        items:
+          description: The volumes.
+          items:
+            $ref: "#/components/schemas/Volume"
+          type: array
+      required:
+        - items
+      type: object
+    VolumeMount:
+      additionalProperties: false
+      description: VolumeMount is a volume at a folder of a machine.
+      properties:
+        name:
+          description: The volume's name.
+          type: string
+        path:
+          description: The absolute path of the folder in the machine. It is made if it is missing, and what it had is covered.
+          type: string
+        version:
+          description: The version that the machine's copy started as, or was last saved as. In a request, the default is the latest.
+          format: int64
+          minimum: 0
+          type:
+            - integer
+            - "null"
+      required:
+        - name
+        - path
+      type: object
+    VolumeStorage:
+      description: VolumeStorage is one volume's share of what an org stores.
+      properties:
+        exclusive_bytes:
+          description: How many bytes removing this volume, and nothing else, would free.
+          format: int64
+          type: integer
+        name:
+          description: The volume's name.
+          type: string
+      required:
+        - name
+        - exclusive_bytes
+      type: object
+    VolumeVersion:
+      description: VolumeVersion is a volume as it was made, or as one save left it.
+      properties:
+        bytes:
+          description: The size of the version's files and of its file system's own records, before compression and without runs of zeros.
+          format: int64
+          type: integer
+        created_at:
+          description: When the version was made.
+          format: date-time
+          type: string
+        version:
+          description: The version's number, which counts from 1.
+          format: int64
+          type: integer
+      required:
+        - version
+        - bytes
+        - created_at
       type: object
     WatchRequest:
       description: WatchRequest is a client's message on the WebSocket. Exactly one of its fields is set.
@@ -4095,7 +4571,7 @@ paths:
       tags:
         - Files
     put:
-      description: Replaces a file with the request's body, makes the folders above it, and commits. The file is written whole or not at all.
+      description: Replaces a file with the request's body, makes the folders above it, and commits. The file is written whole or not at all. Blocks of zeros become holes.
       operationId: writeFile
       parameters:
         - description: The branch's id, a unique prefix of its id, or its name.
@@ -4329,6 +4805,14 @@ paths:
           schema:
             description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
+        - allowEmptyValue: true
+          description: Leaves the holes of sparse files out of the tar file, in GNU's format. GNU tar, bsdtar, Python and Go read that, but node-tar and BusyBox do not. Otherwise holes come as zeros.
+          explode: false
+          in: query
+          name: sparse
+          schema:
+            description: Leaves the holes of sparse files out of the tar file, in GNU's format. GNU tar, bsdtar, Python and Go read that, but node-tar and BusyBox do not. Otherwise holes come as zeros.
+            type: boolean
       responses:
         "200":
           content:
@@ -4348,7 +4832,7 @@ paths:
       tags:
         - Files
     put:
-      description: Unpacks the request's body, which is a tar file, in a folder, and commits.
+      description: Unpacks the request's body, which is a tar file, in a folder, and commits. Holes and blocks of zeros become holes.
       operationId: writeTree
       parameters:
         - description: The branch's id, a unique prefix of its id, or its name.
@@ -4763,6 +5247,214 @@ paths:
       summary: Suspend a branch
       tags:
         - Branches
+  /v1/branches/{branch}/sync:
+    get:
+      description: Carries the changes of the client's folder into a folder of the branch's machine, or the other way. A pass that changes the machine makes one commit. A conflict is part of the result, and is no error. This is a WebSocket, on which the client lends the daemon a folder.
+      operationId: syncFolder
+      parameters:
+        - description: The branch's id, a unique prefix of its id, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: The branch's id, a unique prefix of its id, or its name.
+            type: string
+      responses:
+        "101":
+          content:
+            application/json:
+              schema:
+                anyOf:
+                  - $ref: "#/components/schemas/SyncRequest"
+                  - $ref: "#/components/schemas/SyncProgress"
+                  - $ref: "#/components/schemas/SyncResult"
+                  - $ref: "#/components/schemas/FolderRequest"
+                  - $ref: "#/components/schemas/FolderAnswer"
+          description: The connection is now a WebSocket. Its messages are the call's request, progress and result, and the daemon's requests about the folder with their answers.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Sync a folder
+      tags:
+        - Files
+  /v1/branches/{branch}/volumes:
+    post:
+      description: Mounts a version of a volume in the branch's machine, and commits.
+      operationId: attachVolume
+      parameters:
+        - description: The branch's id, a unique prefix of its id, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: The branch's id, a unique prefix of its id, or its name.
+            type: string
+        - description: A repeat with the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/VolumeMount"
+        required: true
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Commit"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Attach a volume
+      tags:
+        - Volumes
+  /v1/branches/{branch}/volumes/{name}:
+    delete:
+      description: Unmounts a volume, and commits. What the machine wrote to it and did not save stays only in the earlier commits. It fails with `file_failed` if a program is using the volume.
+      operationId: detachVolume
+      parameters:
+        - description: The branch's id, a unique prefix of its id, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: The branch's id, a unique prefix of its id, or its name.
+            type: string
+        - description: The name, as the list gives it.
+          in: path
+          name: name
+          required: true
+          schema:
+            description: The name, as the list gives it.
+            type: string
+        - description: A repeat with the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Commit"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Detach a volume
+      tags:
+        - Volumes
+  /v1/branches/{branch}/volumes/{name}/save:
+    post:
+      description: Makes the branch's copy of a volume the volume's next version, and commits. The commit's `volumes` has the new version's number. It fails with `volume_changed` if another save came between.
+      operationId: saveVolume
+      parameters:
+        - description: The branch's id, a unique prefix of its id, or its name.
+          in: path
+          name: branch
+          required: true
+          schema:
+            description: The branch's id, a unique prefix of its id, or its name.
+            type: string
+        - description: The name, as the list gives it.
+          in: path
+          name: name
+          required: true
+          schema:
+            description: The name, as the list gives it.
+            type: string
+        - description: A repeat with the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/json:
+            schema:
+              $ref: "#/components/schemas/SaveVolumeRequest"
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Commit"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Save a volume
+      tags:
+        - Volumes
+  /v1/builds:
+    get:
+      description: Builds and stores an image, and makes a commit of each step. Steps that an earlier build has made come from the cache, so the call is safe to repeat. If the client leaves, the build ends, and keeps its finished steps. A step that fails gives build_failed, with the commit in which to look. This is a WebSocket, on which the client lends the daemon a folder.
+      operationId: build
+      responses:
+        "101":
+          content:
+            application/json:
+              schema:
+                anyOf:
+                  - $ref: "#/components/schemas/BuildRequest"
+                  - $ref: "#/components/schemas/BuildProgress"
+                  - $ref: "#/components/schemas/Build"
+                  - $ref: "#/components/schemas/FolderRequest"
+                  - $ref: "#/components/schemas/FolderAnswer"
+          description: The connection is now a WebSocket. Its messages are the call's request, progress and result, and the daemon's requests about the folder with their answers.
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Build an image from a Dockerfile
+      tags:
+        - Builds
+  /v1/builds/prune:
+    post:
+      description: Removes the cache mounts, and the steps that did not lead to a stored image. The next collection frees their bytes. Branches and tags that started from a step stay whole.
+      operationId: pruneBuilds
+      parameters:
+        - description: A repeat with the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Pruned"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Empty the build cache
+      tags:
+        - Builds
   /v1/check:
     post:
       description: "Looks for damage in what the org stores. Finding damage is not a failure: the reply lists it."
@@ -4922,7 +5614,7 @@ paths:
         - Branches
   /v1/gc:
     post:
-      description: Frees whatever no living branch or tag keeps.
+      description: Frees whatever no living branch, tag or volume keeps.
       operationId: collect
       parameters:
         - description: A repeat with the same key gets the first reply, and has no effect.
@@ -5029,15 +5721,15 @@ paths:
         - The org
   /v1/images/load:
     post:
-      description: Stores the image in the request's body, which is a file that `docker save` wrote.
+      description: Stores the image in the request's body, which is an OCI archive or a file from `docker save`. It may be compressed with gzip, zstd, xz or bzip2.
       operationId: loadImage
       parameters:
-        - description: The name to store the image under. By default it is the image's own tag, or else its id.
+        - description: The name to store the image under. By default it gets each of its own names, or else its id. In an archive of several images, it also chooses one.
           explode: false
           in: query
           name: name
           schema:
-            description: The name to store the image under. By default it is the image's own tag, or else its id.
+            description: The name to store the image under. By default it gets each of its own names, or else its id. In an archive of several images, it also chooses one.
             type: string
         - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
@@ -5126,6 +5818,33 @@ paths:
                 $ref: "#/components/schemas/Error"
           description: Error
       summary: Remove a stored image
+      tags:
+        - The org
+    get:
+      description: Returns the stored or built-in image with a name or an id, and its settings.
+      operationId: getImage
+      parameters:
+        - description: The name, as the list gives it.
+          in: path
+          name: name
+          required: true
+          schema:
+            description: The name, as the list gives it.
+            type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Image"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Describe an image
       tags:
         - The org
   /v1/import:
@@ -5243,7 +5962,7 @@ paths:
         - Orgs and keys
   /v1/orgs/{org}:
     delete:
-      description: Destroys an org with all that it stores. If it has branches or tags, this needs `force`. Only the operator may call this, on the Unix socket and without a key.
+      description: Destroys an org with all that it stores. If it has branches, tags or volumes, this needs `force`. Only the operator may call this, on the Unix socket and without a key.
       operationId: removeOrg
       parameters:
         - description: The org's id.
@@ -5254,12 +5973,12 @@ paths:
             description: The org's id.
             type: string
         - allowEmptyValue: true
-          description: Destroys the org's living branches and tags too.
+          description: Destroys the org's living branches, tags and volumes too.
           explode: false
           in: query
           name: force
           schema:
-            description: Destroys the org's living branches and tags too.
+            description: Destroys the org's living branches, tags and volumes too.
             type: boolean
         - description: A repeat with the same key gets the first reply, and has no effect.
           in: header
@@ -5812,6 +6531,14 @@ paths:
           schema:
             description: A path in the guest, percent-encoded. It may hold any bytes but NUL. A relative path starts in the folder where commands do.
             type: string
+        - allowEmptyValue: true
+          description: Leaves the holes of sparse files out of the tar file, in GNU's format. GNU tar, bsdtar, Python and Go read that, but node-tar and BusyBox do not. Otherwise holes come as zeros.
+          explode: false
+          in: query
+          name: sparse
+          schema:
+            description: Leaves the holes of sparse files out of the tar file, in GNU's format. GNU tar, bsdtar, Python and Go read that, but node-tar and BusyBox do not. Otherwise holes come as zeros.
+            type: boolean
       responses:
         "200":
           content:
@@ -6286,7 +7013,7 @@ paths:
         - The daemon
   /v1/storage:
     get:
-      description: Reports how much the org stores, and how much releasing each branch would free.
+      description: Reports how much the org stores, and how much releasing each branch or removing each volume would free.
       operationId: getStorage
       responses:
         "200":
@@ -6423,6 +7150,103 @@ paths:
       summary: Report usage
       tags:
         - The org
+  /v1/volumes:
+    get:
+      description: Lists the org's volumes with their versions, sorted by name.
+      operationId: listVolumes
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/VolumeList"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: List the volumes
+      tags:
+        - Volumes
+    post:
+      description: Makes a volume whose first version has the files in the request's body, which is a tar file. Without a body, the volume is empty. The body is read no faster than it is stored, so what has been sent shows the progress.
+      operationId: createVolume
+      parameters:
+        - description: "The volume's name: ASCII letters, digits and _ . -, starting with a letter or a digit."
+          explode: false
+          in: query
+          name: name
+          required: true
+          schema:
+            description: "The volume's name: ASCII letters, digits and _ . -, starting with a letter or a digit."
+            type: string
+        - allowEmptyValue: true
+          description: Keeps the owners that the tar file gives. Otherwise everything belongs to root.
+          explode: false
+          in: query
+          name: keep_owners
+          schema:
+            description: Keeps the owners that the tar file gives. Otherwise everything belongs to root.
+            type: boolean
+        - description: A repeat with the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      requestBody:
+        content:
+          application/octet-stream:
+            schema:
+              contentMediaType: application/octet-stream
+              format: binary
+              type: string
+      responses:
+        "200":
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Volume"
+          description: OK
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Make a volume
+      tags:
+        - Volumes
+  /v1/volumes/{name}:
+    delete:
+      description: Removes a volume with all its versions. The machines and commits that have it attached stay whole.
+      operationId: removeVolume
+      parameters:
+        - description: The name, as the list gives it.
+          in: path
+          name: name
+          required: true
+          schema:
+            description: The name, as the list gives it.
+            type: string
+        - description: A repeat with the same key gets the first reply, and has no effect.
+          in: header
+          name: Idempotency-Key
+          schema:
+            type: string
+      responses:
+        "204":
+          description: No Content
+        default:
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Error"
+          description: Error
+      summary: Remove a volume
+      tags:
+        - Volumes
   /v1/watch:
     get:
       description: "Opens a WebSocket that carries the output and the events of any number of branches. Each text message is one JSON object: a `WatchRequest` from the client, or a `Notice` from the daemon."
@@ -6670,6 +7494,8 @@ tags:
     name: Reading output
   - description: An operation under `/branches` wakes the branch and uses its machine as it is now, and each change makes one commit of kind `files`. An operation under `/refs` reads a throwaway copy of a commit, and wakes nothing. If only that commit's disk could be read, the reply has the header `Ramet-Warning`.
     name: Files
+  - description: A volume is a named tree of files with numbered versions. A machine that attaches one gets a copy of its own, which takes no time or room, and which is part of its commits. An operation under `/branches` wakes the branch, and makes one commit of kind `volume`.
+    name: Volumes
   - description: These operations use the screen, the pointer and the keyboard of a machine that has a display.
     name: Desktop
   - description: These operations let programs outside a machine connect to it.
@@ -6680,6 +7506,8 @@ tags:
     name: Questions and trials
   - description: Each branch numbers its events from 1. A client can read them in pages, follow them on a WebSocket, or have each posted to a URL as a `WebhookPayload`.
     name: Events and webhooks
+  - description: These operations build images from Dockerfiles, and manage the cache of their steps.
+    name: Builds
   - description: "These operations manage what all branches of the caller's org share: images, egress rules, secrets and usage."
     name: The org
   - description: An org is a tenant, with its own branches, tags, images and secrets. The operator manages the orgs and their API keys.
@@ -6735,10 +7563,10 @@ x-error-codes:
     description: The org has no such thing, or there is no such route. The status is 405 if the path has routes for other methods.
     status: 404
   - code: org_not_empty
-    description: The org has branches or tags, and `force` is not set.
+    description: The org has branches, tags or volumes, and `force` is not set.
     status: 409
   - code: name_taken
-    description: A living branch, a tag or an org already has the name.
+    description: A living branch, a tag, a volume or an org already has the name.
     status: 409
   - code: key_conflict
     description: The idempotency key was already used for a different request.
@@ -6748,6 +7576,9 @@ x-error-codes:
     status: 409
   - code: head_moved
     description: A race or a rollback would have undone another caller's work, so everything was kept.
+    status: 409
+  - code: volume_changed
+    description: A save would replace a version of the volume that the machine's copy does not come from, and `force` is not set.
     status: 409
   - code: exec_ended
     description: A signal, input or a change of the terminal's size came after the command had ended.
@@ -6785,6 +7616,12 @@ x-error-codes:
   - code: image_unavailable
     description: An image cannot be pulled, read or unpacked, or is for another platform.
     status: 422
+  - code: build_failed
+    description: A step of a Dockerfile failed. The message has its line, and commit has the commit in which to look.
+    status: 422
+  - code: service_failed
+    description: An image's service exited, or did not get ready. The message has its last output.
+    status: 422
   - code: host_unsupported
     description: The host lacks FUSE, a writable home, or the KVM, nesting or GPU that was asked for.
     status: 422
@@ -6792,7 +7629,7 @@ x-error-codes:
     description: The org has too many requests, open calls or subscriptions. The header `Retry-After` says when to try again.
     status: 429
   - code: image_build_failed
-    description: The default image or the desktop image could not be built.
+    description: A built-in image could not be built.
     status: 500
   - code: vm_failed
     description: The VM ended without being asked to, hung, or could not start the command.

@@ -116,6 +116,8 @@ export interface BranchData {
     state: "creating" | "running" | "suspended" | "hibernated" | "resuming" | "released";
     /** Whether a bisection, a race or a dry run made the branch, and will release it. */
     throwaway?: boolean;
+    /** The volumes that the machine has attached. */
+    volumes?: VolumeMount[];
 }
 
 /** BranchStorage is one branch's share of what an org stores. */
@@ -124,6 +126,64 @@ export interface BranchStorage {
     branch: string;
     /** How many bytes releasing this branch, and no other, would free. */
     exclusiveBytes: number;
+}
+
+/** Build is the result of a build. */
+export interface Build {
+    /** How many of the steps came from the cache. */
+    cached: number;
+    /** The image, as it is stored. Its commit is the last step's. */
+    image: Image;
+    /** How many steps the build had. */
+    steps: number;
+}
+
+/** BuildProgress is one thing that has happened in a build. */
+export interface BuildProgress {
+    /** The id of the step's commit, once it has one. */
+    commit?: string;
+    /** What the step has printed, on either of its outputs. */
+    data?: Buffer;
+    /** What slow work is doing now, in words for a person. */
+    detail?: string;
+    /** The image that is being pulled. */
+    image?: string;
+    /** The step's instruction. */
+    instruction?: string;
+    /** The step's line in the Dockerfile. */
+    line?: number;
+    /** Before the first step, pulling says that an image is being fetched. A step is then cached, or it is running, has any output, and is done or failed. It is waiting while another build runs it. After the last step, starting says that the service is being started. More states may be added. */
+    state: string;
+    /** The step's number, from 1. */
+    step?: number;
+    /** How many steps the build has. */
+    steps?: number;
+}
+
+/** BuildRequest asks to build an image from a Dockerfile, with the files of the folder that the client lends. */
+export interface BuildRequest {
+    /** Values for the Dockerfile's ARG instructions. They are stored in the steps that use them, so they are no place for secrets. */
+    args?: Record<string, string>;
+    /** The Dockerfile's text, for one that is not in the folder. */
+    dockerfile?: string;
+    /** The Dockerfile's path in the folder. The default is Dockerfile, or else Containerfile. */
+    file?: string;
+    /** The name to store the image under, such as app or app:v2. Without one, its id is its name. */
+    name?: string;
+    /** The egress rules for RUN and ADD. The org's rules apply as well. */
+    network?: Egress;
+    /** Runs every step again. */
+    noCache?: boolean;
+    /** Credentials for the images that have to be pulled, by each image's name as the Dockerfile gives it. */
+    registryAuths?: Record<string, RegistryAuth>;
+    /** The values for RUN --mount=type=secret, by their ids. They are not stored. */
+    secrets?: Record<string, string>;
+    /** The vCPUs and the memory of the machine that builds, and the size of the image's disk. */
+    shape?: Shape;
+    /** Starts the image's service, so that every spawn begins with it running and healthy. */
+    start?: boolean;
+    /** The stage to build. The default is the last. */
+    target?: string;
 }
 
 /** Collected says what a garbage collection freed. */
@@ -138,7 +198,7 @@ export interface Collected {
     freedBytes: number;
 }
 
-/** Commit is a whole machine at one instant, and never changes. The fields that describe a command and its outcome are set only in a commit of kind exec. */
+/** Commit is a whole machine at one instant, and never changes. The fields that describe a command and its outcome are set only in a commit of kind exec or build. */
 export interface Commit {
     /** The program and its arguments, if the command was given in that form. */
     argv?: string[];
@@ -156,7 +216,7 @@ export interface Commit {
     depth: number;
     /** The action of a commit of kind desktop. Such a commit has a screenshot until it expires. */
     desktop?: DesktopStep;
-    /** Whether the commit holds only a synced disk and no memory, because the machine has a GPU or has shut down. Whatever starts from such a commit boots. */
+    /** Whether the commit holds only a synced disk and no memory, because it is a step of a build, or the machine has a GPU or has shut down. Whatever starts from such a commit boots. */
     diskOnly?: boolean;
     /** How long the command ran by the guest's clock, in milliseconds. */
     durationMs: number;
@@ -170,7 +230,7 @@ export interface Commit {
     fingerprint: Fingerprint;
     /** The commit's id. */
     id: string;
-    /** What made the commit: spawn, exec, files, desktop, resize, boot, hibernate, manual, checkpoint or rollback. More kinds may be added. */
+    /** What made the commit: spawn, exec, files, desktop, build, resize, volume, boot, hibernate, manual, checkpoint or rollback. More kinds may be added. */
     kind: string;
     /** A note on the commit, from the caller or from Ramet. */
     message?: string;
@@ -208,6 +268,8 @@ export interface Commit {
     user?: string;
     /** The id of the branch by way of which the call came to the commit, if another branch made it. To start a machine with that branch's settings, use the ref VIA@{ID}, as the SDKs do when they are given the commit. */
     via?: string;
+    /** The volumes that the machine has attached. */
+    volumes?: VolumeMount[];
 }
 
 /** CommitRequest asks for a commit of a branch as it is now. */
@@ -246,6 +308,8 @@ export interface Damage {
     detail: string;
     /** The images that the fault affects. */
     images: string[];
+    /** The versions of volumes that the fault affects, each as NAME@VERSION. */
+    volumes?: string[];
 }
 
 /** Delivery is one event on its way to one webhook. */
@@ -404,6 +468,8 @@ export interface Egress {
 export interface ErrorData {
     /** A stable name for the kind of failure. More codes may be added. */
     code: string;
+    /** If a build failed at a step, the commit in which to look: that of a failed RUN, or else that of the step before. */
+    commit?: string;
     /** The next step to take, if one is known. */
     hint?: string;
     /** The cause, in words for a person. */
@@ -688,11 +754,13 @@ export interface HostSettings {
 
 /** Image is a root file system that an org has stored. */
 export interface Image {
-    /** The total size of the files in the image's layers. */
+    /** The total size of the files in the image's layers, or 0 for a built-in image. */
     bytes: number;
     /** The image's CMD: the arguments after the entrypoint, or without one a program and its arguments. */
     cmd?: string[];
-    /** When the image was stored. */
+    /** If a build made the image, the commit of its last step. The other steps are that commit's history. */
+    commit?: string;
+    /** When the image was stored, or the zero time for a built-in image. */
     createdAt: string;
     /** The image's ENTRYPOINT: a program and its first arguments. */
     entrypoint?: string[];
@@ -702,12 +770,14 @@ export interface Image {
     expose?: string[];
     /** The image's HEALTHCHECK. */
     healthcheck?: Healthcheck;
-    /** The digest of the image's OCI configuration. */
+    /** The digest of the image's OCI configuration, or of what a build made it from. It is empty for a built-in image that is not built yet. */
     id: string;
     /** The image's labels. */
     labels?: Record<string, string>;
     /** The name under which the image is stored. */
     name: string;
+    /** Whether every spawn of the image begins with its service running. */
+    started?: boolean;
     /** The image's STOPSIGNAL. */
     stopSignal?: string;
     /** The user that the image runs commands as. */
@@ -910,6 +980,14 @@ export interface Program {
     pid: number;
 }
 
+/** Pruned says what was removed from the build cache. */
+export interface Pruned {
+    /** The number of folders that RUN --mount=type=cache had kept. */
+    mounts: number;
+    /** The number of steps. */
+    steps: number;
+}
+
 /** PublishRequest asks the host to listen for a guest's port. */
 export interface PublishRequest {
     /** Where to listen on the daemon's host, as IP:PORT. The default is a free port on the host's loopback. */
@@ -1058,6 +1136,12 @@ export interface SSHKeys {
     items: SSHKey[];
 }
 
+/** SaveVolumeRequest asks to make a machine's copy of a volume the volume's next version. */
+export interface SaveVolumeRequest {
+    /** Saves even if another save came between, or the volume of that name is another one. If there is no such volume, it is made. */
+    force?: boolean;
+}
+
 /** Secret describes a value that the host puts into a guest's HTTPS requests. The guest never sees the value. */
 export interface Secret {
     /** The request headers into which the value may be put. Without any, these are the usual credential headers. */
@@ -1134,6 +1218,10 @@ export interface SpawnRequest {
     registryAuth?: RegistryAuth;
     /** The machine's size and features. */
     shape?: Shape;
+    /** Runs the image's ENTRYPOINT and CMD, with the branch's variables, and commits the machine once that service is ready. If the service fails, no branch is left. */
+    start?: boolean;
+    /** Volumes to attach, in order, before the spawn returns. */
+    volumes?: VolumeMount[];
 }
 
 /** Status describes a daemon. */
@@ -1182,6 +1270,8 @@ export interface Storage {
     items: BranchStorage[];
     /** The org's total, in bytes. */
     storedBytes: number;
+    /** One entry for each volume. */
+    volumes?: VolumeStorage[];
 }
 
 /** StoreTraffic counts a host's requests for objects in S3, since it joined the fleet. */
@@ -1222,6 +1312,56 @@ export interface Subscription {
     eventsOnly?: boolean;
     /** The client's name for the subscription. The default is the value of branch. */
     id?: string;
+}
+
+/** SyncProblem is a path that a sync did not carry. */
+export interface SyncProblem {
+    /** The path inside the folder. A byte that is not UTF-8 is shown as U+FFFD. */
+    path: string;
+    /** Why, in words for a person. */
+    reason: string;
+}
+
+/** SyncProgress is a message from a sync that is under way. Exactly one of its fields is set. */
+export interface SyncProgress {
+    /** With watch, the result of a pass that has ended. */
+    pass?: SyncResult;
+    /** How far a slow pass has come. */
+    task?: Task;
+}
+
+/** SyncRequest asks to carry the changes between the folder that the client lends and a folder in a branch's machine. */
+export interface SyncRequest {
+    /** Which way the changes go. */
+    direction: "to_machine" | "from_machine";
+    /** A text that is the same for every sync of the client's folder, and differs for any other folder or computer. */
+    folderId: string;
+    /** Metadata for each commit. */
+    metadata?: Record<string, string>;
+    /** Paths inside the folder at and under which the sender's version replaces the receiver's changes. A single dot stands for the whole folder. */
+    overwrite?: string[];
+    /** The folder in the machine. A relative path starts in the folder where commands do. */
+    path: string;
+    /** Makes another pass whenever the sender's folder changes, until the client leaves. */
+    watch?: boolean;
+}
+
+/** SyncResult is what one pass of a sync did. */
+export interface SyncResult {
+    /** How many bytes of content were sent. */
+    bytes: number;
+    /** The pass's commit, if it changed the machine. */
+    commit?: Commit;
+    /** The paths that changed on both sides. The receiver's version was left as it is. */
+    conflicts: SyncProblem[];
+    /** The paths that could not be read or written. */
+    failures: SyncProblem[];
+    /** The synced paths that changed only on the receiving side, and were left as they are. */
+    kept: string[];
+    /** How many were removed. */
+    removed: number;
+    /** How many files, folders and symlinks were made, replaced or given another mode. */
+    written: number;
 }
 
 /** SystemCall is a system call that a traced command made. */
@@ -1338,6 +1478,44 @@ export interface UsageReport {
     org: string;
     /** The sum of all the lines. */
     total: Usage;
+}
+
+/** Volume is a named tree of files, which any number of machines can attach without a copy. */
+export interface Volume {
+    /** The volume's name. */
+    name: string;
+    /** The number of the latest version. */
+    version: number;
+    /** The versions that are kept, oldest first. */
+    versions: VolumeVersion[];
+}
+
+/** VolumeMount is a volume at a folder of a machine. */
+export interface VolumeMount {
+    /** The volume's name. */
+    name: string;
+    /** The absolute path of the folder in the machine. It is made if it is missing, and what it had is covered. */
+    path: string;
+    /** The version that the machine's copy started as, or was last saved as. In a request, the default is the latest. */
+    version?: number;
+}
+
+/** VolumeStorage is one volume's share of what an org stores. */
+export interface VolumeStorage {
+    /** How many bytes removing this volume, and nothing else, would free. */
+    exclusiveBytes: number;
+    /** The volume's name. */
+    name: string;
+}
+
+/** VolumeVersion is a volume as it was made, or as one save left it. */
+export interface VolumeVersion {
+    /** The size of the version's files and of its file system's own records, before compression and without runs of zeros. */
+    bytes: number;
+    /** When the version was made. */
+    createdAt: string;
+    /** The version's number, which counts from 1. */
+    version: number;
 }
 
 /** WatchRequest is a client's message on the WebSocket. Exactly one of its fields is set. */

@@ -144,6 +144,15 @@ class SecretOptions(Change, total=False):
     """The request headers into which the value may be put, in place of the usual credential headers such as Authorization and X-Api-Key."""
 
 
+class SyncOptions(TypedDict, total=False):
+    metadata: Mapping[str, str] | None
+    """Metadata for each commit."""
+    overwrite: Sequence[str] | None
+    """Paths inside the folder at and under which the sender's version replaces the receiver's changes. A single dot stands for the whole folder."""
+    watch: bool | None
+    """Makes another pass whenever the sender's folder changes, until the client leaves."""
+
+
 class TagOptions(Change, total=False):
     force: bool | None
     """Moves the tag if it already names another commit."""
@@ -232,6 +241,15 @@ class TerminalSize(TypedDict, total=False):
     """The terminal's height."""
 
 
+class VolumeMount(TypedDict, total=False):
+    name: Required[str]
+    """The volume's name."""
+    path: Required[str]
+    """The absolute path of the folder in the machine. It is made if it is missing, and what it had is covered."""
+    version: int
+    """The version that the machine's copy started as, or was last saved as. In a request, the default is the latest."""
+
+
 class BranchOptions(Change, total=False):
     env: Mapping[str, str] | None
     """Environment variables for every command. They are added to any that are inherited."""
@@ -251,6 +269,31 @@ class BranchOptions(Change, total=False):
     """The branch's egress rules."""
     region: str | None
     """Runs the branch only on hosts that have this region. It is inherited, and a restore cannot change it."""
+
+
+class BuildOptions(TypedDict, total=False):
+    args: Mapping[str, str] | None
+    """Values for the Dockerfile's ARG instructions. They are stored in the steps that use them, so they are no place for secrets."""
+    dockerfile: str | None
+    """The Dockerfile's text, for one that is not in the folder."""
+    file: str | None
+    """The Dockerfile's path in the folder. The default is Dockerfile, or else Containerfile."""
+    name: str | None
+    """The name to store the image under, such as app or app:v2. Without one, its id is its name."""
+    network: EgressOptions | Egress | None
+    """The egress rules for RUN and ADD. The org's rules apply as well."""
+    no_cache: bool | None
+    """Runs every step again."""
+    registry_auths: Mapping[str, RegistryAuth] | None
+    """Credentials for the images that have to be pulled, by each image's name as the Dockerfile gives it."""
+    secrets: Mapping[str, str] | None
+    """The values for RUN --mount=type=secret, by their ids. They are not stored."""
+    shape: ShapeOptions | Shape | None
+    """The vCPUs and the memory of the machine that builds, and the size of the image's disk."""
+    start: bool | None
+    """Starts the image's service, so that every spawn begins with it running and healthy."""
+    target: str | None
+    """The stage to build. The default is the last."""
 
 
 class ExecOptions(Change, total=False):
@@ -346,11 +389,16 @@ class SpawnOptions(Change, total=False):
     """Credentials for the registry, if the image has to be pulled."""
     shape: ShapeOptions | Shape | None
     """The machine's size and features."""
+    start: bool | None
+    """Runs the image's ENTRYPOINT and CMD, with the branch's variables, and commits the machine once that service is ready. If the service fails, no branch is left."""
+    volumes: Sequence[VolumeMount] | None
+    """Volumes to attach, in order, before the spawn returns."""
 
 
 __all__ = [
     "ActOptions",
     "BranchOptions",
+    "BuildOptions",
     "Change",
     "CheckOptions",
     "CommitOptions",
@@ -371,8 +419,10 @@ __all__ = [
     "SecretOptions",
     "ShapeOptions",
     "SpawnOptions",
+    "SyncOptions",
     "TagOptions",
     "TerminalSize",
     "TrialOptions",
+    "VolumeMount",
     "WebhookOptions",
 ]

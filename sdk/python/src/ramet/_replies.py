@@ -30,6 +30,29 @@ class BranchStorage(Struct, frozen=True, kw_only=True):
     """How many bytes releasing this branch, and no other, would free."""
 
 
+class BuildProgress(Struct, frozen=True, kw_only=True):
+    """BuildProgress is one thing that has happened in a build."""
+
+    state: str
+    """Before the first step, pulling says that an image is being fetched. A step is then cached, or it is running, has any output, and is done or failed. It is waiting while another build runs it. After the last step, starting says that the service is being started. More states may be added."""
+    commit: str = ""
+    """The id of the step's commit, once it has one."""
+    data: bytes | None = None
+    """What the step has printed, on either of its outputs."""
+    detail: str = ""
+    """What slow work is doing now, in words for a person."""
+    image: str = ""
+    """The image that is being pulled."""
+    instruction: str = ""
+    """The step's instruction."""
+    line: int = 0
+    """The step's line in the Dockerfile."""
+    step: int = 0
+    """The step's number, from 1."""
+    steps: int = 0
+    """How many steps the build has."""
+
+
 class Collected(Struct, frozen=True, kw_only=True):
     """Collected says what a garbage collection freed."""
 
@@ -73,6 +96,8 @@ class Damage(Struct, frozen=True, kw_only=True):
     """What is wrong, in words for a person."""
     images: list[str]
     """The images that the fault affects."""
+    volumes: list[str] = field(default_factory=list)
+    """The versions of volumes that the fault affects, each as NAME@VERSION."""
 
 
 class Egress(Struct, frozen=True, kw_only=True):
@@ -93,6 +118,8 @@ class Failure(Raisable, frozen=True, kw_only=True):
     """A stable name for the kind of failure. More codes may be added."""
     message: str
     """The cause, in words for a person."""
+    commit: str = ""
+    """If a build failed at a step, the commit in which to look: that of a failed RUN, or else that of the step before."""
     hint: str = ""
     """The next step to take, if one is known."""
 
@@ -265,13 +292,13 @@ class Image(Struct, frozen=True, kw_only=True):
     """Image is a root file system that an org has stored."""
 
     bytes: int
-    """The total size of the files in the image's layers."""
+    """The total size of the files in the image's layers, or 0 for a built-in image."""
     created_at: datetime
-    """When the image was stored."""
+    """When the image was stored, or the zero time for a built-in image."""
     env: list[str]
     """The environment variables that the image sets, each as NAME=value."""
     id: str
-    """The digest of the image's OCI configuration."""
+    """The digest of the image's OCI configuration, or of what a build made it from. It is empty for a built-in image that is not built yet."""
     name: str
     """The name under which the image is stored."""
     user: str
@@ -280,6 +307,8 @@ class Image(Struct, frozen=True, kw_only=True):
     """The image's working folder."""
     cmd: list[str] = field(default_factory=list)
     """The image's CMD: the arguments after the entrypoint, or without one a program and its arguments."""
+    commit: str = ""
+    """If a build made the image, the commit of its last step. The other steps are that commit's history."""
     entrypoint: list[str] = field(default_factory=list)
     """The image's ENTRYPOINT: a program and its first arguments."""
     expose: list[str] = field(default_factory=list)
@@ -288,6 +317,8 @@ class Image(Struct, frozen=True, kw_only=True):
     """The image's HEALTHCHECK."""
     labels: dict[str, str] = field(default_factory=dict)
     """The image's labels."""
+    started: bool = False
+    """Whether every spawn of the image begins with its service running."""
     stop_signal: str = ""
     """The image's STOPSIGNAL."""
     volumes: list[str] = field(default_factory=list)
@@ -392,6 +423,15 @@ class Program(Struct, frozen=True, kw_only=True):
     """The id of the process that ran it."""
 
 
+class Pruned(Struct, frozen=True, kw_only=True):
+    """Pruned says what was removed from the build cache."""
+
+    mounts: int
+    """The number of folders that RUN --mount=type=cache had kept."""
+    steps: int
+    """The number of steps."""
+
+
 class Quotas(Struct, frozen=True, kw_only=True):
     """Quotas is the most that an org may use. Zero means no limit."""
 
@@ -492,15 +532,6 @@ class Shape(Struct, frozen=True, kw_only=True):
     """The number of vCPUs that are online."""
 
 
-class Storage(Struct, frozen=True, kw_only=True):
-    """Storage says how much room an org's pages and output take."""
-
-    items: list[BranchStorage]
-    """One entry for each living branch."""
-    stored_bytes: int
-    """The org's total, in bytes."""
-
-
 class StoreTraffic(Struct, frozen=True, kw_only=True):
     """StoreTraffic counts a host's requests for objects in S3, since it joined the fleet."""
 
@@ -527,6 +558,15 @@ class Subscription(Struct, frozen=True, kw_only=True):
     """Leaves out all frames."""
     id: str = ""
     """The client's name for the subscription. The default is the value of branch."""
+
+
+class SyncProblem(Struct, frozen=True, kw_only=True):
+    """SyncProblem is a path that a sync did not carry."""
+
+    path: str
+    """The path inside the folder. A byte that is not UTF-8 is shown as U+FFFD."""
+    reason: str
+    """Why, in words for a person."""
 
 
 class SystemCall(Struct, frozen=True, kw_only=True):
@@ -618,6 +658,37 @@ class UsageReport(Struct, frozen=True, kw_only=True):
     """The sum of all the lines."""
 
 
+class VolumeMount(Struct, frozen=True, kw_only=True):
+    """VolumeMount is a volume at a folder of a machine."""
+
+    name: str
+    """The volume's name."""
+    path: str
+    """The absolute path of the folder in the machine. It is made if it is missing, and what it had is covered."""
+    version: int = 0
+    """The version that the machine's copy started as, or was last saved as. In a request, the default is the latest."""
+
+
+class VolumeStorage(Struct, frozen=True, kw_only=True):
+    """VolumeStorage is one volume's share of what an org stores."""
+
+    exclusive_bytes: int
+    """How many bytes removing this volume, and nothing else, would free."""
+    name: str
+    """The volume's name."""
+
+
+class VolumeVersion(Struct, frozen=True, kw_only=True):
+    """VolumeVersion is a volume as it was made, or as one save left it."""
+
+    bytes: int
+    """The size of the version's files and of its file system's own records, before compression and without runs of zeros."""
+    created_at: datetime
+    """When the version was made."""
+    version: int
+    """The version's number, which counts from 1."""
+
+
 class WatchRequest(Struct, frozen=True, kw_only=True):
     """WatchRequest is a client's message on the WebSocket. Exactly one of its fields is set."""
 
@@ -697,6 +768,19 @@ class BranchInfo(HashedById, frozen=True, kw_only=True):
     """The branch runs only on hosts that have this region."""
     throwaway: bool = False
     """Whether a bisection, a race or a dry run made the branch, and will release it."""
+    volumes: list[VolumeMount] = field(default_factory=list)
+    """The volumes that the machine has attached."""
+
+
+class Build(Struct, frozen=True, kw_only=True):
+    """Build is the result of a build."""
+
+    cached: int
+    """How many of the steps came from the cache."""
+    image: Image
+    """The image, as it is stored. Its commit is the last step's."""
+    steps: int
+    """How many steps the build had."""
 
 
 class Delivery(Struct, frozen=True, kw_only=True):
@@ -878,6 +962,17 @@ class Status(Struct, frozen=True, kw_only=True):
     """The URL at which the daemon takes requests with API keys. Only the operator is given it."""
 
 
+class Storage(Struct, frozen=True, kw_only=True):
+    """Storage says how much room an org's pages and output take."""
+
+    items: list[BranchStorage]
+    """One entry for each living branch."""
+    stored_bytes: int
+    """The org's total, in bytes."""
+    volumes: list[VolumeStorage] = field(default_factory=list)
+    """One entry for each volume."""
+
+
 class StreamLine(Struct, frozen=True, kw_only=True):
     """StreamLine is one line of a stream. An empty line is a heartbeat. A stream that stops before a line with end or error was cut off, and can be opened again after the last frame that it gave."""
 
@@ -893,8 +988,19 @@ class StreamLine(Struct, frozen=True, kw_only=True):
     """Tells a person why the command stands still. The stream goes on."""
 
 
+class Volume(Struct, frozen=True, kw_only=True):
+    """Volume is a named tree of files, which any number of machines can attach without a copy."""
+
+    name: str
+    """The volume's name."""
+    version: int
+    """The number of the latest version."""
+    versions: list[VolumeVersion]
+    """The versions that are kept, oldest first."""
+
+
 class Commit(Struct, frozen=True, kw_only=True):
-    """Commit is a whole machine at one instant, and never changes. The fields that describe a command and its outcome are set only in a commit of kind exec."""
+    """Commit is a whole machine at one instant, and never changes. The fields that describe a command and its outcome are set only in a commit of kind exec or build."""
 
     branch: str
     """The id of the branch that made the commit."""
@@ -913,7 +1019,7 @@ class Commit(Struct, frozen=True, kw_only=True):
     id: str
     """The commit's id."""
     kind: str
-    """What made the commit: spawn, exec, files, desktop, resize, boot, hibernate, manual, checkpoint or rollback. More kinds may be added."""
+    """What made the commit: spawn, exec, files, desktop, build, resize, volume, boot, hibernate, manual, checkpoint or rollback. More kinds may be added."""
     out_of_memory: bool
     """Whether the command failed after the guest killed one of its processes for lack of memory."""
     output_seq: int
@@ -939,7 +1045,7 @@ class Commit(Struct, frozen=True, kw_only=True):
     desktop: DesktopStep | None = None
     """The action of a commit of kind desktop. Such a commit has a screenshot until it expires."""
     disk_only: bool = False
-    """Whether the commit holds only a synced disk and no memory, because the machine has a GPU or has shut down. Whatever starts from such a commit boots."""
+    """Whether the commit holds only a synced disk and no memory, because it is a step of a build, or the machine has a GPU or has shut down. Whatever starts from such a commit boots."""
     exec_id: str = ""
     """The id of the exec whose end made the commit."""
     expired: bool = False
@@ -964,6 +1070,8 @@ class Commit(Struct, frozen=True, kw_only=True):
     """The user that the command was run as."""
     via: str = ""
     """The id of the branch by way of which the call came to the commit, if another branch made it. To start a machine with that branch's settings, use the ref VIA@{ID}, as the SDKs do when they are given the commit."""
+    volumes: list[VolumeMount] = field(default_factory=list)
+    """The volumes that the machine has attached."""
 
 
 class DryRun(Struct, frozen=True, kw_only=True):
@@ -1022,6 +1130,25 @@ class Resolved(Struct, frozen=True, kw_only=True):
     """The commit that the ref names."""
     branch: BranchInfo | None = None
     """The branch, if the ref is one. The commit is then its head."""
+
+
+class SyncResult(Struct, frozen=True, kw_only=True):
+    """SyncResult is what one pass of a sync did."""
+
+    bytes: int
+    """How many bytes of content were sent."""
+    conflicts: list[SyncProblem]
+    """The paths that changed on both sides. The receiver's version was left as it is."""
+    failures: list[SyncProblem]
+    """The paths that could not be read or written."""
+    kept: list[str]
+    """The synced paths that changed only on the receiving side, and were left as they are."""
+    removed: int
+    """How many were removed."""
+    written: int
+    """How many files, folders and symlinks were made, replaced or given another mode."""
+    commit: Commit | None = None
+    """The pass's commit, if it changed the machine."""
 
 
 class Trial(Struct, frozen=True, kw_only=True):
@@ -1088,6 +1215,15 @@ class Race(Struct, frozen=True, kw_only=True):
     """The index of the first command to exit with 0, whose commit is now the branch's head. It is null if none did."""
 
 
+class SyncProgress(Struct, frozen=True, kw_only=True):
+    """SyncProgress is a message from a sync that is under way. Exactly one of its fields is set."""
+
+    pass_: SyncResult | None = field(name="pass", default=None)
+    """With watch, the result of a pass that has ended."""
+    task: Task | None = None
+    """How far a slow pass has come."""
+
+
 class Blame(Struct, frozen=True, kw_only=True):
     """Blame lists the commits that changed a file."""
 
@@ -1106,6 +1242,8 @@ __all__ = [
     "BlameEntry",
     "BranchInfo",
     "BranchStorage",
+    "Build",
+    "BuildProgress",
     "Collected",
     "Commit",
     "Connection",
@@ -1138,6 +1276,7 @@ __all__ = [
     "Probe",
     "Process",
     "Program",
+    "Pruned",
     "Quotas",
     "Race",
     "Refusal",
@@ -1153,6 +1292,9 @@ __all__ = [
     "StoreTraffic",
     "StreamLine",
     "Subscription",
+    "SyncProblem",
+    "SyncProgress",
+    "SyncResult",
     "SystemCall",
     "Tag",
     "Task",
@@ -1161,6 +1303,10 @@ __all__ = [
     "Usage",
     "UsageLine",
     "UsageReport",
+    "Volume",
+    "VolumeMount",
+    "VolumeStorage",
+    "VolumeVersion",
     "WatchRequest",
     "Webhook",
 ]

@@ -39,13 +39,16 @@ class AccessCalls:
         """Gives a file in pieces, and raises Interrupted if it is cut short."""
         return self._transport.download(get(_readable(branch, "content"), path=path))
 
-    def read_tree(self, branch: BranchRef | At, path: GuestPath) -> bytes:
-        """Returns everything at a path as a tar file, whose names come from the guest and are not to be trusted."""
-        return self._transport.fetch(get(_readable(branch, "tree"), path=path))
+    def read_tree(self, branch: BranchRef | At, path: GuestPath, *, sparse: bool = False) -> bytes:
+        """Returns everything at a path as a tar file, whose names come from the guest and are not to be trusted.
 
-    def stream_tree(self, branch: BranchRef | At, path: GuestPath) -> Generator[bytes, None]:
+        With `sparse`, the holes of sparse files are left out in GNU's format, which `tarfile` reads.
+        """
+        return self._transport.fetch(get(_readable(branch, "tree"), path=path, sparse=sparse))
+
+    def stream_tree(self, branch: BranchRef | At, path: GuestPath, *, sparse: bool = False) -> Generator[bytes, None]:
         """Gives the tar file of `read_tree` in pieces, and raises Interrupted if it is cut short."""
-        return self._transport.download(get(_readable(branch, "tree"), path=path))
+        return self._transport.download(get(_readable(branch, "tree"), path=path, sparse=sparse))
 
     def write_file(
         self,
@@ -145,7 +148,7 @@ class AccessCalls:
         self._transport.do(change("DELETE", route("branches", branch, "ports", port), idempotency_key))
 
     def dial(self, branch: BranchRef, port: int) -> Tunnel:
-        """Wakes a branch and connects to a TCP port in it, which may be on its loopback."""
+        """Wakes a branch and connects to a TCP port in it, on any of its addresses."""
         return self._transport.dial(route("branches", branch, "ports", port, "connect"))
 
     def dial_ssh(self, branch: BranchRef) -> Tunnel:

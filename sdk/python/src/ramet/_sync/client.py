@@ -14,21 +14,25 @@ from ramet.models import Host, Status
 from .access import AccessCalls
 from .branches import BranchCalls
 from .desktop import DesktopCalls
+from .folders import FolderCalls
 from .history import HistoryCalls
 from .orgs import OrgCalls
 from .questions import QuestionCalls
 from .storage import StorageCalls
 from .transport import Transport
+from .volumes import VolumeCalls
 
 
 class Ramet(
     BranchCalls,
+    FolderCalls,
     HistoryCalls,
     QuestionCalls,
     AccessCalls,
     DesktopCalls,
     OrgCalls,
     StorageCalls,
+    VolumeCalls,
 ):
     """Talks to the daemon at `url`, or else to the private daemon of `home`, which it starts on first use.
 

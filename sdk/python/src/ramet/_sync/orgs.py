@@ -29,13 +29,17 @@ class OrgCalls:
     def list_images(self) -> list[Image]:
         return self._transport.items(get(route("images")), Image)
 
+    def get_image(self, image: Image | str) -> Image:
+        """Describes a stored or built-in image, and its settings."""
+        return self._transport.call(get(route("images", image)), Image)
+
     def pull_image(self, reference: str, **options: Unpack[PullOptions]) -> Image:
         """Stores what a reference names now. `spawn` pulls only what is not stored."""
         request = submit("POST", route("images", "pull"), reference=reference, **options)
         return self._transport.call(request, Image)
 
     def load_image(self, data: Content, *, name: str | None = None, idempotency_key: str | None = None) -> Image:
-        """Stores a file from `docker save`. Without `name`, it goes by its own tag or else its id."""
+        """Stores an image's archive, which may be compressed. Without `name`, it goes by its own names or its id."""
         request = change("POST", route("images", "load"), idempotency_key, Upload(data), name=name)
         return self._transport.call(request, Image)
 

@@ -15,7 +15,7 @@ class StorageCalls:
     _transport: Transport
 
     def gc(self, *, idempotency_key: str | None = None) -> Collected:
-        """Frees what no living branch or tag keeps."""
+        """Frees what no living branch, tag or volume keeps."""
         return self._transport.call(change("POST", route("gc"), idempotency_key), Collected)
 
     def get_storage(self) -> Storage:
