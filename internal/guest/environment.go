@@ -19,10 +19,14 @@ func lookupUser(name string) (*user.ExecUser, error) {
 	return user.GetExecUserPath(name, &user.ExecUser{Home: "/"}, "/etc/passwd", "/etc/group")
 }
 
+// credential lists an account's own group among its groups, as a login and Docker do. A setgid program
+// would otherwise lose that group.
 func credential(account *user.ExecUser) *syscall.Credential {
-	c := &syscall.Credential{Uid: uint32(account.Uid), Gid: uint32(account.Gid)}
+	c := &syscall.Credential{Uid: uint32(account.Uid), Gid: uint32(account.Gid), Groups: []uint32{uint32(account.Gid)}}
 	for _, gid := range account.Sgids {
-		c.Groups = append(c.Groups, uint32(gid))
+		if gid != account.Gid {
+			c.Groups = append(c.Groups, uint32(gid))
+		}
 	}
 	return c
 }

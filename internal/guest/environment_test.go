@@ -3,7 +3,17 @@ package guest
 import (
 	"slices"
 	"testing"
+
+	"github.com/moby/sys/user"
 )
+
+func TestAnAccountsOwnGroupIsAmongItsGroupsOnce(t *testing.T) {
+	for _, others := range [][]int{{20}, {7, 20}} {
+		if got := credential(&user.ExecUser{Gid: 7, Sgids: others}).Groups; !slices.Equal(got, []uint32{7, 20}) {
+			t.Errorf("an account of group 7 that is listed in %v has the groups %v", others, got)
+		}
+	}
+}
 
 func TestPipKeepsItsOwnSettingsWithoutAPrivateCA(t *testing.T) {
 	want := []string{"SSL_CERT_FILE=ours", "NODE_EXTRA_CA_CERTS=ours", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH=ours"}
