@@ -58,6 +58,7 @@ END
 
 FROM default
 COPY --from=tools /work /app
+COPY --from=tools /etc/ca-certificates/update.d /hooks
 USER nobody
 RUN --network=none --mount=from=tools,source=/work,target=/mnt/w \
     id -un; cat /mnt/w/runs; ip -o link | wc -l; pgrep -c sleep; ! touch /mnt/w/new 2>/dev/null
@@ -68,14 +69,14 @@ RUN --network=none --mount=from=tools,source=/work,target=/mnt/w \
 	last := asJSON[api.Image](h, "image", "show", "app").Commit
 	equal(t, "what the last step saw", h.ok("replay", last), "nobody\nonce\n1\n0")
 
-	const list = `cd /app; stat -c '%n %A %u:%g %h' *; ./link; ls -d /cache /scratch /run/secrets /mnt/w 2>/dev/null; whoami`
+	const list = `cd /app; stat -c '%n %A %u:%g %h' *; ./link; ls -d /hooks/* /cache /scratch /run/secrets /mnt/w 2>/dev/null; whoami`
 	equal(t, "a spawn", h.sh(h.ok("spawn", "--image", "app"), list), `hard -rwsr-xr-x 7:8 2
 link lrwxrwxrwx 0:0 1
 run.sh -rwsr-xr-x 7:8 2
 runs -rw-r--r-- 0:0 1
 ran
 nobody`)
-	equal(t, "the steps from the cache", asJSON[api.Build](h, "build", "--secret", "id=TOKEN", dir).Cached, 8)
+	equal(t, "the steps from the cache", asJSON[api.Build](h, "build", "--secret", "id=TOKEN", dir).Cached, 9)
 
 	h.ok("stop")
 	equal(t, "the secret in any page", len(h.decrypted(secret)), 0)

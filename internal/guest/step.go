@@ -63,6 +63,8 @@ func runStep(job *guestproto.Job) error {
 	certificates := truststore.New("/", trusted)
 	// An image may have no place for certificates, and its step may need none.
 	_ = certificates.Install()
+	// They are this host's, so they are no part of the image, nor of what another stage copies from it.
+	defer func() { _ = certificates.Uninstall() }()
 	exited, err := runProgram(job, step, certificates.Bundle())
 	if err != nil {
 		return err

@@ -73,6 +73,16 @@ func (s *Store) Install() error {
 	return err
 }
 
+// Uninstall removes the certificates, and the files that were written for them. The folders and the link
+// that Install made stay, since a package may have come to own them.
+func (s *Store) Uninstall() error {
+	errs := []error{New(s.root, &guestproto.Trust{}).Install()}
+	for _, name := range append([]string{hookPath}, policyFiles...) {
+		errs = append(errs, writeFile(s.path(name), "", 0))
+	}
+	return errors.Join(errs...)
+}
+
 // findBundles returns the distinct files that the guest's bundles lead to, or else the one to make.
 func (s *Store) findBundles() (paths []string) {
 	for _, name := range bundles {

@@ -74,24 +74,35 @@ func (g guest) want(path, certificates string) {
 	}
 }
 
-// stripped returns the disk's files as a diff sees them, in the form that newGuest takes.
-func (g guest) stripped() map[string]string {
+// files returns the disk's files in the form that newGuest takes.
+func (g guest) files() map[string]string {
 	files := map[string]string{}
 	g.must(filepath.WalkDir(g.root+"/etc", func(full string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		path, text, exists := strings.TrimPrefix(full, g.root), readFile(full), true
+		text := readFile(full)
 		if target, err := os.Readlink(full); err == nil {
 			text = "-> " + target
-		} else if MayWrite(path) {
+		}
+		files[strings.TrimPrefix(full, g.root)] = text
+		return nil
+	}))
+	return files
+}
+
+// stripped returns the disk's files as a diff sees them.
+func (g guest) stripped() map[string]string {
+	files := map[string]string{}
+	for path, text := range g.files() {
+		exists := true
+		if MayWrite(path) {
 			text, exists = Strip(path, text)
 		}
 		if exists {
 			files[path] = text
 		}
-		return nil
-	}))
+	}
 	return files
 }
 
@@ -128,6 +139,18 @@ func TestANewSetReplacesTheOldAndLeavesTheGuestsOwnFilesAsTheyWere(t *testing.T)
 			g.want("/etc/ssl/certs/oooooooo.0", "")
 			if got := g.stripped(); !maps.Equal(got, files) {
 				t.Errorf("a diff sees %q, want %q", got, files)
+			}
+		})
+	}
+}
+
+func TestUninstallLeavesOnlyTheGuestsOwnFiles(t *testing.T) {
+	for name, files := range layouts {
+		t.Run(name, func(t *testing.T) {
+			g := newGuest(t, files)
+			g.must(g.install("image", "intranet").Uninstall())
+			if got := g.files(); !maps.Equal(got, files) {
+				t.Errorf("the disk has %q, want %q", got, files)
 			}
 		})
 	}
