@@ -3,22 +3,12 @@ package e2e
 import (
 	"archive/tar"
 	"crypto/rand"
-	"encoding/base64"
-	"fmt"
-	"io"
-	"log"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 
 	"github.com/ramet-vm/ramet/api"
 )
@@ -104,27 +94,13 @@ func TestABuildFromARegistryAndAnArchiveStartsItsService(t *testing.T) {
 	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
-	images := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, password, _ := r.BasicAuth(); password != "open" {
-			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
-			w.WriteHeader(http.StatusUnauthorized)
-			return
-		}
-		images.ServeHTTP(w, r)
-	}))
-	defer server.Close()
-	address := server.Listener.Addr().String()
-	base := makeImage(t, "amd64", v1.Config{OnBuild: []string{"ENV TRIGGERED=yes"}},
-		[]entry{busybox(t), link(tar.TypeSymlink, "bin/sh", "busybox")})
-	check(t, remote.Write(must(name.ParseReference(address+"/base")), base, remote.WithAuth(&authn.Basic{Username: "ann", Password: "open"})))
-	logins := t.TempDir()
-	login := fmt.Sprintf(`{"auths":{%q:{"auth":%q}}}`, address, base64.StdEncoding.EncodeToString([]byte("ann:open")))
-	check(t, os.WriteFile(filepath.Join(logins, "config.json"), []byte(login), 0o600))
-	h.env = []string{"DOCKER_CONFIG=" + logins, "HOME=" + t.TempDir()}
+	images := newPrivateRegistry(t)
+	base := images.push("base", makeImage(t, "amd64", v1.Config{OnBuild: []string{"ENV TRIGGERED=yes"}},
+		[]entry{busybox(t), link(tar.TypeSymlink, "bin/sh", "busybox")}))
+	h.env = images.logIn()
 
 	dir := project(t, `FROM ./pages.tar.gz AS pages
-FROM `+address+`/base
+FROM `+base+`
 COPY --from=pages /page /www/index.html
 RUN echo $TRIGGERED >>/www/index.html
 HEALTHCHECK CMD busybox wget -qO- 127.0.0.1:8080

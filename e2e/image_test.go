@@ -3,26 +3,17 @@ package e2e
 import (
 	"archive/tar"
 	"bytes"
-	"encoding/base64"
-	"fmt"
 	"io"
-	"log"
-	"net/http"
-	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
-	"github.com/google/go-containerregistry/pkg/registry"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/ramet-vm/ramet/api"
@@ -75,28 +66,12 @@ func TestAnImageFromARegistry(t *testing.T) {
 	onlyInTestAll(t, slow)
 	heavy(t)
 	h := newFastHost(t)
-	images := registry.New(registry.Logger(log.New(io.Discard, "", 0)))
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, password, _ := r.BasicAuth(); password != "open" {
-			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
-			w.WriteHeader(http.StatusUnauthorized)
-			return
-		}
-		images.ServeHTTP(w, r)
-	}))
-	defer server.Close()
-	address := server.Listener.Addr().String()
-	push := func(repository string, img v1.Image) string {
-		ref, err := name.ParseReference(address + "/" + repository)
-		check(t, err)
-		check(t, remote.Write(ref, img, remote.WithAuth(&authn.Basic{Username: "ann", Password: "open"})))
-		return address + "/" + repository
-	}
+	images := newPrivateRegistry(t)
 	capable := busybox(t)
 	capable.Name = "opt/bin/grep"
 	capNetRaw := "\x01\x00\x00\x02\x00\x20" + strings.Repeat("\x00", 14)
 	capable.PAXRecords = map[string]string{"SCHILY.xattr.security.capability": capNetRaw}
-	ref := push("app", makeImage(t, "amd64",
+	ref := images.push("app", makeImage(t, "amd64",
 		v1.Config{Env: []string{"PATH=/opt/bin:/bin", "COLOUR=teal"}, WorkingDir: "/work", User: "ann"}, []entry{
 			busybox(t), link(tar.TypeSymlink, "bin/sh", "busybox"),
 			file("etc/passwd", "root:x:0:0::/:\nann:x:1234:56::/home/ann:\n"), file("etc/hosts", "203.0.113.9 own"),
@@ -117,10 +92,9 @@ func TestAnImageFromARegistry(t *testing.T) {
 
 	h.env = []string{"DOCKER_CONFIG=" + t.TempDir(), "HOME=" + t.TempDir()}
 	h.refused(api.CodeImageUnavailable, "401", "spawn", "--image", ref)
-	login := fmt.Sprintf(`{"auths":{%q:{"auth":%q}}}`, address, base64.StdEncoding.EncodeToString([]byte("ann:open")))
-	check(t, os.WriteFile(filepath.Join(strings.TrimPrefix(h.env[0], "DOCKER_CONFIG="), "config.json"), []byte(login), 0o600))
-	h.refused(api.CodeNotFound, "other", "spawn", "--image", address+"/other")
-	h.refused(api.CodeImageUnavailable, "arm64", "spawn", "--image", push("arm", makeImage(t, "arm64", v1.Config{})))
+	h.env = images.logIn()
+	h.refused(api.CodeNotFound, "other", "spawn", "--image", images.address+"/other")
+	h.refused(api.CodeImageUnavailable, "arm64", "spawn", "--image", images.push("arm", makeImage(t, "arm64", v1.Config{})))
 	b := h.ok("spawn", "--image", ref)
 
 	root := func(line string) string { return h.ok("exec", b, "--user", "0", "--", line) }
@@ -157,7 +131,7 @@ func TestAnImageFromARegistry(t *testing.T) {
 	h.ok("sync", synced, b+":new/synced")
 	equal(t, "what a sync makes", h.sh(b, "busybox find /work/new | busybox xargs busybox stat -c %u:%g | busybox uniq"), "1234:56")
 
-	server.Close()
+	images.Close()
 	equal(t, "another form of a stored name", h.sh(h.ok("spawn", "--image", ref+":latest"), settings), want)
 	equal(t, "listed", asJSON[[]api.Image](h, "image", "ls")[0].Name, ref)
 	h.ok("image", "rm", ref)
