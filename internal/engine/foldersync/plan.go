@@ -16,37 +16,6 @@ import (
 // This file decides what a pass does. It compares three versions of each path: the sender's, the
 // receiver's, and the one that the record says they last agreed on. It does no I/O.
 
-// step is one change of the receiving side.
-type step struct {
-	request folder.Request
-	// after is the path's note once the step has succeeded.
-	after note
-	// isChore marks a step that carries no change, and that the record and the result leave out.
-	isChore bool
-	// size is that of a file to write, as it was listed.
-	size int64
-}
-
-// plan is what a pass is to do. Its lists of steps are carried out in the order of their fields.
-type plan struct {
-	// unlocks let the receiver's user write in folders.
-	unlocks []step
-	// removals has each folder after what is in it, and creations has it before.
-	removals, creations []step
-	writes              []step
-	// modes has each folder after what is in it.
-	modes []step
-
-	// notes is the record as it is to be stored before the first step.
-	notes               notes
-	conflicts, failures []api.SyncProblem
-	kept                []string
-}
-
-func (p *plan) steps() int {
-	return len(p.unlocks) + len(p.removals) + len(p.creations) + len(p.writes) + len(p.modes)
-}
-
 // planner is the state of one call of makePlan.
 type planner struct {
 	plan
@@ -202,16 +171,6 @@ func isUntouched(sent, present, agreed version) bool {
 	return merges
 }
 
-// mergeModes returns the mode that the receiver is to have. It reports false if both sides changed it.
-func mergeModes(sent, present, agreed version) (mode uint32, merges bool) {
-	switch {
-	case agreed.kind != sent.kind, present.kind != sent.kind, present.mode == agreed.mode, present.mode == sent.mode:
-		return sent.mode, true
-	default:
-		return present.mode, sent.mode == agreed.mode
-	}
-}
-
 func (p *planner) overwrites(name string) bool {
 	return slices.ContainsFunc(p.overwrite, func(given string) bool {
 		// Like JSON, in which the given path came, this replaces each byte that is not UTF-8.
@@ -226,64 +185,6 @@ func (p *planner) noteOf(from, to *node) note {
 	n.stamps[p.receiver.other()] = from.lastingStamp()
 	n.stamps[p.receiver] = to.lastingStamp()
 	return n
-}
-
-// agree plans for a path whose content is the same on both sides.
-func (p *planner) agree(c pair) {
-	sent, present := c.from.version, c.to.version
-	same := p.noteOf(c.from, c.to)
-	mode, merges := mergeModes(sent, present, c.note.agreed)
-	if p.overwrites(c.path) {
-		mode, merges = sent.mode, true
-	}
-	before := p.steps()
-	p.compareChildren(c.from, c.to)
-	unlocked := p.steps() > before && p.unlock(c.to)
-
-	// Until both sides have one mode, the record must still show which of them has changed it.
-	differing := same
-	differing.agreed.mode = present.mode
-	if c.note.agreed.kind == sent.kind {
-		differing.agreed.mode = c.note.agreed.mode
-	}
-	switch {
-	case sent.mode == present.mode:
-		p.notes[c.path] = same
-	case !merges:
-		p.notes[c.path] = differing
-		p.conflict(c.path, "its mode changed on both sides")
-	case mode == present.mode:
-		p.notes[c.path] = differing
-		p.kept = append(p.kept, c.path)
-	default:
-		p.notes[c.path] = differing
-		p.modes = append(p.modes, step{request: changeOf(c.to, folder.OpChmod, mode), after: p.noteOf(c.from, nil)})
-		return
-	}
-	if unlocked {
-		p.modes = append(p.modes, step{request: changeOf(c.to, folder.OpChmod, mode), isChore: true})
-	}
-}
-
-// ownerAll has the bits that a folder's owner needs to change what is in it.
-const ownerAll = 0o700
-
-// unlock makes a receiver's folder writable, and reports whether it had to.
-func (p *planner) unlock(to *node) bool {
-	if to.version.mode&ownerAll == ownerAll {
-		return false
-	}
-	p.unlocks = append(p.unlocks, step{request: changeOf(to, folder.OpChmod, to.version.mode|ownerAll), isChore: true})
-	return true
-}
-
-// changeOf returns a request whose condition is that an entry is still as the scan found it.
-func changeOf(to *node, op folder.Op, mode uint32) folder.Request {
-	req := folder.Request{Op: op, Path: to.path, Mode: mode, Stamp: to.entry.Stamp}
-	if !to.stampHolds {
-		req.Digest = to.sum
-	}
-	return req
 }
 
 // needsRemoval reports whether one version cannot be renamed over another.
@@ -348,52 +249,6 @@ func (p *planner) empty(c pair) bool {
 func (p *planner) makeFolder(c pair, index int) {
 	req := folder.Request{Op: folder.OpMkdir, Path: c.path, Mode: c.from.version.mode | ownerAll}
 	p.creations = slices.Insert(p.creations, index, step{request: req, after: p.noteOf(c.from, nil)})
-}
-
-// lockFolder takes the bits away that makeFolder added.
-func (p *planner) lockFolder(c pair) {
-	if mode := c.from.version.mode; mode&ownerAll != ownerAll {
-		req := folder.Request{Op: folder.OpChmod, Path: c.path, Mode: mode, Stamp: folder.FolderStamp}
-		p.modes = append(p.modes, step{request: req, isChore: true})
-	}
-}
-
-// keep plans for a path that only the receiver has changed.
-func (p *planner) keep(c pair) {
-	switch {
-	case c.from == nil:
-		// The entry is the receiver's own.
-	case c.from.version.kind != subfolder:
-		p.kept = append(p.kept, c.path)
-	case c.to == nil:
-		p.keepRemoval(c)
-	case p.hasChanged(c.from):
-		p.held[c.path] = true
-		p.conflict(c.path, "it changed inside %s, and is no folder %s", p.receiver.other().where(), p.receiver.where())
-	default:
-		p.held[c.path] = true
-		p.kept = append(p.kept, c.path)
-	}
-}
-
-// keepRemoval plans for a folder that the receiver has removed. It is made again only for what is
-// new in it.
-func (p *planner) keepRemoval(c pair) {
-	steps, creations, kept := p.steps(), len(p.creations), len(p.kept)
-	p.compareChildren(c.from, nil)
-	if p.steps() == steps {
-		p.kept = append(p.kept[:kept], c.path)
-		return
-	}
-	p.makeFolder(c, creations)
-	p.lockFolder(c)
-}
-
-// hasChanged reports whether anything in a sender's folder is not as the record has it.
-func (p *planner) hasChanged(from *node) bool {
-	return slices.ContainsFunc(from.children, func(n *node) bool {
-		return !n.leftOut && (n.version != p.old[n.path].agreed || p.hasChanged(n))
-	})
 }
 
 // abandonedAge is how long a temporary file must be unchanged before no other sync can be writing it.
