@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
 )
@@ -65,8 +63,6 @@ func (l *Lender) checkCondition(parent *openFolder, name string, req Request) er
 
 // permissions leaves out the bits that would let another user run a file as its owner.
 func permissions(mode uint32) fs.FileMode { return fs.FileMode(mode) & fs.ModePerm }
-
-func temporaryName() string { return TemporaryPrefix + strconv.FormatUint(rand.Uint64(), 16) }
 
 func (l *Lender) giveToOwner(parent *openFolder, name string) error {
 	if l.Owner == nil {

@@ -92,9 +92,6 @@ const (
 // FolderStamp is the stamp of every folder, since a change inside a folder is no change of the folder.
 const FolderStamp = "folder"
 
-// TemporaryPrefix starts the name of a staged file.
-const TemporaryPrefix = ".ramet-sync-"
-
 // Entry describes one name, without following a symlink.
 type Entry struct {
 	Name string

@@ -295,6 +295,8 @@ func TestWhatCannotBeReadIsNamedAndNotRemoved(t *testing.T) {
 	w.equal("the machine", w.show(machine), "a=1 d/ d/f=2")
 }
 
+const stagedName = ".ramet-sync-0123456789abcdef"
+
 // Each run cuts a pass after one more request, and gives it no chance to store its record. The sender
 // then changes again, so what the cut pass wrote equals neither side's last agreement nor the sender.
 func TestAPassThatIsKilledLeavesNoFalseConflict(t *testing.T) {
@@ -316,14 +318,23 @@ func TestAPassThatIsKilledLeavesNoFalseConflict(t *testing.T) {
 		finished = err == nil
 
 		w.sides[machine].Before, w.record.Before = nil, nil
-		w.sh(machine, "echo half >"+folder.TemporaryPrefix+"1")
+		w.sh(machine, "echo half >"+stagedName)
 		if finished {
-			w.sh(machine, "rm "+folder.TemporaryPrefix+"1")
+			w.sh(machine, "rm "+stagedName)
 		}
 		w.sh(client, "echo 3 | tee a new type/f; echo 1 | tee b gone; ln -sfn b d")
 		w.equal(fmt.Sprint("left alone after a cut at ", cut), w.sync(machine), "")
 		w.equal("the machine", w.show(machine), w.show(client))
 	}
+}
+
+func TestOnlyAStagedFileCountsAsTemporary(t *testing.T) {
+	w := newWorld(t)
+	w.sh(client, "echo 1 >.ramet-sync-notes")
+	w.sh(machine, "echo 2 | tee .ramet-sync-2027 "+stagedName)
+	w.sides[machine].Edit = settled
+	w.sync(machine)
+	w.equal("the machine", w.show(machine), ".ramet-sync-2027=2 .ramet-sync-notes=1")
 }
 
 func TestAKilledPassGivesTheOtherDirectionNoLicence(t *testing.T) {

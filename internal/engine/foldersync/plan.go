@@ -256,7 +256,7 @@ const abandonedAge = 10 * time.Minute
 
 // removeIfAbandoned removes a temporary file that a killed pass has left, and reports whether it is one.
 func (p *planner) removeIfAbandoned(to *node) bool {
-	if !isTemporary(to.entry.Name) || to.version.kind == subfolder || !p.wasCut && to.entry.Age < abandonedAge {
+	if !folder.IsTemporary(to.entry.Name) || to.version.kind == subfolder || !p.wasCut && to.entry.Age < abandonedAge {
 		return false
 	}
 	p.removals = append(p.removals, step{request: changeOf(to, folder.OpRemove, 0), isChore: true})

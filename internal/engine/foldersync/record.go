@@ -187,7 +187,7 @@ func (r *record) replace(ctx context.Context, name string, saved []byte) error {
 	for _, e := range listings[0].Entries {
 		if e.Name == name {
 			write.Stamp = e.Stamp
-		} else if isTemporary(e.Name) {
+		} else if folder.IsTemporary(e.Name) {
 			requests = append(requests, folder.Request{Op: folder.OpRemove, Path: e.Name, Stamp: e.Stamp})
 		}
 	}

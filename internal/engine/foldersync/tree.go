@@ -71,14 +71,12 @@ const ignoreFile = ".gitignore"
 // maxIgnoreBytes limits one ignoreFile.
 const maxIgnoreBytes = 1 << 20
 
-func isTemporary(name string) bool { return strings.HasPrefix(name, folder.TemporaryPrefix) }
-
 // ignores reports whether the tree's rules keep a path out of a sync. A repository's own folder is
 // never synced. Two copies of it cannot be merged by file, and its hooks would let a guest run programs
 // on the user's computer.
 func (t *tree) ignores(name string, isFolder bool) bool {
 	base := path.Base(name)
-	return strings.EqualFold(base, ".git") || isTemporary(base) || t.rules.MatchPath(name, isFolder)
+	return strings.EqualFold(base, ".git") || folder.IsTemporary(base) || t.rules.MatchPath(name, isFolder)
 }
 
 // scan lists a folder level by level, and reads its ignore files. It neither enters nor reads an entry

@@ -176,7 +176,7 @@ func (w *watcher) handle(event unix.InotifyEvent, name string) error {
 		return nil
 
 	// A sync's file is reported once it has its real name.
-	case strings.HasPrefix(name, lending.TemporaryPrefix):
+	case lending.IsTemporary(name):
 		return nil
 
 	// The next three cases hide the steps by which a job replaces a file.
