@@ -112,7 +112,7 @@ func (p *pass) prepare(ctx context.Context, t *transfer) (r *record, rootIsMissi
 	p.sent = sent
 
 	old := r.stored
-	if len(present.root.children) == 0 {
+	if present.isEmpty() {
 		// Whoever empties a folder and syncs into it wants to start again.
 		old = nil
 	}

@@ -135,7 +135,10 @@ func TestWhatAPassDoesWithEachChange(t *testing.T) {
 	const start = "echo 1 >a; mkdir d; echo 1 >d/f"
 	for name, tc := range map[string]struct{ sender, receiver, overwrite, want, left string }{
 		"an edit":                   {sender: "echo 2 >a", want: "a=2 d/ d/f=1"},
-		"removals":                  {sender: "rm -r a d"},
+		"removals":                  {sender: "rm -r a d; echo 2 >n", want: "n=2"},
+		"an emptied sender":         {sender: "rm -r a d", want: "a=1 d/ d/f=1", left: "conflict a, conflict d"},
+		"an emptied sender, meant":  {sender: "rm -r a d", overwrite: "."},
+		"a new file system":         {sender: "rm -r a d; mkdir lost+found", want: "a=1 d/ d/f=1 lost+found/", left: "conflict a, conflict d"},
 		"modes":                     {sender: "chmod 755 a; chmod 700 d", want: "a=1(755) d/(700) d/f=1"},
 		"setuid":                    {sender: "chmod 4755 a", want: "a=1(755) d/ d/f=1"},
 		"a link and a new folder":   {sender: "ln -s /etc l; mkdir -p e/e", want: "a=1 d/ d/f=1 e/ e/e/ l>/etc"},
@@ -188,6 +191,20 @@ func TestAFirstPassOntoExistingFiles(t *testing.T) {
 	w.sh(machine, "echo 1 >same; echo 2 | tee other own")
 	w.equal("left alone", w.sync(machine), "conflict other")
 	w.equal("the machine", w.show(machine), "other=2 own=2 same=1(755)")
+}
+
+func TestASenderThatWasUnmountedGoesOnAsBefore(t *testing.T) {
+	w := newWorld(t)
+	w.sh(client, "mkdir d; echo 1 | tee a d/f")
+	w.sync(machine)
+	mounted := w.sides[client].Dir
+	w.sides[client].Dir = t.TempDir()
+	w.sync(machine)
+	w.equal("the machine meanwhile", w.show(machine), "a=1 d/ d/f=1")
+	w.sides[client].Dir = mounted
+	w.sh(client, "rm a; echo 2 >d/f")
+	w.equal("left alone", w.sync(machine), "")
+	w.equal("the machine", w.show(machine), "d/ d/f=2")
 }
 
 func TestTwoFoldersSyncToOnePath(t *testing.T) {

@@ -24,6 +24,8 @@ type planner struct {
 	overwrite []string
 	// wasCut says that the last pass did not reach its end.
 	wasCut bool
+	// senderIsEmpty says that the sender's folder may be a mount point without its disk.
+	senderIsEmpty bool
 	// held has the folders whose content this pass cannot compare. Their notes stay as they are.
 	held map[string]bool
 }
@@ -35,6 +37,7 @@ func makePlan(from, to *tree, receiver side, old notes, overwrite []string) *pla
 	for _, n := range old {
 		p.wasCut = p.wasCut || n.intent.exists
 	}
+	p.senderIsEmpty = from.isEmpty()
 	p.compareChildren(from.root, to.root)
 	for name, n := range old {
 		for above := name; len(p.held) > 0 && above != "." && above != "/"; above = path.Dir(above) {
@@ -97,7 +100,12 @@ func (p *planner) compare(from, to *node) (gone bool) {
 		p.agree(c)
 	case to != nil && to.leftOut:
 		p.conflict(c.path, "what is %s is ignored", p.receiver.where())
-	case p.overwrites(c.path) && (from != nil || agreed.kind != absent), isUntouched(sent, present, agreed):
+	case p.overwrites(c.path) && (from != nil || agreed.kind != absent):
+		return p.carry(c)
+	case p.senderIsEmpty && from == nil && agreed.kind != absent:
+		p.held[c.path] = true
+		p.conflict(c.path, "the whole folder %s is empty, as if it were not mounted", p.receiver.other().where())
+	case isUntouched(sent, present, agreed):
 		return p.carry(c)
 	case sent == agreed || sent.kind == subfolder && agreed.kind == subfolder:
 		p.keep(c)

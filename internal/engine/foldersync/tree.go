@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/git-pkgs/gitignore"
@@ -64,6 +65,11 @@ type tree struct {
 	rules   *gitignore.Matcher
 	// size is about the memory that the nodes take.
 	size int
+}
+
+// isEmpty reports whether the folder has nothing but what a new file system has.
+func (t *tree) isEmpty() bool {
+	return !slices.ContainsFunc(t.root.children, func(n *node) bool { return n.entry.Name != "lost+found" })
 }
 
 const ignoreFile = ".gitignore"
