@@ -412,24 +412,6 @@ func TestAReadOnlyFolderIsWrittenInAndStaysReadOnly(t *testing.T) {
 	w.sh(machine, "chmod 755 d")
 }
 
-func TestIgnoreFilesMeanWhatTheyDoToGit(t *testing.T) {
-	w := newWorld(t)
-	w.sh(client, `
-		mkdir -p build/keep src/build src/gen/deep logs/a docs/x/y
-		touch build/keep/f src/build/f src/gen/f src/gen/f.go src/gen/deep/f.go logs/a/f logs/keep docs/x/y/f.tmp docs/f.tmp
-		touch a.log important.log src/b.log top src/top '#hash' 'space ' f1 fa src/crlf
-		ln -s src dironly
-		printf '%s\n' '# note' '*.log' '!important.log' /top 'build/' '!build/keep' 'logs/*' '!logs/keep' \
-			'docs/**/*.tmp' '\#hash' 'space\ ' 'f[0-9]' dironly/ >.gitignore
-		printf '\xef\xbb\xbf!b.log\r\ncrlf\r\n' >src/.gitignore
-		printf '%s\n' '*' '!*/' '!*.go' >src/gen/.gitignore
-		git init -q .`)
-	w.sync(machine)
-	w.equal("the files",
-		w.sh(machine, "find . ! -type d -printf '%P\n' | LC_ALL=C sort"),
-		w.sh(client, "git ls-files -z --others --exclude-per-directory=.gitignore | tr '\\0' '\\n' | LC_ALL=C sort"))
-}
-
 // In a random history of edits on both sides and of passes in both directions, a file that a user
 // wrote is overwritten or removed by a pass only if the other side has had it.
 func TestNoHistoryLosesAChange(t *testing.T) {

@@ -2,18 +2,13 @@ package foldersync
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/git-pkgs/gitignore"
 
 	"github.com/ramet-vm/ramet/internal/engine/lent"
 	"github.com/ramet-vm/ramet/internal/folder"
-	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
 // node is an entry of a folder, as a scan found it. A nil node is a path at which nothing is.
@@ -70,19 +65,6 @@ type tree struct {
 // isEmpty reports whether the folder has nothing but what a new file system has.
 func (t *tree) isEmpty() bool {
 	return !slices.ContainsFunc(t.root.children, func(n *node) bool { return n.entry.Name != "lost+found" })
-}
-
-const ignoreFile = ".gitignore"
-
-// maxIgnoreBytes limits one ignoreFile.
-const maxIgnoreBytes = 1 << 20
-
-// ignores reports whether the tree's rules keep a path out of a sync. A repository's own folder is
-// never synced. Two copies of it cannot be merged by file, and its hooks would let a guest run programs
-// on the user's computer.
-func (t *tree) ignores(name string, isFolder bool) bool {
-	base := path.Base(name)
-	return strings.EqualFold(base, ".git") || folder.IsTemporary(base) || t.rules.MatchPath(name, isFolder)
 }
 
 // scan lists a folder level by level, and reads its ignore files. It neither enters nor reads an entry
@@ -160,38 +142,4 @@ func (t *tree) list(ctx context.Context, from *lent.Folder, folders []*node) err
 		}
 	}
 	return nil
-}
-
-// readRules adds the rules of some folders. A folder whose rules cannot be read counts as unreadable,
-// since a sync might otherwise send what was meant to stay.
-func (t *tree) readRules(ctx context.Context, from *lent.Folder, folders []*node) error {
-	var files, parents []*node
-	for _, parent := range folders {
-		for _, n := range parent.children {
-			// Git does not follow a symlink here either.
-			if n.entry.Name == ignoreFile && n.version.kind == file {
-				files = append(files, n)
-				parents = append(parents, parent)
-			}
-		}
-	}
-	return from.Read(ctx, pathsOf(files), func(i int, c *lent.Content) error {
-		saved, err := io.ReadAll(io.LimitReader(c, maxIgnoreBytes+1))
-		if len(saved) > maxIgnoreBytes {
-			err = &lent.Failure{Cause: "it is larger than 1 MiB"}
-		}
-		if failure, ok := errors.AsType[*lent.Failure](err); ok {
-			parents[i].err = fmt.Errorf("its %s: %s", ignoreFile, failure.Cause)
-			parents[i].children = nil
-			return nil
-		}
-		// A compiled rule takes many times the memory of its text.
-		const growth = 64
-		t.size += growth * len(saved)
-		if t.size > lent.MaxListedBytes {
-			return lent.ErrTooManyNames
-		}
-		t.rules.AddPatterns(textfile.Decode(saved), parents[i].path)
-		return err
-	})
 }
