@@ -193,6 +193,18 @@ func TestAFirstPassOntoExistingFiles(t *testing.T) {
 	w.equal("the machine", w.show(machine), "other=2 own=2 same=1(755)")
 }
 
+func TestAFirstPassOpensNothingThatIsPrivate(t *testing.T) {
+	w := newWorld(t)
+	w.sh(client, "mkdir -m 700 d; echo 1 >key; chmod 600 key")
+	w.sh(machine, "mkdir d; echo 1 | tee key d/f")
+	for range 2 {
+		w.equal("left alone", w.sync(client), "conflict d, conflict key")
+		w.equal("the client", w.show(client), "d/(700) d/f=1 key=1(600)")
+	}
+	w.equal("left alone in the other direction", w.sync(machine), "")
+	w.equal("the machine", w.show(machine), "d/(700) d/f=1 key=1(600)")
+}
+
 func TestASenderThatWasUnmountedGoesOnAsBefore(t *testing.T) {
 	w := newWorld(t)
 	w.sh(client, "mkdir d; echo 1 | tee a d/f")

@@ -5,15 +5,21 @@ import "github.com/ramet-vm/ramet/internal/folder"
 // This file is the part of planning that concerns modes. A path's mode is compared apart from its
 // content, and a read-only folder is opened for as long as a pass writes in it.
 
-// mergeModes returns the mode that the receiver is to have. It reports false if both sides changed it.
+// mergeModes returns the mode that the receiver is to have. It reports false if both sides changed it,
+// or if a path that was never synced is private only on the receiver.
 func mergeModes(sent, present, agreed version) (mode uint32, merges bool) {
 	switch {
+	case agreed.kind != sent.kind && present.kind == sent.kind && isPrivate(present.mode) && !isPrivate(sent.mode):
+		return present.mode, false
 	case agreed.kind != sent.kind, present.kind != sent.kind, present.mode == agreed.mode, present.mode == sent.mode:
 		return sent.mode, true
 	default:
 		return present.mode, sent.mode == agreed.mode
 	}
 }
+
+// isPrivate reports whether a mode gives nothing to anyone but the owner.
+func isPrivate(mode uint32) bool { return mode&^ownerAll == 0 }
 
 // agree plans for a path whose content is the same on both sides.
 func (p *planner) agree(c pair) {
@@ -36,6 +42,9 @@ func (p *planner) agree(c pair) {
 	switch {
 	case sent.mode == present.mode:
 		p.notes[c.path] = same
+	case !merges && c.note.agreed.kind != sent.kind:
+		// The path gets no note, or the next pass would take the sender's mode for a change.
+		p.conflict(c.path, "only its owner can use it %s, and it was never synced", p.receiver.where())
 	case !merges:
 		p.notes[c.path] = differing
 		p.conflict(c.path, "its mode changed on both sides")
