@@ -23,9 +23,10 @@ const maxIgnoreBytes = 1 << 20
 
 // ignores reports whether a path is kept out of a sync.
 func (t *tree) ignores(name string, isFolder bool) bool {
-	base := path.Base(name)
-	return isRepository(base) || folder.IsTemporary(base) || t.rules.MatchPath(name, isFolder)
+	return isNeverSynced(path.Base(name)) || t.rules.MatchPath(name, isFolder)
 }
+
+func isNeverSynced(name string) bool { return isRepository(name) || folder.IsTemporary(name) }
 
 // isRepository reports whether any file system takes a name for .git, which is never synced. Two copies
 // of that folder cannot be merged by file, and its hooks would let a guest run programs on the user's computer.
@@ -72,6 +73,7 @@ func (t *tree) readRules(ctx context.Context, from *lent.Folder, folders []*node
 		if t.size > lent.MaxListedBytes {
 			return lent.ErrTooManyNames
 		}
+		t.ruleFiles[files[i].path] = saved
 		t.rules.AddPatterns(textfile.Decode(saved), parents[i].path)
 		return err
 	})

@@ -116,7 +116,18 @@ func (p *pass) prepare(ctx context.Context, t *transfer) (r *record, rootIsMissi
 		// Whoever empties a folder and syncs into it wants to start again.
 		old = nil
 	}
-	t.plan = makePlan(sent, present, p.receiver, old, p.overwrite)
+	t.plan = makePlan(sent, present, p.receiver, old, p.overwrite, nil)
+	if p.receiver == machine {
+		return r, rootIsMissing, nil
+	}
+	exposures, err := findExposures(ctx, t.plan, sent, present, t.to)
+	if err != nil {
+		return nil, false, err
+	}
+	if len(exposures) > 0 {
+		t.plan = makePlan(sent, present, p.receiver, old, p.overwrite, exposures)
+	}
+	pinRules(t.plan, sent)
 	return r, rootIsMissing, nil
 }
 

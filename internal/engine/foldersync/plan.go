@@ -22,6 +22,8 @@ type planner struct {
 	receiver  side
 	old       notes
 	overwrite []string
+	// exposures has the ignore files whose change needs the user's word, as findExposures returns them.
+	exposures map[string]string
 	// wasCut says that the last pass did not reach its end.
 	wasCut bool
 	// senderIsEmpty says that the sender's folder may be a mount point without its disk.
@@ -32,8 +34,11 @@ type planner struct {
 
 // makePlan compares two trees that have their digests. At and under the paths in overwrite, the sender
 // wins whatever the receiver has done.
-func makePlan(from, to *tree, receiver side, old notes, overwrite []string) *plan {
-	p := &planner{plan: plan{notes: make(notes, len(old))}, receiver: receiver, old: old, overwrite: overwrite, held: map[string]bool{}}
+func makePlan(from, to *tree, receiver side, old notes, overwrite []string, exposures map[string]string) *plan {
+	p := &planner{
+		plan: plan{notes: make(notes, len(old))}, receiver: receiver, old: old,
+		overwrite: overwrite, exposures: exposures, held: map[string]bool{},
+	}
 	for _, n := range old {
 		p.wasCut = p.wasCut || n.intent.exists
 	}
@@ -105,6 +110,8 @@ func (p *planner) compare(from, to *node) (gone bool) {
 	case p.senderIsEmpty && from == nil && agreed.kind != absent:
 		p.held[c.path] = true
 		p.conflict(c.path, "the whole folder %s is empty, as if it were not mounted", p.receiver.other().where())
+	case p.exposures[c.path] != "":
+		p.conflict(c.path, "its change would let a sync send %s, which is ignored %s", p.exposures[c.path], p.receiver.where())
 	case isUntouched(sent, present, agreed):
 		return p.carry(c)
 	case sent == agreed || sent.kind == subfolder && agreed.kind == subfolder:

@@ -16,6 +16,8 @@ type step struct {
 	isChore bool
 	// size is that of a file to write, as it was listed.
 	size int64
+	// pinned is the only content with which a file may be written, unless it is nil.
+	pinned *digest
 }
 
 // plan is what a pass is to do. Its lists of steps are carried out in the order of their fields.

@@ -113,7 +113,11 @@ func (t *transfer) stage(ctx context.Context, s step, c *lent.Content, send lent
 		return s, err
 	}
 	s.request.Size = c.Size()
-	if actual := digestOf(sum); actual != s.after.agreed.digest {
+	actual := digestOf(sum)
+	if s.pinned != nil && actual != *s.pinned {
+		return s, &lent.Failure{Cause: "it changed during the sync"}
+	}
+	if actual != s.after.agreed.digest {
 		s.after.agreed.digest = actual
 		s.after.stamps = [2]stamp{}
 	}

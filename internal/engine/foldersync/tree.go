@@ -58,6 +58,8 @@ type tree struct {
 	// folders has the paths that were entered, with each before those inside it.
 	folders []string
 	rules   *gitignore.Matcher
+	// ruleFiles has the bytes of each ignore file, by its path.
+	ruleFiles map[string][]byte
 	// size is about the memory that the nodes take.
 	size int
 }
@@ -71,7 +73,7 @@ func (t *tree) isEmpty() bool {
 // for which leaveOut returns true. The files' digests are still to be added.
 func scan(ctx context.Context, from *lent.Folder, leaveOut func(*tree, *node) bool) (*tree, error) {
 	root := &node{version: version{content: content{kind: subfolder}}}
-	t := &tree{root: root, nodes: map[string]*node{}, rules: gitignore.New("")}
+	t := &tree{root: root, nodes: map[string]*node{}, rules: gitignore.New(""), ruleFiles: map[string][]byte{}}
 	for level := []*node{root}; len(level) > 0; {
 		if err := t.list(ctx, from, level); err != nil {
 			return nil, err
