@@ -1,9 +1,10 @@
 // Lends a folder to the daemon, by answering simple requests about it. docs/reference/lending.md is the protocol.
 // The messages keep the names and forms that they have on the wire. A path is a Buffer, since it need not be UTF-8.
 import { createHash, randomBytes } from "node:crypto";
-import { type BigIntStats, constants } from "node:fs";
 import fs, { type FileHandle } from "node:fs/promises";
 import { getSystemErrorMap } from "node:util";
+import { beside, changed, entryOf, type FolderEntry, join, lstat, split, stampOf, unlessMissing } from "./entries.js";
+import { OFFSET_BYTES, readChunks, readPieces } from "./pieces.js";
 import { describe } from "./retry.js";
 
 export interface FolderRequest {
@@ -15,17 +16,6 @@ export interface FolderRequest {
   target?: string;
   stamp?: string;
   digest?: string;
-}
-
-interface FolderEntry {
-  name: string;
-  type: "file" | "folder" | "symlink" | "other";
-  mode: number;
-  size: number;
-  modified_ns: string;
-  target?: string;
-  stamp: string;
-  age_ms: number;
 }
 
 export interface FolderAnswer {
@@ -45,22 +35,12 @@ interface StagedFile {
   error?: Error;
 }
 
-const MAX_PIECE_BYTES = 256 << 10;
-/** A piece starts with its offset in the file. */
-const OFFSET_BYTES = 8;
-/** This has the size of the smallest hole. */
-const ZERO_BLOCK = Buffer.alloc(4096);
 /** This leaves out the bits that would let another user run a file as its owner. */
 const PERMISSIONS = 0o777;
 /** More would keep the program's other work waiting, in the event loop and in its pool of threads. */
 const ENTRIES_AT_ONCE = 64;
 
 const REASONS: Partial<Record<string, string>> = { ENOENT: "missing", EEXIST: "changed", ENOTEMPTY: "changed" };
-/** Windows takes these for a separator, a stream, a device, or another name. */
-const RESERVED_ON_WINDOWS = /[\\:]|[. ]$|^(con|conin\$|conout\$|prn|aux|nul|com\d|lpt\d) *(\.|$)/i;
-/** Neither a link nor a pipe that has just taken a file's place may be opened as that file. */
-const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
-const SLASH = Buffer.from("/");
 
 /**
  * Answers requests about one folder, one at a time. Whatever they ask, it does not leave the folder, and follows no
@@ -86,7 +66,7 @@ export class Lender {
       if (op === "list") answer.entries = await this.#list(path);
       else if (op === "summarize") answer.digest = await this.#summarize(paths);
       else if (op === "digest") answer.digest = await this.#digest(await this.#locate(path));
-      else if (op === "read") answer.size = yield* this.#read(await this.#locate(path));
+      else if (op === "read") answer.size = yield* readPieces(await this.#locate(path), this.#signal);
       else await this.#change(request);
     } catch (error) {
       this.#signal.throwIfAborted();
@@ -163,41 +143,8 @@ export class Lender {
 
   async #digest(local: Buffer): Promise<string> {
     const digest = createHash("sha256");
-    for await (const data of this.#chunks(local)) digest.update(data);
+    for await (const data of readChunks(local, this.#signal)) digest.update(data);
     return digest.digest("hex");
-  }
-
-  /** Gives a file's pieces, and returns its size. Node cannot ask where the holes are, so it reads them as zeros. */
-  async *#read(local: Buffer): AsyncGenerator<Buffer, number> {
-    let offset = 0;
-    for await (const data of this.#chunks(local)) {
-      yield* withoutZeros(offset, data);
-      offset += data.length;
-    }
-    return offset;
-  }
-
-  /**
-   * Gives a regular file up to the size that it had at the start, so that a growing file ends.
-   * Each chunk overwrites the chunk before it.
-   */
-  async *#chunks(local: Buffer): AsyncGenerator<Buffer, void> {
-    const info = await lstat(local);
-    if (!info.isFile()) throw new Error("not a regular file");
-    const size = Number(info.size);
-    const buffer = Buffer.allocUnsafe(Math.min(MAX_PIECE_BYTES, size));
-    const file = await fs.open(local, READ_FLAGS);
-    try {
-      for (let offset = 0; offset < size; ) {
-        this.#signal.throwIfAborted();
-        const { bytesRead } = await file.read(buffer, 0, Math.min(buffer.length, size - offset), offset);
-        if (bytesRead === 0) throw changed();
-        yield buffer.subarray(0, bytesRead);
-        offset += bytesRead;
-      }
-    } finally {
-      await file.close();
-    }
   }
 
   // These operations make a change. Each takes effect whole or not at all.
@@ -266,82 +213,12 @@ export class Lender {
   }
 }
 
-const changed = () => Object.assign(new Error("it changed meanwhile"), { code: "EEXIST" });
-const lstat = (local: Buffer) => fs.lstat(local, { bigint: true });
-const join = (folder: Buffer, name: Buffer) => Buffer.concat([folder, SLASH, name]);
-const beside = (local: Buffer, name: Buffer) => join(local.subarray(0, local.lastIndexOf(SLASH)), name);
 const temporaryName = () => Buffer.from(".ramet-sync-" + randomBytes(8).toString("hex"));
 
 function failure(error: unknown): FolderAnswer {
   const { errno = 0, code = "" } = error as NodeJS.ErrnoException;
   // The daemon knows the path, and the name of a temporary file would only confuse.
   return { failure: getSystemErrorMap().get(errno)?.[1] ?? describe(error), reason: REASONS[code] };
-}
-
-/** Gives undefined if the work fails because a path does not exist. */
-export async function unlessMissing<T>(work: Promise<T>): Promise<T | undefined> {
-  try {
-    return await work;
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
-    throw error;
-  }
-}
-
-/** Returns the names in a path from the wire, none of which leads out of the folder that holds it. */
-function split(encoded: string): Buffer[] {
-  // In Latin-1 each byte is one character.
-  const path = Buffer.from(encoded, "base64").toString("latin1");
-  const names = path ? path.split("/") : [];
-  for (const name of names) {
-    const isReserved = process.platform === "win32" && RESERVED_ON_WINDOWS.test(name);
-    if (["", ".", ".."].includes(name) || name.includes("\0") || isReserved) {
-      throw new Error(`${JSON.stringify(path)} is not a path inside the folder`);
-    }
-  }
-  return names.map((name) => Buffer.from(name, "latin1"));
-}
-
-function typeOf(info: BigIntStats): FolderEntry["type"] {
-  if (info.isFile()) return "file";
-  if (info.isDirectory()) return "folder";
-  return info.isSymbolicLink() ? "symlink" : "other";
-}
-
-function stampOf(info: BigIntStats): string {
-  if (info.isDirectory()) return "folder";
-  return [info.ino, info.size, info.mtimeNs, info.ctimeNs].map((number) => number.toString(32)).join(":");
-}
-
-async function entryOf(folder: Buffer, name: Buffer, nowMs: number): Promise<FolderEntry> {
-  const local = join(folder, name);
-  const info = await lstat(local);
-  return {
-    name: name.toString("base64"),
-    type: typeOf(info),
-    mode: Number(info.mode) & 0o7777,
-    size: Number(info.size),
-    modified_ns: String(info.mtimeNs),
-    target: info.isSymbolicLink() ? (await fs.readlink(local, "buffer")).toString("base64") : undefined,
-    stamp: stampOf(info),
-    age_ms: nowMs - Number(info.ctimeMs),
-  };
-}
-
-/** Gives the parts of the data that lie between its blocks of zeros, as pieces. */
-function* withoutZeros(offset: number, data: Buffer): Generator<Buffer> {
-  let start = 0;
-  for (let at = 0; start < data.length; at += ZERO_BLOCK.length) {
-    // The empty block after the end counts as zeros, and so ends the last piece.
-    const block = data.subarray(at, at + ZERO_BLOCK.length);
-    if (!block.equals(ZERO_BLOCK.subarray(0, block.length))) continue;
-    if (start < at) {
-      const header = Buffer.alloc(OFFSET_BYTES);
-      header.writeBigUInt64BE(BigInt(offset + start));
-      yield Buffer.concat([header, data.subarray(start, at)]);
-    }
-    start = at + ZERO_BLOCK.length;
-  }
 }
 
 async function mkdir(local: Buffer, mode: number): Promise<void> {

@@ -3,8 +3,8 @@ import { createHash } from "node:crypto";
 import fs from "node:fs/promises";
 import { hostname } from "node:os";
 import { basename, dirname, join } from "node:path";
+import { unlessMissing } from "./entries.js";
 import { FileFailedError, InvalidRequestError, NotFoundError } from "./errors.js";
-import { unlessMissing } from "./lender.js";
 import { describe } from "./retry.js";
 
 /** Returns a folder's absolute path, without symlinks. */

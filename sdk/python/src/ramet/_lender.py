@@ -6,36 +6,23 @@ Everything here blocks, so the asynchronous client calls it in a thread.
 import errno
 import hashlib
 import os
-import re
 import secrets
-import stat
 import threading
 import time
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import BinaryIO
 
 import msgspec
 
-_MAX_PIECE_BYTES = 256 << 10
-# A piece starts with its offset in the file.
-_OFFSET_BYTES = 8
-# This is the size of the smallest hole.
-_BLOCK_BYTES = 4096
-_ZERO_BLOCK = bytes(_BLOCK_BYTES)
+from ramet._entries import FolderEntry, changed, describe, split_path, stamp_of, type_of
+from ramet._pieces import MAX_PIECE_BYTES, OFFSET_BYTES, open_file, read_pieces
+
 # This leaves out the bits that would let another user run a file as its owner.
 _PERMISSIONS = 0o777
 
-_TYPES = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "symlink"}
 _REASONS: dict[int | None, str] = {errno.ENOENT: "missing", errno.EEXIST: "changed", errno.ENOTEMPTY: "changed"}
-
-# Windows takes these for a separator, a stream, a device, or another name.
-_RESERVED_ON_WINDOWS = re.compile(rb"[\\:]|[. ]$|^(con|conin\$|conout\$|prn|aux|nul|com\d|lpt\d) *(\.|$)", re.I)
-# Windows reports a junction as a folder, and sets this bit in its reparse tag.
-_NAME_SURROGATE = 0x20000000
-# Neither a link nor a pipe that has just taken a file's place may be opened as that file.
-_READ_FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 class FolderRequest(msgspec.Struct):
@@ -47,17 +34,6 @@ class FolderRequest(msgspec.Struct):
     target: bytes = b""
     stamp: str = ""
     digest: str = ""
-
-
-class FolderEntry(msgspec.Struct, omit_defaults=True):
-    name: bytes
-    type: str
-    mode: int
-    size: int
-    modified_ns: str
-    stamp: str
-    age_ms: int
-    target: bytes = b""
 
 
 class FolderAnswer(msgspec.Struct, omit_defaults=True):
@@ -105,7 +81,7 @@ class Lender:
                 case "digest":
                     answer = FolderAnswer(digest=self._digest(self._locate(request.path)))
                 case "read":
-                    answer = FolderAnswer(size=(yield from _read(self._locate(request.path))))
+                    answer = FolderAnswer(size=(yield from read_pieces(self._locate(request.path))))
                 case _:
                     with self._changing:
                         self._change(request)
@@ -124,8 +100,8 @@ class Lender:
             if staged is None or staged.error:
                 return
             try:
-                staged.file.seek(int.from_bytes(piece[:_OFFSET_BYTES], "big"))
-                staged.file.write(memoryview(piece)[_OFFSET_BYTES:])
+                staged.file.seek(int.from_bytes(piece[:OFFSET_BYTES], "big"))
+                staged.file.write(memoryview(piece)[OFFSET_BYTES:])
             except (OSError, ValueError, OverflowError) as error:
                 staged.error = error
 
@@ -144,13 +120,13 @@ class Lender:
         local = self._root
         for name in names:
             local = os.path.join(local, name)
-            if _type_of(os.lstat(local)) != "folder":
+            if type_of(os.lstat(local)) != "folder":
                 raise OSError("not a directory")
         return local
 
     def _locate(self, path: bytes) -> bytes:
         """Returns the local path of an entry inside the folder. The entry itself may be missing, or a symlink."""
-        names = _split(path)
+        names = split_path(path)
         if not names:
             raise OSError("is a directory")
         return os.path.join(self._locate_folder(names[:-1]), names[-1])
@@ -158,12 +134,12 @@ class Lender:
     # These operations only read.
 
     def _list(self, path: bytes) -> list[FolderEntry]:
-        folder = self._locate_folder(_split(path))
+        folder = self._locate_folder(split_path(path))
         now_ns = time.time_ns()
         entries = []
         for name in os.listdir(folder):
             with suppress(FileNotFoundError):
-                entries.append(_describe(folder, name, now_ns))
+                entries.append(describe(folder, name, now_ns))
         return entries
 
     def _summarize(self, paths: list[bytes]) -> str:
@@ -180,10 +156,10 @@ class Lender:
 
     def _digest(self, local: bytes) -> str:
         digest = hashlib.sha256()
-        with _open_file(local) as (file, size):
-            for offset in range(0, size, _MAX_PIECE_BYTES):
+        with open_file(local) as (file, size):
+            for offset in range(0, size, MAX_PIECE_BYTES):
                 self._check_open()
-                digest.update(file.read(min(_MAX_PIECE_BYTES, size - offset)))
+                digest.update(file.read(min(MAX_PIECE_BYTES, size - offset)))
         return digest.hexdigest()
 
     # These operations make a change. Each takes effect whole or not at all.
@@ -221,16 +197,16 @@ class Lender:
         local = self._locate(request.path)
         try:
             if request.digest and self._digest(local) != request.digest:
-                raise _changed()
+                raise changed()
         except OSError:
-            raise _changed() from None
+            raise changed() from None
         # The stamp comes last, which leaves the least time for a change that nothing sees.
         try:
-            stamp = _stamp_of(os.lstat(local))
+            stamp = stamp_of(os.lstat(local))
         except FileNotFoundError:
             stamp = ""
         if stamp != request.stamp:
-            raise _changed()
+            raise changed()
         return local
 
     def _stage(self, path: bytes) -> None:
@@ -267,90 +243,6 @@ class Lender:
             os.unlink(_beside(self._locate(staged.path), staged.temporary_name))
 
 
-def _changed() -> OSError:
-    return OSError(errno.EEXIST, "it changed meanwhile")
-
-
-def _split(path: bytes) -> list[bytes]:
-    """Returns the names in a path, none of which leads out of the folder that holds it."""
-    names = path.split(b"/") if path else []
-    for name in names:
-        if name in (b"", b".", b"..") or b"\0" in name or (os.name == "nt" and _RESERVED_ON_WINDOWS.search(name)):
-            raise OSError(f"{path!r} is not a path inside the folder")
-    return names
-
-
-def _type_of(info: os.stat_result) -> str:
-    if getattr(info, "st_reparse_tag", 0) & _NAME_SURROGATE:
-        return "symlink"
-    return _TYPES.get(stat.S_IFMT(info.st_mode), "other")
-
-
-def _stamp_of(info: os.stat_result) -> str:
-    if _type_of(info) == "folder":
-        return "folder"
-    return f"{info.st_ino:x}:{info.st_size:x}:{info.st_mtime_ns:x}:{info.st_ctime_ns:x}"
-
-
-def _describe(folder: bytes, name: bytes, now_ns: int) -> FolderEntry:
-    local = os.path.join(folder, name)
-    info = os.lstat(local)
-    kind = _type_of(info)
-    return FolderEntry(
-        name=name,
-        type=kind,
-        mode=stat.S_IMODE(info.st_mode),
-        size=info.st_size,
-        modified_ns=str(info.st_mtime_ns),
-        stamp=_stamp_of(info),
-        age_ms=(now_ns - info.st_ctime_ns) // 1_000_000,
-        target=os.readlink(local) if kind == "symlink" else b"",
-    )
-
-
-@contextmanager
-def _open_file(local: bytes) -> Iterator[tuple[BinaryIO, int]]:
-    """Gives a regular file, open for reading, and its size."""
-    info = os.lstat(local)
-    if _type_of(info) != "file":
-        raise OSError("not a regular file")
-    with open(local, "rb", opener=lambda path, flags: os.open(path, flags | _READ_FLAGS)) as file:
-        yield file, info.st_size
-
-
-def _read(local: bytes) -> Generator[bytes, None, int]:
-    """Gives a file's pieces up to the size that it had at the start, so that a growing file ends. Returns that size."""
-    with _open_file(local) as (file, size):
-        offset = _skip_hole(file, 0, size)
-        while offset < size:
-            length = min(_MAX_PIECE_BYTES, size - offset)
-            data = file.read(length)
-            if len(data) < length:
-                raise _changed()
-            yield from _without_zeros(offset, data)
-            offset = _skip_hole(file, offset + length, size)
-    return size
-
-
-def _skip_hole(file: BinaryIO, offset: int, size: int) -> int:
-    """Moves a file from an offset to its next data, and returns that place, or `size` if only a hole is left."""
-    try:
-        return file.seek(offset, getattr(os, "SEEK_DATA", os.SEEK_SET))
-    except OSError as error:
-        # A file system that cannot find holes is read in full.
-        return size if error.errno == errno.ENXIO else file.seek(offset)
-
-
-def _without_zeros(offset: int, data: bytes) -> Iterator[bytes]:
-    """Gives the parts of the data that lie between its blocks of zeros, as pieces."""
-    zeros = [at for at in range(0, len(data), _BLOCK_BYTES) if _ZERO_BLOCK.startswith(data[at : at + _BLOCK_BYTES])]
-    start = 0
-    for end in [*zeros, len(data)]:
-        if start < end:
-            yield (offset + start).to_bytes(_OFFSET_BYTES, "big") + data[start:end]
-        start = end + _BLOCK_BYTES
-
-
 def _temporary_name() -> bytes:
     return b".ramet-sync-" + secrets.token_hex(8).encode()
 
@@ -370,13 +262,13 @@ def _symlink(local: bytes, target: bytes) -> None:
 
 
 def _chmod(local: bytes, mode: int) -> None:
-    if _type_of(os.lstat(local)) == "symlink":
-        raise _changed()
+    if type_of(os.lstat(local)) == "symlink":
+        raise changed()
     os.chmod(local, mode & _PERMISSIONS)
 
 
 def _remove(local: bytes) -> None:
-    if _type_of(os.lstat(local)) == "folder":
+    if type_of(os.lstat(local)) == "folder":
         os.rmdir(local)
     else:
         os.unlink(local)
