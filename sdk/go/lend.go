@@ -21,6 +21,8 @@ type loan[Progress any] struct {
 	folder  string
 	// writable lets the daemon change the folder.
 	writable bool
+	// endless says that the call has no result, so an error after a while does not show that it cannot work.
+	endless bool
 	// progress may be nil.
 	progress func(Progress)
 }
@@ -60,7 +62,7 @@ func (l loan[Progress]) serve(ctx context.Context, c *Client, conn *websocket.Co
 				return lasted, lost(err)
 			}
 		case report.Error != nil:
-			return false, c.refused(report.Error)
+			return lasted && l.endless, c.refused(report.Error)
 		case report.Result != nil:
 			return lasted, json.Unmarshal(report.Result, result)
 		case report.Progress == nil:

@@ -65,6 +65,7 @@ func (c *Client) sync(ctx context.Context, branch Ref, local string, req api.Syn
 		request:  req,
 		folder:   local,
 		writable: receives,
+		endless:  opts.Watch,
 		progress: opts.Progress,
 	})
 }

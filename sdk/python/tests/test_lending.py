@@ -98,6 +98,13 @@ def test_a_call_that_is_cut_starts_again_without_its_staged_file(call, tmp_path)
     assert not list(tmp_path.iterdir())
 
 
+def test_a_watch_outlasts_every_move_of_its_branch(tmp_path):
+    moved = [{}, {"error": {"code": "unavailable", "message": "it has moved"}}]
+    with Daemon(moved, moved, [SYNCED]) as daemon, Ramet(daemon.url, patience=0.5) as client:
+        client.sync_to("dev", tmp_path, "/app", watch=True)
+    assert len(daemon.received) == 3
+
+
 def test_what_the_callback_raises_ends_the_call(call, tmp_path):
     def stop(_):
         assert len(list(tmp_path.iterdir())) == 1

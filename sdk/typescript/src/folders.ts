@@ -57,6 +57,6 @@ export abstract class FolderCalls extends DesktopCalls {
     const writable = direction === "from_machine";
     const folder = await findFolder(local, writable);
     const request = { ...fields, direction, path: remote, folderId: folderId || (await defaultFolderId(folder)) };
-    return lend(this.#http, { route, request, folder, writable, signal, onProgress });
+    return lend(this.#http, { route, request, folder, writable, endless: fields.watch, signal, onProgress });
   }
 }

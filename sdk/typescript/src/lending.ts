@@ -15,6 +15,8 @@ export interface Loan<Progress> extends ProgressOptions<Progress> {
   folder: Buffer;
   /** Lets the daemon change the folder. */
   writable: boolean;
+  /** Such a call has no result, so an error after a while does not show that it cannot work. */
+  endless?: boolean;
 }
 
 /** A text message from the daemon. Without any of these fields, it is a heartbeat. */
@@ -85,7 +87,7 @@ class LendingAttempt<Progress, Result> extends Attempt {
           await this.#send(socket, Buffer.isBuffer(reply) ? reply : JSON.stringify(reply));
         }
       } else if (message.error) {
-        this.lasted = false;
+        if (!this.#loan.endless) this.lasted = false;
         throw endpoint.refused(message.error);
       } else if (message.result) {
         return message.result;

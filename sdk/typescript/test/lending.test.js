@@ -34,7 +34,8 @@ async function start(t, ...scripts) {
       }
     });
   });
-  return { folder, requests, ramet: new Ramet({ url: `http://127.0.0.1:${server.address().port}` }) };
+  const url = `http://127.0.0.1:${server.address().port}`;
+  return { folder, requests, url, ramet: new Ramet({ url }) };
 }
 
 test("only a sync from the machine may write", async (t) => {
@@ -59,6 +60,13 @@ test("a call that is cut starts again without its staged file", async (t) => {
   assert.deepEqual(await ramet.syncFrom("dev", "/app", folder), SYNCED.result);
   assert.deepEqual(requests[0], requests[1]);
   assert.deepEqual(fs.readdirSync(folder), []);
+});
+
+test("a watch outlasts every move of its branch", async (t) => {
+  const moved = [{}, { error: { code: "unavailable", message: "it has moved" } }];
+  const { folder, url, requests } = await start(t, moved, moved, [SYNCED]);
+  await new Ramet({ url, patienceMs: 500 }).syncTo("dev", folder, "/app", { watch: true });
+  assert.equal(requests.length, 3);
 });
 
 test("what the callback throws ends the call", async (t) => {

@@ -100,5 +100,6 @@ class AsyncFolderCalls:
             progress_type=SyncProgress,
             result_type=SyncResult,
             on_progress=on_progress,
+            endless=bool(options.get("watch")),
         )
         return await lend(self._transport, loan)
