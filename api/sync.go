@@ -12,12 +12,19 @@ const (
 // SyncRequest asks to carry the changes between the folder that the client lends and a folder in a
 // branch's machine.
 type SyncRequest struct {
-	Direction SyncDirection     `json:"direction" enum:"to_machine,from_machine" doc:"Which way the changes go."`
-	Path      string            `json:"path" doc:"The folder in the machine. A relative path starts in the folder where commands do."`
-	FolderID  string            `json:"folder_id" doc:"A text that is the same for every sync of the client's folder, and differs for any other folder or computer."`
-	Overwrite []string          `json:"overwrite,omitempty" doc:"Paths inside the folder at and under which the sender's version replaces the receiver's changes. A single dot stands for the whole folder."`
-	Watch     bool              `json:"watch,omitempty" doc:"Makes another pass whenever the sender's folder changes, until the client leaves."`
-	Metadata  map[string]string `json:"metadata,omitempty" doc:"Metadata for each commit."`
+	Direction    SyncDirection     `json:"direction" enum:"to_machine,from_machine" doc:"Which way the changes go."`
+	Path         string            `json:"path" doc:"The folder in the machine. A relative path starts in the folder where commands do."`
+	FolderID     string            `json:"folder_id" doc:"A text that is the same for every sync of the client's folder, and differs for any other folder or computer."`
+	Overwrite    []string          `json:"overwrite,omitempty" doc:"Paths inside the folder at and under which the sender's version replaces the receiver's changes. A single dot stands for the whole folder."`
+	OuterIgnores []IgnoreFile      `json:"outer_ignores,omitempty" doc:"The ignore files of the repository that holds the client's folder, apart from those in the folder. A later one wins over an earlier one."`
+	Watch        bool              `json:"watch,omitempty" doc:"Makes another pass whenever the sender's folder changes, until the client leaves."`
+	Metadata     map[string]string `json:"metadata,omitempty" doc:"Metadata for each commit."`
+}
+
+// IgnoreFile is a .gitignore above a client's folder, or its repository's .git/info/exclude.
+type IgnoreFile struct {
+	Path string `json:"path" doc:"The path of the client's folder, from the folder in which the rules start. It is empty if the two are the same."`
+	Text string `json:"text" doc:"The rules."`
 }
 
 // SyncResult is what one pass of a sync did.

@@ -18,8 +18,8 @@ into TO, which is made if it is missing. Only what changed is sent: files,
 folders, symlinks, modes and removals. A pass that changes the machine makes one
 commit, and its files belong to the image's user.
 
-It follows the .gitignore files in the folder, and always leaves out .git. It
-removes from TO only what an earlier sync has seen on both sides.
+It follows .gitignore files, and always leaves out .git. It removes from TO only
+what an earlier sync has seen on both sides, and nothing if FROM is empty.
 
 A change that was made in TO is never lost. If FROM has changed the same path,
 that is a conflict: the sync names it, carries the rest, and exits with 1. To

@@ -57,6 +57,9 @@ func (c *Client) sync(ctx context.Context, branch Ref, local string, req api.Syn
 	if req.FolderID == "" {
 		req.FolderID = folderID(local)
 	}
+	if req.OuterIgnores, err = outerIgnores(local); err != nil {
+		return api.SyncResult{}, api.Errorf(api.CodeFileFailed, "%v", err).WithHint("A sync must read it to know what to leave out.")
+	}
 	req.Overwrite = opts.Overwrite
 	req.Watch = opts.Watch
 	req.Metadata, _ = ctx.Value(metadataKey{}).(map[string]string)

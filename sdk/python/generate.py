@@ -46,6 +46,7 @@ SPECIAL_OPTIONS = {
     "OrgSettings": ("OrgSettings", set()),
     "Policies": ("Policies", set()),
     "RunOptions": ("ExecRequest", NOT_INTERACTIVE),
+    "SyncOptions": ("SyncRequest", {"outer_ignores"}),
     "TrialOptions": ("ExecRequest", NOT_FOR_TRIALS),
 }
 # The methods for these bodies use CheckOptions and OrgSettings.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/git-pkgs/gitignore"
 
-	"github.com/ramet-vm/ramet/internal/engine/lent"
 	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
@@ -19,9 +18,9 @@ import (
 
 // findExposures looks at the ignore files that a plan changes on the client. For each whose change could
 // end the ignoring of an entry there, it returns that entry's path.
-func findExposures(ctx context.Context, p *plan, sent, present *tree, clientFolder *lent.Folder) (map[string]string, error) {
+func (p *pass) findExposures(ctx context.Context, planned *plan, sent, present *tree) (map[string]string, error) {
 	var changes []ruleChange
-	for name, n := range p.notes {
+	for name, n := range planned.notes {
 		if path.Base(name) != ignoreFile || !n.intent.exists || n.intent.at != client {
 			continue
 		}
@@ -33,7 +32,7 @@ func findExposures(ctx context.Context, p *plan, sent, present *tree, clientFold
 		return nil, nil
 	}
 	// The scan of a receiver does not enter the folders that only it has.
-	whole, err := scanSender(ctx, clientFolder)
+	whole, err := scanSender(ctx, p.folders[client], p.outer[client])
 	if err != nil {
 		return nil, err
 	}

@@ -97,6 +97,9 @@ func normalize(req api.SyncRequest) (api.SyncRequest, error) {
 	if err := validate.Path(req.Path); err != nil {
 		return req, err
 	}
+	if err := checkOuterIgnores(req.OuterIgnores); err != nil {
+		return req, err
+	}
 	var cleaned []string
 	for _, given := range req.Overwrite {
 		if !filepath.IsLocal(given) {
@@ -125,6 +128,7 @@ func (c *call) pass(ctx context.Context) (api.SyncResult, *tree, error) {
 	defer stop()
 
 	p := &pass{receiver: c.receiver, overwrite: c.req.Overwrite, meter: progress}
+	p.outer[client] = c.req.OuterIgnores
 	result, err := c.runOn(ctx, v, p)
 	if !p.changed || c.receiver != machine {
 		return result, p.sent, err

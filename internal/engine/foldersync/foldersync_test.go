@@ -163,6 +163,38 @@ func TestBadRequests(t *testing.T) {
 	})
 }
 
+func TestRulesFromOutsideTheFolderCount(t *testing.T) {
+	et.Run(t, func(t *testing.T, r *et.Rig) {
+		u := newUser(t, r)
+		u.write(".gitignore", "!inner.log")
+		names := []string{"excluded", "anchored", "d/anchored", "a.log", "nearer.log", "inner.log"}
+		for _, name := range names {
+			u.write(name, name)
+		}
+		sent := func(outer ...api.IgnoreFile) (found string) {
+			b := r.NewBranch()
+			_, err := u.run(r.Ctx, b, api.SyncRequest{Direction: api.SyncToMachine, OuterIgnores: outer})
+			et.Must(t, err)
+			back := newUser(t, r)
+			back.sync(b, api.SyncFromMachine)
+			for _, name := range names {
+				found += " " + back.read(name)
+			}
+			return strings.Join(strings.Fields(found), " ")
+		}
+		et.Equal(t, "what was sent", sent(
+			api.IgnoreFile{Path: "apps/web", Text: "excluded"},
+			api.IgnoreFile{Path: "apps/web", Text: "*.log\n/apps/web/anchored\n/d"},
+			api.IgnoreFile{Path: "web", Text: "!/web/nearer.log"},
+		), "d/anchored nearer.log inner.log")
+		et.Equal(t, "of a folder that is itself ignored", sent(api.IgnoreFile{Path: "dist", Text: "*.log\ndist/"}), strings.Join(names, " "))
+
+		outer := []api.IgnoreFile{{Path: "a/b"}, {Path: "c"}}
+		_, err := u.run(r.Ctx, r.NewBranch(), api.SyncRequest{Direction: api.SyncToMachine, OuterIgnores: outer})
+		et.WantCode(t, "paths to two folders", err, api.CodeInvalidRequest)
+	})
+}
+
 func TestAWatchOfTheClientWakesTheMachineOnlyForAChange(t *testing.T) {
 	et.Run(t, func(t *testing.T, r *et.Rig) {
 		b, u := newIdleBranch(r), newUser(t, r)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/ramet-vm/ramet/internal/engine/lent"
 	"github.com/ramet-vm/ramet/internal/folder"
-	"github.com/ramet-vm/ramet/internal/textfile"
 )
 
 // This file says which entries of a tree a sync leaves out.
@@ -23,7 +22,7 @@ const maxIgnoreBytes = 1 << 20
 
 // ignores reports whether a path is kept out of a sync.
 func (t *tree) ignores(name string, isFolder bool) bool {
-	return isNeverSynced(path.Base(name)) || t.rules.MatchPath(name, isFolder)
+	return isNeverSynced(path.Base(name)) || t.rules.match(name, isFolder)
 }
 
 func isNeverSynced(name string) bool { return isRepository(name) || folder.IsTemporary(name) }
@@ -74,7 +73,7 @@ func (t *tree) readRules(ctx context.Context, from *lent.Folder, folders []*node
 			return lent.ErrTooManyNames
 		}
 		t.ruleFiles[files[i].path] = saved
-		t.rules.AddPatterns(textfile.Decode(saved), parents[i].path)
+		t.rules.add(parents[i].path, saved)
 		return err
 	})
 }

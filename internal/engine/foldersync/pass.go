@@ -17,7 +17,9 @@ import (
 // pass carries the changes of one lent folder to another, once. It knows no branch.
 type pass struct {
 	// folders has the two folders by their sides.
-	folders   [2]*lent.Folder
+	folders [2]*lent.Folder
+	// outer has, for each side, the ignore files from outside its folder.
+	outer     [2][]api.IgnoreFile
 	record    recordSource
 	receiver  side
 	overwrite []string
@@ -80,7 +82,7 @@ func (p *pass) prepare(ctx context.Context, t *transfer) (r *record, rootIsMissi
 	var sent *tree
 	both, bothCtx := errgroup.WithContext(ctx)
 	both.Go(func() (err error) {
-		sent, err = scanSender(bothCtx, t.from)
+		sent, err = scanSender(bothCtx, t.from, p.outer[sender])
 		return err
 	})
 	both.Go(func() (err error) {
@@ -95,7 +97,7 @@ func (p *pass) prepare(ctx context.Context, t *transfer) (r *record, rootIsMissi
 	}
 
 	p.meter.step("listing files")(0, 1)
-	present, err := scanReceiver(ctx, t.to, sent, r.stored)
+	present, err := scanReceiver(ctx, t.to, p.outer[p.receiver], sent, r.stored)
 	if err != nil {
 		return nil, false, err
 	}
@@ -120,7 +122,7 @@ func (p *pass) prepare(ctx context.Context, t *transfer) (r *record, rootIsMissi
 	if p.receiver == machine {
 		return r, rootIsMissing, nil
 	}
-	exposures, err := findExposures(ctx, t.plan, sent, present, t.to)
+	exposures, err := p.findExposures(ctx, t.plan, sent, present)
 	if err != nil {
 		return nil, false, err
 	}

@@ -5,8 +5,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/git-pkgs/gitignore"
-
+	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/lent"
 	"github.com/ramet-vm/ramet/internal/folder"
 )
@@ -57,7 +56,7 @@ type tree struct {
 	nodes map[string]*node
 	// folders has the paths that were entered, with each before those inside it.
 	folders []string
-	rules   *gitignore.Matcher
+	rules   rules
 	// ruleFiles has the bytes of each ignore file, by its path.
 	ruleFiles map[string][]byte
 	// size is about the memory that the nodes take.
@@ -71,9 +70,9 @@ func (t *tree) isEmpty() bool {
 
 // scan lists a folder level by level, and reads its ignore files. It neither enters nor reads an entry
 // for which leaveOut returns true. The files' digests are still to be added.
-func scan(ctx context.Context, from *lent.Folder, leaveOut func(*tree, *node) bool) (*tree, error) {
+func scan(ctx context.Context, from *lent.Folder, outer []api.IgnoreFile, leaveOut func(*tree, *node) bool) (*tree, error) {
 	root := &node{version: version{content: content{kind: subfolder}}}
-	t := &tree{root: root, nodes: map[string]*node{}, rules: gitignore.New(""), ruleFiles: map[string][]byte{}}
+	t := &tree{root: root, nodes: map[string]*node{}, rules: newRules(outer), ruleFiles: map[string][]byte{}}
 	for level := []*node{root}; len(level) > 0; {
 		if err := t.list(ctx, from, level); err != nil {
 			return nil, err
@@ -100,13 +99,13 @@ func scan(ctx context.Context, from *lent.Folder, leaveOut func(*tree, *node) bo
 }
 
 // scanSender scans the side whose changes are carried.
-func scanSender(ctx context.Context, from *lent.Folder) (*tree, error) {
-	return scan(ctx, from, func(t *tree, n *node) bool { return t.ignores(n.path, n.version.kind == subfolder) })
+func scanSender(ctx context.Context, from *lent.Folder, outer []api.IgnoreFile) (*tree, error) {
+	return scan(ctx, from, outer, func(t *tree, n *node) bool { return t.ignores(n.path, n.version.kind == subfolder) })
 }
 
 // scanReceiver scans only what the sender has or once had, since a pass touches nothing else.
-func scanReceiver(ctx context.Context, from *lent.Folder, sender *tree, record notes) (*tree, error) {
-	return scan(ctx, from, func(own *tree, n *node) bool {
+func scanReceiver(ctx context.Context, from *lent.Folder, outer []api.IgnoreFile, sender *tree, record notes) (*tree, error) {
+	return scan(ctx, from, outer, func(own *tree, n *node) bool {
 		isFolder := n.version.kind == subfolder
 		if sent := sender.nodes[n.path]; sent != nil {
 			// Where the two differ in kind, the sender's rules may ignore what the receiver has.

@@ -119,7 +119,7 @@ func (c *call) watchClient(ctx context.Context, last *tree) error {
 
 // passIfChanged is passAgain, but leaves the machine alone unless the client's content has changed.
 func (c *call) passIfChanged(ctx context.Context, last *tree) (*tree, error) {
-	now, err := scanSender(ctx, c.folder)
+	now, err := scanSender(ctx, c.folder, c.req.OuterIgnores)
 	if err != nil || now.root.err != nil {
 		return nil, err
 	}

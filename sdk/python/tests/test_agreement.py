@@ -17,7 +17,7 @@ from ramet import errors, models
 PROJECT = Path(__file__).resolve().parents[1]
 ROOT = PROJECT.parents[1]
 REQUEST_PARTS = ("Policies", "HostSettings", "OrgSettings", "RegistryAuth", "Subscription", "TerminalSize")
-LENDER_PARTS = ("FolderAnswer", "FolderEntry")
+LENDER_PARTS = ("FolderAnswer", "FolderEntry", "IgnoreFile")
 
 
 def test_the_generated_files_are_fresh(tmp_path):

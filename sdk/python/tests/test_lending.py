@@ -144,6 +144,20 @@ def test_a_folders_id_comes_from_its_real_path(call, tmp_path):
     assert [sent["folder_id"] for sent in daemon.received] == [hashlib.sha256(text.encode()).hexdigest(), "mine"]
 
 
+def test_a_sync_sends_the_rules_of_the_repository_around_its_folder(call, tmp_path):
+    for path in [".gitignore", "repo/.git/info/exclude", "repo/.gitignore", "repo/a/b/.gitignore"]:
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(path)
+    with Daemon([SYNCED], [SYNCED], [SYNCED]) as daemon:
+        for local in ["repo/a/b/c", "repo", "outside"]:
+            call(daemon.url, "sync_from", "dev", "/app", tmp_path / local)
+    assert [[(file["path"], file["text"]) for file in sent["outer_ignores"]] for sent in daemon.received] == [
+        [("a/b/c", "repo/.git/info/exclude"), ("a/b/c", "repo/.gitignore"), ("c", "repo/a/b/.gitignore")],
+        [("", "repo/.git/info/exclude")],
+        [],
+    ]
+
+
 def test_what_is_not_a_folder_is_refused_before_any_connection(call, tmp_path):
     (tmp_path / "file").touch()
     with Daemon() as daemon:

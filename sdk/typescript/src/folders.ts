@@ -1,7 +1,7 @@
 import type { Branch } from "./branch.js";
 import { DesktopCalls } from "./desktop.js";
 import { lend } from "./lending.js";
-import { defaultFolderId, findFolder } from "./local.js";
+import { defaultFolderId, findFolder, outerIgnores } from "./local.js";
 import type { BuildOptions, SyncOptions } from "./options.js";
 import { idOf, type Ref } from "./ref.js";
 import { type ChangeOptions, query, type Request } from "./request.js";
@@ -56,7 +56,8 @@ export abstract class FolderCalls extends DesktopCalls {
     const route = ["branches", idOf(branch), "sync"];
     const writable = direction === "from_machine";
     const folder = await findFolder(local, writable);
-    const request = { ...fields, direction, path: remote, folderId: folderId || (await defaultFolderId(folder)) };
+    folderId ||= await defaultFolderId(folder);
+    const request = { ...fields, direction, path: remote, folderId, outerIgnores: await outerIgnores(folder) };
     return lend(this.#http, { route, request, folder, writable, endless: fields.watch, signal, onProgress });
   }
 }

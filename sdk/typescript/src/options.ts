@@ -99,7 +99,7 @@ export interface ProgressOptions<Progress> extends ReadOptions {
 export type BuildOptions = api.BuildRequest & ProgressOptions<api.BuildProgress>;
 
 export interface SyncOptions
-  extends Omit<api.SyncRequest, "direction" | "path" | "folderId">,
+  extends Omit<api.SyncRequest, "direction" | "path" | "folderId" | "outerIgnores">,
     ProgressOptions<api.SyncProgress> {
   /**
    * Names the local folder in the machine's record of the sync. By default it is made from the computer's name and

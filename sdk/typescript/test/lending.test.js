@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { once } from "node:events";
 import fs from "node:fs";
 import { hostname, tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { BuildFailedError, Ramet } from "ramet";
 import { WebSocketServer } from "ws";
@@ -99,6 +99,20 @@ test("a folder's id comes from its real path", async (t) => {
   const machineId = fs.existsSync("/etc/machine-id") ? fs.readFileSync("/etc/machine-id", "utf8").trim() : "";
   const id = createHash("sha256").update(`${hostname()}\0${machineId}\0${folder}/real/new/é`).digest("hex");
   assert.deepEqual(requests.map((request) => request.folder_id), [id, "mine"]);
+});
+
+test("a sync sends the rules of the repository around its folder", async (t) => {
+  const { folder, ramet, requests } = await start(t, [SYNCED], [SYNCED], [SYNCED]);
+  for (const path of [".gitignore", "repo/.git/info/exclude", "repo/.gitignore", "repo/a/b/.gitignore"]) {
+    fs.mkdirSync(dirname(join(folder, path)), { recursive: true });
+    fs.writeFileSync(join(folder, path), path);
+  }
+  for (const local of ["repo/a/b/c", "repo", "outside"]) await ramet.syncFrom("dev", "/app", join(folder, local));
+  assert.deepEqual(requests.map((request) => request.outer_ignores.map(({ path, text }) => `${path}: ${text}`)), [
+    ["a/b/c: repo/.git/info/exclude", "a/b/c: repo/.gitignore", "c: repo/a/b/.gitignore"],
+    [": repo/.git/info/exclude"],
+    [],
+  ]);
 });
 
 test("what is not a folder is refused before any connection", async (t) => {

@@ -32,3 +32,29 @@ def default_folder_id(real_path: str) -> str:
         machine_id = b""
     parts = [os.fsencode(socket.gethostname()), machine_id, os.fsencode(real_path)]
     return hashlib.sha256(b"\0".join(parts)).hexdigest()
+
+
+def outer_ignores(real_path: str) -> list[dict[str, str]]:
+    """Returns the ignore files that git applies to a folder from outside it, the weakest first."""
+    folder = Path(real_path)
+    top = next((above for above in [folder, *folder.parents] if os.path.lexists(above / ".git")), None)
+    if top is None:
+        return []
+    candidates = [(top, top / ".git/info/exclude")]
+    candidates += [(above, above / ".gitignore") for above in reversed(folder.parents) if above.is_relative_to(top)]
+    try:
+        return [
+            {
+                "path": _as_text(os.fsencode("/".join(folder.relative_to(above).parts))),
+                "text": _as_text(file.read_bytes()),
+            }
+            for above, file in candidates
+            # Git follows no symlink to a .gitignore.
+            if file.is_file() and not file.is_symlink()
+        ]
+    except OSError as error:
+        raise FileFailed(str(error), "A sync must read it to know what to leave out.") from None
+
+
+def _as_text(raw: bytes) -> str:
+    return raw.decode(errors="replace")

@@ -6,7 +6,7 @@ from os import PathLike
 from typing_extensions import Unpack
 
 from ramet._endpoint import LocalPath
-from ramet._local import default_folder_id, find_folder
+from ramet._local import default_folder_id, find_folder, outer_ignores
 from ramet._on_asyncio import to_thread
 from ramet._request import change, encode, route
 from ramet.models import Build, BuildProgress, Pruned, SyncProgress, SyncResult
@@ -92,9 +92,10 @@ class AsyncFolderCalls:
         receives = direction == "from_machine"
         folder = await to_thread(find_folder, local, receives)
         folder_id = folder_id or await to_thread(default_folder_id, folder)
+        outer = await to_thread(outer_ignores, folder)
         loan = Loan(
             path=route("branches", branch, "sync"),
-            request=encode(direction=direction, path=remote, folder_id=folder_id, **options),
+            request=encode(direction=direction, path=remote, folder_id=folder_id, outer_ignores=outer, **options),
             folder=folder,
             writable=receives,
             progress_type=SyncProgress,
