@@ -52,7 +52,7 @@ type call struct {
 	report   func(api.SyncProgress)
 	// image is the branch's, as of the last pass.
 	image catalog.Image
-	// unfinished says that a watch's last pass was cut.
+	// unfinished says that a watch's last pass was cut, or that its sender changed under it.
 	unfinished bool
 }
 
@@ -130,6 +130,7 @@ func (c *call) pass(ctx context.Context) (api.SyncResult, *tree, error) {
 	p := &pass{receiver: c.receiver, overwrite: c.req.Overwrite, meter: progress}
 	p.outer[client] = c.req.OuterIgnores
 	result, err := c.runOn(ctx, v, p)
+	c.unfinished = p.senderChanged
 	if !p.changed || c.receiver != machine {
 		return result, p.sent, err
 	}

@@ -233,6 +233,35 @@ func TestAWatchGoesOnIfTheMachineSleepsDuringAPass(t *testing.T) {
 	})
 }
 
+// An editor that saves a file again may empty it or take it away for a moment.
+func TestAWatchRecoversFromAFileThatWasBeingSaved(t *testing.T) {
+	for _, name := range []string{"a", ".gitignore"} {
+		for how, begin := range map[string]func(string) error{
+			"removed": os.Remove,
+			"emptied": func(path string) error { return os.Truncate(path, 0) },
+		} {
+			t.Run(name+" "+how, func(t *testing.T) {
+				et.Run(t, func(t *testing.T, r *et.Rig) {
+					b, u := r.NewBranch(), newUser(t, r)
+					beginSaving := sync.OnceFunc(func() { _ = begin(filepath.Join(u.client.Dir, name)) })
+					u.client.Before = func(req folder.Request) bool {
+						if req.Op == folder.OpRead && req.Path == name {
+							beginSaving()
+						}
+						return true
+					}
+					u.write(name, "1")
+					u.watch(b, api.SyncToMachine)
+					time.Sleep(100 * time.Millisecond)
+					u.write(name, "1")
+					time.Sleep(5 * time.Second)
+					et.Equal(t, "the machine's file", r.Cat(b+"~0", "/app/"+name), "1")
+				})
+			})
+		}
+	}
+}
+
 func TestAWatchOfTheMachineLetsItSleepAndGoesOn(t *testing.T) {
 	et.Run(t, func(t *testing.T, r *et.Rig) {
 		b, u := newIdleBranch(r), newUser(t, r)

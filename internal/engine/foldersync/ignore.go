@@ -43,6 +43,9 @@ func isRepository(name string) bool {
 	return strings.EqualFold(name, ".git") || strings.EqualFold(name, "git~1")
 }
 
+// errRulesChanged is the error of a folder whose ignore file was being saved just as it was read.
+var errRulesChanged = errors.New("its " + ignoreFile + " changed during the sync")
+
 // readRules adds the rules of some folders. A folder whose rules cannot be read counts as unreadable,
 // since a sync might otherwise send what was meant to stay.
 func (t *tree) readRules(ctx context.Context, from *lent.Folder, folders []*node) error {
@@ -63,6 +66,9 @@ func (t *tree) readRules(ctx context.Context, from *lent.Folder, folders []*node
 		}
 		if failure, ok := errors.AsType[*lent.Failure](err); ok {
 			parents[i].err = fmt.Errorf("its %s: %s", ignoreFile, failure.Cause)
+			if failure.Reason == folder.Missing || failure.Reason == folder.Changed {
+				parents[i].err = errRulesChanged
+			}
 			parents[i].children = nil
 			return nil
 		}

@@ -32,6 +32,8 @@ type pass struct {
 	sent *tree
 	// changed says that the receiver may have changed, even if run has failed.
 	changed bool
+	// senderChanged says that the receiver may not have got what is in sent.
+	senderChanged bool
 }
 
 // windUpTime bounds what a pass still asks of the machine after it was cut.
@@ -61,6 +63,7 @@ func (p *pass) run(ctx context.Context) (api.SyncResult, error) {
 
 	err = t.run(ctx)
 	p.changed = rootIsMissing || t.mayHaveChanged()
+	p.senderChanged = t.senderChanged.Load()
 	windUp, cancel := context.WithTimeout(context.WithoutCancel(ctx), windUpTime)
 	defer cancel()
 	if err == nil || p.receiver == machine {
@@ -152,6 +155,8 @@ func rootError(verb string, at side, err error) error {
 	switch {
 	case api.CodeOf(err) != "" || errors.Is(err, context.Canceled):
 		return err
+	case errors.Is(err, errRulesChanged):
+		return api.Errorf(api.CodeInterrupted, "cannot read the folder %s: %v", at.where(), err).WithHint("Run the sync again.")
 	case errors.Is(err, fs.ErrNotExist):
 		return api.Errorf(api.CodeNotFound, "there is no such folder %s", at.where()).
 			WithHint("Check the path. In a machine, a relative path starts where commands do.")

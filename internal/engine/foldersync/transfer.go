@@ -26,6 +26,8 @@ type transfer struct {
 	sent chan sentStep
 	// unanswered counts the changes that were sent, and are not known to have succeeded or failed.
 	unanswered atomic.Int64
+	// senderChanged says that a file was no longer as the scan had found it.
+	senderChanged atomic.Bool
 	// bytes belongs to the sending goroutine, and the other counts to the receiving one.
 	bytes                    int64
 	written, removed, chores int
@@ -79,6 +81,7 @@ func (t *transfer) sendSteps(ctx context.Context, send lent.SendFunc) error {
 	err := t.from.Read(ctx, files, func(i int, c *lent.Content) error {
 		s, err := t.stage(ctx, p.writes[i], c, send, func(offset int64) { t.report(min(done+int(offset>>10), total), total) })
 		if _, isOfFile := errors.AsType[*lent.Failure](err); isOfFile {
+			t.senderChanged.Store(true)
 			t.sent <- sentStep{step: s, unread: err}
 			return nil
 		}
@@ -118,6 +121,7 @@ func (t *transfer) stage(ctx context.Context, s step, c *lent.Content, send lent
 		return s, &lent.Failure{Cause: "it changed during the sync"}
 	}
 	if actual != s.after.agreed.digest {
+		t.senderChanged.Store(true)
 		s.after.agreed.digest = actual
 		s.after.stamps = [2]stamp{}
 	}

@@ -51,7 +51,7 @@ func (c *call) watch(ctx context.Context) error {
 			c.report(api.SyncProgress{Pass: &result})
 			return follow(ctx, sent)
 		}
-		if !lostMachine(err) {
+		if !wasInterrupted(err) {
 			return err
 		}
 		if err := sleep(ctx, pollInterval); err != nil {
@@ -61,23 +61,23 @@ func (c *call) watch(ctx context.Context) error {
 }
 
 // passAgain makes a pass and reports it. It returns a nil tree and no error if the pass should be
-// tried again later, because the machine slept or ended meanwhile, or the sender's folder is gone for now.
+// tried again later, because it was interrupted, or the sender's folder is gone for now.
 func (c *call) passAgain(ctx context.Context) (*tree, error) {
 	result, sent, err := c.pass(ctx)
-	c.unfinished = err != nil
+	c.unfinished = c.unfinished || err != nil
 	switch {
 	case err == nil:
 		c.report(api.SyncProgress{Pass: &result})
 		return sent, nil
-	case lostMachine(err) || api.CodeOf(err) == api.CodeNotFound:
+	case wasInterrupted(err) || api.CodeOf(err) == api.CodeNotFound:
 		return nil, nil
 	default:
 		return nil, err
 	}
 }
 
-// lostMachine reports whether a pass failed because its VM slept or ended.
-func lostMachine(err error) bool {
+// wasInterrupted reports whether a pass failed because its VM slept or ended, or its rules were being saved.
+func wasInterrupted(err error) bool {
 	code := fault.Explain(err).Code
 	return (code == api.CodeInterrupted || code == api.CodeVMFailed) && !errors.Is(err, lent.ErrGone)
 }
