@@ -1,6 +1,9 @@
 package foldersync
 
-import "testing"
+import (
+	"context"
+	"testing"
+)
 
 func TestIgnoreFilesMeanWhatTheyDoToGit(t *testing.T) {
 	w := newWorld(t)
@@ -25,4 +28,19 @@ func TestNoSpellingOfARepositorysFolderIsCarried(t *testing.T) {
 	w.sh(machine, `for name in .git .GIT GIT~1 '.git. .' '.git::$INDEX_ALLOCATION' $'.g\xe2\x80\x8cit' .github git; do mkdir "$name"; done`)
 	w.sync(client)
 	w.equal("the client", w.show(client), ".github/ git/")
+}
+
+// A guest's rules can make each entry slow to match.
+func TestAScanThatIsCancelledMatchesNoMoreEntries(t *testing.T) {
+	w := newWorld(t)
+	w.sh(machine, "touch a b c")
+	ctx, cancel := context.WithCancel(t.Context())
+	matched := 0
+	_, err := scan(ctx, w.sides[machine].Lend(t), nil, func(*tree, *node) bool {
+		cancel()
+		matched++
+		return false
+	})
+	w.equal("the error", err, context.Canceled)
+	w.equal("entries matched", matched, 1)
 }

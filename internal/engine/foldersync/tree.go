@@ -83,6 +83,10 @@ func scan(ctx context.Context, from *lent.Folder, outer []api.IgnoreFile, leaveO
 		var below []*node
 		for _, parent := range level {
 			for _, n := range parent.children {
+				// With enough rules, one level can take hours.
+				if ctx.Err() != nil {
+					return nil, context.Cause(ctx)
+				}
 				n.leftOut = leaveOut(t, n)
 				if n.leftOut {
 					continue
