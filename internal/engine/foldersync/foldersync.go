@@ -116,7 +116,10 @@ func normalize(req api.SyncRequest) (api.SyncRequest, error) {
 // failed. It also returns the sender's tree, which is nil if the pass failed before it had one.
 func (c *call) pass(ctx context.Context) (api.SyncResult, *tree, error) {
 	progress := newMeter(func(task api.Task) { c.report(api.SyncProgress{Task: &task}) })
-	unlock := c.syncs.passes.Lock(c.branch + c.req.FolderID)
+	unlock, err := c.syncs.passes.LockContext(ctx, c.branch+c.req.FolderID)
+	if err != nil {
+		return api.SyncResult{}, nil, err
+	}
 	defer unlock()
 	v, err := c.syncs.runner.Visit(ctx, c.branch)
 	if err != nil {

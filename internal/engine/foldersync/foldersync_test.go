@@ -147,6 +147,29 @@ func TestAPassWhoseClientLeavesCommitsWhatItChanged(t *testing.T) {
 	})
 }
 
+func TestAPassThatWaitsForAnotherCanBeCancelled(t *testing.T) {
+	et.Run(t, func(t *testing.T, r *et.Rig) {
+		b, u := r.NewBranch(), newUser(t, r)
+		stalled := *u
+		stall := sync.OnceFunc(func() { time.Sleep(time.Minute) })
+		stalled.client.Before = func(folder.Request) bool {
+			stall()
+			return true
+		}
+		first := et.Later(func() (api.SyncResult, error) {
+			return stalled.run(r.Ctx, b, api.SyncRequest{Direction: api.SyncToMachine})
+		})
+		time.Sleep(time.Second)
+		ctx, cancel := context.WithTimeout(r.Ctx, time.Second)
+		defer cancel()
+		began := time.Now()
+		_, _ = u.run(ctx, b, api.SyncRequest{Direction: api.SyncToMachine})
+		et.Equal(t, "the wait", time.Since(began), time.Second)
+		_, err := first()
+		et.Must(t, err)
+	})
+}
+
 func TestBadRequests(t *testing.T) {
 	et.Run(t, func(t *testing.T, r *et.Rig) {
 		b, u := r.NewBranch(), newUser(t, r)
