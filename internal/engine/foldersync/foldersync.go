@@ -2,8 +2,8 @@
 // folder to the client. Both sides only lend their folders, so every decision is made here.
 //
 // Start at pass.run. It scans both sides (tree.go), reads what they last agreed on (record.go), decides
-// (plan.go), and makes the changes (transfer.go). This file runs a pass on a branch, and watch.go
-// repeats that.
+// (plan.go), and makes the changes (transfer.go). ignore.go says what it leaves out. This file runs a pass
+// on a branch, and watch.go repeats that.
 package foldersync
 
 import (
