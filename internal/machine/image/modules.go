@@ -8,7 +8,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/ulikunitz/xz"
+	"github.com/mikelolasagasti/xz"
 )
 
 // loadOrder returns the paths, in a module tree, of the named modules and of all that they need,
@@ -74,7 +74,7 @@ func readModule(tree fs.FS, file string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	r, err := xz.NewReader(bytes.NewReader(data))
+	r, err := xz.NewReader(bytes.NewReader(data), xz.DefaultDictMax)
 	if err != nil {
 		return nil, err
 	}

@@ -9,11 +9,14 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"github.com/ulikunitz/xz"
+	"github.com/mikelolasagasti/xz"
 )
 
 // decoder reads one kind of compression.
 type decoder func(io.Reader) (io.ReadCloser, error)
+
+// maxWindow is the most memory that a stream may ask its decoder for. No preset of xz or zstd comes near it.
+const maxWindow = 512 << 20
 
 // magicLength is how many bytes decoderFor needs.
 const magicLength = 10
@@ -29,7 +32,7 @@ func decoderFor(start []byte) decoder {
 	case has(0, "\x28\xb5\x2f\xfd"), has(1, "\x2a\x4d\x18"):
 		// The second form is a frame to skip, with which pzstd begins.
 		return func(r io.Reader) (io.ReadCloser, error) {
-			d, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
+			d, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 			if err != nil {
 				return nil, err
 			}
@@ -37,7 +40,7 @@ func decoderFor(start []byte) decoder {
 		}
 	case has(0, "\xfd7zXZ\x00"):
 		return func(r io.Reader) (io.ReadCloser, error) {
-			d, err := xz.NewReader(r)
+			d, err := xz.NewReader(r, maxWindow)
 			return io.NopCloser(d), err
 		}
 	case has(0, "BZh") && has(4, "1AY&SY"):
