@@ -1,0 +1,38 @@
+package boot_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/ramet-vm/ramet/api"
+	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
+	"github.com/ramet-vm/ramet/internal/storage/catalog"
+)
+
+// dataWriter is a service whose file /data/starts shows whether /data was mounted when it started.
+var dataWriter = api.Service{Cmd: []string{"echo started >>/data/starts; sleep 1000000"}}
+
+// createData makes an empty volume, and returns the mounts that put it at /data.
+func createData(r *Rig) []api.VolumeMount {
+	r.T.Helper()
+	_, err := r.Volumes.Create(r.Ctx, "data", strings.NewReader(""), false)
+	Must(r.T, err)
+	return []api.VolumeMount{{Name: "data", Path: "/data"}}
+}
+
+// wantStartedInVolume checks that dataWriter has written to the branch's volume, once.
+func wantStartedInVolume(r *Rig, what, b string) {
+	r.T.Helper()
+	Equal(r.T, "the volume of "+what, r.Sh(b, "cat /data/starts; true"), "started")
+}
+
+func TestAStartMountsItsVolumesBeforeTheServiceOfAStartedImage(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		storeImage(r, catalog.Image{Service: dataWriter, Started: true})
+		b := spawnDB(r, api.SpawnRequest{Start: true, Volumes: createData(r)})
+		wantStartedInVolume(r, "the spawn", b)
+		_, err := r.Mounts.Detach(r.Ctx, b, "data")
+		Must(t, err)
+		Equal(t, "what the volume covered", r.Sh(b, "cat /data/starts; true"), "")
+	})
+}
