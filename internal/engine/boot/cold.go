@@ -73,7 +73,8 @@ func (c *ColdStart) boot(ctx context.Context, fork catalog.Branch) error {
 		c.held.Add(r.Store, made.Machine.Volumes()...)
 		return nil
 	}}
-	if fork.Image.Started {
+	// A `spawn --start` starts the service itself, once it has attached its volumes.
+	if fork.Image.Started && !fork.AwaitsService {
 		job.rules = c.booter.rules.ForBranch(fork)
 		job.use = func(m vmhost.VM) error {
 			if err := c.booter.prepareGuest(ctx, m, kernel, c.shape); err != nil {

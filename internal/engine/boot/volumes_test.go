@@ -6,6 +6,7 @@ import (
 
 	"github.com/ramet-vm/ramet/api"
 	. "github.com/ramet-vm/ramet/internal/engine/enginetest"
+	"github.com/ramet-vm/ramet/internal/engine/fault/faulttest"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
 
@@ -34,5 +35,20 @@ func TestAStartMountsItsVolumesBeforeTheServiceOfAStartedImage(t *testing.T) {
 		_, err := r.Mounts.Detach(r.Ctx, b, "data")
 		Must(t, err)
 		Equal(t, "what the volume covered", r.Sh(b, "cat /data/starts; true"), "")
+	})
+}
+
+func TestAStartOfACommitNeverLeavesItsServiceWithoutItsVolumes(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		storeImage(r, catalog.Image{Service: dataWriter})
+		running := spawnDB(r, api.SpawnRequest{Start: true})
+		req := api.SpawnRequest{Start: true, Volumes: createData(r), Shape: api.Shape{VCPU: 2, MemoryBytes: 1 << 30}}
+		cold, err := r.Creator.SpawnFrom(r.Ctx, running, req)
+		Must(t, err)
+		wantStartedInVolume(r, "a spawn in another shape", cold.ID)
+
+		req.Shape = api.Shape{}
+		_, err = r.Creator.SpawnFrom(r.Ctx, running, req)
+		faulttest.WantRefusal(t, err, api.CodeInvalidRequest, "runs already")
 	})
 }

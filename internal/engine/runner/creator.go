@@ -99,7 +99,7 @@ func (c *Creator) SpawnFrom(ctx context.Context, ref string, req api.SpawnReques
 		}
 	}
 	if req.Start && !opts.Cold {
-		if err := c.checkServiceGetsEnv(ctx, from, req.Env); err != nil {
+		if err := c.checkServiceGetsSettings(ctx, from, req); err != nil {
 			return api.Branch{}, err
 		}
 	}

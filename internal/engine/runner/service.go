@@ -54,10 +54,10 @@ func (a *actor) awaitService(ctx context.Context) error {
 	return a.runner.cfg.Booter.StartService(ctx, a.machine, row.Image, row.Env)
 }
 
-// checkServiceGetsEnv refuses a `spawn --start` of a commit with its memory, if the commit's service
-// runs and so cannot be given the spawn's variables.
-func (c *Creator) checkServiceGetsEnv(ctx context.Context, from repo.Target, env map[string]string) error {
-	if maps.Equal(from.Via.Env, repo.Overlay(from.Via.Env, env)) {
+// checkServiceGetsSettings refuses a `spawn --start` of a commit with its memory, if the commit's service
+// runs and so cannot be given the spawn's variables or volumes.
+func (c *Creator) checkServiceGetsSettings(ctx context.Context, from repo.Target, req api.SpawnRequest) error {
+	if len(req.Volumes) == 0 && maps.Equal(from.Via.Env, repo.Overlay(from.Via.Env, req.Env)) {
 		return nil
 	}
 	opened, held, err := c.runner.repo.Open(ctx, from.Commit.ID)
@@ -68,6 +68,10 @@ func (c *Creator) checkServiceGetsEnv(ctx context.Context, from repo.Target, env
 	link, err := c.runner.repo.LinkOf(opened.Machine)
 	if err != nil || !link.Service.Runs() {
 		return err
+	}
+	if len(req.Volumes) > 0 {
+		return fault.Invalid("the service runs already in %s, so it cannot start with other volumes", from.Via.Image.Name).
+			WithHint("Leave out --start. `ramet fork --cold` of the new branch then starts the service with them.")
 	}
 	return fault.Invalid("the service runs already in %s, so it cannot get other variables", from.Via.Image.Name).
 		WithHint("`ramet fork --cold --env` boots the machine, and starts the service with them. " +
