@@ -34,7 +34,7 @@ type Branch struct {
 	SandboxID     string            `json:"sandbox" doc:"The id of the branch's sandbox, which is shared by the branches that restores opened from one another."`
 	Name          string            `json:"name" doc:"The branch's name, which is empty if it has none."`
 	State         State             `json:"state" enum:"creating,running,suspended,hibernated,resuming,released" doc:"Where the branch is in its life."`
-	Reason        string            `json:"reason,omitempty" doc:"Why the branch's VM ended, if it was not asked to."`
+	Reason        string            `json:"reason,omitempty" doc:"Why the branch's VM ended, if it was not asked to, or why its last boot left a volume unmounted or its service down."`
 	Head          string            `json:"head" doc:"The id of the branch's newest commit."`
 	Base          string            `json:"base" doc:"The id of the commit that the branch started from."`
 	Image         string            `json:"image" doc:"The image that the machine was spawned from."`

@@ -101,40 +101,42 @@ func (b *Booter) DiskOnly(shape api.Shape, disk store.Volume) (catalog.Machine, 
 
 // Start starts a branch's VM from the stored machine in cfg.From. A machine that has memory is
 // loaded. One that is only a disk is booted, with the seat's GPU, and made ready for commands.
-func (b *Booter) Start(ctx context.Context, cfg machine.Config, seat *admission.Seat) (vmhost.VM, error) {
+func (b *Booter) Start(ctx context.Context, cfg machine.Config, seat *admission.Seat) (vmhost.VM, Unmounted, error) {
 	if !cfg.From.DiskOnly() {
-		return b.host.Start(ctx, cfg)
+		m, err := b.host.Start(ctx, cfg)
+		return m, nil, err
 	}
 	shape := cfg.From.Shape
 	kernel, err := b.kernel(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	from := cfg.From
 	root, err := b.rootDisk(from.Disk, shape)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer root.Release()
 	fresh, err := b.bootConfig(kernel, shape, root.Volume(), modulesFor(from.Attachments)...)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if cfg.GPU, err = seat.ResetGPU(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	cfg.From = fresh.From
 	cfg.Boot = fresh.Boot
 	cfg.Log = usersOutput{cfg.Log}
 	m, err := b.host.Start(ctx, cfg)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if err = m.Ready(ctx); err == nil {
 		err = b.refillSlots(m, from.Disk, from.Attachments)
 	}
+	var unmounted Unmounted
 	if err == nil {
-		err = b.prepareGuest(ctx, m, kernel, shape)
+		unmounted, err = b.prepareGuest(ctx, m, kernel, shape)
 	}
 	if err != nil {
 		// If the VM has ended, its reason says more than the failed step does.
@@ -142,9 +144,9 @@ func (b *Booter) Start(ctx context.Context, cfg machine.Config, seat *admission.
 			err = ended
 		}
 		m.Kill()
-		return nil, err
+		return nil, nil, err
 	}
-	return m, nil
+	return m, unmounted, nil
 }
 
 // usersOutput keeps what Ramet's own commands print out of a branch's log.
@@ -196,7 +198,10 @@ func (b *Booter) boot(ctx context.Context, job bootJob) error {
 	}
 	cfg.Rules = job.rules
 	if job.use == nil {
-		job.use = func(m vmhost.VM) error { return b.prepareGuest(ctx, m, job.kernel, job.shape) }
+		job.use = func(m vmhost.VM) error {
+			_, err := b.prepareGuest(ctx, m, job.kernel, job.shape)
+			return err
+		}
 	}
 	use := func(m vmhost.VM) error {
 		if err := b.refillSlots(m, job.disk, job.attachments); err != nil {

@@ -74,14 +74,21 @@ func (c *ColdStart) boot(ctx context.Context, fork catalog.Branch) error {
 		return nil
 	}}
 	// A `spawn --start` starts the service itself, once it has attached its volumes.
-	if fork.Image.Started && !fork.AwaitsService {
+	hasService := fork.Image.Started && !fork.AwaitsService
+	if hasService {
 		job.rules = c.booter.rules.ForBranch(fork)
-		job.use = func(m vmhost.VM) error {
-			if err := c.booter.prepareGuest(ctx, m, kernel, c.shape); err != nil {
-				return err
-			}
+	}
+	job.use = func(m vmhost.VM) error {
+		unmounted, err := c.booter.prepareGuest(ctx, m, kernel, c.shape)
+		switch {
+		case err != nil:
+			return err
+		case len(unmounted) > 0:
+			c.message += "; " + unmounted.Summary(hasService)
+		case hasService:
 			return c.restartService(ctx, m, fork)
 		}
+		return nil
 	}
 	job.attachments = from.Attachments
 	if err := c.booter.boot(ctx, job); err != nil {

@@ -78,8 +78,12 @@ func (c *Copies) With(ctx context.Context, id string, log guestlink.Log, use fun
 		cfg.Log = log
 		return c.run(ctx, cfg, func(m vmhost.VM) error {
 			if cfg.Boot != nil {
-				if err := c.restoreVolumes(ctx, m, commit.Machine); err != nil {
+				unmounted, err := c.restoreVolumes(ctx, m, commit.Machine)
+				if err != nil {
 					return err
+				}
+				if len(unmounted) > 0 {
+					theCopy.Warning += "; " + unmounted.Summary(false)
 				}
 			}
 			theCopy.Machine = m
@@ -123,9 +127,9 @@ func diskWarning(c catalog.Commit, cause error) string {
 }
 
 // restoreVolumes gives a copy that has booted from a machine's root the machine's volumes.
-func (c *Copies) restoreVolumes(ctx context.Context, m vmhost.VM, from catalog.Machine) error {
+func (c *Copies) restoreVolumes(ctx context.Context, m vmhost.VM, from catalog.Machine) (Unmounted, error) {
 	if err := c.booter.refillSlots(m, from.Disk, from.Attachments); err != nil {
-		return err
+		return nil, err
 	}
 	return mountVolumes(ctx, m, func(catalog.Attachment) bool { return true })
 }

@@ -32,22 +32,23 @@ const (
 
 // prepareGuest makes a guest ready for commands. It leaves the shell in the page cache, and nothing
 // for the guest to write back later, which every fork would store again.
-func (b *Booter) prepareGuest(ctx context.Context, m vmhost.VM, kernel *image.Image, shape api.Shape) error {
+func (b *Booter) prepareGuest(ctx context.Context, m vmhost.VM, kernel *image.Image, shape api.Shape) (Unmounted, error) {
 	ctx, cancel := context.WithTimeout(ctx, vm.Timeout)
 	defer cancel()
 	run := func(line string) error {
 		return m.Link().Run(ctx, guestproto.Start{Line: line, Env: kernel.Config.Env})
 	}
 	if err := b.giveCertificates(ctx, m); err != nil {
-		return err
+		return nil, err
 	}
 	if err := addModules(ctx, m, kernel); err != nil {
-		return err
+		return nil, err
 	}
 	// An init's services must find their volumes as they start.
 	isEarly := func(a catalog.Attachment) bool { return !shape.Init || !isUnderInitsTmpfs(a) }
-	if err := mountVolumes(ctx, m, isEarly); err != nil {
-		return err
+	early, err := mountVolumes(ctx, m, isEarly)
+	if err != nil {
+		return nil, err
 	}
 	// None of these steps has to succeed. The user may bring a GPU's drivers later, an image need not
 	// have a shell, and a machine whose display is broken still runs commands.
@@ -62,10 +63,11 @@ func (b *Booter) prepareGuest(ctx context.Context, m vmhost.VM, kernel *image.Im
 	if run(startDesktop) == nil {
 		_ = m.Desktop().Settle(ctx)
 	}
-	if err := mountVolumes(ctx, m, func(a catalog.Attachment) bool { return !isEarly(a) }); err != nil {
-		return err
+	late, err := mountVolumes(ctx, m, func(a catalog.Attachment) bool { return !isEarly(a) })
+	if err != nil {
+		return nil, err
 	}
-	return m.Sync(ctx)
+	return append(early, late...), m.Sync(ctx)
 }
 
 // giveCertificates has a guest trust its host's certificates, and its org's authority.

@@ -281,7 +281,7 @@ func (s *templateSearch) setUp(ctx context.Context, m vmhost.VM, kernel *image.I
 			return err
 		}
 	}
-	if err := booter.prepareGuest(ctx, m, kernel, s.shape); err != nil {
+	if _, err := booter.prepareGuest(ctx, m, kernel, s.shape); err != nil {
 		return err
 	}
 	if s.source == nil || !s.source.Config.Display {

@@ -2,6 +2,8 @@ package boot
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/engine/admission"
@@ -61,20 +63,36 @@ func (b *Booter) refillSlots(m vmhost.VM, disk store.Volume, attached []catalog.
 	return nil
 }
 
+// Unmounted has a message for each volume that a guest refused to mount as it booted. Such a machine's
+// service is not started, since it would take the bare folder for its data.
+type Unmounted []string
+
+// Summary returns one line for the user of a machine, which may have a service that the boot was to start.
+func (u Unmounted) Summary(hasService bool) string {
+	summary := strings.Join(u, "; ")
+	if hasService {
+		summary += "; so the service was not started"
+	}
+	return summary
+}
+
 // mountVolumes mounts those of a machine's volumes that pick accepts. If the guest refuses one, as it
 // does a file system that a user has ruined, the machine goes on without it: its user may need the
 // machine to mend that, and the slot keeps its content.
-func mountVolumes(ctx context.Context, m vmhost.VM, pick func(catalog.Attachment) bool) error {
+func mountVolumes(ctx context.Context, m vmhost.VM, pick func(catalog.Attachment) bool) (unmounted Unmounted, err error) {
 	for _, a := range m.Attachments() {
 		if !pick(a) {
 			continue
 		}
 		_, err := m.Link().MountSlot(ctx, a.Slot, a.Path, "")
-		if code := api.CodeOf(err); err != nil && code != api.CodeFileFailed && code != api.CodeNotFound {
-			return err
+		switch code := api.CodeOf(err); {
+		case code == api.CodeFileFailed || code == api.CodeNotFound:
+			unmounted = append(unmounted, fmt.Sprintf("the volume %s is not mounted at %s: %v", a.Name, a.Path, err))
+		case err != nil:
+			return nil, err
 		}
 	}
-	return nil
+	return unmounted, nil
 }
 
 // isUnderInitsTmpfs reports whether a volume's folder is one that an init covers or empties as it starts.

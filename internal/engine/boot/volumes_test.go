@@ -52,3 +52,29 @@ func TestAStartOfACommitNeverLeavesItsServiceWithoutItsVolumes(t *testing.T) {
 		faulttest.WantRefusal(t, err, api.CodeInvalidRequest, "runs already")
 	})
 }
+
+func TestAVolumeThatABootCannotMountIsReported(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		storeImage(r, catalog.Image{Service: dataWriter})
+		mounts := createData(r)
+		for _, start := range []bool{false, true} {
+			b := spawnDB(r, api.SpawnRequest{Start: start, Volumes: mounts})
+			// A fake guest refuses to mount at a file.
+			r.Sh(b, "echo in the way >/data")
+			want := []string{"the volume data is not mounted at /data", "not a directory"}
+			if start {
+				want = append(want, "the service was not started")
+			}
+
+			fork := coldFork(r, b)
+			head, err := r.Commits.Resolve(r.Ctx, fork.Head)
+			Must(t, err)
+			wantText(t, "the cold fork's message", head.Commit.Message, want...)
+			Equal(t, "what the cold fork's service wrote", r.Sh(fork.ID, "cat /data/starts; true"), "")
+
+			_, _ = r.Do(b, Line("reboot -f"))
+			Equal(t, "what the service wrote after the reboot", r.Sh(b, "cat /data/starts; true"), "")
+			wantText(t, "the branch's reason", r.Show(b).Reason, want...)
+		}
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ramet-vm/ramet/api"
+	"github.com/ramet-vm/ramet/internal/engine/boot"
 	"github.com/ramet-vm/ramet/internal/engine/branch"
 	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/engine/record"
@@ -73,7 +74,7 @@ func (l *loader) startMachine(ctx context.Context) error {
 	// The VM takes the link over, so these are read before it starts.
 	atHead := link.Activity()
 	someEnded := slices.ContainsFunc(link.Commands, (*guestlink.Command).Ended)
-	m, err := l.startInTurn(ctx, link)
+	m, unmounted, err := l.startInTurn(ctx, link)
 	if err != nil {
 		return err
 	}
@@ -91,10 +92,8 @@ func (l *loader) startMachine(ctx context.Context) error {
 	if someEnded {
 		a.tell(branch.Settle)
 	}
-	if l.record.Head().DiskOnly() && l.record.Row().Image.Started {
-		if err := a.restartService(ctx); err != nil {
-			return err
-		}
+	if err := l.finishBoot(ctx, unmounted); err != nil {
+		return err
 	}
 	if l.do.Then == "" {
 		return nil
@@ -106,14 +105,26 @@ func (l *loader) startMachine(ctx context.Context) error {
 	return nil
 }
 
+// finishBoot starts the service of a VM that has booted from its disk, or tells its user which volumes it lacks.
+func (l *loader) finishBoot(ctx context.Context, unmounted boot.Unmounted) error {
+	hasService := l.record.Head().DiskOnly() && l.record.Row().Image.Started
+	switch {
+	case len(unmounted) > 0:
+		return l.actor.writeReason(ctx, unmounted.Summary(hasService))
+	case hasService:
+		return l.actor.restartService(ctx)
+	}
+	return nil
+}
+
 // startInTurn starts the VM. A wake first waits for its turn, and keeps that until the guest answers.
-func (l *loader) startInTurn(ctx context.Context, link guestlink.State) (vmhost.VM, error) {
+func (l *loader) startInTurn(ctx context.Context, link guestlink.State) (vmhost.VM, boot.Unmounted, error) {
 	a := l.actor
 	endTurn := func() {}
 	if a.phase() != api.StateCreating {
 		endTurn = a.runner.host.AwaitWakeTurn(ctx)
 	}
-	m, err := a.runner.cfg.Booter.Start(ctx, machine.Config{
+	m, unmounted, err := a.runner.cfg.Booter.Start(ctx, machine.Config{
 		Store:    a.repo.Store,
 		From:     l.record.Head().Machine,
 		Link:     link,
@@ -124,7 +135,7 @@ func (l *loader) startInTurn(ctx context.Context, link guestlink.State) (vmhost.
 	}, a.seat)
 	if err != nil {
 		endTurn()
-		return nil, err
+		return nil, nil, err
 	}
 	a.background(func() {
 		defer endTurn()
@@ -134,7 +145,7 @@ func (l *loader) startInTurn(ctx context.Context, link guestlink.State) (vmhost.
 			_ = m.Link().Trust(context.Background(), a.runner.cfg.Trust.Certificates())
 		}
 	})
-	return m, nil
+	return m, unmounted, nil
 }
 
 // checkMayStart says why no VM may start for the branch now.

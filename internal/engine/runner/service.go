@@ -41,8 +41,13 @@ func (a *actor) restartService(ctx context.Context) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	}
+	return a.writeReason(ctx, err.Error())
+}
+
+// writeReason makes the first line of a text the branch's reason, until its next VM starts.
+func (a *actor) writeReason(ctx context.Context, text string) error {
 	u := a.record.NewUpdate()
-	u.Branch.Reason, _, _ = strings.Cut(err.Error(), "\n")
+	u.Branch.Reason, _, _ = strings.Cut(text, "\n")
 	return a.record.Write(ctx, u)
 }
 
