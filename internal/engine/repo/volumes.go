@@ -59,6 +59,8 @@ type NewVersion struct {
 	Content store.Volume
 	// Keep is how many versions the volume keeps, counting this one.
 	Keep int
+	// SavedFrom is recorded with the version.
+	SavedFrom catalog.VolumeCopy
 	// Check is given the volume as it is, which has no versions if it does not exist. Its error refuses
 	// the new version, and no host adds another version in between. If it is nil, nothing is refused.
 	Check func(catalog.NamedVolume) error
@@ -86,6 +88,7 @@ func (r *Repo) AddVolumeVersion(ctx context.Context, add NewVersion) (result cat
 			Content:   add.Content,
 			Bytes:     bytes,
 			CreatedAt: time.Now().UTC(),
+			SavedFrom: add.SavedFrom,
 		})
 		v.Versions = v.Versions[max(0, len(v.Versions)-add.Keep):]
 		result = v

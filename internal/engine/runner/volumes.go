@@ -57,7 +57,7 @@ func (ms *Mounts) Save(ctx context.Context, ref, name string, req api.SaveVolume
 	return ms.step(ctx, ref, volumeStep{
 		check: checkAttached(name),
 		change: func(ctx context.Context, a *actor) (string, error) {
-			return ms.runner.cfg.Volumes.Save(ctx, a.machine, name, req.Force)
+			return ms.runner.cfg.Volumes.Save(ctx, a.id, a.machine, name, req.Force)
 		},
 	})
 }

@@ -2,6 +2,7 @@ package volumes
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"path"
@@ -44,7 +45,13 @@ func (vs *Volumes) Open(ctx context.Context, want api.VolumeMount) (Source, erro
 	if errors.Is(err, catalog.ErrNotFound) {
 		return Source{}, vs.explainMissing(ctx, want)
 	}
-	attachment := catalog.Attachment{Name: want.Name, VersionID: version.ID, Version: version.Number, Path: path.Clean(want.Path)}
+	attachment := catalog.Attachment{
+		ID:        rand.Text(),
+		Name:      want.Name,
+		VersionID: version.ID,
+		Version:   version.Number,
+		Path:      path.Clean(want.Path),
+	}
 	return Source{attachment: attachment, content: content}, err
 }
 
@@ -155,9 +162,9 @@ func Detach(ctx context.Context, m vmhost.VM, name string) (message string, err 
 	return fmt.Sprintf("detach %s from %s", name, attached[i].Path), nil
 }
 
-// Save makes a machine's copy of a volume the volume's next version. Without force, the copy must have
-// started as the latest version, or have been saved as that.
-func (vs *Volumes) Save(ctx context.Context, m vmhost.VM, name string, force bool) (message string, err error) {
+// Save makes the copy of a volume in a branch's machine the volume's next version. Without force, the copy
+// must have started as the latest version, or have been saved as that.
+func (vs *Volumes) Save(ctx context.Context, branchID string, m vmhost.VM, name string, force bool) (message string, err error) {
 	attached := slices.Clone(m.Attachments())
 	i, err := IndexOf(attached, name)
 	if err != nil {
@@ -169,9 +176,10 @@ func (vs *Volumes) Save(ctx context.Context, m vmhost.VM, name string, force boo
 		return "", err
 	}
 	defer content.Release()
-	next := repo.NewVersion{Name: name, Content: content.Volume(), Keep: KeptVersions}
+	thisCopy := catalog.VolumeCopy{Branch: branchID, AttachmentID: own.ID}
+	next := repo.NewVersion{Name: name, Content: content.Volume(), Keep: KeptVersions, SavedFrom: thisCopy}
 	if !force {
-		next.Check = func(current catalog.NamedVolume) error { return checkIsLatest(*own, current) }
+		next.Check = func(current catalog.NamedVolume) error { return checkIsLatest(*own, thisCopy, current) }
 	}
 	saved, err := vs.repo.AddVolumeVersion(ctx, next)
 	if err != nil {
@@ -184,13 +192,16 @@ func (vs *Volumes) Save(ctx context.Context, m vmhost.VM, name string, force boo
 }
 
 // checkIsLatest says why a save of a machine's copy would replace something that the copy never had.
-func checkIsLatest(own catalog.Attachment, current catalog.NamedVolume) error {
+func checkIsLatest(own catalog.Attachment, thisCopy catalog.VolumeCopy, current catalog.NamedVolume) error {
 	latest := current.Latest()
 	hasItsNumber := func(v catalog.VolumeVersion) bool { return v.Number == own.Version && v.ID != own.VersionID }
 	switch {
 	case len(current.Versions) == 0:
 		return errMissing(own.Name).WithHint("It was removed, or the machine was imported. `ramet volume save --force` makes it from this copy.")
 	case latest.ID == own.VersionID:
+		return nil
+	case latest.SavedFrom == thisCopy:
+		// The attachment does not know of its own save, since the commit after that save was lost.
 		return nil
 	case latest.Number < own.Version || slices.ContainsFunc(current.Versions, hasItsNumber):
 		return api.Errorf(api.CodeVolumeChanged, "the volume that is now named %s is not the one that this machine has a copy of", own.Name).

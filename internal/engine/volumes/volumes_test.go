@@ -325,3 +325,32 @@ func TestAnOrgWithAVolumeIsNotEmpty(t *testing.T) {
 		WantCode(t, "a removal without force", rows.MarkRemoved(r.Ctx, false), api.CodeOrgNotEmpty)
 	})
 }
+
+func TestASaveWhoseCommitWasLostCanBeRepeated(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		create(r, "first")
+		b := spawn(r, 0)
+		r.Sh(b, "echo second > /data/f")
+		var crashed *Home
+		r.Host.SetHook(func(op Op, _ string) error {
+			if op == OpCapture {
+				crashed = r.Survivor(0)
+			}
+			return nil
+		})
+		Must(t, save(r, b, false))
+
+		r = Open(t, crashed)
+		Equal(t, "after the crash", fmt.Sprint(list(r)[0].Version, mountsOf(r, b)), "2[{data /data 1}]")
+		WantCode(t, "a fork's save", save(r, r.ForkOf(b), false), api.CodeVolumeChanged)
+		r.Sh(b, "echo third > /data/f")
+		Must(t, save(r, b, false))
+		Equal(t, "the next version", saved(r)+mountsOf(r, b), "third[{data /data 3}]")
+
+		_, err := r.Mounts.Detach(r.Ctx, b, "data")
+		Must(t, err)
+		_, err = r.Mounts.Attach(r.Ctx, b, api.VolumeMount{Name: "data", Path: "/data", Version: 1})
+		Must(t, err)
+		WantCode(t, "the same branch's save of another copy", save(r, b, false), api.CodeVolumeChanged)
+	})
+}

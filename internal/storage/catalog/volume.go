@@ -27,6 +27,14 @@ type VolumeVersion struct {
 	Content   store.Volume `json:"content"`
 	Bytes     int64        `json:"bytes"`
 	CreatedAt time.Time    `json:"created_at"`
+	// SavedFrom is the copy that was saved as this version. It is zero if no user's save made the version.
+	SavedFrom VolumeCopy `json:"saved_from,omitzero"`
+}
+
+// VolumeCopy names one branch's copy of a volume, from its attachment to its detachment.
+type VolumeCopy struct {
+	Branch       string `json:"branch"`
+	AttachmentID string `json:"attachment_id"`
 }
 
 // IsInternal reports whether Ramet keeps v for itself. The name of such a volume has a slash.
@@ -51,6 +59,8 @@ func (v NamedVolume) Volumes() (contents []store.Volume) {
 // Attachment is a named volume in one slot of a machine's disk. The disk has all of the volume's
 // content, so the machine needs nothing of the volume's own row.
 type Attachment struct {
+	// ID is random, and new each time that a volume is attached. A fork keeps it.
+	ID   string `json:"id"`
 	Name string `json:"name"`
 	// VersionID and Version are the ID and the Number of what the slot started as, or was last saved as.
 	VersionID string `json:"version_id"`
