@@ -159,6 +159,11 @@ func (d *goDriver) dispatch(ctx context.Context, r sdkRequest, names []string, f
 		r.Call = "act"
 	case "get_screenshot", "get_screen":
 		r.Call = strings.TrimPrefix(r.Call, "get_")
+	case "create_volume":
+		if folder, isFolder := fields["source"].(string); isFolder {
+			return on.(*ramet.Client).UploadVolume(ctx, fields["name"].(string), folder, fields["keep_owners"] == true,
+				func(sent int64) { d.progress = append(d.progress, d.plain(sent)) })
+		}
 	case "attach_volume":
 		fields["name"] = fields["volume"]
 	case "find_commits":

@@ -47,7 +47,7 @@ calls:
   move_file: branch path to / metadata
   remove_file: branch path / recursive metadata
   list_volumes: ""
-  create_volume: name data / keep_owners
+  create_volume: name source / keep_owners on_progress
   remove_volume: volume
   attach_volume: branch volume path / version
   save_volume: branch volume / force
@@ -419,9 +419,11 @@ scenarios:
 
   - name: volumes
     steps:
-      - {call: create_volume, with: {name: my.data, data: {$base64: $tree}, keep_owners: true}, save: data, want: {name: my.data, version: 1}}
-      - {call: create_volume, with: {name: cache, data: {$bytes: ""}}, want: {versions: [{version: 1}]}}
-      - {call: create_volume, with: {name: cache, data: {$bytes: ""}}, error: name_taken}
+      - {call: create_volume, with: {name: my.data, source: {$base64: $tree}, keep_owners: true}, save: data, want: {name: my.data, version: 1}}
+      - {call: create_volume, with: {name: cache, source: {$bytes: ""}}, want: {versions: [{version: 1}]}}
+      - {call: create_volume, with: {name: cache, source: {$bytes: ""}}, error: name_taken}
+      - {call: create_volume, with: {name: local, source: $absent}, error: not_found}
+      - {call: create_volume, with: {name: local, source: $folder, on_progress: true}, progress: {$has: {$not: 0}}}
       - {call: spawn, with: {volumes: [{name: my.data, path: /data}]}, save: v, want: {volumes: [{name: my.data, path: /data, version: 1}]}}
       - {call: read_file, with: {branch: $v, path: /data/q/n}, want: {$bytes: "1\n"}}
       - {call: write_file, with: {branch: $v, path: /data/q/n, data: {$bytes: "2\n"}}}
@@ -431,6 +433,9 @@ scenarios:
       - {call: read_file, with: {branch: $v, path: /old/q/n}, want: {$bytes: "1\n"}}
       - {call: save_volume, with: {branch: $v, volume: my.data}, error: volume_changed}
       - {call: save_volume, with: {branch: $v, volume: my.data, force: true}, want: {volumes: [{version: 3}]}}
+      - {call: attach_volume, with: {branch: $v, volume: local, path: /local}}
+      - {call: read_file, with: {branch: $v, path: /local/note}, want: {$bytes: one}}
+      - {call: remove_volume, with: {volume: local}}
       - {call: remove_volume, with: {volume: cache}}
       - {call: list_volumes, want: [{name: my.data, version: 3}]}
       - {call: release, with: {branch: $v}}

@@ -11,7 +11,7 @@ import { createWebSocketStream, WebSocket } from "ws";
 import { NotListening, PrivateDaemon } from "./daemon.js";
 import { InvalidRequestError, UnavailableError } from "./errors.js";
 import { refusePlaintext } from "./plaintext.js";
-import type { Request } from "./request.js";
+import { type Request, UPLOAD_CHUNK_BYTES } from "./request.js";
 import { abortable, describe, Lost, onAbort } from "./retry.js";
 import type { ErrorData } from "./schemas.js";
 import { decode, errorFrom } from "./wire.js";
@@ -47,7 +47,6 @@ const setting = (given: string | undefined, variable: string) => (given || proce
 
 /** The least wait before a call that the daemon refused for the moment is repeated. */
 const REFUSAL_WAIT_MS = 1000;
-const UPLOAD_CHUNK_BYTES = 256 << 10;
 
 // The timeout ends only idle connections.
 const pooling = { keepAlive: true, maxFreeSockets: 64, timeout: 60_000 };
@@ -81,14 +80,21 @@ async function* slices(blob: Blob): AsyncGenerator<Uint8Array> {
 }
 
 /** Writes a request's body. A source that fails cuts the connection, so that no part passes for the whole. */
-function writeBody(outgoing: ClientRequest, body: Request["body"], sourceFailed: (error: unknown) => void): void {
+function writeBody(outgoing: ClientRequest, request: Request, sourceFailed: (error: unknown) => void): void {
+  const { body, onProgress } = request;
   if (body === undefined || body instanceof Uint8Array) {
     outgoing.end(body);
     return;
   }
-  async function* read(source: AsyncIterable<unknown>) {
+  async function* read(source: AsyncIterable<Uint8Array | string>) {
+    let sent = 0;
     try {
-      for await (const chunk of source) yield typeof chunk === "string" ? Buffer.from(chunk) : chunk;
+      for await (const chunk of source) {
+        const bytes = typeof chunk === "string" ? Buffer.from(chunk) : chunk;
+        yield bytes;
+        sent += bytes.length;
+        await onProgress?.(sent);
+      }
     } catch (error) {
       sourceFailed(error);
       throw error;
@@ -184,7 +190,7 @@ export class Endpoint {
         socket.allowHalfOpen = true;
         replied(upgraded);
       });
-      writeBody(outgoing, request.body, sourceFailed);
+      writeBody(outgoing, request, sourceFailed);
     });
     if ((reply.statusCode ?? 0) >= 300) throw await this.#failure(reply, signal);
     return reply;

@@ -16,6 +16,8 @@ export interface ChangeOptions extends ReadOptions {
 /** An upload. A stream can be read only once, so it alone is not sent again after a lost connection. */
 export type Content = string | Uint8Array | Blob | AsyncIterable<Uint8Array | string>;
 
+export const UPLOAD_CHUNK_BYTES = 256 << 10;
+
 export interface Request {
   method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   /** The path is escaped already, and includes the query. */
@@ -25,6 +27,8 @@ export interface Request {
   signal?: AbortSignal;
   /** The body may take any time to send. */
   uploads?: boolean;
+  /** Gets the number of the body's bytes that an attempt has sent so far. What it throws ends the call. */
+  onProgress?: (sent: number) => unknown;
   /** The call cannot be sent again. */
   once?: boolean;
   /** The call may take long, and a repeat would start from nothing. It is not repeated merely for being slow. */

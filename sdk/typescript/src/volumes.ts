@@ -1,8 +1,11 @@
 import type { Branch } from "./branch.js";
+import { findFolder } from "./local.js";
+import type { ProgressOptions } from "./options.js";
 import { idOf, type Ref } from "./ref.js";
 import { type ChangeOptions, type Content, json, query, type ReadOptions, type Request, upload } from "./request.js";
 import type * as api from "./schemas.js";
 import { StorageCalls } from "./storage.js";
+import { packFolder } from "./tar.js";
 import type { Transport } from "./transport.js";
 
 const nameOf = (volume: Ref<"name">) => idOf(volume, "name");
@@ -23,15 +26,23 @@ export abstract class VolumeCalls extends StorageCalls {
   }
 
   /**
-   * Makes a volume with the files of a tar file, or an empty volume without `data`. Without `keepOwners`, the files
-   * belong to root. A stream is read no faster than it is stored, so what it has given shows the progress.
+   * Makes a volume with the content of a local folder, or an empty volume without `source`. A string names the folder,
+   * and any other content is taken for a tar file. Without `keepOwners`, the files belong to root.
+   * `onProgress` gets the bytes sent so far, which count from zero again if the upload is repeated.
    */
   async createVolume(
     name: string,
-    data: Content = "",
-    options?: { keepOwners?: boolean } & ChangeOptions,
+    source: Content = new Uint8Array(),
+    { onProgress, ...options }: { keepOwners?: boolean } & ProgressOptions<number> & ChangeOptions = {},
   ): Promise<api.Volume> {
-    return this.#http.call(upload(query("POST", ["volumes"], { ...options, name }), data));
+    const request = { ...query("POST", ["volumes"], { ...options, name }), onProgress };
+    if (typeof source === "string") {
+      const folder = await findFolder(source);
+      // Each attempt packs the folder anew, so this stream can be sent again.
+      return this.#http.call({ ...upload(request, { [Symbol.asyncIterator]: () => packFolder(folder) }), once: false });
+    }
+    // A Uint8Array would be sent in one piece, without progress.
+    return this.#http.call(upload(request, onProgress && source instanceof Uint8Array ? new Blob([source]) : source));
   }
 
   /** Removes a volume with all its versions. The machines and commits that have it attached stay whole. */

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, Generic, TypeVar, cast
 from urllib.parse import quote, urlencode
@@ -12,10 +12,13 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from ramet import models
+from ramet._tar import pack_folder
 from ramet.errors import InvalidRequest
-from ramet.options import At, Command, Content, Metadata, Readable
+from ramet.options import At, Command, Content, Metadata
 
 T = TypeVar("T")
+
+_UPLOAD_CHUNK = 256 << 10
 
 
 class Items(msgspec.Struct, Generic[T]):
@@ -85,28 +88,44 @@ def command_field(command: Command) -> dict[str, object]:
     return {"command" if isinstance(command, str) else "argv": command}
 
 
+@dataclass
 class Upload:
-    """A body of any size, which can be sent again only if its file can seek."""
+    """A body of any size."""
 
-    def __init__(self, content: Content) -> None:
+    pieces: Callable[[], Iterator[bytes]]
+    """Gives the body from its start. Each step of the iterator may block."""
+    repeatable: bool
+    """`pieces` can be called more than once."""
+    on_progress: Callable[[int], object] | None = None
+    """Gets the number of bytes that the attempt has sent so far."""
+
+    @classmethod
+    def of(cls, content: Content) -> "Upload":
+        """Returns the upload of some content, which can be sent again only if its file can seek."""
         if isinstance(content, str):
             content = content.encode()
         if isinstance(content, bytes | bytearray | memoryview):
             content = io.BytesIO(content)
         if isinstance(content, io.TextIOBase) or not hasattr(content, "read"):
             raise TypeError(f"want str, bytes or a binary file, not {type(content).__name__}")
-        self._file = cast(BinaryIO, content)
+        file = cast(BinaryIO, content)
         try:
-            self._start = self._file.tell() if self._file.seekable() else None
+            start = file.tell() if file.seekable() else None
         except (AttributeError, OSError):
-            self._start = None
-        self.repeatable = self._start is not None
+            start = None
 
-    def rewind(self) -> Readable:
-        """Returns the file, at the position where the upload starts."""
-        if self._start is not None:
-            self._file.seek(self._start)
-        return self._file
+        def pieces() -> Iterator[bytes]:
+            if start is not None:
+                file.seek(start)
+            while piece := file.read(_UPLOAD_CHUNK):
+                yield piece
+
+        return cls(pieces, repeatable=start is not None)
+
+    @classmethod
+    def of_folder(cls, folder: str) -> "Upload":
+        """Returns the upload of a tar file with a local folder's content."""
+        return cls(lambda: pack_folder(folder, _UPLOAD_CHUNK), repeatable=True)
 
 
 @dataclass

@@ -41,7 +41,7 @@ class AsyncOrgCalls:
 
     async def load_image(self, data: Content, *, name: str | None = None, idempotency_key: str | None = None) -> Image:
         """Stores an image's archive, which may be compressed. Without `name`, it goes by its own names or its id."""
-        request = change("POST", route("images", "load"), idempotency_key, Upload(data), name=name)
+        request = change("POST", route("images", "load"), idempotency_key, Upload.of(data), name=name)
         return await self._transport.call(request, Image)
 
     async def remove_image(self, image: Image | str, *, idempotency_key: str | None = None) -> None:

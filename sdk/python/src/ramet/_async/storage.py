@@ -40,7 +40,7 @@ class AsyncStorageCalls:
         self, data: Content, *, name: str | None = None, idempotency_key: str | None = None
     ) -> AsyncBranch:
         """Makes a hibernated branch of an exported file. Without `name`, it keeps its old name if that is free."""
-        request = change("POST", route("import"), idempotency_key, Upload(data), name=name)
+        request = change("POST", route("import"), idempotency_key, Upload.of(data), name=name)
         branch = await self._transport.call(request, AsyncBranch)
         return branch._bind(self._transport)
 

@@ -1,5 +1,11 @@
 """The calls on volumes."""
 
+from collections.abc import Callable
+from os import PathLike
+
+from ramet._endpoint import LocalPath
+from ramet._local import find_folder
+from ramet._on_asyncio import to_thread
 from ramet._request import Upload, change, get, id_of, route, submit
 from ramet.models import Commit, Volume
 from ramet.options import BranchRef, Content
@@ -15,14 +21,28 @@ class AsyncVolumeCalls:
         return await self._transport.items(get(route("volumes")), Volume)
 
     async def create_volume(
-        self, name: str, data: Content = b"", *, keep_owners: bool = False, idempotency_key: str | None = None
+        self,
+        name: str,
+        source: LocalPath | Content = b"",
+        *,
+        keep_owners: bool = False,
+        on_progress: Callable[[int], object] | None = None,
+        idempotency_key: str | None = None,
     ) -> Volume:
-        """Makes a volume with the files of a tar file, or an empty volume without `data`.
+        """Makes a volume with the content of a local folder, or an empty volume without `source`.
 
-        Without `keep_owners`, the files belong to root. A file is read no faster than it is stored, so its position
-        shows the progress.
+        A `str` or a `Path` names the folder. Bytes or a binary file are taken for a tar file instead. Without
+        `keep_owners`, the files belong to root.
+
+        `on_progress` gets the bytes sent so far, which count from zero again if the upload is repeated. What it raises
+        ends the upload.
         """
-        request = change("POST", route("volumes"), idempotency_key, Upload(data), name=name, keep_owners=keep_owners)
+        if isinstance(source, str | PathLike):
+            upload = Upload.of_folder(await to_thread(find_folder, source))
+        else:
+            upload = Upload.of(source)
+        upload.on_progress = on_progress
+        request = change("POST", route("volumes"), idempotency_key, upload, name=name, keep_owners=keep_owners)
         return await self._transport.call(request, Volume)
 
     async def remove_volume(self, volume: Volume | str, *, idempotency_key: str | None = None) -> None:
