@@ -167,7 +167,7 @@ type bootJob struct {
 	attachments []catalog.Attachment
 	// rules say what the machine may reach. If they are nil, it has no network.
 	rules *network.Rules
-	// use is what is done in the machine. If it is nil, the machine is made ready for commands.
+	// use is what is done in the machine.
 	use func(vmhost.VM) error
 	// record must name or hold the volumes of the commit before it returns.
 	record func(machine.Commit) error
@@ -197,12 +197,6 @@ func (b *Booter) boot(ctx context.Context, job bootJob) error {
 		return err
 	}
 	cfg.Rules = job.rules
-	if job.use == nil {
-		job.use = func(m vmhost.VM) error {
-			_, err := b.prepareGuest(ctx, m, job.kernel, job.shape)
-			return err
-		}
-	}
 	use := func(m vmhost.VM) error {
 		if err := b.refillSlots(m, job.disk, job.attachments); err != nil {
 			return err
