@@ -3,6 +3,7 @@ package boot
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ramet-vm/ramet/api"
@@ -80,7 +81,8 @@ func (u Unmounted) Summary(hasService bool) string {
 // does a file system that a user has ruined, the machine goes on without it: its user may need the
 // machine to mend that, and the slot keeps its content.
 func mountVolumes(ctx context.Context, m vmhost.VM, pick func(catalog.Attachment) bool) (unmounted Unmounted, err error) {
-	for _, a := range m.Attachments() {
+	attached := slices.Clone(m.Attachments())
+	for i, a := range attached {
 		if !pick(a) {
 			continue
 		}
@@ -91,7 +93,9 @@ func mountVolumes(ctx context.Context, m vmhost.VM, pick func(catalog.Attachment
 		case err != nil:
 			return nil, err
 		}
+		attached[i].Refused = err != nil
 	}
+	m.SetAttachments(attached)
 	return unmounted, nil
 }
 

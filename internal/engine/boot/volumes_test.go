@@ -78,3 +78,19 @@ func TestAVolumeThatABootCannotMountIsReported(t *testing.T) {
 		}
 	})
 }
+
+func TestAVolumeIsNotSavedUntilABootMountsItAgain(t *testing.T) {
+	Run(t, func(t *testing.T, r *Rig) {
+		b, err := r.Creator.Spawn(r.Ctx, api.SpawnRequest{Volumes: createData(r)})
+		Must(t, err)
+		save := func(b string) error {
+			_, err := r.Mounts.Save(r.Ctx, b, "data", api.SaveVolumeRequest{Force: true})
+			return err
+		}
+		r.Sh(b.ID, "echo in the way >/data")
+		unmounted := coldFork(r, b.ID).ID
+		faulttest.WantRefusal(t, save(unmounted), api.CodeFileFailed, "is not mounted")
+		r.Sh(unmounted, "rm /data")
+		Must(t, save(coldFork(r, unmounted).ID))
+	})
+}

@@ -171,6 +171,11 @@ func (vs *Volumes) Save(ctx context.Context, branchID string, m vmhost.VM, name 
 		return "", err
 	}
 	own := &attached[i]
+	if own.Refused {
+		// The version would lack what was written to the folder, and other machines might fail to mount it too.
+		return "", api.Errorf(api.CodeFileFailed, "the volume %s is not mounted, since the machine's last boot could not mount it", name).
+			WithHint("Remove what is in the way at %s and reboot, or detach the volume and attach it again.", own.Path)
+	}
 	content, err := m.StoreSlot(ctx, own.Slot)
 	if err != nil {
 		return "", err

@@ -68,6 +68,8 @@ type Attachment struct {
 	Slot      int    `json:"slot"`
 	// Path is the folder at which the guest has the slot mounted. It has no symlinks.
 	Path string `json:"path"`
+	// Refused says that the guest did not mount the slot at its last boot.
+	Refused bool `json:"refused,omitempty"`
 }
 
 // namedVolumes are rows of settings. No host keeps them in memory, so a change does not bump the
