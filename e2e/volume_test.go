@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"crypto/rand"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -74,7 +75,9 @@ func TestAVolumeOnRealMachines(t *testing.T) {
 	h := newHost(t)
 	large := make([]byte, 8*mib)
 	rand.Read(large)
-	h.ok("volume", "create", "data", folderWith(t, "large", large))
+	folder := folderWith(t, "large", large)
+	check(t, os.Chmod(folder, 0o750))
+	h.ok("volume", "create", "--archive", "data", folder)
 	h.ok("spawn", "--name", "a", "--memory", "512M")
 	h.sh("a", "mkdir /srv/data; echo covered > /srv/data/old; ln -s srv/data /data")
 	attached := asJSON[api.Commit](h, "volume", "attach", "a", "data:/data")
@@ -86,9 +89,12 @@ func TestAVolumeOnRealMachines(t *testing.T) {
 	for _, file := range asJSON[api.Diff](h, "diff", "a~2", "a").Files {
 		changes = append(changes, string(file.Change)+" "+file.Path)
 	}
-	equal(t, "the diff", strings.Join(changes, ", "), "added /root/f, added /srv/data/f, added /srv/data/large, removed /srv/data/old")
+	equal(t, "the diff", strings.Join(changes, ", "),
+		"added /root/f, changed /srv/data, added /srv/data/f, added /srv/data/large, removed /srv/data/old")
 	blamed := asJSON[api.Blame](h, "blame", "a:/data/f").Items
 	equal(t, "the blame", len(blamed) == 1 && blamed[0].Commit.ID == h.show("a").Head, true)
+
+	equal(t, "the top folder", h.sh("a", "stat -c '%a %u' /data/"), fmt.Sprint("750 ", os.Getuid()))
 
 	h.sh("a", "rm /data/large; cd /data; sleep 1d &")
 	equal(t, "a detach while it is in use", strings.Contains(h.ramet("volume", "detach", "a").stderr, "is in use"), true)

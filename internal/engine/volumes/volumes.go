@@ -144,8 +144,13 @@ func (vs *Volumes) storeFiles(ctx context.Context, tarFile io.Reader, keepOwners
 }
 
 func unpack(ctx context.Context, m vmhost.VM, folder string, tarFile io.Reader, keepOwners bool) error {
+	op := guestproto.OpUnpack
+	if keepOwners {
+		// Only a layer gives its owner and mode to a folder that exists, as the volume's top folder does.
+		op = guestproto.OpLayer
+	}
 	err := m.Link().Do(ctx, guestlink.Job{
-		Request: guestproto.Request{Op: guestproto.OpUnpack, Path: folder},
+		Request: guestproto.Request{Op: op, Path: folder},
 		Send: func(j *guestproto.Job) error {
 			_, err := archive.Send(j, tarFile, archive.Options{KeepOwners: keepOwners})
 			return err
