@@ -102,6 +102,9 @@ func TestAVolumeOnRealMachines(t *testing.T) {
 	versions := asJSON[[]api.Volume](h, "volume", "ls")[0].Versions
 	equal(t, "a version has nothing of a deleted file", versions[1].Bytes < versions[0].Bytes-7*mib, true)
 
+	equal(t, "the device that a resize2fs would take", h.sh("a", "ls /dev | grep -c vda; true"), "0")
+	h.ok("resize", "a", "--disk", "21G")
+
 	h.ramet("exec", "a", "--", "echo unsynced >> /data/f; reboot -f")
-	equal(t, "after a reboot", h.sh("a", "cat /data/f; df -BG --output=size / | tail -1 | tr -dc 0-9"), "one\nunsynced\n20")
+	equal(t, "after a reboot", h.sh("a", "cat /data/f; df -BG --output=size / | tail -1 | tr -dc 0-9"), "one\nunsynced\n21")
 }

@@ -65,7 +65,7 @@ func growFileSystem(folder string, size int64) error {
 
 // awaitDiskSize returns the size of the disk, once that is at least minBytes.
 func awaitDiskSize(minBytes int64) (int64, error) {
-	device, err := os.Open(RootDevice)
+	device, err := os.Open(diskDevice())
 	if err != nil {
 		return 0, err
 	}

@@ -30,6 +30,18 @@ const (
 	thawFS   = 0xc0045878
 )
 
+// slottedDevice is the disk's name once it has slots. The disk is then far larger than the root file
+// system, and a resize2fs of RootDevice would spread the root over the volumes.
+const slottedDevice = "/dev/.ramet-disk"
+
+// diskDevice returns the name that the disk has now.
+func diskDevice() string {
+	if unix.Access(slottedDevice, unix.F_OK) == nil {
+		return slottedDevice
+	}
+	return RootDevice
+}
+
 func (s slot) loop() int      { return firstSlotLoop + int(s) }
 func (s slot) device() string { return fmt.Sprint("/dev/loop", s.loop()) }
 
@@ -56,6 +68,9 @@ func SlotBytes() (used int64) {
 
 // mountSlot answers OpMountSlot.
 func (j job) mountSlot(s slot, path string) error {
+	if err := ignoreMissing(os.Rename(RootDevice, slottedDevice)); err != nil {
+		return err
+	}
 	if err := os.MkdirAll(path, 0o755); err != nil {
 		return err
 	}
@@ -102,7 +117,7 @@ func (s slot) bind() error {
 		return err
 	}
 	// Direct I/O keeps the guest from caching each page twice, and from caching what the slot held before.
-	disk, err := os.OpenFile(RootDevice, os.O_RDWR|unix.O_DIRECT, 0)
+	disk, err := os.OpenFile(diskDevice(), os.O_RDWR|unix.O_DIRECT, 0)
 	if err != nil {
 		return err
 	}
