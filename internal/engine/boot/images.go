@@ -128,17 +128,28 @@ func (im *Images) describeBuiltIn(name, builtIn string) (api.Image, error) {
 	return imageView(t), nil
 }
 
-// SpawnDefaults returns what a spawn takes from a stored image unless it says otherwise: the size of its
-// disk, and its network rules. Both are zero if no image is stored under the name.
-func (im *Images) SpawnDefaults(ctx context.Context, name string) (diskBytes int64, network api.Egress, err error) {
-	if name == image.DefaultName {
-		return 0, network, nil
+// SpawnDefaults is what a spawn takes from its image unless it says otherwise.
+type SpawnDefaults struct {
+	DiskBytes int64
+	Network   api.Egress
+	// Started says that the machine begins with the image's service running.
+	Started bool
+}
+
+// SpawnDefaults returns zeros for an image that has yet to be pulled.
+func (im *Images) SpawnDefaults(ctx context.Context, name string) (SpawnDefaults, error) {
+	if name == image.DefaultName || name == AccountImage {
+		return SpawnDefaults{}, nil
 	}
 	t, err := findImage(ctx, im.repo, name)
-	if api.CodeOf(err) == api.CodeNotFound {
-		return 0, network, nil
+	switch {
+	case api.CodeOf(err) != api.CodeNotFound:
+		return SpawnDefaults{DiskBytes: t.Disk.Size, Network: t.Egress, Started: t.Image.Started}, err
+	case IsBuiltIn(name):
+		config, err := image.ConfigOf(name)
+		return SpawnDefaults{Started: config.Started}, err
 	}
-	return t.Disk.Size, t.Egress, err
+	return SpawnDefaults{}, nil
 }
 
 // NeedsPull reports whether an image must be pulled before it can be spawned.

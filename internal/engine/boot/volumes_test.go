@@ -27,14 +27,17 @@ func wantStartedInVolume(r *Rig, what, b string) {
 	Equal(r.T, "the volume of "+what, r.Sh(b, "cat /data/starts; true"), "started")
 }
 
-func TestAStartMountsItsVolumesBeforeTheServiceOfAStartedImage(t *testing.T) {
+func TestASpawnMountsItsVolumesBeforeTheServiceOfAStartedImage(t *testing.T) {
 	Run(t, func(t *testing.T, r *Rig) {
 		storeImage(r, catalog.Image{Service: dataWriter, Started: true})
-		b := spawnDB(r, api.SpawnRequest{Start: true, Volumes: createData(r)})
-		wantStartedInVolume(r, "the spawn", b)
-		_, err := r.Mounts.Detach(r.Ctx, b, "data")
-		Must(t, err)
-		Equal(t, "what the volume covered", r.Sh(b, "cat /data/starts; true"), "")
+		mounts := createData(r)
+		for _, start := range []bool{true, false} {
+			b := spawnDB(r, api.SpawnRequest{Start: start, Volumes: mounts})
+			wantStartedInVolume(r, "the spawn", b)
+			_, err := r.Mounts.Detach(r.Ctx, b, "data")
+			Must(t, err)
+			Equal(t, "what the volume covered", r.Sh(b, "cat /data/starts; true"), "")
+		}
 	})
 }
 

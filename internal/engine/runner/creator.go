@@ -43,19 +43,19 @@ func (c *Creator) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, 
 	if err != nil {
 		return api.Branch{}, err
 	}
-	imageDisk, imageNetwork, err := c.images.SpawnDefaults(ctx, name)
+	defaults, err := c.images.SpawnDefaults(ctx, name)
 	if err != nil {
 		return api.Branch{}, err
 	}
 	if req.Shape.DiskBytes == 0 {
-		shape.DiskBytes = max(shape.DiskBytes, imageDisk)
+		shape.DiskBytes = max(shape.DiskBytes, defaults.DiskBytes)
 	}
 	if err := r.cfg.Booter.CanBoot(shape); err != nil {
 		return api.Branch{}, err
 	}
 	row := repo.NewRow(req.BranchOptions, catalog.Branch{})
 	row.Image.Name = name
-	row.Network = imageNetwork
+	row.Network = defaults.Network
 	row.Shape = shape
 	row.Origin = api.EventSpawned
 	return onlyBranch(r.create(ctx, creation{
@@ -64,7 +64,8 @@ func (c *Creator) Spawn(ctx context.Context, req api.SpawnRequest) (api.Branch, 
 		policies: req.Policies,
 		prepare:  func() error { return c.pullIfMissing(ctx, name, req) },
 
-		startService: req.Start,
+		// A volume that was mounted under a running service could cover the files that it has open.
+		startService: req.Start || defaults.Started && len(req.Volumes) > 0,
 	}))
 }
 
