@@ -39,6 +39,8 @@ func (g *guest) lend(j *guestproto.Job, req *guestproto.Request) error {
 	if req.Op == guestproto.OpLendRecord {
 		l.root = fmt.Sprintf("%s/%x", guestproto.RecordFolder, sha256.Sum256([]byte(l.root+req.To)))
 		l.isRecord = true
+	} else if err := j.Send(&guestproto.Entry{Path: l.root}); err != nil {
+		return err
 	}
 	return j.ServeFolder(l.serve)
 }

@@ -104,7 +104,7 @@ func normalize(req api.SyncRequest) (api.SyncRequest, error) {
 	for _, given := range req.Overwrite {
 		if !filepath.IsLocal(given) {
 			return req, fault.Invalid("%.200q is not a path inside the folder", given).
-				WithHint("Write the path to overwrite as a conflict names it, or a dot for the whole folder.")
+				WithHint("Write the path to overwrite relative to the folder, as a conflict names it, or a dot for the whole folder.")
 		}
 		cleaned = append(cleaned, path.Clean(given))
 	}
@@ -149,18 +149,21 @@ func (c *call) pass(ctx context.Context) (api.SyncResult, *tree, error) {
 
 // runOn gives a pass the folders of a visit's machine, and runs it.
 func (c *call) runOn(ctx context.Context, v *runner.Visit, p *pass) (api.SyncResult, error) {
-	recordFiles, giveBackRecord, err := c.borrow(ctx, v, guestproto.OpLendRecord)
+	recordFiles, err := c.borrow(ctx, v, guestproto.OpLendRecord)
 	if err != nil {
 		return api.SyncResult{}, err
 	}
-	defer giveBackRecord()
-	machineFolder, giveBack, err := c.borrow(ctx, v, guestproto.OpLend)
+	defer recordFiles.giveBack()
+	machineFiles, err := c.borrow(ctx, v, guestproto.OpLend)
 	if err != nil {
 		return api.SyncResult{}, err
 	}
-	defer giveBack()
-	p.folders = [2]*lent.Folder{client: c.folder, machine: machineFolder}
-	p.record = recordSource{files: recordFiles, bases: c.syncs.bases, name: c.branch + c.req.FolderID + c.req.Path}
+	defer machineFiles.giveBack()
+	p.folders = [2]*lent.Folder{client: c.folder, machine: machineFiles.folder}
+	p.record = recordSource{files: recordFiles.folder, bases: c.syncs.bases, name: c.branch + c.req.FolderID + c.req.Path}
+	p.volumes = func(ctx context.Context) (notes, error) {
+		return volumeNotes(machineFiles.loan.Path(), v.Attachments), v.CheckAttachments(ctx)
+	}
 
 	endWork := func() {}
 	defer func() { endWork() }()
@@ -180,20 +183,28 @@ func (c *call) runOn(ctx context.Context, v *runner.Visit, p *pass) (api.SyncRes
 	return p.run(ctx)
 }
 
+// borrowed is a folder that a guest lends.
+type borrowed struct {
+	loan   *guestlink.Loan
+	folder *lent.Folder
+}
+
+func (b borrowed) giveBack() {
+	b.folder.Close()
+	b.loan.Close()
+	b.folder.Wait()
+}
+
 // borrow has the guest lend a folder. The folder outlasts ctx, so that a pass that is cut can wind up.
-func (c *call) borrow(ctx context.Context, v *runner.Visit, op guestproto.Op) (_ *lent.Folder, giveBack func(), _ error) {
+func (c *call) borrow(ctx context.Context, v *runner.Visit, op guestproto.Op) (borrowed, error) {
 	loan, err := v.Machine.Link().Borrow(ctx, guestlink.Job{
 		Request: guestproto.Request{Op: op, Path: c.req.Path, To: c.req.FolderID},
 		User:    v.Image.User,
 		WorkDir: v.Image.WorkDir,
 	})
 	if err != nil {
-		return nil, nil, err
+		return borrowed{}, err
 	}
 	_, f := lent.Borrow(context.WithoutCancel(ctx), loan)
-	return f, func() {
-		f.Close()
-		loan.Close()
-		f.Wait()
-	}, nil
+	return borrowed{loan: loan, folder: f}, nil
 }

@@ -24,6 +24,9 @@ type pass struct {
 	receiver  side
 	overwrite []string
 	meter     *meter
+	// volumes returns the machine's volumeNotes. It is called once the machine's folder has been scanned,
+	// and fails if they have changed since the pass began.
+	volumes func(context.Context) (notes, error)
 	// beforeChange is called once, before the machine gets a change that must not be lost. files says
 	// that the change is to its files, and not only to the record.
 	beforeChange func(ctx context.Context, files bool) error
@@ -114,26 +117,39 @@ func (p *pass) prepare(ctx context.Context, t *transfer) (r *record, rootIsMissi
 	if err := present.addDigests(ctx, t.to, p.receiver, r.stored.digestsAt(p.receiver), p.meter.step("comparing files")); err != nil {
 		return nil, false, err
 	}
+	volumes, err := p.volumes(ctx)
+	if err != nil {
+		return nil, false, err
+	}
 	p.sent = sent
 
-	old := r.stored
+	old := r.stored.withoutReplaced(volumes)
 	if present.isEmpty() {
 		// Whoever empties a folder and syncs into it wants to start again.
 		old = nil
 	}
-	t.plan = makePlan(sent, present, p.receiver, old, p.overwrite, nil)
-	if p.receiver == machine {
-		return r, rootIsMissing, nil
-	}
-	exposures, err := p.findExposures(ctx, t.plan, sent, present)
-	if err != nil {
+	if t.plan, err = p.decide(ctx, sent, present, old); err != nil {
 		return nil, false, err
 	}
-	if len(exposures) > 0 {
-		t.plan = makePlan(sent, present, p.receiver, old, p.overwrite, exposures)
-	}
-	pinRules(t.plan, sent)
+	maps.Copy(t.plan.notes, volumes)
 	return r, rootIsMissing, nil
+}
+
+// decide makes the plan, in which a machine lifts none of the client's ignore rules.
+func (p *pass) decide(ctx context.Context, sent, present *tree, old notes) (*plan, error) {
+	planned := makePlan(sent, present, p.receiver, old, p.overwrite, nil)
+	if p.receiver == machine {
+		return planned, nil
+	}
+	exposures, err := p.findExposures(ctx, planned, sent, present)
+	if err != nil {
+		return nil, err
+	}
+	if len(exposures) > 0 {
+		planned = makePlan(sent, present, p.receiver, old, p.overwrite, exposures)
+	}
+	pinRules(planned, sent)
+	return planned, nil
 }
 
 // digestsAt returns what the record knows of one side's files, for tree.addDigests.

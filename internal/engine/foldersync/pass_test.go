@@ -66,6 +66,7 @@ func (w *world) sh(at side, line string) string {
 
 func (w *world) try(receiver side, overwrite ...string) (api.SyncResult, error) {
 	p := pass{
+		volumes:      func(context.Context) (notes, error) { return nil, nil },
 		folders:      [2]*lent.Folder{w.sides[client].Lend(w.T), w.sides[machine].Lend(w.T)},
 		record:       recordSource{files: w.record.Lend(w.T), bases: w.bases},
 		receiver:     receiver,

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/ramet-vm/ramet/api"
@@ -22,6 +23,8 @@ type Visit struct {
 	Machine vmhost.VM
 	// Image has the user and the folder that the branch's commands have by default.
 	Image catalog.Image
+	// Attachments are the volumes that the machine had when the visit began.
+	Attachments []catalog.Attachment
 
 	actor *actor
 }
@@ -41,6 +44,7 @@ func (r *Runner) Visit(ctx context.Context, ref string) (*Visit, error) {
 	err = a.withMachine(ctx, func(context.Context) error {
 		v.Machine = a.machine
 		v.Image = a.record.Row().Image
+		v.Attachments = a.machine.Attachments()
 		return nil
 	})
 	if err != nil {
@@ -69,6 +73,17 @@ func (v *Visit) Leave() {
 // BeginStep must be called by a visit that will end in a commit, before it changes anything.
 func (v *Visit) BeginStep(ctx context.Context) error {
 	return v.actor.withMachine(ctx, v.actor.committer.checkpointBeforeStep)
+}
+
+// CheckAttachments fails unless the visit's machine still runs, with the volumes that it began with.
+func (v *Visit) CheckAttachments(ctx context.Context) error {
+	isSameCopy := func(a, b catalog.Attachment) bool { return a.ID == b.ID }
+	return v.actor.exclusively(ctx, func(context.Context) error {
+		if v.actor.machine != v.Machine || !slices.EqualFunc(v.Machine.Attachments(), v.Attachments, isSameCopy) {
+			return api.Errorf(api.CodeInterrupted, "the machine slept, ended or changed its volumes meanwhile").WithHint("Try again.")
+		}
+		return nil
+	})
 }
 
 // Commit records what the visit changed, unless that was lost with its machine. The caller has set in

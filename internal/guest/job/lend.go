@@ -18,6 +18,13 @@ func (j job) lend(path string) error {
 	// Every page that the listings' garbage reaches is stored with the next commit.
 	const smallHeap = 35
 	debug.SetGCPercent(smallHeap)
+	resolved, err := realPath(path)
+	if err != nil {
+		return err
+	}
+	if err := j.Send(&guestproto.Entry{Path: resolved}); err != nil {
+		return err
+	}
 	lender := folder.Lender{Path: path, Writable: true, Owner: &folder.Owner{UID: int(j.uid), GID: int(j.gid)}}
 	defer lender.Close()
 	return j.ServeFolder(lender.Serve)
@@ -25,7 +32,7 @@ func (j job) lend(path string) error {
 
 // lendRecord carries out OpLendRecord. Every spelling of a path leads to the same record.
 func (j job) lendRecord(path, peer string) error {
-	path, err := filepath.Abs(path)
+	path, err := realPath(path)
 	if err != nil {
 		return err
 	}
@@ -35,13 +42,22 @@ func (j job) lendRecord(path, peer string) error {
 		return pathError("open the disk beneath", "/", err)
 	}
 	defer unix.Close(disk)
-	name := sha256.Sum256([]byte(withoutLinks(path) + "\x00" + peer))
+	name := sha256.Sum256([]byte(path + "\x00" + peer))
 	lender := folder.Lender{
 		Path:     filepath.Join("/proc/self/fd", strconv.Itoa(disk), guestproto.RecordFolder, hex.EncodeToString(name[:16])),
 		Writable: true,
 	}
 	defer lender.Close()
 	return j.ServeFolder(lender.Serve)
+}
+
+// realPath returns the same path for every spelling of it, even if it does not exist yet.
+func realPath(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return withoutLinks(path), nil
 }
 
 // withoutLinks resolves the symlinks in as much of an absolute path as exists.

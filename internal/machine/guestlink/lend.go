@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/ramet-vm/ramet/api"
 	"github.com/ramet-vm/ramet/internal/folder"
@@ -16,6 +17,8 @@ type Loan struct {
 	job      *guestproto.Job
 	stream   *guestproto.Stream
 	answered func()
+	// path has a string once the agent has sent it.
+	path atomic.Value
 }
 
 // Borrow starts a job with OpLend or OpLendRecord. ctx bounds only the start, and the caller must close
@@ -52,6 +55,13 @@ func (l *Loan) Receive() (folder.Answer, error) {
 	return answer, jobError(context.Background(), err)
 }
 
+// Path returns the absolute path, without symlinks, of the folder of OpLend. It is known from the first
+// answer on.
+func (l *Loan) Path() string {
+	path, _ := l.path.Load().(string)
+	return path
+}
+
 // maxListingBytes bounds the memory that the entries of one answer take.
 const maxListingBytes = 64 << 20
 
@@ -63,6 +73,9 @@ func (l *Loan) receive() (folder.Answer, error) {
 			return folder.Answer{}, err
 		}
 		switch m := m.(type) {
+		case *guestproto.Entry:
+			l.path.Store(m.Path)
+			size += len(m.Path) + 1
 		case *guestproto.FolderEntry:
 			entries = append(entries, folder.Entry(*m))
 			size += folder.Entry(*m).Bytes()
