@@ -175,7 +175,7 @@ func readSecret(fields map[string]string) (string, error) {
 	case source != "" && fields["type"] != "env":
 		content, err := os.ReadFile(source)
 		if err != nil {
-			return "", invalid("cannot read the secret: %v", err).WithHint("The shell does not expand ~ there: write $HOME.")
+			return "", invalid("cannot read the secret: %v", err).WithHint("Check the path after src=. For a home folder, write $HOME and not ~.")
 		}
 		return string(content), nil
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/ramet-vm/ramet/internal/engine/boot"
 	"github.com/ramet-vm/ramet/internal/engine/build/dockerfile"
 	"github.com/ramet-vm/ramet/internal/engine/build/tree"
+	"github.com/ramet-vm/ramet/internal/engine/fault"
 	"github.com/ramet-vm/ramet/internal/engine/repo"
 	"github.com/ramet-vm/ramet/internal/storage/catalog"
 )
@@ -133,7 +134,8 @@ func (j *job) storeImage(ctx context.Context, stages []*dockerfile.Stage) (api.I
 	shape.DiskBytes = last.Disk.Size
 	image, err := j.cfg.Images.AddBuilt(ctx, built, shape)
 	if api.CodeOf(err) == api.CodeServiceFailed {
-		return image, withCommit(explained(ctx, err), last.ID)
+		failure := fault.Explain(err).WithHint("If it needs a variable, set that with ENV.")
+		return image, withCommit(failure, last.ID)
 	}
 	return image, err
 }
