@@ -214,7 +214,7 @@ components:
             $ref: "#/components/schemas/Port"
           type: array
         reason:
-          description: Why the branch's VM ended, if it was not asked to.
+          description: Why the branch's VM ended, if it was not asked to, or why its last boot left a volume unmounted or its service down.
           type: string
         region:
           description: The branch runs only on hosts that have this region.
@@ -1803,6 +1803,19 @@ components:
       required:
         - draining
       type: object
+    IgnoreFile:
+      description: IgnoreFile is a .gitignore above a client's folder, or its repository's .git/info/exclude.
+      properties:
+        path:
+          description: The path of the client's folder, from the folder in which the rules start. It is empty if the two are the same.
+          type: string
+        text:
+          description: The rules.
+          type: string
+      required:
+        - path
+        - text
+      type: object
     Image:
       description: Image is a root file system that an org has stored.
       properties:
@@ -3131,6 +3144,13 @@ components:
             type: string
           description: Metadata for each commit.
           type: object
+        outer_ignores:
+          description: The ignore files of the repository that holds the client's folder, apart from those in the folder. A later one wins over an earlier one.
+          items:
+            $ref: "#/components/schemas/IgnoreFile"
+          type:
+            - array
+            - "null"
         overwrite:
           description: Paths inside the folder at and under which the sender's version replaces the receiver's changes. A single dot stands for the whole folder.
           items:

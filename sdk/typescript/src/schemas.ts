@@ -104,7 +104,7 @@ export interface BranchData {
     network: Egress;
     /** The guest's ports that are published on the host. */
     ports: Port[];
-    /** Why the branch's VM ended, if it was not asked to. */
+    /** Why the branch's VM ended, if it was not asked to, or why its last boot left a volume unmounted or its service down. */
     reason?: string;
     /** The branch runs only on hosts that have this region. */
     region?: string;
@@ -752,6 +752,14 @@ export interface HostSettings {
     draining: boolean;
 }
 
+/** IgnoreFile is a .gitignore above a client's folder, or its repository's .git/info/exclude. */
+export interface IgnoreFile {
+    /** The path of the client's folder, from the folder in which the rules start. It is empty if the two are the same. */
+    path: string;
+    /** The rules. */
+    text: string;
+}
+
 /** Image is a root file system that an org has stored. */
 export interface Image {
     /** The total size of the files in the image's layers, or 0 for a built-in image. */
@@ -1338,6 +1346,8 @@ export interface SyncRequest {
     folderId: string;
     /** Metadata for each commit. */
     metadata?: Record<string, string>;
+    /** The ignore files of the repository that holds the client's folder, apart from those in the folder. A later one wins over an earlier one. */
+    outerIgnores?: IgnoreFile[];
     /** Paths inside the folder at and under which the sender's version replaces the receiver's changes. A single dot stands for the whole folder. */
     overwrite?: string[];
     /** The folder in the machine. A relative path starts in the folder where commands do. */

@@ -763,7 +763,7 @@ class BranchInfo(HashedById, frozen=True, kw_only=True):
     keep_ms: int = 0
     """The branch keeps the machines of its commits for this many milliseconds."""
     reason: str = ""
-    """Why the branch's VM ended, if it was not asked to."""
+    """Why the branch's VM ended, if it was not asked to, or why its last boot left a volume unmounted or its service down."""
     region: str = ""
     """The branch runs only on hosts that have this region."""
     throwaway: bool = False

@@ -7,7 +7,7 @@ from os import PathLike
 from typing_extensions import Unpack
 
 from ramet._endpoint import LocalPath
-from ramet._local import default_folder_id, find_folder
+from ramet._local import default_folder_id, find_folder, outer_ignores
 from ramet._on_threads import to_thread
 from ramet._request import change, encode, route
 from ramet.models import Build, BuildProgress, Pruned, SyncProgress, SyncResult
@@ -93,13 +93,15 @@ class FolderCalls:
         receives = direction == "from_machine"
         folder = to_thread(find_folder, local, receives)
         folder_id = folder_id or to_thread(default_folder_id, folder)
+        outer = to_thread(outer_ignores, folder)
         loan = Loan(
             path=route("branches", branch, "sync"),
-            request=encode(direction=direction, path=remote, folder_id=folder_id, **options),
+            request=encode(direction=direction, path=remote, folder_id=folder_id, outer_ignores=outer, **options),
             folder=folder,
             writable=receives,
             progress_type=SyncProgress,
             result_type=SyncResult,
             on_progress=on_progress,
+            endless=bool(options.get("watch")),
         )
         return lend(self._transport, loan)

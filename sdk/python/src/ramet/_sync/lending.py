@@ -30,6 +30,8 @@ class Loan(Generic[Progress, Result]):
     progress_type: type[Progress]
     result_type: type[Result]
     on_progress: Callable[[Progress], object] | None
+    # Such a call has no result, so an error after a while does not show that it cannot work.
+    endless: bool = False
 
 
 class _Message(FolderRequest):
@@ -86,7 +88,7 @@ class _Attempt(Generic[Progress, Result]):
             if message.op:
                 self._answer(socket, message)
             elif message.error:
-                self.lasted = False
+                self.lasted = self.lasted and loan.endless
                 raise endpoint.refused(message.error)
             elif message.result:
                 return endpoint.decode(bytes(message.result), loan.result_type)

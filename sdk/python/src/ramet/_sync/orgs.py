@@ -40,7 +40,7 @@ class OrgCalls:
 
     def load_image(self, data: Content, *, name: str | None = None, idempotency_key: str | None = None) -> Image:
         """Stores an image's archive, which may be compressed. Without `name`, it goes by its own names or its id."""
-        request = change("POST", route("images", "load"), idempotency_key, Upload(data), name=name)
+        request = change("POST", route("images", "load"), idempotency_key, Upload.of(data), name=name)
         return self._transport.call(request, Image)
 
     def remove_image(self, image: Image | str, *, idempotency_key: str | None = None) -> None:

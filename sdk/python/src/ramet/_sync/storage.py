@@ -39,7 +39,7 @@ class StorageCalls:
 
     def import_history(self, data: Content, *, name: str | None = None, idempotency_key: str | None = None) -> Branch:
         """Makes a hibernated branch of an exported file. Without `name`, it keeps its old name if that is free."""
-        request = change("POST", route("import"), idempotency_key, Upload(data), name=name)
+        request = change("POST", route("import"), idempotency_key, Upload.of(data), name=name)
         branch = self._transport.call(request, Branch)
         return branch._bind(self._transport)
 

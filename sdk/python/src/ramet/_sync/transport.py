@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import httpx
 
 from ramet._endpoint import Endpoint
-from ramet._on_threads import Outcome, every, sleep, to_thread
+from ramet._on_threads import Outcome, every, settle, sleep, to_thread
 from ramet._request import Items, Request, Upload, get
 from ramet._retry import Lost, Patience, TimedOut
 from ramet._warning import emit_warning
@@ -21,8 +21,6 @@ from ramet.models import StreamLine
 from .tunnel import Tunnel, duplicate
 
 T = TypeVar("T")
-
-_UPLOAD_CHUNK = 256 << 10
 
 
 class Transport:
@@ -240,9 +238,13 @@ class Transport:
 
 
 def _chunks(upload: Upload) -> Iterator[bytes]:
-    file = upload.rewind()
+    pieces = upload.pieces()
+    sent = 0
     while True:
-        chunk = to_thread(file.read, _UPLOAD_CHUNK)
+        chunk = to_thread(next, pieces, b"")
         if not chunk:
             return
         yield chunk
+        sent += len(chunk)
+        if upload.on_progress:
+            settle(upload.on_progress(sent))
