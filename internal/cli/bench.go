@@ -31,7 +31,7 @@ const (
 
 const benchHelp = `It measures commits, forks, diffs, memory, disk and network on this host, beside
 stock full snapshots of the same guest. It uses a daemon of its own, and leaves
-your branches alone. Run nothing else meanwhile. All of it takes about 20
+your branches alone. Run nothing else meanwhile. All of it takes about 25
 minutes and 10 GiB of memory.
 
 The part named fleet needs RAMET_DATABASE and RAMET_STORE, and is left out

@@ -115,7 +115,7 @@ func (u *unpacker) addEntriesOf(top string) error {
 	}
 	for {
 		header, err := u.archive.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {

@@ -95,14 +95,14 @@ func request(lines ...string) api.BuildRequest {
 	return api.BuildRequest{Name: "app", Dockerfile: "FROM default\n" + strings.Join(lines, "\n")}
 }
 
-func (p *project) fail(req api.BuildRequest, code api.Code, cause string) (outcome, *api.Error) {
+func (p *project) fail(req api.BuildRequest, code api.Code, cause string) (outcome, api.Error) {
 	p.T.Helper()
 	o, err := p.try(p.Ctx, req)
 	failure, ok := errors.AsType[*api.Error](err)
 	if !ok || failure.Code != code || !strings.Contains(failure.Message, cause) {
 		p.T.Fatalf("got %v [%s], want %q [%s]", err, api.CodeOf(err), cause, code)
 	}
-	return o, failure
+	return o, *failure
 }
 
 func (p *project) spawn(image string) string {

@@ -2,6 +2,7 @@ package sparsetar
 
 import (
 	"archive/tar"
+	"errors"
 	"io"
 	"strconv"
 	"strings"
@@ -47,7 +48,7 @@ func (r *Reader) CopyContent(w sparse.Writer) error {
 		return err
 	}
 	_, err = io.ReadFull(r.from, padding(stored))
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	return err
