@@ -276,6 +276,7 @@ func TestWhatCannotBeBuiltIsRefusedBeforeTheFirstStep(t *testing.T) {
 			"no stage named":                   with(func(r *api.BuildRequest) { r.Target = "test" }),
 			"no command to start":              with(func(r *api.BuildRequest) { r.Start = true }),
 			"has one Dockerfile":               with(func(r *api.BuildRequest) { r.File = "Dockerfile" }),
+			"is no Dockerfile's text":          {Dockerfile: "docker/Dockerfile.dev"},
 			"not a path in the build's folder": {Dockerfile: "FROM ../image.tar"},
 		} {
 			o, _ := p.fail(req, api.CodeInvalidRequest, cause)

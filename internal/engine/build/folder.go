@@ -29,6 +29,10 @@ func openFolder(ctx context.Context, whole tree.View, req api.BuildRequest) (tex
 	if req.File != "" && req.Dockerfile != "" {
 		return "", files, fault.Invalid("a build has one Dockerfile").WithHint("Give its path or its text, and not both.")
 	}
+	if len(strings.Fields(req.Dockerfile)) == 1 {
+		// Docker's SDKs take a path under this name.
+		return "", files, fault.Invalid("%.200q is no Dockerfile's text", req.Dockerfile).WithHint("Give a path as `file`, and not as `dockerfile`.")
+	}
 	name, saved := "Dockerfile", []byte(req.Dockerfile)
 	if req.Dockerfile == "" {
 		names := []string{"Dockerfile", "dockerfile", "Containerfile"}
