@@ -29,6 +29,7 @@ var bodies = map[string]string{
 	"resizeTerminal": `{"rows":1,"cols":1}`,
 	"resize":         `{"vcpu":2}`,
 	"pullImage":      `{"reference":"<image>"}`,
+	"attachVolume":   `{"name":"<volume>","path":"/v"}`,
 	"setEgress":      `{"mode":"none"}`,
 	"setSecret":      `{"value":"short","hosts":[]}`,
 	"addSSHKey":      `{"key":"none"}`,
@@ -49,9 +50,10 @@ func (op operation) request() (path, body string, headers []string) {
 		body = special
 	}
 	for _, p := range op.Parameters {
-		// The path says whether this is the name of a tag, an image or a secret.
+		// The path says whether this is the name of a tag, an image, a volume or a secret.
 		if p.Name == "name" && p.In == "path" {
-			path = strings.Replace(path, "{name}", "<"+strings.TrimSuffix(strings.Split(path, "/")[2], "s")+">", 1)
+			before, _, _ := strings.Cut(path, "s/{name}")
+			path = strings.Replace(path, "{name}", "<"+filepath.Base(before)+">", 1)
 		} else if p.In == "path" {
 			path = strings.Replace(path, "{"+p.Name+"}", "<"+p.Name+">", 1)
 		} else if p.Name == "path" || p.Name == "to" {
@@ -98,6 +100,7 @@ func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
 	owner.ok("tag", b.ID, "their-tag")
 	owner.ok("publish", b.ID, "80")
 	image := asJSON[api.Image](owner, "image", "load", "--name", "their-image", tinyImage(t))
+	owner.ok("volume", "create", "their-volume")
 	_, err := owner.client.SetSecret(ctx, "THEIR_SECRET", api.SecretRequest{Value: "long enough", Hosts: []string{"a.test"}})
 	check(t, err)
 	signers := map[*host]ssh.Signer{}
@@ -113,6 +116,7 @@ func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
 		"exec":        done.ID,
 		"tag":         "their-tag",
 		"image":       image.Name,
+		"volume":      "their-volume",
 		"secret":      "THEIR_SECRET",
 		"fingerprint": fingerprint,
 		"webhook":     hook.ID,
@@ -123,7 +127,7 @@ func TestAnotherOrgsIDAnswersLikeAnUnknownOne(t *testing.T) {
 	}
 	state := func() string {
 		return fmt.Sprint(owner.ok("ls"), owner.ok("tag"), owner.ok("secret", "ls"), owner.ok("ssh-key", "ls"),
-			owner.ok("webhook", "ls"), owner.ok("image", "ls"), owner.show(b.ID).Ports, owner.show(b.ID).Head)
+			owner.ok("webhook", "ls"), owner.ok("image", "ls"), owner.ok("volume", "ls"), owner.show(b.ID).Ports, owner.show(b.ID).Head)
 	}
 	before := state()
 

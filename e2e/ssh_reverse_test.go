@@ -80,7 +80,8 @@ func TestAReversePortAndAnAgentEndWithTheirClient(t *testing.T) {
 	equal(t, "a path is refused", err != nil, true)
 	has(t, lender.run("true"), "address already in use", "cannot listen at a path")
 
-	check(t, lender.listener.Close())
+	// The web server closes the listener too, and whichever comes second gets an error.
+	_ = lender.listener.Close()
 	equal(t, "a cancelled port listens", listens(lender.port()), false)
 	again := ann.lend(s.SSH, "dev")
 	equal(t, "another client's port listens", listens(again.port()), true)
